@@ -1,0 +1,1 @@
+"""Credo beside its peers. Run ``uv run --group peers python -m benchmarks``."""

@@ -1,0 +1,1 @@
+"""A file per suite. Its ``run()`` yields rows."""

@@ -1,0 +1,3 @@
+from credo.cli.app import main
+
+main()

@@ -1,0 +1,1 @@
+"""The save format. It takes plain data and arrays, and knows no model."""

@@ -1,0 +1,82 @@
+"""The ``credo`` command."""
+
+import gc
+import logging
+import os
+import pkgutil
+import sys
+from importlib import import_module
+
+import typer
+
+from credo.cli import commands
+from credo.cli.output import BAD_INPUT, tell
+from credo.errors import CredoError
+
+
+class _Notes(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        tell(record.getMessage())
+
+
+def build(arguments: list[str]) -> typer.Typer:
+    """The application, with only the command that ``arguments`` ask for, if they ask for one."""
+    app = typer.Typer(
+        add_completion=False,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    )
+    app.callback()(_top)
+    names = [module.name for module in pkgutil.iter_modules(commands.__path__)]
+    for name in [name for name in names if name in arguments[:1]] or names:
+        app.command(name)(import_module(f"{commands.__name__}.{name}").command)
+    return app
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        typer.echo(f"credo {version('credo')}")
+        raise typer.Exit
+
+
+def _top(
+    version: bool = typer.Option(
+        False, "--version", callback=_show_version, is_eager=True, help="Show the version."
+    ),
+) -> None:
+    """A full, checked posterior for the price of a point estimate."""
+
+
+def run(arguments: list[str]) -> int:
+    """Run one command, and give its exit status."""
+    logger, notes = logging.getLogger("credo"), _Notes()
+    logger.setLevel(logging.INFO)
+    logger.addHandler(notes)
+    try:
+        build(arguments)(arguments, prog_name="credo")
+    except SystemExit as end:
+        return int(end.code or 0)
+    except CredoError as error:
+        tell(f"Error: {error}")
+        return BAD_INPUT
+    except OSError as error:
+        place = f' ("{error.filename}")' if error.filename else ""
+        tell(f"Error: {error.strerror or error}{place}.")
+        return BAD_INPUT
+    finally:
+        logger.removeHandler(notes)
+    return 0
+
+
+def main() -> None:
+    """The console script."""
+    os.environ.setdefault("MPLBACKEND", "agg")
+    # Imports make many objects and little garbage, so collect rarely, and not at all on exit.
+    gc.set_threshold(200_000)
+    status = run(sys.argv[1:])
+    gc.freeze()
+    sys.exit(status)

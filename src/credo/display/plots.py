@@ -1,0 +1,85 @@
+"""The one style of every plot: calm, and safe for colour-blind readers."""
+
+import io
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from credo.errors import ParameterError, require_choice
+from credo.files import PathLike, replacing
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+# Okabe and Ito's palette, less its yellow, which is faint on white.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+GREY = "#8A8F98"
+BAND_OPACITY = 0.2
+
+_STYLE: dict[Any, Any] = {
+    "axes.edgecolor": GREY,
+    "axes.spines.right": False,
+    "axes.spines.top": False,
+    "axes.titlelocation": "left",
+    "axes.titlesize": "medium",
+    "figure.constrained_layout.use": True,
+    "figure.figsize": (6.4, 4.0),
+    "image.cmap": "Blues",
+    "legend.frameon": False,
+    "svg.fonttype": "none",
+    "svg.hashsalt": "credo",
+    "text.parse_math": False,  # A dollar sign in a user's label stays a dollar sign.
+    "text.usetex": False,
+}
+
+
+@contextmanager
+def styled() -> Iterator[None]:
+    """Draw in Credo's style, and leave the user's own settings as they were."""
+    import matplotlib
+    from cycler import cycler
+
+    with matplotlib.rc_context({**_STYLE, "axes.prop_cycle": cycler(color=COLOURS)}):
+        yield
+
+
+@contextmanager
+def canvas(ax: "Axes | None" = None, size: tuple[float, float] | None = None) -> "Iterator[Axes]":
+    """The axes that the user passed, or new ones, with the style in force."""
+    with styled():
+        yield new_figure(size).subplots() if ax is None else ax
+
+
+def new_figure(size: tuple[float, float] | None = None) -> "Figure":
+    """A figure that ``pyplot.show`` and notebooks will show. Call it inside ``styled``."""
+    from matplotlib import pyplot
+
+    return pyplot.figure(figsize=size)
+
+
+def _export(picture: Any, file: Any, kind: str, **options: Any) -> None:
+    from matplotlib import pyplot
+
+    with styled():
+        picture.figure.savefig(file, format=kind, dpi=150, **options)
+    pyplot.close(picture.figure)
+
+
+def to_svg(picture: "Axes | Figure") -> str:
+    """Close a plot, and give it as an element for a page."""
+    file = io.StringIO()
+    _export(picture, file, "svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
+    return file.getvalue()[file.getvalue().index("<svg") :]
+
+
+def save_plot(picture: "Axes | Figure", path: PathLike) -> None:
+    """Close a plot, and write it in the format that the name ends with."""
+    kind = Path(path).suffix.lstrip(".").lower()
+    require_choice("picture format", kind, ["png", "svg", "pdf", "jpg", "jpeg"])
+    try:
+        with replacing(path) as temporary:
+            _export(picture, temporary, kind)
+    except OSError as error:
+        raise ParameterError(f'Cannot write "{path}": {error.strerror or error}.') from error

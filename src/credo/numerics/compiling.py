@@ -1,0 +1,47 @@
+"""Mark functions for compiling, without importing Numba until a loop first runs."""
+
+import threading
+from collections.abc import Callable
+from functools import cache
+from typing import Any, TypeVar
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+FORMULAS: list[Callable[..., Any]] = []
+_compiling = threading.RLock()
+
+
+def formula(function: Function) -> Function:
+    """Let compiled loops call ``function``. Python still calls it as it is written."""
+    FORMULAS.append(function)
+    return function
+
+
+class Loop:
+    """A function that always runs compiled, without the GIL, and is cached on disk.
+
+    It may call formulas, whether global or closed over, but not other loops.
+    """
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+        self._compiled: Callable[..., Any] | None = None
+
+    def __call__(self, *arguments: Any) -> Any:
+        if self._compiled is None:
+            with _compiling:
+                if self._compiled is None:
+                    from credo.numerics.compiler import compile_loop
+
+                    self._compiled = compile_loop(self._function)
+        return self._compiled(*arguments)
+
+
+def loop(function: Callable[..., Any]) -> Loop:
+    """Make a ``Loop`` of ``function``."""
+    return Loop(function)
+
+
+def loop_over(build: Callable[..., Callable[..., Any]]) -> Callable[..., Loop]:
+    """Turn ``build(*formulas)``, which returns a closure, into a maker of one loop per formula."""
+    return cache(lambda *formulas: Loop(build(*formulas)))

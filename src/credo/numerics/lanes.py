@@ -1,0 +1,66 @@
+"""Moving lanes to and from memory. These exist only inside compiled loops.
+
+Lanes are ``WIDTH`` floats (single or double) that arithmetic, comparisons and the primitives
+treat at once. Positions count items from the start of a contiguous array, whatever its shape,
+and are not checked.
+"""
+
+from typing import Any, NoReturn
+
+from credo.numerics.primitives import Value
+
+WIDTH = 16
+
+
+def padded(count: int) -> int:
+    """``count``, rounded up to whole lanes."""
+    return -(-count // WIDTH) * WIDTH
+
+
+def _compiled_only() -> NoReturn:
+    raise TypeError("Lanes exist only inside compiled loops.")
+
+
+def load(array: Any, position: int) -> Value:
+    """Lanes from ``position`` on."""
+    _compiled_only()
+
+
+def load_each(sources: tuple[Any, ...], position: int) -> tuple[Value, ...]:
+    """Lanes from each array of a tuple, with each plain number repeated."""
+    _compiled_only()
+
+
+def store(array: Any, position: int, lanes: Value) -> None:
+    """Write ``lanes`` from ``position`` on."""
+    _compiled_only()
+
+
+def store_each(arrays: tuple[Any, ...], position: int, results: Value) -> None:
+    """Write lanes, or a tuple of them, to as many arrays."""
+    _compiled_only()
+
+
+def spread(number: Any) -> Value:
+    """The same number in every lane: single precision for a float32, else double."""
+    _compiled_only()
+
+
+def total(lanes: Value) -> Any:
+    """The sum across the lanes, in a fixed order."""
+    _compiled_only()
+
+
+def pointer(address: int, like: Any) -> Any:
+    """Treat ``address`` as the start of items of the type of the array ``like``."""
+    _compiled_only()
+
+
+def to_bits(lanes: Value) -> Value:
+    """The bits of doubles, as integers."""
+    _compiled_only()
+
+
+def from_bits(lanes: Value) -> Value:
+    """The doubles that have these bits."""
+    _compiled_only()
