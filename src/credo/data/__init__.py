@@ -1,0 +1,1 @@
+"""Tables: users' frames and files, read into columns and chunks."""

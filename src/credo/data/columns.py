@@ -1,0 +1,162 @@
+"""The two kinds of column that models see, and the spelling of levels."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import date, datetime, time
+from decimal import Decimal
+from numbers import Integral, Real
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from credo.numerics.arrays import Flags, Floats
+
+Codes: TypeAlias = NDArray[np.int32]
+
+_TRUTHS = {
+    **dict.fromkeys(["true", "t", "yes", "y", "1", "1.0"], True),
+    **dict.fromkeys(["false", "f", "no", "n", "0", "0.0"], False),
+}
+_NUMERAL = re.compile(r"[+-]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][+-]?[0-9]{1,3})?")
+
+
+@dataclass(frozen=True, eq=False)
+class Numbers:
+    """Contiguous float64 values, NaN where missing. They may be the user's own: never write.
+
+    Dates and times are ``dated``, and count days since 1970.
+    """
+
+    values: Floats
+    dated: bool = False
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    @property
+    def missing(self) -> Flags:
+        """Which rows hold no value."""
+        return np.isnan(self.values)
+
+    def take(self, rows: NDArray[Any] | slice) -> "Numbers":
+        """Some of the rows."""
+        return Numbers(np.ascontiguousarray(self.values[rows]), self.dated)
+
+
+@dataclass(frozen=True, eq=False)
+class Labels:
+    """Each row's position in ``levels``, and -1 where missing.
+
+    ``declared`` levels come from a categorical type, in its order, and may have no rows. Other
+    levels are sorted, and all have rows.
+    """
+
+    codes: Codes
+    levels: tuple[str, ...]
+    declared: bool = False
+    ordered: bool = False
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    @property
+    def missing(self) -> Flags:
+        """Which rows hold no value."""
+        return self.codes < 0
+
+    def take(self, rows: NDArray[Any] | slice) -> "Labels":
+        """Some of the rows."""
+        taken = Labels(
+            np.ascontiguousarray(self.codes[rows]), self.levels, self.declared, self.ordered
+        )
+        return taken if self.declared else taken.used()
+
+    def used(self) -> "Labels":
+        """The same rows, without the levels that none of them holds."""
+        present = np.zeros(len(self.levels) + 1, dtype=bool)
+        present[self.codes] = True
+        present = present[:-1]
+        if present.all():
+            return self
+        levels = tuple(level for level, kept in zip(self.levels, present, strict=True) if kept)
+        codes = recode(self.codes, np.cumsum(present) - 1)
+        return Labels(codes, levels, self.declared, self.ordered)
+
+
+Column: TypeAlias = Numbers | Labels
+
+
+def recode(codes: NDArray[Any], positions: Sequence[int] | NDArray[Any]) -> Codes:
+    """``positions[codes]``, in which -1 stays -1."""
+    return np.append(np.asarray(positions, dtype=np.int32), np.int32(-1)).take(codes)
+
+
+def label_of(value: object) -> str:
+    """The one spelling of a value as a level.
+
+    >>> [label_of(value) for value in (1, 1.0, "1", True, 2.5, " a ")]
+    ['1', '1', '1', 'true', '2.5', 'a']
+    """
+    if isinstance(value, str):
+        return str(value).strip()
+    if isinstance(value, bool | np.bool_):
+        return "true" if value else "false"
+    if isinstance(value, Integral):
+        return str(int(value))
+    if isinstance(value, Real | Decimal):
+        number = float(str(value) if isinstance(value, np.floating) else value)
+        return str(int(number)) if number.is_integer() and abs(number) < 1e16 else repr(number)
+    if isinstance(value, np.datetime64):
+        return label_of(value.astype("datetime64[us]").item())
+    if isinstance(value, datetime) and value.time() == time():
+        return value.date().isoformat()
+    if isinstance(value, date):
+        return str(value)
+    return str(value).strip()
+
+
+def truth(level: str) -> bool | None:
+    """Whether a level says yes or no, or None if it says neither.
+
+    >>> truth("Yes"), truth("FALSE"), truth("maybe")
+    (True, False, None)
+    """
+    return _TRUTHS.get(level.strip().casefold())
+
+
+def match_levels(labels: Labels, known: Sequence[str]) -> tuple[Codes, tuple[str, ...]]:
+    """Each row's position in ``known``, and the levels with rows that are not among them.
+
+    Rows that are missing or unseen get -1. A level that is not spelled as a known one still
+    matches if exactly one known level is the same number, or the same answer of yes or no.
+
+    >>> match_levels(Labels(np.int32([0, 1, 2]), ("1.0", "3", "q")), ["1", "2", "3"])
+    (array([ 0,  2, -1], dtype=int32), ('q',))
+    """
+    exact = {level: position for position, level in enumerate(known)}
+    positions = [exact.get(level, -1) for level in labels.levels]
+    if -1 not in positions:
+        return recode(labels.codes, positions), ()
+    yes_or_no = all(truth(level) is not None for level in known)
+    alike: dict[object, int] = {}
+    for position, level in enumerate(known):
+        meaning = _meaning(level, yes_or_no)
+        alike[meaning] = -1 if meaning in alike else position
+    positions = [
+        alike.get(_meaning(level, yes_or_no), -1) if position < 0 else position
+        for level, position in zip(labels.levels, positions, strict=True)
+    ]
+    codes = recode(labels.codes, positions)
+    unseen = np.unique(labels.codes[(codes < 0) & (labels.codes >= 0)])
+    return codes, tuple(labels.levels[code] for code in unseen)
+
+
+def _meaning(level: str, yes_or_no: bool) -> object:
+    level = level.strip()
+    if yes_or_no and (answer := truth(level)) is not None:
+        return ("answer", answer)
+    if level.casefold() in {"yes", "no", "true", "false"}:
+        return level.casefold()
+    return Decimal(level.replace(",", ".")) if _NUMERAL.fullmatch(level) else level
