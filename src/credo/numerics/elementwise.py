@@ -33,12 +33,22 @@ def evaluate(function: Callable[..., Value], *arguments: Value, outputs: int = 1
     The arguments are numbers and arrays of doubles. A formula that returns a tuple says how
     long it is in ``outputs``.
     """
+    for argument in arguments:
+        if type(argument) is not float:
+            return _on_arrays(function, arguments, outputs)
+    try:
+        return function(*arguments)
+    except ArithmeticError:  # Python refuses to divide by zero, where NumPy gives infinity or NaN.
+        return _on_arrays(function, arguments, outputs)
+
+
+def _on_arrays(function: Callable[..., Value], arguments: tuple[Value, ...], outputs: int) -> Value:
     shapes = [argument.shape for argument in arguments if isinstance(argument, np.ndarray)]
     shape = np.broadcast_shapes(*shapes) if len(shapes) > 1 else shapes[0] if shapes else ()
     count = math.prod(shape)
     if count < COMPILE_FROM:
         with np.errstate(all="ignore"):
-            return function(*arguments)
+            return function(*[np.float64(a) if type(a) is float else a for a in arguments])
     sources = tuple(_flat(argument, shape) for argument in arguments)
     results = tuple(np.empty(count) for _ in range(outputs))
     run = _elementwise(function)

@@ -4,8 +4,12 @@ A formula is a plain function of these. Called from Python it runs on NumPy. Ins
 loop it runs on ``lanes``: short vectors that the processor handles in one instruction. So a
 formula does not branch on its data. It selects with ``where``, combines conditions with ``&`` and
 ``|``, and may skip a rare, costly case with ``if anywhere(condition):``.
+
+Python floats go to the ``math`` module, which is several times as quick for one number, and give
+NumPy's infinities and NaN. Comparing them gives a ``bool``, which ``~`` does not negate.
 """
 
+import math
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -13,43 +17,63 @@ import numpy as np
 Value: TypeAlias = Any
 """A number, an array or lanes."""
 
+_LOG_LARGEST = 709.7827128933841
+
 
 def exp(x: Value) -> Value:
+    if type(x) is float:
+        return math.exp(x) if x < _LOG_LARGEST else x * math.inf
     return np.exp(x)
 
 
 def expm1(x: Value) -> Value:
+    if type(x) is float:
+        return math.expm1(x) if x < _LOG_LARGEST else x * math.inf
     return np.expm1(x)
 
 
 def log(x: Value) -> Value:
+    if type(x) is float:
+        return math.log(x) if x > 0.0 else -math.inf if x == 0.0 else math.nan
     return np.log(x)
 
 
 def log1p(x: Value) -> Value:
+    if type(x) is float:
+        return math.log1p(x) if x > -1.0 else -math.inf if x == -1.0 else math.nan
     return np.log1p(x)
 
 
 def sqrt(x: Value) -> Value:
+    if type(x) is float:
+        return math.sqrt(x) if x >= 0.0 else math.nan
     return np.sqrt(x)
 
 
 def floor(x: Value) -> Value:
+    if type(x) is float:
+        return x // 1.0 if abs(x) < math.inf else x
     return np.floor(x)
 
 
 def copysign(size: Value, sign: Value) -> Value:
+    if type(size) is float and type(sign) is float:
+        return math.copysign(size, sign)
     return np.copysign(size, sign)
 
 
 def where(condition: Value, yes: Value, no: Value) -> Value:
-    if isinstance(condition, np.ndarray):
+    if condition is True:
+        return yes
+    if condition is not False and isinstance(condition, np.ndarray):
         return np.where(condition, yes, no)
     return yes if condition else no
 
 
 def anywhere(condition: Value) -> bool:
-    return bool(condition.any() if isinstance(condition, np.ndarray) else condition)
+    if condition is False or condition is True:
+        return condition
+    return bool(np.count_nonzero(condition))
 
 
 def at_least(x: Value, bound: Value) -> Value:
@@ -65,6 +89,12 @@ def at_most(x: Value, bound: Value) -> Value:
 def polynomial(x: Value, coefficients: tuple[float, ...]) -> Value:
     """c[0] + c[1] x + c[2] x² + …"""
     total = coefficients[-1]
+    if type(x) is np.ndarray and len(coefficients) > 1:
+        total = total * x + coefficients[-2]
+        for coefficient in coefficients[-3::-1]:
+            total *= x
+            total += coefficient
+        return total
     for coefficient in coefficients[-2::-1]:
         total = total * x + coefficient
     return total

@@ -1,0 +1,1 @@
+"""Special functions, as formulas that keep their accuracy far into the tails."""
