@@ -1,0 +1,1 @@
+"""The formula language, learned once from a table into a ``Design``."""

@@ -1,0 +1,278 @@
+"""A formula with all that it has learned from a table, ready to encode any rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from credo.data.chunks import Chunks
+from credo.data.columns import Codes, Column, Numbers
+from credo.data.table import Table
+from credo.errors import DataError, quoted
+from credo.formula.centring import Triplets
+from credo.formula.encoding import Dense, Encoder, Slot, cell_range
+from credo.formula.groups import GroupTerm, NewGroups, group_codes, group_labels
+from credo.formula.layout import Layout, Term
+from credo.formula.learning import Learned, fitting_needs, layouts_of, learn, text_columns
+from credo.formula.reading import read_formula
+from credo.formula.rows import Needs, Rows, needs_of
+from credo.formula.saving import restored, stored
+from credo.formula.terms import Formula, columns_of
+from credo.numerics.arrays import Flags, Floats, frozen
+
+__all__ = [
+    "Dense",
+    "Design",
+    "Encoded",
+    "GroupTerm",
+    "NewGroups",
+    "Slot",
+    "Term",
+    "Variable",
+    "learn_design",
+]
+
+
+class Variable(NamedTuple):
+    """A column that the right side uses. Its kind is "group" if it only defines groups."""
+
+    name: str
+    kind: Literal["number", "factor", "group"]
+    levels: tuple[str, ...]
+    dated: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Encoded:
+    """The usable rows of a table, as the centred model's columns without the constant.
+
+    ``kept`` flags those rows, or is None if they are all. ``groups`` has, for each group term,
+    each row's group (-1 if unseen) and each effect's values (None for 1).
+    """
+
+    kept: Flags | None
+    rows: int
+    outcome: Column | None
+    weights: dict[str, Floats]
+    offset: Floats | None
+    dense: list[Dense]
+    slots: list[Slot]
+    groups: list[tuple[Codes, list[Floats | None]]]
+    new_groups: list[NewGroups | None]
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """The centred model of a formula, whose coefficients θ match ``names`` by position."""
+
+    _formula: Formula
+    weights: tuple[str, ...]
+    others: tuple[str, ...]
+    _learned: Learned
+
+    @property
+    def formula(self) -> str:
+        """The formula as it was written."""
+        return self._formula.text
+
+    @property
+    def outcome_name(self) -> str:
+        """The outcome's column, or its expression."""
+        outcome = self._formula.outcome
+        outcome = outcome.parts[0] if outcome.calls("C") else outcome
+        return outcome.word if outcome.kind == "name" else outcome.text
+
+    @cached_property
+    def variables(self) -> dict[str, Variable]:
+        """The columns that the right side uses, by name."""
+        learned, variables = self._learned, {}
+        for name in columns_of(self._formula.parts):
+            levels, dated = learned.levels.get(name, ()), learned.kinds.get(name) == "dates"
+            variables[name] = Variable(name, "factor" if levels else "number", levels, dated)
+        for name, levels in learned.group_levels.items():
+            variables.setdefault(name, Variable(name, "group", levels, False))
+        return variables
+
+    @property
+    def rows_used(self) -> int:
+        """How many rows it was learned from."""
+        return self._learned.counts.used
+
+    @property
+    def rows_missing(self) -> int:
+        """How many rows were left out for a missing value."""
+        return self._learned.counts.missing
+
+    @property
+    def missing_by_column(self) -> dict[str, int]:
+        """How many values each column lacked, if any."""
+        return dict(self._learned.counts.missing_by_column)
+
+    @property
+    def rows_weightless(self) -> int:
+        """How many complete rows were left out for a weight of 0."""
+        return self._learned.counts.weightless
+
+    @property
+    def total_weight(self) -> float:
+        """The weight of the rows used."""
+        return self._learned.counts.weight
+
+    @cached_property
+    def _layouts(self) -> tuple[Layout, ...]:
+        return layouts_of(self._formula, self._learned.kinds, self._learned.levels)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The names of the printed coefficients."""
+        return self._layouts[0].names
+
+    @property
+    def terms(self) -> tuple[Term, ...]:
+        """The terms, the intercept included, with the positions of their coefficients."""
+        return self._layouts[0].terms
+
+    @property
+    def intercept(self) -> int | None:
+        """The position whose centred column is the constant 1, if there is one."""
+        return self._layouts[0].constant
+
+    @cached_property
+    def to_printed(self) -> Triplets:
+        """The rows, columns and values of the sparse matrix T with printed = T θ."""
+        return Triplets(*map(frozen, self._layouts[0].centring.to_printed(self._learned.centres)))
+
+    @property
+    def mean(self) -> Floats:
+        """The weighted mean of each centred column."""
+        return frozen(self._learned.spreads[0].mean)
+
+    @property
+    def sd(self) -> Floats:
+        """The sd of each centred column, dividing by the total weight. It is 0 for a constant."""
+        return frozen(self._learned.spreads[0].sd)
+
+    @property
+    def gap(self) -> Floats:
+        """The distance between a centred column's values if it has exactly two, and else 0."""
+        return frozen(self._learned.spreads[0].gap)
+
+    @property
+    def slot_ranges(self) -> list[tuple[int, int]]:
+        """The start and size of each slot that ``encode`` gives."""
+        layout = self._layouts[0]
+        blocks = zip(layout.blocks, layout.slotted, strict=True)
+        return [cell_range(block, layout) for block, slotted in blocks if slotted]
+
+    @cached_property
+    def groups(self) -> tuple[GroupTerm, ...]:
+        """The group terms."""
+        learned, terms = self._learned, []
+        for index, group in enumerate(self._formula.groups, 1):
+            layout, grouping = self._layouts[index], learned.groupings[index - 1]
+            levels = group_labels(grouping.cells, [learned.group_levels[c] for c in group.columns])
+            rows, columns, values = layout.centring.to_printed(learned.centres)
+            matrix = np.zeros((len(layout.names),) * 2)
+            matrix[rows, columns] = values
+            _, sd, gap = learned.spreads[index]
+            arrays = map(frozen, (matrix, sd, gap, grouping.counts))
+            name = ":".join(group.columns)
+            terms.append(GroupTerm(name, levels, layout.names, group.correlated, *arrays))
+        return tuple(terms)
+
+    def encode(self, table: Table, *, fitting: bool, groups: bool = True) -> Encoded:
+        """The rows of ``table`` that lack nothing that is needed.
+
+        Only ``fitting`` needs the outcome, weights and others, and refuses an unseen group.
+        Without ``groups``, the group terms are skipped and their columns are not needed.
+        """
+        formula, learned = self._formula, self._learned
+        rows = Rows(table, self._needs(fitting, groups), learned.transforms)
+        self._check_dates(rows)
+        encoder = Encoder(rows, learned.levels, learned.centres)
+        columns = list(encoder.columns(self._layouts[0]))
+        offsets = [rows.values(offset) for offset in formula.offsets]
+        varying, new_groups = [], []
+        for index, group in enumerate(formula.groups if groups else ()):
+            grouping = learned.groupings[index]
+            codes, new = group_codes(rows, group.columns, learned.group_levels, grouping, fitting)
+            varying.append((codes, encoder.effects(self._layouts[index + 1])))
+            new_groups.append(new)
+        return Encoded(
+            rows.kept,
+            rows.count,
+            self._outcome(table, rows) if fitting else None,
+            {name: rows.numbers[name].values for name in self.weights + self.others if fitting},
+            sum(offsets[1:], start=offsets[0]) if offsets else None,
+            [column for column in columns if isinstance(column, Dense)],
+            [column for column in columns if isinstance(column, Slot)],
+            varying,
+            new_groups,
+        )
+
+    def _needs(self, fitting: bool, groups: bool) -> Needs:
+        """The columns to read, each as the kind that it was learned as."""
+        formula = self._formula
+        parts = formula.parts if groups else formula.fixed_parts
+        needs = needs_of(parts, formula.grouping_columns if groups else ())
+        texts = text_columns(formula, self._learned.kinds)
+        numbers = needs.numbers + tuple(name for name in needs.either if name not in texts)
+        labels = needs.labels + tuple(name for name in needs.either if name in texts)
+        if not fitting:
+            return Needs(numbers, labels)
+        outcome = needs_of([formula.outcome])
+        numbers += outcome.numbers + self.others
+        return Needs(numbers, labels + outcome.labels, outcome.either, self.weights)
+
+    def _check_dates(self, rows: Rows) -> None:
+        for name, column in rows.numbers.items():
+            dated = self._learned.kinds.get(name) == "dates"
+            if rows.count and column.dated != dated:
+                was, now = ("dates", "numbers") if dated else ("numbers", "dates")
+                raise DataError(
+                    f"{quoted([name])} held {was} when the model was fitted, but now holds {now}. "
+                    f"Give it as {was}."
+                )
+
+    def _outcome(self, table: Table, rows: Rows) -> Column:
+        outcome, name = self._formula.outcome, self.outcome_name
+        if outcome.calls("C"):
+            return rows.labels[name]
+        if outcome.kind != "name":
+            return Numbers(rows.values(outcome))
+        return rows.numbers[name] if isinstance(table.column(name), Numbers) else rows.labels[name]
+
+    def to_fields(self) -> dict[str, Any]:
+        """The design as text, numbers and arrays, for an archive."""
+        return stored(self._formula, self.weights, self.others, self._learned)
+
+    @classmethod
+    def from_fields(cls, fields: dict[str, Any]) -> "Design":
+        """Rebuild a design from ``to_fields()``, checking that the fields agree."""
+        return cls(*restored(fields))
+
+
+def learn_design(
+    text: str,
+    chunks: Chunks[Table],
+    *,
+    weights: Sequence[str] = (),
+    others: Sequence[str] = (),
+    force_intercept: bool = False,
+) -> Design:
+    """Learn a formula's levels, centres and knots.
+
+    A row counts as often as the product of its ``weights`` columns. ``others`` are further
+    numeric columns that a row must have.
+
+    >>> from credo.data.chunks import as_chunks
+    >>> data = {"y": [1, 3, 2, 5], "x": [1, 2, 3, 6], "g": ["a", "b", "a", "b"]}
+    >>> learn_design("y ~ x * g", as_chunks(data)).names
+    ('Intercept', 'x', 'g[b]', 'x:g[b]')
+    """
+    weights, others = tuple(weights), tuple(others)
+    formula = read_formula(text, tuple(chunks.names), weights + others, force_intercept)
+    learned = learn(formula, fitting_needs(formula, weights, others), chunks)
+    return Design(formula, weights, others, learned)
