@@ -135,7 +135,7 @@ def _new_codings(
     """
     new = [some for some in _subsets(factors) if (powers, frozenset(some)) not in present]
     present.update((powers, frozenset(some)) for some in new)
-    blocks = dict.fromkeys(frozenset((f, False) for f in some) for some in new or [factors])
+    blocks = dict.fromkeys(frozenset((f, False) for f in some) for some in new or [tuple(factors)])
     for factor in reversed(factors):
         for block in list(blocks):
             if (factor, False) in block and (without := block - {(factor, False)}) in blocks:

@@ -17,8 +17,9 @@ from credo.formula.groups import GroupTerm, NewGroups, group_codes, group_labels
 from credo.formula.layout import Layout, Term
 from credo.formula.learning import Learned, fitting_needs, layouts_of, learn, text_columns
 from credo.formula.reading import read_formula
-from credo.formula.rows import Needs, Rows, needs_of
+from credo.formula.rows import Rows, require_room
 from credo.formula.saving import restored, stored
+from credo.formula.selection import Needs, needs_of, select
 from credo.formula.terms import Formula, columns_of
 from credo.numerics.arrays import Flags, Floats, frozen
 
@@ -189,8 +190,9 @@ class Design:
         Without ``groups``, the group terms are skipped and their columns are not needed.
         """
         formula, learned = self._formula, self._learned
-        rows = Rows(table, self._needs(fitting, groups), learned.transforms)
+        rows = Rows(table, select(table, self._needs(fitting, groups)), learned.transforms)
         self._check_dates(rows)
+        require_room(sum(layout.computed for layout in self._layouts), rows.count)
         encoder = Encoder(rows, learned.levels, learned.centres)
         columns = list(encoder.columns(self._layouts[0]))
         offsets = [rows.values(offset) for offset in formula.offsets]

@@ -10,7 +10,8 @@ from credo.data.columns import Codes, match_levels
 from credo.errors import DataError, quoted, suggestion
 from credo.formula.coding import Block, Levels
 from credo.formula.layout import Layout
-from credo.formula.rows import Rows, first_unsound
+from credo.formula.rows import Rows
+from credo.formula.selection import first_unsound
 from credo.numerics.arrays import Floats
 
 
@@ -75,7 +76,8 @@ class Encoder:
                     yield slot
                     continue
                 for code in range(slot.size):
-                    values = np.where(slot.codes == code, _or_one(slot.values), 0.0)
+                    inside = slot.codes == code
+                    values = inside.astype(float) if slot.values is None else slot.values * inside
                     yield Dense(slot.start + code, values, 0.0)
             elif (variate := block.variate) is not None:
                 shift = self._centres[variate.text] if centred else 0.0
@@ -130,7 +132,3 @@ class Encoder:
             text = ":".join(part.text for part, _ in block.pieces)
             raise self._rows.impossible(text, [node for node, _ in block.monomial.powers], row)
         return product
-
-
-def _or_one(values: Floats | None) -> Floats | float:
-    return 1.0 if values is None else values

@@ -15,8 +15,9 @@ from credo.formula.terms import Formula, Product, Varying
 SLOTS_FROM = 4
 MOST_GROUP_EFFECTS = 50
 
+# Names that a parameter has or could have, and the empty name.
 _RESERVED = re.compile(
-    r"(Intercept|sigma|df|shape|cut|sd|cor|coef|cuts)\Z|cut\[\d+\]\Z|(sd|cor)\(.*\||Intercept\|"
+    r"(Intercept|sigma|df|shape|cut|sd|cor|coef|cuts)?\Z|cut\[\d+\]\Z|(sd|cor)\(.*\||Intercept\|"
 )
 
 
@@ -28,7 +29,10 @@ class Term(NamedTuple):
 
 
 class Layout(NamedTuple):
-    """``constant`` is the position whose centred column is 1, and ``slotted`` flags blocks."""
+    """``constant`` is the position whose centred column is 1, and ``slotted`` flags blocks.
+
+    ``computed`` counts the arrays that encoding makes, beyond the table's own columns.
+    """
 
     names: tuple[str, ...]
     terms: tuple[Term, ...]
@@ -36,6 +40,7 @@ class Layout(NamedTuple):
     slotted: tuple[bool, ...]
     constant: int | None
     centring: Centring
+    computed: int
 
 
 @lru_cache(maxsize=16)
@@ -46,7 +51,8 @@ def lay_out(
 
     ``levels`` pairs each factor with its levels, and ``texts`` are the columns that hold text.
     """
-    layouts = [_layout(source, dict(levels), texts) for source in (formula, *formula.groups)]
+    sources: list[Formula | Varying] = [formula, *formula.groups]
+    layouts = [_layout(source, dict(levels), texts) for source in sources]
     varying: set[tuple[frozenset[str], str]] = set()
     for group, layout in zip(formula.groups, layouts[1:], strict=True):
         grouping = quoted([":".join(group.columns)])
@@ -88,7 +94,14 @@ def _layout(source: Formula | Varying, levels: Levels, texts: frozenset[str]) ->
         tuple(slotted),
         constant.start if constant else None,
         centre(blocks, constant, centred),
+        sum(map(_arrays, blocks, slotted)),
     )
+
+
+def _arrays(block: Block, slotted: bool) -> int:
+    if block.factors:
+        return 1 if slotted else block.size
+    return bool(block.pieces) and (block.variate is None or block.variate.kind != "name")
 
 
 def _unique_names(

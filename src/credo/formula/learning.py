@@ -17,11 +17,12 @@ from credo.formula.groups import Grouping, learn_grouping
 from credo.formula.layout import Layout, lay_out
 from credo.formula.moments import Moments
 from credo.formula.passes import Learner, Request, run_together
-from credo.formula.rows import Needs, needs_of
+from credo.formula.rows import require_room
+from credo.formula.selection import Needs, needs_of
 from credo.formula.spreads import Spreads, learn_spreads
 from credo.formula.survey import Counts, Survey, Tally, measure, survey
 from credo.formula.syntax import Node
-from credo.formula.terms import Formula
+from credo.formula.terms import Formula, distinct
 from credo.formula.transforms import Polynomial, Scale, Spline, learn_transform
 from credo.numerics.arrays import Floats
 
@@ -73,6 +74,8 @@ def learn(formula: Formula, needs: Needs, chunks: Chunks[Table]) -> Learned:
     grouped = {name: _used(found.tallies[name]) for name in formula.grouping_columns}
     _refuse_ids(formula, texts, levels, found.counts)
     layouts = layouts_of(formula, found.kinds, levels)
+    if chunks.in_memory:
+        require_room(sum(layout.computed for layout in layouts), found.counts.used)
 
     measured = dict(zip(found.measured, np.transpose(found.moments), strict=True))
     transforms: dict[str, Any] = {}
@@ -107,7 +110,7 @@ def learn(formula: Formula, needs: Needs, chunks: Chunks[Table]) -> Learned:
 def learned_calls(formula: Formula) -> list[Node]:
     """The calls of scale, poly and spline."""
     nodes = (node for part in (formula.outcome, *formula.parts) for node in part.walk())
-    return list({node.text: node for node in nodes if node.calls(*LEARNED)}.values())
+    return distinct(node for node in nodes if node.calls(*LEARNED))
 
 
 @lru_cache(maxsize=64)
@@ -118,7 +121,7 @@ def _stages(formula: Formula) -> list[tuple[list[Node], list[Node]]]:
     checked = [node for node in (formula.outcome, *formula.offsets) if not _stage(node)]
     wanted = [*formula.variates, *(call.parts[0] for call in calls)]
     wanted += [node for node in checked if not node.calls("C")]
-    wanted = list({node.text: node for node in wanted}.values())
+    wanted = distinct(wanted)
     return [
         ([c for c in calls if _stage(c) == stage], [w for w in wanted if _stage(w) == stage])
         for stage in range(max(map(_stage, calls), default=0) + 1)
@@ -139,7 +142,7 @@ def _measure(expressions: Sequence[Node]) -> Learner[dict[str, Floats]]:
 def _scaled(argument: Moments, scale: Scale) -> Floats:
     """The moments of scale(x), which follow from those of x without a pass."""
     shifts = np.array([0, scale.mean, 0, scale.mean, scale.mean, 0])
-    return (np.array(argument) - shifts) / np.array([1, *[scale.sd] * 5])
+    return np.asarray(np.subtract(argument, shifts) / [1, *[scale.sd] * 5])
 
 
 def _require_rows(counts: Counts) -> None:

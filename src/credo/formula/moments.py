@@ -44,7 +44,7 @@ def of_constant(value: float, weight: Floats) -> Moments:
     """Columns that hold only ``value``, or nothing where the ``weight`` is 0."""
     filled, zeros = weight > 0, np.zeros(len(weight))
     low, high = np.where(filled, value, np.inf), np.where(filled, value, -np.inf)
-    return Moments(weight, value * filled, zeros, low, high, zeros)
+    return Moments(weight, np.where(filled, value, 0), zeros, low, high, zeros)
 
 
 def side_by_side(parts: Sequence[Moments]) -> Moments:

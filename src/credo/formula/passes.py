@@ -5,7 +5,8 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from credo.data.chunks import Chunks
 from credo.data.table import Table
-from credo.formula.rows import Needs, Rows, Transform
+from credo.formula.rows import Rows, Transform
+from credo.formula.selection import Needs, select
 
 Result = TypeVar("Result")
 
@@ -49,7 +50,7 @@ def _one_pass(
     transforms: Mapping[str, Transform],
 ) -> dict[Any, Any]:
     def summarise(table: Table) -> dict[Any, Any]:
-        rows = Rows(table, needs, transforms)
+        rows = Rows(table, select(table, needs), transforms)
         return {key: request.summarise(rows) for key, request in requests.items() if rows.count}
 
     def merge(first: dict[Any, Any], second: dict[Any, Any]) -> dict[Any, Any]:

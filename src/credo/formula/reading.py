@@ -40,8 +40,7 @@ def _read(
             raise
         column = max(odd, key=len)
         raise FormulaError(
-            f"Write the column {quoted([column])} in backticks, as {backticked(column)[:70]}. "
-            f"{error}"
+            f"{error}\nIf you mean the column {quoted([column])}, write {backticked(column)[:70]}."
         ) from None
     _require(reserved, names)
     return formula

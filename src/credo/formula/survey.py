@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,8 @@ from credo.data.table import Table
 from credo.errors import DataError, quoted
 from credo.formula import moments
 from credo.formula.moments import Moments
-from credo.formula.rows import KNOWN_FINITE, Needs, Rows, read
+from credo.formula.rows import Rows, require_room
+from credo.formula.selection import Needs, read, select
 from credo.formula.syntax import Node
 from credo.numerics.arrays import Floats
 
@@ -94,19 +96,20 @@ def survey(table: Table, needs: Needs, expressions: Sequence[Node]) -> Survey:
     numbers, _ = read(table, needs)
     expressions = [node for node in expressions if node.kind != "name" or node.word in numbers]
     plain = [node for node in expressions if node.kind == "name"]
-    measured = None
+    measured, finite = None, set()
     if table.rows and not needs.weights:
         # Most tables lack nothing, and then this one reading both shows so and measures them.
         measured = moments.of_columns([numbers[node.word].values for node in plain], None)
-        finite = np.isfinite(measured.mean)
-        KNOWN_FINITE.update(numbers[n.word] for n, ok in zip(plain, finite, strict=True) if ok)
-    rows = Rows(table, needs, {})
+        finite = {node.word for node in compress(plain, np.isfinite(measured.mean))}
+    selection = select(table, needs, finite)
+    rows = Rows(table, selection, {})
     weight = float(rows.count if rows.weights is None else rows.weights.sum())
-    weightless = table.rows - rows.count - rows.missing
-    counts = Counts(rows.count, rows.missing, weightless, weight, rows.missing_by_column)
+    weightless = table.rows - rows.count - selection.missing
+    counts = Counts(rows.count, selection.missing, weightless, weight, selection.missing_by_column)
     if not rows.count:
         return Survey(counts, {}, {}, [], moments.side_by_side([]))
     computed = [node for node in expressions if node.kind != "name"]
+    require_room(len(computed), rows.count)
     if measured is None or rows.kept is not None:
         measured = measure(rows, plain + computed)
     elif computed:

@@ -45,13 +45,13 @@ class Formula:
     @cached_property
     def fixed_parts(self) -> list[Node]:
         """The distinct parts of the terms outside groups, and the offsets."""
-        return _distinct([*(part for term in self.terms for part in term), *self.offsets])
+        return distinct([*(part for term in self.terms for part in term), *self.offsets])
 
     @cached_property
     def parts(self) -> list[Node]:
         """The distinct parts of all terms, and the offsets."""
         varying = [part for group in self.groups for term in group.terms for part in term]
-        return _distinct([*self.fixed_parts, *varying])
+        return distinct([*self.fixed_parts, *varying])
 
     @cached_property
     def grouping_columns(self) -> list[str]:
@@ -61,7 +61,7 @@ class Formula:
     @cached_property
     def variates(self) -> list[Node]:
         """What terms are products of. A bare name among them may turn out to be a factor."""
-        return _distinct(
+        return distinct(
             variate
             for part in self.parts
             if not part.calls("C", "offset")
@@ -70,7 +70,8 @@ class Formula:
         )
 
 
-def _distinct(nodes: Iterable[Node]) -> list[Node]:
+def distinct(nodes: Iterable[Node]) -> list[Node]:
+    """The nodes, each spelling once."""
     return list({node.text: node for node in nodes}.values())
 
 
@@ -99,7 +100,7 @@ def expand(text: str, available: tuple[str, ...], force_intercept: bool) -> Form
         expander.ordered(total),
         force_intercept or total.intercept is not False,
         tuple(total.offsets.values()),
-        tuple(total.groups.values()),
+        tuple(total.groups),
         expander.references,
         tuple(expander.dot) if expander.dot_used else (),
     )
@@ -117,7 +118,7 @@ class _Sum:
     terms: dict[frozenset[str], Product] = field(default_factory=dict)
     intercept: bool | None = None
     offsets: dict[str, Node] = field(default_factory=dict)
-    groups: dict[Varying, Varying] = field(default_factory=dict)
+    groups: dict[Varying, None] = field(default_factory=dict)
 
 
 class _Expander:
@@ -181,7 +182,7 @@ class _Expander:
             self._spend(0, len(self.dot))
             return _single_terms(map(name_node, self.dot))
         if node.kind == "parentheses":
-            return _Sum(groups={group: group for group in self._groups(node.parts[0])})
+            return _Sum(groups=dict.fromkeys(self._groups(node.parts[0])))
         if node.calls("offset"):
             check_arithmetic(only_argument(node))
             return _Sum(offsets={node.text: node})
@@ -208,7 +209,7 @@ class _Expander:
         if node.calls("C"):
             return self._factor(node)
         if node.calls(*BASES):
-            basis_size(node)
+            self._spend(basis_size(node), 0)
         check_arithmetic(node.parts[0] if node.calls(*BASES) else node)
         return node
 
@@ -231,7 +232,7 @@ class _Expander:
         for operator, right in zip(chain.operators, others, strict=True):
             left = list(total.terms.values())
             if operator == "/":
-                left = [tuple(_distinct(part for term in left for part in term))]
+                left = [tuple(distinct(part for term in left for part in term))]
             self._spend(0, len(left) * len(right.terms))
             crossed = _Sum()
             for term in (_crossed(a, b) for b in right.terms.values() for a in left):
@@ -253,12 +254,12 @@ class _Expander:
         return total
 
     def _groups(self, bars: Node) -> list[Varying]:
-        effects, groupings = self.sum(bars.parts[0]), self._plain(bars.parts[1], bars)
+        effects, groupings = self.sum(bars.parts[0]), self.sum(bars.parts[1])
         intercept = effects.intercept is not False
         if (
             len(bars.parts) > 2
-            or effects.offsets
-            or effects.groups
+            or any(side.offsets or side.groups for side in (effects, groupings))
+            or groupings.intercept is not None
             or not (intercept or effects.terms)
             or not groupings.terms
             or any(
@@ -296,7 +297,7 @@ def _single_terms(parts: Iterable[Node]) -> _Sum:
 
 
 def _crossed(left: Product, right: Product) -> Product:
-    term = tuple(_distinct([*left, *right]))
+    term = tuple(distinct([*left, *right]))
     if len(term) > MOST_ORDER:
         raise LimitError(
             f"The formula has an interaction of more than {MOST_ORDER} variables. "

@@ -113,7 +113,7 @@ def _learn_polynomial(call: Node, mean: float, sd: float) -> Learner[Polynomial]
     degree = basis_size(call)
 
     def merge(*factors: Floats) -> Floats:
-        return np.linalg.qr(np.vstack(factors), mode="r")
+        return np.asarray(np.linalg.qr(np.vstack(factors), mode="r"))
 
     def summarise(rows: Rows) -> Floats:
         z = (rows.values(call.parts[0]) - mean) / sd
