@@ -146,3 +146,37 @@ def _of_block(x: Floats, weights: Floats | None) -> Moments:
     deviations *= deviations
     sd = math.sqrt(max(average(deviations) - residue * residue, 0.0))
     return Moments(weight, centre * unit, residue * unit, sd * unit, low, high)
+
+
+class Tally(NamedTuple):
+    """Distinct values in order, with the weight of each. For counts it is small, and loses nothing.
+
+    >>> Tally.of(np.array([3.0, 1.0, 3.0]))
+    Tally(values=array([1., 3.]), weights=array([1., 2.]))
+    """
+
+    values: Floats
+    weights: Floats
+
+    @classmethod
+    def of(cls, x: Floats, weights: Floats | None = None) -> "Tally":
+        if weights is None:
+            values, counts = np.unique(x, return_counts=True)
+            return cls(values, counts.astype(np.float64))
+        values, positions = np.unique(x, return_inverse=True)
+        return cls(values, np.bincount(positions, weights, len(values)).astype(np.float64))
+
+    def merge(self, other: "Tally") -> "Tally":
+        return self.of(*(np.concatenate(pair) for pair in zip(self, other, strict=True)))
+
+    def quantiles(self, levels: Value) -> Value:
+        """The least values with at least these shares of the weight at or below them."""
+        running = np.cumsum(self.weights)
+        return self.values[np.searchsorted(running, np.multiply(levels, running[-1]))]
+
+    def thinned(self, size: int) -> "Tally":
+        """At most ``size`` evenly spaced quantiles, which share the whole weight."""
+        if len(self.values) <= size:
+            return self
+        picked = self.quantiles((np.arange(size) + 0.5) / size)
+        return self.of(picked, np.full(size, self.weights.sum() / size))

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from credo.numerics.arrays import Floats
 from credo.numerics.compiling import loop_over
 from credo.numerics.lanes import WIDTH, load_each, store_each
 from credo.numerics.primitives import Value
@@ -55,6 +56,33 @@ def _on_arrays(function: Callable[..., Value], arguments: tuple[Value, ...], out
     parallel_map(lambda piece: run(sources, results, *piece), ranges(count, _PIECE))
     shaped = tuple(result.reshape(shape) for result in results)
     return shaped if outputs > 1 else shaped[0]
+
+
+def sums(
+    function: Callable[..., Value], weights: Floats | None, x: Floats, *numbers: float, outputs: int
+) -> Floats:
+    """The weighted sum over a vector x of each result of ``function(x, *numbers)``.
+
+    Results are made and summed a piece at a time, so they never leave the cache.
+    """
+
+    def add(results: Value, rows: slice) -> Floats:
+        table = np.asarray(results).reshape(outputs, -1)
+        total: Floats = (table if weights is None else table * weights[rows]).sum(axis=1)
+        return total
+
+    if len(x) < COMPILE_FROM:
+        return add(evaluate(function, x, *numbers), slice(None))
+    run, source = _elementwise(function), _flat(x, x.shape)
+
+    def add_piece(piece: tuple[int, int]) -> Floats:
+        start, stop = piece
+        first = min(start, stop - WIDTH)  # A loop needs a whole set of lanes.
+        results = np.empty((outputs, stop - first))
+        run((source[first:stop], *map(float, numbers)), tuple(results), 0, stop - first)
+        return add(results[:, start - first :], slice(start, stop))
+
+    return np.asarray(np.sum(parallel_map(add_piece, ranges(len(x), _PIECE // 4)), axis=0))
 
 
 def _flat(argument: Value, shape: tuple[int, ...]) -> Value:

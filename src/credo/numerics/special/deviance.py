@@ -5,6 +5,8 @@ to a deviance, which depends on the gap m - k, and Stirling's remainder (Loader'
 form). So the gap is what must be accurate.
 """
 
+import math
+
 from credo.numerics.compiling import formula
 from credo.numerics.primitives import Value, anywhere, log, polynomial, where
 from credo.numerics.special.gamma import LOG_ROOT_TWO_PI, stirling_remainder
@@ -26,11 +28,11 @@ def _multiply_subtract(a: Value, b: Value, c: Value) -> Value:
 
 
 @formula
-def gamma_gap(x: Value, rate: Value, shape: Value) -> Value:
-    """x rate - shape."""
+def product_gap(a: Value, b: Value, c: Value, shape: Value) -> Value:
+    """a b - c, as accurately as a density of this shape needs it."""
     if anywhere(shape > _LARGE * _LARGE):
-        return _multiply_subtract(x, rate, shape)
-    return x * rate - shape
+        return _multiply_subtract(a, b, c)
+    return a * b - c
 
 
 @formula
@@ -70,6 +72,13 @@ def gamma_peak(shape: Value) -> Value:
 
 
 @formula
+def gamma_kernel(shape: Value, gap: Value, log_x: Value) -> Value:
+    """log(xᵃ e⁻ˣ / Γ(a)), for the shape a, where x = a + gap."""
+    fall = deviance(shape, gap, log_x - log(shape))
+    return where(gap == math.inf, -math.inf, gamma_peak(shape) - fall)
+
+
+@formula
 def beta_peak(a: Value, b: Value) -> Value:
     """The largest value of log(xᵃ (1 - x)ᵇ / B(a, b))."""
     remainders = stirling_remainder(a + b) - stirling_remainder(a) - stirling_remainder(b)
@@ -82,3 +91,15 @@ def beta_deviance(a: Value, b: Value, gap: Value, log_x: Value, log_y: Value) ->
     log_total = log(a + b)
     first = deviance(a, gap, log_x + (log_total - log(a)))
     return first + deviance(b, -gap, log_y + (log_total - log(b)))
+
+
+@formula
+def beta_kernel(a: Value, b: Value, gap: Value, log_x: Value, log_y: Value) -> Value:
+    """log(xᵃ yᵇ / B(a, b)), where y = 1 - x."""
+    return beta_peak(a, b) - beta_deviance(a, b, gap, log_x, log_y)
+
+
+@formula
+def log_shortfall(gap: Value, log_ratio: Value) -> Value:
+    """gap - log(1 + gap), given that logarithm, and accurate however small the gap."""
+    return where(abs(gap) < 0.25, near_deviance(1.0, gap), gap - log_ratio)

@@ -1,0 +1,110 @@
+"""The exponential distribution."""
+
+import math
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import numpy as np
+
+from credo.distributions.base import Shape, moment
+from credo.distributions.domains import (
+    NON_NEGATIVE,
+    POSITIVE,
+)
+from credo.distributions.family import Family
+from credo.numerics.compiling import formula
+from credo.numerics.elementwise import evaluate
+from credo.numerics.primitives import (
+    Value,
+    exp,
+    log,
+    log1p,
+    where,
+)
+from credo.numerics.special.deviance import (
+    log_shortfall,
+)
+from credo.numerics.special.tails import (
+    smaller_tail,
+    view_tail,
+)
+
+if TYPE_CHECKING:
+    from credo.distributions.observations import Observations
+
+
+@formula
+def _log_density(x: Value, rate: Value) -> Value:
+    return where(x < 0.0, -math.inf, log(rate) - rate * x)
+
+
+@formula
+def _tail(x: Value, rate: Value, wanted: Value) -> Value:
+    return view_tail(-rate * x, -1.0, wanted)
+
+
+@formula
+def _quantile(level: Value, rate: Value, given: Value) -> Value:
+    log_tail, side, _ = smaller_tail(level, given)
+    return (0.0 - where(side > 0.0, log1p(-exp(log_tail)), log_tail)) / rate
+
+
+class Exponential(Family):
+    """The waiting time for an event that comes at a steady ``rate``.
+
+    >>> Exponential(rate=4).mean
+    0.25
+    """
+
+    parameters: ClassVar = {"rate": POSITIVE}
+    observable = NON_NEGATIVE
+    support = (0.0, math.inf)
+    rate: Value
+
+    def __init__(self, *, rate: Any) -> None:
+        super().__init__(rate)
+
+    @moment
+    def mean(self) -> Value:
+        return 1 / self.rate
+
+    @moment
+    def sd(self) -> Value:
+        return self.mean
+
+    @moment
+    def mode(self) -> Value:
+        return 0.0
+
+    def _entropy(self) -> Value:
+        return 1 - np.log(self.rate)
+
+    def _kl(self, other: Self) -> Value:
+        gap = (other.rate - self.rate) / self.rate
+        return evaluate(log_shortfall, gap, np.log(other.rate) - np.log(self.rate))
+
+    def _logpdf(self, x: Value) -> Value:
+        return evaluate(_log_density, x, self.rate)
+
+    def _derivatives(self, x: Value) -> tuple[Value, Value]:
+        return -self.rate, 0.0
+
+    def _tail(self, x: Value, wanted: float) -> Value:
+        return evaluate(_tail, x, self.rate, wanted)
+
+    def _inverse(self, level: Value, given: Value) -> Value:
+        return evaluate(_quantile, level, self.rate, given)
+
+    def _draw(self, rng: "np.random.Generator", shape: Shape) -> Value:
+        return rng.standard_exponential(shape) / self.rate
+
+    @classmethod
+    def _fit(cls, data: "Observations", **fixed: Any) -> Self:
+        if fixed:
+            return cls(**fixed)
+        cls._require_spread(data, 0.0)
+        return cls(rate=1 / data.moments.mean)
+
+    @classmethod
+    def _between(cls, low: float, high: float, tail: float, **fixed: Any) -> Self:
+        cls._require_free(fixed)
+        return cls(rate=1 / cls._stretch(low, high, tail))

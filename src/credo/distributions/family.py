@@ -1,0 +1,132 @@
+"""Named families of one number, which can be fitted to data or chosen from an interval."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import numpy as np
+
+from credo.distributions.domains import Domain
+from credo.distributions.univariate import Univariate, require_order
+from credo.errors import FitError, ParameterError
+from credo.numerics.arrays import tails
+
+if TYPE_CHECKING:
+    from credo.distributions.observations import Observations
+
+
+class Family(Univariate):
+    """A distribution with named parameters. ``observable`` is the data that ``fit`` accepts."""
+
+    observable: ClassVar[Domain]
+    # Further keywords of ``fit``: another name for a parameter has a domain, and an option none.
+    _fit_keywords: ClassVar[Mapping[str, Domain | None]] = {}
+
+    @classmethod
+    def fit(cls, x: Any, weights: Any = None, *, column: str | None = None, **fixed: Any) -> Self:
+        """The maximum-likelihood member of the family, with any parameters ``fixed`` by name.
+
+        ``x`` is an array, or a table or file of any size with the name of its ``column``, where
+        ``weights`` may be a name too. Weights count as repeated rows.
+
+        >>> import credo
+        >>> credo.Gamma.fit([0.002, 0.03, 0.11, 0.4, 0.9, 2.7])
+        Gamma(shape=0.404852, rate=0.586459)
+        >>> credo.Normal.fit({"x": [1, 3], "rows": [3, 1]}, "rows", column="x", mean=1)
+        Normal(mean=1, sd=1)
+        """
+        from credo.distributions.observations import Observations
+
+        fixed = cls._checked(fixed)
+        return cls._fit_observations(Observations.read(x, weights, column), **fixed)
+
+    @classmethod
+    def _checked(cls, fixed: dict[str, Any]) -> dict[str, Any]:
+        cls._require_parameters(fixed, *cls._fit_keywords)
+        domains = {**cls.parameters, **cls._fit_keywords}
+        checked = {name: value for name, value in fixed.items() if value is not None}
+        for name, value in checked.items():
+            if domain := domains[name]:
+                checked[name] = domain.check(cls.__name__, name, value)
+                if np.ndim(value) and name != "n":
+                    raise ParameterError(f"A fixed {name} must be one number, not an array.")
+        return checked
+
+    @classmethod
+    def _fit_observations(cls, data: "Observations", **fixed: Any) -> Self:
+        data.require(cls.observable, cls.__name__)
+        with np.errstate(all="ignore"):
+            fitted = cls._fit(data, **fixed)
+        notes = " ".join(filter(None, [fitted.note, data.note]))
+        return fitted._noted(notes) if notes else fitted
+
+    @classmethod
+    @abstractmethod
+    def _fit(cls, data: "Observations", **fixed: Any) -> Self:
+        """The estimate, from data that is known to be ``observable``."""
+
+    @classmethod
+    def _no_maximum(cls, cause: str, way_out: str = "Fix a parameter, or add rows.") -> FitError:
+        return FitError(f"The {cls.__name__} likelihood has no maximum, as {cause}. {way_out}")
+
+    @classmethod
+    def _require_spread(cls, data: "Observations", centre: float | None = None) -> None:
+        """Refuse constant data, unless a fixed ``centre`` lies elsewhere."""
+        low, high = data.moments.low, data.moments.high
+        if low == high and centre in (None, low):
+            raise cls._no_maximum(f"the data are constant: every value is {low:.15g}")
+
+    @classmethod
+    def between(cls, low: float, high: float, prob: float = 0.95, **fixed: Any) -> Self:
+        """The member with ``prob`` between ``low`` and ``high``, and the rest in equal tails.
+
+        >>> import credo
+        >>> round(credo.LogNormal.between(10, 1000, prob=0.9).median, 9)
+        100.0
+        """
+        fixed = cls._checked(fixed)
+        ends = [
+            cls.observable.check(f"{cls.__name__}.between", name, value)
+            for name, value in (("low", low), ("high", high))
+        ]
+        if np.ndim(low) or np.ndim(high):
+            raise ParameterError("low and high must each be one number.")
+        require_order(*ends)
+        return cls._between(ends[0], ends[1], tails(prob)[0], **fixed)
+
+    @classmethod
+    def _between(cls, low: float, high: float, tail: float, **fixed: Any) -> Self:
+        raise ParameterError(
+            f"{cls.__name__} takes whole values, so its tails cannot be set exactly. "
+            "Choose a Beta for a probability, or a Gamma for a rate."
+        )
+
+    @classmethod
+    def _require_free(cls, fixed: dict[str, Any]) -> None:
+        if fixed:
+            raise ParameterError(
+                f"The two ends settle both of {cls.__name__}'s parameters. "
+                f"Leave out {next(iter(fixed))}."
+            )
+
+    @classmethod
+    def _stretch(cls, low: float, high: float, tail: float) -> float:
+        """For a family with only a scale: the scale that puts both tails' share above ``high``."""
+        if low != 0:
+            raise ParameterError(
+                f"{cls.__name__} has one parameter, so it cannot meet two ends. Give low=0 to put "
+                f"prob below {high:g}, or choose a Gamma or a LogNormal."
+            )
+        unit = cls(**dict.fromkeys(cls.parameters, 1.0))
+        return float(high / unit.quantile(2 * tail, upper=True))
+
+
+def centre_and_scale(
+    standard: Univariate, low: float, high: float, tail: float
+) -> tuple[float, float]:
+    """The shift and stretch that give a symmetric distribution this interval."""
+    reach = standard.quantile(tail, upper=True)
+    if reach == math.inf:
+        raise ParameterError(f"The tails of {standard!r} are too heavy for so large a prob.")
+    return 0.5 * low + 0.5 * high, (0.5 * high - 0.5 * low) / reach

@@ -1,0 +1,268 @@
+"""Distributions of one number: tails, quantiles and what follows from them."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from credo.distributions.base import Distribution, Shape, moment, plain
+from credo.distributions.domains import as_numbers, first_fault
+from credo.errors import DataError, ParameterError
+from credo.numerics.arrays import Floats, Seed, generator, tails
+from credo.numerics.primitives import Value, where
+from credo.numerics.quadrature import gauss_legendre
+from credo.numerics.special.tails import CDF, LOG_CDF, LOG_SF, SF, log_complement
+from credo.numerics.threads import parallel_map, ranges
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+Sampler = Callable[["np.random.Generator", Shape], Value]
+
+_DRAWS_A_PIECE = 32_768
+
+
+class Univariate(Distribution):
+    """A distribution of one number, which is continuous or else takes whole values.
+
+    A family supplies its log density, one function for its tails and one for their inverse (see
+    ``numerics.special.tails``), and its moments. A moment that diverges is infinite, and one
+    with no value is NaN. ``support`` holds the least and the greatest possible value.
+    """
+
+    discrete = False
+    support: Any = (-math.inf, math.inf)
+    mean: Any
+    sd: Any
+    mode: Any
+
+    @abstractmethod
+    def _logpdf(self, x: Value) -> Value:
+        """``logpdf``, for a float or an array of doubles."""
+
+    @abstractmethod
+    def _tail(self, x: Value, wanted: float) -> Value:
+        """The ``wanted`` view of the tail at x."""
+
+    @abstractmethod
+    def _inverse(self, level: Value, given: Value) -> Value:
+        """The x at which the ``given`` view of the tail reaches ``level``."""
+
+    def _derivatives(self, x: Value) -> tuple[Value, Value]:
+        raise ParameterError(f"{type(self).__name__} takes whole values, so it has no derivatives.")
+
+    def _points(self, x: object, name: str = "x") -> Value:
+        if type(x) is float or type(x) is int:
+            return x + 0.0
+        points = as_numbers(name, x, DataError)
+        if self.batch_shape and points.shape != self.batch_shape:
+            try:
+                np.broadcast_shapes(points.shape, self.batch_shape)
+            except ValueError:
+                raise DataError(
+                    f"{name} has shape {points.shape}, which does not broadcast with the shape "
+                    f"{self.batch_shape} of {type(self).__name__}'s parameters."
+                ) from None
+        return points if points.ndim else float(points)
+
+    def logpdf(self, x: Any) -> Value:
+        result = self._logpdf(x if type(x) is float else self._points(x))
+        return result if type(result) is float else plain(result)
+
+    def logpmf(self, x: Any) -> Value:
+        """The log of the probability of the whole number x."""
+        if not self.discrete:
+            raise ParameterError(f"{type(self).__name__} is continuous. Use logpdf or pdf.")
+        return self.logpdf(x)
+
+    def pmf(self, x: Any) -> Value:
+        """The probability of the whole number x."""
+        return plain(np.exp(self.logpmf(x)))
+
+    def derivatives(self, x: Any) -> tuple[Value, Value]:
+        """The first and second derivatives of the log density, at an x within the support."""
+        points = np.asarray(self._points(x))
+        with np.errstate(all="ignore"):
+            first, second = self._derivatives(points)
+        zeros = np.zeros(np.broadcast_shapes(points.shape, self.batch_shape))
+        return plain(first + zeros), plain(second + zeros)
+
+    def cdf(self, x: Any) -> Value:
+        """P(X ≤ x)."""
+        return plain(self._tail(self._points(x), CDF))
+
+    def sf(self, x: Any) -> Value:
+        """P(X > x), which keeps its digits where 1 - cdf would lose them."""
+        return plain(self._tail(self._points(x), SF))
+
+    def logcdf(self, x: Any) -> Value:
+        """log P(X ≤ x), even where the probability underflows or rounds to 1."""
+        return plain(self._tail(self._points(x), LOG_CDF))
+
+    def logsf(self, x: Any) -> Value:
+        """log P(X > x), even where the probability underflows or rounds to 1."""
+        return plain(self._tail(self._points(x), LOG_SF))
+
+    def quantile(self, q: Any, *, upper: bool = False) -> Value:
+        """The least x with P(X ≤ x) ≥ q or, with ``upper``, the least with P(X > x) ≤ q."""
+        q = self._points(q, "q")
+        if (q < 0 or q > 1) if type(q) is float else q.size and not 0 <= q.min() <= q.max() <= 1:
+            allowed = ~np.logical_or(q < 0, q > 1)
+            if not allowed.all():
+                raise ParameterError(f"q must lie between 0 and 1, not {first_fault(q, allowed)}.")
+        return plain(self._inverse(q, SF if upper else CDF))
+
+    def interval(self, prob: float = 0.95) -> tuple[Value, Value]:
+        """The ends of the equal-tailed interval that holds ``prob``."""
+        tail = tails(prob)[0]
+        return self.quantile(tail), self.quantile(tail, upper=True)
+
+    def probability(self, low: Any = -math.inf, high: Any = math.inf) -> Value:
+        """P(low ≤ X ≤ high), accurate also for a narrow range or one far out in a tail."""
+        low, high = self._points(low, "low"), self._points(high, "high")
+        require_order(low, high, strict=False)
+        return plain(np.exp(self._log_between(self._just_below(low), high)))
+
+    def _just_below(self, x: Value) -> Value:
+        """The point whose upper tail starts with x itself."""
+        return np.ceil(x) - 1.0 if self.discrete else x
+
+    @np.errstate(all="ignore")
+    def _log_between(self, low: Value, high: Value) -> Value:
+        """log P(low < X ≤ high)."""
+        below, above = self._tail(high, LOG_CDF), self._tail(low, LOG_SF)
+        # Subtracting two tails near 1 cancels, so subtract on the side where they are small.
+        whole = np.minimum(below, above)
+        part = np.where(below < above, self._tail(low, LOG_CDF), self._tail(high, LOG_SF))
+        kept = log_complement(np.asarray(np.minimum(part - whole, 0.0)))
+        result = np.where(whole == -math.inf, whole, whole + kept)
+        narrow = (kept < -5) & (low < high)
+        if self.discrete or not narrow.any():
+            return result
+        # The tails still cancel, so integrate the density. A density that is too rough for this
+        # shows itself by differing from the subtraction by more than that one's rounding.
+        nodes, weights = (v.reshape(-1, *[1] * result.ndim) for v in gauss_legendre(8))
+        half = 0.5 * (high - low)
+        heights = self._logpdf(low + half * (1 + nodes)) + np.log(weights)
+        direct = np.logaddexp.reduce(heights) + np.log(half)
+        agrees = abs(np.exp(direct - whole) - np.exp(kept)) < 1e-14 * (1 - whole)
+        return np.where(narrow & agrees, direct, result)
+
+    @moment
+    def var(self) -> Value:
+        return self.sd * self.sd
+
+    @moment
+    def cov(self) -> Value:
+        """The variance, under the name that vectors use."""
+        return self.var
+
+    @moment
+    def median(self) -> Value:
+        return self._inverse(0.5, CDF)
+
+    def expect(self, f: Callable[[Any], Any]) -> Value:
+        """E[f(X)], by adaptive quadrature or by a sum. It is infinite or NaN where it diverges.
+
+        >>> import credo
+        >>> round(credo.Normal(0, 2).expect(lambda x: x**4), 9)
+        48.0
+        """
+        from credo.distributions.expectation import vectorised
+
+        return plain(self._expect(vectorised(f), self.batch_shape))
+
+    def _expect(self, f: Callable[[Floats], Floats], shape: Shape) -> Value:
+        """E[f(X)], where f takes and gives arrays with points on an axis before ``shape``."""
+        from credo.distributions import expectation
+
+        return (expectation.by_sum if self.discrete else expectation.by_quadrature)(self, f, shape)
+
+    def entropy(self) -> Value:
+        """-E[log density], in nats."""
+        with np.errstate(all="ignore"):
+            return plain(self._entropy() + np.zeros(self.batch_shape))
+
+    def _entropy(self) -> Value:
+        return self._expect_smooth(lambda x: -self._logpdf(x), self.batch_shape)
+
+    def _expect_smooth(self, f: Callable[[Floats], Floats], shape: Shape) -> Value:
+        """``_expect`` for an f as smooth as the density, for which a long sum can be thinned."""
+        from credo.distributions.expectation import by_thinned_sum
+
+        return by_thinned_sum(self, f, shape) if self.discrete else self._expect(f, shape)
+
+    def _peaks(self) -> list[Value]:
+        """Whole numbers near which the mass may change quickly, beside the ends of the support."""
+        return [self.mode]
+
+    def kl(self, other: "Univariate") -> Value:
+        """The Kullback-Leibler divergence E[log p(X) - log q(X)] of ``other``, q, from this p."""
+        if not isinstance(other, Univariate) or other.discrete != self.discrete:
+            kind = "discrete" if self.discrete else "continuous"
+            raise ParameterError(f"kl needs another {kind} distribution of one number: {other!r}.")
+        shape = np.broadcast(self._points(np.zeros(other.batch_shape), "other"), self.sd).shape
+        with np.errstate(all="ignore"):
+            value = self._kl(other) if type(other) is type(self) else None
+            if value is None:
+                value = self._expect_smooth(lambda x: self._logpdf(x) - other._logpdf(x), shape)
+                (low, high), (other_low, other_high) = self.support, other.support
+                value = np.where((low < other_low) | (high > other_high), math.inf, value)
+            return plain(np.maximum(value, np.zeros(shape)))
+
+    def _kl(self, other: Any) -> Value | None:
+        """The divergence of another of the same family, if it has a closed form."""
+        return None
+
+    def sample(self, size: int | Shape | None = None, rng: Seed = None) -> Value:
+        shape, source = self._draw_shape(size), generator(rng)
+        count = math.prod(shape)
+        if self.batch_shape or count < 2 * _DRAWS_A_PIECE:
+            drawn = self._draw(source, shape)
+            return drawn if shape else np.asarray(drawn).item()
+        # Each piece has a stream of its own, so the draws do not depend on the number of threads.
+        sampler, key = self._bulk_sampler(), source.integers(2**63, size=2).tolist()
+        draws = np.empty(count, np.asarray(sampler(source, (1,))).dtype)
+
+        def fill(piece: tuple[int, int]) -> None:
+            stream = np.random.Generator(np.random.SFC64([*key, piece[0]]))
+            draws[slice(*piece)] = sampler(stream, (piece[1] - piece[0],))
+
+        parallel_map(fill, ranges(count, _DRAWS_A_PIECE))
+        return draws.reshape(shape)
+
+    def _bulk_sampler(self) -> Sampler:
+        """What makes many draws from one distribution, after any setting up that repays itself."""
+        return self._draw
+
+    def _draw(self, rng: "np.random.Generator", shape: Shape) -> Value:
+        return self._inverse(open_uniform(rng, shape), CDF)
+
+    def plot(self, data: Any = None, *, weights: Any = None, ax: "Axes | None" = None) -> "Axes":
+        """Draw the density or the mass, over a histogram of ``data`` if there is any."""
+        from credo.distributions.univariate_plot import plot
+
+        return plot(self, data, weights, ax)
+
+
+def open_uniform(rng: "np.random.Generator", shape: Shape) -> Floats:
+    """Uniform draws that are never 0 or 1."""
+    return np.maximum(rng.random(shape), 2.0**-54)
+
+
+def require_order(low: Value, high: Value, strict: bool = True) -> None:
+    """Refuse a ``low`` above its ``high``, or also one equal to it."""
+    wrong = low >= high if strict else low > high
+    if wrong is not False and np.any(wrong):
+        allowed = ~np.asarray(wrong)
+        raise ParameterError(
+            f"low must be {'below' if strict else 'at most'} high, but low is "
+            f"{first_fault(low, allowed)} and high is {first_fault(high, allowed)}."
+        )
+
+
+def where_defined(condition: Value, value: Callable[[], Value], otherwise: Value) -> Value:
+    """A moment that exists only under a condition, outside which its formula may divide by 0."""
+    return where(condition, value(), otherwise) if np.any(condition) else otherwise
