@@ -97,6 +97,11 @@ def test_a_power_past_floating_point_is_an_error(scale):
         learn("y ~ x + x^2 + x^3", DATA.assign(x=DATA.x * scale))
 
 
+def test_a_range_past_floating_point_is_an_error():
+    with pytest.raises(DataError, match="too large"):
+        learn("y ~ x:a", DATA.assign(x=np.sign(DATA.x - 5) * 1e308))
+
+
 @pytest.mark.parametrize(("scale", "shift"), [(1, 0), (0.1, 0.7), (1 / 3, 1e6)])
 def test_rounding_does_not_decide_how_many_values_a_product_has(scale, shift):
     data = {"y": np.arange(12.0), "x": np.tile([-1, 0, 1], 4), "u": np.tile([0, 1], 6)}

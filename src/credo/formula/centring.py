@@ -45,8 +45,8 @@ class Centring(NamedTuple):
 def out_of_range(variates: Sequence[str]) -> DataError:
     """The error for a product that floating point cannot hold."""
     return DataError(
-        f"Products or powers of {quoted(dict.fromkeys(variates))} are too large or too small for "
-        "a computer's numbers. Change the units, or use scale(...)."
+        f"The model's columns from {quoted(dict.fromkeys(variates))} are too large or too small "
+        "for a computer's numbers. Change the units, or use scale(...)."
     )
 
 

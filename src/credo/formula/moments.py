@@ -98,6 +98,7 @@ def _of_matrix(values: Floats, weights: Floats | None) -> Moments:
         return Moments(np.full(len(low), weight), low + rise, sd, low, high, inner.max(axis=1))
 
 
+@np.errstate(all="ignore")
 def of_cells(values: Floats | None, codes: Integers, size: int, weights: Floats | None) -> Moments:
     """Summarise ``values`` (None for 1) within each of ``size`` cells. Code -1 is in none."""
     cells = np.add(codes, 1, dtype=np.intp)

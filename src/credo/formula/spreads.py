@@ -65,6 +65,8 @@ def learn_spreads(
     if has_zeros.any():
         outside = np.maximum(weight - whole.weight, 1e-16 * weight) * has_zeros
         whole = moments.merge(whole, moments.of_constant(0.0, outside))
+    if not (sound := np.abs(whole[1:]).max(axis=0, initial=0) < 1e307).all():
+        raise out_of_range([layout.names[sound.argmin()]])
     width = whole.high - whole.low
     varies = width > noise
     return Spreads(whole.mean - shift, whole.sd * varies, width * (varies & (whole.inner <= noise)))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from credo.data.columns import Labels, Numbers
+from credo.data.columns import Labels
 from credo.data.table import Table
 from credo.errors import DataError, quoted
 from credo.formula import moments
@@ -19,7 +19,7 @@ from credo.numerics.arrays import Floats
 
 
 class Tally(NamedTuple):
-    """The weight of each level. ``order`` says how levels sort: declared, number or text."""
+    """The weight of each level. ``order`` is "declared", or else the column's kind."""
 
     levels: tuple[str, ...]
     weights: Floats
@@ -34,7 +34,7 @@ class Tally(NamedTuple):
             totals[level] = totals.get(level, 0.0) + weight
         # Chunks that declare different levels have declared no order for the whole.
         order = self.order if self.order == other.order != "declared" else "text"
-        levels = tuple(sorted(totals, key=float if order == "number" else str))
+        levels = tuple(sorted(totals, key=float if order == "numbers" else str))
         return Tally(levels, np.array([totals[level] for level in levels]), order)
 
     def take(self, positions: Sequence[int]) -> "Tally":
@@ -131,7 +131,8 @@ def _kind(table: Table, name: str) -> str:
 
 def _tally(table: Table, name: str, labels: Labels, rows: Rows) -> Tally:
     weights = np.bincount(labels.codes, rows.weights, len(labels.levels)).astype(float)
-    column = table.column(name)
-    numeric = isinstance(column, Numbers) and not column.dated
-    order = "declared" if labels.declared else "number" if numeric else "text"
-    return Tally(labels.levels, weights, order)
+    try:
+        kind = "declared" if labels.declared else _kind(table, name)
+    except DataError:  # Numbers mixed with text are refused as a column, but make sound labels.
+        kind = "text"
+    return Tally(labels.levels, weights, kind)
