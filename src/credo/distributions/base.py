@@ -63,7 +63,7 @@ def one_of(owner: str, **choices: object) -> str:
 class Distribution(Saveable):
     """A probability distribution, or a batch of them where parameters are arrays.
 
-    ``parameters`` maps each parameter's name, which is also an attribute, to its domain. Arrays of
+    ``parameters`` maps each parameter's name, which is also its keyword, to its domain. Arrays of
     values have the axes of draws first, then ``batch_shape``, then ``event_shape``. ``note`` is
     what a reader should know about how a fit ended, and is printed with it.
     """

@@ -1,6 +1,7 @@
 """The sets that parameters live in, each with its check and its map to free coordinates."""
 
 import math
+import sys
 from typing import Any
 
 import numpy as np
@@ -120,15 +121,23 @@ class Interval(Domain):
 
 
 class Counts(Domain):
-    """The whole numbers from 0."""
+    """The whole numbers from 0 to ``most``."""
+
+    def __init__(self, rule: str, most: float = sys.float_info.max) -> None:
+        super().__init__(rule)
+        self.most = most
 
     def contains(self, value: Floats) -> Flags:
         whole: Flags = value == np.floor(value)
-        return whole & (value >= 0) & (value < math.inf)
+        return whole & (value >= 0) & (value <= self.most)
 
     def check(self, owner: str, name: str, value: object) -> Value:
-        if type(value) is int and 0 <= value < 2**63:
-            return float(value)
+        if (
+            (type(value) is int or type(value) is float)
+            and 0 <= value <= self.most
+            and not value % 1
+        ):
+            return value + 0.0
         return super().check(owner, name, value)
 
 

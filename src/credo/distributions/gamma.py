@@ -31,11 +31,10 @@ from credo.numerics.special.gamma import (
     digamma,
     digamma_remainder,
 )
-from credo.numerics.special.incomplete import beta_shift, endless, gamma_tail, scaled_exp
+from credo.numerics.special.incomplete import endless, gamma_tail, quantile_shift, scaled_exp
 from credo.numerics.special.tails import (
     CDF,
     SF,
-    smaller_tail,
 )
 
 if TYPE_CHECKING:
@@ -59,11 +58,9 @@ def _tail(x: Value, shape: Value, rate: Value, wanted: Value) -> Value:
     return gamma_tail(shape, x * rate, gap, log(x) + log(rate), wanted)
 
 
-@formula
 def gamma_shift(level: Value, shape: Value, given: Value) -> Value:
     """The log of a gamma's quantile over its mean."""
-    log_tail, side, _ = smaller_tail(level, given)
-    return beta_shift(shape, endless(shape), log_tail, side)
+    return quantile_shift(level, shape, endless(shape), given)
 
 
 def log_gamma_draws(rng: "np.random.Generator", alpha: Value, shape: Shape) -> Value:
@@ -105,7 +102,7 @@ def shape_between(low: float, high: float, tail: float) -> float:
     spread = math.log1p((high - low) / low) if high < 2 * low else math.log(high) - math.log(low)
 
     def excess(shape: float) -> float:
-        ends = [evaluate(gamma_shift, tail, shape, given) for given in (CDF, SF)]
+        ends = [gamma_shift(tail, shape, given) for given in (CDF, SF)]
         return float(spread - (ends[1] - ends[0]))
 
     return positive_crossing(excess, 1.0)
@@ -169,7 +166,7 @@ class Gamma(Family):
         return evaluate(_tail, x, self.shape, self.rate, wanted)
 
     def _inverse(self, level: Value, given: Value) -> Value:
-        shift = evaluate(gamma_shift, level, self.shape, given)
+        shift = gamma_shift(level, self.shape, given)
         return evaluate(scaled_exp, self.shape / self.rate, shift)
 
     def _draw(self, rng: "np.random.Generator", shape: Shape) -> Value:

@@ -104,7 +104,7 @@ class InverseGamma(Family):
         return evaluate(_tail, x, self.shape, self.scale, wanted)
 
     def _inverse(self, level: Value, given: Value) -> Value:
-        shift = evaluate(gamma_shift, level, self.shape, -given)
+        shift = gamma_shift(level, self.shape, -given)
         return evaluate(scaled_exp, self.scale / self.shape, -shift)
 
     def _draw(self, rng: "np.random.Generator", shape: Shape) -> Value:

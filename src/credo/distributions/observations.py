@@ -31,6 +31,7 @@ class Rows(NamedTuple):
     place: Callable[[int], str]
     kept: Any = slice(None)
     missing: int = 0
+    dropped: int = 0
 
     def first_fault(self, domain: Domain) -> str:
         """The first value outside ``domain`` and where it is, or nothing."""
@@ -57,7 +58,12 @@ def _weighted(x: Floats, weights: Floats | None, place: Callable[[int], str], bl
         return Rows(x, weights, place)
     kept = np.flatnonzero(keep)
     return Rows(
-        x[kept], None if weights is None else weights[kept], place, kept, int(np.sum(blank))
+        x[kept],
+        None if weights is None else weights[kept],
+        place,
+        kept,
+        int(np.sum(blank)),
+        len(x) - len(kept),
     )
 
 
@@ -157,6 +163,17 @@ class Observations:
         return self.reduce(
             lambda rows: Tally.of(rows.x, rows.weights).thinned(size),
             lambda first, second: first.merge(second).thinned(size),
+        )
+
+    def beside(self, values: Floats, name: str) -> tuple[Floats, Floats, Floats]:
+        """For an array in memory: its rows, their entries of ``values``, and their weights."""
+        rows = self._chunks
+        if not isinstance(rows, Rows) or values.shape != (len(rows.x) + rows.dropped,):
+            raise ParameterError(f"{name} must be one number, or one for each value of an array x.")
+        return (
+            rows.x,
+            values[rows.kept],
+            np.ones(len(rows.x)) if rows.weights is None else rows.weights,
         )
 
     def fault(self, domain: Domain) -> str:

@@ -50,6 +50,12 @@ class Univariate(Distribution):
     def _inverse(self, level: Value, given: Value) -> Value:
         """The x at which the ``given`` view of the tail reaches ``level``."""
 
+    def _side_tail(self, x: Value, side: Value) -> Value:
+        """The log of the lower tail where ``side`` is positive, and elsewhere of the upper."""
+        if np.all(side > 0) or np.all(side < 0):
+            return self._tail(x, LOG_CDF if np.all(side > 0) else LOG_SF)
+        return np.where(side > 0, self._tail(x, LOG_CDF), self._tail(x, LOG_SF))
+
     def _derivatives(self, x: Value) -> tuple[Value, Value]:
         raise ParameterError(f"{type(self).__name__} takes whole values, so it has no derivatives.")
 
@@ -203,7 +209,8 @@ class Univariate(Distribution):
         if not isinstance(other, Univariate) or other.discrete != self.discrete:
             kind = "discrete" if self.discrete else "continuous"
             raise ParameterError(f"kl needs another {kind} distribution of one number: {other!r}.")
-        shape = np.broadcast(self._points(np.zeros(other.batch_shape), "other"), self.sd).shape
+        self._points(np.zeros(other.batch_shape), "other")
+        shape = np.broadcast_shapes(self.batch_shape, other.batch_shape)
         with np.errstate(all="ignore"):
             value = self._kl(other) if type(other) is type(self) else None
             if value is None:

@@ -36,8 +36,8 @@ def _nested_rules() -> tuple[Floats, Floats]:
     return (nodes + 1) / 2, weights
 
 
-def integrate(function: Callable[[Floats], Floats], edges: Floats) -> tuple[Floats, Floats]:
-    """The integral across ``edges``, and its error relative to the integral of the absolute value.
+def integrate(function: Callable[[Floats], Floats], edges: Floats) -> tuple[Floats, Floats, Floats]:
+    """The integral across ``edges``, that of the absolute value, and a generous error estimate.
 
     ``function`` maps a vector of points to an array with those on its first axis, and any further
     axes are separate integrals. Panels are halved until two rules agree on them.
@@ -62,7 +62,7 @@ def integrate(function: Callable[[Floats], Floats], edges: Floats) -> tuple[Floa
             break
         widths = np.tile(widths[split] / 2, 2)
         starts = np.concatenate([starts[split], starts[split] + widths[: split.sum()]])
-    return total, np.sqrt(squared_error)
+    return total, size, size * np.sqrt(squared_error)
 
 
 @cache

@@ -7,7 +7,7 @@ the large terms cancel on paper, where that costs no accuracy.
 import math
 
 from credo.numerics.compiling import formula
-from credo.numerics.primitives import Value, anywhere, log, polynomial, where
+from credo.numerics.primitives import Value, anywhere, log, log1p, polynomial, where
 
 LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
 
@@ -95,6 +95,30 @@ def trigamma(x: Value) -> Value:
     if anywhere(small):
         return result + where(small, 1.0 / (x * x), 0.0)
     return result
+
+
+@formula
+def remainder_fall(x: Value, step: Value) -> Value:
+    """``digamma_remainder`` at x less its value at x + step, accurate however small the step."""
+    # The remainder of x is that of x + 1 plus a closed form, which brings small x into range.
+    small = x < 1.0
+    y = where(small, x + 1.0, x)
+    t, u = 1.0 / (y + 0.5), 1.0 / (y + step + 0.5)
+    # Horner's rule for the divided difference of the polynomial between t and u.
+    value, slope = 0.0 * t, 0.0 * u
+    for power in range(len(_DIGAMMA) - 1, -1, -1):
+        value, slope = value * t + _DIGAMMA[power], slope * u + value * t + _DIGAMMA[power]
+    result = slope * t * (u * step)
+    if anywhere(small):
+        share = step / (x + step)
+        return result + where(small, share / x + log1p(step / y) - log1p(step / x), 0.0)
+    return result
+
+
+@formula
+def digamma_rise(x: Value, step: Value) -> Value:
+    """ψ(x + step) - ψ(x), accurate in relative terms however small the step."""
+    return log1p(step / x) + remainder_fall(x, step)
 
 
 @formula

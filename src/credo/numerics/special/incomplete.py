@@ -7,6 +7,7 @@ tails of the beta, gamma, Student-t, binomial, Poisson and negative binomial dis
 import math
 
 from credo.numerics.compiling import formula
+from credo.numerics.elementwise import evaluate
 from credo.numerics.primitives import (
     Value,
     anywhere,
@@ -29,7 +30,7 @@ from credo.numerics.special.deviance import (
 )
 from credo.numerics.special.gamma import log_rising
 from credo.numerics.special.normal import normal_distance
-from credo.numerics.special.tails import LOG_CDF, LOG_HALF, view_tail
+from credo.numerics.special.tails import LOG_CDF, LOG_HALF, smaller_tail, view_tail
 
 _TOLERANCE = 1e-15
 _TINY_SHAPE = 0.02
@@ -143,12 +144,13 @@ def _first_shift(a: Value, b: Value, log_tail: Value) -> Value:
 
 
 @formula
-def beta_shift(a: Value, b: Value, log_tail: Value, side: Value) -> Value:
-    """The u at which a tail of at most ½ is reached, where x has the odds (a / b) eᵘ.
+def _shift(level: Value, a: Value, b: Value, given: Value) -> Value:
+    """``quantile_shift``, by solving for the smaller tail.
 
     The log of a tail is concave in u whatever the shapes, so Newton's method cannot stray.
     Halley's correction, held within a factor of 2, saves about half of the steps.
     """
+    log_tail, side, _ = smaller_tail(level, given)
     a, b = where(side > 0.0, a, b), where(side > 0.0, b, a)
     p, q, peak = a / (a + b), b / (a + b), beta_peak(a, b)
     log_p, log_q = log(p), log(q)
@@ -171,6 +173,11 @@ def beta_shift(a: Value, b: Value, log_tail: Value, side: Value) -> Value:
         if not anywhere(rough & (abs(miss) > -_TOLERANCE * target)):
             break
     return side * where(log_tail == -math.inf, -math.inf, shift)
+
+
+def quantile_shift(level: Value, a: Value, b: Value, given: Value) -> Value:
+    """The u at which the ``given`` view of Beta(a, b) reaches ``level``, for odds of (a / b) eᵘ."""
+    return evaluate(_shift, level, a, b, given)
 
 
 @formula

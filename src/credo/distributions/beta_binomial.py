@@ -1,0 +1,200 @@
+"""The beta-binomial distribution."""
+
+import math
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+
+from credo.distributions.base import Shape, derived, moment
+from credo.distributions.binomial import Binomial, binomial_log_mass, successes
+from credo.distributions.counting import Counting, clip_tail, only_counts
+from credo.distributions.domains import (
+    COUNT,
+    POSITIVE,
+)
+from credo.errors import ParameterError
+from credo.numerics.arrays import Floats
+from credo.numerics.compiling import formula
+from credo.numerics.elementwise import evaluate
+from credo.numerics.primitives import (
+    Value,
+    anywhere,
+    at_least,
+    at_most,
+    log1p,
+    where,
+)
+from credo.numerics.quadrature import summation_rule
+from credo.numerics.special.deviance import (
+    beta_kernel,
+    beta_peak,
+)
+from credo.numerics.special.tails import (
+    LOG_CDF,
+    LOG_SF,
+    view_tail,
+)
+from credo.numerics.threads import ranges
+
+if TYPE_CHECKING:
+    from credo.distributions.observations import Observations
+
+
+_RANGES_AT_ONCE = 2048
+_NEARLY_CERTAIN = -1e-3
+# A batch with at most this many trials sums every mass at once, and not member by member.
+_FEW_TRIALS = 1000
+
+
+@formula
+def _log_mass(k: Value, n: Value, a: Value, b: Value) -> Value:
+    # Bayes' rule, as likelihood × prior / posterior, holds at any p. At the posterior's mean,
+    # each of the three is in its saddle-point form, and nothing large cancels.
+    wins = at_most(at_least(k, 0.0), n)
+    losses, total = n - wins, a + b + n
+    gap = losses * (a / total) - wins * (b / total)
+    log_p, log_q = -log1p((b + losses) / (a + wins)), -log1p((a + wins) / (b + losses))
+    likelihood = binomial_log_mass(wins, losses, gap, log_p, log_q)
+    ratio = beta_kernel(a, b, -gap, log_p, log_q) - beta_peak(a + wins, b + losses)
+    return only_counts(k, n, where(n == 0.0, 0.0 * k, likelihood + ratio))
+
+
+def _log_sums(edges: Floats, n: float, a: float, b: float) -> Floats:
+    """The log of the mass from each edge to before the next."""
+    sums = np.empty(len(edges) - 1)
+    for first, last in ranges(len(sums), _RANGES_AT_ONCE):
+        nodes, weights, owners = summation_rule(edges[first:last], edges[first + 1 : last + 1])
+        logs, tops = evaluate(_log_mass, nodes, n, a, b), np.full(last - first, -math.inf)
+        np.maximum.at(tops, owners, logs)
+        sums[first:last] = tops + np.log(np.bincount(owners, weights * np.exp(logs - tops[owners])))
+    return sums
+
+
+def _log_tails(k: Floats, n: float, a: float, b: float) -> tuple[Floats, Floats]:
+    """The logs of both tails at whole numbers below n, from one sweep along the support."""
+    middle = math.floor(n * (a / (a + b)))
+    edges = np.unique(np.concatenate([[0.0, middle, n + 1], k + 1]))
+    sums, places = _log_sums(edges, n, a, b), np.searchsorted(edges, k + 1)
+    return np.logaddexp.accumulate(sums)[places - 1], np.logaddexp.accumulate(sums[::-1])[::-1][
+        places
+    ]
+
+
+def _batch_log_tails(k: Floats, n: Value, a: Value, b: Value) -> tuple[Floats, Floats]:
+    k, n, a, b = np.broadcast_arrays(k, n, a, b)
+    tails = np.empty((2, k.size))
+    columns = np.stack([k.ravel(), n.ravel(), a.ravel(), b.ravel()])
+    few = np.flatnonzero(columns[1] <= _FEW_TRIALS)
+    counts = np.arange(columns[1, few].max(initial=0) + 1)[:, None]
+    for piece in ranges(len(few), 2**20 // len(counts)):
+        members = few[slice(*piece)]
+        logs, lower = (
+            evaluate(_log_mass, counts, *columns[1:, members]),
+            counts <= columns[0, members],
+        )
+        for side, inside in enumerate((lower, ~lower)):
+            kept = np.where(inside, logs, -math.inf)
+            tails[side, members] = np.log(np.exp(kept - kept.max(axis=0)).sum(axis=0)) + kept.max(
+                axis=0
+            )
+    for member in np.flatnonzero(columns[1] > _FEW_TRIALS):
+        tails[:, [member]] = _log_tails(columns[:1, member], *columns[1:, member].tolist())
+    return tails[0].reshape(k.shape), tails[1].reshape(k.shape)
+
+
+class BetaBinomial(Counting):
+    """The number of successes in ``n`` trials, whose shared probability comes from Beta(a, b).
+
+    ``fit`` needs ``n``, as one number or one for each row. For data with no extra spread it
+    returns the limit, a ``Binomial``, with a note.
+
+    >>> round(BetaBinomial(20, 3e14, 7e14).logpdf(6), 12)
+    -1.652141975093
+    """
+
+    parameters: ClassVar = {"n": COUNT, "a": POSITIVE, "b": POSITIVE}
+    n: Value
+    a: Value
+    b: Value
+
+    def __init__(self, n: Any, a: Any, b: Any) -> None:
+        super().__init__(n, a, b)
+
+    @derived
+    def support(self) -> tuple[Value, Value]:
+        return 0.0, self.n
+
+    @moment
+    def mean(self) -> Value:
+        return self.n * (self.a / (self.a + self.b))
+
+    @moment
+    def var(self) -> Value:
+        total = self.a + self.b
+        return self.mean * (self.b / total) * ((total + self.n) / (total + 1))
+
+    @moment
+    def sd(self) -> Value:
+        return np.sqrt(self.var)
+
+    @moment
+    def mode(self) -> Value:
+        a, b = self.a, self.b
+        inner = np.minimum(np.floor((self.n + 1) * np.divide(a - 1, a + b - 2)), self.n)
+        return np.where((a > 1) & (b > 1), inner, np.where(a > b, self.n, 0.0))
+
+    def _logpdf(self, x: Value) -> Value:
+        result = evaluate(_log_mass, x, self.n, self.a, self.b)
+        certain = result > _NEARLY_CERTAIN
+        if not anywhere(certain):
+            return result
+        # The log of a mass near 1 keeps its digits only as the complement of all the others.
+        k, n, a, b = (
+            np.broadcast_to(v, np.shape(result))[certain] for v in (x, self.n, self.a, self.b)
+        )
+        members = BetaBinomial(n, a, b) if self.batch_shape else self
+        result = np.array(result)
+        result[certain] = np.where(k == 0, members._tail(k, LOG_CDF), members._tail(k - 1, LOG_SF))
+        return result
+
+    @np.errstate(all="ignore")
+    def _tail_at(self, k: Value, wanted: float) -> Value:
+        whole = np.floor(np.fmax(np.fmin(k, self.n - 1), 0.0))
+        if self.batch_shape:
+            lower, upper = _batch_log_tails(whole, np.maximum(self.n, 1), self.a, self.b)
+        else:
+            tails = _log_tails(whole.ravel(), max(self.n, 1.0), self.a, self.b)
+            lower, upper = (tail.reshape(whole.shape) for tail in tails)
+        inside = view_tail(np.minimum(lower, upper), np.where(lower < upper, 1.0, -1.0), wanted)
+        return clip_tail(k, self.n, np.where(np.isnan(k), math.nan, inside), wanted)
+
+    def _draw_by_numpy(self, rng: "np.random.Generator", shape: Shape) -> Value:
+        chances = rng.beta(self.a, self.b, shape)
+        return rng.binomial(np.asarray(self.n, dtype=np.int64), chances, shape)
+
+    @classmethod
+    def _fit(cls, data: "Observations", **fixed: Any) -> Any:
+        from credo.distributions.beta_binomial_fit import Trials
+
+        if "n" not in fixed:
+            raise ParameterError("BetaBinomial.fit needs the number of trials. Give n=.")
+        n = fixed.pop("n")
+        trials = Trials(*successes(data, n, "BetaBinomial"))
+        if len(fixed) == 2:
+            return cls(n, **fixed)
+        if not 0 < trials.rate < 1:
+            raise cls._no_maximum(
+                f"every trial {'succeeded' if trials.rate else 'failed'}", "Fit a Binomial."
+            )
+        if "a" in fixed:
+            return cls(n, fixed["a"], trials.mirrored().first_shape(fixed["a"]))
+        if "b" in fixed:
+            return cls(n, trials.first_shape(fixed["b"]), fixed["b"])
+        if not trials.overdispersed():
+            note = "The likelihood is highest as a and b grow without limit, which is a binomial."
+            return Binomial(n, trials.rate)._noted(note)
+        if trials.all_or_nothing():
+            raise cls._no_maximum(
+                "each row is all successes or all failures, which drives a and b to 0"
+            )
+        return cls(n, *trials.shapes())

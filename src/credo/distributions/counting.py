@@ -1,0 +1,161 @@
+"""What the distributions of counts share: tables of their values, and quantiles by search."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from credo.distributions.base import Shape
+from credo.distributions.domains import COUNT
+from credo.distributions.family import Family
+from credo.distributions.univariate import Sampler, Univariate
+from credo.numerics.compiling import formula
+from credo.numerics.elementwise import evaluate
+from credo.numerics.primitives import Value, anywhere, at_most, floor, log, where
+from credo.numerics.roots import first_whole
+from credo.numerics.special.deviance import log_shortfall
+from credo.numerics.special.normal import normal_distance
+from credo.numerics.special.tails import CDF, LOG_CDF, LOG_HALF, SF, smaller_tail, view_tail
+from credo.numerics.threads import parallel_map, ranges
+
+_TABLE_FROM = 64
+_PIECE = 32_768
+_GUIDE_CELLS = 2**14
+_WIDEST_SAMPLING_TABLE = 2**13
+# NumPy's samplers compare plain log masses, whose rounding shows above about this size.
+_LARGEST_FOR_NUMPY = 1e12
+
+
+@formula
+def only_counts(k: Value, most: Value, log_mass: Value) -> Value:
+    """``log_mass`` at the whole numbers from 0 to ``most``, and -inf at other numbers."""
+    return where((k < 0.0) | (k > most) | (floor(k) < k) | (k == math.inf), -math.inf, log_mass)
+
+
+@formula
+def clip_tail(x: Value, most: Value, inside: Value, wanted: Value) -> Value:
+    """``inside``, with the empty or the whole tail where x is below 0 or reaches ``most``."""
+    outside = (x < 0.0) | (x >= most)
+    if anywhere(outside):
+        return where(
+            outside, view_tail(-math.inf + 0.0 * wanted, where(x < 0.0, 1.0, -1.0), wanted), inside
+        )
+    return inside
+
+
+def count_kl(mean: Value, other_mean: Value, gap: Value) -> Value:
+    """The divergence between Poissons, whose means differ by ``gap``."""
+    apart = evaluate(log_shortfall, np.divide(gap, mean), np.log(other_mean) - np.log(mean))
+    return np.where(mean == 0, other_mean, mean * apart)
+
+
+def whole_quantile(of: Univariate, level: Value, given: Value, guess: Value) -> Value:
+    """The first whole number at which the ``given`` view of the tail reaches ``level``."""
+    low, high = of.support
+    with np.errstate(all="ignore"):
+        if isinstance(given, np.ndarray):
+            view = float(abs(given).max(initial=CDF))
+            sides = (whole_quantile(of, level, side * view, guess) for side in (1, -1))
+            return np.where(given > 0, *sides)
+        sign, log_level = math.copysign(1.0, given), level if abs(given) == LOG_CDF else log(level)
+        ending = (log_level == (0.0 if given > 0 else -math.inf)) | (level != level)
+        target = where(ending, LOG_HALF, _forgiving(log_level, given))
+        guess = where(abs(guess) < math.inf, floor(guess), low)
+        found = first_whole(
+            lambda k: sign * of._tail(k, sign * LOG_CDF) >= sign * target, guess, low, high
+        )
+        return where(level != level, math.nan, where(ending, high, found))
+
+
+def _forgiving(log_level: Value, given: float) -> Value:
+    """A level eased by its own rounding, so that the quantile of ``cdf(k)`` is k."""
+    rounding = 0.0 if abs(given) == LOG_CDF else at_most(-1e-6 * log_level, 1.2e-16)
+    slack = rounding - 2e-13 * log_level
+    return where(slack < math.inf, log_level - math.copysign(1.0, given) * slack, log_level)
+
+
+class Counting(Family):
+    """A distribution on the whole numbers from 0. Draws are integers, and quantiles floats."""
+
+    discrete = True
+    observable = COUNT
+
+    @abstractmethod
+    def _tail_at(self, k: Value, wanted: float) -> Value:
+        """``_tail``, for each number as it comes."""
+
+    @abstractmethod
+    def _draw_by_numpy(self, rng: "np.random.Generator", shape: Shape) -> Value:
+        """``_draw``, for counts of ordinary size."""
+
+    def _tail(self, x: Value, wanted: float) -> Value:
+        if type(x) is float or self.batch_shape or x.size < _TABLE_FROM:
+            return self._tail_at(x, wanted)
+        low, high = np.floor(x.min()), np.floor(x.max())
+        if not (low > -(2**52) and high < min(low + x.size / 2, 2**52)):
+            return self._tail_at(x, wanted)
+        table = self._tail_at(np.arange(low, high + 1), wanted)
+        return _in_pieces(lambda part: table.take((np.floor(part) - low).astype(np.intp)), x)
+
+    def _inverse(self, level: Value, given: Value) -> Value:
+        many = np.size(level) >= _TABLE_FROM and type(given) is float and abs(given) == CDF
+        if many and not self.batch_shape:
+            low, high = sorted(
+                self._inverse(float(end), given) for end in (level.min(), level.max())
+            )
+            if high < min(low + 2 * level.size, 2**52):
+                steps = given * self._tail_at(np.arange(low, high), given * LOG_CDF)
+
+                @np.errstate(all="ignore")
+                def look_up(part: Value) -> Value:
+                    return low + np.searchsorted(steps, given * _forgiving(log(part), given))
+
+                if level.min() > 0 and level.max() < 1:
+                    return _in_pieces(look_up, level)
+        with np.errstate(all="ignore"):
+            log_tail, side, inside = smaller_tail(level, given)
+            guess = self.mean - side * self.sd * normal_distance(inside, log_tail - LOG_HALF)
+        return whole_quantile(self, level, given, guess + 0.5)
+
+    def _draw(self, rng: "np.random.Generator", shape: Shape) -> Value:
+        reach = np.max(self.mean + 40 * self.sd, initial=0)
+        if reach < _LARGEST_FOR_NUMPY and np.max(self._trials(), initial=0) < 2**62:
+            return self._draw_by_numpy(rng, shape)
+        draws = np.asarray(super()._draw(rng, shape))
+        return draws.astype(np.int64) if np.all(self._inverse(1e-17, SF) < 2**62) else draws
+
+    def _trials(self) -> Any:
+        """The count that NumPy's sampler is given as an integer, if there is one."""
+        return getattr(self, "n", 0)
+
+    def _bulk_sampler(self) -> Sampler:
+        """Invert the cdf through a guide, which settles most draws with one look-up."""
+        low, high = self._inverse(2.0**-54, CDF), self._inverse(2.0**-54, SF)
+        if not high < min(low + _WIDEST_SAMPLING_TABLE, 2**52):
+            return self._draw
+        steps = _GUIDE_CELLS * self._tail_at(np.arange(low, high), CDF)
+        firsts = np.searchsorted(steps, np.arange(_GUIDE_CELLS + 1), side="right")
+        guide = np.where(firsts[:-1] == firsts[1:], firsts[:-1] + int(low), -1)
+
+        def draw(rng: "np.random.Generator", shape: Shape) -> Value:
+            places = rng.random(shape)
+            places *= _GUIDE_CELLS
+            draws = guide.take(places.astype(np.intp))
+            unsure = np.flatnonzero(draws < 0)
+            draws[unsure] = int(low) + np.searchsorted(steps, places[unsure], side="right")
+            return draws
+
+        return draw
+
+
+def _in_pieces(function: Callable[[Value], Value], values: Value) -> Value:
+    """``function`` of each value, on threads and in pieces that stay in the cache."""
+    flat, results = values.reshape(-1), np.empty(values.size)
+
+    def fill(piece: tuple[int, int]) -> None:
+        results[slice(*piece)] = function(flat[slice(*piece)])
+
+    parallel_map(fill, ranges(values.size, _PIECE))
+    return results.reshape(values.shape)

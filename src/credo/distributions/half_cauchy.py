@@ -1,0 +1,138 @@
+"""The half-Cauchy distribution."""
+
+import math
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import numpy as np
+
+from credo.distributions.base import Shape, moment
+from credo.distributions.domains import (
+    NON_NEGATIVE,
+    POSITIVE,
+)
+from credo.distributions.family import Family
+from credo.distributions.location_scale import SKETCH_SIZE
+from credo.distributions.student_t import StudentT, log_fall
+from credo.numerics.compiling import formula
+from credo.numerics.elementwise import evaluate
+from credo.numerics.primitives import (
+    Value,
+    at_least,
+    at_most,
+    exp,
+    log,
+    polynomial,
+    where,
+)
+from credo.numerics.roots import positive_crossing
+from credo.numerics.special.tails import (
+    smaller_tail,
+    view_tail,
+)
+
+if TYPE_CHECKING:
+    from credo.distributions.observations import Observations
+
+
+# atan(z) / z in z², for |z| up to tan(π / 8); and sin(z) / z and cos(z) in z², up to π / 4.
+_ATAN = tuple((-1) ** k / (2 * k + 1) for k in range(20))
+_SINE = tuple((-1) ** k / math.factorial(2 * k + 1) for k in range(9))
+_COSINE = tuple((-1) ** k / math.factorial(2 * k) for k in range(9))
+
+
+@formula
+def _log_density(x: Value, scale: Value) -> Value:
+    return where(x < 0.0, -math.inf, -log_fall(x / scale, 1.0) - log(scale * (0.5 * math.pi)))
+
+
+@formula
+def _tail(x: Value, scale: Value, wanted: Value) -> Value:
+    # The upper tail at z is the lower tail at 1 / z.
+    x = at_least(x, 0.0)
+    z = at_most(x, scale) / at_least(x, scale)
+    turned = z > math.sqrt(2.0) - 1.0
+    z = where(turned, (z - 1.0) / (z + 1.0), z)
+    tail = where(turned, 0.5, 0.0) + z * polynomial(z * z, _ATAN) * (2.0 / math.pi)
+    return view_tail(log(tail), where(x < scale, 1.0, -1.0), wanted)
+
+
+@formula
+def _quantile(level: Value, scale: Value, given: Value) -> Value:
+    log_tail, side, _ = smaller_tail(level, given)
+    angle = 0.5 * math.pi * exp(log_tail)
+    sine, cosine = angle * polynomial(angle * angle, _SINE), polynomial(angle * angle, _COSINE)
+    return scale * where(side > 0.0, sine, cosine) / where(side > 0.0, cosine, sine)
+
+
+@formula
+def _nearness(x: Value, scale: Value) -> Value:
+    return 1.0 / (1.0 + (x / scale) * (x / scale))
+
+
+@formula
+def _is_zero(x: Value) -> Value:
+    return where(x == 0.0, 1.0, 0.0)
+
+
+class HalfCauchy(Family):
+    """The distribution of |X|, for a Cauchy X about 0. Its median is ``scale``.
+
+    >>> round(HalfCauchy(5).cdf(5), 12)
+    0.5
+    """
+
+    parameters: ClassVar = {"scale": POSITIVE}
+    observable = NON_NEGATIVE
+    support = (0.0, math.inf)
+    scale: Value
+
+    def __init__(self, scale: Any) -> None:
+        super().__init__(scale)
+
+    @moment
+    def mean(self) -> Value:
+        return math.inf
+
+    @moment
+    def sd(self) -> Value:
+        return math.inf
+
+    @moment
+    def mode(self) -> Value:
+        return 0.0
+
+    def _entropy(self) -> Value:
+        return np.log(self.scale) + math.log(2 * math.pi)
+
+    def _kl(self, other: Self) -> Value:
+        gap = self.scale - other.scale
+        return np.log1p(0.25 * (gap / self.scale) * (gap / other.scale))
+
+    def _logpdf(self, x: Value) -> Value:
+        return evaluate(_log_density, x, self.scale)
+
+    def _derivatives(self, x: Value) -> tuple[Value, Value]:
+        return StudentT(1, 0, self.scale)._derivatives(x)
+
+    def _tail(self, x: Value, wanted: float) -> Value:
+        return evaluate(_tail, x, self.scale, wanted)
+
+    def _inverse(self, level: Value, given: Value) -> Value:
+        return evaluate(_quantile, level, self.scale, given)
+
+    def _draw(self, rng: "np.random.Generator", shape: Shape) -> Value:
+        return self.scale * np.tan(0.5 * math.pi * rng.random(shape))
+
+    @classmethod
+    def _fit(cls, data: "Observations", **fixed: Any) -> Self:
+        if fixed:
+            return cls(**fixed)
+        if data.moments.low == 0 and data.average(_is_zero) >= 0.5:
+            raise cls._no_maximum("half or more of the values are 0", "Model the zeros apart.")
+        start = float(data.sketch(SKETCH_SIZE).quantiles(0.5)) or data.moments.mean
+        return cls(positive_crossing(lambda scale: data.average(_nearness, scale) - 0.5, start))
+
+    @classmethod
+    def _between(cls, low: float, high: float, tail: float, **fixed: Any) -> Self:
+        cls._require_free(fixed)
+        return cls(cls._stretch(low, high, tail))

@@ -1,0 +1,133 @@
+"""The half-normal distribution."""
+
+import math
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import numpy as np
+
+from credo.distributions.base import Shape, moment
+from credo.distributions.domains import (
+    NON_NEGATIVE,
+    POSITIVE,
+)
+from credo.distributions.family import Family
+from credo.distributions.normal import estimate_sd, normal_kl, normal_log_density
+from credo.numerics.compiling import formula
+from credo.numerics.elementwise import evaluate
+from credo.numerics.primitives import (
+    Value,
+    at_least,
+    exp,
+    log,
+    log1p,
+    polynomial,
+    where,
+)
+from credo.numerics.special.gamma import (
+    LOG_ROOT_TWO_PI,
+)
+from credo.numerics.special.normal import normal_distance, normal_log_tail
+from credo.numerics.special.tails import (
+    LOG_HALF,
+    smaller_tail,
+    view_tail,
+)
+
+if TYPE_CHECKING:
+    from credo.distributions.observations import Observations
+
+
+# erf(z / √2) / z in z², for z below 1/2.
+_CENTRAL = tuple(
+    math.sqrt(2 / math.pi) * (-0.5) ** k / (math.factorial(k) * (2 * k + 1)) for k in range(10)
+)
+
+
+@formula
+def _log_density(x: Value, sd: Value) -> Value:
+    return where(x < 0.0, -math.inf, normal_log_density(x, 0.0, sd) - LOG_HALF)
+
+
+@formula
+def _tail(x: Value, sd: Value, wanted: Value) -> Value:
+    z = at_least(x, 0.0) / sd
+    near = z < 0.5
+    lower, upper = log(z * polynomial(z * z, _CENTRAL)), normal_log_tail(z) - LOG_HALF
+    return view_tail(where(near, lower, upper), where(near, 1.0, -1.0), wanted)
+
+
+@formula
+def _quantile(level: Value, sd: Value, given: Value) -> Value:
+    log_tail, side, _ = smaller_tail(level, given)
+    tail = exp(log_tail)
+    return sd * normal_distance(
+        where(side > 0.0, tail, 1.0 - tail), where(side > 0.0, log1p(-tail), log_tail)
+    )
+
+
+class HalfNormal(Family):
+    """The distribution of |X|, for X from Normal(0, sd).
+
+    The argument is the normal's sd, and is kept as ``scale``. The attribute ``sd`` is, as for every
+    distribution, the standard deviation of the values, which is 0.603 times as large.
+
+    >>> round(HalfNormal(1).cdf(1), 6)
+    0.682689
+    """
+
+    parameters: ClassVar = {"sd": POSITIVE}
+    observable = NON_NEGATIVE
+    support = (0.0, math.inf)
+    scale: Value
+
+    def __init__(self, sd: Any) -> None:
+        super().__init__(sd)
+        self.__dict__["scale"] = self.__dict__.pop("sd")
+
+    def _arguments(self) -> dict[str, Any]:
+        return {"sd": self.scale}
+
+    @moment
+    def mean(self) -> Value:
+        return self.scale * math.sqrt(2 / math.pi)
+
+    @moment
+    def sd(self) -> Value:
+        return self.scale * math.sqrt(1 - 2 / math.pi)
+
+    @moment
+    def mode(self) -> Value:
+        return 0.0
+
+    def _entropy(self) -> Value:
+        return np.log(self.scale) + (LOG_ROOT_TWO_PI + LOG_HALF + 0.5)
+
+    def _kl(self, other: Self) -> Value:
+        return normal_kl(0.0, self.scale, other.scale)
+
+    def _logpdf(self, x: Value) -> Value:
+        return evaluate(_log_density, x, self.scale)
+
+    def _derivatives(self, x: Value) -> tuple[Value, Value]:
+        return -x / self.scale / self.scale, -1 / self.scale / self.scale
+
+    def _tail(self, x: Value, wanted: float) -> Value:
+        return evaluate(_tail, x, self.scale, wanted)
+
+    def _inverse(self, level: Value, given: Value) -> Value:
+        return evaluate(_quantile, level, self.scale, given)
+
+    def _draw(self, rng: "np.random.Generator", shape: Shape) -> Value:
+        return self.scale * abs(rng.standard_normal(shape))
+
+    @classmethod
+    def _fit(cls, data: "Observations", **fixed: Any) -> Self:
+        if fixed:
+            return cls(**fixed)
+        cls._require_spread(data, 0.0)
+        return cls(estimate_sd(data.moments, 0.0, unbiased=False))
+
+    @classmethod
+    def _between(cls, low: float, high: float, tail: float, **fixed: Any) -> Self:
+        cls._require_free(fixed)
+        return cls(cls._stretch(low, high, tail))

@@ -1,0 +1,128 @@
+"""A distribution kept to a range."""
+
+import math
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+
+from credo.distributions.base import derived, plain
+from credo.distributions.compound import Compound, require_univariate
+from credo.distributions.counting import whole_quantile
+from credo.distributions.domains import (
+    REAL_OR_INFINITE,
+    first_fault,
+)
+from credo.distributions.univariate import Univariate, require_order
+from credo.errors import ParameterError
+from credo.numerics.primitives import (
+    Value,
+    where,
+)
+from credo.numerics.special.tails import (
+    LOG_CDF,
+    LOG_HALF,
+    LOG_SF,
+    log_complement,
+    smaller_tail,
+    view_tail,
+)
+
+if TYPE_CHECKING:
+    pass
+
+
+class Truncated(Compound):
+    """``base``, given that its value lies from ``low`` to ``high``, both included.
+
+    The range may lie so far out that its probability underflows.
+
+    >>> import credo
+    >>> round(Truncated(credo.Normal(0, 1), low=40).mean, 6)
+    40.024969
+    """
+
+    parameters: ClassVar = {"low": REAL_OR_INFINITE, "high": REAL_OR_INFINITE}
+    base: Univariate
+    low: Value
+    high: Value
+    _floor: Value  # The range is above this, and at most ``high``.
+    _log_mass: Value
+
+    def __init__(self, base: Univariate, low: Any = None, high: Any = None) -> None:
+        base = require_univariate("Truncated", base)
+        super().__init__(-math.inf if low is None else low, math.inf if high is None else high)
+        require_order(self.low, self.high, strict=not base.discrete)
+        self._nest([base])
+        self._set_batch({"base": base.batch_shape, "the range": self.batch_shape})
+        self._set(base=base, discrete=base.discrete, _floor=plain(base._just_below(self.low)))
+        self._set(_log_mass=plain(base._log_between(self._floor, self.high)))
+        possible = np.asarray(self._log_mass > -math.inf)
+        if not possible.all():
+            raise ParameterError(
+                f"{base!r} has no probability from {first_fault(self.low, possible)} to "
+                f"{first_fault(self.high, possible)}. Widen the range."
+            )
+
+    def _arguments(self) -> dict[str, Any]:
+        return {"base": self.base, "low": self.low, "high": self.high}
+
+    @derived
+    def support(self) -> tuple[Value, Value]:
+        low, high = (
+            (np.ceil(self.low), np.floor(self.high)) if self.discrete else (self.low, self.high)
+        )
+        return plain(np.maximum(low, self.base.support[0])), plain(
+            np.minimum(high, self.base.support[1])
+        )
+
+    def _peaks(self) -> list[Value]:
+        return self.base._peaks()
+
+    def _mode_candidates(self) -> list[Value]:
+        return [np.clip(np.nan_to_num(self.base.mode), *self.support)]
+
+    def _logpdf(self, x: Value) -> Value:
+        outside = (x < self.low) | (x > self.high)
+        return where(outside, -math.inf, self.base._logpdf(x) - self._log_mass)
+
+    def _derivatives(self, x: Value) -> tuple[Value, Value]:
+        return self.base._derivatives(x)
+
+    @np.errstate(all="ignore")
+    def _tail(self, x: Value, wanted: float) -> Value:
+        x = np.clip(x, self._floor, self.high)
+        lower, upper = self.base._log_between(self._floor, x), self.base._log_between(x, self.high)
+        side = np.where(lower < upper, 1.0, -1.0)
+        return view_tail(np.minimum(lower, upper) - self._log_mass, side, wanted)
+
+    @np.errstate(all="ignore")
+    def _inverse(self, level: Value, given: Value) -> Value:
+        log_tail, side, _ = smaller_tail(np.asarray(level), given)
+        log_rest = log_complement(log_tail)
+        # The same point has these tails in the base. Invert whichever is the smaller.
+        outer = self.base._tail(self._floor, LOG_CDF), self.base._tail(self.high, LOG_SF)
+        lower = np.logaddexp(outer[0], self._log_mass + np.where(side > 0, log_tail, log_rest))
+        upper = np.logaddexp(outer[1], self._log_mass + np.where(side > 0, log_rest, log_tail))
+        views = np.where(lower < upper, LOG_CDF, LOG_SF)
+        x = np.clip(
+            self.base._inverse(np.minimum(np.minimum(lower, upper), LOG_HALF), views), *self.support
+        )
+        end = np.where(side > 0, *self.support)
+        # Close to an end, the base's tail changes by less than its own rounding can show.
+        close = log_tail + self._log_mass < np.minimum(lower, upper) - 7
+        if self.discrete:
+            x = whole_quantile(self, level, given, x) if close.any() else x
+        elif close.any():
+            x = np.where(close, self._from_end(end, side, log_tail, x), x)
+        return np.where(log_tail == -math.inf, end, x)
+
+    def _from_end(self, end: Value, side: Value, log_tail: Value, rough: Value) -> Value:
+        """The point whose tail is so small that the log density is a line across it."""
+        reach = np.exp(log_tail - self._logpdf(end))
+        slope, bend = self.base._derivatives(end)
+        rise = side * slope * reach
+        distance = reach * np.where(abs(rise) > 1e-17, np.log1p(rise) / rise, 1.0)
+        curve = bend * distance * distance
+        return np.where(
+            (abs(curve) < 1e-6) & (abs(rise) < 0.1), end + side * distance * (1 - curve / 6), rough
+        )
