@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from credo.errors import ParameterError
 from credo.files import PathLike
 
 if TYPE_CHECKING:
@@ -15,23 +16,58 @@ if TYPE_CHECKING:
     from credo.data.table import Table
 
 
+def _option(name: str, value: str, text: str) -> Any:
+    return typer.Option(name, metavar=value, help=text, show_default=False)
+
+
 @dataclass(frozen=True)
 class Reading:
     """How to read the tables that a command is given. Each field is an option."""
 
-    separator: Annotated[str | None, typer.Option(help="Character between cells.")] = None
+    separator: Annotated[
+        str | None, _option("--separator", "CHAR", 'The character between cells, or "tab".')
+    ] = None
+    decimal: Annotated[str | None, _option("--decimal", ".|,", "The decimal mark.")] = None
+    encoding: Annotated[
+        str | None, _option("--encoding", "NAME", "The text's encoding, such as cp1251.")
+    ] = None
+    sheet: Annotated[
+        str | None, _option("--sheet", "NAME", "A workbook's sheet, by name or number.")
+    ] = None
+    header_row: Annotated[
+        int | None, _option("--header-row", "N", "The row of headings, or 0 if there is none.")
+    ] = None
+    missing: Annotated[
+        list[str] | None,
+        _option("--missing", "WORD", 'A word for a missing value, or "" for none. Repeatable.'),
+    ] = None
+    dates: Annotated[
+        str | None, _option("--dates", "ORDER", "day-first, month-first or year-first.")
+    ] = None
+    case: Annotated[
+        str | None, _option("--case", "merge|keep", "For levels that differ only in letter case.")
+    ] = None
+    scheduler: Annotated[
+        str | None, _option("--scheduler", "ADDRESS", "Read and work on this Dask cluster.")
+    ] = None
 
     def table(self, path: PathLike) -> "Table":
         """The whole table, in memory."""
         from credo.data.read import read_table
 
-        return read_table(path)
+        if self.scheduler is not None:
+            raise ParameterError("This command works on one machine. Leave out --scheduler.")
+        return read_table(path, **self._options())
 
     def chunks(self, path: PathLike) -> "Chunks[Table]":
         """The table in chunks, which stream if it is large."""
-        from credo.data.chunks import as_chunks
+        from credo.data.read import scan_table
 
-        return as_chunks(self.table(path))
+        return scan_table(path, scheduler=self.scheduler, **self._options())
+
+    def _options(self) -> dict[str, Any]:
+        options = {name: value for name, value in vars(self).items() if name != "scheduler"}
+        return options | {"missing": self.missing or None}
 
 
 def reads_tables(command: Callable[..., None]) -> Callable[..., None]:

@@ -1,35 +1,86 @@
 """Data that is mapped and reduced a chunk at a time, in a fixed order."""
 
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import reduce
 from typing import Any, Generic, TypeVar
 
-from credo.data.table import Table, as_table
+from credo.data.frames import is_a
+from credo.data.options import Options
+from credo.data.table import Table, as_table, find_name
+from credo.files import PathLike
 
 T = TypeVar("T")
 U = TypeVar("U")
 
 
 class Chunks(Generic[T]):
-    """Chunks of a table, or of what has been made from them."""
+    """The chunks of a table, or what has been made from them. There is always at least one.
+
+    Functions that are passed in must be picklable, as they may run on a cluster.
+    """
 
     in_memory = True
+    """Whether the data is held in this process. Subclasses stream it, or leave it on a cluster."""
 
-    def __init__(self, items: list[T], names: tuple[str, ...]) -> None:
-        self._items, self.names = items, names
+    def __init__(self, items: Iterable[Any], names: Sequence[str]) -> None:
+        self._items, self.names = items, tuple(names)
+
+    def find(self, name: str) -> str | None:
+        """The table's own spelling of a column's name, or None if it has no such column."""
+        return find_name(name, self.names)
 
     def map(self, work: Callable[[T], U]) -> "Chunks[U]":
-        """Apply ``work`` to each chunk."""
-        return Chunks([work(item) for item in self._items], self.names)
+        """Apply ``work`` to each chunk: once if the results fit, and otherwise on each pass."""
+        return Chunks(list(self.each(work)), self.names)
+
+    def each(self, work: Callable[[T], U]) -> Iterator[U]:
+        """Make one pass, and give the result of ``work`` on each chunk in order."""
+        return map(work, self._items)
 
     def reduce(self, work: Callable[[T], U], merge: Callable[[U, U], U]) -> U:
-        """Apply ``work`` to each chunk, and merge the results in order."""
-        return reduce(merge, map(work, self._items))
+        """Make one pass, and merge the results of ``work`` from first to last."""
+        return reduce(merge, self.each(work))
+
+    def answer(self, work: Callable[[T], Any]) -> Any:
+        """Stack the frames that ``work`` makes by ``Table.answer``, in the user's kind of frame."""
+        first, *others = self.each(work)
+        if not others:
+            return first
+        import polars as pl
+
+        return pl.concat([first, *others], how="vertical_relaxed")
+
+    def write(self, work: Callable[[T], Any], path: PathLike | None) -> None:
+        """Write those frames to one file, a few at a time, or as CSV to standard output."""
+        from credo.data.write import write_frames
+
+        write_frames(self.each(work), path)
+
+    def to_table(self: "Chunks[Table]") -> Table:
+        """All the rows in memory, for work that cannot go a chunk at a time."""
+        if self.in_memory and len(tables := list(self.each(as_table))) == 1:
+            return tables[0]
+        from credo.data.stacking import detached, stacked
+
+        return stacked(list(self.each(detached)))
 
 
 def as_chunks(data: Any) -> Chunks[Table]:
-    """The chunks that a ``data`` argument stands for."""
+    """The chunks that a ``data`` argument stands for. Data that is small is one chunk in memory."""
     if isinstance(data, Chunks):
         return data
+    if isinstance(data, str | os.PathLike):
+        from credo.data.sources import chunks_of_path
+
+        return chunks_of_path(data, Options())
+    if is_a(data, "polars", "LazyFrame"):
+        from credo.data.lazy import chunks_of_query
+
+        return chunks_of_query(data)
+    if is_a(data, "dask.dataframe", "DataFrame"):
+        from credo.data.cluster import chunks_of_dask
+
+        return chunks_of_dask(data)
     table = as_table(data)
     return Chunks([table], table.names)

@@ -1,9 +1,10 @@
 """The two kinds of column that models see, and the spelling of levels."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import date, datetime, time
+from datetime import datetime, time
 from decimal import Decimal
 from numbers import Integral, Real
 from typing import Any, TypeAlias
@@ -19,6 +20,7 @@ _TRUTHS = {
     **dict.fromkeys(["true", "t", "yes", "y", "1", "1.0"], True),
     **dict.fromkeys(["false", "f", "no", "n", "0", "0.0"], False),
 }
+_INVISIBLE = " \0\u200b\u200e\u200f\ufeff"
 _NUMERAL = re.compile(r"[+-]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][+-]?[0-9]{1,3})?")
 
 
@@ -93,17 +95,25 @@ def recode(codes: NDArray[Any], positions: Sequence[int] | NDArray[Any]) -> Code
     return np.append(np.asarray(positions, dtype=np.int32), np.int32(-1)).take(codes)
 
 
+def labelled(codes: NDArray[Any], spelled: Sequence[str | None], sort: bool = True) -> Labels:
+    """Labels in which code ``k`` is ``spelled[k]``. Equal spellings merge, and None is missing."""
+    distinct = [level for level in dict.fromkeys(spelled) if level is not None]
+    levels = tuple(sorted(distinct) if sort else distinct)
+    positions: dict[str | None, int] = {level: code for code, level in enumerate(levels)}
+    return Labels(recode(codes, [positions.get(level, -1) for level in spelled]), levels)
+
+
 def label_of(value: object) -> str:
-    """The one spelling of a value as a level.
+    """The one spelling of a value as a level. Text gets plain spaces and composed accents.
 
     >>> [label_of(value) for value in (1, 1.0, "1", True, 2.5, " a ")]
     ['1', '1', '1', 'true', '2.5', 'a']
     """
     if isinstance(value, str):
-        return str(value).strip()
+        return " ".join(unicodedata.normalize("NFC", value).split()).strip(_INVISIBLE)
     if isinstance(value, bool | np.bool_):
         return "true" if value else "false"
-    if isinstance(value, Integral):
+    if isinstance(value, Integral) or (isinstance(value, Decimal) and str(value).isdigit()):
         return str(int(value))
     if isinstance(value, Real | Decimal):
         number = float(str(value) if isinstance(value, np.floating) else value)
@@ -112,8 +122,6 @@ def label_of(value: object) -> str:
         return label_of(value.astype("datetime64[us]").item())
     if isinstance(value, datetime) and value.time() == time():
         return value.date().isoformat()
-    if isinstance(value, date):
-        return str(value)
     return str(value).strip()
 
 
@@ -154,7 +162,7 @@ def match_levels(labels: Labels, known: Sequence[str]) -> tuple[Codes, tuple[str
 
 
 def _meaning(level: str, yes_or_no: bool) -> object:
-    level = level.strip()
+    level = label_of(level)
     if yes_or_no and (answer := truth(level)) is not None:
         return ("answer", answer)
     if level.casefold() in {"yes", "no", "true", "false"}:

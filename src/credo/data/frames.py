@@ -1,0 +1,285 @@
+"""Users' frames: cells out, and answers back in the same kind."""
+
+import sys
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from credo.data.columns import Labels, label_of, labelled
+from credo.errors import DataError, quoted
+
+if TYPE_CHECKING:
+    import polars as pl
+
+Cells: TypeAlias = "NDArray[Any] | pl.Series | Labels"
+"""A column as its source holds it. An array holds real numbers or booleans."""
+
+
+class Frame(ABC):
+    """A source of columns, whose answers are Polars frames unless it says otherwise."""
+
+    def __init__(self, native: Any, keys: Iterable[object], rows: int) -> None:
+        self.native, self.rows = native, rows
+        self._keys: dict[str, Any] = {}
+        self._repeated: set[str] = set()
+        self._held: dict[str, Cells] = {}
+        for key in keys:
+            if (name := str(key)) in self._keys:
+                self._repeated.add(name)
+            self._keys[name] = key
+        self.names = tuple(self._keys)
+
+    def cells(self, name: str) -> Cells:
+        """One column."""
+        if name in self._repeated:
+            raise DataError(f"More than one column is called {quoted([name])}. Rename one.")
+        if name not in self._held:
+            self._held[name] = self._cells(self._keys[name])
+        return self._held[name]
+
+    @abstractmethod
+    def _cells(self, key: Any) -> Cells: ...
+
+    def is_text(self, name: str) -> bool:
+        """Whether a column holds plain text."""
+        if name in self._repeated:
+            return False
+        return type(getattr(self.cells(name), "dtype", None)).__name__ == "String"
+
+    def answer(self, columns: Mapping[str, Any], rows: Any, keep: bool) -> Any:
+        """A frame of ``columns``, which follow these ``rows`` of the input's own if ``keep``."""
+        import polars as pl
+
+        kept = {name: self.cells(name) for name in self.names} if keep else {}
+        frame = pl.DataFrame([series_of(name, cells)[rows] for name, cells in kept.items()])
+        new = [series_of(name, cells) for name, cells in columns.items()]
+        return frame.with_columns(new) if kept else pl.DataFrame(new)
+
+
+class PolarsFrame(Frame):
+    """A Polars frame, which is also how files are held."""
+
+    def __init__(self, native: "pl.DataFrame") -> None:
+        super().__init__(native, native.columns, native.height)
+
+    def _cells(self, key: str) -> Cells:
+        series: pl.Series = self.native.get_column(key)
+        return cells_of(key, series) if series.dtype.is_object() else series
+
+
+class DictFrame(Frame):
+    """A mapping from names to sequences."""
+
+    def __init__(self, native: Mapping[Any, Any]) -> None:
+        lengths = {key: _length(key, values) for key, values in native.items()}
+        if len(set(lengths.values())) > 1:
+            short, long = (
+                min(lengths, key=lengths.__getitem__),
+                max(lengths, key=lengths.__getitem__),
+            )
+            raise DataError(
+                f"Columns must be equally long, but {quoted([short])} has {lengths[short]:,} "
+                f"values and {quoted([long])} has {lengths[long]:,}."
+            )
+        super().__init__(dict(native), native, max(lengths.values(), default=0))
+
+    def _cells(self, key: Any) -> Cells:
+        return cells_of(str(key), self.native[key])
+
+
+class PandasFrame(Frame):
+    """A pandas frame, whose answers keep its index."""
+
+    def __init__(self, native: Any) -> None:
+        super().__init__(native, native.columns.tolist(), len(native))
+
+    def _cells(self, key: Any) -> Cells:
+        return _pandas_cells(str(key), self.native[key].array)
+
+    def answer(self, columns: Mapping[str, Any], rows: Any, keep: bool) -> Any:
+        index = self.native.index[rows]
+        plain = {name: _for_pandas(values) for name, values in columns.items()}
+        aligned = all(len(values) == len(index) for values in plain.values())
+        new = sys.modules["pandas"].DataFrame(plain, index=index if aligned else None)
+        if not keep:
+            return new
+        kept = self.native.iloc[rows].copy(deep=False)
+        for name in new:
+            kept[self._keys.get(name, name)] = new[name].array
+        return kept
+
+
+class ArrowFrame(Frame):
+    """An Arrow table or record batch."""
+
+    def __init__(self, native: Any) -> None:
+        super().__init__(native, native.schema.names, native.num_rows)
+
+    def _cells(self, key: str) -> Cells:
+        return _arrow_cells(self.native.column(key))
+
+    def answer(self, columns: Mapping[str, Any], rows: Any, keep: bool) -> Any:
+        arrow = sys.modules["pyarrow"]
+        new = super().answer(columns, rows, keep=False).to_arrow()
+        if not keep:
+            return new
+        kept = arrow.table(self.native).take(np.arange(self.rows)[rows])
+        return arrow.table({name: part[name] for part in (kept, new) for name in part.schema.names})
+
+
+def frame_of(data: Any) -> Frame:
+    """Wrap a frame of any library, without importing one that the user has not."""
+    if is_a(data, "polars", "DataFrame"):
+        return PolarsFrame(data)
+    if is_a(data, "pandas", "DataFrame"):
+        return PandasFrame(data)
+    if is_a(data, "pyarrow", "Table") or is_a(data, "pyarrow", "RecordBatch"):
+        return ArrowFrame(data)
+    if isinstance(data, Mapping):
+        return DictFrame(data)
+    if isinstance(data, np.ndarray) and data.dtype.names:
+        return DictFrame({name: data[name] for name in data.dtype.names})
+    if hasattr(data, "__arrow_c_stream__") and hasattr(data, "columns"):
+        import polars as pl
+
+        return PolarsFrame(pl.DataFrame(data))
+    raise DataError(
+        "The data must be a pandas, Polars or Arrow frame, a dict of columns, or a path, not "
+        f"{quoted([type(data).__name__])}."
+    )
+
+
+def is_a(value: object, library: str, kind: str) -> bool:
+    """``isinstance`` for a class of a library that may not be imported, or even installed."""
+    return isinstance(value, getattr(sys.modules.get(library), kind, ()))
+
+
+def cells_of(name: str, values: Any) -> Cells:
+    """Any sequence as a column."""
+    if is_a(values, "polars", "Series"):
+        series: pl.Series = values
+        return _objects(name, values.to_list()) if series.dtype.is_object() else series
+    if type(values).__module__.startswith("pandas"):
+        return _pandas_cells(name, getattr(values, "array", values))
+    if type(values).__module__.startswith("pyarrow"):
+        return _arrow_cells(values)
+    if isinstance(values, np.ma.MaskedArray):
+        return _objects(name, values.tolist())
+    if not isinstance(values, np.ndarray):
+        return _objects(name, list(values))
+    if values.dtype.kind in "fiub":
+        return values
+    if values.dtype.kind in "Mm":
+        return series_of(name, values.astype(f"{values.dtype.kind}8[us]"))
+    return _objects(name, values.tolist())
+
+
+def series_of(name: str, cells: Any) -> "pl.Series":
+    """Any column as a Polars series."""
+    import polars as pl
+
+    if isinstance(cells, Labels):
+        levels = pl.Series(name, [*cells.levels, None], dtype=pl.Enum(cells.levels))
+        return levels.gather(cells.codes)
+    return pl.Series(name, cells, strict=False)
+
+
+def _for_pandas(values: Any) -> Any:
+    if is_a(values, "polars", "Series"):
+        return values.to_numpy()
+    return getattr(values, "array", values)
+
+
+def _length(key: object, values: Any) -> int:
+    if isinstance(values, str | bytes | Mapping | set) or not hasattr(values, "__len__"):
+        raise DataError(f"The column {quoted([key])} must be a list or an array of values.")
+    if getattr(values, "ndim", 1) != 1:
+        raise DataError(
+            f"The column {quoted([key])} must be flat, but its shape is {values.shape}."
+        )
+    return len(values)
+
+
+def _declared(codes: NDArray[Any], levels: Iterable[object], ordered: bool) -> Labels:
+    spelled = [None if level is None else label_of(level) for level in levels]
+    return replace(labelled(codes, spelled, sort=False), declared=True, ordered=ordered)
+
+
+def _pandas_cells(name: str, array: Any) -> Cells:
+    dtype = array.dtype
+    if dtype.name == "category":
+        return _declared(array.codes, dtype.categories.tolist(), bool(dtype.ordered))
+    if getattr(dtype, "storage", None) == "pyarrow":
+        return _arrow_cells(array.__arrow_array__())
+    if getattr(dtype, "tz", None) is not None:
+        array = array.tz_convert(None)
+    elif dtype.name.startswith("period"):
+        array = array.to_timestamp()
+    elif dtype.name.startswith(("Int", "UInt", "Float", "boolean", "string")):
+        if dtype.kind == "f":
+            return cells_of(name, array.to_numpy(dtype=dtype.numpy_dtype, na_value=np.nan))
+        if dtype.kind == "O" or array.isna().any():
+            return _objects(name, array.to_numpy(dtype=object, na_value=None).tolist())
+    return cells_of(name, np.asarray(array))
+
+
+def _arrow_cells(array: Any) -> Cells:
+    import polars as pl
+
+    if not getattr(array.type, "ordered", False):
+        return pl.Series(array)
+    if hasattr(array, "chunks"):
+        array = array.unify_dictionaries().combine_chunks()
+    codes = array.indices.cast("int32").fill_null(-1).to_numpy()
+    return _declared(codes, array.dictionary.to_pylist(), ordered=True)
+
+
+def _objects(name: str, values: Sequence[Any]) -> Cells:
+    """Python objects as a column of their one type, or else as text to be judged."""
+    kinds = set(map(type, values))
+    if kinds <= {float, int, np.float64} and kinds != {int}:
+        return np.array(values, dtype=np.float64)
+    import polars as pl
+
+    if kinds <= {str, type(None)}:
+        return text_series(name, values)
+    if any(issubclass(kind, list | tuple | dict | np.ndarray) for kind in kinds):
+        return pl.Series(name, values, dtype=pl.Object)
+    if not kinds <= {int, bool, type(None)}:
+        values = [_plain(value) for value in values]
+    kinds = set(map(type, values)) - {type(None)}
+    if kinds <= {int, float} and (float in kinds or _fit(values)):
+        return pl.Series(name, values, dtype=pl.Int64 if kinds == {int} else pl.Float64)
+    if len(kinds) == 1 and kinds.pop().__name__ in _NATIVE:
+        return pl.Series(name, values, strict=False)
+    return text_series(name, [value if value is None else label_of(value) for value in values])
+
+
+_NATIVE = frozenset(["bool", "date", "datetime", "time", "timedelta", "Timestamp", "Timedelta"])
+
+
+def text_series(name: str, values: Sequence[str | None]) -> "pl.Series":
+    """Python strings as a column."""
+    import polars as pl
+
+    try:
+        return pl.Series(name, values, dtype=pl.String)
+    except (UnicodeError, TypeError):
+        raise DataError(f"{quoted([name])} holds text that is not valid Unicode.") from None
+
+
+def _fit(whole: Sequence[int | None]) -> bool:
+    return max(map(abs, filter(None, whole)), default=0) < 2**63
+
+
+def _plain(value: Any) -> Any:
+    kind = type(value).__name__
+    if kind in {"NAType", "NaTType"} or (kind != "str" and value != value):
+        return None
+    if kind == "Decimal":
+        return float(value)
+    return value.item() if isinstance(value, np.generic) else value

@@ -1,0 +1,198 @@
+"""One chunk's cells of a text column: surveyed first, and converted once there is a ruling."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from credo.data.columns import Codes, Labels, label_of, labelled
+from credo.data.dates import ZONE, read_coded_dates, read_dates
+from credo.data.numerals import MARKS, UNIT, read_numerals
+from credo.data.options import DATE_ORDERS, Options
+from credo.data.survey import MANY, MOST_WORDS, Cell, Survey
+from credo.numerics.arrays import Flags, Floats
+
+FEW_CELLS = 1000
+"""Up to this many cells, a Python loop beats the fixed cost of a call to Polars."""
+
+_PLAIN = re.compile(r"\s*[+-]?[0-9]*[.,]?[0-9]+([eE][+-]?[0-9]+)?\s*")
+_MAY_BE_VALUE = re.compile(r"\W*\d|\s*[A-Za-z]{3,9}\W.*\d\W+\w*\W*\d")
+_CODE = r"^\s*(0[0-9]+|[0-9]{16,}|\+[0-9]{7,})\s*$"
+_INFINITY = re.compile(r"[+-]?inf(inity)?", re.IGNORECASE)
+
+
+def is_infinity(word: str) -> bool:
+    """Whether a word is a number among numbers, though it may be a category elsewhere."""
+    return bool(_INFINITY.fullmatch(word))
+
+
+def code_text(cells: pl.Series) -> tuple[Codes, list[str]]:
+    """Each cell's position among the distinct texts, or -1 if it is null, and those texts."""
+    if len(cells) <= FEW_CELLS:
+        seen: dict[Any, int] = {None: -1}
+        codes = [seen.setdefault(cell, len(seen) - 1) for cell in cells.to_list()]
+        return np.array(codes, dtype=np.int32), list(seen)[1:]
+    distinct = cells.unique(maintain_order=True).drop_nulls()
+    physical = cells.cast(pl.Enum(distinct)).to_physical()
+    return physical.cast(pl.Int32).fill_null(-1).to_numpy(), distinct.to_list()
+
+
+class Text:
+    """A column of text, worked on as *entries*: its distinct cells, or all if they are numbers."""
+
+    def __init__(self, name: str, cells: pl.Series, options: Options) -> None:
+        self._name, self._cells, self._options = name, cells, options
+        head = [cell for cell in cells.head(32).to_list() if cell]
+        self._numeric = 2 * sum(bool(_PLAIN.fullmatch(cell)) for cell in head) > len(head)
+        self._dressed = False
+
+    @cached_property
+    def _coded(self) -> tuple[Codes, list[str]]:
+        return code_text(self._cells)
+
+    @cached_property
+    def _entries(self) -> pl.Series:
+        return self._cells if self._numeric else pl.Series(self._coded[1], dtype=pl.String)
+
+    @cached_property
+    def _readings(self) -> dict[str, Floats]:
+        """The entries' values in each style that might apply."""
+        few = not self._numeric and len(self._coded[1]) <= FEW_CELLS
+        if few and not any(map(_MAY_BE_VALUE.match, self._coded[1])):
+            return {}
+        entries = self._entries
+        if self._options.missing:
+            listed = entries.str.strip_chars().is_in(list(self._options.missing))
+            entries = entries.set(listed.fill_null(False), None)
+        readings, self._dressed = read_numerals(entries, self._options.decimal)
+        numbers = next(iter(readings.values()))
+        unread = np.flatnonzero(np.isnan(numbers))
+        if len(unread) > entries.null_count():
+            for order, days in read_dates(entries.gather(unread), self._options.dates).items():
+                readings[order] = np.full(len(entries), np.nan)
+                readings[order][unread] = days
+        if (coded := read_coded_dates(self._name, numbers)) is not None:
+            for order in [self._options.dates] if self._options.dates else DATE_ORDERS:
+                readings[order] = np.fmax(coded, readings.get(order, coded))
+        return readings
+
+    def survey(self, place: Callable[[int], str], partial: bool = False) -> Survey:
+        """The evidence in these cells. A ``partial`` survey is to be merged with others."""
+        read = {style: np.isfinite(values) for style, values in self._readings.items()}
+        valued = np.logical_or.reduce(list(read.values())) if read else np.zeros(0, dtype=bool)
+        if not valued.any():
+            return Survey(**self._survey_words(None, place, partial))
+
+        def first(chosen: Flags) -> Cell:
+            row = int(self._by_row(chosen, False).argmax())
+            return Cell(label_of(self._cells[row]), place(row))
+
+        def count(chosen: Flags) -> int:
+            return int(np.count_nonzero(self._by_row(chosen, False)))
+
+        readable = Counter({style: count(chosen) for style, chosen in read.items()})
+        best = max(readable, key=lambda style: (readable[style], style in DATE_ORDERS))
+        values = self._readings[best] if read[best].all() else self._readings[best][read[best]]
+        misfits = {
+            style: first(unread)
+            for style in (*MARKS, *DATE_ORDERS)
+            if (unread := valued & ~read[style] if style in read else valued).any()
+        }
+        disputes = {
+            (one, other): first(differ)
+            for styles in (MARKS, DATE_ORDERS)
+            for one, other in combinations([style for style in styles if style in read], 2)
+            if self._readings[one] is not self._readings[other]
+            and (differ := read[one] & read[other] & self._differ(one, other)).any()
+        }
+        variety = np.unique(values[:FEW_CELLS])
+        variety = np.unique(values) if len(variety) <= MANY else variety
+        fractions = bool((variety % 1).any() or (values != np.floor(values)).any())
+        huge = partial and not fractions and bool(np.abs(values).max() >= 2**53)
+        units = self._units(valued) if self._dressed else {"": valued}
+        return Survey(
+            **self._survey_words(valued, place, partial),
+            values=count(valued),
+            variety=frozenset(variety[: MANY + 1].tolist()),
+            readable=readable,
+            misfits=misfits,
+            disputes=disputes,
+            units={unit: first(chosen) for unit, chosen in units.items()},
+            fractions=fractions,
+            dressed=self._dressed,
+            verbatim=huge or (partial and self._verbatim(best, fractions)),
+        )
+
+    def _differ(self, one: str, other: str) -> Flags:
+        return np.not_equal(self._readings[one], self._readings[other])
+
+    def _units(self, valued: Flags) -> dict[str, Flags]:
+        signs = self._entries.str.extract(UNIT, 0).fill_null("")
+        found = signs.filter(valued).unique(maintain_order=True)
+        return {sign: valued & (signs == sign).to_numpy() for sign in found}
+
+    def _verbatim(self, style: str, fractions: bool) -> bool:
+        if style in DATE_ORDERS:
+            return self._entries.str.contains(ZONE).any()
+        return not fractions and self._entries.str.contains(_CODE).any()
+
+    def _by_row(self, entries: NDArray[Any], absent: float) -> NDArray[Any]:
+        return entries if self._numeric else np.append(entries, absent)[self._coded[0]]
+
+    def _survey_words(
+        self, valued: Flags | None, place: Callable[[int], str], partial: bool
+    ) -> dict[str, Any]:
+        rows: NDArray[Any] | None = None
+        if valued is None:
+            codes, texts = self._coded
+        else:
+            rows = np.flatnonzero(~self._by_row(valued, False))
+            codes, texts = code_text(self._cells.gather(rows))
+        blanks, *counts = np.bincount(codes + 1, minlength=len(texts) + 1).tolist()
+        listed = texts[:MOST_WORDS] if partial else texts
+        words: Counter[str] = Counter()
+        places: dict[str, str] = {}
+        for code, word in enumerate(map(label_of, listed)):
+            words[word] += counts[code]
+            if code < 2 * MANY and (partial or rows is not None or len(texts) > MANY):
+                row = int((codes == code).argmax())
+                places.setdefault(word, place(row if rows is None else int(rows[row])))
+        return {
+            "blanks": blanks + words.pop("", 0),
+            "words": words,
+            "places": places,
+            "unlisted": sum(counts[len(listed) :]),
+        }
+
+    def values(self, style: str) -> Floats:
+        """Each row's value in ``style``, and NaN for what that cannot read."""
+        if style in self._readings:
+            return self._by_row(self._readings[style], np.nan)
+        if style in MARKS:
+            return self._by_row(read_numerals(self._entries, style)[0][style], np.nan)
+        return np.full(len(self._cells), np.nan)
+
+    def labels(self, spelling: Mapping[str, str | None]) -> Labels:
+        """The cells as levels, of which ``spelling`` renames some and makes some missing."""
+        codes, texts = self._coded
+        words = map(label_of, texts)
+        return labelled(codes, [spelling.get(word, word) or None for word in words])
+
+    def numbered(self, style: str, spell: Callable[[float], str]) -> Labels:
+        """The values as levels in their order. Codes such as 007 keep their spelling."""
+        codes, texts = self._coded
+        values = np.full(len(texts) + 1, np.nan)
+        values[codes] = self.values(style)
+        order = np.lexsort((np.array([len(text) for text in texts]), values[:-1]))
+        code = re.compile(_CODE).match
+        spelled = [
+            None if np.isnan(value) else label_of(text) if code(text) else spell(value)
+            for text, value in zip([texts[k] for k in order], values[order].tolist(), strict=True)
+        ]
+        return labelled(np.append(np.argsort(order), -1)[codes], spelled, sort=False)

@@ -1,0 +1,87 @@
+"""Columns that have a type of their own, other than text."""
+
+from dataclasses import replace
+from datetime import datetime, timedelta
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from credo.data.columns import Column, Labels, Numbers, label_of, labelled
+from credo.data.frames import Cells
+from credo.errors import DataError, quoted
+
+if TYPE_CHECKING:
+    import polars as pl
+
+_TICKS_A_DAY = {"ms": 864e5, "us": 864e8, "ns": 864e11}
+
+
+def typed_column(name: str, cells: Cells) -> Column:
+    """The numbers or labels that a typed column holds."""
+    if isinstance(cells, Labels):
+        return cells
+    if not isinstance(cells, np.ndarray):
+        return _from_polars(name, cells)
+    if cells.dtype.kind == "b":
+        return _booleans(cells)
+    return Numbers(np.ascontiguousarray(cells, dtype=np.float64))
+
+
+def numbers_as_labels(cells: Cells, numbers: Numbers) -> Labels:
+    """Numbers as levels, in numeric order."""
+    present, values = ~numbers.missing, numbers.values
+    if isinstance(cells, np.ndarray):
+        values = cells
+    elif not isinstance(cells, Labels) and str(cells.dtype) in {"Int64", "UInt64", "Float32"}:
+        values = cells.fill_null(0).to_numpy()  # As float64, long ids merge and 0.1 is not 0.1.
+    distinct, inverse = np.unique(values[present], return_inverse=True)
+    codes = np.full(len(values), -1, dtype=np.int32)
+    codes[present] = inverse
+    spell = date_label if numbers.dated else label_of
+    return labelled(codes, [spell(value) for value in distinct], sort=False)
+
+
+def date_label(days: float) -> str:
+    """A date as a level."""
+    try:
+        return label_of(datetime(1970, 1, 1) + timedelta(milliseconds=round(days * 864e5)))
+    except OverflowError:
+        return label_of(days)
+
+
+def _booleans(codes: NDArray[Any]) -> Labels:
+    return Labels(codes.astype(np.int32), ("false", "true")).used()
+
+
+def _from_polars(name: str, series: "pl.Series") -> Column:
+    import polars as pl
+
+    dtype = series.dtype
+    if dtype.is_numeric() or dtype == pl.Null:
+        return Numbers(_floats(series))
+    if dtype == pl.Boolean:
+        return _booleans(series.cast(pl.Int8).fill_null(-1).to_numpy())
+    if dtype.is_temporal():
+        ticks = 1.0 if dtype == pl.Date else _TICKS_A_DAY[getattr(dtype, "time_unit", "ns")]
+        days = _floats(series.to_physical()) / ticks
+        return Numbers(days, dated=dtype in (pl.Date, pl.Datetime))
+    if isinstance(dtype, pl.Enum):
+        codes = series.to_physical().cast(pl.Int32).fill_null(-1).to_numpy()
+        spelled = [label_of(level) for level in dtype.categories]
+        return replace(labelled(codes, spelled, sort=False), declared=True, ordered=True)
+    if dtype == pl.Categorical:
+        from credo.data.text import code_text
+
+        codes, texts = code_text(series.cast(pl.String))
+        return labelled(codes, [label_of(text) for text in texts])
+    raise DataError(
+        f"{quoted([name])} must hold one number, date or text in each row, but its type is "
+        f"{dtype.base_type()}."
+    )
+
+
+def _floats(series: "pl.Series") -> NDArray[np.float64]:
+    import polars as pl
+
+    return (series if series.dtype == pl.Float64 else series.cast(pl.Float64)).to_numpy()

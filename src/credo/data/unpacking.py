@@ -1,0 +1,145 @@
+"""From a path to UTF-8 bytes, and the limits on what a file may unpack to."""
+
+import gzip
+import logging
+import shutil
+import sys
+import tempfile
+import zlib
+from atexit import register
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from io import BytesIO
+from pathlib import Path
+from typing import IO
+
+from credo.data.options import option
+from credo.errors import DataError, LimitError
+
+GZIP = b"\x1f\x8b"
+MOST_COLUMNS = 20_000
+FREE_BYTES, MOST_EXPANSION = 64 << 20, 250
+FREE_CELLS, MOST_CELLS_A_BYTE = 5_000_000, 2
+
+_ENCODINGS = ["utf_16", "utf_32", "utf_16_le", "utf_16_be", "cp1252"]
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[IO[bytes]]:
+    """A file to read, or standard input for "-"."""
+    try:
+        if str(path) == "-":
+            yield sys.stdin.buffer
+        else:
+            with path.open("rb") as file:
+                yield file
+    except OSError as error:
+        raise DataError(f"It cannot be read: {error.strerror or error}.") from None
+
+
+@contextmanager
+def naming(path: Path) -> Iterator[None]:
+    """Put the file's name before the errors of reading it."""
+    try:
+        yield
+    except (DataError, LimitError) as error:
+        name = "Standard input" if str(path) == "-" else f'"{path}"'
+        raise type(error)(f"{name}: {error}") from None
+
+
+def gunzip(packed: IO[bytes], target: IO[bytes]) -> None:
+    """Unpack gzip data into ``target``."""
+    try:
+        with gzip.open(packed) as stream:
+            while block := stream.read(1 << 22):
+                target.write(block)
+                limit_expansion(packed.tell(), target.tell())
+    except (gzip.BadGzipFile, EOFError, zlib.error):
+        raise DataError("The gzip data is damaged or cut short. Fetch the file again.") from None
+
+
+def read_bytes(path: Path) -> bytes:
+    """A file's contents, unpacked if they are gzipped."""
+    with opened(path) as file:
+        raw = file.read()
+    if not raw.startswith(GZIP):
+        return raw
+    gunzip(BytesIO(raw), target := BytesIO())
+    return target.getvalue()
+
+
+def limit_expansion(packed: int, unpacked: int) -> None:
+    """Refuse a compression bomb."""
+    if unpacked > max(FREE_BYTES, MOST_EXPANSION * packed):
+        raise LimitError(
+            f"It unpacks to over {FREE_BYTES >> 20} MB and over {MOST_EXPANSION} times its size, "
+            "which is the limit. If it is a real table, unpack it or save it as CSV first."
+        )
+
+
+def limit_cells(rows: int, columns: int, size: int) -> None:
+    """Refuse a table that is too wide, or so sparse that ``size`` bytes would fill the memory."""
+    if columns > MOST_COLUMNS:
+        raise LimitError(f"It has {columns:,} columns, and the limit is {MOST_COLUMNS:,}.")
+    if rows * columns > max(FREE_CELLS, MOST_CELLS_A_BYTE * size):
+        raise LimitError(
+            f"It spans {rows:,} rows and {columns:,} columns that are nearly all empty, and the "
+            f"limit for that is {FREE_CELLS:,} cells. Delete the stray cells or the empty rows."
+        )
+
+
+def is_utf8(raw: bytes) -> bool:
+    """Whether bytes can be parsed as they are. UTF-16 may be valid UTF-8, but holds zeros."""
+    try:
+        return b"\0" not in raw[:8] and (raw.isascii() or bool(raw.decode()))
+    except UnicodeError:
+        return False
+
+
+def guess_encoding(raw: bytes) -> str:
+    """The encoding of text that is not UTF-8.
+
+    Other code pages are left out, as the guess among them is often wrong, and silently so.
+    """
+    from charset_normalizer import from_bytes
+
+    best = from_bytes(raw, cp_isolation=_ENCODINGS, preemptive_behaviour=False).best()
+    if best is None:
+        raise undecodable("UTF-8, UTF-16 or Western Windows")
+    if best.encoding == "cp1252":
+        logging.getLogger("credo").info(
+            "Reading Western Windows text. If accents look wrong, name the --encoding."
+        )
+    return best.encoding
+
+
+def undecodable(encoding: str) -> DataError:
+    """The error for bytes that are not text in this encoding."""
+    return DataError(
+        f"It is not {encoding} text. If it is text, name its encoding, as in "
+        f"{option('encoding', 'cp1251')}. Otherwise save it as CSV, Parquet, xlsx or JSON Lines."
+    )
+
+
+def as_utf8(raw: bytes, encoding: str | None) -> bytes:
+    """Text in any encoding as UTF-8."""
+    if encoding is None and is_utf8(raw):
+        return raw
+    encoding = encoding or guess_encoding(raw)
+    try:
+        return raw.decode(encoding).encode()
+    except UnicodeError:
+        raise undecodable(encoding) from None
+
+
+def scratch_path() -> Path:
+    """A new path for data that does not fit in memory. It lasts until Python exits."""
+    return Path(tempfile.mkdtemp(dir=_scratch_folder())) / "data"
+
+
+@cache
+def _scratch_folder() -> str:
+    folder = tempfile.mkdtemp(prefix="credo-")
+    register(shutil.rmtree, folder, ignore_errors=True)
+    return folder

@@ -1,0 +1,158 @@
+"""Every kind of frame gives the same columns, and gets its own kind back."""
+
+import pickle
+from datetime import UTC, date, datetime
+from decimal import Decimal
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+
+from credo import DataError
+from credo.data.columns import Labels, Numbers, match_levels
+from credo.data.table import as_table
+
+DATA = {
+    "x": [1.5, None, 3.0],
+    "n": [10, 2, None],
+    "g": ["b", " a", None],
+    "flag": [True, False, None],
+    "day": [date(1970, 1, 2), None, date(1970, 1, 4)],
+    "when": [datetime(1970, 1, 1, 12, tzinfo=UTC), None, None],
+    "price": [Decimal("1.50"), Decimal("2.25"), None],
+}
+KINDS = {
+    "dict": dict,
+    "pandas": pd.DataFrame,
+    "pandas objects": lambda data: pd.DataFrame(data, dtype=object),
+    "pandas nullable": lambda data: pd.DataFrame(data).convert_dtypes(),
+    "pandas on Arrow": lambda data: pa.table(data).to_pandas(types_mapper=pd.ArrowDtype),
+    "Polars": pl.DataFrame,
+    "Arrow": pa.table,
+}
+every_kind = pytest.mark.parametrize("make", KINDS.values(), ids=KINDS)
+
+
+@every_kind
+def test_columns(make, contents):
+    table = as_table(make(DATA))
+    expected = {
+        "x": [1.5, None, 3],
+        "n": [10, 2, None],
+        "g": ["b", "a", None],
+        "flag": ["true", "false", None],
+        "day": [1, None, 3],
+        "when": [0.5, None, None],
+        "price": [1.5, 2.25, None],
+    }
+    assert contents(table) == contents(pickle.loads(pickle.dumps(table))) == expected
+    assert contents(as_table(table.to_polars())) == expected
+    assert table.column("day").dated
+    assert table.labels("n").levels == ("2", "10")
+    assert table.labels("day").levels == ("1970-01-02", "1970-01-04")
+    assert table.texts("g").to_list() == DATA["g"]
+
+
+@every_kind
+def test_answers(make, contents):
+    data = make({"x": [1.5, 2.5, 3.5], "g": ["a", "b", "c"]})
+    table = as_table(data).take([2, 0])
+    answer = table.answer({"x": np.array([7.0, 8.0]), "new": ["p", "q"]}, keep=True)
+    assert isinstance(answer, pl.DataFrame if make is dict else type(data))
+    assert list(contents(as_table(answer)).items()) == [
+        ("x", [7, 8]),
+        ("g", ["c", "a"]),
+        ("new", ["p", "q"]),
+    ]
+    assert contents(as_table(data))["x"] == [1.5, 2.5, 3.5]
+
+
+def test_pandas_keeps_its_index():
+    table = as_table(pd.DataFrame({"x": [1, 2, 3]}, index=["a", "a", "b"]))
+    assert table.answer({"p": [4, 5, 6]}, keep=True).index.tolist() == ["a", "a", "b"]
+    assert table.answer({"p": [4]}).index.tolist() == [0]
+
+
+@pytest.mark.parametrize("make", [dict, lambda data: pd.DataFrame(data, copy=False), pl.DataFrame])
+def test_floats_are_not_copied(make):
+    values = np.arange(5.0)
+    assert np.shares_memory(as_table(make({"x": values})).column("x").values, values)
+
+
+def test_declared_levels_keep_their_order():
+    levels, values = ["low", "mid", "High", "high"], ["high", "low"]
+    frame = pd.DataFrame({"g": pd.Categorical(values, levels, ordered=True)})
+    enum = pl.DataFrame({"g": pl.Series(values, dtype=pl.Enum(levels))})
+    for data in (frame, pa.table(frame), enum):
+        column = as_table(data).take([0]).column("g")
+        assert (column.levels, column.codes.tolist()) == (tuple(levels), [3])
+        assert column.declared
+        assert column.ordered
+
+
+def test_text_in_frames(cells):
+    def column(*values):
+        return as_table({"x": list(values)}).column("x")
+
+    assert cells(column("1", "2", "3")) == ["1", "2", "3"]
+    assert cells(column("1.5", "NA")) == [1.5, None]
+    assert cells(column("EU", "NA")) == ["EU", "NA"]
+    with pytest.raises(DataError, match='"12 351x" in row 3'):
+        column(1, 2.5, "12 351x")
+    with pytest.raises(DataError, match="letter case"):
+        column("Male", "male")
+
+
+def test_taken_rows_keep_their_places_and_replacements(cells):
+    table = as_table({"x": np.arange(10), "g": list("aaaaaaaabc")})
+    table = table.replace("x", Numbers(np.arange(10.0) * 2)).take(slice(4, None)).take([5, 0])
+    assert [table.place(0), table.place(1)] == ["row 10", "row 5"]
+    assert cells(table.column("x")) == [18, 8]
+    assert table.column("g").levels == ("a", "c")
+    with pytest.raises(DataError, match='"c" in row 10'):
+        table.numbers("g")
+
+
+def test_long_ids_stay_distinct():
+    ids = [2**60, 2**60 + 1]
+    for data in ({"id": ids}, pl.DataFrame({"id": ids}), pd.DataFrame({"id": ids})):
+        assert as_table(data).labels("id").levels == tuple(map(str, ids))
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        ({"x": [1], "y": [1, 2]}, "equally long"),
+        ({"x": 1}, "list or an array"),
+        ({"x": np.ones((2, 2))}, "flat"),
+        ({"x": [[1], [2]]}, "one number"),
+        ({"x": [1, -2]}, "is -2 in row 2"),
+        ({"xs": [1]}, 'Did you mean "xs"'),
+        (pd.DataFrame([[1, 2]], columns=["x", "x"]), "More than one"),
+        (np.ones(3), "must be a pandas"),
+    ],
+)
+def test_bad_data(data, message):
+    with pytest.raises(DataError, match=message):
+        as_table(data).weights("x")
+
+
+@pytest.mark.parametrize(
+    ("level", "known", "position"),
+    [
+        ("2", ["1.0", "2.0"], 1),
+        ("7", ["007", "008"], 0),
+        ("TRUE", ["no", "yes"], 1),
+        ("0", ["false", "true"], 0),
+        ("1.0", ["01", "1"], -1),
+        ("aa", ["AA", "Aa"], -1),
+        ("T", ["N", "Y", "U"], -1),
+        ("q", ["a", "b"], -1),
+    ],
+)
+def test_levels_match_after_a_trip_through_csv(level, known, position):
+    codes, unseen = match_levels(Labels(np.int32([0, -1]), (level,)), known)
+    assert codes.tolist() == [position, -1]
+    assert unseen == ((level,) if position < 0 else ())

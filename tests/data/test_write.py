@@ -1,0 +1,56 @@
+import csv
+from datetime import date
+
+import openpyxl
+import polars as pl
+import pytest
+
+from credo import DataError, ParameterError, read_table
+from credo.data.write import write_frames, write_table
+
+TEXTS = ["=1+1", "@SUM(A1)", "+cmd", "-2+3", "'=x", "{=A1}", "<r><t>x</t></r>", 'a,"b"\nc', "-"]
+FRAME = pl.DataFrame(
+    {
+        "=text": TEXTS,
+        "x": [-1.5, None, 1e-20, 0.1, 1.234, 2.0, 3.0, 4.0, 5.0],
+        "n": range(-1, 8),
+        "day": [date(2024, 1, 31)] * 9,
+    }
+)
+
+
+@pytest.mark.parametrize("suffix", ["csv", "tsv", "csv.gz", "jsonl", "parquet", "XLSX"])
+def test_output_reads_back_unchanged(tmp_path, suffix):
+    write_frames([FRAME[:0], FRAME[:4], FRAME[4:]], path := tmp_path / f"out.{suffix}")
+    assert read_table(path, missing="").to_polars().equals(FRAME)
+    assert list(tmp_path.iterdir()) == [path]
+
+
+def test_text_never_becomes_a_formula(tmp_path, capsys):
+    write_table(FRAME.with_columns(pl.col("=text").cast(pl.Categorical)), None)
+    rows = list(csv.reader(capsys.readouterr().out.splitlines(keepends=True)))
+    assert [row[0] for row in rows[:5]] == ["'=text", "'=1+1", "'@SUM(A1)", "'+cmd", "'-2+3"]
+    assert rows[1][1] == "-1.5"
+    write_table(FRAME, path := tmp_path / "out.xlsx")
+    column = openpyxl.load_workbook(path).active["A"]
+    assert [(cell.value, cell.data_type) for cell in column[1:]] == [(text, "s") for text in TEXTS]
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet", "xlsx"])
+def test_a_failure_leaves_the_good_file(tmp_path, suffix):
+    def failing():
+        yield from [FRAME] * 3
+        raise DataError("A bad row.")
+
+    (path := tmp_path / f"out.{suffix}").write_text("good")
+    with pytest.raises(DataError, match="bad row"):
+        write_frames(failing(), path)
+    assert path.read_text() == "good"
+    assert list(tmp_path.iterdir()) == [path]
+
+
+def test_bad_targets(tmp_path):
+    with pytest.raises(ParameterError, match=r"\.parquet"):
+        write_table(FRAME, tmp_path / "out.xls")
+    with pytest.raises(DataError, match="cannot be written"):
+        write_table(FRAME, tmp_path / "absent" / "out.csv")
