@@ -4,6 +4,7 @@ from .beliefs.belief import Belief as Belief
 from .beliefs.shrink import Shrinkage as Shrinkage
 from .beliefs.shrink import shrink as shrink
 from .data.read import read_table as read_table
+from .data.read import scan_table as scan_table
 from .discrete.table import ProbabilityTable as ProbabilityTable
 from .distributions.base import Distribution as Distribution
 from .distributions.bernoulli import Bernoulli as Bernoulli
@@ -11,6 +12,7 @@ from .distributions.beta import Beta as Beta
 from .distributions.beta_binomial import BetaBinomial as BetaBinomial
 from .distributions.binomial import Binomial as Binomial
 from .distributions.categorical import Categorical as Categorical
+from .distributions.describe import Description as Description
 from .distributions.describe import describe as describe
 from .distributions.dirichlet import Dirichlet as Dirichlet
 from .distributions.dirichlet_multinomial import DirichletMultinomial as DirichletMultinomial

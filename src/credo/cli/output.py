@@ -10,6 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from credo.display.summary import harmless
+from credo.errors import ParameterError
 
 BAD_INPUT = 2
 FAILED_CHECKS = 3
@@ -47,3 +48,17 @@ def _plain(value: Any) -> Any:
 def tell(note: str) -> None:
     """Print a note or an error on standard error."""
     typer.echo("\n".join(map(harmless, note.split("\n"))), err=True)
+
+
+def present(result: Any, as_json: bool = False) -> None:
+    """Print a result's summary or its ``record()``, and exit with 3 if it failed its checks."""
+    if not as_json:
+        show(result.summary() if hasattr(result, "summary") else result)
+    elif hasattr(result, "record"):
+        show_json(result.record())
+    else:
+        raise ParameterError(f"A {type(result).__name__} has no JSON form. Leave out --json.")
+    if not getattr(getattr(result, "diagnostics", None), "ok", True):
+        if as_json:
+            tell(result.diagnostics.verdict)
+        raise typer.Exit(FAILED_CHECKS)

@@ -56,11 +56,15 @@ def _width(text: str) -> int:
 
 @dataclass(frozen=True)
 class Table:
-    """Cells of text. The first ``labels`` columns are aligned left, and the rest right."""
+    """Cells of text. The first ``labels`` and last ``remarks`` columns align left, the rest right."""
 
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
     labels: int = 1
+    remarks: int = 0
+
+    def _left(self, column: int, columns: int) -> bool:
+        return not self.labels <= column < columns - self.remarks
 
     def text(self) -> str:
         rows = [[harmless(cell) for cell in row] for row in (self.header, *self.rows) if row]
@@ -69,7 +73,9 @@ class Table:
         def line(row: Sequence[str]) -> str:
             gaps = [" " * (width - _width(cell)) for cell, width in zip(row, widths, strict=True)]
             pairs = enumerate(zip(row, gaps, strict=True))
-            return "  ".join(c + gap if i < self.labels else gap + c for i, (c, gap) in pairs)
+            return "  ".join(
+                c + gap if self._left(i, len(row)) else gap + c for i, (c, gap) in pairs
+            )
 
         lines = [line(row).rstrip() for row in rows]
         if self.header:
@@ -78,7 +84,7 @@ class Table:
 
     def html(self) -> str:
         def line(row: Sequence[str], tag: str) -> str:
-            sides = ["left" if i < self.labels else "right" for i in range(len(row))]
+            sides = ["left" if self._left(i, len(row)) else "right" for i in range(len(row))]
             cells = zip(sides, map(_escaped, row), strict=True)
             return "".join(f'<{tag} style="text-align:{side}">{c}</{tag}>' for side, c in cells)
 

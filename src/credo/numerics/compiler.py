@@ -14,7 +14,7 @@ import numpy as np
 from numba.core import event
 from numba.extending import register_jitable
 
-from credo.numerics import lane_math, lane_type
+from credo.numerics import lane_math, lane_type, lane_window
 from credo.numerics.compiling import FORMULAS
 
 _OPTIONS = {"error_model": "numpy", "fastmath": {"contract"}, "no_cfunc_wrapper": True}
@@ -56,7 +56,7 @@ def compile_loop(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def _digest(function: Callable[..., Any]) -> str:
     digest = hashlib.sha256()
-    for module in (lane_math, lane_type, sys.modules[__name__]):
+    for module in (lane_math, lane_type, lane_window, sys.modules[__name__]):
         digest.update(_source(module))
     for part in _dependencies(function, set()):
         digest.update(part)

@@ -61,7 +61,7 @@ lower_cast(types.Number, Lanes)(_spread)
 lower_cast(types.Boolean, Lanes)(_spread)
 
 
-def _define(
+def define(
     function: Any, arity: int, result: Callable[..., Any], emit: Callable[..., Any]
 ) -> None:
     """Declare ``function``: ``result(*types)`` types a call, and ``emit`` writes its code."""
@@ -104,7 +104,7 @@ def _lanewise(function: Any, arity: int, emit: Callable[..., Any], gives: Any = 
         pairs = zip(signature.args, values, strict=True)
         return emit(builder, *(_spread(context, builder, t, kind, v) for t, v in pairs))
 
-    _define(function, arity, lambda *kinds: kind_of(*kinds) and (gives or kind_of(*kinds)), lower)
+    define(function, arity, lambda *kinds: kind_of(*kinds) and (gives or kind_of(*kinds)), lower)
 
 
 def _is_float(vector: Any) -> bool:
@@ -211,11 +211,26 @@ def _total(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     return builder.extract_element(vector, _INDEX(0))
 
 
-def _address(context: Any, builder: Any, kind: Any, array: Any, position: Any) -> Any:
+def _item(context: Any, builder: Any, kind: Any, array: Any, position: Any) -> Any:
     is_array = isinstance(kind, types.Array)
     start = context.make_array(kind)(context, builder, array).data if is_array else array
+    return builder.gep(start, [position])
+
+
+def _address(context: Any, builder: Any, kind: Any, array: Any, position: Any) -> Any:
     vector = context.get_value_type(Lanes(kind.dtype))
-    return builder.bitcast(builder.gep(start, [position]), vector.as_pointer())
+    return builder.bitcast(_item(context, builder, kind, array, position), vector.as_pointer())
+
+
+def _ahead(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    position = _position(context, builder, signature, values)
+    return _item(context, builder, signature.args[0], values[0], position)
+
+
+def _aligned(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    item, word = _ahead(context, builder, signature, values), context.get_value_type(types.intp)
+    rounded = builder.and_(builder.add(builder.ptrtoint(item, word), word(63)), word(-64))
+    return builder.inttoptr(rounded, item.type)
 
 
 def _read(context: Any, builder: Any, kind: Any, source: Any, position: Any) -> Any:
@@ -263,17 +278,19 @@ def _stored(array: Any) -> Lanes | None:
     return Lanes(array.dtype) if contiguous or isinstance(array, types.CPointer) else None
 
 
-_define(
+define(
     primitives.where, 3, lambda _, yes, no: _common(yes, no) or _common(DOUBLES, yes, no), _where
 )
-_define(primitives.anywhere, 1, lambda _: types.boolean, _anywhere)
-_define(primitives.polynomial, 2, lambda x, _: _common(x) or DOUBLES, _polynomial)
-_define(lanes.total, 1, lambda x: x.item, _total)
-_define(lanes.load, 2, lambda array, _: _stored(array), _load)
-_define(lanes.load_each, 2, lambda sources, _: types.UniTuple(DOUBLES, len(sources)), _load_each)
-_define(lanes.store, 3, lambda array, *_: _stored(array) and types.none, _store)
-_define(lanes.store_each, 3, lambda *_: types.none, _store)
-_define(
+define(primitives.anywhere, 1, lambda _: types.boolean, _anywhere)
+define(primitives.polynomial, 2, lambda x, _: _common(x) or DOUBLES, _polynomial)
+define(lanes.total, 1, lambda x: x.item, _total)
+define(lanes.load, 2, lambda array, _: _stored(array), _load)
+define(lanes.ahead, 2, lambda array, _: _stored(array) and types.CPointer(array.dtype), _ahead)
+define(lanes.aligned, 2, lambda array, _: _stored(array) and types.CPointer(array.dtype), _aligned)
+define(lanes.load_each, 2, lambda sources, _: types.UniTuple(DOUBLES, len(sources)), _load_each)
+define(lanes.store, 3, lambda array, *_: _stored(array) and types.none, _store)
+define(lanes.store_each, 3, lambda *_: types.none, _store)
+define(
     lanes.spread,
     1,
     lambda x: Lanes(x) if x == types.float32 else DOUBLES,
@@ -281,7 +298,7 @@ _define(
         context, builder, s.args[0], s.return_type, values[0]
     ),
 )
-_define(
+define(
     lanes.pointer,
     2,
     lambda _, like: types.CPointer(like.dtype),

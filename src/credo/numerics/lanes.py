@@ -56,6 +56,21 @@ def pointer(address: int, like: Any) -> Any:
     _compiled_only()
 
 
+def ahead(array: Any, position: int) -> Any:
+    """A pointer to ``position`` in an array or past another pointer. It indexes without checks."""
+    _compiled_only()
+
+
+def aligned(array: Any, position: int) -> Any:
+    """Like ``ahead``, but moved on to the next boundary of a cache line, up to 64 bytes."""
+    _compiled_only()
+
+
+def window(start: Any, stride: int, count: int) -> Any:
+    """A list of ``count`` lanes from a pointer on, ``stride`` items apart, to read and assign."""
+    _compiled_only()
+
+
 def to_bits(lanes: Value) -> Value:
     """The bits of doubles, as integers."""
     _compiled_only()

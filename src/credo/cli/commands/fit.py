@@ -1,0 +1,78 @@
+"""``credo fit``"""
+
+import csv
+from typing import Annotated
+
+import typer
+
+from credo.cli.output import AsJson, Prob, Save, Seed, Threads, present
+from credo.cli.reading import Reading, reads_tables
+
+
+def _column(text: str) -> object:
+    return typer.Option(metavar="COLUMN", help=text)
+
+
+@reads_tables
+def command(
+    data: Annotated[str, typer.Argument(help='The table, or "-" for standard input.')],
+    formula: Annotated[str, typer.Argument(help='The model, such as "y ~ a + b * c".')],
+    reading: Reading,
+    family: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help="normal, student, logistic, probit, softmax, ordinal-probit, ordinal-logit, "
+            "poisson or negbinomial. [default: chosen from the outcome]",
+        ),
+    ] = None,
+    method: Annotated[
+        str, typer.Option(metavar="NAME", help="posterior, map or mle.")
+    ] = "posterior",
+    prior: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=PRIOR", help="Such as 'x=Normal(0, 2)' or df=4. Repeatable."),
+    ] = None,
+    weights: Annotated[str | None, _column("How many times each row counts.")] = None,
+    trials: Annotated[str | None, _column("The trials in which the outcome counts events.")] = None,
+    se: Annotated[str | None, _column("Known standard errors of the outcome.")] = None,
+    levels: Annotated[
+        str | None, typer.Option(metavar="A,B,C", help="The outcome's levels, in order.")
+    ] = None,
+    event: Annotated[
+        str | None, typer.Option(metavar="LEVEL", help="The outcome to model as 1.")
+    ] = None,
+    prob: Prob = 0.95,
+    draws: Annotated[
+        int | None, typer.Option(metavar="N", help="The fewest draws to keep.")
+    ] = None,
+    effort: Annotated[float, typer.Option(help="Multiplies the work allowed for sampling.")] = 1.0,
+    save: Save = None,
+    as_json: AsJson = False,
+    seed: Seed = 0,
+    threads: Threads = None,
+) -> None:
+    """Fit a regression to a table, and check the answer."""
+    from credo.cli.priors import read_priors
+    from credo.regression.regress import regress
+
+    fit = regress(
+        formula,
+        reading.chunks(data),
+        family=family,
+        method=method,
+        priors=read_priors(prior or []),
+        weights=weights,
+        trials=trials,
+        se=se,
+        levels=None if levels is None else next(csv.reader([levels], skipinitialspace=True)),
+        event=event,
+        prob=prob,
+        draws=draws,
+        effort=effort,
+        rng=seed,
+        threads=threads,
+    )
+    if save is not None:
+        fit.save(save)
+    present(fit, as_json)

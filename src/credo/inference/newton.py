@@ -1,0 +1,99 @@
+"""Damped Newton ascent to a mode."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from credo.display.progress import progress
+from credo.inference.target import Expansion, Target
+from credo.numerics.arrays import Floats
+from credo.numerics.curvature import Curvature, Factor
+
+MOST_STEPS = 200
+
+Ending = Literal["converged", "drifting", "failed"]
+
+
+@dataclass(frozen=True)
+class Mode:
+    """Where the search ended.
+
+    ``drifting`` means that the density rises for ever along ``step``, towards a limit, as it
+    does under separation. Only at a ``converged`` mode is ``factor`` that of the true curvature.
+    """
+
+    point: Floats
+    value: float
+    factor: Factor
+    ending: Ending
+    step: Floats
+
+    @property
+    def log_mass(self) -> float:
+        """The log of the integral of the Gaussian that matches the density here."""
+        return self.value + float(np.log(2 * np.pi / self.factor.pivots()).sum()) / 2
+
+
+def find_mode(target: Target, start: Floats, reach: Floats | float = np.inf) -> Mode:
+    """Climb from ``start``, moving no coordinate further than its ``reach`` in one step."""
+    with np.errstate(all="ignore"), progress("Finding the mode") as report:
+        point, here = start, target.expand(start)
+        last_step, last_gain, steady = np.zeros_like(start), 0.0, 0
+        # A further pass costs little on small data, and buys the last digits.
+        tolerance = 1e-9 if target.cost < 1e-4 else 1e-6
+        for count in range(MOST_STEPS):
+            report(count / (count + 4))
+            factor, damped = _positive_factor(here.curvature)
+            step = factor.solve(here.gradient)
+            gain = float(here.gradient @ step)  # The squared distance to the mode, in sds.
+            if not np.isfinite(gain + here.value):
+                break
+            ahead = step @ last_step > 0.6 * (last_step @ last_step)
+            steady = steady + 1 if ahead and gain < last_gain else 0
+            if steady >= 3 and gain < 1e-7:
+                return Mode(point, here.value, factor, "drifting", step)
+            # Convergence is quadratic, so gain / last_gain is about the curvature's error here.
+            settled = gain < min(1e-4, tolerance * last_gain) or gain < 1e-20
+            at_rounding = 0.5 * last_gain < gain < 1e-7 and not steady
+            if settled or at_rounding:
+                ending: Ending = "failed" if damped else "converged"
+                return Mode(point + step, here.value + gain / 2, factor, ending, step)
+            found = _line_search(target, point, here, step / max(1, np.max(abs(step) / reach)))
+            if found is None:
+                ending = "converged" if gain < 1e-6 and not damped else "failed"
+                return Mode(point, here.value, factor, ending, step)
+            (point, here), last_step, last_gain = found, step, gain
+        return Mode(point, here.value, factor, "failed", step)
+
+
+def _positive_factor(curvature: Curvature) -> tuple[Factor, bool]:
+    """The factor, after the least damping that makes the curvature positive definite."""
+    if factor := curvature.factor():
+        return factor, False
+    scale = np.abs(curvature.diagonal())
+    scale = np.where(scale > 0, scale, 1.0)
+    for damping in (1e-12, 1e-8, 1e-4, 1e-2, *2.0 ** np.arange(-4, 30)):
+        if curvature.plus_diagonal(damping * scale).factor():
+            # Twice the least keeps the matrix away from singular, and so the step bounded.
+            factor = curvature.plus_diagonal(2 * damping * scale).factor()
+            break
+    if factor is None:  # The curvature is not finite, and the step that this gives says so.
+        factor = Factor(curvature.head * np.nan, curvature.cross, curvature.blocks)
+    return factor, True
+
+
+def _line_search(
+    target: Target, point: Floats, here: Expansion, step: Floats
+) -> tuple[Floats, Expansion] | None:
+    """The first point along ever shorter steps that is higher, as far as rounding can tell."""
+    rounding = 1e-12 * (abs(here.value) + 1)
+    for _ in range(30):
+        there = target.expand(point + step)
+        rise, promised = there.value - here.value, float(here.gradient @ step)
+        if rise >= 1e-4 * promised - rounding and np.isfinite(there.gradient).all():
+            return point + step, there
+        # The top of the parabola through what is known, within bounds.
+        share = promised / (2 * (promised - rise)) if np.isfinite(rise) else 0.0
+        step = step * min(max(share, 0.1), 0.5)
+    return None

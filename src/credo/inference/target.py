@@ -1,0 +1,35 @@
+"""What the engine asks of a model."""
+
+from typing import NamedTuple, Protocol
+
+from credo.numerics.arrays import Floats
+from credo.numerics.curvature import Curvature
+
+
+class Expansion(NamedTuple):
+    """A log density at one point, with its gradient and minus its Hessian."""
+
+    value: float
+    gradient: Floats
+    curvature: Curvature
+
+
+class Density(Protocol):
+    """A log density over unconstrained coordinates, up to a constant."""
+
+    @property
+    def cost(self) -> float:
+        """Rough seconds for one point's gradient, reckoned from sizes so that runs repeat."""
+
+    def gradient(self, points: Floats) -> tuple[Floats, Floats]:
+        """The log density (S,) and its gradient (size, S) at the S columns of ``points``.
+
+        The engine makes S a multiple of 16. An impossible point gives -inf or NaN.
+        """
+
+
+class Target(Density, Protocol):
+    """A density whose curvature is known too."""
+
+    def expand(self, point: Floats) -> Expansion:
+        """The expansion at one point. The curvature need not be positive definite there."""

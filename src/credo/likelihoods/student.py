@@ -1,0 +1,73 @@
+"""Robust regression with Student-t errors."""
+
+from typing import Any
+
+import numpy as np
+
+from credo.likelihoods.base import ENDLESS
+from credo.likelihoods.measured import Measured
+from credo.likelihoods.normal import scale_term
+from credo.numerics.arrays import Floats
+from credo.numerics.compiling import formula
+from credo.numerics.primitives import Value, log1p
+from credo.numerics.special.gamma import stirling_remainder
+from credo.numerics.special.stirling_slopes import stirling_slopes
+
+
+@formula
+def row_weight(z: Value, df: Value) -> Value:
+    """How much a row with standardised residual z counts: about 1, and near 0 for an outlier."""
+    return (df + 1.0) / (df + z * z)
+
+
+@formula
+def _row(y: Value, aid: Value, x: Any, slope: Any, bend: Any) -> Value:
+    sigma, df = x[1], x[2]
+    both = 1.0 / (sigma * df)
+    inverse, over_df = both * df, both * sigma
+    z = (y - x[0]) * inverse
+    square, weight = z * z, row_weight(z, df)
+    spread, pull = log1p(square * over_df), weight * z * inverse
+    slope[0], slope[1], slope[2] = pull, pull * z, 0.5 * (weight * square * over_df - spread)
+    if bend is not None:
+        share = 1.0 / (df + square)
+        kept, shift = df * share, (square - 1.0) * share * share  # shift is d weight / d df.
+        bend[0] = weight * (2.0 * kept - 1.0) * inverse * inverse
+        bend[3], bend[4] = 2.0 * pull * kept * inverse, pull * z * (1.0 + 2.0 * kept) * inverse
+        bend[6], bend[7] = -z * shift * inverse, -square * shift * inverse
+        bend[8] = -0.5 * square * over_df * (shift - share * over_df)
+    return -0.5 * (df + 1.0) * spread
+
+
+@formula
+def _shared_term(y: Value, shared: Any, slope: Any, bend: Any) -> Value:
+    """The log of the density's peak, less the standard normal's."""
+    df = shared[1]
+    half, step, inverse = 0.5 * df, log1p(1.0 / df), 1.0 / (df + 1.0)
+    (first, second), (own_first, own_second) = stirling_slopes(half + 0.5), stirling_slopes(half)
+    slope[1] = 0.5 * (first - own_first + step - inverse)
+    bend[1] = 0.25 * (own_second - second) + 0.5 * inverse * inverse / df
+    peak = stirling_remainder(half + 0.5) - stirling_remainder(half) + (half * step - 0.5)
+    return peak + scale_term(y, shared, slope, bend)
+
+
+class Student(Measured):
+    name = "student"
+    title = "Robust regression with Student-t errors"
+    positives = ("sigma", "df")
+    concave = False
+    row = staticmethod(_row)
+    shared_term = staticmethod(_shared_term)
+
+    def describe(self, outcome: str) -> str:
+        return f"the centre of {outcome}"
+
+    def noise(self, levels: Floats, shared: Floats) -> Floats:
+        from credo.distributions.student_t import StudentT
+
+        return np.asarray(StudentT(shared[1], 0.0, 1.0).quantile(levels))
+
+    def _draw_noise(
+        self, shape: tuple[int, ...], shared: Floats, rng: np.random.Generator
+    ) -> Floats:
+        return rng.standard_t(np.minimum(shared[1], ENDLESS), shape)

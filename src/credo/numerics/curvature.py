@@ -1,0 +1,139 @@
+"""Symmetric matrices shaped like an arrow, and their Cholesky factors.
+
+The first coordinates, the *head*, may all interact. The rest, the *tail*, fall into equal blocks
+that interact with the head but not with each other, as the levels of a large factor do. All work
+is linear in the number of blocks. A dense matrix is an arrow with no tail.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from credo.numerics.arrays import Floats
+
+
+def _by_block(blocks: Floats, columns: Floats) -> Floats:
+    """Multiply by a block-diagonal matrix."""
+    count, width, _ = blocks.shape
+    stacked = columns.reshape(count, width, columns.size // max(count * width, 1))
+    return (blocks * stacked if width == 1 else blocks @ stacked).reshape(columns.shape)
+
+
+@dataclass(frozen=True)
+class Curvature:
+    """Minus a Hessian: ``head`` is (m, m), ``cross`` (G d, m) and ``blocks`` (G, d, d)."""
+
+    head: Floats
+    cross: Floats
+    blocks: Floats
+
+    @classmethod
+    def dense(cls, matrix: Floats) -> "Curvature":
+        return cls(matrix, np.empty((0, len(matrix))), np.empty((0, 1, 1)))
+
+    def __add__(self, other: "Curvature") -> "Curvature":
+        return Curvature(
+            self.head + other.head, self.cross + other.cross, self.blocks + other.blocks
+        )
+
+    def __mul__(self, number: float) -> "Curvature":
+        return Curvature(self.head * number, self.cross * number, self.blocks * number)
+
+    def __matmul__(self, columns: Floats) -> Floats:
+        head, tail = columns[: len(self.head)], columns[len(self.head) :]
+        if not len(tail):
+            return self.head @ head
+        below = self.cross @ head + _by_block(self.blocks, tail)
+        return np.concatenate([self.head @ head + self.cross.T @ tail, below])
+
+    def diagonal(self) -> Floats:
+        return np.concatenate([self.head.diagonal(), self.blocks.diagonal(0, 1, 2).ravel()])
+
+    def plus_diagonal(self, values: Floats) -> "Curvature":
+        size, width = len(self.head), self.blocks.shape[1]
+        blocks = self.blocks + values[size:].reshape(-1, width, 1) * np.eye(width)
+        return Curvature(self.head + np.diag(values[:size]), self.cross, blocks)
+
+    def through(self, head_map: Any) -> "Curvature":
+        """The curvature in new head coordinates w, where the old ones are ``head_map @ w``."""
+        return Curvature(head_map.T @ self.head @ head_map, self.cross @ head_map, self.blocks)
+
+    def factor(self) -> "Factor | None":
+        """The Cholesky factor, or None where the matrix is not positive definite."""
+        try:
+            blocks, cross, rest = self.blocks, self.cross, self.head
+            if len(blocks):
+                blocks = _inverse_root(blocks)
+                cross = _by_block(blocks, cross)
+                rest = rest - cross.T @ cross
+            head = _inverse_root(rest)
+        except np.linalg.LinAlgError:
+            return None
+        return Factor(head, cross, blocks) if np.isfinite(head).all() else None
+
+
+def _inverse_root(matrices: Floats) -> Floats:
+    if matrices.shape[-1] == 1:
+        if not (matrices > 0).all():
+            raise np.linalg.LinAlgError
+        return matrices**-0.5
+    # Inverting the upper triangle needs no row swaps, so mixed units cost no accuracy.
+    upper = np.linalg.cholesky(matrices, upper=True)
+    return np.linalg.inv(upper).swapaxes(-1, -2).astype(np.float64, copy=False)
+
+
+@dataclass(frozen=True)
+class Factor:
+    """The L of a curvature L Lᵀ, with the tail eliminated first.
+
+    ``head`` and ``blocks`` hold the inverses of L's diagonal parts. ``cross`` is the
+    curvature's cross part, multiplied by those ``blocks``.
+    """
+
+    head: Floats
+    cross: Floats
+    blocks: Floats
+
+    @property
+    def size(self) -> int:
+        return len(self.head) + len(self.cross)
+
+    def colour(self, white: Floats) -> Floats:
+        """L⁻ᵀ z, whose covariance is the inverse of the curvature when z is standard normal."""
+        head = self.head.T @ white[: len(self.head)]
+        if not len(self.cross):
+            return head
+        rest = white[len(self.head) :] - self.cross @ head
+        return np.concatenate([head, _by_block(self.blocks.swapaxes(1, 2), rest)])
+
+    def pull(self, gradient: Floats) -> Floats:
+        """L⁻¹ g: a gradient, in the coordinates that ``colour`` takes."""
+        if not len(self.cross):
+            return self.head @ gradient
+        tail = _by_block(self.blocks, gradient[len(self.head) :])
+        head = self.head @ (gradient[: len(self.head)] - self.cross.T @ tail)
+        return np.concatenate([head, tail])
+
+    def solve(self, gradient: Floats) -> Floats:
+        return self.colour(self.pull(gradient))
+
+    def pivots(self) -> Floats:
+        """The curvature that each coordinate has left, once those before it are eliminated."""
+        inverse = np.concatenate([self.head.diagonal(), self.blocks.diagonal(0, 1, 2).ravel()])
+        return inverse**-2.0
+
+    def sds(self, rows: Any) -> Floats:
+        """The sd of each combination of coordinates in ``rows``, a dense or sparse matrix."""
+        size = len(self.head)
+        head, spread = rows[:, :size], np.zeros(rows.shape[0])
+        if len(self.cross):
+            from scipy.sparse import bsr_array, csr_array
+
+            count = len(self.blocks)
+            layout = (self.blocks.swapaxes(1, 2), np.arange(count), np.arange(count + 1))
+            tail = csr_array(rows[:, size:]) @ bsr_array(layout)
+            head, spread = head - tail @ self.cross, np.sqrt((tail * tail).sum(axis=1))
+        # Squares would overflow for parameters in extreme units.
+        sds: Floats = np.hypot(np.hypot.reduce(head @ self.head.T, axis=1, initial=0.0), spread)
+        return sds

@@ -1,0 +1,1 @@
+"""Regression: a formula, a likelihood and priors, joined into a target for the engine."""

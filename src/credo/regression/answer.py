@@ -1,0 +1,25 @@
+"""What any method finds."""
+
+import math
+from dataclasses import dataclass
+
+from credo.inference.verdict import Diagnostics
+from credo.numerics.arrays import Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Answer:
+    """``centred`` holds draws of the model's centred parameters, as (parameters, draws, chains).
+
+    A point estimate has its centred value in ``estimate`` and its printed standard errors in
+    ``errors``, which have ``freedom`` degrees of freedom. Its draws are from the Gaussian that
+    those describe, and only carry its uncertainty into predictions.
+    """
+
+    centred: Floats
+    diagnostics: Diagnostics
+    notes: tuple[str, ...] = ()
+    estimate: Floats | None = None
+    errors: Floats | None = None
+    loglik: float = math.nan
+    freedom: float = math.inf

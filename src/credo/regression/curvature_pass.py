@@ -1,0 +1,212 @@
+"""One fused pass for the log likelihood, gradient and curvature at a point. The lanes are rows."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from credo.inference.target import Expansion
+from credo.numerics.arrays import Floats, Integers
+from credo.numerics.compiling import formula, loop_over
+from credo.numerics.curvature import Curvature
+from credo.numerics.lanes import WIDTH, ahead, aligned, load, padded, spread, store, total, window
+from credo.numerics.primitives import where
+from credo.regression.tiles import (
+    AID,
+    DENSE,
+    INPUT,
+    OFFSET,
+    TILE,
+    WEIGHT,
+    Source,
+    Y,
+    add_scaled,
+    fill,
+    gather,
+    multiply,
+)
+
+
+class Sums(NamedTuple):
+    """The gradient with the log likelihood after it, and the lower triangle of the curvature.
+
+    ``wide`` has a row for each parameter, and the head's columns with room for whole lanes.
+    ``narrow`` has a row for each parameter of the tail, and the columns of its own block.
+    """
+
+    gradient: Floats
+    wide: Floats
+    narrow: Floats
+
+    def merge(self, other: "Sums") -> "Sums":
+        return Sums(*map(np.add, self, other))
+
+    def expansion(self) -> Expansion:
+        head = len(self.wide) - len(self.narrow)
+        blocks = self.narrow.reshape(-1, self.narrow.shape[1], self.narrow.shape[1])
+        blocks = _symmetric(blocks) if len(blocks) else blocks
+        curvature = Curvature(_symmetric(self.wide[:head, :head]), self.wide[head:, :head], blocks)
+        return Expansion(float(self.gradient[-1]), self.gradient[:-1], curvature)
+
+
+def _symmetric(lower: Floats) -> Floats:
+    order = np.arange(lower.shape[-1])
+    return np.where(order[:, None] >= order, lower, lower.swapaxes(-1, -2))
+
+
+def curvature_pass(
+    row: Callable[..., Any],
+    source: Source,
+    theta: Floats,
+    head: int,
+    block: int,
+    rows: range,
+    squares: bool,
+) -> Sums:
+    """Sum over the tiles that start at ``rows``.
+
+    With ``squares``, the first input alone is fitted to y by least squares, and ``row`` is idle.
+    """
+    size, inputs = len(theta), source.inputs
+    columns = len(source.addresses) + inputs * (inputs + 2) + 2 * padded(source.dense)
+    work, picks = np.empty(columns * TILE + 8), np.empty(len(source.slots) * TILE, np.int64)
+    wide = np.zeros((size, padded(head) + WIDTH))
+    sums = Sums(np.zeros(size + 1), wide, np.zeros((size - head, block)))
+    span = rows.start, rows.stop, rows.step
+    _curvature_loop(row)(*source, theta, *span, squares, work, picks, *sums)
+    return sums
+
+
+@loop_over
+def _curvature_loop(row: Callable[..., Any]) -> Callable[..., None]:
+    def curvature_loop(
+        addresses: Integers,
+        affine: Floats,
+        slots: Integers,
+        like_codes: Integers,
+        dense: int,
+        predictors: int,
+        inputs: int,
+        theta: Floats,
+        start: int,
+        stop: int,
+        step: int,
+        squares: bool,
+        work: Floats,
+        picks: Integers,
+        gradient: Floats,
+        wide: Floats,
+        narrow: Floats,
+    ) -> None:
+        source = Source(addresses, affine, slots, like_codes, dense, predictors, inputs)
+        if squares:
+            predictors = inputs = 1
+        width, stride = -(-dense // WIDTH) * WIDTH, wide.shape[1]
+        tile = aligned(work, 0)
+        columns, slot_values = ahead(tile, DENSE * TILE), ahead(tile, (DENSE + dense) * TILE)
+        x = ahead(tile, len(addresses) * TILE)
+        slope, bend = ahead(x, inputs * TILE), ahead(x, 2 * inputs * TILE)
+        by_row = ahead(bend, inputs * inputs * TILE)
+        weighted = ahead(by_row, width * TILE)
+        fill(by_row, width * TILE, 0.0)
+
+        for first in range(start, stop, step):
+            count = min(TILE, stop - first)
+            gather(source, first, count, first == start, tile, picks)
+            for k in range(inputs):
+                for r in range(0, TILE, WIDTH):
+                    eta = load(tile, OFFSET * TILE + r) if k < predictors else spread(0.0)
+                    for j in range(dense if k < predictors else 0):
+                        eta += load(columns, j * TILE + r) * ahead(theta, k * dense)[j]
+                    store(x, k * TILE + r, eta)
+            for slot in range(len(slots)):
+                plane, picked = ahead(x, slots[slot, INPUT] * TILE), ahead(picks, slot * TILE)
+                for r in range(count if slots[slot, INPUT] < inputs else 0):
+                    plane[r] += slot_values[slot * TILE + r] * ahead(theta, 0)[picked[r]]
+
+            value = spread(0.0)
+            for r in range(0, count, WIDTH):
+                y, weight = load(tile, Y * TILE + r), load(tile, WEIGHT * TILE + r)
+                at, slopes = (
+                    window(ahead(x, r), TILE, inputs),
+                    window(ahead(slope, r), TILE, inputs),
+                )
+                bends = window(ahead(bend, r), TILE, inputs * inputs)
+                if squares:
+                    slopes[0], bends[0] = y - at[0], 1.0
+                    density = slopes[0] * slopes[0] * -0.5
+                else:
+                    density = row(y, load(tile, AID * TILE + r), at, slopes, bends)
+                # Rows past the end have weight 0, but their derivatives may be NaN.
+                value += where(weight > 0.0, density * weight, 0.0)
+                for k in range(inputs):
+                    slopes[k] = where(weight > 0.0, slopes[k] * weight, 0.0)
+                    for m in range(k + 1):
+                        bends[k * inputs + m] = bends[m * inputs + k] = (
+                            bends[k * inputs + m] * weight
+                        )
+            gradient[len(theta)] += total(value)
+
+            for j in range(dense):
+                for r in range(count):
+                    by_row[r * width + j] = columns[j * TILE + r]
+            for k in range(predictors):
+                for j in range(dense):
+                    products = spread(0.0)
+                    for r in range(0, count, WIDTH):
+                        products += load(slope, k * TILE + r) * load(columns, j * TILE + r)
+                    ahead(gradient, k * dense)[j] += total(products)
+                for m in range(k + 1):
+                    bends_here = ahead(bend, (k * inputs + m) * TILE)
+                    for lane in range(0, width, WIDTH):
+                        for r in range(count):
+                            scaled = load(by_row, r * width + lane) * bends_here[r]
+                            store(weighted, r * WIDTH, scaled)
+                        top = lane if m == k else 0  # The triangle above is never read.
+                        left, many = ahead(columns, top * TILE), dense - top
+                        out = ahead(wide, (k * dense + top) * stride + m * dense + lane)
+                        multiply(left, TILE, 1, many, weighted, WIDTH, count, out, stride)
+
+            for slot in range(len(slots)):
+                k, picked = slots[slot, INPUT], ahead(picks, slot * TILE)
+                if k >= inputs:
+                    continue
+                values = ahead(slot_values, slot * TILE)
+                for r in range(count):
+                    ahead(gradient, 0)[picked[r]] += values[r] * slope[k * TILE + r]
+                    for m in range(predictors):
+                        scale = values[r] * bend[(k * inputs + m) * TILE + r]
+                        out = ahead(wide, picked[r] * stride + m * dense)
+                        for lane in range(0, width, WIDTH):
+                            add_scaled(out, lane, load(by_row, r * width + lane), scale)
+                for other in range(slot + 1):
+                    if slots[other, INPUT] < inputs:
+                        bends_here = ahead(bend, (k * inputs + slots[other, INPUT]) * TILE)
+                        _add_pairs(slot, other, count, slot_values, picks, bends_here, wide, narrow)
+
+    return curvature_loop
+
+
+@formula
+def _add_pairs(
+    slot: int,
+    other: int,
+    count: int,
+    values: Any,
+    picks: Integers,
+    bends: Any,
+    wide: Floats,
+    narrow: Floats,
+) -> None:
+    """Add the curvature between the parameters that two slots pick."""
+    head, block = len(wide) - len(narrow), narrow.shape[1]
+    for r in range(count):
+        a, b = ahead(picks, slot * TILE)[r], ahead(picks, other * TILE)[r]
+        amount = values[slot * TILE + r] * values[other * TILE + r] * bends[r]
+        if a == b and slot != other:
+            amount *= 2
+        high, low = max(a, b), min(a, b)
+        if low < head:
+            ahead(wide, high * wide.shape[1])[low] += amount
+        else:
+            ahead(narrow, (high - head) * block)[(low - head) % block if block > 1 else 0] += amount

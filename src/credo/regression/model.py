@@ -1,0 +1,110 @@
+"""A design joined to a likelihood, and the parameters that the two have between them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from credo.formula.design import Design
+from credo.likelihoods.base import Likelihood
+from credo.numerics.arrays import Floats, Integers
+from credo.regression.matrices import Matrix, from_parts
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """What a regression is, before it has priors or an answer.
+
+    Its parameters come in one order: each linear predictor's coefficients, the shared
+    parameters, then the effects of each group term (by predictor, group and effect). They are
+    *centred* as the design defines them, or *printed* as users see them. ``centre`` and ``unit``
+    are the linear predictor's typical value and scale. The rest name columns.
+    """
+
+    design: Design
+    likelihood: Likelihood
+    centre: float
+    unit: float
+    weights: str | None = None
+    trials: str | None = None
+    se: str | None = None
+
+    @property
+    def predictors(self) -> int:
+        return len(self.likelihood.predictors)
+
+    @cached_property
+    def coefficients(self) -> Integers:
+        """The positions of the coefficients, as (predictors, design columns)."""
+        return np.arange(self.predictors * len(self.design.names)).reshape(self.predictors, -1)
+
+    @cached_property
+    def shared(self) -> Integers:
+        """The positions of the shared parameters."""
+        return self.coefficients.size + np.arange(len(self.likelihood.shared))
+
+    @property
+    def cuts(self) -> Integers:
+        return self.shared[len(self.likelihood.positives) :]
+
+    @cached_property
+    def effects(self) -> list[Integers]:
+        """For each group term, the positions of its effects as (predictors, groups, effects)."""
+        blocks: list[Integers] = []
+        start = self.coefficients.size + len(self.shared)
+        for term in self.design.groups:
+            shape = (self.predictors, len(term.levels), len(term.effects))
+            blocks.append(start + np.arange(np.prod(shape)).reshape(shape))
+            start += blocks[-1].size
+        return blocks
+
+    @property
+    def size(self) -> int:
+        return self.coefficients.size + len(self.shared) + sum(each.size for each in self.effects)
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        prefixes = self.likelihood.predictors
+        effects = (
+            f"{prefix}{effect}|{term.name}[{level}]"
+            for term in self.design.groups
+            for prefix in prefixes
+            for level in term.levels
+            for effect in term.effects
+        )
+        coefficients = (prefix + name for prefix in prefixes for name in self.design.names)
+        return (*coefficients, *self.likelihood.shared, *effects)
+
+    @cached_property
+    def hidden(self) -> tuple[int, ...]:
+        """What is not a parameter to users: an intercept beside cut points, sigma beside se."""
+        if self.likelihood.cuts:
+            return (int(self.design.intercept or 0),)
+        return (int(self.shared[0]),) if self.se else ()
+
+    @cached_property
+    def to_printed(self) -> Matrix:
+        """The matrix that turns centred parameters into printed ones."""
+        rows, columns, values = self.design.to_printed
+        parts = [(self.coefficients[:, rows], self.coefficients[:, columns], values)]
+        parts.append((self.shared, self.shared, np.ones(1)))
+        if self.likelihood.cuts:  # The cut points take in the intercept.
+            own = rows == self.design.intercept
+            parts.append((self.cuts[:, None], columns[own], -values[own]))
+        for term, effects in zip(self.design.groups, self.effects, strict=True):
+            rows, columns = np.nonzero(term.to_printed)
+            parts.append(
+                (effects[..., rows], effects[..., columns], term.to_printed[rows, columns])
+            )
+        return from_parts(parts, self.size)
+
+    def printed(self, centred: Floats) -> Floats:
+        """Turn columns of centred parameters into printed ones."""
+        endless = self.shared[~np.isfinite(centred[self.shared, 0])]
+        if not len(endless):
+            return np.asarray(self.to_printed @ centred)
+        finite = centred.copy()  # A product would spread NaN from 0 × infinity.
+        finite[endless] = 0.0
+        printed: Floats = self.to_printed @ finite
+        printed[endless] = centred[endless]
+        return printed

@@ -1,0 +1,54 @@
+"""The checked posterior of a regression."""
+
+from typing import Literal
+
+import numpy as np
+
+from credo.inference.engine import infer
+from credo.inference.hmc import Effort
+from credo.inference.newton import Mode
+from credo.likelihoods.measured import Measured
+from credo.regression.answer import Answer
+from credo.regression.point import other_modes
+from credo.regression.search import drifting_names, find_modes, limits_reached, no_mode, separation
+from credo.regression.setting import Setting
+from credo.regression.target import RegressionTarget
+
+Route = Literal["auto", "gaussian", "hmc"]
+
+
+def posterior(setting: Setting, effort: Effort, route: Route, rng: np.random.Generator) -> Answer:
+    target, model = setting.target(jacobian=True), setting.priors.model
+    coordinates = target.coordinates
+    best, *others = find_modes(target, setting.starts())
+    if best.ending != "converged":
+        raise no_mode(coordinates, best, "posterior")
+    others = [mode for mode in others if mode.ending == "converged"]
+    notes = setting.notes + other_modes(coordinates, best, others)
+    notes += separation_notes(setting, target, best)
+    varying = np.delete(np.arange(model.size), [*model.hidden, *setting.priors.fixed])
+    found = infer(
+        target,
+        [best, *others],
+        rng,
+        keep=coordinates.centred,
+        judge=lambda centred: model.printed(centred)[varying],
+        effort=effort,
+        route=route,
+    )
+    return Answer(found.draws, found.diagnostics, tuple(notes))
+
+
+def separation_notes(setting: Setting, target: RegressionTarget, mode: Mode) -> list[str]:
+    """Say so if only the priors keep the coefficients finite."""
+    if isinstance(setting.priors.model.likelihood, Measured) or setting.collinear:
+        return []
+    # Under separation, the priors supply a good part of the curvature in some direction.
+    if target.prior_share(mode.point, mode.factor) < 0.01:
+        return []
+    bare = setting.without_priors().target(jacobian=False)
+    [end] = find_modes(bare, [target.coordinates.theta(mode.point)])
+    if end.ending != "drifting" or limits_reached(bare.coordinates, end):
+        return []
+    cause = separation(drifting_names(bare.coordinates, end))
+    return [f"{cause[0].upper()}{cause[1:]}. Only the priors limit their size."]

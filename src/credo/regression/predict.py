@@ -1,0 +1,213 @@
+"""Predictions with intervals, a block of rows at a time."""
+
+import math
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from credo.data.table import Table
+from credo.display.progress import progress
+from credo.errors import DataError, quoted, require_choice
+from credo.formula.design import Encoded
+from credo.likelihoods.base import Classes
+from credo.likelihoods.measured import Measured
+from credo.numerics.arrays import Floats, Seed, generator, tails
+from credo.numerics.threads import parallel_map, ranges, serial_blas, using_threads
+from credo.regression.linear import Linear
+from credo.regression.summary import quantile_multiple
+
+if TYPE_CHECKING:
+    from credo.regression.fit import Regression
+
+_BLOCK = 2**18  # Rows times draws.
+_LEAST_OUTCOMES = 4000
+_NODES, _NODE_WEIGHTS = np.polynomial.hermite_e.hermegauss(12)
+
+
+class Predictor:
+    """One call's settings, applied to any number of chunks."""
+
+    def __init__(
+        self, fit: "Regression", interval: str | None, prob: float, rng: Seed, threads: int | None
+    ) -> None:
+        self.model, self.result = fit.model, fit.answer
+        self.likelihood = fit.model.likelihood
+        self.classes = isinstance(self.likelihood, Classes)
+        if interval is not None:
+            require_choice("interval", interval, ("mean", "outcome"))
+        self.interval = interval or (None if self.classes else "mean")
+        self.tails, self.threads = np.array(tails(prob)), threads
+        self.seed = int(generator(rng).integers(2**63))
+
+    def frame(self, table: Table, keep: bool = False) -> Any:
+        """One chunk's predictions, after its own columns if they are to be kept."""
+        columns = self.columns(table)
+        while keep and any(map(table.find, columns)):
+            columns = {f"predicted {name}": values for name, values in columns.items()}
+        return table.answer(columns, keep=keep)
+
+    @cached_property
+    def linear(self) -> Linear:
+        return Linear(self.model, self.result.centred.reshape(len(self.result.centred), -1))
+
+    @cached_property
+    def centre(self) -> Linear:
+        """At the estimate, or at the posterior mean."""
+        estimate = self.result.estimate
+        point = self.linear.draws.mean(axis=1) if estimate is None else estimate
+        return Linear(self.model, point[:, None])
+
+    @cached_property
+    def spread(self) -> Linear | None:
+        """Where the answer is a Gaussian: columns whose predictors' squares sum to a variance."""
+        plain = self.interval == "mean" or math.isfinite(self.result.freedom)
+        if self.classes or not plain or self.result.diagnostics.route != "gaussian":
+            return None
+        draws = self.linear.draws[: self.model.coefficients.size]
+        root = (draws - draws.mean(axis=1, keepdims=True)) / math.sqrt(draws.shape[1] - 1)
+        return Linear(self.model, np.transpose(np.linalg.qr(root.T, mode="r")))
+
+    @property
+    def names(self) -> list[str]:
+        if not self.classes:
+            return ["mean", "lower", "upper"]
+        levels = self.likelihood.levels
+        if self.interval != "mean":
+            return [*levels]
+        return [*levels, *(f"{level} {end}" for end in ("lower", "upper") for level in levels)]
+
+    def columns(self, table: Table) -> dict[str, Any]:
+        """The predictions for one chunk."""
+        with using_threads(self.threads), serial_blas(), np.errstate(all="ignore"):
+            encoded = self.model.design.encode(table, fitting=False)
+            sizes = self._sizes(table, encoded)
+            plug_in = self.classes and self.interval != "mean" and self.result.estimate is not None
+            width = (self.centre if plug_in else self.spread or self.linear).draws.shape[1]
+            width = max(width, 32) * max(len(self.likelihood.levels) * self.classes, 1)
+            pieces = ranges(encoded.rows, max(_BLOCK // width, 1))
+            values = np.empty((len(self.names), encoded.rows))
+            with progress("Predicting") as report:
+
+                def work(piece: tuple[int, int]) -> None:
+                    rows = slice(*piece)
+                    values[:, rows] = self._block(
+                        encoded, rows, None if sizes is None else sizes[rows]
+                    )
+                    report(piece[1] / encoded.rows)
+
+                parallel_map(work, pieces)
+        if encoded.kept is not None:
+            values, found = np.full((len(values), table.rows), np.nan), values
+            values[:, encoded.kept] = found
+        columns: dict[str, Any] = dict(zip(self.names, values, strict=True))
+        if self.classes and self.interval == "outcome":
+            name = "likely levels" + "_" * any(each == "likely levels" for each in columns)
+            columns[name] = self._likely_levels(values)
+        return columns
+
+    def _sizes(self, table: Table, encoded: Encoded) -> Floats | None:
+        """Each row's trials or standard error, on which a new outcome depends."""
+        name = self.model.trials or self.model.se
+        if self.interval != "outcome" or name is None:
+            return None
+        sizes = table.numbers(name).values
+        bad = (sizes < 0) | np.isinf(sizes) | (bool(self.model.trials) & (sizes % 1 > 0))
+        if bad.any():
+            rule = "a whole number of trials" if self.model.trials else "a standard error"
+            raise DataError(
+                f"A new outcome needs {rule}, but {quoted([name])} is {sizes[bad.argmax()]:g} in "
+                f"{table.place(int(bad.argmax()))}. Correct that row."
+            )
+        return sizes if encoded.kept is None else sizes[encoded.kept]
+
+    def _block(self, encoded: Encoded, rows: slice, sizes: Floats | None) -> Floats:
+        if self.spread is not None:
+            return self._from_gaussian(self.spread, encoded, rows)
+        mean_of, point = self.likelihood.mean, self.result.estimate is not None
+        if point:
+            mean = mean_of(self.centre(encoded, rows), self.centre.shared)[..., 0]
+            if self.classes and self.interval != "mean":
+                return mean
+        eta, shared = self.linear(encoded, rows), self.linear.shared
+        if self.classes:
+            chances = mean_of(eta, shared)
+            mean = mean if point else chances.mean(axis=-1)
+            if self.interval != "mean":
+                return mean
+            return np.concatenate([mean, *_quantiles(chances, self.tails)])
+        mean = mean if point else mean_of(eta, shared).mean(axis=-1)
+        if self.interval == "mean":  # The mean rises with η, so it has η's quantiles.
+            bounds = mean_of(_quantiles(eta[0], self.tails).T[None], shared).T
+        else:
+            bounds = self._outcome_bounds(eta, shared, sizes, rows.start)
+            if self.model.trials and sizes is not None:
+                mean = mean * sizes
+        return np.concatenate([mean[None], bounds])
+
+    def _from_gaussian(self, spread: Linear, encoded: Encoded, rows: slice) -> Floats:
+        eta, shared = self.centre(encoded, rows), self.centre.shared
+        parts = spread(encoded, rows, offset=False) / self.model.unit
+        sd = np.sqrt(np.einsum("kij,kij->ki", parts, parts))[..., None] * self.model.unit
+        if self.result.estimate is None:
+            at_nodes = self.likelihood.mean(eta + sd * _NODES, shared)
+            mean = at_nodes @ (_NODE_WEIGHTS / _NODE_WEIGHTS.sum())
+        else:
+            mean = self.likelihood.mean(eta, shared)[:, 0]
+        if self.interval == "outcome":
+            sd = np.hypot(sd, shared[0])
+        bounds = self.likelihood.mean(eta + sd * self._multiples, shared)
+        return np.concatenate([mean[None], bounds.T])
+
+    @cached_property
+    def _multiples(self) -> Floats:
+        multiple = quantile_multiple(self.tails[1], self.result.freedom)
+        return np.array([-multiple, multiple])
+
+    @cached_property
+    def _noise(self) -> Floats:
+        """Evenly spaced quantiles of the noise, shuffled among the draws, for every row to use."""
+        assert isinstance(self.likelihood, Measured)
+        shared = np.tile(self.linear.shared, self._repeats)
+        order = np.random.default_rng(self.seed).permutation(shared.shape[1])
+        return np.asarray(shared[0] * self.likelihood.noise((order + 0.5) / len(order), shared))
+
+    @property
+    def _repeats(self) -> int:
+        return math.ceil(_LEAST_OUTCOMES / len(self.linear.draws.T))
+
+    def _outcome_bounds(
+        self, eta: Floats, shared: Floats, sizes: Floats | None, first: int
+    ) -> Floats:
+        eta, shared = np.tile(eta, self._repeats), np.tile(shared, self._repeats)
+        if isinstance(self.likelihood, Measured):
+            scale = 1.0 if sizes is None else sizes[:, None]
+            return _quantiles(eta[0] + scale * self._noise, self.tails)
+        rng = np.random.default_rng([self.seed, first])
+        trials = None if sizes is None else np.nan_to_num(sizes)
+        outcomes = np.sort(self.likelihood.simulate(eta, shared, trials, rng))
+        bounds: Floats = outcomes[:, np.ceil(self.tails * outcomes.shape[1]).astype(int) - 1].T
+        return bounds if sizes is None else np.where(np.isnan(sizes), np.nan, bounds)
+
+    def _likely_levels(self, chances: Floats) -> list[str | None]:
+        """The levels that hold ``prob`` of a new outcome: a range if ordered, else the fewest."""
+        levels, (low, high) = np.array(self.likelihood.levels, dtype=object), self.tails
+        if self.likelihood.cuts:
+            below = chances.cumsum(axis=0)
+            inside = (below >= low) & (below - chances < high)
+        else:
+            order = np.argsort(-chances, axis=0)
+            ranked, inside = np.take_along_axis(chances, order, 0), np.empty(chances.shape, bool)
+            np.put_along_axis(inside, order, ranked.cumsum(axis=0) - ranked < high - low, 0)
+        sets, which = np.unique(inside.T, axis=0, return_inverse=True)
+        texts = [", ".join(levels[chosen]) or None for chosen in sets]
+        return [texts[index] for index in which.tolist()]
+
+
+def _quantiles(draws: Floats, levels: Floats) -> Floats:
+    """NumPy's quantiles over the last axis, which is sorted in place: vector sorts are faster."""
+    draws.sort()
+    places = levels * (draws.shape[-1] - 1)
+    low, share = places.astype(int), places % 1
+    below, above = draws[..., low], draws[..., np.minimum(low + 1, draws.shape[-1] - 1)]
+    return np.asarray(np.moveaxis(below + (above - below) * share, -1, 0))

@@ -1,0 +1,153 @@
+"""From a formula and a table to a model and its encoded rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from credo.data.chunks import Chunks
+from credo.data.columns import Labels, label_of
+from credo.data.table import Table
+from credo.errors import ParameterError
+from credo.formula.design import Design, Encoded, learn_design
+from credo.likelihoods.base import Likelihood
+from credo.likelihoods.families import choose_family, find_family
+from credo.likelihoods.ordinal import Ordinal
+from credo.likelihoods.survey import Outcome, Survey
+from credo.numerics.arrays import Flags
+from credo.regression.model import Model
+
+Chunk: TypeAlias = tuple[Encoded, Outcome]
+
+
+class Roles(NamedTuple):
+    """The columns that play a part outside the formula."""
+
+    weights: str | None = None
+    trials: str | None = None
+    se: str | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """A model and its rows. ``reason`` says why the family was chosen, if it was not named."""
+
+    model: Model
+    chunks: Chunks[Chunk]
+    survey: Survey
+    reason: str = ""
+
+    @classmethod
+    def of(cls, model: Model, tables: Chunks[Table]) -> "Problem":
+        """The problem of a known model on these rows."""
+        roles = Roles(model.weights, model.trials, model.se)
+        chunks = tables.map(partial(_encode, model.design, roles))
+        return cls(model, *_surveyed(chunks, type(model.likelihood)))
+
+    def log_constant(self) -> float:
+        """What the passes over rows leave out of the log likelihood."""
+        return sum(self.chunks.each(partial(_log_constant, self.model)))
+
+
+def pose(
+    formula: str,
+    tables: Chunks[Table],
+    family: str | None,
+    roles: Roles,
+    levels: Sequence[object] | None,
+    event: object,
+) -> Problem:
+    """Learn the design and the outcome's levels, choosing the family if it is None."""
+    for role, column in roles._asdict().items():
+        if not isinstance(column, str | None):
+            raise ParameterError(
+                f"{role}= takes the name of a column. Add the values to the table."
+            )
+    if levels is not None and (isinstance(levels, str) or not np.iterable(levels)):
+        raise ParameterError(f"levels= takes a list of the outcome's levels, not {levels!r}.")
+    kind = None if family is None else find_family(family)
+    ordinal = kind is not None and issubclass(kind, Ordinal)
+    design = learn_design(
+        formula,
+        tables,
+        weights=[name for name in roles[:2] if name is not None],
+        others=[name for name in roles[2:] if name is not None],
+        force_intercept=ordinal,
+    )
+    given = {"levels": levels, "event": event, "trials": roles.trials, "se": roles.se}
+    if kind is not None:
+        _check_options(kind, given)
+    chunks, survey = _surveyed(tables.map(partial(_encode, design, roles)), kind)
+    if kind is None:
+        family, reason = choose_family(survey, roles.se is not None)
+        kind = find_family(family)
+        if (issubclass(kind, Ordinal) and "Intercept" not in design.names) or (
+            survey.text and roles.se
+        ):
+            return replace(pose(formula, tables, family, roles, levels, event), reason=reason)
+        _check_options(kind, given)
+    else:
+        reason = ""
+    if roles.trials is not None and (event is not None or levels is not None):
+        raise ParameterError(
+            "With trials=, the outcome counts the events, so there is no event or level to name."
+        )
+    names = None if levels is None else [label_of(level) for level in levels]
+    likelihood = kind.learn(survey, names, None if event is None else label_of(event))
+    model = Model(design, likelihood, *likelihood.standard(survey), *roles)
+    return Problem(model, chunks, survey, reason)
+
+
+def _check_options(kind: type[Likelihood], given: dict[str, object]) -> None:
+    for option, value in given.items():
+        if value is not None and option not in kind.options:
+            raise ParameterError(
+                f"The {kind.name} family takes no {option}=. Leave it out, or name another family."
+            )
+
+
+def _surveyed(chunks: Chunks[Chunk], kind: type[Likelihood] | None) -> tuple[Chunks[Chunk], Survey]:
+    if kind is not None:
+        chunks = chunks.map(partial(_checked, kind))
+    return chunks, chunks.reduce(_survey, Survey.merge)
+
+
+def _encode(design: Design, roles: Roles, table: Table) -> Chunk:
+    encoded = design.encode(table, fitting=True)
+    column, name = encoded.outcome, design.outcome_name
+    assert column is not None
+    weights, trials = (None if role is None else encoded.weights[role] for role in roles[:2])
+    if roles.trials is not None and table.find(name):
+        successes, every = table.numbers(name), table.numbers(roles.trials).values
+        whole = Outcome(name, successes, None, None, None, table.place)
+        rule = "A row with no trials has no successes"
+        whole.refuse((every == 0) & (abs(successes.values) > 0), rule, successes.values)
+        if isinstance(column, Labels):
+            column = successes if encoded.kept is None else successes.take(encoded.kept)
+    place = partial(_place, table, encoded.kept)
+    return encoded, Outcome(name, column, weights, trials, encoded.offset, place)
+
+
+def _place(table: Table, kept: Flags | None, row: int) -> str:
+    return table.place(row if kept is None else int(np.flatnonzero(kept)[row]))
+
+
+def _checked(kind: type[Likelihood], chunk: Chunk) -> Chunk:
+    return chunk[0], kind.checked(chunk[1])
+
+
+def _survey(chunk: Chunk) -> Survey:
+    return Survey.of(chunk[1])
+
+
+def _log_constant(model: Model, chunk: Chunk) -> float:
+    encoded, outcome = chunk
+    each = model.likelihood.constant(outcome)
+    if model.se:
+        each = each - np.log(encoded.weights[model.se])
+    elif model.likelihood.positives[:1] == ("sigma",):
+        each = each - np.log(model.unit)
+    each = np.broadcast_to(each, encoded.rows)
+    return float(each.sum() if outcome.weights is None else (each * outcome.weights).sum())

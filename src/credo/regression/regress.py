@@ -1,0 +1,79 @@
+"""Fit a regression."""
+
+from collections.abc import Sequence
+from numbers import Real
+from typing import Any
+
+from credo.data.chunks import as_chunks
+from credo.errors import ParameterError, require_choice, suggestion
+from credo.inference.hmc import Effort
+from credo.numerics.arrays import Seed, generator, tails, whole_number
+from credo.numerics.threads import serial_blas, using_threads
+from credo.regression.fit import Regression
+from credo.regression.posterior import Route
+from credo.regression.priors import checked_priors
+from credo.regression.problem import Roles, pose
+from credo.regression.solve import METHODS, Plan, solve
+
+MOST_DRAWS = 1_000_000
+
+
+def regress(
+    formula: str,
+    data: Any,
+    *,
+    family: str | None = None,
+    method: str = "posterior",
+    priors: Any = None,
+    weights: str | None = None,
+    trials: str | None = None,
+    se: str | None = None,
+    levels: Sequence[object] | None = None,
+    event: object = None,
+    prob: float = 0.95,
+    draws: int | None = None,
+    effort: float = 1.0,
+    route: Route = "auto",
+    rng: Seed = None,
+    threads: int | None = None,
+    **unknown: object,
+) -> Regression:
+    """Fit ``formula`` to the table ``data``, and check the answer.
+
+    ``family`` is normal, student, logistic, probit, softmax, ordinal-probit, ordinal-logit,
+    poisson or negbinomial, and is chosen from the outcome if left out. ``method`` is posterior,
+    map or mle. ``priors`` maps parameter names, or ``"coef"`` for every other slope, to
+    distributions or to numbers that fix them.
+
+    ``weights``, ``trials`` and ``se`` name columns of frequencies, binomial trials and known
+    standard errors. ``levels`` orders the outcome's levels, and ``event`` names the one that is
+    modelled as 1. ``prob`` is the probability in each printed interval.
+
+    A posterior has at least ``draws`` draws. ``effort`` multiplies the work that may be spent
+    on passing the checks, and ``route`` may insist on "hmc" or "gaussian", which is still checked.
+
+    >>> table = {"dose": [0, 1, 2, 3, 4, 5, 6, 7], "died": [0, 0, 1, 0, 1, 0, 1, 1]}
+    >>> round(regress("died ~ dose", table, method="mle").coef["dose"], 4)
+    0.5941
+    >>> regress("died ~ dose", table, rng=0).diagnostics.ok
+    True
+    """
+    for keyword in unknown:
+        hint = suggestion(keyword, regress.__kwdefaults__ or ())
+        raise ParameterError(f'regress has no keyword "{keyword}". {hint}')
+    if not isinstance(formula, str):
+        raise ParameterError('The first argument is the formula, as in regress("y ~ x", data).')
+    require_choice("method", method, METHODS)
+    require_choice("route", route, ("auto", "gaussian", "hmc"))
+    tails(prob)
+    if not isinstance(effort, Real) or not 0 < effort <= 1000:
+        raise ParameterError(f"effort must be above 0 and at most 1000, not {effort!r}.")
+    if draws is not None and whole_number("draws", draws) > MOST_DRAWS:
+        raise ParameterError(f"draws may be at most {MOST_DRAWS:,}, not {draws:,}.")
+    plan = Plan(method, checked_priors(priors, method), Effort(effort, draws or 0), route)
+    random = generator(rng)
+    with using_threads(threads), serial_blas():
+        tables = as_chunks(data)
+        problem = pose(formula, tables, family, Roles(weights, trials, se), levels, event)
+        answer = solve(problem, plan, random)
+    return Regression(problem.model, plan, answer, problem.reason, float(prob), tables)

@@ -1,0 +1,137 @@
+"""Find a regression's modes, and say why where there is none."""
+
+import copy
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from credo.errors import FitError, quoted
+from credo.inference.newton import Mode, find_mode
+from credo.inference.target import Expansion, Target
+from credo.numerics.arrays import Floats
+from credo.regression.coordinates import Coordinates
+from credo.regression.matrices import matrix
+from credo.regression.row_sum import RowSum
+from credo.regression.target import RegressionTarget
+
+_ANCHOR = 0.1  # The precision that ties a fit to a sample of rows to its start.
+
+
+@dataclass(frozen=True, eq=False)
+class _Anchored:
+    """A target that always has a mode, however its sample of rows fell."""
+
+    target: Target
+    start: Floats
+
+    @property
+    def cost(self) -> float:
+        return self.target.cost
+
+    def gradient(self, points: Floats) -> tuple[Floats, Floats]:
+        value, gradient = self.target.gradient(points)
+        distance = points - self.start[:, None]
+        return value - _ANCHOR / 2 * (distance**2).sum(axis=0), gradient - _ANCHOR * distance
+
+    def expand(self, point: Floats) -> Expansion:
+        (value, gradient, curvature), distance = self.target.expand(point), point - self.start
+        return Expansion(
+            value - _ANCHOR / 2 * float(distance @ distance),
+            gradient - _ANCHOR * distance,
+            curvature.plus_diagonal(np.full(len(point), _ANCHOR)),
+        )
+
+
+def reach(coordinates: Coordinates) -> Floats:
+    """How far one step may go: a long step in a logarithm leaps past any structure."""
+    limits = np.full(len(coordinates.free), np.inf)
+    limits[coordinates.bounds.which] = 2.0
+    return limits
+
+
+def find_modes(target: RegressionTarget, starts: Sequence[Floats]) -> list[Mode]:
+    """Where the climbs from these values of θ end: sound ends first, then the highest first.
+
+    Many rows are first fitted on a sample, after which about three full passes are enough.
+    """
+    points, limits = (
+        [target.coordinates.point(theta) for theta in starts],
+        reach(target.coordinates),
+    )
+    if isinstance(rows := target.likelihood, RowSum) and rows.sample is not rows:
+        rough = copy.copy(target)
+        rough.likelihood = rows.sample
+        ends = [find_mode(_Anchored(rough, point), point, limits) for point in points]
+        points = [mode.point for mode in _distinct(ends) if mode.ending != "failed"] or points[:1]
+    return _distinct([find_mode(target, point, limits) for point in points])
+
+
+def _distinct(modes: list[Mode]) -> list[Mode]:
+    modes = sorted(modes, key=lambda mode: (mode.ending == "failed", -mode.value))
+    kept = modes[:1]
+    for mode in modes[1:]:
+        if mode.ending != "failed":
+            each = np.arange(len(mode.point))
+            sds = mode.factor.sds(matrix(each, each, 1.0, (len(each), len(each))))
+            if all(np.max(abs(mode.point - other.point) / sds) > 0.5 for other in kept):
+                kept.append(mode)
+    return kept
+
+
+def limits_reached(coordinates: Coordinates, mode: Mode) -> dict[int, float]:
+    """The bounded parameters that a drifting search is taking to a limit that can be fitted."""
+    model, bounds = coordinates.arrangement.model, coordinates.bounds
+    steps, reached = mode.step[bounds.which], {}
+    for at, step, limit in zip(
+        coordinates.free[bounds.which], steps, bounds.limits(steps), strict=True
+    ):
+        name = model.names[coordinates.arrangement.order[at]]
+        if name in model.likelihood.positives:
+            possible = limit > 0 and (np.isfinite(limit) or name != "sigma")
+        else:
+            possible = np.isfinite(limit)
+        if possible and abs(step) > 0.3:
+            reached[int(at)] = float(limit)
+    return reached
+
+
+def drifting_names(coordinates: Coordinates, mode: Mode) -> list[str]:
+    """The parameters that grow without end, with the fastest first."""
+    arrangement, model = coordinates.arrangement, coordinates.arrangement.model
+    change = coordinates.centred(np.column_stack([mode.point + mode.step, mode.point]))
+    sizes = np.zeros(model.size)
+    with np.errstate(invalid="ignore"):
+        change = np.nan_to_num(abs(change[:, 0] - change[:, 1]))
+    design = model.design
+    # A level's column is small on average, but moves its own rows in full.
+    spans = np.where(design.gap > 0, design.gap, arrangement.scales)
+    sizes[model.coefficients] = change[model.coefficients] * spans
+    if design.intercept is not None:
+        sizes[model.coefficients[:, design.intercept]] *= 1e-4
+    if not sizes.any():
+        sizes = change
+    return [model.names[j] for j in np.argsort(-sizes) if sizes[j] > 0.05 * sizes.max()]
+
+
+def separation(names: list[str]) -> str:
+    verb = "grows" if len(names) == 1 else "grow"
+    return f"the data are separated: the fit keeps improving as {quoted(names)} {verb} without end"
+
+
+def no_mode(coordinates: Coordinates, mode: Mode, method: str) -> FitError:
+    """The error for a search that did not converge."""
+    if mode.ending == "drifting":
+        cause = separation(drifting_names(coordinates, mode))
+        if method == "mle":
+            return FitError(
+                f"There is no maximum-likelihood estimate, because {cause}. Use the default "
+                "method, whose priors keep the answer finite, or drop or merge those terms."
+            )
+        return FitError(f"The posterior is improper, because {cause}. Give them proper priors.")
+    what = "the likelihood" if method == "mle" else "the posterior"
+    return FitError(
+        f"No maximum of {what} was found: it may be unbounded, or flat in some direction. "
+        "Try fewer terms, or "
+        + ("the default method, which has priors." if method == "mle" else "firmer priors.")
+    )

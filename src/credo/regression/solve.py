@@ -1,0 +1,74 @@
+"""Answer a problem by the method that was asked for."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from credo.errors import ParameterError
+from credo.inference.hmc import Effort
+from credo.likelihoods.ordinal import Ordinal
+from credo.regression.answer import Answer
+from credo.regression.point import estimate, exact_fit
+from credo.regression.posterior import Route, posterior
+from credo.regression.priors import Prior, Priors
+from credo.regression.problem import Problem
+from credo.regression.setting import Setting
+
+METHODS = ("posterior", "map", "mle")
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How to fit: the method, the priors that the user gave, and how to sample."""
+
+    method: str
+    priors: Mapping[str, Prior]
+    effort: Effort = field(default_factory=Effort)
+    route: Route = "auto"
+
+
+def solve(problem: Problem, plan: Plan, rng: np.random.Generator) -> Answer:
+    model = problem.model
+    if plan.method == "mle" and isinstance(model.likelihood, Ordinal):
+        seen = problem.survey.weights(model.likelihood.levels) > 0
+        if not seen.all():
+            return _with_empty_levels(problem, plan, seen, rng)
+    setting = Setting.of(problem, Priors(model, plan.priors, defaults=plan.method != "mle"))
+    if plan.method == "posterior" and not len(setting.coordinates.free):
+        raise ParameterError('Every parameter is fixed. Free one, or use "mle" for the likelihood.')
+    if setting.exact and (plan.method == "mle" or setting.residual_weight > 0):
+        answer = exact_fit(setting)
+        return replace(answer, estimate=None, errors=None) if plan.method == "posterior" else answer
+    if plan.method == "posterior":
+        return posterior(setting, plan.effort, plan.route, rng)
+    return estimate(setting, plan.method, problem.log_constant())
+
+
+def _with_empty_levels(
+    problem: Problem, plan: Plan, seen: np.ndarray, rng: np.random.Generator
+) -> Answer:
+    """The likelihood is highest where an empty level has no width, or lies beyond an end."""
+    model = problem.model
+    if any(key.startswith("cut") and key in model.names for key in plan.priors):
+        raise ParameterError(
+            "Cut points cannot be fixed while a level has no rows. Drop the level."
+        )
+    levels = np.array(model.likelihood.levels, dtype=object)
+    narrow = replace(model, likelihood=replace(model.likelihood, levels=tuple(levels[seen])))
+    answer = solve(replace(problem, model=narrow), plan, rng)
+    below = np.cumsum(seen)[:-1]  # How many levels with rows lie under each cut point.
+    source = np.insert(
+        np.delete(np.arange(len(answer.centred)), narrow.cuts),
+        narrow.cuts[0],
+        narrow.cuts[np.clip(below - 1, 0, len(narrow.cuts) - 1)],
+    )
+    assert answer.estimate is not None
+    assert answer.errors is not None
+    centred, value, errors = answer.centred[source], answer.estimate[source], answer.errors[source]
+    for ends, limit in ((below == 0, -np.inf), (below == seen.sum(), np.inf)):
+        centred[model.cuts[ends]], value[model.cuts[ends]] = limit, limit
+        errors[model.cuts[ends]] = np.nan
+    note = f"No row is at {', '.join(levels[~seen])}, so the estimate gives that no probability."
+    notes = (*answer.notes, note)
+    return replace(answer, centred=centred, estimate=value, errors=errors, notes=notes)

@@ -1,0 +1,86 @@
+"""The normal log likelihood from sums of squares, whose cost no longer depends on the rows."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from credo.inference.target import Expansion
+from credo.numerics.arrays import Floats
+from credo.numerics.curvature import Curvature
+from credo.regression.row_sum import RowSum, SharedTerm
+
+
+@dataclass(frozen=True, eq=False)
+class SquaresSum:
+    """A target in θ. ``around`` expands minus half the sum of squares at ``best``, its peak."""
+
+    best: Floats
+    around: Expansion
+    shared_term: SharedTerm
+
+    @classmethod
+    def of(cls, rows: RowSum) -> "SquaresSum":
+        best, around = least_squares(np.zeros(rows.arrangement.model.size), rows.gram)
+        if around.value > 1e-4 * rows.gram.value:
+            # Nearly all of the sum has cancelled, so measure the residuals themselves.
+            best, around = least_squares(best, rows.squares(best))
+        return cls(best, around, rows.shared_term)
+
+    @cached_property
+    def _sigma(self) -> int:
+        arrangement = self.shared_term.arrangement
+        return int(arrangement.index[arrangement.model.shared[0]])
+
+    @property
+    def cost(self) -> float:
+        curvature = self.around.curvature
+        return 1e-10 * (curvature.head.size + 2 * curvature.cross.size) + 3e-9 * len(self.best)
+
+    @property
+    def noise(self) -> float:
+        """The root mean square of the least residuals."""
+        return math.sqrt(-2 * self.around.value / self.shared_term.weights[0])
+
+    def with_weight(self, weight: float) -> "SquaresSum":
+        """The same squares, as if they came from this many rows."""
+        return replace(self, shared_term=replace(self.shared_term, weights=np.array([weight])))
+
+    def _row_part(self, theta: Floats) -> tuple[Floats, Floats]:
+        distance, start = theta - self.best[:, None], self.around.gradient[:, None]
+        gradient = start - self.around.curvature @ distance
+        value = self.around.value + np.einsum("ij,ij->j", distance, start + gradient) / 2
+        precision = theta[self._sigma] ** -2.0
+        value *= precision
+        gradient *= precision
+        gradient[self._sigma] = -2 * value / theta[self._sigma]
+        return value, gradient
+
+    def gradient(self, theta: Floats) -> tuple[Floats, Floats]:
+        value, gradient = self._row_part(theta)
+        self.shared_term.add_to_gradient(theta, value, gradient)
+        return value, gradient
+
+    def expand(self, theta: Floats) -> Expansion:
+        value, gradient = (part[..., 0] for part in self._row_part(theta[:, None]))
+        at, sigma = self._sigma, theta[self._sigma]
+        curvature, mixed = self.around.curvature * sigma**-2.0, 2 * gradient / sigma
+        mixed[at] *= 1.5
+        head = len(curvature.head)
+        curvature.head[at], curvature.head[:, at] = mixed[:head], mixed[:head]
+        curvature.cross[:, at] = mixed[head:]
+        return self.shared_term.added(theta, Expansion(float(value), gradient, curvature))
+
+
+def least_squares(point: Floats, around: Expansion) -> tuple[Floats, Expansion]:
+    """Move an expansion of squares to its peak, or to one of them if columns are collinear."""
+    curvature: Curvature = around.curvature
+    diagonal = curvature.diagonal()
+    factor = curvature.plus_diagonal(np.where(diagonal > 0, 1e-11 * diagonal, 1.0)).factor()
+    assert factor is not None
+    step = factor.solve(around.gradient)
+    step += factor.solve(around.gradient - curvature @ step)  # Undoes the ridge.
+    gradient = around.gradient - curvature @ step
+    value = min(around.value + float(step @ (around.gradient + gradient)) / 2, 0.0)
+    return point + step, Expansion(value, gradient, curvature)

@@ -1,0 +1,147 @@
+"""The log posterior of a regression, as the engine sees it."""
+
+from typing import Any
+
+import numpy as np
+
+from credo.distributions.normal import Normal
+from credo.inference.target import Expansion, Target
+from credo.numerics.arrays import Floats
+from credo.numerics.curvature import Curvature
+from credo.regression.coordinates import Coordinates
+from credo.regression.matrices import Matrix, by_rows, dense, matrix, scale_rows, stack
+
+
+class RegressionTarget:
+    """The likelihood, a target in θ, times the priors, over unconstrained coordinates.
+
+    With the ``jacobian`` it is the density of the coordinates. Without, its mode is the mode in
+    the printed parameters.
+    """
+
+    def __init__(self, likelihood: Target, coordinates: Coordinates, jacobian: bool) -> None:
+        self.likelihood, self.coordinates, self.jacobian = likelihood, coordinates, jacobian
+        priors, model = coordinates.priors, coordinates.arrangement.model
+        (to_theta, theta_base), (to_centred, base) = coordinates.to_theta, coordinates.to_centred
+        # One product gives θ and then each prior's argument, which for a Normal is its z-score.
+        rows, bases, start = [to_theta], [theta_base], model.size
+        self._others: list[tuple[slice, Any]] = []
+        self._normals = slice(start, start)
+        for positions, prior, default in sorted(priors.terms, key=_is_not_normal):
+            chosen = (priors.to_defaults if default else model.to_printed)[positions]
+            rows.append(chosen @ to_centred)
+            bases.append(chosen @ base)
+            start += len(positions)
+            if type(prior) is Normal:
+                inverse = np.ones(len(positions)) / prior.sd
+                rows[-1], bases[-1] = (
+                    scale_rows(rows[-1], inverse),
+                    (bases[-1] - prior.mean) * inverse,
+                )
+                self._normals = slice(model.size, start)
+            else:
+                self._others.append((slice(start - len(positions), start), prior))
+        self._size, self._forward = model.size, stack(rows)
+        self._base, self._backward = np.concatenate(bases)[:, None], by_rows(self._forward.T)
+        self._head = len(coordinates.free) - (model.size - coordinates.arrangement.head)
+        self._head_map = to_theta[: coordinates.arrangement.head][:, : self._head]
+
+    @property
+    def cost(self) -> float:
+        return self.likelihood.cost
+
+    def _forward_map(self, points: Floats) -> tuple[Floats, Any]:
+        """θ over the priors' arguments, and how the bounded coordinates were mapped."""
+        bounds, mapped = self.coordinates.bounds, None
+        if len(bounds.which):
+            mapped, points = bounds.constrain(points[bounds.which]), points.copy()
+            points[bounds.which] = mapped.values
+        stacked = self._forward @ points
+        stacked += self._base
+        return stacked, mapped
+
+    def _prior(self, stacked: Floats) -> tuple[Floats, list[Floats]]:
+        """The log prior and its second derivatives. Its arguments turn into its slopes."""
+        scores, seconds = stacked[self._normals], []
+        value: Floats = np.einsum("ij,ij->j", scores, scores) * -0.5
+        np.negative(scores, out=scores)
+        for rows, prior in self._others:
+            value += prior.logpdf(stacked[rows]).sum(axis=0)
+            stacked[rows], second = prior.derivatives(stacked[rows].copy())
+            seconds.append(second)
+        return value, seconds
+
+    def gradient(self, points: Floats) -> tuple[Floats, Floats]:
+        stacked, mapped = self._forward_map(points)
+        value, stacked[: self._size] = self.likelihood.gradient(stacked[: self._size])
+        value += self._prior(stacked)[0]
+        gradient = self._backward @ stacked
+        if mapped:
+            which = self.coordinates.bounds.which
+            gradient[which] = gradient[which] * mapped.slope + self.jacobian * mapped.jacobian_slope
+            if self.jacobian:
+                value += mapped.log_jacobian
+        return value, gradient
+
+    def expand(self, point: Floats) -> Expansion:
+        stacked, mapped = self._forward_map(point[:, None])
+        value, stacked[: self._size, 0], curvature = self.likelihood.expand(
+            stacked[: self._size, 0].copy()
+        )
+        if self.coordinates.rules:
+            curvature = curvature.through(self._head_map)
+        if len(stacked) > self._size:
+            prior, bends = self._prior_bends(stacked)
+            value += prior
+            curvature += _outer(self._forward[self._size :], bends, curvature)
+        gradient = self._backward @ stacked[:, 0]
+        if not mapped:
+            return Expansion(value, gradient, curvature)
+        which = self.coordinates.bounds.which
+        slopes, bends = np.ones(self._head), np.zeros(len(point))
+        slopes[which] = mapped.slope[:, 0]
+        pulled = gradient[which, None] * mapped.slope
+        gradient[which] = (pulled + self.jacobian * mapped.jacobian_slope)[:, 0]
+        bends[which] = -(pulled * mapped.jacobian_slope + self.jacobian * mapped.jacobian_bend)[
+            :, 0
+        ]
+        value += float(mapped.log_jacobian[0]) if self.jacobian else 0.0
+        each = np.arange(self._head)
+        curvature = curvature.through(matrix(each, each, slopes, (self._head, self._head)))
+        return Expansion(value, gradient, curvature.plus_diagonal(bends))
+
+    def _prior_bends(self, stacked: Floats) -> tuple[float, Floats]:
+        value, seconds = self._prior(stacked)
+        bends = np.ones(stacked.shape)
+        for (rows, _), second in zip(self._others, seconds, strict=True):
+            bends[rows] = -second
+        return float(value[0]), bends[self._size :, 0]
+
+    def prior_share(self, point: Floats, factor: Any) -> float:
+        """How many parameters' worth of the curvature at ``point`` comes from the priors."""
+        stacked, mapped = self._forward_map(point[:, None])
+        slopes = np.ones(len(point))
+        if mapped:
+            slopes[self.coordinates.bounds.which] = mapped.slope[:, 0]
+        sds = factor.sds(by_rows(self._forward[self._size :] * slopes))
+        return float(abs(self._prior_bends(stacked)[1]) @ sds**2)
+
+
+def _is_not_normal(term: Any) -> bool:
+    return type(term.distribution) is not Normal
+
+
+def _outer(rows: Matrix, bends: Floats, like: Curvature) -> Curvature:
+    """Σ bend · row rowᵀ, in the shape of an arrow.
+
+    The intercept's prior touches all the levels of the tail together. Its slight curvature among
+    them is replaced by a diagonal bound, which changes the path to the mode but not the mode.
+    """
+    size = len(like.head)
+    head, tail = rows[:, :size], rows[:, size:]
+    weighted = scale_rows(head, bends)
+    if not len(like.cross):
+        return Curvature(dense(head.T @ weighted), like.cross, like.blocks)
+    diagonal = abs(tail).T @ (bends * abs(tail).sum(axis=1))
+    blocks = diagonal.reshape(len(like.blocks), -1, 1) * np.eye(like.blocks.shape[1])
+    return Curvature(dense(head.T @ weighted), dense(tail.T @ weighted), blocks)
