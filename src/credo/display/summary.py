@@ -56,7 +56,7 @@ def _width(text: str) -> int:
 
 @dataclass(frozen=True)
 class Table:
-    """Cells of text. The first ``labels`` and last ``remarks`` columns align left, the rest right."""
+    """Cells of text, aligned right but for the first ``labels`` and last ``remarks`` columns."""
 
     header: Sequence[str]
     rows: Sequence[Sequence[str]]

@@ -15,6 +15,7 @@ from credo.files import PathLike
 from credo.inference.verdict import Diagnostics
 from credo.numerics.arrays import Floats, Integers, Seed, frozen
 from credo.regression.answer import Answer
+from credo.regression.answers.methods import Answers
 from credo.regression.model import Model
 from credo.regression.priors import Priors
 from credo.regression.solve import Plan
@@ -35,7 +36,7 @@ class ByName(dict[str, Value]):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Regression(Summarised, Saveable):
+class Regression(Answers, Summarised, Saveable):
     """What ``credo.regress`` returns. ``prob`` is the probability in each printed interval."""
 
     model: Model
@@ -172,7 +173,7 @@ class Regression(Summarised, Saveable):
         >>> table = {"x": [1, 2, 3, 4, 5, 6], "y": [1, 3, 2, 5, 4, 6]}
         >>> fit = credo.regress("y ~ x", table, method="mle")
         >>> fit.predict({"x": [1, None, 6]})["mean"].round(3).to_list()
-        [1.286, None, 5.714]
+        [1.286, nan, 5.714]
         """
         from credo.regression.predict import Predictor
 
