@@ -70,6 +70,7 @@ SOURCES = {
     "folder of CSV": lambda at: folder_of(at, "csv"),
     "pattern of Parquet": lambda at: f"{folder_of(at, 'parquet')}/*.parquet",
     "LazyFrame": lambda at: FRAME.lazy(),
+    "LazyFrame of Parquet": lambda at: FRAME.write_parquet(at) or pl.scan_parquet(at),
     "Dask": lambda at: dd.from_pandas(FRAME.to_pandas(), npartitions=4),
 }
 
@@ -84,7 +85,7 @@ def test_every_source_streams_the_same_rows(tmp_path, source):
     assert chunks.map(rows_of).reduce(list, operator.add) == EXPECTED
     assert rows_of(chunks.to_table()) == rows_of(as_table(data)) == EXPECTED
     answer = chunks.answer(doubled)
-    assert isinstance(answer, type(data) if source in {"LazyFrame", "Dask"} else pl.DataFrame)
+    assert isinstance(answer, type(data) if source.startswith(("Lazy", "Dask")) else pl.DataFrame)
     chunks.write(doubled, path := tmp_path / "out.parquet")
     for table in (as_table(answer), read_table(path)):
         assert rows_of(table) == EXPECTED

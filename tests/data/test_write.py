@@ -54,3 +54,10 @@ def test_bad_targets(tmp_path):
         write_table(FRAME, tmp_path / "out.xls")
     with pytest.raises(DataError, match="cannot be written"):
         write_table(FRAME, tmp_path / "absent" / "out.csv")
+
+
+def test_a_missing_number_is_an_empty_cell_unless_its_row_would_be_blank(tmp_path):
+    frame = pl.DataFrame({"p": [0.5, float("nan"), float("nan")], "g": ["a", "b", None]})
+    write_table(frame, path := tmp_path / "out.csv")
+    assert path.read_text() == "p,g\n0.5,a\n,b\nNaN,\n"
+    assert read_table(path).rows == 3

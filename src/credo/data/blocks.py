@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from credo.data.delimited import Layout, find_layout, has_bare_returns, read_block
+from credo.data.delimited import Layout, find_layout, has_bare_returns, headed, read_block
 from credo.data.options import Options
 from credo.data.read import head_of, named
 from credo.data.table import Table
@@ -41,7 +41,7 @@ class Block:
         """The table in these lines."""
         with naming(self.file), opened(self.plain) as file:
             file.seek(self.start)
-            raw = memoryview(file.read(self.size))
+            raw = headed(file.read(self.size), self.layout)
             return named(read_block(raw, self.layout, self.line, None, self.last), self.file)
 
 

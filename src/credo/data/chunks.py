@@ -23,6 +23,9 @@ class Chunks(Generic[T]):
     in_memory = True
     """Whether the data is held in this process. Subclasses stream it, or leave it on a cluster."""
 
+    on_cluster = False
+    """Whether ``map`` keeps its results on a cluster's workers."""
+
     def __init__(self, items: Iterable[Any], names: Sequence[str]) -> None:
         self._items, self.names = items, tuple(names)
 

@@ -30,6 +30,7 @@ class OnCluster(Chunks[T]):
     def __init__(self, client: Any, items: list[Any], names: Sequence[str], pandas: bool) -> None:
         super().__init__(items, names)
         self._client, self._pandas = client, pandas
+        self.on_cluster = not isinstance(client, _ThisProcess)
 
     def map(self, work: Callable[[T], U]) -> Chunks[U]:
         kept = self._client.persist(_applied(work, self._items))
@@ -69,6 +70,14 @@ def chunks_of_dask(frame: Any) -> Chunks[Table]:
     chunks = OnCluster[Table](_current_client() or _ThisProcess(), items, names, pandas=True)
     textual = unknown or any(_kind(dtype) == "text" for dtype in empty.dtypes)
     return chunks.judged() if textual else chunks
+
+
+def chunks_of_bag(bag: Any) -> Chunks[list[Any]]:
+    """A list of items for each partition of a Dask bag."""
+    from dask import delayed
+
+    items = [delayed(list)(partition) for partition in bag.to_delayed()]
+    return OnCluster(_current_client() or _ThisProcess(), items, (), pandas=False)
 
 
 def chunks_on_cluster(parts: Sequence[Part], names: Sequence[str], address: str) -> Chunks[Table]:

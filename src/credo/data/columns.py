@@ -20,7 +20,7 @@ _TRUTHS = {
     **dict.fromkeys(["true", "t", "yes", "y", "1", "1.0"], True),
     **dict.fromkeys(["false", "f", "no", "n", "0", "0.0"], False),
 }
-_INVISIBLE = " \0\u200b\u200e\u200f\ufeff"
+INVISIBLE = " \0\x1a\u200b\u200e\u200f\ufeff"
 _NUMERAL = re.compile(r"[+-]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][+-]?[0-9]{1,3})?")
 
 
@@ -110,7 +110,7 @@ def label_of(value: object) -> str:
     ['1', '1', '1', 'true', '2.5', 'a']
     """
     if isinstance(value, str):
-        return " ".join(unicodedata.normalize("NFC", value).split()).strip(_INVISIBLE)
+        return " ".join(unicodedata.normalize("NFC", value).split()).strip(INVISIBLE)
     if isinstance(value, bool | np.bool_):
         return "true" if value else "false"
     if isinstance(value, Integral) or (isinstance(value, Decimal) and str(value).isdigit()):

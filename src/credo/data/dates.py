@@ -9,6 +9,7 @@ from credo.data.options import DATE_ORDERS
 from credo.numerics.arrays import Floats
 
 MICROSECONDS_A_DAY = 86_400_000_000
+ISO = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}(([T ])[0-9:]{8}(\.[0-9]+)?(Z?))?")
 ZONE = r":[0-9]{2}([.,][0-9]+)?\s*(Z|UTC|GMT|[+-][0-9]{2}(:?[0-9]{2})?)\s*$"
 
 _MONTHS = "january february march april may june july august september october november december"
@@ -25,7 +26,6 @@ _DATE = (
     r"(?::(?<second>[0-6][0-9](?:\.[0-9]+)?))? ?(?<half>am|pm)? ?"
     r"(?:z|utc|gmt|(?<sign>[+-])(?<zone_hour>[0-9]{2}):?(?<zone_minute>[0-9]{2})?)?)?$"
 )
-_ISO = {10: "%Y-%m-%d", 19: "%Y-%m-%d %H:%M:%S"}
 _DATE_NAME = re.compile(
     r"(?i:^(day|when|timestamp|datetime|dob|birthday)$)|(?<=[a-z])(?<!To)Date(?![a-z])"
     r"|(?i:(?<![a-z])(?<!to[ _])(date|datum|fecha))(?![a-z])"
@@ -41,7 +41,7 @@ def read_dates(cells: pl.Series, order: str | None) -> dict[str, Floats]:
     {'day-first': array([ 1. , 31.5])}
     """
     orders = [order] if order else DATE_ORDERS
-    if (days := _read_iso(cells)) is not None:
+    if (days := read_iso(cells)) is not None:
         return dict.fromkeys(orders, days)
     if not cells.str.contains(r"[-/.\s][0-9A-Za-z]+[-/.,\s]+[0-9]").any():
         return {}
@@ -64,13 +64,13 @@ def read_coded_dates(name: str, values: Floats) -> Floats | None:
     return days if (np.isnan(days) == np.isnan(values)).all() else None
 
 
-def _read_iso(cells: pl.Series) -> Floats | None:
-    if not cells.str.contains(r"^[0-9]{4}-[0-9]{2}-[0-9]{2}([T ][0-9:]{8})?$").all():
+def read_iso(cells: pl.Series) -> Floats | None:
+    """The dates, if all are written as the first is, in the standard way."""
+    first = cells.drop_nulls().head(1).str.join().item()
+    if not (found := ISO.fullmatch(first)) or not cells.str.contains(f"^{ISO.pattern}$").all():
         return None
-    layout = _ISO.get(len(cells.drop_nulls().head(1).str.join().item()), _ISO[10])
-    moments = cells.str.replace("T", " ", literal=True).str.to_datetime(
-        layout, time_unit="us", strict=False, cache=False
-    )
+    layout = f"%Y-%m-%d{found[2]}%H:%M:%S{'%.f' * bool(found[3])}{found[4]}" if found[1] else "%F"
+    moments = cells.str.to_datetime(layout, time_unit="us", strict=False, cache=False)
     if moments.null_count() > cells.null_count():
         return None
     return _number(moments.to_physical()) / MICROSECONDS_A_DAY

@@ -29,6 +29,7 @@ _SEPARATORS = "\t;|,"
 _NO_SEPARATOR = "\x1f"
 _SAMPLE_BYTES = 1 << 20
 _LONGEST_CELL = 2**31 - 1
+_ZLIB = (b"x^", b"x\x01", b"x\xda")
 _BOM = b"\xef\xbb\xbf"
 _QUOTE, _NEWLINE = ord('"'), ord("\n")
 
@@ -52,7 +53,20 @@ def read_delimited(raw: bytes, options: Options) -> Table:
     if has_bare_returns(raw):
         raw = raw.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     layout = find_layout(raw, options)
-    return read_block(memoryview(raw)[layout.start :], layout, layout.line, before=0, last=True)
+    body = memoryview(raw)[layout.start :]
+    # Most files are fit for Polars as they are, which saves a copy.
+    fit = (
+        layout.line == 2 and layout.header.row == 0 and len(layout.header.headings) == layout.width
+    )
+    if not (fit and raw.endswith(b"\n") and not raw.startswith(_ZLIB)):
+        raw = headed(body, layout)
+    return read_block(raw, layout, layout.line, before=0, last=True)
+
+
+def headed(body: bytes | memoryview, layout: Layout) -> bytes:
+    """Rows under a line that fixes their width, and stops Polars from taking them for zlib."""
+    line = layout.separator.join(["c"] * layout.width).encode() + b"\n"
+    return b"".join([line, body, b"" if not body or body[-1] == _NEWLINE else b"\n"])
 
 
 def has_bare_returns(raw: bytes) -> bool:
@@ -138,13 +152,8 @@ def _regularity(rows: list[list[str]], separator: str) -> float:
     return count + 0.5 * wordy
 
 
-def read_block(
-    block: memoryview, layout: Layout, line: int, before: int | None, last: bool
-) -> Table:
-    """The table in whole lines of data, of which the first is number ``line``."""
-    # A header of our own fixes the width, and stops Polars from taking the data for zlib.
-    own = layout.separator.join(["c"] * layout.width).encode() + b"\n"
-    raw = b"".join([own, block, b"" if not block or block[-1] == _NEWLINE else b"\n"])
+def read_block(raw: bytes, layout: Layout, line: int, before: int | None, last: bool) -> Table:
+    """The table in ``headed`` lines of data, of which the first is number ``line``."""
     ends = int(np.count_nonzero(np.frombuffer(raw, np.uint8) == _NEWLINE)) - 1
     limit_cells(ends, layout.width, len(raw))
     grid, lines, widths = _parse_fast(raw, layout, ends) or _parse_leniently(raw, layout, line)

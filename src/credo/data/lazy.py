@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
 
@@ -11,7 +12,7 @@ from credo.data import streaming
 from credo.data.chunks import Chunks
 from credo.data.frames import PolarsFrame
 from credo.data.places import Places, Run
-from credo.data.streaming import Streamed
+from credo.data.streaming import Streamed, read_ahead
 from credo.data.table import Table
 from credo.data.unpacking import scratch_path
 from credo.errors import DataError
@@ -45,15 +46,41 @@ def chunks_of_query(query: pl.LazyFrame) -> Chunks[Table]:
     if rows * row_bytes <= streaming.MEMORY_BYTES:
         return _HeldQuery([Table(PolarsFrame(collected(query)))], head.columns)
     step = streaming.chunk_rows(row_bytes)
-    chunks = _StreamedQuery(partial(_batches, query, step), -(-rows // step), head.columns)
+    parts = [_Slice(query, start, step) for start in range(0, rows, step)]
+    source = partial(read_ahead, parts) if _seeks(query) else partial(_batches, query, step)
+    chunks = _StreamedQuery(source, len(parts), head.columns)
     return chunks.judged() if pl.String in head.dtypes else chunks
+
+
+def _seeks(query: pl.LazyFrame) -> bool:
+    """Whether a slice of the query reads only its own rows of Parquet.
+
+    Slices then need less than half the memory of batches, for which Polars reads far ahead.
+    """
+    plan = query.slice(1, 1).explain()
+    sliced = plan.count("SCAN") == plan.count("SLICE") == 1 and "SLICE: Positive" in plan
+    return sliced and "Parquet SCAN" in plan and "SELECTION" not in plan
+
+
+@dataclass(frozen=True)
+class _Slice:
+    query: pl.LazyFrame
+    start: int
+    rows: int
+
+    def load(self, wanted: set[str]) -> Table:
+        return _numbered(collected(self.query.slice(self.start, self.rows)), self.start)
+
+
+def _numbered(frame: pl.DataFrame, before: int) -> Table:
+    return Table(PolarsFrame(frame), Places((Run(before=before),)))
 
 
 def _batches(query: pl.LazyFrame, step: int) -> Iterator[Table]:
     before = 0
     with _reporting():
         for batch in query.collect_batches(chunk_size=step, engine="streaming"):
-            yield Table(PolarsFrame(batch), Places((Run(before=before),)))
+            yield _numbered(batch, before)
             before += batch.height
 
 

@@ -23,7 +23,9 @@ _AMONG_VALUES = {word.casefold() for word in _ALWAYS | _MOSTLY} | {
     *("missing", "(missing)", "(null)", "-nan", "n.a", "n\\a", "#nv", "..", "...", "---")
 }
 _SEXES = frozenset(["male", "female", "m", "f", "man", "woman", "men", "women"])
-_REGION = re.compile(r"europe|asia|africa|america|oceania|pacific|emea|apac|latam", re.IGNORECASE)
+_REGION = re.compile(
+    r"(?i)(\w+ )?(europe|asia|africa|america|oceania|pacific|emea|apac|latam|eu)(?![a-z/])"
+)
 _CODE = re.compile(r"[A-Z]{2,5}")
 
 
@@ -77,9 +79,9 @@ def _fits_in(word: str, levels: set[str]) -> bool:
     """Whether the word looks like one more of these levels."""
     if not word.isupper() or word in _SELDOM or all(truth(each) is not None for each in levels):
         return False
-    return any(
-        _CODE.fullmatch(level) or (word == "NA" and _REGION.search(level)) for level in levels
-    )
+    if 2 * sum(bool(_CODE.fullmatch(level)) for level in levels) >= len(levels):
+        return True
+    return word == "NA" and len(levels) <= MANY and any(map(_REGION.match, levels))
 
 
 def _stands_out(levels: set[str], survey: Survey) -> bool:
@@ -87,4 +89,5 @@ def _stands_out(levels: set[str], survey: Survey) -> bool:
     if all(truth(level) is not None or level.casefold() in _SEXES for level in levels):
         return True
     marked = survey.words.keys() & _MOSTLY
-    return not survey.blanks and marked <= {"NA", "NULL", "?"} and all(map(str.islower, levels))
+    foreign = len(levels) > MANY or all(map(str.islower, levels))
+    return foreign and not survey.blanks and marked <= {"NA", "NULL", "?"}

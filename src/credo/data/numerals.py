@@ -5,7 +5,9 @@ import re
 import numpy as np
 import polars as pl
 
+from credo.data.columns import INVISIBLE
 from credo.numerics.arrays import Floats, Integers
+from credo.numerics.threads import parallel_map, ranges
 
 MARKS = (".", ",")
 UNIT = r"[\p{Sc}%]"
@@ -29,9 +31,9 @@ def read_numerals(cells: pl.Series, decimal: str | None) -> tuple[dict[str, Floa
     """
     head = [cell for cell in cells.head(64).to_list() if cell]
     if not decimal and all(cell.lstrip("-").isdigit() for cell in head):
-        whole = cells.cast(pl.Int64, strict=False)
-        if whole.null_count() == cells.null_count():
-            return dict.fromkeys(MARKS, whole.cast(pl.Float64).to_numpy()), False
+        whole, failed = _cast(cells, pl.Int64)
+        if not failed:
+            return dict.fromkeys(MARKS, whole), False
     shown = [mark for mark in MARKS if any(map(_DECISIVE[mark].fullmatch, head))]
     readings, dressed = {}, {}
     for mark in [decimal] if decimal else dict.fromkeys([*shown, *MARKS]):
@@ -43,18 +45,30 @@ def read_numerals(cells: pl.Series, decimal: str | None) -> tuple[dict[str, Floa
 
 def _read(cells: pl.Series, mark: str) -> tuple[Floats, Integers]:
     """The values, and the positions of the cells that hold a digit but are not plain numbers."""
-    bare = cells
-    if mark == ",":
-        bare = cells.str.replace(".", "_", literal=True).str.replace(",", ".", literal=True)
-    plain = bare.cast(pl.Float64, strict=False)
-    if plain.null_count() == cells.null_count():
-        return plain.to_numpy(), np.zeros(0, dtype=np.intp)
-    failed = (plain.is_null() & cells.is_not_null()).arg_true()
-    dressed = failed.filter(cells.gather(failed).str.contains(r"\d")).to_numpy()
-    values = plain.to_numpy(writable=True)
+    values, failed = _cast(cells, pl.Float64, mark)
+    if not failed:
+        return values, np.zeros(0, dtype=np.intp)
+    unread = np.flatnonzero(np.isnan(values))
+    dressed = unread[cells.gather(unread).str.contains(r"\d").fill_null(False).to_numpy()]
     if len(dressed):
         values[dressed] = _read_dressed(cells.gather(dressed), mark)
     return values, dressed
+
+
+def _cast(cells: pl.Series, dtype: type[pl.DataType], mark: str = ".") -> tuple[Floats, int]:
+    """The plain numbers, and how many other cells there are. Polars would use one thread."""
+    values = np.empty(len(cells))
+
+    def cast(bounds: tuple[int, int]) -> int:
+        start, stop = bounds
+        piece = cells.slice(start, stop - start)
+        if mark == ",":
+            piece = piece.str.replace(".", "_", literal=True).str.replace(",", ".", literal=True)
+        numbers = piece.cast(dtype, strict=False)
+        values[start:stop] = numbers.to_numpy()
+        return numbers.null_count()
+
+    return values, sum(parallel_map(cast, ranges(len(cells), 1 << 16))) - cells.null_count()
 
 
 def _read_dressed(cells: pl.Series, mark: str) -> Floats:
@@ -63,7 +77,7 @@ def _read_dressed(cells: pl.Series, mark: str) -> Floats:
     whole = rf"([0-9]*|[1-9][0-9]{{0,2}}({group}[0-9]{{3}})+|[1-9][0-9]?(,[0-9]{{2}})+,[0-9]{{3}})"
     numeral = rf"^[+-]?{whole}([{mark}][0-9]*)?([eE][+-]?[0-9]+)?$"
     cell = pl.col("cell")
-    text = cell.str.replace_many(_TYPOGRAPHIC).str.strip_chars()
+    text = cell.str.replace_many(_TYPOGRAPHIC).str.strip_chars().str.strip_chars(INVISIBLE)
     bare = (
         cell.str.replace(rf"^([(+-]?)\p{{Sc}}\s*(.*)$|^(.*?)\s*{UNIT}(\)?)$", "${1}${2}${3}${4}")
         .str.replace(r"^\(([0-9.,].*)\)$|^([0-9.,].*)-$", "-${1}${2}")

@@ -14,7 +14,7 @@ from credo.data.text import is_infinity
 from credo.errors import DataError, quoted
 
 _BAND = re.compile(r"[<>≤≥]=? ?\d+|\d+ ?(\+|[-–] ?\d+|or (more|less|fewer|over)|to \d+)")
-_MEASURED = re.compile(r"[<>~]?-?\d[\d.,:]* ?[^\W\d]{0,7}[°/²³]?[^\W\d]{0,3}")
+_MEASURED = re.compile(r"(?!\d{4} [A-Z])[<>~]?-?\d[\d.,:]* ?[^\W\d]{0,7}[°/²³]?[^\W\d]{0,3}")
 _ANSWERS = frozenset(["yes", "no", "true", "false"])
 
 

@@ -1,6 +1,7 @@
 """Choose how to read the files at a path: into memory, as a stream or on a cluster."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from credo.data import streaming
@@ -11,7 +12,7 @@ from credo.data.parquet import ParquetPart
 from credo.data.read import ZIP, head_of, named, parquet_parts, read_file, read_files
 from credo.data.records import holds_records
 from credo.data.stacking import conformed, source_of
-from credo.data.streaming import Part
+from credo.data.streaming import Part, Streamed, read_ahead
 from credo.data.table import Table
 from credo.data.unpacking import GZIP
 from credo.files import PathLike
@@ -39,7 +40,7 @@ def chunks_of_path(path: PathLike, options: Options, scheduler: str | None = Non
         names = first.names
         parts = [_Conforming(part, names, source_of(first)) for part in parts]
     if scheduler is None:
-        return streaming.stream_parts(parts, names).judged()
+        return Streamed(partial(read_ahead, parts), len(parts), names).judged()
     from credo.data.cluster import chunks_on_cluster
 
     return chunks_on_cluster(parts, names, scheduler)

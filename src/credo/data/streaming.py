@@ -83,12 +83,7 @@ def _size(item: object) -> int:
     return len(rest) + sum(memoryview(buffer).nbytes for buffer in buffers)
 
 
-def stream_parts(parts: Sequence[Part], names: Sequence[str]) -> Streamed[Table]:
-    """The parts as chunks."""
-    return Streamed(partial(_read_ahead, parts), len(parts), names)
-
-
-def _read_ahead(parts: Sequence[Part]) -> Iterator[Table]:
+def read_ahead(parts: Sequence[Part]) -> Iterator[Table]:
     """Read each part while the one before is worked on."""
     wanted: set[str] = set()
     with ThreadPoolExecutor(1, "credo-reader") as reader:

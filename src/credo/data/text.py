@@ -12,7 +12,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from credo.data.columns import Codes, Labels, label_of, labelled
-from credo.data.dates import ZONE, read_coded_dates, read_dates
+from credo.data.dates import ISO, ZONE, read_coded_dates, read_dates, read_iso
 from credo.data.numerals import MARKS, UNIT, read_numerals
 from credo.data.options import DATE_ORDERS, Options
 from credo.data.survey import MANY, MOST_WORDS, Cell, Survey
@@ -49,7 +49,9 @@ class Text:
     def __init__(self, name: str, cells: pl.Series, options: Options) -> None:
         self._name, self._cells, self._options = name, cells, options
         head = [cell for cell in cells.head(32).to_list() if cell]
-        self._numeric = 2 * sum(bool(_PLAIN.fullmatch(cell)) for cell in head) > len(head)
+        self._varied = 2 * sum(bool(_PLAIN.fullmatch(cell)) for cell in head) > len(head)
+        self._dated = bool(head) and all(map(ISO.fullmatch, head))
+        self._varied |= self._dated and len(head[0]) > 10  # Times seldom repeat either.
         self._dressed = False
 
     @cached_property
@@ -58,18 +60,21 @@ class Text:
 
     @cached_property
     def _entries(self) -> pl.Series:
-        return self._cells if self._numeric else pl.Series(self._coded[1], dtype=pl.String)
+        return self._cells if self._varied else pl.Series(self._coded[1], dtype=pl.String)
 
     @cached_property
     def _readings(self) -> dict[str, Floats]:
         """The entries' values in each style that might apply."""
-        few = not self._numeric and len(self._coded[1]) <= FEW_CELLS
+        few = not self._varied and len(self._coded[1]) <= FEW_CELLS
         if few and not any(map(_MAY_BE_VALUE.match, self._coded[1])):
             return {}
         entries = self._entries
         if self._options.missing:
             listed = entries.str.strip_chars().is_in(list(self._options.missing))
             entries = entries.set(listed.fill_null(False), None)
+        orders = [self._options.dates] if self._options.dates else DATE_ORDERS
+        if self._dated and (days := read_iso(entries)) is not None:
+            return dict.fromkeys(orders, days)
         readings, self._dressed = read_numerals(entries, self._options.decimal)
         numbers = next(iter(readings.values()))
         unread = np.flatnonzero(np.isnan(numbers))
@@ -78,7 +83,7 @@ class Text:
                 readings[order] = np.full(len(entries), np.nan)
                 readings[order][unread] = days
         if (coded := read_coded_dates(self._name, numbers)) is not None:
-            for order in [self._options.dates] if self._options.dates else DATE_ORDERS:
+            for order in orders:
                 readings[order] = np.fmax(coded, readings.get(order, coded))
         return readings
 
@@ -143,7 +148,7 @@ class Text:
         return not fractions and self._entries.str.contains(_CODE).any()
 
     def _by_row(self, entries: NDArray[Any], absent: float) -> NDArray[Any]:
-        return entries if self._numeric else np.append(entries, absent)[self._coded[0]]
+        return entries if self._varied else np.append(entries, absent)[self._coded[0]]
 
     def _survey_words(
         self, valued: Flags | None, place: Callable[[int], str], partial: bool

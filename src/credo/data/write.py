@@ -5,7 +5,9 @@ import sys
 import tempfile
 from collections.abc import Iterable, Iterator
 from datetime import date, datetime, time
+from functools import reduce
 from itertools import chain
+from operator import and_
 from pathlib import Path
 from typing import Any
 
@@ -63,11 +65,15 @@ def _alike(frames: Iterable[Any]) -> Iterator[pl.DataFrame]:
         frame = frame if isinstance(frame, pl.DataFrame) else as_table(frame).to_polars()
         if frame.height:
             found = True
-            yield frame
+            yield pl.DataFrame([_with_nulls(column) for column in frame])
         else:
             empty = frame
     if not found and empty is not None:
         yield empty
+
+
+def _with_nulls(column: pl.Series) -> pl.Series:
+    return column.fill_nan(None) if column.dtype.is_float() else column
 
 
 def _lines(frames: Iterable[pl.DataFrame]) -> Iterator[bytes]:
@@ -78,6 +84,7 @@ def _delimited(
     frames: Iterable[pl.DataFrame], separator: str, terminal: bool = False
 ) -> Iterator[bytes]:
     for number, frame in enumerate(frames):
+        frame = _without_blank_rows(frame)
         names = _as_text(pl.Series(frame.columns, dtype=pl.String), terminal)
         columns = [_flat(column) for column in frame]
         columns = [
@@ -85,6 +92,15 @@ def _delimited(
         ]
         safe = pl.DataFrame([each.alias(name) for each, name in zip(columns, names, strict=True)])
         yield safe.write_csv(separator=separator, include_header=not number).encode()
+
+
+def _without_blank_rows(frame: pl.DataFrame) -> pl.DataFrame:
+    """Spell out a missing number in a row of nothing else, which readers would skip."""
+    floats = [column for column in frame if column.dtype.is_float()]
+    if not floats or not all(column.has_nulls() for column in frame):
+        return frame
+    blank = reduce(and_, (column.is_null() for column in frame))
+    return frame.with_columns(floats[0].set(blank, float("nan")))
 
 
 def _flat(column: pl.Series) -> pl.Series:
@@ -149,7 +165,7 @@ def _write_workbook(frames: Iterator[pl.DataFrame], file: Any, folder: Path) -> 
 
 
 def _write_cell(sheet: Any, row: int, column: int, cell: Any, formats: dict[type, Any]) -> None:
-    if cell is None or cell != cell:
+    if cell is None:
         return
     if isinstance(cell, str) and cell.startswith("<r>") and cell.endswith("</r>"):
         # XlsxWriter would copy this into the file as XML, but it escapes the pieces of rich text.
