@@ -12,8 +12,12 @@ from credo.distributions.domains import Domain
 from credo.errors import ParameterError, suggestion
 from credo.numerics.arrays import Seed, frozen, generator, whole_number
 from credo.numerics.primitives import Value
+from credo.numerics.threads import parallel_map, ranges
 
 Shape: TypeAlias = tuple[int, ...]
+Sampler: TypeAlias = Callable[["np.random.Generator", Shape], Value]
+
+_NUMBERS_A_PIECE = 32_768
 
 
 class derived:
@@ -119,7 +123,25 @@ class Distribution(Saveable):
 
     def sample(self, size: int | Shape | None = None, rng: Seed = None) -> Value:
         """Random draws, of shape ``size + batch_shape + event_shape``."""
-        return plain(self._draw(generator(rng), self._draw_shape(size)))
+        shape, source = self._draw_shape(size), generator(rng)
+        count, each = math.prod(shape), max(_NUMBERS_A_PIECE // math.prod(self.event_shape), 1)
+        if self.batch_shape or count < 2 * each:
+            drawn = np.asarray(self._draw(source, shape))
+            return drawn if drawn.ndim else drawn.item()
+        # Each piece has a stream of its own, so the draws do not depend on the number of threads.
+        sampler, key = self._bulk_sampler(), source.integers(2**63, size=2).tolist()
+        draws = np.empty((count, *self.event_shape), np.asarray(sampler(source, (1,))).dtype)
+
+        def fill(piece: tuple[int, int]) -> None:
+            stream = np.random.Generator(np.random.SFC64([*key, piece[0]]))
+            draws[slice(*piece)] = sampler(stream, (piece[1] - piece[0],))
+
+        parallel_map(fill, ranges(count, each))
+        return draws.reshape(shape + self.event_shape)
+
+    def _bulk_sampler(self) -> Sampler:
+        """What makes many draws from one distribution, after any setting up that repays itself."""
+        return self._draw
 
     def _draw_shape(self, size: int | Shape | None) -> Shape:
         sizes = () if size is None else size if isinstance(size, tuple | list) else (size,)
@@ -168,11 +190,15 @@ class Distribution(Saveable):
         numbers = (value for value in self._arguments().values() if type(value) is float)
         return hash((type(self), self.batch_shape, *numbers))
 
+    def _call(self) -> str:
+        """The constructor's call, in brief."""
+        listed = ", ".join(f"{name}={_shown(value)}" for name, value in self._arguments().items())
+        return f"{type(self).__name__}({listed})"
+
     def __repr__(self) -> str:
         from credo.display.summary import harmless
 
-        listed = ", ".join(f"{name}={_shown(value)}" for name, value in self._arguments().items())
-        return harmless(f"{type(self).__name__}({listed}){f'  # {self.note}' if self.note else ''}")
+        return harmless(f"{self._call()}  # {self.note}" if self.note else self._call())
 
 
 def _shown(value: Any) -> str:
@@ -190,4 +216,6 @@ def _shown(value: Any) -> str:
         # Six figures of 1 - p, so that a probability near 1 does not print as 1.
         nines = -math.floor(math.log10(1 - value)) if 0.999 < value < 1 else 0
         return f"{value:.{min(6 + nines, 16)}g}"
-    return repr(value)
+    if isinstance(value, Distribution):
+        return value._call()
+    return str(getattr(value, "__name__", repr(value)))

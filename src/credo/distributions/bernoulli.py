@@ -5,14 +5,13 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
-from credo.distributions.base import Shape, derived, moment
+from credo.distributions.base import Sampler, Shape, derived, moment
 from credo.distributions.binomial import binomial_kl
 from credo.distributions.counting import Counting
 from credo.distributions.domains import (
     PROBABILITY,
     Counts,
 )
-from credo.distributions.univariate import Sampler
 from credo.numerics.compiling import formula
 from credo.numerics.elementwise import evaluate
 from credo.numerics.primitives import (
@@ -93,8 +92,8 @@ class Bernoulli(Counting):
     def _kl(self, other: Self) -> Value:
         return binomial_kl(1.0, self.p, other.p)
 
-    def _logpdf(self, x: Value) -> Value:
-        return evaluate(_log_mass, x, *evaluate(_logs, self.p, outputs=2))
+    def _logpdf_at(self, k: Value) -> Value:
+        return evaluate(_log_mass, k, *evaluate(_logs, self.p, outputs=2))
 
     def _steps(self, wanted: float) -> tuple[float, Value, float]:
         """The tail below 0, from 0 and from 1."""
@@ -106,7 +105,8 @@ class Bernoulli(Counting):
     def _tail_at(self, k: Value, wanted: float) -> Value:
         return evaluate(_step, k, *self._steps(wanted))
 
-    _tail = _tail_at  # A table would be no quicker.
+    def _span(self, x: Value) -> None:
+        """A table would be no quicker."""
 
     def _inverse(self, level: Value, given: Value) -> Value:
         if type(given) is not float:

@@ -38,6 +38,7 @@ from credo.numerics.special.gamma import (
     digamma_rise,
 )
 from credo.numerics.special.incomplete import beta_tail, quantile_shift, scaled_exp
+from credo.numerics.special.ordinary import ordinary_quantile, ordinary_tail
 
 if TYPE_CHECKING:
     from credo.distributions.observations import Observations
@@ -169,9 +170,12 @@ class Beta(Family):
         return lower - upper, -lower / x - upper / (1 - x)
 
     def _tail(self, x: Value, wanted: float) -> Value:
-        return evaluate(_tail, x, self.a, self.b, wanted)
+        found = ordinary_tail("beta", (self.a, self.b), x, wanted)
+        return evaluate(_tail, x, self.a, self.b, wanted) if found is None else found
 
     def _inverse(self, level: Value, given: Value) -> Value:
+        if (found := ordinary_quantile("beta", (self.a, self.b), level, given)) is not None:
+            return found
         return evaluate(_from_shift, quantile_shift(level, self.a, self.b, given), self.a, self.b)
 
     def _draw(self, rng: "np.random.Generator", shape: Shape) -> Value:

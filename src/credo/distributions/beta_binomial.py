@@ -1,6 +1,7 @@
 """The beta-binomial distribution."""
 
 import math
+from math import lgamma
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -41,8 +42,9 @@ if TYPE_CHECKING:
 
 
 _RANGES_AT_ONCE = 2048
-_NEARLY_CERTAIN = -1e-3
-# A batch with at most this many trials sums every mass at once, and not member by member.
+_NEARLY_CERTAIN = -0.05
+_PLAIN_UP_TO = 200
+# With at most this many trials, every mass is summed.
 _FEW_TRIALS = 1000
 
 
@@ -70,14 +72,18 @@ def _log_sums(edges: Floats, n: float, a: float, b: float) -> Floats:
     return sums
 
 
+def _running(logs: Floats) -> tuple[Floats, Floats]:
+    """At each break between terms, the log of the sum of those before and of those after."""
+    return np.logaddexp.accumulate(logs[:-1]), np.logaddexp.accumulate(logs[:0:-1])[::-1]
+
+
 def _log_tails(k: Floats, n: float, a: float, b: float) -> tuple[Floats, Floats]:
     """The logs of both tails at whole numbers below n, from one sweep along the support."""
     middle = math.floor(n * (a / (a + b)))
     edges = np.unique(np.concatenate([[0.0, middle, n + 1], k + 1]))
-    sums, places = _log_sums(edges, n, a, b), np.searchsorted(edges, k + 1)
-    return np.logaddexp.accumulate(sums)[places - 1], np.logaddexp.accumulate(sums[::-1])[::-1][
-        places
-    ]
+    lower, upper = _running(_log_sums(edges, n, a, b))
+    places = np.searchsorted(edges, k + 1) - 1
+    return lower[places], upper[places]
 
 
 def _batch_log_tails(k: Floats, n: Value, a: Value, b: Value) -> tuple[Floats, Floats]:
@@ -143,27 +149,47 @@ class BetaBinomial(Counting):
         inner = np.minimum(np.floor((self.n + 1) * np.divide(a - 1, a + b - 2)), self.n)
         return np.where((a > 1) & (b > 1), inner, np.where(a > b, self.n, 0.0))
 
-    def _logpdf(self, x: Value) -> Value:
-        result = evaluate(_log_mass, x, self.n, self.a, self.b)
+    def _logpdf_at(self, k: Value) -> Value:
+        n, a, b = self.n, self.a, self.b
+        if (
+            type(k) is float
+            and not self.batch_shape
+            and n + a + b < _PLAIN_UP_TO
+            and 0 <= k <= n
+            and not k % 1
+        ):
+            # One number is common in loops, and small log gammas cancel harmlessly.
+            ways = lgamma(n + 1) - lgamma(k + 1) - lgamma(n - k + 1)
+            rises = lgamma(a + k) - lgamma(a) + lgamma(b + (n - k)) - lgamma(b)
+            result = ways + rises - lgamma(a + b + n) + lgamma(a + b)
+        else:
+            result = evaluate(_log_mass, k, n, a, b)
         certain = result > _NEARLY_CERTAIN
         if not anywhere(certain):
             return result
         # The log of a mass near 1 keeps its digits only as the complement of all the others.
         k, n, a, b = (
-            np.broadcast_to(v, np.shape(result))[certain] for v in (x, self.n, self.a, self.b)
+            np.broadcast_to(v, np.shape(result))[certain] for v in (k, self.n, self.a, self.b)
         )
         members = BetaBinomial(n, a, b) if self.batch_shape else self
         result = np.array(result)
         result[certain] = np.where(k == 0, members._tail(k, LOG_CDF), members._tail(k - 1, LOG_SF))
         return result
 
+    @derived
+    def _all_log_tails(self) -> tuple[Floats, Floats]:
+        n = max(self.n, 1.0)
+        return _running(evaluate(_log_mass, np.arange(n + 1), n, self.a, self.b))
+
     @np.errstate(all="ignore")
     def _tail_at(self, k: Value, wanted: float) -> Value:
         whole = np.floor(np.fmax(np.fmin(k, self.n - 1), 0.0))
         if self.batch_shape:
             lower, upper = _batch_log_tails(whole, np.maximum(self.n, 1), self.a, self.b)
+        elif self.n <= _FEW_TRIALS:
+            lower, upper = (tail[whole.astype(np.intp)] for tail in self._all_log_tails)
         else:
-            tails = _log_tails(whole.ravel(), max(self.n, 1.0), self.a, self.b)
+            tails = _log_tails(whole.ravel(), self.n, self.a, self.b)
             lower, upper = (tail.reshape(whole.shape) for tail in tails)
         inside = view_tail(np.minimum(lower, upper), np.where(lower < upper, 1.0, -1.0), wanted)
         return clip_tail(k, self.n, np.where(np.isnan(k), math.nan, inside), wanted)

@@ -33,6 +33,7 @@ from credo.numerics.special.deviance import (
     log_shortfall,
 )
 from credo.numerics.special.incomplete import beta_tail
+from credo.numerics.special.ordinary import ordinary_tail
 
 if TYPE_CHECKING:
     from credo.distributions.observations import Observations
@@ -78,7 +79,7 @@ def successes(data: "Observations", n: Value, user: str) -> tuple[Floats, Value,
                 f"successes in {n[place]:.15g} trials. Correct or remove it."
             )
     else:
-        data.require(Interval(f"at most n = {n:.15g}", 0.0, n, closed=(True, True)), user)
+        data.require(Interval(f"at most n = {n:.15g}", 0.0, n, closed=(True, True)), f"fit {user}")
         counts, weights = data.tally
     if not np.any(n):
         raise FitError(f"{user} cannot be fitted, as there are no trials. Give an n above 0.")
@@ -140,11 +141,12 @@ class Binomial(Counting):
     def _kl(self, other: Self) -> Value | None:
         return binomial_kl(self.n, self.p, other.p) if np.all(self.n == other.n) else None
 
-    def _logpdf(self, x: Value) -> Value:
-        return evaluate(_log_mass, x, self.n, self.p)
+    def _logpdf_at(self, k: Value) -> Value:
+        return evaluate(_log_mass, k, self.n, self.p)
 
     def _tail_at(self, k: Value, wanted: float) -> Value:
-        return evaluate(_tail, k, self.n, self.p, wanted)
+        found = ordinary_tail("beta", (floor(k) + 1.0, self.n - floor(k)), self.p, -wanted)
+        return evaluate(_tail, k, self.n, self.p, wanted) if found is None else found
 
     def _draw_by_numpy(self, rng: "np.random.Generator", shape: Shape) -> Value:
         return rng.binomial(np.asarray(self.n, dtype=np.int64), self.p, shape)

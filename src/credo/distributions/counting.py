@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from credo.distributions.base import Shape
+from credo.distributions.base import Sampler, Shape
 from credo.distributions.domains import COUNT
 from credo.distributions.family import Family
-from credo.distributions.univariate import Sampler, Univariate
+from credo.distributions.univariate import Univariate
+from credo.numerics.arrays import Floats
 from credo.numerics.compiling import formula
 from credo.numerics.elementwise import evaluate
 from credo.numerics.primitives import Value, anywhere, at_most, floor, log, where
@@ -83,6 +84,10 @@ class Counting(Family):
     observable = COUNT
 
     @abstractmethod
+    def _logpdf_at(self, k: Value) -> Value:
+        """``_logpdf``, for each number as it comes."""
+
+    @abstractmethod
     def _tail_at(self, k: Value, wanted: float) -> Value:
         """``_tail``, for each number as it comes."""
 
@@ -90,30 +95,46 @@ class Counting(Family):
     def _draw_by_numpy(self, rng: "np.random.Generator", shape: Shape) -> Value:
         """``_draw``, for counts of ordinary size."""
 
-    def _tail(self, x: Value, wanted: float) -> Value:
+    def _span(self, x: Value) -> Floats | None:
+        """The whole numbers across x, if a table of them is less work than x itself."""
         if type(x) is float or self.batch_shape or x.size < _TABLE_FROM:
-            return self._tail_at(x, wanted)
+            return None
         low, high = np.floor(x.min()), np.floor(x.max())
-        if not (low > -(2**52) and high < min(low + x.size / 2, 2**52)):
+        short = low > -(2**52) and high < min(low + x.size / 2, 2**52)
+        return np.arange(low, high + 1) if short else None
+
+    def _logpdf(self, x: Value) -> Value:
+        if type(x) is float or (span := self._span(x)) is None:
+            return self._logpdf_at(x)
+        table = self._logpdf_at(span)
+
+        def look_up(part: Floats) -> Floats:
+            places = (np.floor(part) - span[0]).astype(np.intp)
+            whole = span.take(places) == part
+            return (
+                table.take(places)
+                if whole.all()
+                else np.where(whole, table.take(places), -math.inf)
+            )
+
+        return _in_pieces(look_up, x)
+
+    def _tail(self, x: Value, wanted: float) -> Value:
+        if (span := self._span(x)) is None:
             return self._tail_at(x, wanted)
-        table = self._tail_at(np.arange(low, high + 1), wanted)
-        return _in_pieces(lambda part: table.take((np.floor(part) - low).astype(np.intp)), x)
+        table = self._tail_at(span, wanted)
+        return _in_pieces(lambda part: table.take((np.floor(part) - span[0]).astype(np.intp)), x)
 
     def _inverse(self, level: Value, given: Value) -> Value:
         many = np.size(level) >= _TABLE_FROM and type(given) is float and abs(given) == CDF
-        if many and not self.batch_shape:
-            low, high = sorted(
-                self._inverse(float(end), given) for end in (level.min(), level.max())
-            )
+        if many and not self.batch_shape and level.min() > 0 and level.max() < 1:
+            low, high = sorted(self._inverse(float(q), given) for q in (level.min(), level.max()))
             if high < min(low + 2 * level.size, 2**52):
                 steps = given * self._tail_at(np.arange(low, high), given * LOG_CDF)
-
-                @np.errstate(all="ignore")
-                def look_up(part: Value) -> Value:
-                    return low + np.searchsorted(steps, given * _forgiving(log(part), given))
-
-                if level.min() > 0 and level.max() < 1:
-                    return _in_pieces(look_up, level)
+                return _in_pieces(
+                    lambda part: low + np.searchsorted(steps, given * _forgiving(log(part), given)),
+                    level,
+                )
         with np.errstate(all="ignore"):
             log_tail, side, inside = smaller_tail(level, given)
             guess = self.mean - side * self.sd * normal_distance(inside, log_tail - LOG_HALF)
@@ -123,8 +144,7 @@ class Counting(Family):
         reach = np.max(self.mean + 40 * self.sd, initial=0)
         if reach < _LARGEST_FOR_NUMPY and np.max(self._trials(), initial=0) < 2**62:
             return self._draw_by_numpy(rng, shape)
-        draws = np.asarray(super()._draw(rng, shape))
-        return draws.astype(np.int64) if np.all(self._inverse(1e-17, SF) < 2**62) else draws
+        return super()._draw(rng, shape)
 
     def _trials(self) -> Any:
         """The count that NumPy's sampler is given as an integer, if there is one."""

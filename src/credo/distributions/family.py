@@ -23,6 +23,11 @@ class Family(Univariate):
     # Further keywords of ``fit``: another name for a parameter has a domain, and an option none.
     _fit_keywords: ClassVar[Mapping[str, Domain | None]] = {}
 
+    def record(self) -> dict[str, Any]:
+        """The family, its parameters and its main moments as plain data."""
+        named = {"family": type(self).__name__, "parameters": self._arguments(), "note": self.note}
+        return named | {"mean": self.mean, "sd": self.sd, "median": self.median}
+
     @classmethod
     def fit(cls, x: Any, weights: Any = None, *, column: str | None = None, **fixed: Any) -> Self:
         """The maximum-likelihood member of the family, with any parameters ``fixed`` by name.
@@ -55,7 +60,7 @@ class Family(Univariate):
 
     @classmethod
     def _fit_observations(cls, data: "Observations", **fixed: Any) -> Self:
-        data.require(cls.observable, cls.__name__)
+        data.require(cls.observable, f"fit {cls.__name__}")
         with np.errstate(all="ignore"):
             fitted = cls._fit(data, **fixed)
         notes = " ".join(filter(None, [fitted.note, data.note]))

@@ -32,6 +32,7 @@ from credo.numerics.special.gamma import (
     digamma_remainder,
 )
 from credo.numerics.special.incomplete import endless, gamma_tail, quantile_shift, scaled_exp
+from credo.numerics.special.ordinary import ordinary_quantile, ordinary_tail
 from credo.numerics.special.tails import (
     CDF,
     SF,
@@ -163,9 +164,12 @@ class Gamma(Family):
         return (self.shape - 1) / x - self.rate, (1 - self.shape) / x / x
 
     def _tail(self, x: Value, wanted: float) -> Value:
-        return evaluate(_tail, x, self.shape, self.rate, wanted)
+        found = ordinary_tail("gamma", (self.shape,), x, wanted, lambda x: x * self.rate)
+        return evaluate(_tail, x, self.shape, self.rate, wanted) if found is None else found
 
     def _inverse(self, level: Value, given: Value) -> Value:
+        if (found := ordinary_quantile("gamma", (self.shape,), level, given)) is not None:
+            return found / self.rate
         shift = gamma_shift(level, self.shape, given)
         return evaluate(scaled_exp, self.shape / self.rate, shift)
 

@@ -26,6 +26,7 @@ from credo.numerics.special.deviance import (
     product_gap,
 )
 from credo.numerics.special.incomplete import gamma_tail, scaled_exp
+from credo.numerics.special.ordinary import ordinary_quantile, ordinary_tail
 
 if TYPE_CHECKING:
     from credo.distributions.observations import Observations
@@ -101,9 +102,12 @@ class InverseGamma(Family):
         return (ratio - self.shape - 1) / x, (self.shape + 1 - 2 * ratio) / x / x
 
     def _tail(self, x: Value, wanted: float) -> Value:
-        return evaluate(_tail, x, self.shape, self.scale, wanted)
+        found = ordinary_tail("gamma", (self.shape,), x, -wanted, lambda x: self.scale / x)
+        return evaluate(_tail, x, self.shape, self.scale, wanted) if found is None else found
 
     def _inverse(self, level: Value, given: Value) -> Value:
+        if (found := ordinary_quantile("gamma", (self.shape,), level, -given)) is not None:
+            return self.scale / found
         shift = gamma_shift(level, self.shape, -given)
         return evaluate(scaled_exp, self.scale / self.shape, -shift)
 

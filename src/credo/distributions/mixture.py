@@ -16,7 +16,7 @@ from credo.distributions.domains import (
 )
 from credo.distributions.univariate import Univariate
 from credo.errors import ParameterError
-from credo.numerics.arrays import Floats, Seed
+from credo.numerics.arrays import Floats
 from credo.numerics.primitives import (
     Value,
 )
@@ -208,9 +208,6 @@ class Mixture(Compound):
 
         x = invert(miss, *np.broadcast_arrays(low, high, log_tail)[:2])
         return np.where(log_tail == -math.inf, np.where(side > 0, low, high), x)
-
-    def sample(self, size: int | Shape | None = None, rng: Seed = None) -> Value:
-        return (Distribution.sample if self.event_shape else Univariate.sample)(self, size, rng)
 
     def _draw(self, rng: "np.random.Generator", shape: Shape) -> Value:
         steps = np.cumsum(self._shares, axis=0)

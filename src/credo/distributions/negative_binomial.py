@@ -36,6 +36,7 @@ from credo.numerics.special.gamma import (
     remainder_fall,
 )
 from credo.numerics.special.incomplete import beta_tail, endless
+from credo.numerics.special.ordinary import ordinary_tail
 
 if TYPE_CHECKING:
     from credo.distributions.observations import Observations
@@ -44,8 +45,10 @@ if TYPE_CHECKING:
 @formula
 def _logs(p: Value, q: Value) -> tuple[Value, Value]:
     """The logs of p and of q = 1 - p, from whichever is the smaller, as that one is exact."""
-    small = at_most(p, q)
-    return where(p <= q, log(small), log1p(-small)), where(p <= q, log1p(-small), log(small))
+    low = p <= q
+    small = where(low, p, q)
+    log_small, log_large = log(small), log1p(-small)
+    return where(low, log_small, log_large), where(low, log_large, log_small)
 
 
 @formula
@@ -146,11 +149,15 @@ class NegativeBinomial(Counting):
     def mode(self) -> Value:
         return np.floor(np.maximum(self.mean * (1 - 1 / self.r), 0.0))
 
-    def _logpdf(self, x: Value) -> Value:
-        return evaluate(_log_mass, x, *self._terms)
+    def _logpdf_at(self, k: Value) -> Value:
+        return evaluate(_log_mass, k, *self._terms)
 
     def _tail_at(self, k: Value, wanted: float) -> Value:
-        return evaluate(_tail, k, *self._terms, wanted)
+        r, p, q = self._terms
+        # From a mean, a p near 1 has lost digits that q still has.
+        exact = not self._by_mean or np.all(q > 1e-3)
+        found = ordinary_tail("beta", (r, floor(k) + 1.0), p, wanted) if exact else None
+        return evaluate(_tail, k, r, p, q, wanted) if found is None else found
 
     def _draw_by_numpy(self, rng: "np.random.Generator", shape: Shape) -> Value:
         r, p, q = self._terms

@@ -82,7 +82,9 @@ def _vector(name: str, values: object) -> Floats:
 
 
 def _is_table(source: object) -> bool:
-    return isinstance(source, str | os.PathLike | dict) or hasattr(source, "columns")
+    return isinstance(source, str | os.PathLike | dict) or any(
+        hasattr(source, name) for name in ("columns", "names")
+    )
 
 
 class Observations:
@@ -185,17 +187,17 @@ class Observations:
             lambda rows: rows.first_fault(domain), lambda first, second: first or second
         )
 
-    def require(self, domain: Domain, user: str) -> None:
+    def require(self, domain: Domain, task: str) -> None:
         """Refuse an empty column, or one with a value outside ``domain``."""
         if not 0 < self.moments.weight < math.inf:
             cause = "is no row with a value and a weight above 0"
             if self.moments.weight:
                 cause = "is too much weight to add up"
-            raise DataError(f"{user} cannot be fitted, as there {cause}.")
+            raise DataError(f"Cannot {task}, as there {cause}.")
         if fault := self.fault(domain):
             raise DataError(
-                f"To fit {user}, each value must be {domain.rule}, but {quoted([self.name])} is "
-                f"{fault}. Correct or remove it, or choose another family."
+                f"To {task}, each value must be {domain.rule}, but {quoted([self.name])} is "
+                f"{fault}. Correct or remove it."
             )
 
     def averages(self, function: Callable[..., Value], *arguments: float, outputs: int) -> Floats:

@@ -24,6 +24,7 @@ from credo.numerics.special.deviance import (
     gamma_kernel,
 )
 from credo.numerics.special.incomplete import gamma_tail
+from credo.numerics.special.ordinary import ordinary_tail
 
 if TYPE_CHECKING:
     from credo.distributions.observations import Observations
@@ -80,11 +81,12 @@ class Poisson(Counting):
     def _kl(self, other: Self) -> Value:
         return count_kl(self.rate, other.rate, other.rate - self.rate)
 
-    def _logpdf(self, x: Value) -> Value:
-        return evaluate(_log_mass, x, self.rate)
+    def _logpdf_at(self, k: Value) -> Value:
+        return evaluate(_log_mass, k, self.rate)
 
     def _tail_at(self, k: Value, wanted: float) -> Value:
-        return evaluate(_tail, k, self.rate, wanted)
+        found = ordinary_tail("gamma", (floor(k) + 1.0,), self.rate, -wanted)
+        return evaluate(_tail, k, self.rate, wanted) if found is None else found
 
     def _draw_by_numpy(self, rng: "np.random.Generator", shape: Shape) -> Value:
         return rng.poisson(self.rate, shape)

@@ -29,6 +29,7 @@ from credo.numerics.special.gamma import (
     stirling_remainder,
 )
 from credo.numerics.special.incomplete import beta_tail, quantile_shift, scaled_exp
+from credo.numerics.special.ordinary import ordinary_quantile, ordinary_tail
 from credo.numerics.special.tails import (
     LOG_HALF,
     LOG_SF,
@@ -143,9 +144,16 @@ class StudentT(Family):
         return -weight * z, weight * (1 - 2 * share) / self.scale
 
     def _tail(self, x: Value, wanted: float) -> Value:
-        return evaluate(_tail, x, self._df, self.loc, self.scale, wanted)
+        found = ordinary_tail(
+            "student", (self._df,), x, wanted, lambda x: (x - self.loc) / self.scale
+        )
+        return (
+            evaluate(_tail, x, self._df, self.loc, self.scale, wanted) if found is None else found
+        )
 
     def _inverse(self, level: Value, given: Value) -> Value:
+        if (found := ordinary_quantile("student", (self._df,), level, given)) is not None:
+            return self.loc + self.scale * found
         log_both, side = evaluate(_both_tails, level, given, outputs=2)
         shift = quantile_shift(log_both, 0.5, 0.5 * self._df, LOG_SF)
         return self.loc - side * evaluate(scaled_exp, self.scale, 0.5 * shift)

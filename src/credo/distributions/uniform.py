@@ -117,7 +117,7 @@ class Uniform(Family):
     def _fit(cls, data: "Observations", **fixed: Any) -> Self:
         low, high = fixed.get("low", -math.inf), fixed.get("high", math.inf)
         rule = f"from {low:.15g} to {high:.15g}"
-        data.require(Interval(rule, low, high, closed=(True, True)), "Uniform")
+        data.require(Interval(rule, low, high, closed=(True, True)), "fit Uniform")
         if len(fixed) < 2:
             cls._require_spread(data, *fixed.values())
         return cls(**{"low": data.moments.low, "high": data.moments.high} | fixed)

@@ -10,18 +10,15 @@ import numpy as np
 from credo.distributions.base import Distribution, Shape, moment, plain
 from credo.distributions.domains import as_numbers, first_fault
 from credo.errors import DataError, ParameterError
-from credo.numerics.arrays import Floats, Seed, generator, tails
+from credo.numerics.arrays import Floats, tails
 from credo.numerics.primitives import Value, where
 from credo.numerics.quadrature import gauss_legendre
 from credo.numerics.special.tails import CDF, LOG_CDF, LOG_SF, SF, log_complement
-from credo.numerics.threads import parallel_map, ranges
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-Sampler = Callable[["np.random.Generator", Shape], Value]
-
-_DRAWS_A_PIECE = 32_768
+    from credo.display.summary import Summary
 
 
 class Univariate(Distribution):
@@ -143,7 +140,8 @@ class Univariate(Distribution):
         whole = np.minimum(below, above)
         part = np.where(below < above, self._tail(low, LOG_CDF), self._tail(high, LOG_SF))
         kept = log_complement(np.asarray(np.minimum(part - whole, 0.0)))
-        result = np.where(whole == -math.inf, whole, whole + kept)
+        empty = np.floor(low) >= np.floor(high) if self.discrete else low >= high
+        result = np.where(empty | (whole == -math.inf), -math.inf, whole + kept)
         narrow = (kept < -5) & (low < high)
         if self.discrete or not narrow.any():
             return result
@@ -223,40 +221,22 @@ class Univariate(Distribution):
         """The divergence of another of the same family, if it has a closed form."""
         return None
 
-    def sample(self, size: int | Shape | None = None, rng: Seed = None) -> Value:
-        shape, source = self._draw_shape(size), generator(rng)
-        count = math.prod(shape)
-        if self.batch_shape or count < 2 * _DRAWS_A_PIECE:
-            drawn = self._draw(source, shape)
-            return drawn if shape else np.asarray(drawn).item()
-        # Each piece has a stream of its own, so the draws do not depend on the number of threads.
-        sampler, key = self._bulk_sampler(), source.integers(2**63, size=2).tolist()
-        draws = np.empty(count, np.asarray(sampler(source, (1,))).dtype)
-
-        def fill(piece: tuple[int, int]) -> None:
-            stream = np.random.Generator(np.random.SFC64([*key, piece[0]]))
-            draws[slice(*piece)] = sampler(stream, (piece[1] - piece[0],))
-
-        parallel_map(fill, ranges(count, _DRAWS_A_PIECE))
-        return draws.reshape(shape)
-
-    def _bulk_sampler(self) -> Sampler:
-        """What makes many draws from one distribution, after any setting up that repays itself."""
-        return self._draw
-
     def _draw(self, rng: "np.random.Generator", shape: Shape) -> Value:
-        return self._inverse(open_uniform(rng, shape), CDF)
+        draws = np.asarray(self._inverse(np.maximum(rng.random(shape), 2.0**-54), CDF))
+        whole = self.discrete and np.all(self._inverse(2.0**-54, SF) < 2**62)
+        return draws.astype(np.int64) if whole else draws
+
+    def summary(self) -> "Summary":
+        """The moments and the main quantiles."""
+        from credo.distributions.univariate_display import summarise
+
+        return summarise(self)
 
     def plot(self, data: Any = None, *, weights: Any = None, ax: "Axes | None" = None) -> "Axes":
         """Draw the density or the mass, over a histogram of ``data`` if there is any."""
-        from credo.distributions.univariate_plot import plot
+        from credo.distributions.univariate_display import plot
 
         return plot(self, data, weights, ax)
-
-
-def open_uniform(rng: "np.random.Generator", shape: Shape) -> Floats:
-    """Uniform draws that are never 0 or 1."""
-    return np.maximum(rng.random(shape), 2.0**-54)
 
 
 def require_order(low: Value, high: Value, strict: bool = True) -> None:

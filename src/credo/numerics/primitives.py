@@ -89,12 +89,7 @@ def at_most(x: Value, bound: Value) -> Value:
 def polynomial(x: Value, coefficients: tuple[float, ...]) -> Value:
     """c[0] + c[1] x + c[2] x² + …"""
     total = coefficients[-1]
-    if type(x) is np.ndarray and len(coefficients) > 1:
-        total = total * x + coefficients[-2]
-        for coefficient in coefficients[-3::-1]:
-            total *= x
-            total += coefficient
-        return total
     for coefficient in coefficients[-2::-1]:
-        total = total * x + coefficient
+        total *= x  # The first product is a new array, and the rest reuse it.
+        total += coefficient
     return total

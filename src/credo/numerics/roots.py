@@ -53,7 +53,7 @@ def first_whole(reached: Callable[[Value], Value], guess: Value, low: Value, hig
         trial = where(found, at_least(above - step, middle), at_most(below + step, middle))
         if not anywhere((middle > below) & (middle < above)):
             return above
-        step = 3.0 * step
+        trial, step = at_least(trial, low), 3.0 * step
 
 
 def _ranks(bits: "np.typing.NDArray[np.int64]") -> "np.typing.NDArray[np.int64]":

@@ -8,7 +8,7 @@ form). So the gap is what must be accurate.
 import math
 
 from credo.numerics.compiling import formula
-from credo.numerics.primitives import Value, anywhere, log, polynomial, where
+from credo.numerics.primitives import Value, anywhere, log, log1p, polynomial, where
 from credo.numerics.special.gamma import LOG_ROOT_TWO_PI, stirling_remainder
 
 _SPLITTER = 2.0**27 + 1.0
@@ -59,8 +59,12 @@ def near_deviance(k: Value, gap: Value) -> Value:
 @formula
 def deviance(k: Value, gap: Value, log_ratio: Value) -> Value:
     """gap - k log(1 + gap / k), given that logarithm."""
-    near = (k > _LARGE) & (abs(gap) < 0.25 * k)
-    if anywhere(near):
+    if anywhere(k > _LARGE):
+        near, ratio = abs(gap) < 0.25 * k, gap / k
+        if not anywhere(abs(gap) >= 0.25 * k):
+            return near_deviance(k, gap)
+        # A large k magnifies the rounding of a logarithm that was added up from others.
+        log_ratio = where((ratio > -0.75) & (ratio < 1e10), log1p(ratio), log_ratio)
         return where(near, near_deviance(k, gap), gap - k * log_ratio)
     return gap - k * log_ratio
 
