@@ -1,0 +1,1 @@
+"""Tables of probabilities over named discrete variables."""

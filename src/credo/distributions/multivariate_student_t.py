@@ -1,0 +1,155 @@
+"""The multivariate Student-t distribution."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from credo.distributions.array_domains import MATRIX, VECTOR
+from credo.distributions.base import Shape, derived, moment
+from credo.distributions.domains import POSITIVE_OR_INFINITE
+from credo.distributions.elliptical import Elliptical
+from credo.distributions.multivariate_normal import MultivariateNormal
+from credo.distributions.noise import Noise
+from credo.distributions.student_t import StudentT
+from credo.distributions.vector_rows import Vectors
+from credo.errors import ParameterError
+from credo.numerics.arrays import Floats
+from credo.numerics.compiling import formula
+from credo.numerics.elementwise import evaluate
+from credo.numerics.mahalanobis import squared_lengths
+from credo.numerics.positive_definite import PositiveDefinite
+from credo.numerics.primitives import Value, at_most, log1p
+from credo.numerics.special.gamma import LOG_ROOT_TWO_PI, digamma_rise, stirling_remainder
+
+_MOST_DF = 1e200
+"""Degrees of freedom that stand in for infinity in the formulas."""
+
+
+@formula
+def log_height(df: Value, size: Value) -> Value:
+    """The log of the standard density of ``size`` coordinates at its centre."""
+    half, total = 0.5 * df, 0.5 * (df + size)
+    remainders = stirling_remainder(total) - stirling_remainder(half)
+    return (total - 0.5) * log1p(size / df) + remainders - size * (0.5 + LOG_ROOT_TWO_PI)
+
+
+class MultivariateStudentT(Elliptical):
+    """A normal vector whose covariance, ``scale``, is divided by a chi-square over its ``df``.
+
+    The matrix may be given as ``MultivariateNormal`` takes it, and ``df=inf`` is that family.
+    ``given`` adds a degree of freedom for each known coordinate, and widens the rest by how far
+    out those are. ``fit`` takes missing cells as NaN.
+
+    >>> MultivariateStudentT(3, [0, 0], 1).given({0: 3.0})
+    MultivariateStudentT(df=4, loc=[0], scale=[3])
+    """
+
+    parameters: ClassVar = {"df": POSITIVE_OR_INFINITE, "loc": VECTOR, "scale": MATRIX}
+    _fit_keywords: ClassVar = ("precision",)
+    df: Value
+
+    def __init__(
+        self,
+        df: Any,
+        loc: Any,
+        scale: Any = None,
+        *,
+        precision: Any = None,
+        names: Sequence[str] | None = None,
+    ) -> None:
+        df = POSITIVE_OR_INFINITE.check("MultivariateStudentT", "df", df)
+        self._set(df=df, _df=df, _finite_df=at_most(df, _MOST_DF))
+        self._place(loc, scale, precision, names, df=np.shape(df))
+
+    _finite_df: Value
+
+    @moment
+    def loc(self) -> Floats:
+        return self._centre
+
+    @derived
+    def scale(self) -> Floats:
+        return self._batched(self._matrix.matrix)
+
+    @moment
+    def mean(self) -> Floats:
+        return self._coordinates.mean
+
+    @moment
+    def var(self) -> Floats:
+        return np.asarray(self._inflation)[..., None] * self._matrix.diagonal
+
+    @derived
+    def cov(self) -> Floats:
+        """df / (df - 2) times ``scale``. For df in (1, 2], variances are inf and the rest NaN."""
+        inflation = np.asarray(self._inflation)[..., None, None]
+        defined = np.isfinite(inflation) | np.eye(self._matrix.size, dtype=bool)
+        return np.where(defined, inflation * self.scale, math.nan)
+
+    @derived
+    def _inflation(self) -> Value:
+        finite = np.divide(self._finite_df, self._finite_df - 2)
+        return np.where(self.df > 2, finite, np.where(self.df > 1, math.inf, math.nan))
+
+    def _like(
+        self, centre: Floats, matrix: PositiveDefinite, names: Any, seen: Floats | None = None
+    ) -> Self:
+        if seen is None:
+            return type(self)(self.df, centre, matrix, names=names)
+        count, df = seen.shape[-1], self._finite_df
+        widened = matrix.scaled((df + squared_lengths(seen)) / (df + count))
+        return type(self)(self.df + count, centre, widened, names=names)
+
+    def _scalar(self, centre: Value, scale: Value, axes: int = 0) -> StudentT:
+        df = np.asarray(self.df)[..., None] if axes and np.ndim(self.df) else self.df
+        return StudentT(df, centre, scale)
+
+    @derived
+    def _height(self) -> Value:
+        return evaluate(log_height, self._finite_df, float(self._matrix.size))
+
+    def _log_standard(self, distances: Floats) -> Value:
+        df = self._finite_df
+        return self._height - 0.5 * (df + self._matrix.size) * np.log1p(distances / df)
+
+    def _log_far(self, log_distances: Floats) -> Value:
+        fall = 0.5 * (self.df + self._matrix.size) * (log_distances - np.log(self._finite_df))
+        return self._height - fall
+
+    def _entropy(self) -> Value:
+        half_df, half_size = 0.5 * self._finite_df, 0.5 * self._matrix.size
+        fall = (half_df + half_size) * evaluate(digamma_rise, half_df, half_size)
+        return fall - self._height + 0.5 * self._matrix.log_det
+
+    def _kl(self, other: Any) -> Value | None:
+        if not isinstance(other, MultivariateNormal):
+            return None
+        # A normal's log density is quadratic, so its mean needs only the first two moments.
+        inflation = np.where(self.df > 2, self._inflation, 1.0)
+        matched = MultivariateNormal(self._centre, self._matrix.scaled(inflation))
+        finite = matched.kl(other) + matched.entropy() - self.entropy()
+        return np.where(self.df > 2, finite, math.inf)
+
+    def _build(self, noise: Noise, shape: Shape) -> Floats:
+        half = 0.5 * self._finite_df
+        stretch = np.exp(0.5 * (np.log(half) - noise.log_gamma(half, shape)))
+        draws = self._matrix.colour(noise.normal(shape + self.event_shape))
+        draws *= stretch[..., None]
+        draws += self._centre
+        return draws
+
+    @classmethod
+    def _fit(cls, data: Vectors, **fixed: Any) -> Self:
+        from credo.distributions.elliptical_fit import estimate_student
+
+        df = POSITIVE_OR_INFINITE.check(cls.__name__, "df", fixed["df"]) if "df" in fixed else None
+        if np.ndim(df):  # type: ignore[arg-type]
+            raise ParameterError("A fixed df must be one number, not an array.")
+        fitted = cls(*estimate_student(data, df, *cls._fixed_parts(data, fixed)), names=data.names)
+        if df is None and fitted.df == math.inf:
+            return fitted._noted(
+                "The likelihood is highest as df grows without limit, which is a normal."
+            )
+        return fitted

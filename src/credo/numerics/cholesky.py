@@ -1,0 +1,120 @@
+"""Lower Cholesky factors L of matrices A = L Lᵀ, for one matrix or a batch.
+
+Every step here commutes with rescaling a coordinate, so mixed units cost no accuracy.
+"""
+
+import numpy as np
+
+from credo.numerics.arrays import Flags, Floats
+
+_EPSILON = float(np.finfo(float).eps)
+_ASYMMETRY = 1e-8
+_LAPACK_FROM = 96
+"""The size from which SciPy's triangular routines repay the time that they take to import."""
+
+
+def transposed(matrices: Floats) -> Floats:
+    return matrices.swapaxes(-1, -2)
+
+
+def diagonal(matrices: Floats) -> Floats:
+    return matrices.diagonal(0, -2, -1)
+
+
+def outer(vectors: Floats) -> Floats:
+    return vectors[..., :, None] * vectors[..., None, :]
+
+
+def gram(roots: Floats) -> Floats:
+    """B Bᵀ, exactly symmetric."""
+    return symmetrised(roots @ transposed(roots))
+
+
+def symmetrised(matrices: Floats) -> Floats:
+    return 0.5 * matrices + 0.5 * transposed(matrices)
+
+
+def applied(matrices: Floats, vectors: Floats) -> Floats:
+    """The product of each matrix and vector, with broadcasting."""
+    if matrices.ndim == 2:
+        return vectors @ matrices.T
+    products: Floats = np.einsum("...ij,...j->...i", matrices, vectors)
+    return products
+
+
+def asymmetric(matrices: Floats) -> Flags:
+    """The entries that differ from their mirror images, on the scale of a correlation."""
+    flags: Flags = matrices != transposed(matrices)
+    if flags.any():
+        with np.errstate(invalid="ignore"):
+            tolerance = _ASYMMETRY * outer(np.sqrt(abs(diagonal(matrices))))
+            flags = abs(matrices - transposed(matrices)) > tolerance
+    return flags
+
+
+def factorise(matrices: Floats) -> Floats:
+    """L for each symmetric matrix. Its diagonal ends in NaN where A is not positive definite.
+
+    >>> factorise(np.array([[[4.0, 2], [2, 10]], [[1, 3], [3, 1]]]))[:, 1]
+    array([[ 1.,  3.],
+           [ 3., nan]])
+    """
+    try:
+        return np.linalg.cholesky(matrices).astype(float, copy=False)
+    except np.linalg.LinAlgError:  # NumPy refuses the whole batch, and does not say where.
+        return _factorise_by_columns(matrices)
+
+
+def _factorise_by_columns(matrices: Floats) -> Floats:
+    lower = np.zeros(matrices.shape)
+    with np.errstate(all="ignore"):
+        for j in range(matrices.shape[-1]):
+            column = matrices[..., j:, j] - applied(lower[..., j:, :j], lower[..., j, :j])
+            lower[..., j:, j] = column / np.sqrt(column[..., :1])
+    return lower
+
+
+def factorise_root(roots: Floats) -> Floats:
+    """L for A = B Bᵀ, from B, which keeps the digits that forming A would lose."""
+    rows, columns = roots.shape[-2:]
+    upper = np.zeros((*roots.shape[:-1], rows))
+    upper[..., :columns, :] = np.linalg.qr(transposed(roots), mode="r")
+    return transposed(upper * np.where(diagonal(upper) < 0, -1.0, 1.0)[..., None]) + 0.0
+
+
+def dependent(lower: Floats, from_root: bool = False) -> Flags:
+    """The coordinates that the ones before them determine, to within rounding, or overdetermine.
+
+    A factor that came ``from_root`` has twice the digits of one that came from A.
+    """
+    rounding = 4 * lower.shape[-1] * _EPSILON
+    with np.errstate(all="ignore"):
+        unit = lower / abs(lower).max(axis=-1, keepdims=True)
+        unexplained = diagonal(unit) ** 2 / np.einsum("...ij,...ij->...i", unit, unit)
+    flags: Flags = ~(unexplained > (rounding**2 if from_root else rounding))
+    return flags
+
+
+def invert_lower(lower: Floats) -> Floats:
+    """L⁻¹, which is not finite where L has 0 or NaN on its diagonal."""
+    size = lower.shape[-1]
+    if lower.ndim == 2 and (diagonal(lower) > 0).all():
+        if size < _LAPACK_FROM:
+            # Elimination finds nothing to pivot in an upper triangle, so this only substitutes.
+            return np.linalg.inv(lower.T).T.astype(float, copy=False)
+        from scipy.linalg.lapack import dtrtri
+
+        return transposed(dtrtri(lower.T)[0])
+    inverse = np.zeros(lower.shape)
+    with np.errstate(all="ignore"):
+        for i in range(size):
+            inverse[..., i, i] = reciprocal = 1 / lower[..., i, i]
+            row = np.einsum("...j,...jk->...k", lower[..., i, :i], inverse[..., :i, :i])
+            inverse[..., i, :i] = row * -reciprocal[..., None]
+    return inverse
+
+
+def log_determinant(lower: Floats) -> Floats:
+    """log det A."""
+    logs: Floats = 2 * np.log(diagonal(lower)).sum(axis=-1)
+    return logs

@@ -1,0 +1,62 @@
+"""Squared lengths |W (x − centre)|² of many rows, for a lower triangular or diagonal W."""
+
+import numpy as np
+
+from credo.numerics.arrays import Floats, frozen
+from credo.numerics.cholesky import applied
+from credo.numerics.compiling import loop
+from credo.numerics.elementwise import COMPILE_FROM
+from credo.numerics.lanes import WIDTH, load, spread, store
+
+_WIDEST = 256
+"""Past this many coordinates a block of rows outgrows the fastest cache, and BLAS is quicker."""
+
+
+def squared_distances(x: Floats, centre: Floats, whitener: Floats, diagonal: bool) -> Floats:
+    """One value for each vector, with broadcasting. A ``diagonal`` W comes as a vector."""
+    size = x.shape[-1]
+    count = x.size // size
+    batched = centre.ndim > 1 or whitener.ndim > (1 if diagonal else 2)
+    if batched or x.size < COMPILE_FROM or size > _WIDEST:
+        with np.errstate(all="ignore"):
+            gaps = x - centre
+            return squared_lengths(gaps * whitener if diagonal else applied(whitener, gaps))
+    arrays = (x.reshape(count, size), centre, np.atleast_2d(whitener))
+    rows, centre, whitener = (frozen(np.ascontiguousarray(array)) for array in arrays)
+    result = np.empty(count)
+    _fill_distances(rows, centre, whitener, result)
+    return result.reshape(x.shape[:-1])
+
+
+def squared_lengths(vectors: Floats) -> Floats:
+    lengths: Floats = np.einsum("...i,...i->...", vectors, vectors)
+    return lengths
+
+
+@loop
+def _fill_distances(rows: Floats, centre: Floats, whitener: Floats, result: Floats) -> None:
+    size = len(centre)
+    block = np.zeros((size, WIDTH))
+    lengths = np.empty(WIDTH)
+    for first in range(0, len(rows), WIDTH):
+        count = min(WIDTH, len(rows) - first)
+        for lane in range(count):
+            for j in range(size):
+                block[j, lane] = rows[first + lane, j] - centre[j]
+        length = spread(0.0)
+        if len(whitener) == 1:
+            for j in range(size):
+                one = whitener[0, j] * load(block, j * WIDTH)
+                length += one * one
+        else:
+            # Two coordinates at a time share their loads, and keep both multipliers busy.
+            for i in range(size - 1, -1, -2):
+                one, other = whitener[i, i] * load(block, i * WIDTH), spread(0.0)
+                for j in range(i):
+                    column = load(block, j * WIDTH)
+                    one += whitener[i, j] * column
+                    other += whitener[i - 1, j] * column
+                length += one * one + other * other
+        store(lengths, 0, length)
+        for lane in range(count):
+            result[first + lane] = lengths[lane]
