@@ -163,6 +163,9 @@ def test_letter_case(read, cells):
         read(text).column("x")
     assert cells(read(text, case="merge").column("x")) == ["Male", "Male", "Male", "Female"]
     assert read(text, case="keep").column("x").levels == ("Female", "Male", "male")
+    for slip in ("Low.", "Ｌｏｗ"):
+        with pytest.raises(DataError, match="--case merge"):
+            read(table_of(["Low", slip])).column("x")
     for genotypes in (["AA", "Aa", "aa"], ["T", "t"]):
         with pytest.raises(DataError, match="letter case"):
             read(table_of(genotypes)).column("x")

@@ -100,6 +100,9 @@ def test_every_spelling_gives_the_same_table(read, contents, monkeypatch, spelli
         ("firm,n\nBP,5\nShell,7\nTotal,12\n", {"firm": ["BP", "Shell"], "n": [5, 7]}),
         ("who,n\nAnn,1\nBob,\n", {"who": ["Ann", "Bob"], "n": [1, None]}),
         ("a,b\nNA,NA\n1,2\n3,4\n", {"a": [None, 1, 3], "b": [None, 2, 4]}),
+        ("g,n\nlow,1\nhigh,2\naverage,3\n", {"g": ["low", "high", "average"], "n": [1, 2, 3]}),
+        ("a,b\n1,2\n\na,b\n3,4\n5,6\n", {"a": [1, 3, 5], "b": [2, 4, 6]}),
+        ("a,b\n-,\n1,u\n3,v\n", {"a": [1, 3], "b": ["u", "v"]}),
         ("a,b\n", {"a": [], "b": []}),
     ],
 )
@@ -155,6 +158,12 @@ def test_workbooks_keep_every_digit(read, contents):
         "real": [1.234],
         "text": [0.5],
     }
+
+
+def test_only_a_workbooks_text_can_be_ambiguous(read):
+    assert read(workbook(data=[["x"], [29.894]])).column("x").values[0] == 29.894
+    with pytest.raises(DataError, match="--decimal"):
+        read(workbook(data=[["x"], ["29.894"]])).column("x")
 
 
 def test_parquet_keeps_an_order_that_pandas_declared(tmp_path):

@@ -158,7 +158,7 @@ def read_block(raw: bytes, layout: Layout, line: int, before: int | None, last: 
     limit_cells(ends, layout.width, len(raw))
     grid, lines, widths = _parse_fast(raw, layout, ends) or _parse_leniently(raw, layout, line)
     lines = range(line, line + grid.height) if lines is None else lines + line
-    keep = data_rows(grid, layout.header, last)
+    keep = data_rows(grid, layout.header, before == 0, last)
     _refuse_ragged(grid, keep, lines, widths, layout, raw)
     columns = [grid.to_series(k).alias(name) for k, name in layout.header.names.items()]
     if b"'" in raw:

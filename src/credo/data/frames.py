@@ -33,6 +33,9 @@ class Frame(ABC):
             self._keys[name] = key
         self.names = tuple(self._keys)
 
+    def __contains__(self, name: str) -> bool:
+        return name in self._keys
+
     def cells(self, name: str) -> Cells:
         """One column."""
         if name in self._repeated:

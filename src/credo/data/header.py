@@ -18,6 +18,7 @@ VALUE = re.compile(r"[(+−$€£-]{0,2}[.,]?\d[\d\s.,:/'T-]*([eE][+-]?\d+)?[)%Z
 """Roughly a number or a date."""
 
 _DASHES = frozenset("-–—")
+_UNIT = re.compile(r"\D{1,15}(?:[23]\)?)?")
 
 
 @dataclass(frozen=True)
@@ -91,11 +92,14 @@ def _heading_row(rows: list[dict[int, str]], used: set[int], numeric: frozenset[
         return next(iter(rows[at].values())).startswith(("#", "```", "sep="))
 
     wide = [at for at, row in enumerate(rows) if row and 2 * fullness(at) > len(used)]
-    best = wide[0]
+    best, fullest_data = wide[0], 0
     for at in wide[1:12]:
-        if is_wordy(rows[at]) if numeric else is_comment(best) or rows[at - 1] == {}:
-            apart = not rows[at - 1] and at < 12 and bool(numeric) and len(wide) > 2
-            if fullness(at) + (apart or (is_comment(best) and at < len(rows) - 1)) > fullness(best):
+        if numeric and not is_wordy(rows[at]):
+            fullest_data = max(fullest_data, fullness(at))
+        elif numeric or is_comment(best) or not rows[at - 1]:
+            # Of equally full rows the first wins, unless it is a comment or a gap sets it apart.
+            favoured = is_comment(best) or (bool(numeric) and not rows[at - 1])
+            if fullness(at) + favoured > fullness(best) and fullness(at) > fullest_data:
                 best = at
     _refuse_numbers(rows[best], numeric)
     return best
@@ -121,12 +125,10 @@ def _refuse_numbers(row: dict[int, str], numeric: frozenset[int]) -> None:
 
 def _holds_units(row: dict[int, str], headings: dict[int, str], numeric: frozenset[int]) -> bool:
     cells = [row[k] for k in numeric & row.keys()]
-    if len(cells) < 2 or any(_is_value(cell) or len(cell) > 16 for cell in cells):
+    if cells and set(row.values()) <= _DASHES:
+        return len(headings) > 1
+    if not all(map(_UNIT.fullmatch, cells)):
         return False
-    if any(cell[0].isdigit() for cell in cells):
-        return False
-    if set(cells) <= _DASHES:
-        return row.keys() <= numeric and len(row) < len(headings)
     words = [cell for cell in cells if not is_marker(cell, Options())]
     return len(words) > 1 and not any(
         word.lstrip("+-").lower() in {"inf", "none"} for word in words

@@ -10,6 +10,9 @@ from credo.numerics.arrays import Floats, Integers
 from credo.numerics.threads import parallel_map, ranges
 
 MARKS = (".", ",")
+LONGEST_VALUE = 100
+"""Python's patterns see this much of a cell, as they may backtrack."""
+
 UNIT = r"[\p{Sc}%]"
 
 _OTHER = {".": ",", ",": "."}
@@ -29,7 +32,7 @@ def read_numerals(cells: pl.Series, decimal: str | None) -> tuple[dict[str, Floa
     >>> read_numerals(pl.Series(["1,234", "(2)", "x"]), None)
     ({'.': array([1234.,   -2.,   nan]), ',': array([ 1.234, -2.   ,    nan])}, True)
     """
-    head = [cell for cell in cells.head(64).to_list() if cell]
+    head = [cell[:LONGEST_VALUE] for cell in cells.head(64).to_list() if cell]
     if not decimal and all(cell.lstrip("-").isdigit() for cell in head):
         whole, failed = _cast(cells, pl.Int64)
         if not failed:

@@ -1,6 +1,7 @@
 """Decide from a survey what a text column holds, or say why that cannot be told."""
 
 import re
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -69,16 +70,18 @@ class Case:
         answers = _all_answers(counts)
         groups: dict[object, list[str]] = defaultdict(list)
         for word in counts:
-            groups[truth(word) if answers else word.casefold()].append(word)
+            groups[truth(word) if answers else _folded(word)].append(word)
         for key, alike in groups.items():
             if len(alike) > 1 and not (answers or key in _ANSWERS or self.options.case):
+                cased = len(set(map(str.casefold, alike))) == 1
                 raise DataError(
-                    f"{quoted([self.name])} has levels that differ only in letter case: "
+                    f"{quoted([self.name])} has levels that differ only in "
+                    f"{'letter case' if cased else 'a final stop or the form of their letters'}: "
                     f"{quoted(sorted(alike))}. If they are the same, pass {option('case', 'merge')}"
                     f". If they are different, pass {option('case', 'keep')}."
                 )
             if len(alike) > 1 or answers:
-                usual = max(alike, key=lambda word: (counts[word], word))
+                usual = max(alike, key=lambda word: (counts[word], -len(word), word))
                 usual = usual.lower() if usual.lower() in {"true", "false"} else usual
                 spelling.update(dict.fromkeys(alike, usual))
         if answers and len(groups) == 2:
@@ -88,11 +91,11 @@ class Case:
         return spelling
 
     def _spelling_beside(self, known: Sequence[str]) -> dict[str, str | None]:
-        folded = Counter(level.casefold() for level in known)
+        folded = Counter(map(_folded, known))
         merging = known if self.options.case == "merge" else ()
-        usual = {level.casefold(): level for level in merging if folded[level.casefold()] == 1}
+        usual = {_folded(level): level for level in merging if folded[_folded(level)] == 1}
         return {
-            word: None if is_marker(word, self.options) else usual.get(word.casefold(), word)
+            word: None if is_marker(word, self.options) else usual.get(_folded(word), word)
             for word in self.survey.words.keys() - set(known)
         }
 
@@ -123,7 +126,9 @@ class Case:
 
     def _refuse_measurements(self, strays: list[str]) -> None:
         """Refuse the likes of "12.5 kg", which would make a level of each value."""
-        if len(strays) > MANY and all(map(_MEASURED.fullmatch, strays)):
+        if len(strays) > MANY and all(
+            len(word) < 30 and _MEASURED.fullmatch(word) for word in strays
+        ):
             cell = Cell(strays[0], self.survey.places.get(strays[0], "some rows"))
             raise self._stray(cell, MARKS[0], "is not a plain one")
 
@@ -187,6 +192,10 @@ class Case:
             f"{quoted([self.name])} holds {cell}, and its dates can be read in more than one "
             f"order. Pass {' or '.join(option('dates', order) for order in orders)}."
         )
+
+
+def _folded(word: str) -> str:
+    return unicodedata.normalize("NFKC", word).casefold().removesuffix(".")
 
 
 def _all_answers(words: Iterable[str]) -> bool:

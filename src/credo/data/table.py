@@ -57,7 +57,7 @@ class Table:
 
     def find(self, name: str) -> str | None:
         """The table's own spelling of a column's name, or None if it has no such column."""
-        return find_name(name, self.names)
+        return name if name in self.frame else find_name(name, self.names)
 
     def column(self, name: str) -> Column:
         """The column as numbers or as labels, whichever it holds."""

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from credo.data.columns import Codes, Labels, label_of, labelled
 from credo.data.dates import ISO, ZONE, read_coded_dates, read_dates, read_iso
-from credo.data.numerals import MARKS, UNIT, read_numerals
+from credo.data.numerals import LONGEST_VALUE, MARKS, UNIT, read_numerals
 from credo.data.options import DATE_ORDERS, Options
 from credo.data.survey import MANY, MOST_WORDS, Cell, Survey
 from credo.numerics.arrays import Flags, Floats
@@ -48,7 +48,7 @@ class Text:
 
     def __init__(self, name: str, cells: pl.Series, options: Options) -> None:
         self._name, self._cells, self._options = name, cells, options
-        head = [cell for cell in cells.head(32).to_list() if cell]
+        head = [cell[:LONGEST_VALUE] for cell in cells.head(32).to_list() if cell]
         self._varied = 2 * sum(bool(_PLAIN.fullmatch(cell)) for cell in head) > len(head)
         self._dated = bool(head) and all(map(ISO.fullmatch, head))
         self._varied |= self._dated and len(head[0]) > 10  # Times seldom repeat either.
@@ -66,7 +66,7 @@ class Text:
     def _readings(self) -> dict[str, Floats]:
         """The entries' values in each style that might apply."""
         few = not self._varied and len(self._coded[1]) <= FEW_CELLS
-        if few and not any(map(_MAY_BE_VALUE.match, self._coded[1])):
+        if few and not any(_MAY_BE_VALUE.match(text[:LONGEST_VALUE]) for text in self._coded[1]):
             return {}
         entries = self._entries
         if self._options.missing:

@@ -12,24 +12,23 @@ from credo.data.header import VALUE, Header
 from credo.data.numerals import read_numerals
 from credo.numerics.arrays import Flags
 
-_TOTAL = re.compile(
-    r"((grand |sub ?)?totals?|sum|summe|gesamt|totale|totaal|average|mean):?", re.IGNORECASE
-)
+_TOTAL = re.compile(r"(?i)((grand |sub ?)?totals?|sum|summe|gesamt|totale|totaal):?")
 _FOOTNOTE = re.compile(r"```|# |\* |©|\x1a|(sources?|notes?) ?:|\(\d+ rows", re.IGNORECASE)
 _MOST_FOOTERS = 12
 
 
-def data_rows(grid: pl.DataFrame, header: Header, last: bool = True) -> Flags:
+def data_rows(grid: pl.DataFrame, header: Header, first: bool = True, last: bool = True) -> Flags:
     """Which rows of ``grid``, whose columns are in their positions, hold data.
 
-    A blank row in a table of one column is a missing value, unless no value follows it.
+    A blank row in a table of one column is a missing value, unless no value follows it. A block
+    of a large file may be neither its ``first`` nor its ``last``.
     """
     blank = _blank_rows(grid)
     keep = ~blank if len(header.names) > 1 else np.ones(grid.height, dtype=bool)
-    if len(header.names) > 1 and len(header.headings) > (first := min(header.names) + 1):
-        keep[_repeated_headings(grid, header, first)] = False
+    if len(header.names) > 1 and len(header.headings) > (probe := min(header.names) + 1):
+        keep[_repeated_headings(grid, header, probe)] = False
     if last:
-        keep[_end(grid, header, np.flatnonzero(~blank)) :] = False
+        keep[_end(grid, header, np.flatnonzero(~blank), first) :] = False
     return keep
 
 
@@ -57,7 +56,7 @@ def _repeated_headings(grid: pl.DataFrame, header: Header, probe: int) -> NDArra
     return suspects.to_numpy()
 
 
-def _end(grid: pl.DataFrame, header: Header, filled: NDArray[Any]) -> int:
+def _end(grid: pl.DataFrame, header: Header, filled: NDArray[Any], whole: bool) -> int:
     """The position after the last row of data."""
     count, wide = len(filled), len(header.names) > 1
     start = max(count - _MOST_FOOTERS, 1)
@@ -67,12 +66,14 @@ def _end(grid: pl.DataFrame, header: Header, filled: NDArray[Any]) -> int:
         remarks -= 1
         rows[remarks - 1] = _cells(grid, int(filled[remarks - 1]))
     for at in range(remarks, count):
-        apart = wide and filled[at] > filled[at - 1] + 1
         text = next(iter(rows[at].values()))
+        apart = filled[at] > filled[at - 1] + 1 and (
+            " " in text or rows[at].keys() <= header.numeric
+        )
         if text.startswith("```") or (wide and (apart or _FOOTNOTE.match(text))):
             count = at
             break
-    while count > start and _is_total(grid, header, int(filled[count - 1])):
+    while count > start and _is_total(grid, header, int(filled[count - 1]), whole):
         count -= 1
     if count < len(filled):
         texts = [next(iter(_cells(grid, int(row)).values()))[:40] for row in filled[count:]]
@@ -90,7 +91,7 @@ def _is_remark(cells: dict[int, str]) -> bool:
     return not others and position < 2 and len(text) > 2 and not VALUE.fullmatch(text[:100])
 
 
-def _is_total(grid: pl.DataFrame, header: Header, row: int) -> bool:
+def _is_total(grid: pl.DataFrame, header: Header, row: int, whole: bool) -> bool:
     """Whether a last row sums up the others. A label is not enough: a firm is called Total."""
     cells = _cells(grid, row)
     labels = [k for k, text in cells.items() if _TOTAL.fullmatch(text)]
@@ -99,13 +100,13 @@ def _is_total(grid: pl.DataFrame, header: Header, row: int) -> bool:
     above = grid.head(row)
     if (above.to_series(labels[0]) == cells[labels[0]]).any():
         return False
-    if labels[0] in header.numeric:
+    if labels[0] in header.numeric or not whole:
         return True
     if any(not above.to_series(k).has_nulls() for k in header.names.keys() - cells.keys()):
         return True
     for k in header.numeric & cells.keys():
         for values in read_numerals(grid.to_series(k).head(row + 1), None)[0].values():
             values = values[np.isfinite(values)]
-            if len(values) > 2 and values[-1] >= 0.999 * values[:-1].sum() > values[:-1].max():
+            if len(values) > 2 and np.isclose(values[-1], values[:-1].sum(), rtol=0.01, atol=0):
                 return True
     return False

@@ -4,6 +4,7 @@ import logging
 import re
 import zipfile
 import zlib
+from dataclasses import replace
 from io import BytesIO
 from typing import Any
 
@@ -46,6 +47,8 @@ def read_workbook(raw: bytes, options: Options) -> Table:
     keep = data_rows(grid, header)
     frame = pl.DataFrame([grid.to_series(k).alias(name) for k, name in header.names.items()])
     run = Run(lines=np.flatnonzero(keep) + header.body + 1, sheet=True)
+    # Numbers that a spreadsheet left as text are as doubtful as those between semicolons.
+    options = replace(options, separator=";")
     return Table(PolarsFrame(frame.filter(keep)), Places((run,)), options, typed=False)
 
 
@@ -115,8 +118,13 @@ def _exact_cells(book: Any, sheet: str, grid: pl.DataFrame) -> pl.DataFrame:
     for texts, numbers in zip(grid, _load(book, sheet, "float"), strict=True):
         rounded = (texts.cast(pl.Float64, strict=False) != numbers).fill_null(False)
         columns.append(numbers.cast(pl.String).zip_with(rounded, texts))
-    if any(texts.str.contains("[0-9],[0-9]").any() for texts in grid):
-        # Text may be using decimal commas. Only a real number can be read as a boolean.
+    if any(map(_may_group_thousands, columns)):
+        # Only text is in doubt, and only a real number can be read as a boolean.
         pairs = zip(columns, _load(book, sheet, "boolean"), strict=True)
         columns = [unmistakable(cells).zip_with(real.is_not_null(), cells) for cells, real in pairs]
     return pl.DataFrame(columns)
+
+
+def _may_group_thousands(cells: pl.Series) -> bool:
+    pointed = cells.filter(cells.str.contains(r"^-?[0-9]+\.[0-9]+$"))
+    return len(pointed) > 0 and pointed.str.contains(r"^-?[1-9][0-9]{0,2}\.[0-9]{3}$").all()
