@@ -49,7 +49,7 @@ from .errors import FitError as FitError
 from .errors import FormulaError as FormulaError
 from .errors import LimitError as LimitError
 from .errors import ParameterError as ParameterError
-from .estimation.estimate import Estimate as Estimate
+from .estimation.result import Estimate as Estimate
 from .estimation.estimate import estimate as estimate
 from .lda.model import TopicModel as TopicModel
 from .lda.selection import choose_k as choose_k

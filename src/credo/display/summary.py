@@ -141,3 +141,15 @@ class Summarised(ABC):
 
     def _repr_html_(self) -> str:
         return self.summary()._repr_html_()
+
+
+def cell(value: float, sd: float) -> str:
+    """A figure in a table of estimates, to the precision that its sd supports."""
+    return "" if math.isnan(value) else number(value, sd, digits=6)
+
+
+def chance(probability: float) -> str:
+    """A probability from draws, which never claims to be exactly 0 or 1."""
+    if not 0.001 <= probability <= 0.999:
+        return "" if math.isnan(probability) else "<0.001" if probability < 0.5 else ">0.999"
+    return f"{probability:.3f}"

@@ -3,17 +3,21 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from numbers import Real
 
 import numpy as np
 
 from credo.display.progress import Report, progress
+from credo.errors import ParameterError
 from credo.inference.convergence import convergence
 from credo.inference.leaps import Leaps
 from credo.inference.metric import Metric, Scatter
 from credo.inference.target import Density
 from credo.inference.transition import DIVERGENT, QUARTER_TURN, place, transition
 from credo.inference.verdict import LEAST_ESS, MOST_R_HAT, Diagnostics
-from credo.numerics.arrays import Floats
+from credo.numerics.arrays import Floats, whole_number
+
+MOST_DRAWS = 1_000_000
 
 _OVERHEAD = 3e-5  # Seconds of Python for each gradient of all the chains.
 _FIRST_DRAWS = 128
@@ -27,6 +31,15 @@ class Effort:
 
     multiple: float = 1.0
     draws: int = 0
+
+    @classmethod
+    def checked(cls, effort: float, draws: int | None) -> "Effort":
+        """From the ``effort=`` and ``draws=`` arguments."""
+        if not isinstance(effort, Real) or not 0 < effort <= 1000:
+            raise ParameterError(f"effort must be above 0 and at most 1000, not {effort!r}.")
+        if draws is not None and whole_number("draws", draws) > MOST_DRAWS:
+            raise ParameterError(f"draws may be at most {MOST_DRAWS:,}, not {draws:,}.")
+        return cls(float(effort), int(draws or 0))
 
 
 @dataclass(frozen=True)

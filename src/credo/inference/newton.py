@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 
 from credo.display.progress import progress
-from credo.inference.target import Expansion, Target
+from credo.inference.target import Curved, Expansion
 from credo.numerics.arrays import Floats
 from credo.numerics.curvature import Curvature, Factor
 
@@ -35,8 +35,13 @@ class Mode:
         return self.value + float(np.log(2 * np.pi / self.factor.pivots()).sum()) / 2
 
 
-def find_mode(target: Target, start: Floats, reach: Floats | float = np.inf) -> Mode:
-    """Climb from ``start``, moving no coordinate further than its ``reach`` in one step."""
+def find_mode(
+    target: Curved, start: Floats, reach: Floats | float = np.inf, enough: float = 1e-20
+) -> Mode:
+    """Climb from ``start``, moving no coordinate further than its ``reach`` in one step.
+
+    It ends at full accuracy, or once the squared distance to the mode, in sds, is below ``enough``.
+    """
     with np.errstate(all="ignore"), progress("Finding the mode") as report:
         point, here = start, target.expand(start)
         last_step, last_gain, steady = np.zeros_like(start), 0.0, 0
@@ -54,7 +59,7 @@ def find_mode(target: Target, start: Floats, reach: Floats | float = np.inf) -> 
             if steady >= 3 and gain < 1e-7:
                 return Mode(point, here.value, factor, "drifting", step)
             # Convergence is quadratic, so gain / last_gain is about the curvature's error here.
-            settled = gain < min(1e-4, tolerance * last_gain) or gain < 1e-20
+            settled = gain < min(1e-4, tolerance * last_gain) or gain < enough
             at_rounding = 0.5 * last_gain < gain < 1e-7 and not steady
             if settled or at_rounding:
                 ending: Ending = "failed" if damped else "converged"
@@ -84,7 +89,7 @@ def _positive_factor(curvature: Curvature) -> tuple[Factor, bool]:
 
 
 def _line_search(
-    target: Target, point: Floats, here: Expansion, step: Floats
+    target: Curved, point: Floats, here: Expansion, step: Floats
 ) -> tuple[Floats, Expansion] | None:
     """The first point along ever shorter steps that is higher, as far as rounding can tell."""
     rounding = 1e-12 * (abs(here.value) + 1)

@@ -28,8 +28,16 @@ class Density(Protocol):
         """
 
 
-class Target(Density, Protocol):
-    """A density whose curvature is known too."""
+class Curved(Protocol):
+    """A log density whose curvature is known, which is all that finding a mode needs."""
+
+    @property
+    def cost(self) -> float:
+        """As for a ``Density``."""
 
     def expand(self, point: Floats) -> Expansion:
         """The expansion at one point. The curvature need not be positive definite there."""
+
+
+class Target(Density, Curved, Protocol):
+    """A log density with both a batched gradient and a curvature."""

@@ -27,8 +27,10 @@ def find_family(name: str) -> type[Likelihood]:
     return family
 
 
-def choose_family(survey: Survey, known_errors: bool) -> tuple[str, str]:
+def choose_family(survey: Survey, trials: bool, known_errors: bool) -> tuple[str, str]:
     """The family for an outcome, and the reason."""
+    if trials:
+        return "logistic", "has trials"
     if known_errors:
         return "normal", "has standard errors"
     if survey.tally is not None and sum(weight > 0 for weight in survey.tally.values()) <= 2:

@@ -59,6 +59,15 @@ class Curvature:
         """The curvature in new head coordinates w, where the old ones are ``head_map @ w``."""
         return Curvature(head_map.T @ self.head @ head_map, self.cross @ head_map, self.blocks)
 
+    def holding(self, held: Any) -> "Curvature":
+        """The curvature with some head coordinates cut loose, so that no step moves them."""
+        if not len(held):
+            return self
+        head, cross = self.head.copy(), self.cross.copy()
+        head[held], head[:, held], cross[:, held] = 0.0, 0.0, 0.0
+        head[held, held] = 1.0
+        return Curvature(head, cross, self.blocks)
+
     def factor(self) -> "Factor | None":
         """The Cholesky factor, or None where the matrix is not positive definite."""
         try:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from credo.errors import LimitError, quoted
+from credo.formula.design import GroupTerm
 from credo.likelihoods.measured import Measured
 from credo.numerics.arrays import Floats, Integers
 from credo.regression.matrices import Entries, Matrix, from_parts
@@ -131,10 +132,10 @@ class Arrangement:
             scales[start : start + size] = np.hypot.reduce(scales[start : start + size])
         return np.where(scales > 0, scales, 1.0)
 
-    @cached_property
-    def effect_scales(self) -> list[Floats]:
-        """What each effect's column is divided by, for each group term."""
-        return [np.where(term.sd > 0, term.sd, 1.0) for term in self.model.design.groups]
+    @staticmethod
+    def effect_scales(term: GroupTerm) -> Floats:
+        """What the column of each of a group term's effects is divided by."""
+        return np.where(term.sd > 0, term.sd, 1.0)
 
     @cached_property
     def to_centred(self) -> tuple[Matrix, Floats]:
@@ -145,8 +146,8 @@ class Arrangement:
         units[model.coefficients] = unit / self.scales
         if isinstance(model.likelihood, Measured) and not model.se:
             units[model.shared[0]] = unit
-        for effects, scales in zip(model.effects, self.effect_scales, strict=True):
-            units[effects] = unit / scales
+        for effects, term in zip(model.effects, model.design.groups, strict=True):
+            units[effects] = unit / self.effect_scales(term)
         parts: list[Entries] = [(np.arange(model.size), index, units)]
         if intercept is not None:
             others = model.coefficients[:, self.dense[1:]]

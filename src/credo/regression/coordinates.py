@@ -130,6 +130,12 @@ class Coordinates:
             values[which] = self.bounds.constrain(points[which]).values
         return values
 
+    def slopes(self, point: Floats) -> Floats:
+        """The derivative of each free w in its coordinate."""
+        which, slopes = self.bounds.which, np.ones(len(point))
+        slopes[which] = self.bounds.constrain(point[which, None]).slope[:, 0]
+        return slopes
+
     def theta(self, point: Floats) -> Floats:
         mapping, base = self.to_theta
         return np.asarray(mapping @ self.constrain(point[:, None])[:, 0] + base)

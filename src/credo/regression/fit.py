@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any, NoReturn, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from credo.data.table import Table
 from credo.display.summary import Summarised, Summary
 from credo.errors import ParameterError
 from credo.files import PathLike
+from credo.inference.results import ByName, mean_and_sd
 from credo.inference.verdict import Diagnostics
 from credo.numerics.arrays import Floats, Integers, Seed, frozen
 from credo.regression.answer import Answer
@@ -19,20 +20,6 @@ from credo.regression.answers.methods import Answers
 from credo.regression.model import Model
 from credo.regression.priors import Priors
 from credo.regression.solve import Plan
-
-Value = TypeVar("Value")
-
-
-class ByName(dict[str, Value]):
-    """A dict that cannot be changed."""
-
-    def _refuse(self, *arguments: Any, **keywords: Any) -> NoReturn:
-        raise TypeError("A fit does not change. Copy this with dict(...) first.")
-
-    __setitem__ = __delitem__ = __ior__ = clear = pop = popitem = setdefault = update = _refuse
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return ByName, (dict(self),)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -88,7 +75,10 @@ class Regression(Answers, Summarised, Saveable):
     @cached_property
     def shown(self) -> Integers:
         """The positions of the parameters that users see, in the order that they see them."""
-        return np.delete(np.arange(self.model.size), self.model.hidden)
+        model = self.model
+        first = model.coefficients.size + len(model.shared)
+        order = np.r_[:first, model.size : len(model.names), first : model.size]
+        return np.delete(order, model.hidden)
 
     def _printed(self, centred: Floats) -> Floats:
         printed = self.model.printed(centred.reshape(len(centred), -1)).reshape(centred.shape)
@@ -109,7 +99,7 @@ class Regression(Answers, Summarised, Saveable):
         if self.answer.estimate is not None and self.answer.errors is not None:
             means, sds = self._printed(self.answer.estimate), self.answer.errors.copy()
         else:
-            means, sds = _mean_and_sd(self.printed.reshape(len(self.printed), -1))
+            means, sds = mean_and_sd(self.printed.reshape(len(self.printed), -1))
         sds[[*self.priors.fixed]] = 0.0
         return means, sds
 
@@ -144,6 +134,14 @@ class Regression(Answers, Summarised, Saveable):
 
         return pl.DataFrame(parameter_columns(self, self.prob if prob is None else prob))
 
+    def group_effects(self, prob: float | None = None) -> Any:
+        """Each group's deviations in a Polars frame, with their sds and intervals."""
+        import polars as pl
+
+        from credo.regression.summary import effect_columns
+
+        return pl.DataFrame(effect_columns(self, self.prob if prob is None else prob))
+
     def record(self) -> dict[str, Any]:
         """The summary as plain data, which is what ``--json`` prints."""
         from credo.regression.summary import record
@@ -155,6 +153,7 @@ class Regression(Answers, Summarised, Saveable):
         new: Any = None,
         *,
         interval: str | None = None,
+        groups: str = "own",
         prob: float | None = None,
         keep: bool = False,
         to: PathLike | None = None,
@@ -169,6 +168,10 @@ class Regression(Answers, Summarised, Saveable):
         value gets missing predictions. ``keep`` puts the table's own columns first, and ``to``
         writes the result to a file (or "-", standard output) as it goes, in bounded memory.
 
+        With group terms, a row uses its ``"own"`` group's effects, and a group that was not
+        fitted adds the spread between groups. ``groups="new"`` treats every row so, and
+        ``"population"`` sets the effects to 0.
+
         >>> import credo
         >>> table = {"x": [1, 2, 3, 4, 5, 6], "y": [1, 3, 2, 5, 4, 6]}
         >>> fit = credo.regress("y ~ x", table, method="mle")
@@ -177,7 +180,9 @@ class Regression(Answers, Summarised, Saveable):
         """
         from credo.regression.predict import Predictor
 
-        predictor = Predictor(self, interval, self.prob if prob is None else prob, rng, threads)
+        predictor = Predictor(
+            self, interval, groups, self.prob if prob is None else prob, rng, threads
+        )
         work = partial(predictor.frame, keep=keep)
         return (
             self.rows(new).answer(work)
@@ -209,17 +214,3 @@ class Regression(Answers, Summarised, Saveable):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return self._restore, (self._fields(),)
-
-
-def _mean_and_sd(draws: Floats) -> tuple[Floats, Floats]:
-    """The moments of each row, in any units, and exact where a row does not vary."""
-    means, sds = draws[:, 0].copy(), np.zeros(len(draws))
-    for start in range(0, len(draws), 256):
-        with np.errstate(invalid="ignore"):
-            block = draws[start : start + 256] - means[start : start + 256, None]
-            reach = np.nan_to_num(abs(block).max(axis=1))
-        varies = start + np.flatnonzero(reach)
-        block = block[reach > 0] / reach[reach > 0, None]
-        means[varies] += block.mean(axis=1) * reach[reach > 0]
-        sds[varies] = block.std(axis=1, ddof=1) * reach[reach > 0]
-    return means, sds

@@ -22,8 +22,9 @@ def matrix(
 ) -> Matrix:
     """The matrix with these entries, of which any at one place add up."""
     rows, columns, values = np.broadcast_arrays(rows, columns, values)
+    rows, columns = rows.astype(np.intp, copy=False), columns.astype(np.intp, copy=False)
     if shape[1] <= _MOST_DENSE:
-        cells = (rows * shape[1] + columns).astype(np.intp).ravel()
+        cells = (rows * shape[1] + columns).ravel()
         summed = np.bincount(cells, values.ravel(), shape[0] * shape[1])
         return summed.astype(np.float64, copy=False).reshape(shape)
     from scipy.sparse import csr_array
@@ -52,6 +53,15 @@ def scale_rows(rows: Matrix, scales: Floats) -> Matrix:
 
 def by_rows(any_matrix: Matrix) -> Matrix:
     return any_matrix if isinstance(any_matrix, np.ndarray) else any_matrix.tocsr()
+
+
+def thinnest(array: Floats) -> Matrix:
+    """The array, as a sparse one if it is large and mostly zeros."""
+    if array.shape[1] <= _MOST_DENSE // 3 or np.count_nonzero(array) > array.size // 8:
+        return np.ascontiguousarray(array)
+    from scipy.sparse import csr_array
+
+    return csr_array(array)
 
 
 def dense(any_matrix: Matrix) -> Floats:

@@ -8,7 +8,8 @@ import numpy as np
 from credo.formula.design import Design
 from credo.likelihoods.base import Likelihood
 from credo.numerics.arrays import Floats, Integers
-from credo.regression.matrices import Matrix, from_parts
+from credo.regression.covariances import Covariance
+from credo.regression.matrices import Matrix, from_parts, matrix, stack
 
 
 @dataclass(frozen=True, eq=False)
@@ -16,7 +17,8 @@ class Model:
     """What a regression is, before it has priors or an answer.
 
     Its parameters come in one order: each linear predictor's coefficients, the shared
-    parameters, then the effects of each group term (by predictor, group and effect). They are
+    parameters, then the effects of each group term (by predictor, group and effect), and last
+    the group sds and correlations. They are
     *centred* as the design defines them, or *printed* as users see them. ``centre`` and ``unit``
     are the linear predictor's typical value and scale. The rest name columns.
     """
@@ -58,9 +60,20 @@ class Model:
             start += blocks[-1].size
         return blocks
 
-    @property
+    @cached_property
     def size(self) -> int:
+        """How many parameters enter the likelihood, which the group scales do not."""
         return self.coefficients.size + len(self.shared) + sum(each.size for each in self.effects)
+
+    @cached_property
+    def covariances(self) -> list[Covariance]:
+        """The scales of each group term's effects, in each linear predictor."""
+        found, start = [], self.size
+        for term, effects in zip(self.design.groups, self.effects, strict=True):
+            for prefix, positions in zip(self.likelihood.predictors, effects, strict=True):
+                found.append(Covariance(term, prefix, positions, start))
+                start = found[-1].positions.stop
+        return found
 
     @cached_property
     def names(self) -> tuple[str, ...]:
@@ -73,7 +86,8 @@ class Model:
             for effect in term.effects
         )
         coefficients = (prefix + name for prefix in prefixes for name in self.design.names)
-        return (*coefficients, *self.likelihood.shared, *effects)
+        scales = (name for covariance in self.covariances for name in covariance.names)
+        return (*coefficients, *self.likelihood.shared, *effects, *scales)
 
     @cached_property
     def hidden(self) -> tuple[int, ...]:
@@ -100,11 +114,18 @@ class Model:
 
     def printed(self, centred: Floats) -> Floats:
         """Turn columns of centred parameters into printed ones."""
-        endless = self.shared[~np.isfinite(centred[self.shared, 0])]
-        if not len(endless):
-            return np.asarray(self.to_printed @ centred)
-        finite = centred.copy()  # A product would spread NaN from 0 × infinity.
-        finite[endless] = 0.0
-        printed: Floats = self.to_printed @ finite
+        linear = centred[: self.size]
+        endless = self.shared[~np.isfinite(linear[self.shared, 0])]
+        if len(endless):  # A product would spread NaN from 0 × infinity.
+            linear = linear.copy()
+            linear[endless] = 0.0
+        to_printed = self.to_printed
+        if self.covariances:
+            to_printed = stack(
+                [to_printed, matrix([], [], [], (len(centred) - self.size, self.size))]
+            )
+        printed: Floats = to_printed @ linear
         printed[endless] = centred[endless]
+        for covariance in self.covariances:
+            printed[covariance.positions] = covariance.printed(centred[covariance.positions])
         return printed

@@ -45,7 +45,10 @@ def estimate(setting: Setting, method: str, log_constant: float) -> Answer:
         [mode] = find_modes(unbiased, [theta])
 
     draws = coordinates.centred(gaussian_draws(mode, DRAWS, np.random.default_rng(0)))
-    centred, errors = coordinates.centred(mode.point[:, None])[:, 0], _errors(coordinates, mode)
+    centred, errors = (
+        coordinates.centred(mode.point[:, None])[:, 0],
+        printed_errors(coordinates, mode),
+    )
     for position in coordinates.arrangement.order[[*coordinates.pinned]]:
         errors[position] = math.nan
         value = model.printed(centred[:, None])[position, 0]
@@ -61,12 +64,10 @@ def estimate(setting: Setting, method: str, log_constant: float) -> Answer:
     )
 
 
-def _errors(coordinates: Coordinates, mode: Mode) -> Floats:
+def printed_errors(coordinates: Coordinates, mode: Mode) -> Floats:
     """The printed parameters' sds, by the delta method."""
-    which, slopes = coordinates.bounds.which, np.ones(len(mode.point))
-    slopes[which] = coordinates.bounds.constrain(mode.point[which, None]).slope[:, 0]
     rows = coordinates.arrangement.model.to_printed @ coordinates.to_centred[0]
-    return mode.factor.sds(by_rows(rows * slopes))
+    return mode.factor.sds(by_rows(rows * coordinates.slopes(mode.point)))
 
 
 def limit_note(name: str, value: float, method: str) -> str:
@@ -84,7 +85,9 @@ def other_modes(coordinates: Coordinates, best: Mode, others: list[Mode]) -> lis
         points = np.column_stack([best.point, other.point])
         first, second = model.printed(coordinates.centred(points))[model.coefficients[0]].T
         with np.errstate(all="ignore"):
-            apart = np.nan_to_num(abs(first - second) / _errors(coordinates, best)[: len(first)])
+            apart = np.nan_to_num(
+                abs(first - second) / printed_errors(coordinates, best)[: len(first)]
+            )
         if len(apart) and apart.max() > 1:
             listed = ", ".join(
                 f"{model.names[j]} is {number(second[j])} (not {number(first[j])})"

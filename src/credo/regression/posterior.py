@@ -5,12 +5,22 @@ from typing import Literal
 import numpy as np
 
 from credo.inference.engine import infer
-from credo.inference.hmc import Effort
-from credo.inference.newton import Mode
+from credo.inference.hmc import Effort, Reader
+from credo.inference.newton import Mode, find_mode
 from credo.likelihoods.measured import Measured
+from credo.numerics.arrays import Floats
 from credo.regression.answer import Answer
 from credo.regression.point import other_modes
-from credo.regression.search import drifting_names, find_modes, limits_reached, no_mode, separation
+from credo.regression.priors import Priors
+from credo.regression.search import (
+    Anchored,
+    drifting_names,
+    find_modes,
+    limits_reached,
+    no_mode,
+    reach,
+    separation,
+)
 from credo.regression.setting import Setting
 from credo.regression.target import RegressionTarget
 
@@ -18,7 +28,7 @@ Route = Literal["auto", "gaussian", "hmc"]
 
 
 def posterior(setting: Setting, effort: Effort, route: Route, rng: np.random.Generator) -> Answer:
-    target, model = setting.target(jacobian=True), setting.priors.model
+    target = setting.target(jacobian=True)
     coordinates = target.coordinates
     best, *others = find_modes(target, setting.starts())
     if best.ending != "converged":
@@ -26,17 +36,27 @@ def posterior(setting: Setting, effort: Effort, route: Route, rng: np.random.Gen
     others = [mode for mode in others if mode.ending == "converged"]
     notes = setting.notes + other_modes(coordinates, best, others)
     notes += separation_notes(setting, target, best)
-    varying = np.delete(np.arange(model.size), [*model.hidden, *setting.priors.fixed])
     found = infer(
         target,
         [best, *others],
         rng,
         keep=coordinates.centred,
-        judge=lambda centred: model.printed(centred)[varying],
+        judge=judged(setting.priors),
         effort=effort,
         route=route,
     )
     return Answer(found.draws, found.diagnostics, tuple(notes))
+
+
+def judged(priors: Priors) -> Reader:
+    """The printed parameters, with those that are fixed made exactly so, which checks pass over."""
+
+    def printed(centred: Floats) -> Floats:
+        values = priors.model.printed(centred)
+        values[[*priors.model.hidden, *priors.fixed]] = 0.0
+        return values
+
+    return printed
 
 
 def separation_notes(setting: Setting, target: RegressionTarget, mode: Mode) -> list[str]:
@@ -47,7 +67,10 @@ def separation_notes(setting: Setting, target: RegressionTarget, mode: Mode) -> 
     if target.prior_share(mode.point, mode.factor) < 0.01:
         return []
     bare = setting.without_priors().target(jacobian=False)
-    [end] = find_modes(bare, [target.coordinates.theta(mode.point)])
+    start = bare.coordinates.point(target.coordinates.theta(mode.point))
+    effects = np.zeros(len(start))  # Group effects have their own prior, and so stay held.
+    effects[len(start) - sum(each.size for each in setting.priors.model.effects) :] = 1.0
+    end = find_mode(Anchored(bare, start, effects), start, reach(bare.coordinates))
     if end.ending != "drifting" or limits_reached(bare.coordinates, end):
         return []
     cause = separation(drifting_names(bare.coordinates, end))

@@ -1,15 +1,18 @@
 """Predictions with intervals, a block of rows at a time."""
 
 import math
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from credo.data.columns import Labels
 from credo.data.table import Table
 from credo.display.progress import progress
 from credo.errors import DataError, quoted, require_choice
 from credo.formula.design import Encoded
+from credo.inference.results import quantiles
 from credo.likelihoods.base import Classes
 from credo.likelihoods.measured import Measured
 from credo.numerics.arrays import Floats, Seed, generator, tails
@@ -29,13 +32,21 @@ class Predictor:
     """One call's settings, applied to any number of chunks."""
 
     def __init__(
-        self, fit: "Regression", interval: str | None, prob: float, rng: Seed, threads: int | None
+        self,
+        fit: "Regression",
+        interval: str | None,
+        groups: str,
+        prob: float,
+        rng: Seed,
+        threads: int | None,
     ) -> None:
         self.model, self.result = fit.model, fit.answer
         self.likelihood = fit.model.likelihood
         self.classes = isinstance(self.likelihood, Classes)
         if interval is not None:
             require_choice("interval", interval, ("mean", "outcome"))
+        require_choice("choice of groups", groups, ("own", "new", "population"))
+        self.groups = groups
         self.interval = interval or (None if self.classes else "mean")
         self.tails, self.threads = np.array(tails(prob)), threads
         self.seed = int(generator(rng).integers(2**63))
@@ -62,6 +73,7 @@ class Predictor:
     def spread(self) -> Linear | None:
         """Where the answer is a Gaussian: columns whose predictors' squares sum to a variance."""
         plain = self.interval == "mean" or math.isfinite(self.result.freedom)
+        plain = plain and not self.model.covariances
         if self.classes or not plain or self.result.diagnostics.route != "gaussian":
             return None
         draws = self.linear.draws[: self.model.coefficients.size]
@@ -80,7 +92,7 @@ class Predictor:
     def columns(self, table: Table) -> dict[str, Any]:
         """The predictions for one chunk."""
         with using_threads(self.threads), serial_blas(), np.errstate(all="ignore"):
-            encoded = self.model.design.encode(table, fitting=False)
+            encoded = self._encode(table)
             sizes = self._sizes(table, encoded)
             plug_in = self.classes and self.interval != "mean" and self.result.estimate is not None
             width = (self.centre if plug_in else self.spread or self.linear).draws.shape[1]
@@ -105,6 +117,16 @@ class Predictor:
             name = "likely levels" + "_" * any(each == "likely levels" for each in columns)
             columns[name] = self._likely_levels(values)
         return columns
+
+    def _encode(self, table: Table) -> Encoded:
+        design = self.model.design
+        if self.groups != "new":
+            return design.encode(table, fitting=False, groups=self.groups == "own")
+        for name, kind, levels, _ in design.variables.values():
+            if kind == "group":  # The table need not have the column.
+                table = table.replace(name, Labels(np.zeros(table.rows, np.int32), levels[:1]))
+        encoded = design.encode(table, fitting=False)
+        return replace(encoded, groups=[(np.full_like(c, -1), each) for c, each in encoded.groups])
 
     def _sizes(self, table: Table, encoded: Encoded) -> Floats | None:
         """Each row's trials or standard error, on which a new outcome depends."""
@@ -135,10 +157,10 @@ class Predictor:
             mean = mean if point else chances.mean(axis=-1)
             if self.interval != "mean":
                 return mean
-            return np.concatenate([mean, *_quantiles(chances, self.tails)])
+            return np.concatenate([mean, *quantiles(chances, self.tails)])
         mean = mean if point else mean_of(eta, shared).mean(axis=-1)
         if self.interval == "mean":  # The mean rises with η, so it has η's quantiles.
-            bounds = mean_of(_quantiles(eta[0], self.tails).T[None], shared).T
+            bounds = mean_of(quantiles(eta[0], self.tails).T[None], shared).T
         else:
             bounds = self._outcome_bounds(eta, shared, sizes, rows.start)
             if self.model.trials and sizes is not None:
@@ -182,7 +204,7 @@ class Predictor:
         eta, shared = np.tile(eta, self._repeats), np.tile(shared, self._repeats)
         if isinstance(self.likelihood, Measured):
             scale = 1.0 if sizes is None else sizes[:, None]
-            return _quantiles(eta[0] + scale * self._noise, self.tails)
+            return quantiles(eta[0] + scale * self._noise, self.tails)
         rng = np.random.default_rng([self.seed, first])
         trials = None if sizes is None else np.nan_to_num(sizes)
         outcomes = np.sort(self.likelihood.simulate(eta, shared, trials, rng))
@@ -202,12 +224,3 @@ class Predictor:
         sets, which = np.unique(inside.T, axis=0, return_inverse=True)
         texts = [", ".join(levels[chosen]) or None for chosen in sets]
         return [texts[index] for index in which.tolist()]
-
-
-def _quantiles(draws: Floats, levels: Floats) -> Floats:
-    """NumPy's quantiles over the last axis, which is sorted in place: vector sorts are faster."""
-    draws.sort()
-    places = levels * (draws.shape[-1] - 1)
-    low, share = places.astype(int), places % 1
-    below, above = draws[..., low], draws[..., np.minimum(low + 1, draws.shape[-1] - 1)]
-    return np.asarray(np.moveaxis(below + (above - below) * share, -1, 0))

@@ -4,8 +4,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from numbers import Real
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,14 +12,14 @@ from credo.distributions.base import Distribution
 from credo.distributions.flat import Flat
 from credo.distributions.normal import Normal
 from credo.errors import ParameterError, quoted, suggestion
+from credo.formula.design import GroupTerm
+from credo.inference.priors import Prior
 from credo.likelihoods.measured import Measured
 from credo.likelihoods.ordinal import Ordinal
 from credo.numerics.arrays import Floats, Integers
+from credo.regression.covariances import Covariance
 from credo.regression.matrices import Entries, Matrix, from_parts
 from credo.regression.model import Model
-
-Prior: TypeAlias = Any
-"""A continuous scalar distribution, or a number that fixes the parameter."""
 
 WIDTH = 2.5
 
@@ -55,12 +54,27 @@ class Priors:
             keys["Intercept"] = model.coefficients[:, 0].tolist()
         if model.likelihood.cuts:
             keys["cuts"] = model.cuts.tolist()
-        keys |= named
+        keys |= named | {model.names[j]: [j] for j in range(model.size, len(model.names))}
         for key in self.given.keys() - keys.keys():
             raise ParameterError(
                 f"There is no parameter {quoted([key])} to give a prior. {suggestion(key, keys)}"
             )
         return {j: key for key in keys if key in self.given for j in keys[key]}
+
+    @cached_property
+    def on_scales(self) -> dict[int, Prior]:
+        """The user's priors on group sds and correlations, by position."""
+        return {j: self.given[key] for j, key in self.owners.items() if j >= self.model.size}
+
+    def as_printed(self, covariance: Covariance) -> bool:
+        """Whether these scales' priors are on them as printed: if one given would else be moved."""
+        moved = np.count_nonzero(covariance.term.to_printed, axis=1) > 1
+        changed = [*moved, *(moved[i] or moved[j] for i, j in covariance.pairs)]
+        return any(c and j in self.on_scales for j, c in enumerate(changed, covariance.start))
+
+    def typical_sds(self, term: GroupTerm) -> Floats:
+        """The mean of the default Exponential prior on each sd of a group term."""
+        return self.model.unit / spans(self.model, term.sd, term.gap)
 
     @cached_property
     def fixed(self) -> dict[int, float]:
@@ -72,14 +86,14 @@ class Priors:
     def terms(self) -> list[Term]:
         covered: dict[str, list[int]] = {}
         for position, key in self.owners.items():
-            if not isinstance(self.given[key], float | Flat):
+            if position < self.model.size and not isinstance(self.given[key], float | Flat):
                 covered.setdefault(key, []).append(position)
         terms = [Term(np.array(covered[key]), self.given[key], False) for key in covered]
         return terms + self._default_terms() if self.defaults else terms
 
     def _default_terms(self) -> list[Term]:
         model, design = self.model, self.model.design
-        open_ = np.ones(model.size, dtype=bool)
+        open_ = np.ones(len(model.names), dtype=bool)
         open_[[*self.owners, *model.hidden]] = False
         means = np.zeros(len(design.names))
         sds = WIDTH * model.unit / spans(model, design.sd, design.gap, design.mean)
@@ -119,7 +133,7 @@ class Priors:
                 low, high = map(float, self.given[key].support)
                 if low > -math.inf or high < math.inf:
                     ranges[position] = low, high
-        return ranges
+        return {j: ends for j, ends in ranges.items() if j < self.model.size}
 
     def is_proper(self, position: int) -> bool:
         """Whether something other than the data holds this parameter."""
@@ -148,33 +162,3 @@ def _default_positive(name: str, unit: float) -> Distribution:
     from credo.distributions.log_normal import LogNormal
 
     return LogNormal(1.0, 2.0)
-
-
-def checked_priors(priors: object, method: str) -> dict[str, Prior]:
-    """The ``priors`` argument, with each value a float or one continuous distribution."""
-    if priors is None:
-        return {}
-    if not isinstance(priors, Mapping):
-        raise ParameterError(
-            "priors must map names to distributions or numbers, such as "
-            f"{{'coef': credo.Normal(0, 1)}}, not {priors!r}."
-        )
-    checked: dict[str, Prior] = {}
-    for key, prior in priors.items():
-        if isinstance(prior, Real) and not math.isnan(prior):
-            checked[key] = float(prior)
-        elif not (isinstance(prior, Distribution) and hasattr(prior, "derivatives")) or (
-            prior.batch_shape or prior.event_shape
-        ):
-            raise ParameterError(
-                f"The prior for {quoted([key])} must be a number or one continuous distribution, "
-                f"such as credo.Normal(0, 1), not {prior!r}."
-            )
-        elif method == "mle" and not isinstance(prior, Flat):
-            raise ParameterError(
-                f"Maximum likelihood uses no prior, but {quoted([key])} has {prior!r}. Use the "
-                'method "map", or give a number to fix the parameter.'
-            )
-        else:
-            checked[key] = prior
-    return checked

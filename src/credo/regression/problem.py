@@ -81,7 +81,7 @@ def pose(
         _check_options(kind, given)
     chunks, survey = _surveyed(tables.map(partial(_encode, design, roles)), kind)
     if kind is None:
-        family, reason = choose_family(survey, roles.se is not None)
+        family, reason = choose_family(survey, roles.trials is not None, roles.se is not None)
         kind = find_family(family)
         if (issubclass(kind, Ordinal) and "Intercept" not in design.names) or (
             survey.text and roles.se

@@ -1,21 +1,19 @@
 """Fit a regression."""
 
 from collections.abc import Sequence
-from numbers import Real
 from typing import Any
 
 from credo.data.chunks import as_chunks
 from credo.errors import ParameterError, require_choice, suggestion
 from credo.inference.hmc import Effort
-from credo.numerics.arrays import Seed, generator, tails, whole_number
+from credo.inference.priors import checked_priors
+from credo.inference.results import METHODS
+from credo.numerics.arrays import Seed, generator, tails
 from credo.numerics.threads import serial_blas, using_threads
 from credo.regression.fit import Regression
 from credo.regression.posterior import Route
-from credo.regression.priors import checked_priors
 from credo.regression.problem import Roles, pose
-from credo.regression.solve import METHODS, Plan, solve
-
-MOST_DRAWS = 1_000_000
+from credo.regression.solve import Plan, solve
 
 
 def regress(
@@ -66,11 +64,7 @@ def regress(
     require_choice("method", method, METHODS)
     require_choice("route", route, ("auto", "gaussian", "hmc"))
     tails(prob)
-    if not isinstance(effort, Real) or not 0 < effort <= 1000:
-        raise ParameterError(f"effort must be above 0 and at most 1000, not {effort!r}.")
-    if draws is not None and whole_number("draws", draws) > MOST_DRAWS:
-        raise ParameterError(f"draws may be at most {MOST_DRAWS:,}, not {draws:,}.")
-    plan = Plan(method, checked_priors(priors, method), Effort(effort, draws or 0), route)
+    plan = Plan(method, checked_priors(priors, method), Effort.checked(effort, draws), route)
     random = generator(rng)
     with using_threads(threads), serial_blas():
         tables = as_chunks(data)

@@ -166,8 +166,9 @@ def _linear_slots(arrangement: Arrangement, encoded: Encoded) -> list[Slot]:
         column = Column(values, 0.0, 1 / arrangement.scales[start])
         for k, first in enumerate(index[model.coefficients[:, start]].tolist()):
             slots.append(Slot(k, first, model.predictors, codes, column))
-    terms = zip(encoded.groups, model.effects, arrangement.effect_scales, strict=True)
-    for (codes, effect_values), effects, scales in terms:
+    terms = zip(encoded.groups, model.effects, model.design.groups, strict=True)
+    for (codes, effect_values), effects, term in terms:
+        scales = arrangement.effect_scales(term)
         for k, (firsts, seconds) in enumerate(index[effects[:, :2]].tolist()):
             for e, (first, second) in enumerate(zip(firsts, seconds, strict=True)):
                 column = Column(effect_values[e], 0.0, 1 / scales[e])

@@ -7,12 +7,14 @@ import numpy as np
 
 from credo.formula.design import Design
 from credo.inference.hmc import Effort
+from credo.inference.priors import checked_priors
+from credo.inference.results import METHODS
 from credo.inference.verdict import Diagnostics
 from credo.likelihoods.families import find_family
 from credo.regression.answer import Answer
 from credo.regression.model import Model
-from credo.regression.priors import Priors, checked_priors
-from credo.regression.solve import METHODS, Plan
+from credo.regression.priors import Priors
+from credo.regression.solve import Plan
 
 
 def to_fields(model: Model, plan: Plan, answer: Answer) -> dict[str, Any]:
@@ -43,10 +45,10 @@ def from_fields(fields: dict[str, Any]) -> tuple[Model, Plan, Answer]:
         plan.method in METHODS
         and answer.centred.dtype == np.float64
         and answer.centred.ndim == 3
-        and answer.centred.shape[0] == model.size
+        and answer.centred.shape[0] == len(model.names)
         and answer.centred[0].size > 1
         and [() if each is None else each.shape for each in point]
-        == [() if plan.method == "posterior" else (model.size,)] * 2
+        == [() if plan.method == "posterior" else (len(model.names),)] * 2
         and len(likelihood.levels) >= (2 if "levels" in likelihood.options else 0)
     )
     if not sound:

@@ -15,31 +15,27 @@ from credo.regression.matrices import matrix
 from credo.regression.row_sum import RowSum
 from credo.regression.target import RegressionTarget
 
-_ANCHOR = 0.1  # The precision that ties a fit to a sample of rows to its start.
+_ANCHOR = 0.1  # The precision that gives a sample of rows a mode, however it fell.
 
 
 @dataclass(frozen=True, eq=False)
-class _Anchored:
-    """A target that always has a mode, however its sample of rows fell."""
+class Anchored:
+    """A target whose coordinates are tied to a start, each with its own precision."""
 
     target: Target
     start: Floats
+    precisions: Floats
 
     @property
     def cost(self) -> float:
         return self.target.cost
 
-    def gradient(self, points: Floats) -> tuple[Floats, Floats]:
-        value, gradient = self.target.gradient(points)
-        distance = points - self.start[:, None]
-        return value - _ANCHOR / 2 * (distance**2).sum(axis=0), gradient - _ANCHOR * distance
-
     def expand(self, point: Floats) -> Expansion:
         (value, gradient, curvature), distance = self.target.expand(point), point - self.start
         return Expansion(
-            value - _ANCHOR / 2 * float(distance @ distance),
-            gradient - _ANCHOR * distance,
-            curvature.plus_diagonal(np.full(len(point), _ANCHOR)),
+            value - float(self.precisions @ distance**2) / 2,
+            gradient - self.precisions * distance,
+            curvature.plus_diagonal(self.precisions),
         )
 
 
@@ -62,7 +58,10 @@ def find_modes(target: RegressionTarget, starts: Sequence[Floats]) -> list[Mode]
     if isinstance(rows := target.likelihood, RowSum) and rows.sample is not rows:
         rough = copy.copy(target)
         rough.likelihood = rows.sample
-        ends = [find_mode(_Anchored(rough, point), point, limits) for point in points]
+        ends = [
+            find_mode(Anchored(rough, point, np.full(len(point), _ANCHOR)), point, limits)
+            for point in points
+        ]
         points = [mode.point for mode in _distinct(ends) if mode.ending != "failed"] or points[:1]
     return _distinct([find_mode(target, point, limits) for point in points])
 

@@ -74,10 +74,13 @@ class Setting:
         fixed = {key: value for key, value in priors.given.items() if isinstance(value, float)}
         return replace(self, priors=Priors(priors.model, fixed, defaults=False))
 
+    def plain_start(self) -> Floats:
+        return plain_start(self.rows.arrangement, self.survey)
+
     def starts(self) -> list[Floats]:
         arrangement, likelihood = self.rows.arrangement, self.priors.model.likelihood
         if not isinstance(likelihood, Measured):
-            return [plain_start(arrangement, self.survey)]
+            return [self.plain_start()]
         start = squares_start(arrangement, self.survey, self.squares)
         return [start] if likelihood.concave else [start, *resistant_starts(self.rows, start)]
 
@@ -86,6 +89,8 @@ class Setting:
         """Whether the predictors give the outcome to within rounding, which leaves sigma at 0."""
         model, arrangement = self.priors.model, self.rows.arrangement
         if not isinstance(model.likelihood, Measured) or model.se or self.collinear:
+            return False
+        if model.design.groups:
             return False
         sigma = int(model.shared[0])
         if any(

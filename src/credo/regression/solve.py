@@ -7,15 +7,14 @@ import numpy as np
 
 from credo.errors import ParameterError
 from credo.inference.hmc import Effort
+from credo.inference.priors import Prior
 from credo.likelihoods.ordinal import Ordinal
 from credo.regression.answer import Answer
 from credo.regression.point import estimate, exact_fit
 from credo.regression.posterior import Route, posterior
-from credo.regression.priors import Prior, Priors
+from credo.regression.priors import Priors
 from credo.regression.problem import Problem
 from credo.regression.setting import Setting
-
-METHODS = ("posterior", "map", "mle")
 
 
 @dataclass(frozen=True)
@@ -40,6 +39,14 @@ def solve(problem: Problem, plan: Plan, rng: np.random.Generator) -> Answer:
     if setting.exact and (plan.method == "mle" or setting.residual_weight > 0):
         answer = exact_fit(setting)
         return replace(answer, estimate=None, errors=None) if plan.method == "posterior" else answer
+    # With few rows to spare, the coefficients' spread depends strongly on sigma.
+    tight = model.likelihood.quadratic and setting.residual_weight < 30 + model.size / 2
+    if model.design.groups or (tight and plan.method == "posterior"):
+        from credo.regression.groups.fitting import marginal_estimate, nested_posterior
+
+        if plan.method == "posterior":
+            return nested_posterior(setting, plan.effort, plan.route, rng)
+        return marginal_estimate(setting, plan.method, problem.log_constant())
     if plan.method == "posterior":
         return posterior(setting, plan.effort, plan.route, rng)
     return estimate(setting, plan.method, problem.log_constant())

@@ -22,10 +22,13 @@ class SquaresSum:
 
     @classmethod
     def of(cls, rows: RowSum) -> "SquaresSum":
-        best, around = least_squares(np.zeros(rows.arrangement.model.size), rows.gram)
+        model = rows.arrangement.model
+        # Groups with few rows leave effects barely determined, and far from where they will be.
+        ridge = 1e-7 if model.design.groups else 1e-11
+        best, around = least_squares(np.zeros(model.size), rows.gram, ridge)
         if around.value > 1e-4 * rows.gram.value:
             # Nearly all of the sum has cancelled, so measure the residuals themselves.
-            best, around = least_squares(best, rows.squares(best))
+            best, around = least_squares(best, rows.squares(best), ridge)
         return cls(best, around, rows.shared_term)
 
     @cached_property
@@ -73,11 +76,11 @@ class SquaresSum:
         return self.shared_term.added(theta, Expansion(float(value), gradient, curvature))
 
 
-def least_squares(point: Floats, around: Expansion) -> tuple[Floats, Expansion]:
+def least_squares(point: Floats, around: Expansion, ridge: float) -> tuple[Floats, Expansion]:
     """Move an expansion of squares to its peak, or to one of them if columns are collinear."""
     curvature: Curvature = around.curvature
     diagonal = curvature.diagonal()
-    factor = curvature.plus_diagonal(np.where(diagonal > 0, 1e-11 * diagonal, 1.0)).factor()
+    factor = curvature.plus_diagonal(np.where(diagonal > 0, ridge * diagonal, 1.0)).factor()
     assert factor is not None
     step = factor.solve(around.gradient)
     step += factor.solve(around.gradient - curvature @ step)  # Undoes the ridge.

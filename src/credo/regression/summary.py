@@ -6,15 +6,18 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from credo.display.summary import Block, Summary, Table, number
+from credo.display.summary import Block, Summary, Table, cell, chance, number
 from credo.distributions.normal import Normal
-from credo.numerics.arrays import Floats, tails
+from credo.errors import ParameterError
+from credo.inference.priors import brief
+from credo.inference.results import METHODS, quantiles
+from credo.numerics.arrays import tails
+from credo.numerics.threads import ranges
 
 if TYPE_CHECKING:
     from credo.regression.fit import Regression
 
 _MOST_ROWS, _ROWS_OF_A_LONG_TERM = 100, 8
-_METHODS = {"posterior": "posterior", "mle": "maximum likelihood", "map": "posterior mode"}
 
 
 def quantile_multiple(level: float, freedom: float) -> float:
@@ -31,25 +34,54 @@ def parameter_columns(fit: "Regression", prob: float, which: Any = None) -> dict
     positions = fit.shown if which is None else np.array(which, dtype=np.intp)
     names, levels = [fit.model.names[j] for j in positions], tails(prob)
     values, sds = (np.array([source[name] for name in names]) for source in (fit.coef, fit.sd))
-    positive = np.isin(names, fit.model.likelihood.positives)
+    sd_positions = [j for c in fit.model.covariances for j in range(c.start, c.start + c.width)]
+    positive = np.isin(
+        positions, [*sd_positions, *fit.model.shared[: len(fit.model.likelihood.positives)]]
+    )
     with np.errstate(all="ignore"):
         if fit.answer.estimate is None:
-            draws = fit.printed[positions].reshape(len(names), -1)
-            bounds = np.where(sds > 0, np.quantile(draws, levels, axis=1), values)
-            above = np.where(positive, np.nan, (draws > 0).mean(axis=1))
+            found = np.empty((3, len(names)))
+            for block in (slice(*piece) for piece in ranges(len(names), 256)):
+                draws = fit.printed[positions[block]].reshape(len(names[block]), -1)
+                found[:, block] = *quantiles(draws, np.array(levels)), (draws > 0).mean(axis=1)
+            bounds, above = (
+                np.where(sds > 0, found[:2], values),
+                np.where(positive, np.nan, found[2]),
+            )
             figures = {"mean": values, "sd": sds, "lower": bounds[0], "upper": bounds[1]}
             return {"parameter": names, **figures, "p_positive": above}
         reach = np.array([[-1.0], [1.0]]) * quantile_multiple(levels[1], fit.answer.freedom) * sds
         lower, upper = np.where(
             positive & (sds > 0), values * np.exp(reach / values), values + reach
         )
+        correlation = (positions >= fit.model.size) & ~positive & (sds > 0)
+        turned = np.tanh(np.arctanh(values) + reach / (1 - values**2))
+        lower, upper = np.where(correlation, turned, [lower, upper])
     return {"parameter": names, "estimate": values, "se": sds, "lower": lower, "upper": upper}
+
+
+def effect_columns(fit: "Regression", prob: float) -> dict[str, Any]:
+    """The figures of every group effect."""
+    covariances = fit.model.covariances
+    if not covariances:
+        raise ParameterError('This model has no group effects. Add a term such as "(1 | group)".')
+    labels = [
+        (each.term.name, level, each.prefix + effect, count)
+        for each in covariances
+        for level, count in zip(each.term.levels, each.term.counts.tolist(), strict=True)
+        for effect in each.term.effects
+    ]
+    figures = parameter_columns(fit, prob, np.concatenate([c.effects.ravel() for c in covariances]))
+    del figures["parameter"]
+    columns = map(list, zip(*labels, strict=True))
+    return dict(zip(("grouping", "group", "effect", "rows"), columns, strict=True)) | figures
 
 
 def summarise(fit: "Regression", prob: float) -> Summary:
     model = fit.model
-    blocks: list[Block] = [Table((), facts(fit), labels=2), _parameter_table(fit, prob)]
-    if any(term.default for term in fit.priors.terms):
+    table = _parameter_table(fit, prob)
+    blocks: list[Block] = [Table((), facts(fit), labels=2), table]
+    if any(row[-1].endswith(" *") for row in table.rows):
         blocks.append(
             "* Default prior: scaled to the data, and on the model with its predictors centred."
         )
@@ -116,7 +148,11 @@ def facts(fit: "Regression") -> list[tuple[str, str]]:
         if v.kind == "factor" and not any(f"[{v.levels[0]}]" in name for name in design.names)
     ]:
         listed.append(("Baseline", ", ".join(references[:6]) + ", ..." * (len(references) > 6)))
-    return [*listed, ("Method", _METHODS[fit.method])]
+    if groups := {term.name: len(term.levels) for term in design.groups}:
+        listed.append(
+            ("Groups", ", ".join(f"{count:,} of {name}" for name, count in groups.items()))
+        )
+    return [*listed, ("Method", METHODS[fit.method])]
 
 
 def prior_texts(fit: "Regression", positions: list[int]) -> list[str]:
@@ -129,20 +165,18 @@ def prior_texts(fit: "Regression", positions: list[int]) -> list[str]:
                 prior = term.distribution
                 if prior.batch_shape:
                     prior = Normal(float(prior.mean[index]), float(prior.sd[index]))
-                texts[position] = _brief(prior) + " *" * term.default
+                texts[position] = brief(prior) + " *" * term.default
+    for covariance in fit.model.covariances:
+        texts |= dict.fromkeys(covariance.effects.ravel().tolist(), "")
+        rates = 1 / priors.typical_sds(covariance.term)
+        defaults = [f"Exponential(rate={number(rate)})" for rate in rates]
+        for j, default in enumerate(
+            defaults + ["LKJ(1)"] * len(covariance.pairs), covariance.start
+        ):
+            if j not in priors.fixed and priors.defaults:
+                star = " *" * (not priors.as_printed(covariance))
+                texts[j] = brief(priors.on_scales[j]) if j in priors.on_scales else default + star
     return [texts.get(j, "" if fit.method == "mle" else "Flat()") for j in positions]
-
-
-def _brief(prior: Any) -> str:
-    """A prior with its numbers to three figures, and a rate or scale named."""
-    values = {name: getattr(prior, name) for name in prior.parameters}
-    if not values or not all(isinstance(value, float) for value in values.values()):
-        return repr(prior)
-    named = {"rate"} | ({"scale"} if "shape" in values else set())
-    parts = (
-        f"{name}=" * (name in named) + number(v).replace(",", "") for name, v in values.items()
-    )
-    return f"{type(prior).__name__}({', '.join(parts)})"
 
 
 def _listed(fit: "Regression") -> tuple[list[int], dict[int, int]]:
@@ -155,7 +189,7 @@ def _listed(fit: "Regression") -> tuple[list[int], dict[int, int]]:
                 for rest in model.coefficients[:, term.positions[_ROWS_OF_A_LONG_TERM:]]:
                     listed[rest], left_out[int(rest[0]) - 1] = False, len(rest)
     listed[[*model.hidden]] = False
-    return np.flatnonzero(listed).tolist(), left_out
+    return [*np.flatnonzero(listed).tolist(), *range(model.size, len(model.names))], left_out
 
 
 def _parameter_table(fit: "Regression", prob: float) -> Table:
@@ -167,20 +201,9 @@ def _parameter_table(fit: "Regression", prob: float) -> Table:
     header += ["prior"] * any(priors)
     rows = []
     for i, position in enumerate(positions):
-        row = [names[i], *(_cell(column[i], sds[i]) for column in (values, sds, lowers, uppers))]
+        row = [names[i], *(cell(column[i], sds[i]) for column in (values, sds, lowers, uppers))]
         row += [chance(column[i]) if sds[i] else "" for column in above]
         rows.append(row + [priors[i]] * any(priors))
         if position in left_out:
             rows.append([f"... {left_out[position]:,} more", *[""] * (len(header) - 1)])
     return Table(header, rows, remarks=any(priors))
-
-
-def _cell(value: float, sd: float) -> str:
-    return "" if math.isnan(value) else number(value, sd, digits=6)
-
-
-def chance(probability: Floats | float) -> str:
-    """A probability from draws, which never claims to be exactly 0 or 1."""
-    if not 0.001 <= probability <= 0.999:
-        return "" if np.isnan(probability) else "<0.001" if probability < 0.5 else ">0.999"
-    return f"{probability:.3f}"

@@ -1,5 +1,6 @@
 """The log posterior of a regression, as the engine sees it."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -84,10 +85,19 @@ class RegressionTarget:
         return value, gradient
 
     def expand(self, point: Floats) -> Expansion:
-        stacked, mapped = self._forward_map(point[:, None])
-        value, stacked[: self._size, 0], curvature = self.likelihood.expand(
-            stacked[: self._size, 0].copy()
+        return self._expand(point, self.likelihood.expand)
+
+    def prior_expansion(self, point: Floats) -> Expansion:
+        """The expansion of the priors alone."""
+        (blocks, width), head = self.coordinates.arrangement.tail, self.coordinates.arrangement.head
+        shapes = (head, head), (blocks * width, head), (blocks, width, width)
+        return self._expand(
+            point, lambda theta: Expansion(0.0, 0 * theta, Curvature(*map(np.zeros, shapes)))
         )
+
+    def _expand(self, point: Floats, likelihood: Callable[[Floats], Expansion]) -> Expansion:
+        stacked, mapped = self._forward_map(point[:, None])
+        value, stacked[: self._size, 0], curvature = likelihood(stacked[: self._size, 0].copy())
         if self.coordinates.rules:
             curvature = curvature.through(self._head_map)
         if len(stacked) > self._size:
@@ -119,10 +129,7 @@ class RegressionTarget:
 
     def prior_share(self, point: Floats, factor: Any) -> float:
         """How many parameters' worth of the curvature at ``point`` comes from the priors."""
-        stacked, mapped = self._forward_map(point[:, None])
-        slopes = np.ones(len(point))
-        if mapped:
-            slopes[self.coordinates.bounds.which] = mapped.slope[:, 0]
+        stacked, slopes = self._forward_map(point[:, None])[0], self.coordinates.slopes(point)
         sds = factor.sds(by_rows(self._forward[self._size :] * slopes))
         return float(abs(self._prior_bends(stacked)[1]) @ sds**2)
 

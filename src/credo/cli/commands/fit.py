@@ -1,6 +1,9 @@
 """``credo fit``"""
 
 import csv
+import shlex
+import sys
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -48,6 +51,12 @@ def command(
     ] = None,
     effort: Annotated[float, typer.Option(help="Multiplies the work allowed for sampling.")] = 1.0,
     save: Save = None,
+    group_effects: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write the table of each group's effects.")
+    ] = None,
+    report: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write an HTML report.")
+    ] = None,
     as_json: AsJson = False,
     seed: Seed = 0,
     threads: Threads = None,
@@ -75,4 +84,10 @@ def command(
     )
     if save is not None:
         fit.save(save)
+    if group_effects is not None:
+        from credo.data.write import write_table
+
+        write_table(fit.group_effects(), group_effects)
+    if report is not None:
+        fit.report(report, command=shlex.join(["credo", *sys.argv[1:]]))
     present(fit, as_json)

@@ -28,6 +28,10 @@ def command(
         str | None,
         typer.Option(metavar="mean|outcome", help="Bound the mean, or a new outcome."),
     ] = None,
+    groups: Annotated[
+        str,
+        typer.Option(metavar="own|new|population", help="Whose group effects each row gets."),
+    ] = "own",
     prob: Annotated[
         float | None, typer.Option(help="Probability in each interval. [default: the model's]")
     ] = None,
@@ -47,6 +51,7 @@ def command(
     fit.predict(
         reading.chunks(data),
         interval=interval,
+        groups=groups,
         prob=prob,
         keep=keep,
         to=output or "-",

@@ -1,0 +1,47 @@
+"""What the results of every fit have in common."""
+
+from typing import Any, NoReturn, TypeVar
+
+import numpy as np
+
+from credo.numerics.arrays import Floats
+
+METHODS = {"posterior": "posterior", "map": "posterior mode", "mle": "maximum likelihood"}
+"""Each method's keyword, and its name in a summary."""
+
+Value = TypeVar("Value")
+
+
+class ByName(dict[str, Value]):
+    """A dict that cannot be changed."""
+
+    def _refuse(self, *arguments: Any, **keywords: Any) -> NoReturn:
+        raise TypeError("A fit does not change. Copy this with dict(...) first.")
+
+    __setitem__ = __delitem__ = __ior__ = clear = pop = popitem = setdefault = update = _refuse
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return ByName, (dict(self),)
+
+
+def mean_and_sd(draws: Floats) -> tuple[Floats, Floats]:
+    """The moments of each row, in any units, and exact where a row does not vary."""
+    means, sds = draws[:, 0].copy(), np.zeros(len(draws))
+    for start in range(0, len(draws), 256):
+        with np.errstate(invalid="ignore"):
+            block = draws[start : start + 256] - means[start : start + 256, None]
+            reach = np.nan_to_num(abs(block).max(axis=1))
+        varies = start + np.flatnonzero(reach)
+        block = block[reach > 0] / reach[reach > 0, None]
+        means[varies] += block.mean(axis=1) * reach[reach > 0]
+        sds[varies] = block.std(axis=1, ddof=1) * reach[reach > 0]
+    return means, sds
+
+
+def quantiles(draws: Floats, levels: Floats) -> Floats:
+    """NumPy's quantiles over the last axis, which is sorted in place: vector sorts are faster."""
+    draws.sort()
+    places = levels * (draws.shape[-1] - 1)
+    low, share = places.astype(int), places % 1
+    below, above = draws[..., low], draws[..., np.minimum(low + 1, draws.shape[-1] - 1)]
+    return np.asarray(np.moveaxis(below + (above - below) * share, -1, 0))

@@ -1,0 +1,1 @@
+"""Group effects: their scales, the Laplace marginal likelihood, and their posterior."""

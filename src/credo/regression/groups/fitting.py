@@ -1,0 +1,177 @@
+"""The three methods, for a model whose scales are fitted around everything else."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from credo.errors import FitError, quoted
+from credo.inference.engine import infer
+from credo.inference.gaussian import gaussian_draws
+from credo.inference.hmc import Effort
+from credo.inference.newton import Mode, find_mode
+from credo.inference.verdict import Diagnostics
+from credo.likelihoods.measured import Measured
+from credo.numerics.arrays import Floats
+from credo.regression.answer import Answer
+from credo.regression.coordinates import Coordinates
+from credo.regression.groups.marginal import Evaluation, Marginal
+from credo.regression.groups.nested import Nested
+from credo.regression.groups.scales import Scales
+from credo.regression.point import DRAWS, limit_note, printed_errors
+from credo.regression.posterior import Route, judged, separation_notes
+from credo.regression.search import limits_reached, no_mode
+from credo.regression.setting import Setting
+
+_ANCHOR = 1e-5
+_AT_LIMIT = 15.0  # An sd this large, in a scale's coordinate, comes from the anchor alone.
+_MOST_CAREFUL = 60
+
+
+def check_groups(setting: Setting) -> list[str]:
+    """Refuse group effects that are the same thing as the noise, and note any that nearly are."""
+    model, priors = setting.priors.model, setting.priors
+    notes: list[str] = []
+    if model.se or model.likelihood.name == "poisson" or priors.fixed.keys() & {*model.shared[:1]}:
+        return notes
+    for term in model.design.groups:
+        if term.counts.max() <= 1 and not term.sd.all():
+            raise FitError(
+                f"Every group of {quoted([term.name])} has one row, so the data cannot tell its "
+                "effects from the noise. Drop the group term, or group by something coarser."
+            )
+        if isinstance(model.likelihood, Measured) and term.counts.max() <= len(term.effects):
+            notes.append(
+                f"No group of {quoted([term.name])} has more rows than effects, so the data can "
+                "hardly tell those effects from the noise."
+            )
+    if isinstance(model.likelihood, Measured) and model.design.groups:
+        spare = model.design.total_weight - model.size
+        if spare > 0 and setting.squares.noise < 1e-9:
+            raise FitError(
+                "The predictors and group effects give the outcome exactly, so the data cannot "
+                "tell the effects from the noise. Fit one row for each group, with no group term."
+            )
+    return notes
+
+
+def _start(setting: Setting, coordinates: Coordinates) -> Floats:
+    theta, model = setting.plain_start(), setting.priors.model
+    if isinstance(model.likelihood, Measured):
+        spare = 1 - model.size / model.design.total_weight
+        sigma = setting.squares.noise / math.sqrt(spare) if spare > 0.1 else 0.5
+        if not model.likelihood.quadratic and spare > 0.1:
+            theta = setting.squares.best + theta * (setting.squares.best == 0)
+        theta[setting.rows.arrangement.index[model.shared[0]]] = sigma
+    return coordinates.point(theta)
+
+
+def nested_posterior(
+    setting: Setting, effort: Effort, route: Route, rng: np.random.Generator
+) -> Answer:
+    notes, joint = setting.notes + check_groups(setting), setting.target(jacobian=True)
+    coordinates, model = joint.coordinates, setting.priors.model
+    sigma = model.shared[: isinstance(model.likelihood, Measured)]
+    outer = np.flatnonzero(np.isin(coordinates.arrangement.order[coordinates.free], sigma))
+    scales = Scales(coordinates.arrangement, setting.priors, True, {})
+    marginal = Marginal(joint, scales, outer, _start(setting, coordinates))
+    start = np.append(marginal.inner[outer], scales.start())
+    mode = find_mode(marginal, start, marginal.reach, enough=1e-3)
+    if mode.ending != "converged":
+        inner = marginal.evaluate(mode.point).mode
+        if inner.ending == "drifting" or mode.ending == "failed":
+            raise no_mode(coordinates, inner, "posterior")
+        raise FitError("The posterior of the scales is improper. Give them proper priors.")
+    nested = Nested(marginal, mode)
+    at = marginal.evaluate(mode.point)
+    notes += separation_notes(setting, joint, at.mode)
+    keep, judge = nested.centred, judged(setting.priors)
+    found = infer(
+        nested, [nested.gaussian], rng, keep=keep, judge=judge, effort=effort, route=route
+    )
+    return Answer(found.draws, found.diagnostics, tuple(notes))
+
+
+def marginal_estimate(setting: Setting, method: str, log_constant: float) -> Answer:
+    """Maximise the Laplace approximation with the effects integrated out."""
+    notes, model = setting.notes + check_groups(setting), setting.priors.model
+    marginal, mode, pinned = _maximise(setting, method)
+    coordinates, scales, outer = marginal.joint.coordinates, marginal.scales, marginal.outer
+    at = marginal.evaluate(mode.point)
+
+    def centred(points: Floats, inner: Floats) -> Floats:
+        inner[outer] = points[: len(outer)]
+        return np.concatenate([coordinates.centred(inner), scales.centred(points[len(outer) :])])
+
+    # The effects move with the coefficients, and have their own error besides.
+    rng = np.random.default_rng(0)
+    points = gaussian_draws(mode, DRAWS, rng)
+    moves = np.zeros((len(at.mode.point), DRAWS))
+    moves[outer] = points[: len(outer)] - mode.point[: len(outer), None]
+    moves[coordinates.bounds.which] = 0.0
+    draws = centred(points, gaussian_draws(at.mode, DRAWS, rng) - _response(marginal, at, moves))
+    value = centred(mode.point[:, None], at.mode.point[:, None].copy())
+
+    nudged = mode.point[:, None] + 1e-6 * mode.factor.colour(np.eye(len(mode.point)))
+    inner = np.repeat(at.mode.point[:, None], len(mode.point), axis=1)
+    with np.errstate(invalid="ignore"):
+        changes = model.printed(centred(nudged, inner)) - model.printed(value)
+    errors = 1e6 * np.hypot.reduce(changes, axis=1, initial=0.0)
+    first = model.coefficients.size + len(model.shared)
+    errors[first : model.size] = printed_errors(coordinates, at.mode)[first:]
+    printed = model.printed(value)[:, 0]
+    for position in coordinates.arrangement.order[[*coordinates.pinned]]:
+        errors[position] = math.nan
+        notes.append(limit_note(model.names[position], printed[position], method))
+    if pinned:
+        errors[model.size + np.array([*pinned])] = math.nan
+        names = quoted(model.names[model.size + index] for index in pinned)
+        notes.append(
+            f"The fit is singular: it is best with {names} at a limit. The default method shows "
+            "how much the data say there."
+        )
+    priors = marginal.joint.prior_expansion(at.mode.point).value
+    priors += float(scales.roots(mode.point[len(outer) :, None]).log_prior[0])
+    loglik = at.value - priors + log_constant
+    return Answer(draws[..., None], Diagnostics("gaussian"), (*notes,), value[:, 0], errors, loglik)
+
+
+def _response(marginal: Marginal, at: Evaluation, moves: Floats) -> Floats:
+    pushes = at.curvature @ moves
+    pushes[marginal.outer] = 0.0
+    return at.mode.factor.solve(pushes)
+
+
+def _maximise(setting: Setting, method: str) -> tuple[Marginal, Mode, dict[int, float]]:
+    """Climb with the scales anchored, fix those that lie at a limit, and climb again freely."""
+    coordinates, arrangement = setting.coordinates, setting.rows.arrangement
+    effects = sum(each.size for each in arrangement.model.effects)
+    inner, pinned, anchor = _start(setting, coordinates), dict[int, float](), _ANCHOR
+    scales = Scales(arrangement, setting.priors, False, pinned)
+    rest = scales.start()
+    while True:
+        outer = np.arange(len(inner) - effects)
+        marginal = Marginal(setting.target(False, coordinates), scales, outer, inner, anchor)
+        mode = find_mode(marginal, np.append(inner[outer], rest), marginal.reach, enough=1e-10)
+        inner, rest = marginal.inner.copy(), mode.point[len(outer) :]
+        inner[outer] = mode.point[: len(outer)]
+        joint = replace(mode, point=inner, step=np.append(mode.step[: len(outer)], [0.0] * effects))
+        if mode.ending == "drifting" and (limits := limits_reached(coordinates, joint)):
+            theta, coordinates = coordinates.theta(inner), coordinates.pinning(limits)
+            inner = coordinates.point(theta)
+        elif mode.ending != "converged":
+            raise no_mode(coordinates, joint, method)
+        elif anchor:
+            loose = mode.factor.sds(np.eye(len(mode.point)))[len(outer) :] > _AT_LIMIT
+            ends = np.where(abs(rest) > 3, scales.bounds.limits(rest), 0.0)
+            pinned = dict(zip(scales.free[loose].tolist(), ends[loose].tolist(), strict=True))
+            scales, rest, anchor = (
+                Scales(arrangement, setting.priors, False, pinned),
+                rest[~loose],
+                0.0,
+            )
+        else:
+            break
+    marginal.careful = len(mode.point) <= _MOST_CAREFUL
+    factor = marginal.expand(mode.point).curvature.factor()
+    return marginal, replace(mode, factor=factor or mode.factor), pinned
