@@ -104,6 +104,13 @@ def test_small_data_and_small_results_are_kept(tmp_path):
         assert len(calls) == 5 * passes
 
 
+def test_tables_that_have_not_read_their_columns_yet_are_not_kept(tmp_path):
+    pl.DataFrame({"x": np.zeros(1000)}).write_parquet(path := tmp_path / "large.parquet")
+    tables = as_chunks(path).map(as_table)
+    first = list(tables.each(as_table))
+    assert next(tables.each(as_table)) is not first[0]
+
+
 def test_rules_hold_over_all_chunks(tmp_path):
     lines = [
         "x,sex,day,n",

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any, Protocol, TypeVar
 
 from credo.data.chunks import Chunks
+from credo.data.frames import Frame
 from credo.data.stacking import merge_surveys
 from credo.data.table import Table
 
@@ -62,12 +63,13 @@ class _Keeping:
         if self._kept is not None:
             yield from self._kept
             return
-        items, size = [], 0
+        items, scales = [], _Scales()
         for item in self._source():
             if self._fits:
                 items.append(item)
-                size += _size(item)
-                self._fits = size * self._count <= MEMORY_BYTES * len(items)
+                scales.dump(item)
+                scales.clear_memo()
+                self._fits = scales.size * self._count <= MEMORY_BYTES * len(items)
             if not self._fits:
                 items.clear()
             yield item
@@ -76,11 +78,23 @@ class _Keeping:
             self._kept = items
 
 
-def _size(item: object) -> int:
-    """Pickle finds every array in an object, and hands them over without copying."""
-    buffers: list[pickle.PickleBuffer] = []
-    rest = pickle.dumps(item, protocol=5, buffer_callback=buffers.append)
-    return len(rest) + sum(memoryview(buffer).nbytes for buffer in buffers)
+class _Scales(pickle.Pickler):
+    """Weighs an object. Pickle finds every array in it, and hands them over without copying."""
+
+    size = 0
+
+    def __init__(self) -> None:
+        super().__init__(self, protocol=5, buffer_callback=self.write)
+
+    def write(self, data: Any) -> None:
+        self.size += memoryview(data).nbytes
+
+    def persistent_id(self, item: object) -> int | None:
+        if not isinstance(item, Frame):
+            return None
+        # A frame may read its columns later, so it counts as if it had them all.
+        self.size += 16 * item.rows * len(item.names)
+        return 0
 
 
 def read_ahead(parts: Sequence[Part]) -> Iterator[Table]:
