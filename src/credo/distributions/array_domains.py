@@ -84,7 +84,7 @@ def asymmetry(values: Floats) -> str:
 
 def _indefiniteness(values: Floats, place: Any) -> str:
     *batch, last = map(int, place)
-    block = values[(*batch, slice(last + 1), slice(last + 1))]
+    block = values[tuple(batch)][: last + 1, : last + 1]
     if block[last, last] <= 0:
         return f"it is {block[last, last]:.15g} at {(*batch, last, last)}, on its diagonal"
     correlations = block / cholesky.outer(np.sqrt(block.diagonal()))

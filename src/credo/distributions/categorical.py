@@ -90,7 +90,7 @@ class Categorical(Univariate):
         return self._named(best if self.batch_shape else int(best))
 
     @property
-    def median(self) -> Any:  # type: ignore[override]
+    def median(self) -> Any:
         return self.quantile(0.5)
 
     def _points(self, x: object, name: str = "x") -> Value:

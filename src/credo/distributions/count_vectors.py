@@ -129,7 +129,7 @@ class CountVector(Shares):
                 best = gains[0][1]
                 count[best] += 1
                 heapq.heapreplace(gains, (-own[best] / (count[best] + 1), best))
-        return counts
+        return np.asarray(counts)
 
     def _draw_counts(self, rng: "np.random.Generator", shares: Floats, shape: Shape) -> Value:
         if np.max(self.n, initial=0) >= 2**63:

@@ -62,7 +62,7 @@ class Dirichlet(Shares):
 
     @moment
     def mean(self) -> Floats:
-        return self._shares
+        return np.asarray(self._shares)
 
     @property
     def _spread(self) -> Value:

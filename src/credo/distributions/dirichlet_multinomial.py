@@ -111,7 +111,7 @@ class DirichletMultinomial(CountVector):
                 alpha, last, last_height = alpha + step, alpha, height
                 if (abs(step) <= 1e-13 * alpha).all():
                     break
-            return alpha
+            return np.asarray(alpha)
 
         ceiling = _MOST_TOTAL * largest
         total = positive_crossing(lambda a: 1 - alphas(a).sum() / a if a < ceiling else 1.0, 1.0)

@@ -115,6 +115,15 @@ class Elliptical(Multivariate):
         """``_log_standard``, from the logs of distances that overflow."""
         return -0.5 * np.exp(log_distances)
 
+    def _kl(self, other: Any) -> Value | None:
+        return (
+            other._cross_entropy(self) - self.entropy() if isinstance(other, Elliptical) else None
+        )
+
+    @abstractmethod
+    def _cross_entropy(self, source: "Elliptical") -> Value:
+        """-E[log density], over draws from ``source``."""
+
     def marginal(self, coordinates: Any) -> Any:
         """The distribution of some coordinates, by position or name.
 
@@ -229,8 +238,8 @@ class Elliptical(Multivariate):
             centre = VECTOR.check(
                 owner, centre_name, centre * np.ones(1 if centre.ndim else data.size)
             )
-        if matrix_name in fixed or "precision" in fixed:
-            told = (fixed.get(matrix_name), fixed.get("precision"))
+        told = (fixed.get(matrix_name), fixed.get("precision"))
+        if any(value is not None for value in told):
             matrix = sized(scale_matrix(owner, matrix_name, *told, data.names), data.size)
         wrong_matrix = matrix is not None and (matrix.batch or matrix.size != data.size)
         if wrong_matrix or (centre is not None and centre.shape != (data.size,)):

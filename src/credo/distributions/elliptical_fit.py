@@ -87,6 +87,7 @@ class Sample:
     """Rows that may have gaps, with what EM needs to know of them first."""
 
     def __init__(self, data: Vectors, owner: str, ridge: float = 0.0) -> None:
+        """``ridge`` is the share of each column's variance that EM adds to it."""
         self.data, self.owner, self._ridge = data, owner, ridge
 
     @cached_property
@@ -174,7 +175,7 @@ class Sample:
         """The state that EM converged to, or an error that says why there is none."""
         if found.collapsed is not None:
             raise self.collapse(found.collapsed, heavy=found.state.df < math.inf)
-        if found.passes >= MOST_PASSES:
+        if found.slowness == math.inf:
             raise FitError(
                 f"{self.owner} did not converge in {MOST_PASSES:,} passes of EM. Its likelihood "
                 "may have no maximum. Leave out the emptiest columns, or fix a parameter."
@@ -212,7 +213,7 @@ def _together(block: Block) -> Floats:
 def _bulk(block: Block) -> Floats:
     def middle(values: Floats) -> Floats:
         places = np.maximum((values == values).sum(axis=0) - 1, 0) // 2
-        return np.take_along_axis(np.sort(values, axis=0), places[None], 0)[0]  # NaN sorts last.
+        return np.asarray(np.take_along_axis(np.sort(values, axis=0), places[None], 0)[0]  # NaN sorts last.)
 
     if not len(rows := block.x[:: len(block.x) // 256 + 1]):
         return np.full((2, block.x.shape[1]), math.nan)

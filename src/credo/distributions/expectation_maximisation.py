@@ -38,11 +38,15 @@ class State(NamedTuple):
 
 
 class Climb(NamedTuple):
-    """Where EM ended, with the log likelihood just before. ``collapsed`` is a column or None."""
+    """Where EM ended, with the log likelihood just before. ``collapsed`` is a column or None.
+
+    ``slowness`` is about how many plain steps shrink an error by a factor of e, and is infinite
+    if EM did not converge.
+    """
 
     state: State
     loglik: float
-    passes: int
+    slowness: float
     collapsed: int | None = None
 
 
@@ -71,8 +75,8 @@ def _expect(state: State, gaps: Gaps) -> _Expected:
         return _Expected(VectorMoments.of(filled.x, weights), hidden, by_seen, sums)
     logs, near = np.log1p(distances / state.df), 1 / (state.df + distances)
     far, powered = distances * near, weights * (state.df + gaps.seen)
-    sums = [log_det - powered @ logs, weights @ logs, weights @ far, powered @ far]
-    sums = np.array([*sums, state.df * (powered @ (far * near))])
+    bend = state.df * (powered @ (far * near))
+    sums = np.array([log_det - powered @ logs, weights @ logs, weights @ far, powered @ far, bend])
     return _Expected(VectorMoments.of(filled.x, powered * near), hidden, by_seen, sums)
 
 
@@ -128,7 +132,7 @@ class Problem:
     @np.errstate(all="ignore")
     def climb(self, state: State, tolerance: float = 1e-10) -> Climb:
         """Cycle through two steps and a leap along them (Varadhan and Roland's SQUAREM)."""
-        floor, reach, loglik = 1e-60 * state.matrix.diagonal, 1.0, -math.inf
+        floor, reach, slowness, loglik = 1e-60 * state.matrix.diagonal, 1.0, 1.0, -math.inf
         with progress("Fitting by EM") as report:
             for passes in range(0, MOST_PASSES, 3):
                 report(passes / (passes + 20))
@@ -138,18 +142,19 @@ class Problem:
                     shares = _unexplained(state.matrix)
                     sound = (shares > _LEAST_UNEXPLAINED) & (state.matrix.diagonal > floor)
                     if self.free_matrix and not sound.all():
-                        return Climb(state, loglik, passes, int(sound.argmin()))
+                        return Climb(state, loglik, slowness, int(sound.argmin()))
                     # Filling the gaps loses digits as the matrix nears singular.
                     if _change(path[-1], state) < max(tolerance, 2e-14 / shares.min()):
-                        return Climb(state, loglik, passes + len(path))
+                        return Climb(state, loglik, slowness)
                     path.append(state)
                 leap, length = self._leap(path, reach)
                 after, height = self.step(leap) if leap else (state, -math.inf)
                 if height >= loglik - 1e-12 * abs(loglik) and _usable(after.matrix):
                     state, reach = after, reach * (4 if length == reach else 1)
+                    slowness = max(slowness, length)
                 else:
                     reach = max(1.0, length / 4)
-        return Climb(state, loglik, MOST_PASSES)
+        return Climb(state, loglik, math.inf)
 
     def _leap(self, path: list[State], reach: float) -> tuple[State | None, float]:
         """Where steps that shrink as these two did would end, if that is a valid state."""

@@ -4,6 +4,7 @@ With the precision P, the missing cells m of a centred row have the covariance (
 mean -(P_mm)⁻¹ P_mo x_o. So a row costs a solve of the size of its gaps, which are usually few.
 """
 
+import zlib
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -44,6 +45,8 @@ class Gaps(NamedTuple):
     weights: Floats
     seen: Floats
     groups: list[Group]
+    key: int
+    """Tells this block from the others, wherever it is worked on, to seed its random numbers."""
 
     @classmethod
     def of(cls, block: Block) -> "Gaps":
@@ -55,10 +58,12 @@ class Gaps(NamedTuple):
             if count
         ]
         x = np.ascontiguousarray(np.where(missing, 0.0, block.x) if groups else block.x)
-        return cls(x, block.counts, (x.shape[1] - counts).astype(float), groups)
+        key = zlib.crc32(x[0].tobytes() + ascii(block.where(0)).encode()) if len(x) else 0
+        return cls(x, block.counts, (x.shape[1] - counts).astype(float), groups, key)
 
     def fill(self, centre: Floats, matrix: PositiveDefinite) -> Filled:
-        x, roots = self.x - centre, []
+        x = self.x - centre
+        roots: list[Floats] = []
         if not self.groups:
             return Filled(x, roots)
         precision = cholesky.gram(matrix.whitener.T)
@@ -83,7 +88,7 @@ class Gaps(NamedTuple):
             places = size * group.patterns[:, :, None] + group.patterns[:, None, :]
             cells = weights[:, None, None] * cholesky.gram(roots)
             total += np.bincount(places.ravel(), cells.ravel(), size * size)
-            log_det += weights @ cholesky.log_determinant(roots)
+            log_det += float(weights @ cholesky.log_determinant(roots))
         return total.reshape(size, size), log_det
 
 

@@ -155,7 +155,7 @@ class Joint(Distribution):
         fixed = {name: value for name, value in fixed.items() if value is not None}
         data, left_out = cls._rows(x, weights, columns)
         with np.errstate(all="ignore"):
-            fitted = cls._fit(data, **fixed)
+            fitted: Self = cls._fit(data, **fixed)
         notes = " ".join(filter(None, [fitted.note, left_out]))
         return fitted._noted(notes) if left_out else fitted
 

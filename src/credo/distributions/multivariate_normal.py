@@ -72,10 +72,17 @@ class MultivariateNormal(Elliptical):
 
     def _kl(self, other: Any) -> Value | None:
         if not isinstance(other, MultivariateNormal):
-            return None
+            return super()._kl(other)
         sds, shear = self._matrix.relative_to(other._matrix)
         gaps = other._matrix.whiten(self._centre - other._centre)
         return normal_kl(gaps, sds, 1.0).sum(axis=-1) + 0.5 * shear
+
+    def _cross_entropy(self, source: Elliptical) -> Value:
+        # The log density is quadratic, so its mean needs only the first two moments.
+        finite = np.greater(source._df, 2)
+        cov = source._matrix.scaled(1 + 2 / np.where(finite, source._df - 2, np.inf))
+        matched = MultivariateNormal(source._centre, cov)
+        return np.where(finite, matched.kl(self) + matched.entropy(), np.inf)
 
     def _build(self, noise: Noise, shape: Shape) -> Floats:
         draws = self._matrix.colour(noise.normal(shape + self.event_shape))

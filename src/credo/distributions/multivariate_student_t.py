@@ -10,13 +10,14 @@ from credo.distributions.array_domains import MATRIX, VECTOR
 from credo.distributions.base import Shape, derived, moment
 from credo.distributions.domains import POSITIVE_OR_INFINITE
 from credo.distributions.elliptical import Elliptical
-from credo.distributions.multivariate_normal import MultivariateNormal
-from credo.distributions.noise import Noise
+from credo.distributions.noise import Noise, Quantiles
 from credo.distributions.student_t import StudentT
 from credo.distributions.vector_rows import Vectors
 from credo.errors import ParameterError
 from credo.numerics.arrays import Floats
+from credo.numerics.cholesky import applied, transposed
 from credo.numerics.compiling import formula
+from credo.numerics.cubature import average
 from credo.numerics.elementwise import evaluate
 from credo.numerics.mahalanobis import squared_lengths
 from credo.numerics.positive_definite import PositiveDefinite
@@ -75,11 +76,11 @@ class MultivariateStudentT(Elliptical):
 
     @moment
     def mean(self) -> Floats:
-        return self._coordinates.mean
+        return np.asarray(self._coordinates.mean)
 
     @moment
     def var(self) -> Floats:
-        return np.asarray(self._inflation)[..., None] * self._matrix.diagonal
+        return np.asarray(np.asarray(self._inflation)[..., None] * self._matrix.diagonal)
 
     @derived
     def cov(self) -> Floats:
@@ -123,14 +124,31 @@ class MultivariateStudentT(Elliptical):
         fall = (half_df + half_size) * evaluate(digamma_rise, half_df, half_size)
         return fall - self._height + 0.5 * self._matrix.log_det
 
-    def _kl(self, other: Any) -> Value | None:
-        if not isinstance(other, MultivariateNormal):
-            return None
-        # A normal's log density is quadratic, so its mean needs only the first two moments.
-        inflation = np.where(self.df > 2, self._inflation, 1.0)
-        matched = MultivariateNormal(self._centre, self._matrix.scaled(inflation))
-        finite = matched.kl(other) + matched.entropy() - self.entropy()
-        return np.where(self.df > 2, finite, math.inf)
+    def _cross_entropy(self, source: Elliptical) -> Value:
+        """By log(1 + Q) = E[(1 - exp(-s Q)) / s], for an exponential s.
+
+        Given the source's chi-square, Q is a quadratic form in normals, and E[exp(-s Q)] has a
+        closed form. So two variables are left to integrate, whatever the vector's length.
+        """
+        batch, df = np.broadcast_shapes(self.batch_shape, source.batch_shape), self._finite_df
+        gaps = self._matrix.whiten(source._centre - self._centre)
+        if self._matrix.form == source._matrix.form == "diagonal":
+            sds = source._matrix.relative_to(self._matrix)[0]
+        else:
+            axes, sds, _ = np.linalg.svd(self._matrix.whiten_columns(source._matrix.lower))
+            gaps = applied(transposed(axes), gaps)
+        half = 0.5 * at_most(source._df, _MOST_DF)
+
+        def integrand(points: Floats) -> Floats:
+            noise, shape = Quantiles(points, batch), (len(points), *batch)
+            s, mixing = (np.exp(noise.log_gamma(alpha, shape)) for alpha in (1.0, half))
+            spread = (2 * s / df * half / mixing)[..., None] * sds**2
+            fall = 0.5 * np.log1p(spread) + (s / df)[..., None] * gaps**2 / (1 + spread)
+            return np.asarray(-np.expm1(-fall.sum(axis=-1)) / s)
+
+        fall = 0.5 * (df + self._matrix.size) * average(integrand, 2)
+        fall = np.where((self.df == math.inf) & (source._df <= 2), math.inf, fall)
+        return fall - self._height + 0.5 * self._matrix.log_det
 
     def _build(self, noise: Noise, shape: Shape) -> Floats:
         half = 0.5 * self._finite_df

@@ -66,4 +66,8 @@ class Quantiles:
 
     def log_gamma(self, alpha: Value, shape: Shape) -> Floats:
         level, tail = self._levels(shape)
-        return np.broadcast_to(np.log(alpha) + evaluate(gamma_shift, level, alpha, tail), shape)
+        # A product rule repeats a few levels many times, and a gamma's quantile is costly.
+        keys = (level * tail).reshape(len(level), -1)
+        _, first, which = np.unique(keys, axis=0, return_index=True, return_inverse=True)
+        shifts = evaluate(gamma_shift, level[first], alpha, tail[first])
+        return np.broadcast_to(np.log(alpha) + shifts[which.ravel()], shape)

@@ -141,8 +141,8 @@ class NormalAndSpread(Joint):
 
     def _gaps(self, mean: Any) -> Floats:
         if self.event_shape:
-            return self._marginals.mean._points(mean) - self._centre  # type: ignore[no-any-return]
-        return np.asarray(self._marginals.mean._points(mean))[..., None] - self._centre
+            return np.asarray(self._marginals.mean._points(mean) - self._centre)
+        return np.asarray(np.asarray(self._marginals.mean._points(mean))[..., None] - self._centre)
 
     @np.errstate(all="ignore")
     def logpdf(self, x: Any, spread: Any = None) -> Value:

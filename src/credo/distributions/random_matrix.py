@@ -218,7 +218,9 @@ class RandomMatrix(Multivariate):
 
             def rising(spare: float) -> float:
                 remainders = evaluate(digamma_remainder, 0.5 * (spare + steps))
-                return shortfall - (remainders + np.log1p(steps[::-1] / (spare + steps))).sum()
+                return float(
+                    shortfall - (remainders + np.log1p(steps[::-1] / (spare + steps))).sum()
+                )
 
         return mean.size - 1 + positive_crossing(rising, 1.0)
 

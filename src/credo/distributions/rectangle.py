@@ -57,14 +57,16 @@ def _log_boxes(low: Floats, high: Floats, correlation: Floats | None, df: Floats
         log_gamma = Quantiles(points[:, :1], df.shape).log_gamma(half, (len(points), len(df)))
         stretch = np.exp(0.5 * (log_gamma - np.log(half) - log_tilt)).clip(1e-300)[..., None]
         reweighting = -np.expm1(-log_tilt) * np.exp(log_gamma) - half * log_tilt
-        return reweighting + _log_product(low * stretch, high * stretch, lower, points[:, 1:])
+        return np.asarray(
+            reweighting + _log_product(low * stretch, high * stretch, lower, points[:, 1:])
+        )
 
     dimensions = heavy + (0 if lower is None else low.shape[-1] - 1)
     middle = log_masses(np.zeros((1, dimensions)))[0]
     if not dimensions:
         return np.asarray(middle)
     mean = average(lambda points: np.exp(log_masses(points) - middle), dimensions)
-    return np.where(middle == -math.inf, middle, np.minimum(middle + np.log(mean), 0.0))
+    return np.asarray(np.where(middle == -math.inf, middle, np.minimum(middle + np.log(mean), 0.0)))
 
 
 def _log_product(low: Floats, high: Floats, lower: Floats | None, points: Floats) -> Floats:

@@ -49,16 +49,16 @@ class Shares(Multivariate):
 
     @derived
     def _shares(self) -> Floats:
-        return self._weights / self._weights.sum(axis=-1, keepdims=True)
+        return np.asarray(self._weights / self._weights.sum(axis=-1, keepdims=True))
 
     @moment
     def var(self) -> Floats:
-        return np.asarray(self._spread)[..., None] * self._shares * others(self._shares)
+        return np.asarray(np.asarray(self._spread)[..., None] * self._shares * others(self._shares))
 
     @derived
     def cov(self) -> Floats:
         between = -np.asarray(self._spread)[..., None, None] * outer(self._shares)
-        return np.where(np.eye(self.event_shape[0]), self.var[..., None], between)
+        return np.asarray(np.where(np.eye(self.event_shape[0]), self.var[..., None], between))
 
     def marginal(self, categories: Any) -> Any:
         """The distribution of some categories, by position or name.

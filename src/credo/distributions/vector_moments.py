@@ -79,7 +79,9 @@ class VectorMoments(NamedTuple):
 
     def scatter_about(self, point: Value) -> Floats:
         """Σ w (x − point)(x − point)ᵀ."""
-        return self.scatter + np.asarray(self.weight)[..., None, None] * outer(self.distance(point))
+        return np.asarray(
+            self.scatter + np.asarray(self.weight)[..., None, None] * outer(self.distance(point))
+        )
 
     def scaled(self, factor: Value) -> "VectorMoments":
         """The same rows, with each weight multiplied by ``factor``."""

@@ -4,6 +4,7 @@ import math
 import os
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
+from operator import add
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -12,7 +13,7 @@ from credo.distributions.array_domains import Names
 from credo.distributions.domains import NON_NEGATIVE, Domain, as_numbers, first_fault
 from credo.distributions.vector_moments import VectorMoments
 from credo.errors import DataError, ParameterError, quoted
-from credo.numerics.arrays import Flags, Floats, Integers
+from credo.numerics.arrays import Floats, Integers
 from credo.numerics.row_blocks import map_blocks, row_blocks
 
 if TYPE_CHECKING:
@@ -31,7 +32,7 @@ class Block(NamedTuple):
     origins: "range | Integers"
     place: Callable[[int], str]
 
-    def take(self, kept: Flags) -> "Block":
+    def take(self, kept: Any) -> "Block":
         if kept.all():
             return self
         weights = None if self.weights is None else self.weights[kept]
@@ -100,9 +101,19 @@ class Vectors(NamedTuple):
         names = (columns,) if isinstance(columns, str) else tuple(columns)
         if not names or len(set(names)) < len(names):
             raise ParameterError(f"columns must name each column once, not {list(names)}.")
-        return cls(
-            Blocks(chunks.map(partial(_from_table, names, weights))), len(names), names, True
-        )
+        return cls.of_chunks(chunks, partial(stacked, names=names), names, weights)
+
+    @classmethod
+    def of_chunks(
+        cls,
+        chunks: "Chunks[Table]",
+        cells: "Callable[[Table], Floats]",
+        names: Sequence[str],
+        weights: str | None = None,
+    ) -> "Vectors":
+        """From the matrix of ``cells`` that each chunk gives."""
+        blocks = Blocks(chunks.map(partial(table_blocks, cells, weights)))
+        return cls(blocks, len(names), tuple(names), True)
 
     def label(self, column: int) -> str:
         return f"column {column}" if self.names is None else quoted([self.names[column]])
@@ -117,7 +128,7 @@ class Vectors(NamedTuple):
     def means(self) -> Floats:
         """The weighted mean of each column."""
         sums = self.blocks.reduce(
-            lambda block: np.append(block.counts @ block.x, block.counts.sum()), np.add
+            lambda block: np.append(block.counts @ block.x, block.counts.sum()), add
         )
         return np.asarray(sums[:-1] / sums[-1])
 
@@ -134,13 +145,13 @@ class Vectors(NamedTuple):
                 )
             return float(block.counts.sum())
 
-        require_weight(self.blocks.reduce(check, float.__add__), user)
+        require_weight(self.blocks.reduce(check, add), user)
 
     def complete(self) -> tuple["Vectors", str]:
         """A table without its rows that have empty cells, and a note of how many those are."""
         if not self.tabular:
             return self, ""
-        count = self.blocks.reduce(lambda b: int(np.isnan(b.x).any(axis=1).sum()), int.__add__)
+        count = self.blocks.reduce(lambda b: int(np.isnan(b.x).any(axis=1).sum()), add)
         if not count:
             return self, ""
         blocks = self.blocks.map(lambda block: block.take(~np.isnan(block.x).any(axis=1)))
@@ -173,9 +184,11 @@ def stacked(table: "Table", names: Sequence[str]) -> Floats:
     return np.array([table.numbers(name).values for name in names]).T
 
 
-def _from_table(names: Sequence[str], weights: str | None, table: "Table") -> list[Block]:
+def table_blocks(
+    cells: "Callable[[Table], Floats]", weights: str | None, table: "Table"
+) -> list[Block]:
     counts = None if weights is None else table.weights(weights)
-    return _cut(stacked(table, names), counts, lambda index: f"in {table.place(index)}")
+    return _cut(cells(table), counts, lambda index: f"in {table.place(index)}")
 
 
 def _cut(x: Floats, weights: Floats | None, place: Callable[[int], str]) -> list[Block]:

@@ -55,8 +55,8 @@ def average(function: Integrand, dimensions: int) -> Floats:
 def repeated_average(batch: Callable[[int, int, int], Floats]) -> Floats:
     """The mean of ``batch(repeat, start, stop)``, with an error from independent repeats."""
     count, sums = 0, np.zeros(())
-    while count * REPEATS < _POINTS:
-        stop = count + min(max(count, 512), _AT_ONCE)
+    while count * REPEATS < _POINTS // 2:
+        stop = count + min(max(count, 2048), _AT_ONCE)
         ones = np.ones(stop - count)
         sums = sums + np.array([_sums(batch(r, count, stop), ones) for r in range(REPEATS)])
         count = stop

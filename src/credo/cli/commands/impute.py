@@ -1,0 +1,55 @@
+"""``credo impute``"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from credo.cli.output import Prob, Seed, Threads
+from credo.cli.reading import Reading, reads_tables
+
+
+@reads_tables
+def command(
+    data: Annotated[str, typer.Argument(help='The table, or "-" for standard input.')],
+    reading: Reading,
+    columns: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--columns",
+            "--column",
+            metavar="A,B,…",
+            help="The columns to model. Text ones only help to predict. [default: all numbers]",
+        ),
+    ] = None,
+    family: Annotated[
+        str, typer.Option(metavar="normal|student", help="student resists outliers.")
+    ] = "normal",
+    draws: Annotated[
+        int | None,
+        typer.Option(help="Stack this many random completions, in place of intervals."),
+    ] = None,
+    output: Annotated[
+        Path | None,
+        typer.Option(
+            "-o", "--output", help="A CSV, TSV, Parquet, xlsx or JSON Lines file to write."
+        ),
+    ] = None,
+    prob: Prob = 0.95,
+    seed: Seed = 0,
+    threads: Threads = None,
+) -> None:
+    """Fill a table's missing numbers from its other columns, with intervals."""
+    from credo.distributions.impute import impute
+    from credo.numerics.threads import using_threads
+
+    with using_threads(threads):
+        chunks = reading.chunks(data)
+        names = [
+            name.strip()
+            for listed in columns or ()
+            for name in ([listed] if chunks.find(listed) else listed.split(","))
+        ]
+        impute(
+            chunks, names or None, family=family, prob=prob, draws=draws, rng=seed, to=output or "-"
+        )

@@ -1,0 +1,189 @@
+import io
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose
+from scipy import stats
+
+import credo
+from credo import MultivariateNormal, MultivariateStudentT
+from credo.data.chunks import Chunks
+from credo.data.table import as_table
+from credo.distributions.vector_moments import VectorMoments
+
+COV = np.array([[1, 0.8, 0.3], [0.8, 1, 0.5], [0.3, 0.5, 1]])
+
+
+def with_gaps(df, rows, seed, share=0.25):
+    rng = np.random.default_rng(seed)
+    x = MultivariateStudentT(df, [1, 2, 3], COV).sample(rows, rng)
+    return x, np.where(rng.random(x.shape) < share, np.nan, x)
+
+
+def table(x):
+    return dict(zip("abcdefgh", x.T, strict=False))
+
+
+def observed_loglik(x, df, loc, scale):
+    total = 0.0
+    for seen in np.unique(x == x, axis=0):
+        if seen.any():
+            rows = x[((x == x) == seen).all(axis=1)][:, seen]
+            total += np.sum(stats.multivariate_t(loc[seen], scale[seen][:, seen], df).logpdf(rows))
+    return total
+
+
+@pytest.mark.parametrize("df", [0.5, 4, np.inf])
+def test_em_reaches_the_maximum_of_the_observed_likelihood(df):
+    x = with_gaps(df, 300, 0, 0.4)[1]
+    fit = MultivariateStudentT.fit(x, df=None if df < np.inf else df)
+    best, rng = observed_loglik(x, fit.df, fit.loc, fit.scale), np.random.default_rng(0)
+    for _ in range(4):
+        a, b, c = (1e-4 * rng.normal(size=shape) for shape in ((), 3, (3, 3)))
+        ends = [
+            observed_loglik(x, fit.df * (1 + s * a), fit.loc + s * b, fit.scale + s * (c + c.T))
+            for s in (1, -1)
+        ]
+        assert abs(ends[0] - ends[1]) < 5e-3 * (2 * best - sum(ends))
+
+
+def test_em_matches_the_closed_form_when_one_column_is_nearly_all_missing():
+    x = with_gaps(np.inf, 2000, 1)[0][:, :2]
+    x[12:, 1] = np.nan
+    slope, intercept = np.polyfit(*x[:12].T, 1)
+    residual = np.var(x[:12, 1] - slope * x[:12, 0])
+    mean, var = x[:, 0].mean(), x[:, 0].var()
+    fit = MultivariateNormal.fit(x)
+    assert_allclose(fit.mean, [mean, intercept + slope * mean], 1e-6)
+    assert_allclose(fit.cov[1], [slope * var, residual + slope**2 * var], 1e-6)
+
+
+@pytest.mark.parametrize("share", [0, 0.25])
+@pytest.mark.parametrize("family", [MultivariateNormal, MultivariateStudentT])
+def test_fits_ignore_units_offsets_order_and_repeats(family, share):
+    x = (with_gaps(3, 120, 2, share)[1] * 64).round() / 64
+    units, offset, weights = np.array([2.0**-90, 1, 2.0**70]), [0, 2.0**40, 0], np.arange(120) % 3
+    fit, moved = family.fit(x, weights), family.fit(x.repeat(weights, 0)[::-1] * units + offset)
+    assert_allclose(moved.precision * np.outer(units, units), fit.precision, 1e-7)
+    assert_allclose((moved.mode - offset) / units, fit.mode, atol=2e-4)
+
+
+def test_structures_and_unbiased_variances():
+    whole, x = with_gaps(np.inf, 30, 3)
+    assert_allclose(MultivariateNormal.fit(whole, unbiased=True).cov, np.cov(whole.T))
+    assert_allclose(MultivariateNormal.fit(whole, mean=0, unbiased=True).cov, whole.T @ whole / 30)
+    diagonal = MultivariateNormal.fit(x, structure="diagonal", unbiased=True)
+    assert_allclose(diagonal.cov, np.diag(np.nanvar(x, axis=0, ddof=1)))
+    pooled = MultivariateNormal.fit(x, structure="isotropic")
+    assert_allclose(pooled.var, np.nanmean((x - np.nanmean(x, axis=0)) ** 2))
+
+
+def test_the_t_fit_has_a_normal_limit_and_agrees_with_the_scalar_fit():
+    x = np.random.default_rng(0).random((200, 2))
+    fit = MultivariateStudentT.fit(x)
+    assert fit.df == np.inf
+    assert "normal" in fit.note
+    assert_allclose(fit.scale, np.cov(x.T, ddof=0))
+    heavy = MultivariateStudentT.fit([-9, -1.5, -0.75, -0.25, 0, 0.25, 0.5, 1, 1.75, 14]).marginal(
+        0
+    )
+    want = (0.8066135477443036, 0.11749948686593432, 0.7369024086219474)
+    assert (heavy.df, heavy.loc, heavy.scale) == pytest.approx(want, 1e-7)
+
+
+@pytest.mark.parametrize("family", [MultivariateNormal, MultivariateStudentT])
+def test_a_fit_with_no_maximum_names_the_column(family):
+    a, b, _ = with_gaps(5, 40, 4)[0].T
+    half = np.arange(40) < 20
+    for columns, message in [
+        ({"a": a, "b": np.full(40, 0.1)}, '"b" is constant'),
+        ({"a": a, "b": b, "c": a + b}, 'no maximum.*"c"'),
+        ({"a": a[:2], "b": b[:2]}, "no maximum"),
+        ({"a": np.where(half, a, np.nan), "b": np.where(half, np.nan, b)}, "No row holds both"),
+        ({"a": a, "b": b * np.nan}, '"b" is empty'),
+        ({"a": a, "b": b * 1e200}, "Change its units"),
+    ]:
+        with pytest.raises(credo.CredoError, match=message):
+            family.fit(columns)
+
+
+def test_moments_merge_and_group_at_a_large_offset():
+    rng = np.random.default_rng(5)
+    x, weights, groups = rng.integers(0, 99, (60, 2)) / 8, rng.random(60), np.arange(60) % 3
+    grouped = VectorMoments.of_groups(x + 1e12, groups, 4, weights)
+    merged = VectorMoments.empty(2)
+    for fields in zip(*grouped, strict=True):
+        merged = merged.merge(VectorMoments(*fields))
+    for moments in (merged, VectorMoments.of(x + 1e12, weights)):
+        assert_allclose(moments.distance(1e12), np.average(x, 0, weights), 1e-13)
+        assert_allclose(
+            moments.scatter / moments.weight, np.cov(x.T, aweights=weights, ddof=0), 1e-12
+        )
+
+
+def test_one_column_of_gaps_gets_the_interval_of_a_regression():
+    import statsmodels.api as sm
+
+    x = with_gaps(np.inf, 25, 6)[0]
+    x[24, 2] = np.nan
+    x[24, :2] = x[:24, :2].mean(axis=0)
+    fit = sm.OLS(x[:24, 2], sm.add_constant(x[:24, :2])).fit()
+    want = fit.get_prediction([1, *x[24, :2]]).summary_frame(alpha=0.2).iloc[0]
+    got = credo.impute(table(x), prob=0.8).select("c", "c_lower", "c_upper").row(24)
+    assert_allclose(got, want[["mean", "obs_ci_lower", "obs_ci_upper"]], 1e-6)
+
+
+@pytest.mark.parametrize(("df", "family", "rows"), [(np.inf, "normal", 30), (3, "student", 150)])
+def test_intervals_cover_the_hidden_values(df, family, rows):
+    shares = []
+    for seed in range(40):
+        whole, x = with_gaps(df, rows, seed)
+        filled = credo.impute(table(x), family=family, prob=0.9)
+        low, high = (filled.select(f"^._{end}$").to_numpy() for end in ("lower", "upper"))
+        shares.append(((low <= whole) & (whole <= high))[x != x].mean())
+    assert abs(np.mean(shares) - 0.9) < 4 * stats.sem(shares)
+
+
+def test_draws_follow_the_exact_posterior_predictive():
+    y = np.array([0.3, 1.9, -0.4, 2.2, 1.0, np.nan, np.nan])
+    draws = np.array([frame["y"][5:] for frame in credo.impute({"y": y}, draws=400, rng=0)])
+    exact = stats.t(4, np.nanmean(y), np.nanstd(y, ddof=1) * np.sqrt(1.2))
+    assert stats.kstest(draws[:, 0], exact.cdf).pvalue > 1e-4
+    assert stats.spearmanr(*draws.T).statistic > 0  # They share the unknown mean.
+
+
+def test_a_frame_keeps_its_kind_index_text_and_known_cells():
+    frame = pd.read_csv("examples/penguins.csv").set_axis(range(344, 0, -1))
+    columns = ["species", "body_mass_g", "flipper_length_mm"]
+    filled = credo.impute(frame, columns)
+    pd.testing.assert_frame_equal(filled[frame.columns].where(frame.notna()), frame)
+    means = frame.groupby("species").body_mass_g.transform("mean")[frame.body_mass_g.isna()]
+    assert_allclose(filled.body_mass_g[means.index], means, 1e-6)
+
+
+def test_sums_constants_and_chunks():
+    whole, x = with_gaps(np.inf, 60, 7, 0.1)
+    x[:, 1:] = whole[:, 1:]
+    columns = table(x) | {"total": whole.sum(axis=1), "one": np.where(x[:, 0] > 0, 1.0, np.nan)}
+    filled = credo.impute(columns)
+    assert_allclose(filled["a"], whole[:, 0], atol=1e-5)
+    assert (filled["one"] == 1).all()
+    rows = as_table(columns)
+    chunks = Chunks(
+        [rows.take(cut) for cut in (slice(0, 1), slice(1, 1), slice(1, 60))], rows.names
+    )
+    assert_allclose(credo.impute(chunks).to_numpy(), filled.to_numpy(), atol=1e-5)
+
+
+def test_the_command_fills_draws_and_explains(cli, tmp_path):
+    done = cli("impute", "examples/penguins.csv", "--columns", "species,body_mass_g")
+    assert pl.read_csv(io.StringIO(done.out))["body_mass_g"].null_count() == done.status == 0
+    assert '2 in "body_mass_g"' in done.err
+    cli("impute", "examples/penguins.csv", "--draws", 3, "-o", tmp_path / "draws.parquet")
+    draws = pl.read_parquet(tmp_path / "draws.parquet")
+    assert draws["body_mass_g"][3::344].n_unique() == draws["draw"].max() == 3
+    wrong = cli("impute", "examples/penguins.csv", "--columns", "body_mass")
+    assert wrong.status == 2
+    assert 'Did you mean "body_mass_g"' in wrong.err
