@@ -16,13 +16,14 @@ import numpy as np
 from credo.distributions.array_domains import split_names
 from credo.distributions.base import Shape, derived, moment, plain
 from credo.distributions.domains import COUNT, Domain, first_fault
-from credo.distributions.shares import Shares, row_sums
+from credo.distributions.shares import Shares
 from credo.distributions.statistics import Moments
 from credo.distributions.univariate import Univariate
 from credo.distributions.vector_rows import Block, Vectors
 from credo.errors import DataError, ParameterError
 from credo.numerics.arrays import Floats
 from credo.numerics.cubature import repeated_average
+from credo.numerics.mahalanobis import row_sums
 from credo.numerics.primitives import Value
 
 _MOST_SUMMED_CELLS = 2**21

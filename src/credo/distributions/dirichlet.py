@@ -12,12 +12,13 @@ from credo.distributions.beta import Beta
 from credo.distributions.domains import Interval
 from credo.distributions.gamma import gamma_kl
 from credo.distributions.noise import SAFE_SHAPE, Noise, Random
-from credo.distributions.shares import Shares, others, row_sums
+from credo.distributions.shares import Shares, others
 from credo.distributions.vector_rows import Block, Vectors
 from credo.errors import DataError, ParameterError
 from credo.numerics.arrays import Floats, Seed, generator
 from credo.numerics.compiling import formula
 from credo.numerics.elementwise import evaluate
+from credo.numerics.mahalanobis import row_sums
 from credo.numerics.primitives import Value, anywhere, log, where
 from credo.numerics.roots import positive_crossing
 from credo.numerics.special.deviance import deviance, gamma_peak, product_gap

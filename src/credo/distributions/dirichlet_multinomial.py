@@ -13,12 +13,12 @@ from credo.distributions.dirichlet import Dirichlet
 from credo.distributions.domains import COUNT
 from credo.distributions.multinomial import Multinomial
 from credo.distributions.negative_binomial import NegativeBinomial
-from credo.distributions.shares import row_sums
 from credo.distributions.statistics import Tally
 from credo.distributions.vector_rows import Block, Vectors
 from credo.errors import FitError
 from credo.numerics.arrays import Floats
 from credo.numerics.elementwise import evaluate
+from credo.numerics.mahalanobis import row_sums
 from credo.numerics.primitives import Value
 from credo.numerics.roots import positive_crossing
 from credo.numerics.special.gamma import digamma_rise

@@ -95,21 +95,26 @@ class Elliptical(Multivariate):
         """The matrix, scaled to have ones on its diagonal."""
         return self._batched(self._matrix.matrix / cholesky.outer(np.sqrt(self._matrix.diagonal)))
 
+    @np.errstate(all="ignore")
     def mahalanobis(self, x: Any) -> Value:
         """The distance of ``x`` from the centre, in units of the matrix."""
         return plain(np.sqrt(self._matrix.distances(self._points(x), self._centre)))
 
+    @derived
+    def _log_volume(self) -> Value:
+        return 0.5 * self._matrix.log_det
+
     def _logpdf(self, x: Floats) -> Value:
         distances = self._matrix.distances(x, self._centre)
         result = self._log_standard(distances)
-        if not distances.max(initial=0.0) < math.inf:
+        if not (distances.max(initial=0.0) if distances.ndim else distances) < math.inf:
             # Measure the gaps in their own size, so that a square that overflowed keeps its log.
             gaps = x - self._centre
             reach = abs(gaps).max(axis=-1)
             shrunk = self._matrix.distances(gaps / reach[..., None], np.zeros(self.event_shape))
             logs = np.where(reach == math.inf, reach, np.log(shrunk) + 2 * np.log(reach))
             result = np.where(distances < math.inf, result, self._log_far(logs))
-        return result - 0.5 * self._matrix.log_det
+        return result - self._log_volume
 
     def _log_far(self, log_distances: Floats) -> Value:
         """``_log_standard``, from the logs of distances that overflow."""

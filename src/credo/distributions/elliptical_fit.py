@@ -213,7 +213,8 @@ def _together(block: Block) -> Floats:
 def _bulk(block: Block) -> Floats:
     def middle(values: Floats) -> Floats:
         places = np.maximum((values == values).sum(axis=0) - 1, 0) // 2
-        return np.asarray(np.take_along_axis(np.sort(values, axis=0), places[None], 0)[0]  # NaN sorts last.)
+        ordered = np.sort(values, axis=0)  # NaN sorts last.
+        return np.asarray(ordered[places, np.arange(len(places))])
 
     if not len(rows := block.x[:: len(block.x) // 256 + 1]):
         return np.full((2, block.x.shape[1]), math.nan)

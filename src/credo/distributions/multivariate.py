@@ -3,6 +3,7 @@
 import math
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -14,11 +15,12 @@ from credo.distributions.domains import REAL, as_numbers
 from credo.distributions.noise import Noise, Quantiles, Random
 from credo.distributions.vector_rows import Vectors, is_table, stacked
 from credo.errors import DataError, FitError, ParameterError, quoted, suggestion
-from credo.numerics.arrays import Floats, Integers
+from credo.numerics.arrays import Floats, Integers, Seed
 from credo.numerics.cubature import average
 from credo.numerics.positive_definite import PositiveDefinite
 from credo.numerics.primitives import Value
-from credo.numerics.row_blocks import map_blocks, row_blocks
+from credo.numerics.row_blocks import BLOCK_CELLS, map_blocks, row_blocks
+from credo.numerics.threads import serial_blas
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -189,6 +191,8 @@ class Multivariate(Joint):
         if self.names and len(self.event_shape) == 1 and type(x) is not np.ndarray:
             x = self._by_name(x, self.names)
         points, event = as_numbers("x", x, DataError), self.event_shape
+        if points.shape[-len(event) :] == event and not self.batch_shape:
+            return points
         if math.prod(event) == 1 and points.shape[-len(event) :] != event:
             points = points.reshape(*points.shape, *event)
         try:
@@ -216,12 +220,21 @@ class Multivariate(Joint):
             return stacked(as_table(x), names)
         return x
 
+    def sample(self, size: int | Shape | None = None, rng: Seed = None) -> Value:
+        many = math.prod(self._draw_shape(size) + self.event_shape) >= BLOCK_CELLS
+        with serial_blas() if many else nullcontext():
+            return super().sample(size, rng)
+
+    @np.errstate(all="ignore")
     def logpdf(self, x: Any) -> Value:
-        points, cells = self._points(x), math.prod(self.event_shape)
-        log_density = np.errstate(all="ignore")(self._logpdf)
-        if self.batch_shape or len(blocks := row_blocks(points.size // cells, cells)) == 1:
-            return plain(log_density(points))
-        rows, result = points.reshape(-1, *self.event_shape), np.empty(points.size // cells)
+        points = self._points(x)
+        if points.size <= BLOCK_CELLS or self.batch_shape:
+            return plain(self._logpdf(points))
+        rows, log_density = (
+            points.reshape(-1, *self.event_shape),
+            np.errstate(all="ignore")(self._logpdf),
+        )
+        result, blocks = np.empty(len(rows)), row_blocks(len(rows), rows[0].size)
         map_blocks(lambda block: np.copyto(result[block], log_density(rows[block])), blocks)
         return result.reshape(points.shape[: -len(self.event_shape)])
 

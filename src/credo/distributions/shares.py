@@ -20,11 +20,6 @@ def others(values: Floats) -> Floats:
     return sums
 
 
-def row_sums(values: Floats) -> Floats:
-    """Sums along the last axis, which BLAS does far faster than NumPy when that is short."""
-    return values @ np.ones(values.shape[-1])
-
-
 class Shares(Multivariate):
     """A whole that is split between categories, in proportion to ``_weights`` on average."""
 

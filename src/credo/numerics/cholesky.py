@@ -37,7 +37,7 @@ def symmetrised(matrices: Floats) -> Floats:
 def applied(matrices: Floats, vectors: Floats) -> Floats:
     """The product of each matrix and vector, with broadcasting."""
     if matrices.ndim == 2:
-        return vectors @ matrices.T
+        return vectors.dot(matrices.T) if vectors.ndim == 1 else vectors @ matrices.T
     products: Floats = np.einsum("...ij,...j->...i", matrices, vectors)
     return products
 
@@ -88,10 +88,8 @@ def dependent(lower: Floats, from_root: bool = False) -> Flags:
     A factor that came ``from_root`` has twice the digits of one that came from A.
     """
     rounding = 4 * lower.shape[-1] * _EPSILON
-    with np.errstate(all="ignore"):
-        unit = lower / abs(lower).max(axis=-1, keepdims=True)
-        unexplained = diagonal(unit) ** 2 / np.einsum("...ij,...ij->...i", unit, unit)
-    flags: Flags = ~(unexplained > (rounding**2 if from_root else rounding))
+    least = (rounding if from_root else rounding**0.5) * np.hypot.reduce(lower, axis=-1)
+    flags: Flags = ~(diagonal(lower) > least)
     return flags
 
 

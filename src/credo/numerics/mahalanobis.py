@@ -15,17 +15,24 @@ _WIDEST = 256
 def squared_distances(x: Floats, centre: Floats, whitener: Floats, diagonal: bool) -> Floats:
     """One value for each vector, with broadcasting. A ``diagonal`` W comes as a vector."""
     size = x.shape[-1]
-    count = x.size // size
     batched = centre.ndim > 1 or whitener.ndim > (1 if diagonal else 2)
-    if batched or x.size < COMPILE_FROM or size > _WIDEST:
-        with np.errstate(all="ignore"):
-            gaps = x - centre
-            return squared_lengths(gaps * whitener if diagonal else applied(whitener, gaps))
-    arrays = (x.reshape(count, size), centre, np.atleast_2d(whitener))
+    if x.size < COMPILE_FROM or batched or size > _WIDEST:
+        gaps = x - centre
+        white = gaps * whitener if diagonal else applied(whitener, gaps)
+        if white.ndim == 1:
+            return white.dot(white)  # type: ignore[no-any-return]
+        white *= white
+        return row_sums(white)
+    arrays = (x.reshape(-1, size), centre, np.atleast_2d(whitener))
     rows, centre, whitener = (frozen(np.ascontiguousarray(array)) for array in arrays)
-    result = np.empty(count)
+    result = np.empty(len(rows))
     _fill_distances(rows, centre, whitener, result)
     return result.reshape(x.shape[:-1])
+
+
+def row_sums(values: Floats) -> Floats:
+    """Sums along the last axis, which BLAS does far faster than NumPy when that is short."""
+    return values @ np.ones(values.shape[-1])
 
 
 def squared_lengths(vectors: Floats) -> Floats:

@@ -8,13 +8,13 @@ from credo.numerics.threads import parallel_map, ranges, serial_blas
 Block = TypeVar("Block")
 Result = TypeVar("Result")
 
-_CELLS = 2**16
+BLOCK_CELLS = 2**16
 _LEAST_ROWS = 128
 
 
 def row_blocks(count: int, width: int) -> list[slice]:
     """Slices of ``count`` rows of ``width`` cells. There is always at least one."""
-    return [slice(*ends) for ends in ranges(max(count, 1), max(_CELLS // width, _LEAST_ROWS))]
+    return [slice(*ends) for ends in ranges(max(count, 1), max(BLOCK_CELLS // width, _LEAST_ROWS))]
 
 
 def map_blocks(work: Callable[[Block], Result], blocks: Sequence[Block]) -> list[Result]:
