@@ -108,6 +108,12 @@ def fits():
         yield Row(f"StudentT fit, {size:,}", ours, theirs, "scipy.stats", target=10)
 
 
+def moments():
+    x = credo.Normal(1e9, 1).sample(LARGE, rng=3)
+    ours, theirs = best_time(lambda: credo.Normal.fit(x)), best_time(lambda: (x.sum(), x.var()))
+    return Row(f"Normal fit, {LARGE:,}", ours, theirs, "numpy.sum and numpy.var", target=0.5)
+
+
 def run():
     for method, size, target in [
         ("logpdf", LARGE, 5),
@@ -124,3 +130,4 @@ def run():
         for case in FAMILIES:
             yield compare(case, method, size, target)
     yield from fits()
+    yield moments()

@@ -129,7 +129,7 @@ def test_numbers_arrays_and_tables_agree_even_at_the_edges(d):
 
 
 @every
-@pytest.mark.parametrize("size", [5_000, 70_000])
+@pytest.mark.parametrize("size", [5_000, 140_000])
 def test_draws_follow_the_cdf(d, size):
     if size > 5_000 and isinstance(d, Truncated):
         size = 20_000  # More would compile the quantile of the base.

@@ -17,7 +17,7 @@ from credo.numerics.threads import parallel_map, ranges
 Shape: TypeAlias = tuple[int, ...]
 Sampler: TypeAlias = Callable[["np.random.Generator", Shape], Value]
 
-_NUMBERS_A_PIECE = 32_768
+_NUMBERS_A_PIECE = 65_536
 
 
 class derived:

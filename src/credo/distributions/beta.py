@@ -84,7 +84,7 @@ def _estimate_shapes(
     def gain(total: float, share: float, shortfall: float) -> float:
         """log(shape / (total × share)), for the shape that meets its equation at this total."""
         offset = digamma_remainder(total) + shortfall
-        step = min(shortfall, 1.0)
+        step = min(offset, 1.0)
         return crossing(lambda g: g + offset - digamma_remainder(total * share * exp(g)), 0, step)
 
     def excess(total: float) -> float:
@@ -109,7 +109,7 @@ class Beta(Family):
     The mode is NaN where both ends are modes, or every point is.
 
     >>> Beta.between(0.02, 0.05, prob=0.9)
-    Beta(a=12.8668, b=369.862)
+    Beta(a=12.8894, b=370.492)
     """
 
     parameters: ClassVar = {"a": POSITIVE, "b": POSITIVE}
@@ -204,11 +204,12 @@ class Beta(Family):
         cls._require_free(fixed)
         log_tail, middle = math.log(tail), 0.5 * (low + high)
 
-        def meeting_high(a: float) -> Self:
+        def meeting_high(a: float) -> Any:
             start = a * (1 - middle) / middle
             return cls(a, positive_crossing(lambda b: log_tail - cls(a, b).logsf(high), start))
 
         start = (1 - middle) * (middle / (high - low)) ** 2
-        return meeting_high(
+        prior: Self = meeting_high(
             positive_crossing(lambda a: log_tail - meeting_high(a).logcdf(low), start)
         )
+        return prior

@@ -1,6 +1,7 @@
 """The beta-binomial distribution."""
 
 import math
+from itertools import pairwise
 from math import lgamma
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -44,7 +45,7 @@ if TYPE_CHECKING:
 _RANGES_AT_ONCE = 2048
 _NEARLY_CERTAIN = -0.05
 _PLAIN_UP_TO = 200
-# With at most this many trials, every mass is summed.
+# With at most this many trials, the tails at every count are worked out once.
 _FEW_TRIALS = 1000
 
 
@@ -61,14 +62,16 @@ def _log_mass(k: Value, n: Value, a: Value, b: Value) -> Value:
     return only_counts(k, n, where(n == 0.0, 0.0 * k, likelihood + ratio))
 
 
-def _log_sums(edges: Floats, n: float, a: float, b: float) -> Floats:
-    """The log of the mass from each edge to before the next."""
-    sums = np.empty(len(edges) - 1)
+def _log_sums(starts: Floats, stops: Floats, *parameters: Value) -> Floats:
+    """The log of the mass from each start to before its stop, under each one's parameters."""
+    sums = np.empty(len(starts))
     for first, last in ranges(len(sums), _RANGES_AT_ONCE):
-        nodes, weights, owners = summation_rule(edges[first:last], edges[first + 1 : last + 1])
-        logs, tops = evaluate(_log_mass, nodes, n, a, b), np.full(last - first, -math.inf)
+        nodes, weights, owners = summation_rule(starts[first:last], stops[first:last])
+        own = (value[first:last][owners] if np.ndim(value) else value for value in parameters)
+        logs, tops = evaluate(_log_mass, nodes, *own), np.full(last - first, -math.inf)
         np.maximum.at(tops, owners, logs)
-        sums[first:last] = tops + np.log(np.bincount(owners, weights * np.exp(logs - tops[owners])))
+        totals = np.bincount(owners, weights * np.exp(logs - tops[owners]), len(tops))
+        sums[first:last] = tops + np.log(totals)
     return sums
 
 
@@ -81,31 +84,19 @@ def _log_tails(k: Floats, n: float, a: float, b: float) -> tuple[Floats, Floats]
     """The logs of both tails at whole numbers below n, from one sweep along the support."""
     middle = math.floor(n * (a / (a + b)))
     edges = np.unique(np.concatenate([[0.0, middle, n + 1], k + 1]))
-    lower, upper = _running(_log_sums(edges, n, a, b))
+    lower, upper = _running(_log_sums(edges[:-1], edges[1:], n, a, b))
     places = np.searchsorted(edges, k + 1) - 1
     return lower[places], upper[places]
 
 
 def _batch_log_tails(k: Floats, n: Value, a: Value, b: Value) -> tuple[Floats, Floats]:
-    k, n, a, b = np.broadcast_arrays(k, n, a, b)
-    tails = np.empty((2, k.size))
-    columns = np.stack([k.ravel(), n.ravel(), a.ravel(), b.ravel()])
-    few = np.flatnonzero(columns[1] <= _FEW_TRIALS)
-    counts = np.arange(columns[1, few].max(initial=0) + 1)[:, None]
-    for piece in ranges(len(few), 2**20 // len(counts)):
-        members = few[slice(*piece)]
-        logs, lower = (
-            evaluate(_log_mass, counts, *columns[1:, members]),
-            counts <= columns[0, members],
-        )
-        for side, inside in enumerate((lower, ~lower)):
-            kept = np.where(inside, logs, -math.inf)
-            tails[side, members] = np.log(np.exp(kept - kept.max(axis=0)).sum(axis=0)) + kept.max(
-                axis=0
-            )
-    for member in np.flatnonzero(columns[1] > _FEW_TRIALS):
-        tails[:, [member]] = _log_tails(columns[:1, member], *columns[1:, member].tolist())
-    return tails[0].reshape(k.shape), tails[1].reshape(k.shape)
+    """``_log_tails``, where each k has parameters of its own."""
+    shape = np.broadcast(k, n, a, b).shape
+    cut, n, a, b = (value.ravel() for value in np.broadcast_arrays(k + 1, n, a, b))
+    middle = np.floor(n * (a / (a + b)))
+    edges = (0 * cut, np.minimum(cut, middle), cut, np.maximum(cut, middle), n + 1)
+    sums = [_log_sums(*ends, n, a, b).reshape(shape) for ends in pairwise(edges)]
+    return np.logaddexp(*sums[:2]), np.logaddexp(*sums[2:])
 
 
 class BetaBinomial(Counting):
@@ -151,6 +142,7 @@ class BetaBinomial(Counting):
 
     def _logpdf_at(self, k: Value) -> Value:
         n, a, b = self.n, self.a, self.b
+        result: Value
         if (
             type(k) is float
             and not self.batch_shape

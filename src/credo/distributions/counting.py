@@ -1,6 +1,7 @@
 """What the distributions of counts share: tables of their values, and quantiles by search."""
 
 import math
+import sys
 from abc import abstractmethod
 from collections.abc import Callable
 from typing import Any
@@ -17,9 +18,12 @@ from credo.numerics.elementwise import evaluate
 from credo.numerics.primitives import Value, anywhere, at_most, floor, log, where
 from credo.numerics.roots import first_whole
 from credo.numerics.special.deviance import log_shortfall
+from credo.numerics.special.gamma import LOG_ROOT_TWO_PI
 from credo.numerics.special.normal import normal_distance
 from credo.numerics.special.tails import CDF, LOG_CDF, LOG_HALF, SF, smaller_tail, view_tail
 from credo.numerics.threads import parallel_map, ranges
+
+LARGEST_COUNT = sys.float_info.max
 
 _TABLE_FROM = 64
 _PIECE = 32_768
@@ -32,7 +36,7 @@ _LARGEST_FOR_NUMPY = 1e12
 @formula
 def only_counts(k: Value, most: Value, log_mass: Value) -> Value:
     """``log_mass`` at the whole numbers from 0 to ``most``, and -inf at other numbers."""
-    return where((k < 0.0) | (k > most) | (floor(k) < k) | (k == math.inf), -math.inf, log_mass)
+    return where((k < 0.0) | (k > most) | (floor(k) < k), -math.inf, log_mass)
 
 
 @formula
@@ -139,6 +143,12 @@ class Counting(Family):
             log_tail, side, inside = smaller_tail(level, given)
             guess = self.mean - side * self.sd * normal_distance(inside, log_tail - LOG_HALF)
         return whole_quantile(self, level, given, guess + 0.5)
+
+    def _entropy(self) -> Value:
+        # Where doubles are too coarse to trace the peak, it is normal to every digit.
+        coarse = (self.sd > 1e8) & (self.sd < 1e-13 * self.mean)
+        normal = np.log(self.sd) + (LOG_ROOT_TWO_PI + 0.5)
+        return normal if np.all(coarse) else np.where(coarse, normal, super()._entropy())
 
     def _draw(self, rng: "np.random.Generator", shape: Shape) -> Value:
         reach = np.max(self.mean + 40 * self.sd, initial=0)

@@ -130,8 +130,12 @@ class Description(Summarised, Saveable):
     @classmethod
     def _restore(cls, fields: dict[str, Any]) -> Self:
         candidates = tuple(Candidate(*candidate) for candidate in fields["candidates"])
-        typed = {"notes": tuple(fields["notes"]), "_shape": Tally(*fields["_shape"])}
-        return cls(**fields | typed | {"candidates": candidates})
+        typed: dict[str, Any] = {
+            "notes": tuple(fields["notes"]),
+            "_shape": Tally(*fields["_shape"]),
+        }
+        typed["candidates"] = candidates
+        return cls(**fields | typed)
 
 
 def describe(data: Any, column: str | None = None, weights: Any = None) -> Description:

@@ -1,8 +1,7 @@
-"""The sets that parameters live in, each with its check and its map to free coordinates."""
+"""The sets that parameters live in, each with its check."""
 
 import math
 import sys
-from typing import Any
 
 import numpy as np
 
@@ -15,18 +14,16 @@ def as_numbers(what: str, value: object, error: type[CredoError] = ParameterErro
     """``value`` as an array of doubles, or an error that says ``what`` should be numbers."""
     try:
         array = np.asarray(value)
-        if array.dtype.kind == "O" and array.ndim and hasattr(value, "to_numpy"):
-            array = np.where(np.asarray(_is_missing(value)), math.nan, array)
+        # A mask, and pandas' NA, say "missing" without being NaN.
+        if array.dtype.kind == "O" and hasattr(value, "isna"):
+            array = np.where(value.isna(), math.nan, array)
+        elif hasattr(value, "filled") and hasattr(value, "mask"):
+            array = np.where(value.mask, math.nan, array)
         if array.dtype.kind in "biuf" or (array.dtype.kind == "O" and value is not None):
             return np.asarray(array, dtype=np.float64)
     except (TypeError, ValueError, OverflowError):
         pass
     raise error(f"{what} must be a number or an array of numbers, not {_brief(value)}.")
-
-
-def _is_missing(column: Any) -> Any:
-    """A frame library's own word on which cells are missing, as pandas' NA is not a number."""
-    return column.isna() if hasattr(column, "isna") else False
 
 
 def _brief(value: object) -> str:
@@ -44,8 +41,7 @@ def first_fault(values: Floats, allowed: Flags) -> str:
 class Domain:
     """What a parameter may be. ``rank`` counts the last axes, which make up one value.
 
-    A subclass says which values it ``contains``. One that can be estimated also maps them to and
-    from free coordinates, in which any real numbers are allowed.
+    A subclass says which values it ``contains``, and ``rule`` says so in words.
     """
 
     rank = 0
@@ -95,29 +91,6 @@ class Interval(Domain):
     def contains(self, value: Floats) -> Flags:
         above = value >= self.low if self.closed[0] else value > self.low
         return above & (value <= self.high if self.closed[1] else value < self.high)
-
-    def to_free(self, value: Value) -> Value:
-        """The value itself, or the log of its distance from one bound, or its log odds."""
-        if self.low == -math.inf:
-            return value if self.high == math.inf else -np.log(self.high - value)
-        log_above = np.log(value - self.low)
-        return log_above if self.high == math.inf else log_above - np.log(self.high - value)
-
-    def from_free(self, free: Value) -> Value:
-        """The inverse of ``to_free``."""
-        if self.low == -math.inf:
-            return free if self.high == math.inf else self.high - np.exp(-free)
-        if self.high == math.inf:
-            return self.low + np.exp(free)
-        return self.low + (self.high - self.low) * np.exp(-np.logaddexp(0.0, -free))
-
-    def log_jacobian(self, free: Value) -> Value:
-        """The log of the derivative of ``from_free``, number by number."""
-        if self.low == -math.inf:
-            return 0.0 * free if self.high == math.inf else -free
-        if self.high == math.inf:
-            return free
-        return math.log(self.high - self.low) - np.logaddexp(0.0, free) - np.logaddexp(0.0, -free)
 
 
 class Counts(Domain):

@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from credo.distributions.base import Shape
+from credo.distributions.base import Shape, plain
 from credo.errors import FitError, ParameterError
 from credo.numerics.arrays import Floats
 from credo.numerics.quadrature import integrate, summation_rule
 from credo.numerics.special.tails import LOG_CDF, LOG_HALF, LOG_SF
+from credo.numerics.threads import ranges
 
 if TYPE_CHECKING:
     from credo.distributions.univariate import Univariate
@@ -18,24 +19,24 @@ if TYPE_CHECKING:
 Integrand = Callable[[Floats], Floats]
 
 # Depths in a tail, as -log(2 × its probability).
-_DEPTHS = np.array(
-    [0, 0.1, 0.25, 0.5, 1, 1.5, 2, 3, 4, 6, 8, 11, 15, 20, 26, 34, 48, 70, 110, 200, 400, 700]
-)
+_DEPTHS = np.array([
+    0, 0.125, 0.25, 0.5, 1, 1.5, 2, 3, 4, 6, 8, 11, 15, 20, 26, 34, 48, 70, 110, 200, 400, 700,
+])  # fmt: skip
 _NEGLIGIBLE_DEPTH = 26
 _MOST_ERROR = 1e-5
 _MOST_TERMS = 20_000_000
 _TERMS_AT_ONCE = 2**20
-_WHOLE_SUM_UP_TO = 2000
+_EVEN_SUM_UP_TO = 2000
 
 
-def vectorised(f: Callable[[Any], Any]) -> Integrand:
+def vectorised(f: Callable[[Any], Any], whole: bool = False) -> Integrand:
     """``f`` as a function of arrays, even if it was written for one number at a time."""
     if not callable(f):
-        raise ParameterError(f"expect needs a function of x, not {f!r}.")
+        raise ParameterError(f"A function of x is needed, not {f!r}.")
 
     def of_one(x: float) -> Any:
         try:
-            return f(x)
+            return float(f(int(x) if whole else x))
         except OverflowError:
             return math.inf
         except (ValueError, ZeroDivisionError):  # How ``math`` says NaN.
@@ -97,6 +98,8 @@ def _one_tail(
 
     edges = _DEPTHS[: max(np.max(usable), 1) + 1]
     stretch = reach / edges[-1]
+    if not shape:  # One distribution can afford a finer first look, which finds narrower features.
+        edges = np.union1d(edges, np.arange(0, min(edges[-1], 8), 0.125))
     total, size, error = integrate(stretched, edges)
     first, middle, last = weighted(reach * _column(np.array([0.9, 0.95, 1.0]), shape))[1]
     rates = [np.log(abs(a / b)) / (0.05 * reach) for a, b in ((first, middle), (middle, last))]
@@ -107,7 +110,7 @@ def _one_tail(
     return np.where(undefined, math.nan, total + rest), size, error
 
 
-def _bulk(of: "Univariate", depth: float) -> tuple[Any, Any]:
+def _bulk(of: "Univariate", depth: Any) -> tuple[Any, Any]:
     """The range outside which each tail holds under exp(-depth)."""
     return of._inverse(-depth, LOG_CDF), of._inverse(-depth, LOG_SF)
 
@@ -118,15 +121,15 @@ def _terms(of: "Univariate", f: Integrand, k: Floats, shape: Shape) -> Floats:
     return np.where(mass > 0, mass * f(k), 0.0)
 
 
-def _whole_sum(of: "Univariate", f: Integrand, shape: Shape, low: Any, width: float) -> Floats:
-    stride = max(_TERMS_AT_ONCE // max(math.prod(shape), 1), 1)
-    pieces = (
-        np.arange(first, min(first + stride, width + 1))
-        for first in range(0, int(width) + 1, stride)
+def _even_sum(
+    of: "Univariate", f: Integrand, shape: Shape, low: Any, stride: Any, steps: float
+) -> Floats:
+    """The sum over ``steps`` strides from ``low``, in which each term stands for its stride."""
+    pieces = ranges(int(steps) + 1, max(_TERMS_AT_ONCE // max(math.prod(shape), 1), 1))
+    places = (
+        low + stride * _column(np.arange(*piece, dtype=np.float64), shape) for piece in pieces
     )
-    return np.asarray(
-        sum(_terms(of, f, low + _column(k, shape), shape).sum(axis=0) for k in pieces)
-    )
+    return np.asarray(stride * sum(_terms(of, f, k, shape).sum(axis=0) for k in places))
 
 
 def _thinned_sum(
@@ -152,10 +155,19 @@ def _thinned_sum(
 def by_thinned_sum(of: "Univariate", f: Integrand, shape: Shape) -> Floats:
     """The sum of mass × f, for a smooth f that grows no faster than a power."""
     # One value may hold nearly all the mass, so go deep enough to see what the others add.
-    low, high = _bulk(of, 700.0 if np.any(_bulk(of, 7.0)[1] == _bulk(of, 7.0)[0]) else 60.0)
-    width = np.max(high - low, initial=0)
-    if width <= _WHOLE_SUM_UP_TO:
-        return _whole_sum(of, f, shape, low, width)
+    certain = (
+        np.max([of._logpdf(peak) for peak in np.broadcast_arrays(*of._peaks())], axis=0) > -1e-3
+    )
+    low, high = _bulk(of, plain(np.where(certain, 700.0, 60.0)))
+    # A single bump that dies away inside the support is summed to full accuracy by a hundred
+    # evenly spaced terms. Strides that are powers of two keep huge counts exact.
+    stride = np.maximum(2.0 ** np.floor(np.log2((high - low) / 100)), 1.0)
+    clear = (low - 4 * stride > of.support[0]) & (high + 4 * stride < of.support[1])
+    stride = np.where(clear & (len(of._peaks()) == 1), stride, 1.0)
+    low = low - low % stride
+    steps = np.max((high - low) / stride, initial=0)
+    if steps <= _EVEN_SUM_UP_TO:
+        return _even_sum(of, f, shape, low, stride, steps)
     return _thinned_sum(of, f, shape, (low, high))
 
 
@@ -165,7 +177,7 @@ def by_sum(of: "Univariate", f: Integrand, shape: Shape) -> Floats:
     low, high = _bulk(of, 700.0)
     width = np.max(high - low, initial=0)
     if width <= _MOST_TERMS:
-        total = _whole_sum(of, f, shape, low, width)
+        total = _even_sum(of, f, shape, low, 1.0, width)
     else:
         cuts = [of._inverse(math.log(level), LOG_CDF) + 1 for level in (0.07, 0.31, 0.83)]
         total, again = (_thinned_sum(of, f, shape, (low, high), *more) for more in ([], cuts))

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
-from credo.distributions.base import Shape, moment
+from credo.distributions.base import moment
 from credo.distributions.domains import (
     NON_NEGATIVE,
     POSITIVE,
@@ -15,7 +15,7 @@ from credo.numerics.compiling import formula
 from credo.numerics.elementwise import evaluate
 from credo.numerics.primitives import (
     Value,
-    exp,
+    anywhere,
     log,
     log1p,
     where,
@@ -24,7 +24,8 @@ from credo.numerics.special.deviance import (
     log_shortfall,
 )
 from credo.numerics.special.tails import (
-    smaller_tail,
+    CDF,
+    log_complement,
     view_tail,
 )
 
@@ -44,8 +45,10 @@ def _tail(x: Value, rate: Value, wanted: Value) -> Value:
 
 @formula
 def _quantile(level: Value, rate: Value, given: Value) -> Value:
-    log_tail, side, _ = smaller_tail(level, given)
-    return (0.0 - where(side > 0.0, log1p(-exp(log_tail)), log_tail)) / rate
+    if anywhere(given != CDF):
+        log_level = where(abs(given) == CDF, log(level), level)
+        return (0.0 - where(given > 0.0, log_complement(log_level), log_level)) / rate
+    return (0.0 - log1p(-level)) / rate
 
 
 class Exponential(Family):
@@ -93,9 +96,6 @@ class Exponential(Family):
 
     def _inverse(self, level: Value, given: Value) -> Value:
         return evaluate(_quantile, level, self.rate, given)
-
-    def _draw(self, rng: "np.random.Generator", shape: Shape) -> Value:
-        return rng.standard_exponential(shape) / self.rate
 
     @classmethod
     def _fit(cls, data: "Observations", **fixed: Any) -> Self:

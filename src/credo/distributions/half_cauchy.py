@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
-from credo.distributions.base import Shape, moment
+from credo.distributions.base import moment
 from credo.distributions.domains import (
     NON_NEGATIVE,
     POSITIVE,
@@ -119,9 +119,6 @@ class HalfCauchy(Family):
 
     def _inverse(self, level: Value, given: Value) -> Value:
         return evaluate(_quantile, level, self.scale, given)
-
-    def _draw(self, rng: "np.random.Generator", shape: Shape) -> Value:
-        return self.scale * np.tan(0.5 * math.pi * rng.random(shape))
 
     @classmethod
     def _fit(cls, data: "Observations", **fixed: Any) -> Self:

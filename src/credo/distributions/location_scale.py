@@ -2,16 +2,13 @@
 
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from credo.distributions.statistics import Tally
 from credo.numerics.arrays import Floats
 from credo.numerics.compiling import formula
 from credo.numerics.primitives import Value
-
-if TYPE_CHECKING:
-    from credo.distributions.statistics import Tally
 
 Surface = Callable[[Floats], tuple[float, Floats, Floats]]
 """The mean log-likelihood at (loc, log scale, ...), with its gradient and Hessian.
@@ -37,14 +34,14 @@ def chain(means: list[float]) -> tuple[list[float], list[list[float]]]:
     return [pull, pull_z - 1], [[-bend, across], [across, -(bend_z2 + pull_z)]]
 
 
-def robust_start(sketch: "Tally", loc: float | None, fallback: float) -> tuple[float, float]:
+def robust_start(sketch: Tally, loc: float | None, fallback: float) -> tuple[float, float]:
     """The median, unless ``loc`` is fixed, and the median of the distances from it above 0."""
     centre = float(sketch.quantiles(0.5)) if loc is None else loc
     distances = abs(sketch.values - centre)
     order = np.argsort(distances)[int(distances.min() == 0) :]
     if not len(order):
         return centre, fallback
-    return centre, float(sketch._make([distances[order], sketch.weights[order]]).quantiles(0.5))
+    return centre, float(Tally(distances[order], sketch.weights[order]).quantiles(0.5))
 
 
 def climb(

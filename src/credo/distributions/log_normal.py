@@ -108,10 +108,6 @@ class LogNormal(Family):
     def _inverse(self, level: Value, given: Value) -> Value:
         return evaluate(_quantile, level, self.log_mean, self.log_sd, given)
 
-    def _draw(self, rng: "np.random.Generator", shape: Shape) -> Value:
-        with np.errstate(over="ignore"):
-            return np.exp(self.log_mean + self.log_sd * rng.standard_normal(shape))
-
     def sample_log(self, size: int | Shape | None = None, rng: Seed = None) -> Value:
         """The logs of random draws."""
         return Normal(self.log_mean, self.log_sd).sample(size, rng)

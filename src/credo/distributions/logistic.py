@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
-from credo.distributions.base import Shape, moment
+from credo.distributions.base import moment
 from credo.distributions.domains import (
     POSITIVE,
     REAL,
@@ -110,9 +110,6 @@ class Logistic(Family):
 
     def _inverse(self, level: Value, given: Value) -> Value:
         return evaluate(_quantile, level, self.loc, self.scale, given)
-
-    def _draw(self, rng: "np.random.Generator", shape: Shape) -> Value:
-        return rng.logistic(self.loc, self.scale, shape)
 
     @classmethod
     def _fit(cls, data: "Observations", **fixed: Any) -> Self:

@@ -13,6 +13,8 @@ from credo.numerics.roots import invert
 
 Function = Callable[[Value], Value]
 
+_STEPS = 14
+
 
 class Map(NamedTuple):
     """y = forward(x), for x in ``domain``.
@@ -69,19 +71,35 @@ NAMED = {
 }
 
 
-def _slope(function: Function, x: Value, step: Value) -> Value:
-    """Central differences at shrinking steps, extrapolated to 0 where they agree best."""
-    best, least, earlier = math.nan, math.inf, list[Value]()
-    for _ in range(14):
-        above, below = x + step, x - step
-        row = [(function(above) - function(below)) / (above - below)]
-        noise = 2e-16 * abs(function(x)) / step
+def _extrapolated(estimates: list[Value], noises: list[Value]) -> Value:
+    """Richardson's limit of estimates at steps that shrink by 3, taken where they agree best."""
+    best: Value = math.nan
+    least: Value = math.inf
+    earlier: list[Value] = []
+    for estimate, noise in zip(estimates, noises, strict=True):
+        row = [estimate]
         for order, coarse in enumerate(earlier[:4], 1):
             row.append(row[-1] + (row[-1] - coarse) / (9.0**order - 1))
-            error = np.maximum(abs(row[-1] - row[-2]), abs(row[-1] - coarse)) + noise
+            error = abs(row[-1] - coarse) + noise
             best, least = np.where(error < least, row[-1], best), np.fmin(error, least)
-        earlier, step = row, step / 3
+        earlier = row
     return best
+
+
+def _differences(function: Function, x: Value, step: Value, orders: int) -> list[Value]:
+    """The first ``orders`` derivatives, of at most two, by central differences."""
+    # Each step is made exactly the distance between two doubles.
+    steps = [(x + step / 3.0**level) - x for level in range(_STEPS)]
+    centre, sides = function(x), [(function(x + h), function(x - h), h) for h in steps]
+    tables = [[(above - below) / (2 * h) for above, below, h in sides]]
+    if orders > 1:
+        tables.append([((above - centre) + (below - centre)) / h / h for above, below, h in sides])
+    # A function that is itself a difference carries more noise than one rounding.
+    noise = 2e-16 * abs(centre) + (1e-14 if orders > 1 else 0.0)
+    return [
+        _extrapolated(table, [noise / h**order for h in steps])
+        for order, table in enumerate(tables, 1)
+    ]
 
 
 def from_functions(
@@ -95,13 +113,16 @@ def from_functions(
         room = np.minimum(x - low, high - x)
         return 0.3 * np.minimum(room, quartiles[1] - quartiles[0] + 1e-3 * abs(x))
 
-    slope = vectorised(derivative) if derivative else lambda x: _slope(forward, x, step(x))
+    slope = (
+        vectorised(derivative) if derivative else lambda x: _differences(forward, x, step(x), 1)[0]
+    )
 
     def log_slope(x: Value) -> Value:
         return np.log(abs(slope(x)))
 
-    def bend(x: Value) -> Value:
-        return _slope(log_slope, x, step(x))
+    def bends(x: Value) -> tuple[Value, Value]:
+        first, second = _differences(log_slope, x, step(x), 2)
+        return first, second
 
     def solved(y: Value) -> Value:
         sign = np.sign(forward(np.asarray(quartiles[1])) - forward(np.asarray(quartiles[0])))
@@ -115,4 +136,4 @@ def from_functions(
         return np.where(np.isnan(y), math.nan, invert(miss, *ends))
 
     backward = vectorised(inverse) if inverse else solved
-    return Map(forward, backward, log_slope, lambda x: (bend(x), _slope(bend, x, step(x))))
+    return Map(forward, backward, log_slope, bends)

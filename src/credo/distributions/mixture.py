@@ -167,7 +167,7 @@ class Mixture(Compound):
         terms = self._log_terms(lambda part: part.logpdf(x))
         with np.errstate(all="ignore"):
             shares = np.exp(terms - terms.max(axis=0))
-            return np.moveaxis(shares / shares.sum(axis=0), 0, -1)
+            return np.asarray(np.moveaxis(shares / shares.sum(axis=0), 0, -1))
 
     def _derivatives(self, x: Value) -> tuple[Value, Value]:
         shares = np.moveaxis(self.membership(x), -1, 0)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 
 from credo.distributions.base import Shape, derived, moment, one_of
-from credo.distributions.counting import Counting, clip_tail, only_counts
+from credo.distributions.counting import LARGEST_COUNT, Counting, clip_tail, only_counts
 from credo.distributions.domains import (
     NON_NEGATIVE,
     POSITIVE,
@@ -56,7 +56,7 @@ def _log_mass(k: Value, r: Value, p: Value, q: Value) -> Value:
     count = at_least(k, 1.0)
     log_p, log_q = _logs(p, q)
     inside = beta_kernel(r, count, beta_gap(r, count, p, q), log_p, log_q) - log(count)
-    return only_counts(k, math.inf, where(k == 0.0, r * log_p + 0.0, inside))
+    return only_counts(k, LARGEST_COUNT, where(k == 0.0, r * log_p + 0.0, inside))
 
 
 @formula

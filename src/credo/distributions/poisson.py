@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 
 from credo.distributions.base import Shape, derived, moment
-from credo.distributions.counting import Counting, clip_tail, count_kl, only_counts
+from credo.distributions.counting import LARGEST_COUNT, Counting, clip_tail, count_kl, only_counts
 from credo.distributions.domains import (
     NON_NEGATIVE,
 )
@@ -34,7 +34,7 @@ if TYPE_CHECKING:
 def _log_mass(k: Value, rate: Value) -> Value:
     count = at_least(k, 1.0)
     inside = gamma_kernel(count, rate - count, log(rate)) - log(count)
-    return only_counts(k, math.inf, where(k == 0.0, 0.0 - rate, inside))
+    return only_counts(k, LARGEST_COUNT, where(k == 0.0, 0.0 - rate, inside))
 
 
 @formula

@@ -89,7 +89,8 @@ class Moments(NamedTuple):
     ) -> "Moments":
         """Summarise each of ``count`` groups, given each row's group as an index."""
         if weights is not None:
-            x, groups, weights = (column[weights > 0] for column in (x, groups, weights))
+            kept = weights > 0
+            x, groups, weights = x[kept], groups[kept], weights[kept]
         low, high = np.full(count, math.inf), np.full(count, -math.inf)
         with np.errstate(all="ignore"):
             np.minimum.at(low, groups, x)

@@ -13,6 +13,7 @@ from credo.distributions.location_scale import (
     robust_start,
 )
 from credo.distributions.observations import Observations, Rows
+from credo.distributions.statistics import Tally
 from credo.distributions.student_t import log_fall, log_height
 from credo.numerics.arrays import Floats
 from credo.numerics.compiling import formula
@@ -77,7 +78,7 @@ def _surface(data: Observations) -> Surface:
 
 def _normal_limit(data: Observations, fixed: dict[str, float]) -> tuple[Floats, float, bool]:
     """The best point at infinite df, its height, and whether heavier tails would lower it."""
-    loc = fixed.get("loc", data.moments.mean)
+    loc: float = fixed.get("loc", float(data.moments.mean))
     spread = math.hypot(data.moments.sd, data.moments.distance(loc))
     scale = fixed.get("scale", spread)
     second = (spread / scale) * (spread / scale)
@@ -87,10 +88,18 @@ def _normal_limit(data: Observations, fixed: dict[str, float]) -> tuple[Floats, 
     return np.array([loc, math.log(scale), math.inf]), height, slope < 1e-6
 
 
+def _tightest_third(sketch: Tally, spread: float) -> tuple[float, float]:
+    """The middle and half the width of the shortest range that holds a third of the weight."""
+    levels = np.linspace(0, 2 / 3, 41)
+    lows, highs = 0.5 * sketch.quantiles(levels), 0.5 * sketch.quantiles(levels + 0.333)
+    best = np.argmin(highs - lows)
+    return float(lows[best] + highs[best]), float(highs[best] - lows[best]) or 0.2 * spread
+
+
 def _peaks(
     data: Observations, fixed: dict[str, float], light_tails: bool
 ) -> list[tuple[Floats, float, bool]]:
-    """Interior maxima, from a robust start and, where there may be several, from more starts."""
+    """Interior maxima, from a robust start and then from others, which climb on a sketch."""
     sketch = data.sketch(SKETCH_SIZE)
     centre, spread = robust_start(sketch, fixed.get("loc"), data.moments.sd or 1.0)
     free = [axis for axis, name in enumerate(_NAMES) if name not in fixed]
@@ -109,13 +118,13 @@ def _peaks(
     whole = _surface(data)
     first = climb(whole, start(centre, 1.3 * spread, 4.0), free, strayed)
     # With a free scale and df above 1, each df has a single peak.
-    plain_shape = first[0][2] > (0.0 if "df" in fixed else math.log(1.5)) and "scale" not in fixed
-    if plain_shape and first[2] and ("df" in fixed or len(sketch.values) > _FEW_VALUES):
+    if first[2] and fixed.get("df", 0) > 1 and "scale" not in fixed:
         return [first]
-    starts = [start(centre, 0.5 * spread, 0.7)]
-    if not (plain_shape and len(sketch.values) > _FEW_VALUES):
-        places = np.unique(sketch.quantiles(np.linspace(0.1, 0.9, 5)))
-        starts += [start(place, 0.2 * spread, 0.7) for place in places if 0 in free]
+    # Another peak would have heavier tails, and sit on a cluster of the values.
+    starts = [start(*_tightest_third(sketch, spread), 0.6)]
+    if first[0][2] < math.log(1.5) or "scale" in fixed or len(sketch.values) <= _FEW_VALUES:
+        places = np.unique(sketch.quantiles(np.linspace(0.1, 0.9, 5))) if 0 in free else [centre]
+        starts += [start(place, 0.2 * spread, 0.7) for place in places]
     brief = _surface(Observations(Rows(*sketch, str)))
     found = [peak for point in starts if (peak := climb(brief, point, free, strayed))[2]]
     best = max(found, key=lambda peak: peak[1], default=None)

@@ -105,11 +105,9 @@ class Transformed(Compound):
         x = self.base._inverse(_PROBES.reshape(-1, *[1] * len(self.base.batch_shape)), CDF)
         y = self._map.forward(x)
         rising = np.sign(y[-4] - y[3])
-        if (
-            np.isnan(y).any()
-            or np.any(rising * np.diff(y, axis=0) < 0)
-            or np.any((y[4:-3] == y[3:-4]) & (x[4:-3] > x[3:-4]))
-        ):
+        steps, moved = rising * np.diff(y, axis=0), np.diff(x, axis=0) > 0
+        # Far out, a function may level off to within rounding. In the bulk it may not.
+        if np.isnan(y).any() or np.any(steps < 0) or np.any((moved & (steps == 0))[3:-3]):
             raise ParameterError(
                 f"The function must only rise, or only fall, across the values of {self.base!r}."
             )
@@ -137,22 +135,19 @@ class Transformed(Compound):
     def _forward(self, x: Value) -> Value:
         return self.shift + self.scale * self._map.forward(np.asarray(x))
 
+    def _limit(self, end: Value, view: float) -> Value:
+        """The function at an end or, where that is NaN, as near to it as it has a value."""
+        value = self._map.forward(np.asarray(end))
+        if np.isnan(value).any():
+            inner = np.nextafter(end, view * math.inf)
+            for x in (inner, np.clip(inner, -1e50, 1e50), self.base._inverse(-40.0, view)):
+                value = np.where(np.isnan(value), self._map.forward(np.asarray(x)), value)
+        return value
+
     @derived
     def _image(self) -> tuple[Value, Value]:
         """The function's values at the two ends of the base's support."""
-        ends = [self._map.forward(np.asarray(end)) for end in self.base.support]
-        # Where the function cannot give its own limit, as inf / inf, take its furthest value.
-        far = (
-            [
-                self._map.forward(np.asarray(self.base._inverse(-40.0, view)))
-                for view in (LOG_CDF, LOG_SF)
-            ]
-            if callable(self.function)
-            else ends
-        )
-        first, last = (
-            np.where(np.isnan(end), other, end) for end, other in zip(ends, far, strict=True)
-        )
+        first, last = map(self._limit, self.base.support, (LOG_CDF, LOG_SF))
         return np.minimum(first, last), np.maximum(first, last)
 
     @derived

@@ -52,6 +52,9 @@ class Truncated(Compound):
         base = require_univariate("Truncated", base)
         super().__init__(-math.inf if low is None else low, math.inf if high is None else high)
         require_order(self.low, self.high, strict=not base.discrete)
+        if isinstance(base, Truncated):
+            super().__init__(np.maximum(self.low, base.low), np.minimum(self.high, base.high))
+            base = base.base
         self._nest([base])
         self._set_batch({"base": base.batch_shape, "the range": self.batch_shape})
         self._set(base=base, discrete=base.discrete, _floor=plain(base._just_below(self.low)))

@@ -35,8 +35,7 @@ if TYPE_CHECKING:
 
 
 @formula
-def _log_density(x: Value, low: Value, high: Value) -> Value:
-    inside = LOG_HALF - log(0.5 * high - 0.5 * low)  # Halves, as the whole width may overflow.
+def _log_density(x: Value, low: Value, high: Value, inside: Value) -> Value:
     return where((x < low) | (x > high), -math.inf, where(x == x, inside, x))
 
 
@@ -95,7 +94,9 @@ class Uniform(Family):
         return -self._logpdf(self.low)
 
     def _logpdf(self, x: Value) -> Value:
-        return evaluate(_log_density, x, self.low, self.high)
+        # Halves, as the whole width may overflow.
+        inside = LOG_HALF - log(0.5 * self.high - 0.5 * self.low)
+        return evaluate(_log_density, x, self.low, self.high, inside)
 
     def _derivatives(self, x: Value) -> tuple[Value, Value]:
         return 0.0, 0.0
@@ -107,10 +108,11 @@ class Uniform(Family):
         return evaluate(_quantile, level, self.low, self.high, given)
 
     def _draw(self, rng: "np.random.Generator", shape: Shape) -> Value:
+        if np.any(self.sd > 1e307):  # The width may overflow.
+            return super()._draw(rng, shape)
         draws = rng.random(shape)
-        draws *= 0.5 * self.high - 0.5 * self.low
-        draws += 0.5 * self.low
-        draws *= 2.0
+        draws *= self.high - self.low
+        draws += self.low
         return draws
 
     @classmethod

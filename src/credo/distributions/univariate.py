@@ -9,7 +9,7 @@ import numpy as np
 
 from credo.distributions.base import Distribution, Shape, moment, plain
 from credo.distributions.domains import as_numbers, first_fault
-from credo.errors import DataError, ParameterError
+from credo.errors import DataError, FitError, ParameterError
 from credo.numerics.arrays import Floats, tails
 from credo.numerics.primitives import Value, where
 from credo.numerics.quadrature import gauss_legendre
@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
     from credo.display.summary import Summary
+
+_FEW_VALUES = 64
 
 
 class Univariate(Distribution):
@@ -143,8 +145,12 @@ class Univariate(Distribution):
         empty = np.floor(low) >= np.floor(high) if self.discrete else low >= high
         result = np.where(empty | (whole == -math.inf), -math.inf, whole + kept)
         narrow = (kept < -5) & (low < high)
-        if self.discrete or not narrow.any():
+        if not narrow.any():
             return result
+        if self.discrete:
+            k = np.floor(low) + np.arange(1, _FEW_VALUES + 1).reshape(-1, *[1] * result.ndim)
+            direct = np.logaddexp.reduce(np.where(k <= high, self._logpdf(k), -math.inf))
+            return np.where(narrow & (high - low <= _FEW_VALUES - 1), direct, result)
         # The tails still cancel, so integrate the density. A density that is too rough for this
         # shows itself by differing from the subtraction by more than that one's rounding.
         nodes, weights = (v.reshape(-1, *[1] * result.ndim) for v in gauss_legendre(8))
@@ -176,7 +182,7 @@ class Univariate(Distribution):
         """
         from credo.distributions.expectation import vectorised
 
-        return plain(self._expect(vectorised(f), self.batch_shape))
+        return plain(self._expect(vectorised(f, self.discrete), self.batch_shape))
 
     def _expect(self, f: Callable[[Floats], Floats], shape: Shape) -> Value:
         """E[f(X)], where f takes and gives arrays with points on an axis before ``shape``."""
@@ -212,17 +218,27 @@ class Univariate(Distribution):
         with np.errstate(all="ignore"):
             value = self._kl(other) if type(other) is type(self) else None
             if value is None:
-                value = self._expect_smooth(lambda x: self._logpdf(x) - other._logpdf(x), shape)
+                value = self._numerical_kl(other, shape)
                 (low, high), (other_low, other_high) = self.support, other.support
                 value = np.where((low < other_low) | (high > other_high), math.inf, value)
             return plain(np.maximum(value, np.zeros(shape)))
+
+    def _numerical_kl(self, other: "Univariate", shape: Shape) -> Value:
+        try:
+            return self._expect_smooth(lambda x: self._logpdf(x) - other._logpdf(x), shape)
+        except FitError:  # A pole of this density is beyond the quadrature, but not its entropy.
+            return -self._entropy() - self._expect_smooth(other._logpdf, shape)
 
     def _kl(self, other: Any) -> Value | None:
         """The divergence of another of the same family, if it has a closed form."""
         return None
 
     def _draw(self, rng: "np.random.Generator", shape: Shape) -> Value:
-        draws = np.asarray(self._inverse(np.maximum(rng.random(shape), 2.0**-54), CDF))
+        """By inversion, which is also the quickest way wherever the quantile has a closed form."""
+        levels = rng.random(shape)
+        if not levels.all():
+            levels[levels == 0] = 2.0**-54
+        draws = np.asarray(self._inverse(levels, CDF))
         whole = self.discrete and np.all(self._inverse(2.0**-54, SF) < 2**62)
         return draws.astype(np.int64) if whole else draws
 

@@ -56,8 +56,8 @@ def _window(of: Univariate) -> tuple[float, float]:
     """Nearly all of the mass, short of what would flatten a heavy-tailed curve."""
     low, first, third, high = (of.quantile(level) for level in (0.001, 0.25, 0.75, 0.999))
     reach = 6 * (third - first) + (30 if of.discrete else 0)
-    low = np.minimum(np.maximum(low, first - reach), of.quantile(0.05))
-    high = np.maximum(np.minimum(high, third + reach), of.quantile(0.95))
+    low = np.minimum(np.maximum(low, first - reach), of.quantile(0.1))
+    high = np.maximum(np.minimum(high, third + reach), of.quantile(0.9))
     least, most = of.support
     low, high = (
         np.where(abs(end - edge) < 0.2 * (high - low), edge, end)
@@ -68,8 +68,8 @@ def _window(of: Univariate) -> tuple[float, float]:
 
 def _histogram(ax: "Axes", data: Tally, rows: float) -> tuple[float, float, float]:
     """Draw the data on the scale of a density, and give the range drawn and the tallest bar."""
-    least, low, first, third, high, most = data.quantiles([0, 0.02, 0.25, 0.75, 0.98, 1]).tolist()
-    low, high = max(least, low - (high - low)), min(most, high + (high - low))
+    least, low, first, third, high, most = data.quantiles([0, 0.05, 0.25, 0.75, 0.95, 1]).tolist()
+    low, high = max(least, low - 0.75 * (high - low)), min(most, high + 0.75 * (high - low))
     low, high = (low, high) if low < high else (least, most)
     width = 2 * (third - first) / max(rows, 1) ** (1 / 3)  # Freedman and Diaconis's rule.
     count = int(np.clip((high - low) / width if width else 30, 8, _MOST_BARS))
@@ -112,11 +112,10 @@ def _curves(ax: "Axes", of: Univariate, x: Floats, labels: Sequence[str], shaded
         elif shaded:
             ax.fill_between(x, column, color=colour, alpha=BAND_OPACITY, linewidth=0)
     finite = np.where(np.isfinite(heights), heights, 0.0)
-    poles = np.isinf(heights).any() or (
-        not of.discrete and np.max(finite[[0, 1, -2, -1]]) == finite.max()
-    )
-    inner = finite[(x > x[0] + 0.02 * (x[-1] - x[0])) & (x < x[-1] - 0.02 * (x[-1] - x[0]))]
-    return float(min(finite.max(), 2 * inner.max(initial=0)) if poles else finite.max())
+    low, high = np.min(of.support[0]), np.max(of.support[1])
+    away = np.minimum(x - low, high - x) > 0.01 * (x[-1] - x[0])
+    most = math.inf if of.discrete else 3 * finite[away].max(initial=0)
+    return float(min(finite.max(), most))
 
 
 def draw(
@@ -134,10 +133,10 @@ def draw(
     alone = data is None and len(curves) == 1 and not first.batch_shape
     for of, labels in curves:
         top = max(top, _curves(ax, of, _points(of, low - margin, high + margin), labels, alone))
-    ax.set_ylim(0, max((1.05 if alone else 1.3) * top, earlier_top) or 1)
+    ax.set_ylim(0, max((1.05 if alone else 1.4) * top, earlier_top) or 1)
     ax.set_ylabel("probability" if first.discrete else "density")
     if first.discrete:
-        ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+        ax.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=True))
     if len(ax.get_legend_handles_labels()[1]) > 1:
         ax.legend(fontsize="small")
 
@@ -150,7 +149,7 @@ def _member_labels(of: Univariate) -> list[str]:
         if isinstance(value, np.ndarray) and name != "weights"
     }
     return [
-        ", ".join(f"{name} = {number(values[place])}" for name, values in varying.items())
+        ", ".join(f"{name} = {number(values.item(place))}" for name, values in varying.items())
         or f"member {list(place)}"
         for place in np.ndindex(of.batch_shape)
     ]
@@ -168,7 +167,7 @@ def plot(of: Univariate, data: Any, weights: Any, ax: "Axes | None") -> "Axes":
         observed = Observations.read(data, weights)
         observed.require(REAL, "draw a histogram")
         tally, rows = observed.sketch(PLOTTED_VALUES), observed.moments.weight
-    name = of._call() if len(of._call()) <= 70 else f"{of._call()[:67]}..."
+    name = of._call() if len(of._call()) <= 64 else f"{of._call()[:61]}..."
     with canvas(ax) as axes:
         fresh = not axes.lines
         draw(axes, [(of, _member_labels(of) if of.batch_shape else [name])], tally, rows)

@@ -15,7 +15,7 @@ from credo.numerics.threads import parallel_map, ranges
 COMPILE_FROM = 50_000
 """The number of results from which a formula runs compiled."""
 
-_PIECE = 65_536
+_PIECE = 131_072
 
 
 @loop_over
@@ -82,7 +82,7 @@ def sums(
         run((source[first:stop], *map(float, numbers)), tuple(results), 0, stop - first)
         return add(results[:, start - first :], slice(start, stop))
 
-    return np.asarray(np.sum(parallel_map(add_piece, ranges(len(x), _PIECE // 4)), axis=0))
+    return np.asarray(np.sum(parallel_map(add_piece, ranges(len(x), _PIECE // 8)), axis=0))
 
 
 def _flat(argument: Value, shape: tuple[int, ...]) -> Value:

@@ -78,17 +78,23 @@ def anywhere(condition: Value) -> bool:
 
 def at_least(x: Value, bound: Value) -> Value:
     """The larger of the two. A NaN in ``x`` stays NaN."""
-    return where(x < bound, bound, x)
+    below = x < bound
+    return x if below is False else where(below, bound, x)
 
 
 def at_most(x: Value, bound: Value) -> Value:
     """The smaller of the two. A NaN in ``x`` stays NaN."""
-    return where(x > bound, bound, x)
+    above = x > bound
+    return x if above is False else where(above, bound, x)
 
 
 def polynomial(x: Value, coefficients: tuple[float, ...]) -> Value:
     """c[0] + c[1] x + c[2] x² + …"""
     total = coefficients[-1]
+    if type(x) is float:
+        for coefficient in coefficients[-2::-1]:
+            total = total * x + coefficient
+        return total
     for coefficient in coefficients[-2::-1]:
         total *= x  # The first product is a new array, and the rest reuse it.
         total += coefficient

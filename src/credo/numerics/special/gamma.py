@@ -36,6 +36,9 @@ _TRIGAMMA = (
     -2.112586827279311, 0.6602254533570366, -0.09453327490893325,
 )
 # fmt: on
+# Stirling's own series is shorter, and as exact from here on.
+_SERIES_FROM = 10.0
+_SERIES = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360, 1 / 156)
 _GAUSS_NODE = math.sqrt(0.15)
 
 
@@ -48,6 +51,9 @@ def _from_one(x: Value, coefficients: tuple[float, ...]) -> Value:
 @formula
 def stirling_remainder(x: Value) -> Value:
     """log Γ(x) - (x - ½) log x + x - ½ log 2π, which tends to 1 / 12x."""
+    if not anywhere(x < _SERIES_FROM):
+        inverse = 1.0 / x
+        return inverse * polynomial(inverse * inverse, _SERIES)
     small = x < 1.0
     if anywhere(small):
         step = where(small, (x + 0.5) * (log(x + 1.0) - log(x)) - 1.0, 0.0)

@@ -15,7 +15,9 @@ from credo.numerics.elementwise import COMPILE_FROM
 from credo.numerics.primitives import Value
 from credo.numerics.special.tails import CDF
 
-_LEAST_SHAPE, _MOST_SHAPE = 0.5, 1000.0
+# SciPy's closed forms for a Student-t with a few degrees of freedom cancel near the centre.
+_LEAST_SHAPE = {"gamma": 0.5, "beta": 0.5, "student": 6.5}
+_MOST_SHAPE = 1000.0
 _LEAST_TAIL = 1e-20
 
 
@@ -24,17 +26,21 @@ def _library(family: str) -> tuple[Any, ...]:
     """The lower and the upper tail of a standard distribution, and the inverse of each."""
     from scipy import special
 
+    if family == "normal":
+        tail, inverse = special.ndtr, special.ndtri
+        return tail, lambda z: tail(-z), inverse, lambda level: -inverse(level)
     if family == "student":
         tail, inverse = special.stdtr, special.stdtrit
         return tail, lambda df, z: tail(df, -z), inverse, lambda df, level: -inverse(df, level)
     return tuple(getattr(special, f"{family}inc{ending}") for ending in ("", "c", "inv", "cinv"))
 
 
-def _suits(shapes: tuple[Value, ...], x: Value, view: Value) -> bool:
-    if type(view) is not float or type(x) is type(shapes[0]) is type(shapes[-1]) is float:
+def _suits(family: str, shapes: tuple[Value, ...], x: Value, view: Value) -> bool:
+    if type(view) is not float or (type(x) is float and {*map(type, shapes)} <= {float}):
         return False
-    return 1 < np.broadcast(x, *shapes).size < COMPILE_FROM and all(
-        np.min(shape) >= _LEAST_SHAPE and np.max(shape) <= _MOST_SHAPE for shape in shapes
+    # The normal has no loop, so a few values are not worth importing SciPy for.
+    return (1 if shapes else 200) < np.broadcast(x, *shapes).size < COMPILE_FROM and all(
+        np.min(shape) >= _LEAST_SHAPE[family] and np.max(shape) <= _MOST_SHAPE for shape in shapes
     )
 
 
@@ -45,8 +51,8 @@ def ordinary_tail(
     wanted: float,
     standardise: Callable[[Value], Value] = lambda x: x,
 ) -> Value | None:
-    """A view of the tail of the standard "gamma", "beta" or "student" at ``standardise(x)``."""
-    if not _suits(shapes, x, wanted):
+    """A view of the tail of the standard "gamma", "beta", "student" or "normal" of x."""
+    if not _suits(family, shapes, x, wanted):
         return None
     own, other = _library(family)[:2] if wanted > 0 else _library(family)[1::-1]
     with np.errstate(all="ignore"):
@@ -66,12 +72,10 @@ def ordinary_quantile(
     family: str, shapes: tuple[Value, ...], level: Value, given: Value
 ) -> Value | None:
     """The inverse of ``ordinary_tail``."""
-    if not (_suits(shapes, level, given) and abs(given) == CDF):
+    if not (_suits(family, shapes, level, given) and abs(given) == CDF):
         return None
-    # Close to one half, the Student-t's quantile needs digits that SciPy does not keep.
-    distance = np.abs(level - 0.5)
-    if not (np.min(level) > _LEAST_TAIL and np.max(level) < 1) or np.any(
-        (distance < 1e-5) & (distance > 0)
-    ):
+    if not (np.min(level) > _LEAST_TAIL and np.max(level) < 1):
+        return None
+    if family == "student" and np.min(abs(level - 0.5), where=level != 0.5, initial=1) < 1e-7:
         return None
     return _library(family)[2 if given > 0 else 3](*shapes, level)
