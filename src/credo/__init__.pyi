@@ -3,6 +3,7 @@ from .beliefs.ab import ab as ab
 from .beliefs.belief import Belief as Belief
 from .beliefs.shrink import Shrinkage as Shrinkage
 from .beliefs.shrink import shrink as shrink
+from .conjugate.lomax import Lomax as Lomax
 from .data.read import read_table as read_table
 from .data.read import scan_table as scan_table
 from .discrete.table import ProbabilityTable as ProbabilityTable

@@ -223,7 +223,8 @@ class Design:
         numbers = needs.numbers + tuple(name for name in needs.either if name not in texts)
         labels = needs.labels + tuple(name for name in needs.either if name in texts)
         if not fitting:
-            return Needs(numbers, labels)
+            known = {**self._learned.group_levels, **self._learned.levels}
+            return Needs(numbers, labels, known=tuple(known.items()))
         outcome = needs_of([formula.outcome])
         numbers += outcome.numbers + self.others
         return Needs(numbers, labels + outcome.labels, outcome.either, self.weights)

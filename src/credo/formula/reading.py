@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from functools import lru_cache
 
+from credo.data.table import find_name
 from credo.errors import FormulaError, ParameterError, quoted, suggestion
 from credo.formula.syntax import backticked, name_node, parse
 from credo.formula.terms import Formula, columns_of, expand
@@ -31,8 +32,10 @@ def _read(
     text: str, names: tuple[str, ...], reserved: tuple[str, ...], force_intercept: bool
 ) -> Formula:
     try:
-        available = tuple(name for name in names if name not in reserved)
-        formula = expand(text, available, force_intercept)
+        # A heading in another letter case goes by the name that the user typed.
+        typed = {find_name(name, names): name for name in (*columns_of(parse(text)), *reserved)}
+        spelled = (typed.get(name, name) for name in names)
+        formula = expand(text, tuple(n for n in spelled if n not in reserved), force_intercept)
         _require(columns_of(parse(text)), names)
     except FormulaError as error:
         odd = [name for name in names if _lacks_backticks(name, text)]
@@ -47,9 +50,8 @@ def _read(
 
 
 def _require(columns: Iterable[str], names: tuple[str, ...]) -> None:
-    known = set(names)
     for column in columns:
-        if column not in known:
+        if find_name(column, names) is None:
             raise FormulaError(
                 f"There is no column {quoted([column])}. {suggestion(column, names)}"
             )

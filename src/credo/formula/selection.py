@@ -23,12 +23,16 @@ _THREADS_FROM = 50_000
 
 
 class Needs(NamedTuple):
-    """The columns to read: as numbers, as labels, as whichever they hold, and as weights."""
+    """The columns to read: as numbers, as labels, as whichever they hold, and as weights.
+
+    A ``known`` level of a column is never taken for a missing value.
+    """
 
     numbers: tuple[str, ...] = ()
     labels: tuple[str, ...] = ()
     either: tuple[str, ...] = ()
     weights: tuple[str, ...] = ()
+    known: tuple[tuple[str, tuple[str, ...]], ...] = ()
 
 
 def needs_of(parts: Sequence[Node], groupings: Iterable[str] = ()) -> Needs:
@@ -45,7 +49,7 @@ def needs_of(parts: Sequence[Node], groupings: Iterable[str] = ()) -> Needs:
 def read(table: Table, needs: Needs) -> tuple[dict[str, Numbers], dict[str, Labels]]:
     """The whole columns that are needed."""
     numbers = {name: table.numbers(name) for name in (*needs.numbers, *needs.weights)}
-    labels = {name: table.labels(name) for name in needs.labels}
+    labels = {name: table.labels(name, dict(needs.known).get(name, ())) for name in needs.labels}
     for name in needs.either:
         if isinstance(column := table.column(name), Numbers):
             numbers[name] = column
@@ -73,7 +77,7 @@ _latest: WeakKeyDictionary[Table, tuple[object, Selection]] = WeakKeyDictionary(
 def select(table: Table, needs: Needs, finite: Collection[str] = ()) -> Selection:
     """The usable rows. Columns already known to be ``finite`` are not scanned."""
     numbers, labels = read(table, needs)
-    key = (set(numbers), set(labels), needs.weights)
+    key = (set(numbers), set(labels), needs.weights, needs.known)
     if (latest := _latest.get(table)) is not None and latest[0] == key:
         return latest[1]
     weights = _weights(table, [(name, numbers[name].values) for name in needs.weights])

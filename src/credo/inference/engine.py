@@ -6,8 +6,9 @@ from typing import Literal
 
 import numpy as np
 
+from credo.errors import LimitError
 from credo.inference.gaussian import gaussian_draws, gaussian_error
-from credo.inference.hmc import Effort, Posterior, Reader, sample_hmc
+from credo.inference.hmc import MOST_VALUES, Effort, Posterior, Reader, sample_hmc
 from credo.inference.leaps import Leaps, weighty
 from credo.inference.metric import Metric
 from credo.inference.newton import Mode
@@ -37,6 +38,11 @@ def infer(
     parameters as users see them. A ``route`` that is forced is still checked.
     """
     mode, *others = modes = weighty(modes)
+    if len(mode.point) * max(effort.draws, _GAUSSIAN_DRAWS) > MOST_VALUES:
+        raise LimitError(
+            f"Draws of {len(mode.point):,} parameters would take more than the limit of 4 GB. "
+            'Ask for fewer draws or parameters, or use the method "map".'
+        )
     if route == "gaussian" or (route == "auto" and target.cost > CHEAP and not others):
         error = gaussian_error(target, mode, rng)
         if route == "gaussian" or error <= MOST_GAUSSIAN_ERROR:

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 from credo.inference.verdict import Diagnostics
 from credo.numerics.arrays import Floats
@@ -14,6 +15,10 @@ class Answer:
     A point estimate has its centred value in ``estimate`` and its printed standard errors in
     ``errors``, which have ``freedom`` degrees of freedom. Its draws are from the Gaussian that
     those describe, and only carry its uncertainty into predictions.
+
+    ``log_density`` is the target's at each HMC draw, and ``inherited`` is the error, in sds, that
+    an update carries over. The exact route has the printed means and sds in ``moments``, with its
+    ``posterior`` in closed form and its ``log_evidence``.
     """
 
     centred: Floats
@@ -23,3 +28,8 @@ class Answer:
     errors: Floats | None = None
     loglik: float = math.nan
     freedom: float = math.inf
+    log_density: Floats | None = None
+    inherited: float | None = None
+    moments: Floats | None = None
+    posterior: Any = None
+    log_evidence: float = math.nan

@@ -68,9 +68,18 @@ class Regression(Answers, Summarised, Saveable):
             )
         return self.answer.loglik
 
+    @property
+    def posterior(self) -> Any:
+        """The posterior of the coefficients and sigma² in closed form, on the exact route."""
+        if self.answer.posterior is None:
+            raise ParameterError(
+                "Only a NormalInverseGamma prior gives a posterior in closed form. Use draws."
+            )
+        return self.answer.posterior
+
     @cached_property
     def priors(self) -> Priors:
-        return Priors(self.model, self.plan.priors, defaults=self.method != "mle")
+        return self.plan.priors_of(self.model)
 
     @cached_property
     def shown(self) -> Integers:
@@ -98,6 +107,8 @@ class Regression(Answers, Summarised, Saveable):
     def _moments(self) -> tuple[Floats, Floats]:
         if self.answer.estimate is not None and self.answer.errors is not None:
             means, sds = self._printed(self.answer.estimate), self.answer.errors.copy()
+        elif self.answer.moments is not None:
+            means, sds = self.answer.moments.copy()
         else:
             means, sds = mean_and_sd(self.printed.reshape(len(self.printed), -1))
         sds[[*self.priors.fixed]] = 0.0

@@ -45,7 +45,7 @@ def posterior(setting: Setting, effort: Effort, route: Route, rng: np.random.Gen
         effort=effort,
         route=route,
     )
-    return Answer(found.draws, found.diagnostics, tuple(notes))
+    return Answer(found.draws, found.diagnostics, tuple(notes), log_density=found.log_density)
 
 
 def judged(priors: Priors) -> Reader:

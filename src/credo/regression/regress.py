@@ -41,7 +41,8 @@ def regress(
     ``family`` is normal, student, logistic, probit, softmax, ordinal-probit, ordinal-logit,
     poisson or negbinomial, and is chosen from the outcome if left out. ``method`` is posterior,
     map or mle. ``priors`` maps parameter names, or ``"coef"`` for every other slope, to
-    distributions or to numbers that fix them.
+    distributions or to numbers that fix them. For the normal family, one
+    ``NormalInverseGamma`` in its place gives the exact posterior.
 
     ``weights``, ``trials`` and ``se`` name columns of frequencies, binomial trials and known
     standard errors. ``levels`` orders the outcome's levels, and ``event`` names the one that is
@@ -64,7 +65,9 @@ def regress(
     require_choice("method", method, METHODS)
     require_choice("route", route, ("auto", "gaussian", "hmc"))
     tails(prob)
-    plan = Plan(method, checked_priors(priors, method), Effort.checked(effort, draws), route)
+    conjugate = priors if type(priors).__name__ == "NormalInverseGamma" else None
+    by_name = checked_priors(priors if conjugate is None else None, method)
+    plan = Plan(method, by_name, Effort.checked(effort, draws), route, conjugate)
     random = generator(rng)
     with using_threads(threads), serial_blas():
         tables = as_chunks(data)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from credo.inference.hmc import Effort
 from credo.inference.priors import Prior
 from credo.likelihoods.ordinal import Ordinal
 from credo.regression.answer import Answer
+from credo.regression.model import Model
 from credo.regression.point import estimate, exact_fit
 from credo.regression.posterior import Route, posterior
 from credo.regression.priors import Priors
@@ -25,15 +27,27 @@ class Plan:
     priors: Mapping[str, Prior]
     effort: Effort = field(default_factory=Effort)
     route: Route = "auto"
+    conjugate: Any = None
+    """One Normal-Inverse-Gamma prior on everything, in place of ``priors``."""
+
+    def priors_of(self, model: Model) -> Priors:
+        return Priors(model, self.priors, defaults=self.method != "mle" and self.conjugate is None)
 
 
-def solve(problem: Problem, plan: Plan, rng: np.random.Generator) -> Answer:
+def solve(
+    problem: Problem, plan: Plan, rng: np.random.Generator, priors: Priors | None = None
+) -> Answer:
+    """``priors``, if given, take the place of the plan's."""
     model = problem.model
+    if plan.conjugate is not None:
+        from credo.regression.exact import conjugate_answer
+
+        return conjugate_answer(problem, plan.conjugate, plan.method, plan.effort.draws, rng)
     if plan.method == "mle" and isinstance(model.likelihood, Ordinal):
         seen = problem.survey.weights(model.likelihood.levels) > 0
         if not seen.all():
             return _with_empty_levels(problem, plan, seen, rng)
-    setting = Setting.of(problem, Priors(model, plan.priors, defaults=plan.method != "mle"))
+    setting = Setting.of(problem, priors or plan.priors_of(model))
     if plan.method == "posterior" and not len(setting.coordinates.free):
         raise ParameterError('Every parameter is fixed. Free one, or use "mle" for the likelihood.')
     if setting.exact and (plan.method == "mle" or setting.residual_weight > 0):

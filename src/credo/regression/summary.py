@@ -107,6 +107,7 @@ def record(fit: "Regression") -> dict[str, Any]:
         "prob": fit.prob,
         **{key: dict(zip(names, values, strict=True)) for key, values in figures.items()},
         **({} if fit.answer.estimate is None else {"loglik": fit.loglik}),
+        **({} if fit.answer.inherited is None else {"update_error": fit.answer.inherited}),
         "diagnostics": {"ok": checks.ok, **vars(checks), "verdict": verdict(fit)},
         "notes": fit.notes,
     }
@@ -152,6 +153,9 @@ def facts(fit: "Regression") -> list[tuple[str, str]]:
         listed.append(
             ("Groups", ", ".join(f"{count:,} of {name}" for name, count in groups.items()))
         )
+    if fit.plan.conjugate is not None:
+        listed.append(("Prior", repr(fit.plan.conjugate)))
+        listed.append(("Evidence", f"{number(fit.answer.log_evidence, 0.1)} (log)"))
     return [*listed, ("Method", METHODS[fit.method])]
 
 
@@ -176,7 +180,7 @@ def prior_texts(fit: "Regression", positions: list[int]) -> list[str]:
             if j not in priors.fixed and priors.defaults:
                 star = " *" * (not priors.as_printed(covariance))
                 texts[j] = brief(priors.on_scales[j]) if j in priors.on_scales else default + star
-    return [texts.get(j, "" if fit.method == "mle" else "Flat()") for j in positions]
+    return [texts.get(j, "Flat()" * priors.defaults) for j in positions]
 
 
 def _listed(fit: "Regression") -> tuple[list[int], dict[int, int]]:

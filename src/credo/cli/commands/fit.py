@@ -89,5 +89,5 @@ def command(
 
         write_table(fit.group_effects(), group_effects)
     if report is not None:
-        fit.report(report, command=shlex.join(["credo", *sys.argv[1:]]))
+        fit.report(report, command=shlex.join(["credo", *sys.argv[1:]]), rng=seed, threads=threads)
     present(fit, as_json)

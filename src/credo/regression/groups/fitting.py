@@ -66,10 +66,9 @@ def _start(setting: Setting, coordinates: Coordinates) -> Floats:
     return coordinates.point(theta)
 
 
-def nested_posterior(
-    setting: Setting, effort: Effort, route: Route, rng: np.random.Generator
-) -> Answer:
-    notes, joint = setting.notes + check_groups(setting), setting.target(jacobian=True)
+def nested_density(setting: Setting) -> Nested:
+    """The joint posterior, whitened around the mode of the scales' marginal."""
+    joint = setting.target(jacobian=True)
     coordinates, model = joint.coordinates, setting.priors.model
     sigma = model.shared[: isinstance(model.likelihood, Measured)]
     outer = np.flatnonzero(np.isin(coordinates.arrangement.order[coordinates.free], sigma))
@@ -82,9 +81,14 @@ def nested_posterior(
         if inner.ending == "drifting" or mode.ending == "failed":
             raise no_mode(coordinates, inner, "posterior")
         raise FitError("The posterior of the scales is improper. Give them proper priors.")
-    nested = Nested(marginal, mode)
-    at = marginal.evaluate(mode.point)
-    notes += separation_notes(setting, joint, at.mode)
+    return Nested(marginal, mode)
+
+
+def nested_posterior(
+    setting: Setting, effort: Effort, route: Route, rng: np.random.Generator
+) -> Answer:
+    notes, nested = setting.notes + check_groups(setting), nested_density(setting)
+    notes += separation_notes(setting, nested.marginal.joint, nested.inner_mode)
     keep, judge = nested.centred, judged(setting.priors)
     found = infer(
         nested, [nested.gaussian], rng, keep=keep, judge=judge, effort=effort, route=route

@@ -14,6 +14,7 @@ from credo.inference.newton import Mode
 from credo.numerics.arrays import Floats, Integers
 from credo.numerics.curvature import Curvature
 from credo.numerics.lanes import padded
+from credo.numerics.special.gamma import LOG_ROOT_TWO_PI
 from credo.regression.groups import whitening
 from credo.regression.groups.marginal import Evaluation, Marginal
 from credo.regression.groups.scales import Roots
@@ -91,7 +92,7 @@ class Nested:
     def __init__(self, marginal: Marginal, mode: Mode) -> None:
         self.marginal, self._scales = marginal, len(mode.point)
         at = marginal.evaluate(mode.point)
-        self._centre, outer = at.mode.point[:, None], marginal.outer
+        self.inner_mode, self._centre, outer = at.mode, at.mode.point[:, None], marginal.outer
         count = len(self._centre) - sum(block.size for block in marginal.blocks)
         self._rows = np.delete(np.arange(count), outer)
         self._coefficients = _Coefficients(marginal, at, self._rows)
@@ -107,6 +108,13 @@ class Nested:
         parts = (3e-9 * each.bends.size * each.bends.shape[1] ** 0.5 for each in self._groupings)
         crosses = 1e-10 * sum(each.cross.size for each in self._groupings)
         return self.marginal.joint.cost + sum(parts) + crosses
+
+    @property
+    def log_constant(self) -> float:
+        """What makes this the joint target times the normalised prior of effects and scales."""
+        effects = sum(block.size for block in self.marginal.blocks)
+        stretch = float(np.linalg.slogdet(self._coefficients.basis)[1])
+        return stretch - effects * LOG_ROOT_TWO_PI + self.marginal.scales.log_constant
 
     def _forward(self, points: Floats) -> _State:
         outer, fixed = self.marginal.outer, self._coefficients

@@ -7,10 +7,12 @@ printed parameter that centring changes.
 
 import math
 from collections.abc import Callable, Mapping
-from typing import NamedTuple
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from credo.distributions.flat import Flat
 from credo.errors import ParameterError, quoted
 from credo.inference.bounds import Bounds
 from credo.numerics.arrays import Floats
@@ -63,7 +65,7 @@ class Scales:
         for covariance in model.covariances:
             self.parts.append(self._part(arrangement, priors, covariance))
         low, high = np.where(self.is_sd, 0.0, -1.0), np.where(self.is_sd, math.inf, 1.0)
-        by_default = np.full(count, priors.defaults)
+        self._by_default = by_default = np.full(count, priors.defaults)
         self._given = []
         for position, prior in priors.on_scales.items():
             at = position - model.size
@@ -108,6 +110,47 @@ class Scales:
         span = slice(start, start + width)
         return _Part(covariance, first, grouping, span, scales[:, None] * to_centred, to_centred)
 
+    @cached_property
+    def _free_priors(self) -> list[tuple[Any, float]]:
+        """The proper prior of each free value, and the unit that it is in."""
+        from credo.distributions.beta import Beta
+        from credo.distributions.exponential import Exponential
+        from credo.distributions.truncated import Truncated
+
+        found: list[tuple[Any, float]] = []
+        given, ends = dict(self._given), np.hstack([self.bounds.low, self.bounds.high])
+        for at, (low, high) in zip(self.free.tolist(), ends, strict=True):
+            unit = self._units[at]
+            if at in given and not isinstance(given[at], Flat):
+                found.append((Truncated(given[at], low * unit, high * unit), unit))
+            elif not self.is_sd[at]:  # On half of 1 plus the correlation.
+                found.append((Beta(self._powers[at] + 1, self._powers[at] + 1), math.nan))
+            elif self._by_default[at]:
+                found.append((Exponential(rate=1.0), 1.0))
+            else:
+                raise ParameterError("This needs proper priors, but a group sd's prior is flat.")
+        return found
+
+    @property
+    def log_constant(self) -> float:
+        """What ``log_prior`` lacks to be a normalised density of the values."""
+        values = self.bounds.constrain(self.start()[:, None]).values
+        whole = sum(
+            prior.logpdf((1 + x) / 2) - math.log(2)
+            if math.isnan(unit)
+            else prior.logpdf(x * unit) + math.log(unit)
+            for (prior, unit), x in zip(self._free_priors, values[:, 0], strict=True)
+        )
+        return float(whole - self._prior(self._values(values, self._inside))[0][0])
+
+    def sample(self, count: int, rng: np.random.Generator) -> Floats:
+        """The centred sds and correlations of ``count`` draws from the priors."""
+        values = np.empty((len(self.free), count))
+        for row, (prior, unit) in zip(values, self._free_priors, strict=True):
+            drawn = prior.sample(count, rng)
+            row[:] = 2 * drawn - 1 if math.isnan(unit) else drawn / unit
+        return self._centred(values)
+
     def start(self) -> Floats:
         return self.bounds.unconstrain(0.5 * self.is_sd[self.free], margin=0.05)
 
@@ -120,8 +163,11 @@ class Scales:
 
     def centred(self, points: Floats) -> Floats:
         """The centred sds and correlations, for columns of coordinates."""
-        values = self._values(self.bounds.constrain(points).values, self._fixed)
-        found = [np.empty((0, points.shape[1]))]
+        return self._centred(self.bounds.constrain(points).values)
+
+    def _centred(self, free_values: Floats) -> Floats:
+        values = self._values(free_values, self._fixed)
+        found = [np.empty((0, values.shape[1]))]
         for part in self.parts:
             root = np.moveaxis(_factor(part, values)[0], 2, 0)
             found.append(part.covariance.scales(part.to_centred @ root))
