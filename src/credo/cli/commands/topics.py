@@ -1,0 +1,154 @@
+"""``credo topics``."""
+
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from credo.cli.output import FAILED_CHECKS, AsJson, Save, Seed, Threads, show, show_json, tell
+from credo.cli.reading import Reading, reads_tables
+from credo.errors import ParameterError
+
+if TYPE_CHECKING:
+    from credo.lda.documents import Source
+
+
+def _option(text: str, *names: str, value: str | None = None) -> Any:
+    return typer.Option(*names, help=text, metavar=value, show_default=False)
+
+
+@reads_tables
+def command(
+    source: Annotated[
+        Path,
+        typer.Argument(help="A table, a folder of text files, or a .txt with a document a line."),
+    ],
+    reading: Reading,
+    k: Annotated[
+        str | None,
+        _option("Topics [default: 10], or a choice: 5,10,20 or 5:30:5.", "-k", "--k", value="N"),
+    ] = None,
+    text: Annotated[str | None, _option("The column of documents.", value="COLUMN")] = None,
+    label: Annotated[str | None, _option("The column that names them.", value="COLUMN")] = None,
+    language: Annotated[
+        str | None, _option('Stop-word lists, as in "en,de", or "none".', value="CODES")
+    ] = None,
+    stop_words: Annotated[
+        list[str] | None, _option("More words to leave out: a,b,c or a file.", value="WORDS")
+    ] = None,
+    keep_words: Annotated[
+        list[str] | None, _option("Words to keep in any case: a,b,c or a file.", value="WORDS")
+    ] = None,
+    min_documents: Annotated[int | None, _option("Leave out words in fewer documents.")] = None,
+    max_share: Annotated[
+        float | None, _option("Leave out words in a larger share of them.")
+    ] = None,
+    max_words: Annotated[int | None, _option("Keep only this many of the commonest words.")] = None,
+    alpha: Annotated[float | None, _option("Fix the prior on documents' shares.")] = None,
+    eta: Annotated[float | None, _option("Fix the prior on topics' words.")] = None,
+    stability: Annotated[
+        int | None, _option("Refit with this many other seeds, and compare.", value="RUNS")
+    ] = None,
+    model: Annotated[
+        Path | None, _option("Give the shares under this saved model, and fit nothing.")
+    ] = None,
+    report: Annotated[Path | None, _option("Write an HTML report.")] = None,
+    output: Annotated[
+        Path | None, _option("Write each document's shares, as CSV or Parquet.", "-o", "--output")
+    ] = None,
+    save: Save = None,
+    as_json: AsJson = False,
+    seed: Seed = 0,
+    threads: Threads = None,
+) -> None:
+    """Find the topics in a collection of texts."""
+    import credo
+    from credo.data.write import write_table
+    from credo.numerics.threads import using_threads
+
+    given = {
+        "language": language,
+        "stop_words": _words(stop_words, reading),
+        "keep_words": _words(keep_words, reading),
+        "min_documents": min_documents,
+        "max_share": max_share,
+        "max_words": max_words,
+        "alpha": alpha,
+        "eta": eta,
+    }
+    options: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
+    _protect([source, model], [report, output, save])
+    with using_threads(threads):
+        if model is not None:
+            if options or as_json or any(each is not None for each in (k, stability, report, save)):
+                raise ParameterError("--model fits nothing, so it takes no options of a fit.")
+            if not isinstance(saved := credo.load(model), credo.TopicModel):
+                raise ParameterError(f'"{model}" holds no topic model. Save one with credo topics.')
+            write_table(saved.shares(_read(source, reading, text, label, saved.column)), output)
+            return
+        ks, documents = _numbers(k or "10"), _read(source, reading, text, label)
+        if isinstance(ks, int):
+            choice, fitted = None, credo.topics(documents, ks, rng=seed, **options)
+        else:
+            choice = credo.choose_k(documents, ks, rng=seed, **options)
+            fitted = choice.model
+        steadiness = None
+        if stability is not None:
+            steadiness = fitted.with_documents(documents).stability(stability, rng=seed)
+        if as_json:
+            tried = choice and dict(zip(choice.ks, choice.perplexity, strict=True))
+            show_json(fitted.record(steadiness) | ({"perplexity": tried} if tried else {}))
+        elif str(output) != "-":
+            show("\n\n".join(str(part) for part in (choice, fitted.summary(steadiness)) if part))
+        writers: list[tuple[Path | None, Any]] = [
+            (save, fitted.save),
+            (output, fitted.save_shares),
+            (report, lambda path: fitted.report(path, steadiness)),
+        ]
+        for path, write in writers:
+            if path is not None:
+                write(path)
+                tell(f'Wrote "{path}".')
+    if not fitted.converged:
+        raise typer.Exit(FAILED_CHECKS)
+
+
+def _protect(inputs: list[Path | None], outputs: list[Path | None]) -> None:
+    seen = {path.resolve() for path in inputs if path and str(path) != "-"}
+    for path in filter(None, outputs):
+        if path.resolve() in seen:
+            raise ParameterError(f'"{path}" would be written over. Give each file its own name.')
+        seen.add(path.resolve())
+
+
+def _read(
+    path: Path, reading: Reading, text: str | None, label: str | None, usual: str | None = None
+) -> "Source":
+    from credo.lda.documents import from_files, from_table
+    from credo.lda.text_files import holds_plain_text
+
+    if text is not None or label is not None or not holds_plain_text(path):
+        return from_table(reading.chunks(path), text, label, usual, first=1)
+    if reading.scheduler is not None:
+        raise ParameterError("--scheduler needs the documents in a table, with --text.")
+    return from_files(path, reading.encoding)
+
+
+def _numbers(k: str) -> int | range | list[int]:
+    """One number, a list, or a range that includes both ends."""
+    if re.fullmatch(r"-?\d{1,9}( *, *-?\d{1,9})*", k):
+        return [int(each) for each in k.split(",")] if "," in k else int(k)
+    if found := re.fullmatch(r"(\d{1,9})(?::|-|\.\.)(\d{1,9})(?::([1-9]\d{0,8}))?", k):
+        return range(int(found[1]), int(found[2]) + 1, int(found[3] or 1))
+    raise ParameterError(f'-k takes a number, a list as 5,10,20 or a range as 5:30:5, not "{k}".')
+
+
+def _words(given: list[str] | None, reading: Reading) -> list[str] | None:
+    from credo.lda.text_files import read_lines
+
+    lines = []
+    for item in given or ():
+        is_file = "," not in item and (item.endswith(".txt") or "/" in item or Path(item).is_file())
+        lines += read_lines(Path(item), reading.encoding) if is_file else [item]
+    return [word.strip() for line in lines for word in line.split(",")] or None

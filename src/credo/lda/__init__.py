@@ -1,0 +1,1 @@
+"""Topics by Latent Dirichlet Allocation: from raw text to a report."""

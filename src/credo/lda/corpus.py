@@ -1,0 +1,154 @@
+"""Documents together with their counts over one vocabulary."""
+
+import hashlib
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from credo.data.chunks import Chunks
+from credo.errors import DataError, ParameterError, require_choice
+from credo.lda.documents import Documents, Source
+from credo.lda.fitting import lengths_of
+from credo.numerics.arrays import Floats
+
+EXCERPT = 700
+"""The characters of an example document that are shown."""
+
+_RULES = ("language", "stop_words", "keep_words", "min_documents", "max_share", "max_words")
+
+
+@dataclass(frozen=True)
+class Corpus:
+    """``counts`` has a sparse matrix for each chunk of the ``source``."""
+
+    source: Source
+    counts: Chunks[Any]
+    vocabulary: tuple[str, ...]
+    named: bool = True
+    note: str = ""
+
+    @cached_property
+    def lengths(self) -> Floats:
+        """Each document's tokens."""
+        return np.concatenate(list(self.counts.each(lengths_of)))
+
+    def names(self) -> list[str] | None:
+        """The documents' own names, if they have any."""
+        parts = list(self.source.chunks.each(_names))
+        return None if parts[0] is None else [name for part in parts for name in part or ()]
+
+    def excerpts(self, rows: Iterable[int]) -> dict[int, Any]:
+        """How these documents begin: as a text, or as a list of tokens. Counts have neither."""
+        # A worker is not told which chunk it holds, so each is asked for by its fingerprint.
+        wanted: dict[bytes, dict[int, int]] = {}
+        rows, start = np.array(list(rows), dtype=np.int64), 0
+        for key, size in self.source.chunks.each(_fingerprint):
+            inside = rows[(rows >= start) & (rows < start + size)].tolist()
+            wanted.setdefault(key, {}).update({row: row - start for row in inside})
+            start += size
+        parts = self.source.chunks.each(partial(_excerpts, wanted))
+        return {row: excerpt for part in parts for row, excerpt in part.items()}
+
+
+def new_corpus(source: Source, vocabulary: Iterable[str] | None, **rules: Any) -> Corpus:
+    """A corpus to fit. Counts keep their columns, and the ``rules`` choose the words of texts."""
+    for name in rules:
+        require_choice("keyword", name, _RULES)
+    width = next(source.chunks.each(_width))
+    if width is not None and rules:
+        raise ParameterError(
+            f"Counts keep their columns as they are, so {next(iter(rules))}= cannot apply. Drop "
+            "the columns from the matrix instead."
+        )
+    if width is not None or vocabulary is not None:
+        if rules:
+            raise ParameterError(f"Give either vocabulary= or {next(iter(rules))}=, not both.")
+        words = tuple(map(str, range(width or 0))) if vocabulary is None else _checked(vocabulary)
+        corpus = corpus_over(source, words, named=vocabulary is not None)
+    else:
+        from credo.lda.vocabulary import Rules, build_vocabulary
+
+        chosen, counts, note = build_vocabulary(source.chunks, Rules(**rules))
+        corpus = Corpus(source, counts, tuple(chosen), note=note)
+    if not corpus.lengths.any():
+        raise DataError(
+            "The vocabulary is empty: no document has a count above 0 for any word. Check the "
+            "counts or the vocabulary."
+        )
+    return corpus
+
+
+def corpus_over(source: Source, vocabulary: Sequence[str], named: bool) -> Corpus:
+    """Count the words of ``vocabulary``, and pass over any others."""
+    counts = source.chunks.map(partial(_counts, vocabulary, named))
+    return Corpus(source, counts, tuple(vocabulary), named)
+
+
+def _checked(vocabulary: Any) -> tuple[str, ...]:
+    from credo.lda.vocabulary import checked_words
+
+    if isinstance(vocabulary, dict):  # As scikit-learn's vocabulary_, from word to column.
+        vocabulary = sorted(vocabulary, key=vocabulary.__getitem__)
+    words = checked_words("vocabulary", vocabulary)
+    if len(set(words)) < len(words):
+        raise ParameterError("The vocabulary lists a word twice. Give each word once.")
+    return words
+
+
+def _width(documents: Documents) -> int | None:
+    return documents.content.shape[1] if documents.counted else None
+
+
+def _counts(vocabulary: Sequence[str], named: bool, documents: Documents) -> Any:
+    if not documents.counted:
+        if not named:
+            raise DataError(
+                "This model was fitted to counts, and knows no words. Give it counts with the same "
+                "columns, or fit it again with vocabulary=."
+            )
+        from credo.lda.vocabulary import counts_over
+
+        return counts_over(vocabulary, documents)
+    if documents.content.shape[1] != len(vocabulary):
+        raise DataError(
+            f"The counts have {documents.content.shape[1]:,} columns, but the vocabulary has "
+            f"{len(vocabulary):,} words. Give one column for each word, in order."
+        )
+    return documents.content
+
+
+def _names(documents: Documents) -> list[str] | None:
+    return None if documents.names is None else documents.names.fill_null("").to_list()
+
+
+def _fingerprint(documents: Documents) -> tuple[bytes, int]:
+    if documents.counted:
+        return b"", 0
+    content = documents.content
+    texts = content.list.join("\n") if documents.tokenised else content
+    return hashlib.sha256(texts.hash().to_numpy().tobytes()).digest(), len(content)
+
+
+def _excerpts(wanted: dict[bytes, dict[int, int]], documents: Documents) -> dict[int, Any]:
+    if not (places := wanted[_fingerprint(documents)[0]]):
+        return {}
+    chosen = documents.content.gather(list(places.values()))
+    if documents.tokenised:
+        return dict(zip(places, chosen.list.head(EXCERPT // 7).to_list(), strict=True))
+    texts = chosen.str.strip_chars().str.head(20 * EXCERPT).str.replace_all(r"\s+", " ")
+    return {row: shortened(text, EXCERPT) for row, text in zip(places, texts, strict=True)}
+
+
+def shortened(text: str, most: int) -> str:
+    """The start of a text, cut between words where it has any.
+
+    >>> shortened("topics from raw text", 13)
+    'topics from…'
+    """
+    if len(text) <= most:
+        return text
+    cut = text.rfind(" ", most // 2, most + 1)
+    return text[: cut if cut > 0 else most] + "…"

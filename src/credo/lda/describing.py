@@ -1,0 +1,120 @@
+"""A topic model in words."""
+
+from typing import Any
+
+from credo.display.summary import Block, Summary, Table, number
+from credo.lda.corpus import shortened
+from credo.lda.ranking import View, distinctive_words, example_documents
+from credo.lda.record import Record
+from credo.lda.text_files import skipped_note
+
+_WORDS, _WORDS_WIDTH, _EXCERPT_WIDTH, _NAME_WIDTH = 10, 72, 84, 30
+
+
+def counted(count: float, noun: str) -> str:
+    """A count with its noun.
+
+    >>> counted(1, "topic"), counted(2000, "word")
+    ('1 topic', '2,000 words')
+    """
+    return f"{count:,.0f} {noun}{'' if count == 1 else 's'}"
+
+
+def title_of(record: Record) -> str:
+    """How many topics there are, in how many documents."""
+    return f"{counted(len(record.alpha), 'topic')} in {counted(len(record.lengths), 'document')}"
+
+
+def warnings_on(record: Record) -> list[str]:
+    """What the reader must not miss."""
+    notes = [skipped_note(record.skipped)] if record.skipped else []
+    if not record.converged:
+        notes.append(
+            f"The topics were still changing after {record.sweeps} sweeps. Try another seed or "
+            "fewer topics."
+        )
+    return notes
+
+
+def notes_on(record: Record) -> list[str]:
+    """What was fitted, and how."""
+    corpus = (
+        f"{counted(record.lengths.sum(), 'token')} of {counted(len(record.vocabulary), 'word')}. "
+        f"{record.left_out}"
+    ).strip()
+    if empty := int((record.lengths == 0).sum()):
+        corpus += f" Empty, and so given the prior shares: {counted(empty, 'document')}."
+    alpha, eta = ("learned" if name in record.learned else "given" for name in ("alpha", "eta"))
+    return [
+        corpus,
+        f"Approximate posterior means, from {record.sweeps} collapsed variational sweeps. Mean "
+        f"alpha {number(record.alpha.mean())} ({alpha}), eta {number(record.eta)} ({eta}).",
+    ]
+
+
+def summarise(view: View) -> Summary:
+    """The table of topics, and the best example of each."""
+    record = view.record
+    measures = {"share": [f"{share:.1%}" for share in record.topic_shares]}
+    measures["coherence"] = [f"{score:.2f}" for score in view.coherence]
+    if view.stability is not None:
+        measures["stability"] = [f"{score:.2f}" for score in view.stability]
+    width = _WORDS_WIDTH - 11 * (view.stability is not None)
+    rows = [
+        [str(topic), _fitting([record.vocabulary[word] for word in words], width), *figures]
+        for topic, (words, *figures) in enumerate(
+            zip(distinctive_words(record, _WORDS), *measures.values(), strict=True)
+        )
+    ]
+    examples = [
+        [str(topic), _example(view, row), f"{record.doc_topic[row, topic]:.0%}"]
+        for topic, best in enumerate(example_documents(record, 1))
+        for row in best
+    ]
+    blocks: list[Block] = [
+        *warnings_on(record),
+        Table(["topic", "distinctive words", *measures], rows, labels=2),
+        Table(["topic", "best example", "share"], examples, labels=2),
+        *notes_on(record),
+    ]
+    return Summary(title_of(record), blocks)
+
+
+def figures_of(view: View) -> dict[str, Any]:
+    """What ``--json`` prints."""
+    record = view.record
+    topics = [
+        {
+            "topic": topic,
+            "share": float(record.topic_shares[topic]),
+            "alpha": float(record.alpha[topic]),
+            "coherence": float(view.coherence[topic]),
+            **({} if view.stability is None else {"stability": float(view.stability[topic])}),
+            "words": [record.vocabulary[word] for word in words],
+        }
+        for topic, words in enumerate(distinctive_words(record, _WORDS))
+    ]
+    return {
+        "k": len(topics),
+        "documents": len(record.lengths),
+        "empty": int((record.lengths == 0).sum()),
+        "words": len(record.vocabulary),
+        "eta": record.eta,
+        "converged": record.converged,
+        "skipped": list(record.skipped),
+        "topics": topics,
+    }
+
+
+def _fitting(words: list[str], width: int) -> str:
+    while len(words) > 1 and len(", ".join(words)) > width:
+        words = words[:-1]
+    return shortened(", ".join(words), width)
+
+
+def _example(view: View, row: int) -> str:
+    name, excerpt = shortened(view.record.name_of(row), _NAME_WIDTH), view.excerpts.get(row)
+    if excerpt is None:
+        return name
+    text = excerpt if isinstance(excerpt, str) else " ".join(filter(None, excerpt))
+    return shortened(f"{name}: {text}", _EXCERPT_WIDTH)

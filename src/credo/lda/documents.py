@@ -1,0 +1,205 @@
+"""Documents from whatever the user has: texts, token lists, a table, a folder or counts."""
+
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import pairwise
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from credo.data.chunks import Chunks, as_chunks
+from credo.data.frames import is_a, text_series
+from credo.data.table import Table
+from credo.errors import DataError, ParameterError, quoted, suggestion
+from credo.lda.text_files import holds_plain_text, read_folder, read_lines
+
+if TYPE_CHECKING:
+    import polars as pl
+
+_MIXED = "Some documents are texts and others token lists. Give one or the other."
+_KINDS = "texts, lists of tokens, a table, a folder of text files, or a sparse matrix of counts"
+
+
+@dataclass(frozen=True)
+class Documents:
+    """A run of documents. ``content`` is a Polars series of texts or token lists, or counts."""
+
+    content: Any
+    names: "pl.Series | None" = None
+
+    @property
+    def counted(self) -> bool:
+        return not is_a(self.content, "polars", "Series")
+
+    @property
+    def tokenised(self) -> bool:
+        return not self.counted and bool(self.content.dtype.is_nested())
+
+
+@dataclass(frozen=True)
+class Source:
+    """Documents in one chunk in memory, or in many on a cluster.
+
+    ``first`` is the number of the first document: a file's rows count from 1. ``table`` is the
+    user's frame, whose kind and index the answers take.
+    """
+
+    chunks: Chunks[Documents]
+    first: int = 0
+    column: str | None = None
+    table: Table | None = None
+    skipped: list[str] = field(default_factory=list)
+
+
+def read_source(
+    source: Any, text: str | None = None, label: str | None = None, usual: str | None = None
+) -> Source:
+    """The documents that a ``source`` argument stands for. ``usual`` is a column to try."""
+    if isinstance(source, Source):
+        return source
+    if isinstance(source, str | os.PathLike):
+        if text is None and label is None and holds_plain_text(source):
+            return from_files(Path(source).expanduser(), None)
+        return from_table(as_chunks(source), text, label, usual, first=1)
+    if _is_table(source):
+        return from_table(as_chunks(source), text, label, usual, first=0)
+    if text is not None or label is not None:
+        raise ParameterError("text= and label= name columns, but this is no table. Leave them out.")
+    if is_a(source, "pandas", "Series") or is_a(source, "dask.dataframe", "Series"):
+        return read_source(source.to_frame("text"), "text")
+    if is_a(source, "dask.bag", "Bag"):
+        from credo.data.cluster import chunks_of_bag
+
+        return Source(_placed(chunks_of_bag(source), _from_items))
+    if hasattr(source, "tocsr") or (isinstance(source, np.ndarray) and source.ndim == 2):
+        return Source(Chunks([Documents(_checked_counts(source))], ()))
+    if not isinstance(source, Iterable) or isinstance(source, bytes | set | frozenset):
+        raise DataError(f"The documents must be {_KINDS}, not {quoted([type(source).__name__])}.")
+    return Source(Chunks([_from_items(source)], ()))
+
+
+def _is_table(source: object) -> bool:
+    kinds = ("DataFrame", "LazyFrame", "Table", "RecordBatch")
+    return isinstance(source, Mapping | Chunks) or type(source).__name__ in kinds
+
+
+def from_table(
+    chunks: Chunks[Table], text: str | None, label: str | None, usual: str | None, first: int
+) -> Source:
+    """The documents in one column. A table with a single column needs no name for it."""
+    if text is None and usual is not None:
+        text = chunks.find(usual)
+    if text is None and len(chunks.names) != 1:
+        raise ParameterError(
+            'Name the column that holds the text, as in text="body" or --text body. '
+            + suggestion("text", chunks.names)
+        )
+    text = chunks.names[0] if text is None else str(text)
+    documents = _placed(chunks, partial(_from_columns, text, label))
+    return Source(documents, first, text, chunks.to_table() if chunks.in_memory else None)
+
+
+def _placed(chunks: Chunks[Any], read: Any) -> Chunks[Documents]:
+    """Documents stay on a cluster, and otherwise come together in memory."""
+    import polars as pl
+
+    if chunks.on_cluster:
+        return chunks.map(read)
+    parts: list[Documents] = list(chunks.each(read))
+    parts = [part for part in parts if len(part.content)] or parts[:1]
+    if any(part.tokenised for part in parts):
+        parts = [part if part.tokenised else _as_no_tokens(part) for part in parts]
+    names = [part.names for part in parts if part.names is not None]
+    content = pl.concat([part.content.alias("text") for part in parts])
+    return Chunks([Documents(content, pl.concat(names) if names else None)], ())
+
+
+def _as_no_tokens(part: Documents) -> Documents:
+    """A partition of missing documents alone cannot tell which kind the others are."""
+    import polars as pl
+
+    if part.content.count():
+        raise DataError(_MIXED)
+    return Documents(pl.Series([None] * len(part.content), dtype=pl.List(pl.String)), part.names)
+
+
+def _from_columns(text: str, label: str | None, table: Table) -> Documents:
+    own = table.find(text)
+    cells: Any = None if own is None else table.frame.cells(own)
+    if is_a(cells, "polars", "Series") and (cells.dtype.is_nested() or cells.dtype.is_object()):
+        content = _from_items(cells).content
+    else:
+        content = table.texts(text)
+    return Documents(content, None if label is None else table.texts(label))
+
+
+def _from_items(items: Any) -> Documents:
+    import polars as pl
+
+    tokens = pl.List(pl.String)
+    if isinstance(items, pl.Series) and items.dtype in (pl.String, tokens):
+        return Documents(items)
+    if hasattr(items, "to_pylist") or isinstance(items, pl.Series):
+        items = pl.Series(items).to_list()
+    items = [None if _is_missing(item) else item for item in items]
+    if all(item is None or isinstance(item, str) for item in items):
+        return Documents(text_series("text", items))
+    for position, item in enumerate(items):
+        if not (item is None or isinstance(item, str) or _holds_tokens(item)):
+            raise DataError(
+                f"Document {position} is {quoted([repr(item)])}, which is neither a text nor a "
+                f"list of words. The documents must be {_KINDS}."
+            )
+    if any(isinstance(item, str) for item in items):
+        raise DataError(_MIXED)
+    lists = [() if item is None else item for item in items]
+    flat = text_series("text", [token for each in lists for token in each])
+    ends = np.cumsum([0, *map(len, lists)]).tolist()
+    return Documents(pl.Series([flat[start:stop] for start, stop in pairwise(ends)], dtype=tokens))
+
+
+def _holds_tokens(item: object) -> bool:
+    return isinstance(item, list | tuple | np.ndarray) and all(
+        issubclass(kind, str) for kind in set(map(type, item))
+    )
+
+
+def _is_missing(item: object) -> bool:
+    return (isinstance(item, float) and item != item) or type(item).__name__ == "NAType"
+
+
+def _checked_counts(matrix: Any) -> Any:
+    from scipy.sparse import csr_array
+
+    if matrix.ndim != 2 or matrix.dtype.kind not in "biuf":
+        raise DataError("Counts must be a matrix of numbers, with a row for each document.")
+    counts = csr_array(matrix, dtype=np.float64, copy=True)
+    if not (
+        allowed := (counts.data >= 0)
+        & (counts.data <= 1e9)
+        & (np.trunc(counts.data) == counts.data)
+    ).all():
+        at = int(allowed.argmin())
+        row = np.searchsorted(counts.indptr, at, side="right") - 1
+        raise DataError(
+            f"Counts must be whole numbers from 0 to 1e9, never negative, but row {row}, column "
+            f"{counts.indices[at]} is {counts.data[at]:g}. Give raw counts, not weights such as "
+            "tf-idf."
+        )
+    counts.sum_duplicates()
+    counts.eliminate_zeros()
+    return counts
+
+
+def from_files(path: Path, encoding: str | None) -> Source:
+    """The documents in a folder's files, or in a file's lines."""
+    import polars as pl
+
+    if not path.is_dir():
+        return Source(Chunks([_from_items(read_lines(path, encoding))], ()), first=1)
+    texts, skipped = read_folder(path, encoding)
+    documents = Documents(pl.Series(list(texts.values())), pl.Series(list(texts)))
+    return Source(Chunks([documents], ()), skipped=skipped)

@@ -1,0 +1,282 @@
+"""A fitted topic model."""
+
+import copy
+from collections.abc import Sequence
+from functools import cached_property, partial
+from operator import add
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from credo.archive.saveable import Saveable
+from credo.display.progress import progress
+from credo.display.summary import Summarised, Summary
+from credo.errors import DataError, ParameterError
+from credo.files import PathLike
+from credo.lda import ranking, scores
+from credo.lda.corpus import Corpus, corpus_over
+from credo.lda.documents import read_source
+from credo.lda.fitting import Settings, fit
+from credo.lda.record import Record
+from credo.numerics.arrays import Flags, Floats, Seed, frozen, generator, whole_number
+from credo.numerics.threads import using_threads
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+class TopicModel(Saveable, Summarised):
+    """Topics, numbered from 0 by falling share, and the shares of the documents that gave them.
+
+    Methods that take ``new`` documents take whatever ``credo.topics`` does, and pass over words
+    outside the vocabulary.
+    """
+
+    def __init__(self, record: Record, corpus: Corpus | None = None) -> None:
+        self._record, self._corpus = record, corpus
+
+    @property
+    def k(self) -> int:
+        """The number of topics."""
+        return len(self._record.alpha)
+
+    @property
+    def topic_word(self) -> Floats:
+        """Each topic's probability of each word: (k, words)."""
+        return frozen(self._record.topic_word)
+
+    @property
+    def doc_topic(self) -> Floats:
+        """Each document's share of each topic: (documents, k). An empty one has the prior mean."""
+        return frozen(self._record.doc_topic)
+
+    @property
+    def vocabulary(self) -> list[str]:
+        """The word of each column of ``topic_word``."""
+        return list(self._record.vocabulary)
+
+    @property
+    def topic_shares(self) -> Floats:
+        """Each topic's share of all the tokens."""
+        return frozen(self._record.topic_shares)
+
+    @property
+    def empty(self) -> Flags:
+        """Which documents hold no word of the vocabulary."""
+        return frozen(self._record.lengths == 0)
+
+    @property
+    def alpha(self) -> Floats:
+        """The prior count of each topic in a document."""
+        return frozen(self._record.alpha)
+
+    @property
+    def eta(self) -> float:
+        """The prior count of each word in a topic."""
+        return self._record.eta
+
+    @property
+    def converged(self) -> bool:
+        """Whether the fit met its stopping rule."""
+        return self._record.converged
+
+    @property
+    def column(self) -> str | None:
+        """The column that held the documents, in which new ones are looked for too."""
+        return self._record.column
+
+    def top_words(self, count: int = 10) -> list[list[str]]:
+        """Each topic's most distinctive words: frequent in it, and less so elsewhere."""
+        ranked = ranking.distinctive_words(self._record, whole_number("count", count))
+        return [[self._record.vocabulary[word] for word in words] for words in ranked]
+
+    def top_documents(self, count: int = 3) -> list[list[int]]:
+        """The rows of ``doc_topic`` that are each topic's best examples."""
+        return ranking.example_documents(self._record, whole_number("count", count))
+
+    def transform(self, new: Any, *, text: str | None = None, threads: int | None = None) -> Floats:
+        """The topic shares of new documents: (documents, k). Each depends on its own words only."""
+        with using_threads(threads):
+            return self._folded(self._read(new, text))
+
+    def shares(self, new: Any = None, *, text: str | None = None, label: str | None = None) -> Any:
+        """A table with a row for each fitted document, or for each ``new`` one.
+
+        Its columns are ``document``, ``tokens``, ``empty``, ``topic`` (the largest) and the shares.
+        """
+        record, corpus = self._record, self._corpus
+        if new is None:
+            shares, lengths = record.doc_topic, record.lengths
+            names, first = record.names, record.first
+        else:
+            corpus = self._read(new, text, label)
+            shares, lengths = self._folded(corpus), corpus.lengths
+            names, first = corpus.names(), corpus.source.first
+        import polars as pl
+
+        columns = {
+            "document": np.arange(len(shares)) + first if names is None else pl.Series(names),
+            "tokens": lengths.astype(np.int64),
+            "empty": lengths == 0,
+            "topic": pl.Series(shares.argmax(axis=1)).set(pl.Series(lengths == 0), None),
+            **{f"topic_{topic}": column.copy() for topic, column in enumerate(shares.T)},
+        }
+        table = corpus and corpus.source.table
+        return table.answer(columns) if table else pl.DataFrame(columns)
+
+    def save_shares(self, path: PathLike) -> None:
+        """Write ``shares()`` in the format that the name ends with, such as .csv or .parquet."""
+        from credo.data.write import write_table
+
+        write_table(self.shares(), path)
+
+    def perplexity(self, new: Any, *, text: str | None = None, rng: Seed = 0) -> float:
+        """Perplexity by document completion: lower is better, and blind guessing scores ``words``.
+
+        Each document's tokens are dealt at random into halves, and each predicts the other.
+        """
+        corpus = self._read(new, text)
+        if not (tokens := corpus.lengths.sum()):
+            raise DataError(
+                "These documents hold no word of the vocabulary, so none can be scored."
+            )
+        seed = int(generator(rng).integers(2**62))
+        parts = corpus.counts.each(partial(scores.completion, self.topic_word, self.alpha, seed))
+        return float(np.exp(-sum(part.sum() for part in parts) / tokens))
+
+    def coherence(self, new: Any = None, *, text: str | None = None) -> Floats:
+        """Each topic's NPMI, from −1 to 1: how much its ten likeliest words share documents.
+
+        It is measured on the fitted documents, unless ``new`` ones are given.
+        """
+        return frozen(self._coherence if new is None else self._npmi(self._read(new, text)))
+
+    def stability(self, runs: int = 3, *, rng: Seed = 0) -> Floats:
+        """How much of each topic comes back from other seeds, from 0 to 1.
+
+        Each of ``runs`` new fits is matched to this one topic for topic, and the probability
+        that partners have in common is averaged.
+        """
+        runs, record = whole_number("runs", runs), self._record
+        if self._corpus is None:
+            raise ParameterError(
+                "Stability needs the documents, which this model does not hold. Call "
+                "with_documents(source) first."
+            )
+        alpha, eta = (None if name in record.learned else getattr(self, name) for name in _PRIORS)
+        likeness = np.zeros(self.k)
+        with progress("Refitting") as report:
+            # Spawned, so that the seed of the fit itself does not give the same fit again.
+            for run, random in enumerate(generator(rng).spawn(runs)):
+                other = fit(self._corpus.counts, Settings(self.k, alpha, eta), random)
+                likeness += scores.matched_likeness(self.topic_word, other.topic_word) / runs
+                report((run + 1) / runs)
+        return likeness
+
+    def with_documents(self, source: Any, *, text: str | None = None) -> "TopicModel":
+        """This model with its documents again. A saved file holds none of their text."""
+        corpus = self._read(source, text)
+        if not np.array_equal(corpus.lengths, self._record.lengths):
+            raise DataError(
+                "These are not the documents that the model was fitted to, in their order. For "
+                "other documents, use transform or shares."
+            )
+        return TopicModel(self._record, corpus)
+
+    def summary(self, stability: Sequence[float] | Floats | None = None) -> Summary:
+        """The topics' shares, words and best examples, beside any result of ``stability()``."""
+        from credo.lda.describing import summarise
+
+        return summarise(self._view(stability))
+
+    def record(self, stability: Sequence[float] | Floats | None = None) -> dict[str, Any]:
+        """The summary's figures as plain data."""
+        from credo.lda.describing import figures_of
+
+        return figures_of(self._view(stability))
+
+    def report(self, path: PathLike, stability: Sequence[float] | Floats | None = None) -> None:
+        """Write one HTML page that works offline. It quotes the example documents."""
+        from credo.lda.report import write_report
+
+        write_report(self._view(stability), path)
+
+    def plot(self, topics: Sequence[int] | None = None) -> "Figure":
+        """Bars for the distinctive words of these topics, or of the twenty largest."""
+        from credo.lda.plots import plot_words
+
+        return plot_words(self._record, topics)
+
+    def _read(self, new: Any, text: str | None, label: str | None = None) -> Corpus:
+        record = self._record
+        source = read_source(new, text, label, usual=record.column)
+        return corpus_over(source, record.vocabulary, named=record.named)
+
+    def _folded(self, corpus: Corpus) -> Floats:
+        parts = corpus.counts.each(partial(scores.fold_in, self.topic_word, self.alpha))
+        return np.concatenate(list(parts))
+
+    def _npmi(self, corpus: Corpus) -> Floats:
+        words = scores.best_in_rows(self.topic_word, scores.TOP_WORDS)
+        shared = corpus.counts.reduce(partial(scores.documents_sharing, words), add)
+        return scores.npmi(shared, len(corpus.lengths))
+
+    @cached_property
+    def _coherence(self) -> Floats:
+        assert self._corpus is not None  # Whatever makes a model without one sets this.
+        return self._npmi(self._corpus)
+
+    @cached_property
+    def _excerpts(self) -> dict[int, Any]:
+        rows = {row for rows in self.top_documents(ranking.EXAMPLES) for row in rows}
+        return self._corpus.excerpts(sorted(rows)) if self._corpus else {}
+
+    def _view(self, stability: Any) -> "ranking.View":
+        if stability is not None and np.shape(stability) != (self.k,):
+            raise ParameterError("stability must be what this model's stability() returned.")
+        return ranking.View(self._record, self._coherence, self._excerpts, stability)
+
+    def _detached(self) -> Self:
+        """A copy that holds what it shows of its documents, and not the documents."""
+        twin = copy.copy(self)
+        twin._coherence, twin._excerpts, twin._corpus = self._coherence, self._excerpts, None
+        return twin
+
+    def _fields(self) -> dict[str, Any]:
+        return {**vars(self._record), "coherence": self._coherence}
+
+    @classmethod
+    def _restore(cls, fields: dict[str, Any]) -> Self:
+        coherence = np.asarray(fields.pop("coherence"), dtype=np.float64)
+        model = cls(Record(**fields).checked())
+        model._coherence = coherence.reshape(model.k)
+        return model
+
+
+_PRIORS = ("alpha", "eta")
+
+
+def fit_model(corpus: Corpus, settings: Settings, rng: np.random.Generator) -> TopicModel:
+    """Fit a corpus."""
+    fitted = fit(corpus.counts, settings, rng)
+    record = Record(
+        topic_word=fitted.topic_word,
+        doc_topic=fitted.doc_topic,
+        topic_shares=fitted.sizes / fitted.sizes.sum(),
+        alpha=fitted.priors.alpha,
+        eta=fitted.priors.eta,
+        learned=[name for name in _PRIORS if getattr(settings, name) is None],
+        sweeps=fitted.sweeps,
+        converged=fitted.settled,
+        vocabulary=corpus.vocabulary,
+        named=corpus.named,
+        left_out=corpus.note,
+        lengths=corpus.lengths,
+        names=corpus.names(),
+        first=corpus.source.first,
+        column=corpus.source.column,
+        skipped=corpus.source.skipped,
+    )
+    model = TopicModel(record, corpus)
+    # A model must outlive its cluster.
+    return model if corpus.counts.in_memory else model._detached()

@@ -1,0 +1,95 @@
+"""The Dirichlet priors of a fit: broad at first, then learned by raising their evidence."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from credo.errors import ParameterError
+from credo.numerics.arrays import Floats
+
+LEAST, MOST = 1e-6, 1e6
+"""The range of a prior, within which products of single-precision counts stay normal numbers."""
+
+_ROUNDS = 3
+_TINY_TOKENS = 1000
+
+
+@dataclass(frozen=True)
+class Sizes:
+    """How many documents have each length, and how many words there are."""
+
+    lengths: Floats
+    documents: Floats
+    words: int
+
+    def ceilings(self, k: int) -> tuple[float, float]:
+        """The largest alpha and eta that a fit gives itself.
+
+        Priors that outweighed the data would make all topics alike, for good. A tiny corpus is
+        too slight to show that they should be small, so its ceilings are lower.
+        """
+        tokens = float(self.lengths @ self.documents)
+        weight = tokens / k * tokens / (tokens + _TINY_TOKENS)
+        return max(weight / self.documents.sum(), LEAST), max(weight / self.words / 2, LEAST)
+
+
+@dataclass(frozen=True)
+class Priors:
+    """Pseudo-counts: ``alpha`` for each topic in a document, ``eta`` for each word in a topic."""
+
+    alpha: Floats
+    eta: float
+
+    @classmethod
+    def broad(cls, sizes: Sizes, k: int) -> "Priors":
+        """Priors under which tokens move freely between topics."""
+        alpha, eta = sizes.ceilings(k)
+        return cls(np.full(k, min(20 / k, 3 * alpha)), min(0.15, 0.6 * eta))
+
+    def towards(self, other: "Priors", share: float) -> "Priors":
+        """The priors that lie this ``share`` of the way to ``other``, on the log scale."""
+        if share >= 1:
+            return other
+        return Priors(
+            self.alpha * (other.alpha / self.alpha) ** share,
+            self.eta * (other.eta / self.eta) ** share,
+        )
+
+    def with_learned_alpha(self, draws: Floats, sizes: Sizes) -> "Priors":
+        """Minka's fixed point, given each topic's draws from the prior."""
+        from scipy.special import digamma
+
+        total = self.alpha.sum()
+        for _ in range(_ROUNDS):
+            total = draws.sum() / (
+                sizes.documents @ (digamma(sizes.lengths + total) - digamma(total))
+            )
+        total = min(total, len(draws) * sizes.ceilings(len(draws))[0])
+        # Halfway to equal shares, or small topics would starve.
+        shares = (draws / draws.sum() + 1 / len(draws)) / 2
+        return replace(self, alpha=np.maximum(total * shares, LEAST))
+
+    def with_learned_eta(self, draws: Floats, topic_sizes: Floats, sizes: Sizes) -> "Priors":
+        """The same for eta, which all topics and words share."""
+        from scipy.special import digamma
+
+        total = self.eta * sizes.words
+        for _ in range(_ROUNDS):
+            total = draws.sum() / (digamma(topic_sizes + total) - digamma(total)).sum()
+        _, most = sizes.ceilings(len(draws))
+        return replace(self, eta=max(float(min(total / sizes.words, most)), LEAST))
+
+
+def checked_prior(name: str, value: Any, k: int) -> Floats:
+    """An argument that is one number or ``k`` of them, as ``k`` numbers."""
+    values = np.asarray(value)
+    if values.dtype.kind not in "iuf" or values.shape not in ((), (k,)):
+        wanted = "a number" if k == 1 else f"a number, or one for each of the {k} topics"
+        raise ParameterError(f"{name} must be {wanted}. Leave it out to have it learned.")
+    if not (allowed := (values >= LEAST) & (values <= MOST)).all():
+        raise ParameterError(
+            f"{name} must lie between {LEAST:g} and {MOST:g}, not {values[~allowed][0]:g}. "
+            "Leave it out to have it learned."
+        )
+    return np.broadcast_to(values, k).astype(np.float64)
