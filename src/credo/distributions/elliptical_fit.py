@@ -6,7 +6,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from credo.distributions.domains import REAL
-from credo.distributions.expectation_maximisation import MOST_DF, MOST_PASSES, Climb, Problem, State
+from credo.distributions.expectation_maximisation import MOST_DF, Climb, Problem, State
 from credo.distributions.gaps import Gaps
 from credo.distributions.statistics import Moments
 from credo.distributions.vector_rows import Block, Blocks, Vectors, require_weight
@@ -17,6 +17,7 @@ from credo.numerics.positive_definite import Dense, Diagonal, PositiveDefinite
 
 MOST_COLUMNS = 10_000
 MOST_COLUMNS_BY_EM = 1_000
+MOST_PASSES = 2000
 
 
 def estimate_normal(
@@ -135,7 +136,11 @@ class Sample:
             )
 
     def climb(
-        self, df: float | None, centre: Floats | None, matrix: PositiveDefinite | None
+        self,
+        df: float | None,
+        centre: Floats | None,
+        matrix: PositiveDefinite | None,
+        passes: int = MOST_PASSES,
     ) -> Climb:
         """Run EM with the parameters that are not None fixed."""
         self.require_width(MOST_COLUMNS_BY_EM)
@@ -150,7 +155,9 @@ class Sample:
             self._require_pairs()
         ridge = self._ridge * spread**2 if self._ridge else None
         problem = Problem(self.gaps, centre is None, matrix is None, df is None, ridge)
-        found = problem.climb(State(start - self.origin, matrix or Diagonal(spread**2), df or 4.0))
+        found = problem.climb(
+            State(start - self.origin, matrix or Diagonal(spread**2), df or 4.0), passes
+        )
         ended = self.origin + found.state.centre if centre is None else centre
         return found._replace(state=found.state._replace(centre=ended))
 
@@ -160,9 +167,12 @@ class Sample:
         found = self.climb(df, loc, scale)
         if df is not None or found.collapsed is not None:
             return found
-        limit = self.climb(math.inf, loc, scale)
-        higher = limit.collapsed is None and limit.loglik > found.loglik
-        return limit if higher or found.state.df == MOST_DF else found
+        if found.state.df < MOST_DF:
+            # A normal converges slowly on heavy tails, but its height is soon near enough.
+            limit = self.climb(math.inf, loc, scale, passes=60)
+            if limit.collapsed is not None or limit.loglik <= found.loglik:
+                return found
+        return self.climb(math.inf, loc, scale)
 
     def _require_pairs(self) -> None:
         for i, j in np.argwhere(self.together == 0)[:1]:

@@ -26,8 +26,8 @@ from credo.numerics.special.gamma import LOG_ROOT_TWO_PI, digamma_rise, trigamma
 
 MOST_DF = 1e4
 """Past this, rounding hides the likelihood's slope in df, and the limit is as good."""
-MOST_PASSES = 2000
 
+_TOLERANCE = 1e-10
 _LEAST_UNEXPLAINED = 1e-12
 
 
@@ -130,11 +130,11 @@ class Problem:
         return moved, (moved / df) ** min(follow - 1, 1.0)
 
     @np.errstate(all="ignore")
-    def climb(self, state: State, tolerance: float = 1e-10) -> Climb:
+    def climb(self, state: State, most_passes: int) -> Climb:
         """Cycle through two steps and a leap along them (Varadhan and Roland's SQUAREM)."""
         floor, reach, slowness, loglik = 1e-60 * state.matrix.diagonal, 1.0, 1.0, -math.inf
         with progress("Fitting by EM") as report:
-            for passes in range(0, MOST_PASSES, 3):
+            for passes in range(0, most_passes, 3):
                 report(passes / (passes + 20))
                 path = [state]
                 for _ in range(2):
@@ -144,7 +144,7 @@ class Problem:
                     if self.free_matrix and not sound.all():
                         return Climb(state, loglik, slowness, int(sound.argmin()))
                     # Filling the gaps loses digits as the matrix nears singular.
-                    if _change(path[-1], state) < max(tolerance, 2e-14 / shares.min()):
+                    if _change(path[-1], state) < max(_TOLERANCE, 2e-14 / shares.min()):
                         return Climb(state, loglik, slowness)
                     path.append(state)
                 leap, length = self._leap(path, reach)

@@ -27,7 +27,7 @@ _LEAST_RIDGE = 1e-8
 
 
 class Imputation(NamedTuple):
-    """A fitted normal or Student-t, with how many rows hold each column."""
+    """A fitted normal or Student-t, with how many rows each column's regression rests on."""
 
     state: State
     rows: Floats
@@ -43,13 +43,11 @@ class Imputation(NamedTuple):
         distances, reach = squared_lengths(matrix.whiten(filled.x)), np.zeros(block.x.shape)
         for group, roots in gaps.each(filled):
             (rows, columns), seen = group.cells, gaps.seen[group.rows[0]]
-            spare = self.rows - seen - 1
-            quantiles = StudentT(1 / (1 / spare.clip(1) + 1 / (df + seen))).quantile(
-                tail, upper=True
-            )
+            spare = (self.rows - seen - 1).clip(1)
+            quantiles = StudentT(1 / (1 / spare + 1 / (df + seen))).quantile(tail, upper=True)
             stretch = 1 + (distances[rows] - seen) / (df + seen)
             leverage = (1 + distances[rows]) / self.rows[columns]
-            variances = squared_lengths(roots)[group.which] * self.rows[columns] / spare[columns]
+            variances = squared_lengths(roots)[group.which] * (1 + (seen + 1) / spare[columns])
             reach[rows, columns] = quantiles[columns] * np.sqrt(variances * (stretch + leverage))
         values = np.where(np.isnan(block.x), centre + filled.x, block.x)
         return np.array([values, values - reach, values + reach])
@@ -97,7 +95,9 @@ class Imputer:
         found = (
             sample.best_student(None, None, None) if heavy else sample.climb(math.inf, None, None)
         )
-        self.model = Imputation(sample.settled(found), held)
+        # A row tells less where its predictors are missing too, so count the rows of each pair.
+        paired = (sample.together.sum(axis=1) - held) / (data.size - 1) if data.size > 1 else held
+        self.model = Imputation(sample.settled(found), paired)
         self._steps = math.ceil(4 * (found.slowness + data.size / found.state.df))
 
     def states(self, count: int, rng: np.random.Generator) -> Iterator[State]:

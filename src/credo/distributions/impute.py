@@ -126,7 +126,15 @@ class _Plan(NamedTuple):
         )
         names = list(dict.fromkeys(chunks.find(name) or name for name in asked))
         plan = cls([], {}, {}, {})
-        for name, found in zip(names, chunks.reduce(partial(_survey, names), _merge), strict=True):
+        try:
+            surveys = chunks.reduce(partial(_survey, names), _merge)
+        except DataError as error:
+            if columns is not None:
+                raise
+            raise DataError(
+                f"{error} To leave a column out, list the others in columns."
+            ) from error
+        for name, found in zip(names, surveys, strict=True):
             if columns is None and (found.dated or not found.moments.weight):
                 continue
             if not found.moments.weight:

@@ -8,15 +8,12 @@ from credo.numerics.compiling import loop
 from credo.numerics.elementwise import COMPILE_FROM
 from credo.numerics.lanes import WIDTH, load, spread, store
 
-_WIDEST = 256
-"""Past this many coordinates a block of rows outgrows the fastest cache, and BLAS is quicker."""
-
 
 def squared_distances(x: Floats, centre: Floats, whitener: Floats, diagonal: bool) -> Floats:
     """One value for each vector, with broadcasting. A ``diagonal`` W comes as a vector."""
     size = x.shape[-1]
     batched = centre.ndim > 1 or whitener.ndim > (1 if diagonal else 2)
-    if x.size < COMPILE_FROM or batched or size > _WIDEST:
+    if x.size < COMPILE_FROM or batched or x.size < WIDTH * size:
         gaps = x - centre
         white = gaps * whitener if diagonal else applied(whitener, gaps)
         if white.ndim == 1:
