@@ -1,0 +1,1 @@
+"""Credo in other libraries' terms. Each module needs the extra of its name."""

@@ -1,0 +1,30 @@
+"""``credo compare``"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from credo.cli import saved
+from credo.cli.output import AsJson, Seed, Threads
+from credo.cli.reading import Reading, reads_tables
+
+
+@reads_tables
+def command(
+    models: Annotated[list[Path], typer.Argument(help="Two or more saved regressions.")],
+    reading: Reading,
+    data: saved.Data = None,
+    refits: saved.Refits = None,
+    output: saved.Output = None,
+    plot: saved.Plot = None,
+    as_json: AsJson = False,
+    seed: Seed = 0,
+    threads: Threads = None,
+) -> None:
+    """Rank regressions of the same rows by how well they predict."""
+    from credo.regression.answers.compare import compare
+
+    fits = {str(path): saved.regression(path) for path in models}
+    found = compare(fits, data=saved.rows(reading, data), refits=refits, rng=seed, threads=threads)
+    saved.deliver(found, output, plot, as_json)

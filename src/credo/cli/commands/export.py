@@ -1,0 +1,32 @@
+"""``credo export``"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from credo.cli import saved
+from credo.cli.reading import Reading, reads_tables
+from credo.errors import ParameterError
+
+
+@reads_tables
+def command(
+    model: saved.SavedModel,
+    reading: Reading,
+    output: Annotated[Path, typer.Option("-o", "--output", help="The netCDF file to write.")],
+    data: saved.Data = None,
+) -> None:
+    """Write a regression's draws for ArviZ, and with --data each row's log likelihood."""
+    from credo.files import replacing
+
+    try:
+        from credo.adapters.arviz import to_arviz
+    except ImportError as error:
+        raise ParameterError(f"This needs ArviZ ({error}). Install credo[arviz].") from error
+
+    fit = saved.regression(model)
+    exported = to_arviz(fit, None if data is None else reading.chunks(data))
+    with replacing(output) as temporary:
+        exported.to_netcdf(str(temporary))
+    saved.flag_doubt(fit)

@@ -1,0 +1,27 @@
+"""``credo report``"""
+
+import shlex
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from credo.cli import saved
+from credo.cli.output import Seed, Threads
+from credo.cli.reading import Reading, reads_tables
+
+
+@reads_tables
+def command(
+    model: saved.SavedModel,
+    reading: Reading,
+    output: Annotated[Path, typer.Option("-o", "--output", help="The HTML file to write.")],
+    data: saved.Data = None,
+    seed: Seed = 0,
+    threads: Threads = None,
+) -> None:
+    """Write one HTML page on a saved regression."""
+    fit, typed = saved.regression(model), shlex.join(["credo", *sys.argv[1:]])
+    fit.report(output, saved.rows(reading, data), command=typed, rng=seed, threads=threads)
+    saved.flag_doubt(fit)

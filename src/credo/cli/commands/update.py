@@ -1,0 +1,30 @@
+"""``credo update``"""
+
+from typing import Annotated
+
+import typer
+
+from credo.cli import saved
+from credo.cli.output import AsJson, Save, Seed, Threads, present, tell
+from credo.cli.reading import Reading, reads_tables
+
+
+@reads_tables
+def command(
+    model: saved.SavedModel,
+    more: Annotated[str, typer.Argument(help='The new rows, or "-" for standard input.')],
+    reading: Reading,
+    data: saved.Data = None,
+    save: Save = None,
+    as_json: AsJson = False,
+    seed: Seed = 0,
+    threads: Threads = None,
+) -> None:
+    """Add rows to a saved regression, without the earlier ones where that is sound."""
+    fit, earlier = saved.regression(model), None if data is None else reading.chunks(data)
+    updated = fit.update(reading.chunks(more), earlier, rng=seed, threads=threads)
+    if save is None:
+        tell("The saved model is unchanged. To keep the update, name a file with --save.")
+    else:
+        updated.save(save)
+    present(updated, as_json)

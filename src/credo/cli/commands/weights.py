@@ -1,0 +1,26 @@
+"""``credo weights``"""
+
+from typing import Annotated
+
+import typer
+
+from credo.cli import saved
+from credo.cli.output import Threads
+from credo.cli.reading import Reading, reads_tables
+
+
+@reads_tables
+def command(
+    model: saved.SavedModel,
+    reading: Reading,
+    data: saved.Data = None,
+    output: saved.Output = None,
+    keep: Annotated[
+        bool, typer.Option("--keep", help="Put the table's own columns first.")
+    ] = False,
+    threads: Threads = None,
+) -> None:
+    """Each row's weight in a Student-t regression: near 0 for an outlier."""
+    fit = saved.regression(model)
+    fit.row_weights(saved.rows(reading, data), keep=keep, to=output or "-", threads=threads)
+    saved.flag_doubt(fit)

@@ -1,0 +1,82 @@
+"""What the commands that question a saved regression share."""
+
+import csv
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from credo.cli.output import FAILED_CHECKS, present, tell
+from credo.cli.reading import Reading
+from credo.errors import ParameterError
+
+if TYPE_CHECKING:
+    from credo.regression.fit import Regression
+
+SavedModel = Annotated[Path, typer.Argument(help="A file that `credo fit --save` wrote.")]
+Data = Annotated[
+    str | None,
+    typer.Option(metavar="TABLE", help='The rows that were fitted, or "-" for standard input.'),
+]
+By = Annotated[
+    str | None, typer.Option(metavar="COLUMN", help="Average within each level of this column.")
+]
+ModelProb = Annotated[
+    float | None,
+    typer.Option("--prob", help="Probability in each interval. [default: the model's]"),
+]
+Refits = Annotated[
+    int | None,
+    typer.Option(metavar="N", help="The most rows to leave out exactly, by fitting again."),
+]
+Output = Annotated[
+    Path | None,
+    typer.Option(
+        "-o", "--output", help="Write the table as CSV, TSV, Parquet, xlsx or JSON Lines."
+    ),
+]
+Plot = Annotated[Path | None, typer.Option("--plot", help="Draw it, as PNG, SVG or PDF.")]
+
+
+def regression(path: Path) -> "Regression":
+    from credo.loading import load
+    from credo.regression.fit import Regression
+
+    if not isinstance(fit := load(path), Regression):
+        raise ParameterError(
+            f'"{path}" holds a {type(fit).__name__}, not a regression. '
+            "Make one with `credo fit --save`."
+        )
+    return fit
+
+
+def rows(reading: Reading, data: str | None) -> Any:
+    """The table of ``--data``, which this command needs."""
+    if data is None:
+        raise ParameterError("A saved model holds no training rows. Name their table with --data.")
+    return reading.chunks(data)
+
+
+def values(text: str | None) -> list[str] | None:
+    """The items of a list such as ``a, b``, with any that holds a comma in quotes."""
+    return None if text is None else next(csv.reader([text], skipinitialspace=True))
+
+
+def deliver(result: Any, output: Path | None, plot: Path | None, as_json: bool) -> None:
+    """Write a result's table and picture if they are wanted, and print it."""
+    if output is not None:
+        from credo.data.write import write_table
+
+        write_table(result.table(), output)
+    if plot is not None:
+        from credo.display.plots import save_plot
+
+        save_plot(result.plot(), plot)
+    present(result, as_json)
+
+
+def flag_doubt(fit: "Regression") -> None:
+    """Say so, and exit with 3, if the fit failed its checks."""
+    if not fit.diagnostics.ok:
+        tell(fit.diagnostics.verdict)
+        raise typer.Exit(FAILED_CHECKS)

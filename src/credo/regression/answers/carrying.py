@@ -1,0 +1,181 @@
+"""Carry a saved posterior forward as a Gaussian prior, and measure the error that this makes.
+
+The Gaussian is the quadratic that best fits the log density at the saved draws. What it leaves,
+δ, is mostly cubic. To first order it moves the new posterior's mean by V E[∇δ], where V is the new
+covariance, and the same draws give that expectation.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from credo.errors import FitError
+from credo.inference.bounds import Bounds
+from credo.inference.engine import infer
+from credo.inference.newton import Mode, find_mode
+from credo.inference.target import Expansion
+from credo.numerics.arrays import Floats
+from credo.numerics.curvature import Curvature
+from credo.regression.answer import Answer
+from credo.regression.arrangement import Arrangement
+from credo.regression.coordinates import Coordinates
+from credo.regression.matrices import dense
+from credo.regression.posterior import judged
+from credo.regression.priors import Priors, Term
+from credo.regression.problem import Problem
+from credo.regression.row_sum import RowSum
+from credo.regression.rows import Rows
+from credo.regression.search import reach
+from credo.regression.setting import Setting
+from credo.regression.target import RegressionTarget
+
+if TYPE_CHECKING:
+    from credo.regression.fit import Regression
+
+MOST_ERROR = 0.1
+"""The most that an update may move any mean from that of a fit to all the rows, in sds."""
+
+_MOST_DRAWS = 8192
+
+
+class CannotCarry(FitError):
+    """The saved posterior cannot stand in for its rows. The message says why."""
+
+
+class _Spent(Priors):
+    """Priors that are already in the saved posterior, which leaves only their bounds."""
+
+    @cached_property
+    def terms(self) -> list[Term]:
+        return []
+
+
+class _Gaussian(NamedTuple):
+    """``white`` holds the draws in standard form, and ``misses`` their δ."""
+
+    mean: Floats
+    root: Floats
+    white: Floats
+    misses: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class _Product:
+    """The new rows' likelihood times the Gaussian."""
+
+    likelihood: RegressionTarget
+    mean: Floats
+    precision: Floats
+
+    @property
+    def cost(self) -> float:
+        return self.likelihood.cost + 1e-10 * self.precision.size
+
+    def gradient(self, points: Floats) -> tuple[Floats, Floats]:
+        value, gradient = self.likelihood.gradient(points)
+        pulls = self.precision @ (distances := points - self.mean[:, None])
+        return value - np.einsum("ij,ij->j", distances, pulls) / 2, gradient - pulls
+
+    def expand(self, point: Floats) -> Expansion:
+        value, gradient, curvature = self.likelihood.expand(point)
+        pulls = self.precision @ (distance := point - self.mean)
+        bends = curvature + Curvature.dense(self.precision)
+        return Expansion(value - float(distance @ pulls) / 2, gradient - pulls, bends)
+
+
+def carried(fit: "Regression", problem: Problem, rng: np.random.Generator) -> Answer:
+    """The posterior after the rows of ``problem``, whose ``inherited`` is the error so far."""
+    _require_summary(fit)
+    arrangement = Arrangement(problem.model, tail_allowed=False)
+    rows = RowSum.of(arrangement, problem.chunks.map(partial(Rows.of, arrangement)))
+    setting = Setting(rows, _Spent(problem.model, fit.plan.priors, True), problem.survey, [])
+    coordinates = setting.coordinates
+    old = _gaussian(fit.answer, coordinates)
+    inverse = np.linalg.inv(old.root)
+    target = _Product(setting.target(jacobian=False), old.mean, inverse.T @ inverse)
+    mode = find_mode(target, old.mean, reach(coordinates))
+    if mode.ending != "converged":
+        raise CannotCarry("the new rows are too unlike the earlier ones")
+    error = _error(fit.answer, old, mode, coordinates)
+    if not error <= MOST_ERROR:
+        raise CannotCarry(
+            f"the saved posterior is too far from Gaussian for these rows: means could be off by "
+            f"{error:.2g} sd, and the limit is {MOST_ERROR}"
+        )
+    keep, judge, plan = coordinates.centred, judged(setting.priors), fit.plan
+    found = infer(target, [mode], rng, keep=keep, judge=judge, effort=plan.effort, route=plan.route)
+    return Answer(found.draws, found.diagnostics, log_density=found.log_density, inherited=error)
+
+
+def _require_summary(fit: "Regression") -> None:
+    """Refuse a fit whose draws cannot show how near to Gaussian it is."""
+    answer, size = fit.answer, len(fit.answer.centred)
+    if answer.estimate is not None:
+        raise CannotCarry(f'method="{fit.method}" leaves no posterior to build on')
+    if not fit.diagnostics.ok:
+        raise CannotCarry("the saved posterior failed its checks")
+    if fit.diagnostics.route != "gaussian" and answer.log_density is None:
+        raise CannotCarry("the saved posterior is too far from Gaussian")
+    unknowns = size if answer.log_density is None else (size + 1) * (size + 2) // 2
+    if 2 * unknowns > min(answer.centred[0].size, _MOST_DRAWS):
+        raise CannotCarry(f"its draws are too few to describe {size:,} parameters together")
+
+
+def _points(answer: Answer, coordinates: Coordinates) -> Floats:
+    """The coordinates of the first draws."""
+    (mapping, base), bounds = coordinates.to_centred, coordinates.bounds
+    centred, mapping = answer.centred.reshape(len(base), -1)[:, :_MOST_DRAWS], dense(mapping)
+    sizes = np.hypot.reduce(mapping, axis=1, keepdims=True, initial=0.0)
+    moving = sizes[:, 0] > 0
+    scaled = (centred - base[:, None])[moving] / sizes[moving]
+    points: Floats = np.linalg.lstsq(mapping[moving] / sizes[moving], scaled)[0]
+    count = points.shape[1]
+    every = Bounds(bounds.low.repeat(count), bounds.high.repeat(count))
+    points[bounds.which] = every.unconstrain(points[bounds.which].ravel(), 1e-12).reshape(-1, count)
+    return points
+
+
+def _gaussian(answer: Answer, coordinates: Coordinates) -> _Gaussian:
+    points = _points(answer, coordinates)
+    size, count = points.shape
+    mean, root = points.mean(axis=1), np.linalg.cholesky(np.atleast_2d(np.cov(points)))
+    white = np.linalg.solve(root, points - mean[:, None])
+    if answer.log_density is None:  # These draws have exactly the checked Gaussian's moments.
+        return _Gaussian(mean, root, white, np.zeros(count))
+    values, (later, earlier) = answer.log_density.ravel()[:count], np.tril_indices(size)
+    features = np.vstack([np.ones(count), white, white[later] * white[earlier]])
+    weights = np.linalg.solve(features @ features.T, features @ (values := values - values.mean()))
+    misses = (values - weights @ features) / math.sqrt(1 - len(features) / count)
+    precision = np.zeros((size, size))
+    precision[later, earlier] = -weights[1 + size :]
+    factor = Curvature.dense(precision + precision.T).factor()
+    if factor is None:
+        raise CannotCarry("the saved posterior is too far from Gaussian")
+    middle, stretch = factor.solve(weights[1 : 1 + size]), factor.colour(np.eye(size))
+    white = np.linalg.solve(stretch, white - middle[:, None])
+    return _Gaussian(mean + root @ middle, root @ stretch, white, misses)
+
+
+def _error(answer: Answer, old: _Gaussian, mode: Mode, coordinates: Coordinates) -> float:
+    """How many sds any printed mean may lie from that of a fit to all the rows."""
+    size = len(old.mean)
+    colours = mode.factor.colour(np.eye(size))
+    move, spread = (np.linalg.solve(old.root, each) for each in (mode.point - old.mean, colours))
+    squares = np.outer(move, move) + (covariance := spread @ spread.T) - np.eye(size)
+    pull = old.white @ (old.misses * np.einsum("is,is->s", old.white, squares @ old.white))
+    shift = old.root @ covariance @ pull / (2 * len(old.misses))
+
+    nudges = 1e-3 * np.column_stack([np.zeros(size), shift, colours])
+    printed = judged(coordinates.priors)(coordinates.centred(mode.point[:, None] + nudges))
+    changes = printed[:, 1:] - printed[:, :1]
+    sds = np.hypot.reduce(changes[:, 1:], axis=1)
+    measured = float(np.max(abs(changes[sds > 0, 0]) / sds[sds > 0]))
+    # What is dropped now also errs as later rows arrive, by about this much in each direction.
+    lasting = float(old.misses.std()) / math.sqrt(size)
+    earlier = math.hypot(answer.inherited or 0.0, np.nan_to_num(answer.diagnostics.error))
+    # Errors of unknown direction are cubic too, so they grow with a move beyond the usual.
+    growth = 1 + max(float(move @ move) / size - 2, 0.0)
+    return math.hypot(1.5 * measured, growth * math.hypot(lasting, earlier))

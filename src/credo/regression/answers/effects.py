@@ -1,0 +1,218 @@
+"""Average effects on the outcome's own scale, found by changing the data and predicting again."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from itertools import product
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from credo.display.summary import Block, Table, cell, chance
+from credo.errors import ParameterError, require_choice
+from credo.inference.results import mean_and_sd, quantiles
+from credo.likelihoods.base import Classes
+from credo.likelihoods.measured import Measured
+from credo.numerics.arrays import Floats, tails
+from credo.regression.answers.averages import Averages, Change, Split
+from credo.regression.answers.contrasts import chosen_variables, contrasts_of
+from credo.regression.answers.population import Population, spread_of
+from credo.regression.answers.result import Result, bound_names, interval_text
+from credo.regression.model import Model
+from credo.regression.summary import quantile_multiple
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from credo.regression.fit import Regression
+
+SCALES = {"difference": "Average effects on", "ratio": "Ratios of", "odds": "Odds ratios for"}
+_SAMPLE, _MOST_SENTENCES, _BUDGET = 20_000, 6, 2**27
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Effects(Result):
+    """One row for each contrast, level of ``by`` and level of the outcome.
+
+    ``sentences`` says each row in words, and ``draws`` is (rows, S). ``p_positive`` is the
+    probability that the prediction rises.
+    """
+
+    by: str | None
+    scale: str
+    prob: float
+    count: int
+    sentences: tuple[str, ...]
+    draws: Floats
+
+    def record(self) -> dict[str, Any]:
+        about = {"by": self.by, "scale": self.scale, "prob": self.prob}
+        return super().record() | about | {"sentences": self.sentences}
+
+    def figures(self) -> Table:
+        """The table that the summary prints."""
+        labels = [
+            name for name in ("variable", "contrast", "by", "outcome") if name in self.columns
+        ]
+        header = [{"variable": "", "by": self.by or ""}.get(name, name) for name in labels]
+        figures = [name for name in self.columns if name not in labels]
+        header += [*figures[:2], *bound_names(self.prob), "P(rise)"][: len(figures)]
+        sds = self.columns[figures[1]]
+        cells = [list(map(cell, self.columns[name], sds)) for name in figures[:4]]
+        cells += [list(map(chance, self.columns[name])) for name in figures[4:]]
+        rows = zip(*(self.columns[name] for name in labels), *cells, strict=True)
+        return Table(header, list(rows), labels=len(labels))
+
+    def _describe(self) -> tuple[str, list[Block]]:
+        title = f"{SCALES[self.scale]} {predicted(self.fit.model)}, over {self.count:,} rows"
+        words = self.sentences if len(self.sentences) <= _MOST_SENTENCES else ()
+        return title, [self.figures(), *words]
+
+    def plot(self) -> "Figure":
+        """The average prediction as each variable changes, with bands."""
+        variables = list(dict.fromkeys(self.columns["variable"]))
+        figure: Figure = self.fit.plot(
+            "effects", variables, by=self.by, data=self.rows, prob=self.prob
+        )
+        return figure
+
+
+def predicted(model: Model, level: str = "") -> str:
+    """What a prediction is, in a few words."""
+    likelihood, outcome = model.likelihood, model.design.outcome_name
+    if model.trials:
+        return f"the chance that a trial counts in {outcome}"
+    if isinstance(likelihood, Classes) and not level:
+        return f"the probability of each level of {outcome}"
+    if likelihood.levels:
+        return f"P({outcome} = {level or likelihood.levels[1]})"
+    return f"the {'mean' if likelihood.concave else 'centre'} of {outcome}"
+
+
+def effects(
+    fit: "Regression",
+    names: Any,
+    by: str | None,
+    change: Any,
+    between: Any,
+    scale: str,
+    data: Any,
+    prob: float,
+) -> Effects:
+    model, design = fit.model, fit.model.design
+    variables = chosen_variables(design, names)
+    _check_request(model, len(variables), by, change, between, scale)
+    tails(prob)
+    rows, others = fit.rows(data), [] if by is None else [by]
+    people = rows.map(partial(Population.of, model, others))
+    sample = spread_of(model, people, others, _SAMPLE, least=1000).table
+    averages = Averages.of(model, people, Split.of(model, sample, by))
+
+    labels: list[tuple[str, ...]] = []
+    found = []
+    for variable in variables:
+        own = contrasts_of(design, variable, sample, change, between, scale == "difference")
+        figures = partial(_contrasted, averages, own.changes, scale)
+        budget = _BUDGET / len(own.changes)
+        found.append(estimated(fit, averages, figures, budget, scale == "difference"))
+        cells = product(
+            zip(own.labels, own.phrases, strict=True), averages.levels, averages.outcomes
+        )
+        labels += [(variable.name, *contrast, *rest) for contrast, *rest in cells]
+    count = min(each.shape[1] for each, _ in found)
+    draws = np.vstack([each[:, np.arange(count) * each.shape[1] // count] for each, _ in found])
+    point = None if fit.answer.estimate is None else np.concatenate([at for _, at in found])
+
+    variable, contrast, phrases, level, outcome = map(list, zip(*labels, strict=True))
+    columns: dict[str, Any] = {"variable": variable, "contrast": contrast}
+    columns |= {"by": level} if by is not None else {}
+    columns |= {"outcome": outcome} if isinstance(model.likelihood, Classes) else {}
+    columns |= (figures_found := summarised(fit, draws, point, prob, scale == "difference"))
+    if point is None:
+        columns["p_positive"] = (draws > float(scale != "difference")).mean(axis=1)
+    middle, _, lower, upper = figures_found.values()
+    sentences = tuple(
+        _sentence(phrase, f"Where {by} is {own}, " * (by is not None), target, scale, ends, prob)
+        for phrase, own, target, *ends in zip(
+            phrases,
+            level,
+            [predicted(model, o) for o in outcome],
+            middle,
+            lower,
+            upper,
+            strict=True,
+        )
+    )
+    return Effects(fit, rows, columns, by, scale, prob, averages.rows, sentences, draws)
+
+
+def _check_request(
+    model: Model, count: int, by: Any, change: Any, between: Any, scale: str
+) -> None:
+    require_choice("scale", scale, SCALES)
+    if not count:
+        raise ParameterError("This model has no predictor to have an effect. Add one, or name one.")
+    if not isinstance(by, str | None):
+        raise ParameterError(f"by= takes the name of one column, not {by!r}.")
+    if change is not None and between is not None:
+        raise ParameterError("Give either change= or between=, not both.")
+    if count > 1 and between is not None:
+        raise ParameterError('between= is for one variable, as in effects("x", between=(0, 1)).')
+    if scale == "odds" and not model.likelihood.levels:
+        raise ParameterError('Only a probability has odds. Use scale="ratio" for a mean.')
+
+
+def _contrasted(averages: Averages, changes: list[Change], scale: str, draws: Floats) -> Floats:
+    model = averages.model
+    if scale == "difference" and isinstance(model.likelihood, Measured):
+        # The intercept cancels, and a large one would take the differences' digits with it.
+        draws = draws.copy()
+        draws[model.coefficients[0, model.design.intercept or 0]] *= model.design.intercept is None
+    means = averages.under(changes, draws)
+    if scale == "odds":
+        means = means / (1 - means)
+    return np.asarray(means[1:] - means[0] if scale == "difference" else means[1:] / means[0])
+
+
+def estimated(
+    fit: "Regression",
+    averages: Averages,
+    figures: Callable[[Floats], Floats],
+    budget: float,
+    additive: bool,
+) -> tuple[Floats, Floats]:
+    """Figures made of averages, as (figures, S) over the draws, and at any point estimate."""
+    centred, estimate = fit.answer.centred, fit.answer.estimate
+    linear = additive and isinstance(fit.model.likelihood, Measured)
+    draws = centred.swapaxes(1, 2).reshape(len(centred), -1)
+    found = averages.across(figures, draws, budget, linear)
+    point = np.empty(0) if estimate is None else figures(estimate[:, None]).ravel()
+    return found.reshape(-1, found.shape[-1]), point
+
+
+def summarised(
+    fit: "Regression", draws: Floats, point: Floats | None, prob: float, symmetric: bool
+) -> dict[str, Floats]:
+    """The middle, spread and interval of each row of draws."""
+    means, sds = mean_and_sd(draws)
+    lower, upper = quantiles(draws.copy(), np.array(tails(prob)))
+    if point is None:
+        return {"mean": means, "sd": sds, "lower": lower, "upper": upper}
+    if symmetric:
+        reach = quantile_multiple(tails(prob)[1], fit.answer.freedom) * sds
+        lower, upper = point - reach, point + reach
+    return {"estimate": point, "se": sds, "lower": lower, "upper": upper}
+
+
+def _sentence(phrase: str, where: str, target: str, scale: str, ends: Any, prob: float) -> str:
+    middle, lower, upper = map(float, ends)
+    start = where + phrase[0].lower() + phrase[1:] if where else phrase
+    null = float(scale != "difference")
+    doubt = ", so the direction is not clear" * (lower < null < upper)
+    if scale != "difference":
+        target = "the odds behind " * (scale == "odds") + target
+        return f"{start} multiplies {target} by {interval_text(middle, lower, upper, prob)}{doubt}."
+    if math.copysign(1, middle) < 0:
+        return f"{start} lowers {target} by {interval_text(-middle, -upper, -lower, prob)}{doubt}."
+    return f"{start} raises {target} by {interval_text(middle, lower, upper, prob)}{doubt}."

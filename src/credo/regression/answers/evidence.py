@@ -1,0 +1,96 @@
+"""The evidence: the probability of the data, averaged over the priors."""
+
+import math
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from credo.display.summary import Summarised, Summary, number
+from credo.errors import ParameterError, quoted
+from credo.inference.bridge import integrate
+from credo.inference.engine import infer
+from credo.inference.target import Density
+from credo.inference.verdict import Diagnostics
+from credo.numerics.arrays import Seed, generator
+from credo.regression.answers.draws import require_noise, require_posterior
+from credo.regression.answers.prior_draws import JointPrior, improper_names
+from credo.regression.answers.training import problem_of, training_cases
+from credo.regression.groups.fitting import nested_density
+from credo.regression.search import find_modes
+from credo.regression.setting import Setting
+
+if TYPE_CHECKING:
+    from credo.regression.fit import Regression
+
+_MOST_ERROR = 0.3
+
+
+@dataclass(frozen=True, repr=False)
+class Evidence(Summarised):
+    """``log_evidence`` is in the outcome's units, and ``error`` is its Monte Carlo standard error.
+
+    The difference between two models' log evidences is the log of their Bayes factor.
+    """
+
+    formula: str
+    log_evidence: float
+    error: float
+    default_priors: bool
+    diagnostics: Diagnostics
+
+    def __float__(self) -> float:
+        return self.log_evidence
+
+    @property
+    def ok(self) -> bool:
+        """Whether the error is small enough to be believed itself."""
+        return self.error <= _MOST_ERROR and self.diagnostics.ok
+
+    def record(self) -> dict[str, Any]:
+        """The figures as plain data, which is what ``--json`` prints."""
+        return {name: getattr(self, name) for name in ("formula", "log_evidence", "error", "ok")}
+
+    def summary(self) -> Summary:
+        value, error = (
+            number(each, max(self.error, 1e-4)) for each in (self.log_evidence, self.error)
+        )
+        basis = f"with a Monte Carlo standard error of {error}" if self.error else "in closed form"
+        blocks = [f"{value}, {basis}."]
+        if not self.ok:
+            blocks.append(
+                "UNRELIABLE: the posterior is too hard to integrate, and the true error may be "
+                "larger. Compare models with loo() instead."
+            )
+        if self.default_priors:
+            blocks.append(
+                "Note: the evidence falls as priors widen, however many rows there are, and the "
+                "default priors are wide. For a Bayes factor, give priors that you believe."
+            )
+        return Summary(f"Log evidence: {self.formula}", blocks)
+
+
+def evidence(fit: "Regression", data: Any, rng: Seed) -> Evidence:
+    if fit.plan.conjugate is not None:
+        return Evidence(fit.formula, fit.answer.log_evidence, 0.0, False, fit.diagnostics)
+    require_posterior(fit, "The evidence")
+    require_noise(fit, "The evidence")
+    if improper := improper_names(fit.priors):
+        raise ParameterError(
+            f"The evidence needs proper priors, but that of {quoted(improper)} is flat. Give a "
+            "proper one, or compare models with loo()."
+        )
+    model, random = fit.model, generator(rng)
+    problem = problem_of(model, training_cases(fit, data))
+    setting = Setting.of(problem, fit.priors)
+    constant, doubt = JointPrior(fit.priors).log_constant(setting.coordinates, random)
+    density: Density
+    if model.design.groups or model.likelihood.quadratic:
+        density = nested = nested_density(setting)
+        modes, constant = [nested.gaussian], constant + nested.log_constant
+    else:
+        density = target = setting.target(jacobian=True)
+        modes = [m for m in find_modes(target, setting.starts()) if m.ending == "converged"]
+    posterior = infer(density, modes, random, effort=fit.plan.effort)
+    value, error = integrate(density, modes[0], posterior, random)
+    defaults = any(term.default for term in fit.priors.terms)
+    value += constant + problem.log_constant()
+    return Evidence(fit.formula, value, math.hypot(error, doubt), defaults, posterior.diagnostics)

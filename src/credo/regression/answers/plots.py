@@ -1,0 +1,118 @@
+"""Plots of named intervals, and of other plain figures."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from credo.display.plots import BAND_OPACITY, COLOURS, GREY, canvas, new_figure
+from credo.display.summary import harmless, number
+from credo.numerics.arrays import Flags, Floats
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+MOST_NAMES = 60
+_LONGEST, _MOST_DOTS = 48, 5000
+
+
+def label(text: str) -> str:
+    """A user's text as a plot shows it: as typed, but with the middle of a long one left out."""
+    text = harmless(text)
+    return text if len(text) <= _LONGEST else f"{text[: _LONGEST - 16]}…{text[-15:]}"
+
+
+def panels(count: int, columns: int, size: tuple[float, float]) -> "tuple[Figure, list[Axes]]":
+    """A figure with ``count`` axes of this size. Call it inside ``styled``."""
+    columns = min(columns, count)
+    rows = -(-count // columns)
+    figure = new_figure((size[0] * columns, size[1] * rows))
+    return figure, [figure.add_subplot(rows, columns, place + 1) for place in range(count)]
+
+
+def legend(ax: "Axes", handles: Sequence[Any], names: Sequence[str], **options: Any) -> None:
+    """A legend that also keeps the names that start with an underscore."""
+    drawn = ax.legend(handles, [" "] * len(names), fontsize="small", **options)
+    for text, name in zip(drawn.get_texts(), names, strict=True):
+        text.set_text(label(name))
+
+
+def list_size(count: int) -> tuple[float, float]:
+    return 6.4, 1.0 + 0.26 * min(count, MOST_NAMES) if count <= MOST_NAMES else 5.0
+
+
+def _name_rows(ax: "Axes", names: Sequence[str]) -> None:
+    shown = names if len(names) <= MOST_NAMES else ()
+    ax.set_yticks(range(len(shown)), [label(name) for name in shown])
+    margin = max(0.6, len(names) / 50)
+    ax.set_ylim(len(names) - 1 + margin, -margin)
+    ax.tick_params(axis="y", length=0)
+    ax.spines["left"].set_visible(False)
+
+
+def plot_intervals(
+    names: Sequence[str],
+    middle: Floats,
+    lower: Floats,
+    upper: Floats,
+    title: str,
+    ax: "Axes | None" = None,
+    ratios: bool = False,
+) -> "Axes":
+    """A point and a line for each name, beside a rule at no effect."""
+    with canvas(ax, list_size(len(names))) as ax:
+        places, many = np.arange(len(names)), len(names) > MOST_NAMES
+        ax.axvline(float(ratios), color=GREY, linewidth=0.8)
+        opacity = 2 * BAND_OPACITY if many else 1.0
+        ax.hlines(places, lower, upper, COLOURS[0], linewidth=0.7 if many else 1.8, alpha=opacity)
+        ax.plot(middle, places, "o", color=COLOURS[0], markersize=1.5 if many else 5)
+        _name_rows(ax, names)
+        ax.set_xlabel(harmless(title))
+        if ratios:
+            ax.set_xscale("log")
+            _plain_log_ticks(ax)
+    return ax
+
+
+def _plain_log_ticks(ax: "Axes") -> None:
+    """Matplotlib's own are written as mathematics, which the style does not parse."""
+    from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
+
+    decades = np.ptp(np.log10(ax.get_xlim()))
+    steps = (1.0, 2.0, 5.0) if decades < 3 else (1.0,)
+    ax.xaxis.set_major_locator(MaxNLocator(6) if decades < 1 else LogLocator(subs=steps))
+    ax.xaxis.set_minor_locator(NullLocator())
+    ax.xaxis.set_major_formatter(lambda value, _: number(value))
+
+
+def plot_shifts(
+    names: Sequence[str], moves: Mapping[str, Floats], limit: float, ax: "Axes | None"
+) -> "Axes":
+    with canvas(ax, list_size(len(names) + 1)) as ax:
+        ax.axvspan(-limit, limit, color=GREY, alpha=BAND_OPACITY / 2, linewidth=0)
+        ax.axvline(0, color=GREY, linewidth=0.8)
+        dots = [
+            ax.plot(move, range(len(names)), marker, color=colour)[0]
+            for move, marker, colour in zip(moves.values(), "os", COLOURS, strict=False)
+        ]
+        _name_rows(ax, names)
+        ax.set_xlabel("Move of the mean, in sds")
+        sides = [f"{side} priors" for side in moves]
+        legend(ax, dots, sides, loc="lower left", bbox_to_anchor=(0, 1), ncols=2)
+    return ax
+
+
+def plot_influence(shapes: Floats, refitted: Flags, limit: float, ax: "Axes | None") -> "Axes":
+    with canvas(ax, (6.4, 3.2)) as ax:
+        rows = np.flatnonzero(shapes > -np.inf)
+        rows = rows[np.argsort(-shapes[rows], kind="stable")[:_MOST_DOTS]]
+        heights, again = shapes[rows].clip(max=2.0), refitted[rows]
+        ax.plot(rows[~again] + 1, heights[~again], ".", color=COLOURS[0], markersize=3)
+        if again.any():
+            dots = ax.plot(rows[again] + 1, heights[again], "s", color=COLOURS[1], markersize=4)
+            legend(ax, dots, ["refitted"])
+        ax.axhline(limit, color=GREY, linewidth=0.8, linestyle="--")
+        some = f" (the {_MOST_DOTS:,} highest)" * (len(rows) == _MOST_DOTS)
+        ax.set(xlabel=f"Row{some}", ylabel="Pareto k")
+    return ax

@@ -1,0 +1,97 @@
+"""Add rows to a fit, with its design and priors frozen at the first one."""
+
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from credo.data.chunks import Chunks, as_chunks
+from credo.data.table import Table
+from credo.errors import DataError, FitError
+from credo.formula.design import learn_design
+from credo.formula.survey import Counts
+from credo.numerics.arrays import Seed, generator
+from credo.regression.answer import Answer
+from credo.regression.answers.carrying import CannotCarry, carried
+from credo.regression.answers.cases import Cases
+from credo.regression.answers.joined import Joined
+from credo.regression.answers.population import beside_predictors, read
+from credo.regression.answers.training import counts_of, problem_of, recounted, training_cases
+from credo.regression.model import Model
+from credo.regression.solve import solve
+
+if TYPE_CHECKING:
+    from credo.regression.fit import Regression
+
+_MOST_REFITTED = 100_000  # Up to here, fitting rows that are at hand again costs little.
+
+
+def update(fit: "Regression", more: Any, data: Any, rng: Seed) -> "Regression":
+    model, new, random = fit.model, as_chunks(more), generator(rng)
+    added = new.reduce(partial(_counts, model), Counts.merge)
+    if not added.used:
+        raise DataError("No new row has all the values that the model needs. Check the table.")
+    counts = counts_of(model.design).merge(added)
+    earlier = fit.rows(data) if data is not None or fit._tables is not None else None
+    names = dict.fromkeys([*model.design.variables, *beside_predictors(model)])
+    every = None if earlier is None else Joined([earlier, new], [*names])
+    if data is None and (earlier is None or model.design.rows_used > _MOST_REFITTED):
+        try:
+            answer = _from_posterior(fit, new, added, random)
+            return replace(fit, model=recounted(model, counts), answer=answer, _tables=every)
+        except CannotCarry as cause:
+            if every is None:
+                raise FitError(
+                    f"This update needs the earlier rows, because {cause}. Pass them as data= "
+                    "(--data)."
+                ) from None
+    assert every is not None
+    training_cases(fit, earlier)
+    model = recounted(model, counts, **_groups(model, every))
+    answer = solve(problem_of(model, every.map(partial(Cases.of, model))), fit.plan, random)
+    note = f"Updated with {added.used:,} more rows, by fitting all the rows with the first priors."
+    answer = replace(answer, notes=(*answer.notes, note), inherited=0.0)
+    return replace(fit, model=model, answer=answer, _tables=every)
+
+
+def _from_posterior(
+    fit: "Regression", new: Chunks[Table], added: Counts, rng: np.random.Generator
+) -> Answer:
+    if fit.model.design.groups:  # Before the new rows are read, as they may bring new groups.
+        raise CannotCarry("a posterior with group effects is far from Gaussian")
+    model = recounted(fit.model, added)
+    problem = problem_of(model, new.map(partial(Cases.of, model)))
+    if fit.plan.conjugate is not None and fit.method == "posterior":
+        answer = solve(problem, replace(fit.plan, conjugate=fit.posterior), rng)
+        evidence = fit.answer.log_evidence + answer.log_evidence
+        note = f"Updated with {added.used:,} more rows, exactly."
+        return replace(answer, notes=(note,), inherited=0.0, log_evidence=evidence)
+    answer = carried(fit, problem, rng)
+    note = (
+        f"Updated with {added.used:,} more rows, with a Gaussian approximation of the earlier "
+        f"posterior as the prior. Means are within about {max(answer.inherited or 0, 0.01):.2f} sd "
+        "of those from all the rows, beside Monte Carlo error."
+    )
+    return replace(answer, notes=(note,))
+
+
+def _counts(model: Model, table: Table) -> Counts:
+    names = dict.fromkeys([*model.design.variables, *beside_predictors(model)])
+    gaps = {name: read(model, table, name).missing for name in names}
+    complete = ~np.logical_or.reduce([*gaps.values()])
+    weights = np.prod([table.numbers(name).values for name in model.design.weights], axis=0)
+    weights = np.broadcast_to(weights, table.rows)[complete]
+    lacking = {name: count for name, gap in gaps.items() if (count := int(gap.sum()))}
+    used = int(np.count_nonzero(weights))
+    missing = table.rows - len(weights)
+    return Counts(used, missing, len(weights) - used, float(abs(weights).sum()), lacking)
+
+
+def _groups(model: Model, every: Chunks[Table]) -> dict[str, Any]:
+    """What a design learns about its groups, from all the rows, which may bring new ones."""
+    design = model.design
+    if not design.groups:
+        return {}
+    fresh = learn_design(design.formula, every, weights=design.weights, others=design.others)
+    return {name: fresh.to_fields()[name] for name in ("group_levels", "groupings")}
