@@ -28,6 +28,7 @@ SETTLED = 0.0003
 
 _MOMENTUM = 0.95
 _CALM_SWEEPS = 2  # At each end, without momentum.
+_DAMP_FROM = 120
 _LEARN_FROM, _LEARN_EVERY = 10, 5
 
 
@@ -76,7 +77,7 @@ def fit(counts: Chunks[Any], settings: Settings, rng: np.random.Generator) -> Fi
             report(sweep / COOLING_SWEEPS / 2)
         run.merge_spares()
         for sweep in range(MOST_SWEEPS):
-            moving = run.sweep(run.priors, _MOMENTUM if sweep else 0.0)
+            moving = run.sweep(run.priors, _momentum_at(sweep))
             moving /= SETTLED * settings.k ** (2 / 3)
             if settled := bool(sweep >= 2 * _LEARN_EVERY and moving < 1):
                 break
@@ -86,6 +87,11 @@ def fit(counts: Chunks[Any], settings: Settings, rng: np.random.Generator) -> Fi
     ending = run.words.fresh, run.shards.document_counts(), run.priors, run.sweeps
     del run  # Its other copies of the counts make room for the answer.
     return _means(*ending, settled)
+
+
+def _momentum_at(sweep: int) -> float:
+    """A fit that is slow to settle is swinging to and fro, which averaging its sweeps stops."""
+    return 0.0 if sweep == 0 else _MOMENTUM if sweep < _DAMP_FROM else -0.5
 
 
 class _Run:
@@ -110,7 +116,7 @@ class _Run:
         learning = self.sweeps >= _LEARN_FROM and self.sweeps % _LEARN_EVERY == 0
         topic_sizes, _ = words.advance(momentum, as_lanes(np.full(words.k, priors.eta)))
         scale = 1 / (topic_sizes + sizes.words * priors.eta)
-        step = Step(priors.alpha, priors.eta, scale, momentum, learning)
+        step = Step(priors.alpha, priors.eta, scale, sizes.left_out, momentum, learning)
         moved, draws = self.shards.sweep(step, words)
         if learning and self.settings.alpha is None:
             self.priors = self.priors.with_learned_alpha(draws, sizes)
@@ -128,7 +134,7 @@ class _Run:
         self.shards.merge(groups)
         alpha = self.settings.alpha
         if alpha is None:
-            alpha = np.bincount(groups, self.priors.alpha).astype(np.float64)
+            alpha = np.full(self.settings.k, self.priors.alpha.mean())
         self.priors = Priors(alpha, self.priors.eta)
 
 

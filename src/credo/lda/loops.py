@@ -47,9 +47,7 @@ def _rows(counts: Any, document: int, word: int, width: int) -> tuple[Any, Any]:
 
 
 @loop
-def sweep_pairs(
-    pairs: Any, start: int, stop: int, current: Any, fresh: Any, alpha: Any, eta: Any, scale: Any
-) -> None:
+def sweep_pairs(pairs: Any, start: int, stop: int, current: Any, fresh: Any, step: Any) -> None:
     """Share each pair among the topics by the collapsed variational update (CVB0).
 
     ``current`` holds the documents' counts plus alpha and the words' counts plus eta, and the
@@ -57,6 +55,7 @@ def sweep_pairs(
     store those shares would take pairs × k of memory, so each is estimated from the counts.
     """
     documents, words, counts = pairs
+    alpha, eta, scale, left_out = step
     width = scale.size
     scratch = np.zeros(width + WIDTH, dtype=np.float32)
     share = aligned(scratch, 0)
@@ -85,7 +84,7 @@ def sweep_pairs(
             share_weight += without
 
             own_weight += load(document_1, k) * load(word_1, k) * unit
-        own_unit = _ONE / total(own_weight)
+        own_unit = left_out / total(own_weight)
         share_unit = counts[second] / total(share_weight) if pair > start else _ZERO
     scratch[0] = 0  # Numba frees an array after its last use, whatever still points into it.
 

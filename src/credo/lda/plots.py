@@ -32,7 +32,9 @@ def plot_words(record: Record, topics: Sequence[int] | None) -> "Figure":
         for panel, topic in enumerate(map(int, chosen)):
             ax, words = figure.add_subplot(rows, columns, panel + 1), ranked[topic]
             ax.barh(range(len(words)), 100 * record.topic_word[topic, words], color=COLOURS[0])
-            ax.set_yticks(range(len(words)), [shortened(harmless(record.vocabulary[w]), 20) for w in words])
+            ax.set_yticks(
+                range(len(words)), [shortened(harmless(record.vocabulary[w]), 20) for w in words]
+            )
             ax.set(title=f"Topic {topic} ({record.topic_shares[topic]:.1%})")
             ax.set_ylim(_WORDS - 0.4, -0.6)
             ax.tick_params(axis="y", length=0)

@@ -23,14 +23,26 @@ class Sizes:
     documents: Floats
     words: int
 
+    @property
+    def tokens(self) -> float:
+        return float(self.lengths @ self.documents)
+
+    @property
+    def left_out(self) -> float:
+        """How much of a token's own share a sweep leaves out: all, but in a tiny corpus.
+
+        There a token is most of its word's count, and what would be left is only the error of
+        the estimate of its share.
+        """
+        return 1 / (1 + (2 * _TINY_TOKENS / self.tokens) ** 2)
+
     def ceilings(self, k: int) -> tuple[float, float]:
         """The largest alpha and eta that a fit gives itself.
 
         Priors that outweighed the data would make all topics alike, for good. A tiny corpus is
         too slight to show that they should be small, so its ceilings are lower.
         """
-        tokens = float(self.lengths @ self.documents)
-        weight = tokens / k * tokens / (tokens + _TINY_TOKENS)
+        weight = self.tokens / k / (1 + _TINY_TOKENS / self.tokens)
         return max(weight / self.documents.sum(), LEAST), max(weight / self.words / 2, LEAST)
 
 

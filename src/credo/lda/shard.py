@@ -95,6 +95,7 @@ class Step:
     alpha: Floats
     eta: float
     scale: Floats
+    left_out: float
     momentum: float
     learning: bool
 
@@ -152,8 +153,8 @@ class Shard:
         documents, alpha = self.documents, as_lanes(step.alpha)
         _, moved = documents.advance(step.momentum, alpha)
         state = (documents.current, words), (documents.fresh, fresh_words)
-        priors = alpha, np.float32(step.eta), as_lanes(step.scale)
-        _in_step(lambda cell: sweep_pairs(self._pairs, *cell, *state, *priors), self._strips)
+        numbers = alpha, np.float32(step.eta), as_lanes(step.scale), np.float32(step.left_out)
+        _in_step(lambda cell: sweep_pairs(self._pairs, *cell, *state, numbers), self._strips)
         return moved, documents.draws(step.alpha) if step.learning else np.zeros(documents.k)
 
     def copy(self) -> "Shard":
