@@ -1,0 +1,1 @@
+"""Exact learning from streams, and decisions from it."""

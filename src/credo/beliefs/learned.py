@@ -1,0 +1,108 @@
+"""What has been learned from rows: a statistic for each group, which merges and may fade."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from credo.beliefs.groups import Keys, checked_keys, placed, taken, united
+from credo.conjugate.batch import Batch
+from credo.conjugate.pair import Pair
+from credo.distributions.statistics import Moments
+from credo.errors import ParameterError
+from credo.numerics.arrays import Floats
+from credo.numerics.primitives import Value
+
+
+class Learned(NamedTuple):
+    """``seen`` is the weight of the rows before any fading, and ``missing`` counts those left out.
+
+    With ``groups``, ``seen`` and each field of the statistic have an axis for them.
+    """
+
+    statistic: Any
+    seen: Value = 0.0
+    groups: Keys | None = None
+    missing: int = 0
+
+    @classmethod
+    def of(
+        cls, pair: Pair, half_life: float | None, batch: Batch, groups: Keys | None = None
+    ) -> "Learned":
+        if half_life is None:
+            statistic = pair.summarise(batch)
+            return cls(statistic, statistic.weight, groups)
+        pair.summarise(batch)  # A row that has faded to nothing must still be possible.
+        faded = batch._replace(weights=_faded_weights(batch, math.log(2) / half_life))
+        return cls(pair.summarise(faded), batch.total(), groups)
+
+    def then(self, later: "Learned", empty: Any, half_life: float | None = None) -> "Learned":
+        """These rows followed by the ``later`` ones. ``empty`` is the statistic of no rows."""
+        missing = self.missing + later.missing
+        for blank, other in ((self, later), (later, self)):
+            if not (blank.seen if blank.groups is None else len(blank.groups) or other.blank):
+                return other._replace(missing=missing)
+        if (self.groups is None) != (later.groups is None):
+            raise ParameterError(
+                "Rows in groups cannot join rows that have none. Use by= for all of them or none."
+            )
+        earlier = self
+        if self.groups is not None and later.groups is not None:
+            groups, mine, theirs = united(self.groups, later.groups)
+            earlier, later = self._among(groups, mine, empty), later._among(groups, theirs, empty)
+        statistic = earlier.statistic
+        if half_life is not None:
+            statistic = _scaled(statistic, 0.5 ** (later.seen / half_life))
+        merged = statistic.merge(later.statistic)
+        return Learned(merged, earlier.seen + later.seen, earlier.groups, missing)
+
+    @property
+    def blank(self) -> bool:
+        """Whether it has neither rows nor a place for groups."""
+        return self.groups is None and not self.seen
+
+    def _among(self, groups: Keys, places: Any, empty: Any) -> "Learned":
+        if len(places) == len(groups) and (places[:-1] < places[1:]).all():
+            return self._replace(groups=groups)
+        seen, *fields = placed([self.seen, *self.statistic], [0.0, *empty], places, len(groups))
+        return Learned(type(empty)(*fields), seen, groups)
+
+    def group(self, at: int) -> "Learned":
+        return Learned(taken(self.statistic, at), float(self.seen[at]))
+
+    def to_fields(self) -> dict[str, Any]:
+        textual = self.groups is not None and self.groups.dtype.kind == "O"
+        return self._asdict() | ({"groups": self.groups.tolist()} if textual else {})  # type: ignore[union-attr]
+
+    @classmethod
+    def from_fields(cls, fields: dict[str, Any], empty: Any) -> "Learned":
+        groups = None if fields["groups"] is None else checked_keys(fields["groups"])
+        lead = () if groups is None else groups.shape
+        seen, *parts = (np.asarray(f, np.float64) for f in [fields["seen"], *fields["statistic"]])
+        shapes = [lead + np.shape(nothing) for nothing in (0.0, *empty)]
+        if [part.shape for part in (seen, *parts)] != shapes or not (parts[0] >= 0).all():
+            raise ValueError("its statistics do not match its model")
+        seen, *parts = (part if part.ndim else float(part) for part in (seen, *parts))  # type: ignore[assignment]
+        return cls(type(empty)(*parts), seen, groups, int(fields["missing"]))
+
+
+def left_out(missing: int) -> str:
+    """A note of the rows that had an empty cell, if there were any."""
+    return f"Rows with missing values were left out: {missing:,}." if missing else ""
+
+
+def _scaled(statistic: Any, factor: Value) -> Any:
+    if isinstance(statistic, Moments):
+        return statistic._replace(weight=statistic.weight * factor)
+    return statistic.scaled(factor)
+
+
+def _faded_weights(batch: Batch, decay: float) -> Floats:
+    """Each row's weight once the later rows of its group have come. A weight is a run of rows."""
+    weights = np.ones(len(batch.x)) if batch.weights is None else batch.weights
+    groups = np.zeros(len(weights), np.intp) if batch.groups is None else batch.groups
+    order = np.argsort(groups, kind="stable")
+    running, ends = weights[order].cumsum(), np.bincount(groups).cumsum() - 1
+    later = np.empty(len(weights))
+    later[order] = running[ends[groups[order]]] - running
+    return np.asarray(np.exp(-decay * later) * (np.expm1(-decay * weights) / math.expm1(-decay)))

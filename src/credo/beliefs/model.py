@@ -1,0 +1,131 @@
+"""A pair with its rate of forgetting, and how it reads and combines rows."""
+
+from collections.abc import Iterator
+from functools import partial, reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from credo.beliefs.learned import Learned
+from credo.beliefs.reading import Columns, Rows, choose_columns, holds_table, read_arrays
+from credo.conjugate.catalogue import JEFFREYS, find_pair
+from credo.conjugate.pair import Pair
+from credo.distributions.array_domains import Names
+from credo.distributions.domains import POSITIVE
+from credo.distributions.vector_rows import is_table
+from credo.errors import DataError, ParameterError, suggestion
+
+
+class Model(NamedTuple):
+    """All of a belief but its rows."""
+
+    pair: Pair
+    half_life: float | None
+
+    @classmethod
+    def of(cls, family: Any, prior: Any, half_life: Any, known: dict[str, Any]) -> "Model":
+        if half_life is not None:
+            half_life = POSITIVE.check("Belief", "half_life", half_life)
+            if np.ndim(half_life):
+                raise ParameterError("half_life must be one number.")
+        return cls(find_pair(family, prior, known), half_life)
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        """What ``of`` makes this model from."""
+        pair = self.pair
+        prior = pair.prior or JEFFREYS[pair.by_precision]
+        return {"family": pair.family, "prior": prior, "half_life": self.half_life} | {
+            "known": pair.known
+        }
+
+    def settled(self, width: int | None, names: Names) -> "Model":
+        return self._replace(pair=self.pair.settled(width, names)) if width else self
+
+    def agreed(self, other: "Model") -> "Model":
+        """The model that both are, once each has settled what the other left open."""
+        mine, theirs = self, other
+        if type(self.pair) is type(other.pair) and self is not other:
+            mine = self.settled(other.pair.width, other.pair.names)
+            theirs = other.settled(self.pair.width, self.pair.names)
+        first, second = mine.arguments, theirs.arguments
+        for name, value in first.items():
+            if not (_same_known(value, second[name]) if name == "known" else value == second[name]):
+                raise ParameterError(
+                    f"Beliefs join only if they have the same model, but one's {name} is "
+                    f"{str(value)[:100]} and the other's is {str(second[name])[:100]}."
+                )
+        return mine
+
+    def given(self, keywords: dict[str, Any], others: tuple[str, ...] = ()) -> Any:
+        """What came with each row, which is the only one of the ``keywords`` allowed."""
+        own = self.pair.given
+        for name in keywords.keys() - {own}:
+            hint = suggestion(name, [*others, *filter(None, [own])])
+            raise ParameterError(f'A {self.pair.family} belief takes no "{name}" here. {hint}')
+        return keywords.get(str(own))
+
+    def read(
+        self, data: Any, weights: Any, column: Any, by: Any, given: Any
+    ) -> tuple["Model", Rows | tuple[Any, Columns]]:
+        """The model for these rows, with the rows themselves or a table's chunks and columns."""
+        pair, names = self.pair, None
+        if holds_table(pair, data, column):
+            from credo.data.chunks import as_chunks
+
+            chunks = as_chunks(data)
+            columns = choose_columns(pair, chunks.names, column, given, weights, by)
+            listed = columns.given if pair.given == "x" else columns.x
+            if not isinstance(listed, tuple):
+                return self, (chunks, columns)
+            model = self._for_width(len(listed), listed)
+            if set(model.pair.names or ()) == set(listed):
+                role = "given" if pair.given == "x" else "x"
+                columns = columns._replace(**{role: model.pair.names})  # type: ignore[arg-type]
+            return model, (chunks, columns)
+        rows = read_arrays(pair, data, given, weights, by)
+        cells = rows.batch.given if pair.given == "x" else rows.batch.x
+        if pair.width is None or cells is None:
+            return self, rows
+        if pair.given == "x" and is_table(given) and hasattr(given, "columns"):
+            names = tuple(map(str, getattr(given, "column_names", given.columns)))
+        return self._for_width(cells.shape[1], names), rows
+
+    def _for_width(self, width: int, names: Names) -> "Model":
+        if self.pair.given != "x" and self.pair.width not in (0, width):
+            raise DataError(
+                f"Each row needs {self.pair.width} numbers, but these have {width}. In a table, "
+                "choose them with column=."
+            )
+        return self.settled(width, names)
+
+    def learn(self, source: Rows | tuple[Any, Columns]) -> Learned:
+        """What ``read``'s rows teach. A table takes one pass, and only statistics are merged."""
+        if isinstance(source, Rows):
+            return self.of_rows(source)
+        chunks, columns = source
+        parts: Iterator[Learned] = chunks.each(partial(self._of_table, columns))
+        return reduce(self.joined, parts)
+
+    def _of_table(self, columns: Columns, table: Any) -> Learned:
+        return self.of_rows(columns.read(table))
+
+    def of_rows(self, rows: Rows) -> Learned:
+        learned = Learned.of(self.pair, self.half_life, rows.batch, rows.groups)
+        return learned._replace(missing=rows.missing) if rows.missing else learned
+
+    def joined(self, earlier: Learned, later: Learned) -> Learned:
+        return earlier.then(later, self.pair.empty, self.half_life)
+
+
+def _same_known(first: dict[str, Any], second: dict[str, Any]) -> bool:
+    """A matrix's inverse, inverted again, may differ in its last digit."""
+
+    def same(name: str) -> bool:
+        if name in ("names", "labels"):
+            return list(first[name]) == list(second[name])
+        shaped = np.shape(first[name]) == np.shape(second[name])
+        return shaped and np.allclose(first[name], second[name], rtol=1e-14, atol=0)
+
+    names = first.keys() - {"size"}
+    return names == second.keys() - {"size"} and all(map(same, names))

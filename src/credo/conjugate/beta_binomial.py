@@ -1,0 +1,106 @@
+"""A Beta prior on the probability of a Bernoulli or a Binomial."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+
+from credo.conjugate.batch import Batch
+from credo.conjugate.counting import (
+    Counting,
+    Totals,
+    checked_counts,
+    log_factorial,
+    log_shares_evidence,
+    times_log,
+)
+from credo.conjugate.pair import NUMBERS
+from credo.distributions.bernoulli import Bernoulli
+from credo.distributions.beta import Beta
+from credo.distributions.beta_binomial import BetaBinomial
+from credo.distributions.domains import COUNT, PROBABILITY, Counts
+from credo.errors import ParameterError
+from credo.numerics.primitives import Value
+
+_BINARY = Counts("0 or 1", 1.0)
+
+
+class _Successes(Counting):
+    """The sums are the successes and the failures. Jeffreys' prior is Beta(½, ½)."""
+
+    forms = (Beta,)
+    unknowns = ("p",)
+
+    def _prepare(self) -> None:
+        self.prior = self.prior or Beta(0.5, 0.5)
+        self.start = np.array([self.prior.a, self.prior.b])
+
+    def posterior(self, statistic: Totals) -> Beta:
+        return Beta(*self._updated(statistic))
+
+    def log_evidence(self, statistic: Totals) -> Value:
+        return log_shares_evidence(self.start, statistic)
+
+    def log_likelihood(self, statistic: Totals, *parameters: Any) -> Value:
+        p, (wins, losses) = PROBABILITY.check(self.family, "p", *parameters), statistic.sums.T
+        return statistic.constant + times_log(wins, p) + times_log(losses, 1 - p)
+
+
+class BernoulliPair(_Successes):
+    family = "Bernoulli"
+
+    def one(self, x: Any, given: dict[str, Any]) -> Any:
+        return x if type(x) in NUMBERS and (x == 1 or x == 0) and not given else None
+
+    def _totals(self, batch: Batch) -> Totals:
+        wins, losses = batch.x == 1, batch.x == 0
+        counts = float(np.count_nonzero(wins)), float(np.count_nonzero(losses))
+        if sum(counts) < len(batch.x):
+            batch.require_within(_BINARY, "A Bernoulli outcome")
+        if batch.weights is None and batch.groups is None:
+            return Totals(sum(counts), np.array(counts))
+        return Totals.of(batch, (batch.x, 1.0 - batch.x))
+
+    def predictive(self, statistic: Totals, given: Any) -> Bernoulli:
+        return Bernoulli(self.posterior(statistic).mean)
+
+
+class BinomialPair(_Successes):
+    family = "Binomial"
+    knowns: ClassVar = (set(), {"n"})
+    given = "n"
+
+    def _prepare(self) -> None:
+        super()._prepare()
+        self._trials = known_trials(self.family, self.known)
+
+    def one(self, x: Any, given: dict[str, Any]) -> Any:
+        n = given.get("n") if len(given) == 1 else None if given else self._trials
+        if type(x) in NUMBERS and type(n) in NUMBERS and 0 <= x <= n < 1e300:  # type: ignore[operator]
+            return None if x % 1 or n % 1 else (x, n)  # type: ignore[operator]
+        return None
+
+    def _totals(self, batch: Batch) -> Totals:
+        trials = self._needed(self._trials if batch.given is None else batch.given)
+        batch = batch._replace(given=np.atleast_1d(trials))
+        n, wins = checked_counts(batch, "Trials", True), checked_counts(batch, "Successes")
+        losses = n - wins
+        batch.require(
+            losses >= 0,
+            "Successes cannot outnumber trials",
+            lambda cell: f"there are {wins[cell]:.15g} successes in {np.broadcast_to(n, wins.shape)[cell]:.15g} trials",
+        )
+        choices = log_factorial(n) - log_factorial(wins) - log_factorial(losses)
+        return Totals.of(batch, (batch.x, trials - batch.x), choices)
+
+    def predictive(self, statistic: Totals, given: Any) -> BetaBinomial:
+        trials = self._needed(self._trials if given is None else given)
+        return BetaBinomial(trials, *self._updated(statistic))
+
+
+def known_trials(family: str, known: dict[str, Any]) -> float | None:
+    """The number of trials in every row, if there is one."""
+    if "n" in known:
+        known["n"] = COUNT.check(family, "n", known["n"])
+        if np.ndim(known["n"]):
+            raise ParameterError("A known n is one number. Pass each row's own to update, as n=.")
+    return known.get("n")

@@ -1,0 +1,154 @@
+"""A Dirichlet prior on the probabilities of a Categorical or a Multinomial."""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+
+from credo.conjugate.batch import Batch
+from credo.conjugate.beta_binomial import known_trials
+from credo.conjugate.counting import (
+    Counting,
+    Totals,
+    checked_counts,
+    log_factorial,
+    log_shares_evidence,
+    times_log,
+)
+from credo.conjugate.pair import NUMBERS
+from credo.data.columns import label_of
+from credo.distributions.array_domains import SHARES, split_names
+from credo.distributions.categorical import Categorical
+from credo.distributions.categories import checked_labels
+from credo.distributions.dirichlet import Dirichlet
+from credo.distributions.dirichlet_multinomial import DirichletMultinomial
+from credo.distributions.domains import Counts
+from credo.errors import LimitError, ParameterError, quoted
+from credo.numerics.primitives import Value
+
+MOST_CELLS = 2**28
+
+
+class _Shares(Counting):
+    """The sums are the counts in each category. Jeffreys' prior has ½ in each."""
+
+    forms = (Dirichlet,)
+    unknowns = ("p",)
+
+    def _prepare(self) -> None:
+        labels = self.known.get("labels")
+        if labels is None and self.prior is None:
+            raise ParameterError(
+                f"A {self.family} belief needs its categories. List them in labels=, or give a "
+                'prior such as Dirichlet({"sun": 1, "rain": 1}).'
+            )
+        if labels is not None:
+            if isinstance(labels, str) or not np.iterable(labels):
+                raise ParameterError(f"labels= takes a list of the categories, not {labels!r}.")
+            alpha = np.full(len(labels), 0.5) if self.prior is None else self.prior.alpha
+            self.known["labels"] = list(checked_labels(labels, len(alpha)) or ())
+            names = tuple(map(label_of, labels))
+            if self.prior is not None and self.prior.names not in (None, names):
+                raise ParameterError(
+                    f"The labels differ from the prior's, {quoted(self.prior.names)}. "
+                    "Leave out labels=."
+                )
+            self.prior = Dirichlet(alpha, names=names)
+        self.start = self.prior.alpha
+
+    def posterior(self, statistic: Totals) -> Dirichlet:
+        return Dirichlet(self.start + statistic.sums, names=self.prior.names)
+
+    def log_evidence(self, statistic: Totals) -> Value:
+        return log_shares_evidence(self.start, statistic)
+
+    def log_likelihood(self, statistic: Totals, *parameters: Any) -> Value:
+        p = SHARES.check(self.family, "p", split_names(parameters[0], self.prior.names)[0])
+        if p.shape[-1] != len(self.start):
+            raise ParameterError(f"p needs {len(self.start)} probabilities, not {p.shape[-1]}.")
+        return statistic.constant + times_log(statistic.sums, p).sum(axis=-1)
+
+    def marginals(self, distribution: Any) -> dict[str, Any]:
+        names = self.prior.names or range(len(self.start))
+        return {f"p[{name}]": distribution.marginal(j) for j, name in enumerate(names)}
+
+
+class CategoricalPair(_Shares):
+    """A row is a category's index."""
+
+    family = "Categorical"
+    knowns: ClassVar = (set(), {"labels"})
+
+    def _prepare(self) -> None:
+        super()._prepare()
+        size, names = len(self.start), self.prior.names
+        self.labels = names and tuple(map(label_of, names))
+        spellings = self.known.get("labels") or names or range(size)
+        self._indices = {label: index for index, label in enumerate(spellings)}
+        self._domain = Counts(f"a whole number from 0 to {size - 1}", size - 1.0)
+
+    def one(self, x: Any, given: dict[str, Any]) -> Any:
+        plain = (isinstance(x, str) or type(x) in NUMBERS) and not given
+        return self._indices.get(x) if plain else None
+
+    def _totals(self, batch: Batch) -> Totals:
+        batch.require_within(self._domain, "A category")
+        size, cells = len(self.start), batch.x.astype(np.intp)
+        if batch.groups is None:
+            return Totals(batch.total(), 1.0 * np.bincount(cells, batch.weights, size))
+        if batch.count * size > MOST_CELLS:
+            raise LimitError(
+                f"{batch.count:,} groups of {size:,} categories need more than {MOST_CELLS:,} "
+                "counts. Merge rare categories, or learn fewer groups at a time."
+            )
+        cells += batch.groups.astype(np.intp) * size
+        counts = 1.0 * np.bincount(cells, batch.weights, batch.count * size).reshape(-1, size)
+        return Totals(batch.total(), counts, np.zeros(batch.count))
+
+    def predictive(self, statistic: Totals, given: Any) -> Categorical:
+        return Categorical(self.posterior(statistic).mean, self.known.get("labels", self.labels))
+
+
+class MultinomialPair(_Shares):
+    family = "Multinomial"
+    knowns: ClassVar = (set(), {"n"}, {"labels"}, {"n", "labels"})
+    given = "n"
+
+    def _prepare(self) -> None:
+        super()._prepare()
+        self.width, self.names = len(self.start), self.prior.names
+        self._trials = known_trials(self.family, self.known)
+
+    def settled(self, width: int, names: Any) -> "MultinomialPair":
+        if self.names or not names:
+            return self
+        return MultinomialPair(self.form, self.prior, self.known | {"labels": names})
+
+    def one(self, x: Any, given: dict[str, Any]) -> Any:
+        cells = x.tolist() if type(x) is np.ndarray and x.ndim == 1 else x
+        if type(cells) is not list or len(cells) != self.width or given:
+            return None
+        for cell in cells:
+            if type(cell) not in NUMBERS or not 0 <= cell < 1e300 or cell % 1:
+                return None
+        return tuple(cells) if self._trials is None or self._trials == sum(cells) else None
+
+    def gather(self, rows: Sequence[Any]) -> Batch:
+        return Batch(np.array(rows, dtype=np.float64))
+
+    def _totals(self, batch: Batch) -> Totals:
+        counts, ones = checked_counts(batch, "Counts"), np.ones(len(self.start))
+        totals = batch.x @ ones
+        if (trials := self._trials if batch.given is None else batch.given) is not None:
+            batch.require(
+                totals == trials,
+                "A row's counts must add up to n",
+                lambda cell: f"they add up to {totals[cell]:.15g}",
+            )
+        whole = checked_counts(batch._replace(x=totals), "The total of a row")
+        choices = log_factorial(whole) - log_factorial(counts) @ ones
+        return Totals(batch.total(), batch.total(batch.x), batch.total(choices))
+
+    def predictive(self, statistic: Totals, given: Any) -> DirichletMultinomial:
+        trials = self._needed(self._trials if given is None else given)
+        return DirichletMultinomial(trials, self.start + statistic.sums, names=self.names)

@@ -1,0 +1,146 @@
+"""The mergeable mean and scatter of vectors, with the scatter held as a triangular root."""
+
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+
+from credo.distributions.vector_moments import VectorMoments
+from credo.numerics import cholesky
+from credo.numerics.arrays import Floats, Integers
+from credo.numerics.primitives import Value
+from credo.numerics.row_blocks import map_blocks, row_blocks
+
+# The least share of a column's variance that the others may leave, for its products to be used.
+_LEAST_UNEXPLAINED = 1e-4
+_RANK_TOLERANCE = 1e-12
+
+
+class Scatter(NamedTuple):
+    """The weight and mean of some rows, and an upper R with RᵀR = Σ w (x − mean)(x − mean)ᵀ.
+
+    R keeps the digits that its square loses where columns are nearly collinear, or where a
+    prior's mean lies far from the rows. The mean is ``centre + residue``, as in ``VectorMoments``.
+    """
+
+    weight: Value
+    centre: Floats
+    residue: Floats
+    root: Floats
+
+    @classmethod
+    def empty(cls, size: int) -> "Scatter":
+        return cls(*VectorMoments.empty(size))
+
+    @classmethod
+    def of(cls, parts: list[Floats], weights: Floats | None) -> "Scatter":
+        """Summarise the rows of matrices that stand side by side. A bad cell shows as NaN."""
+
+        def block(rows: slice) -> tuple[Floats, Floats | None]:
+            x = parts[0][rows] if len(parts) == 1 else np.hstack([part[rows] for part in parts])
+            return x, None if weights is None else weights[rows]
+
+        size = sum(part.shape[1] for part in parts)
+        if (count := len(parts[0])) > size:
+            # Products are several times as quick as a QR factorisation, and usually as good.
+            products = map_blocks(lambda r: VectorMoments.of(*block(r)), row_blocks(count, size))
+            moments = reduce(VectorMoments.merge, products)
+            if (root := _sound_root(moments.scatter)) is not None:
+                return cls(*moments[:3], root)
+        blocks = row_blocks(count, max(size // 4, 1))
+        return reduce(cls.merge, map_blocks(lambda rows: _factorised(*block(rows)), blocks))
+
+    @classmethod
+    def of_groups(
+        cls, x: Floats, groups: Integers, count: int, weights: Floats | None
+    ) -> "Scatter":
+        """Summarise each of ``count`` groups, given each row's group as an index."""
+        whole = [np.zeros((count, *np.shape(field))) for field in cls.empty(x.shape[1])]
+        order, sizes = np.argsort(groups, kind="stable"), np.bincount(groups, minlength=count)
+        starts, classes = np.cumsum(sizes) - sizes, np.frexp(sizes)[1]
+        # Groups of about one size are padded with weightless rows, and factorised together.
+        for size_class in np.unique(classes[sizes > 0]):
+            members = np.flatnonzero(classes == size_class)
+            steps = np.arange(sizes[members].max())
+            real = steps < sizes[members, None]
+            rows = order[starts[members, None] + steps * real]
+            found = _factorised(x[rows], real * (1.0 if weights is None else weights[rows]))
+            for field, values in zip(whole, found, strict=True):
+                field[members] = values
+        return cls(*whole)
+
+    @property
+    def mean(self) -> Floats:
+        return self.centre + self.residue
+
+    def distance(self, point: Value) -> Floats:
+        """The mean less ``point``, without the rounding of the mean."""
+        return np.asarray((self.centre - point) + self.residue)
+
+    def about(self, point: Value, weight: Value) -> Floats:
+        """Rows whose products are the scatter, plus ``weight`` times the mean's from ``point``."""
+        return stacked(self.distance(point)[..., None, :] * rooted(weight), self.root)
+
+    def scaled(self, factor: Value) -> "Scatter":
+        """The same rows, with each weight multiplied by ``factor``."""
+        return self._replace(weight=self.weight * factor, root=self.root * rooted(factor))
+
+    @np.errstate(all="ignore")
+    def merge(self, other: "Scatter") -> "Scatter":
+        means = (VectorMoments(*part[:3], np.zeros(())) for part in (self, other))
+        weight, centre, residue, _ = VectorMoments.merge(*means)
+        overlap = self.weight * (other.weight / (weight + (weight == 0)))
+        gap = other.distance(self.centre) - self.residue
+        rows = stacked(gap[..., None, :] * rooted(overlap), self.root, other.root)
+        return Scatter(weight, centre, residue, triangle(rows))
+
+
+def rooted(weight: Value) -> Floats:
+    """The square root of each weight, ready to multiply a matrix."""
+    return np.sqrt(np.asarray(weight, dtype=np.float64))[..., None, None]
+
+
+def stacked(*matrices: Floats) -> Floats:
+    """The rows of each matrix in turn, with any axes of groups broadcast."""
+    lead = np.broadcast_shapes(*(matrix.shape[:-2] for matrix in matrices))
+    return np.concatenate([np.broadcast_to(m, lead + m.shape[-2:]) for m in matrices], axis=-2)
+
+
+def triangle(rows: Floats) -> Floats:
+    """The square upper R whose products are those of ``rows``."""
+    return cholesky.transposed(cholesky.factorise_root(cholesky.transposed(rows)))
+
+
+def rank_shortfall(rows: Floats) -> Value:
+    """How many directions the rows leave out, to within rounding, whatever each column's units."""
+    reach = abs(rows).max(axis=-2, keepdims=True)
+    unit = rows / np.where(reach > 0, reach, 1.0)
+    return rows.shape[-1] - np.linalg.matrix_rank(unit, tol=_RANK_TOLERANCE)
+
+
+@np.errstate(all="ignore")
+def _sound_root(scatter: Floats) -> Floats | None:
+    squares = scatter.diagonal()
+    # Squares near the ends of the range of doubles have lost digits, or a column is constant.
+    if not 1e-250 < squares.min() <= squares.max() < 1e300:
+        return None
+    lower = cholesky.factorise(scatter)
+    if not np.isfinite(lower).all():
+        return None
+    inflation = np.square(cholesky.invert_lower(lower)).sum(axis=0) * squares
+    return lower.T if inflation.max() * _LEAST_UNEXPLAINED < 1 else None
+
+
+@np.errstate(all="ignore")
+def _factorised(x: Floats, weights: Floats | None) -> Scatter:
+    """The summary of a matrix, or of each in a batch."""
+    if not x.shape[-2]:
+        return Scatter.empty(x.shape[-1])
+    weights = np.ones(x.shape[:-1]) if weights is None else weights
+    weight = weights.sum(axis=-1)
+    centre = np.take_along_axis(x, weights.argmax(axis=-1)[..., None, None], axis=-2)
+    gaps, shares = x - centre, weights / (weight + (weight == 0))[..., None]
+    residue = np.einsum("...i,...ij->...j", shares, gaps)
+    gaps -= residue[..., None, :]
+    gaps *= np.sqrt(weights)[..., None]
+    return Scatter(weight, centre[..., 0, :], residue, triangle(gaps))
