@@ -1,0 +1,179 @@
+"""Estimate a distribution's parameters, and say how well they are known."""
+
+from collections.abc import Mapping, Sequence
+from difflib import get_close_matches
+from typing import Any
+
+import numpy as np
+
+from credo.distributions.base import Distribution
+from credo.distributions.family import Family
+from credo.distributions.observations import Observations
+from credo.errors import LimitError, ParameterError, quoted, require_choice
+from credo.estimation.answer import Answer, Surface
+from credo.estimation.edges import UniformModel
+from credo.estimation.model import Model
+from credo.estimation.point import point_estimate
+from credo.estimation.posterior import posterior
+from credo.estimation.priors import complete
+from credo.estimation.result import Estimate
+from credo.estimation.scalars import ScalarModel, parameter_names
+from credo.inference.hmc import Effort
+from credo.inference.priors import checked_priors
+from credo.inference.results import METHODS
+from credo.numerics.arrays import Seed, generator, tails
+from credo.numerics.threads import serial_blas, using_threads
+
+MOST_WEIGHT = 1e13
+_SHARES = ("Categorical", "Multinomial")
+_VECTORS = ("Dirichlet", "DirichletMultinomial", "MultivariateNormal")
+
+
+def estimate(
+    family: Any,
+    x: Any,
+    weights: Any = None,
+    *,
+    method: str = "posterior",
+    priors: Any = None,
+    column: str | None = None,
+    columns: Sequence[str] | None = None,
+    prob: float = 0.95,
+    draws: int | None = None,
+    effort: float = 1.0,
+    rng: Seed = None,
+    threads: int | None = None,
+    **known: Any,
+) -> Estimate:
+    """Estimate the parameters of ``family``, such as ``credo.Gamma``, from the values ``x``.
+
+    ``x``, ``weights``, ``column`` and ``columns`` are as in the family's ``fit``, and so are
+    ``known`` parameters. ``method`` is posterior, map or mle. ``priors`` maps parameter names to
+    distributions, or to numbers that fix them. The others get weak defaults, which are printed.
+
+    ``prob`` is the probability in each printed interval. A posterior has at least ``draws``
+    draws, and ``effort`` multiplies the work that may be spent on passing its checks.
+
+    >>> import credo
+    >>> waits = [0.002, 0.03, 0.11, 0.4, 0.9, 2.7]
+    >>> fit = estimate(credo.Gamma, waits, method="mle")
+    >>> round(fit.sd["shape"], 4), round(fit.test(shape=1).p_value, 4)
+    (0.1893, 0.0265)
+    >>> estimate(credo.Gamma, waits, priors={"shape": credo.Uniform(0, 5)}, rng=0).diagnostics.ok
+    True
+    """
+    _require_family(family)
+    keywords = ["weights", *(estimate.__kwdefaults__ or ())]
+    for keyword in known:
+        if nearest := get_close_matches(keyword, keywords, 1, 0.8):
+            raise ParameterError(
+                f'estimate has no keyword "{keyword}". Did you mean "{nearest[0]}"?'
+            )
+    require_choice("method", method, METHODS)
+    tails(prob)
+    plan, random = Effort.checked(effort, draws), generator(rng)
+    known = {name: value for name, value in known.items() if value is not None}
+    surface: Surface | None = None
+    with using_threads(threads), serial_blas(), np.errstate(all="ignore"):
+        data = _read(family, x, weights, column, columns)
+        if family.__name__ in _SHARES:
+            answer, surface = _of_shares(family, data, known, priors, method, plan, random)
+        else:
+            if isinstance(priors, Distribution):
+                raise ParameterError(
+                    f"priors maps each parameter's name to its own prior. For a conjugate prior "
+                    f"on them all, use credo.Belief(credo.{family.__name__}, prior=...)."
+                )
+            given = checked_priors(priors, method)
+            model = _model(family, data, known, given, method)
+            if model.weight > MOST_WEIGHT:
+                raise LimitError(
+                    f"The weights sum to {model.weight:.3g}, and above {MOST_WEIGHT:.0e} rounding "
+                    "hides the uncertainty. Weights count as repeated rows: scale them down."
+                )
+            completed = complete(model, given, method)
+            if method != "posterior":
+                answer, surface = point_estimate(model, completed, method)
+            elif len(model.fixed) == len(model.parameters):
+                raise ParameterError('Every parameter is fixed. Free one, or use method="mle".')
+            else:
+                answer = posterior(model, completed, plan, random)
+    column_of_numbers = data if isinstance(data, Observations) else None
+    return Estimate(family.__name__, method, answer, float(prob), surface, column_of_numbers)
+
+
+def _require_family(family: Any) -> None:
+    if isinstance(family, Distribution):
+        name = type(family).__name__
+        raise ParameterError(
+            f"Give the family itself, credo.{name}, and any known parameters as keywords."
+        )
+    if not (
+        isinstance(family, type) and issubclass(family, Distribution) and hasattr(family, "fit")
+    ):
+        shown = getattr(family, "__name__", None) or repr(family)[:60]
+        raise ParameterError(
+            "The first argument is a family that can be fitted, as in estimate(credo.Gamma, x), "
+            f"not {shown}."
+        )
+    if not (issubclass(family, Family) or family.__name__ in _SHARES + _VECTORS):
+        raise ParameterError(
+            f"estimate does not take {family.__name__}. Its fit gives the maximum likelihood, and "
+            "credo.Belief the exact posterior under a conjugate prior, where there is one."
+        )
+
+
+def _read(family: Any, x: Any, weights: Any, column: str | None, columns: Any) -> Any:
+    """The rows, as the family's own ``fit`` takes them."""
+    takes_one = issubclass(family, Family) or family.__name__ == "Categorical"
+    if (columns if takes_one else column) is not None:
+        right, wrong = ("column", "columns") if takes_one else ("columns", "column")
+        raise ParameterError(f"{family.__name__} takes {right}=, not {wrong}=.")
+    if issubclass(family, Family):
+        return Observations.read(x, weights, column)
+    return (x, weights, column) if takes_one else family._rows(x, weights, columns)
+
+
+def _model(
+    family: Any, data: Any, known: Mapping[str, Any], given: Mapping[str, Any], method: str
+) -> Model:
+    if both := known.keys() & given.keys():
+        raise ParameterError(f"{quoted(sorted(both))} is both a keyword and in priors. Drop one.")
+    known = {**known, **{name: value for name, value in given.items() if isinstance(value, float)}}
+    if issubclass(family, Family):
+        kind = UniformModel if family.__name__ == "Uniform" else ScalarModel
+        names = parameter_names(family, {**given, **known})
+        return kind(family, data, known, names, rough=method == "posterior")
+    if family.__name__ == "MultivariateNormal":
+        from credo.estimation.joint_normal import JointNormalModel
+
+        return JointNormalModel(family, data[0], data[1], known)
+    from credo.estimation.concentrations import CountsModel, DirichletModel
+
+    vector = DirichletModel if family.__name__ == "Dirichlet" else CountsModel
+    return vector(family, data[0], data[1], known)
+
+
+def _of_shares(
+    family: Any,
+    data: Any,
+    known: dict[str, Any],
+    priors: Any,
+    method: str,
+    effort: Effort,
+    rng: np.random.Generator,
+) -> tuple[Answer, Surface | None]:
+    from credo.estimation.shares import Counts
+
+    labelled = family.__name__ == "Categorical"
+    family._require_parameters(known, *["labels"] * labelled)
+    if "p" in known:
+        raise ParameterError('To compare the shares with p, use method="mle" and then test(p=...).')
+    if labelled:
+        counts = Counts.of_labels(data[0], data[1], data[2], known.get("labels"))
+    else:
+        counts = Counts.of_rows(data[0], data[1], known)
+    alpha, completed = counts.prior(priors, method)
+    if method == "posterior":
+        return counts.posterior(alpha, completed, effort.draws, rng), None
+    return counts.point_estimate(alpha, completed)

@@ -1,0 +1,112 @@
+"""An estimate as a row of panels."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from credo.display.plots import BAND_OPACITY, COLOURS, GREY, new_figure, styled
+from credo.display.summary import harmless
+from credo.distributions.flat import Flat
+from credo.distributions.observations import Observations
+from credo.distributions.univariate_display import PLOTTED_VALUES, draw
+from credo.estimation.answer import Surface
+from credo.estimation.summary import MOST_ROWS
+from credo.numerics.arrays import tails
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+    from credo.estimation.result import Estimate
+
+_BAND_DRAWS = 400
+_ROOT_FALLS = np.linspace(0.12, 2.0, 12)
+
+
+def plot(fit: "Estimate", surface: Surface | None, data: Observations | None) -> "Figure":
+    free = [name for name in fit.coef if not isinstance(fit.priors.get(name), float)]
+    with styled():
+        if fit.answer.layout.vector:
+            names = fit.answer.names[:MOST_ROWS]
+            figure = new_figure((6.4, 1.4 + 0.3 * len(names)))
+            _intervals(figure.subplots(), fit, names)
+            return figure
+        # With its own number of trials in each row, the data have no one distribution.
+        fitted = not fit.distribution.batch_shape
+        figure = new_figure((3.4 * (len(free) + fitted), 3.2))
+        panels = list(figure.subplots(1, max(len(free) + fitted, 1), squeeze=False)[0])
+        if fitted:
+            _over_data(panels.pop(0), fit, data)
+        for ax, name in zip(panels, free, strict=False):
+            if fit.method == "posterior":
+                _posterior(ax, fit, name)
+            elif surface is not None:
+                _profile(ax, fit, name, surface)
+            else:
+                _intervals(ax, fit, (name,))
+    return figure
+
+
+def _over_data(ax: "Axes", fit: "Estimate", data: Observations | None) -> None:
+    tally = None if data is None else data.sketch(PLOTTED_VALUES)
+    draw(ax, [(fit.distribution, ["fitted"])], tally, fit.answer.weight)
+    if (draws := fit.answer.draws) is not None:
+        x = np.asarray(ax.lines[0].get_xdata())
+        members = fit.answer.layout.member(draws.reshape(len(draws), -1, 1)[:, -_BAND_DRAWS:])
+        heights = np.sort(members.pdf(x), axis=0)
+        low, high = heights[[int(level * len(heights)) for level in tails(fit.prob)]]
+        if fit.distribution.discrete:
+            ax.vlines(x, low, high, color=COLOURS[0], alpha=2 * BAND_OPACITY, linewidth=3)
+        else:
+            ax.fill_between(x, low, high, color=COLOURS[0], alpha=BAND_OPACITY, linewidth=0)
+    ax.set(title=fit.family, xlabel="x" if data is None else harmless(data.name))
+
+
+def _shade(ax: "Axes", fit: "Estimate", name: str, title: str) -> None:
+    ends = np.clip(fit.interval(name), *ax.get_xlim())
+    ax.axvspan(*ends, color=COLOURS[0], alpha=BAND_OPACITY / 2, linewidth=0)
+    ax.set(title=f"{title}, with {100 * fit.prob:.4g}% shaded", xlabel=name, ylim=(0, None))
+    if ax.get_xscale() == "linear":
+        ax.locator_params(axis="x", nbins=4)
+
+
+def _posterior(ax: "Axes", fit: "Estimate", name: str) -> None:
+    draws, prior = fit.draws[name].ravel(), fit.priors[name]
+    low, high = np.quantile(draws, [0.001, 0.995])
+    edges = np.linspace(low, high, 41)
+    heights = np.histogram(draws, edges)[0] / len(draws) / np.diff(edges)
+    ax.stairs(heights, edges, fill=True, color=COLOURS[0], alpha=0.6, label="posterior")
+    if not isinstance(prior, Flat):
+        ax.plot(edges, prior.pdf(edges), color=COLOURS[1], label="prior")
+        ax.legend(fontsize="small")
+    _shade(ax, fit, name, "Posterior")
+    ax.set(ylim=(0, 1.3 * heights.max()), yticks=[])
+
+
+def _profile(ax: "Axes", fit: "Estimate", name: str, surface: Surface) -> None:
+    position, falls = fit.answer.names.index(name), _ROOT_FALLS**2
+    lows, highs = np.array([surface.ends(position, fall) for fall in falls.tolist()]).T
+    values = np.concatenate([lows[::-1], [fit.coef[name]], highs])
+    heights = np.exp(-np.concatenate([falls[::-1], [0.0], falls]))
+    ax.plot(values[np.isfinite(values)], heights[np.isfinite(values)])
+    ax.axhline(np.exp(-surface.fall(fit.prob)), color=GREY, linewidth=0.8, linestyle=":")
+    finite = values[np.isfinite(values)]
+    if len(finite) > 1 and 0 < 30 * finite.min() < finite.max():
+        ax.set_xscale("log")
+    ax.set_xlim(ax.get_xlim())
+    _shade(ax, fit, name, "Profile")
+    ax.set(ylim=(0, 1.05), ylabel="relative height")
+
+
+def _intervals(ax: "Axes", fit: "Estimate", names: tuple[str, ...]) -> None:
+    """A dot and a bar for each name. A bar that never ends runs off the axis."""
+    figures = np.array([[fit.coef[name], *fit.interval(name)] for name in names])
+    largest = np.max(figures, where=np.isfinite(figures), initial=0.0) or 1.0
+    values, lows, highs = np.minimum(figures, 2 * largest).T
+    places = np.arange(len(names))
+    ax.hlines(places, lows, highs, color=COLOURS[0])
+    ax.plot(values, places, "o")
+    if np.isinf(figures).any():
+        ax.set_xlim(right=1.5 * largest)
+    ax.set_yticks(places, [harmless(name)[:40] for name in names])
+    ax.set(ylim=(len(names) - 0.5, -0.5), title=f"{fit.family}: {100 * fit.prob:.4g}% intervals")

@@ -1,0 +1,76 @@
+"""The prior on each parameter: the user's, or else the model's default."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from credo.distributions.family import Family
+from credo.distributions.flat import Flat
+from credo.distributions.mixture import Mixture
+from credo.distributions.truncated import Truncated
+from credo.errors import FitError, ParameterError, quoted, suggestion
+from credo.estimation.model import Model
+from credo.numerics.arrays import Integers
+
+WIDTH = 2.5
+
+
+class Priors(NamedTuple):
+    """A distribution or a fixed value for each name that has one. Some are ``defaults``."""
+
+    by_name: Mapping[str, Any]
+    defaults: tuple[str, ...] = ()
+
+
+def complete(model: Model, given: Mapping[str, Any], method: str) -> Priors:
+    """Give each free parameter its own prior, or its vector's, or the default."""
+    names = model.layout.names
+    vectors = {name: name.partition("[")[0] for name in names}
+    keys = list(dict.fromkeys([*vectors.values(), *names]))
+    for key in given.keys() - {*keys}:
+        raise ParameterError(
+            f"There is no parameter {quoted([key])} to give a prior. {suggestion(key, keys)}"
+        )
+    if method == "mle":
+        return Priors(model.fixed)
+    chosen = {name: given.get(name, given.get(vectors[name])) for name in names} | {**model.fixed}
+    defaults = tuple(name for name, prior in chosen.items() if prior is None)
+    chosen |= {name: model.default_prior(name) for name in defaults}
+    flat = {name for name, prior in chosen.items() if isinstance(prior, Flat)}
+    if method == "posterior" and (cause := model.unbounded_mass(flat)):
+        raise FitError(
+            f"With a flat prior on {quoted(sorted(flat))} there is no posterior, as {cause}. Give "
+            "a proper prior, or leave the default."
+        )
+    return Priors(chosen, defaults)
+
+
+def humps(prior: Any) -> list[Any]:
+    """The distributions that a prior is a mixture of, or else the prior alone."""
+    if isinstance(prior, Truncated) and isinstance(prior.base, Mixture):
+        prior = prior.base
+    if isinstance(prior, Mixture):
+        return [hump for part in prior.components for hump in humps(part)]
+    return [prior]
+
+
+def jumps(prior: Any) -> list[float]:
+    """Where a prior's density may jump."""
+    return [float(end) for hump in humps(prior) for end in hump.support]
+
+
+def stacked(priors: Mapping[int, Any]) -> list[tuple[Integers, Any]]:
+    """Priors of one family as a batch, so that a long vector costs one call."""
+    groups: dict[object, list[int]] = {}
+    for position, prior in priors.items():
+        key = type(prior) if isinstance(prior, Family) else id(prior)
+        groups.setdefault(key, []).append(position)
+    terms = []
+    for positions in groups.values():
+        prior = priors[positions[0]]
+        if len(positions) > 1 and isinstance(prior, Family):
+            each = [priors[position]._arguments() for position in positions]
+            prior = type(prior)(**{name: [one[name] for one in each] for name in each[0]})
+        terms.append((np.array(positions), prior))
+    return terms

@@ -1,0 +1,67 @@
+"""Log likelihoods of one column, at many points at once, from the family's own formulas."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from credo.distributions.observations import Observations
+from credo.estimation.layout import Layout
+from credo.numerics.arrays import Floats
+from credo.numerics.threads import ranges
+
+# Up to this many densities, NumPy is done before a compiled loop would have loaded.
+_WORTH_COMPILING = 2_000_000
+_SMALL_BLOCK, _LARGE_BLOCK = 16_384, 262_144
+
+
+@dataclass(frozen=True)
+class Divergence:
+    """In an exponential family, log L(θ) = log L(θ̂) - n KL(θ̂ ‖ θ), whatever the rows were.
+
+    So the unrestricted fit, ``reference``, is a sufficient statistic.
+    """
+
+    layout: Layout
+    reference: Any
+    weight: float
+    cost = 2e-7
+
+    def __call__(self, values: Floats) -> Floats:
+        return np.asarray(-self.weight * self.reference._kl(self.layout.member(values)))
+
+
+@dataclass(frozen=True)
+class Tallied:
+    """The weighted sum of the log density over some values, with any ``trials`` for each."""
+
+    layout: Layout
+    values: Floats
+    weights: Floats
+    trials: Any = None
+
+    @property
+    def cost(self) -> float:
+        return len(self.values) * (1e-7 if self.layout.family.discrete else 1.5e-8)
+
+    def __call__(self, values: Floats) -> Floats:
+        count, rows = values.shape[1], len(self.values)
+        block = _LARGE_BLOCK if count * rows > _WORTH_COMPILING else _SMALL_BLOCK
+        layout = self.layout
+        if self.trials is not None:
+            layout = replace(layout, known={"n": self.trials})
+        parts = [
+            layout.member(values[:, start:stop, None]).logpdf(self.values) @ self.weights
+            for start, stop in ranges(count, max(1, block // rows))
+        ]
+        return np.concatenate(parts)
+
+
+def summed(member: Any, data: Observations, origin: float = 0.0) -> float:
+    """The log likelihood of one distribution, in a pass over the rows less ``origin``."""
+
+    def of_rows(rows: Any) -> float:
+        terms = member.logpdf(rows.x - origin if origin else rows.x)
+        return float(terms.sum() if rows.weights is None else terms @ rows.weights)
+
+    return data.reduce(of_rows, float.__add__)
