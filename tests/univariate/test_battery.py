@@ -129,10 +129,11 @@ def test_numbers_arrays_and_tables_agree_even_at_the_edges(d):
 
 
 @every
-@pytest.mark.parametrize("size", [5_000, 140_000])
-def test_draws_follow_the_cdf(d, size):
-    if size > 5_000 and isinstance(d, Truncated):
-        size = 20_000  # More would compile the quantile of the base.
+@pytest.mark.parametrize("bulk", [False, True])
+def test_draws_follow_the_cdf(d, bulk, monkeypatch):
+    size = 20_000
+    if bulk:  # Small pieces take the route of many draws, without the wait for compiling.
+        monkeypatch.setattr(credo.distributions.base, "_NUMBERS_A_PIECE", 4096)
     draws, x = d.sample(size, rng=1), d.quantile(LEVELS)
     share, expected = (draws[:, None] <= x).mean(axis=0), d.cdf(x)
     assert np.all(abs(share - expected) <= 4.9 * np.sqrt(expected * (1 - expected) / size) + 1e-12)

@@ -214,7 +214,7 @@ def _shown(value: Any) -> str:
         if 1e5 <= abs(value) < 1e15:
             return f"{value:.0f}"
         # Six figures of 1 - p, so that a probability near 1 does not print as 1.
-        nines = -math.floor(math.log10(1 - value)) if 0.999 < value < 1 else 0
+        nines = -math.floor(math.log10(1 - value)) if 0.99999 < value < 1 else 0
         return f"{value:.{min(6 + nines, 16)}g}"
     if isinstance(value, Distribution):
         return value._call()

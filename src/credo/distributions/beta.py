@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
-from credo.distributions.base import Shape, moment, plain
+from credo.distributions.base import Sampler, Shape, moment, plain
 from credo.distributions.domains import (
     POSITIVE,
     Interval,
 )
 from credo.distributions.family import Family
-from credo.distributions.gamma import log_gamma_draws
+from credo.distributions.gamma import log_gamma_draws, many_gamma_draws
 from credo.numerics.arrays import Seed, generator
 from credo.numerics.compiling import formula
 from credo.numerics.elementwise import evaluate
@@ -180,6 +180,14 @@ class Beta(Family):
 
     def _draw(self, rng: "np.random.Generator", shape: Shape) -> Value:
         return rng.beta(self.a, self.b, shape)
+
+    def _bulk_sampler(self) -> Sampler:
+        def draw(rng: "np.random.Generator", shape: Shape) -> Value:
+            first, second = (many_gamma_draws(rng, alpha, shape) for alpha in (self.a, self.b))
+            return first / (first + second)
+
+        # With a smaller shape, both gammas could underflow.
+        return draw if min(self.a, self.b) >= 1 else self._draw
 
     def sample_log(self, size: int | Shape | None = None, rng: Seed = None) -> Value:
         """The logs of random draws, which are exact where small shapes round draws to 0 or 1."""

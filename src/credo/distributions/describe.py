@@ -42,6 +42,8 @@ CONTINUOUS: tuple[type[Family], ...] = (
 _COUNTING: tuple[type[Family], ...] = (Poisson, NegativeBinomial, Binomial)
 # Whole numbers with this spread, or far from 0, may be rounded measurements: densities compete.
 _ROUNDED_SD = 3.0
+# Past this spread, the density at a whole number is its mass, and much quicker to find.
+_FINE_SD = 1000.0
 # Lilliefors's 1% point for √n times the gap, and a gap too small to matter at any n.
 _GAP_BY_CHANCE, _SMALL_GAP = 1.05, 0.02
 
@@ -197,7 +199,7 @@ def _suitable(observed: Observations, whole: bool) -> list[type[Family]]:
 
 def _judge(fit: Family, observed: Observations, shape: Tally, whole: bool) -> Candidate:
     def log_masses(x: Floats) -> Floats:
-        binned = whole and not fit.discrete
+        binned = whole and not fit.discrete and observed.moments.sd < _FINE_SD
         return np.asarray(fit._log_between(x - 0.5, x + 0.5) if binned else fit.logpdf(x))
 
     def total(rows: Rows) -> float:

@@ -5,11 +5,12 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
-from credo.distributions.base import Shape, moment, one_of, plain
+from credo.distributions.base import Sampler, Shape, moment, one_of, plain
 from credo.distributions.domains import (
     POSITIVE,
 )
 from credo.distributions.family import Family
+from credo.distributions.normal import normal_quantile
 from credo.numerics.arrays import Seed, generator
 from credo.numerics.compiling import formula
 from credo.numerics.elementwise import evaluate
@@ -18,6 +19,7 @@ from credo.numerics.primitives import (
     anywhere,
     at_least,
     log,
+    sqrt,
     where,
 )
 from credo.numerics.roots import positive_crossing
@@ -62,6 +64,26 @@ def _tail(x: Value, shape: Value, rate: Value, wanted: Value) -> Value:
 def gamma_shift(level: Value, shape: Value, given: Value) -> Value:
     """The log of a gamma's quantile over its mean."""
     return quantile_shift(level, shape, endless(shape), given)
+
+
+@formula
+def _candidate(first: Value, second: Value, alpha: Value) -> Value:
+    """Marsaglia and Tsang's proposal from two uniforms, or 0 if it is rejected."""
+    d = alpha - 1.0 / 3.0
+    z = normal_quantile(first, 0.0, 1.0, CDF)
+    root = 1.0 + z / (3.0 * sqrt(d))
+    cube = root * root * root
+    return where(log(second) < 0.5 * z * z + d * (1.0 - cube + log(cube)), d * cube, 0.0)
+
+
+def many_gamma_draws(rng: "np.random.Generator", alpha: float, shape: Shape) -> Value:
+    """Draws from Gamma(alpha, rate=1), with the first try at each made in a compiled loop."""
+    if not 1 <= alpha <= 1e6:
+        return rng.standard_gamma(alpha, shape)
+    draws = evaluate(_candidate, rng.random(shape), rng.random(shape), alpha)
+    rejected = np.flatnonzero(draws == 0)
+    draws[rejected] = rng.standard_gamma(alpha, len(rejected))
+    return draws
 
 
 def log_gamma_draws(rng: "np.random.Generator", alpha: Value, shape: Shape) -> Value:
@@ -175,6 +197,9 @@ class Gamma(Family):
 
     def _draw(self, rng: "np.random.Generator", shape: Shape) -> Value:
         return rng.standard_gamma(self.shape, shape) / self.rate
+
+    def _bulk_sampler(self) -> Sampler:
+        return lambda rng, shape: many_gamma_draws(rng, self.shape, shape) / self.rate
 
     def sample_log(self, size: int | Shape | None = None, rng: Seed = None) -> Value:
         """The logs of random draws, which are exact where a small shape rounds draws to 0."""

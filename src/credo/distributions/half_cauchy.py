@@ -12,21 +12,23 @@ from credo.distributions.domains import (
 )
 from credo.distributions.family import Family
 from credo.distributions.location_scale import SKETCH_SIZE
-from credo.distributions.student_t import StudentT, log_fall
+from credo.distributions.student_t import SINE, StudentT, log_fall
 from credo.numerics.compiling import formula
 from credo.numerics.elementwise import evaluate
 from credo.numerics.primitives import (
     Value,
+    anywhere,
     at_least,
     at_most,
     exp,
+    expm1,
     log,
     polynomial,
     where,
 )
 from credo.numerics.roots import positive_crossing
 from credo.numerics.special.tails import (
-    smaller_tail,
+    LOG_CDF,
     view_tail,
 )
 
@@ -34,9 +36,8 @@ if TYPE_CHECKING:
     from credo.distributions.observations import Observations
 
 
-# atan(z) / z in z², for |z| up to tan(π / 8); and sin(z) / z and cos(z) in z², up to π / 4.
+# atan(z) / z in z², for |z| up to tan(π / 8); and cos(z) in z², up to π / 4.
 _ATAN = tuple((-1) ** k / (2 * k + 1) for k in range(20))
-_SINE = tuple((-1) ** k / math.factorial(2 * k + 1) for k in range(9))
 _COSINE = tuple((-1) ** k / math.factorial(2 * k) for k in range(9))
 
 
@@ -58,9 +59,11 @@ def _tail(x: Value, scale: Value, wanted: Value) -> Value:
 
 @formula
 def _quantile(level: Value, scale: Value, given: Value) -> Value:
-    log_tail, side, _ = smaller_tail(level, given)
-    angle = 0.5 * math.pi * exp(log_tail)
-    sine, cosine = angle * polynomial(angle * angle, _SINE), polynomial(angle * angle, _COSINE)
+    rest = 1.0 - level
+    if anywhere(abs(given) == LOG_CDF):
+        level, rest = exp(level), -expm1(level)
+    angle, side = 0.5 * math.pi * at_most(level, rest), where(level < rest, given, -given)
+    sine, cosine = angle * polynomial(angle * angle, SINE), polynomial(angle * angle, _COSINE)
     return scale * where(side > 0.0, sine, cosine) / where(side > 0.0, cosine, sine)
 
 

@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
-from credo.distributions.base import Shape, moment
+from credo.distributions.base import Sampler, Shape, moment
 from credo.distributions.domains import (
     NON_NEGATIVE,
     POSITIVE,
 )
 from credo.distributions.family import Family
-from credo.distributions.normal import estimate_sd, normal_kl, normal_log_density
+from credo.distributions.normal import Normal, estimate_sd, normal_kl, normal_log_density
 from credo.numerics.compiling import formula
 from credo.numerics.elementwise import evaluate
 from credo.numerics.primitives import (
@@ -119,6 +119,10 @@ class HalfNormal(Family):
 
     def _draw(self, rng: "np.random.Generator", shape: Shape) -> Value:
         return self.scale * abs(rng.standard_normal(shape))
+
+    def _bulk_sampler(self) -> Sampler:
+        whole = Normal(0.0, self.scale)._bulk_sampler()
+        return lambda rng, shape: abs(whole(rng, shape))
 
     @classmethod
     def _fit(cls, data: "Observations", **fixed: Any) -> Self:

@@ -17,6 +17,7 @@ from credo.numerics.compiling import formula
 from credo.numerics.elementwise import evaluate
 from credo.numerics.primitives import (
     Value,
+    anywhere,
     at_least,
     log,
     where,
@@ -35,7 +36,10 @@ if TYPE_CHECKING:
 @formula
 def _gap(x: Value, shape: Value, scale: Value) -> Value:
     """scale / x - shape."""
-    return where(x * shape < math.inf, -product_gap(x, shape, scale, shape) / x, scale / x - shape)
+    gap, overflowed = -product_gap(x, shape, scale, shape) / x, x * shape == math.inf
+    if anywhere(overflowed):
+        return where(overflowed, scale / x - shape, gap)
+    return gap
 
 
 @formula

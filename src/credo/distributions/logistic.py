@@ -17,6 +17,8 @@ from credo.numerics.compiling import formula
 from credo.numerics.elementwise import evaluate
 from credo.numerics.primitives import (
     Value,
+    anywhere,
+    at_most,
     copysign,
     exp,
     log,
@@ -24,9 +26,9 @@ from credo.numerics.primitives import (
     where,
 )
 from credo.numerics.special.tails import (
+    LOG_CDF,
     LOG_HALF,
     smaller_tail,
-    view_tail,
 )
 
 if TYPE_CHECKING:
@@ -41,8 +43,11 @@ def _log_density(x: Value, loc: Value, scale: Value) -> Value:
 
 @formula
 def _tail(x: Value, loc: Value, scale: Value, wanted: Value) -> Value:
-    z = (x - loc) / scale
-    return view_tail(-abs(z) - log1p(exp(-abs(z))), copysign(1.0, -z), wanted)
+    z = copysign(1.0, wanted) * ((x - loc) / scale)
+    small = exp(-abs(z))
+    if anywhere(abs(wanted) == LOG_CDF):
+        return at_most(z, 0.0) - log1p(small)
+    return where(z < 0.0, small, 1.0) / (1.0 + small)
 
 
 @formula

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
-from credo.distributions.base import Shape, moment, one_of
+from credo.distributions.base import Sampler, Shape, moment, one_of
 from credo.distributions.domains import POSITIVE, REAL
 from credo.distributions.family import Family, centre_and_scale
 from credo.errors import FitError
@@ -112,6 +112,9 @@ class Normal(Family):
 
     def _draw(self, rng: "np.random.Generator", shape: Shape) -> Value:
         return self.mean + self.sd * rng.standard_normal(shape)
+
+    def _bulk_sampler(self) -> Sampler:
+        return self._draw_by_inversion
 
     @classmethod
     def _fit(cls, data: "Observations", **fixed: Any) -> Self:

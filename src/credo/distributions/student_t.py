@@ -19,8 +19,12 @@ from credo.numerics.primitives import (
     anywhere,
     at_most,
     copysign,
+    exp,
+    expm1,
     log,
     log1p,
+    polynomial,
+    sqrt,
     where,
 )
 from credo.numerics.special.gamma import (
@@ -43,6 +47,8 @@ if TYPE_CHECKING:
 
 # Degrees of freedom that stand in for infinity: the normal's digits hold out to 1e90 scales.
 _MOST_DF = 1e200
+SINE = tuple((-1) ** k / math.factorial(2 * k + 1) for k in range(11))
+"""sin(z) / z in z², for |z| up to π / 2."""
 
 
 @formula
@@ -83,6 +89,14 @@ def _both_tails(level: Value, given: Value) -> tuple[Value, Value]:
     """The log of the probability of being further out than a quantile, and the side it is on."""
     log_tail, side, inside = smaller_tail(level, given)
     return where(inside < 0.5, log1p(-inside), log_tail - LOG_HALF), side
+
+
+@formula
+def _polar_draw(first: Value, second: Value, df: Value, loc: Value, scale: Value) -> Value:
+    """One coordinate of a bivariate t, from uniforms for its radius and its angle (Bailey)."""
+    angle, power = math.pi * (second - 0.5), -log1p(-first) / df
+    radius = exp(power) * sqrt(-df * expm1(-2.0 * power))
+    return loc + scale * radius * (angle * polynomial(angle * angle, SINE))
 
 
 class StudentT(Family):
@@ -159,8 +173,8 @@ class StudentT(Family):
         return self.loc - side * evaluate(scaled_exp, self.scale, 0.5 * shift)
 
     def _draw(self, rng: "np.random.Generator", shape: Shape) -> Value:
-        with np.errstate(over="ignore"):
-            return self.loc + self.scale * rng.standard_t(self._df, shape)
+        uniforms = rng.random(shape), rng.random(shape)
+        return evaluate(_polar_draw, *uniforms, self._df, self.loc, self.scale)
 
     @classmethod
     def _fit(cls, data: "Observations", **fixed: Any) -> Self:

@@ -52,7 +52,7 @@ class Truncated(Compound):
         base = require_univariate("Truncated", base)
         super().__init__(-math.inf if low is None else low, math.inf if high is None else high)
         require_order(self.low, self.high, strict=not base.discrete)
-        if isinstance(base, Truncated):
+        if isinstance(base, Truncated) and np.all((self.low < base.high) & (self.high > base.low)):
             super().__init__(np.maximum(self.low, base.low), np.minimum(self.high, base.high))
             base = base.base
         self._nest([base])

@@ -234,9 +234,12 @@ class Univariate(Distribution):
         return None
 
     def _draw(self, rng: "np.random.Generator", shape: Shape) -> Value:
-        """By inversion, which is also the quickest way wherever the quantile has a closed form."""
+        return self._draw_by_inversion(rng, shape)
+
+    def _draw_by_inversion(self, rng: "np.random.Generator", shape: Shape) -> Value:
+        """The general way, and the quickest for many draws wherever the quantile is cheap."""
         levels = rng.random(shape)
-        if not levels.all():
+        if not levels.min(initial=1):
             levels[levels == 0] = 2.0**-54
         draws = np.asarray(self._inverse(levels, CDF))
         whole = self.discrete and np.all(self._inverse(2.0**-54, SF) < 2**62)
