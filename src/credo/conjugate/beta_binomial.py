@@ -87,7 +87,9 @@ class BinomialPair(_Successes):
         batch.require(
             losses >= 0,
             "Successes cannot outnumber trials",
-            lambda cell: f"there are {wins[cell]:.15g} successes in {np.broadcast_to(n, wins.shape)[cell]:.15g} trials",
+            lambda cell: (
+                f"there are {wins[cell]:.15g} successes in {np.broadcast_to(n, wins.shape)[cell]:.15g} trials"
+            ),
         )
         choices = log_factorial(n) - log_factorial(wins) - log_factorial(losses)
         return Totals.of(batch, (batch.x, trials - batch.x), choices)

@@ -1,0 +1,191 @@
+"""Conjugate updates beside NumPy's sums and conjugate-models, and the decisions on top of them."""
+
+from functools import partial
+
+import numpy as np
+import polars as pl
+from conjugate import distributions as peer
+from conjugate import models
+from scipy import optimize, stats
+
+import credo
+from benchmarks.harness import Row, best_time
+
+LONE_ROWS = 5000
+GROUPS = 1_000_000
+
+BERNOULLI = credo.Belief(credo.Bernoulli, prior=credo.Beta(1, 1))
+BINOMIAL = credo.Belief(credo.Binomial, prior=credo.Beta(1, 1))
+POISSON = credo.Belief(credo.Poisson, prior=credo.Gamma(1, rate=1))
+EXPONENTIAL = credo.Belief(credo.Exponential, prior=credo.Gamma(1, rate=1))
+CATEGORICAL = credo.Belief(credo.Categorical, prior=credo.Dirichlet(np.ones(5)))
+MULTINOMIAL = credo.Belief(credo.Multinomial, prior=credo.Dirichlet(np.ones(5)))
+MEAN = credo.Belief(credo.Normal, sd=1, prior=credo.Normal(0, 1))
+NORMAL = credo.Belief(credo.Normal, prior=credo.NormalInverseGamma(0, 1, 2, 1))
+LINEAR = credo.Belief("linear", prior=credo.NormalInverseGamma(0, 1, 2, 1))
+
+
+def vectors(size):
+    prior = credo.NormalInverseWishart(np.zeros(size), 1, size + 2, 1)
+    return credo.Belief(credo.MultivariateNormal, prior=prior)
+
+
+def posterior(belief, data, **given):
+    return belief.update(data, **given).posterior
+
+
+def sum_and_var(*arrays):
+    return [(np.sum(array), np.var(array)) for array in arrays]
+
+
+def batches(rng, count):
+    n = rng.integers(1, 100, count)
+    cases = {
+        "Bernoulli": (BERNOULLI, rng.integers(0, 2, count), {}),
+        "Binomial": (BINOMIAL, rng.binomial(n, 0.3), {"n": n}),
+        "Categorical": (CATEGORICAL, rng.integers(0, 5, count), {}),
+        "Multinomial": (MULTINOMIAL, rng.poisson(3, (count // 5, 5)), {}),
+        "Poisson": (POISSON, rng.poisson(4, count), {}),
+        "Poisson, exposure": (POISSON, rng.poisson(4, count), {"exposure": 1 + rng.random(count)}),
+        "Exponential": (EXPONENTIAL, rng.exponential(size=count), {}),
+        "Normal": (NORMAL, rng.normal(size=count), {}),
+    }
+    for name, (belief, data, given) in cases.items():
+        ours = best_time(partial(posterior, belief, data, **given), budget=1)
+        theirs = best_time(partial(sum_and_var, data, *given.values()), budget=1)
+        yield Row(f"{name}, {count:,} values", ours, theirs, "numpy sum + var", target=0.5)
+
+
+def matrices(rng, count, size):
+    x, y = rng.normal(size=(count, size)), rng.normal(size=count)
+    theirs = best_time(lambda: x.T @ x, budget=1)
+    for name, call in {
+        "Normal-Inverse-Wishart": partial(posterior, vectors(size), x),
+        "Linear": partial(posterior, LINEAR, y, x=x),
+    }.items():
+        yield Row(
+            f"{name}, {count:,} × {size}", best_time(call, budget=1), theirs, "XᵀX", target=0.5
+        )
+
+
+def lone_rows(rng):
+    """A stream of rows, each added to the last result, with the posterior read at the end."""
+    flips, counts = rng.integers(0, 2, LONE_ROWS).tolist(), rng.poisson(3, LONE_ROWS).clip(0, 4)
+    counts, values = counts.tolist(), rng.normal(size=LONE_ROWS).tolist()
+    rows, picks = list(rng.normal(size=(LONE_ROWS, 3))), np.eye(5)
+    cases = {
+        "Bernoulli": (
+            (BERNOULLI, lambda b, x: b.update(x)),
+            (peer.Beta(1, 1), lambda p, x: models.bernoulli_beta(x=x, prior=p)),
+            flips,
+        ),
+        "Binomial": (
+            (BINOMIAL, lambda b, x: b.update(x, n=10)),
+            (peer.Beta(1, 1), lambda p, x: models.binomial_beta(n=10, x=x, prior=p)),
+            counts,
+        ),
+        "Poisson": (
+            (POISSON, lambda b, x: b.update(x)),
+            (peer.Gamma(1, 1), lambda p, x: models.poisson_gamma(x_total=x, n=1, prior=p)),
+            counts,
+        ),
+        "Categorical": (
+            (CATEGORICAL, lambda b, x: b.update(x)),
+            (
+                peer.Dirichlet(np.ones(5)),
+                lambda p, x: models.categorical_dirichlet(x=picks[x], prior=p),
+            ),
+            counts,
+        ),
+        "Normal mean": (
+            (MEAN, lambda b, x: b.update(x)),
+            (
+                peer.Normal(0, 1),
+                lambda p, x: models.normal_known_variance(x_total=x, n=1, var=1, prior=p),
+            ),
+            values,
+        ),
+        "Normal": (
+            (NORMAL, lambda b, x: b.update(x)),
+            (
+                peer.NormalInverseGamma(mu=0, nu=1, alpha=2, beta=1),
+                lambda p, x: models.normal(x_total=x, x2_total=x * x, n=1, prior=p),
+            ),
+            values,
+        ),
+        "Normal-Inverse-Wishart": (
+            (vectors(3), lambda b, x: b.update(x)),
+            (
+                peer.NormalInverseWishart(np.zeros(3), 1, 5, np.eye(3)),
+                lambda p, x: models.multivariate_normal(X=x[None], prior=p),
+            ),
+            rows,
+        ),
+    }
+
+    def stream(state, step, data):
+        for x in data:
+            state = step(state, x)
+        return getattr(state, "posterior", state)
+
+    def each(start, step, data):
+        return best_time(partial(stream, start, step, data), budget=1) / len(data)
+
+    for name, (ours, theirs, data) in cases.items():
+        yield Row(f"{name}, one row", each(*ours, data), each(*theirs, data), "conjugate", target=1)
+
+    def update_and_read(belief, x):
+        belief = belief.update(x)
+        return belief.posterior and belief
+
+    ours, theirs = each(NORMAL, update_and_read, values), each(*cases["Normal"][1], values)
+    yield Row("Normal, one row and its posterior", ours, theirs, "conjugate")
+
+
+def groups(rng):
+    by = rng.permutation(np.arange(GROUPS).repeat(3))
+    table = {"id": by, "flip": rng.integers(0, 2, len(by)), "y": rng.normal(size=len(by))}
+    table["name"] = pl.Series(by).cast(str) + "x"
+    for name, belief, column, key in [
+        ("Bernoulli", BERNOULLI, "flip", "id"),
+        ("Normal", NORMAL, "y", "id"),
+        ("Bernoulli, named by text", BERNOULLI, "flip", "name"),
+    ]:
+        seconds = best_time(partial(posterior, belief, table, column=column, by=key), budget=2)
+        yield Row(f"{name}, {GROUPS:,} groups of 3", seconds, 1.0, "one second", target=1)
+
+
+def decisions(rng):
+    def by_draws():
+        a, b = (stats.beta(k + 0.5, 1000.5 - k).rvs(100_000, random_state=rng) for k in (120, 150))
+        return (b > a).mean(), (a - b).clip(0).mean(), np.quantile(b / a, [0.025, 0.5, 0.975])
+
+    def by_quadrature():
+        test = credo.ab({"A": (120, 1000), "B": (150, 1000)})
+        return test.p_best, test.expected_loss, test.lift
+
+    yield Row("ab, totals", best_time(by_quadrature), best_time(by_draws), "100,000 SciPy draws")
+
+    n = rng.integers(1, 3000, 100_000)
+    k = rng.binomial(n, rng.beta(8, 40, len(n)))
+
+    def by_scipy():
+        found = optimize.minimize(
+            lambda t: -stats.betabinom.logpmf(k, n, *np.exp(t)).mean(), [0, 0]
+        )
+        a, b = np.exp(found.x)
+        return stats.beta(a + k, b + n - k).interval(0.95)
+
+    ours = best_time(lambda: credo.shrink({"k": k, "n": n}, "k", trials="n").table(), budget=2)
+    yield Row("shrink, 100,000 rates", ours, best_time(by_scipy, budget=2), "SciPy", target=2)
+
+
+def run():
+    rng = np.random.default_rng(0)
+    for count in (100_000, 5_000_000):
+        yield from batches(rng, count)
+    for shape in ((1_000_000, 5), (500_000, 20), (100_000, 100)):
+        yield from matrices(rng, *shape)
+    yield from lone_rows(rng)
+    yield from groups(rng)
+    yield from decisions(rng)

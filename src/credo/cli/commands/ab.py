@@ -1,0 +1,97 @@
+"""``credo ab``"""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from credo.cli.output import AsJson, present
+from credo.cli.reading import Reading, reads_tables
+from credo.errors import ParameterError, quoted
+
+_TOTALS = re.compile(r"(?:(.+)[=:])?\s*(-?\d+(?:,\d{3})*)\s*/\s*(-?\d+(?:,\d{3})*)")
+
+
+def _option(value: str, text: str) -> object:
+    return typer.Option(metavar=value, help=text, show_default=False)
+
+
+@reads_tables
+def command(
+    reading: Reading,
+    words: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="TABLE OUTCOME",
+            help="A table and its outcome's column, or totals such as A=120/1000 B=150/1000.",
+        ),
+    ] = None,
+    by: Annotated[str | None, _option("COLUMN", "The arm that each row is in.")] = None,
+    kind: Annotated[
+        str | None,
+        _option("NAME", "conversion, count, mean or revenue. [default: from the values]"),
+    ] = None,
+    trials: Annotated[str | None, _option("COLUMN", "The visitors in a row of totals.")] = None,
+    exposure: Annotated[str | None, _option("COLUMN", "The exposure of each count.")] = None,
+    sd: Annotated[str | None, _option("COLUMN", "The sd, where the outcome is a mean.")] = None,
+    weights: Annotated[str | None, _option("COLUMN", "How many times each row counts.")] = None,
+    control: Annotated[str | None, _option("ARM", "The arm that lifts are over.")] = None,
+    better: Annotated[str | None, _option("higher|lower", "[default: higher]")] = None,
+    prior: Annotated[
+        str | None, _option("DISTRIBUTION", "For conversions or counts, such as 'Beta(2, 50)'.")
+    ] = None,
+    prob: Annotated[
+        float | None, _option("P", "For each interval, and to name a winner. [default: 0.95]")
+    ] = None,
+    state: Annotated[
+        Path | None, _option("FILE", "Add the rows to the test in this file, or start it.")
+    ] = None,
+    again: Annotated[
+        bool, typer.Option("--again", help="Count a table that the state file has counted.")
+    ] = False,
+    plot: Annotated[Path | None, _option("FILE", "Draw the posteriors as PNG, SVG or PDF.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Compare the arms of an A/B/n test."""
+    from credo.beliefs.ab import ab
+    from credo.cli.priors import read_priors
+
+    data, outcome = _data(words or [], reading)
+    test = ab(
+        data,
+        outcome,
+        by,
+        kind=kind,
+        trials=trials,
+        exposure=exposure,
+        sd=sd,
+        weights=weights,
+        control=control,
+        better=better,
+        prior=prior and read_priors([f"prior={prior}"]).get("prior"),
+        prob=prob,
+        state=state,
+        again=again,
+    )
+    present(test, as_json)
+    if plot is not None:
+        from credo.display.plots import save_plot
+
+        save_plot(test.plot(), plot)
+
+
+def _data(words: list[str], reading: Reading) -> tuple[Any, str | None]:
+    """The table or the totals that the words stand for, and the outcome's column."""
+    totals = [found for found in map(_TOTALS.fullmatch, words) if found]
+    if totals and len(totals) == len(words):
+        names = [found[1] or chr(ord("A") + at) for at, found in enumerate(totals)]
+        if len(set(names)) < len(names):
+            raise ParameterError(f"Give each arm once, not {quoted(names)}.")
+        pairs = [[float(part.replace(",", "")) for part in found.groups()[1:]] for found in totals]
+        return dict(zip(names, pairs, strict=True)), None
+    if len(words) > 2 or totals:
+        raise ParameterError(
+            f"Give one table and its outcome, or totals such as A=120/1000, not {quoted(words)}."
+        )
+    return reading.chunks(words[0]) if words else None, words[1] if len(words) == 2 else None
