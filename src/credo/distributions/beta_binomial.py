@@ -9,7 +9,7 @@ import numpy as np
 
 from credo.distributions.base import Shape, derived, moment
 from credo.distributions.binomial import Binomial, binomial_log_mass, successes
-from credo.distributions.counting import Counting, clip_tail, only_counts
+from credo.distributions.counting import Counting, clip_tail, is_small_count, only_counts
 from credo.distributions.domains import (
     COUNT,
     POSITIVE,
@@ -44,7 +44,6 @@ if TYPE_CHECKING:
 
 _RANGES_AT_ONCE = 2048
 _NEARLY_CERTAIN = -0.05
-_PLAIN_UP_TO = 200
 # With at most this many trials, the tails at every count are worked out once.
 _FEW_TRIALS = 1000
 
@@ -143,14 +142,7 @@ class BetaBinomial(Counting):
     def _logpdf_at(self, k: Value) -> Value:
         n, a, b = self.n, self.a, self.b
         result: Value
-        if (
-            type(k) is float
-            and not self.batch_shape
-            and n + a + b < _PLAIN_UP_TO
-            and 0 <= k <= n
-            and not k % 1
-        ):
-            # One number is common in loops, and small log gammas cancel harmlessly.
+        if is_small_count(k, n + a + b) and k <= n:
             ways = lgamma(n + 1) - lgamma(k + 1) - lgamma(n - k + 1)
             rises = lgamma(a + k) - lgamma(a) + lgamma(b + (n - k)) - lgamma(b)
             result = ways + rises - lgamma(a + b + n) + lgamma(a + b)

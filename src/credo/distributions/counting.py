@@ -25,6 +25,7 @@ from credo.numerics.threads import parallel_map, ranges
 
 LARGEST_COUNT = sys.float_info.max
 
+_PLAIN_UP_TO = 200
 _TABLE_FROM = 64
 _PIECE = 32_768
 _GUIDE_CELLS = 2**14
@@ -48,6 +49,14 @@ def clip_tail(x: Value, most: Value, inside: Value, wanted: Value) -> Value:
             outside, view_tail(-math.inf + 0.0 * wanted, where(x < 0.0, 1.0, -1.0), wanted), inside
         )
     return inside
+
+
+def is_small_count(k: Value, shapes: Value) -> bool:
+    """Whether k is one count, so small with these shapes that plain log gammas cancel harmlessly.
+
+    One number is common in loops, and the ``math`` module is then several times as quick.
+    """
+    return type(k) is type(shapes) is float and 0 <= k < _PLAIN_UP_TO - shapes and not k % 1
 
 
 def count_kl(mean: Value, other_mean: Value, gap: Value) -> Value:

@@ -6,7 +6,13 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 
 from credo.distributions.base import Shape, derived, moment, one_of
-from credo.distributions.counting import LARGEST_COUNT, Counting, clip_tail, only_counts
+from credo.distributions.counting import (
+    LARGEST_COUNT,
+    Counting,
+    clip_tail,
+    is_small_count,
+    only_counts,
+)
 from credo.distributions.domains import (
     NON_NEGATIVE,
     POSITIVE,
@@ -150,7 +156,11 @@ class NegativeBinomial(Counting):
         return np.floor(np.maximum(self.mean * (1 - 1 / self.r), 0.0))
 
     def _logpdf_at(self, k: Value) -> Value:
-        return evaluate(_log_mass, k, *self._terms)
+        r, p, q = self._terms
+        if is_small_count(k, r + q) and k:
+            log_p, log_q = _logs(p, q)
+            return math.lgamma(r + k) - math.lgamma(r) - math.lgamma(k + 1) + r * log_p + k * log_q
+        return evaluate(_log_mass, k, r, p, q)
 
     def _tail_at(self, k: Value, wanted: float) -> Value:
         r, p, q = self._terms

@@ -76,6 +76,6 @@ def ordinary_quantile(
         return None
     if not (np.min(level) > _LEAST_TAIL and np.max(level) < 1):
         return None
-    if family == "student" and np.min(abs(level - 0.5), where=level != 0.5, initial=1) < 1e-7:
+    if family == "student" and np.min(abs(level - 0.5), where=level != 0.5, initial=1) < 1e-5:
         return None
     return _library(family)[2 if given > 0 else 3](*shapes, level)
