@@ -7,7 +7,7 @@ import numpy as np
 
 from credo.numerics.arrays import Flags, Floats
 
-_EPSILON = float(np.finfo(float).eps)
+EPSILON = float(np.finfo(float).eps)
 _ASYMMETRY = 1e-8
 _LAPACK_FROM = 96
 """The size from which SciPy's triangular routines repay the time that they take to import."""
@@ -87,7 +87,7 @@ def dependent(lower: Floats, from_root: bool = False) -> Flags:
 
     A factor that came ``from_root`` has twice the digits of one that came from A.
     """
-    rounding = 4 * lower.shape[-1] * _EPSILON
+    rounding = 4 * lower.shape[-1] * EPSILON
     least = (rounding if from_root else rounding**0.5) * np.hypot.reduce(lower, axis=-1)
     flags: Flags = ~(diagonal(lower) > least)
     return flags

@@ -1,0 +1,319 @@
+"""What a covariance function is, and the sums and products of them."""
+
+import copy
+import math
+import operator
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial, reduce
+from numbers import Real
+from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
+
+import numpy as np
+
+from credo.display.summary import harmless
+from credo.distributions.domains import NON_NEGATIVE, POSITIVE_OR_INFINITE, REAL
+from credo.errors import ArchiveError, LimitError, ParameterError, quoted, suggestion
+from credo.numerics.arrays import Floats
+from credo.numerics.primitives import Value
+from credo.processes import hyperparameters
+from credo.processes.hyperparameters import Axis, Free, Rule, Setting, checked, resolved
+
+MOST_TERMS = 64
+
+Slope: TypeAlias = Callable[[], Value]
+"""Works out, on demand, a covariance's derivative in the log of one setting."""
+
+
+class Pairs(NamedTuple):
+    """Pairs of points: ``a[i]`` and ``b[i]`` hold input i, and broadcast against each other.
+
+    ``same`` is 1 for a pair that is one observation with itself, and 0 otherwise.
+    """
+
+    a: Floats
+    b: Floats
+    same: Value
+
+
+class Scales(NamedTuple):
+    """The data that settings are scaled to, with the inputs' names and the unit of an sd."""
+
+    axes: Sequence[Axis]
+    names: Sequence[str]
+    unit: float
+    pinned: bool = False
+    """Whether another factor carries the amplitude, so that this one's cannot be learned."""
+    stagger: float = 1.0
+
+
+class Covariance(ABC):
+    """A covariance function. ``+`` and ``*`` combine two, and a number stands for a constant."""
+
+    @property
+    @abstractmethod
+    def terms(self) -> "list[Term]":
+        """The functions that it is built from, from left to right."""
+
+    @abstractmethod
+    def _evaluate(self, pairs: Pairs) -> tuple[Value, list[Slope]]:
+        """The covariances, and their slope for each of ``_settings``."""
+
+    @abstractmethod
+    def _scaled_to(self, scales: Scales) -> Self:
+        """The same function with a number or a ``Free`` for every setting of every input."""
+
+    @abstractmethod
+    def _with_all(self, values: Iterator[Value]) -> Self:
+        """The same function with the next of ``values`` in place of each setting."""
+
+    def _with(self, places: Sequence[int], values: Iterable[Value]) -> Self:
+        """The same function with these of its ``_settings`` replaced."""
+        new = dict(zip(places, values, strict=True))
+        return self._with_all(new.get(place, old) for place, old in enumerate(self._settings()))
+
+    @abstractmethod
+    def _record(self) -> dict[str, Any]:
+        """Plain data, from which ``restore`` makes it again."""
+
+    def _settings(self) -> list[Setting]:
+        return [value for term in self.terms for own in term._values.values() for value in own]
+
+    def __call__(self, x: Any, other: Any = None) -> Floats:
+        """The matrix between the rows of ``x`` and of ``other``, or, with noise, within ``x``."""
+        from credo.processes.inputs import read_inputs
+        from credo.processes.tiles import between, within
+
+        inputs, a = read_inputs(x)
+        complete = self._complete(inputs.names)
+        if other is None:
+            lower = np.tril(within(complete, a)[0])
+            return np.asarray(lower + np.tril(lower, -1).T)
+        return between(complete, a, inputs.read(other))
+
+    def _complete(self, names: Sequence[str]) -> Self:
+        """The function over these inputs, if it has nothing left to learn."""
+        for term in self.terms:
+            for name, values in term._values.items():
+                if not all(isinstance(value, float) for value in values):
+                    raise ParameterError(
+                        f"{type(term).__name__}'s {name} is not known until a fit learns it. Give "
+                        "it as a number, or call fit first."
+                    )
+        return self._scaled_to(Scales([Axis(np.zeros(1), 0)] * len(names), names, 1.0))
+
+    def __add__(self, other: "Covariance | float") -> "Covariance":
+        return Sum.of(self, other)
+
+    def __radd__(self, other: float) -> "Covariance":
+        return Sum.of(other, self)
+
+    def __mul__(self, other: "Covariance | float") -> "Covariance":
+        return Product.of(self, other)
+
+    def __rmul__(self, other: float) -> "Covariance":
+        return Product.of(other, self)
+
+
+class Term(Covariance):
+    """sd² times a function of two points. A subclass lists its settings and supplies ``_shape``.
+
+    A setting is a number that fixes it, a distribution as its prior, or None to learn it. All but
+    ``sd`` may be a list with one for each of the ``inputs``, which are names or positions.
+    """
+
+    per_input: ClassVar[Mapping[str, Rule]] = {}
+    kinds: ClassVar[dict[str, type["Term"]]] = {}
+    noise: ClassVar[bool] = False
+    _values: dict[str, list[Setting]]
+
+    def __init_subclass__(cls) -> None:
+        Term.kinds[cls.__name__] = cls
+
+    def __init__(self, *, sd: Any = None, inputs: Any = None, **settings: Any) -> None:
+        owner = type(self).__name__
+        for name in settings.keys() - self.per_input.keys():
+            hint = suggestion(name, [*self.per_input, "sd", "inputs"])
+            raise ParameterError(f'{owner} has no setting "{name}". {hint}')
+        self._values = {"sd": [checked(owner, "sd", sd, NON_NEGATIVE)]}
+        for name in self.per_input:
+            domain = REAL if name == "centre" else POSITIVE_OR_INFINITE
+            self._values[name] = [
+                checked(owner, name, v, domain) for v in _listed(settings.get(name))
+            ]
+        self._inputs = None if inputs is None else _listed(inputs)
+
+    @abstractmethod
+    def _shape(self, pairs: Pairs, **settings: list[Value]) -> tuple[Value, list[Slope]]:
+        """The function at an sd of 1, and its slopes by ``per_input`` and then by input."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in vars(self).get("_values", ()):
+            raise AttributeError(f"{type(self).__name__} has no attribute {name!r}.")
+        values = self._values[name]
+        return values[0] if len(values) == 1 else tuple(values)
+
+    @property
+    def terms(self) -> "list[Term]":
+        return [self]
+
+    def _evaluate(self, pairs: Pairs) -> tuple[Value, list[Slope]]:
+        own = pairs._replace(a=pairs.a[self._inputs], b=pairs.b[self._inputs])
+        shape, slopes = self._shape(own, **{name: self._values[name] for name in self.per_input})
+        variance = self._values["sd"][0] ** 2
+        value = variance * shape
+        return value, [lambda: 2 * value, *(partial(_times, slope, variance) for slope in slopes)]
+
+    def _scaled_to(self, scales: Scales) -> Self:
+        term = copy.copy(self)
+        term._inputs = columns = self._columns(scales.names)
+        # A line's steepness is all in its lengths, so an sd could add nothing to them.
+        lined = hyperparameters.reach in self.per_input.values() and None in self._values["length"]
+        sd = hyperparameters.amplitude(scales.unit, self.noise)
+        if not self.noise:
+            sd = replace(sd, typical=sd.typical * scales.stagger**0.5)
+        pinned = (scales.pinned or lined) and self._values["sd"][0] is None
+        term._values = {"sd": [scales.unit if pinned else resolved(self._values["sd"][0], sd)]}
+        for name, rule in self.per_input.items():
+            given = self._values[name]
+            if len(given) not in (1, len(columns)):
+                raise ParameterError(
+                    f"{type(self).__name__} has {len(given)} values of {name} for {len(columns)} "
+                    "inputs. Give one, or one for each."
+                )
+            defaults = (_staggered(rule(scales.axes[i]), scales.stagger) for i in columns)
+            term._values[name] = list(map(resolved, given * len(columns), defaults))
+        return term
+
+    def _columns(self, names: Sequence[str]) -> list[int]:
+        columns = []
+        for key in range(len(names)) if self._inputs is None else self._inputs:
+            if key not in names and key not in range(len(names)):
+                raise ParameterError(f"There is no input {quoted([key])}. {suggestion(key, names)}")
+            columns.append(names.index(key) if isinstance(key, str) else int(key))
+        if not columns:
+            raise ParameterError("inputs is empty. Name at least one, or leave it out for all.")
+        return columns
+
+    def _with_all(self, values: Iterator[Value]) -> Self:
+        term = copy.copy(self)
+        term._values = {name: [next(values) for _ in own] for name, own in self._values.items()}
+        return term
+
+    def _record(self) -> dict[str, Any]:
+        settings = self._values | {"sd": self._values["sd"][0]}
+        inputs = {"inputs": self._inputs} if self.per_input and self._inputs is not None else {}
+        return {"kind": type(self).__name__, "settings": settings | inputs}
+
+    def __repr__(self) -> str:
+        def shown(value: Setting) -> str:
+            return f"{value:.4g}" if isinstance(value, float) else repr(value)
+
+        listed = [
+            f"{name}={shown(own[0])}" if len(own) == 1 else f"{name}=[{', '.join(map(shown, own))}]"
+            for name, own in [*list(self._values.items())[1:], ("sd", self._values["sd"])]
+            if own != [None]
+        ]
+        if self.per_input and self._inputs and self._inputs != list(range(len(self._inputs))):
+            listed.append(f"inputs={self._inputs}")
+        return harmless(f"{type(self).__name__}({', '.join(listed)})")
+
+
+class Combination(Covariance):
+    def __init__(self, parts: Sequence[Covariance]) -> None:
+        self.parts = tuple(parts)
+        if len(self.terms) > MOST_TERMS:
+            raise LimitError(f"A covariance may have at most {MOST_TERMS} terms. Use fewer.")
+
+    @classmethod
+    def of(cls, *operands: "Covariance | float") -> Covariance:
+        parts: list[Covariance] = []
+        for operand in operands:
+            if isinstance(operand, Real):
+                variance = NON_NEGATIVE.check("A covariance", "constant", operand)
+                parts.append(Term.kinds["Constant"](sd=math.sqrt(variance)))
+            elif isinstance(operand, Covariance):
+                parts += operand.parts if isinstance(operand, cls) else [operand]
+            else:
+                raise ParameterError(f"A covariance cannot be combined with {str(operand)[:60]}.")
+        return cls(parts)
+
+    @property
+    def terms(self) -> list[Term]:
+        return [term for part in self.parts for term in part.terms]
+
+    def _with_all(self, values: Iterator[Value]) -> Self:
+        return type(self)([part._with_all(values) for part in self.parts])
+
+    def _record(self) -> dict[str, Any]:
+        return {"kind": type(self).__name__, "parts": [part._record() for part in self.parts]}
+
+
+class Sum(Combination):
+    """The covariance of independent functions added together."""
+
+    def _evaluate(self, pairs: Pairs) -> tuple[Value, list[Slope]]:
+        values, slopes = zip(*(part._evaluate(pairs) for part in self.parts), strict=True)
+        return reduce(operator.add, values), [slope for own in slopes for slope in own]
+
+    def _scaled_to(self, scales: Scales) -> Self:
+        # Later parts start shorter and smaller, or alike parts would never come to differ.
+        parts = []
+        for part in self.parts:
+            parts.append(part._scaled_to(scales))
+            alone = isinstance(part, Term) and hyperparameters.length in part.per_input.values()
+            scales = scales._replace(pinned=False, stagger=scales.stagger / (10 if alone else 1))
+        return type(self)(parts)
+
+    def __repr__(self) -> str:
+        return " + ".join(map(repr, self.parts))
+
+
+class Product(Combination):
+    """The covariance of independent functions multiplied together."""
+
+    def _evaluate(self, pairs: Pairs) -> tuple[Value, list[Slope]]:
+        values, slopes = zip(*(part._evaluate(pairs) for part in self.parts), strict=True)
+        scaled: list[Slope] = []
+        for place, own in enumerate(slopes):
+            others = reduce(operator.mul, values[:place] + values[place + 1 :])
+            scaled += [partial(_times, slope, others) for slope in own]
+        return reduce(operator.mul, values), scaled
+
+    def _scaled_to(self, scales: Scales) -> Self:
+        """One factor carries the units and the amplitude: the first with every sd left to learn."""
+        open_ = [all(not isinstance(term.sd, float) for term in part.terms) for part in self.parts]
+        carrier = open_.index(True) if any(open_) else None
+        scales = scales._replace(stagger=1.0)
+        unitless = scales._replace(unit=1.0, pinned=carrier is not None)
+        return type(self)(
+            [p._scaled_to(scales if i == carrier else unitless) for i, p in enumerate(self.parts)]
+        )
+
+    def __repr__(self) -> str:
+        return " * ".join(f"({p!r})" if isinstance(p, Sum) else repr(p) for p in self.parts)
+
+
+def restore(record: Mapping[str, Any]) -> Covariance:
+    """The covariance that ``_record`` described. Its kind is looked up among those defined."""
+    kind = record["kind"]
+    if "parts" in record:
+        return {"Sum": Sum, "Product": Product}[kind]([restore(part) for part in record["parts"]])
+    if kind not in Term.kinds:
+        raise ArchiveError(f"it uses the covariance {quoted([kind])}. Define that class first.")
+    return Term.kinds[kind](**record["settings"])
+
+
+def _listed(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, list | tuple) or np.ndim(value) else [value]
+
+
+def _times(slope: Slope, factor: Value) -> Value:
+    return slope() * factor
+
+
+def _staggered(default: Free | float, stagger: float) -> Free | float:
+    if isinstance(default, Free) and default.role == "length":
+        return replace(default, typical=default.typical * stagger)
+    return default

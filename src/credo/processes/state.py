@@ -1,0 +1,141 @@
+"""A process that has seen rows: at its best hyperparameters, and at any draws of them."""
+
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from credo.distributions.mixture import Mixture
+from credo.errors import FitError, LimitError, ParameterError
+from credo.inference.verdict import Diagnostics
+from credo.numerics import lapack
+from credo.numerics.arrays import Floats
+from credo.processes.algebra import restore
+from credo.processes.conditioned import Conditioned
+from credo.processes.fitting import MOST_POSTERIOR_ROWS, Learned
+from credo.processes.inputs import Inputs, Rows, require_rows
+
+MEMBERS = 128
+"""How many posterior draws of the hyperparameters a prediction averages over."""
+MOST_JOINT_CELLS = 2 * 10**8
+
+
+@dataclass(frozen=True)
+class State:
+    """The first ``fitted_rows`` of the ``rows`` are those that the settings were learned from."""
+
+    rows: Rows
+    learned: Learned
+    best: Conditioned
+    fitted_rows: int
+
+    @classmethod
+    def of(cls, rows: Rows, learned: Learned, mean: float, df: float, fitted_rows: int) -> "State":
+        prior = Conditioned.prior(learned.covariance, mean, df, learned.jitter, rows.x.shape[1])
+        with lapack.threads_for(len(rows.y)):
+            return cls(rows, learned, prior.extended(rows.x, rows.y), fitted_rows)
+
+    @cached_property
+    def _members(self) -> list[Conditioned]:
+        """The process at each set of hyperparameters that predictions average over."""
+        (covariance, jitter, free, draws, _), best = self.learned, self.best
+        if draws is None:
+            return [best]
+        draws = draws.reshape(len(free), -1)
+        picks = draws[:, np.linspace(0, draws.shape[1] - 1, MEMBERS).astype(int)].T.tolist()
+        drawn = (Learned(covariance._with(free, values), jitter) for values in picks)
+        return [State.of(self.rows, learned, best.mean, best.df, 0).best for learned in drawn]
+
+    def _log_weights(self) -> Floats:
+        """How well each member predicted the rows that came after the posterior was drawn."""
+        seen = self.fitted_rows
+        return np.array([m.log_evidence - m.first(seen).log_evidence for m in self._members])
+
+    def extended(self, more: Rows) -> "State":
+        rows, count = self.rows, len(self.rows.y) + len(more.y)
+        require_rows(count)
+        drawn = self.learned.draws is not None
+        if drawn and count > 2 * MOST_POSTERIOR_ROWS:
+            raise LimitError(
+                f"A process with a posterior grows to at most {2 * MOST_POSTERIOR_ROWS} rows, not "
+                f'{count:,}. Fit all the rows by the method "mle".'
+            )
+        with lapack.threads_for(count):
+            members = [member.extended(more.x, more.y) for member in self._members]
+            best = self.best.extended(more.x, more.y) if drawn else members[0]
+        y, dropped = np.append(rows.y, more.y), rows.dropped + more.dropped
+        grown = State(
+            rows._replace(x=best.x, y=y, dropped=dropped), self.learned, best, self.fitted_rows
+        )
+        vars(grown)["_members"] = members
+        if drawn and 1 / (_shares(grown._log_weights()) ** 2).sum() < MEMBERS / 4:
+            raise FitError(
+                "These rows move the posterior over the hyperparameters too far for its draws to "
+                "follow. Call fit on all the rows."
+            )
+        return grown
+
+    def predict(self, x: Floats, noise: bool, joint: bool) -> Any:
+        members, rows = self._members, len(self.rows.y)
+        cells = len(x) * (len(members) * len(x) + rows)
+        if joint and not 0 < cells <= MOST_JOINT_CELLS:
+            raise LimitError(
+                f"A joint distribution of {len(x):,} points would need {8e-9 * cells:,.1f} GB. It "
+                f"takes at least one point, and at most {8e-9 * MOST_JOINT_CELLS:g} GB."
+            )
+        with lapack.threads_for(max(rows, joint * len(x))):
+            parts = [m.joint(x, noise) if joint else m.pointwise(x, noise) for m in members]
+        return parts[0] if len(parts) == 1 else Mixture(parts, _shares(self._log_weights()))
+
+    def bands(self, x: Floats, noise: bool, prob: float) -> dict[str, Floats]:
+        whole, cells = ~np.isnan(x).any(axis=1), np.full((3, len(x)), np.nan)
+        if whole.any():
+            predicted = self.predict(x[whole], noise, joint=False)
+            cells[:, whole] = predicted.mean, *predicted.interval(prob)
+        return dict(zip(("mean", "lower", "upper"), cells, strict=True))
+
+    def leave_one_out(self) -> Any:
+        if not len(y := self.rows.y):
+            raise ParameterError("This process has no rows to leave out. Call fit or update first.")
+        with lapack.threads_for(len(y)):
+            parts = [member.leave_one_out(y) for member in self._members]
+        if len(parts) == 1:
+            return parts[0]
+        # Dividing by a row's own density takes it out of the posterior over the hyperparameters.
+        own = np.array([part.logpdf(y) for part in parts]).T
+        return Mixture(parts, _shares(self._log_weights() - own))
+
+    def fields(self) -> dict[str, Any]:
+        """The rows are saved and the factor is not, as it is far larger."""
+        covariance, checks = self.learned.covariance._record(), self.learned.diagnostics
+        changed = {"covariance": covariance, "diagnostics": checks and asdict(checks)}
+        return {
+            "rows": self.rows._asdict() | {"inputs": self.rows.inputs._asdict()},
+            "learned": self.learned._asdict() | changed,
+            "mean": self.best.mean,
+            "fitted_rows": self.fitted_rows,
+        }
+
+    @classmethod
+    def restore(cls, fields: dict[str, Any], df: float) -> "State":
+        saved, learned = fields["rows"], fields["learned"]
+        names, dated, named = (saved["inputs"][key] for key in Inputs._fields)
+        rows = Rows.read(saved["x"], saved["y"], None, None)._replace(
+            inputs=Inputs(tuple(names), tuple(dated), bool(named)),
+            outcome=str(saved["outcome"]),
+            dropped=int(saved["dropped"]),
+        )
+        learned = Learned(
+            restore(learned["covariance"])._complete(names),
+            float(learned["jitter"]),
+            tuple(learned["free"]),
+            learned["draws"],
+            learned["diagnostics"] and Diagnostics(**learned["diagnostics"]),
+        )
+        return cls.of(rows, learned, float(fields["mean"]), df, int(fields["fitted_rows"]))
+
+
+def _shares(logs: Floats) -> Floats:
+    weights = np.exp(logs - logs.max(axis=-1, keepdims=True))
+    return np.asarray(weights / weights.sum(axis=-1, keepdims=True))

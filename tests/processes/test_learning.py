@@ -1,0 +1,216 @@
+"""Learning the hyperparameters, and what users pass and get back."""
+
+import io
+import json
+import tracemalloc
+from datetime import date, timedelta
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose
+from scipy import special, stats
+from sklearn.gaussian_process import GaussianProcessRegressor
+from sklearn.gaussian_process import kernels as peer
+
+import credo
+from credo import GaussianProcess, StudentTProcess, covariances
+from credo.processes.algebra import Scales, Term
+from credo.processes.covariances import (
+    Constant,
+    Linear,
+    Matern52,
+    Noise,
+    Periodic,
+    SquaredExponential,
+)
+from credo.processes.evidence import Evidence
+from credo.processes.hyperparameters import Axis
+
+KINDS = [getattr(covariances, name) for name in covariances.__all__]
+KINDS = [kind for kind in KINDS if issubclass(kind, Term) and not kind.__abstractmethods__]
+
+
+def surface(rows, inputs=2, seed=0):
+    rng = np.random.default_rng(seed)
+    x = rng.uniform(0, 5, (rows, inputs))
+    return x, np.sin(x[:, 0]) * (1 + x[:, -1]) + 0.2 * rng.normal(size=rows)
+
+
+def evidence(covariance, x, y, df=np.inf):
+    scales = Scales([Axis(values, i) for i, values in enumerate(x.T)], [""] * x.shape[1], 1.0)
+    return Evidence(covariance._scaled_to(scales), x, y, df, 1e-3, 1.0)
+
+
+@pytest.mark.parametrize(("rows", "df"), [(12, 4.0), (200, np.inf)])
+@pytest.mark.parametrize("kind", KINDS)
+def test_gradients_match_finite_differences(kind, rows, df):
+    other = Matern52(credo.Uniform(1, 3), inputs=0) + Constant(credo.Gamma(2, rate=2))
+    target = evidence(kind() * other + Noise(), *surface(rows), df)
+    point = np.random.default_rng(1).normal(0.3, 0.2, (len(target.free), 1))
+    steps = 1e-5 * np.eye(len(point))
+    want = (target.values(point + steps) - target.values(point - steps)) / 2e-5
+    assert_allclose(target.expand(point[:, 0]).gradient, want, 1e-6, 1e-6)
+    assert_allclose(target.gradient(np.hstack([0 * point, point]))[1][:, 1], want, 1e-6, 1e-6)
+
+
+@pytest.mark.parametrize("rows", [40, 300])
+def test_the_maximum_is_scikit_learns(rows):
+    x, y = surface(rows)
+    gp = GaussianProcess(SquaredExponential(), mean=0).fit(x, y)
+    other = GaussianProcessRegressor(1.0 * peer.RBF([1, 1]) + peer.WhiteKernel()).fit(x, y)
+    assert gp.log_evidence == pytest.approx(other.log_marginal_likelihood_value_, abs=1e-4)
+
+
+@pytest.mark.parametrize("kind", [GaussianProcess, StudentTProcess])
+def test_defaults_ignore_units_offsets_and_order(kind):
+    x, y = np.arange(6.0), np.array([1.0, 3, 2, 5, 4, 6])
+    plain, scaled = kind().fit(x, y), kind().fit(x, 1000 * y)
+    assert_allclose(scaled.predict(2.5).mean, 1000 * plain.predict(2.5).mean, 1e-9)
+    assert_allclose(scaled.predict(2.5).sd, 1000 * plain.predict(2.5).sd, 1e-9)
+    assert scaled.log_evidence == pytest.approx(plain.log_evidence - 6 * np.log(1000), 1e-9)
+    x, y = surface(270)
+    moved = x * [1e-30, 86_400] + [0, 1.7e9]
+    want, got = kind().fit(x, y), kind().fit(moved[::-1], 1e-40 * (y[::-1] + 1e4), threads=1)
+    assert_allclose(1e40 * got.predict(moved[:9]).mean - 1e4, want.predict(x[:9]).mean, 0, 1e-7)
+    assert_allclose(1e40 * got.predict(moved[:9]).sd, want.predict(x[:9]).sd, 1e-7)
+
+
+def test_dates_in_any_spelling_are_days():
+    days = [date(2024, 1, 1) + timedelta(days=3 * i) for i in range(30)]
+    y = np.sin(np.arange(30) * 3 / 7 * 2 * np.pi) + surface(30)[1] / 30
+    want = GaussianProcess(Periodic(7)).fit(3 * np.arange(30), y).predict(91).mean
+    weekly = GaussianProcess(Periodic(timedelta(weeks=1)))
+    for x in (days, np.array(days, "datetime64[s]"), pd.to_datetime(days), pl.Series("day", days)):
+        gp = weekly.fit(x, y)
+        assert_allclose(gp.predict([date(2024, 4, 1)]).mean, want, 1e-6)
+    assert_allclose(gp.predict("2024-04-01").mean, want, 1e-6)
+    with pytest.raises(credo.DataError, match='"day" must hold dates'):
+        gp.predict([91])
+
+
+def test_exact_flat_and_repeated_data():
+    x = np.linspace(0, 10, 40)
+    assert GaussianProcess().fit(x, np.sin(x)).predict(5).mean[0] == pytest.approx(np.sin(5), 1e-4)
+    line = GaussianProcess(Linear()).fit(np.column_stack([x, 0 * x]), 2 * x + 1)
+    assert line.predict([30, 7]).mean[0] == pytest.approx(61, 1e-6)
+    noise = np.random.default_rng(0).normal(0, 0.5, 200)
+    repeated = GaussianProcess().fit(np.arange(200) % 4, np.arange(200) % 4 + noise)
+    assert_allclose(repeated.predict(range(4)).sd, 0.5, 5 / np.sqrt(400))
+    counts = np.arange(40) % 3
+    fixed = GaussianProcess(Matern52(1, 1) + Noise(0.5))
+    assert (
+        fixed.fit(x, x, weights=counts).log_evidence
+        == fixed.fit(*[x.repeat(counts)] * 2).log_evidence
+    )
+
+
+def test_mauna_loa_has_a_yearly_season_and_covers_held_out_months():
+    co2 = pl.read_csv("examples/co2.csv", try_parse_dates=True).drop_nulls()
+    hidden = np.random.default_rng(0).random(len(co2)) < 0.55
+    gp = GaussianProcess().fit("date", "co2", data=co2.filter(~hidden))
+    assert gp.hyperparameters["Periodic.period"] == pytest.approx(365.25, abs=0.5)
+    low, high = gp.predict(co2.filter(hidden)).interval(0.9)
+    truth = co2["co2"].to_numpy()[hidden]
+    assert abs(((low < truth) & (truth < high)).mean() - 0.9) < 4 * 0.3 / np.sqrt(hidden.sum())
+    assert (high - low).mean() < 1.5
+
+
+def test_the_posterior_matches_quadrature(tmp_path):
+    x, y = surface(9, 1)
+    prior, grid = credo.Uniform(0.05, 2), np.linspace(0.05, 2, 300)
+    blank = GaussianProcess(Matern52(1.5, 3) + Noise(prior), mean=0)
+    gp = blank.fit(x[:8], y[:8], method="posterior", rng=0)
+    assert gp.diagnostics.ok
+    members = [
+        GaussianProcess(Matern52(1.5, 3) + Noise(sd), mean=0).fit(x[:8], y[:8]) for sd in grid
+    ]
+    weights, draws = (
+        special.softmax([member.log_evidence for member in members]),
+        gp.draws["Noise.sd"],
+    )
+    assert abs(draws.mean() - weights @ grid) < 5 * draws.std() / np.sqrt(gp.diagnostics.bulk_ess)
+    densities = np.array([member.predict(x[8]).pdf(y[8])[0] for member in members])
+    error = np.sqrt(np.cov(densities, aweights=weights) / 128)
+    assert abs(gp.predict(x[8]).pdf(y[8])[0] - weights @ densities) < 5 * error
+    # Leaving out a row that was just added must give back the prediction of it.
+    grown = gp.update(x[8], y[8])
+    assert grown.loo().pdf(y)[8] == pytest.approx(gp.predict(x[8]).pdf(y[8])[0], 1e-9)
+    grown.save(tmp_path / "gp.credo")
+    again = credo.load(tmp_path / "gp.credo")
+    assert_allclose(again.sample(x, 3, rng=0), grown.sample(x, 3, rng=0), 1e-6)
+    assert "Trustworthy" in again.summary()
+    with pytest.raises(credo.FitError, match="too far"):
+        gp.update(x.repeat(9), 30 * stats.norm.rvs(size=81, random_state=0))
+
+
+def test_memory_is_a_matrix_or_two_whatever_the_hyperparameters():
+    x, y = surface(1200, 12)
+    target = evidence(Matern52() + Linear() + Noise(), x, y)
+    tracemalloc.start()
+    target.expand(np.zeros(len(target.free)))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert len(target.free) == 26
+    assert peak < 4 * 8 * 1200**2
+
+
+def test_tables_keep_their_names_index_and_missing_rows(tmp_path):
+    frame = pd.read_csv("examples/penguins.csv")[:60].set_axis(range(60, 0, -1))
+    inputs = ["bill_depth_mm", "flipper_length_mm"]
+    tp = StudentTProcess(Matern52(inputs=inputs[0]) + Linear(), df=7).fit(
+        inputs, "body_mass_g", data=frame
+    )
+    assert "59 (1 left out" in tp.summary()
+    bands = tp.bands(frame[inputs[::-1]])
+    pd.testing.assert_series_equal(
+        bands["mean"].isna(), frame.body_mass_g.isna(), check_names=False
+    )
+    assert_allclose(bands["mean"].dropna(), tp.predict(tp.x).mean)
+    assert [ax.get_xlabel() for ax in tp.plot().axes] == inputs
+    tp.save(tmp_path / "tp.credo")
+    again = credo.load(tmp_path / "tp.credo")
+    assert repr(again) == repr(tp) == repr(again.fit(frame[inputs], frame.body_mass_g))
+
+
+def test_the_command_smooths_fills_and_forecasts(cli, tmp_path):
+    ends = pd.date_range("2020-01-31", periods=30, freq="ME")
+    sales = np.where(np.arange(30) == 4, np.nan, 50 + np.arange(30) + surface(30)[1] / 9)
+    pd.DataFrame({"month": ends, "sales": sales}).to_csv(path := tmp_path / "s.csv", index=False)
+    arguments = ("smooth", path, "--x", "month", "--y", "sales")
+    done = cli(*arguments, "--ahead", 2, "--plot", tmp_path / "s.png")
+    table = pl.read_csv(io.StringIO(done.out))
+    assert table["month"][-2:].to_list() == ["2022-07-31", "2022-08-31"]
+    assert_allclose(table["mean"][[4, 31]], [54, 81], atol=1)
+    assert "1 left out" in done.err
+    assert (tmp_path / "s.png").stat().st_size
+    record = json.loads(cli(*arguments, "--df", 5, "--json", "--save", tmp_path / "s.credo").out)
+    assert json.loads(cli("show", tmp_path / "s.credo", "--json").out) == record
+    assert cli(*arguments[:-1], "sale").status == 2
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: GaussianProcess().fit(range(10**5), range(10**5)), r"80.0 GB.*spline\("),
+        (lambda: GaussianProcess().fit([1, 2, 3], [4, 4, 4]), "constant"),
+        (lambda: GaussianProcess().fit([1, 2, 3], [4, 5]), "3 rows"),
+        (lambda: GaussianProcess().fit([1, np.inf], [4, 5]), "inf in row 2"),
+        (lambda: GaussianProcess().fit(["a", "b"], [4, 5]), "must hold numbers"),
+        (lambda: GaussianProcess().fit([], []), "no row"),
+        (lambda: GaussianProcess().fit(range(999), range(999), method="posterior"), "at most 300"),
+        (lambda: GaussianProcess().fit(*surface(9)).predict([[1, 2, 3]]), "has 2 inputs"),
+        (lambda: GaussianProcess().fit(*surface(9)).predict([1, np.nan]), "missing in row 1"),
+        (lambda: GaussianProcess(Matern52([1, 2, 3])).fit(*surface(9)), "3 values of length"),
+        (lambda: GaussianProcess(Matern52(inputs="x2")).fit(*surface(9)), 'no input "x2"'),
+        (lambda: GaussianProcess(Matern52()).sample([1, 2]), "sd is not known"),
+        (lambda: GaussianProcess("rbf"), "credo.covariances"),
+        (lambda: Matern52(-1), "length must be positive"),
+        (lambda: Noise(credo.Normal(0, 1)), "positive number"),
+        (lambda: StudentTProcess(df=2), "above 2"),
+    ],
+)
+def test_bad_input_names_its_cause(call, message):
+    with pytest.raises(credo.CredoError, match=message):
+        call()
