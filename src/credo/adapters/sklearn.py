@@ -11,6 +11,7 @@ from sklearn.utils import check_consistent_length, check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
 
+from credo.distributions.inverse_gamma import InverseGamma
 from credo.errors import DataError, ParameterError, require_choice
 from credo.formula.syntax import backticked
 from credo.numerics.arrays import Floats
@@ -77,12 +78,20 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
 
     def _fit(self, table: dict[str, Any], y: Floats, weights: Floats, **options: Any) -> Self:
         check_consistent_length(next(iter(table.values())), y)
+        table, priors = table | {_OUTCOME: y}, self.priors
+        if (counts := _few_rows(table, weights)) is not None:
+            table = dict(zip(table, map(list, zip(*counts, strict=True)), strict=True))
+            y, weights = np.array(table[_OUTCOME]), np.array([*counts.values()])
+            noisy = options["family"] in ("normal", "student") and self.method != "mle"
+            if noisy and priors is None and weights.sum() > len(y) and np.ptp(y):
+                # The columns fit such rows exactly, and repeats would then drive sigma to 0.
+                priors = {"sigma": InverseGamma(1.0, scale=float(y.std()) / 10)}
         weighted = not (weights == 1).all()
         self.regression_ = regress(
             f"{backticked(_OUTCOME)} ~ {self.terms}",
-            table | {_OUTCOME: y} | ({_WEIGHT: weights} if weighted else {}),
+            table | ({_WEIGHT: weights} if weighted else {}),
             method=self.method,
-            priors=self.priors,
+            priors=priors,
             weights=_WEIGHT if weighted else None,
             rng=int(check_random_state(self.random_state).randint(2**31)),
             **options,
@@ -94,6 +103,20 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
     def _predicted(self, X: Any, **options: Any) -> Any:
         check_is_fitted(self)
         return self.regression_.predict(self._columns(X, reset=False), **options).to_numpy()
+
+
+def _few_rows(table: dict[str, Any], weights: Floats) -> dict[tuple[Any, ...], float] | None:
+    """The weight of each distinct row in sorted order, if they are no more than the columns.
+
+    Rounding then decides how the sampler's axes lie, so only this makes weights and repeats agree.
+    """
+    counts: dict[tuple[Any, ...], float] = {}
+    for *row, weight in zip(*table.values(), weights.tolist(), strict=True):
+        if weight:
+            counts[key] = counts.get(key := tuple(row), 0.0) + weight
+        if weight < 0 or len(counts) > len(table):
+            return None
+    return dict(sorted(counts.items()))
 
 
 class CredoRegressor(RegressorMixin, _Estimator):  # type: ignore[misc]

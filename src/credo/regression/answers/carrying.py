@@ -1,12 +1,12 @@
 """Carry a saved posterior forward as a Gaussian prior, and measure the error that this makes.
 
 The Gaussian is the quadratic that best fits the log density at the saved draws. What it leaves,
-δ, is mostly cubic. To first order it moves the new posterior's mean by V E[∇δ], where V is the new
-covariance, and the same draws give that expectation.
+δ, is mostly cubic. To first order it acts on the new posterior as a slope E[∇δ], which the same
+draws give, so the Gaussian is tilted by that. The stated error is for what then remains.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -99,7 +99,10 @@ def carried(fit: "Regression", problem: Problem, rng: np.random.Generator) -> An
     mode = find_mode(target, old.mean, reach(coordinates))
     if mode.ending != "converged":
         raise CannotCarry("the new rows are too unlike the earlier ones")
-    error = _error(fit.answer, old, mode, coordinates)
+    tilt = _tilt(old, mode)
+    target = replace(target, mean=old.mean + old.root @ tilt)
+    first, mode = mode, find_mode(target, mode.point, reach(coordinates))
+    error = _error(fit.answer, old, first, mode, coordinates)
     if not error <= MOST_ERROR:
         raise CannotCarry(
             f"the saved posterior is too far from Gaussian for these rows: means could be off by "
@@ -124,10 +127,10 @@ def _require_summary(fit: "Regression") -> None:
         raise CannotCarry(f"its draws are too few to describe {size:,} parameters together")
 
 
-def _points(answer: Answer, coordinates: Coordinates) -> Floats:
-    """The coordinates of the first draws."""
+def _points(centred: Floats, coordinates: Coordinates) -> Floats:
+    """The inverse of ``coordinates.centred``."""
     (mapping, base), bounds = coordinates.to_centred, coordinates.bounds
-    centred, mapping = answer.centred.reshape(len(base), -1)[:, :_MOST_DRAWS], dense(mapping)
+    mapping = dense(mapping)
     sizes = np.hypot.reduce(mapping, axis=1, keepdims=True, initial=0.0)
     moving = sizes[:, 0] > 0
     scaled = (centred - base[:, None])[moving] / sizes[moving]
@@ -139,7 +142,8 @@ def _points(answer: Answer, coordinates: Coordinates) -> Floats:
 
 
 def _gaussian(answer: Answer, coordinates: Coordinates) -> _Gaussian:
-    points = _points(answer, coordinates)
+    most = None if answer.log_density is None else _MOST_DRAWS
+    points = _points(answer.centred.reshape(len(answer.centred), -1)[:, :most], coordinates)
     size, count = points.shape
     mean, root = points.mean(axis=1), np.linalg.cholesky(np.atleast_2d(np.cov(points)))
     white = np.linalg.solve(root, points - mean[:, None])
@@ -159,23 +163,33 @@ def _gaussian(answer: Answer, coordinates: Coordinates) -> _Gaussian:
     return _Gaussian(mean + root @ middle, root @ stretch, white, misses)
 
 
-def _error(answer: Answer, old: _Gaussian, mode: Mode, coordinates: Coordinates) -> float:
+def _tilt(old: _Gaussian, mode: Mode) -> Floats:
+    """E[∇δ] over the new posterior, in the old one's standard form, if δ is cubic."""
+    size = len(old.mean)
+    move = np.linalg.solve(old.root, mode.point - old.mean)
+    spread = np.linalg.solve(old.root, mode.factor.colour(np.eye(size)))
+    squares = np.outer(move, move) + spread @ spread.T - np.eye(size)
+    cubics = old.misses * np.einsum("is,is->s", old.white, squares @ old.white)
+    return np.asarray(old.white @ cubics / (2 * len(cubics)))
+
+
+def _error(
+    answer: Answer, old: _Gaussian, first: Mode, mode: Mode, coordinates: Coordinates
+) -> float:
     """How many sds any printed mean may lie from that of a fit to all the rows."""
     size = len(old.mean)
-    colours = mode.factor.colour(np.eye(size))
-    move, spread = (np.linalg.solve(old.root, each) for each in (mode.point - old.mean, colours))
-    squares = np.outer(move, move) + (covariance := spread @ spread.T) - np.eye(size)
-    pull = old.white @ (old.misses * np.einsum("is,is->s", old.white, squares @ old.white))
-    shift = old.root @ covariance @ pull / (2 * len(old.misses))
-
-    nudges = 1e-3 * np.column_stack([np.zeros(size), shift, colours])
-    printed = judged(coordinates.priors)(coordinates.centred(mode.point[:, None] + nudges))
+    steps = np.column_stack(
+        [np.zeros(size), mode.point - first.point, mode.factor.colour(np.eye(size))]
+    )
+    printed = judged(coordinates.priors)(coordinates.centred(mode.point[:, None] + 1e-3 * steps))
     changes = printed[:, 1:] - printed[:, :1]
     sds = np.hypot.reduce(changes[:, 1:], axis=1)
-    measured = float(np.max(abs(changes[sds > 0, 0]) / sds[sds > 0]))
+    corrected = float(np.max(abs(changes[sds > 0, 0]) / sds[sds > 0]))
     # What is dropped now also errs as later rows arrive, by about this much in each direction.
-    lasting = float(old.misses.std()) / math.sqrt(size)
+    lasting = 1.25 * float(old.misses.std()) / math.sqrt(size)
     earlier = math.hypot(answer.inherited or 0.0, np.nan_to_num(answer.diagnostics.error))
     # Errors of unknown direction are cubic too, so they grow with a move beyond the usual.
+    move = np.linalg.solve(old.root, mode.point - old.mean)
     growth = 1 + max(float(move @ move) / size - 2, 0.0)
-    return math.hypot(1.5 * measured, growth * math.hypot(lasting, earlier))
+    # In trials against full fits, about a third of the correction was left over.
+    return math.hypot(0.75 * corrected, growth * math.hypot(lasting, earlier))

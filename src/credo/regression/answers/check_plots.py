@@ -53,7 +53,8 @@ def _calibration(ax: "Axes", checks: Checks) -> None:
     classes = isinstance(likelihood, Classes)
     ax.axhline(0, color=GREY, linewidth=0.8)
     for place, own in enumerate(predicted[: len(COLOURS)]):
-        filled = np.isfinite(own).mean(axis=1) > 0.5
+        counts = np.isfinite(own).sum(axis=1)
+        filled = counts > counts.max() / 2
         x, colour = bin_means(own[filled]), COLOURS[place]
         lower, upper = np.nanquantile((simulated[place] - own)[filled], _ENDS, axis=1)
         ax.fill_between(x, lower, upper, color=colour, alpha=BAND_OPACITY / (1 + classes), lw=0)
@@ -74,17 +75,9 @@ def _statistic(ax: "Axes", finding: Finding) -> None:
     distinct = np.unique(inside[np.isfinite(inside)])
     counts, edges = np.histogram(inside[np.isfinite(inside)], min(len(distinct), 25))
     bars = ax.stairs(counts, edges, fill=True, color=_MODEL, alpha=2 * BAND_OPACITY)
-    line = ax.axvline(real, color=_DATA if finding.ok else COLOURS[1], linewidth=1.8)
+    line = ax.axvline(real, ymax=0.85, color=_DATA if finding.ok else COLOURS[1], linewidth=1.8)
     ax.set(title=finding.name.capitalize(), xlabel=label(finding.label), yticks=[])
     ax.set_ylim(0, 1.25 * counts.max())
     ax.locator_params(axis="x", nbins=5)
     ax.spines["left"].set_visible(False)
-    legend(
-        ax,
-        [line, bars],
-        ["data", "simulated"],
-        loc="upper right",
-        ncols=2,
-        frameon=True,
-        edgecolor="none",
-    )
+    legend(ax, [line, bars], ["data", "simulated"], loc="upper right", ncols=2)

@@ -23,12 +23,14 @@ _COMPARISONS = "<", "<=", ">", ">=", "==", "!="
 class Contrasts(NamedTuple):
     """Each of ``changes`` after the first is set against the first.
 
-    Each has a short label for a table, and a phrase that can begin a sentence.
+    Each has a short label for a table, and a phrase that can begin a sentence. The phrase for a
+    slope speaks of ``step`` units, a round number that suits the variable's spread.
     """
 
     changes: list[Change]
     labels: list[str]
     phrases: list[str]
+    step: float = 1.0
 
 
 def chosen_variables(design: Design, names: Any) -> list[Variable]:
@@ -106,7 +108,9 @@ def _slope(design: Design, variable: Variable, sample: Table) -> Contrasts:
     if name in columns_of(jumps):
         return _shift(variable, float(f"{scale:.2g}"))
     unit = "day" if variable.dated else "unit"
-    return Contrasts(changes, [f"per {unit}"], [f"Each further {unit} of {name}"])
+    step = 1.0 if 0.3 < scale < 30 else 10.0 ** math.floor(math.log10(scale))
+    amount = unit if step == 1 else f"{step:,.10g} {unit}s"
+    return Contrasts(changes, [f"per {unit}"], [f"Each further {amount} of {name}"], step)
 
 
 def _shift(variable: Variable, size: float) -> Contrasts:

@@ -82,7 +82,7 @@ def curves(
         columns: dict[str, Any] = {"value": value} | ({"by": level} if by is not None else {})
         columns |= {"outcome": outcome} if isinstance(model.likelihood, Classes) else {}
         symmetric = isinstance(model.likelihood, Measured)
-        columns |= summarised(fit, draws, point if len(point) else None, prob, symmetric)
+        columns |= summarised(fit, draws, point, prob, symmetric)
         found.append(Curve(fit, rows, columns, variable, by, prob, averages.rows))
     return found
 

@@ -1,11 +1,10 @@
 """Average effects on the outcome's own scale, found by changing the data and predicting again."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from itertools import product
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -31,6 +30,15 @@ SCALES = {"difference": "Average effects on", "ratio": "Ratios of", "odds": "Odd
 _SAMPLE, _MOST_SENTENCES, _BUDGET = 20_000, 6, 2**27
 
 
+class _Row(NamedTuple):
+    variable: str
+    contrast: str
+    by: str
+    outcome: str
+    phrase: str
+    step: float
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Effects(Result):
     """One row for each contrast, level of ``by`` and level of the outcome.
@@ -50,6 +58,14 @@ class Effects(Result):
         about = {"by": self.by, "scale": self.scale, "prob": self.prob}
         return super().record() | about | {"sentences": self.sentences}
 
+    @property
+    def notes(self) -> list[str]:
+        note = (
+            "Note: each row keeps its own group's effects, so the intervals are for these groups. "
+            "For groups at large, see the coefficients."
+        )
+        return [note] if self.fit.model.design.groups else []
+
     def figures(self) -> Table:
         """The table that the summary prints."""
         labels = [
@@ -67,7 +83,7 @@ class Effects(Result):
     def _describe(self) -> tuple[str, list[Block]]:
         title = f"{SCALES[self.scale]} {predicted(self.fit.model)}, over {self.count:,} rows"
         words = self.sentences if len(self.sentences) <= _MOST_SENTENCES else ()
-        return title, [self.figures(), *words]
+        return title, [self.figures(), *words, *self.notes]
 
     def plot(self) -> "Figure":
         """The average prediction as each variable changes, with bands."""
@@ -109,40 +125,30 @@ def effects(
     sample = spread_of(model, people, others, _SAMPLE, least=1000).table
     averages = Averages.of(model, people, Split.of(model, sample, by))
 
-    labels: list[tuple[str, ...]] = []
-    found = []
+    additive, labels, found = scale == "difference", list[_Row](), []
     for variable in variables:
-        own = contrasts_of(design, variable, sample, change, between, scale == "difference")
+        own = contrasts_of(design, variable, sample, change, between, slopes=additive)
         figures = partial(_contrasted, averages, own.changes, scale)
-        budget = _BUDGET / len(own.changes)
-        found.append(estimated(fit, averages, figures, budget, scale == "difference"))
-        cells = product(
-            zip(own.labels, own.phrases, strict=True), averages.levels, averages.outcomes
-        )
-        labels += [(variable.name, *contrast, *rest) for contrast, *rest in cells]
+        found.append(estimated(fit, averages, figures, _BUDGET / len(own.changes), additive))
+        cells = product(range(len(own.labels)), averages.levels, averages.outcomes)
+        labels += [
+            _Row(variable.name, own.labels[j], level, outcome, own.phrases[j], own.step)
+            for j, level, outcome in cells
+        ]
     count = min(each.shape[1] for each, _ in found)
     draws = np.vstack([each[:, np.arange(count) * each.shape[1] // count] for each, _ in found])
-    point = None if fit.answer.estimate is None else np.concatenate([at for _, at in found])
+    point = np.concatenate([at for _, at in found])
 
-    variable, contrast, phrases, level, outcome = map(list, zip(*labels, strict=True))
-    columns: dict[str, Any] = {"variable": variable, "contrast": contrast}
-    columns |= {"by": level} if by is not None else {}
-    columns |= {"outcome": outcome} if isinstance(model.likelihood, Classes) else {}
-    columns |= (figures_found := summarised(fit, draws, point, prob, scale == "difference"))
-    if point is None:
-        columns["p_positive"] = (draws > float(scale != "difference")).mean(axis=1)
-    middle, _, lower, upper = figures_found.values()
+    listed = ["variable", "contrast"] + ["by"] * (by is not None)
+    listed += ["outcome"] * isinstance(model.likelihood, Classes)
+    columns: dict[str, Any] = {name: [getattr(row, name) for row in labels] for name in listed}
+    columns |= summarised(fit, draws, point, prob, symmetric=additive)
+    *_, middle, _, lower, upper = columns.values()
+    if not len(point):
+        columns["p_positive"] = (draws > float(not additive)).mean(axis=1)
     sentences = tuple(
-        _sentence(phrase, f"Where {by} is {own}, " * (by is not None), target, scale, ends, prob)
-        for phrase, own, target, *ends in zip(
-            phrases,
-            level,
-            [predicted(model, o) for o in outcome],
-            middle,
-            lower,
-            upper,
-            strict=True,
-        )
+        _sentence(model, row, by, scale, ends * row.step, prob)
+        for row, ends in zip(labels, np.column_stack([middle, lower, upper]), strict=True)
     )
     return Effects(fit, rows, columns, by, scale, prob, averages.rows, sentences, draws)
 
@@ -182,7 +188,7 @@ def estimated(
     budget: float,
     additive: bool,
 ) -> tuple[Floats, Floats]:
-    """Figures made of averages, as (figures, S) over the draws, and at any point estimate."""
+    """Figures made of averages, as (figures, S) over the draws, and at a point estimate or empty."""
     centred, estimate = fit.answer.centred, fit.answer.estimate
     linear = additive and isinstance(fit.model.likelihood, Measured)
     draws = centred.swapaxes(1, 2).reshape(len(centred), -1)
@@ -192,12 +198,12 @@ def estimated(
 
 
 def summarised(
-    fit: "Regression", draws: Floats, point: Floats | None, prob: float, symmetric: bool
+    fit: "Regression", draws: Floats, point: Floats, prob: float, symmetric: bool
 ) -> dict[str, Floats]:
     """The middle, spread and interval of each row of draws."""
     means, sds = mean_and_sd(draws)
     lower, upper = quantiles(draws.copy(), np.array(tails(prob)))
-    if point is None:
+    if not len(point):
         return {"mean": means, "sd": sds, "lower": lower, "upper": upper}
     if symmetric:
         reach = quantile_multiple(tails(prob)[1], fit.answer.freedom) * sds
@@ -205,14 +211,17 @@ def summarised(
     return {"estimate": point, "se": sds, "lower": lower, "upper": upper}
 
 
-def _sentence(phrase: str, where: str, target: str, scale: str, ends: Any, prob: float) -> str:
-    middle, lower, upper = map(float, ends)
-    start = where + phrase[0].lower() + phrase[1:] if where else phrase
-    null = float(scale != "difference")
-    doubt = ", so the direction is not clear" * (lower < null < upper)
+def _sentence(
+    model: Model, row: _Row, by: str | None, scale: str, ends: Floats, prob: float
+) -> str:
+    (middle, lower, upper), target, start = ends.tolist(), predicted(model, row.outcome), row.phrase
+    if by is not None:
+        start = f"Where {by} is {row.by}, {start[0].lower()}{start[1:]}"
+    doubt = ", so the direction is not clear" * (lower < float(scale != "difference") < upper)
     if scale != "difference":
-        target = "the odds behind " * (scale == "odds") + target
-        return f"{start} multiplies {target} by {interval_text(middle, lower, upper, prob)}{doubt}."
-    if math.copysign(1, middle) < 0:
-        return f"{start} lowers {target} by {interval_text(-middle, -upper, -lower, prob)}{doubt}."
-    return f"{start} raises {target} by {interval_text(middle, lower, upper, prob)}{doubt}."
+        verb, target = "multiplies", "the odds behind " * (scale == "odds") + target
+    elif middle < 0:
+        verb, middle, lower, upper = "lowers", -middle, -upper, -lower
+    else:
+        verb = "raises"
+    return f"{start} {verb} {target} by {interval_text(middle, lower, upper, prob)}{doubt}."

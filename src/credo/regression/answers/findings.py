@@ -10,7 +10,8 @@ from credo.errors import quoted
 from credo.likelihoods.counts import Counts
 from credo.numerics.arrays import Floats
 from credo.regression.answers.outliers import MOST_OUTLIERS, Outlier
-from credo.regression.answers.replicas import Features, Replicas
+from credo.regression.answers.probes import Probes
+from credo.regression.answers.replicas import Replicas
 from credo.regression.linear import Linear
 
 LEAST_P = 0.01
@@ -51,7 +52,7 @@ def posterior_findings(replicas: Replicas, found: dict[str, Floats]) -> Iterator
     likelihood = replicas.model.likelihood
     yield _calibration(found)
     if "curvature" in found:
-        p, worst = _worst(found["curvature"], replicas.ranges)
+        p, worst = _worst(found["curvature"], replicas.bends)
         yield _said(
             "curvature",
             p,
@@ -76,9 +77,9 @@ def posterior_findings(replicas: Replicas, found: dict[str, Floats]) -> Iterator
         )
 
 
-def _worst(pairs: Floats, features: Features) -> tuple[float, str]:
+def _worst(pairs: Floats, probes: Probes) -> tuple[float, str]:
     """Judge the predictor with the largest statistic, which allows for there being several."""
-    return _above(pairs.max(axis=1)), [*dict.fromkeys(features.owners)][pairs[0].mean(1).argmax()]
+    return _above(pairs.max(axis=1)), probes.owners[pairs[0].mean(axis=1).argmax()]
 
 
 def bin_means(values: Floats) -> Floats:

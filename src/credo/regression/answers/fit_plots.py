@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from credo.display.plots import COLOURS, new_figure, styled
+from credo.display.summary import number
 from credo.errors import ParameterError, quoted, suggestion
 from credo.regression.answers.draws import require_posterior
 from credo.regression.answers.plots import MOST_NAMES, label, list_size, panels, plot_intervals
@@ -47,7 +48,10 @@ def plot_coefficients(fit: "Regression", names: Any, prob: float, ax: "Axes | No
         columns = slopes % len(design.names)
         sds = spans(model, design.sd, design.gap, design.mean)
         scales = np.where(design.gap > 0, design.gap, sds)[columns]
-        shown = [n if by == 1 else f"{n} × {by:.2g}" for n, by in zip(shown, scales, strict=True)]
+        shown = [
+            n if by == 1 else f"{n} × {number(by, digits=2)}"
+            for n, by in zip(shown, scales, strict=True)
+        ]
         title = f"Coefficient × its column's sd, with {100 * prob:.4g}% interval"
     if len(shown) > MOST_NAMES:
         title += f" ({len(shown):,} of them, in order)"

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
@@ -12,13 +13,13 @@ from credo.likelihoods.counts import Counts
 from credo.likelihoods.measured import Measured
 from credo.numerics.arrays import Floats, Integers
 from credo.numerics.threads import parallel_map, ranges
+from credo.regression.answers import probes
 from credo.regression.answers.cases import Cases
 from credo.regression.linear import Linear
 from credo.regression.model import Model
 
-_BINS, _PREDICTOR_BINS, _MOST_PREDICTORS, _MOST_LEVELS = 10, 6, 40, 12
+_BINS, _CELLS, _FEW_COEFFICIENTS = 10, 30, 10
 _CLIP = 3.0  # A measured residual counts for no more than this many sigmas.
-_CELLS = 30
 
 
 class Moments(NamedTuple):
@@ -26,18 +27,6 @@ class Moments(NamedTuple):
 
     mean: Floats
     variance: Floats
-
-
-class Features(NamedTuple):
-    """Columns (rows, any), with the predictor that each comes from."""
-
-    columns: Floats
-    owners: list[str]
-
-    def by_owner(self, scores: Floats) -> Floats:
-        """The root mean of ``scores`` (any, S) within each predictor, as (predictors, S)."""
-        owners = np.array(self.owners)
-        return np.sqrt([scores[owners == name].mean(axis=0) for name in dict.fromkeys(self.owners)])
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,46 +88,16 @@ class Replicas:
         return np.arange(min(low, max(high - 1, 0)), max(high, 1) + step + 1, step) - 0.5
 
     @cached_property
-    def _predictors(self) -> dict[str, Floats | Integers]:
-        """Each number's rank from 0 to 1, or each small factor's codes."""
-        found: dict[str, Floats | Integers] = {}
-        for name, kind, levels, _ in [*self.model.design.variables.values()][:_MOST_PREDICTORS]:
-            if kind == "number":
-                x = self.table.numbers(name).values
-                order = np.sort(x)
-                found[name] = (order.searchsorted(x) + order.searchsorted(x, "right")) / 2 / len(x)
-            elif kind == "factor" and len(levels) <= _MOST_LEVELS:
-                found[name] = self.table.labels(name, levels).codes
-        return found
+    def bends(self) -> probes.Probes:
+        return probes.bends(self.model.design, self.table)
 
     @cached_property
-    def ranges(self) -> Features:
-        """Which range of each numeric predictor a row is in, for those with several values."""
-        columns, owners = [np.empty((self.cases.rows, 0))], []
-        for name, ranks in self._predictors.items():
-            bins = np.unique(codes := np.floor(ranks * _PREDICTOR_BINS))
-            if ranks.dtype == np.float64 and len(bins) > 2:
-                columns.append(1.0 * (codes[:, None] == bins))
-                owners += [name] * len(bins)
-        return Features(np.hstack(columns), owners)
-
-    @cached_property
-    def trends(self) -> Features:
-        """Each predictor's ranks or levels, centred."""
-        columns, owners = [np.empty((self.cases.rows, 0))], []
-        for name, values in self._predictors.items():
-            own = (
-                values[:, None]
-                if values.dtype == np.float64
-                else values[:, None] == np.unique(values)
-            )
-            columns.append(own - own.mean(axis=0))
-            owners += [name] * own.shape[1]
-        return Features(np.hstack(columns), owners)
+    def trends(self) -> probes.Probes:
+        return probes.trends(self.model.design, self.table)
 
     def compare(self, rng: np.random.Generator) -> dict[str, Floats]:
         """Each statistic as (2, …, S): of the real outcomes, then of the simulated ones."""
-        _ = self.y, self.edges, self.cells, self.ranges, self.trends  # Before the threads start.
+        _ = self.y, self.edges, self.cells, self.bends, self.trends  # Before the threads start.
         pieces = ranges(self.draws.shape[1], max(2**17 // (self.cases.rows * len(self.edges)), 4))
 
         def work(job: tuple[tuple[int, int], np.random.Generator]) -> dict[str, Floats]:
@@ -183,6 +142,8 @@ class Replicas:
             found["zeros"] = (y == 0).mean(axis=0)
         gaps = bins.sums(residuals)
         found["calibration"] = _squares(gaps, bins.variance).sum(axis=(0, 1))
+        if self.model.coefficients.size > _FEW_COEFFICIENTS:
+            found["calibration"] -= _overfit(gaps, bins.variance)
         found["predicted"], found["seen"] = (
             bins.mean / bins.trials,
             (bins.mean + gaps) / bins.trials,
@@ -190,16 +151,15 @@ class Replicas:
         found["histogram"] = _tallies(self.cells.searchsorted(y), len(self.cells) + 1)[1:-1] / len(
             y
         )
-        if self.ranges.owners:
-            x = self.ranges.columns.T
-            found["curvature"] = self.ranges.by_owner(
-                _squares(x @ residuals, x @ variance).mean(axis=0)
-            )
+        if self.bends.owners:
+            x = self.bends.columns
+            found["curvature"] = self.bends.scores(_squares(x @ residuals, (x * x) @ variance))
         if likelihood.cuts > 1 and self.trends.owners:
-            x, below = self.trends.columns.T, mean[:-1].cumsum(axis=0)
+            # Each cut point pulls on a slope. Sound ones pull alike, so take out what they share.
+            x, below = self.trends.columns, mean[:-1].cumsum(axis=0)
             pulls, weights = x @ residuals[:-1].cumsum(axis=0), (x * x) @ (below * (1 - below))
             pulls -= weights * np.nan_to_num(pulls.sum(axis=0) / weights.sum(axis=0))
-            found["proportional"] = self.trends.by_owner(_squares(pulls, weights).mean(axis=0))
+            found["proportional"] = self.trends.scores(_squares(pulls, weights))
         return found
 
 
@@ -213,6 +173,17 @@ class _Bins:
     def sums(self, values: Floats) -> Floats:
         pairs = zip(self._codes, np.broadcast_to(values, self._codes.shape), strict=True)
         return np.array([_tallies(codes, self._count, own) for codes, own in pairs])
+
+
+def _overfit(gaps: Floats, variances: Floats) -> Floats:
+    """The part of the squared gaps that comes from predictions that are too far apart.
+
+    The noise in many coefficients with wide priors spreads them so, though the model is sound.
+    """
+    count = gaps.shape[1]
+    trend = np.array([[NormalDist().inv_cdf((place + 0.5) / count)] for place in range(count)])
+    pulls = np.minimum((trend * gaps).sum(axis=1), 0.0)
+    return np.asarray(_squares(pulls, (trend * trend * variances).sum(axis=1)).sum(axis=0))
 
 
 def _tallies(codes: Integers, count: int, values: Floats | None = None) -> Floats:

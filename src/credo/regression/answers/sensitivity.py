@@ -108,9 +108,9 @@ class Sensitivity(Result):
                 f"{self['shift'].max():.2f} sd."
             )
         flipped = self["parameter"][self["flips"]].tolist()
-        flips = f" Whether the interval holds 0 changes for {quoted(flipped)}." * bool(flipped)
+        flips = f" Whether the interval holds 0 changes for {quoted(flipped, 3)}." * bool(flipped)
         return (
-            f"The priors matter for {quoted(self.sensitive)}, by up to {self['shift'].max():.2f} "
+            f"The priors matter for {quoted(self.sensitive, 3)}, by up to {self['shift'].max():.2f} "
             f"sd.{flips} Choose those priors with care, or gather more rows."
         )
 

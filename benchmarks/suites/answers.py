@@ -1,0 +1,92 @@
+"""Cross-validation beside ArviZ, effects beside Bambi, and both on a million rows."""
+
+import logging
+import tracemalloc
+import warnings
+
+import numpy as np
+import pandas as pd
+
+import credo
+from benchmarks.harness import Row, best_time, timed
+
+FORMULA = "y ~ a * b + c + g"
+
+
+def table(rows, family):
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(rng.normal(size=(rows, 3)), columns=[*"abc"])
+    data["g"] = pd.Categorical.from_codes(rng.integers(3, size=rows), [*"pqr"])
+    eta = 0.2 + 0.6 * data.a - 0.3 * data.b + 0.2 * data.a * data.b + 0.4 * (data.g == "q")
+    outcomes = {"logistic": 1 * (rng.logistic(eta) > 0), "normal": rng.normal(eta)}
+    return data.assign(y=outcomes[family])
+
+
+def beside_peers(family, bambi_family):
+    """The peers get 4,000 of Credo's draws, their usual number, and Credo uses all its own."""
+    import arviz
+    import bambi
+
+    data = table(2000, family)
+    fit = credo.regress(FORMULA, data, family=family, rng=0)
+    model = bambi.Model(FORMULA, data, family=bambi_family)
+    model.build()
+    draws = {name: values.ravel()[:4000].reshape(4, 1000) for name, values in fit.draws.items()}
+    draws["g"] = np.stack([draws.pop("g[q]"), draws.pop("g[r]")], axis=-1)
+
+    def posterior():
+        return arviz.from_dict(posterior=draws, dims={"g": ["g_dim"]}, coords={"g_dim": [*"qr"]})
+
+    def their_loo():
+        return arviz.loo(model.compute_log_likelihood(posterior(), inplace=False)).elpd_loo
+
+    def their_slope():
+        found = bambi.interpret.slopes(model, posterior(), wrt="a", average_by=True)
+        return found["estimate"].item()
+
+    def their_contrast():
+        contrast = {"g": ["p", "q"]}
+        found = bambi.interpret.comparisons(model, posterior(), contrast, average_by=True)
+        return found["estimate"].item()
+
+    cases = [
+        ("LOO", lambda: fit.loo().elpd, their_loo, "ArviZ", 0.5),
+        ("average slope", lambda: fit.effects("a")["mean"][0], their_slope, "Bambi", 0.003),
+        (
+            "contrast",
+            lambda: fit.effects("g", between=("p", "q"))["mean"][0],
+            their_contrast,
+            "Bambi",
+            0.005,
+        ),
+    ]
+    for name, ours, theirs, peer, tolerance in cases:
+        assert abs(ours() - theirs()) < tolerance, name
+        seconds = min(timed(theirs)[0] for _ in range(2))
+        yield Row(f"{name}, {family}, 2,000 rows", best_time(ours), seconds, peer, target=10)
+
+
+def on_a_million_rows():
+    fit = credo.regress(FORMULA, table(1_000_000, "logistic"), rng=0)
+    calls = {
+        "predictions": fit.predict,
+        "average slope": lambda: fit.effects("a"),
+        "LOO": fit.loo,
+        "checks": fit.check,
+    }
+    for name, call in calls.items():
+        tracemalloc.start()
+        call()
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        yield Row(f"{name}, logistic, 1M rows", timed(call)[0])
+        yield Row(f"{name}, logistic, 1M rows: peak memory added", peak / 2**20, unit="MB")
+
+
+def run():
+    logging.getLogger("__bambi_interpret__").disabled = logging.getLogger("bambi").disabled = True
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        yield from beside_peers("logistic", "bernoulli")
+        yield from beside_peers("normal", "gaussian")
+    yield from on_a_million_rows()

@@ -1,0 +1,94 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import credo
+from credo.regression.answers import update
+
+
+def assert_matches(updated, whole):
+    """Within the stated error, and four Monte Carlo standard errors of the two fits."""
+    draws = min(np.nan_to_num(fit.diagnostics.bulk_ess, nan=4000) for fit in (updated, whole))
+    allowed = updated.answer.inherited + 4 * np.sqrt(2 / draws)
+    for name, sd in whole.sd.items():
+        assert abs(updated.coef[name] - whole.coef[name]) < allowed * sd, name
+        assert updated.sd[name] == pytest.approx(sd, rel=allowed), name
+
+
+@pytest.mark.parametrize("family", ["normal", "logistic", "ordinal-logit", "negbinomial"])
+def test_a_saved_posterior_is_a_sound_prior(family, simulate, reloaded):
+    data = simulate(family, 2400).assign(b=lambda rows: 100 + rows.a + 0.3 * rows.b)
+    fit = reloaded(credo.regress("y ~ a + b", data[:1200], family=family, rng=0))
+    updated = reloaded(reloaded(fit.update(data[1200:1800], rng=1)).update(data[1800:], rng=2))
+    whole = credo.regress("y ~ a + b", data, family=family, rng=3)
+    assert_matches(updated, whole)
+    ours, theirs = (
+        np.corrcoef(*(each.draws[n].ravel() for n in "ab"))[0, 1] for each in (updated, whole)
+    )
+    assert ours == pytest.approx(theirs, abs=0.01)
+    assert "2,400 used" in updated.summary()
+    assert "Means are within about" in updated.summary()
+    assert updated.record()["priors"] == fit.record()["priors"]
+    assert updated.loo(data).elpd == pytest.approx(whole.loo().elpd, abs=0.5)
+
+
+def test_a_posterior_far_from_gaussian_asks_for_its_rows(reloaded):
+    old = pd.DataFrame({"g": [0, 0, 0, 0, 1, 1, 1], "y": [0, 1, 0, 1, 1, 1, 1]})
+    new = pd.DataFrame({"g": [1, 1, 0, 1, None], "y": [0, 1, 1, 1, 0]})
+    priors = {"Intercept": credo.Normal(0, 5), "g": credo.Normal(0, 5)}
+    fit = credo.regress("y ~ g", old, priors=priors, rng=0)
+    with pytest.raises(credo.FitError, match=r"earlier rows.*far from Gaussian.*data="):
+        reloaded(fit).update(new)
+    whole = credo.regress("y ~ g", pd.concat([old, new]), priors=priors, rng=0)
+    for updated in (fit.update(new, rng=1), reloaded(fit).update(new, old, rng=1)):
+        assert_matches(updated, whole)
+        assert "11 used, 1 dropped (1 lack g)" in updated.summary()
+        assert len(updated.predict()) == 12
+    with pytest.raises(credo.DataError, match="not the rows"):
+        reloaded(fit).update(new, old[1:])
+
+
+def test_rows_unlike_the_earlier_ones_are_not_carried(simulate, reloaded, monkeypatch):
+    data = simulate("normal", 2000)
+    fit, new = credo.regress("y ~ a", data[:1000], rng=0), data[1000:].assign(y=lambda d: d.y + 2)
+    with pytest.raises(credo.FitError, match="earlier rows"):
+        reloaded(fit).update(new)
+    monkeypatch.setattr(update, "_MOST_REFITTED", 10)
+    assert fit.update(new, rng=0).answer.inherited == 0
+    assert fit.update(data[1000:], rng=0).answer.inherited > 0
+
+
+def test_the_conjugate_update_is_exact(simulate, reloaded):
+    data, prior = simulate("normal", 20), credo.NormalInverseGamma(0.0, 0.1, 2.0, 1.0)
+    updated = reloaded(credo.regress("y ~ a", data[:5], priors=prior)).update(data[5:])
+    whole = credo.regress("y ~ a", data, priors=prior)
+    assert updated.coef == pytest.approx(whole.coef)
+    assert float(updated.evidence()) == pytest.approx(float(whole.evidence()))
+
+
+def test_new_groups_and_point_estimates_need_the_rows(simulate, reloaded):
+    data = simulate("normal", 120, groups=12)
+    old, new = data[data.site % 3 > 0], data[data.site % 3 == 0]
+    for formula in ("y ~ a", "y ~ a + (1 | site)"):
+        fit = credo.regress(formula, old, method="mle")
+        with pytest.raises(credo.FitError, match="earlier rows"):
+            reloaded(fit).update(new)
+        whole, updated = credo.regress(formula, data, method="mle"), fit.update(new)
+        assert updated.coef == pytest.approx(whole.coef, rel=1e-4, abs=1e-5)
+        assert updated.loglik == pytest.approx(whole.loglik)
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        ({"y": [2], "a": [0], "g": ["p"]}, "none of them in row 1"),
+        ({"y": [1], "a": [0], "g": ["z"]}, "not fitted to"),
+        ({"y": [1], "a": [None], "g": ["p"]}, "No new row"),
+        ({"a": [0], "g": ["p"]}, 'no column "y"'),
+    ],
+)
+def test_bad_rows(rows, message, fitted, reloaded):
+    fit, _ = fitted("logistic")
+    for each in (fit, reloaded(fit)):
+        with pytest.raises(credo.DataError, match=message):
+            each.update(rows)
