@@ -4,7 +4,6 @@ import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -157,8 +156,12 @@ def _from_items(items: Any) -> Documents:
         raise DataError(_MIXED)
     lists = [() if item is None else item for item in items]
     flat = text_series("text", [token for each in lists for token in each])
-    ends = np.cumsum([0, *map(len, lists)]).tolist()
-    return Documents(pl.Series([flat[start:stop] for start, stop in pairwise(ends)], dtype=tokens))
+    # Polars builds a series from many small lists slowly, and from one long list quickly.
+    sizes = np.array([len(each) for each in lists])
+    runs = pl.DataFrame({"row": np.repeat(np.arange(len(lists)), sizes), "text": flat})
+    filled = runs.group_by("row", maintain_order=True).agg("text")["text"]
+    with_empty = pl.concat([pl.Series("text", [[]], dtype=tokens), filled])
+    return Documents(with_empty.gather(np.cumsum(sizes > 0) * (sizes > 0)))
 
 
 def _holds_tokens(item: object) -> bool:

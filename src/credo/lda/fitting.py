@@ -132,10 +132,9 @@ class _Run:
         groups = merged_topics(by_word.diagonal(), by_word, self.shards.products(), self.settings.k)
         self.words.merge(groups)
         self.shards.merge(groups)
-        alpha = self.settings.alpha
-        if alpha is None:
-            alpha = np.full(self.settings.k, self.priors.alpha.mean())
-        self.priors = Priors(alpha, self.priors.eta)
+        given = self.settings.alpha
+        learned: Any = np.bincount(groups, self.priors.alpha) * (self.settings.k / len(groups))
+        self.priors = Priors(learned if given is None else given, self.priors.eta)
 
 
 def lengths_of(counts: Any) -> Floats:

@@ -12,6 +12,7 @@ LEAST, MOST = 1e-6, 1e6
 """The range of a prior, within which products of single-precision counts stay normal numbers."""
 
 _ROUNDS = 3
+_LEAST_SHARE = 0.85
 _TINY_TOKENS = 1000
 
 
@@ -55,9 +56,15 @@ class Priors:
 
     @classmethod
     def broad(cls, sizes: Sizes, k: int) -> "Priors":
-        """Priors under which tokens move freely between topics."""
-        alpha, eta = sizes.ceilings(k)
-        return cls(np.full(k, min(20 / k, 3 * alpha)), min(0.15, 0.6 * eta))
+        """Priors under which tokens move freely between topics.
+
+        The first topic has more room in every document. It so gathers the words that all
+        documents use, which would otherwise blur every topic.
+        """
+        most_alpha, most_eta = sizes.ceilings(k)
+        alpha = np.full(k, min(20 / k, 3 * most_alpha))
+        alpha[0] += min(10, k * most_alpha / 20)
+        return cls(alpha, min(0.15, 0.6 * most_eta))
 
     def towards(self, other: "Priors", share: float) -> "Priors":
         """The priors that lie this ``share`` of the way to ``other``, on the log scale."""
@@ -78,8 +85,9 @@ class Priors:
                 sizes.documents @ (digamma(sizes.lengths + total) - digamma(total))
             )
         total = min(total, len(draws) * sizes.ceilings(len(draws))[0])
-        # Halfway to equal shares, or small topics would starve.
-        shares = (draws / draws.sum() + 1 / len(draws)) / 2
+        # A small topic with a small prior would starve.
+        shares = np.maximum(draws, _LEAST_SHARE * draws.mean())
+        shares /= shares.sum()
         return replace(self, alpha=np.maximum(total * shares, LEAST))
 
     def with_learned_eta(self, draws: Floats, topic_sizes: Floats, sizes: Sizes) -> "Priors":

@@ -45,16 +45,11 @@ class TopicChoice(Summarised):
 
     def summary(self) -> Summary:
         """The candidates side by side."""
-        rows = [
-            [
-                str(k),
-                "chosen" * (k == self.k),
-                number(score, digits=4),
-                f"± {number(error, digits=2)}",
-            ]
-            for k, score, error in zip(self.ks, self.perplexity, self.error, strict=True)
-        ]
-        rows[int(self.perplexity.argmin())][-1] = "lowest"
+        rows = []
+        for k, score, error in zip(self.ks, self.perplexity, self.error, strict=True):
+            gap = score - self.perplexity.min()
+            against = f"+{number(gap, error)} ± {number(error, error)}" if gap else "lowest"
+            rows.append([str(k), "chosen" * (k == self.k), f"{score:,.1f}", against])
         note = (
             "Perplexity is by document completion, on a held-out fifth of the documents. The "
             "choice is the fewest topics within a standard error of the lowest."
