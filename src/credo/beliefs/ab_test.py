@@ -176,8 +176,9 @@ class ABTest(Summarised, Saveable):
         return self._others(self._above if self.terms.better == "higher" else 1 - self._above)
 
     def _others(self, values: Floats) -> dict[str, Any]:
-        each = self._by_arm(values.T.tolist()).items()
-        return {arm: Range(*v) if values.ndim > 1 else v for arm, v in each if arm != self.control}
+        others = (arm for arm in self.arms if arm != self.control)
+        each = zip(others, values.T.tolist(), strict=True)
+        return {arm: Range(*value) if values.ndim > 1 else value for arm, value in each}
 
     @cached_property
     def _differences(self) -> Floats:
@@ -192,7 +193,7 @@ class ABTest(Summarised, Saveable):
     def _lifts(self) -> Floats:
         (contenders, origin), base = self._posteriors, self.arms.index(self.control)
         if contenders.pick().cdf(-origin).max() > _SURELY:
-            return np.full((3, len(self.arms)), math.nan)
+            return np.full((3, len(self.arms) - 1), math.nan)
         return np.asarray(np.expm1(contenders.contrast(base, self.terms.prob, origin)))
 
     @property

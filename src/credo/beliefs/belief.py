@@ -59,9 +59,9 @@ class Belief(Summarised, Saveable):
         held, rows = self._held, []
         if not held[1]:
             return held[0]
-        while held[1]:
-            rows.append(held[2])
-            held = held[3]
+        for _ in range(held[1]):
+            _, _, row, held = held
+            rows.append(row)
         model = self._model
         learned = model.joined(held[0], model.of_rows(Rows(model.pair.gather(rows[::-1]))))
         self._held = (learned, 0, None, None)

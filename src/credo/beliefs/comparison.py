@@ -44,16 +44,18 @@ class Contenders(NamedTuple):
         return chances.round(10).clip(0, 1) + 0.0, losses + 0.0
 
     def chances_above(self, base: int) -> Floats:
-        """Each one's probability of being above the ``base``."""
-        each = self.pick()
-        return _average(self.pick([base]), each.sf).round(10).clip(0, 1) + 0.0
+        """Each other's probability of being above the ``base``."""
+        return _average(self.pick([base]), self._others(base).sf).round(10).clip(0, 1) + 0.0
+
+    def _others(self, base: int) -> Any:
+        return self.pick(np.arange(len(self.pick().mean)) != base)
 
     def contrast(self, base: int, prob: float, origin: float | None = None) -> Floats:
-        """The median and interval of each less the ``base``, in three rows.
+        """The median and interval of each other less the ``base``, in three rows.
 
         With an ``origin`` they are of the log of the ratio, once that is added to both.
         """
-        each, control = self.pick(), self.pick([base])
+        each, control = self._others(base), self.pick([base])
         levels = np.array([0.5, *tails(prob)])[:, None]
 
         def scaled(x: Floats) -> Floats:

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 Keys: TypeAlias = NDArray[Any]
 """Distinct names in order: integers if they all are, and otherwise Python strings."""
 
-_WHOLE = re.compile(r"0|-?[1-9][0-9]{0,17}")
+_WHOLE = re.compile(r"0|-?[1-9][0-9]{0,17}|[1-8][0-9]{18}")  # These fit in 64 bits.
 _MOST_SUGGESTIONS = 1000
 
 

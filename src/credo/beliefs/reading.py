@@ -154,7 +154,7 @@ def read_arrays(pair: Pair, data: Any, given: Any, weights: Any, by: Any) -> Row
         given = predictors(pair, given, len(x))
         given = given.reshape(-1, given.shape[-1])
     elif given is not None:
-        given = as_numbers(str(pair.given), given, DataError)
+        given = _numbers(pair, str(pair.given), given)
         given = given.reshape(-1) if given.ndim else float(given)
     if weights is not None:
         weights = checked_weights(
@@ -177,22 +177,27 @@ def read_arrays(pair: Pair, data: Any, given: Any, weights: Any, by: Any) -> Row
     return _counted(batch, groups, False)
 
 
+def _numbers(pair: Pair, what: str, values: Any) -> Any:
+    if pair.takes_integers and type(values) is np.ndarray and values.dtype == np.intp:
+        return values
+    return as_numbers(what, values, DataError)
+
+
 def _values(pair: Pair, data: Any) -> Floats:
     if pair.width is not None and pair.given != "x":
-        x = as_numbers("The data", split_names(data, pair.names)[0], DataError)
+        x = _numbers(pair, "The data", split_names(data, pair.names)[0])
         if not 0 < x.ndim <= 2:
             raise DataError(f"The data must be a vector, or rows of them, not of shape {x.shape}.")
         if x.ndim == 2:
             return x
         return x.reshape(-1, pair.width or 1) if pair.width == 1 or not x.size else x[None]
-    if pair.family == "Categorical":
-        labels, size = pair.known.get("labels", pair.labels), len(pair.prior.alpha)
-        data = indices_of(data, labels, (size,), unseen=None)
+    if pair.family == "Categorical" and (pair.labels or np.ndim(data) > 1):
+        data = indices_of(data, pair.labels, pair.prior.alpha.shape, unseen=None)
     elif pair.family == "Bernoulli" and (cells := np.asarray(data)).dtype.kind in "OU":
         from credo.data.table import as_table
 
         data = as_table({"outcome": cells.ravel()}).numbers("outcome").values
-    x = as_numbers("The data", data, DataError)
+    x = _numbers(pair, "The data", data)
     if sum(length != 1 for length in x.shape) > 1:
         raise DataError(f"The data must be one column of numbers, but its shape is {x.shape}.")
     return x.reshape(-1)

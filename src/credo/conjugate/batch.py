@@ -62,9 +62,9 @@ class Batch(NamedTuple):
                 return times * np.bincount(groups, weights, self.count)
             return times * float(len(self.x) if weights is None else weights.sum())
         if groups is None:
-            if values.ndim == 1 and weights is None:
-                return values.sum()
-            return (np.ones(len(values)) if weights is None else weights) @ values
+            if weights is None:
+                return 1.0 * np.einsum("i...->...", values)
+            return np.einsum("i,i...->...", weights, values)
         if values.ndim > 1:
             return np.stack([self.total(column) for column in values.T], axis=-1)
         return 1.0 * np.bincount(

@@ -9,11 +9,11 @@ from credo.conjugate.counting import (
     Counting,
     Totals,
     checked_counts,
-    log_factorial,
+    log_factorials,
     log_shares_evidence,
     times_log,
 )
-from credo.conjugate.pair import NUMBERS
+from credo.conjugate.pair import LARGEST, NUMBERS
 from credo.distributions.bernoulli import Bernoulli
 from credo.distributions.beta import Beta
 from credo.distributions.beta_binomial import BetaBinomial
@@ -74,9 +74,11 @@ class BinomialPair(_Successes):
         self._trials = known_trials(self.family, self.known)
 
     def one(self, x: Any, given: dict[str, Any]) -> Any:
-        n = given.get("n") if len(given) == 1 else None if given else self._trials
-        if type(x) in NUMBERS and type(n) in NUMBERS and 0 <= x <= n < 1e300:  # type: ignore[operator]
-            return None if x % 1 or n % 1 else (x, n)  # type: ignore[operator]
+        n: Any = given.get("n") if given else self._trials
+        if type(x) is type(n) is int:
+            return (x, n) if 0 <= x <= n < LARGEST and len(given) < 2 else None
+        if type(x) in NUMBERS and type(n) in NUMBERS and 0 <= x <= n < LARGEST:
+            return None if x % 1 or n % 1 or len(given) > 1 else (x, n)
         return None
 
     def _totals(self, batch: Batch) -> Totals:
@@ -84,15 +86,15 @@ class BinomialPair(_Successes):
         batch = batch._replace(given=np.atleast_1d(trials))
         n, wins = checked_counts(batch, "Trials", True), checked_counts(batch, "Successes")
         losses = n - wins
-        batch.require(
-            losses >= 0,
-            "Successes cannot outnumber trials",
-            lambda cell: (
-                f"there are {wins[cell]:.15g} successes in {np.broadcast_to(n, wins.shape)[cell]:.15g} trials"
-            ),
-        )
-        choices = log_factorial(n) - log_factorial(wins) - log_factorial(losses)
-        return Totals.of(batch, (batch.x, trials - batch.x), choices)
+        if losses.min(initial=0) < 0:
+            tries = np.broadcast_to(n, wins.shape)
+            batch.require(
+                losses >= 0,
+                "Successes cannot outnumber trials",
+                lambda at: f"there are {wins[at]:.15g} successes in {tries[at]:.15g} trials",
+            )
+        whole, *parts = (log_factorials(batch, counts) for counts in (n, wins, losses))
+        return Totals.of(batch, (wins, losses), whole - sum(parts))
 
     def predictive(self, statistic: Totals, given: Any) -> BetaBinomial:
         trials = self._needed(self._trials if given is None else given)

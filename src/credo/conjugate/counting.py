@@ -12,10 +12,11 @@ from credo.distributions.domains import COUNT
 from credo.numerics.arrays import Floats, Integers
 from credo.numerics.elementwise import evaluate
 from credo.numerics.primitives import Value
-from credo.numerics.row_blocks import map_blocks, row_blocks
 from credo.numerics.special.gamma import log_gamma, log_rising
+from credo.numerics.threads import parallel_map, ranges
 
 _TABULATED = 16_384
+_CELLS = 2**17
 
 
 class Totals(NamedTuple):
@@ -27,9 +28,10 @@ class Totals(NamedTuple):
 
     @classmethod
     def of(cls, batch: Batch, sums: tuple[Value, Value], constant: Value = 0.0) -> "Totals":
-        """From two terms for each row, and a third for the constant."""
+        """From two terms for each row, and the constant's total."""
         both = np.array([batch.total(terms) for terms in sums]).T
-        return cls(batch.total(), both, batch.total(constant))
+        weight = batch.total()
+        return cls(weight, both, constant + 0.0 * weight)
 
     def merge(self, other: "Totals") -> "Totals":
         return Totals(*(mine + theirs for mine, theirs in zip(self, other, strict=True)))
@@ -43,16 +45,18 @@ class Counting(Pair):
     """A pair whose posterior adds the sums of the rows to ``start``, the prior's parameters."""
 
     start: Floats
+    takes_integers = True
 
     @property
     def empty(self) -> Totals:
         return Totals(0.0, np.zeros(len(self.start)))
 
     def summarise(self, batch: Batch) -> Totals:
-        blocks = row_blocks(len(batch.x), self.width or 1)
-        if len(blocks) == 1 or batch.groups is not None:
+        blocks = ranges(len(batch.x), _CELLS // (self.width or 1) + 1)
+        if len(blocks) <= 1 or batch.groups is not None:
             return self._totals(batch)
-        return reduce(Totals.merge, map_blocks(lambda rows: self._totals(batch.take(rows)), blocks))
+        parts = parallel_map(lambda ends: self._totals(batch.take(slice(*ends))), blocks)
+        return reduce(Totals.merge, parts)
 
     @abstractmethod
     def _totals(self, batch: Batch) -> Totals: ...
@@ -68,21 +72,28 @@ def _table() -> Floats:
 
 
 def checked_counts(batch: Batch, what: str, given: bool = False) -> Floats | Integers:
-    """The batch's counts, as integers where they are small enough to look up."""
-    values: Floats = batch.given if given else batch.x
-    if values.size and values.min() >= 0 and values.max() < _TABULATED:
-        whole = values.astype(np.intp)
-        if (whole == values).all():
-            return whole
+    """The batch's counts, as integers if and only if they are small enough to look up."""
+    values = batch.given if given else batch.x
+    with np.errstate(invalid="ignore"):
+        whole = values.astype(np.intp, copy=False)
+    # Seen without its sign, a negative number is a vast one.
+    small = whole.view(np.uintp).max(initial=0) < _TABULATED
+    if small and (whole is values or (whole == values).all()):
+        return whole  # type: ignore[no-any-return]
     batch.require_within(COUNT, what, given)
-    return values
+    return values.astype(np.float64, copy=False)  # type: ignore[no-any-return]
 
 
-def log_factorial(counts: Value) -> Value:
-    """log k!, for what ``checked_counts`` gives."""
-    if isinstance(counts, np.ndarray) and counts.dtype.kind == "i":
-        return _table().take(counts, mode="clip")
-    return evaluate(log_gamma, counts + 1.0)
+def log_factorials(batch: Batch, counts: Floats | Integers) -> Value:
+    """The total of log k! over the rows, for what ``checked_counts`` gives."""
+    if counts.dtype.kind == "i":
+        logs = _table().take(counts, mode="clip")
+    else:
+        logs = evaluate(log_gamma, counts + 1.0)
+    if batch.weights is None and batch.groups is None:
+        return logs.sum() * (1 if len(counts) == len(batch.x) else len(batch.x))
+    each = logs if logs.ndim == 1 else logs.sum(axis=1)
+    return batch.total(np.broadcast_to(each, len(batch.x)))
 
 
 def times_log(factor: Value, x: Value) -> Value:

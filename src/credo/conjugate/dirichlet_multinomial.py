@@ -11,11 +11,11 @@ from credo.conjugate.counting import (
     Counting,
     Totals,
     checked_counts,
-    log_factorial,
+    log_factorials,
     log_shares_evidence,
     times_log,
 )
-from credo.conjugate.pair import NUMBERS
+from credo.conjugate.pair import LARGEST, NUMBERS
 from credo.data.columns import label_of
 from credo.distributions.array_domains import SHARES, split_names
 from credo.distributions.categorical import Categorical
@@ -92,8 +92,10 @@ class CategoricalPair(_Shares):
         return self._indices.get(x) if plain else None
 
     def _totals(self, batch: Batch) -> Totals:
-        batch.require_within(self._domain, "A category")
-        size, cells = len(self.start), batch.x.astype(np.intp)
+        size = len(self.start)
+        if batch.x.dtype.kind != "i" or batch.x.view(np.uintp).max(initial=0) >= size:
+            batch.require_within(self._domain, "A category")
+        cells = batch.x.astype(np.intp, copy=False)
         if batch.groups is None:
             return Totals(batch.total(), 1.0 * np.bincount(cells, batch.weights, size))
         if batch.count * size > MOST_CELLS:
@@ -101,7 +103,7 @@ class CategoricalPair(_Shares):
                 f"{batch.count:,} groups of {size:,} categories need more than {MOST_CELLS:,} "
                 "counts. Merge rare categories, or learn fewer groups at a time."
             )
-        cells += batch.groups.astype(np.intp) * size
+        cells = cells + batch.groups.astype(np.intp) * size
         counts = 1.0 * np.bincount(cells, batch.weights, batch.count * size).reshape(-1, size)
         return Totals(batch.total(), counts, np.zeros(batch.count))
 
@@ -129,7 +131,7 @@ class MultinomialPair(_Shares):
         if type(cells) is not list or len(cells) != self.width or given:
             return None
         for cell in cells:
-            if type(cell) not in NUMBERS or not 0 <= cell < 1e300 or cell % 1:
+            if type(cell) not in NUMBERS or not 0 <= cell < LARGEST or cell % 1:
                 return None
         return tuple(cells) if self._trials is None or self._trials == sum(cells) else None
 
@@ -137,8 +139,8 @@ class MultinomialPair(_Shares):
         return Batch(np.array(rows, dtype=np.float64))
 
     def _totals(self, batch: Batch) -> Totals:
-        counts, ones = checked_counts(batch, "Counts"), np.ones(len(self.start))
-        totals = batch.x @ ones
+        counts = checked_counts(batch, "Counts")
+        totals = np.einsum("ij->i", counts)
         if (trials := self._trials if batch.given is None else batch.given) is not None:
             batch.require(
                 totals == trials,
@@ -146,8 +148,8 @@ class MultinomialPair(_Shares):
                 lambda cell: f"they add up to {totals[cell]:.15g}",
             )
         whole = checked_counts(batch._replace(x=totals), "The total of a row")
-        choices = log_factorial(whole) - log_factorial(counts) @ ones
-        return Totals(batch.total(), batch.total(batch.x), batch.total(choices))
+        choices = log_factorials(batch, whole) - log_factorials(batch, counts)
+        return Totals(batch.total(), batch.total(counts), choices)
 
     def predictive(self, statistic: Totals, given: Any) -> DirichletMultinomial:
         trials = self._needed(self._trials if given is None else given)

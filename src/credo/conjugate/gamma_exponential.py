@@ -16,6 +16,7 @@ class ExponentialPair(Rate):
     """Each row is one event after its wait. Jeffreys' prior is ∝ 1 / rate."""
 
     family = "Exponential"
+    takes_integers = False
     _jeffreys = (0.0, 0.0)
 
     def one(self, x: Any, given: dict[str, Any]) -> Any:

@@ -9,11 +9,11 @@ from credo.conjugate.counting import (
     Counting,
     Totals,
     checked_counts,
-    log_factorial,
+    log_factorials,
     log_rate_evidence,
     times_log,
 )
-from credo.conjugate.pair import NUMBERS
+from credo.conjugate.pair import LARGEST, NUMBERS
 from credo.distributions.domains import NON_NEGATIVE
 from credo.distributions.gamma import Gamma
 from credo.distributions.negative_binomial import NegativeBinomial
@@ -56,7 +56,7 @@ class PoissonPair(Rate):
     _jeffreys = (0.5, 0.0)
 
     def one(self, x: Any, given: dict[str, Any]) -> Any:
-        if type(x) not in NUMBERS or not 0 <= x < 1e300 or x % 1:
+        if type(x) not in NUMBERS or not 0 <= x < LARGEST or x % 1:
             return None
         if not given:
             return x, 1.0
@@ -65,18 +65,21 @@ class PoissonPair(Rate):
         return (x, exposure) if possible else None
 
     def _totals(self, batch: Batch) -> Totals:
-        constant, exposure = -log_factorial(checked_counts(batch, "Counts")), batch.given
+        counts, exposure = checked_counts(batch, "Counts"), batch.given
+        constant = -log_factorials(batch, counts)
         if exposure is None:
-            return Totals.of(batch, (batch.x, 1.0), constant)
-        if np.min(exposure, initial=1.0) > 0 and np.max(exposure, initial=1.0) < np.inf:
-            return Totals.of(batch, (batch.x, exposure), constant + batch.x * np.log(exposure))
+            return Totals.of(batch, (counts, 1.0), constant)
+        if np.min(exposure, initial=1) > 0 and np.max(exposure, initial=1) < np.inf:
+            logs = batch.total(counts * np.log(exposure))
+            return Totals.of(batch, (counts, 1.0 * exposure), constant + logs)
         batch.require_within(NON_NEGATIVE, "Exposure", given=True)
         batch.require(
             (exposure > 0) | (batch.x == 0),
             "With no exposure there can be no events",
             lambda cell: f"{batch.names[0]} is {batch.x[cell]:.15g}",
         )
-        return Totals.of(batch, (batch.x, exposure), constant + times_log(batch.x, exposure))
+        logs = batch.total(times_log(counts, exposure))
+        return Totals.of(batch, (counts, 1.0 * exposure), constant + logs)
 
     def predictive(self, statistic: Totals, given: Any) -> NegativeBinomial:
         exposure = NON_NEGATIVE.check("predict", "exposure", 1.0 if given is None else given)

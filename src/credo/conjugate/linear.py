@@ -101,7 +101,7 @@ class Linear(Vectors):
         if type(x) not in NUMBERS or not math.isfinite(x) or len(given) != 1:
             return None
         predictors = plain_vector(given.get("x"), self.width)
-        return predictors and (x, predictors)
+        return predictors and (x, *predictors)
 
     def summarise(self, batch: Batch) -> Scatter:
         return scatter_of(batch, [self._needed(batch.given), batch.x[:, None]])

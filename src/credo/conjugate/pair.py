@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -14,6 +15,7 @@ from credo.numerics.primitives import Value, where
 
 NUMBERS = frozenset([float, int, bool, np.float64, np.float32, np.int64, np.int32, np.bool_])
 """The types of a lone value that need no array to be read."""
+LARGEST = 2**53
 
 
 class Pair(ABC):
@@ -33,6 +35,9 @@ class Pair(ABC):
     """Each set of parameters that may be known."""
     given: ClassVar[str | None] = None
     """The keyword for what comes with each row."""
+
+    takes_integers = False
+    """Whether a batch may hold integers, which saves converting counts there and back."""
 
     width: int | None = None
     """How many numbers a row holds, if it is a vector. It is 0 until that is settled."""
@@ -70,7 +75,8 @@ class Pair(ABC):
         """The batch of rows that ``one`` has passed."""
         if self.given is None:
             return Batch(np.array(rows, dtype=np.float64))
-        return Batch(*(np.array(part, dtype=np.float64) for part in zip(*rows, strict=True)))
+        cells = np.fromiter(chain.from_iterable(rows), np.float64).reshape(len(rows), -1)
+        return Batch(cells[:, 0], cells[:, 1:] if self.given == "x" else cells[:, 1])
 
     def shortfall(self, statistic: Any) -> Value:
         """The fewest further rows that could make the posterior proper."""
@@ -124,4 +130,5 @@ def blended(prior_mean: Value, mean: Value, half_gap: Value, kept: Value, moved:
 
     Starting from the heavier end keeps its digits, however far away the other lies.
     """
-    return where(moved > kept, mean - 2 * kept * half_gap, prior_mean + 2 * moved * half_gap)
+    start, share = where(moved > kept, mean, prior_mean), where(moved > kept, -kept, moved)
+    return start + 2 * share * half_gap

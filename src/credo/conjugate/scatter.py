@@ -1,6 +1,7 @@
 """The mergeable mean and scatter of vectors, with the scatter held as a triangular root."""
 
 from functools import reduce
+from itertools import accumulate, combinations_with_replacement, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -10,9 +11,10 @@ from credo.numerics import cholesky
 from credo.numerics.arrays import Floats, Integers
 from credo.numerics.primitives import Value
 from credo.numerics.row_blocks import map_blocks, row_blocks
+from credo.numerics.threads import ranges
 
-# The least share of a column's variance that the others may leave, for its products to be used.
-_LEAST_UNEXPLAINED = 1e-4
+_MOST_INFLATION = 1e4  # Of a variance by collinearity, which is also what products lose.
+_AT_ONCE = 32  # Blocks, each of which gives a whole matrix of products.
 _RANK_TOLERANCE = 1e-12
 
 
@@ -36,19 +38,16 @@ class Scatter(NamedTuple):
     def of(cls, parts: list[Floats], weights: Floats | None) -> "Scatter":
         """Summarise the rows of matrices that stand side by side. A bad cell shows as NaN."""
 
-        def block(rows: slice) -> tuple[Floats, Floats | None]:
-            x = parts[0][rows] if len(parts) == 1 else np.hstack([part[rows] for part in parts])
-            return x, None if weights is None else weights[rows]
+        count, size = len(parts[0]), sum(part.shape[1] for part in parts)
+        # Products are several times as quick as a QR factorisation, and usually as good.
+        if count > size and (found := _by_products(parts, weights)) is not None:
+            return found
 
-        size = sum(part.shape[1] for part in parts)
-        if (count := len(parts[0])) > size:
-            # Products are several times as quick as a QR factorisation, and usually as good.
-            products = map_blocks(lambda r: VectorMoments.of(*block(r)), row_blocks(count, size))
-            moments = reduce(VectorMoments.merge, products)
-            if (root := _sound_root(moments.scatter)) is not None:
-                return cls(*moments[:3], root)
-        blocks = row_blocks(count, max(size // 4, 1))
-        return reduce(cls.merge, map_blocks(lambda rows: _factorised(*block(rows)), blocks))
+        def factorised(rows: slice) -> Scatter:
+            x = np.hstack([part[rows] for part in parts])
+            return _factorised(x, None if weights is None else weights[rows])
+
+        return reduce(cls.merge, map_blocks(factorised, row_blocks(count, max(size // 4, 1))))
 
     @classmethod
     def of_groups(
@@ -119,16 +118,45 @@ def rank_shortfall(rows: Floats) -> Value:
 
 
 @np.errstate(all="ignore")
-def _sound_root(scatter: Floats) -> Floats | None:
-    squares = scatter.diagonal()
+def _by_products(parts: list[Floats], weights: Floats | None) -> Scatter | None:
+    """The summary from sums of products, or None if those would lose too many digits."""
+    count, centres = len(parts[0]), [_centre(part) for part in parts]
+    size = 1 + sum(map(len, centres))
+
+    def products(rows: slice) -> Floats:
+        """Those of a constant and the columns. A factorisation reads only the lower triangle."""
+        gaps = [p[rows] - c if c.any() else p[rows] for p, c in zip(parts, centres, strict=True)]
+        roots = np.ones((len(gaps[0]), 1)) if weights is None else np.sqrt(weights[rows, None])
+        columns = [roots, *(gaps if weights is None else [roots * gap for gap in gaps])]
+        lower, edges = (
+            np.zeros((size, size)),
+            pairwise([0, *accumulate(map(np.size, [1, *centres]))]),
+        )
+        for (across, first), (down, second) in combinations_with_replacement(
+            zip(edges, columns, strict=True), 2
+        ):
+            lower[slice(*down), slice(*across)] = second.T @ first
+        return lower
+
+    blocks = row_blocks(count, max(size // 4, 1))
+    total = sum(
+        sum(map_blocks(products, blocks[slice(*ends)])) for ends in ranges(len(blocks), _AT_ONCE)
+    )
+    squares, lower = np.diagonal(total), cholesky.factorise(np.asarray(total))
     # Squares near the ends of the range of doubles have lost digits, or a column is constant.
-    if not 1e-250 < squares.min() <= squares.max() < 1e300:
+    if not (1e-250 < squares.min() <= squares.max() < 1e300 and np.isfinite(lower).all()):
         return None
-    lower = cholesky.factorise(scatter)
-    if not np.isfinite(lower).all():
+    if (np.square(cholesky.invert_lower(lower)).sum(axis=0) * squares).max() > _MOST_INFLATION:
         return None
-    inflation = np.square(cholesky.invert_lower(lower)).sum(axis=0) * squares
-    return lower.T if inflation.max() * _LEAST_UNEXPLAINED < 1 else None
+    weight = float(count if weights is None else weights.sum())
+    return Scatter(weight, np.concatenate(centres), lower[1:, 0] / lower[0, 0], lower[1:, 1:].T)
+
+
+def _centre(x: Floats) -> Floats:
+    """A point amid the rows. It is 0 if that will do, which saves a pass to subtract it."""
+    sample = x[:: len(x) // 64 + 1]
+    mean = sample.mean(axis=0)
+    return np.asarray(mean if (abs(mean) > 3 * sample.std(axis=0)).any() else 0 * mean)
 
 
 @np.errstate(all="ignore")
