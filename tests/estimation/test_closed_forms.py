@@ -200,3 +200,9 @@ def test_the_multivariate_normal():
     assert fit.test(mean=[0, 1, 0]).statistic == pytest.approx(30 * math.log1p(hotelling))
     known = mle(credo.MultivariateNormal, x, cov=[4, 1, 9])
     assert known.sd["mean[2]"] == pytest.approx(3 / 30**0.5)
+
+
+def test_a_profile_that_passes_from_the_normal_limit_to_heavy_tails():
+    fit = mle(credo.StudentT, [0.3, -0.3, 1.6, 1.3])
+    assert fit.coef["df"] == math.inf
+    assert fit.test(scale=fit.interval("scale")[0]).p_value == pytest.approx(0.05, abs=1e-5)

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from credo.distributions.array_domains import split_names
-from credo.distributions.dirichlet import Dirichlet, _log_shares
-from credo.distributions.dirichlet_multinomial import _tally
+from credo.distributions.dirichlet import Dirichlet, log_shares
+from credo.distributions.dirichlet_multinomial import tally_counts
 from credo.distributions.domains import POSITIVE
 from credo.distributions.log_normal import LogNormal
 from credo.distributions.statistics import Tally
@@ -111,7 +111,7 @@ class DirichletModel(ConcentrationModel):
 
     @cached_property
     def _mean_logs(self) -> Floats:
-        return self._data.changed(_log_shares, self._data.size).means()[:, None]
+        return self._data.changed(log_shares, self._data.size).means()[:, None]
 
     @property
     def cost(self) -> float:  # type: ignore[override]
@@ -137,7 +137,7 @@ class DirichletModel(ConcentrationModel):
         return np.asarray(self.weight * (rises + self._mean_logs))
 
 
-class CountsModel(ConcentrationModel):
+class DirichletMultinomialModel(ConcentrationModel):
     """A tally of each column's counts, and of the rows' totals, is sufficient."""
 
     def unbounded_mass(self, flat: set[str]) -> str:
@@ -146,7 +146,7 @@ class CountsModel(ConcentrationModel):
     @cached_property
     def _cells(self) -> tuple[Floats, Any, Floats]:
         """Each distinct count, its column and its weight. Totals come last, and count against."""
-        size, tally = self._data.size, self._data.blocks.reduce(_tally, Tally.merge)
+        size, tally = self._data.size, self._data.blocks.reduce(tally_counts, Tally.merge)
         counts, columns = np.divmod(tally.values, size + 1)
         weights = np.where(columns == size, -tally.weights, tally.weights)
         return counts, columns.astype(np.intp), weights

@@ -5,6 +5,7 @@ It has no curvature there, and its likelihood ratio is not χ². But the ratio's
 
 import math
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from credo.distributions.beta import Beta
 from credo.distributions.domains import REAL
 from credo.errors import FitError
 from credo.estimation.model import Parameter
+from credo.estimation.priors import location_prior
 from credo.estimation.scalars import ScalarModel
 from credo.numerics.arrays import Floats
 
@@ -36,12 +38,17 @@ class UniformModel(ScalarModel):
         ]
 
     cost = 1e-7
-    _condensed = False
+    _condensed = None
 
     def log_likelihood(self, offsets: Floats) -> Floats:
         least, most = self._typical.values()
         excess = (most - least - self._scale) + (offsets[1] - offsets[0])
-        return np.asarray(-self.weight * np.log1p(excess / self._scale))
+        falls = self.weight * np.log1p(excess / self._scale)
+        return np.where(excess > -self._scale, -falls, math.nan)
+
+    def default_prior(self, name: str) -> Any:
+        self.require_fit(name)
+        return location_prior(self._typical[name], self._scale, self.weight)
 
     def unbounded_mass(self, flat: set[str]) -> str:
         return self._too_few(len(flat))

@@ -11,13 +11,20 @@ from credo.distributions.family import Family
 from credo.distributions.observations import Observations
 from credo.errors import LimitError, ParameterError, quoted, require_choice
 from credo.estimation.answer import Answer, Surface
+from credo.estimation.counts import (
+    BetaBinomialModel,
+    BinomialModel,
+    CountModel,
+    NegativeBinomialModel,
+)
 from credo.estimation.edges import UniformModel
 from credo.estimation.model import Model
 from credo.estimation.point import point_estimate
 from credo.estimation.posterior import posterior
 from credo.estimation.priors import complete
 from credo.estimation.result import Estimate
-from credo.estimation.scalars import ScalarModel, parameter_names
+from credo.estimation.scalars import ScalarModel
+from credo.estimation.student import StudentModel
 from credo.inference.hmc import Effort
 from credo.inference.priors import checked_priors
 from credo.inference.results import METHODS
@@ -25,6 +32,13 @@ from credo.numerics.arrays import Seed, generator, tails
 from credo.numerics.threads import serial_blas, using_threads
 
 MOST_WEIGHT = 1e13
+_SCALAR_MODELS: dict[str, type[ScalarModel]] = {
+    "BetaBinomial": BetaBinomialModel,
+    "Binomial": BinomialModel,
+    "NegativeBinomial": NegativeBinomialModel,
+    "StudentT": StudentModel,
+    "Uniform": UniformModel,
+}
 _SHARES = ("Categorical", "Multinomial")
 _VECTORS = ("Dirichlet", "DirichletMultinomial", "MultivariateNormal")
 
@@ -141,16 +155,15 @@ def _model(
         raise ParameterError(f"{quoted(sorted(both))} is both a keyword and in priors. Drop one.")
     known = {**known, **{name: value for name, value in given.items() if isinstance(value, float)}}
     if issubclass(family, Family):
-        kind = UniformModel if family.__name__ == "Uniform" else ScalarModel
-        names = parameter_names(family, {**given, **known})
-        return kind(family, data, known, names, rough=method == "posterior")
+        kind = _SCALAR_MODELS.get(family.__name__, CountModel if family.discrete else ScalarModel)
+        return kind(family, data, known, given, rough=method == "posterior")
     if family.__name__ == "MultivariateNormal":
         from credo.estimation.joint_normal import JointNormalModel
 
         return JointNormalModel(family, data[0], data[1], known)
-    from credo.estimation.concentrations import CountsModel, DirichletModel
+    from credo.estimation.concentrations import DirichletModel, DirichletMultinomialModel
 
-    vector = DirichletModel if family.__name__ == "Dirichlet" else CountsModel
+    vector = DirichletModel if family.__name__ == "Dirichlet" else DirichletMultinomialModel
     return vector(family, data[0], data[1], known)
 
 

@@ -8,20 +8,19 @@ from typing import Any
 import numpy as np
 
 from credo.distributions.domains import POSITIVE, REAL, Interval
-from credo.distributions.exponential import Exponential
 from credo.distributions.multivariate_normal import MultivariateNormal
-from credo.distributions.normal import Normal
 from credo.distributions.uniform import Uniform
 from credo.distributions.vector_rows import Vectors
 from credo.errors import DataError, FitError, LimitError, ParameterError, quoted, suggestion
 from credo.estimation.layout import JointLayout
 from credo.estimation.model import Model, Parameter
-from credo.estimation.priors import WIDTH
+from credo.estimation.priors import location_prior, scale_prior
 from credo.numerics import cholesky
 from credo.numerics.arrays import Floats
 from credo.numerics.special.gamma import LOG_ROOT_TWO_PI
 
 MOST_COLUMNS = 12
+_LEAST_EIGENVALUE = 1e-5
 _CORRELATION = Interval("strictly between -1 and 1", -1.0, 1.0)
 _BELIEF = "credo.Belief(credo.MultivariateNormal) gives the exact conjugate posterior."
 
@@ -51,6 +50,15 @@ class JointNormalModel(Model):
             self.fitted = MultivariateNormal._fit(data)._noted(note)
         except FitError as error:
             raise FitError(f"{error} {_BELIEF}") from None
+        self._require_distinct()
+
+    def _require_distinct(self) -> None:
+        """Refuse correlations so near the edge of the possible that rounding hides their errors."""
+        correlations = self.layout.unpack(self.layout.values(self.fitted)[:, None])[2][0]
+        sizes, directions = np.linalg.eigh(correlations)
+        if sizes[0] < _LEAST_EIGENVALUE:
+            column = self._data.label(int(abs(directions[:, 0]).argmax()))
+            raise FitError(f"The other columns nearly determine {column}. Leave it out. {_BELIEF}")
 
     def _entries(self, known: Mapping[str, Any]) -> dict[str, float]:
         """Each entry that is fixed, alone, with the rest of its kind, or through ``cov``."""
@@ -104,7 +112,9 @@ class JointNormalModel(Model):
         _, domain, value, unit, *_ = self.parameters[self.layout.names.index(name)]
         if domain is _CORRELATION:
             return Uniform(-1.0, 1.0)
-        return Normal(value, WIDTH * unit) if domain is REAL else Exponential(rate=1 / unit)
+        if domain is REAL:
+            return location_prior(value, unit, self.weight)
+        return scale_prior(unit, self.weight)
 
     def _standardised(self, offsets: Floats) -> tuple[Floats, Floats, Floats, Floats, Floats]:
         """The sds, the correlations' log determinant and inverse, and the rows' moments in sds."""
@@ -113,6 +123,7 @@ class JointNormalModel(Model):
         half_log = np.log(cholesky.diagonal(lower)).sum(axis=-1)
         possible = np.isfinite(half_log)[:, None, None]
         inverse = np.linalg.inv(np.where(possible, correlations, np.eye(len(lower[0]))))
+        inverse = np.where(possible, inverse, math.nan)
         gaps = (self._moments.distance(self.fitted.mean) - means) / sds
         second = self._moments.scatter / self.weight / cholesky.outer(sds) + cholesky.outer(gaps)
         return sds, half_log, inverse, gaps, second

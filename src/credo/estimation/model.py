@@ -93,6 +93,10 @@ class Model(ABC):
         """Values from which a search may reach another mode."""
         return []
 
+    def rival(self, name: str, value: float) -> dict[str, float] | None:
+        """The best values with one parameter at ``value``, if a profile may have other branches."""
+        return None
+
     def refined(self, offsets: Floats) -> "Model | None":
         """An exact model, if this one is an approximation and fails at these points."""
         return None

@@ -65,14 +65,15 @@ def point_estimate(model: Model, priors: Priors, method: str) -> tuple[Answer, S
     values = top.printed if best is None else model.layout.values(best)
     best = model.layout.member(values) if best is None else best
     loglik, pinned = model.loglik(best), density.free[np.isinf(top.frame.centre)]
-    if method == "mle" and np.isinf(values[pinned]).any():
+    at_limit = method == "mle" and np.isinf(values[pinned]).any()
+    if at_limit:
         # The limit may belong to another family, where this one's formulas do not reach.
         reached = top.value if len(pinned) < len(density.free) else loglik
         peaks[0] = top._replace(value=reached)
     errors, correlation = top.errors()
     errors[pinned] = math.nan
     notes = [
-        best.note or model.note,
+        best.note if at_limit else model.note,
         _bound_note([model.layout.names[j] for j in pinned]),
         other_mode(peaks),
     ]

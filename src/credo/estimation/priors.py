@@ -1,13 +1,16 @@
 """The prior on each parameter: the user's, or else the model's default."""
 
+import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from credo.distributions.exponential import Exponential
 from credo.distributions.family import Family
 from credo.distributions.flat import Flat
 from credo.distributions.mixture import Mixture
+from credo.distributions.normal import Normal
 from credo.distributions.truncated import Truncated
 from credo.errors import FitError, ParameterError, quoted, suggestion
 from credo.estimation.model import Model
@@ -44,6 +47,19 @@ def complete(model: Model, given: Mapping[str, Any], method: str) -> Priors:
             "a proper prior, or leave the default."
         )
     return Priors(chosen, defaults)
+
+
+def location_prior(centre: float, spread: float, weight: float) -> Normal:
+    """The default for a location, where ``spread`` is an sd with the divisor ``weight``."""
+    return Normal(centre, WIDTH * _unbiased(spread, weight))
+
+
+def scale_prior(spread: float, weight: float) -> Exponential:
+    return Exponential(rate=1 / _unbiased(spread, weight))
+
+
+def _unbiased(spread: float, weight: float) -> float:
+    return spread * math.sqrt(weight / max(weight - 1, weight / 2))
 
 
 def humps(prior: Any) -> list[Any]:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from credo.estimation.density import Density
 from credo.estimation.frame import Frame
 from credo.estimation.peaks import Peak, climb, typical_frame
 
@@ -29,7 +30,9 @@ def profile_ends(peaks: Sequence[Peak], position: int, fall: float) -> tuple[flo
     return float(np.min(values)), float(np.max(values))
 
 
-def _end(peak: Peak, coordinate: int, side: float, top: float, fall: float) -> float:
+def _end(
+    peak: Peak, coordinate: int, side: float, top: float, fall: float, rivals: bool = False
+) -> float:
     """The coordinate at which the profile has fallen, on one ``side`` of a peak."""
     from scipy.optimize import brentq
 
@@ -50,7 +53,8 @@ def _end(peak: Peak, coordinate: int, side: float, top: float, fall: float) -> f
     def beyond(value: float) -> float:
         """Positive outside the interval. Roots make it nearly straight."""
         if value not in heights:
-            heights[value] = height(value)
+            rival = _rival_height(frame.density, coordinate, value) if rivals else -math.inf
+            heights[value] = max(height(value), rival)
         return math.sqrt(min(max(top - heights[value], 0.0), 1e6)) - math.sqrt(fall)
 
     longest = _LONGEST_STRIDE if coordinate in frame.density.bounded else math.inf
@@ -59,7 +63,10 @@ def _end(peak: Peak, coordinate: int, side: float, top: float, fall: float) -> f
     for _ in range(100):
         far = near + (-side if outside else side) * stride
         if (beyond(far) > 0) != outside:
-            return float(brentq(beyond, near, far, xtol=1e-8 * stride))
+            end = float(brentq(beyond, near, far, xtol=1e-8 * stride))
+            if rivals or _rival_height(frame.density, coordinate, end) < top - fall + _LEVEL:
+                return end
+            return _end(peak, coordinate, side, top, fall, rivals=True)
         if not outside and stride == longest and abs(heights[far] - heights[near]) < _LEVEL:
             break
         if heights[far] > top + fall:  # It has found a spike, such as a Student-t's on one value.
@@ -91,3 +98,14 @@ def _profile(frame: Frame, coordinate: int) -> Callable[[float], float]:
         return peak.value
 
     return height
+
+
+def _rival_height(density: Density, coordinate: int, value: float) -> float:
+    """The profile on a branch that following the peak would not reach, if the model knows one."""
+    point, position = np.full((len(density.free), 1), value), density.free[coordinate]
+    start = density.model.rival(
+        density.model.layout.names[position], float(density.printed(point)[position, 0])
+    )
+    if start is None:
+        return -math.inf
+    return climb(typical_frame(density, start).pinning(coordinate, value)).value
