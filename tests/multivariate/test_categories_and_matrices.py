@@ -126,6 +126,7 @@ def test_categorical_moments_tails_and_batches():
     assert (die.pmf(0), die.probability(2, 3), die.probability(5)) == pytest.approx(
         (0, 1 / 3, 1 / 3)
     )
+    assert_allclose(Categorical({True: 0.3, False: 0.7}).pmf([1, 0]), [0.3, 0.7])
     assert Categorical([1, 1e-300]).logcdf(0) == -1e-300
     p = np.array([[0.2, 0.0, 0.8], [0.5, 0.3, 0.2], [0.0, 0.1, 0.9]])
     batch = Categorical(p)

@@ -17,7 +17,7 @@ import credo.distributions
 from credo.data.chunks import Chunks
 from credo.data.table import as_table
 from credo.distributions.array_domains import MATRIX, SHARES
-from credo.distributions.multivariate import Joint
+from credo.distributions.joint import Joint
 from credo.numerics.threads import using_threads
 
 for module in pkgutil.iter_modules(credo.distributions.__path__):

@@ -65,7 +65,10 @@ def test_em_matches_the_closed_form_when_one_column_is_nearly_all_missing():
 def test_fits_ignore_units_offsets_order_and_repeats(family, share):
     x = (with_gaps(3, 120, 2, share)[1] * 64).round() / 64
     units, offset, weights = np.array([2.0**-90, 1, 2.0**70]), [0, 2.0**40, 0], np.arange(120) % 3
-    fit, moved = family.fit(x, weights), family.fit(x.repeat(weights, 0)[::-1] * units + offset)
+    fit, moved = (
+        family.fit(table(x), weights),
+        family.fit(x.repeat(weights, 0)[::-1] * units + offset),
+    )
     assert_allclose(moved.precision * np.outer(units, units), fit.precision, 1e-7)
     assert_allclose((moved.mode - offset) / units, fit.mode, atol=2e-4)
 

@@ -16,6 +16,7 @@ from sklearn.gaussian_process import kernels as peer
 
 import credo
 from credo import GaussianProcess, StudentTProcess, covariances
+from credo.numerics.threads import using_threads
 from credo.processes.algebra import Scales, Term
 from credo.processes.covariances import (
     Constant,
@@ -106,6 +107,12 @@ def test_exact_flat_and_repeated_data():
     )
 
 
+def test_white_noise_is_not_taken_for_a_function():
+    rng = np.random.default_rng(0)
+    fits = [GaussianProcess().fit(range(40), rng.normal(size=40)) for _ in range(20)]
+    assert min(gp.hyperparameters["Noise.sd"] for gp in fits) > 0.5
+
+
 def test_mauna_loa_has_a_yearly_season_and_covers_held_out_months():
     co2 = pl.read_csv("examples/co2.csv", try_parse_dates=True).drop_nulls()
     hidden = np.random.default_rng(0).random(len(co2)) < 0.55
@@ -149,11 +156,12 @@ def test_memory_is_a_matrix_or_two_whatever_the_hyperparameters():
     x, y = surface(1200, 12)
     target = evidence(Matern52() + Linear() + Noise(), x, y)
     tracemalloc.start()
-    target.expand(np.zeros(len(target.free)))
+    with using_threads(1):  # Each thread has tiles of its own.
+        target.expand(np.zeros(len(target.free)))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert len(target.free) == 26
-    assert peak < 4 * 8 * 1200**2
+    assert peak < 3 * 8 * 1200**2
 
 
 def test_tables_keep_their_names_index_and_missing_rows(tmp_path):

@@ -68,7 +68,10 @@ def _as_labels(values: Any) -> Labels:
 def _holds_indices(values: Any, labels: Sequence[Label] | None) -> bool:
     if labels is None:
         return True
-    numerals = (label_of(label).lstrip("-").replace(".", "", 1).isdigit() for label in labels)
+    numerals = (
+        not isinstance(label, str) or label.lstrip("-").replace(".", "", 1).isdigit()
+        for label in labels
+    )
     return values.dtype.kind in "iuf" and not all(numerals)
 
 

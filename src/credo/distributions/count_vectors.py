@@ -86,6 +86,7 @@ class CountVector(Shares):
         ruled_out = ((self.mean > 0) & (other.mean == 0)).any(axis=-1)
         return np.where(ruled_out, math.inf, self._mean_log_mass(self) - self._mean_log_mass(other))
 
+    @np.errstate(all="ignore")
     def _expect(self, f: Callable[[Any], Floats]) -> Floats:
         """An exact sum where the outcomes are few enough, and otherwise an average of draws."""
         size, batch, most = self.event_shape[0], self.batch_shape, int(np.max(self.n))

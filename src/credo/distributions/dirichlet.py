@@ -11,6 +11,7 @@ from credo.distributions.base import Shape, derived, moment
 from credo.distributions.beta import Beta
 from credo.distributions.domains import Interval
 from credo.distributions.gamma import gamma_kl
+from credo.distributions.joint import Continuous
 from credo.distributions.noise import SAFE_SHAPE, Noise, Random
 from credo.distributions.shares import Shares, others
 from credo.distributions.vector_rows import Block, Vectors
@@ -40,7 +41,7 @@ def _log_term(x: Value, alpha: Value, total: Value) -> Value:
     return term
 
 
-class Dirichlet(Shares):
+class Dirichlet(Shares, Continuous):
     """Shares that sum to 1, with density ∝ Π x^(alpha - 1). A dict as ``alpha`` names them.
 
     >>> Dirichlet([1, 2, 3]).logpdf([[0.2, 0.3, 0.5], [0.5, 0.2, 0.3]]).round(9)
@@ -140,7 +141,7 @@ class Dirichlet(Shares):
         data.require(_SHARE, "Dirichlet")
         if data.size < 2 or np.shape(fixed.get("alpha", range(data.size))) != (data.size,):
             raise ParameterError("Dirichlet needs two or more columns, and an alpha for each.")
-        mean_logs = data.changed(_log_shares, data.size).means()
+        mean_logs = data.changed(log_shares, data.size).means()
         if "alpha" in fixed:
             return cls(fixed["alpha"], names=data.names)
         shortfall = 1 - np.exp(mean_logs).sum()
@@ -155,7 +156,7 @@ class Dirichlet(Shares):
         return cls(alphas(total), names=data.names)
 
 
-def _log_shares(block: Block) -> Floats:
+def log_shares(block: Block) -> Floats:
     totals = row_sums(block.x)
     if (wrong := abs(totals - 1) > _ROUNDED_SUM).any():
         raise DataError(

@@ -79,7 +79,7 @@ class DirichletMultinomial(CountVector):
     def _estimate(cls, data: Vectors, largest: float) -> Floats | None:
         """Solve Σ ψ(alpha + x) - ψ(alpha) = Σ ψ(A + n) - ψ(A) in each category, for A = Σ alpha."""
         size = data.size
-        tally = data.blocks.reduce(_tally, Tally.merge)
+        tally = data.blocks.reduce(tally_counts, Tally.merge)
         counts, categories = np.divmod(tally.values, size + 1)
         whole = categories == size
         totals, total_weights = counts[whole], tally.weights[whole]
@@ -118,7 +118,7 @@ class DirichletMultinomial(CountVector):
         return alphas(total) if total < 0.99 * ceiling else None
 
 
-def _tally(block: Block) -> Tally:
+def tally_counts(block: Block) -> Tally:
     """The weight of each count above 0 in each category, with the row totals as one more."""
     cells = np.column_stack([block.x, row_sums(block.x)])
     rows, categories = np.nonzero(cells)

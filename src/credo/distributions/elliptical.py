@@ -10,7 +10,8 @@ import numpy as np
 from credo.distributions.array_domains import MATRIX, VECTOR, in_order, sized, split_names
 from credo.distributions.base import Shape, derived, moment, one_of, plain
 from credo.distributions.domains import REAL, as_numbers
-from credo.distributions.multivariate import Multivariate, is_key
+from credo.distributions.joint import Continuous, is_key
+from credo.distributions.multivariate import Multivariate
 from credo.distributions.univariate import Univariate, require_order
 from credo.distributions.vector_rows import Vectors
 from credo.errors import ParameterError
@@ -43,7 +44,7 @@ def centred(
     return centre, matrix
 
 
-class Elliptical(Multivariate):
+class Elliptical(Multivariate, Continuous):
     """A vector whose density depends only on its Mahalanobis distance from a centre."""
 
     _centre: Floats

@@ -50,6 +50,8 @@ def impute(
     tail, source = tails(prob)[0], generator(rng)
     if draws is not None and whole_number("draws", draws) > MOST_DRAWS:
         raise LimitError(f"draws may be at most {MOST_DRAWS:,}, not {draws:,}. 20 to 100 is usual.")
+    if isinstance(data, np.ndarray) and data.ndim == 2:
+        data = {f"x{place}": column for place, column in enumerate(data.T)}
     chunks = as_chunks(data)
     plan = _Plan.of(chunks, columns)
     if plan.levels and family == "student":

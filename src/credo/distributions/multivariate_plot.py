@@ -11,7 +11,8 @@ from credo.distributions.beta import Beta
 from credo.distributions.categorical import Categorical
 from credo.distributions.dirichlet import Dirichlet
 from credo.distributions.elliptical import Elliptical
-from credo.distributions.multivariate import Joint, Multivariate
+from credo.distributions.joint import Joint
+from credo.distributions.multivariate import Multivariate
 from credo.distributions.normal_and_spread import NormalAndSpread
 from credo.distributions.random_matrix import RandomMatrix
 from credo.errors import LimitError, ParameterError

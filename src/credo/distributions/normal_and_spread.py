@@ -7,7 +7,7 @@ import numpy as np
 
 from credo.distributions.base import Shape, derived, plain
 from credo.distributions.domains import REAL, as_numbers
-from credo.distributions.multivariate import Joint, is_key
+from credo.distributions.joint import Continuous, is_key
 from credo.distributions.multivariate_normal import MultivariateNormal
 from credo.distributions.multivariate_student_t import MultivariateStudentT
 from credo.distributions.vector_rows import Vectors
@@ -24,7 +24,7 @@ class Pair(NamedTuple):
     spread: Any
 
 
-class NormalAndSpread(Joint):
+class NormalAndSpread(Continuous):
     """A joint distribution whose values, draws and moments are each a ``Pair`` (mean, spread).
 
     ``marginal`` and ``given`` know the parts as 0 and 1, or as "mean" and by the spread's own name.

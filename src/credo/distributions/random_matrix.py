@@ -16,7 +16,8 @@ from credo.distributions.array_domains import MATRIX, asymmetry, in_order, sized
 from credo.distributions.base import Shape, derived, moment, plain
 from credo.distributions.domains import POSITIVE, REAL, first_fault
 from credo.distributions.gamma import gamma_kl
-from credo.distributions.multivariate import Multivariate, is_key
+from credo.distributions.joint import Continuous, is_key
+from credo.distributions.multivariate import Multivariate
 from credo.distributions.noise import Noise, Random
 from credo.distributions.vector_rows import Block, Vectors
 from credo.errors import DataError, ParameterError
@@ -30,7 +31,7 @@ from credo.numerics.special.deviance import deviance, gamma_peak, log_shortfall
 from credo.numerics.special.gamma import digamma, digamma_remainder
 
 
-class RandomMatrix(Multivariate):
+class RandomMatrix(Multivariate, Continuous):
     """A positive definite matrix. ``quantile`` and ``interval`` describe its diagonal."""
 
     parameters: ClassVar = {"df": POSITIVE, "scale": MATRIX}

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from credo.distributions.base import derived, moment
-from credo.distributions.multivariate import Multivariate, is_key
+from credo.distributions.joint import is_key
+from credo.distributions.multivariate import Multivariate
 from credo.numerics.arrays import Floats
 from credo.numerics.cholesky import outer
 from credo.numerics.primitives import Value

@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+_WEIGHTS = "(weights)"
+
 
 class Block(NamedTuple):
     """Rows with positive weights. ``place`` says where the user finds each of ``origins``."""
@@ -92,10 +94,18 @@ class Vectors(NamedTuple):
             weights = None if weights is None else checked_weights(weights, len(x))
             return cls(Blocks(_cut(x, weights, "at position {}".format)), x.shape[1])
         from credo.data.chunks import as_chunks
+        from credo.data.columns import Numbers
 
         chunks = as_chunks(source)
         if not (weights is None or isinstance(weights, str)):
-            raise ParameterError("With a table, weights must be the name of one of its columns.")
+            if not chunks.in_memory:
+                raise ParameterError("With a large table, weights must name one of its columns.")
+            table = chunks.to_table()
+            counts, columns = (
+                Numbers(checked_weights(weights, table.rows)),
+                table.names if columns is None else columns,
+            )
+            return cls.read(table.replace(_WEIGHTS, counts), _WEIGHTS, columns)
         if columns is None:
             columns = [name for name in chunks.names if name != weights]
         names = (columns,) if isinstance(columns, str) else tuple(columns)

@@ -67,9 +67,13 @@ class Axis:
         return Moments.of(np.ascontiguousarray(self.values))
 
     @cached_property
+    def distinct(self) -> Floats:
+        return np.unique(self.values)
+
+    @cached_property
     def gap(self) -> float:
         """The usual distance between neighbouring values."""
-        return float(np.median(np.diff(np.unique(self.values))))
+        return float(np.median(np.diff(self.distinct)))
 
     @property
     def span(self) -> float:
@@ -84,7 +88,9 @@ def length(axis: Axis) -> Free | float:
     """A distance along the input. One that never varies is ignored."""
     if not (sd := axis.moments.sd):
         return math.inf
-    return Free("length", sd, min(axis.gap / 4, sd), 1e3 * sd)
+    # A function that changes within the rows' spacing passes for noise, unless inputs repeat.
+    repeats = 2 * len(axis.distinct) <= len(axis.values)
+    return Free("length", sd, min(axis.gap * (0.25 if repeats else 1.5), sd), 1e3 * sd)
 
 
 def reach(axis: Axis) -> Free | float:

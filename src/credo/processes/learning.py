@@ -184,5 +184,5 @@ def _starts(part: Evidence, whole: Evidence) -> Iterator[Floats]:
                 typical * np.where(roles == "length", length, np.where(roles == "noise", noise, 1))
                 for length, noise in product(lengths, _NOISES if "noise" in roles else (1.0,))
             ]
-            points = np.array([part.point(np.maximum(start, 4 * low)) for start in grid]).T
+            points = np.array([part.point(np.maximum(start, 2 * low)) for start in grid]).T
             yield points[:, part.values(points).argmax()]
