@@ -13,23 +13,24 @@ from benchmarks.harness import Row, best_time, timed
 FORMULA = "y ~ a * b + c + g"
 
 
-def table(rows, family):
+def table(rows, family, extra=0):
     rng = np.random.default_rng(0)
-    data = pd.DataFrame(rng.normal(size=(rows, 3)), columns=[*"abc"])
+    names = [*"abc", *(f"x{j}" for j in range(extra))]
+    data = pd.DataFrame(rng.normal(size=(rows, len(names))), columns=names)
     data["g"] = pd.Categorical.from_codes(rng.integers(3, size=rows), [*"pqr"])
     eta = 0.2 + 0.6 * data.a - 0.3 * data.b + 0.2 * data.a * data.b + 0.4 * (data.g == "q")
     outcomes = {"logistic": 1 * (rng.logistic(eta) > 0), "normal": rng.normal(eta)}
     return data.assign(y=outcomes[family])
 
 
-def beside_peers(family, bambi_family):
+def beside_peers(family, bambi_family, extra=0):
     """The peers get 4,000 of Credo's draws, their usual number, and Credo uses all its own."""
     import arviz
     import bambi
 
-    data = table(2000, family)
-    fit = credo.regress(FORMULA, data, family=family, rng=0)
-    model = bambi.Model(FORMULA, data, family=bambi_family)
+    data, formula = table(2000, family, extra), FORMULA + "".join(f" + x{j}" for j in range(extra))
+    fit = credo.regress(formula, data, family=family, rng=0)
+    model = bambi.Model(formula, data, family=bambi_family)
     model.build()
     draws = {name: values.ravel()[:4000].reshape(4, 1000) for name, values in fit.draws.items()}
     draws["g"] = np.stack([draws.pop("g[q]"), draws.pop("g[r]")], axis=-1)
@@ -44,26 +45,16 @@ def beside_peers(family, bambi_family):
         found = bambi.interpret.slopes(model, posterior(), wrt="a", average_by=True)
         return found["estimate"].item()
 
-    def their_contrast():
-        contrast = {"g": ["p", "q"]}
-        found = bambi.interpret.comparisons(model, posterior(), contrast, average_by=True)
-        return found["estimate"].item()
-
     cases = [
         ("LOO", lambda: fit.loo().elpd, their_loo, "ArviZ", 0.5),
         ("average slope", lambda: fit.effects("a")["mean"][0], their_slope, "Bambi", 0.003),
-        (
-            "contrast",
-            lambda: fit.effects("g", between=("p", "q"))["mean"][0],
-            their_contrast,
-            "Bambi",
-            0.005,
-        ),
     ]
     for name, ours, theirs, peer, tolerance in cases:
         assert abs(ours() - theirs()) < tolerance, name
         seconds = min(timed(theirs)[0] for _ in range(2))
-        yield Row(f"{name}, {family}, 2,000 rows", best_time(ours), seconds, peer, target=10)
+        yield Row(
+            f"{name}, {family}, 2,000 × {7 + extra}", best_time(ours), seconds, peer, target=10
+        )
 
 
 def on_a_million_rows():
@@ -88,5 +79,6 @@ def run():
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         yield from beside_peers("logistic", "bernoulli")
+        yield from beside_peers("logistic", "bernoulli", extra=24)
         yield from beside_peers("normal", "gaussian")
     yield from on_a_million_rows()

@@ -2,13 +2,12 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from scipy import stats
+from scipy import special, stats
 
 import credo
 from credo.data.chunks import Chunks
 from credo.data.table import as_table
 from credo.likelihoods.families import FAMILIES
-from credo.regression.answers import effects
 
 
 def by_hand(fit, data, **changes):
@@ -39,9 +38,10 @@ def test_the_slope_under_an_interaction_and_a_square_has_its_own_interval(fitted
 
 def test_splines_logs_and_groups(fitted):
     fit, data = fitted("logistic", "y ~ spline(a, 3) + log(b + 5) + (1 + a | site)", groups=8)
+    data = data[:100]
     for name in "ab":
         rise = by_hand(fit, data, **{name: data[name] + 0.5}) - by_hand(fit, data)
-        found = fit.effects(name, by="site", change=0.5)
+        found = fit.effects(name, by="site", change=0.5, data=data)
         truth = pd.Series(rise[:, 0]).groupby(data.site).mean()
         assert found["by"].tolist() == [*map(str, truth.index)]
         np.testing.assert_allclose(found["mean"], truth, atol=1e-9)
@@ -102,13 +102,17 @@ def test_by_splits_a_number_at_its_quartiles(fitted):
     np.testing.assert_allclose(fit.effects("a", by="b")["mean"], truth, rtol=1e-6)
 
 
-def test_a_long_table_is_summarised_from_a_few_draws(simulate, monkeypatch):
-    fit = credo.regress("y ~ a", simulate("logistic", 6000), rng=0, draws=1000)
-    exact = fit.effects("a")
-    monkeypatch.setattr(effects, "_BUDGET", 1000)
-    quick = fit.effects("a")
-    for name in ("mean", "sd", "lower", "upper"):
-        assert quick[name] == pytest.approx(exact[name], abs=0.1 * exact["sd"][0])
+@pytest.mark.parametrize("family", ["logistic", "poisson"])
+def test_a_polynomial_stands_in_for_most_draws_only_where_it_is_close(family, simulate):
+    for rows in (12, 900):
+        data = simulate(family, rows)
+        fit = credo.regress("y ~ a", data, family=family, rng=0)
+        mean = special.expit if family == "logistic" else np.exp
+        start, slope = (fit.draws[name].ravel()[::7] for name in ("Intercept", "a"))
+        eta = start + np.outer(data.a, slope)
+        truth = (mean(eta + slope) - mean(eta)).mean(axis=0)
+        found = fit.effects("a", change=1, data=data.loc[data.index.repeat(900 // rows)])
+        assert (found.draws[0, ::7] - truth).std() < (1e-9 if rows == 12 else 0.02) * truth.std()
 
 
 def test_tables_come_back_in_the_kind_of_frame_that_went_in(fitted, reloaded):

@@ -3,6 +3,7 @@ import pytest
 from scipy import integrate, special, stats
 
 import credo
+from credo.regression.answers.prior_draws import JointPrior
 
 
 def agrees(evidence, truth):
@@ -84,6 +85,22 @@ def test_group_effects_are_integrated_out(simulate):
     logs = [stats.multivariate_normal.logpdf(data.y - 10, cov=rest + t * t * same) for t in taus]
     truth = special.logsumexp(logs + stats.halfnorm.logpdf(taus, 0, 2)) + np.log(0.01)
     agrees(credo.regress("y ~ a + (1 | site)", data, priors=priors, rng=0).evidence(), truth)
+
+
+def test_evidence_is_the_likelihood_averaged_over_draws_from_the_priors(simulate):
+    data = simulate("logistic", 9, groups=3).assign(a=lambda rows: rows.a + 2)
+    fit = credo.regress("y ~ a + (1 + a + b | site)", data, rng=0)
+    centred = JointPrior(fit.priors).sample(100_000, np.random.default_rng(0))
+    draws = dict(zip(fit.model.names, fit.model.printed(centred), strict=True))
+    likelihood = 1.0
+    for y, a, b, _, site in data.itertuples(index=False):
+        own = [draws[f"{name}|site[{site}]"] for name in ("Intercept", "a", "b")]
+        eta = draws["Intercept"] + own[0] + (draws["a"] + own[1]) * a + own[2] * b
+        likelihood = likelihood * special.expit(eta if y else -eta)
+    found, error = fit.evidence(), stats.sem(likelihood) / likelihood.mean()
+    assert (
+        abs(found.log_evidence - np.log(likelihood.mean())) < 4 * np.hypot(error, found.error) < 0.2
+    )
 
 
 def test_flat_priors_have_no_evidence(simulate):

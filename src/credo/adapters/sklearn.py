@@ -17,7 +17,7 @@ from credo.formula.syntax import backticked
 from credo.numerics.arrays import Floats
 from credo.regression.regress import regress
 
-_OUTCOME, _WEIGHT = "(outcome)", "(weight)"
+_OUTCOME, _WEIGHT = "[y]", "[weight]"
 
 
 class _Estimator(BaseEstimator):  # type: ignore[misc]
@@ -113,7 +113,7 @@ def _few_rows(table: dict[str, Any], weights: Floats) -> dict[tuple[Any, ...], f
     counts: dict[tuple[Any, ...], float] = {}
     for *row, weight in zip(*table.values(), weights.tolist(), strict=True):
         if weight:
-            counts[key] = counts.get(key := tuple(row), 0.0) + weight
+            counts[tuple(row)] = counts.get(tuple(row), 0.0) + weight
         if weight < 0 or len(counts) > len(table):
             return None
     return dict(sorted(counts.items()))

@@ -1,10 +1,10 @@
 """Average predictions over a table in which one column has been changed."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,8 +15,10 @@ from credo.data.typed import date_label
 from credo.display.progress import progress
 from credo.display.summary import number
 from credo.errors import LimitError, quoted
+from credo.formula.design import Encoded
 from credo.likelihoods.base import Classes
 from credo.numerics.arrays import Floats
+from credo.numerics.threads import ranges
 from credo.regression.answers.draws import in_blocks
 from credo.regression.answers.population import Population, read
 from credo.regression.linear import Linear
@@ -24,8 +26,7 @@ from credo.regression.model import Model
 
 MOST_LEVELS = 200
 _MOST_VALUES = 12  # A number with more distinct values is split at its quartiles.
-
-_LEAST_DRAWS, _MOST_PLANE = 1024, 100
+_SLAB = 512  # Draws at a time, so that their coefficients stay in the cache.
 
 
 class Change(NamedTuple):
@@ -46,7 +47,8 @@ class Change(NamedTuple):
             level = Labels(np.zeros(table.rows, np.int32), (self.value,))
             return table.replace(self.name, level), 1.0
         column = table.numbers(self.name)
-        x, factor = column.values, 1.0
+        x = column.values
+        factor: Floats | float = 1.0
         if self.value is not None:
             x = np.full(table.rows, self.value)
         elif self.scale:
@@ -88,6 +90,14 @@ class Split:
         return Labels(codes, (f"up to {ends[0]}", *inner, f"over {ends[-1]}"))
 
 
+class _Layout(NamedTuple):
+    """What a chunk needs to know of the averages, which a cluster can be sent."""
+
+    split: Split
+    levels: tuple[str, ...]
+    outcomes: int
+
+
 @dataclass(frozen=True, eq=False)
 class Averages:
     """Averages over ``people``, within each of ``levels``, which have these total ``weights``."""
@@ -123,46 +133,10 @@ class Averages:
 
     def under(self, changes: Sequence[Change], draws: Floats) -> Floats:
         """The average prediction under each change, as (changes, levels, outcomes, S)."""
-        linear = Linear(self.model, np.ascontiguousarray(draws))
-        shape = len(self.levels), len(self.outcomes), draws.shape[1]
-        work = partial(_sums, linear, self.split, self.levels, shape, changes)
-        return np.asarray(self.people.reduce(work, np.add) / self.weights[:, None, None])
-
-    def across(
-        self, figures: Callable[[Floats], Floats], draws: Floats, budget: float, exact: bool
-    ) -> Floats:
-        """``figures(draws)``, whose last axis follows the draws, or some of them if that is slow.
-
-        The ``budget`` is in rows times draws. A figure is linear in the parameters under an
-        identity link (``exact``), and nearly so with many rows. So a plane is fitted to a few
-        draws, and serves for the rest if it misses by little.
-        """
-        count, size = draws.shape[1], len(draws)
-        affordable = int(budget / (self.rows * len(self.outcomes)))
-        probes = 16 * (2 + size // 6)
-        if size <= _MOST_PLANE and 4 * probes <= count and (exact or affordable < count):
-            chosen = np.arange(probes) * count // probes
-            plane = _plane(figures(draws[:, chosen]), draws, chosen)
-            if plane is not None:
-                return plane
-        kept = min(count, max(affordable, _LEAST_DRAWS))
-        return figures(draws[:, np.arange(kept) * count // kept])
-
-
-def _plane(found: Floats, draws: Floats, chosen: Any) -> Floats | None:
-    """Extend figures from the ``chosen`` draws, unless a plane misses by 0.02 of their sd."""
-    moving = draws[np.isfinite(draws).all(axis=1) & (np.ptp(draws, axis=1) > 0)]
-    moving = moving - moving[:, :1]
-    features = np.vstack([np.ones(draws.shape[1]), moving / abs(moving).max(axis=1)[:, None]])
-    flat = found.reshape(-1, len(chosen))
-    if not np.isfinite(flat).all():
-        return None
-    plane = np.linalg.lstsq(features[:, chosen].T, (flat - flat[:, :1]).T)[0].T @ features
-    plane += flat[:, :1]
-    spare = np.sqrt(1 - len(features) / len(chosen))  # The fit has used up the rest of the misses.
-    if ((plane[:, chosen] - flat).std(axis=1) > 0.02 * spare * flat.std(axis=1)).any():
-        return None
-    return np.asarray(plane.reshape(*found.shape[:-1], -1))
+        layout = _Layout(self.split, self.levels, len(self.outcomes))
+        pieces = (draws[:, slice(*piece)].copy() for piece in ranges(draws.shape[1], _SLAB))
+        work = partial(_sums, [Linear(self.model, each) for each in pieces], layout, changes)
+        return np.asarray(sum(self.people.each(work)) / self.weights[:, None, None])
 
 
 def _counted(model: Model, people: Population) -> Floats:
@@ -179,31 +153,29 @@ def _weights(model: Model, split: Split, people: Population) -> tuple[int, dict[
 
 
 def _sums(
-    linear: Linear,
-    split: Split,
-    levels: tuple[str, ...],
-    shape: tuple[int, int, int],
-    changes: Sequence[Change],
-    people: Population,
+    linears: Sequence[Linear], layout: _Layout, changes: Sequence[Change], people: Population
 ) -> Floats:
-    model, sums = linear.model, np.zeros((len(changes), *shape))
+    model, (split, levels, outcomes) = linears[0].model, layout
     labels = split.labels(model, people.table)
     known = np.array([levels.index(own) if own in levels else -1 for own in labels.levels], int)
     codes, counted = known[labels.codes], _counted(model, people)
 
-    def summed(change: Change) -> Floats:
-        table, factor = change.applied(people.table)
-        encoded, weights = model.design.encode(table, fitting=False), counted * factor
+    def summed(linear: Linear, encoded: Encoded, weights: Floats) -> Floats:
+        count = linear.draws.shape[1]
 
         def block(rows: slice) -> Floats:
             means = model.likelihood.mean(linear(encoded, rows), linear.shared)
             shares = (codes[rows] == np.arange(len(levels))[:, None]) * weights[rows]
-            return np.asarray(shares @ means.reshape(shape[1], -1, shape[2])).swapaxes(0, 1)
+            return np.asarray(shares @ means.reshape(outcomes, -1, count)).swapaxes(0, 1)
 
-        return np.asarray(sum(in_blocks(block, encoded.rows, shape[1] * shape[2])))
+        blocks = in_blocks(block, encoded.rows, outcomes * count)
+        return sum(blocks, start=np.zeros((len(levels), outcomes, count)))
 
+    sums = []
     with progress("Averaging predictions") as report:
-        for index, change in enumerate(changes):
-            report(index / len(changes))
-            sums[index] = summed(change)
-    return sums
+        for done, change in enumerate(changes):
+            report(done / len(changes))
+            table, factor = change.applied(people.table)
+            encoded, weights = model.design.encode(table, fitting=False), counted * factor
+            sums.append(np.dstack([summed(linear, encoded, weights) for linear in linears]))
+    return np.array(sums)

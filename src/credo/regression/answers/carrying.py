@@ -134,7 +134,7 @@ def _points(centred: Floats, coordinates: Coordinates) -> Floats:
     sizes = np.hypot.reduce(mapping, axis=1, keepdims=True, initial=0.0)
     moving = sizes[:, 0] > 0
     scaled = (centred - base[:, None])[moving] / sizes[moving]
-    points: Floats = np.linalg.lstsq(mapping[moving] / sizes[moving], scaled)[0]
+    points = np.asarray(np.linalg.lstsq(mapping[moving] / sizes[moving], scaled)[0], np.float64)
     count = points.shape[1]
     every = Bounds(bounds.low.repeat(count), bounds.high.repeat(count))
     points[bounds.which] = every.unconstrain(points[bounds.which].ravel(), 1e-12).reshape(-1, count)
@@ -146,7 +146,7 @@ def _gaussian(answer: Answer, coordinates: Coordinates) -> _Gaussian:
     points = _points(answer.centred.reshape(len(answer.centred), -1)[:, :most], coordinates)
     size, count = points.shape
     mean, root = points.mean(axis=1), np.linalg.cholesky(np.atleast_2d(np.cov(points)))
-    white = np.linalg.solve(root, points - mean[:, None])
+    white = np.asarray(np.linalg.solve(root, points - mean[:, None]), np.float64)
     if answer.log_density is None:  # These draws have exactly the checked Gaussian's moments.
         return _Gaussian(mean, root, white, np.zeros(count))
     values, (later, earlier) = answer.log_density.ravel()[:count], np.tril_indices(size)
@@ -159,7 +159,7 @@ def _gaussian(answer: Answer, coordinates: Coordinates) -> _Gaussian:
     if factor is None:
         raise CannotCarry("the saved posterior is too far from Gaussian")
     middle, stretch = factor.solve(weights[1 : 1 + size]), factor.colour(np.eye(size))
-    white = np.linalg.solve(stretch, white - middle[:, None])
+    white = np.asarray(np.linalg.solve(stretch, white - middle[:, None]), np.float64)
     return _Gaussian(mean + root @ middle, root @ stretch, white, misses)
 
 

@@ -33,8 +33,8 @@ class Contrasts(NamedTuple):
     step: float = 1.0
 
 
-def chosen_variables(design: Design, names: Any) -> list[Variable]:
-    """The variables that were named, or else all but groups, offsets and huge factors."""
+def chosen_variables(design: Design, names: Any, by: str | None = None) -> list[Variable]:
+    """The variables that were named, or else all but ``by``, groups, offsets and huge factors."""
     if names is not None:
         listed = names if isinstance(names, list | tuple) else [names]
         return [_variable(design, name) for name in dict.fromkeys(map(str, listed))]
@@ -45,6 +45,7 @@ def chosen_variables(design: Design, names: Any) -> list[Variable]:
         variable
         for name, variable in design.variables.items()
         if variable.kind != "group"
+        and name != by
         and len(variable.levels) <= MOST_LEVELS
         and not 0 < inside.count(name) == everywhere.count(name)
     ]

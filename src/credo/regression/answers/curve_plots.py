@@ -88,7 +88,7 @@ def plot_curve(
 
 
 def _label_x(ax: "Axes", curve: Curve, values: list[Any], apart: bool) -> None:
-    from matplotlib.dates import ConciseDateFormatter
+    from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
     ax.set_xlabel(label(curve.variable.name))
     if apart:
@@ -98,6 +98,8 @@ def _label_x(ax: "Axes", curve: Curve, values: list[Any], apart: bool) -> None:
         ax.set_xticks(range(len(names)), names, **slanted)
         ax.set_xlim(-0.5, len(values) - 0.5)
     elif curve.variable.dated:
-        ax.xaxis.set_major_formatter(ConciseDateFormatter(ax.xaxis.get_major_locator()))
+        locator = AutoDateLocator(minticks=3, maxticks=6)  # type: ignore[no-untyped-call]
+        ax.xaxis.set_major_locator(locator)
+        ax.xaxis.set_major_formatter(ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
     else:
         ax.locator_params(axis="x", nbins=6)

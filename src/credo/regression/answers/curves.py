@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
     from credo.regression.fit import Regression
 
-_POINTS, _SAMPLE, _BUDGET = 25, 5000, 2**24
+_POINTS, _SAMPLE, _BUDGET = 41, 5000, 2**24
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -63,7 +63,7 @@ def curves(
 ) -> list[Curve]:
     """A curve for each variable. On a long table they average over a spread of its rows."""
     model, rows, others = fit.model, fit.rows(data), [] if by is None else [str(by)]
-    variables = chosen_variables(model.design, names)
+    variables = chosen_variables(model.design, names, by)
     tails(prob)
     people = rows.map(partial(Population.of, model, others))
     sample, step = spread_of(model, people, others, _SAMPLE, least=1000)
@@ -76,7 +76,7 @@ def curves(
         values = _values(variable, sample, at)
         changes = [Change(variable.name, value) for value in values]
         figures = partial(averages.under, changes)
-        draws, point = estimated(fit, averages, figures, _BUDGET / len(changes), True)
+        draws, point = estimated(fit, averages, figures, len(changes), _BUDGET, True)
         cells = product(values, averages.levels, averages.outcomes)
         value, level, outcome = map(list, zip(*cells, strict=True))
         columns: dict[str, Any] = {"value": value} | ({"by": level} if by is not None else {})

@@ -18,6 +18,7 @@ from credo.regression.answers.averages import Averages, Change, Split
 from credo.regression.answers.contrasts import chosen_variables, contrasts_of
 from credo.regression.answers.population import Population, spread_of
 from credo.regression.answers.result import Result, bound_names, interval_text
+from credo.regression.answers.surrogate import across_draws
 from credo.regression.model import Model
 from credo.regression.summary import quantile_multiple
 
@@ -117,7 +118,7 @@ def effects(
     prob: float,
 ) -> Effects:
     model, design = fit.model, fit.model.design
-    variables = chosen_variables(design, names)
+    variables = chosen_variables(design, names, by)
     _check_request(model, len(variables), by, change, between, scale)
     tails(prob)
     rows, others = fit.rows(data), [] if by is None else [by]
@@ -129,7 +130,7 @@ def effects(
     for variable in variables:
         own = contrasts_of(design, variable, sample, change, between, slopes=additive)
         figures = partial(_contrasted, averages, own.changes, scale)
-        found.append(estimated(fit, averages, figures, _BUDGET / len(own.changes), additive))
+        found.append(estimated(fit, averages, figures, len(own.changes), _BUDGET, additive))
         cells = product(range(len(own.labels)), averages.levels, averages.outcomes)
         labels += [
             _Row(variable.name, own.labels[j], level, outcome, own.phrases[j], own.step)
@@ -185,14 +186,16 @@ def estimated(
     fit: "Regression",
     averages: Averages,
     figures: Callable[[Floats], Floats],
+    changes: int,
     budget: float,
     additive: bool,
 ) -> tuple[Floats, Floats]:
-    """Figures made of averages, as (figures, S) over the draws, and at a point estimate or empty."""
+    """Figures made of averages, as (figures, S), and at the point estimate if there is one."""
     centred, estimate = fit.answer.centred, fit.answer.estimate
     linear = additive and isinstance(fit.model.likelihood, Measured)
+    cost = changes * averages.rows * len(averages.outcomes)
     draws = centred.swapaxes(1, 2).reshape(len(centred), -1)
-    found = averages.across(figures, draws, budget, linear)
+    found = across_draws(figures, draws, cost, budget, linear)
     point = np.empty(0) if estimate is None else figures(estimate[:, None]).ravel()
     return found.reshape(-1, found.shape[-1]), point
 

@@ -68,7 +68,7 @@ def plot_groups(fit: "Regression", grouping: Any, prob: float) -> "Figure":
         hint = suggestion(wanted[0], {term.name: None for term in fit.model.design.groups})
         raise ParameterError(f"There is no grouping {quoted(wanted)}. {hint}")
     parts = [(each, effect) for each in chosen for effect in range(each.width)]
-    height = max(list_size(len(each.term.levels))[1] for each in chosen)
+    height = max(list_size(each.term.levels)[1] for each in chosen)
     with styled():
         figure, axes = panels(len(parts), 3, (4.2 if len(parts) > 1 else 6.4, height + 0.3))
         for ax, (each, effect) in zip(axes, parts, strict=True):

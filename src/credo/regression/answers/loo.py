@@ -104,9 +104,10 @@ def loo(fit: "Regression", data: Any, refits: int | None, rng: Seed) -> Loo:
         refits = min(max(_REFIT_ROWS // used, _LEAST_REFITS), _MOST_REFITS)
     refits, rows = whole_number("refits", refits, least=0), fit.rows(data)
     cases = training_cases(fit, rows)
-    # With many rows, each one barely moves the posterior, and a few hundred draws measure that.
-    every = Linear(fit.model, thinned(fit, _MOST_DRAWS))
-    few = Linear(fit.model, thinned(fit, min(max(_BUDGET / used, _LEAST_DRAWS), _MOST_DRAWS)))
+    # With many rows, each barely moves the posterior, and few draws measure that. The total's
+    # bias is about the number of parameters over twice the draws, so those set a floor.
+    enough = max(_BUDGET / used, _LEAST_DRAWS, 2 * fit.model.size)
+    few, every = (Linear(fit.model, thinned(fit, min(n, _MOST_DRAWS))) for n in (enough, np.inf))
     with progress("Cross-validating") as report:
         local = report if cases.in_memory else None
         parts = list(cases.each(partial(_smoothed, few=few, every=every, report=local)))

@@ -34,8 +34,8 @@ class Outlier(NamedTuple):
 
 def outliers(fit: "Regression", cases: Chunks[Cases]) -> list[Outlier]:
     """The few most surprising rows, in order."""
-    linears = (Linear(fit.model, draws) for draws in (centre(fit), thinned(fit, _DRAWS)))
-    parts = list(cases.each(partial(_furthest, *linears)))
+    middle, linear = Linear(fit.model, centre(fit)), Linear(fit.model, thinned(fit, _DRAWS))
+    parts = list(cases.each(partial(_furthest, middle, linear)))
     rows = sum(weight for weight, _ in parts)
     found = sorted(row for _, part in parts for row in part)[:MOST_OUTLIERS]
     return [Outlier(float(-np.expm1(rows * np.log1p(-tail))), place) for tail, place in found]
@@ -72,4 +72,4 @@ def _tails(cases: Cases, linear: Linear, rows: slice) -> Floats:
         outcome = Binomial(cases.trials[rows, None], mean)
     else:
         return np.where(y > 0, mean, 1 - mean)
-    return np.minimum(2 * np.minimum(outcome.cdf(y), outcome.sf(y - 1)), 1.0)
+    return np.asarray(2 * np.minimum(outcome.cdf(y), outcome.sf(y - 1)).clip(max=0.5))

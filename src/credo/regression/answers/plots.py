@@ -38,8 +38,12 @@ def legend(ax: "Axes", handles: Sequence[Any], names: Sequence[str], **options: 
         text.set_text(label(name))
 
 
-def list_size(count: int) -> tuple[float, float]:
-    return 6.4, 1.0 + 0.26 * min(count, MOST_NAMES) if count <= MOST_NAMES else 5.0
+def list_size(names: Sequence[str]) -> tuple[float, float]:
+    """The size of a plot with a row for each name, which leaves the names their own room."""
+    if len(names) > MOST_NAMES:
+        return 6.4, 5.0
+    longest = max((len(label(name)) for name in names), default=0)
+    return max(6.4, 4.8 + 0.08 * longest), 1.0 + 0.26 * len(names)
 
 
 def _name_rows(ax: "Axes", names: Sequence[str]) -> None:
@@ -61,7 +65,7 @@ def plot_intervals(
     ratios: bool = False,
 ) -> "Axes":
     """A point and a line for each name, beside a rule at no effect."""
-    with canvas(ax, list_size(len(names))) as ax:
+    with canvas(ax, list_size(names)) as ax:
         places, many = np.arange(len(names)), len(names) > MOST_NAMES
         ax.axvline(float(ratios), color=GREY, linewidth=0.8)
         opacity = 2 * BAND_OPACITY if many else 1.0
@@ -89,7 +93,7 @@ def _plain_log_ticks(ax: "Axes") -> None:
 def plot_shifts(
     names: Sequence[str], moves: Mapping[str, Floats], limit: float, ax: "Axes | None"
 ) -> "Axes":
-    with canvas(ax, list_size(len(names) + 1)) as ax:
+    with canvas(ax, list_size([*names, "legend"])) as ax:
         ax.axvspan(-limit, limit, color=GREY, alpha=BAND_OPACITY / 2, linewidth=0)
         ax.axvline(0, color=GREY, linewidth=0.8)
         dots = [
@@ -111,7 +115,7 @@ def plot_influence(shapes: Floats, refitted: Flags, limit: float, ax: "Axes | No
         ax.plot(rows[~again] + 1, heights[~again], ".", color=COLOURS[0], markersize=3)
         if again.any():
             dots = ax.plot(rows[again] + 1, heights[again], "s", color=COLOURS[1], markersize=4)
-            legend(ax, dots, ["refitted"])
+            legend(ax, dots, ["refitted"], loc="lower left", bbox_to_anchor=(0, 1))
         ax.axhline(limit, color=GREY, linewidth=0.8, linestyle="--")
         some = f" (the {_MOST_DOTS:,} highest)" * (len(rows) == _MOST_DOTS)
         ax.set(xlabel=f"Row{some}", ylabel="Pareto k")

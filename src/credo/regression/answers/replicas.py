@@ -72,7 +72,7 @@ class Replicas:
         mean = self.model.likelihood.mean(linear(self.cases.encoded, slice(None)), linear.shared)
         bins = min(max(self.cases.rows // 15, 3), _BINS)
         pooled = mean.reshape(-1, self.cases.rows * linear.draws.shape[1])
-        return np.quantile(pooled, np.arange(1, bins) / bins, axis=1).T
+        return np.asarray(np.quantile(pooled, np.arange(1, bins) / bins, axis=1).T, np.float64)
 
     @cached_property
     def cells(self) -> Floats:

@@ -110,8 +110,8 @@ class Sensitivity(Result):
         flipped = self["parameter"][self["flips"]].tolist()
         flips = f" Whether the interval holds 0 changes for {quoted(flipped, 3)}." * bool(flipped)
         return (
-            f"The priors matter for {quoted(self.sensitive, 3)}, by up to {self['shift'].max():.2f} "
-            f"sd.{flips} Choose those priors with care, or gather more rows."
+            f"Priors matter for {quoted(self.sensitive, 3)}, by up to {self['shift'].max():.2f} "
+            f"sd.{flips} Choose those priors with care, or add rows."
         )
 
     def record(self) -> dict[str, Any]:

@@ -90,7 +90,7 @@ def counts_of(design: Design) -> Counts:
 
 def recounted(model: Model, counts: Counts, **learned: Any) -> Model:
     """The model for other rows, with its centres, scales and default priors as they were."""
-    fields = model.design.to_fields() | {"counts": counts._asdict(), **learned}
+    fields: dict[str, Any] = model.design.to_fields() | {"counts": counts._asdict(), **learned}
     # Priors use the sd that divides by one less than the weight, which must not move with it.
     before, after = (
         w / (w - 1) if w >= 2 else 1 for w in (model.design.total_weight, counts.weight)

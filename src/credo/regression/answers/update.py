@@ -24,7 +24,8 @@ from credo.regression.solve import solve
 if TYPE_CHECKING:
     from credo.regression.fit import Regression
 
-_MOST_REFITTED = 100_000  # Up to here, fitting rows that are at hand again costs little.
+# Up to so many rows, in so many tables, fitting those at hand again costs little.
+_MOST_REFITTED, _MOST_PARTS = 100_000, 16
 
 
 def update(fit: "Regression", more: Any, data: Any, rng: Seed) -> "Regression":
@@ -36,7 +37,8 @@ def update(fit: "Regression", more: Any, data: Any, rng: Seed) -> "Regression":
     earlier = fit.rows(data) if data is not None or fit._tables is not None else None
     names = dict.fromkeys([*model.design.variables, *beside_predictors(model)])
     every = None if earlier is None else Joined([earlier, new], [*names])
-    if data is None and (earlier is None or model.design.rows_used > _MOST_REFITTED):
+    cheap = every and len(every.parts) <= _MOST_PARTS and model.design.rows_used <= _MOST_REFITTED
+    if data is None and not cheap:
         try:
             answer = _from_posterior(fit, new, added, random)
             return replace(fit, model=recounted(model, counts), answer=answer, _tables=every)

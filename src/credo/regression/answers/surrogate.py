@@ -1,0 +1,61 @@
+"""A smooth figure at every draw, from its values at a few.
+
+An average prediction is linear in the parameters under an identity link, and otherwise nearly a
+polynomial of low degree once rows are many. A fitted one stands in if it misses by little.
+"""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from credo.numerics.arrays import Floats
+
+MOST_MISS = 0.01
+"""The root mean square error that is allowed, in the figure's own sds."""
+
+_QUICK, _AFFORDABLE = 2**21, 2**24  # Predictions not worth a polynomial, and not worth thinning.
+_LEAST_DRAWS, _AMPLE_DRAWS, _MOST_TERMS = 1024, 4096, 300
+
+
+def across_draws(
+    figures: Callable[[Floats], Floats], draws: Floats, cost: float, budget: float, linear: bool
+) -> Floats:
+    """``figures(draws)``, whose last axis follows the draws, or some of them if that is slow.
+
+    One draw takes ``cost`` predictions, and the ``budget`` is for them all.
+    """
+    size, count = draws.shape
+    degrees = [1] if linear else [1, 2] if cost * count > budget else [2] * (cost * count > _QUICK)
+    for degree in degrees:
+        terms = math.comb(size + degree, degree)
+        if terms <= _MOST_TERMS and 2 * (probes := 16 + 3 * terms) <= count:
+            chosen = np.arange(probes) * count // probes
+            found = _extended(figures(draws[:, chosen]), _powers(draws, degree), chosen)
+            if found is not None:
+                return found
+    enough = max(min(budget / cost, _AMPLE_DRAWS), _AFFORDABLE / cost, _LEAST_DRAWS)
+    kept = min(count, int(enough))
+    return figures(draws[:, np.arange(kept) * count // kept])
+
+
+def _powers(draws: Floats, degree: int) -> Floats:
+    """A constant, the parameters that vary, and for degree 2 their products."""
+    moving = draws[np.isfinite(draws).all(axis=1) & (np.ptp(draws, axis=1) > 0)]
+    moving = moving - moving.mean(axis=1, keepdims=True)
+    moving /= abs(moving).max(axis=1, keepdims=True)
+    later, earlier = np.tril_indices(len(moving) * (degree - 1))
+    return np.vstack([np.ones(draws.shape[1]), moving, moving[later] * moving[earlier]])
+
+
+def _extended(found: Floats, powers: Floats, chosen: np.ndarray) -> Floats | None:
+    flat = found.reshape(-1, len(chosen))
+    if not np.isfinite(flat).all():
+        return None
+    fitted = np.linalg.lstsq(powers[:, chosen].T, (flat - flat[:, :1]).T)[0].T @ powers
+    fitted += flat[:, :1]
+    # The fit has soaked up a share of the misses here, and adds as much at the other draws.
+    misses = (fitted[:, chosen] - flat).std(axis=1) / (1 - len(powers) / len(chosen))
+    if (misses > MOST_MISS * flat.std(axis=1)).any():
+        return None
+    return np.asarray(fitted.reshape(*found.shape[:-1], -1))
