@@ -149,6 +149,7 @@ def groups(rng):
     for name, belief, column, key in [
         ("Bernoulli", BERNOULLI, "flip", "id"),
         ("Normal", NORMAL, "y", "id"),
+        ("Normal-Inverse-Wishart of 2", vectors(2), ["flip", "y"], "id"),
         ("Bernoulli, named by text", BERNOULLI, "flip", "name"),
     ]:
         seconds = best_time(partial(posterior, belief, table, column=column, by=key), budget=2)

@@ -203,6 +203,12 @@ def test_large_counts_and_many_rows_match_scipy():
     )
 
 
+def test_one_loc_stands_for_every_coefficient():
+    case = cases()["linear"]
+    priors = (credo.NormalInverseGamma(loc, 0.3, 2, 1) for loc in (0.5, [0.5] * 3))
+    assert_same(*(case.add(case.belief(prior=prior)) for prior in priors))
+
+
 def test_bayes_factors():
     flips = [1] * 9 + [0]
     vague, sure = COIN.update(flips), credo.Belief(credo.Bernoulli, credo.Beta(9, 1)).update(flips)
@@ -217,7 +223,9 @@ def test_labels_may_be_text_numbers_or_answers():
     assert SKY.update("rain").update(["sun", "rain"]).predictive.pmf("rain") == pytest.approx(0.6)
     stars = credo.Belief(credo.Categorical, credo.Dirichlet([1, 1, 1]), labels=[1, 2, 5])
     assert stars.update(5).update([1, 5]).update({"s": ["5"]}).posterior.alpha.tolist() == [2, 1, 4]
-    assert COIN.update(["Yes", "no"]).update(pd.Series([True])).posterior == credo.Beta(3, 2)
+    assert COIN.update(["Yes", "no"]).update(pd.Series([True])).update(
+        "no"
+    ).posterior == credo.Beta(3, 3)
 
 
 def test_columns_are_matched_by_name():

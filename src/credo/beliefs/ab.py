@@ -43,7 +43,7 @@ def ab(
 
     ``kind`` is conversion, count, mean or revenue, and is chosen from the values if left out.
     A row may hold totals: successes in ``trials``, events in an ``exposure``, or the mean and
-    ``sd`` of ``trials`` values. In place of a table, a dict may give each arm's (successes, trials).
+    ``sd`` of ``trials`` values. In place of a table, a dict may map arms to (successes, trials).
 
     Lifts are over the ``control``. ``better`` is "higher" or "lower". An arm wins when its
     probability of being best reaches ``prob``, 0.95, which is also what each interval holds.

@@ -7,6 +7,7 @@ import numpy as np
 
 from credo.beliefs.ab_test import ABTest, Range
 from credo.beliefs.arms import dispersions
+from credo.beliefs.belief_plot import crest
 from credo.beliefs.learned import left_out
 from credo.display.plots import BAND_OPACITY, COLOURS, canvas
 from credo.display.summary import Summary, Table, number
@@ -150,18 +151,17 @@ def plot(test: ABTest, ax: "Axes | None") -> "Axes":
     posteriors, curves, labels = test.posterior, [], []
     with canvas(ax) as axes:
         for arm, colour in zip(ranked[:_MOST_CURVES], COLOURS, strict=False):
-            x = np.linspace(*posteriors[arm].interval(0.999), 300)
-            if math.isinf(posteriors[arm].pdf(posteriors[arm].mode)):  # The density has no bound.
-                x = x[1:-1]
+            low, high = posteriors[arm].interval(0.999)
+            x = np.linspace(low, high, 300)
             density = posteriors[arm].pdf(x)
             curves += axes.plot(x, density, color=colour)
             axes.fill_between(x, density, color=colour, alpha=BAND_OPACITY, linewidth=0)
-            role = " (control)" * (arm == test.control)
+            role = " (control)" * (arm == test.control and arm.casefold() != "control")
             labels.append(f"{arm}{role}: {_chance(test.p_best[arm])} chance of being best")
         if test.kind == "conversion":
             axes.xaxis.set_major_formatter(PercentFormatter(1.0))
         what = "rate" if test.kind in ("conversion", "count") else "mean"
-        top = axes.get_ylim()[1] * (1 + 0.09 * len(curves))
+        top = max(map(crest, posteriors.values())) * (1.1 + 0.09 * len(curves))
         axes.set(xlabel=f"{what} of {test.terms.outcome}", ylabel="density", ylim=(0, top))
         axes.legend(curves, labels, loc="upper left")
     return axes

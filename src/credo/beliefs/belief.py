@@ -49,6 +49,10 @@ class Belief(Summarised, Saveable):
         model = Model.of(family, "jeffreys" if prior is None else prior, half_life, known)
         self._hold(model, Learned(model.pair.empty))
 
+    @classmethod
+    def _of(cls, model: Model, learned: Learned) -> "Belief":
+        return _new(cls)._hold(model, learned)
+
     def _hold(self, model: Model, learned: Learned) -> "Belief":
         self._model, self._held = model, (learned, 0, None, None)
         self._one = model.pair.one if learned.groups is None else _no_lone_row
@@ -104,7 +108,7 @@ class Belief(Summarised, Saveable):
                 return new
         beside = self._model.given(given, ("weights", "column", "by", "state"))
         model, source = self._model.read(data, weights, column, by, beside)
-        fresh = _new(Belief)._hold(model, model.learn(source))
+        fresh = self._of(model, model.learn(source))
         if state is None:
             return self._followed_by(fresh, model)
         from credo.beliefs.state import changed
@@ -122,10 +126,10 @@ class Belief(Summarised, Saveable):
 
     def _followed_by(self, other: "Belief", model: Model) -> "Belief":
         parts = [
-            part._replace(statistic=model.pair.empty) if part.blank else part
+            Learned(model.pair.empty, missing=part.missing) if part.blank else part
             for part in (self._learned, other._learned)
         ]
-        return _new(Belief)._hold(model, model.joined(*parts))
+        return self._of(model, model.joined(*parts))
 
     @property
     def prior(self) -> Any:
@@ -155,7 +159,7 @@ class Belief(Summarised, Saveable):
         learned = self._learned
         if learned.groups is None:
             raise ParameterError("This belief has no groups. Learn them with update(..., by=).")
-        return _new(Belief)._hold(self._model, learned.group(position(learned.groups, group)))
+        return self._of(self._model, learned.group(position(learned.groups, group)))
 
     __iter__ = None  # Python would otherwise iterate by asking for the groups 0, 1, 2 and so on.
 
@@ -290,7 +294,7 @@ class Belief(Summarised, Saveable):
     @classmethod
     def _restore(cls, fields: dict[str, Any]) -> "Belief":
         model = Model.of(*(fields[name] for name in ("family", "prior", "half_life", "known")))
-        return _new(cls)._hold(model, Learned.from_fields(fields["learned"], model.pair.empty))
+        return cls._of(model, Learned.from_fields(fields["learned"], model.pair.empty))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return self._restore, (self._fields(),)

@@ -36,8 +36,7 @@ def curves(belief: "Belief", ax: "Axes | None") -> Any:
             likelihood = posterior.logpdf(x) - prior.logpdf(x)
         elif pair.width is None and len(pair.unknowns) == 1:
             likelihood = belief.log_likelihood(**{name: x})
-        # A density may have no bound at an end of its support.
-        top = float(posterior.pdf(posterior.quantile(np.linspace(0.05, 0.95, 61))).max())
+        top = crest(posterior)
         if likelihood is not None and belief.rows:
             scaled = top * np.exp(likelihood - likelihood.max())
             panel.plot(x, scaled, color=COLOURS[1], linestyle="--", label="likelihood (scaled)")
@@ -46,6 +45,11 @@ def curves(belief: "Belief", ax: "Axes | None") -> Any:
         panel.set(xlabel=name, ylabel="density", ylim=(0, 1.35 * top))
 
     return _panels(list(posteriors), ax, draw)
+
+
+def crest(distribution: Any) -> float:
+    """The height of a density over its bulk, since at an end it may have no bound."""
+    return float(distribution.pdf(distribution.quantile(np.linspace(0.25, 0.75, 51))).max())
 
 
 def _grid(posterior: Any, prior: Any) -> Floats:
@@ -76,7 +80,7 @@ def narrowing(
     seen, paths = [], []
     for start, stop in pairwise([0, *np.unique(spaced.round().astype(int)) - 1]):
         learned = model.of_rows(Rows(batch.take(slice(start, stop))))
-        belief = belief._followed_by(object.__new__(type(belief))._hold(model, learned), model)
+        belief = belief._followed_by(belief._of(model, learned), model)
         if stop == count or not belief._shortage():
             parts = list(model.pair.marginals(belief.posterior).items())[:_MOST_PANELS]
             seen.append(belief._learned.seen)

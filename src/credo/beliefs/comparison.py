@@ -40,12 +40,12 @@ class Contenders(NamedTuple):
 
         chances, gains = _average(each, integrands)
         # The best value's mean is the sum of what each brings while it is the best.
-        losses = (gains.sum() + (leader - each.mean) / unit).round(10).clip(0) * abs(unit)
-        return chances.round(10).clip(0, 1) + 0.0, losses + 0.0
+        losses = _tidied(gains.sum() + (leader - each.mean) / unit, np.inf) * abs(unit)
+        return _tidied(chances), losses
 
     def chances_above(self, base: int) -> Floats:
         """Each other's probability of being above the ``base``."""
-        return _average(self.pick([base]), self._others(base).sf).round(10).clip(0, 1) + 0.0
+        return _tidied(_average(self.pick([base]), self._others(base).sf))
 
     def _others(self, base: int) -> Any:
         return self.pick(np.arange(len(self.pick().mean)) != base)
@@ -66,15 +66,16 @@ class Contenders(NamedTuple):
             scaled(each.quantile(half, upper=up)) - scaled(control.quantile(half, upper=not up))
             for half, up in ((levels / 2, False), ((1 - levels) / 2, True))
         )
-        wanted, last = _STANDARD.quantile(levels), []
+        wanted = _STANDARD.quantile(levels)
+        last: list[Floats] = []
 
         def excess(step: Floats) -> tuple[Floats, Floats]:
             """Normal scores rise almost linearly across the bounds, which suits secants."""
             gap = low + (step - 1) * (high - low)
 
-            def below(x: Floats) -> Floats:
+            def below(x: Floats) -> Any:
                 x = x[..., None]
-                return each.cdf(x + gap if origin is None else x + (x + origin) * np.expm1(gap))  # type: ignore[no-any-return]
+                return each.cdf(x + gap if origin is None else x + (x + origin) * np.expm1(gap))
 
             value = _STANDARD.quantile(_average(control, below).clip(1e-14, 1 - 1e-14)) - wanted
             slope = (value - last[1]) / (step - last[0]) if last else np.full(low.shape, 2.0)
@@ -84,6 +85,11 @@ class Contenders(NamedTuple):
         with np.errstate(all="ignore"):
             steps = invert(excess, np.ones(low.shape), np.full(low.shape, 2.0))
         return np.asarray(low + (steps - 1) * (high - low))
+
+
+def _tidied(values: Floats, most: float = 1.0) -> Floats:
+    """Without the digits that are only the rule's error, and so within their range."""
+    return np.asarray(values.round(10).clip(0, most) + 0.0)
 
 
 def _average(distribution: Any, function: Callable[[Floats], Floats]) -> Floats:
@@ -97,4 +103,4 @@ def _average(distribution: Any, function: Callable[[Floats], Floats]) -> Floats:
         values = np.concatenate([function(x[slice(*ends)]) for ends in ranges(len(x), _AT_ONCE)])
         return np.asarray((values.T * _STANDARD.pdf(scores)).T + _PEDESTAL)
 
-    return integrate(weighted, _EDGES)[0] - _PEDESTAL * np.ptp(_EDGES)
+    return np.asarray(integrate(weighted, _EDGES)[0] - _PEDESTAL * np.ptp(_EDGES))

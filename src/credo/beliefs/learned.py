@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from credo.beliefs.groups import Keys, checked_keys, placed, taken, united
-from credo.conjugate.batch import Batch
+from credo.conjugate.batch import Batch, group_order
 from credo.conjugate.pair import Pair
 from credo.distributions.statistics import Moments
 from credo.errors import ParameterError
@@ -39,9 +39,8 @@ class Learned(NamedTuple):
     def then(self, later: "Learned", empty: Any, half_life: float | None = None) -> "Learned":
         """These rows followed by the ``later`` ones. ``empty`` is the statistic of no rows."""
         missing = self.missing + later.missing
-        for blank, other in ((self, later), (later, self)):
-            if not (blank.seen if blank.groups is None else len(blank.groups) or other.blank):
-                return other._replace(missing=missing)
+        if self.blank or later.blank:
+            return (later if self.blank else self)._replace(missing=missing)
         if (self.groups is None) != (later.groups is None):
             raise ParameterError(
                 "Rows in groups cannot join rows that have none. Use by= for all of them or none."
@@ -58,8 +57,8 @@ class Learned(NamedTuple):
 
     @property
     def blank(self) -> bool:
-        """Whether it has neither rows nor a place for groups."""
-        return self.groups is None and not self.seen
+        """Whether it has no rows, and so joins rows with groups or without."""
+        return not (self.seen if self.groups is None else len(self.groups))
 
     def _among(self, groups: Keys, places: Any, empty: Any) -> "Learned":
         if len(places) == len(groups) and (places[:-1] < places[1:]).all():
@@ -101,7 +100,7 @@ def _faded_weights(batch: Batch, decay: float) -> Floats:
     """Each row's weight once the later rows of its group have come. A weight is a run of rows."""
     weights = np.ones(len(batch.x)) if batch.weights is None else batch.weights
     groups = np.zeros(len(weights), np.intp) if batch.groups is None else batch.groups
-    order = np.argsort(groups, kind="stable")
+    order = group_order(groups)
     running, ends = weights[order].cumsum(), np.bincount(groups).cumsum() - 1
     later = np.empty(len(weights))
     later[order] = running[ends[groups[order]]] - running

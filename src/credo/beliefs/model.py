@@ -35,8 +35,11 @@ class Model(NamedTuple):
         """What ``of`` makes this model from."""
         pair = self.pair
         prior = pair.prior or JEFFREYS[pair.by_precision]
-        return {"family": pair.family, "prior": prior, "half_life": self.half_life} | {
-            "known": pair.known
+        return {
+            "family": pair.family,
+            "prior": prior,
+            "half_life": self.half_life,
+            "known": pair.known,
         }
 
     def settled(self, width: int | None, names: Names) -> "Model":

@@ -9,7 +9,7 @@ import numpy as np
 from credo.beliefs.groups import Keys, read_groups
 from credo.conjugate.batch import Batch
 from credo.conjugate.pair import Pair
-from credo.data.columns import match_levels
+from credo.data.columns import match_levels, truth
 from credo.distributions.array_domains import split_names
 from credo.distributions.categories import indices_of
 from credo.distributions.domains import as_numbers
@@ -140,11 +140,11 @@ def _name_list(role: str, names: Any) -> tuple[str, ...]:
 
 def holds_table(pair: Pair, data: Any, column: Any) -> bool:
     """Whether ``data`` is a table, and not values. Text is a path unless it can be a label."""
-    if isinstance(data, str) and pair.labels is not None:
+    if isinstance(data, str) and (pair.labels is not None or truth(data) is not None):
         return column is not None
     if isinstance(data, dict) and pair.width and all(isinstance(v, Real) for v in data.values()):
         return False
-    return column is not None or (is_table(data) and not hasattr(data, "dtype"))
+    return column is not None or (is_table(data) and not hasattr(type(data), "dtype"))
 
 
 def read_arrays(pair: Pair, data: Any, given: Any, weights: Any, by: Any) -> Rows:
@@ -183,7 +183,7 @@ def _numbers(pair: Pair, what: str, values: Any) -> Any:
     return as_numbers(what, values, DataError)
 
 
-def _values(pair: Pair, data: Any) -> Floats:
+def _values(pair: Pair, data: Any) -> Any:
     if pair.width is not None and pair.given != "x":
         x = _numbers(pair, "The data", split_names(data, pair.names)[0])
         if not 0 < x.ndim <= 2:
@@ -205,7 +205,7 @@ def _values(pair: Pair, data: Any) -> Floats:
 
 def predictors(pair: Pair, x: Any, rows: int | None = None) -> Floats:
     """A regression's predictors, on the last axis. A vector is one row, or else one column."""
-    if is_table(x) and not hasattr(x, "dtype") and holds_table(pair, x, None):
+    if holds_table(pair, x, None):
         from credo.data.table import as_table
 
         table = as_table(x)

@@ -73,10 +73,11 @@ class Roles(NamedTuple):
     def _pool(self, table: Table) -> Learned:
         batch, keys, missing = Columns(self.outcome, self.size, self.weights, self.by).read(table)
         batch, nothing = self._sized(batch), np.zeros(batch.count)
-        arms = Arm(batch.total(batch.given), *[nothing] * 6, batch.total(batch.x), nothing)
+        moments = Moments(batch.total(batch.given), *[nothing] * 5)
         if not self.population.counted and batch.groups is not None:
             weights = batch.given * (1.0 if batch.weights is None else batch.weights)
-            arms = Arm(*Moments.of_groups(batch.x, batch.groups, batch.count, weights), *arms[6:])
+            moments = Moments.of_groups(batch.x, batch.groups, batch.count, weights)
+        arms = Arm(*moments, nothing, batch.total(batch.x), nothing)
         return Learned(arms, arms.weight, keys, missing)
 
     def tallied(self, table: Table) -> tuple[Tallied, int]:
@@ -85,7 +86,7 @@ class Roles(NamedTuple):
         batch = self._sized(batch)
         batch = batch if batch.given.all() else batch.take(batch.given > 0)
         x, sizes, places = distinct(batch.x, batch.given)
-        return Tallied(x, sizes, 1.0 * np.bincount(places, batch.weights, len(x))), missing
+        return Tallied(x, sizes, np.bincount(places, batch.weights, len(x)).astype(float)), missing
 
 
 def _like(tables: Chunks[Table], columns: dict[Any, Any]) -> Chunks[Table]:

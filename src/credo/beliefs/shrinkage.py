@@ -63,7 +63,7 @@ class Shrinkage(Summarised, Saveable):
         return groups.answer(work) if to is None else groups.write(work, to)
 
     def groups(self, new: Any = None) -> Chunks[Table]:
-        """The chunks of ``new``, or else of the table that was fitted, with a row for each group."""
+        """The chunks of ``new``, or else of the fitted table, with a row for each group."""
         if new is not None:
             return self.roles.pool(as_chunks(new))[0]
         if self._groups is None:

@@ -29,7 +29,7 @@ class Batch(NamedTuple):
     def take(self, rows: slice | Flags) -> "Batch":
         """Some of the rows. They keep their places."""
         origins = range(len(self.x)) if self.origins is None else self.origins
-        cut = {
+        cut: dict[str, Any] = {
             field: values[rows]
             for field in ("x", "given", "weights", "groups")
             if isinstance(values := getattr(self, field), np.ndarray)
@@ -70,3 +70,8 @@ class Batch(NamedTuple):
         return 1.0 * np.bincount(
             groups, values if weights is None else weights * values, self.count
         )
+
+
+def group_order(groups: Integers) -> Integers:
+    """The rows by group, and in their own order within each. A plain sort beats an argsort."""
+    return np.sort(groups.astype(np.int64) * len(groups) + np.arange(len(groups))) % len(groups)

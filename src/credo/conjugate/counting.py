@@ -9,7 +9,7 @@ import numpy as np
 from credo.conjugate.batch import Batch
 from credo.conjugate.pair import Pair
 from credo.distributions.domains import COUNT
-from credo.numerics.arrays import Floats, Integers
+from credo.numerics.arrays import Floats
 from credo.numerics.elementwise import evaluate
 from credo.numerics.primitives import Value
 from credo.numerics.special.gamma import log_gamma, log_rising
@@ -23,7 +23,7 @@ class Totals(NamedTuple):
     """The weight of some rows, their ``sums``, and the log likelihood's part with no parameter."""
 
     weight: Value
-    sums: Floats
+    sums: Value
     constant: Value = 0.0
 
     @classmethod
@@ -71,7 +71,7 @@ def _table() -> Floats:
     return np.asarray(evaluate(log_gamma, np.arange(1.0, _TABULATED + 1)))
 
 
-def checked_counts(batch: Batch, what: str, given: bool = False) -> Floats | Integers:
+def checked_counts(batch: Batch, what: str, given: bool = False) -> Value:
     """The batch's counts, as integers if and only if they are small enough to look up."""
     values = batch.given if given else batch.x
     with np.errstate(invalid="ignore"):
@@ -79,15 +79,15 @@ def checked_counts(batch: Batch, what: str, given: bool = False) -> Floats | Int
     # Seen without its sign, a negative number is a vast one.
     small = whole.view(np.uintp).max(initial=0) < _TABULATED
     if small and (whole is values or (whole == values).all()):
-        return whole  # type: ignore[no-any-return]
+        return whole
     batch.require_within(COUNT, what, given)
-    return values.astype(np.float64, copy=False)  # type: ignore[no-any-return]
+    return values.astype(np.float64, copy=False)
 
 
-def log_factorials(batch: Batch, counts: Floats | Integers) -> Value:
+def log_factorials(batch: Batch, counts: Value) -> Value:
     """The total of log k! over the rows, for what ``checked_counts`` gives."""
     if counts.dtype.kind == "i":
-        logs = _table().take(counts, mode="clip")
+        logs: Value = _table().take(counts, mode="clip")
     else:
         logs = evaluate(log_gamma, counts + 1.0)
     if batch.weights is None and batch.groups is None:

@@ -45,6 +45,7 @@ class _Shares(Counting):
         if labels is not None:
             if isinstance(labels, str) or not np.iterable(labels):
                 raise ParameterError(f"labels= takes a list of the categories, not {labels!r}.")
+            labels = list(labels)
             alpha = np.full(len(labels), 0.5) if self.prior is None else self.prior.alpha
             self.known["labels"] = list(checked_labels(labels, len(alpha)) or ())
             names = tuple(map(label_of, labels))

@@ -55,6 +55,8 @@ class Linear(Vectors):
     forms = (NormalInverseGamma, NormalGamma)
     knowns: ClassVar = (set(), {"intercept"})
     given = "x"
+    shape: float
+    rate: float
 
     def _prepare(self) -> None:
         intercept, prior = self.known.get("intercept", True), self.prior
@@ -214,7 +216,7 @@ def _least_squares(rows: Floats) -> tuple[Floats, Floats, Value, Value]:
     rows = np.take_along_axis(rows, down[..., None], axis=-2)
     upper = triangle(np.take_along_axis(rows, order[..., None, :], axis=-1))
     factor, back = upper[..., :size, :size], np.argsort(across, axis=-1)[..., None]
-    centre = np.linalg.solve(factor, upper[..., :size, size:])
-    root = transposed(invert_lower(transposed(factor)))
+    centre: Value = np.linalg.solve(factor, upper[..., :size, size:])
+    root: Value = transposed(invert_lower(transposed(factor)))
     centre, root = (np.take_along_axis(part, back, axis=-2) for part in (centre, root))
     return centre[..., 0], root, 2 * np.log(diagonal(factor)).sum(axis=-1), upper[..., -1, -1] ** 2

@@ -21,6 +21,10 @@ class NormalBoth(NormalPair):
     """
 
     forms = (NormalInverseGamma, NormalGamma)
+    loc: float
+    kappa: float
+    shape: float
+    rate: float
 
     def _prepare(self) -> None:
         prior = self.prior

@@ -49,7 +49,8 @@ class NormalSpread(NormalPair):
         return StudentT(2 * shape, self.mean, np.sqrt(rate / shape))
 
     def log_evidence(self, statistic: Moments) -> Value:
-        return log_spread_evidence(*self.start, statistic.weight, self._squares(statistic))
+        shape, rate = self.start
+        return log_spread_evidence(shape, rate, statistic.weight, self._squares(statistic))
 
     def log_likelihood(self, statistic: Moments, *parameters: Any) -> Value:
         return log_normal_likelihood(statistic, self.mean, self._sd(*parameters))

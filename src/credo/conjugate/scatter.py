@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from credo.conjugate.batch import group_order
 from credo.distributions.vector_moments import VectorMoments
 from credo.numerics import cholesky
 from credo.numerics.arrays import Floats, Integers
@@ -55,17 +56,21 @@ class Scatter(NamedTuple):
     ) -> "Scatter":
         """Summarise each of ``count`` groups, given each row's group as an index."""
         whole = [np.zeros((count, *np.shape(field))) for field in cls.empty(x.shape[1])]
-        order, sizes = np.argsort(groups, kind="stable"), np.bincount(groups, minlength=count)
+        order, sizes = group_order(groups), np.bincount(groups, minlength=count)
         starts, classes = np.cumsum(sizes) - sizes, np.frexp(sizes)[1]
-        # Groups of about one size are padded with weightless rows, and factorised together.
-        for size_class in np.unique(classes[sizes > 0]):
-            members = np.flatnonzero(classes == size_class)
+
+        def fill(members: Integers) -> None:
+            """Groups of about one size are padded with weightless rows, and factorised together."""
             steps = np.arange(sizes[members].max())
             real = steps < sizes[members, None]
             rows = order[starts[members, None] + steps * real]
-            found = _factorised(x[rows], real * (1.0 if weights is None else weights[rows]))
-            for field, values in zip(whole, found, strict=True):
+            shares = real * (1.0 if weights is None else weights[rows])
+            for field, values in zip(whole, _factorised(x.take(rows, axis=0), shares), strict=True):
                 field[members] = values
+
+        for size_class in np.unique(classes[sizes > 0]).tolist():
+            alike = np.flatnonzero(classes == size_class)
+            map_blocks(fill, [alike[run] for run in row_blocks(len(alike), 2**size_class)])
         return cls(*whole)
 
     @property
@@ -128,10 +133,7 @@ def _by_products(parts: list[Floats], weights: Floats | None) -> Scatter | None:
         gaps = [p[rows] - c if c.any() else p[rows] for p, c in zip(parts, centres, strict=True)]
         roots = np.ones((len(gaps[0]), 1)) if weights is None else np.sqrt(weights[rows, None])
         columns = [roots, *(gaps if weights is None else [roots * gap for gap in gaps])]
-        lower, edges = (
-            np.zeros((size, size)),
-            pairwise([0, *accumulate(map(np.size, [1, *centres]))]),
-        )
+        lower, edges = np.zeros((size, size)), pairwise(accumulate([0, 1, *map(len, centres)]))
         for (across, first), (down, second) in combinations_with_replacement(
             zip(edges, columns, strict=True), 2
         ):

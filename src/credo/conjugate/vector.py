@@ -39,7 +39,7 @@ class Vectors(Pair):
         if len(widths) > 1 or len(names) > 1:
             found = sorted(widths) if len(widths) > 1 else " against ".join(map(quoted, names))
             raise ParameterError(
-                f"The prior and what is known must have the same coordinates, but they have {found}."
+                f"The prior and what is known must have the same coordinates, not {found}."
             )
         self.width, self.names = next(iter(widths), 0), next(iter(names), None)
 
@@ -111,7 +111,7 @@ class VectorPair(Vectors):
 
 
 class RandomSpread(VectorPair):
-    """A pair whose prior on the covariance is InverseWishart(``df``, ``scale``), however spelled."""
+    """A pair whose prior makes the covariance an InverseWishart(``df``, ``scale``)."""
 
     df: float
     scale: PositiveDefinite | None
@@ -156,4 +156,5 @@ def scatter_of(batch: Batch, parts: list[Floats]) -> Scatter:
         batch.require_within(REAL, "Each predictor", given=True)
     if batch.groups is None:
         return scatter
-    return Scatter.of_groups(np.hstack(parts), batch.groups, batch.count, batch.weights)
+    x = parts[0] if len(parts) == 1 else np.hstack(parts)
+    return Scatter.of_groups(x, batch.groups, batch.count, batch.weights)

@@ -22,6 +22,8 @@ class VectorBoth(RandomSpread):
     """
 
     forms = (NormalInverseWishart, NormalWishart)
+    loc: Value
+    kappa: float
 
     def _prepare(self) -> None:
         prior = self.prior
