@@ -144,6 +144,7 @@ REFUSED = [
     (credo.Dirichlet, np.full((2, 250), 0.004), {}, "at most 200 columns"),
     (credo.MultivariateNormal, [[1, 2], [3, math.nan], [2, 2]], {}, "every cell"),
     (credo.MultivariateNormal, [[1, 2], [2, 4], [3, 6]], {}, "credo.Belief"),
+    (credo.MultivariateNormal, [[1, 2], [2, 4], [3, 6.0001]], {}, "nearly determine"),
 ]
 
 

@@ -53,10 +53,11 @@ class JointNormalModel(Model):
         self._require_distinct()
 
     def _require_distinct(self) -> None:
-        """Refuse correlations so near the edge of the possible that rounding hides their errors."""
+        """Refuse correlations so near the edge of the possible that they cannot be explored."""
         correlations = self.layout.unpack(self.layout.values(self.fitted)[:, None])[2][0]
         sizes, directions = np.linalg.eigh(correlations)
-        if sizes[0] < _LEAST_EIGENVALUE:
+        # With three columns the edge is curved, and only many rows make it straight enough.
+        if sizes[0] < max(_LEAST_EIGENVALUE, 0.02 * (len(sizes) > 2) / math.sqrt(self.weight)):
             column = self._data.label(int(abs(directions[:, 0]).argmax()))
             raise FitError(f"The other columns nearly determine {column}. Leave it out. {_BELIEF}")
 
