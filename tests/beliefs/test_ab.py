@@ -126,6 +126,8 @@ def test_totals_and_weights_give_what_rows_give():
     assert_same(rows, credo.ab(totals, "sum", "arm", trials="size"))
     counted = table.value_counts(["arm", "bought"]).reset_index()
     assert_same(rows, credo.ab(counted, "bought", "arm", weights="count"))
+    worded = table.assign(status=np.where(table["bought"], "Paid", "left"))
+    assert_same(rows, credo.ab(worded, "status", "arm", event="paid"))
     events = credo.ab({"arm": [1, 2], "k": [7, 12], "t": [2, 2.5]}, "k", "arm", exposure="t")
     assert events.posterior["2"] == credo.Gamma(12.5, rate=2.5)
 
@@ -154,6 +156,7 @@ def test_an_arm_with_no_orders_is_still_compared():
         (TOTALS, {"prior": credo.Normal(0, 1)}, "not conjugate"),
         (TOTALS, {"kind": "mean"}, "sd="),
         (TOTALS, {"beter": "lower"}, 'Did you mean "better"'),
+        (visits(), {"outcome": "arm", "by": "clicks", "event": "red"}, 'No row of "arm" is "red"'),
         (visits(), {}, "Name the outcome"),
         (visits(), {"outcome": "score", "by": "arm", "kind": "revenue"}, '"score" is -'),
         (visits(), {"outcome": "spent", "by": "arm", "kind": "count"}, "whole number"),

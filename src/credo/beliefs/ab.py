@@ -13,6 +13,7 @@ from credo.beliefs.learned import Learned
 from credo.beliefs.reading import Columns, require_names
 from credo.beliefs.state import changed, saved
 from credo.data.chunks import Chunks, as_chunks
+from credo.data.columns import Numbers
 from credo.data.table import Table
 from credo.errors import DataError, LimitError, ParameterError, quoted, suggestion
 from credo.files import PathLike
@@ -27,6 +28,7 @@ def ab(
     by: str | None = None,
     *,
     kind: str | None = None,
+    event: object = None,
     trials: str | None = None,
     exposure: str | None = None,
     sd: str | None = None,
@@ -42,6 +44,7 @@ def ab(
     """Compare the mean of ``outcome`` between the arms that the column ``by`` names.
 
     ``kind`` is conversion, count, mean or revenue, and is chosen from the values if left out.
+    ``event`` names the value that is a conversion, where the outcome is not yes and no.
     A row may hold totals: successes in ``trials``, events in an ``exposure``, or the mean and
     ``sd`` of ``trials`` values. In place of a table, a dict may map arms to (successes, trials).
 
@@ -61,7 +64,11 @@ def ab(
     roles = dict(zip(_ROLES, (outcome, by, trials, exposure, sd, weights), strict=True))
     require_names(**roles)
     choices = {"kind": kind, "control": control, "better": better, "prior": prior, "prob": prob}
-    given = {name: value for name, value in (roles | choices).items() if value is not None}
+    given = {
+        name: value
+        for name, value in (roles | choices | {"event": event}).items()
+        if value is not None
+    }
     if data is None:
         if state is None or (test := saved(state, ABTest)) is None:
             raise ParameterError("Give a table, or the state file of a test that has begun.")
@@ -77,7 +84,7 @@ def _terms(earlier: ABTest | None, given: dict[str, Any]) -> Terms:
     """Today's settings. Those left out are the earlier days'."""
     kept = {} if earlier is None else earlier.terms._asdict()
     if "outcome" in given:  # Rows one day and totals the next make one test.
-        kept |= dict.fromkeys(_ROLES[2:])
+        kept |= dict.fromkeys([*_ROLES[2:], "event"])
     terms = Terms(**kept | given).checked()
     if earlier is None:
         return terms
@@ -113,7 +120,11 @@ def _added(
         sources = (*sources, _source(chunks, sources if guard else ()))
     x = terms.outcome if terms.sd is None else (terms.outcome, terms.sd)
     columns = Columns(x, terms.trials or terms.exposure, terms.weights, terms.by)
-    learned = chunks.reduce(partial(_learn, columns, terms.kind), _joined)
+    learned = chunks.reduce(partial(_learn, columns, terms), _joined)
+    if earlier is None and terms.event is not None and not learned.statistic.total.any():
+        raise DataError(
+            f"No row of {quoted([terms.outcome])} is {quoted([terms.event])}. Check event=."
+        )
     if earlier is not None:
         learned = _joined(earlier.learned, _respelled(learned, earlier.arms))
     return ABTest(terms, learned, sources)
@@ -129,9 +140,13 @@ def _holds_pairs(data: Any, given: dict[str, Any], earlier: ABTest | None) -> bo
     )
 
 
-def _learn(columns: Columns, kind: str | None, table: Table) -> Learned:
+def _learn(columns: Columns, terms: Terms, table: Table) -> Learned:
+    if terms.event is not None:
+        labels = table.labels(terms.outcome, [terms.event])
+        named = np.array([level.casefold() == terms.event.casefold() for level in labels.levels])
+        table = table.replace(terms.outcome, Numbers(np.append(named, np.nan)[labels.codes]))
     batch, groups, missing = columns.read(table)
-    arms = summarise_arms(batch, kind)
+    arms = summarise_arms(batch, terms.kind)
     return _limited(Learned(arms, arms.rows, groups, missing))
 
 

@@ -34,6 +34,7 @@ class Terms(NamedTuple):
     sd: str | None = None
     weights: str | None = None
     kind: str | None = None
+    event: Any = None
     control: Any = None
     better: str = "higher"
     prior: Any = None
@@ -58,8 +59,13 @@ class Terms(NamedTuple):
                 f"beside a mean or a mean revenue, not {quoted(totals)} for "
                 f"{self.kind or 'this outcome'}."
             )
-        control = None if self.control is None else label_of(self.control)
-        return self._replace(kind=self.kind or allowed[0], control=control, prob=float(self.prob))
+        if self.event is not None and (totals or self.kind not in (None, "conversion")):
+            raise ParameterError(
+                "event= goes only with conversions that have a row for each visit."
+            )
+        event, control = (None if v is None else label_of(v) for v in (self.event, self.control))
+        kind, prob = self.kind or allowed[0], float(self.prob)
+        return self._replace(kind=kind, event=event, control=control, prob=prob)
 
 
 class Source(NamedTuple):

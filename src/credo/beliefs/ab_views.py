@@ -104,6 +104,7 @@ def record(test: ABTest) -> dict[str, Any]:
 def summarise(test: ABTest) -> Summary:
     terms, arms = test.terms, test.learned.statistic
     title = f"A/B test of {quoted([terms.outcome])}"
+    title += f" being {quoted([terms.event])}" * (terms.event is not None)
     title += f", from {len(test.sources)} tables" * (len(test.sources) > 1)
     missing = left_out(test.learned.missing)
     if missing and test.kind != "mean":
