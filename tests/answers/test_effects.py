@@ -108,11 +108,12 @@ def test_a_polynomial_stands_in_for_most_draws_only_where_it_is_close(family, si
         data = simulate(family, rows)
         fit = credo.regress("y ~ a", data, family=family, rng=0)
         mean = special.expit if family == "logistic" else np.exp
-        start, slope = (fit.draws[name].ravel()[::7] for name in ("Intercept", "a"))
+        found = fit.effects("a", change=1, data=data.loc[data.index.repeat(900 // rows)]).draws[0]
+        chosen = np.arange(len(found)) * fit.draws["a"].size // len(found)
+        start, slope = (fit.draws[name].ravel()[chosen[::7]] for name in ("Intercept", "a"))
         eta = start + np.outer(data.a, slope)
         truth = (mean(eta + slope) - mean(eta)).mean(axis=0)
-        found = fit.effects("a", change=1, data=data.loc[data.index.repeat(900 // rows)])
-        assert (found.draws[0, ::7] - truth).std() < (1e-9 if rows == 12 else 0.02) * truth.std()
+        assert (found[::7] - truth).std() < (1e-9 if rows == 12 else 0.02) * truth.std()
 
 
 def test_tables_come_back_in_the_kind_of_frame_that_went_in(fitted, reloaded):

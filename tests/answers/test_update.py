@@ -29,7 +29,6 @@ def test_a_saved_posterior_is_a_sound_prior(family, simulate, reloaded):
     assert "2,400 used" in updated.summary()
     assert "Means are within about" in updated.summary()
     assert updated.record()["priors"] == fit.record()["priors"]
-    assert updated.loo(data).elpd == pytest.approx(whole.loo().elpd, abs=0.5)
 
 
 def test_a_posterior_far_from_gaussian_asks_for_its_rows(reloaded):
@@ -39,11 +38,12 @@ def test_a_posterior_far_from_gaussian_asks_for_its_rows(reloaded):
     fit = credo.regress("y ~ g", old, priors=priors, rng=0)
     with pytest.raises(credo.FitError, match=r"earlier rows.*far from Gaussian.*data="):
         reloaded(fit).update(new)
-    whole = credo.regress("y ~ g", pd.concat([old, new]), priors=priors, rng=0)
+    whole = credo.regress("y ~ g", pd.concat([old, new]), priors=priors, rng=1)
     for updated in (fit.update(new, rng=1), reloaded(fit).update(new, old, rng=1)):
         assert_matches(updated, whole)
         assert "11 used, 1 dropped (1 lack g)" in updated.summary()
         assert len(updated.predict()) == 12
+        assert updated.loo().elpd == pytest.approx(whole.loo().elpd, abs=1e-3)
     with pytest.raises(credo.DataError, match="not the rows"):
         reloaded(fit).update(new, old[1:])
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 from statistics import NormalDist
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -72,7 +72,8 @@ class Replicas:
         mean = self.model.likelihood.mean(linear(self.cases.encoded, slice(None)), linear.shared)
         bins = min(max(self.cases.rows // 15, 3), _BINS)
         pooled = mean.reshape(-1, self.cases.rows * linear.draws.shape[1])
-        return np.asarray(np.quantile(pooled, np.arange(1, bins) / bins, axis=1).T, np.float64)
+        edges: Any = np.quantile(pooled, np.arange(1, bins) / bins, axis=1)
+        return np.asarray(edges.T)
 
     @cached_property
     def cells(self) -> Floats:
