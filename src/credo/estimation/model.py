@@ -94,7 +94,10 @@ class Model(ABC):
         return []
 
     def rival(self, name: str, value: float) -> dict[str, float] | None:
-        """The best values with one parameter at ``value``, if a profile may have other branches."""
+        """The best values with one parameter at ``value``, if a profile may have other branches.
+
+        It is a ``FitError`` if the likelihood there grows without end.
+        """
         return None
 
     def refined(self, offsets: Floats) -> "Model | None":

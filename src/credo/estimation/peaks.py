@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from credo.estimation.density import Density
 from credo.estimation.frame import Frame
 from credo.estimation.priors import humps
 from credo.inference.newton import find_mode
+from credo.inference.target import Expansion
 from credo.numerics.arrays import Floats
 
 _ROUNDS = 5
@@ -68,14 +70,33 @@ class Peak(NamedTuple):
         return float(np.linalg.norm(np.linalg.pinv(self.frame.axes) @ gap))
 
 
-def climb(frame: Frame) -> Peak:
-    """Newton's method, repeated until the axes that it ends with suit the place it ends at."""
+@dataclass
+class _Rationed:
+    """A frame that gives so many expansions, and then one that ends the search where it is."""
+
+    frame: Frame
+    left: float
+    cost = 0.0
+
+    def expand(self, point: Floats) -> Expansion:
+        self.left -= 1
+        found = self.frame.expand(point)
+        return found if self.left > 0 else found._replace(curvature=found.curvature * math.nan)
+
+
+def climb(frame: Frame, patience: float = math.inf) -> Peak:
+    """Newton's method, repeated until the axes that it ends with suit the place it ends at.
+
+    It gives up after about ``patience`` expansions.
+    """
     if not frame.size:
         return Peak.at(frame)
     start, value = frame.centre, -math.inf
     for _ in range(_ROUNDS):
         frame = frame.whitened()
-        mode = find_mode(frame, np.zeros(frame.size), frame.reach, 100 * frame.rounding)
+        target = _Rationed(frame, patience)
+        mode = find_mode(target, np.zeros(frame.size), frame.reach, 100 * frame.rounding)
+        patience = target.left
         centre, root = frame.points(mode.point[:, None])[:, 0], mode.factor.head.T
         if mode.ending == "converged":
             sds = np.linalg.svd(root, compute_uv=False)
@@ -83,7 +104,7 @@ def climb(frame: Frame) -> Peak:
                 return Peak(Frame(frame.density, centre, frame.axes @ root), mode.value, True)
         frame = Frame(frame.density, centre, frame.axes)
         far = np.nan_to_num(abs(centre - start))[frame.density.bounded].max(initial=0) > _RUN_OFF
-        if mode.ending == "drifting" or far or not mode.value > value + 1e-9:
+        if mode.ending == "drifting" or far or patience <= 0 or not mode.value > value + 1e-9:
             break
         value = mode.value
     return Peak(frame, mode.value, False)

@@ -5,12 +5,14 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from credo.errors import FitError
 from credo.estimation.density import Density
 from credo.estimation.frame import Frame
 from credo.estimation.peaks import Peak, climb, typical_frame
 
 _LONGEST_STRIDE = 4.0  # In a bounded coordinate, which is like a logarithm.
 _LEVEL = 1e-4
+_PATIENCE = 60  # Each climb starts near its top, unless it has none.
 
 
 def profile_ends(peaks: Sequence[Peak], position: int, fall: float) -> tuple[float, float]:
@@ -92,7 +94,7 @@ def _profile(frame: Frame, coordinate: int) -> Callable[[float], float]:
         if tries and values.max() == -math.inf:  # Both starts are impossible, so come closer.
             height((value + nearest.centre[coordinate]) / 2, tries // 2)
             return height(value, tries - 1)
-        peak = climb(Frame(frame.density, starts[:, values.argmax()], nearest.axes))
+        peak = climb(Frame(frame.density, starts[:, values.argmax()], nearest.axes), _PATIENCE)
         if peak.converged:
             solved.append(peak.frame)
         return peak.value
@@ -103,9 +105,11 @@ def _profile(frame: Frame, coordinate: int) -> Callable[[float], float]:
 def _rival_height(density: Density, coordinate: int, value: float) -> float:
     """The profile on a branch that following the peak would not reach, if the model knows one."""
     point, position = np.full((len(density.free), 1), value), density.free[coordinate]
-    start = density.model.rival(
-        density.model.layout.names[position], float(density.printed(point)[position, 0])
-    )
+    printed = float(density.printed(point)[position, 0])
+    try:
+        start = density.model.rival(density.model.layout.names[position], printed)
+    except FitError:
+        return math.inf
     if start is None:
         return -math.inf
-    return climb(typical_frame(density, start).pinning(coordinate, value)).value
+    return climb(typical_frame(density, start).pinning(coordinate, value), _PATIENCE).value

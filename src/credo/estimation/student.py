@@ -7,7 +7,6 @@ import numpy as np
 
 from credo.distributions.gamma import Gamma
 from credo.distributions.statistics import Tally
-from credo.errors import FitError
 from credo.estimation.condense import condense
 from credo.estimation.model import LEVELS_OFF
 from credo.estimation.scalars import ScalarModel
@@ -42,10 +41,8 @@ class StudentModel(ScalarModel):
     def rival(self, name: str, value: float) -> dict[str, float] | None:
         if self.weight > _FEW_ROWS or not self._domains[name].contains(np.array(value)):
             return None
-        narrow = self.given({name: value})
-        if isinstance(narrow.fitted, FitError):
-            return None
-        values = np.minimum(self.layout.values(narrow.fitted), [_NEARLY_NORMAL, math.inf, math.inf])
+        best = self.given({name: value}).best()
+        values = np.minimum(self.layout.values(best), [_NEARLY_NORMAL, math.inf, math.inf])
         return dict(zip(self.layout.names, values.tolist(), strict=True))
 
     def default_prior(self, name: str) -> Any:
