@@ -17,7 +17,7 @@ def command(
     output: Annotated[Path, typer.Option("-o", "--output", help="The netCDF file to write.")],
     data: saved.Data = None,
 ) -> None:
-    """Write a regression's draws for ArviZ, and with --data each row's log likelihood."""
+    """Write a regression's draws for ArviZ. --data adds each row's log likelihood."""
     from credo.files import replacing
 
     try:
@@ -27,6 +27,10 @@ def command(
 
     fit = saved.regression(model)
     exported = to_arviz(fit, None if data is None else reading.chunks(data))
-    with replacing(output) as temporary:
-        exported.to_netcdf(str(temporary))
+    try:
+        with replacing(output) as temporary:
+            temporary.touch()  # Fails in plainer words than the netCDF library would.
+            exported.to_netcdf(str(temporary))
+    except OSError as error:
+        raise ParameterError(f'Cannot write "{output}": {error.strerror or error}.') from error
     saved.flag_doubt(fit)

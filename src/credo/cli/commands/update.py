@@ -20,7 +20,7 @@ def command(
     seed: Seed = 0,
     threads: Threads = None,
 ) -> None:
-    """Add rows to a saved regression, without the earlier ones where that is sound."""
+    """Add rows to a saved regression. It asks for the earlier ones only if it needs them."""
     fit, earlier = saved.regression(model), None if data is None else reading.chunks(data)
     updated = fit.update(reading.chunks(more), earlier, rng=seed, threads=threads)
     if save is None:

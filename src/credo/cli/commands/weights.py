@@ -20,7 +20,7 @@ def command(
     ] = False,
     threads: Threads = None,
 ) -> None:
-    """Each row's weight in a Student-t regression: near 0 for an outlier."""
+    """Each row's weight in a Student-t regression. An outlier's is near 0."""
     fit = saved.regression(model)
     fit.row_weights(saved.rows(reading, data), keep=keep, to=output or "-", threads=threads)
     saved.flag_doubt(fit)

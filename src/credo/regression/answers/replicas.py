@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 from statistics import NormalDist
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -72,8 +72,7 @@ class Replicas:
         mean = self.model.likelihood.mean(linear(self.cases.encoded, slice(None)), linear.shared)
         bins = min(max(self.cases.rows // 15, 3), _BINS)
         pooled = mean.reshape(-1, self.cases.rows * linear.draws.shape[1])
-        edges: Any = np.quantile(pooled, np.arange(1, bins) / bins, axis=1)
-        return np.asarray(edges.T)
+        return np.quantile(pooled, np.arange(1, bins) / bins, axis=1).T.astype(np.float64)
 
     @cached_property
     def cells(self) -> Floats:
