@@ -72,13 +72,13 @@ class Replicas:
         mean = self.model.likelihood.mean(linear(self.cases.encoded, slice(None)), linear.shared)
         bins = min(max(self.cases.rows // 15, 3), _BINS)
         pooled = mean.reshape(-1, self.cases.rows * linear.draws.shape[1])
-        return np.quantile(pooled, np.arange(1, bins) / bins, axis=1).T.astype(np.float64)
+        return np.quantile(pooled, np.arange(1, bins) / bins, axis=1).T
 
     @cached_property
     def cells(self) -> Floats:
         """The edges of a histogram of the outcome, past whose ends nothing is counted."""
         if isinstance(self.model.likelihood, Classes):
-            return np.arange(len(self.model.likelihood.levels) + 1) - 0.5
+            return np.arange(-0.5, len(self.model.likelihood.levels), dtype=np.float64)
         low, high = np.quantile(self.y, [0.002, 0.998], method="nearest")
         if self.measured:
             margin = (high - low) / 8 or self.model.unit
