@@ -24,7 +24,7 @@ class Convergence(NamedTuple):
 
 
 def convergence(draws: Floats) -> Convergence:
-    """Measure ``draws`` of shape (parameters, draws, chains), with at least 8 draws a chain."""
+    """Measure ``draws`` of shape (parameters, draws, chains), whose chains have an even length."""
     count, length, chains = draws.shape
     half = length // 2
     size = 2 * half * chains

@@ -103,7 +103,7 @@ class _Run:
 
     def sample(self, ensemble: Ensemble) -> tuple[Posterior, bool]:
         """Draw at fixed settings while more draws promise to pass. Say whether to start again."""
-        first = max(_FIRST_DRAWS, -(-self.effort.draws // ensemble.count))
+        first = max(_FIRST_DRAWS, 2 * math.ceil(self.effort.draws / ensemble.count / 2))
         draws, densities, divergences = self._draw(ensemble, 0, first)
         while True:
             length = draws.shape[1]

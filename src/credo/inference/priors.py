@@ -27,8 +27,10 @@ def checked_priors(priors: object, method: str) -> dict[str, Prior]:
     for key, prior in priors.items():
         if isinstance(prior, Real) and not math.isnan(prior):
             checked[key] = float(prior)
-        elif not (isinstance(prior, Distribution) and hasattr(prior, "derivatives")) or (
-            prior.batch_shape or prior.event_shape
+        elif (
+            not isinstance(prior, Distribution)
+            or getattr(prior, "discrete", True)
+            or (prior.batch_shape or prior.event_shape)
         ):
             raise ParameterError(
                 f"The prior for {quoted([key])} must be a number or one continuous distribution, "

@@ -19,7 +19,8 @@ def _row(y: Value, log_y: Value, x: Any, slope: Any, bend: Any) -> Value:
     mean = exp(eta)
     both = 1.0 / ((mean + shape) * (y + shape))
     over_mean, over_y = both * (y + shape), both * (mean + shape)
-    ratio, excess = (mean + shape) * over_y, (mean - y) * over_y
+    excess = (mean - y) * over_y
+    ratio = where(abs(excess) < 0.5, 1.0 + excess, (mean + shape) * over_y)
     # Near 1, add back what rounding took from the ratio, as the Poisson limit lives there.
     lost = where(abs(excess) < 0.5, (excess - (ratio - 1.0)) * (y + shape) * over_mean, 0.0)
     log_ratio, residual = log(ratio) + lost, (y - mean) * over_mean

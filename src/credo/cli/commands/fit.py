@@ -1,6 +1,5 @@
 """``credo fit``"""
 
-import csv
 import shlex
 import sys
 from pathlib import Path
@@ -10,6 +9,7 @@ import typer
 
 from credo.cli.output import AsJson, Prob, Save, Seed, Threads, present
 from credo.cli.reading import Reading, reads_tables
+from credo.cli.saved import values
 
 
 def _column(text: str) -> object:
@@ -74,7 +74,7 @@ def command(
         weights=weights,
         trials=trials,
         se=se,
-        levels=None if levels is None else next(csv.reader([levels], skipinitialspace=True)),
+        levels=values(levels),
         event=event,
         prob=prob,
         draws=draws,

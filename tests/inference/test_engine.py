@@ -1,0 +1,103 @@
+import warnings
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from credo.inference.convergence import convergence
+from credo.inference.hmc import Effort, sample_hmc
+from credo.inference.metric import Metric
+from credo.inference.transition import place, transition
+from credo.numerics.curvature import Curvature
+
+
+def identity(size):
+    return Metric.of_gaussian(np.zeros(size), Curvature.dense(np.eye(size)).factor())
+
+
+@pytest.mark.parametrize("correlation", [-0.6, 0.0, 0.5, 0.99])
+@pytest.mark.parametrize(("length", "chains"), [(100, 4), (250, 16)])
+def test_convergence_matches_arviz(correlation, length, chains):
+    with warnings.catch_warnings(action="ignore"):
+        import arviz
+
+    rng = np.random.default_rng(0)
+    draws = rng.standard_t(3, (3, length, chains))
+    for step in range(1, length):
+        draws[:, step] += correlation * draws[:, step - 1]
+    draws[1] = draws[1].round()  # Ties.
+    draws[2, :, 0] *= 3  # A chain that only the folded R-hat can see.
+    for ours, each in zip(np.transpose(convergence(draws)), draws.swapaxes(1, 2), strict=True):
+        theirs = (
+            arviz.rhat(each),
+            arviz.ess(each, method="bulk"),
+            arviz.ess(each, method="tail", prob=(0.05, 0.95)),
+        )
+        np.testing.assert_allclose(ours, np.ravel(theirs), rtol=1e-9)
+
+
+def test_an_arrow_is_factorised_like_the_dense_matrix():
+    rng = np.random.default_rng(0)
+    roots = rng.normal(size=(5, 2, 2))
+    blocks = roots @ roots.swapaxes(1, 2) + np.eye(2)
+    arrow = Curvature(50 * np.eye(3) + 1, rng.normal(size=(10, 3)), blocks)
+    whole, factor = arrow @ np.eye(13), arrow.factor()
+    root, rows = factor.colour(np.eye(13)), rng.normal(size=(4, 13))
+    np.testing.assert_allclose(root @ root.T, np.linalg.inv(whole), atol=1e-12)
+    np.testing.assert_allclose(factor.pull(np.eye(13)), root.T, atol=1e-12)
+    np.testing.assert_allclose(factor.sds(rows), np.linalg.norm(rows @ root, axis=1))
+    assert np.log(factor.pivots()).sum() == pytest.approx(np.linalg.slogdet(whole)[1])
+    assert (arrow * -1.0).factor() is None
+
+
+class LogGamma:
+    """The logs of independent Gamma variables, times ``scales``: skewed, with a steep wall."""
+
+    cost = 1e-7
+
+    def __init__(self, shape, scales):
+        self.shape, self.scales = shape, np.array(scales)[:, None]
+
+    def gradient(self, points):
+        x = points / self.scales
+        return (self.shape * x - np.exp(x)).sum(axis=0), (self.shape - np.exp(x)) / self.scales
+
+
+def test_the_sampler_adapts_a_poor_metric():
+    scales = [0.02, 1, 30]
+    rng = np.random.default_rng(0)
+    found = sample_hmc(LogGamma(0.7, scales), identity(3), np.asarray, np.asarray, Effort(), rng)
+    assert found.diagnostics.ok
+    for draws, scale in zip(found.draws, scales, strict=True):
+        for level in (0.05, 0.5, 0.95):
+            error = 4 * (level * (1 - level) / found.diagnostics.tail_ess) ** 0.5
+            edge = scale * stats.loggamma(0.7).ppf(level)
+            assert np.mean(draws < edge) == pytest.approx(level, abs=error)
+
+
+def test_refined_trajectories_keep_the_distribution():
+    rng, target, count = np.random.default_rng(0), LogGamma(0.3, [0.1]), 80_000
+    exact = stats.loggamma(0.3, scale=0.1)
+    chains = place(target, identity(1), exact.rvs((1, count), random_state=rng))
+    with np.errstate(all="ignore"):
+        for _ in range(10):
+            angles = np.full(count, 0.7)
+            chains, errors, gradients = transition(
+                target, identity(1), chains, angles, 2, True, rng
+            )
+    assert gradients > 2
+    assert (errors < 1000).all()
+    assert stats.kstest(chains.point[0], exact.cdf).pvalue > 1e-3
+
+
+def test_a_density_with_a_cliff_fails_its_checks():
+    class Cliff:
+        cost = 1e-7
+
+        def gradient(self, points):
+            return np.where(points[0] > 1, -np.inf, -0.5 * points[0] ** 2), -points
+
+    rng = np.random.default_rng(0)
+    found = sample_hmc(Cliff(), identity(1), np.asarray, np.asarray, Effort(0.01), rng)
+    assert "diverged" in found.diagnostics.verdict
+    assert not found.diagnostics.ok
