@@ -29,7 +29,9 @@ def made_up(family, rows, columns, seed=0):
         "student": lambda: eta + rng.standard_t(4, rows),
         "logistic": lambda: eta + rng.logistic(size=rows) > 0.5,
         "probit": lambda: eta + rng.standard_normal(rows) > 0.5,
-        "softmax": lambda: np.argmax([0 * eta, eta, x[0] / 2] + rng.gumbel(size=(3, rows)), axis=0),
+        "softmax": lambda: np.argmax(
+            np.array([0 * eta, eta, x[0] / 2]) + rng.gumbel(size=(3, rows)), axis=0
+        ),
         "ordinal-logit": lambda: np.digitize(eta + rng.logistic(size=rows), [-1, 0.5, 2]),
         "ordinal-probit": lambda: np.digitize(eta + rng.standard_normal(rows), [-1, 0.5, 2]),
         "poisson": lambda: rng.poisson(np.exp(eta / 2)),

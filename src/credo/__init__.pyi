@@ -1,8 +1,8 @@
-from .beliefs.ab import ABTest as ABTest
 from .beliefs.ab import ab as ab
+from .beliefs.ab_test import ABTest as ABTest
 from .beliefs.belief import Belief as Belief
-from .beliefs.shrink import Shrinkage as Shrinkage
 from .beliefs.shrink import shrink as shrink
+from .beliefs.shrinkage import Shrinkage as Shrinkage
 from .conjugate.lomax import Lomax as Lomax
 from .data.read import read_table as read_table
 from .data.read import scan_table as scan_table
@@ -50,9 +50,10 @@ from .errors import FitError as FitError
 from .errors import FormulaError as FormulaError
 from .errors import LimitError as LimitError
 from .errors import ParameterError as ParameterError
-from .estimation.result import Estimate as Estimate
 from .estimation.estimate import estimate as estimate
+from .estimation.result import Estimate as Estimate
 from .lda.model import TopicModel as TopicModel
+from .lda.selection import TopicChoice as TopicChoice
 from .lda.selection import choose_k as choose_k
 from .lda.topics import topics as topics
 from .loading import load as load

@@ -70,7 +70,7 @@ def test_users_text_stays_text():
 
 
 def test_help_loads_no_numpy():
-    code = "import sys; from credo.cli.app import run; run(['--help']); sys.exit('numpy' in sys.modules)"
+    code = "import sys, credo.cli.app as app; app.run(['--help']); sys.exit('numpy' in sys.modules)"
     assert "predict" in subprocess.check_output([sys.executable, "-c", code], text=True)
 
 

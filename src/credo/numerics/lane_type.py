@@ -61,9 +61,7 @@ lower_cast(types.Number, Lanes)(_spread)
 lower_cast(types.Boolean, Lanes)(_spread)
 
 
-def define(
-    function: Any, arity: int, result: Callable[..., Any], emit: Callable[..., Any]
-) -> None:
+def define(function: Any, arity: int, result: Callable[..., Any], emit: Callable[..., Any]) -> None:
     """Declare ``function``: ``result(*types)`` types a call, and ``emit`` writes its code."""
     typers = {
         1: lambda a: result(a),

@@ -33,7 +33,7 @@ def conjugate_answer(
     model, design = problem.model, problem.model.design
     size, intercept = len(design.names), design.intercept is not None
     _require_conjugate(model, method)
-    pair = Linear(NormalInverseGamma, _in_order(prior, design), {"intercept": intercept})
+    pair = Linear(NormalInverseGamma, in_order(prior, design), {"intercept": intercept})
     # The pair wants the constant first, and ``order`` lists the design's columns that way.
     order = np.argsort(np.arange(size) != design.intercept, kind="stable")
     to_printed = np.zeros((size, size))
@@ -97,7 +97,7 @@ def _require_conjugate(model: Model, method: str) -> None:
         )
 
 
-def _in_order(prior: NormalInverseGamma, design: Design) -> NormalInverseGamma:
+def in_order(prior: NormalInverseGamma, design: Design) -> NormalInverseGamma:
     """The prior, with a coordinate for each coefficient in turn."""
     names = design.names
     if not prior.event_shape and not prior.batch_shape:

@@ -22,7 +22,7 @@ from credo.regression.answers.prior_draws import JointPrior, improper_names
 from credo.regression.answers.replicas import Replicas
 from credo.regression.answers.result import Result
 from credo.regression.answers.training import training_cases
-from credo.regression.exact import _in_order
+from credo.regression.exact import in_order
 from credo.regression.matrices import dense
 
 if TYPE_CHECKING:
@@ -121,7 +121,7 @@ def _prior_draws(fit: "Regression", rng: np.random.Generator) -> Floats | None:
     """Centred parameters drawn from the priors, if those are proper."""
     model = fit.model
     if fit.plan.conjugate is not None:
-        coefficients, variance = _in_order(fit.plan.conjugate, model.design).sample(
+        coefficients, variance = in_order(fit.plan.conjugate, model.design).sample(
             _PRIOR_DRAWS, rng
         )
         printed = np.vstack([coefficients.T, np.sqrt(variance)])
