@@ -6,6 +6,7 @@ import statistics
 import warnings
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 import credo
 from benchmarks.harness import Row, timed
@@ -36,7 +37,8 @@ def nutpie_rate(model, names):
     import nutpie
 
     logging.getLogger("pymc").setLevel(logging.ERROR)
-    with warnings.catch_warnings(action="ignore"):
+    # Each chain has a core, so further BLAS threads would only get in its way.
+    with warnings.catch_warnings(action="ignore"), threadpool_limits(1, "blas"):
         compiled = nutpie.compile_pymc_model(model)
         options = {"cores": 2, "progress_bar": False, "save_warmup": False, "seed": 1}
         nutpie.sample(compiled, draws=5, tune=5, chains=2, **options)

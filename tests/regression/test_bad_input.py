@@ -40,6 +40,8 @@ TABLE = {
         ("y ~ a", {"priors": {"a": credo.Poisson(1)}}, "continuous distribution"),
         ("y ~ a", {"priors": {"sigma": -1}}, "must be positive"),
         ("y ~ a", {"priors": {"a": credo.Normal(0, 1)}, "method": "mle"}, "uses no prior"),
+        ("e ~ 0 + offset(a)", {}, "nothing to estimate"),
+        ("b ~ a + I(a + 1)", {}, "collinear, and they give the outcome exactly"),
         ("y ~ a", {"prob": 95}, "between 0 and 1"),
         ("y ~ aa", {}, 'no column "aa". Did you mean "a"'),
     ],
@@ -89,7 +91,9 @@ def test_a_fit_does_not_change():
 @given(
     st.lists(st.tuples(*[st.sampled_from([0, 0, 1, 1, 2, 3, 1e-9, 1e9, None])] * 3), max_size=9),
     st.sampled_from(worlds.ALL),
-    st.sampled_from(["y ~ a", "y ~ a * b", "y ~ 0 + a", "y ~ C(b)", "y ~ 1", "y ~ a + (1 | b)"]),
+    st.sampled_from(
+        ["y ~ a", "y ~ a * b", "y ~ 0 + a", "y ~ C(b)", "y ~ 0 + (1 | b)", "y ~ (a | b)"]
+    ),
     st.sampled_from(["mle", "map"]),
 )
 def test_any_small_table_gives_a_fit_or_a_clear_error(rows, family, formula, method):

@@ -156,6 +156,7 @@ def test_predictions_for_known_new_and_typical_groups():
         ([1, 1, 1, 1], [1, 3, 2, 5], "one"),
         ([1, 2, 3, 4], [1, 3, 2, 5], "cannot tell its effects from the noise"),
         ([1, 2, 3, 4], [1, 0, 0, 1], "cannot tell its effects from the noise"),
+        ([1, 1, 2, 3], [1, 1, 4, 7], "cannot tell the effects from the noise"),
         ([1, 2, 3] * 4, [1, 3, 7] * 4, "cannot tell the effects from the noise"),
     ],
 )

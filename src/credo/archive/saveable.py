@@ -4,9 +4,10 @@ from abc import ABC, abstractmethod
 from typing import Any, Self
 
 from credo.files import PathLike
+from credo.numerics.keywords import Strict
 
 
-class Saveable(ABC):
+class Saveable(Strict, ABC):
     """An object that ``save`` writes and ``credo.load`` reads, tagged with its public name."""
 
     __slots__ = ()

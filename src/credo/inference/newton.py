@@ -36,7 +36,11 @@ class Mode:
 
 
 def find_mode(
-    target: Curved, start: Floats, reach: Floats | float = np.inf, enough: float = 1e-20
+    target: Curved,
+    start: Floats,
+    reach: Floats | float = np.inf,
+    enough: float = 1e-20,
+    most_steps: int = MOST_STEPS,
 ) -> Mode:
     """Climb from ``start``, moving no coordinate further than its ``reach`` in one step.
 
@@ -47,7 +51,7 @@ def find_mode(
         last_step, last_gain, steady = np.zeros_like(start), 0.0, 0
         # A further pass costs little on small data, and buys the last digits.
         tolerance = 1e-9 if target.cost < 1e-4 else 1e-6
-        for count in range(MOST_STEPS):
+        for count in range(most_steps):
             report(count / (count + 4))
             factor, damped = _positive_factor(here.curvature)
             step = factor.solve(here.gradient)
@@ -93,7 +97,7 @@ def _line_search(
 ) -> tuple[Floats, Expansion] | None:
     """The first point along ever shorter steps that is higher, as far as rounding can tell."""
     rounding = 1e-12 * (abs(here.value) + 1)
-    for _ in range(30):
+    for _ in range(24):
         there = target.expand(point + step)
         rise, promised = there.value - here.value, float(here.gradient @ step)
         if rise >= 1e-4 * promised - rounding and np.isfinite(there.gradient).all():

@@ -16,6 +16,7 @@ OVERHEAD = 3e-5
 """Seconds of Python for each gradient of all the chains."""
 
 _MOST_STEPS = 256
+_OVERSHOOT = 1.15
 
 
 class Ensemble:
@@ -58,10 +59,16 @@ class Ensemble:
     def steps(self) -> int:
         return min(math.ceil(self.time / self.angle - 1e-9), _MOST_STEPS)
 
+    @property
+    def step_angle(self) -> float:
+        """Two steps have room to run a little past a quarter turn, which pays for rejections."""
+        overshoot = _OVERSHOOT if self.steps == 2 else 1.0
+        return min(overshoot * self.time / self.steps, self.angle)
+
     def advance(self, iterations: int, refine: bool = False) -> Iterator[Floats]:
         """Move the chains, and give each transition's errors in energy."""
         steps = self.steps
-        angle = min(self.time / steps, self.angle)
+        angle = self.step_angle
         # Jitter avoids periodic orbits, and its short steps free a chain from a stiff corner.
         low, high = (0.85, 1.15) if steps <= 2 else (0.55, 1.3)
         for angles in angle * self.rng.uniform(low, high, (iterations, self.count)):
@@ -124,7 +131,7 @@ class Ensemble:
             change = (self.rejection / rate) ** (0.5 / math.sqrt(1 + round_ / 2))
             if clipped.max() >= DIVERGENT:
                 change = min(change, 0.7)
-            used = min(self.time / self.steps, self.angle)
+            used = self.step_angle
             self.angle = min(used * min(max(change, 0.3), 2.0), QUARTER_TURN)
             if self.spent > 0.8:
                 return

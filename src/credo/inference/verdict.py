@@ -68,12 +68,11 @@ class Diagnostics:
             )
         if self.route == "exact":
             return "Trustworthy: the posterior is exact."
+        check = f"checked against all the data (means within about {max(self.error, 0.001):.2g} sd)"
         if self.route == "gaussian":
-            return (
-                "Trustworthy: a Gaussian approximation, checked against all the data "
-                f"(means within about {max(self.error, 0.001):.2g} sd)."
-            )
+            return f"Trustworthy: a Gaussian approximation, {check}."
         return (
             f"Trustworthy: HMC converged (R-hat {self.r_hat:.3f}, "
-            f"{min(self.bulk_ess, self.tail_ess):,.0f} effective draws, no divergences)."
+            f"{min(self.bulk_ess, self.tail_ess):,.0f} effective draws, no divergences)"
+            + (f" on an approximate likelihood, {check}." if math.isfinite(self.error) else ".")
         )

@@ -51,9 +51,15 @@ class Curvature:
         return np.concatenate([self.head.diagonal(), self.blocks.diagonal(0, 1, 2).ravel()])
 
     def plus_diagonal(self, values: Floats) -> "Curvature":
-        size, width = len(self.head), self.blocks.shape[1]
-        blocks = self.blocks + values[size:].reshape(-1, width, 1) * np.eye(width)
-        return Curvature(self.head + np.diag(values[:size]), self.cross, blocks)
+        head, blocks, width = self.head.copy(), self.blocks, self.blocks.shape[1]
+        head.flat[:: len(head) + 1] += values[: len(head)]
+        if len(blocks):
+            blocks = blocks + values[len(head) :].reshape(-1, width, 1) * np.eye(width)
+        return Curvature(head, self.cross, blocks)
+
+    def stretched(self, slopes: Floats) -> "Curvature":
+        """The curvature in new head coordinates, in which the old ones have these slopes."""
+        return Curvature(self.head * slopes * slopes[:, None], self.cross * slopes, self.blocks)
 
     def through(self, head_map: Any) -> "Curvature":
         """The curvature in new head coordinates w, where the old ones are ``head_map @ w``."""

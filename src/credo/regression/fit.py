@@ -86,8 +86,8 @@ class Regression(Answers, Summarised, Saveable):
         """The positions of the parameters that users see, in the order that they see them."""
         model = self.model
         first = model.coefficients.size + len(model.shared)
-        order = np.r_[:first, model.size : len(model.names), first : model.size]
-        return np.delete(order, model.hidden)
+        fixed = (j for j in range(first) if j not in model.hidden)
+        return np.array([*fixed, *range(model.size, len(model.names)), *range(first, model.size)])
 
     def _printed(self, centred: Floats) -> Floats:
         printed = self.model.printed(centred.reshape(len(centred), -1)).reshape(centred.shape)

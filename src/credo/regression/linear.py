@@ -26,7 +26,7 @@ class Linear:
     def _coefficients(self) -> Floats:
         """(predictors, design columns, S), as a view."""
         shape = self.model.coefficients.shape
-        return self.draws[: shape[0] * shape[1]].reshape(*shape, -1)
+        return self.draws[: shape[0] * shape[1]].reshape(*shape, self.draws.shape[1])
 
     @cached_property
     def _new_effects(self) -> list[Floats]:

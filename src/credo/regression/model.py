@@ -38,7 +38,8 @@ class Model:
     @cached_property
     def coefficients(self) -> Integers:
         """The positions of the coefficients, as (predictors, design columns)."""
-        return np.arange(self.predictors * len(self.design.names)).reshape(self.predictors, -1)
+        shape = self.predictors, len(self.design.names)
+        return np.arange(shape[0] * shape[1]).reshape(shape)
 
     @cached_property
     def shared(self) -> Integers:
@@ -115,7 +116,7 @@ class Model:
     def printed(self, centred: Floats) -> Floats:
         """Turn columns of centred parameters into printed ones."""
         linear = centred[: self.size]
-        endless = self.shared[~np.isfinite(linear[self.shared, 0])]
+        endless = self.shared[np.isinf(linear[self.shared, :1]).any(axis=1)]
         if len(endless):  # A product would spread NaN from 0 × infinity.
             linear = linear.copy()
             linear[endless] = 0.0

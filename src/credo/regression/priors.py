@@ -48,7 +48,7 @@ class Priors:
         model = self.model
         count = model.coefficients.size + len(model.shared)
         named = {model.names[j]: [j] for j in range(count) if j not in model.hidden}
-        has_intercept = model.design.names[0] == "Intercept"
+        has_intercept = model.design.names[:1] == ("Intercept",)
         keys = {"coef": model.coefficients[:, has_intercept:].ravel().tolist()}
         if has_intercept and not model.likelihood.cuts:
             keys["Intercept"] = model.coefficients[:, 0].tolist()

@@ -10,7 +10,7 @@ import numpy as np
 from credo.data.chunks import Chunks
 from credo.data.columns import Labels, label_of
 from credo.data.table import Table
-from credo.errors import ParameterError
+from credo.errors import FormulaError, ParameterError
 from credo.formula.design import Design, Encoded, learn_design
 from credo.likelihoods.base import Likelihood
 from credo.likelihoods.families import choose_family, find_family
@@ -97,6 +97,8 @@ def pose(
     names = None if levels is None else [label_of(level) for level in levels]
     likelihood = kind.learn(survey, names, None if event is None else label_of(event))
     model = Model(design, likelihood, *likelihood.standard(survey), *roles)
+    if not model.size:
+        raise FormulaError('The formula has nothing to estimate. Add a term, or take out "0 +".')
     return Problem(model, chunks, survey, reason)
 
 

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from credo.data.chunks import as_chunks
 from credo.errors import ParameterError, require_choice, suggestion
 from credo.inference.hmc import Effort
@@ -69,7 +71,7 @@ def regress(
     by_name = checked_priors(priors if conjugate is None else None, method)
     plan = Plan(method, by_name, Effort.checked(effort, draws), route, conjugate)
     random = generator(rng)
-    with using_threads(threads), serial_blas():
+    with using_threads(threads), serial_blas(), np.errstate(all="ignore"):
         tables = as_chunks(data)
         problem = pose(formula, tables, family, Roles(weights, trials, se), levels, event)
         answer = solve(problem, plan, random)

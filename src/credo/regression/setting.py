@@ -88,9 +88,7 @@ class Setting:
     def exact(self) -> bool:
         """Whether the predictors give the outcome to within rounding, which leaves sigma at 0."""
         model, arrangement = self.priors.model, self.rows.arrangement
-        if not isinstance(model.likelihood, Measured) or model.se or self.collinear:
-            return False
-        if model.design.groups:
+        if not isinstance(model.likelihood, Measured) or model.se or model.design.groups:
             return False
         sigma = int(model.shared[0])
         if any(
@@ -101,7 +99,14 @@ class Setting:
         mapping, base = arrangement.to_centred
         printed = model.printed((mapping @ self.squares.best + base)[:, None])[:, 0]
         size = float(abs(printed[0])) + abs(model.centre)
-        return self.squares.noise < 1e-13 + 4 * math.ulp(1.0) * size / model.unit
+        exact = self.squares.noise < 1e-13 + 4 * math.ulp(1.0) * size / model.unit
+        if exact and self.collinear and self.squares.spare > 0:
+            raise FitError(
+                f"{_relation([model.design.names[j] for j in self.collinear])}, and they give the "
+                "outcome exactly, so there is neither noise to measure nor one answer. Drop terms "
+                "or repeated rows, or fix sigma."
+            )
+        return exact and not self.collinear
 
     @property
     def residual_weight(self) -> float:

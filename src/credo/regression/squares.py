@@ -9,6 +9,7 @@ import numpy as np
 from credo.inference.target import Expansion
 from credo.numerics.arrays import Floats
 from credo.numerics.curvature import Curvature
+from credo.regression.matrices import matrix
 from credo.regression.row_sum import RowSum, SharedTerm
 
 
@@ -46,6 +47,16 @@ class SquaresSum:
         """The root mean square of the least residuals."""
         return math.sqrt(-2 * self.around.value / self.shared_term.weights[0])
 
+    @property
+    def spare(self) -> float:
+        """The rows, less the rank of the design, which is what a faint ridge leaves to the data."""
+        curvature, each = self.around.curvature, np.arange(len(self.best))
+        ridge = _ridge(curvature, 1e-10)
+        factor = curvature.plus_diagonal(ridge).factor()
+        assert factor is not None
+        shares = factor.sds(matrix(each, each, np.sqrt(ridge), (len(each), len(each)))) ** 2
+        return float(self.shared_term.weights[0] - round(len(each) - shares.sum()))
+
     def with_weight(self, weight: float) -> "SquaresSum":
         """The same squares, as if they came from this many rows."""
         return replace(self, shared_term=replace(self.shared_term, weights=np.array([weight])))
@@ -76,11 +87,15 @@ class SquaresSum:
         return self.shared_term.added(theta, Expansion(float(value), gradient, curvature))
 
 
+def _ridge(curvature: Curvature, share: float) -> Floats:
+    diagonal = curvature.diagonal()
+    return np.where(diagonal > 0, share * diagonal, 1.0)
+
+
 def least_squares(point: Floats, around: Expansion, ridge: float) -> tuple[Floats, Expansion]:
     """Move an expansion of squares to its peak, or to one of them if columns are collinear."""
     curvature: Curvature = around.curvature
-    diagonal = curvature.diagonal()
-    factor = curvature.plus_diagonal(np.where(diagonal > 0, ridge * diagonal, 1.0)).factor()
+    factor = curvature.plus_diagonal(_ridge(curvature, ridge)).factor()
     assert factor is not None
     step = factor.solve(around.gradient)
     step += factor.solve(around.gradient - curvature @ step)  # Undoes the ridge.

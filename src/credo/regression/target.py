@@ -10,7 +10,7 @@ from credo.inference.target import Expansion, Target
 from credo.numerics.arrays import Floats
 from credo.numerics.curvature import Curvature
 from credo.regression.coordinates import Coordinates
-from credo.regression.matrices import Matrix, by_rows, dense, matrix, scale_rows, stack
+from credo.regression.matrices import Matrix, by_rows, dense, scale_rows, stack
 
 
 class RegressionTarget:
@@ -116,9 +116,7 @@ class RegressionTarget:
             :, 0
         ]
         value += float(mapped.log_jacobian[0]) if self.jacobian else 0.0
-        each = np.arange(self._head)
-        curvature = curvature.through(matrix(each, each, slopes, (self._head, self._head)))
-        return Expansion(value, gradient, curvature.plus_diagonal(bends))
+        return Expansion(value, gradient, curvature.stretched(slopes).plus_diagonal(bends))
 
     def _prior_bends(self, stacked: Floats) -> tuple[float, Floats]:
         value, seconds = self._prior(stacked)

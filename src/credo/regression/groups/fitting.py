@@ -9,7 +9,7 @@ from credo.errors import FitError, quoted
 from credo.inference.engine import infer
 from credo.inference.gaussian import gaussian_draws
 from credo.inference.hmc import Effort
-from credo.inference.newton import Mode, find_mode
+from credo.inference.newton import Mode
 from credo.inference.verdict import Diagnostics
 from credo.likelihoods.measured import Measured
 from credo.numerics.arrays import Floats
@@ -45,13 +45,12 @@ def check_groups(setting: Setting) -> list[str]:
                 f"No group of {quoted([term.name])} has more rows than effects, so the data can "
                 "hardly tell those effects from the noise."
             )
-    if isinstance(model.likelihood, Measured) and model.design.groups:
-        spare = model.design.total_weight - model.size
-        if spare > 0 and setting.squares.noise < 1e-9:
-            raise FitError(
-                "The predictors and group effects give the outcome exactly, so the data cannot "
-                "tell the effects from the noise. Fit one row for each group, with no group term."
-            )
+    measured = isinstance(model.likelihood, Measured) and model.design.groups
+    if measured and setting.squares.noise < 1e-9 and setting.squares.spare > 0:
+        raise FitError(
+            "The predictors and group effects give the outcome exactly, so the data cannot tell "
+            "the effects from the noise. Fit one row for each group, with no group term."
+        )
     return notes
 
 
@@ -74,8 +73,7 @@ def nested_density(setting: Setting) -> Nested:
     outer = np.flatnonzero(np.isin(coordinates.arrangement.order[coordinates.free], sigma))
     scales = Scales(coordinates.arrangement, setting.priors, True, {})
     marginal = Marginal(joint, scales, outer, _start(setting, coordinates))
-    start = np.append(marginal.inner[outer], scales.start())
-    mode = find_mode(marginal, start, marginal.reach, enough=1e-3)
+    mode = marginal.climb(scales.start(), enough=1e-3)
     if mode.ending != "converged":
         inner = marginal.evaluate(mode.point).mode
         if inner.ending == "drifting" or mode.ending == "failed":
@@ -156,7 +154,7 @@ def _maximise(setting: Setting, method: str) -> tuple[Marginal, Mode, dict[int, 
     while True:
         outer = np.arange(len(inner) - effects)
         marginal = Marginal(setting.target(False, coordinates), scales, outer, inner, anchor)
-        mode = find_mode(marginal, np.append(inner[outer], rest), marginal.reach, enough=1e-10)
+        mode = marginal.climb(rest, enough=1e-10)
         inner, rest = marginal.inner.copy(), mode.point[len(outer) :]
         inner[outer] = mode.point[: len(outer)]
         joint = replace(mode, point=inner, step=np.append(mode.step[: len(outer)], [0.0] * effects))

@@ -16,6 +16,9 @@ from credo.regression.groups.scales import Scales
 from credo.regression.search import reach
 from credo.regression.target import RegressionTarget
 
+MOST_STEPS = 60
+"""For the inner and the outer search, whose costs multiply."""
+
 _NUDGE = 3e-3  # In sds, for third derivatives as second differences of the gradient.
 _STEP = 1e-4  # For the outer curvature, as differences of the outer gradient.
 
@@ -92,9 +95,11 @@ class Marginal:
     def cost(self) -> float:
         return math.inf
 
-    @property
-    def reach(self) -> Floats:
-        return np.append(reach(self.joint.coordinates)[self.outer], [1.5] * len(self.scales.free))
+    def climb(self, scales: Floats, enough: float) -> Mode:
+        """Find the mode, from these coordinates of the scales."""
+        limits = np.append(reach(self.joint.coordinates)[self.outer], [1.5] * len(scales))
+        start = np.append(self.inner[self.outer], scales)
+        return find_mode(self, start, limits, enough, MOST_STEPS)
 
     def evaluate(self, point: Floats) -> Evaluation:
         coordinates, start = point[len(self.outer) :], self.inner.copy()
@@ -102,7 +107,7 @@ class Marginal:
         roots = self.scales.roots(coordinates[:, None])
         inverses = [np.linalg.inv(matrix[..., 0]) for matrix in roots.matrices]
         conditional = Conditional(self.joint, self.blocks, [i.T @ i for i in inverses], self.outer)
-        mode = find_mode(conditional, start, reach(self.joint.coordinates))
+        mode = find_mode(conditional, start, reach(self.joint.coordinates), most_steps=MOST_STEPS)
         value, gradient, curvature = conditional.whole(mode.point)
         factor = curvature.holding(self.outer).factor()
         if mode.ending != "converged" or factor is None:

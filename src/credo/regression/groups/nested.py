@@ -61,7 +61,9 @@ class _Coefficients:
         self.weights, shares = [], np.zeros(len(rows))
         for block, precision in pairs:
             pulls = precision @ responses[block]
-            self.weights.append(np.einsum("gik,gjk->kij", pulls, pulls).reshape(len(rows), -1))
+            self.weights.append(
+                np.einsum("gik,gjk->kij", pulls, pulls).reshape(len(rows), precision.size)
+            )
             shares += np.einsum("gik,gik->k", pulls, responses[block])
         self.noise = np.maximum(1 - self.prior - shares[:, None], 1e-9)
         whole = self.noise + shares[:, None]
