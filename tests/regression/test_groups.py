@@ -114,6 +114,19 @@ def test_every_family_takes_groups_whose_true_sd_is_zero(family, tmp_path):
     assert credo.load(tmp_path / "fit.credo").predict(table).equals(fit.predict(table))
 
 
+def test_limits_and_separation_are_found_beside_groups():
+    rng = np.random.default_rng(0)
+    g, x = np.arange(90) % 9, rng.normal(size=90)
+    table = {"g": g, "x": x, "y": rng.integers(3, 6, 90) + 2 * g, "split": x > 0}
+    counts, plain = (
+        credo.regress("y ~ x + (1 | g)", table, family=family, method="mle")
+        for family in ("negbinomial", "poisson")
+    )
+    assert counts.coef == pytest.approx(plain.coef | {"shape": np.inf}, abs=1e-5)
+    with pytest.raises(credo.FitError, match=r'separated.*"x"'):
+        credo.regress("split ~ x + (1 | g)", table, method="mle")
+
+
 def test_groups_that_mostly_have_one_row():
     rng = np.random.default_rng(0)
     g = rng.integers(0, 150, 100)

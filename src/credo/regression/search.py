@@ -66,6 +66,13 @@ def find_modes(target: RegressionTarget, starts: Sequence[Floats]) -> list[Mode]
     return _distinct([find_mode(target, point, limits) for point in points])
 
 
+def with_effects_held(target: RegressionTarget, start: Floats) -> Mode:
+    """A climb in which group effects have a plain prior, so that only coefficients can drift."""
+    held, model = np.zeros(len(start)), target.coordinates.arrangement.model
+    held[len(start) - sum(each.size for each in model.effects) :] = 1.0
+    return find_mode(Anchored(target, start, held), start, reach(target.coordinates))
+
+
 def _distinct(modes: list[Mode]) -> list[Mode]:
     modes = sorted(modes, key=lambda mode: (mode.ending == "failed", -mode.value))
     kept = modes[:1]
@@ -128,6 +135,12 @@ def no_mode(coordinates: Coordinates, mode: Mode, method: str) -> FitError:
                 "method, whose priors keep the answer finite, or drop or merge those terms."
             )
         return FitError(f"The posterior is improper, because {cause}. Give them proper priors.")
+    if not coordinates.arrangement.model.likelihood.concave:
+        return FitError(
+            "No maximum was found. A Student-t fit has none when many rows can be fitted exactly, "
+            "as when one value of the outcome is very common or rows are few. Fix df at a larger "
+            "value, drop terms, or choose another family."
+        )
     what = "the likelihood" if method == "mle" else "the posterior"
     return FitError(
         f"No maximum of {what} was found: it may be unbounded, or flat in some direction. "

@@ -20,12 +20,11 @@ from credo.regression.groups.nested import Nested
 from credo.regression.groups.scales import Scales
 from credo.regression.point import DRAWS, limit_note, printed_errors
 from credo.regression.posterior import Route, judged, separation_notes
-from credo.regression.search import limits_reached, no_mode
+from credo.regression.search import limits_reached, no_mode, with_effects_held
 from credo.regression.setting import Setting
 
 _ANCHOR = 1e-5
 _AT_LIMIT = 15.0  # An sd this large, in a scale's coordinate, comes from the anchor alone.
-_MOST_CAREFUL = 60
 
 
 def check_groups(setting: Setting) -> list[str]:
@@ -74,11 +73,11 @@ def nested_density(setting: Setting) -> Nested:
     scales = Scales(coordinates.arrangement, setting.priors, True, {})
     marginal = Marginal(joint, scales, outer, _start(setting, coordinates))
     mode = marginal.climb(scales.start(), enough=1e-3)
-    if mode.ending != "converged":
-        inner = marginal.evaluate(mode.point).mode
-        if inner.ending == "drifting" or mode.ending == "failed":
-            raise no_mode(coordinates, inner, "posterior")
+    if mode.ending == "drifting":
         raise FitError("The posterior of the scales is improper. Give them proper priors.")
+    # A search that fell short still gives usable coordinates, and the checks judge the result.
+    if not np.isfinite(mode.value + mode.factor.head).all():
+        raise no_mode(coordinates, marginal.evaluate(mode.point).mode, "posterior")
     return Nested(marginal, mode)
 
 
@@ -145,35 +144,38 @@ def _response(marginal: Marginal, at: Evaluation, moves: Floats) -> Floats:
 
 
 def _maximise(setting: Setting, method: str) -> tuple[Marginal, Mode, dict[int, float]]:
-    """Climb with the scales anchored, fix those that lie at a limit, and climb again freely."""
+    """Climb with what is bounded anchored, fix what lies at a limit, and climb again freely."""
     coordinates, arrangement = setting.coordinates, setting.rows.arrangement
-    effects = sum(each.size for each in arrangement.model.effects)
-    inner, pinned, anchor = _start(setting, coordinates), dict[int, float](), _ANCHOR
-    scales = Scales(arrangement, setting.priors, False, pinned)
-    rest = scales.start()
-    while True:
-        outer = np.arange(len(inner) - effects)
-        marginal = Marginal(setting.target(False, coordinates), scales, outer, inner, anchor)
-        mode = marginal.climb(rest, enough=1e-10)
-        inner, rest = marginal.inner.copy(), mode.point[len(outer) :]
-        inner[outer] = mode.point[: len(outer)]
-        joint = replace(mode, point=inner, step=np.append(mode.step[: len(outer)], [0.0] * effects))
-        if mode.ending == "drifting" and (limits := limits_reached(coordinates, joint)):
-            theta, coordinates = coordinates.theta(inner), coordinates.pinning(limits)
-            inner = coordinates.point(theta)
-        elif mode.ending != "converged":
-            raise no_mode(coordinates, joint, method)
-        elif anchor:
-            loose = mode.factor.sds(np.eye(len(mode.point)))[len(outer) :] > _AT_LIMIT
-            ends = np.where(abs(rest) > 3, scales.bounds.limits(rest), 0.0)
-            pinned = dict(zip(scales.free[loose].tolist(), ends[loose].tolist(), strict=True))
-            scales, rest, anchor = (
-                Scales(arrangement, setting.priors, False, pinned),
-                rest[~loose],
-                0.0,
-            )
-        else:
-            break
-    marginal.careful = len(mode.point) <= _MOST_CAREFUL
+    effects, joint = sum(each.size for each in arrangement.model.effects), setting.target(False)
+    start = _start(setting, coordinates)
+    end = with_effects_held(joint, start)
+    if end.ending == "drifting" and not limits_reached(coordinates, end):
+        raise no_mode(coordinates, end, method)
+    scales, outer = Scales(arrangement, setting.priors, False, {}), np.arange(len(start) - effects)
+    marginal = Marginal(joint, scales, outer, start, _ANCHOR)
+    mode = marginal.climb(scales.start(), enough=1e-8)
+    if mode.ending != "converged":
+        raise no_mode(coordinates, replace(mode, ending="failed"), method)
+
+    loose = marginal.bounded & (mode.factor.sds(np.eye(len(mode.point))) > _AT_LIMIT)
+    point, rest, count = marginal.inner.copy(), mode.point[len(outer) :], len(outer)
+    point[outer] = mode.point[:count]
+    outwards = np.append(np.where(loose, mode.point, 0.0)[:count], np.zeros(effects))
+    limits = limits_reached(coordinates, replace(mode, step=outwards))
+    ends = np.where(abs(rest) > 3, scales.bounds.limits(rest), 0.0)[loose[count:]]
+    pinned = dict(zip(scales.free[loose[count:]].tolist(), ends.tolist(), strict=True))
+    if math.inf in pinned.values():
+        raise FitError(
+            "There is no estimate, because the groups separate the outcomes: the fit keeps "
+            "improving as a group sd grows. Use the default method, whose priors keep it finite."
+        )
+    theta, coordinates = coordinates.theta(point), coordinates.pinning(limits)
+    scales, start = Scales(arrangement, setting.priors, False, pinned), coordinates.point(theta)
+    joint = setting.target(False, coordinates)
+    marginal = Marginal(joint, scales, np.arange(len(start) - effects), start)
+    mode = marginal.climb(rest[~loose[count:]], enough=1e-10)
+    if mode.ending != "converged":
+        raise no_mode(coordinates, replace(mode, ending="failed"), method)
+    marginal.take_care()
     factor = marginal.expand(mode.point).curvature.factor()
     return marginal, replace(mode, factor=factor or mode.factor), pinned

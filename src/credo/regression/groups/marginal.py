@@ -19,6 +19,7 @@ from credo.regression.target import RegressionTarget
 MOST_STEPS = 60
 """For the inner and the outer search, whose costs multiply."""
 
+_MOST_CAREFUL = 60
 _NUDGE = 3e-3  # In sds, for third derivatives as second differences of the gradient.
 _STEP = 1e-4  # For the outer curvature, as differences of the outer gradient.
 
@@ -73,8 +74,8 @@ class Marginal:
     """A curved density over the joint target's ``outer`` coordinates, then those of the scales.
 
     Every other coordinate is integrated out. ``anchor`` is the precision of a faint pull towards
-    0, which gives a scale a finite mode where the likelihood is highest at its limit. The
-    curvature among the outer coordinates leaves out the determinant's part, unless ``careful``.
+    0, which gives a bounded parameter a finite mode where the likelihood is highest at a limit.
+    The curvature among the outer coordinates leaves out the determinant's, unless ``careful``.
     """
 
     def __init__(
@@ -90,6 +91,8 @@ class Marginal:
         fixed = arrangement.model.size - len(joint.coordinates.free)
         self.blocks = [arrangement.index[block.positions] - fixed for block in scales.groupings]
         self.inner, self.careful = start, False
+        limited = np.isin(outer, joint.coordinates.bounds.which)
+        self.bounded = np.append(limited, np.ones(len(scales.free), dtype=bool))
 
     @property
     def cost(self) -> float:
@@ -99,7 +102,15 @@ class Marginal:
         """Find the mode, from these coordinates of the scales."""
         limits = np.append(reach(self.joint.coordinates)[self.outer], [1.5] * len(scales))
         start = np.append(self.inner[self.outer], scales)
-        return find_mode(self, start, limits, enough, MOST_STEPS)
+        mode = find_mode(self, start, limits, enough, MOST_STEPS // 2)
+        if mode.ending == "failed" and math.isfinite(mode.value):
+            self.take_care()
+            return find_mode(self, mode.point, limits, enough, MOST_STEPS // 2)
+        return mode
+
+    def take_care(self) -> None:
+        """Take all of the curvature from differences, unless there are very many coordinates."""
+        self.careful = len(self.bounded) <= _MOST_CAREFUL
 
     def evaluate(self, point: Floats) -> Evaluation:
         coordinates, start = point[len(self.outer) :], self.inner.copy()
@@ -127,9 +138,9 @@ class Marginal:
             effects, moves = mode.point[block] @ inverse.T, shift[block] @ inverse.T
             seen = effects.T @ (effects + moves) + moves.T @ effects + inverse @ spread @ inverse.T
             pulled.append((inverse.T @ (seen - len(block) * np.eye(len(seen))))[..., None])
-        value -= self.anchor * float(coordinates @ coordinates) / 2
-        slopes = roots.pull(pulled)[:, 0] - self.anchor * coordinates
-        return Evaluation(value, np.concatenate([outer, slopes]), conditional, mode, curvature)
+        pull = self.anchor * self.bounded * point
+        slopes = np.concatenate([outer, roots.pull(pulled)[:, 0]]) - pull
+        return Evaluation(value - float(pull @ point) / 2, slopes, conditional, mode, curvature)
 
     def _determinant(self, point: Floats, factor: Factor) -> tuple[Floats, list[Floats]]:
         """The gradient of -½ log det, and each grouping's sum of its effects' covariances.
@@ -159,14 +170,14 @@ class Marginal:
         if not math.isfinite(here.value):
             return Expansion(here.value, here.gradient, Curvature.dense(matrix))
         self.inner = here.mode.point
-        differenced = np.isin(outer, self.joint.coordinates.bounds.which) | self.careful
+        differenced = self.bounded | self.careful
         if not differenced.all():
             columns = np.zeros((len(self.inner), len(outer)))
             columns[outer, np.arange(len(outer))] = 1.0
             mixed = here.curvature @ columns
             own, mixed[outer] = mixed[outer], 0.0
             matrix[: len(outer), : len(outer)] = own - mixed.T @ here.mode.factor.solve(mixed)
-        which = np.flatnonzero(np.append(differenced, np.ones(size - len(outer), dtype=bool)))
+        which = np.flatnonzero(differenced)
         changes = np.zeros((size, len(which)))
         for column, at in enumerate(which.tolist()):
             step = _STEP * np.eye(1, size, at)[0]
