@@ -2,12 +2,17 @@
 
 import re
 
+import numpy as np
 import pytest
 from matplotlib import pyplot
+from scipy import stats
 
+import credo
 from docs.tools.pages import PAGES, ROOT, examples, scratch_folder
 
 NUMBER = re.compile(r"-?\d+(?:\.\d+)?")
+
+SWITCHING = ROOT / "docs" / "switching.md"
 
 
 def assert_same_output(printed, shown):
@@ -37,6 +42,30 @@ def test_the_examples_run(page, cli):
             if example.picture:
                 assert pyplot.get_fignums(), f"line {example.line} draws no {example.picture}"
     pyplot.close("all")
+
+
+def table_rows(page):
+    """The pieces of code in each cell of each table row."""
+    for line in page.read_text(encoding="utf-8").splitlines():
+        if line.startswith("| ") and "`" in line:
+            cells = re.split(r"(?<!\\)\|", line)[1:-1]
+            yield [re.findall("`(.+?)`", cell.replace("\\|", "|")) for cell in cells]
+
+
+def test_the_calls_in_the_switching_tables_run_and_match_scipy():
+    names, matched = {}, 0
+    for example in examples(SWITCHING):
+        example.run(names)
+    for theirs, *_, ours in table_rows(SWITCHING):
+        result, *_ = (eval(call, names) for call in ours)
+        if isinstance(result, credo.Regression):
+            assert result.diagnostics.ok, ours
+        elif isinstance(result, credo.Distribution) and ".fit" not in ours[0]:
+            peer, x = eval(theirs[0], {"np": np}, vars(stats)), result.sample(rng=0)
+            density = peer.logpmf if hasattr(peer, "pmf") else peer.logpdf
+            assert result.logpdf(x) == pytest.approx(density(x), rel=1e-10), ours
+            matched += 1
+    assert matched
 
 
 def test_each_picture_of_the_tour_comes_from_an_example():

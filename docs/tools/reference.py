@@ -1,0 +1,112 @@
+"""Sphinx directives that write the reference from the docstrings and the commands' help."""
+
+import inspect
+import io
+import pkgutil
+from collections.abc import Iterator
+from contextlib import redirect_stdout
+from textwrap import indent
+from typing import Any
+
+from docutils import nodes
+from sphinx.application import Sphinx
+from sphinx.util.docutils import SphinxDirective
+
+import credo
+from credo.cli import commands
+from credo.cli.app import run
+
+SECTIONS = {
+    "regression": "Regression",
+    "estimation": "Estimates",
+    "beliefs": "Beliefs and decisions",
+    "lda": "Topics",
+    "processes": "Processes",
+    "discrete": "Probability tables",
+    "distributions": "Distributions",
+    "conjugate": "Distributions",
+    "data": "Tables and files",
+    "loading": "Tables and files",
+    "errors": "Errors",
+}
+"""The heading for the public names of each package. A package with none fails the build."""
+
+RESULTS = [
+    "credo.inference.verdict.Diagnostics",
+    "credo.regression.answers.effects.Effects",
+    "credo.regression.answers.curves.Curve",
+    "credo.regression.answers.ratios.Ratios",
+    "credo.regression.answers.loo.Loo",
+    "credo.regression.answers.compare.Comparison",
+    "credo.regression.answers.evidence.Evidence",
+    "credo.regression.answers.check.Checks",
+    "credo.regression.answers.sensitivity.Sensitivity",
+]
+
+
+def _heading(title: str) -> str:
+    return f"{title}\n{'-' * len(title)}\n"
+
+
+def _is_distribution(thing: Any) -> bool:
+    return isinstance(thing, type) and issubclass(thing, credo.Distribution)
+
+
+def _entry(name: str) -> str:
+    thing = pkgutil.resolve_name(name)
+    if inspect.ismodule(thing):
+        return f".. automodule:: {thing.__name__}\n   :members:\n"
+    if not isinstance(thing, type):
+        return f".. autofunction:: {name}\n"
+    if issubclass(thing, Exception):
+        return f".. autoexception:: {name}\n   :show-inheritance:\n"
+    entry = f".. autoclass:: {name}\n   :members:\n"
+    if _is_distribution(thing):  # What dozens of families share is listed once, under their bases.
+        return entry + "   :show-inheritance:\n"
+    return entry + "   :inherited-members:\n"
+
+
+def _python() -> Iterator[str]:
+    sections: dict[str, list[str]] = {title: [] for title in SECTIONS.values()}
+    bases = {}
+    for name in sorted(credo.__all__, key=lambda name: (name[0].isupper(), name)):
+        thing = getattr(credo, name)
+        home = thing.__name__ if inspect.ismodule(thing) else thing.__module__
+        sections[SECTIONS[home.split(".")[1]]].append(f"credo.{name}")
+        if _is_distribution(thing):
+            bases |= dict.fromkeys(filter(_is_distribution, reversed(thing.__mro__)))
+    sections["What distributions share"] = [
+        f"{base.__module__}.{base.__name__}" for base in bases if base.__name__ not in credo.__all__
+    ]
+    for title, names in (sections | {"Results": RESULTS}).items():
+        yield _heading(title)
+        yield from map(_entry, names)
+
+
+def _help(*words: str) -> str:
+    with redirect_stdout(io.StringIO()) as printed:
+        run([*words, "--help"])
+    return ".. code-block:: text\n\n" + indent(printed.getvalue(), "   ")
+
+
+def _commands() -> Iterator[str]:
+    yield _help()
+    for module in pkgutil.iter_modules(commands.__path__):
+        yield _heading(f"credo {module.name}")
+        yield _help(module.name)
+
+
+class Reference(SphinxDirective):
+    """``reference:: python`` or ``reference:: commands``."""
+
+    required_arguments = 1
+
+    def run(self) -> list[nodes.Node]:
+        self.env.note_reread()
+        parts = {"python": _python, "commands": _commands}[self.arguments[0]]()
+        return self.parse_text_to_nodes("\n".join(parts), allow_section_headings=True)
+
+
+def setup(app: Sphinx) -> dict[str, Any]:
+    app.add_directive("reference", Reference)
+    return {"parallel_read_safe": True}
