@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from credo.errors import LimitError
-from credo.inference.gaussian import gaussian_draws, gaussian_error
+from credo.inference.gaussian import gaussian_error, kept_draws
 from credo.inference.hmc import MOST_VALUES, Effort, Posterior, Reader, sample_hmc
 from credo.inference.leaps import Leaps, weighty
 from credo.inference.metric import Metric
@@ -47,7 +47,7 @@ def infer(
         error = gaussian_error(target, mode, rng)
         if route == "gaussian" or error <= MOST_GAUSSIAN_ERROR:
             each = -(-max(effort.draws, _GAUSSIAN_DRAWS) // _GAUSSIAN_CHAINS)
-            draws = keep(gaussian_draws(mode, each * _GAUSSIAN_CHAINS, rng))
+            draws = kept_draws(mode, each * _GAUSSIAN_CHAINS, keep, rng)
             shape = (len(draws), each, _GAUSSIAN_CHAINS)
             return Posterior(draws.reshape(shape), Diagnostics("gaussian", error=error))
     metric = Metric.of_gaussian(mode.point, mode.factor)
