@@ -14,12 +14,14 @@ myst_heading_anchors = 3
 smartquotes = False  # Options such as --json keep their two hyphens.
 
 autodoc_member_order = "bysource"
-autodoc_mock_imports = ["arviz", "sklearn"]
+autodoc_mock_imports = ["arviz"]  # It takes seconds to import.
 autodoc_typehints = "none"
 toc_object_entries_show_parents = "hide"
 
 html_theme = "furo"
 html_title = "Credo"
+html_static_path = ["static"]
+html_css_files = ["credo.css"]
 html_copy_source = False
 html_show_copyright = False
 html_theme_options = {"top_of_page_buttons": []}

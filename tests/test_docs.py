@@ -16,10 +16,11 @@ SWITCHING = ROOT / "docs" / "switching.md"
 
 
 def assert_same_output(printed, shown):
-    """Another processor rounds differently, and so draws differently: the last digit may move."""
+    """Another processor rounds differently, and so draws differently: the last decimal may move."""
     assert NUMBER.sub(" # ", printed).split() == NUMBER.sub(" # ", shown).split()
     for found, stated in zip(NUMBER.findall(printed), NUMBER.findall(shown), strict=True):
-        last_place = 10.0 ** -len(stated.partition(".")[2])
+        decimals = len(stated.partition(".")[2])
+        last_place = 10.0**-decimals if decimals else 0.0
         assert float(found) == pytest.approx(float(stated), abs=1.5 * last_place), printed
 
 

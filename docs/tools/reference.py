@@ -31,6 +31,12 @@ SECTIONS = {
 }
 """The heading for the public names of each package. A package with none fails the build."""
 
+CONSTRUCTED = {
+    "credo.Belief",
+    "credo.GaussianProcess",
+    "credo.ProbabilityTable",
+    "credo.StudentTProcess",
+}
 RESULTS = [
     "credo.inference.verdict.Diagnostics",
     "credo.regression.answers.effects.Effects",
@@ -44,23 +50,30 @@ RESULTS = [
 ]
 
 
-def _heading(title: str) -> str:
-    return f"{title}\n{'-' * len(title)}\n"
+def _heading(title: str, rule: str = "-") -> str:
+    return f"{title}\n{rule * len(title)}\n"
 
 
 def _is_distribution(thing: Any) -> bool:
     return isinstance(thing, type) and issubclass(thing, credo.Distribution)
 
 
+def _place(thing: Any) -> int:
+    """Functions come first, then classes, then modules."""
+    return 2 if inspect.ismodule(thing) else isinstance(thing, type)
+
+
 def _entry(name: str) -> str:
     thing = pkgutil.resolve_name(name)
     if inspect.ismodule(thing):
-        return f".. automodule:: {thing.__name__}\n   :members:\n"
+        return f"{_heading(name, '~')}\n.. automodule:: {thing.__name__}\n   :members:\n"
     if not isinstance(thing, type):
         return f".. autofunction:: {name}\n"
     if issubclass(thing, Exception):
         return f".. autoexception:: {name}\n   :show-inheritance:\n"
-    entry = f".. autoclass:: {name}\n   :members:\n"
+    # Users get a result from a function, so the arguments that build it are of no use to them.
+    signature = "" if _is_distribution(thing) or name in CONSTRUCTED else "()"
+    entry = f".. autoclass:: {name}{signature}\n   :members:\n"
     if _is_distribution(thing):  # What dozens of families share is listed once, under their bases.
         return entry + "   :show-inheritance:\n"
     return entry + "   :inherited-members:\n"
@@ -69,7 +82,7 @@ def _entry(name: str) -> str:
 def _python() -> Iterator[str]:
     sections: dict[str, list[str]] = {title: [] for title in SECTIONS.values()}
     bases = {}
-    for name in sorted(credo.__all__, key=lambda name: (name[0].isupper(), name)):
+    for name in sorted(credo.__all__, key=lambda name: (_place(getattr(credo, name)), name)):
         thing = getattr(credo, name)
         home = thing.__name__ if inspect.ismodule(thing) else thing.__module__
         sections[SECTIONS[home.split(".")[1]]].append(f"credo.{name}")
@@ -107,6 +120,12 @@ class Reference(SphinxDirective):
         return self.parse_text_to_nodes("\n".join(parts), allow_section_headings=True)
 
 
+def _keep_properties(app: Sphinx, scope: str, name: str, member: Any, *rest: Any) -> bool | None:
+    """List a property, such as ``diagnostics``, whose name says all and which has no docstring."""
+    return False if isinstance(member, property) and not name.startswith("_") else None
+
+
 def setup(app: Sphinx) -> dict[str, Any]:
     app.add_directive("reference", Reference)
+    app.connect("autodoc-skip-member", _keep_properties)
     return {"parallel_read_safe": True}
