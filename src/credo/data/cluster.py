@@ -80,13 +80,15 @@ def chunks_of_bag(bag: Any) -> Chunks[list[Any]]:
     return OnCluster(_current_client() or _ThisProcess(), items, (), pandas=False)
 
 
-def chunks_on_cluster(parts: Sequence[Part], names: Sequence[str], address: str) -> Chunks[Table]:
+def chunks_on_cluster(
+    parts: Sequence[Part], names: Sequence[str], address: str
+) -> OnCluster[Table]:
     """Parts of files, which the workers of the scheduler at ``address`` read for themselves."""
     client = _connect(address)
     from dask import delayed
 
     items = [delayed(_call)(_Sealed(partial(_load, part))) for part in parts]
-    return OnCluster[Table](client, items, names, pandas=False).judged()
+    return OnCluster[Table](client, items, names, pandas=False)
 
 
 def _load(part: Part) -> Table:

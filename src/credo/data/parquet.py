@@ -33,6 +33,10 @@ class ParquetPart:
     among_others: bool = False
     keys: dict[str, str | None] = field(default_factory=dict)
 
+    @property
+    def has_text(self) -> bool:
+        return pl.String in self.schema.values()
+
     def keyed(self, keys: dict[str, str | None]) -> "ParquetPart":
         """The part, with the constant columns that its folders name and the file lacks."""
         keys = {name: value for name, value in keys.items() if name not in self.schema}

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from credo.data import streaming
 from credo.data.chunks import Chunks
+from credo.data.cluster import OnCluster, chunks_on_cluster
 from credo.data.listing import list_files
 from credo.data.options import Options
 from credo.data.parquet import ParquetPart
@@ -39,11 +40,12 @@ def chunks_of_path(path: PathLike, options: Options, scheduler: str | None = Non
         first = parts[0].load(set())
         names = first.names
         parts = [_Conforming(part, names, source_of(first)) for part in parts]
+    chunks: Streamed[Table] | OnCluster[Table]
     if scheduler is None:
-        return Streamed(partial(read_ahead, parts), len(parts), names).judged()
-    from credo.data.cluster import chunks_on_cluster
-
-    return chunks_on_cluster(parts, names, scheduler)
+        chunks = Streamed(partial(read_ahead, parts), len(parts), names)
+    else:
+        chunks = chunks_on_cluster(parts, names, scheduler)
+    return chunks.judged() if not parquet or parquet[0].has_text else chunks
 
 
 def _row_bytes(part: ParquetPart) -> float:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from credo.data import streaming
 from credo.data.chunks import Chunks
 from credo.inference.target import Expansion
 from credo.likelihoods.survey import distinct_values
@@ -15,30 +16,40 @@ from credo.numerics.compiling import loop_over
 from credo.numerics.lanes import WIDTH, ahead, load, spread, store, window
 from credo.regression.arrangement import Arrangement
 from credo.regression.curvature_pass import Sums
+from credo.regression.large.subsets import drawn, joined, row_bytes
 from credo.regression.rows import Rows
 from credo.regression.tiles import TILE, WEIGHT, Y
 
+_SAMPLE_SHARE = 1 / 8  # Of the memory that data may take.
+
 
 class Totals(NamedTuple):
-    """The number of rows, the cost of a gradient, and the tally for the shared term."""
+    """The rows, the cost of a gradient, the bytes, and the tally for the shared term."""
 
     rows: int
     cost: float
+    size: int
     values: Floats
     weights: Floats
 
     @classmethod
     def of(cls, rows: Rows) -> "Totals":
         y, weights = rows.columns[Y].values, rows.columns[WEIGHT].values
+        sizes = rows.count, rows.cost, rows.count * row_bytes(rows)
         if rows.likelihood.term_reads_y and y is not None:
-            return cls(rows.count, rows.cost, *distinct_values(y, weights))
-        return cls(rows.count, rows.cost, np.empty(0), np.empty(0))
+            return cls(*sizes, *distinct_values(y, weights))
+        return cls(*sizes, np.empty(0), np.empty(0))
 
     def merge(self, other: "Totals") -> "Totals":
-        values, weights = (np.concatenate(pair) for pair in zip(self[2:], other[2:], strict=True))
-        return Totals(
-            self.rows + other.rows, self.cost + other.cost, *distinct_values(values, weights)
-        )
+        values, weights = (np.concatenate(pair) for pair in zip(self[3:], other[3:], strict=True))
+        sizes = self.rows + other.rows, self.cost + other.cost, self.size + other.size
+        return Totals(*sizes, *distinct_values(values, weights))
+
+
+def _first_look(count: int, memory: int, rows: Rows) -> tuple[Totals, Rows]:
+    """A chunk's totals and its part of the sample, which is every row if all ``count`` fit."""
+    room = memory / (count * row_bytes(rows))
+    return Totals.of(rows), rows if room >= 1 else drawn(rows, room * _SAMPLE_SHARE, seed=0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,16 +109,34 @@ def _shared_loop(term: Callable[..., Any]) -> Callable[..., None]:
 
 @dataclass(frozen=True, eq=False)
 class RowSum:
-    """A target that passes over the rows. Its expansions use one tile of rows in ``every``."""
+    """A target that passes over the rows. Its expansions use one tile of rows in ``every``.
+
+    Rows that are not in memory leave a weighted sample of themselves there, which is ``held``.
+    """
 
     arrangement: Arrangement
     chunks: Chunks[Rows]
     totals: Totals
     every: int = 1
+    held: Rows | None = None
 
     @classmethod
     def of(cls, arrangement: Arrangement, chunks: Chunks[Rows]) -> "RowSum":
-        return cls(arrangement, chunks, chunks.reduce(Totals.of, Totals.merge))
+        """Make one pass, which also brings the rows into memory if they are few enough."""
+        if chunks.in_memory:
+            return cls(arrangement, chunks, chunks.reduce(Totals.of, Totals.merge))
+        look = partial(_first_look, arrangement.model.design.rows_used, streaming.MEMORY_BYTES)
+        each, parts = zip(*chunks.each(look), strict=True)
+        totals, held = reduce(Totals.merge, each), joined(parts)
+        whole = cls(arrangement, chunks, totals, held=held)
+        return whole.on(held) if held.count == totals.rows else whole
+
+    def on(self, rows: Rows) -> "RowSum":
+        """The sum over weighted rows in memory that stand for these."""
+        totals = self.totals._replace(
+            rows=rows.count, cost=rows.cost, size=rows.count * row_bytes(rows)
+        )
+        return RowSum(self.arrangement, Chunks([rows], ()), totals)
 
     @property
     def cost(self) -> float:
@@ -145,7 +174,15 @@ class RowSum:
         return Expansion(value * self.every, gradient * self.every, curvature * self.every)
 
     @cached_property
+    def drawn(self) -> Rows:
+        """The weighted sample of rows that are not in memory, drawn now if none is held."""
+        look = partial(_first_look, self.totals.rows, streaming.MEMORY_BYTES)
+        return self.held or joined([part for _, part in self.chunks.each(look)])
+
+    @cached_property
     def sample(self) -> "RowSum":
         """An estimate of this sum from a spread of the rows, or itself where they are few."""
+        if not self.chunks.in_memory:
+            return self.on(self.drawn)
         every = min(16, self.totals.rows // max(32 * TILE, 100 * self.arrangement.model.size))
-        return replace(self, every=every) if every >= 4 and self.chunks.in_memory else self
+        return replace(self, every=every) if every >= 4 else self

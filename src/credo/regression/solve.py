@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from credo.inference.hmc import Effort
 from credo.inference.priors import Prior
 from credo.likelihoods.ordinal import Ordinal
 from credo.regression.answer import Answer
+from credo.regression.large.verified import folded_posterior, is_costly, is_distant
 from credo.regression.model import Model
 from credo.regression.point import estimate, exact_fit
 from credo.regression.posterior import Route, posterior
@@ -56,14 +58,32 @@ def solve(
     # With few rows to spare, the coefficients' spread depends strongly on sigma.
     tight = model.likelihood.quadratic and setting.residual_weight < 30 + model.size / 2
     if model.design.groups or (tight and plan.method == "posterior"):
-        from credo.regression.groups.fitting import marginal_estimate, nested_posterior
+        from credo.regression.groups.fitting import marginal_estimate
 
         if plan.method == "posterior":
-            return nested_posterior(setting, plan.effort, plan.route, rng)
+            return _nested_posterior(setting, plan, rng)
         return marginal_estimate(setting, plan.method, problem.log_constant())
     if plan.method == "posterior":
         return posterior(setting, plan.effort, plan.route, rng)
     return estimate(setting, plan.method, problem.log_constant())
+
+
+def _nested_posterior(setting: Setting, plan: Plan, rng: np.random.Generator) -> Answer:
+    """Chains on a fold where the rows are many for each effect, or not in memory."""
+    from credo.regression.groups.fitting import nested_posterior
+
+    sample, rows = partial(nested_posterior, effort=plan.effort, rng=rng), setting.rows
+    # A fold keeps about (remainder / aim)² rows, and small groups have large remainders.
+    saves = is_costly(setting) and rows.totals.rows > 250 * setting.priors.model.size**1.5
+    if is_distant(setting) or (saves and plan.route == "auto"):
+        first = replace(setting, rows=rows.sample) if is_distant(setting) else setting
+        rough = sample(first, route="gaussian")
+        if rough.diagnostics.ok and first is setting:
+            return rough
+        on_fold = partial(sample, route="hmc" if plan.route == "auto" else plan.route)
+        if folded := folded_posterior(setting, rough, on_fold, rng):
+            return folded
+    return sample(setting, route=plan.route)
 
 
 def _with_empty_levels(

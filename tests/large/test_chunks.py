@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from distributed import Client, LocalCluster
+from distributed import Client
 
 from credo import DataError, ParameterError, read_table
 from credo.data import blocks, streaming
@@ -159,13 +159,6 @@ def test_bad_partitions_are_named():
         )
     with pytest.raises(DataError, match=r'"x" is of type float64.*in partition 1'):
         as_chunks(mixed).reduce(lambda table: table.rows, operator.add)
-
-
-@pytest.fixture(scope="module")
-def cluster():
-    settings = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 100}
-    with LocalCluster(n_workers=2, threads_per_worker=1, **settings) as cluster:
-        yield cluster
 
 
 def test_workers_read_files_for_themselves(cluster, tmp_path):

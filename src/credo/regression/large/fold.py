@@ -1,0 +1,123 @@
+"""A likelihood of few rows that stands in for one of many, where the posterior is.
+
+It is the quadratic expansion of all the rows, plus an estimate of what that misses. A row is
+kept with a chance in proportion to its own remainder, and weighted by the inverse. So the rows
+of a rare level are all kept and exact, and a few of the nearly quadratic rows speak for the rest.
+"""
+
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+
+import numpy as np
+
+from credo.inference.target import Expansion
+from credo.numerics.arrays import Floats
+from credo.regression.curvature_pass import Sums
+from credo.regression.large.remainders import remainders
+from credo.regression.large.subsets import drawn, joined
+from credo.regression.row_sum import RowSum
+from credo.regression.rows import Rows
+
+_LIMITS = 2.0 ** np.arange(-80, 20)
+_LEAST_ROWS = 500  # Chains on fewer are no quicker.
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Folded(RowSum):
+    """``chunks`` has the kept rows. ``rest`` is the ``whole``'s expansion less theirs."""
+
+    whole: RowSum = field(repr=False)
+    centre: Floats
+    rest: Expansion
+
+    @classmethod
+    def around(cls, centre: Floats, whole: RowSum, every: Sums, rows: Rows) -> "Folded":
+        """Keep ``rows``, given the sums of ``every`` row at the centre."""
+        kept, rest = whole.on(rows), Sums(*map(np.subtract, every, _sums(centre, rows))).expansion()
+        return cls(
+            kept.arrangement, kept.chunks, kept.totals, whole=whole, centre=centre, rest=rest
+        )
+
+    @property
+    def cost(self) -> float:
+        curvature = self.rest.curvature
+        return super().cost + 1e-10 * (curvature.head.size + 2 * curvature.cross.size)
+
+    def gradient(self, theta: Floats) -> tuple[Floats, Floats]:
+        (value, gradient), (more, slopes) = super().gradient(theta), self.rest_at(theta)
+        return value + more, gradient + slopes
+
+    def expand(self, theta: Floats) -> Expansion:
+        (value, gradient, curvature), rest = super().expand(theta), self.rest_at(theta[:, None])
+        return Expansion(
+            value + float(rest[0][0]), gradient + rest[1][:, 0], curvature + self.rest.curvature
+        )
+
+    def rest_at(self, theta: Floats) -> tuple[Floats, Floats]:
+        distance, start = theta - self.centre[:, None], self.rest.gradient[:, None]
+        slopes = start - self.rest.curvature @ distance
+        return self.rest.value + np.einsum("ij,ij->j", distance, start + slopes) / 2, slopes
+
+    @cached_property
+    def sample(self) -> RowSum:
+        return self
+
+    def error(self, theta: Floats) -> float:
+        """The sd of log(whole / folded) over draws of θ, from one pass over all the rows."""
+        with np.errstate(all="ignore"):
+            error = np.std(self.whole.gradient(theta)[0] - self.gradient(theta)[0], ddof=1)
+        return float(np.nan_to_num(error, nan=np.inf, posinf=np.inf))
+
+
+def fold(
+    whole: RowSum, centre: Floats, probes: Floats, aim: float, most: float, seed: int
+) -> Folded | None:
+    """Fold around ``centre`` in two passes, keeping enough rows for an error of about ``aim``.
+
+    Where that takes over ``most`` rows, the aim is eased up to four times. Beyond, there is none.
+    """
+    counts, sums = np.sum([*whole.chunks.each(partial(_census, centre, probes))], axis=0)
+    # With each limit, the rows above are all kept, and one below with the chance size / limit.
+    below = np.cumsum(sums)[:-1]
+    kept, errors = counts.sum() - np.cumsum(counts)[:-1] + below / _LIMITS, np.sqrt(below * _LIMITS)
+    allowed = np.flatnonzero((kept <= most) & (errors <= 4 * aim))
+    if not len(allowed):
+        return None
+    ample = allowed[(errors[allowed] <= aim) & (kept[allowed] >= _LEAST_ROWS)]
+    limit = _LIMITS[max(ample, default=allowed[0])]
+    every, parts = None, []
+    for own, part in whole.chunks.each(partial(_split, centre, probes, limit, seed)):
+        every = own if every is None else own.merge(every)
+        parts.append(part)
+    assert every is not None
+    return Folded.around(centre, whole, every, joined(parts))
+
+
+def sample_fold(whole: RowSum, centre: Floats) -> Folded:
+    """Fold in one pass, keeping the sample that is in memory already."""
+    every = whole.chunks.reduce(partial(_sums, centre), Sums.merge)
+    return Folded.around(centre, whole, every, whole.drawn)
+
+
+def _sums(centre: Floats, rows: Rows) -> Sums:
+    return rows.sums(centre, every=1, squares=False)
+
+
+def _sizes(rows: Rows, centre: Floats, probes: Floats) -> Floats:
+    """The remainders. One that overflowed is past every limit, so its row is always kept."""
+    sizes: Floats = np.fmin(remainders(rows, centre, probes), 2 * _LIMITS[-1])
+    return sizes
+
+
+def _census(centre: Floats, probes: Floats, rows: Rows) -> Floats:
+    """The number and the sum of the remainders under the first limit, the next, and so on."""
+    sizes = _sizes(rows, centre, probes)
+    bins = np.frexp(np.maximum(sizes / _LIMITS[0], 0.5))[1].clip(max=len(_LIMITS))
+    return np.array([np.bincount(bins, each, len(_LIMITS) + 1) for each in (None, sizes)], float)
+
+
+def _split(
+    centre: Floats, probes: Floats, limit: float, seed: int, rows: Rows
+) -> tuple[Sums, Rows]:
+    chances = np.minimum(_sizes(rows, centre, probes) / limit, 1.0)
+    return _sums(centre, rows), drawn(rows, chances, seed)

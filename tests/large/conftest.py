@@ -1,0 +1,31 @@
+import pytest
+from distributed import LocalCluster
+
+from credo.data import streaming
+
+
+@pytest.fixture
+def little_memory(monkeypatch):
+    """Room for a few thousand encoded rows."""
+    monkeypatch.setattr(streaming, "MEMORY_BYTES", 1 << 16)
+
+
+@pytest.fixture
+def parts(tmp_path):
+    """Save a frame as Parquet files: empty, of one row, two large, and its last rows."""
+
+    def save(frame, last=8):
+        (folder := tmp_path / "parts").mkdir()
+        ends = [0, 0, 1, len(frame) // 3, len(frame) - last, len(frame)]
+        for number in range(5):
+            frame[ends[number] : ends[number + 1]].write_parquet(folder / f"{number}.parquet")
+        return folder
+
+    return save
+
+
+@pytest.fixture(scope="session")
+def cluster():
+    settings = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 100}
+    with LocalCluster(n_workers=2, threads_per_worker=1, **settings) as cluster:
+        yield cluster
