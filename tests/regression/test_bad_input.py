@@ -30,7 +30,7 @@ TABLE = {
         ("y ~ 1", {"trials": "e"}, '"y" is 1 in row 1'),
         ("y ~ a", {"se": "e"}, '"e" is 0 in row 1'),
         ("y ~ a", {"weights": "k"}, "row 3"),
-        ("y ~ a", {"weights": [1] * 6}, "name of a column"),
+        ("y ~ a", {"weights": [1] * 6}, "name of one column"),
         ("y ~ a", {"event": 1}, "takes no event="),
         ("e ~ a", {"event": "maybe"}, 'event "maybe" is not a value'),
         ("g ~ a", {"levels": ["red", "gren", "blue"]}, 'holds "green".*Did you mean "gren"'),

@@ -48,8 +48,16 @@ def styled() -> Iterator[None]:
 @contextmanager
 def canvas(ax: "Axes | None" = None, size: tuple[float, float] | None = None) -> "Iterator[Axes]":
     """The axes that the user passed, or new ones, with the style in force."""
+    from matplotlib.ticker import ScalarFormatter
+
     with styled():
-        yield new_figure(size).subplots() if ax is None else ax
+        axes = new_figure(size).subplots() if ax is None else ax
+        yield axes
+    for axis in (axes.xaxis, axes.yaxis):
+        # These ticks are numbers, not users' text, and need mathematics on a log scale.
+        if isinstance(axis.get_major_formatter(), ScalarFormatter):
+            for tick in (*axis.majorTicks, *axis.minorTicks):
+                tick.label1.set_parse_math(True)
 
 
 def new_figure(size: tuple[float, float] | None = None) -> "Figure":

@@ -39,7 +39,7 @@ def mean_and_sd(draws: Floats) -> tuple[Floats, Floats]:
 
 
 def quantiles(draws: Floats, levels: Floats) -> Floats:
-    """NumPy's quantiles over the last axis, which is sorted in place: vector sorts are faster."""
+    """NumPy's quantiles over the last axis, which is sorted in place: a vector sort is faster."""
     draws.sort()
     places = levels * (draws.shape[-1] - 1)
     low, share = places.astype(int), places % 1

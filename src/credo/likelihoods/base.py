@@ -60,6 +60,8 @@ class Likelihood(ABC):
     """The size, on this family's scale, of a change of 1 in the log odds."""
     concave: ClassVar[bool] = True
     """Whether the likelihood has a single mode."""
+    noise_known: ClassVar[bool] = False
+    """Whether the mean fixes the noise so that one row can show a group's effect."""
     quadratic: ClassVar[bool] = False
     """Whether ``row`` is minus half the squared residual over sigma², so that sums replace rows."""
 

@@ -23,6 +23,7 @@ def _row(y: Value, log_y: Value, x: Any, slope: Any, bend: Any) -> Value:
 class Poisson(Counts):
     name = "poisson"
     title = "Poisson regression"
+    noise_known = True
     row = staticmethod(_row)
 
     def _rates(self, mean: Floats, shared: Floats, rng: np.random.Generator) -> Floats:

@@ -93,7 +93,9 @@ def parallel_map(work: Callable[[Piece], Result], pieces: Sequence[Piece]) -> li
     failures: list[BaseException] = []
 
     def drain(busy: Lock) -> None:
-        with busy:
+        # Work within a piece stays on its thread. Queued behind a busy pool, it would only hold
+        # on to its memory.
+        with busy, using_threads(1):
             try:
                 while not failures and (index := _take(waiting)) is not None:
                     results[index] = work(pieces[index])

@@ -73,20 +73,14 @@ def curvature_pass(
     wide = np.zeros((size, padded(head) + WIDTH))
     sums = Sums(np.zeros(size + 1), wide, np.zeros((size - head, block)))
     span = rows.start, rows.stop, rows.step
-    _curvature_loop(row)(*source, theta, *span, squares, work, picks, *sums)
+    _curvature_loop(row)(source, theta, *span, squares, work, picks, *sums)
     return sums
 
 
 @loop_over
 def _curvature_loop(row: Callable[..., Any]) -> Callable[..., None]:
     def curvature_loop(
-        addresses: Integers,
-        affine: Floats,
-        slots: Integers,
-        like_codes: Integers,
-        dense: int,
-        predictors: int,
-        inputs: int,
+        source: Source,
         theta: Floats,
         start: int,
         stop: int,
@@ -98,7 +92,7 @@ def _curvature_loop(row: Callable[..., Any]) -> Callable[..., None]:
         wide: Floats,
         narrow: Floats,
     ) -> None:
-        source = Source(addresses, affine, slots, like_codes, dense, predictors, inputs)
+        addresses, _, slots, _, dense, predictors, inputs = source
         if squares:
             predictors = inputs = 1
         width, stride = -(-dense // WIDTH) * WIDTH, wide.shape[1]

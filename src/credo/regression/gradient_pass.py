@@ -34,20 +34,14 @@ def gradient_pass(
     room = len(source.addresses) * TILE + 2 * source.inputs * _PLANE + 2 * (size + 1) * points
     picks = np.empty(len(source.slots) * TILE, np.int64)
     out = np.empty((size + 1, points))
-    _gradient_loop(row)(*source, theta, start, stop, np.empty(room + 8), picks, out)
+    _gradient_loop(row)(source, theta, start, stop, np.empty(room + 8), picks, out)
     return out
 
 
 @loop_over
 def _gradient_loop(row: Callable[..., Any]) -> Callable[..., None]:
     def gradient_loop(
-        addresses: Integers,
-        affine: Floats,
-        slots: Integers,
-        like_codes: Integers,
-        dense: int,
-        predictors: int,
-        inputs: int,
+        source: Source,
         theta: Floats,
         start: int,
         stop: int,
@@ -55,7 +49,7 @@ def _gradient_loop(row: Callable[..., Any]) -> Callable[..., None]:
         picks: Integers,
         out: Floats,
     ) -> None:
-        source = Source(addresses, affine, slots, like_codes, dense, predictors, inputs)
+        addresses, _, slots, _, dense, predictors, inputs = source
         size, points = theta.shape
         tile = aligned(work, 0)
         columns, slot_values = ahead(tile, DENSE * TILE), ahead(tile, (DENSE + dense) * TILE)

@@ -1,7 +1,9 @@
 """The linear predictors of encoded rows, for many draws of the centred parameters at once."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
+from typing import Any
 
 import numpy as np
 
@@ -27,6 +29,15 @@ class Linear:
         """(predictors, design columns, S), as a view."""
         shape = self.model.coefficients.shape
         return self.draws[: shape[0] * shape[1]].reshape(*shape, self.draws.shape[1])
+
+    @cached_property
+    def _dense(self) -> Callable[[tuple[int, ...]], Floats]:
+        """The coefficients of some columns side by side, which are gathered only once."""
+        coefficients = self._coefficients
+        return lru_cache(1)(lambda columns: np.ascontiguousarray(coefficients[:, list(columns)]))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"model": self.model, "draws": self.draws}
 
     @cached_property
     def _new_effects(self) -> list[Floats]:
@@ -57,7 +68,7 @@ class Linear:
         x = np.ones((len(positions) + (intercept is not None), count))
         for out, column in zip(x, encoded.dense, strict=False):
             np.subtract(column.values[rows], column.shift, out=out)
-        eta: Floats = x.T @ self._coefficients[:, positions + [intercept] * (intercept is not None)]
+        eta: Floats = x.T @ self._dense((*positions, *[intercept or 0] * (intercept is not None)))
         for start, _, codes, values in encoded.slots:
             scale = (codes[rows] >= 0) * (1.0 if values is None else values[rows])
             eta += self._coefficients[:, start + codes[rows].clip(0)] * scale[:, None]

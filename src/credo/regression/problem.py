@@ -17,6 +17,7 @@ from credo.likelihoods.families import choose_family, find_family
 from credo.likelihoods.ordinal import Ordinal
 from credo.likelihoods.survey import Outcome, Survey
 from credo.numerics.arrays import Flags
+from credo.numerics.keywords import require_names
 from credo.regression.model import Model
 
 Chunk: TypeAlias = tuple[Encoded, Outcome]
@@ -60,11 +61,7 @@ def pose(
     event: object,
 ) -> Problem:
     """Learn the design and the outcome's levels, choosing the family if it is None."""
-    for role, column in roles._asdict().items():
-        if not isinstance(column, str | None):
-            raise ParameterError(
-                f"{role}= takes the name of a column. Add the values to the table."
-            )
+    require_names(**roles._asdict())
     if levels is not None and (isinstance(levels, str) or not np.iterable(levels)):
         raise ParameterError(f"levels= takes a list of the outcome's levels, not {levels!r}.")
     kind = None if family is None else find_family(family)

@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 
 from credo.data.chunks import as_chunks
-from credo.errors import ParameterError, require_choice, suggestion
+from credo.errors import ParameterError, require_choice
 from credo.inference.hmc import Effort
 from credo.inference.priors import checked_priors
 from credo.inference.results import METHODS
 from credo.numerics.arrays import Seed, generator, tails
+from credo.numerics.keywords import strict
 from credo.numerics.threads import serial_blas, using_threads
 from credo.regression.fit import Regression
 from credo.regression.posterior import Route
@@ -18,6 +19,7 @@ from credo.regression.problem import Roles, pose
 from credo.regression.solve import Plan, solve
 
 
+@strict
 def regress(
     formula: str,
     data: Any,
@@ -36,7 +38,6 @@ def regress(
     route: Route = "auto",
     rng: Seed = None,
     threads: int | None = None,
-    **unknown: object,
 ) -> Regression:
     """Fit ``formula`` to the table ``data``, and check the answer.
 
@@ -59,9 +60,6 @@ def regress(
     >>> regress("died ~ dose", table, rng=0).diagnostics.ok
     True
     """
-    for keyword in unknown:
-        hint = suggestion(keyword, regress.__kwdefaults__ or ())
-        raise ParameterError(f'regress has no keyword "{keyword}". {hint}')
     if not isinstance(formula, str):
         raise ParameterError('The first argument is the formula, as in regress("y ~ x", data).')
     require_choice("method", method, METHODS)

@@ -49,10 +49,12 @@ def from_fields(fields: dict[str, Any]) -> tuple[Model, Plan, Answer]:
         and answer.centred[0].size > 1
         and [() if each is None else each.shape for each in point]
         == [() if plan.method == "posterior" else (len(model.names),)] * 2
+        and (answer.moments is None or answer.moments.shape == (2, len(model.names)))
         and len(likelihood.levels) >= (2 if "levels" in likelihood.options else 0)
     )
     if not sound:
         raise ValueError("its estimates do not match its model")
     # Each of these checks what it is built from.
-    _ = diagnostics.verdict, Priors(model, priors, defaults=False).owners
+    numbers = [*map(float, (answer.log_evidence, answer.loglik, answer.freedom))]
+    _ = numbers, diagnostics.verdict, Priors(model, priors, defaults=False).owners
     return model, plan, answer

@@ -31,7 +31,7 @@ def check_groups(setting: Setting) -> list[str]:
     """Refuse group effects that are the same thing as the noise, and note any that nearly are."""
     model, priors = setting.priors.model, setting.priors
     notes: list[str] = []
-    if model.se or model.likelihood.name == "poisson" or priors.fixed.keys() & {*model.shared[:1]}:
+    if model.se or model.likelihood.noise_known or priors.fixed.keys() & {*model.shared[:1]}:
         return notes
     for term in model.design.groups:
         if term.counts.max() <= 1 and not term.sd.all():
