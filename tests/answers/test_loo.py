@@ -193,3 +193,12 @@ def test_a_loaded_model_asks_for_its_own_rows(method, fitted, reloaded):
         with pytest.raises(credo.DataError, match="not the rows"):
             ask(other)
     assert repr(ask(data)) == repr(getattr(fit, method)(threads=1))
+
+
+def test_huge_units_change_only_the_constant(simulate):
+    data = simulate("normal", rows=60)
+    plain, huge = (credo.regress("y ~ a", data.assign(y=data["y"] * c), rng=0) for c in (1, 1e60))
+    assert huge.loo().elpd + 60 * np.log(1e60) == pytest.approx(plain.loo().elpd, abs=1e-6)
+    assert huge.check().ok == plain.check().ok
+    with pytest.raises(ValueError, match="read-only"):
+        plain.loo().columns["elpd"][0] = 0

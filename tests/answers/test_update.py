@@ -92,3 +92,29 @@ def test_bad_rows(rows, message, fitted, reloaded):
     for each in (fit, reloaded(fit)):
         with pytest.raises(credo.DataError, match=message):
             each.update(rows)
+
+
+@pytest.mark.parametrize("first", [None, "n"])
+def test_weights_in_an_update_are_repeated_rows(simulate, first):
+    data = simulate("normal").assign(n=1, times=np.arange(300) % 3)
+    prior, more = credo.NormalInverseGamma([0, 0], 0.1, 2, 1), data[200:]
+    fit = credo.regress("y ~ a", data[:200], priors=prior, weights=first, rng=0)
+    weighted = fit.update(more.drop(columns="n"), weights="times", rng=0)
+    plain = fit.update(more.loc[more.index.repeat(more["times"])], rng=0)
+    assert weighted.sd == pytest.approx(dict(plain.sd), rel=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("family", "offset"), [("normal", 0), ("normal", 1e9), ("logistic", 0), ("softmax", 0)]
+)
+def test_a_loaded_fit_knows_its_rows_in_any_order(simulate, family, offset, tmp_path):
+    data = simulate(family).assign(a=lambda own: own["a"] + offset)
+    credo.regress("y ~ a + g", data, family=family, rng=0).save(tmp_path / "m.credo")
+    fit, shuffled = credo.load(tmp_path / "m.credo"), data.sample(frac=1, random_state=0)
+    shuffled.to_csv(tmp_path / "rows.csv", index=False, float_format="%.15g")
+    assert np.isfinite(fit.loo(tmp_path / "rows.csv", refits=0).elpd)
+    changed = data["y"].to_numpy().copy()
+    changed[0] = changed[changed != changed[0]][0]
+    for outcome in (shuffled["y"].to_numpy(), changed):
+        with pytest.raises(credo.DataError, match='"y" differs'):
+            fit.loo(data.assign(y=outcome))

@@ -161,3 +161,32 @@ def test_a_model_cannot_be_changed(model):
         model.topic_word[0, 0] = 1
     with pytest.raises(AttributeError):
         model.eta = 1
+
+
+@pytest.mark.parametrize("kind", ["column", "numbers", "counts"])
+def test_weights_are_repeated_documents(kind, tmp_path):
+    counts, weights = five_topics()[0][:60], np.arange(60) % 4
+    texts = [" ".join(f"w{w}" for w in np.repeat(range(200), row)) for row in counts.toarray()]
+    rows, source = np.arange(60).repeat(weights), counts if kind == "counts" else np.array(texts)
+    if kind == "column":
+        model = credo.topics({"body": texts, "n": weights}, 5, weights="n", rng=0)
+    else:
+        model = credo.topics(source, 5, weights=weights, rng=0)
+    plain = credo.topics(source[rows], 5, rng=0)
+    assert model.vocabulary == plain.vocabulary
+    np.testing.assert_array_equal(model.topic_word, plain.topic_word)
+    np.testing.assert_array_equal(model.doc_topic[rows], plain.doc_topic)
+    np.testing.assert_allclose(model.doc_topic[::4], plain.transform(source[::4]))
+    np.testing.assert_allclose(model.coherence(), plain.coherence())
+    model.save(tmp_path / "m.credo")
+    again = credo.load(tmp_path / "m.credo").with_documents(source)
+    np.testing.assert_array_equal(again.stability(1), plain.stability(1))
+
+
+@pytest.mark.parametrize(
+    ("weights", "message"),
+    [([1, 0.5], "whole"), ([1], "2 rows"), ([0, 0], "empty"), ([1, 1e12], "limit"), ("n", "table")],
+)
+def test_weights_that_cannot_repeat_documents_are_refused(weights, message):
+    with pytest.raises(credo.CredoError, match=message):
+        credo.topics(["cats purr", "stocks fell"], 2, weights=weights)

@@ -36,7 +36,7 @@ def test_the_dirichlet_fit():
 
 
 @mpmath.workdps(60)
-@pytest.mark.parametrize("big", [1e-9, 1, 2.0**20, 2.0**46])
+@pytest.mark.parametrize("big", [1e-9, 1.0, 2.0**20, 2.0**46])
 def test_densities_keep_their_digits_at_any_size(big):
     alpha, x = np.array([1, 3, 4]) * big, np.array([0.125 + 2**-26, 0.375, 0.5 - 2**-26])
 

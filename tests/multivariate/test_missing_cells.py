@@ -190,3 +190,24 @@ def test_the_command_fills_draws_and_explains(cli, tmp_path):
     wrong = cli("impute", "examples/penguins.csv", "--columns", "body_mass")
     assert wrong.status == 2
     assert 'Did you mean "body_mass_g"' in wrong.err
+
+
+@pytest.mark.parametrize("family", ["normal", "student"])
+def test_weights_in_an_imputation_are_repeated_rows(family):
+    rng = np.random.default_rng(3)
+    cells = rng.standard_t(4, (60, 3)) @ np.triu(np.ones((3, 3)))
+    cells[rng.random(cells.shape) < 0.15] = np.nan
+    weights = np.arange(60) % 4
+    table, rows = dict(zip("abc", cells.T, strict=True)), np.arange(60).repeat(weights)
+    copies = {name: column[rows] for name, column in table.items()}
+    weighted = credo.impute(table | {"n": weights}, family=family, weights="n")
+    assert weighted.height == 60
+    assert np.isfinite(weighted.to_numpy()).all()
+    np.testing.assert_allclose(
+        weighted.drop("n")[rows].to_numpy(), credo.impute(copies, family=family), rtol=1e-5
+    )
+    draws = credo.impute(table | {"n": weights}, family=family, weights="n", draws=100, rng=0)
+    gaps = np.isnan(table["c"])
+    drawn = np.array([each["c"].to_numpy()[gaps] for each in draws])
+    errors = (drawn.mean(axis=0) - weighted["c"].to_numpy()[gaps]) / (drawn.std(axis=0) / 10)
+    assert abs(errors).max() < 4.5

@@ -222,3 +222,17 @@ def test_the_command_smooths_fills_and_forecasts(cli, tmp_path):
 def test_bad_input_names_its_cause(call, message):
     with pytest.raises(credo.CredoError, match=message):
         call()
+
+
+def test_the_predict_command_takes_a_saved_process(cli, tmp_path):
+    x = np.arange(12.0)
+    gp = credo.GaussianProcess().fit("x", "y", data={"x": x, "y": np.sin(x / 2)})
+    gp.save(model := tmp_path / "gp.credo")
+    (new := tmp_path / "new.csv").write_text("id,x\na,2.5\nb,\nc,13\n", encoding="utf-8")
+    result = cli("predict", model, new, "--interval", "mean", "--prob", 0.8, "--keep")
+    assert result.status == 0
+    expected = gp.bands(new, noise=False, prob=0.8, keep=True)
+    lines = [line.split(",") for line in result.out.splitlines()]
+    assert lines[0] == expected.columns == ["id", "x", "mean", "lower", "upper"]
+    assert float(lines[3][4]) == pytest.approx(expected["upper"][2])
+    assert cli("predict", model, new, "--groups", "new").status == 2

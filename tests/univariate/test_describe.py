@@ -77,3 +77,10 @@ def test_plots_show_the_density_and_the_data():
     assert credo.Poisson(2).plot().lines[0].get_xdata()[:3].tolist() == [0, 1, 2]
     assert [line.get_label() for line in credo.Beta([1, 2], 3).plot().lines] == ["a = 1", "a = 2"]
     assert credo.Gamma(0.3, rate=1).plot().get_ylim()[1] < 50  # The pole does not set the scale.
+
+
+def test_a_saved_description_holds_no_rows(tmp_path):
+    values = np.random.default_rng(0).normal(size=200)
+    credo.describe(values).save(path := tmp_path / "d.credo")
+    assert sum(value.tobytes() in path.read_bytes() for value in values) <= 2  # The bars' ends.
+    assert credo.load(path).plot().has_data()

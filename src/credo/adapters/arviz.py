@@ -8,6 +8,7 @@ import numpy as np
 
 from credo.errors import LimitError, ParameterError
 from credo.numerics.arrays import Floats
+from credo.numerics.keywords import strict
 from credo.numerics.lanes import padded
 from credo.regression.answers.cases import Cases
 from credo.regression.answers.draws import in_blocks, require_noise, require_posterior
@@ -19,6 +20,7 @@ from credo.regression.linear import Linear
 MOST_VALUES = 2**28
 
 
+@strict
 def to_arviz(fit: Regression, data: Any = None, *, log_likelihood: bool | None = None) -> Any:
     """The posterior, and each used row's outcome and log likelihood if the rows are at hand.
 

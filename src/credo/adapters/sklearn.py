@@ -12,6 +12,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
 
 from credo.distributions.inverse_gamma import InverseGamma
+from credo.distributions.truncated import Truncated
 from credo.errors import DataError, ParameterError, require_choice
 from credo.formula.syntax import backticked
 from credo.numerics.arrays import Floats
@@ -85,7 +86,8 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
             noisy = options["family"] in ("normal", "student") and self.method != "mle"
             if noisy and priors is None and weights.sum() > len(y) and np.ptp(y):
                 # The columns fit such rows exactly, and repeats would then drive sigma to 0.
-                priors = {"sigma": InverseGamma(1.0, scale=float(y.std()) / 10)}
+                scale = float(y.std()) / 10
+                priors = {"sigma": Truncated(InverseGamma(1.0, scale=scale), low=1e-6 * scale)}
         weighted = not (weights == 1).all()
         self.regression_ = regress(
             f"{backticked(_OUTCOME)} ~ {self.terms}",

@@ -6,6 +6,7 @@ In the manifest a value is plain JSON, or an object with one of the keys ``dict`
 
 import json
 import math
+import os
 import zipfile
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -26,20 +27,32 @@ _MANIFEST = "manifest.json"
 
 def write(thing: Saveable, path: PathLike) -> None:
     """Save ``thing``. The same object always gives the same bytes."""
+    _require_path(path)
     arrays: list[np.ndarray] = []
     manifest = json.dumps({"format": FORMAT, **_encode(thing, arrays, 0)}, allow_nan=False)
     if len(manifest) > MOST_MANIFEST_BYTES or sum(a.nbytes for a in arrays) > MOST_BYTES:
         raise ArchiveError(f"This object is too large to save: the limit is {MOST_BYTES >> 30} GB.")
     try:
         with replacing(path) as temporary, zipfile.ZipFile(temporary, "w") as archive:
-            archive.writestr(zipfile.ZipInfo(_MANIFEST), manifest)
+            archive.writestr(_member(_MANIFEST), manifest)
             for number, array in enumerate(arrays):
-                with archive.open(zipfile.ZipInfo(f"{number}.npy"), "w", force_zip64=True) as file:
+                with archive.open(_member(f"{number}.npy"), "w", force_zip64=True) as file:
                     np.lib.format.write_array(file, array, allow_pickle=False)
     except OSError as error:
         raise ArchiveError(
             f'Cannot save to "{path}": {error.strerror or error}. Any earlier file is unchanged.'
         ) from error
+
+
+def _member(name: str) -> zipfile.ZipInfo:
+    member = zipfile.ZipInfo(name)
+    member.create_system = 3  # By default it tells Windows from the rest, and so would the bytes.
+    return member
+
+
+def _require_path(path: object) -> None:
+    if not isinstance(path, str | os.PathLike):
+        raise ArchiveError(f'The name of a file is needed, such as "m.credo", not {path!r:.60}.')
 
 
 def _encode(value: Any, arrays: list[np.ndarray], depth: int) -> Any:
@@ -68,6 +81,7 @@ def _encode(value: Any, arrays: list[np.ndarray], depth: int) -> Any:
 
 def read(path: PathLike, find_type: Callable[[str], type[Saveable]]) -> Saveable:
     """Load a saved object, with ``find_type`` as the table from tags to classes."""
+    _require_path(path)
     try:
         file = Path(path).expanduser().open("rb")
     except OSError as error:

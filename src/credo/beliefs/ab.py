@@ -10,18 +10,20 @@ from credo.beliefs.ab_test import ABTest, Source, Terms
 from credo.beliefs.arms import Arm, summarise_arms
 from credo.beliefs.fingerprint import Fingerprint
 from credo.beliefs.learned import Learned
-from credo.beliefs.reading import Columns, require_names
+from credo.beliefs.reading import Columns
 from credo.beliefs.state import changed, saved
 from credo.data.chunks import Chunks, as_chunks
 from credo.data.columns import Numbers
 from credo.data.table import Table
-from credo.errors import DataError, LimitError, ParameterError, quoted, suggestion
+from credo.errors import DataError, LimitError, ParameterError, quoted
 from credo.files import PathLike
+from credo.numerics.keywords import require_names, strict
 
 MOST_ARMS = 100
 _ROLES = ("outcome", "by", "trials", "exposure", "sd", "weights")
 
 
+@strict
 def ab(
     data: Any = None,
     outcome: str | None = None,
@@ -39,7 +41,6 @@ def ab(
     prob: float | None = None,
     state: PathLike | None = None,
     again: bool = False,
-    **unknown: object,
 ) -> ABTest:
     """Compare the mean of ``outcome`` between the arms that the column ``by`` names.
 
@@ -58,9 +59,6 @@ def ab(
     >>> test.winner, round(test.p_best["B"], 4)
     ('B', 0.9753)
     """
-    for keyword in unknown:
-        hint = suggestion(keyword, [*_ROLES, *(ab.__kwdefaults__ or ())])
-        raise ParameterError(f'ab has no keyword "{keyword}". {hint}')
     roles = dict(zip(_ROLES, (outcome, by, trials, exposure, sd, weights), strict=True))
     require_names(**roles)
     choices = {"kind": kind, "control": control, "better": better, "prior": prior, "prob": prob}

@@ -58,6 +58,8 @@ def _grid(posterior: Any, prior: Any) -> Floats:
     own, reach = np.linspace(low, high, 300), 2 * (high - low)
     start, stop = (low, high) if prior is None else prior.interval(0.95)
     ends = max(min(start, low - reach / 10), low - reach), min(max(stop, high), high + reach)
+    if np.ptp(posterior.support) < 2 * reach:  # Such as a probability that is still in doubt.
+        ends = posterior.support
     x = np.union1d(own, np.linspace(ends[0], max(ends[1], high + reach / 10), 300))
     return np.asarray(x[(x > posterior.support[0]) & (x < posterior.support[1])])
 

@@ -16,6 +16,7 @@ from credo.distributions.domains import as_numbers
 from credo.distributions.vector_rows import checked_weights, is_table, stacked
 from credo.errors import DataError, ParameterError, quoted, suggestion
 from credo.numerics.arrays import Floats
+from credo.numerics.keywords import require_names
 
 if TYPE_CHECKING:
     from credo.data.table import Table
@@ -96,15 +97,6 @@ def _counted(batch: Batch, groups: Keys | None, blank: Any) -> Rows:
         groups, codes = groups[present], (present.cumsum() - 1)[batch.groups]
         batch = batch._replace(groups=codes, count=len(groups))
     return Rows(batch, groups, int(np.count_nonzero(blank)))
-
-
-def require_names(**roles: object) -> None:
-    """Refuse anything but a column's name, or None, in each of these roles."""
-    for role, name in roles.items():
-        if not isinstance(name, str | None):
-            raise ParameterError(
-                f"With a table, {role}= takes the name of one column. Add the values to the table."
-            )
 
 
 def choose_columns(

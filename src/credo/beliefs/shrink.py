@@ -7,14 +7,15 @@ from typing import Any
 import numpy as np
 
 from credo.beliefs.marginal import fit_prior
-from credo.beliefs.reading import require_names
 from credo.beliefs.shrink_rows import Roles
 from credo.beliefs.shrinkage import Shrinkage
 from credo.data.chunks import as_chunks
-from credo.errors import ParameterError, suggestion
+from credo.errors import ParameterError
 from credo.numerics.arrays import tails
+from credo.numerics.keywords import require_names, strict
 
 
+@strict
 def shrink(
     data: Any,
     outcome: str,
@@ -25,7 +26,6 @@ def shrink(
     by: str | None = None,
     weights: str | None = None,
     prob: float = 0.95,
-    **unknown: object,
 ) -> Shrinkage:
     """Fit a prior to the groups in a table by marginal likelihood, and shrink each towards it.
 
@@ -37,9 +37,6 @@ def shrink(
     >>> shrink(table, "hits", trials="tries").table()["shrunk"].round(2).to_list()
     [0.26, 0.45, 0.25, 0.77, 0.67]
     """
-    for keyword in unknown:
-        hint = suggestion(keyword, shrink.__kwdefaults__ or ())
-        raise ParameterError(f'shrink has no keyword "{keyword}". {hint}')
     sizes = {"trials": trials, "exposure": exposure, "se": se}
     require_names(outcome=outcome, by=by, weights=weights, **sizes)
     tails(prob)

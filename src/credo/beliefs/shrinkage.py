@@ -17,6 +17,7 @@ from credo.display.summary import Summarised, Summary
 from credo.errors import ParameterError
 from credo.files import PathLike
 from credo.numerics.arrays import Floats, tails
+from credo.numerics.keywords import require_names
 from credo.numerics.row_blocks import map_blocks, row_blocks
 
 if TYPE_CHECKING:
@@ -131,10 +132,12 @@ class Shrinkage(Summarised, Saveable):
 
     @classmethod
     def _restore(cls, fields: dict[str, Any]) -> "Shrinkage":
-        roles, fitted = Roles(**fields["roles"]), Fitted(**fields["fitted"])
+        roles, saved = Roles(**fields["roles"]), fields["fitted"]
+        require_names(**roles._asdict())
+        fitted = Fitted(doubts=saved.pop("doubts"), **{name: float(saved[name]) for name in saved})
         tails(fields["prob"])
         POPULATIONS[roles.role].distribution(fitted.mean, min(fitted.strength, 1.0))
-        if np.ndim(fitted.doubts) != 2 or len(fitted.doubts) != 4:
+        if fitted.doubts.ndim != 2 or len(fitted.doubts) != 4 or roles.outcome is None:
             raise ValueError("its prior is incomplete")
         return cls(roles, fitted, fields["prob"], int(fields["missing"]))
 

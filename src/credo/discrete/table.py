@@ -16,6 +16,7 @@ from credo.discrete.levels import Level, Names, as_names, cell_at, spelled
 from credo.display.summary import Summarised, Summary
 from credo.errors import ParameterError, quoted
 from credo.numerics.arrays import Floats, Seed, frozen, generator, whole_number
+from credo.numerics.keywords import require_names
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -57,6 +58,7 @@ class ProbabilityTable(Saveable, Summarised):
         cls, data: Any, variables: Names, *, given: Names = (), weights: str | None = None
     ) -> Self:
         """The relative frequencies in a table's columns. Rows that miss one are left out."""
+        require_names(weights=weights)
         counts = Factor(*count_rows(data, _ordered(given, variables), weights))
         return cls._proportional_to(counts, len(as_names(given)))
 

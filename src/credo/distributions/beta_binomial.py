@@ -11,7 +11,7 @@ from credo.distributions.base import Shape, derived, moment
 from credo.distributions.binomial import Binomial, binomial_log_mass, successes
 from credo.distributions.counting import Counting, clip_tail, is_small_count, only_counts
 from credo.distributions.domains import (
-    COUNT,
+    MIXED_TRIALS,
     POSITIVE,
 )
 from credo.errors import ParameterError
@@ -108,7 +108,7 @@ class BetaBinomial(Counting):
     -1.652141975093
     """
 
-    parameters: ClassVar = {"n": COUNT, "a": POSITIVE, "b": POSITIVE}
+    parameters: ClassVar = {"n": MIXED_TRIALS, "a": POSITIVE, "b": POSITIVE}
     n: Value
     a: Value
     b: Value

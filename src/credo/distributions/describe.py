@@ -28,9 +28,10 @@ from credo.distributions.poisson import Poisson
 from credo.distributions.statistics import Tally
 from credo.distributions.student_t import StudentT
 from credo.distributions.uniform import Uniform
-from credo.distributions.univariate_display import PLOTTED_VALUES, draw
+from credo.distributions.univariate_display import PLOTTED_VALUES, Histogram, draw
 from credo.errors import DataError, FitError, quoted
 from credo.numerics.arrays import Floats
+from credo.numerics.keywords import strict
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -59,7 +60,10 @@ class Candidate(NamedTuple):
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Description(Summarised, Saveable):
-    """A column's fitted families, best first, and why any others were left out."""
+    """A column's fitted families, best first, and why any others were left out.
+
+    Of the values it keeps only a histogram, and the least, the median and the most.
+    """
 
     column: str
     rows: float
@@ -67,7 +71,8 @@ class Description(Summarised, Saveable):
     sd: float
     candidates: tuple[Candidate, ...]
     notes: tuple[str, ...]
-    _shape: Tally
+    _landmarks: tuple[float, ...]
+    _histogram: Histogram
 
     @property
     def best(self) -> Family:
@@ -75,7 +80,7 @@ class Description(Summarised, Saveable):
         return self.candidates[0].distribution
 
     def summary(self) -> Summary:
-        least, median, most = (number(x, self.sd / 10) for x in self._shape.quantiles([0, 0.5, 1]))
+        least, median, most = (number(x, self.sd / 10) for x in self._landmarks)
         best, mean = self.candidates[0], number(self.mean, self.sd / 10)
         rows = [
             [c.distribution._call(), f"{c.loglik:,.1f}", f"{c.aic - best.aic:,.1f}", f"{c.gap:.1%}"]
@@ -122,7 +127,7 @@ class Description(Summarised, Saveable):
         """Draw the three best fits over a histogram of the data."""
         fits = [candidate.distribution for candidate in self.candidates[:3]]
         with canvas(ax) as axes:
-            draw(axes, [(fit, [fit._call()]) for fit in fits], self._shape, self.rows)
+            draw(axes, [(fit, [fit._call()]) for fit in fits], self._histogram)
             axes.set_xlabel(harmless(self.column))
         return axes
 
@@ -131,15 +136,22 @@ class Description(Summarised, Saveable):
 
     @classmethod
     def _restore(cls, fields: dict[str, Any]) -> Self:
-        candidates = tuple(Candidate(*candidate) for candidate in fields["candidates"])
-        typed: dict[str, Any] = {
-            "notes": tuple(fields["notes"]),
-            "_shape": Tally(*fields["_shape"]),
-        }
-        typed["candidates"] = candidates
-        return cls(**fields | typed)
+        candidates = tuple(Candidate(fit, *map(float, rest)) for fit, *rest in fields["candidates"])
+        rows, mean, sd = (float(fields[name]) for name in ("rows", "mean", "sd"))
+        marks, bars = tuple(map(float, fields["_landmarks"])), Histogram(*fields["_histogram"])
+        if not (
+            candidates
+            and all(isinstance(each.distribution, Family) for each in candidates)
+            and rows > 0
+            and len(marks) == 3
+            and bars.edges[1:].shape == bars.shares.shape
+        ):
+            raise ValueError("its fits do not match its column")
+        notes = tuple(map(str, fields["notes"]))
+        return cls(str(fields["column"]), rows, mean, sd, candidates, notes, marks, bars)
 
 
+@strict
 def describe(data: Any, column: str | None = None, weights: Any = None) -> Description:
     """Fit each family that suits an array, or a table's ``column``, and rank the fits by AIC.
 
@@ -174,7 +186,10 @@ def describe(data: Any, column: str | None = None, weights: Any = None) -> Descr
         )
     ranked = tuple(sorted(candidates, key=lambda candidate: candidate.aic))
     kept = tuple(filter(None, notes))
-    return Description(observed.name, moments.weight, moments.mean, moments.sd, ranked, kept, shape)
+    marks, bars = tuple(shape.quantiles([0, 0.5, 1]).tolist()), Histogram.of(shape, moments.weight)
+    return Description(
+        observed.name, moments.weight, moments.mean, moments.sd, ranked, kept, marks, bars
+    )
 
 
 def _shape(observed: Observations) -> Tally:

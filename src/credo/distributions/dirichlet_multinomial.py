@@ -10,7 +10,7 @@ from credo.distributions.base import Shape, moment
 from credo.distributions.beta_binomial import BetaBinomial
 from credo.distributions.count_vectors import CountVector
 from credo.distributions.dirichlet import Dirichlet
-from credo.distributions.domains import COUNT
+from credo.distributions.domains import MIXED_TRIALS
 from credo.distributions.multinomial import Multinomial
 from credo.distributions.negative_binomial import NegativeBinomial
 from credo.distributions.statistics import Tally
@@ -36,7 +36,7 @@ class DirichletMultinomial(CountVector):
     0.166666666667
     """
 
-    parameters: ClassVar = {"n": COUNT, "alpha": CONCENTRATIONS}
+    parameters: ClassVar = {"n": MIXED_TRIALS, "alpha": CONCENTRATIONS}
     alpha: Floats
 
     def __init__(self, n: Any, alpha: Any, *, names: Sequence[str] | None = None) -> None:

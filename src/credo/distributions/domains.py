@@ -121,3 +121,5 @@ POSITIVE_OR_INFINITE = Interval("positive", 0.0, closed=(False, True))
 NON_NEGATIVE = Interval("finite and at least 0", 0.0, closed=(True, False))
 PROBABILITY = Interval("between 0 and 1", 0.0, 1.0, closed=(True, True))
 COUNT = Counts("a whole number of at least 0")
+MIXED_TRIALS = Counts("a whole number from 0 to 1e20", 1e20)
+"""For a count whose chance varies, as the search for its quantiles slows with each digit."""

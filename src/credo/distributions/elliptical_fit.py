@@ -121,8 +121,11 @@ class Sample:
 
     @cached_property
     def gaps(self) -> Blocks[Gaps]:
+        return self.gaps_of(self.data.blocks)
+
+    def gaps_of(self, blocks: Blocks[Block]) -> Blocks[Gaps]:
         """The rows that hold anything, less ``origin``, so that an offset costs no digits."""
-        return self.data.blocks.map(partial(_prepared, self.origin))
+        return blocks.map(partial(_prepared, self.origin))
 
     @property
     def origin(self) -> Floats:

@@ -96,7 +96,7 @@ def _one_tail(
         # A pole at the median itself has no width.
         return np.where((_column(depths, shape) == 0) & ~np.isfinite(values), 0.0, values)
 
-    edges = _DEPTHS[: max(np.max(usable), 1) + 1]
+    edges = _DEPTHS[: np.max(usable, initial=1) + 1]
     stretch = reach / edges[-1]
     if not shape:  # One distribution can afford a finer first look, which finds narrower features.
         edges = np.union1d(edges, np.arange(0, min(edges[-1], 8), 0.125))

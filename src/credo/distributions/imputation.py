@@ -15,7 +15,7 @@ from credo.distributions.gaps import Gaps
 from credo.distributions.inverse_wishart import InverseWishart
 from credo.distributions.student_t import StudentT
 from credo.distributions.vector_moments import VectorMoments
-from credo.distributions.vector_rows import Block, Vectors
+from credo.distributions.vector_rows import Block, Vectors, repeated
 from credo.errors import DataError
 from credo.numerics import cholesky
 from credo.numerics.arrays import Floats
@@ -109,11 +109,12 @@ class Imputer:
         origin, state = self._sample.origin, self.model.state
         ridge = np.diag(self._ridge * self._rows * state.matrix.diagonal)
         state = state._replace(centre=state.centre - origin)
+        rows = self._sample.gaps_of(self._sample.data.blocks.map(_copies))
         with progress("Drawing") as report:
             for step in range(1, count * self._steps + 1):
                 report(step / (count * self._steps))
                 work = partial(_drawn_moments, state, int(rng.integers(2**63)))
-                moments = self._sample.gaps.reduce(work, VectorMoments.merge)
+                moments = rows.reduce(work, VectorMoments.merge)
                 posterior = InverseWishart(self._rows - 1, Dense(moments.scatter + ridge))
                 matrix = Dense(posterior.sample_cholesky(rng=rng), "lower")
                 noise = matrix.colour(rng.standard_normal(matrix.size)) / math.sqrt(moments.weight)
@@ -122,7 +123,15 @@ class Imputer:
                     yield state._replace(centre=origin + state.centre)
 
 
+def _copies(block: Block) -> Block:
+    """Each time that a row counts, its gaps are drawn anew."""
+    if block.weights is None:
+        return block
+    rows = repeated(block.weights, "a multiple imputation")
+    return Block(block.x[rows], None, np.asarray(block.origins)[rows], block.place)
+
+
 def _count_rows(block: Block) -> Floats:
     """How many rows hold every column, and how many hold any."""
     seen = block.x == block.x
-    return np.array([seen.all(axis=1).sum(), seen.any(axis=1).sum()], dtype=float)
+    return np.array([block.counts @ seen.all(axis=1), block.counts @ seen.any(axis=1)])

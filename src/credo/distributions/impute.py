@@ -17,17 +17,20 @@ from credo.distributions.vector_rows import Block, Vectors, table_blocks
 from credo.errors import DataError, LimitError, ParameterError, quoted, require_choice
 from credo.files import PathLike
 from credo.numerics.arrays import Floats, Seed, generator, tails, whole_number
+from credo.numerics.keywords import require_names, strict
 from credo.numerics.row_blocks import map_blocks
 
 MOST_LEVELS = 200
 MOST_DRAWS = 10_000
 
 
+@strict
 def impute(
     data: Any,
     columns: Sequence[str] | None = None,
     *,
     family: str = "normal",
+    weights: str | None = None,
     prob: float = 0.95,
     draws: int | None = None,
     rng: Seed = None,
@@ -38,6 +41,7 @@ def impute(
     ``columns``, by default all the numeric ones, are modelled as one multivariate "normal" or
     "student". A text or date column that is named helps to predict, and is not itself filled. Each
     column with gaps gains ``<name>_lower`` and ``<name>_upper``, an approximate ``prob`` interval.
+    ``weights`` names a column that says how many times each row counts in the model.
 
     With ``draws``, the result is instead a list of that many tables for multiple imputation, whose
     gaps are drawn from the posterior. ``to`` names a file to write in place of a result, or is "-"
@@ -53,7 +57,8 @@ def impute(
     if isinstance(data, np.ndarray) and data.ndim == 2:
         data = {f"x{place}": column for place, column in enumerate(data.T)}
     chunks = as_chunks(data)
-    plan = _Plan.of(chunks, columns)
+    require_names(weights=weights)
+    plan = _Plan.of(chunks, columns, weights)
     if plan.levels and family == "student":
         raise ParameterError(
             f'The student family takes no text, as in {quoted(plan.levels)}. Use family="normal".'
@@ -66,7 +71,8 @@ def impute(
     fills: list[Callable[[Block], Floats] | None] = [None] * (draws or 1)
     df = np.inf
     if plan.gaps.keys() - plan.constants.keys():
-        imputer = Imputer(Vectors.of_chunks(chunks, plan.cells, plan.labels), family == "student")
+        rows = Vectors.of_chunks(chunks, plan.cells, plan.labels, weights)
+        imputer = Imputer(rows, family == "student")
         fills, df = [partial(imputer.model.intervals, tail)], imputer.model.state.df
         if draws is not None:
             states = list(imputer.states(draws, source))
@@ -98,13 +104,16 @@ class _Survey(NamedTuple):
         return _Survey(moments, levels, self.gaps + other.gaps, self.dated or other.dated)
 
 
-def _survey(names: Sequence[str], table: Table) -> list[_Survey]:
+def _survey(names: Sequence[str], weights: str | None, table: Table) -> list[_Survey]:
+    counted = slice(None) if weights is None else table.weights(weights) > 0
+
     def of(column: Numbers | Labels) -> _Survey:
         if isinstance(column, Labels):
-            levels = frozenset(column.used().levels[: MOST_LEVELS + 1])
+            levels = frozenset(column.take(counted).used().levels[: MOST_LEVELS + 1])
             return _Survey(Moments(), levels, int(column.missing.sum()), False)
-        present = column.values[~column.missing]
-        return _Survey(Moments.of(present), frozenset(), len(column) - len(present), column.dated)
+        missing = column.missing
+        present = column.values[counted][~missing[counted]]
+        return _Survey(Moments.of(present), frozenset(), int(missing.sum()), column.dated)
 
     return [of(table.column(name)) for name in names]
 
@@ -122,14 +131,15 @@ class _Plan(NamedTuple):
     gaps: dict[str, int]
 
     @classmethod
-    def of(cls, chunks: Chunks[Table], columns: Sequence[str] | None) -> "_Plan":
-        asked = (
-            chunks.names if columns is None else [columns] if isinstance(columns, str) else columns
-        )
+    def of(
+        cls, chunks: Chunks[Table], columns: Sequence[str] | None, weights: str | None
+    ) -> "_Plan":
+        every = [name for name in chunks.names if weights is None or name != chunks.find(weights)]
+        asked = every if columns is None else [columns] if isinstance(columns, str) else columns
         names = list(dict.fromkeys(chunks.find(name) or name for name in asked))
         plan = cls([], {}, {}, {})
         try:
-            surveys = chunks.reduce(partial(_survey, names), _merge)
+            surveys = chunks.reduce(partial(_survey, names, weights), _merge)
         except DataError as error:
             if columns is not None:
                 raise
@@ -181,7 +191,8 @@ class _Plan(NamedTuple):
         for name in self.gaps:
             for part, suffix in enumerate(suffixes):
                 if name in self.constants:
-                    columns[name + suffix] = np.full(table.rows, self.constants[name])
+                    own = table.numbers(name)
+                    columns[name + suffix] = np.where(own.missing, self.constants[name], own.values)
                 else:
                     place = self.numbers.index(name)
                     columns[name + suffix] = np.concatenate([b[part, :, place] for b in blocks])

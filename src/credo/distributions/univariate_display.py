@@ -1,8 +1,9 @@
 """Summaries and plots of distributions of one number."""
 
 import math
+import textwrap
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -22,6 +23,7 @@ PLOTTED_VALUES = 8192
 _LEVELS = (0.025, 0.25, 0.5, 0.75, 0.975)
 _MOST_MEMBERS = 20
 _MOST_BARS = 60
+_LABEL_WIDTH = 40
 
 
 def summarise(of: Univariate) -> Summary:
@@ -66,24 +68,35 @@ def _window(of: Univariate) -> tuple[float, float]:
     return max(float(np.min(low)), -1e300), min(float(np.max(high)), 1e300)
 
 
-def _histogram(ax: "Axes", data: Tally, rows: float) -> tuple[float, float, float]:
-    """Draw the data on the scale of a density, and give the range drawn and the tallest bar."""
-    least, low, first, third, high, most = data.quantiles([0, 0.05, 0.25, 0.75, 0.95, 1]).tolist()
-    low, high = max(least, low - 0.75 * (high - low)), min(most, high + 0.75 * (high - low))
-    low, high = (low, high) if low < high else (least, most)
-    width = 2 * (third - first) / max(rows, 1) ** (1 / 3)  # Freedman and Diaconis's rule.
-    count = int(np.clip((high - low) / width if width else 30, 8, _MOST_BARS))
-    if np.all(data.values % 1 == 0):
-        step = 1 if high - low < _MOST_BARS / 2 else math.ceil((high - low + 1) / count)
-        edges = low - 0.5 + step * np.arange((high - low) // step + 2)
-    else:
-        edges = np.linspace(low, high, count + 1) if low < high else low + np.array([-0.5, 0.5])
-    heights = np.histogram(data.values, edges, weights=data.weights)[0] / data.weights.sum()
-    hidden = 1 - heights.sum()
-    label = f"data ({hidden:.1%} beyond the axis)" if hidden > 1e-9 else "data"
-    heights = heights / np.diff(edges)
-    ax.stairs(heights, edges, fill=True, color=GREY, alpha=0.35, label=label)
-    return float(edges[0]), float(edges[-1]), float(heights.max())
+class Histogram(NamedTuple):
+    """The share of the data in each bar. The bars leave out far values."""
+
+    edges: Floats
+    shares: Floats
+
+    @classmethod
+    def of(cls, data: Tally, rows: float) -> "Histogram":
+        least, low, first, third, high, most = data.quantiles(
+            [0, 0.05, 0.25, 0.75, 0.95, 1]
+        ).tolist()
+        low, high = max(least, low - 0.75 * (high - low)), min(most, high + 0.75 * (high - low))
+        low, high = (low, high) if low < high else (least, most)
+        width = 2 * (third - first) / max(rows, 1) ** (1 / 3)  # Freedman and Diaconis's rule.
+        count = int(np.clip((high - low) / width if width else 30, 8, _MOST_BARS))
+        if np.all(data.values % 1 == 0):
+            step = 1 if high - low < _MOST_BARS / 2 else math.ceil((high - low + 1) / count)
+            edges = low - 0.5 + step * np.arange((high - low) // step + 2)
+        else:
+            edges = np.linspace(low, high, count + 1) if low < high else low + np.array([-0.5, 0.5])
+        weights = np.histogram(data.values, edges, weights=data.weights)[0]
+        return cls(edges, weights / data.weights.sum())
+
+    def draw(self, ax: "Axes") -> tuple[float, float, float]:
+        """Draw it on the scale of a density, and give the range drawn and the tallest bar."""
+        hidden, heights = 1 - self.shares.sum(), self.shares / np.diff(self.edges)
+        label = f"data ({hidden:.1%} beyond the axis)" if hidden > 1e-9 else "data"
+        ax.stairs(heights, self.edges, fill=True, color=GREY, alpha=0.35, label=label)
+        return float(self.edges[0]), float(self.edges[-1]), float(heights.max())
 
 
 def _points(of: Univariate, low: float, high: float) -> Floats:
@@ -105,7 +118,13 @@ def _curves(ax: "Axes", of: Univariate, x: Floats, labels: Sequence[str], shaded
         colour = COLOURS[len(ax.lines) % len(COLOURS)]
         line = "o" if dotted and shaded else "o-" if dotted else "-"
         ax.plot(
-            x, column, line, color=colour, label=label, markersize=4, linewidth=1.5 - 0.6 * dotted
+            x,
+            column,
+            line,
+            color=colour,
+            label=textwrap.fill(label, _LABEL_WIDTH),
+            markersize=4,
+            linewidth=1.5 - 0.6 * dotted,
         )
         if shaded and dotted:
             ax.vlines(x, 0, column, color=colour)
@@ -119,16 +138,16 @@ def _curves(ax: "Axes", of: Univariate, x: Floats, labels: Sequence[str], shaded
 
 
 def draw(
-    ax: "Axes", curves: Sequence[tuple[Univariate, Sequence[str]]], data: Tally | None, rows: float
+    ax: "Axes", curves: Sequence[tuple[Univariate, Sequence[str]]], data: Histogram | None
 ) -> None:
-    """Draw labelled distributions, over data of this total weight if there is any."""
+    """Draw labelled distributions, over the data if there is any."""
     from matplotlib.ticker import MaxNLocator
 
     first, top, earlier_top = curves[0][0], 0.0, ax.get_ylim()[1] if ax.has_data() else 0.0
     if data is None:
         low, high = _window(first)
     else:
-        low, high, top = _histogram(ax, data, rows)
+        low, high, top = data.draw(ax)
     margin = 0.0 if first.discrete else 0.04 * (high - low)
     alone = data is None and len(curves) == 1 and not first.batch_shape
     for of, labels in curves:
@@ -162,15 +181,15 @@ def plot(of: Univariate, data: Any, weights: Any, ax: "Axes | None") -> "Axes":
         raise LimitError(
             f"A plot shows from 1 to {_MOST_MEMBERS} distributions, and this batch has {count:,}."
         )
-    tally, rows = None, 0.0
+    bars = None
     if data is not None:
         observed = Observations.read(data, weights)
         observed.require(REAL, "draw a histogram")
-        tally, rows = observed.sketch(PLOTTED_VALUES), observed.moments.weight
+        bars = Histogram.of(observed.sketch(PLOTTED_VALUES), observed.moments.weight)
     name = of._call() if len(of._call()) <= 64 else f"{of._call()[:61]}..."
     with canvas(ax) as axes:
         fresh = not axes.lines
-        draw(axes, [(of, _member_labels(of) if of.batch_shape else [name])], tally, rows)
-        axes.set_title(name if fresh and tally is None else "")
+        draw(axes, [(of, _member_labels(of) if of.batch_shape else [name])], bars)
+        axes.set_title(name if fresh and bars is None else "")
         axes.set_xlabel(axes.get_xlabel() or "x")
     return axes

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 import numpy as np
 
 from credo.distributions.array_domains import Names
-from credo.distributions.domains import NON_NEGATIVE, Domain, as_numbers, first_fault
+from credo.distributions.domains import COUNT, NON_NEGATIVE, Domain, as_numbers, first_fault
 from credo.distributions.vector_moments import VectorMoments
-from credo.errors import DataError, ParameterError, quoted
+from credo.errors import DataError, LimitError, ParameterError, quoted
 from credo.numerics.arrays import Floats, Integers
 from credo.numerics.row_blocks import map_blocks, row_blocks
 
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+MOST_REPEATS = 50_000_000
 _WEIGHTS = "(weights)"
 
 
@@ -187,6 +188,26 @@ def checked_weights(weights: object, rows: int) -> Floats:
         fault = first_fault(values, allowed)
         raise DataError(f"Weights must be {NON_NEGATIVE.rule}, but one is {fault}.")
     return values
+
+
+def whole_weights(weights: Floats, user: str) -> Floats:
+    """Refuse fractions, for a ``user`` that works on a copy of each row for each time it counts."""
+    if not (whole := COUNT.contains(weights)).all():
+        raise DataError(
+            f"Weights repeat the rows of {user}, so they must be whole numbers, but one is "
+            f"{first_fault(weights, whole)}."
+        )
+    return weights
+
+
+def repeated(weights: Floats, user: str) -> Integers:
+    """The position of each row, as many times as it counts."""
+    if (total := whole_weights(weights, user).sum()) > max(MOST_REPEATS, len(weights)):
+        raise LimitError(
+            f"Weights repeat the rows of {user}, here to {total:,.0f}, and the limit is "
+            f"{MOST_REPEATS:,}. Check the weights, or scale them down."
+        )
+    return np.arange(len(weights)).repeat(weights.astype(np.intp))
 
 
 def stacked(table: "Table", names: Sequence[str]) -> Floats:

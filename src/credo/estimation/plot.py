@@ -8,7 +8,7 @@ from credo.display.plots import BAND_OPACITY, COLOURS, GREY, new_figure, styled
 from credo.display.summary import harmless
 from credo.distributions.flat import Flat
 from credo.distributions.observations import Observations
-from credo.distributions.univariate_display import PLOTTED_VALUES, draw
+from credo.distributions.univariate_display import PLOTTED_VALUES, Histogram, draw
 from credo.estimation.answer import Surface
 from credo.estimation.summary import MOST_ROWS
 from credo.numerics.arrays import tails
@@ -48,8 +48,8 @@ def plot(fit: "Estimate", surface: Surface | None, data: Observations | None) ->
 
 
 def _over_data(ax: "Axes", fit: "Estimate", data: Observations | None) -> None:
-    tally = None if data is None else data.sketch(PLOTTED_VALUES)
-    draw(ax, [(fit.distribution, ["fitted"])], tally, fit.answer.weight)
+    bars = None if data is None else Histogram.of(data.sketch(PLOTTED_VALUES), fit.answer.weight)
+    draw(ax, [(fit.distribution, ["fitted"])], bars)
     if (draws := fit.answer.draws) is not None:
         x = np.asarray(ax.lines[0].get_xdata())
         members = fit.answer.layout.member(draws.reshape(len(draws), -1, 1)[:, -_BAND_DRAWS:])

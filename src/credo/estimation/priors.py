@@ -35,11 +35,6 @@ def complete(model: Model, given: Mapping[str, Any], method: str) -> Priors:
         raise ParameterError(
             f"There is no parameter {quoted([key])} to give a prior. {suggestion(key, keys)}"
         )
-    for key, prior in given.items():
-        if getattr(prior, "discrete", False):
-            raise ParameterError(
-                f"The prior for {quoted([key])} must be continuous, not {prior!r}."
-            )
     if method == "mle":
         return Priors(model.fixed)
     chosen = {name: given.get(name, given.get(vectors[name])) for name in names} | {**model.fixed}

@@ -36,13 +36,15 @@ def from_fields(fields: dict[str, Any]) -> Estimate:
     held = held | {"notes": tuple(map(str, held["notes"]))}
     # Only a posterior's layout makes members, and its distribution is never a limit.
     kind = JointLayout if fields["family"] == "MultivariateNormal" else Layout
-    layout = held["layout"] | {"names": tuple(map(str, held["layout"]["names"]))}
+    saved = held["layout"]
+    layout = saved | {"names": tuple(map(str, saved["names"])), "vector": str(saved["vector"])}
     held["layout"] = kind(type(held["distribution"]), **layout)
     held["priors"] = Priors(dict(by_name), tuple(map(str, defaults)))
     answer = Answer(**held | {"diagnostics": Diagnostics(**held["diagnostics"])})
     size, draws, sampled = len(answer.names), answer.draws, method == "posterior"
     sound = (
         method in METHODS
+        and isinstance(layout["known"], dict)
         and answer.values.shape == answer.errors.shape == (size,)
         and (answer.correlation is None or answer.correlation.shape == (size, size))
         and isinstance(answer.distribution, Distribution)

@@ -16,10 +16,12 @@ from credo.formula.encoding import Dense, Encoder, Slot, cell_range
 from credo.formula.groups import GroupTerm, NewGroups, group_codes, group_labels
 from credo.formula.layout import Layout, Term
 from credo.formula.learning import Learned, fitting_needs, layouts_of, learn, text_columns
+from credo.formula.pairing import first_mismatch, paired_columns
 from credo.formula.reading import read_formula
 from credo.formula.rows import Rows, require_room
 from credo.formula.saving import restored, stored
 from credo.formula.selection import Needs, needs_of, select
+from credo.formula.survey import Counts
 from credo.formula.terms import Formula, columns_of
 from credo.numerics.arrays import Flags, Floats, frozen
 
@@ -213,6 +215,16 @@ class Design:
             varying,
             new_groups,
         )
+
+    def count(self, table: Table) -> Counts:
+        """How many of the rows of ``table`` a fit uses, with the sums that identify them."""
+        rows = select(table, self._needs(fitting=True, groups=True))
+        return Counts.of(table, rows, paired_columns(self._formula))
+
+    def differing_column(self, counts: Counts) -> str | None:
+        """A column in which rows of the same total weight differ from those learned from."""
+        place = first_mismatch(self._learned.counts.pairing, counts.pairing, self.total_weight)
+        return None if place is None else paired_columns(self._formula)[place]
 
     def _needs(self, fitting: bool, groups: bool) -> Needs:
         """The columns to read, each as the kind that it was learned as."""

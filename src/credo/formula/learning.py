@@ -16,6 +16,7 @@ from credo.formula.coding import Levels, factor_of, too_large
 from credo.formula.groups import Grouping, learn_grouping
 from credo.formula.layout import Layout, lay_out
 from credo.formula.moments import Moments
+from credo.formula.pairing import paired_columns
 from credo.formula.passes import Learner, Request, run_together
 from credo.formula.rows import require_room
 from credo.formula.selection import Needs, needs_of
@@ -65,7 +66,8 @@ def layouts_of(formula: Formula, kinds: Mapping[str, str], levels: Levels) -> tu
 def learn(formula: Formula, needs: Needs, chunks: Chunks[Table]) -> Learned:
     """Survey the data, learn each layer of transforms, and measure the centred columns."""
     first_stage, *later_stages = _stages(formula)
-    found = chunks.reduce(partial(survey, needs=needs, expressions=first_stage[1]), Survey.merge)
+    work = partial(survey, needs=needs, expressions=first_stage[1], paired=paired_columns(formula))
+    found = chunks.reduce(work, Survey.merge)
     _require_rows(found.counts)
     texts = text_columns(formula, found.kinds)
     names = [name for part in formula.parts if (name := factor_of(part, texts)) is not None]

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from credo.distributions import statistics
 from credo.numerics.arrays import Floats, Integers, frozen
 from credo.numerics.compiling import loop
 from credo.numerics.lanes import WIDTH, load, spread, store, total
@@ -102,25 +103,15 @@ def _of_matrix(values: Floats, weights: Floats | None) -> Moments:
 def of_cells(values: Floats | None, codes: Integers, size: int, weights: Floats | None) -> Moments:
     """Summarise ``values`` (None for 1) within each of ``size`` cells. Code -1 is in none."""
     cells = np.add(codes, 1, dtype=np.intp)
-
-    def sums(terms: Floats | None) -> Floats:
-        if weights is not None:
-            terms = weights if terms is None else terms * weights
-        return np.bincount(cells, terms, size + 1).astype(float)
-
-    weight = sums(None)
     if values is None:
-        return of_constant(1.0, weight[1:])
-    low, high = np.full(size + 1, np.inf), np.full(size + 1, -np.inf)
-    inner, divisor = np.zeros(size + 1), np.maximum(weight, _TINY)
-    np.minimum.at(low, cells, values)
-    np.maximum.at(high, cells, values)
-    above = values - low[cells]
-    np.maximum.at(inner, cells, np.minimum(above, high[cells] - values))
-    rise, width = sums(above) / divisor, np.maximum(high - low, _TINY)
-    sd = width * np.sqrt(sums(np.square((above - rise[cells]) / width[cells])) / divisor)
-    mean = np.where(weight > 0, low + rise, 0)
-    return Moments(weight, mean, sd, low, high, inner).take(slice(1, None))
+        return of_constant(1.0, np.bincount(cells, weights, size + 1)[1:].astype(float))
+    found, inner = (
+        statistics.Moments.of_groups(values, cells, size + 1, weights),
+        np.zeros(size + 1),
+    )
+    np.maximum.at(inner, cells, np.minimum(values - found.low[cells], found.high[cells] - values))
+    every = Moments(found.weight, found.mean, found.sd, found.low, found.high, inner)
+    return every.take(slice(1, None))
 
 
 def _of_long_columns(columns: Sequence[Floats], weights: Floats | None) -> Moments:

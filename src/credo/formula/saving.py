@@ -8,6 +8,7 @@ from credo.errors import ArchiveError
 from credo.formula.arithmetic import basis_size
 from credo.formula.groups import Grouping
 from credo.formula.learning import Learned, layouts_of, learned_calls
+from credo.formula.pairing import paired_columns
 from credo.formula.spreads import Spreads
 from credo.formula.survey import Counts
 from credo.formula.syntax import Node
@@ -58,11 +59,12 @@ def _learned(formula: Formula, fields: dict[str, Any]) -> Learned:
     _require(names == [tuple(own) for own in fields["names"]], "the coefficients differ")
     blocks = [block for layout in layouts for block in layout.blocks]
     variates = {variate.text for block in blocks for variate, _ in block.monomial.powers}
-    *counts, weight, by_column = Counts(**fields["counts"])
+    *counts, weight, by_column, pairing = Counts(**fields["counts"])
     used, missing, weightless = (int(_floats(count)) for count in counts)
     by_column = {name: int(_floats(count)) for name, count in by_column.items()}
+    _require(pairing.shape == (len(paired_columns(formula)), 3), "the sums of rows are misshapen")
     return Learned(
-        Counts(used, missing, weightless, float(_positive(weight)), by_column),
+        Counts(used, missing, weightless, float(_positive(weight)), by_column, pairing),
         kinds,
         levels,
         grouped,

@@ -12,8 +12,9 @@ from credo.data.table import Table
 from credo.errors import DataError, quoted
 from credo.formula import moments
 from credo.formula.moments import Moments
+from credo.formula.pairing import pairing_of
 from credo.formula.rows import Rows, require_room
-from credo.formula.selection import Needs, read, select
+from credo.formula.selection import Needs, Selection, read, select
 from credo.formula.syntax import Node
 from credo.numerics.arrays import Floats
 
@@ -44,14 +45,27 @@ class Tally(NamedTuple):
 
 
 class Counts(NamedTuple):
-    """How many rows were used, lacked a value, or had no weight; and the weight of those used."""
+    """How many rows were used, lacked a value, or had no weight; and the weight of those used.
+
+    ``pairing`` holds the sums by which those rows are known again.
+    """
 
     used: int
     missing: int
     weightless: int
     weight: float
     missing_by_column: dict[str, int]
+    pairing: Floats
 
+    @classmethod
+    def of(cls, table: Table, rows: Selection, paired: Sequence[str]) -> "Counts":
+        """The counts of one chunk, of which ``rows`` are used."""
+        weight = float(rows.rows if rows.weights is None else rows.weights.sum())
+        weightless = table.rows - rows.rows - rows.missing
+        pairing = pairing_of(rows, paired) if rows.rows else np.zeros((len(paired), 3))
+        return cls(rows.rows, rows.missing, weightless, weight, rows.missing_by_column, pairing)
+
+    @np.errstate(all="ignore")
     def merge(self, other: "Counts") -> "Counts":
         """The counts of the rows of both."""
         return Counts(
@@ -60,6 +74,7 @@ class Counts(NamedTuple):
             self.weightless + other.weightless,
             self.weight + other.weight,
             dict(Counter(self.missing_by_column) + Counter(other.missing_by_column)),
+            self.pairing + other.pairing,
         )
 
 
@@ -91,7 +106,9 @@ class Survey(NamedTuple):
         return Survey(counts, self.kinds, tallies, self.measured, both)
 
 
-def survey(table: Table, needs: Needs, expressions: Sequence[Node]) -> Survey:
+def survey(
+    table: Table, needs: Needs, expressions: Sequence[Node], paired: Sequence[str]
+) -> Survey:
     """Survey one chunk, measuring those of the ``expressions`` that are numeric."""
     numbers, _ = read(table, needs)
     expressions = [node for node in expressions if node.kind != "name" or node.word in numbers]
@@ -103,9 +120,7 @@ def survey(table: Table, needs: Needs, expressions: Sequence[Node]) -> Survey:
         finite = {node.word for node in compress(plain, np.isfinite(measured.mean))}
     selection = select(table, needs, finite)
     rows = Rows(table, selection, {})
-    weight = float(rows.count if rows.weights is None else rows.weights.sum())
-    weightless = table.rows - rows.count - selection.missing
-    counts = Counts(rows.count, selection.missing, weightless, weight, selection.missing_by_column)
+    counts = Counts.of(table, selection, paired)
     if not rows.count:
         return Survey(counts, {}, {}, [], moments.side_by_side([]))
     computed = [node for node in expressions if node.kind != "name"]

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from credo.data.chunks import Chunks
+from credo.distributions.vector_rows import repeated
 from credo.errors import DataError, ParameterError, require_choice
 from credo.lda.documents import Documents, Source
 from credo.lda.fitting import lengths_of
@@ -22,10 +23,14 @@ _RULES = ("language", "stop_words", "keep_words", "min_documents", "max_share", 
 
 @dataclass(frozen=True)
 class Corpus:
-    """``counts`` has a sparse matrix for each chunk of the ``source``."""
+    """``counts`` has a sparse matrix for each chunk of the ``source``, with a row a document.
+
+    ``copies`` has each row as many times as its weight, and is what a fit sees.
+    """
 
     source: Source
     counts: Chunks[Any]
+    copies: Chunks[Any]
     vocabulary: tuple[str, ...]
     named: bool = True
     note: str = ""
@@ -34,6 +39,12 @@ class Corpus:
     def lengths(self) -> Floats:
         """Each document's tokens."""
         return np.concatenate(list(self.counts.each(lengths_of)))
+
+    @cached_property
+    def weights(self) -> Floats | None:
+        """How many times each document counts, unless that is once for all."""
+        parts = self.source.chunks.each(_weights)
+        return np.concatenate(list(parts)) if self.source.weighted else None
 
     def names(self) -> list[str] | None:
         """The documents' own names, if they have any."""
@@ -71,9 +82,10 @@ def new_corpus(source: Source, vocabulary: Iterable[str] | None, **rules: Any) -
     else:
         from credo.lda.vocabulary import Rules, build_vocabulary
 
-        chosen, counts, note = build_vocabulary(source.chunks, Rules(**rules))
-        corpus = Corpus(source, counts, tuple(chosen), note=note)
-    if not corpus.lengths.any():
+        chosen, copies, note = build_vocabulary(_copied(source), Rules(**rules))
+        counts = _counted(source.chunks, chosen, True) if source.weighted else copies
+        corpus = Corpus(source, counts, copies, tuple(chosen), note=note)
+    if not (corpus.lengths * (1 if corpus.weights is None else corpus.weights)).any():
         raise DataError(
             "The vocabulary is empty: no document has a count above 0 for any word. Check the "
             "counts or the vocabulary."
@@ -83,8 +95,26 @@ def new_corpus(source: Source, vocabulary: Iterable[str] | None, **rules: Any) -
 
 def corpus_over(source: Source, vocabulary: Sequence[str], named: bool) -> Corpus:
     """Count the words of ``vocabulary``, and pass over any others."""
-    counts = source.chunks.map(partial(_counts, vocabulary, named))
-    return Corpus(source, counts, tuple(vocabulary), named)
+    counts = _counted(source.chunks, vocabulary, named)
+    copies = _counted(_copied(source), vocabulary, named) if source.weighted else counts
+    return Corpus(source, counts, copies, tuple(vocabulary), named)
+
+
+def _counted(documents: Chunks[Documents], vocabulary: Sequence[str], named: bool) -> Chunks[Any]:
+    return documents.map(partial(_counts, vocabulary, named))
+
+
+def _copied(source: Source) -> Chunks[Documents]:
+    return source.chunks.map(_copies) if source.weighted else source.chunks
+
+
+def _copies(documents: Documents) -> Documents:
+    return Documents(documents.content[repeated(_weights(documents), "a topic model")])
+
+
+def _weights(documents: Documents) -> Floats:
+    assert documents.weights is not None
+    return documents.weights
 
 
 def _checked(vocabulary: Any) -> tuple[str, ...]:

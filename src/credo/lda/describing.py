@@ -44,6 +44,8 @@ def notes_on(record: Record) -> list[str]:
     ).strip()
     if empty := int((record.lengths == 0).sum()):
         corpus += f" Empty, and so given the prior shares: {counted(empty, 'document')}."
+    if record.weights is not None:
+        corpus += f" With their weights they count as {counted(record.weights.sum(), 'document')}."
     alpha, eta = ("learned" if name in record.learned else "given" for name in ("alpha", "eta"))
     return [
         corpus,

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,8 +12,10 @@ import numpy as np
 from credo.data.chunks import Chunks, as_chunks
 from credo.data.frames import is_a, text_series
 from credo.data.table import Table
+from credo.distributions.vector_rows import checked_weights
 from credo.errors import DataError, ParameterError, quoted, suggestion
 from credo.lda.text_files import holds_plain_text, read_folder, read_lines
+from credo.numerics.arrays import Floats
 
 if TYPE_CHECKING:
     import polars as pl
@@ -28,6 +30,7 @@ class Documents:
 
     content: Any
     names: "pl.Series | None" = None
+    weights: Floats | None = None
 
     @property
     def counted(self) -> bool:
@@ -51,22 +54,45 @@ class Source:
     column: str | None = None
     table: Table | None = None
     skipped: list[str] = field(default_factory=list)
+    weighted: bool = False
+
+    def with_weights(self, weights: Any) -> "Source":
+        """The same documents, each counting as many times as its entry in ``weights``."""
+        if weights is None:
+            return self
+        if isinstance(weights, str):
+            raise ParameterError("weights= names a column, but this is no table. Give numbers.")
+        if not self.chunks.in_memory:
+            raise ParameterError("On a cluster, weights must name one of the table's columns.")
+        return replace(self, chunks=self.chunks.map(partial(_weighed, weights)), weighted=True)
+
+
+def _weighed(weights: Any, documents: Documents) -> Documents:
+    return replace(documents, weights=checked_weights(weights, documents.content.shape[0]).copy())
 
 
 def read_source(
-    source: Any, text: str | None = None, label: str | None = None, usual: str | None = None
+    source: Any,
+    text: str | None = None,
+    label: str | None = None,
+    usual: str | None = None,
+    weights: Any = None,
 ) -> Source:
     """The documents that a ``source`` argument stands for. ``usual`` is a column to try."""
+    is_path = isinstance(source, str | os.PathLike)
+    names_columns = text is not None or label is not None or isinstance(weights, str)
+    if _is_table(source) or (is_path and (names_columns or not holds_plain_text(source))):
+        return from_table(as_chunks(source), text, label, usual, int(is_path), weights)
+    if text is not None or label is not None:
+        raise ParameterError("text= and label= name columns, but this is no table. Leave them out.")
+    return _without_table(source).with_weights(weights)
+
+
+def _without_table(source: Any) -> Source:
     if isinstance(source, Source):
         return source
     if isinstance(source, str | os.PathLike):
-        if text is None and label is None and holds_plain_text(source):
-            return from_files(Path(source).expanduser(), None)
-        return from_table(as_chunks(source), text, label, usual, first=1)
-    if _is_table(source):
-        return from_table(as_chunks(source), text, label, usual, first=0)
-    if text is not None or label is not None:
-        raise ParameterError("text= and label= name columns, but this is no table. Leave them out.")
+        return from_files(Path(source).expanduser(), None)
     if is_a(source, "pandas", "Series") or is_a(source, "dask.dataframe", "Series"):
         return read_source(source.to_frame("text"), "text")
     if is_a(source, "dask.bag", "Bag"):
@@ -86,19 +112,27 @@ def _is_table(source: object) -> bool:
 
 
 def from_table(
-    chunks: Chunks[Table], text: str | None, label: str | None, usual: str | None, first: int
+    chunks: Chunks[Table],
+    text: str | None,
+    label: str | None,
+    usual: str | None,
+    first: int,
+    weights: Any = None,
 ) -> Source:
     """The documents in one column. A table with a single column needs no name for it."""
     if text is None and usual is not None:
         text = chunks.find(usual)
-    if text is None and len(chunks.names) != 1:
+    column = weights if isinstance(weights, str) else None
+    names = [name for name in chunks.names if column is None or name != chunks.find(column)]
+    if text is None and len(names) != 1:
         raise ParameterError(
             'Name the column that holds the text, as in text="body" or --text body. '
             + suggestion("text", chunks.names)
         )
-    text = chunks.names[0] if text is None else str(text)
-    documents = _placed(chunks, partial(_from_columns, text, label))
-    return Source(documents, first, text, chunks.to_table() if chunks.in_memory else None)
+    text = names[0] if text is None else str(text)
+    documents = _placed(chunks, partial(_from_columns, text, label, column))
+    source = Source(documents, first, text, chunks.to_table() if chunks.in_memory else None)
+    return source.with_weights(weights) if column is None else replace(source, weighted=True)
 
 
 def _placed(chunks: Chunks[Any], read: Any) -> Chunks[Documents]:
@@ -113,7 +147,10 @@ def _placed(chunks: Chunks[Any], read: Any) -> Chunks[Documents]:
         parts = [part if part.tokenised else _as_no_tokens(part) for part in parts]
     names = [part.names for part in parts if part.names is not None]
     content = pl.concat([part.content.alias("text") for part in parts])
-    return Chunks([Documents(content, pl.concat(names) if names else None)], ())
+    whole = Documents(content, pl.concat(names) if names else None)
+    if weights := [part.weights for part in parts if part.weights is not None]:
+        whole = replace(whole, weights=np.concatenate(weights))
+    return Chunks([whole], ())
 
 
 def _as_no_tokens(part: Documents) -> Documents:
@@ -122,17 +159,18 @@ def _as_no_tokens(part: Documents) -> Documents:
 
     if part.content.count():
         raise DataError(_MIXED)
-    return Documents(pl.Series([None] * len(part.content), dtype=pl.List(pl.String)), part.names)
+    return replace(part, content=pl.Series([None] * len(part.content), dtype=pl.List(pl.String)))
 
 
-def _from_columns(text: str, label: str | None, table: Table) -> Documents:
+def _from_columns(text: str, label: str | None, weights: str | None, table: Table) -> Documents:
     own = table.find(text)
     cells: Any = None if own is None else table.frame.cells(own)
     if is_a(cells, "polars", "Series") and (cells.dtype.is_nested() or cells.dtype.is_object()):
         content = _from_items(cells).content
     else:
         content = table.texts(text)
-    return Documents(content, None if label is None else table.texts(label))
+    names = None if label is None else table.texts(label)
+    return Documents(content, names, None if weights is None else table.weights(weights))
 
 
 def _from_items(items: Any) -> Documents:

@@ -16,7 +16,7 @@ from credo.files import PathLike
 from credo.lda import ranking, scores
 from credo.lda.corpus import Corpus, corpus_over
 from credo.lda.documents import read_source
-from credo.lda.fitting import Settings, fit
+from credo.lda.fitting import Fitted, Settings, fit
 from credo.lda.record import Record
 from credo.numerics.arrays import Flags, Floats, Seed, frozen, generator, whole_number
 from credo.numerics.threads import using_threads
@@ -168,7 +168,7 @@ class TopicModel(Saveable, Summarised):
         with progress("Refitting") as report:
             # Spawned, so that the seed of the fit itself does not give the same fit again.
             for run, random in enumerate(generator(rng).spawn(runs)):
-                other = fit(self._corpus.counts, Settings(self.k, alpha, eta), random)
+                other = fit(self._corpus.copies, Settings(self.k, alpha, eta), random)
                 likeness += scores.matched_likeness(self.topic_word, other.topic_word) / runs
                 report((run + 1) / runs)
         return likeness
@@ -181,6 +181,8 @@ class TopicModel(Saveable, Summarised):
                 "These are not the documents that the model was fitted to, in their order. For "
                 "other documents, use transform or shares."
             )
+        if (weights := self._record.weights) is not None and not corpus.source.weighted:
+            corpus = self._read(corpus.source.with_weights(weights), None)
         return TopicModel(self._record, corpus)
 
     def summary(self, stability: Sequence[float] | Floats | None = None) -> Summary:
@@ -218,8 +220,9 @@ class TopicModel(Saveable, Summarised):
 
     def _npmi(self, corpus: Corpus) -> Floats:
         words = scores.best_in_rows(self.topic_word, scores.TOP_WORDS)
-        shared = corpus.counts.reduce(partial(scores.documents_sharing, words), add)
-        return scores.npmi(shared, len(corpus.lengths))
+        shared = corpus.copies.reduce(partial(scores.documents_sharing, words), add)
+        documents = len(corpus.lengths) if corpus.weights is None else int(corpus.weights.sum())
+        return scores.npmi(shared, documents)
 
     @cached_property
     def _coherence(self) -> Floats:
@@ -256,12 +259,22 @@ class TopicModel(Saveable, Summarised):
 _PRIORS = ("alpha", "eta")
 
 
+def _own_shares(corpus: Corpus, fitted: Fitted) -> Floats:
+    """The shares of each document's first copy. One that has no weight is taken as a new one."""
+    if (weights := corpus.weights) is None:
+        return fitted.doc_topic
+    parts = corpus.counts.each(partial(scores.fold_in, fitted.topic_word, fitted.priors.alpha))
+    shares, counted = np.concatenate(list(parts)), weights > 0
+    shares[counted] = fitted.doc_topic[(weights.cumsum() - weights)[counted].astype(np.intp)]
+    return shares
+
+
 def fit_model(corpus: Corpus, settings: Settings, rng: np.random.Generator) -> TopicModel:
     """Fit a corpus."""
-    fitted = fit(corpus.counts, settings, rng)
+    fitted = fit(corpus.copies, settings, rng)
     record = Record(
         topic_word=fitted.topic_word,
-        doc_topic=fitted.doc_topic,
+        doc_topic=_own_shares(corpus, fitted),
         topic_shares=fitted.sizes / fitted.sizes.sum(),
         alpha=fitted.priors.alpha,
         eta=fitted.priors.eta,
@@ -276,6 +289,7 @@ def fit_model(corpus: Corpus, settings: Settings, rng: np.random.Generator) -> T
         first=corpus.source.first,
         column=corpus.source.column,
         skipped=corpus.source.skipped,
+        weights=corpus.weights,
     )
     model = TopicModel(record, corpus)
     # A model must outlive its cluster.

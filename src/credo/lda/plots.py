@@ -36,7 +36,7 @@ def plot_words(record: Record, topics: Sequence[int] | None) -> "Figure":
                 range(len(words)), [shortened(harmless(record.vocabulary[w]), 20) for w in words]
             )
             ax.set(title=f"Topic {topic} ({record.topic_shares[topic]:.1%})")
-            ax.set_ylim(_WORDS - 0.4, -0.6)
+            ax.set_ylim(max(len(ranked[int(each)]) for each in chosen) - 0.4, -0.6)
             ax.tick_params(axis="y", length=0)
         figure.supxlabel("Percent of the topic's tokens", size="medium")
     return figure

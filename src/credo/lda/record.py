@@ -30,6 +30,7 @@ class Record:
     first: int
     column: str | None
     skipped: list[str]
+    weights: Floats | None
 
     def name_of(self, row: int) -> str:
         """What the user calls a document."""
@@ -50,9 +51,12 @@ class Record:
             and all((array >= 0).all() and np.allclose(array.sum(-1), 1) for array in arrays)
             and self.topic_word.all()
             and self.lengths.shape == (documents,)
+            and (self.weights is None or self.weights.shape == (documents,))
             and (self.names is None or len(self.names) == documents)
             and all(isinstance(text, str) for text in texts)
             and all(isinstance(number, int) for number in (self.first, self.sweeps))
+            and isinstance(self.eta, float)
+            and isinstance(self.column, str | None)
             and len(set(self.vocabulary)) == words
         ):
             raise ValueError("the parts of its topic model do not agree")

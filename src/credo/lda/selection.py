@@ -72,6 +72,7 @@ def choose_k(
     *,
     text: str | None = None,
     label: str | None = None,
+    weights: Any = None,
     alpha: float | None = None,
     eta: float | None = None,
     vocabulary: Iterable[str] | None = None,
@@ -89,13 +90,15 @@ def choose_k(
     """
     candidates, random = _candidates(k, alpha, eta), generator(rng)
     with using_threads(threads), progress("Comparing numbers of topics") as report:
-        corpus = new_corpus(read_source(source, text, label), vocabulary, **word_rules)
+        corpus = new_corpus(
+            read_source(source, text, label, weights=weights), vocabulary, **word_rules
+        )
         seed = int(random.integers(2**62))
         training, held_out = (
-            corpus.counts.map(partial(_part, seed, held)) for held in (False, True)
+            corpus.copies.map(partial(_part, seed, held)) for held in (False, True)
         )
         lengths = np.concatenate(list(held_out.each(lengths_of)))
-        if not _LEAST_HELD_OUT <= len(lengths) < np.count_nonzero(corpus.lengths):
+        if len(lengths) < _LEAST_HELD_OUT or not sum(map(len, training.each(lengths_of))):
             raise DataError(
                 "There are too few distinct documents to hold some out. Give more, or choose k "
                 "yourself."

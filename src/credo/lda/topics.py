@@ -17,6 +17,7 @@ def topics(
     *,
     text: str | None = None,
     label: str | None = None,
+    weights: Any = None,
     alpha: Any = None,
     eta: float | None = None,
     vocabulary: Iterable[str] | None = None,
@@ -32,6 +33,7 @@ def topics(
     ``source`` is a list of texts or of token lists, a folder of text files, a text file with a
     document on each line, a sparse matrix of counts whose columns ``vocabulary`` may name, a Dask
     bag, or any table, with the documents in column ``text`` and their names in ``label``.
+    ``weights``, a column or whole numbers, says how many times each document counts.
 
     These keywords choose the words: ``language`` (codes such as "de", or None), ``stop_words``,
     ``keep_words``, ``min_documents``, ``max_share`` and ``max_words``.
@@ -45,5 +47,7 @@ def topics(
     """
     settings, random = Settings.checked(k, alpha, eta), generator(rng)
     with using_threads(threads):
-        corpus = new_corpus(read_source(source, text, label), vocabulary, **word_rules)
+        corpus = new_corpus(
+            read_source(source, text, label, weights=weights), vocabulary, **word_rules
+        )
         return fit_model(corpus, settings, random)

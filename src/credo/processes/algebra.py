@@ -16,6 +16,7 @@ from credo.display.summary import harmless
 from credo.distributions.domains import NON_NEGATIVE, POSITIVE_OR_INFINITE, REAL
 from credo.errors import ArchiveError, LimitError, ParameterError, quoted, suggestion
 from credo.numerics.arrays import Floats
+from credo.numerics.keywords import Strict
 from credo.numerics.primitives import Value
 from credo.processes import hyperparameters
 from credo.processes.hyperparameters import Axis, Free, Rule, Setting, checked, resolved
@@ -48,7 +49,7 @@ class Scales(NamedTuple):
     stagger: float = 1.0
 
 
-class Covariance(ABC):
+class Covariance(Strict, ABC):
     """A covariance function. ``+`` and ``*`` combine two, and a number stands for a constant."""
 
     @property
@@ -129,6 +130,7 @@ class Term(Covariance):
     _values: dict[str, list[Setting]]
 
     def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
         Term.kinds[cls.__name__] = cls
 
     def __init__(self, *, sd: Any = None, inputs: Any = None, **settings: Any) -> None:

@@ -18,7 +18,7 @@ class GaussianProcess(Process):
     array([0.6])
     """
 
-    df = math.inf
+    _df = math.inf
 
     def __init__(self, covariance: Covariance | None = None, *, mean: float | None = None) -> None:
         super().__init__(covariance, mean)

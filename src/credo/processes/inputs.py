@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from credo.distributions.domains import COUNT, as_numbers, first_fault
-from credo.distributions.vector_rows import checked_weights, is_table
+from credo.distributions.domains import as_numbers
+from credo.distributions.vector_rows import checked_weights, is_table, whole_weights
 from credo.errors import DataError, LimitError, ParameterError, quoted
 from credo.numerics.arrays import Floats
 
@@ -74,7 +74,8 @@ class Rows(NamedTuple):
         both = np.column_stack([x, y])
         _require_finite(both, (*inputs.names, outcome), gaps=True)
         whole = ~np.isnan(both).any(axis=1)
-        repeats = whole * (1 if weights is None else _repeats(weights, len(y)))
+        counts = np.ones(len(y)) if weights is None else checked_weights(weights, len(y))
+        repeats = whole * whole_weights(counts, "a process")
         require_rows(int(repeats.sum()))
         both = both.repeat(repeats.astype(np.intp), axis=0)
         return cls(inputs, outcome, both[:, :-1].copy(), both[:, -1].copy(), int((~whole).sum()))
@@ -94,16 +95,6 @@ def read_inputs(x: Any) -> tuple[Inputs, Floats]:
     inputs, matrix = _matrix(x, None)
     _require_finite(matrix, inputs.names, gaps=False)
     return inputs, matrix
-
-
-def _repeats(weights: Any, rows: int) -> Floats:
-    counts = checked_weights(weights, rows)
-    if not (whole := COUNT.contains(counts)).all():
-        raise DataError(
-            "Weights repeat a process's rows, so they must be whole numbers, but one is "
-            f"{first_fault(counts, whole)}."
-        )
-    return counts
 
 
 def _matrix(source: Any, names: Any) -> tuple[Inputs, Floats]:

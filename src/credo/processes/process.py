@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 class Process(Saveable, Summarised):
     """A distribution over functions. ``fit`` and ``update`` return one that has seen rows."""
 
-    df: float
+    _df: float
 
     def __init__(self, covariance: Covariance | None, mean: float | None) -> None:
         if not (covariance is None or isinstance(covariance, Covariance)):
@@ -72,6 +72,11 @@ class Process(Saveable, Summarised):
                 self._template, rows, mean, self.df, source, Effort.checked(effort, None)
             )
             return self._holding(State.of(rows, learned, mean, self.df, len(rows.y)))
+
+    @property
+    def df(self) -> float:
+        """The degrees of freedom, which are infinite for a Gaussian process."""
+        return self._df
 
     def _holding(self, state: State) -> Self:
         process = copy.copy(self)

@@ -121,6 +121,13 @@ class State:
     def restore(cls, fields: dict[str, Any], df: float) -> "State":
         saved, learned = fields["rows"], fields["learned"]
         names, dated, named = (saved["inputs"][key] for key in Inputs._fields)
+        free, draws = tuple(map(int, learned["free"])), learned["draws"]
+        if not (
+            all(isinstance(name, str) for name in names)
+            and len(names) == len(dated) == saved["x"].shape[1]
+            and (draws is None or (draws.ndim == 3 and len(draws) == len(free) and draws.size))
+        ):
+            raise ValueError("its inputs or draws do not match its rows")
         rows = Rows.read(saved["x"], saved["y"], None, None)._replace(
             inputs=Inputs(tuple(names), tuple(dated), bool(named)),
             outcome=str(saved["outcome"]),
@@ -129,8 +136,8 @@ class State:
         learned = Learned(
             restore(learned["covariance"])._complete(names),
             float(learned["jitter"]),
-            tuple(learned["free"]),
-            learned["draws"],
+            free,
+            draws,
             learned["diagnostics"] and Diagnostics(**learned["diagnostics"]),
         )
         return cls.of(rows, learned, float(fields["mean"]), df, int(fields["fitted_rows"]))

@@ -27,7 +27,7 @@ class StudentTProcess(Process):
                 f"StudentTProcess's df must be above 2 for its covariance to exist, not {df!r}."
             )
         super().__init__(covariance, mean)
-        self.df = float(df)
+        self._df = float(df)
 
     def _arguments(self) -> dict[str, Any]:
         return super()._arguments() | {"df": self.df}

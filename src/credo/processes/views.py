@@ -113,6 +113,8 @@ def band_table(new: Any, columns: dict[str, Floats], keep: bool) -> Any:
     """The columns in the kind of frame that ``new`` is, or else in a Polars one."""
     from credo.data.table import as_table
 
+    if hasattr(new, "to_frame") and hasattr(new, "dtype"):  # A series, whose index is kept.
+        new = new.to_frame(name=str(new.name or "x"))
     if is_table(new) and not hasattr(new, "dtype"):
         table = as_table(new)
         # A column of the user's own keeps its name, and so its values.

@@ -25,6 +25,9 @@ def command(
     family: Annotated[
         str, typer.Option(metavar="normal|student", help="student resists outliers.")
     ] = "normal",
+    weights: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="How many times each row counts.")
+    ] = None,
     draws: Annotated[
         int | None,
         typer.Option(help="Stack this many random completions, in place of intervals."),
@@ -51,5 +54,12 @@ def command(
             for name in ([listed] if chunks.find(listed) else listed.split(","))
         ]
         impute(
-            chunks, names or None, family=family, prob=prob, draws=draws, rng=seed, to=output or "-"
+            chunks,
+            names or None,
+            family=family,
+            weights=weights,
+            prob=prob,
+            draws=draws,
+            rng=seed,
+            to=output or "-",
         )

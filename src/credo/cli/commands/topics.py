@@ -31,6 +31,9 @@ def command(
     ] = None,
     text: Annotated[str | None, _option("The column of documents.", value="COLUMN")] = None,
     label: Annotated[str | None, _option("The column that names them.", value="COLUMN")] = None,
+    weights: Annotated[
+        str | None, _option("The column of how many times each counts.", value="COLUMN")
+    ] = None,
     language: Annotated[
         str | None, _option('Stop-word lists, as in "en,de", or "none".', value="CODES")
     ] = None,
@@ -81,13 +84,17 @@ def command(
     _protect([source, model], [report, output, save])
     with using_threads(threads):
         if model is not None:
-            if options or as_json or any(each is not None for each in (k, stability, report, save)):
+            if (
+                options
+                or as_json
+                or any(each is not None for each in (k, weights, stability, report, save))
+            ):
                 raise ParameterError("--model fits nothing, so it takes no options of a fit.")
             if not isinstance(saved := credo.load(model), credo.TopicModel):
                 raise ParameterError(f'"{model}" holds no topic model. Save one with credo topics.')
             write_table(saved.shares(_read(source, reading, text, label, saved.column)), output)
             return
-        ks, documents = _numbers(k or "10"), _read(source, reading, text, label)
+        ks, documents = _numbers(k or "10"), _read(source, reading, text, label, weights=weights)
         if isinstance(ks, int):
             choice, fitted = None, credo.topics(documents, ks, rng=seed, **options)
         else:
@@ -123,13 +130,18 @@ def _protect(inputs: list[Path | None], outputs: list[Path | None]) -> None:
 
 
 def _read(
-    path: Path, reading: Reading, text: str | None, label: str | None, usual: str | None = None
+    path: Path,
+    reading: Reading,
+    text: str | None,
+    label: str | None,
+    usual: str | None = None,
+    weights: str | None = None,
 ) -> "Source":
     from credo.lda.documents import from_files, from_table
     from credo.lda.text_files import holds_plain_text
 
-    if text is not None or label is not None or not holds_plain_text(path):
-        return from_table(reading.chunks(path), text, label, usual, first=1)
+    if any(name is not None for name in (text, label, weights)) or not holds_plain_text(path):
+        return from_table(reading.chunks(path), text, label, usual, first=1, weights=weights)
     if reading.scheduler is not None:
         raise ParameterError("--scheduler needs the documents in a table, with --text.")
     return from_files(path, reading.encoding)

@@ -98,13 +98,19 @@ class Cases:
     def log_density(self, linear: Linear, rows: slice) -> Floats:
         """The log density of each row, with all constants, as (rows, S) with S a multiple of 16."""
         likelihood, eta = self.model.likelihood, np.ascontiguousarray(linear(self.encoded, rows))
-        shared = np.ascontiguousarray(linear.shared.clip(-ENDLESS, ENDLESS))
+        shared = finite_shared(linear)
         room = 2 * (len(eta) + self._picks.shape[1] + len(shared)) * WIDTH
         run = _density_loop(likelihood.row, likelihood.shared_term or _no_term)
         numbers, picks = self._numbers[rows], self._picks[rows]
         terms = np.empty(eta.shape[2])
         run(eta, shared, numbers, picks, likelihood.term_reads_y, terms, np.empty(room))
         return np.asarray(eta[0])
+
+
+def finite_shared(linear: Linear) -> Floats:
+    """The shared parameters with infinities replaced. A sigma in large units stays as it is."""
+    shared = np.nan_to_num(linear.shared, nan=np.nan, posinf=ENDLESS, neginf=-ENDLESS)
+    return np.ascontiguousarray(shared)
 
 
 @formula

@@ -1,6 +1,5 @@
 """Rank models of the same rows by how well they predict."""
 
-import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -8,13 +7,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from credo.data.columns import Column, Labels, Numbers
 from credo.data.table import Table as Rows
 from credo.display.summary import Block, Table
 from credo.errors import DataError, ParameterError, quoted
+from credo.formula.pairing import as_scores
 from credo.inference.verdict import Diagnostics
 from credo.likelihoods.measured import Measured
 from credo.numerics.arrays import Floats, Seed, generator
+from credo.numerics.keywords import strict
 from credo.regression.answers.cases import Cases
 from credo.regression.answers.draws import require_posterior
 from credo.regression.answers.loo import Loo, loo, weighted_total
@@ -85,6 +85,7 @@ class Comparison(Result):
         )
 
 
+@strict
 def compare(
     *fits: Any,
     data: Any = None,
@@ -167,20 +168,9 @@ def _marks(model: Model, shared: list[str], table: Rows) -> dict[Any, Floats]:
     cases = Cases.of(model, table)
     kept = np.ones(table.rows, dtype=bool) if cases.encoded.kept is None else cases.encoded.kept
     marks: dict[Any, Floats] = {
-        ("", "the outcome"): _as_numbers(cases.outcome.column),
+        ("", "the outcome"): as_scores(cases.outcome.column),
         ("", "the weights"): cases.weights,
         ("", "the trials"): cases.trials,
         None: kept.astype(np.float64),
     }
-    return marks | {(n, quoted([n])): _as_numbers(table.column(n))[kept] for n in shared}
-
-
-def _as_numbers(column: Column) -> Floats:
-    if isinstance(column, Numbers):
-        return column.values
-    assert isinstance(column, Labels)
-    values = [
-        float(level) if level.isdecimal() else zlib.crc32(level.encode(errors="replace")) + 0.5
-        for level in column.levels
-    ]
-    return np.array([*values, np.nan])[column.codes]
+    return marks | {(n, quoted([n])): as_scores(table.column(n))[kept] for n in shared}

@@ -9,6 +9,7 @@ import numpy as np
 from credo.errors import ParameterError, require_choice
 from credo.files import PathLike
 from credo.numerics.arrays import Seed
+from credo.numerics.keywords import Strict
 from credo.numerics.threads import serial_blas, using_threads
 
 if TYPE_CHECKING:
@@ -33,7 +34,7 @@ def working(threads: int | None) -> Iterator[None]:
         yield
 
 
-class Answers:
+class Answers(Strict):
     """A base of ``Regression``. Each method imports its work when it is first called.
 
     A loaded model holds no rows, so the methods that need them take them as ``data``.
@@ -150,18 +151,26 @@ class Answers:
             return sensitivity(self._fit, data, factor, rng)
 
     def update(
-        self, more: Any, data: Any = None, *, rng: Seed = None, threads: int | None = None
+        self,
+        more: Any,
+        data: Any = None,
+        *,
+        weights: str | None = None,
+        rng: Seed = None,
+        threads: int | None = None,
     ) -> "Regression":
         """A new fit that has also learned from the rows ``more``, under the first fit's priors.
 
         If the earlier rows are given as ``data``, or are few and at hand, it fits all the rows.
         Otherwise the posterior so far is the prior, and the summary states the error in that. If
         it would pass 0.1 sd, the update asks for the earlier rows.
+
+        ``weights`` names a column of ``more``, and by default is that of the first fit.
         """
         from credo.regression.answers.update import update
 
         with working(threads):
-            return update(self._fit, more, data, rng)
+            return update(self._fit, more, data, weights, rng)
 
     def row_weights(
         self,

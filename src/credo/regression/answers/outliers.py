@@ -15,7 +15,7 @@ from credo.likelihoods.base import ENDLESS, Classes
 from credo.likelihoods.counts import Counts
 from credo.likelihoods.measured import Measured
 from credo.numerics.arrays import Floats
-from credo.regression.answers.cases import Cases
+from credo.regression.answers.cases import Cases, finite_shared
 from credo.regression.answers.draws import centre, in_blocks, thinned
 from credo.regression.linear import Linear
 
@@ -56,7 +56,7 @@ def _furthest(middle: Linear, linear: Linear, cases: Cases) -> tuple[float, list
 def _tails(cases: Cases, linear: Linear, rows: slice) -> Floats:
     """The probability of an outcome at least as far out as each row's, as (rows, S)."""
     likelihood, y = cases.model.likelihood, cases.y[rows, None]
-    shared = linear.shared.clip(-ENDLESS, ENDLESS)
+    shared = finite_shared(linear)
     mean = likelihood.mean(linear(cases.encoded, rows), shared)
     if isinstance(likelihood, Classes):
         own = np.take_along_axis(mean, y.astype(np.intp)[None], axis=0)

@@ -12,8 +12,9 @@ from credo.data.frames import DictFrame
 from credo.data.table import Table
 from credo.display.summary import Block, Summarised, Summary, number
 from credo.errors import ParameterError, quoted, suggestion
+from credo.inference.results import ByName
 from credo.inference.verdict import Diagnostics
-from credo.numerics.arrays import tails
+from credo.numerics.arrays import frozen, tails
 
 if TYPE_CHECKING:
     from credo.regression.fit import Regression
@@ -26,6 +27,10 @@ class Result(Summarised):
     fit: "Regression"
     rows: Chunks[Table] | None
     columns: Mapping[str, Any]
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            object.__setattr__(self, name, _read_only(value))
 
     @property
     def diagnostics(self) -> Diagnostics:
@@ -59,6 +64,12 @@ class Result(Summarised):
         title, blocks = self._describe()
         doubt = [] if self.diagnostics.ok else [self.diagnostics.verdict]
         return Summary(title, [*blocks, *doubt])
+
+
+def _read_only(value: Any) -> Any:
+    if isinstance(value, dict):
+        return ByName((name, _read_only(item)) for name, item in value.items())
+    return frozen(value) if isinstance(value, np.ndarray) else value
 
 
 def bound_names(prob: float) -> list[str]:

@@ -48,10 +48,12 @@ class _Totals(NamedTuple):
 def training_cases(fit: "Regression", data: Any) -> Chunks[Cases]:
     """The rows of ``data``, or those that the fit holds, which must be the ones it was fitted to.
 
-    A model keeps no rows, so they are known by their number and their columns' means.
+    A model keeps no rows, so they are known by their number, their columns' means, and how the
+    outcome goes with the first predictors.
     """
     model, design = fit.model, fit.model.design
-    cases = fit.rows(data).map(partial(Cases.of, model))
+    tables = fit.rows(data)
+    cases = tables.map(partial(Cases.of, model))
     weight, sums, survey = cases.reduce(_Totals.of, _Totals.merge)
     fault = ""
     if not math.isclose(weight, design.total_weight, rel_tol=1e-9):
@@ -63,6 +65,8 @@ def training_cases(fit: "Regression", data: Any) -> Chunks[Cases]:
             fault = f'"{design.names[int(moved.argmax())]}" differs'
         elif abs(centre - model.centre) + abs(unit - model.unit) > 1e-6 * unit + math.ulp(centre):
             fault = f'"{design.outcome_name}" differs'
+    if not fault and (name := design.differing_column(tables.reduce(design.count, Counts.merge))):
+        fault = f'"{name}" differs'
     if fault:
         raise DataError(
             f"These are not the rows that the model was fitted to: {fault}. Pass the table as it "

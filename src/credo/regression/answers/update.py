@@ -7,16 +7,19 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from credo.data.chunks import Chunks, as_chunks
+from credo.data.columns import Numbers
 from credo.data.table import Table
+from credo.distributions.vector_rows import repeated
 from credo.errors import DataError, FitError
 from credo.formula.design import learn_design
 from credo.formula.survey import Counts
 from credo.numerics.arrays import Seed, generator
+from credo.numerics.keywords import require_names
 from credo.regression.answer import Answer
 from credo.regression.answers.carrying import CannotCarry, carried
 from credo.regression.answers.cases import Cases
 from credo.regression.answers.joined import Joined
-from credo.regression.answers.population import beside_predictors, read
+from credo.regression.answers.population import beside_predictors
 from credo.regression.answers.training import counts_of, problem_of, recounted, training_cases
 from credo.regression.model import Model
 from credo.regression.solve import solve
@@ -28,9 +31,12 @@ if TYPE_CHECKING:
 _MOST_REFITTED, _MOST_PARTS = 100_000, 16
 
 
-def update(fit: "Regression", more: Any, data: Any, rng: Seed) -> "Regression":
+def update(fit: "Regression", more: Any, data: Any, weights: str | None, rng: Seed) -> "Regression":
     model, new, random = fit.model, as_chunks(more), generator(rng)
-    added = new.reduce(partial(_counts, model), Counts.merge)
+    if weights is not None:
+        require_names(weights=weights)
+        new = new.map(partial(_weighed, model, weights))
+    added = new.reduce(model.design.count, Counts.merge)
     if not added.used:
         raise DataError("No new row has all the values that the model needs. Check the table.")
     counts = counts_of(model.design).merge(added)
@@ -78,16 +84,11 @@ def _from_posterior(
     return replace(answer, notes=(note,))
 
 
-def _counts(model: Model, table: Table) -> Counts:
-    names = dict.fromkeys([*model.design.variables, *beside_predictors(model)])
-    gaps = {name: read(model, table, name).missing for name in names}
-    complete = ~np.logical_or.reduce([*gaps.values()])
-    weights = np.prod([table.numbers(name).values for name in model.design.weights], axis=0)
-    weights = np.broadcast_to(weights, table.rows)[complete]
-    lacking = {name: count for name, gap in gaps.items() if (count := int(gap.sum()))}
-    used = int(np.count_nonzero(weights))
-    missing = table.rows - len(weights)
-    return Counts(used, missing, len(weights) - used, float(abs(weights).sum()), lacking)
+def _weighed(model: Model, weights: str, table: Table) -> Table:
+    """The table with its ``weights`` as the model's own, or if it has none, as repeated rows."""
+    if model.weights is not None:
+        return table.replace(model.weights, Numbers(table.weights(weights)))
+    return table.take(repeated(table.weights(weights), "a regression that was fitted without any"))
 
 
 def _groups(model: Model, every: Chunks[Table]) -> dict[str, Any]:
