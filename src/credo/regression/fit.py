@@ -87,7 +87,8 @@ class Regression(Answers, Summarised, Saveable):
         model = self.model
         first = model.coefficients.size + len(model.shared)
         fixed = (j for j in range(first) if j not in model.hidden)
-        return np.array([*fixed, *range(model.size, len(model.names)), *range(first, model.size)])
+        order = [*fixed, *range(model.size, len(model.names)), *range(first, model.size)]
+        return frozen(np.array(order))
 
     def _printed(self, centred: Floats) -> Floats:
         printed = self.model.printed(centred.reshape(len(centred), -1)).reshape(centred.shape)
