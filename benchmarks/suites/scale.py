@@ -54,7 +54,6 @@ def on_cluster(folder):
         return np.array([fit.coef[name] for name in COLUMNS])
 
     def theirs(frame):
-        # Its default solver, ADMM, is slower than this one.
         frame = frame.persist()
         x, y = (frame[each].to_dask_array(lengths=True) for each in (COLUMNS, "y"))
         return LogisticRegression(solver="lbfgs", C=1e6).fit(x, y).coef_

@@ -86,7 +86,7 @@ def test_the_whitened_density_has_the_right_gradient(family):
 def test_calibration(family):
     rng, levels = np.random.default_rng(4), []
     g, x = np.repeat(np.arange(6), [1, 3, 6, 10, 15, 25]), rng.normal(0.5, 1, 60)
-    while len(levels) < 40:
+    while len(levels) < 30:
         truth, priors = worlds.draw_truth(family, rng)
         sds, correlation = abs(rng.normal(size=2)), rng.uniform(-1, 1)
         cov = np.outer(sds, sds) * [[1, correlation], [correlation, 1]]

@@ -97,12 +97,13 @@ def _line_search(
 ) -> tuple[Floats, Expansion] | None:
     """The first point along ever shorter steps that is higher, as far as rounding can tell."""
     rounding = 1e-12 * (abs(here.value) + 1)
-    for _ in range(24):
+    for attempt in range(24):
         there = target.expand(point + step)
         rise, promised = there.value - here.value, float(here.gradient @ step)
         if rise >= 1e-4 * promised - rounding and np.isfinite(there.gradient).all():
             return point + step, there
-        # The top of the parabola through what is known, within bounds.
+        # The top of the parabola through what is known, within bounds. Where the density is
+        # nearly straight, a step can be many powers of ten too long.
         share = promised / (2 * (promised - rise)) if np.isfinite(rise) else 0.0
-        step = step * min(max(share, 0.1), 0.5)
+        step = step * min(max(share, 0.1), 0.5 if attempt < 3 else 0.1)
     return None

@@ -62,7 +62,10 @@ def find_modes(target: RegressionTarget, starts: Sequence[Floats]) -> list[Mode]
             find_mode(Anchored(rough, point, np.full(len(point), _ANCHOR)), point, limits)
             for point in points
         ]
-        points = [mode.point for mode in _distinct(ends) if mode.ending != "failed"] or points[:1]
+        nearer = [mode.point for mode in _distinct(ends) if mode.ending != "failed"]
+        found = _distinct([find_mode(target, point, limits) for point in nearer])
+        if found and found[0].ending != "failed":  # An unlucky sample can lead far astray.
+            return found
     return _distinct([find_mode(target, point, limits) for point in points])
 
 
