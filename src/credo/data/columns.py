@@ -92,7 +92,9 @@ Column: TypeAlias = Numbers | Labels
 
 def recode(codes: NDArray[Any], positions: Sequence[int] | NDArray[Any]) -> Codes:
     """``positions[codes]``, in which -1 stays -1."""
-    return np.append(np.asarray(positions, dtype=np.int32), np.int32(-1)).take(codes)
+    lookup = np.empty(len(positions) + 1, dtype=np.int32)
+    lookup[:-1], lookup[-1] = positions, -1
+    return lookup.take(codes)
 
 
 def labelled(codes: NDArray[Any], spelled: Sequence[str | None], sort: bool = True) -> Labels:

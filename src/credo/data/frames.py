@@ -2,7 +2,8 @@
 
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -18,31 +19,32 @@ if TYPE_CHECKING:
 Cells: TypeAlias = "NDArray[Any] | pl.Series | Labels"
 """A column as its source holds it. An array holds real numbers or booleans."""
 
+_SMALL_FRAME = 20_000
+
 
 class Frame(ABC):
     """A source of columns, whose answers are Polars frames unless it says otherwise."""
 
-    def __init__(self, native: Any, keys: Iterable[object], rows: int) -> None:
+    def __init__(self, native: Any, keys: Collection[object], rows: int) -> None:
         self.native, self.rows = native, rows
-        self._keys: dict[str, Any] = {}
-        self._repeated: set[str] = set()
+        self._keys: dict[str, Any] = dict(zip(map(str, keys), keys, strict=True))
         self._held: dict[str, Cells] = {}
-        for key in keys:
-            if (name := str(key)) in self._keys:
-                self._repeated.add(name)
-            self._keys[name] = key
         self.names = tuple(self._keys)
+        self._repeated: Collection[str] = ()
+        if len(self.names) < len(keys):
+            self._repeated = {name for name, count in Counter(map(str, keys)).items() if count > 1}
 
     def __contains__(self, name: str) -> bool:
         return name in self._keys
 
     def cells(self, name: str) -> Cells:
         """One column."""
+        if (cells := self._held.get(name)) is not None:
+            return cells
         if name in self._repeated:
             raise DataError(f"More than one column is called {quoted([name])}. Rename one.")
-        if name not in self._held:
-            self._held[name] = self._cells(self._keys[name])
-        return self._held[name]
+        cells = self._held[name] = self._cells(self._keys[name])
+        return cells
 
     @abstractmethod
     def _cells(self, key: Any) -> Cells: ...
@@ -99,9 +101,16 @@ class PandasFrame(Frame):
 
     def __init__(self, native: Any) -> None:
         super().__init__(native, native.columns.tolist(), len(native))
+        # Pandas is slow to hand over a column, and as quick with all of a small frame of numbers.
+        if self.rows * len(self.names) <= _SMALL_FRAME and not self._repeated:
+            types = native.dtypes.tolist()
+            if all(isinstance(each, np.dtype) and each.kind in "fiu" for each in types):
+                for name, cells, own in zip(self.names, native.to_numpy().T, types, strict=True):
+                    if own.kind == "f" or abs(cells).max(initial=0) < 2**53:
+                        self._held[name] = cells.astype(own, copy=False)
 
     def _cells(self, key: Any) -> Cells:
-        return _pandas_cells(str(key), self.native[key].array)
+        return _pandas_cells(str(key), self.native[key])
 
     def answer(self, columns: Mapping[str, Any], rows: Any, keep: bool) -> Any:
         index = self.native.index[rows]
@@ -163,11 +172,13 @@ def is_a(value: object, library: str, kind: str) -> bool:
 
 def cells_of(name: str, values: Any) -> Cells:
     """Any sequence as a column."""
+    if type(values) is np.ndarray and values.dtype.kind in "fiub":
+        return values
     if is_a(values, "polars", "Series"):
         series: pl.Series = values
         return _objects(name, values.to_list()) if series.dtype.is_object() else series
     if type(values).__module__.startswith("pandas"):
-        return _pandas_cells(name, getattr(values, "array", values))
+        return _pandas_cells(name, values)
     if type(values).__module__.startswith("pyarrow"):
         return _arrow_cells(values)
     if isinstance(values, np.ma.MaskedArray):
@@ -175,7 +186,7 @@ def cells_of(name: str, values: Any) -> Cells:
     if not isinstance(values, np.ndarray):
         return _objects(name, list(values))
     if values.dtype.kind in "fiub":
-        return values
+        return np.asarray(values)
     if values.dtype.kind in "Mm":
         return series_of(name, values.astype(f"{values.dtype.kind}8[us]"))
     return _objects(name, values.tolist())
@@ -212,8 +223,11 @@ def _declared(codes: NDArray[Any], levels: Iterable[object], ordered: bool) -> L
     return replace(labelled(codes, spelled, sort=False), declared=True, ordered=ordered)
 
 
-def _pandas_cells(name: str, array: Any) -> Cells:
-    dtype = array.dtype
+def _pandas_cells(name: str, values: Any) -> Cells:
+    dtype = values.dtype
+    if isinstance(dtype, np.dtype):
+        return cells_of(name, values.to_numpy())
+    array = getattr(values, "array", values)
     if dtype.name == "category":
         return _declared(array.codes, dtype.categories.tolist(), bool(dtype.ordered))
     if getattr(dtype, "storage", None) == "pyarrow":
@@ -231,6 +245,8 @@ def _pandas_cells(name: str, array: Any) -> Cells:
 
 
 def _arrow_cells(array: Any) -> Cells:
+    if str(array.type) in {"double", "int64"} and not array.null_count:
+        return np.asarray(array.to_numpy())
     import polars as pl
 
     if not getattr(array.type, "ordered", False):

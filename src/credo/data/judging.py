@@ -34,9 +34,9 @@ class Judge:
 
     def column(self, name: str) -> Column:
         """The column as numbers, dates or levels."""
-        style = self._case(name).style()
-        if style is None:
-            return self._levels(name)
+        case = self._case(name)
+        if (style := case.style()) is None:
+            return self._levels(case)
         return Numbers(self._text(name).values(style), dated=style not in MARKS)
 
     def labels(self, name: str, known: Sequence[str]) -> Labels:
@@ -47,7 +47,7 @@ class Judge:
         except DataError:
             style = None
         if style is None or not case.survey.words.keys().isdisjoint(known):
-            return self._levels(name, known)
+            return self._levels(case, known)
         return self._text(name).numbered(style, label_of if style in MARKS else date_label)
 
     def stored(self, name: str) -> pl.Series:
@@ -83,12 +83,11 @@ class Judge:
             if self.frame.is_text(name)
         }
 
-    def _levels(self, name: str, known: Sequence[str] = ()) -> Labels:
-        case = self._case(name)
+    def _levels(self, case: Case, known: Sequence[str] = ()) -> Labels:
         spelling = case.spelling(known)
         if case.survey.variety and case.survey.variety <= {0.0, 1.0}:
             spelling |= _digits_as_answers(case.survey, spelling)
-        return self._text(name).labels(spelling)
+        return self._text(case.name).distinct.labels(spelling)
 
     def _cells(self, name: str) -> Any:
         return self.frame.cells(name)

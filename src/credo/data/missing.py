@@ -19,6 +19,9 @@ _MOSTLY = frozenset(["NA", "na", "NULL", "null", "?", ".", "-", "--", "â€“", "â€
 _SELDOM = frozenset(["None", "none", "NONE", "nil"])
 """Spellings that are mostly a real answer."""
 
+MARKERS = _ALWAYS | _MOSTLY | _SELDOM | {""}
+"""Every word that may stand for a missing value among levels."""
+
 _AMONG_VALUES = {word.casefold() for word in _ALWAYS | _MOSTLY} | {
     *("missing", "(missing)", "(null)", "-nan", "n.a", "n\\a", "#nv", "..", "...", "---")
 }

@@ -1,12 +1,12 @@
 """Decide from a survey what a text column holds, or say why that cannot be told."""
 
 import re
-import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from credo.data.columns import truth
+from credo.data.distinct import folded
 from credo.data.missing import is_marker, missing_among_levels, missing_among_values
 from credo.data.numerals import MARKS
 from credo.data.options import DATE_ORDERS, Options, option
@@ -70,7 +70,7 @@ class Case:
         answers = _all_answers(counts)
         groups: dict[object, list[str]] = defaultdict(list)
         for word in counts:
-            groups[truth(word) if answers else _folded(word)].append(word)
+            groups[truth(word) if answers else folded(word)].append(word)
         for key, alike in groups.items():
             if len(alike) > 1 and not (answers or key in _ANSWERS or self.options.case):
                 cased = len(set(map(str.casefold, alike))) == 1
@@ -91,11 +91,11 @@ class Case:
         return spelling
 
     def _spelling_beside(self, known: Sequence[str]) -> dict[str, str | None]:
-        folded = Counter(map(_folded, known))
+        forms = Counter(map(folded, known))
         merging = known if self.options.case == "merge" else ()
-        usual = {_folded(level): level for level in merging if folded[_folded(level)] == 1}
+        usual = {folded(level): level for level in merging if forms[folded(level)] == 1}
         return {
-            word: None if is_marker(word, self.options) else usual.get(_folded(word), word)
+            word: None if is_marker(word, self.options) else usual.get(folded(word), word)
             for word in self.survey.words.keys() - set(known)
         }
 
@@ -192,10 +192,6 @@ class Case:
             f"{quoted([self.name])} holds {cell}, and its dates can be read in more than one "
             f"order. Pass {' or '.join(option('dates', order) for order in orders)}."
         )
-
-
-def _folded(word: str) -> str:
-    return unicodedata.normalize("NFKC", word).casefold().removesuffix(".")
 
 
 def _all_answers(words: Iterable[str]) -> bool:

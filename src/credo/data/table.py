@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from credo.data.judging import Judge
 
 _ALL = slice(None)
+_IN_ORDER, _NO_OPTIONS = Places(), Options()
 
 
 class Table:
@@ -40,8 +41,8 @@ class Table:
         typed: bool = True,
         whole: dict[str, Survey] | None = None,
     ) -> None:
-        self.frame, self.places, self.typed = frame, places or Places(), typed
-        self.options, self._whole = options or Options(), whole
+        self.frame, self.places, self.typed = frame, places or _IN_ORDER, typed
+        self.options, self._whole = options or _NO_OPTIONS, whole
         self.names: tuple[str, ...] = frame.names
         self.rows: int = frame.rows
         self._chosen: Any = _ALL
@@ -61,14 +62,15 @@ class Table:
 
     def column(self, name: str) -> Column:
         """The column as numbers or as labels, whichever it holds."""
-        if name not in self._columns:
-            own = self._own(name)
-            if own not in self._columns:
-                if own not in self._judged:
-                    self._judged[own] = self._convert(own)
-                self._columns[own] = self._cut(self._judged[own])
+        if (column := self._columns.get(name)) is not None:
+            return column
+        own = name if name in self.frame else self._own(name)
+        if own in self._columns:
             return self._columns[own]
-        return self._columns[name]
+        if (column := self._judged.get(own)) is None:
+            column = self._judged[own] = self._convert(own)
+        column = self._columns[own] = column if self._chosen is _ALL else column.take(self._chosen)
+        return column
 
     def numbers(self, name: str) -> Numbers:
         """The column as numbers, with yes and no as 1 and 0."""
@@ -211,13 +213,11 @@ class Table:
         copied._numbers, copied._labels = {}, {}
         return copied
 
-    def _cut(self, column: Column) -> Column:
-        return column if self._chosen is _ALL else column.take(self._chosen)
-
     def _convert(self, name: str) -> Column:
-        if self.frame.is_text(name):
+        cells = self.frame.cells(name)
+        if not isinstance(cells, np.ndarray) and self.frame.is_text(name):
             return self._judge.column(name)
-        column = typed_column(name, self.frame.cells(name))
+        column = typed_column(name, cells)
         if self.options.missing and isinstance(column, Numbers):
             codes = [code for word in self.options.missing if (code := _float(word)) is not None]
             gaps = np.isin(column.values, codes)
@@ -272,7 +272,7 @@ def as_table(data: Any) -> Table:
         from credo.data.read import read_table
 
         return read_table(data)
-    if hasattr(data, "to_table") and type(data).__module__.startswith("credo."):
+    if type(data).__module__.startswith("credo.") and hasattr(data, "to_table"):
         table: Table = data.to_table()
         return table
     if is_a(data, "polars", "LazyFrame"):

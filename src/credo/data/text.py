@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import cached_property
 from itertools import combinations
 from typing import Any
@@ -11,15 +11,14 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from credo.data.columns import Codes, Labels, label_of, labelled
+from credo.data.columns import Labels, label_of, labelled
 from credo.data.dates import ISO, ZONE, read_coded_dates, read_dates, read_iso
+from credo.data.distinct import FEW_CELLS, Distinct
+from credo.data.missing import MARKERS
 from credo.data.numerals import LONGEST_VALUE, MARKS, UNIT, read_numerals
 from credo.data.options import DATE_ORDERS, Options
 from credo.data.survey import MANY, MOST_WORDS, Cell, Survey
 from credo.numerics.arrays import Flags, Floats
-
-FEW_CELLS = 1000
-"""Up to this many cells, a Python loop beats the fixed cost of a call to Polars."""
 
 _PLAIN = re.compile(r"\s*[+-]?[0-9]*[.,]?[0-9]+([eE][+-]?[0-9]+)?\s*")
 _MAY_BE_VALUE = re.compile(r"\W*\d|\s*[A-Za-z]{3,9}\W.*\d\W+\w*\W*\d")
@@ -32,41 +31,30 @@ def is_infinity(word: str) -> bool:
     return bool(_INFINITY.fullmatch(word))
 
 
-def code_text(cells: pl.Series) -> tuple[Codes, list[str]]:
-    """Each cell's position among the distinct texts, or -1 if it is null, and those texts."""
-    if len(cells) <= FEW_CELLS:
-        seen: dict[Any, int] = {None: -1}
-        codes = [seen.setdefault(cell, len(seen) - 1) for cell in cells.to_list()]
-        return np.array(codes, dtype=np.int32), list(seen)[1:]
-    distinct = cells.unique(maintain_order=True).drop_nulls()
-    physical = cells.cast(pl.Enum(distinct)).to_physical()
-    return physical.cast(pl.Int32).fill_null(-1).to_numpy(), distinct.to_list()
-
-
 class Text:
     """A column of text, worked on as *entries*: its distinct cells, or all if they are numbers."""
 
     def __init__(self, name: str, cells: pl.Series, options: Options) -> None:
         self._name, self._cells, self._options = name, cells, options
-        head = [cell[:LONGEST_VALUE] for cell in cells.head(32).to_list() if cell]
+        head = [cell[:LONGEST_VALUE] for cell in dict.fromkeys(cells.head(32).to_list()) if cell]
         self._varied = 2 * sum(bool(_PLAIN.fullmatch(cell)) for cell in head) > len(head)
         self._dated = bool(head) and all(map(ISO.fullmatch, head))
         self._varied |= self._dated and len(head[0]) > 10  # Times seldom repeat either.
         self._dressed = False
 
     @cached_property
-    def _coded(self) -> tuple[Codes, list[str]]:
-        return code_text(self._cells)
+    def distinct(self) -> Distinct:
+        """The distinct cells."""
+        return Distinct(self._cells)
 
     @cached_property
     def _entries(self) -> pl.Series:
-        return self._cells if self._varied else pl.Series(self._coded[1], dtype=pl.String)
+        return self._cells if self._varied else self.distinct.series
 
     @cached_property
     def _readings(self) -> dict[str, Floats]:
         """The entries' values in each style that might apply."""
-        few = not self._varied and len(self._coded[1]) <= FEW_CELLS
-        if few and not any(_MAY_BE_VALUE.match(text[:LONGEST_VALUE]) for text in self._coded[1]):
+        if not self._varied and not self.distinct.any_match(_MAY_BE_VALUE, LONGEST_VALUE):
             return {}
         entries = self._entries
         if self._options.missing:
@@ -90,8 +78,7 @@ class Text:
     def survey(self, place: Callable[[int], str], partial: bool = False) -> Survey:
         """The evidence in these cells. A ``partial`` survey is to be merged with others."""
         read = {style: np.isfinite(values) for style, values in self._readings.items()}
-        valued = np.logical_or.reduce(list(read.values())) if read else np.zeros(0, dtype=bool)
-        if not valued.any():
+        if not read or not (valued := np.logical_or.reduce(list(read.values()))).any():
             return Survey(**self._survey_words(None, place, partial))
 
         def first(chosen: Flags) -> Cell:
@@ -148,32 +135,31 @@ class Text:
         return not fractions and self._entries.str.contains(_CODE).any()
 
     def _by_row(self, entries: NDArray[Any], absent: float) -> NDArray[Any]:
-        return entries if self._varied else np.append(entries, absent)[self._coded[0]]
+        return entries if self._varied else np.append(entries, absent)[self.distinct.codes]
 
     def _survey_words(
         self, valued: Flags | None, place: Callable[[int], str], partial: bool
     ) -> dict[str, Any]:
         rows: NDArray[Any] | None = None
         if valued is None:
-            codes, texts = self._coded
+            distinct = self.distinct
         else:
             rows = np.flatnonzero(~self._by_row(valued, False))
-            codes, texts = code_text(self._cells.gather(rows))
-        blanks, *counts = np.bincount(codes + 1, minlength=len(texts) + 1).tolist()
-        listed = texts[:MOST_WORDS] if partial else texts
+            distinct = Distinct(self._cells.gather(rows))
+        # Any word may have to merge with a level that a model knows.
+        first = MOST_WORDS if partial else distinct.size if self._options.case else FEW_CELLS
+        listed = distinct.words(first, MARKERS.union(self._options.missing or ()))
+        counts = np.bincount(distinct.codes + 1, minlength=distinct.size + 1)
         words: Counter[str] = Counter()
         places: dict[str, str] = {}
-        for code, word in enumerate(map(label_of, listed)):
-            words[word] += counts[code]
-            if code < 2 * MANY and (partial or rows is not None or len(texts) > MANY):
-                row = int((codes == code).argmax())
+        for code, word in listed.items():
+            words[word] = words.get(word, 0) + counts.item(code + 1)
+            if code < 2 * MANY and (partial or rows is not None or distinct.size > MANY):
+                row = int((distinct.codes == code).argmax())
                 places.setdefault(word, place(row if rows is None else int(rows[row])))
-        return {
-            "blanks": blanks + words.pop("", 0),
-            "words": words,
-            "places": places,
-            "unlisted": sum(counts[len(listed) :]),
-        }
+        blanks = counts.item(0) + words.pop("", 0)
+        unlisted = len(distinct.codes) - blanks - words.total()
+        return {"blanks": blanks, "words": words, "places": places, "unlisted": unlisted}
 
     def values(self, style: str) -> Floats:
         """Each row's value in ``style``, and NaN for what that cannot read."""
@@ -183,15 +169,9 @@ class Text:
             return self._by_row(read_numerals(self._entries, style)[0][style], np.nan)
         return np.full(len(self._cells), np.nan)
 
-    def labels(self, spelling: Mapping[str, str | None]) -> Labels:
-        """The cells as levels, of which ``spelling`` renames some and makes some missing."""
-        codes, texts = self._coded
-        words = map(label_of, texts)
-        return labelled(codes, [spelling.get(word, word) or None for word in words])
-
     def numbered(self, style: str, spell: Callable[[float], str]) -> Labels:
         """The values as levels in their order. Codes such as 007 keep their spelling."""
-        codes, texts = self._coded
+        codes, texts = self.distinct.codes, self.distinct.texts
         values = np.full(len(texts) + 1, np.nan)
         values[codes] = self.values(style)
         order = np.lexsort((np.array([len(text) for text in texts]), values[:-1]))

@@ -58,6 +58,8 @@ def _from_polars(name: str, series: "pl.Series") -> Column:
     import polars as pl
 
     dtype = series.dtype
+    if isinstance(dtype, pl.Float64):
+        return Numbers(series.to_numpy())
     if dtype.is_numeric() or dtype == pl.Null:
         return Numbers(_floats(series))
     if dtype == pl.Boolean:
@@ -71,10 +73,9 @@ def _from_polars(name: str, series: "pl.Series") -> Column:
         spelled = [label_of(level) for level in dtype.categories]
         return replace(labelled(codes, spelled, sort=False), declared=True, ordered=True)
     if dtype == pl.Categorical:
-        from credo.data.text import code_text
+        from credo.data.distinct import Distinct
 
-        codes, texts = code_text(series.cast(pl.String))
-        return labelled(codes, [label_of(text) for text in texts])
+        return Distinct(series.cast(pl.String)).labels({})
     raise DataError(
         f"{quoted([name])} must hold one number, date or text in each row, but its type is "
         f"{dtype.base_type()}."
@@ -84,4 +85,4 @@ def _from_polars(name: str, series: "pl.Series") -> Column:
 def _floats(series: "pl.Series") -> NDArray[np.float64]:
     import polars as pl
 
-    return (series if series.dtype == pl.Float64 else series.cast(pl.Float64)).to_numpy()
+    return series.cast(pl.Float64).to_numpy()
