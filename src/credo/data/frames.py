@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
+from importlib import import_module
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -57,12 +58,10 @@ class Frame(ABC):
 
     def answer(self, columns: Mapping[str, Any], rows: Any, keep: bool) -> Any:
         """A frame of ``columns``, which follow these ``rows`` of the input's own if ``keep``."""
-        import polars as pl
-
-        kept = {name: self.cells(name) for name in self.names} if keep else {}
-        frame = pl.DataFrame([series_of(name, cells)[rows] for name, cells in kept.items()])
-        new = [series_of(name, cells) for name, cells in columns.items()]
-        return frame.with_columns(new) if kept else pl.DataFrame(new)
+        if not (keep and self.names):
+            return frame_like("polars", columns)
+        kept = frame_like("polars", {name: self.cells(name) for name in self.names})[rows]
+        return kept.with_columns(series_of(name, cells) for name, cells in columns.items())
 
 
 class PolarsFrame(Frame):
@@ -113,10 +112,9 @@ class PandasFrame(Frame):
         return _pandas_cells(str(key), self.native[key])
 
     def answer(self, columns: Mapping[str, Any], rows: Any, keep: bool) -> Any:
-        index = self.native.index[rows]
-        plain = {name: _for_pandas(values) for name, values in columns.items()}
-        aligned = all(len(values) == len(index) for values in plain.values())
-        new = sys.modules["pandas"].DataFrame(plain, index=index if aligned else None)
+        new, index = frame_like("pandas", columns), self.native.index[rows]
+        if len(new) == len(index):
+            new.index = index
         if not keep:
             return new
         kept = self.native.iloc[rows].copy(deep=False)
@@ -136,7 +134,7 @@ class ArrowFrame(Frame):
 
     def answer(self, columns: Mapping[str, Any], rows: Any, keep: bool) -> Any:
         arrow = sys.modules["pyarrow"]
-        new = super().answer(columns, rows, keep=False).to_arrow()
+        new = frame_like("pyarrow", columns)
         if not keep:
             return new
         kept = arrow.table(self.native).take(np.arange(self.rows)[rows])
@@ -163,6 +161,26 @@ def frame_of(data: Any) -> Frame:
         "The data must be a pandas, Polars or Arrow frame, a dict of columns, or a path, not "
         f"{quoted([type(data).__name__])}."
     )
+
+
+def kind_of(data: Any) -> str:
+    """The library whose frames answer a ``data`` argument: "pandas", "pyarrow" or "polars"."""
+    if is_a(data, "pandas", "DataFrame") or is_a(data, "pandas", "Series"):
+        return "pandas"
+    if is_a(data, "pyarrow", "Table") or is_a(data, "pyarrow", "RecordBatch"):
+        return "pyarrow"
+    return "pandas" if is_a(data, "dask.dataframe", "DataFrame") else "polars"
+
+
+def frame_like(kind: str, columns: Mapping[str, Any]) -> Any:
+    """A new frame of these lists, arrays or labels, in the library that ``kind_of`` named."""
+    if kind == "pandas":
+        plain = {name: _for_pandas(values) for name, values in columns.items()}
+        return import_module("pandas").DataFrame(plain)
+    import polars as pl
+
+    frame = pl.DataFrame([series_of(name, cells) for name, cells in columns.items()])
+    return frame.to_arrow() if kind == "pyarrow" else frame
 
 
 def is_a(value: object, library: str, kind: str) -> bool:
@@ -203,6 +221,8 @@ def series_of(name: str, cells: Any) -> "pl.Series":
 
 
 def _for_pandas(values: Any) -> Any:
+    if isinstance(values, Labels):
+        return import_module("pandas").Categorical.from_codes(values.codes, values.levels)
     if is_a(values, "polars", "Series"):
         return values.to_numpy()
     return getattr(values, "array", values)
