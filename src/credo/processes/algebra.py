@@ -2,11 +2,11 @@
 
 import copy
 import math
-import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import partial, reduce
+from functools import cached_property, reduce
+from itertools import accumulate, pairwise
 from numbers import Real
 from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
 
@@ -20,22 +20,15 @@ from credo.numerics.keywords import Strict
 from credo.numerics.primitives import Value
 from credo.processes import hyperparameters
 from credo.processes.hyperparameters import Axis, Free, Rule, Setting, checked, resolved
+from credo.processes.pairs import Pairs
 
 MOST_TERMS = 64
 
-Slope: TypeAlias = Callable[[], Value]
-"""Works out, on demand, a covariance's derivative in the log of one setting."""
+Slopes: TypeAlias = Callable[[Floats, Value], None]
+"""Writes a covariance's derivative in the log of each setting, times a factor, into an array.
 
-
-class Pairs(NamedTuple):
-    """Pairs of points: ``a[i]`` and ``b[i]`` hold input i, and broadcast against each other.
-
-    ``same`` is 1 for a pair that is one observation with itself, and 0 otherwise.
-    """
-
-    a: Floats
-    b: Floats
-    same: Value
+That has the shape (members, settings, rows, columns).
+"""
 
 
 class Scales(NamedTuple):
@@ -58,18 +51,18 @@ class Covariance(Strict, ABC):
         """The functions that it is built from, from left to right."""
 
     @abstractmethod
-    def _evaluate(self, pairs: Pairs) -> tuple[Value, list[Slope]]:
-        """The covariances, and their slope for each of ``_settings``."""
+    def _evaluate(self, pairs: Pairs, settings: Floats) -> tuple[Value, Slopes]:
+        """Each member's covariances, with its row of ``settings`` in place of ``_settings``."""
 
     @abstractmethod
     def _scaled_to(self, scales: Scales) -> Self:
         """The same function with a number or a ``Free`` for every setting of every input."""
 
     @abstractmethod
-    def _with_all(self, values: Iterator[Value]) -> Self:
+    def _with_all(self, values: Iterator[float]) -> Self:
         """The same function with the next of ``values`` in place of each setting."""
 
-    def _with(self, places: Sequence[int], values: Iterable[Value]) -> Self:
+    def _with(self, places: Sequence[int], values: Iterable[float]) -> Self:
         """The same function with these of its ``_settings`` replaced."""
         new = dict(zip(places, values, strict=True))
         return self._with_all(new.get(place, old) for place, old in enumerate(self._settings()))
@@ -89,7 +82,7 @@ class Covariance(Strict, ABC):
         inputs, a = read_inputs(x)
         complete = self._complete(inputs.names)
         if other is None:
-            lower = np.tril(within(complete, a)[0])
+            lower = np.tril(within(complete, a))
             return np.asarray(lower + np.tril(lower, -1).T)
         return between(complete, a, inputs.read(other))
 
@@ -147,8 +140,8 @@ class Term(Covariance):
         self._inputs = None if inputs is None else _listed(inputs)
 
     @abstractmethod
-    def _shape(self, pairs: Pairs, **settings: list[Value]) -> tuple[Value, list[Slope]]:
-        """The function at an sd of 1, and its slopes by ``per_input`` and then by input."""
+    def _shape(self, pairs: Pairs, settings: Floats) -> tuple[Value, Slopes | None]:
+        """The function at an sd of 1. Its settings run by ``per_input``, and then by input."""
 
     def __getattr__(self, name: str) -> Any:
         if name not in vars(self).get("_values", ()):
@@ -160,12 +153,17 @@ class Term(Covariance):
     def terms(self) -> "list[Term]":
         return [self]
 
-    def _evaluate(self, pairs: Pairs) -> tuple[Value, list[Slope]]:
-        own = pairs._replace(a=pairs.a[self._inputs], b=pairs.b[self._inputs])
-        shape, slopes = self._shape(own, **{name: self._values[name] for name in self.per_input})
-        variance = self._values["sd"][0] ** 2
+    def _evaluate(self, pairs: Pairs, settings: Floats) -> tuple[Value, Slopes]:
+        shape, shape_slopes = self._shape(pairs.of(self._inputs or []), settings[:, 1:])
+        variance = np.square(settings[:, :1, None])
         value = variance * shape
-        return value, [lambda: 2 * value, *(partial(_times, slope, variance) for slope in slopes)]
+
+        def slopes(out: Floats, factor: Value) -> None:
+            np.multiply(value, 2 * factor, out=out[:, 0])
+            if shape_slopes:
+                shape_slopes(out[:, 1:], variance * factor)
+
+        return value, slopes
 
     def _scaled_to(self, scales: Scales) -> Self:
         term = copy.copy(self)
@@ -198,7 +196,7 @@ class Term(Covariance):
             raise ParameterError("inputs is empty. Name at least one, or leave it out for all.")
         return columns
 
-    def _with_all(self, values: Iterator[Value]) -> Self:
+    def _with_all(self, values: Iterator[float]) -> Self:
         term = copy.copy(self)
         term._values = {name: [next(values) for _ in own] for name, own in self._values.items()}
         return term
@@ -223,6 +221,8 @@ class Term(Covariance):
 
 
 class Combination(Covariance):
+    _combine: ClassVar[np.ufunc]
+
     def __init__(self, parts: Sequence[Covariance]) -> None:
         self.parts = tuple(parts)
         if len(self.terms) > MOST_TERMS:
@@ -245,7 +245,29 @@ class Combination(Covariance):
     def terms(self) -> list[Term]:
         return [term for part in self.parts for term in part.terms]
 
-    def _with_all(self, values: Iterator[Value]) -> Self:
+    @cached_property
+    def _spans(self) -> list[slice]:
+        """Where each part's settings lie among all of them."""
+        ends = accumulate((len(part._settings()) for part in self.parts), initial=0)
+        return [slice(*span) for span in pairwise(ends)]
+
+    def _evaluate(self, pairs: Pairs, settings: Floats) -> tuple[Value, Slopes]:
+        spans = zip(self.parts, self._spans, strict=True)
+        values, each = zip(*[p._evaluate(pairs, settings[:, s]) for p, s in spans], strict=True)
+
+        def slopes(out: Floats, factor: Value) -> None:
+            for place, span in enumerate(self._spans):
+                each[place](
+                    out[:, span], self._factor(factor, values[:place] + values[place + 1 :])
+                )
+
+        return reduce(self._combine, values), slopes
+
+    @abstractmethod
+    def _factor(self, factor: Value, others: Sequence[Value]) -> Value:
+        """What multiplies one part's slopes, given the values of the ``others``."""
+
+    def _with_all(self, values: Iterator[float]) -> Self:
         return type(self)([part._with_all(values) for part in self.parts])
 
     def _record(self) -> dict[str, Any]:
@@ -255,9 +277,10 @@ class Combination(Covariance):
 class Sum(Combination):
     """The covariance of independent functions added together."""
 
-    def _evaluate(self, pairs: Pairs) -> tuple[Value, list[Slope]]:
-        values, slopes = zip(*(part._evaluate(pairs) for part in self.parts), strict=True)
-        return reduce(operator.add, values), [slope for own in slopes for slope in own]
+    _combine = np.add
+
+    def _factor(self, factor: Value, others: Sequence[Value]) -> Value:
+        return factor
 
     def _scaled_to(self, scales: Scales) -> Self:
         # Later parts start shorter and smaller, or alike parts would never come to differ.
@@ -275,13 +298,10 @@ class Sum(Combination):
 class Product(Combination):
     """The covariance of independent functions multiplied together."""
 
-    def _evaluate(self, pairs: Pairs) -> tuple[Value, list[Slope]]:
-        values, slopes = zip(*(part._evaluate(pairs) for part in self.parts), strict=True)
-        scaled: list[Slope] = []
-        for place, own in enumerate(slopes):
-            others = reduce(operator.mul, values[:place] + values[place + 1 :])
-            scaled += [partial(_times, slope, others) for slope in own]
-        return reduce(operator.mul, values), scaled
+    _combine = np.multiply
+
+    def _factor(self, factor: Value, others: Sequence[Value]) -> Value:
+        return reduce(np.multiply, others, factor)
 
     def _scaled_to(self, scales: Scales) -> Self:
         """One factor carries the units and the amplitude: the first with every sd left to learn."""
@@ -309,10 +329,6 @@ def restore(record: Mapping[str, Any]) -> Covariance:
 
 def _listed(value: Any) -> list[Any]:
     return list(value) if isinstance(value, list | tuple) or np.ndim(value) else [value]
-
-
-def _times(slope: Slope, factor: Value) -> Value:
-    return slope() * factor
 
 
 def _staggered(default: Free | float, stagger: float) -> Free | float:

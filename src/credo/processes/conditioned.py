@@ -95,7 +95,7 @@ class Conditioned:
 
     def _left(self, x: Floats, gains: Floats, jitter: float, noise: bool) -> Floats:
         """The lower triangle of the new points' covariance, less what the rows explain."""
-        matrix: Floats = tiles.within(self.covariance, x, jitter, noise)[0]
+        matrix: Floats = tiles.within(self.covariance, x, jitter, noise)
         lapack.subtract_gram(matrix, gains)
         return matrix
 

@@ -9,16 +9,16 @@ array([[9.25 , 7.064],
        [7.064, 9.25 ]])
 """
 
-import operator
 from abc import abstractmethod
-from functools import partial, reduce
 from typing import Any, ClassVar
 
 import numpy as np
 
+from credo.numerics.arrays import Floats
 from credo.numerics.primitives import Value
 from credo.processes import hyperparameters
-from credo.processes.algebra import Covariance, Pairs, Slope, Term
+from credo.processes.algebra import Covariance, Slopes, Term
+from credo.processes.pairs import Pairs
 
 __all__ = [
     "Constant",
@@ -34,10 +34,6 @@ __all__ = [
 ]
 
 
-def _total(parts: list[Value]) -> Value:
-    return reduce(operator.add, parts)
-
-
 class Stationary(Term):
     """A function of r² = Σ ((x - x′) / length)². A subclass supplies only its ``profile``."""
 
@@ -50,19 +46,24 @@ class Stationary(Term):
     def profile(self, squares: Value) -> tuple[Value, Value]:
         """The correlation k at each r², and -k′(r) / r."""
 
-    def _shape(self, pairs: Pairs, **settings: list[Value]) -> tuple[Value, list[Slope]]:
-        inputs = zip(pairs.a, pairs.b, settings["length"], strict=True)
-        squares = [np.square((a - b) * (1 / length)) for a, b, length in inputs]
+    def _shape(self, pairs: Pairs, settings: Floats) -> tuple[Value, Slopes]:
+        weights = np.square(np.minimum(pairs.unit / settings, 1e50))
+        squares = np.dot(weights, pairs.squares.reshape(len(pairs.a), -1))
         # A thousand lengths apart is as good as infinitely far, and cannot overflow.
-        value, fall = self.profile(np.minimum(_total(squares), 1e6))
-        return value, [partial(operator.mul, fall, square) for square in squares]
+        value, fall = self.profile(squares.clip(0.0, 1e6).reshape(-1, *pairs.shape))
+
+        def slopes(out: Floats, factor: Value) -> None:
+            np.multiply(pairs.squares, weights[..., None, None], out=out)
+            out *= (fall * factor)[:, None]
+
+        return value, slopes
 
 
 class SquaredExponential(Stationary):
     """sd² exp(-r² / 2), for functions that are smooth without limit."""
 
     def profile(self, squares: Value) -> tuple[Value, Value]:
-        value = _decay(0.5 * squares)
+        value = _decay(squares, 0.5)
         return value, value
 
 
@@ -104,21 +105,24 @@ class Periodic(Term):
     ) -> None:
         super().__init__(period=period, length=length, sd=sd, inputs=inputs)
 
-    def _shape(self, pairs: Pairs, **settings: list[Value]) -> tuple[Value, list[Slope]]:
-        falls, pulls = [], []
-        for a, b, period, length in zip(*pairs[:2], *settings.values(), strict=True):
-            # The angle-difference formulas need a sine for each point, not for each pair.
-            u, v = (np.pi / period * (x - a.flat[0]) for x in (a, b))
-            sine = np.sin(u) * np.cos(v) - np.cos(u) * np.sin(v)
-            falls.append(2 / length**2 * sine * sine)
-            pulls.append(partial(_period_pull, u, v, sine, length))
-        value = _decay(_total(falls))
-        slopes = [*pulls, *(partial(operator.mul, 2, fall) for fall in falls)]
-        return value, [partial(lambda slope: slope() * value, slope) for slope in slopes]
+    def _shape(self, pairs: Pairs, settings: Floats) -> tuple[Value, Slopes]:
+        period, length = _by_setting(settings, 2)
+        # The angle-difference formulas need a sine for each point, not for each pair.
+        u, v = (np.pi / period * (x - pairs.b[:, :1, :1]) for x in (pairs.a, pairs.b))
+        sin_u, cos_u, sin_v, cos_v = np.sin(u), np.cos(u), np.sin(v), np.cos(v)
+        sine = sin_u * cos_v - cos_u * sin_v
+        falls = 2 / length**2 * sine * sine
+        value = _decay(falls.sum(axis=1))
 
+        def slopes(out: Floats, factor: Value) -> None:
+            by_period, by_length = np.split(out, 2, axis=1)
+            np.multiply(
+                2 / length**2 * (u - v) * sine, cos_u * cos_v + sin_u * sin_v, out=by_period
+            )
+            by_length[:] = falls
+            out *= (value * (2 * factor))[:, None]
 
-def _period_pull(u: Value, v: Value, sine: Value, length: Value) -> Value:
-    return 4 / length**2 * (u - v) * sine * (np.cos(u) * np.cos(v) + np.sin(u) * np.sin(v))
+        return value, slopes
 
 
 class Linear(Term):
@@ -134,13 +138,16 @@ class Linear(Term):
     ) -> None:
         super().__init__(length=length, centre=centre, sd=sd, inputs=inputs)
 
-    def _shape(self, pairs: Pairs, **settings: list[Value]) -> tuple[Value, list[Slope]]:
-        inputs = zip(*pairs[:2], *settings.values(), strict=True)
-        products = [
-            (a - centre) / length * ((b - centre) / length) for a, b, length, centre in inputs
-        ]
-        slopes: list[Slope] = [partial(operator.mul, -2, product) for product in products]
-        return _total(products), slopes + [float] * len(products)  # A centre is never learned.
+    def _shape(self, pairs: Pairs, settings: Floats) -> tuple[Value, Slopes]:
+        length, centre = _by_setting(settings, 2)
+        products = (pairs.a - centre) / length * ((pairs.b - centre) / length)
+
+        def slopes(out: Floats, factor: Value) -> None:
+            by_length, by_centre = np.split(out, 2, axis=1)
+            np.multiply(products, -2 * factor[:, None], out=by_length)
+            by_centre[:] = 0.0  # A centre is never learned.
+
+        return products.sum(axis=1), slopes
 
 
 class Constant(Term):
@@ -149,8 +156,8 @@ class Constant(Term):
     def __init__(self, sd: Any = None) -> None:
         super().__init__(sd=sd)
 
-    def _shape(self, pairs: Pairs, **settings: list[Value]) -> tuple[Value, list[Slope]]:
-        return 1.0, []
+    def _shape(self, pairs: Pairs, settings: Floats) -> tuple[Value, None]:
+        return 1.0, None
 
 
 class Noise(Term):
@@ -161,10 +168,15 @@ class Noise(Term):
     def __init__(self, sd: Any = None) -> None:
         super().__init__(sd=sd)
 
-    def _shape(self, pairs: Pairs, **settings: list[Value]) -> tuple[Value, list[Slope]]:
-        return pairs.same, []
+    def _shape(self, pairs: Pairs, settings: Floats) -> tuple[Value, None]:
+        return pairs.same, None
 
 
-def _decay(exponent: Value) -> Value:
-    """exp(-exponent), with a floor of 1e-40 so that products never turn subnormal and slow."""
-    return np.exp(-np.minimum(exponent, 92.0))
+def _by_setting(settings: Floats, count: int) -> Floats:
+    """Each of ``count`` settings, in the shape (members, inputs, 1, 1)."""
+    return settings.reshape(len(settings), count, -1, 1, 1).swapaxes(0, 1)
+
+
+def _decay(exponent: Value, rate: float = 1.0) -> Value:
+    """exp(-rate × exponent), with a floor of 1e-40 so that products never turn subnormal."""
+    return np.exp(-rate * exponent.clip(0.0, 92.0 / rate))

@@ -29,7 +29,6 @@ from credo.processes.hyperparameters import Free
 _WALL = 4.0
 """The curvature of the penalty outside a setting's range, where the evidence is flat."""
 _LOG_SDS = {"sd": 1.0, "noise": 1.5, "length": 1.25, "period": 1.0, "shape": 1.0}
-_CELLS_AT_ONCE = 2**16
 
 
 def log_marginal(df: float, rows: int, log_det: Value, distance: Value) -> Value:
@@ -79,6 +78,15 @@ class Evidence:
     def _walls(self) -> Floats:
         ends = [(1e-300, 1e300) if own.prior else (own.low, own.high) for own in self.free]
         return np.asarray(np.log(ends).T[..., None])
+
+    @cached_property
+    def _triangle(self) -> tiles.Triangle:
+        return tiles.Triangle(self.covariance, self.x, self.jitter)
+
+    @cached_property
+    def _fixed(self) -> Floats:
+        """All the settings, with anything in the places of the free ones."""
+        return np.array([self.covariance._with(self.places, [1.0] * len(self.places))._settings()])
 
     @property
     def cost(self) -> float:
@@ -135,39 +143,33 @@ class Evidence:
     def _evaluate(self, points: Floats, order: int) -> tuple[Floats, Floats, Floats]:
         """The value (S,), and to ``order``, the gradient (size, S) and one point's curvature."""
         logs, chain, jacobian, tilt = self._logs(points)
-        covariance = self.covariance._with(self.places, np.exp(logs)[:, :, None, None])
         count, rows = points.shape[1], len(self.x)
-        matrices = tiles.within(covariance, self.x, self.jitter, members=count)
-        log_dets, distances, solved = (
-            np.full(count, np.inf),
-            np.zeros(count),
-            np.zeros((count, rows)),
-        )
+        settings = self._fixed.repeat(count, axis=0)
+        settings[:, self.places] = np.exp(logs).T
+        matrices, kept = self._triangle.matrices(settings)
+        diagonals = matrices.reshape(count, -1)[:, :: rows + 1]
+        pivots, (white, solved) = np.full((count, rows), np.inf), np.zeros((2, count, rows))
         for member, matrix in enumerate(matrices):
             if lapack.factorise_in_place(matrix):
-                white = lapack.whiten(matrix, self.residuals)
-                log_dets[member], distances[member] = (
-                    cholesky.log_determinant(matrix),
-                    white @ white,
-                )
+                pivots[member] = diagonals[member]
+                white[member] = lapack.whiten(matrix, self.residuals)
                 if order:
-                    solved[member] = lapack.solve_whitened(matrix, white)
+                    solved[member] = lapack.solve_whitened(matrix, white[member])
                     lapack.invert_in_place(matrix)
         prior, slopes, bends = self._prior(logs)
-        log_dets -= 2 * rows * math.log(self.unit)
+        log_dets, distances = 2 * np.log(pivots / self.unit).sum(axis=1), np.vecdot(white, white)
         value = log_marginal(self.df, rows, log_dets, distances) + prior + jacobian
         if not order:
             return value, slopes, bends
-        matrices.reshape(count, -1)[:, :: rows + 1] *= 0.5
-        traces, pushed = tiles.contract(
-            covariance, self.x, self.jitter, self.places, matrices, solved
-        )
+        diagonals *= 0.5
+        contracted = self._triangle.contract(settings, kept, matrices, solved)
+        traces, pushed = (part.take(self.places, axis=1) for part in contracted)
         weights = 1 + (rows + 2 - distances) / (self.df - 2 + distances)
         pulls = weights[:, None] * np.vecdot(pushed, solved[:, None])
         gradient = (0.5 * (pulls - traces).T + slopes) * chain + tilt
         if order == 1:
             return value, gradient, bends
-        half = np.einsum("in,jn->ij", np.einsum("im,mn->in", pushed[0], matrices[0]), pushed[0])
+        half = pushed[0] @ matrices[0] @ pushed[0].T
         # A Student-t's common scale absorbs part of what the rows say about the amplitude.
         information = weights[0] * cholesky.symmetrised(half)
         information -= 0.5 * cholesky.outer(pulls[0]) / (self.df + rows)
@@ -175,7 +177,7 @@ class Evidence:
         return value, gradient, information + np.diag(0.5 * (chain[:, 0] != 1))
 
     def _batches(self, points: Floats) -> list[Floats]:
-        step = max(1, _CELLS_AT_ONCE // len(self.x) ** 2)
+        step = self._triangle.most_members
         return [points[:, start : start + step] for start in range(0, points.shape[1], step)]
 
     def values(self, points: Floats) -> Floats:
