@@ -49,7 +49,7 @@ def centred(design, data, fitting=False):
         assert -1 <= codes.min() <= codes.max() < size
         filled = codes[:, None] == np.arange(size)
         matrix[:, start : start + size] = filled * (1 if values is None else values[:, None])
-    assert design.slot_ranges == [slot[:2] for slot in encoded.slots]
+    assert list(design.slot_ranges) == [slot[:2] for slot in encoded.slots]
     return matrix
 
 

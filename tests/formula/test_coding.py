@@ -115,7 +115,7 @@ def test_wide_factor_terms_are_slots_and_plain_columns_are_not_copied():
     design = learn("y ~ x + b + c + z:c", table)
     encoded = design.encode(table, fitting=True)
     assert [column.position for column in encoded.dense] == [1, 2, 3]
-    assert design.slot_ranges == [(4, 4), (8, 5)]
+    assert design.slot_ranges == ((4, 4), (8, 5))
     assert np.shares_memory(encoded.dense[0].values, table.numbers("x").values)
     assert encoded.kept is None
 

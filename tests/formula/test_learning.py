@@ -88,7 +88,7 @@ def test_wide_tables_and_large_factors_work():
     assert len(learn("x0 ~ .", wide).names) == 2001
     assert len(learn("x0 ~ " + " + ".join(wide.columns[1:]), wide).names) == 2001
     tall = {"y": rng.normal(size=40_000), "g": np.arange(40_000) // 2}
-    assert learn("y ~ C(g)", tall).slot_ranges == [(1, 19_999)]
+    assert learn("y ~ C(g)", tall).slot_ranges == ((1, 19_999),)
 
 
 class Holder(Saveable):

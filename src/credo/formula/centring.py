@@ -10,7 +10,7 @@ import numpy as np
 
 from credo.errors import DataError, quoted
 from credo.formula.coding import Block, Coding, Effect, Powers
-from credo.numerics.arrays import Floats, Integers
+from credo.numerics.arrays import Floats, Integers, frozen
 
 
 class Triplets(NamedTuple):
@@ -35,11 +35,14 @@ class Centring(NamedTuple):
 
     def to_printed(self, centres: Mapping[str, float]) -> Triplets:
         """T, with printed = T θ."""
-        products = [math.prod([-centres[variate] for variate in run]) for run in self.lowered]
+        products = [
+            (-1) ** len(run) * math.prod(map(centres.__getitem__, run)) for run in self.lowered
+        ]
         for run, value in zip(self.lowered, products, strict=True):
             if not abs(value) < 1e305:
                 raise out_of_range(run)
-        return self.entries._replace(values=self.entries.values * np.array(products)[self.runs])
+        rows, columns, values = self.entries
+        return Triplets(rows, columns, frozen(values * np.array(products)[self.runs]))
 
 
 def out_of_range(variates: Sequence[str]) -> DataError:
@@ -72,7 +75,7 @@ def centre(blocks: Sequence[Block], constant: Block | None, enabled: bool) -> Ce
             for row, column, value in _in_printed(block, powers, holders):
                 entries.append((row, column, ways * value, run))
     table = np.array(entries).reshape(-1, 4).T
-    rows, columns, runs = table[[0, 1, 3]].astype(np.intp)
+    rows, columns, runs = frozen(table[[0, 1, 3]].astype(np.intp))
     return Centring(centred, Triplets(rows, columns, table[2]), tuple(lowered), runs)
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -12,7 +12,7 @@ from credo.data.columns import Codes, Column, Numbers
 from credo.data.table import Table
 from credo.errors import DataError, quoted
 from credo.formula.centring import Triplets
-from credo.formula.encoding import Dense, Encoder, Slot, cell_range
+from credo.formula.encoding import Dense, Encoder, Slot
 from credo.formula.groups import GroupTerm, NewGroups, group_codes, group_labels
 from credo.formula.layout import Layout, Term
 from credo.formula.learning import Learned, fitting_needs, layouts_of, learn, text_columns
@@ -23,7 +23,7 @@ from credo.formula.saving import restored, stored
 from credo.formula.selection import Needs, needs_of, select
 from credo.formula.survey import Counts
 from credo.formula.terms import Formula, columns_of
-from credo.numerics.arrays import Flags, Floats, frozen
+from credo.numerics.arrays import Flags, Floats, Integers, frozen
 
 __all__ = [
     "Dense",
@@ -145,7 +145,7 @@ class Design:
     @cached_property
     def to_printed(self) -> Triplets:
         """The rows, columns and values of the sparse matrix T with printed = T θ."""
-        return Triplets(*map(frozen, self._layouts[0].centring.to_printed(self._learned.centres)))
+        return self._layouts[0].centring.to_printed(self._learned.centres)
 
     @property
     def mean(self) -> Floats:
@@ -163,11 +163,14 @@ class Design:
         return frozen(self._learned.spreads[0].gap)
 
     @property
-    def slot_ranges(self) -> list[tuple[int, int]]:
+    def slot_ranges(self) -> tuple[tuple[int, int], ...]:
         """The start and size of each slot that ``encode`` gives."""
-        layout = self._layouts[0]
-        blocks = zip(layout.blocks, layout.slotted, strict=True)
-        return [cell_range(block, layout) for block, slotted in blocks if slotted]
+        return self._layouts[0].slots
+
+    @property
+    def dense(self) -> Integers:
+        """The columns that are in no slot, which start with the constant if there is one."""
+        return self._layouts[0].dense
 
     @cached_property
     def groups(self) -> tuple[GroupTerm, ...]:
@@ -228,18 +231,12 @@ class Design:
 
     def _needs(self, fitting: bool, groups: bool) -> Needs:
         """The columns to read, each as the kind that it was learned as."""
-        formula = self._formula
-        parts = formula.parts if groups else formula.fixed_parts
-        needs = needs_of(parts, formula.grouping_columns if groups else ())
-        texts = text_columns(formula, self._learned.kinds)
-        numbers = needs.numbers + tuple(name for name in needs.either if name not in texts)
-        labels = needs.labels + tuple(name for name in needs.either if name in texts)
+        formula, learned = self._formula, self._learned
+        needs, outcome = _sides(formula, text_columns(formula, learned.kinds), groups)
         if not fitting:
-            known = {**self._learned.group_levels, **self._learned.levels}
-            return Needs(numbers, labels, known=tuple(known.items()))
-        outcome = needs_of([formula.outcome])
-        numbers += outcome.numbers + self.others
-        return Needs(numbers, labels + outcome.labels, outcome.either, self.weights)
+            return needs._replace(known=tuple({**learned.group_levels, **learned.levels}.items()))
+        numbers = needs.numbers + outcome.numbers + self.others
+        return Needs(numbers, needs.labels + outcome.labels, outcome.either, self.weights)
 
     def _check_dates(self, rows: Rows) -> None:
         for name, column in rows.numbers.items():
@@ -267,6 +264,16 @@ class Design:
     def from_fields(cls, fields: dict[str, Any]) -> "Design":
         """Rebuild a design from ``to_fields()``, checking that the fields agree."""
         return cls(*restored(fields))
+
+
+@lru_cache(maxsize=64)
+def _sides(formula: Formula, texts: frozenset[str], groups: bool) -> tuple[Needs, Needs]:
+    """What the right side reads, given the columns that hold ``texts``, and what the left does."""
+    parts = formula.parts if groups else formula.fixed_parts
+    needs = needs_of(parts, formula.grouping_columns if groups else ())
+    numbers = needs.numbers + tuple(name for name in needs.either if name not in texts)
+    labels = needs.labels + tuple(name for name in needs.either if name in texts)
+    return Needs(numbers, labels), needs_of([formula.outcome])
 
 
 def learn_design(

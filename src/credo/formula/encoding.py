@@ -9,7 +9,7 @@ import numpy as np
 from credo.data.columns import Codes, match_levels
 from credo.errors import DataError, quoted, suggestion
 from credo.formula.coding import Block, Levels
-from credo.formula.layout import Layout
+from credo.formula.layout import Layout, cell_range
 from credo.formula.rows import Rows
 from credo.formula.selection import first_unsound
 from credo.numerics.arrays import Floats
@@ -34,12 +34,6 @@ class Slot(NamedTuple):
     size: int
     codes: Codes
     values: Floats | None
-
-
-def cell_range(block: Block, layout: Layout) -> tuple[int, int]:
-    """The start and size of a block's columns, apart from the constant."""
-    skipped = block.start == layout.constant
-    return block.start + skipped, block.size - skipped
 
 
 def codes_among(rows: Rows, name: str, known: tuple[str, ...], strict: bool = True) -> Codes:
@@ -97,7 +91,7 @@ class Encoder:
 
     def slot(self, block: Block, centred: frozenset[str], layout: Layout) -> Slot:
         """The columns of a block that has factors."""
-        start, size = cell_range(block, layout)
+        start, size = cell_range(block, layout.constant)
         return Slot(start, size, self.cells(block, size < block.size), self.product(block, centred))
 
     def cells(self, block: Block, skip_first: bool = False) -> Codes:

@@ -3,14 +3,17 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
-from itertools import pairwise, product
+from itertools import compress, pairwise, product
 from typing import NamedTuple
+
+import numpy as np
 
 from credo.errors import FormulaError, LimitError, quoted
 from credo.formula.centring import Centring, centre
 from credo.formula.coding import Block, Levels, code_terms
 from credo.formula.syntax import Node, backticked
 from credo.formula.terms import Formula, Product, Varying
+from credo.numerics.arrays import Integers, frozen
 
 SLOTS_FROM = 4
 MOST_GROUP_EFFECTS = 50
@@ -31,7 +34,9 @@ class Term(NamedTuple):
 class Layout(NamedTuple):
     """``constant`` is the position whose centred column is 1, and ``slotted`` flags blocks.
 
-    ``computed`` counts the arrays that encoding makes, beyond the table's own columns.
+    ``computed`` counts the arrays that encoding makes, beyond the table's own columns. ``slots``
+    has the start and size of each slotted block, and ``dense`` all other positions, the constant
+    first.
     """
 
     names: tuple[str, ...]
@@ -41,6 +46,8 @@ class Layout(NamedTuple):
     constant: int | None
     centring: Centring
     computed: int
+    slots: tuple[tuple[int, int], ...]
+    dense: Integers
 
 
 @lru_cache(maxsize=16)
@@ -87,15 +94,29 @@ def _layout(source: Formula | Varying, levels: Levels, texts: frozenset[str]) ->
         terms.append(Term(_label(term, spell), positions))
         wide = isinstance(source, Formula) and len(positions) >= SLOTS_FROM
         slotted += [wide and bool(block.factors) for block in own]
+    position = constant.start if constant else None
+    slots = tuple(cell_range(block, position) for block in compress(blocks, slotted))
+    dense = np.ones(len(names), dtype=bool)
+    for start, size in slots:
+        dense[start : start + size] = False
+    columns = np.flatnonzero(dense)
     return Layout(
         names,
         tuple(terms),
         blocks,
         tuple(slotted),
-        constant.start if constant else None,
+        position,
         centre(blocks, constant, centred),
         sum(map(_arrays, blocks, slotted)),
+        slots,
+        frozen(columns[np.argsort(columns != position, kind="stable")]),
     )
+
+
+def cell_range(block: Block, constant: int | None) -> tuple[int, int]:
+    """The start and size of a block's columns, apart from the constant."""
+    skipped = block.start == constant
+    return block.start + skipped, block.size - skipped
 
 
 def _arrays(block: Block, slotted: bool) -> int:

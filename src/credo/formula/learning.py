@@ -79,7 +79,7 @@ def learn(formula: Formula, needs: Needs, chunks: Chunks[Table]) -> Learned:
     if chunks.in_memory:
         require_room(sum(layout.computed for layout in layouts), found.counts.used)
 
-    measured = dict(zip(found.measured, np.transpose(found.moments), strict=True))
+    measured = dict(zip(found.measured, np.array(found.moments).T, strict=True))
     transforms: dict[str, Any] = {}
     run = partial(run_together, chunks=chunks, needs=needs, transforms=transforms)
     for calls, expressions in later_stages:

@@ -82,21 +82,23 @@ def of_columns(columns: Sequence[Floats], weights: Floats | None) -> Moments:
     return side_by_side([_of_matrix(np.array(columns[a:b]), weights) for a, b in batches])
 
 
+@np.errstate(all="ignore")
 def _of_matrix(values: Floats, weights: Floats | None) -> Moments:
     """Summarise each row of ``values``, which is overwritten."""
-    count = values.shape[1]
-    weight = float(count if weights is None else weights.sum())
-    share = np.full(count, 1 / count) if weights is None else weights / weight
-    with np.errstate(all="ignore"):
-        low, high = values.min(axis=1), values.max(axis=1)
-        inner = high[:, None] - values
-        values -= low[:, None]
-        np.minimum(inner, values, out=inner)
-        rise, width = np.einsum("ij,j->i", values, share), np.maximum(high - low, _TINY)
-        values -= rise[:, None]
-        values *= 1 / width[:, None]
-        sd = width * np.sqrt(np.einsum("ij,j->i", np.square(values, out=values), share))
-        return Moments(np.full(len(low), weight), low + rise, sd, low, high, inner.max(axis=1))
+    weight = float(values.shape[1] if weights is None else weights.sum())
+    share = np.empty(values.shape[1])
+    share[:] = 1 / weight if weights is None else weights / weight
+    low, high = np.minimum.reduce(values, 1), np.maximum.reduce(values, 1)
+    width = np.maximum(high - low, _TINY)
+    inner = high[:, None] - values
+    values -= low[:, None]
+    inner = np.maximum.reduce(np.minimum(inner, values, out=inner), 1)
+    rise = values.dot(share)
+    values -= rise[:, None]
+    values *= np.reciprocal(width)[:, None]
+    values *= values
+    sd = width * np.sqrt(values.dot(share))
+    return Moments(np.array([weight] * len(low)), low + rise, sd, low, high, inner)
 
 
 @np.errstate(all="ignore")

@@ -4,6 +4,7 @@ import math
 import zlib
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import lru_cache
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from credo.formula.terms import Formula, columns_of
 from credo.numerics.arrays import Floats
 
 
+@lru_cache(maxsize=64)
 def paired_columns(formula: Formula) -> tuple[str, ...]:
     """The outcome's column and two more, which show a shuffle and cost a fit next to nothing."""
     others = [*columns_of(formula.parts), *formula.grouping_columns]
@@ -26,7 +28,7 @@ def pairing_of(rows: Selection, names: Sequence[str]) -> Floats:
     values = [as_scores(columns[name]) for name in names]
     weighted = values if rows.weights is None else [rows.weights * own for own in values]
     pairs = zip(weighted, values, strict=True)
-    return np.array([[times.sum(), times @ own, times @ values[0]] for times, own in pairs])
+    return np.array([[np.add.reduce(by), by.dot(own), by.dot(values[0])] for by, own in pairs])
 
 
 @np.errstate(all="ignore")

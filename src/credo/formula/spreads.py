@@ -62,11 +62,11 @@ def learn_spreads(
     if layout.constant is not None:
         inside[:, layout.constant], has_zeros[layout.constant] = (weight, 1, 0, 1, 1, 0), False
     whole = Moments(*inside)
-    if has_zeros.any():
+    if tallies and has_zeros.any():
         outside = np.maximum(weight - whole.weight, 1e-16 * weight) * has_zeros
         whole = moments.merge(whole, moments.of_constant(0.0, outside))
-    if not (sound := np.abs(whole[1:]).max(axis=0, initial=0) < 1e307).all():
-        raise out_of_range([layout.names[sound.argmin()]])
+    if np.count_nonzero(sound := np.abs(whole[1:]) < 1e307) < sound.size:
+        raise out_of_range([layout.names[sound.all(axis=0).argmin()]])
     width = whole.high - whole.low
     varies = width > noise
     return Spreads(whole.mean - shift, whole.sd * varies, width * (varies & (whole.inner <= noise)))

@@ -1,5 +1,6 @@
 """Map unconstrained coordinates onto bounded parameters."""
 
+from math import inf
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +18,7 @@ class Mapped(NamedTuple):
 
     @property
     def log_jacobian(self) -> Floats:
-        return np.asarray(np.log(abs(self.slope)).sum(axis=0))
+        return np.asarray(np.add.reduce(np.log(abs(self.slope))))
 
 
 class Bounds:
@@ -27,13 +28,18 @@ class Bounds:
     """
 
     def __init__(self, low: Floats, high: Floats) -> None:
-        self.which = np.flatnonzero((low > -np.inf) | (high < np.inf))
-        self.low, self.high = low[self.which, None], high[self.which, None]
-        self._both = np.isfinite(self.low) & np.isfinite(self.high)
-        self._any_both = bool(self._both.any())
-        self._base = np.where(np.isfinite(self.low), self.low, self.high)
-        side = np.where(np.isfinite(self.low), 1.0, -1.0)
-        self._reach = np.where(self._both, self.high - self.low, side)
+        ends = enumerate(zip(low.tolist(), high.tolist(), strict=True))
+        table = [
+            (at, a, b, a if a > -inf else b, -1.0 if a == -inf else 1.0 if b == inf else b - a)
+            for at, (a, b) in ends
+            if a > -inf or b < inf
+        ]
+        self.which = np.array([row[0] for row in table], dtype=np.intp)
+        _, self.low, self.high, self._base, self._reach = (
+            np.array(table).reshape(-1, 5, 1).swapaxes(0, 1)
+        )
+        both = [a > -inf and b < inf for _, a, b, _, _ in table]
+        self._both, self._any_both = np.array(both, dtype=bool)[:, None], any(both)
 
     def constrain(self, free: Floats) -> Mapped:
         """Map rows of shape (bounded, S)."""
@@ -48,12 +54,14 @@ class Bounds:
 
     def unconstrain(self, values: Floats, margin: float) -> Floats:
         """Invert the map for one point. A value outside its bounds moves ``margin`` inside."""
-        share = ((values[:, None] - self._base) / self._reach)[:, 0]
-        share = np.where(share > 0, share, margin)
+        share: Floats = ((values[:, None] - self._base) / self._reach)[:, 0]
+        share[~(share > 0)] = margin
+        if not self._any_both:
+            return np.log(share)
         share = np.where(self._both[:, 0] & (share >= 1), 1 - margin, share)
         return np.log(share / np.where(self._both[:, 0], 1 - share, 1.0))
 
     def limits(self, direction: Floats) -> Floats:
         """Where each parameter ends up as its coordinate runs off in ``direction``."""
-        far = np.where(self._both, self.high, self._reach * np.inf)
+        far: Floats = np.where(self._both, self.high, self._reach * np.inf)
         return np.where(direction < 0, self._base[:, 0], far[:, 0])

@@ -7,7 +7,7 @@ import numpy as np
 
 from credo.inference.hmc import Posterior
 from credo.inference.newton import Mode
-from credo.inference.target import Density
+from credo.inference.target import Density, log_densities
 from credo.numerics.arrays import Floats
 from credo.numerics.curvature import Factor
 from credo.numerics.lanes import WIDTH
@@ -42,7 +42,7 @@ def integrate(
 
     def log_ratios(points: Floats, standard: Floats) -> Floats:
         blocks = (np.ascontiguousarray(points[:, slice(*piece)]) for piece in ranges(count, 64))
-        values = np.concatenate([target.gradient(block)[0] for block in blocks])
+        values = np.concatenate([log_densities(target, block) for block in blocks])
         values = np.where(np.isnan(values), -np.inf, values)
         return np.asarray(values + np.einsum("ij,ij->j", standard, standard) / 2 + volume)
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from credo.inference.newton import Mode
-from credo.inference.target import Density
+from credo.inference.target import Density, log_densities
 from credo.numerics.arrays import Floats
 from credo.numerics.lanes import padded
 from credo.numerics.threads import ranges
@@ -22,7 +22,7 @@ def gaussian_error(target: Density, mode: Mode, rng: np.random.Generator) -> flo
     """
     white = rng.standard_normal((len(mode.point), CHECK_DRAWS))
     with np.errstate(all="ignore"):
-        log_density, _ = target.gradient(mode.point[:, None] + mode.factor.colour(white))
+        log_density = log_densities(target, mode.point[:, None] + mode.factor.colour(white))
         error = float(np.std(log_density + (white * white).sum(axis=0) / 2, ddof=1))
     return error if math.isfinite(error) else math.inf
 

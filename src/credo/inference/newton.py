@@ -1,5 +1,6 @@
 """Damped Newton ascent to a mode."""
 
+import math
 from dataclasses import dataclass
 from typing import Literal
 
@@ -38,7 +39,7 @@ class Mode:
 def find_mode(
     target: Curved,
     start: Floats,
-    reach: Floats | float = np.inf,
+    reach: Floats | float | None = None,
     enough: float = 1e-20,
     most_steps: int = MOST_STEPS,
 ) -> Mode:
@@ -48,18 +49,18 @@ def find_mode(
     """
     with np.errstate(all="ignore"), progress("Finding the mode") as report:
         point, here = start, target.expand(start)
-        last_step, last_gain, steady = np.zeros_like(start), 0.0, 0
+        last_step, last_gain, steady = np.zeros(len(start)), 0.0, 0
         # A further pass costs little on small data, and buys the last digits.
         tolerance = 1e-9 if target.cost < 1e-4 else 1e-6
         for count in range(most_steps):
             report(count / (count + 4))
             factor, damped = _positive_factor(here.curvature)
             step = factor.solve(here.gradient)
-            gain = float(here.gradient @ step)  # The squared distance to the mode, in sds.
-            if not np.isfinite(gain + here.value):
+            gain = float(here.gradient.dot(step))  # The squared distance to the mode, in sds.
+            if not math.isfinite(gain + here.value):
                 break
-            ahead = step @ last_step > 0.6 * (last_step @ last_step)
-            steady = steady + 1 if ahead and gain < last_gain else 0
+            ahead = gain < last_gain and step.dot(last_step) > 0.6 * last_step.dot(last_step)
+            steady = steady + 1 if ahead else 0
             if steady >= 3 and gain < 1e-7:
                 return Mode(point, here.value, factor, "drifting", step)
             # Convergence is quadratic, so gain / last_gain is about the curvature's error here.
@@ -68,7 +69,8 @@ def find_mode(
             if settled or at_rounding:
                 ending: Ending = "failed" if damped else "converged"
                 return Mode(point + step, here.value + gain / 2, factor, ending, step)
-            found = _line_search(target, point, here, step / max(1, np.max(abs(step) / reach)))
+            excess = 1.0 if reach is None else max(1.0, *(abs(step) / reach).tolist())
+            found = _line_search(target, point, here, step / excess, gain / excess)
             if found is None:
                 ending = "converged" if gain < 1e-6 and not damped else "failed"
                 return Mode(point, here.value, factor, ending, step)
@@ -93,17 +95,21 @@ def _positive_factor(curvature: Curvature) -> tuple[Factor, bool]:
 
 
 def _line_search(
-    target: Curved, point: Floats, here: Expansion, step: Floats
+    target: Curved, point: Floats, here: Expansion, step: Floats, promised: float
 ) -> tuple[Floats, Expansion] | None:
-    """The first point along ever shorter steps that is higher, as far as rounding can tell."""
+    """The first point along ever shorter steps that is higher, as far as rounding can tell.
+
+    ``promised`` is the rise that the gradient alone predicts for the whole step.
+    """
     rounding = 1e-12 * (abs(here.value) + 1)
     for attempt in range(24):
-        there = target.expand(point + step)
-        rise, promised = there.value - here.value, float(here.gradient @ step)
-        if rise >= 1e-4 * promised - rounding and np.isfinite(there.gradient).all():
-            return point + step, there
+        there = target.expand(further := point + step)
+        rise = there.value - here.value
+        if rise >= 1e-4 * promised - rounding and math.isfinite(there.gradient.dot(step)):
+            return further, there
         # The top of the parabola through what is known, within bounds. Where the density is
         # nearly straight, a step can be many powers of ten too long.
-        share = promised / (2 * (promised - rise)) if np.isfinite(rise) else 0.0
-        step = step * min(max(share, 0.1), 0.5 if attempt < 3 else 0.1)
+        share = promised / (2 * (promised - rise)) if -math.inf < rise < promised else 0.0
+        share = min(max(share, 0.1), 0.5 if attempt < 3 else 0.1)
+        step, promised = step * share, promised * share
     return None

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple, Protocol
 
+import numpy as np
+
 from credo.numerics.arrays import Floats
 from credo.numerics.curvature import Curvature
 
@@ -26,6 +28,12 @@ class Density(Protocol):
 
         The engine makes S a multiple of 16. An impossible point gives -inf or NaN.
         """
+
+
+def log_densities(target: Density, points: Floats) -> Floats:
+    """The values alone. A target that can save work on the gradient has a method ``values``."""
+    values = getattr(target, "values", None)
+    return target.gradient(points)[0] if values is None else np.asarray(values(points))
 
 
 class Curved(Protocol):

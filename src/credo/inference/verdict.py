@@ -12,7 +12,7 @@ LEAST_ESS = 1000
 MOST_R_HAT = 1.01
 MOST_GAUSSIAN_ERROR = 0.05
 
-Route = Literal["exact", "gaussian", "hmc"]
+Route = Literal["exact", "gaussian", "rejection", "hmc"]
 
 
 @dataclass(frozen=True)
@@ -68,6 +68,8 @@ class Diagnostics:
             )
         if self.route == "exact":
             return "Trustworthy: the posterior is exact."
+        if self.route == "rejection":
+            return f"Trustworthy: {self.bulk_ess:,.0f} independent draws, by rejection sampling."
         check = f"checked against all the data (means within about {max(self.error, 0.001):.2g} sd)"
         if self.route == "gaussian":
             return f"Trustworthy: a Gaussian approximation, {check}."

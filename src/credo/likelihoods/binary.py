@@ -73,7 +73,7 @@ class Binary(Likelihood, ABC):
         if not isinstance(column, Labels):
             if outcome.trials is not None:
                 return Observed(column.values / outcome.trials)
-            if self.levels == ("0", "1") and np.array_equal(column.values, column.values > 0):
+            if self.levels == ("0", "1") and (column.values == (column.values > 0)).all():
                 return Observed(column.values)
         return Observed(level_codes(column, self.levels).astype(np.float64))
 

@@ -1,5 +1,6 @@
 """Find a family by its name, or choose one for an outcome."""
 
+from functools import cache
 from importlib import import_module
 
 from credo.errors import require_choice
@@ -22,6 +23,11 @@ FAMILIES = {
 
 def find_family(name: str) -> type[Likelihood]:
     require_choice("family", name, FAMILIES)
+    return _imported(name)
+
+
+@cache
+def _imported(name: str) -> type[Likelihood]:
     module = import_module(f"{__package__}.{name.replace('-', '_')}")
     family: type[Likelihood] = getattr(module, FAMILIES[name])
     return family

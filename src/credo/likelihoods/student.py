@@ -9,7 +9,7 @@ from credo.likelihoods.measured import Measured
 from credo.likelihoods.normal import scale_term
 from credo.numerics.arrays import Floats
 from credo.numerics.compiling import formula
-from credo.numerics.primitives import Value, log1p
+from credo.numerics.primitives import Value, log, log1p
 from credo.numerics.special.gamma import stirling_remainder
 from credo.numerics.special.stirling_slopes import stirling_slopes
 
@@ -23,15 +23,19 @@ def row_weight(z: Value, df: Value) -> Value:
 @formula
 def _row(y: Value, aid: Value, x: Any, slope: Any, bend: Any) -> Value:
     sigma, df = x[1], x[2]
-    both = 1.0 / (sigma * df)
+    residual, product = y - x[0], sigma * df
+    whole = product * sigma + residual * residual
+    every = 1.0 / (product * whole)  # One division serves for three.
+    both, share = every * whole, every * product * sigma * sigma
     inverse, over_df = both * df, both * sigma
-    z = (y - x[0]) * inverse
-    square, weight = z * z, row_weight(z, df)
-    spread, pull = log1p(square * over_df), weight * z * inverse
+    z = residual * inverse
+    square, weight, kept = z * z, (df + 1.0) * share, df * share
+    excess, pull = square * over_df, weight * z * inverse
+    # The second part is what rounding took from the sum, and is all there is at large df.
+    spread = log(1.0 + excess) + (excess - ((1.0 + excess) - 1.0)) * kept
     slope[0], slope[1], slope[2] = pull, pull * z, 0.5 * (weight * square * over_df - spread)
     if bend is not None:
-        share = 1.0 / (df + square)
-        kept, shift = df * share, (square - 1.0) * share * share  # shift is d weight / d df.
+        shift = (square - 1.0) * share * share  # shift is d weight / d df.
         bend[0] = weight * (2.0 * kept - 1.0) * inverse * inverse
         bend[3], bend[4] = 2.0 * pull * kept * inverse, pull * z * (1.0 + 2.0 * kept) * inverse
         bend[6], bend[7] = -z * shift * inverse, -square * shift * inverse

@@ -1,5 +1,6 @@
 """What a family needs to know about the whole outcome column before it sees any row."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -36,7 +37,8 @@ class Outcome(NamedTuple):
 class Survey(NamedTuple):
     """A mergeable summary of the outcome.
 
-    ``tally`` has the weight of each level in order, or is None past ``MOST_LEVELS`` numbers.
+    ``tally`` has the weight of each level in order. It is None past ``MOST_LEVELS`` numbers, or
+    past two unless they were to be read as ``classes``.
     ``values`` and ``residuals`` summarise numbers before and after the offset is taken off, and
     ``log_exposure`` is the log of the weighted sum of exp(offset).
     """
@@ -51,7 +53,7 @@ class Survey(NamedTuple):
     log_exposure: float = -np.inf
 
     @classmethod
-    def of(cls, outcome: Outcome) -> "Survey":
+    def of(cls, outcome: Outcome, classes: bool) -> "Survey":
         name, column, weights, trials, offset, _ = outcome
         if isinstance(column, Labels):
             counts = np.bincount(column.codes, weights, len(column.levels))
@@ -66,12 +68,11 @@ class Survey(NamedTuple):
             y, weights = y / trials, trials if weights is None else weights * trials
             return cls(name, {"0": float((1 - y) @ weights), "1": float(y @ weights)})
         values = residuals = Moments.of(y, weights)
-        with np.errstate(divide="ignore"):
-            log_exposure = np.log(values.weight)
+        log_exposure = math.log(values.weight) if values.weight else -math.inf
         if offset is not None and len(y):
             residuals, top = Moments.of(y - offset, weights), offset.max()
             log_exposure += top + np.log(np.average(np.exp(offset - top), weights=weights))
-        counted = _tally(y, weights, values)
+        counted = _tally(y, weights, values, classes)
         return cls(name, counted, False, False, False, values, residuals, float(log_exposure))
 
     def merge(self, other: "Survey") -> "Survey":
@@ -101,45 +102,54 @@ class Survey(NamedTuple):
 
     def weights(self, levels: Sequence[str]) -> Floats:
         """The weight of each of ``levels``, which must cover all the rows."""
-        seen = self.seen
+        seen, tally = self.seen, self.tally or {}
+        if set(seen) <= set(levels):
+            return np.array([tally.get(level, 0.0) for level in levels])
         codes, unseen = match_levels(Labels(np.arange(len(seen), dtype=np.int32), (*seen,)), levels)
         if unseen:
             raise ParameterError(
                 f"{quoted([self.name])} holds {quoted(unseen)}, which levels= leaves out. "
                 f"{suggestion(unseen[0], levels)}"
             )
-        weights = [(self.tally or {})[level] for level in seen]
+        weights = [tally[level] for level in seen]
         return np.bincount(codes, weights, len(levels)).astype(np.float64)
 
 
-def _tally(y: Floats, weights: Floats | None, moments: Moments) -> dict[str, float] | None:
-    if len(np.unique(y[: 4 * MOST_LEVELS])) > MOST_LEVELS:
+def _tally(
+    y: Floats, weights: Floats | None, moments: Moments, classes: bool
+) -> dict[str, float] | None:
+    if not len(y):
+        return {}
+    highs = int(np.count_nonzero(high := y == moments.high))
+    if highs == len(y) or highs + np.count_nonzero(y == moments.low) == len(y):
+        top = float(highs if weights is None else weights @ high)
+        return {label_of(moments.low): moments.weight - top, label_of(moments.high): top}
+    if not classes:
         return None
-    ends = np.array([moments.low, moments.high])
-    if len(y) and np.count_nonzero(y == ends[0]) + np.count_nonzero(high := y == ends[1]) == len(y):
-        top = float(np.count_nonzero(high) if weights is None else weights @ high)
-        distinct, counts = ends, np.array([moments.weight - top, top])
-    else:
-        distinct, counts = distinct_values(y, weights)
+    distinct, counts = distinct_values(y, weights)
     if len(distinct) > MOST_LEVELS:
         return None
-    return dict(zip(map(label_of, distinct.tolist()), map(float, counts), strict=True))
+    return dict(zip(map(label_of, distinct.tolist()), counts.tolist(), strict=True))
 
 
 def distinct_values(y: Floats, weights: Floats | None) -> tuple[Floats, Floats]:
     """The sorted values, and the total weight of each."""
-    if weights is None:
-        distinct, counts = np.unique(y, return_counts=True)
-        return distinct, counts.astype(np.float64)
-    distinct = np.unique(y)
-    return distinct, np.bincount(distinct.searchsorted(y), weights).astype(np.float64)
+    ordered = np.sort(y)
+    starts = np.concatenate([ordered[:1] == ordered[:1], ordered[1:] != ordered[:-1], [True]])
+    edges = starts.nonzero()[0]
+    distinct = ordered[edges[:-1]]
+    counts = (
+        edges[1:] - edges[:-1]
+        if weights is None
+        else np.bincount(distinct.searchsorted(y), weights)
+    )
+    return distinct, counts.astype(np.float64)
 
 
 def level_codes(column: Column, levels: Sequence[str]) -> np.ndarray:
     """Each row's position in ``levels``, or -1."""
     if not isinstance(column, Labels):
-        y = column.values
-        distinct = np.unique(y)
-        codes = distinct.searchsorted(y).astype(np.int32)
+        distinct = distinct_values(column.values, None)[0]
+        codes = distinct.searchsorted(column.values).astype(np.int32)
         column = Labels(codes, tuple(map(label_of, distinct.tolist())))
     return match_levels(column, levels)[0]

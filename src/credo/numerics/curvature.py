@@ -5,7 +5,9 @@ that interact with the head but not with each other, as the levels of a large fa
 is linear in the number of blocks. A dense matrix is an arrow with no tail.
 """
 
+import math
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -20,7 +22,7 @@ def _by_block(blocks: Floats, columns: Floats) -> Floats:
     return (blocks * stacked if width == 1 else blocks @ stacked).reshape(columns.shape)
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Curvature:
     """Minus a Hessian: ``head`` is (m, m), ``cross`` (G d, m) and ``blocks`` (G, d, d)."""
 
@@ -76,19 +78,33 @@ class Curvature:
 
     def factor(self) -> "Factor | None":
         """The Cholesky factor, or None where the matrix is not positive definite."""
-        try:
-            blocks, cross, rest = self.blocks, self.cross, self.head
-            if len(blocks):
-                blocks = _inverse_root(blocks)
-                cross = _by_block(blocks, cross)
-                rest = rest - cross.T @ cross
-            head = _inverse_root(rest)
-        except np.linalg.LinAlgError:
+        blocks, cross, rest = self.blocks, self.cross, self.head
+        if len(blocks):
+            try:
+                blocks = _inverse_roots(blocks)
+            except np.linalg.LinAlgError:
+                return None
+            cross = _by_block(blocks, cross)
+            rest = rest - cross.T @ cross
+        if not len(rest):
+            return Factor(rest, cross, blocks)
+        lapack = _lapack()
+        upper, failed = lapack.dpotrf(rest.T)
+        # Whatever is not finite reaches the diagonal, or fails the factorisation there.
+        if failed or not math.isfinite(sum(upper.diagonal().tolist())):
             return None
-        return Factor(head, cross, blocks) if np.isfinite(head).all() else None
+        return Factor(lapack.dtrtri(upper, overwrite_c=True)[0].T, cross, blocks)
 
 
-def _inverse_root(matrices: Floats) -> Floats:
+@cache
+def _lapack() -> Any:
+    """LAPACK itself, as NumPy's wrappers cost more than a small matrix does."""
+    from scipy.linalg import lapack
+
+    return lapack
+
+
+def _inverse_roots(matrices: Floats) -> Floats:
     if matrices.shape[-1] == 1:
         if not (matrices > 0).all():
             raise np.linalg.LinAlgError
@@ -98,7 +114,7 @@ def _inverse_root(matrices: Floats) -> Floats:
     return np.linalg.inv(upper).swapaxes(-1, -2).astype(np.float64, copy=False)
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Factor:
     """The L of a curvature L Lᵀ, with the tail eliminated first.
 
@@ -116,7 +132,7 @@ class Factor:
 
     def colour(self, white: Floats) -> Floats:
         """L⁻ᵀ z, whose covariance is the inverse of the curvature when z is standard normal."""
-        head = self.head.T @ white[: len(self.head)]
+        head: Floats = self.head.T.dot(white[: len(self.head)])
         if not len(self.cross):
             return head
         rest = white[len(self.head) :] - self.cross @ head
@@ -125,7 +141,7 @@ class Factor:
     def pull(self, gradient: Floats) -> Floats:
         """L⁻¹ g: a gradient, in the coordinates that ``colour`` takes."""
         if not len(self.cross):
-            return self.head @ gradient
+            return np.asarray(self.head.dot(gradient))
         tail = _by_block(self.blocks, gradient[len(self.head) :])
         head = self.head @ (gradient[: len(self.head)] - self.cross.T @ tail)
         return np.concatenate([head, tail])
@@ -141,14 +157,14 @@ class Factor:
     def sds(self, rows: Any) -> Floats:
         """The sd of each combination of coordinates in ``rows``, a dense or sparse matrix."""
         size = len(self.head)
-        head, spread = rows[:, :size], np.zeros(rows.shape[0])
+        head, spread = rows, 0.0
         if len(self.cross):
             from scipy.sparse import bsr_array, csr_array
 
             count = len(self.blocks)
             layout = (self.blocks.swapaxes(1, 2), np.arange(count), np.arange(count + 1))
             tail = csr_array(rows[:, size:]) @ bsr_array(layout)
-            head, spread = head - tail @ self.cross, np.sqrt((tail * tail).sum(axis=1))
+            head, spread = rows[:, :size] - tail @ self.cross, np.sqrt((tail * tail).sum(axis=1))
         # Squares would overflow for parameters in extreme units.
         sds: Floats = np.hypot(np.hypot.reduce(head @ self.head.T, axis=1, initial=0.0), spread)
         return sds

@@ -5,8 +5,9 @@ depends on the number of threads.
 """
 
 import os
+import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar, copy_context
 from functools import cache, partial
 from itertools import pairwise
@@ -43,17 +44,22 @@ def using_threads(threads: int | None) -> Iterator[None]:
 
 
 @cache
-def _blas() -> Any:
+def _blas(with_scipy: bool) -> Any:
+    """A controller knows only what was loaded before it, and SciPy brings a BLAS of its own."""
     from threadpoolctl import ThreadpoolController
 
-    return ThreadpoolController()
+    return ThreadpoolController().select(user_api="blas")
 
 
-@contextmanager
-def serial_blas() -> Iterator[None]:
+def blas_threads(count: int) -> AbstractContextManager[Any]:
+    """Give BLAS this many threads, for the length of a ``with`` block."""
+    limiter: AbstractContextManager[Any] = _blas("scipy.linalg" in sys.modules).limit(limits=count)
+    return limiter
+
+
+def serial_blas() -> AbstractContextManager[Any]:
     """Hold BLAS to one thread, whose idle threads would otherwise spin on the pool's cores."""
-    with _blas().limit(limits=1, user_api="blas"):
-        yield
+    return blas_threads(1)
 
 
 def ranges(count: int, size: int) -> list[tuple[int, int]]:
@@ -62,7 +68,7 @@ def ranges(count: int, size: int) -> list[tuple[int, int]]:
     >>> ranges(5, 2)
     [(0, 2), (2, 4), (4, 5)]
     """
-    return list(pairwise([*range(0, count, size), count]))
+    return [(0, count)] if 0 < count <= size else list(pairwise([*range(0, count, size), count]))
 
 
 @cache
@@ -85,8 +91,7 @@ def parallel_map(work: Callable[[Piece], Result], pieces: Sequence[Piece]) -> li
     The caller never waits for a worker to wake, and an error or Ctrl-C stops after the pieces
     that are under way.
     """
-    helpers = min(thread_count(), len(pieces)) - 1
-    if helpers < 1:
+    if len(pieces) < 2 or (helpers := min(thread_count(), len(pieces)) - 1) < 1:
         return [work(piece) for piece in pieces]
     results: list[Any] = [None] * len(pieces)
     waiting = list(range(len(pieces)))[::-1]

@@ -1,7 +1,9 @@
 """What any method finds."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from credo.inference.verdict import Diagnostics
@@ -10,7 +12,7 @@ from credo.numerics.arrays import Floats
 
 @dataclass(frozen=True, eq=False)
 class Answer:
-    """``centred`` holds draws of the model's centred parameters, as (parameters, draws, chains).
+    """``drawn`` gives ``centred``, or is a function that does so when they are first needed.
 
     A point estimate has its centred value in ``estimate`` and its printed standard errors in
     ``errors``, which have ``freedom`` degrees of freedom. Its draws are from the Gaussian that
@@ -21,7 +23,7 @@ class Answer:
     ``posterior`` in closed form and its ``log_evidence``.
     """
 
-    centred: Floats
+    drawn: Floats | Callable[[], Floats]
     diagnostics: Diagnostics
     notes: tuple[str, ...] = ()
     estimate: Floats | None = None
@@ -33,3 +35,8 @@ class Answer:
     moments: Floats | None = None
     posterior: Any = None
     log_evidence: float = math.nan
+
+    @cached_property
+    def centred(self) -> Floats:
+        """Draws of the model's centred parameters, as (parameters, draws, chains)."""
+        return self.drawn() if callable(self.drawn) else self.drawn

@@ -51,19 +51,15 @@ class Arrangement:
                 + (f"Is one of {blocks} an id, or can its rare levels be merged?" if blocks else "")
             )
 
-    @cached_property
+    @property
     def dense(self) -> Integers:
-        """The design columns that are dense, which start with the constant if there is one."""
-        design = self.model.design
-        slotted = np.zeros(len(design.names), dtype=bool)
-        for start, size in design.slot_ranges:
-            slotted[start : start + size] = True
-        columns = np.flatnonzero(~slotted)
-        return columns[np.argsort(columns != design.intercept, kind="stable")]
+        return self.model.design.dense
 
     @cached_property
     def blocks(self) -> list[Block]:
         model, design = self.model, self.model.design
+        if not (design.slot_ranges or design.groups):
+            return []
         factors = [
             Block(
                 design.names[start].rpartition("[")[0],
@@ -84,7 +80,7 @@ class Arrangement:
     @cached_property
     def order(self) -> Integers:
         """The model's parameter at each position of θ."""
-        dense = self.model.coefficients[:, self.dense].ravel()
+        dense = self.model.coefficients.take(self.dense, 1).ravel()
         return np.concatenate(
             [dense, self.model.shared, *(b.positions.ravel() for b in self.blocks)]
         )
@@ -92,17 +88,19 @@ class Arrangement:
     @cached_property
     def index(self) -> Integers:
         """The position in θ of each of the model's parameters."""
-        return np.argsort(self.order)
+        return self.order.argsort()
 
     @cached_property
     def tail(self) -> tuple[int, int]:
         """The number of blocks in the curvature's tail, and their width."""
-        last = self.blocks[-1].positions if self.blocks else np.empty((0, 1))
+        if not self.blocks:
+            return 0, 1
+        last = self.blocks[-1].positions
         if self.model.design.groups or (self.tail_allowed and last.size >= _LEAST_TAIL):
             return len(last), last.shape[1]
         return 0, 1
 
-    @property
+    @cached_property
     def head(self) -> int:
         return self.model.size - self.tail[0] * self.tail[1]
 
@@ -120,7 +118,8 @@ class Arrangement:
         design = self.model.design
         means = np.zeros(len(design.names))
         if design.intercept is not None:
-            means[self.dense[1:]] = design.mean[self.dense[1:]]
+            others = self.dense[1:]
+            means[others] = design.mean[others]
         return means
 
     @cached_property
@@ -130,7 +129,8 @@ class Arrangement:
         scales = np.hypot(design.sd, design.mean - self.means)
         for start, size in design.slot_ranges:
             scales[start : start + size] = np.hypot.reduce(scales[start : start + size])
-        return np.where(scales > 0, scales, 1.0)
+        scales[scales == 0] = 1.0
+        return scales
 
     @staticmethod
     def effect_scales(term: GroupTerm) -> Floats:
@@ -142,18 +142,19 @@ class Arrangement:
         """The C and c with centred parameters = C θ + c."""
         model, index, intercept = self.model, self.index, self.model.design.intercept
         location, unit = self.outcome
-        units, base = np.ones(model.size), np.zeros(model.size)
-        units[model.coefficients] = unit / self.scales
+        units, base = np.empty(model.size), np.zeros(model.size)
+        units[model.coefficients], units[model.shared] = unit / self.scales, 1.0
         if isinstance(model.likelihood, Measured) and not model.se:
             units[model.shared[0]] = unit
         for effects, term in zip(model.effects, model.design.groups, strict=True):
             units[effects] = unit / self.effect_scales(term)
         parts: list[Entries] = [(np.arange(model.size), index, units)]
         if intercept is not None:
-            others = model.coefficients[:, self.dense[1:]]
-            shifts = -self.means[self.dense[1:]] * units[others]
-            parts.append((model.coefficients[:, [intercept]], index[others], shifts))
-            base[model.coefficients[:, intercept]] = location
+            others = self.dense[1:]
+            shifts = (self.means / self.scales)[others] * -unit
+            for own in model.coefficients:
+                parts.append((own[intercept], index[own[others]], shifts))
+                base[own[intercept]] = location
         mapping = from_parts(parts, model.size)
         if self.recombination is not None:
             dense = index[model.coefficients[:, self.dense]]

@@ -66,8 +66,8 @@ def _well_conditioned(rows: RowSum) -> bool:
     factor = products.factor()
     if factor is None:
         return False
-    inflation = np.einsum("ij,ij->j", factor.head, factor.head) * products.head.diagonal()
-    return bool(inflation.max(initial=0.0) < _MOST_INFLATION)
+    inflation = np.vecdot(factor.head.T, factor.head.T) * products.head.diagonal()
+    return max(inflation.tolist(), default=0.0) < _MOST_INFLATION
 
 
 def _triangle(rows: Rows) -> tuple[Floats, float]:

@@ -18,7 +18,7 @@ from credo.inference.bounds import Bounds
 from credo.likelihoods.base import ENDLESS
 from credo.numerics.arrays import Floats, Integers
 from credo.regression.arrangement import Arrangement
-from credo.regression.matrices import Matrix, dense, from_parts, matrix
+from credo.regression.matrices import Matrix, dense, from_parts, identity
 from credo.regression.priors import Priors
 
 
@@ -44,7 +44,9 @@ class Coordinates:
         index, rules = arrangement.index, {}
 
         def own(position: int) -> Floats:
-            return np.eye(1, arrangement.head, index[position]).ravel()
+            row = np.zeros(arrangement.head)
+            row[index[position]] = 1.0
+            return row
 
         for position in model.shared[: len(model.likelihood.positives)]:
             rules[int(index[position])] = Rule(own(position), 0.0, math.inf)
@@ -90,26 +92,35 @@ class Coordinates:
     def free(self) -> Integers:
         """The position in θ of each coordinate."""
         fixed = [position for position, rule in self.rules.items() if rule.low == rule.high]
-        return np.delete(np.arange(self.arrangement.model.size), fixed)
+        return _without(self.arrangement.model.size, fixed)
 
     @cached_property
     def bounds(self) -> Bounds:
-        low, high = np.full((2, self.arrangement.model.size), [[-np.inf], [np.inf]])
+        low, high = np.empty((2, self.arrangement.model.size))
+        low[:], high[:] = -math.inf, math.inf
         for position, rule in self.rules.items():
             low[position], high[position] = rule.low, rule.high
         return Bounds(low[self.free], high[self.free])
 
     @cached_property
+    def is_own(self) -> bool:
+        """Whether every w is θ's own value, as sigma is although it has a bound."""
+        return all(
+            low < high and row[position] == 1 and np.count_nonzero(row) == 1
+            for position, (row, low, high) in self.rules.items()
+        )
+
+    @cached_property
     def to_theta(self) -> tuple[Matrix, Floats]:
         """The M and m with θ = M w + m, over the w that are free."""
-        size, everything = self.arrangement.model.size, np.arange(self.arrangement.model.size)
-        if not self.rules:
-            return matrix(everything, everything, 1.0, (size, size)), np.zeros(size)
+        size = self.arrangement.model.size
+        if self.is_own:
+            return identity(size), np.zeros(size)
         taken, rows = np.array([*self.rules]), np.array([r.row for r in self.rules.values()])
         inverse = np.linalg.inv(rows[:, taken])
         solved = -inverse @ rows
         solved[:, taken] = inverse
-        rest, (at, columns) = np.delete(everything, taken), solved.nonzero()
+        rest, (at, columns) = _without(size, [*self.rules]), solved.nonzero()
         whole = from_parts([(rest, rest, 1.0), (taken[at], columns, solved[at, columns])], size)
         fixed = np.zeros(size)
         fixed[taken] = [rule.low if rule.low == rule.high else 0.0 for rule in self.rules.values()]
@@ -118,6 +129,8 @@ class Coordinates:
     @cached_property
     def to_centred(self) -> tuple[Matrix, Floats]:
         """The same, for the centred parameters."""
+        if self.is_own:
+            return self.arrangement.to_centred
         (outer, base), (inner, fixed) = self.arrangement.to_centred, self.to_theta
         return outer @ inner, outer @ fixed + base
 
@@ -127,13 +140,14 @@ class Coordinates:
             return points
         values = points.copy()
         with np.errstate(over="ignore"):
-            values[which] = self.bounds.constrain(points[which]).values
+            values[which] = self.bounds.constrain(points.take(which, 0)).values
         return values
 
     def slopes(self, point: Floats) -> Floats:
         """The derivative of each free w in its coordinate."""
         which, slopes = self.bounds.which, np.ones(len(point))
-        slopes[which] = self.bounds.constrain(point[which, None]).slope[:, 0]
+        if len(which):
+            slopes[which] = self.bounds.constrain(point[which, None]).slope[:, 0]
         return slopes
 
     def theta(self, point: Floats) -> Floats:
@@ -145,7 +159,8 @@ class Coordinates:
         mapping, base = self.to_centred
         values: Floats = mapping @ self.constrain(points)
         values += base[:, None]
-        values[self._endless] = np.inf
+        for position in self._endless:
+            values[position] = np.inf
         return values
 
     @cached_property
@@ -157,8 +172,17 @@ class Coordinates:
         """The coordinates of ``theta``, or of a point near it that keeps the rules."""
         values = theta.copy()
         for position, rule in self.rules.items():
-            values[position] = rule.row @ theta[: len(rule.row)]
+            values[position] = rule.row.dot(theta[: len(rule.row)])
         point, which = values[self.free], self.bounds.which
         if len(which):
             point[which] = self.bounds.unconstrain(point[which], margin=0.05)
         return point
+
+
+def _without(count: int, positions: list[int]) -> Integers:
+    """The positions below ``count``, but for some."""
+    every = np.arange(count)
+    if not positions:
+        return every
+    every[positions] = -1
+    return every[every >= 0]

@@ -28,30 +28,24 @@ from credo.regression.tiles import (
 
 
 class Sums(NamedTuple):
-    """The gradient with the log likelihood after it, and the lower triangle of the curvature.
+    """The gradient with the log likelihood after it, and the curvature.
 
     ``wide`` has a row for each parameter, and the head's columns with room for whole lanes.
-    ``narrow`` has a row for each parameter of the tail, and the columns of its own block.
+    ``blocks`` holds the tail's.
     """
 
     gradient: Floats
     wide: Floats
-    narrow: Floats
+    blocks: Floats
 
     def merge(self, other: "Sums") -> "Sums":
         return Sums(*map(np.add, self, other))
 
     def expansion(self) -> Expansion:
-        head = len(self.wide) - len(self.narrow)
-        blocks = self.narrow.reshape(-1, self.narrow.shape[1], self.narrow.shape[1])
-        blocks = _symmetric(blocks) if len(blocks) else blocks
-        curvature = Curvature(_symmetric(self.wide[:head, :head]), self.wide[head:, :head], blocks)
-        return Expansion(float(self.gradient[-1]), self.gradient[:-1], curvature)
-
-
-def _symmetric(lower: Floats) -> Floats:
-    order = np.arange(lower.shape[-1])
-    return np.where(order[:, None] >= order, lower, lower.swapaxes(-1, -2))
+        gradient, wide, blocks = self
+        head = len(wide) - len(blocks) * blocks.shape[1]
+        curvature = Curvature(wide[:head, :head], wide[head:, :head], blocks)
+        return Expansion(gradient.item(-1), gradient[:-1], curvature)
 
 
 def curvature_pass(
@@ -60,10 +54,10 @@ def curvature_pass(
     theta: Floats,
     head: int,
     block: int,
-    rows: range,
+    span: tuple[int, int, int],
     squares: bool,
 ) -> Sums:
-    """Sum over the tiles that start at ``rows``.
+    """Sum over the tiles whose first rows are ``range(*span)``.
 
     With ``squares``, the first input alone is fitted to y by least squares, and ``row`` is idle.
     """
@@ -71,8 +65,7 @@ def curvature_pass(
     columns = len(source.addresses) + inputs * (inputs + 2) + 2 * padded(source.dense)
     work, picks = np.empty(columns * TILE + 8), np.empty(len(source.slots) * TILE, np.int64)
     wide = np.zeros((size, padded(head) + WIDTH))
-    sums = Sums(np.zeros(size + 1), wide, np.zeros((size - head, block)))
-    span = rows.start, rows.stop, rows.step
+    sums = Sums(np.zeros(size + 1), wide, np.zeros(((size - head) // block, block, block)))
     _curvature_loop(row)(source, theta, *span, squares, work, picks, *sums)
     return sums
 
@@ -90,7 +83,7 @@ def _curvature_loop(row: Callable[..., Any]) -> Callable[..., None]:
         picks: Integers,
         gradient: Floats,
         wide: Floats,
-        narrow: Floats,
+        blocks: Floats,
     ) -> None:
         addresses, _, slots, _, dense, predictors, inputs = source
         if squares:
@@ -176,9 +169,22 @@ def _curvature_loop(row: Callable[..., Any]) -> Callable[..., None]:
                 for other in range(slot + 1):
                     if slots[other, INPUT] < inputs:
                         bends_here = ahead(bend, (k * inputs + slots[other, INPUT]) * TILE)
-                        _add_pairs(slot, other, count, slot_values, picks, bends_here, wide, narrow)
+                        _add_pairs(slot, other, count, slot_values, picks, bends_here, wide, blocks)
+
+        count, block, _ = blocks.shape
+        _mirror(ahead(wide, 0), len(wide) - count * block, stride)
+        for index in range(count if block > 1 else 0):
+            _mirror(ahead(blocks, index * block * block), block, block)
 
     return curvature_loop
+
+
+@formula
+def _mirror(square: Any, size: int, stride: int) -> None:
+    """Copy the lower triangle, which is all that the sums fill, to the upper."""
+    for i in range(size):
+        for j in range(i):
+            square[j * stride + i] = square[i * stride + j]
 
 
 @formula
@@ -190,10 +196,11 @@ def _add_pairs(
     picks: Integers,
     bends: Any,
     wide: Floats,
-    narrow: Floats,
+    blocks: Floats,
 ) -> None:
     """Add the curvature between the parameters that two slots pick."""
-    head, block = len(wide) - len(narrow), narrow.shape[1]
+    block = blocks.shape[1]
+    head = len(wide) - len(blocks) * block
     for r in range(count):
         a, b = ahead(picks, slot * TILE)[r], ahead(picks, other * TILE)[r]
         amount = values[slot * TILE + r] * values[other * TILE + r] * bends[r]
@@ -203,4 +210,4 @@ def _add_pairs(
         if low < head:
             ahead(wide, high * wide.shape[1])[low] += amount
         else:
-            ahead(narrow, (high - head) * block)[(low - head) % block if block > 1 else 0] += amount
+            ahead(blocks, (high - head) * block)[(low - head) % block if block > 1 else 0] += amount

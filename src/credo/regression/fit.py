@@ -86,7 +86,8 @@ class Regression(Answers, Summarised, Saveable):
         """The positions of the parameters that users see, in the order that they see them."""
         model = self.model
         first = model.coefficients.size + len(model.shared)
-        fixed = (j for j in range(first) if j not in model.hidden)
+        hidden = model.hidden
+        fixed = [j for j in range(first) if j not in hidden]
         order = [*fixed, *range(model.size, len(model.names)), *range(first, model.size)]
         return frozen(np.array(order))
 
@@ -102,7 +103,8 @@ class Regression(Answers, Summarised, Saveable):
         return self._printed(self.answer.centred)
 
     def _by_name(self, values: Any) -> ByName[Any]:
-        return ByName((self.model.names[j], values[j]) for j in self.shown.tolist())
+        names = self.model.names
+        return ByName([(names[j], values[j]) for j in self.shown.tolist()])
 
     @cached_property
     def _moments(self) -> tuple[Floats, Floats]:
@@ -112,7 +114,8 @@ class Regression(Answers, Summarised, Saveable):
             means, sds = self.answer.moments.copy()
         else:
             means, sds = mean_and_sd(self.printed.reshape(len(self.printed), -1))
-        sds[[*self.priors.fixed]] = 0.0
+        for position in self.priors.fixed:
+            sds[position] = 0.0
         return means, sds
 
     @cached_property

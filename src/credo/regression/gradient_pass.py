@@ -10,6 +10,7 @@ from credo.numerics.compiling import loop_over
 from credo.numerics.lanes import WIDTH, ahead, aligned, load, spread, store, window
 from credo.regression.tiles import (
     AID,
+    CODES,
     DENSE,
     INPUT,
     OFFSET,
@@ -23,18 +24,19 @@ from credo.regression.tiles import (
     multiply,
 )
 
-_PLANE = TILE * WIDTH  # One input, for a tile of rows and one set of lanes.
+_STRIP = 32  # Rows whose inputs and slopes fit the fastest cache together.
+_PLANE = _STRIP * WIDTH + 8  # One input, for a strip and one set of lanes.
 
 
 def gradient_pass(
-    row: Callable[..., Any], source: Source, theta: Floats, start: int, stop: int
+    row: Callable[..., Any], source: Source, theta: Floats, start: int, stop: int, wanted: bool
 ) -> Floats:
-    """For ``theta`` (size, S): the gradient over these rows, with the log likelihood below it."""
+    """For ``theta`` (size, S): the gradient, if ``wanted``, with the log likelihood below it."""
     size, points = theta.shape
     room = len(source.addresses) * TILE + 2 * source.inputs * _PLANE + 2 * (size + 1) * points
     picks = np.empty(len(source.slots) * TILE, np.int64)
     out = np.empty((size + 1, points))
-    _gradient_loop(row)(source, theta, start, stop, np.empty(room + 8), picks, out)
+    _gradient_loop(row)(source, theta, start, stop, wanted, np.empty(room + 8), picks, out)
     return out
 
 
@@ -45,15 +47,15 @@ def _gradient_loop(row: Callable[..., Any]) -> Callable[..., None]:
         theta: Floats,
         start: int,
         stop: int,
+        wanted: bool,
         work: Floats,
         picks: Integers,
         out: Floats,
     ) -> None:
         addresses, _, slots, _, dense, predictors, inputs = source
         size, points = theta.shape
-        tile = aligned(work, 0)
-        columns, slot_values = ahead(tile, DENSE * TILE), ahead(tile, (DENSE + dense) * TILE)
-        x = ahead(tile, len(addresses) * TILE)
+        whole = aligned(work, 0)
+        x = ahead(whole, len(addresses) * TILE)
         slope = ahead(x, inputs * _PLANE)
         # Each set of lanes gets its own aligned run of parameters, and another of sums.
         packed = ahead(slope, inputs * _PLANE)
@@ -64,9 +66,12 @@ def _gradient_loop(row: Callable[..., Any]) -> Callable[..., None]:
                 store(packed, lane * (size + 1) + j * WIDTH, load(theta, j * points + lane))
 
         for first in range(start, stop, TILE):
-            count = min(TILE, stop - first)
-            gather(source, first, count, first == start, tile, picks)
-            for lane in range(0, points, WIDTH):
+            rows = min(TILE, stop - first)
+            gather(source, first, rows, first == start, whole, picks)
+            for turn in range(points // WIDTH * -(-rows // _STRIP)):
+                top, lane = turn // (points // WIDTH) * _STRIP, turn % (points // WIDTH) * WIDTH
+                count, tile = min(_STRIP, rows - top), ahead(whole, top)
+                columns, values = ahead(tile, DENSE * TILE), ahead(tile, (DENSE + dense) * TILE)
                 parameters = ahead(packed, lane * (size + 1))
                 sums = ahead(packed_sums, lane * (size + 1))
                 for k in range(inputs):
@@ -78,10 +83,11 @@ def _gradient_loop(row: Callable[..., Any]) -> Callable[..., None]:
                         coefficients = ahead(parameters, k * dense * WIDTH)
                         multiply(columns, 1, TILE, count, coefficients, WIDTH, dense, plane, WIDTH)
                 for slot in range(len(slots)):
-                    plane, picked = ahead(x, slots[slot, INPUT] * _PLANE), ahead(picks, slot * TILE)
+                    plane = ahead(x, slots[slot, INPUT] * _PLANE)
+                    picked = ahead(picks, slot * TILE + top)
                     for r in range(count):
                         chosen = load(parameters, picked[r] * WIDTH)
-                        add_scaled(plane, r * WIDTH, chosen, slot_values[slot * TILE + r])
+                        add_scaled(plane, r * WIDTH, chosen, values[slot * TILE + r])
 
                 value = spread(0.0)
                 for r in range(count):
@@ -94,16 +100,24 @@ def _gradient_loop(row: Callable[..., Any]) -> Callable[..., None]:
                         for k in range(inputs):
                             slopes[k] = slopes[k] * weight
                 add_scaled(sums, size * WIDTH, value, 1.0)
+                if not wanted:
+                    continue
 
                 for k in range(predictors):
                     plane, part = ahead(slope, k * _PLANE), ahead(sums, k * dense * WIDTH)
                     multiply(columns, TILE, 1, dense, plane, WIDTH, count, part, WIDTH)
                 for slot in range(len(slots)):
                     plane = ahead(slope, slots[slot, INPUT] * _PLANE)
-                    picked = ahead(picks, slot * TILE)
-                    for r in range(count):
-                        scale = slot_values[slot * TILE + r]
-                        add_scaled(sums, picked[r] * WIDTH, load(plane, r * WIDTH), scale)
+                    picked = ahead(picks, slot * TILE + top)
+                    if slots[slot, CODES]:
+                        for r in range(count):
+                            scale = values[slot * TILE + r]
+                            add_scaled(sums, picked[r] * WIDTH, load(plane, r * WIDTH), scale)
+                    else:  # Every row picks the same parameter, whose sum can stay in registers.
+                        value = spread(0.0)
+                        for r in range(count):
+                            value += load(plane, r * WIDTH) * values[slot * TILE + r]
+                        add_scaled(sums, picked[0] * WIDTH, value, 1.0)
 
         for lane in range(0, points, WIDTH):
             for j in range(size + 1):

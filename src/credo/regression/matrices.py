@@ -11,35 +11,37 @@ from credo.numerics.arrays import Floats
 Matrix: TypeAlias = Any
 """A NumPy array, or a SciPy sparse array by rows."""
 
-Entries: TypeAlias = tuple[ArrayLike, ArrayLike, ArrayLike]
-"""Rows, columns and values, which broadcast."""
+Entries: TypeAlias = tuple[Any, Any, ArrayLike]
+"""Rows, columns and values, which broadcast, and name no place twice."""
 
 _MOST_DENSE = 150
 
 
-def matrix(
-    rows: ArrayLike, columns: ArrayLike, values: ArrayLike, shape: tuple[int, int]
-) -> Matrix:
-    """The matrix with these entries, of which any at one place add up."""
-    rows, columns, values = np.broadcast_arrays(rows, columns, values)
-    rows, columns = rows.astype(np.intp, copy=False), columns.astype(np.intp, copy=False)
-    if shape[1] <= _MOST_DENSE:
-        cells = (rows * shape[1] + columns).ravel()
-        summed = np.bincount(cells, values.ravel(), shape[0] * shape[1])
-        return summed.astype(np.float64, copy=False).reshape(shape)
+def from_parts(parts: Sequence[Entries], size: int) -> Matrix:
+    """The square matrix that is the sum of these sets of entries."""
+    if size <= _MOST_DENSE:
+        summed = np.zeros((size, size))
+        for rows, columns, values in parts:
+            summed[rows, columns] += np.asarray(values)
+        return summed
     from scipy.sparse import csr_array
 
-    return csr_array((values.ravel(), (rows.ravel(), columns.ravel())), shape, np.float64)
-
-
-def from_parts(parts: Sequence[Entries], size: int) -> Matrix:
-    """The square matrix with several sets of entries, each of which broadcasts."""
     flat = [[np.ravel(array) for array in np.broadcast_arrays(*part)] for part in parts]
     rows, columns, values = map(np.concatenate, zip(*flat, strict=True))
-    return matrix(rows, columns, values, (size, size))
+    return csr_array((values, (rows, columns)), (size, size), np.float64)
+
+
+def identity(size: int) -> Matrix:
+    if size <= _MOST_DENSE:
+        return np.eye(size)
+    from scipy.sparse import eye_array
+
+    return eye_array(size, format="csr")
 
 
 def stack(matrices: Sequence[Matrix]) -> Matrix:
+    if len(matrices) == 1:
+        return matrices[0]
     if all(isinstance(each, np.ndarray) for each in matrices):
         return np.concatenate(matrices)
     from scipy.sparse import csr_array, vstack

@@ -1,5 +1,6 @@
 """A design joined to a likelihood, and the parameters that the two have between them."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,7 +10,7 @@ from credo.formula.design import Design
 from credo.likelihoods.base import Likelihood
 from credo.numerics.arrays import Floats, Integers
 from credo.regression.covariances import Covariance
-from credo.regression.matrices import Matrix, from_parts, matrix, stack
+from credo.regression.matrices import Entries, Matrix, from_parts, stack
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +45,9 @@ class Model:
     @cached_property
     def shared(self) -> Integers:
         """The positions of the shared parameters."""
-        return self.coefficients.size + np.arange(len(self.likelihood.shared))
+        return np.arange(
+            self.coefficients.size, self.coefficients.size + len(self.likelihood.shared)
+        )
 
     @property
     def cuts(self) -> Integers:
@@ -101,8 +104,9 @@ class Model:
     def to_printed(self) -> Matrix:
         """The matrix that turns centred parameters into printed ones."""
         rows, columns, values = self.design.to_printed
-        parts = [(self.coefficients[:, rows], self.coefficients[:, columns], values)]
-        parts.append((self.shared, self.shared, np.ones(1)))
+        parts: list[Entries] = [(own[rows], own[columns], values) for own in self.coefficients]
+        if len(self.shared):
+            parts.append((self.shared, self.shared, 1.0))
         if self.likelihood.cuts:  # The cut points take in the intercept.
             own = rows == self.design.intercept
             parts.append((self.cuts[:, None], columns[own], -values[own]))
@@ -113,20 +117,25 @@ class Model:
             )
         return from_parts(parts, self.size)
 
+    @cached_property
+    def _to_all_printed(self) -> Matrix:
+        """The same with empty rows for the group scales, which spares a copy of many draws."""
+        if not self.covariances:
+            return self.to_printed
+        return stack([self.to_printed, np.zeros((len(self.names) - self.size, self.size))])
+
     def printed(self, centred: Floats) -> Floats:
         """Turn columns of centred parameters into printed ones."""
         linear = centred[: self.size]
-        endless = self.shared[np.isinf(linear[self.shared, :1]).any(axis=1)]
-        if len(endless):  # A product would spread NaN from 0 × infinity.
+        first, count = self.coefficients.size, len(self.likelihood.shared)
+        firsts = linear[first : first + count, :1].ravel().tolist()
+        if endless := [j for j, value in enumerate(firsts, first) if math.isinf(value)]:
+            # A product would spread NaN from 0 × infinity.
             linear = linear.copy()
             linear[endless] = 0.0
-        to_printed = self.to_printed
-        if self.covariances:
-            to_printed = stack(
-                [to_printed, matrix([], [], [], (len(centred) - self.size, self.size))]
-            )
-        printed: Floats = to_printed @ linear
-        printed[endless] = centred[endless]
+        printed: Floats = self._to_all_printed @ linear
+        if endless:
+            printed[endless] = centred[endless]
         for covariance in self.covariances:
             printed[covariance.positions] = covariance.printed(centred[covariance.positions])
         return printed

@@ -1,7 +1,6 @@
 """Point estimates: maximum likelihood, and the posterior's mode."""
 
 import math
-from dataclasses import replace
 
 import numpy as np
 
@@ -14,15 +13,21 @@ from credo.numerics.arrays import Floats
 from credo.regression.answer import Answer
 from credo.regression.coordinates import Coordinates
 from credo.regression.matrices import by_rows
-from credo.regression.search import find_modes, limits_reached, no_mode
+from credo.regression.search import find_modes, limits_reached, no_maximum, no_mode
 from credo.regression.setting import Setting
 from credo.regression.target import RegressionTarget
 
 DRAWS = 1024
 
+_GAUSSIAN = Diagnostics("gaussian")
+
 
 def estimate(setting: Setting, method: str, log_constant: float) -> Answer:
     """The highest point, with standard errors from the curvature there."""
+    model = setting.priors.model
+    known = model.se or isinstance(setting.priors.given.get("sigma"), float)
+    if method == "mle" and model.likelihood.quadratic and not known:
+        return _least_squares(setting, log_constant)
     target = setting.target(jacobian=False)
     mode, *others = find_modes(target, setting.starts())
     notes = setting.notes + other_modes(target.coordinates, mode, others)
@@ -33,35 +38,46 @@ def estimate(setting: Setting, method: str, log_constant: float) -> Answer:
     if mode.ending != "converged":
         raise no_mode(target.coordinates, mode, method)
 
-    coordinates, model = target.coordinates, setting.priors.model
-    theta, freedom = coordinates.theta(mode.point), math.inf
-    loglik = target.likelihood.expand(theta).value if method == "map" else mode.value
-    known = model.se or isinstance(setting.priors.given.get("sigma"), float)
-    if method == "mle" and model.likelihood.quadratic and not known:
-        freedom = setting.residual_weight
-        if freedom <= 0:
-            raise no_mode(coordinates, replace(mode, ending="failed"), method)
-        unbiased = RegressionTarget(setting.squares.with_weight(freedom), coordinates, False)
-        [mode] = find_modes(unbiased, [theta])
+    loglik = mode.value
+    if method == "map":
+        loglik = target.likelihood.expand(target.coordinates.theta(mode.point)).value
+    return _answer(target.coordinates, mode, method, notes, loglik + log_constant)
 
-    draws = coordinates.centred(gaussian_draws(mode, DRAWS, np.random.default_rng(0)))
-    centred, errors = (
-        coordinates.centred(mode.point[:, None])[:, 0],
-        printed_errors(coordinates, mode),
-    )
-    for position in coordinates.arrangement.order[[*coordinates.pinned]]:
+
+def _least_squares(setting: Setting, log_constant: float) -> Answer:
+    """Sigma and the errors divide by n - p. The likelihood is highest where they divide by n."""
+    coordinates, model, freedom = setting.coordinates, setting.priors.model, setting.residual_weight
+    if freedom <= 0:
+        raise no_maximum(model, "mle")
+    weight, [start] = model.design.total_weight, setting.starts()
+    start[setting.squares.sigma] *= math.sqrt(weight / freedom)
+    unbiased = RegressionTarget(setting.squares.with_weight(freedom), coordinates, False)
+    [mode] = find_modes(unbiased, [start])
+    if mode.ending != "converged":
+        raise no_mode(coordinates, mode, "mle")
+    # At its peak, the log likelihood of m rows is -m (log sigma + 1/2).
+    loglik = weight * (mode.value / freedom - math.log(freedom / weight) / 2)
+    return _answer(coordinates, mode, "mle", setting.notes, loglik + log_constant, freedom)
+
+
+def _answer(
+    coordinates: Coordinates,
+    mode: Mode,
+    method: str,
+    notes: list[str],
+    loglik: float,
+    freedom: float = math.inf,
+) -> Answer:
+    model, errors = coordinates.arrangement.model, printed_errors(coordinates, mode)
+    centred = coordinates.centred(mode.point[:, None])
+    for position in (coordinates.arrangement.order[at] for at in coordinates.pinned):
         errors[position] = math.nan
-        value = model.printed(centred[:, None])[position, 0]
-        notes.append(limit_note(model.names[position], value, method))
-    return Answer(
-        draws[..., None],
-        Diagnostics("gaussian"),
-        tuple(notes),
-        centred,
-        errors,
-        loglik + log_constant,
-        freedom,
-    )
+        notes.append(limit_note(model.names[position], model.printed(centred)[position, 0], method))
+
+    def drawn() -> Floats:
+        return coordinates.centred(gaussian_draws(mode, DRAWS, np.random.default_rng(0)))[..., None]
+
+    return Answer(drawn, _GAUSSIAN, tuple(notes), centred[:, 0], errors, loglik, freedom)
 
 
 def printed_errors(coordinates: Coordinates, mode: Mode) -> Floats:

@@ -110,7 +110,8 @@ def _check_options(kind: type[Likelihood], given: dict[str, object]) -> None:
 def _surveyed(chunks: Chunks[Chunk], kind: type[Likelihood] | None) -> tuple[Chunks[Chunk], Survey]:
     if kind is not None:
         chunks = chunks.map(partial(_checked, kind))
-    return chunks, chunks.reduce(_survey, Survey.merge)
+    classes = kind is not None and "levels" in kind.options
+    return chunks, chunks.reduce(partial(_survey, classes), Survey.merge)
 
 
 def _encode(design: Design, roles: Roles, table: Table) -> Chunk:
@@ -137,8 +138,8 @@ def _checked(kind: type[Likelihood], chunk: Chunk) -> Chunk:
     return chunk[0], kind.checked(chunk[1])
 
 
-def _survey(chunk: Chunk) -> Survey:
-    return Survey.of(chunk[1])
+def _survey(classes: bool, chunk: Chunk) -> Survey:
+    return Survey.of(chunk[1], classes)
 
 
 def _log_constant(model: Model, chunk: Chunk) -> float:
@@ -148,5 +149,6 @@ def _log_constant(model: Model, chunk: Chunk) -> float:
         each = each - np.log(encoded.weights[model.se])
     elif model.likelihood.positives[:1] == ("sigma",):
         each = each - np.log(model.unit)
-    each = np.broadcast_to(each, encoded.rows)
-    return float(each.sum() if outcome.weights is None else (each * outcome.weights).sum())
+    if outcome.weights is not None:
+        each = each * outcome.weights
+    return float(each * encoded.rows if isinstance(each, float) else each.sum())

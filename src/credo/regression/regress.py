@@ -1,22 +1,31 @@
 """Fit a regression."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
+import scipy.linalg  # noqa: F401 - Every fit loads it, and its BLAS must be known to be limited.
 
 from credo.data.chunks import as_chunks
+from credo.data.table import Table
 from credo.errors import ParameterError, require_choice
 from credo.inference.hmc import Effort
 from credo.inference.priors import checked_priors
 from credo.inference.results import METHODS
-from credo.numerics.arrays import Seed, generator, tails
+from credo.numerics.arrays import Seed, checked_seed, tails
 from credo.numerics.keywords import strict
 from credo.numerics.threads import serial_blas, using_threads
 from credo.regression.fit import Regression
 from credo.regression.posterior import Route
 from credo.regression.problem import Roles, pose
 from credo.regression.solve import Plan, solve
+
+_SMALL = 10_000
+
+
+def _cells(table: Table) -> int:
+    return table.rows * len(table.names)
 
 
 @strict
@@ -68,9 +77,12 @@ def regress(
     conjugate = priors if type(priors).__name__ == "NormalInverseGamma" else None
     by_name = checked_priors(priors if conjugate is None else None, method)
     plan = Plan(method, by_name, Effort.checked(effort, draws), route, conjugate)
-    random = generator(rng)
-    with using_threads(threads), serial_blas(), np.errstate(all="ignore"):
+    seed = checked_seed(rng)
+    with using_threads(threads), np.errstate(all="ignore"):
         tables = as_chunks(data)
-        problem = pose(formula, tables, family, Roles(weights, trials, se), levels, event)
-        answer = solve(problem, plan, random)
+        # BLAS keeps a small point estimate on one thread by itself, in less time than telling it.
+        small = tables.in_memory and sum(tables.each(_cells)) < _SMALL
+        with nullcontext() if small and method != "posterior" else serial_blas():
+            problem = pose(formula, tables, family, Roles(weights, trials, se), levels, event)
+            answer = solve(problem, plan, seed)
     return Regression(problem.model, plan, answer, problem.reason, float(prob), tables)

@@ -149,8 +149,12 @@ class RowSum:
         weight = self.arrangement.model.design.total_weight
         return SharedTerm(self.arrangement, np.zeros(1), np.array([weight], dtype=np.float64))
 
-    def gradient(self, theta: Floats) -> tuple[Floats, Floats]:
-        out = reduce(np.ndarray.__iadd__, self.chunks.each(partial(Rows.gradient, theta=theta)))
+    def values(self, theta: Floats) -> Floats:
+        return self.gradient(theta, slopes=False)[0]
+
+    def gradient(self, theta: Floats, slopes: bool = True) -> tuple[Floats, Floats]:
+        work = partial(Rows.gradient, theta=theta, slopes=slopes)
+        out = reduce(np.ndarray.__iadd__, self.chunks.each(work))
         self.shared_term.add_to_gradient(theta, out[-1], out[:-1])
         return out[-1], out[:-1]
 

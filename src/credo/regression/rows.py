@@ -1,9 +1,10 @@
 """One chunk of rows, laid out for the compiled passes, and those passes spread over threads."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -17,6 +18,8 @@ from credo.regression.arrangement import Arrangement
 from credo.regression.curvature_pass import Sums, curvature_pass
 from credo.regression.gradient_pass import gradient_pass
 from credo.regression.tiles import DENSE, TILE, Source
+
+Part = TypeVar("Part")
 
 _LIKE_CODES = np.empty(0, np.int32)
 _LEAST_SHARED, _PIECE = 1e-4, 4e-4  # Seconds of work worth waking a thread for, and in a piece.
@@ -131,32 +134,41 @@ class Rows:
         products = (len(self.columns) - DENSE) * len(self.likelihood.predictors)
         return self.count * (5e-10 * self.inputs + 4e-11 * products + 2e-10 * len(self.slots))
 
-    def _pieces(self, seconds: float, sums: int, step: int = TILE) -> list[tuple[int, int]]:
-        """Ranges of rows to share out. Each has ``sums`` of its own, which must be worth it."""
+    def _shared(
+        self,
+        work: Callable[[tuple[int, int]], Part],
+        merge: Callable[[Part, Part], Part],
+        seconds: float,
+        sums: int,
+        step: int = TILE,
+    ) -> Part:
+        """Share out ranges of rows. Each has ``sums`` of its own, which must be worth it."""
+        if seconds < _LEAST_SHARED:
+            return work((0, self.count))
         worth = min(seconds / _PIECE, seconds / (2e-8 * sums), 32)
-        pieces = 1 if seconds < _LEAST_SHARED else 2 * max(int(worth / 2), 1)
-        return ranges(self.count, step * max(math.ceil(self.count / step / pieces), 1)) or [(0, 0)]
+        size = step * math.ceil(self.count / step / (2 * max(int(worth / 2), 1)))
+        return reduce(merge, parallel_map(work, ranges(self.count, size)))
 
-    def gradient(self, theta: Floats) -> Floats:
-        """The gradient at each column of ``theta``, with the log likelihood in a last row."""
+    def gradient(self, theta: Floats, slopes: bool = True) -> Floats:
+        """The gradient at each column of ``theta``, or 0 without ``slopes``, over the value."""
         row, source = self.likelihood.row, self.source
-        parts = parallel_map(
-            lambda piece: gradient_pass(row, source, theta, *piece),
-            self._pieces(self.cost * theta.shape[1], theta.size),
+        return self._shared(
+            lambda piece: gradient_pass(row, source, theta, *piece, slopes),
+            np.ndarray.__iadd__,
+            self.cost * theta.shape[1],
+            theta.size,
         )
-        return reduce(np.ndarray.__iadd__, parts)
 
     def sums(self, theta: Floats, every: int, squares: bool) -> Sums:
         """The expansion at ``theta``, from one tile of rows in ``every``."""
         row, source, step = self.likelihood.row, self.source, every * TILE
         seconds = self.cost / every * (8 + source.dense * source.predictors / 3)
-        parts = parallel_map(
-            lambda piece: curvature_pass(
-                row, source, theta, self.head, self.block, range(*piece, step), squares
-            ),
-            self._pieces(seconds, len(theta) * (self.head + 16), step),
-        )
-        return reduce(Sums.merge, parts)
+
+        def work(piece: tuple[int, int]) -> Sums:
+            span = *piece, step
+            return curvature_pass(row, source, theta, self.head, self.block, span, squares)
+
+        return self._shared(work, Sums.merge, seconds, len(theta) * (self.head + 16), step)
 
 
 def _linear_slots(arrangement: Arrangement, encoded: Encoded) -> list[Slot]:

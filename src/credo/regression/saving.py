@@ -18,6 +18,7 @@ from credo.regression.solve import Plan
 
 
 def to_fields(model: Model, plan: Plan, answer: Answer) -> dict[str, Any]:
+    found = {name: value for name, value in vars(answer).items() if name != "drawn"}
     return {
         "design": model.design.to_fields(),
         "family": model.likelihood.name,
@@ -26,7 +27,7 @@ def to_fields(model: Model, plan: Plan, answer: Answer) -> dict[str, Any]:
         "unit": model.unit,
         "roles": [model.weights, model.trials, model.se],
         "plan": vars(plan) | {"effort": asdict(plan.effort)},
-        "answer": vars(answer) | {"diagnostics": asdict(answer.diagnostics)},
+        "answer": found | {"centred": answer.centred, "diagnostics": asdict(answer.diagnostics)},
     }
 
 
@@ -39,7 +40,8 @@ def from_fields(fields: dict[str, Any]) -> tuple[Model, Plan, Answer]:
     priors = checked_priors(plan["priors"], plan["method"])
     plan = Plan(**plan | {"priors": priors, "effort": Effort(**plan["effort"])})
     diagnostics, notes = Diagnostics(**answer["diagnostics"]), tuple(map(str, answer["notes"]))
-    answer = Answer(**answer | {"diagnostics": diagnostics, "notes": notes})
+    found = answer | {"diagnostics": diagnostics, "notes": notes}
+    answer = Answer(found.pop("centred"), **found)
     point = [answer.estimate, answer.errors]
     sound = (
         plan.method in METHODS

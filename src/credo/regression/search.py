@@ -11,7 +11,8 @@ from credo.inference.newton import Mode, find_mode
 from credo.inference.target import Expansion, Target
 from credo.numerics.arrays import Floats
 from credo.regression.coordinates import Coordinates
-from credo.regression.matrices import matrix
+from credo.regression.matrices import identity
+from credo.regression.model import Model
 from credo.regression.row_sum import RowSum
 from credo.regression.target import RegressionTarget
 
@@ -51,10 +52,8 @@ def find_modes(target: RegressionTarget, starts: Sequence[Floats]) -> list[Mode]
 
     Many rows are first fitted on a sample, after which about three full passes are enough.
     """
-    points, limits = (
-        [target.coordinates.point(theta) for theta in starts],
-        reach(target.coordinates),
-    )
+    points = [target.coordinates.point(theta) for theta in starts]
+    limits = reach(target.coordinates) if target.coordinates.rules else None
     if isinstance(rows := target.likelihood, RowSum) and rows.sample is not rows:
         rough = copy.copy(target)
         rough.likelihood = rows.sample
@@ -81,8 +80,7 @@ def _distinct(modes: list[Mode]) -> list[Mode]:
     kept = modes[:1]
     for mode in modes[1:]:
         if mode.ending != "failed":
-            each = np.arange(len(mode.point))
-            sds = mode.factor.sds(matrix(each, each, 1.0, (len(each), len(each))))
+            sds = mode.factor.sds(identity(len(mode.point)))
             if all(np.max(abs(mode.point - other.point) / sds) > 0.5 for other in kept):
                 kept.append(mode)
     return kept
@@ -138,7 +136,12 @@ def no_mode(coordinates: Coordinates, mode: Mode, method: str) -> FitError:
                 "method, whose priors keep the answer finite, or drop or merge those terms."
             )
         return FitError(f"The posterior is improper, because {cause}. Give them proper priors.")
-    if not coordinates.arrangement.model.likelihood.concave:
+    return no_maximum(coordinates.arrangement.model, method)
+
+
+def no_maximum(model: Model, method: str) -> FitError:
+    """The error for a density that is flat or unbounded."""
+    if not model.likelihood.concave:
         return FitError(
             "No maximum was found. A Student-t fit has none when many rows can be fitted exactly, "
             "as when one value of the outcome is very common or rows are few. Fix df at a larger "

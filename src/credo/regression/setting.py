@@ -4,8 +4,6 @@ import math
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
-import numpy as np
-
 from credo.errors import FitError, quoted
 from credo.likelihoods.measured import Measured
 from credo.likelihoods.survey import Survey
@@ -34,7 +32,8 @@ class Setting:
     @classmethod
     def of(cls, problem: Problem, priors: Priors) -> "Setting":
         model = problem.model
-        restricted = priors.ranges.keys() - set(model.shared[: len(model.likelihood.positives)])
+        positives = model.shared.tolist()[: len(model.likelihood.positives)]
+        restricted = priors.ranges.keys() - positives
         arrangement = Arrangement(model, tail_allowed=not restricted)
         rows = RowSum.of(arrangement, problem.chunks.map(partial(Rows.of, arrangement)))
         collinear, sounder = examine(rows)
@@ -112,8 +111,8 @@ class Setting:
     def residual_weight(self) -> float:
         """The rows, less the coefficients that were fitted to them."""
         model = self.priors.model
-        fitted = np.count_nonzero(~np.isin(model.coefficients, [*self.priors.fixed]))
-        return model.design.total_weight - int(fitted)
+        count = model.coefficients.size
+        return model.design.total_weight - count + sum(at < count for at in self.priors.fixed)
 
 
 def _relation(names: list[str]) -> str:

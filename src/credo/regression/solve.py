@@ -11,6 +11,7 @@ from credo.errors import ParameterError
 from credo.inference.hmc import Effort
 from credo.inference.priors import Prior
 from credo.likelihoods.ordinal import Ordinal
+from credo.numerics.arrays import Seed, generator
 from credo.regression.answer import Answer
 from credo.regression.large.verified import folded_posterior, is_costly, is_distant
 from credo.regression.model import Model
@@ -36,15 +37,14 @@ class Plan:
         return Priors(model, self.priors, defaults=self.method != "mle" and self.conjugate is None)
 
 
-def solve(
-    problem: Problem, plan: Plan, rng: np.random.Generator, priors: Priors | None = None
-) -> Answer:
+def solve(problem: Problem, plan: Plan, rng: Seed, priors: Priors | None = None) -> Answer:
     """``priors``, if given, take the place of the plan's."""
     model = problem.model
     if plan.conjugate is not None:
         from credo.regression.exact import conjugate_answer
 
-        return conjugate_answer(problem, plan.conjugate, plan.method, plan.effort.draws, rng)
+        draws = plan.effort.draws
+        return conjugate_answer(problem, plan.conjugate, plan.method, draws, generator(rng))
     if plan.method == "mle" and isinstance(model.likelihood, Ordinal):
         seen = problem.survey.weights(model.likelihood.levels) > 0
         if not seen.all():
@@ -61,10 +61,10 @@ def solve(
         from credo.regression.groups.fitting import marginal_estimate
 
         if plan.method == "posterior":
-            return _nested_posterior(setting, plan, rng)
+            return _nested_posterior(setting, plan, generator(rng))
         return marginal_estimate(setting, plan.method, problem.log_constant())
     if plan.method == "posterior":
-        return posterior(setting, plan.effort, plan.route, rng)
+        return posterior(setting, plan.effort, plan.route, generator(rng))
     return estimate(setting, plan.method, problem.log_constant())
 
 
@@ -86,9 +86,7 @@ def _nested_posterior(setting: Setting, plan: Plan, rng: np.random.Generator) ->
     return sample(setting, route=plan.route)
 
 
-def _with_empty_levels(
-    problem: Problem, plan: Plan, seen: np.ndarray, rng: np.random.Generator
-) -> Answer:
+def _with_empty_levels(problem: Problem, plan: Plan, seen: np.ndarray, rng: Seed) -> Answer:
     """The likelihood is highest where an empty level has no width, or lies beyond an end."""
     model = problem.model
     if any(key.startswith("cut") and key in model.names for key in plan.priors):
@@ -112,4 +110,4 @@ def _with_empty_levels(
         errors[model.cuts[ends]] = np.nan
     note = f"No row is at {', '.join(levels[~seen])}, so the estimate gives that no probability."
     notes = (*answer.notes, note)
-    return replace(answer, centred=centred, estimate=value, errors=errors, notes=notes)
+    return replace(answer, drawn=centred, estimate=value, errors=errors, notes=notes)

@@ -9,7 +9,7 @@ import numpy as np
 from credo.inference.target import Expansion
 from credo.numerics.arrays import Floats
 from credo.numerics.curvature import Curvature
-from credo.regression.matrices import matrix
+from credo.regression.matrices import identity
 from credo.regression.row_sum import RowSum, SharedTerm
 
 
@@ -33,7 +33,8 @@ class SquaresSum:
         return cls(best, around, rows.shared_term)
 
     @cached_property
-    def _sigma(self) -> int:
+    def sigma(self) -> int:
+        """Its position in θ."""
         arrangement = self.shared_term.arrangement
         return int(arrangement.index[arrangement.model.shared[0]])
 
@@ -50,12 +51,12 @@ class SquaresSum:
     @property
     def spare(self) -> float:
         """The rows, less the rank of the design, which is what a faint ridge leaves to the data."""
-        curvature, each = self.around.curvature, np.arange(len(self.best))
+        curvature, size = self.around.curvature, len(self.best)
         ridge = _ridge(curvature, 1e-10)
         factor = curvature.plus_diagonal(ridge).factor()
         assert factor is not None
-        shares = factor.sds(matrix(each, each, np.sqrt(ridge), (len(each), len(each)))) ** 2
-        return float(self.shared_term.weights[0] - round(len(each) - shares.sum()))
+        shares = ridge * factor.sds(identity(size)) ** 2
+        return float(self.shared_term.weights[0] - round(size - shares.sum()))
 
     def with_weight(self, weight: float) -> "SquaresSum":
         """The same squares, as if they came from this many rows."""
@@ -65,10 +66,10 @@ class SquaresSum:
         distance, start = theta - self.best[:, None], self.around.gradient[:, None]
         gradient = start - self.around.curvature @ distance
         value = self.around.value + np.einsum("ij,ij->j", distance, start + gradient) / 2
-        precision = theta[self._sigma] ** -2.0
+        precision = theta[self.sigma] ** -2.0
         value *= precision
         gradient *= precision
-        gradient[self._sigma] = -2 * value / theta[self._sigma]
+        gradient[self.sigma] = -2 * value / theta[self.sigma]
         return value, gradient
 
     def gradient(self, theta: Floats) -> tuple[Floats, Floats]:
@@ -78,7 +79,7 @@ class SquaresSum:
 
     def expand(self, theta: Floats) -> Expansion:
         value, gradient = (part[..., 0] for part in self._row_part(theta[:, None]))
-        at, sigma = self._sigma, theta[self._sigma]
+        at, sigma = self.sigma, theta[self.sigma]
         curvature, mixed = self.around.curvature * sigma**-2.0, 2 * gradient / sigma
         mixed[at] *= 1.5
         head = len(curvature.head)

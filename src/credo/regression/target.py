@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from credo.distributions.normal import Normal
-from credo.inference.target import Expansion, Target
+from credo.inference.target import Expansion, Target, log_densities
 from credo.numerics.arrays import Floats
 from credo.numerics.curvature import Curvature
 from credo.regression.coordinates import Coordinates
@@ -26,7 +26,7 @@ class RegressionTarget:
         (to_theta, theta_base), (to_centred, base) = coordinates.to_theta, coordinates.to_centred
         # One product gives θ and then each prior's argument, which for a Normal is its z-score.
         rows, bases, start = [to_theta], [theta_base], model.size
-        self._others: list[tuple[slice, Any]] = []
+        self._others: list[tuple[slice, Any, Callable[[Floats], Floats]]] = []
         self._normals = slice(start, start)
         for positions, prior, default in sorted(priors.terms, key=_is_not_normal):
             chosen = (priors.to_defaults if default else model.to_printed)[positions]
@@ -41,11 +41,12 @@ class RegressionTarget:
                 )
                 self._normals = slice(model.size, start)
             else:
-                self._others.append((slice(start - len(positions), start), prior))
+                self._others.append((slice(start - len(positions), start), prior, _logpdf(prior)))
         self._size, self._forward = model.size, stack(rows)
         self._base, self._backward = np.concatenate(bases)[:, None], by_rows(self._forward.T)
         self._head = len(coordinates.free) - (model.size - coordinates.arrangement.head)
         self._head_map = to_theta[: coordinates.arrangement.head][:, : self._head]
+        self._plain = not (coordinates.rules or priors.terms)
 
     @property
     def cost(self) -> float:
@@ -55,7 +56,7 @@ class RegressionTarget:
         """θ over the priors' arguments, and how the bounded coordinates were mapped."""
         bounds, mapped = self.coordinates.bounds, None
         if len(bounds.which):
-            mapped, points = bounds.constrain(points[bounds.which]), points.copy()
+            mapped, points = bounds.constrain(points.take(bounds.which, 0)), points.copy()
             points[bounds.which] = mapped.values
         stacked = self._forward @ points
         stacked += self._base
@@ -64,13 +65,18 @@ class RegressionTarget:
     def _prior(self, stacked: Floats) -> tuple[Floats, list[Floats]]:
         """The log prior and its second derivatives. Its arguments turn into its slopes."""
         scores, seconds = stacked[self._normals], []
-        value: Floats = np.einsum("ij,ij->j", scores, scores) * -0.5
+        value: Floats = np.add.reduce(scores * scores) * -0.5
         np.negative(scores, out=scores)
-        for rows, prior in self._others:
-            value += prior.logpdf(stacked[rows]).sum(axis=0)
-            stacked[rows], second = prior.derivatives(stacked[rows].copy())
+        for rows, prior, logpdf in self._others:
+            value += np.add.reduce(logpdf(values := stacked[rows]))
+            stacked[rows], second = prior._derivatives(values)
             seconds.append(second)
         return value, seconds
+
+    def values(self, points: Floats) -> Floats:
+        stacked, mapped = self._forward_map(points)
+        value = log_densities(self.likelihood, stacked[: self._size]) + self._prior(stacked)[0]
+        return value + mapped.log_jacobian if mapped and self.jacobian else value
 
     def gradient(self, points: Floats) -> tuple[Floats, Floats]:
         stacked, mapped = self._forward_map(points)
@@ -79,7 +85,8 @@ class RegressionTarget:
         gradient = self._backward @ stacked
         if mapped:
             which = self.coordinates.bounds.which
-            gradient[which] = gradient[which] * mapped.slope + self.jacobian * mapped.jacobian_slope
+            pulled = gradient.take(which, 0) * mapped.slope
+            gradient[which] = pulled + self.jacobian * mapped.jacobian_slope
             if self.jacobian:
                 value += mapped.log_jacobian
         return value, gradient
@@ -96,9 +103,11 @@ class RegressionTarget:
         )
 
     def _expand(self, point: Floats, likelihood: Callable[[Floats], Expansion]) -> Expansion:
+        if self._plain:
+            return likelihood(point)
         stacked, mapped = self._forward_map(point[:, None])
         value, stacked[: self._size, 0], curvature = likelihood(stacked[: self._size, 0].copy())
-        if self.coordinates.rules:
+        if not self.coordinates.is_own:
             curvature = curvature.through(self._head_map)
         if len(stacked) > self._size:
             prior, bends = self._prior_bends(stacked)
@@ -121,7 +130,7 @@ class RegressionTarget:
     def _prior_bends(self, stacked: Floats) -> tuple[float, Floats]:
         value, seconds = self._prior(stacked)
         bends = np.ones(stacked.shape)
-        for (rows, _), second in zip(self._others, seconds, strict=True):
+        for (rows, _, _), second in zip(self._others, seconds, strict=True):
             bends[rows] = -second
         return float(value[0]), bends[self._size :, 0]
 
@@ -130,6 +139,15 @@ class RegressionTarget:
         stacked, slopes = self._forward_map(point[:, None])[0], self.coordinates.slopes(point)
         sds = factor.sds(by_rows(self._forward[self._size :] * slopes))
         return float(abs(self._prior_bends(stacked)[1]) @ sds**2)
+
+
+def _logpdf(prior: Any) -> Callable[[Floats], Floats]:
+    """Within its support, a Gamma needs its costly normalising constant only once."""
+    if type(prior).__name__ not in ("Gamma", "Exponential"):
+        return lambda x: np.asarray(prior.logpdf(x))
+    mean, rate = prior.mean, prior.rate
+    power, at_mean = mean * rate - 1, prior.logpdf(mean)
+    return lambda x: power * np.log(x / mean) - rate * (x - mean) + at_mean
 
 
 def _is_not_normal(term: Any) -> bool:

@@ -43,9 +43,9 @@ class Folded(RowSum):
         curvature = self.rest.curvature
         return super().cost + 1e-10 * (curvature.head.size + 2 * curvature.cross.size)
 
-    def gradient(self, theta: Floats) -> tuple[Floats, Floats]:
-        (value, gradient), (more, slopes) = super().gradient(theta), self.rest_at(theta)
-        return value + more, gradient + slopes
+    def gradient(self, theta: Floats, slopes: bool = True) -> tuple[Floats, Floats]:
+        (value, gradient), rest = super().gradient(theta, slopes), self.rest_at(theta)
+        return value + rest[0], gradient + rest[1]
 
     def expand(self, theta: Floats) -> Expansion:
         (value, gradient, curvature), rest = super().expand(theta), self.rest_at(theta[:, None])
