@@ -156,3 +156,26 @@ def test_levels_match_after_a_trip_through_csv(level, known, position):
     codes, unseen = match_levels(Labels(np.int32([0, -1]), (level,)), known)
     assert codes.tolist() == [position, -1]
     assert unseen == ((level,) if position < 0 else ())
+
+
+TEXT_KINDS = KINDS | {
+    "NaN for gaps": lambda data: {"g": [np.nan if cell is None else cell for cell in data["g"]]},
+    "pandas strings": lambda data: pd.DataFrame(data, dtype="string[python]"),
+    "Arrow in pieces": lambda data: pa.Table.from_batches(pa.table(data).to_batches(500)),
+}
+
+
+@pytest.mark.parametrize("make", TEXT_KINDS.values(), ids=TEXT_KINDS)
+@pytest.mark.parametrize("start", [["b", None, "a\0b"], [f"id{k}" for k in range(200)]])
+@pytest.mark.parametrize("late", [[], ["a\0c", None, "two\nlines", "b "]])
+def test_long_text_columns(make, start, late, cells):
+    given = (start * 400)[:1200] + late
+    table = as_table(make({"g": given}))
+    assert cells(table.column("g")) == [cell and " ".join(cell.split()) for cell in given]
+    assert table.texts("g").to_list() == given
+
+
+def test_no_rows_of_text():
+    for pieces in ([], [[]]):
+        table = as_table(pa.table({"g": pa.chunked_array(pieces, pa.string())}))
+        assert len(table.labels("g")) == len(table.texts("g")) == 0

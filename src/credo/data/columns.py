@@ -2,10 +2,12 @@
 
 import re
 import unicodedata
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, time
 from decimal import Decimal
+from itertools import count
 from numbers import Integral, Real
 from typing import Any, TypeAlias
 
@@ -88,6 +90,21 @@ class Labels:
 
 
 Column: TypeAlias = Numbers | Labels
+
+
+@dataclass(frozen=True, eq=False)
+class Coded:
+    """Text not yet judged: its distinct cells as they first appear, and each row's, or -1."""
+
+    codes: Codes
+    texts: list[str]
+
+
+def coded(cells: Sequence[Any]) -> Coded:
+    """Python's objects, numbered. Those that are equal share a code, and None has none."""
+    seen: dict[Any, int] = defaultdict(count().__next__, {None: -1})
+    codes = np.fromiter(map(seen.__getitem__, cells), np.int32, len(cells))
+    return Coded(codes, list(seen)[1:])
 
 
 def recode(codes: NDArray[Any], positions: Sequence[int] | NDArray[Any]) -> Codes:

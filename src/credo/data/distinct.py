@@ -2,16 +2,15 @@
 
 import re
 import unicodedata
-from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping
 from functools import cached_property
-from itertools import count
-from typing import Any
 
 import numpy as np
 import polars as pl
 
-from credo.data.columns import Codes, Labels, label_of, labelled, recode
+from credo.data.columns import Coded, Codes, Labels, coded, label_of, labelled, recode
+from credo.data.frames import PROBE
+from credo.data.typed import codes_of
 from credo.numerics.arrays import Integers
 
 FEW_CELLS = 1000
@@ -35,14 +34,11 @@ class Distinct:
     ``codes`` holds each row's position among them, or -1 if it is null.
     """
 
-    def __init__(self, cells: pl.Series) -> None:
-        self.codes: Codes
-        if len(cells) <= FEW_CELLS:
-            listed = cells.to_list()
-            seen: dict[Any, int] = defaultdict(count().__next__, {None: -1})
-            self.codes = np.fromiter(map(seen.__getitem__, listed), np.int32, len(listed))
-            self.texts = list(seen)[1:]
-            self.size = len(self.texts)
+    def __init__(self, cells: pl.Series | Coded) -> None:
+        if not isinstance(cells, Coded) and len(cells) <= FEW_CELLS:
+            cells = coded(cells.to_list())
+        if isinstance(cells, Coded):
+            self.codes, self.texts, self.size = cells.codes, cells.texts, len(cells.texts)
         else:
             self.codes, self.series = _coded(cells)
             self.size = len(self.series)
@@ -105,10 +101,15 @@ class Distinct:
 
 def _coded(cells: pl.Series) -> tuple[Codes, pl.Series]:
     """Each cell's position among the distinct ones, and those."""
+    early = [cell for cell in dict.fromkeys(cells.head(PROBE).to_list()) if cell is not None]
+    distinct = pl.Series(early, dtype=pl.String)
+    if 2 * len(early) < PROBE:
+        found = cells.cast(pl.Enum(distinct), strict=False)
+        if found.null_count() == cells.null_count():
+            return codes_of(found), distinct
     if cells.sample(FEW_CELLS, seed=0, with_replacement=True).n_unique() < FEW_CELLS * 0.9:
         distinct = cells.unique(maintain_order=True).drop_nulls()
-        physical = cells.cast(pl.Enum(distinct)).to_physical()
-        return physical.cast(pl.Int32).fill_null(-1).to_numpy(), distinct
+        return codes_of(cells.cast(pl.Enum(distinct))), distinct
     first = _first_rows(cells)
     new = (first == np.arange(len(cells))) & cells.is_not_null().to_numpy()
     codes: Codes = np.where(new, np.cumsum(new, dtype=np.int32) - 1, -1)

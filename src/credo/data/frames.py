@@ -6,19 +6,23 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from importlib import import_module
+from itertools import compress
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from credo.data.columns import Labels, label_of, labelled
+from credo.data.columns import Coded, Labels, coded, label_of, labelled, recode
 from credo.errors import DataError, quoted
 
 if TYPE_CHECKING:
     import polars as pl
 
-Cells: TypeAlias = "NDArray[Any] | pl.Series | Labels"
+Cells: TypeAlias = "NDArray[Any] | pl.Series | Labels | Coded"
 """A column as its source holds it. An array holds real numbers or booleans."""
+
+PROBE = 128
+"""The first cells of a column, which show whether its texts repeat."""
 
 _SMALL_FRAME = 20_000
 
@@ -54,7 +58,8 @@ class Frame(ABC):
         """Whether a column holds plain text."""
         if name in self._repeated:
             return False
-        return type(getattr(self.cells(name), "dtype", None)).__name__ == "String"
+        cells = self.cells(name)
+        return isinstance(cells, Coded) or type(getattr(cells, "dtype", None)).__name__ == "String"
 
     def answer(self, columns: Mapping[str, Any], rows: Any, keep: bool) -> Any:
         """A frame of ``columns``, which follow these ``rows`` of the input's own if ``keep``."""
@@ -217,7 +222,11 @@ def series_of(name: str, cells: Any) -> "pl.Series":
     if isinstance(cells, Labels):
         levels = pl.Series(name, [*cells.levels, None], dtype=pl.Enum(cells.levels))
         return levels.gather(cells.codes)
-    return pl.Series(name, cells, strict=False)
+    if isinstance(cells, Coded):
+        return text_series(name, [*cells.texts, None]).gather(cells.codes)
+    return (
+        cells.alias(name) if isinstance(cells, pl.Series) else pl.Series(name, cells, strict=False)
+    )
 
 
 def _for_pandas(values: Any) -> Any:
@@ -259,26 +268,55 @@ def _pandas_cells(name: str, values: Any) -> Cells:
     elif dtype.name.startswith(("Int", "UInt", "Float", "boolean", "string")):
         if dtype.kind == "f":
             return cells_of(name, array.to_numpy(dtype=dtype.numpy_dtype, na_value=np.nan))
-        if dtype.kind == "O" or array.isna().any():
+        if dtype.kind != "O" and array.isna().any():
             return _objects(name, array.to_numpy(dtype=object, na_value=None).tolist())
     return cells_of(name, np.asarray(array))
 
 
 def _arrow_cells(array: Any) -> Cells:
-    if str(array.type) in {"double", "int64"} and not array.null_count:
+    kind = str(array.type)
+    if kind in {"double", "int64"} and not array.null_count:
         return np.asarray(array.to_numpy())
+    if kind in {"string", "large_string"} and 2 * len(array[:PROBE].unique()) < PROBE:
+        return Coded(*_arrow_codes(array.dictionary_encode()))
+    if getattr(array.type, "ordered", False):
+        return _declared(*_arrow_codes(array), ordered=True)
     import polars as pl
 
-    if not getattr(array.type, "ordered", False):
-        return pl.Series(array)
+    return pl.Series(array)
+
+
+def _arrow_codes(array: Any) -> tuple[NDArray[np.int32], list[Any]]:
     if hasattr(array, "chunks"):
         array = array.unify_dictionaries().combine_chunks()
-    codes = array.indices.cast("int32").fill_null(-1).to_numpy()
-    return _declared(codes, array.dictionary.to_pylist(), ordered=True)
+    codes = array.indices.cast("int32").fill_null(-1) if array.null_count else array.indices
+    return codes.to_numpy().astype(np.int32, copy=False), array.dictionary.to_pylist()
+
+
+def _repeated_texts(name: str, values: Sequence[Any]) -> Coded | None:
+    """Strings and gaps as codes, if they start as a factor does."""
+    try:
+        early = set(values[:PROBE])
+        if str not in map(type, early) or 2 * len(early) >= PROBE:
+            return None
+        found = coded(values)
+    except TypeError:  # Lists have no hash.
+        return None
+    if all(written := [type(cell) is str for cell in found.texts]):
+        texts, codes = found.texts, found.codes
+    elif all(type(cell) is str or _is_gap(cell) for cell in found.texts):
+        texts = list(compress(found.texts, written))
+        codes = recode(found.codes, np.where(written, np.cumsum(written) - 1, -1))
+    else:
+        return None
+    text_series(name, texts)  # Refuses what is not Unicode.
+    return Coded(codes, texts)
 
 
 def _objects(name: str, values: Sequence[Any]) -> Cells:
     """Python objects as a column of their one type, or else as text to be judged."""
+    if (texts := _repeated_texts(name, values)) is not None:
+        return texts
     kinds = set(map(type, values))
     if kinds <= {float, int, np.float64} and kinds != {int}:
         return np.array(values, dtype=np.float64)
@@ -289,13 +327,14 @@ def _objects(name: str, values: Sequence[Any]) -> Cells:
     if any(issubclass(kind, list | tuple | dict | np.ndarray) for kind in kinds):
         return pl.Series(name, values, dtype=pl.Object)
     if not kinds <= {int, bool, type(None)}:
-        values = [_plain(value) for value in values]
+        values = [value if type(value) is str else _plain(value) for value in values]
     kinds = set(map(type, values)) - {type(None)}
     if kinds <= {int, float} and (float in kinds or _fit(values)):
         return pl.Series(name, values, dtype=pl.Int64 if kinds == {int} else pl.Float64)
     if len(kinds) == 1 and kinds.pop().__name__ in _NATIVE:
         return pl.Series(name, values, strict=False)
-    return text_series(name, [value if value is None else label_of(value) for value in values])
+    spelled = [each if each is None or isinstance(each, str) else label_of(each) for each in values]
+    return text_series(name, spelled)
 
 
 _NATIVE = frozenset(["bool", "date", "datetime", "time", "timedelta", "Timestamp", "Timedelta"])
@@ -315,10 +354,13 @@ def _fit(whole: Sequence[int | None]) -> bool:
     return max(map(abs, filter(None, whole)), default=0) < 2**63
 
 
+def _is_gap(value: Any) -> bool:
+    return type(value).__name__ in {"NAType", "NaTType"} or bool(value != value)
+
+
 def _plain(value: Any) -> Any:
-    kind = type(value).__name__
-    if kind in {"NAType", "NaTType"} or (kind != "str" and value != value):
+    if _is_gap(value):
         return None
-    if kind == "Decimal":
+    if type(value).__name__ == "Decimal":
         return float(value)
     return value.item() if isinstance(value, np.generic) else value

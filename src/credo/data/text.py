@@ -11,9 +11,10 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from credo.data.columns import Labels, label_of, labelled
+from credo.data.columns import Coded, Labels, label_of, labelled
 from credo.data.dates import ISO, ZONE, read_coded_dates, read_dates, read_iso
 from credo.data.distinct import FEW_CELLS, Distinct
+from credo.data.frames import series_of
 from credo.data.missing import MARKERS
 from credo.data.numerals import LONGEST_VALUE, MARKS, UNIT, read_numerals
 from credo.data.options import DATE_ORDERS, Options
@@ -34,9 +35,10 @@ def is_infinity(word: str) -> bool:
 class Text:
     """A column of text, worked on as *entries*: its distinct cells, or all if they are numbers."""
 
-    def __init__(self, name: str, cells: pl.Series, options: Options) -> None:
-        self._name, self._cells, self._options = name, cells, options
-        head = [cell[:LONGEST_VALUE] for cell in dict.fromkeys(cells.head(32).to_list()) if cell]
+    def __init__(self, name: str, cells: pl.Series | Coded, options: Options) -> None:
+        self._name, self._given, self._options = name, cells, options
+        early = cells.texts[:32] if isinstance(cells, Coded) else cells.head(32).to_list()
+        head = [cell[:LONGEST_VALUE] for cell in dict.fromkeys(early) if cell]
         self._varied = 2 * sum(bool(_PLAIN.fullmatch(cell)) for cell in head) > len(head)
         self._dated = bool(head) and all(map(ISO.fullmatch, head))
         self._varied |= self._dated and len(head[0]) > 10  # Times seldom repeat either.
@@ -45,7 +47,11 @@ class Text:
     @cached_property
     def distinct(self) -> Distinct:
         """The distinct cells."""
-        return Distinct(self._cells)
+        return Distinct(self._given)
+
+    @cached_property
+    def _cells(self) -> pl.Series:
+        return series_of(self._name, self._given)
 
     @cached_property
     def _entries(self) -> pl.Series:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from credo.data.columns import Column, Labels, Numbers, label_of, labelled
+from credo.data.columns import Coded, Codes, Column, Labels, Numbers, label_of, labelled
 from credo.data.frames import Cells
 from credo.errors import DataError, quoted
 
@@ -21,6 +21,7 @@ def typed_column(name: str, cells: Cells) -> Column:
     """The numbers or labels that a typed column holds."""
     if isinstance(cells, Labels):
         return cells
+    assert not isinstance(cells, Coded)
     if not isinstance(cells, np.ndarray):
         return _from_polars(name, cells)
     if cells.dtype.kind == "b":
@@ -33,7 +34,11 @@ def numbers_as_labels(cells: Cells, numbers: Numbers) -> Labels:
     present, values = ~numbers.missing, numbers.values
     if isinstance(cells, np.ndarray):
         values = cells
-    elif not isinstance(cells, Labels) and str(cells.dtype) in {"Int64", "UInt64", "Float32"}:
+    elif not isinstance(cells, Labels | Coded) and str(cells.dtype) in {
+        "Int64",
+        "UInt64",
+        "Float32",
+    }:
         values = cells.fill_null(0).to_numpy()  # As float64, long ids merge and 0.1 is not 0.1.
     distinct, inverse = np.unique(values[present], return_inverse=True)
     codes = np.full(len(values), -1, dtype=np.int32)
@@ -50,6 +55,16 @@ def date_label(days: float) -> str:
         return label_of(days)
 
 
+def codes_of(series: "pl.Series") -> Codes:
+    """The codes of an Enum or of booleans, and -1 for a null."""
+    import polars as pl
+
+    codes = series.to_physical()
+    if codes.has_nulls():
+        codes = codes.cast(pl.Int32).fill_null(-1)
+    return codes.to_numpy().astype(np.int32, copy=False)
+
+
 def _booleans(codes: NDArray[Any]) -> Labels:
     return Labels(codes.astype(np.int32), ("false", "true")).used()
 
@@ -63,15 +78,14 @@ def _from_polars(name: str, series: "pl.Series") -> Column:
     if dtype.is_numeric() or dtype == pl.Null:
         return Numbers(_floats(series))
     if dtype == pl.Boolean:
-        return _booleans(series.cast(pl.Int8).fill_null(-1).to_numpy())
+        return _booleans(codes_of(series))
     if dtype.is_temporal():
         ticks = 1.0 if dtype == pl.Date else _TICKS_A_DAY[getattr(dtype, "time_unit", "ns")]
         days = _floats(series.to_physical()) / ticks
         return Numbers(days, dated=dtype in (pl.Date, pl.Datetime))
     if isinstance(dtype, pl.Enum):
-        codes = series.to_physical().cast(pl.Int32).fill_null(-1).to_numpy()
         spelled = [label_of(level) for level in dtype.categories]
-        return replace(labelled(codes, spelled, sort=False), declared=True, ordered=True)
+        return replace(labelled(codes_of(series), spelled, sort=False), declared=True, ordered=True)
     if dtype == pl.Categorical:
         from credo.data.distinct import Distinct
 
