@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from credo.numerics.arrays import Floats
+from credo.numerics.arrays import Floats, Integers
 from credo.regression.rows import Column, Rows
 from credo.regression.tiles import WEIGHT
 
@@ -17,16 +17,20 @@ def row_bytes(rows: Rows) -> int:
     return sum(array.itemsize for array in _arrays(rows) if array is not None)
 
 
+def taken(rows: Rows, picks: Integers) -> Rows:
+    """The rows at these positions."""
+    return _holding(rows, len(picks), [a if a is None else a[picks] for a in _arrays(rows)])
+
+
 def drawn(rows: Rows, chances: Floats | float, seed: int) -> Rows:
     """Each row with its chance, and its weight divided by that, so that sums stay unbiased."""
     # A chunk does not know its number, so its own rows set its draws apart from the others'.
     own = [zlib.crc32(array[:256].tobytes()) for array in _arrays(rows) if array is not None]
     picks = np.flatnonzero(np.random.default_rng([seed, *own]).random(rows.count) < chances)
-    taken = _holding(rows, len(picks), [a if a is None else a[picks] for a in _arrays(rows)])
-    weights = rows.columns[WEIGHT].read(picks, len(picks))
+    some, weights = taken(rows, picks), rows.columns[WEIGHT].read(picks, len(picks))
     weights /= np.broadcast_to(chances, rows.count)[picks]
-    columns = (*taken.columns[:WEIGHT], Column(weights), *taken.columns[WEIGHT + 1 :])
-    return replace(taken, columns=columns)
+    columns = (*some.columns[:WEIGHT], Column(weights), *some.columns[WEIGHT + 1 :])
+    return replace(some, columns=columns)
 
 
 def joined(parts: Sequence[Rows]) -> Rows:
