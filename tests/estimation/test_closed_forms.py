@@ -2,6 +2,7 @@
 
 import math
 
+import mpmath
 import numpy as np
 import pytest
 from scipy import optimize, special, stats
@@ -46,6 +47,16 @@ def test_the_gamma_by_rate_and_by_scale():
 def test_a_gamma_of_nearly_constant_data(family):
     fit = mle(family, X + 1e9)
     assert fit.sd["shape"] / fit.coef["shape"] == pytest.approx(math.sqrt(2 / len(X)), rel=1e-4)
+
+
+@pytest.mark.parametrize(("a", "b"), [(0.05, 0.3), (2, 1e7), (3e10, 1e11)])
+def test_a_beta_s_errors_keep_their_digits(a, b):
+    fit = mle(credo.Beta, credo.Beta(a, b).sample(50, rng=0))
+    with mpmath.workdps(60):
+        a, b = map(mpmath.mpf, fit.coef.values())
+        information = mpmath.diag([mpmath.psi(1, a), mpmath.psi(1, b)]) - mpmath.psi(1, a + b)
+        expected = np.array((information**-1 / 50).tolist(), dtype=float)
+    assert fit.cov == pytest.approx(expected, rel=1e-10)
 
 
 def test_a_fixed_parameter_has_no_error():

@@ -6,7 +6,9 @@ import pickle
 import zipfile
 
 import numpy as np
+import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from matplotlib import pyplot
 
@@ -168,3 +170,11 @@ def test_questions_that_an_estimate_cannot_answer(sampled):
     ]:
         with pytest.raises(credo.ParameterError, match=message):
             ask()
+
+
+@pytest.mark.parametrize("kind", [pd.DataFrame, pl.DataFrame, pa.table])
+def test_a_table_is_the_kind_of_frame_that_went_in(kind):
+    frame = kind({"x": [1.0, 2.0, 6.0]})
+    table = credo.estimate(credo.Normal, frame, method="mle").table()
+    assert type(table) is type(frame)
+    assert np.asarray(table["estimate"])[0] == 3

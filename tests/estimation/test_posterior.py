@@ -10,6 +10,7 @@ import pytest
 from scipy import stats
 
 import credo
+from credo.estimation.rejection import sample_by_rejection
 
 X = np.random.default_rng(0).gamma(3.0, 2.0, 8)
 
@@ -99,6 +100,65 @@ def test_any_prior_in_one_dimension(prior):
     fit = posterior(credo.Normal, [0.0], sd=1, priors={"mean": prior})
     grid = np.arange(-8, 10, 0.001) + 0.0005
     assert_follows(fit, "mean", grid_cdf(grid, prior.logpdf(grid) - grid**2 / 2))
+
+
+@pytest.mark.parametrize("low", [-math.inf, -1.0])
+def test_a_slab_that_has_no_peak_of_its_own_is_not_missed(low):
+    sds, shares = np.array([1e-3, 3.0]), np.array([0.3, 0.7])
+    prior = credo.Mixture([credo.Normal(0, sd) for sd in sds], shares)
+    prior = credo.Truncated(prior, low=low) if low > -math.inf else prior
+    fit = posterior(credo.Normal, [0.0], sd=1, priors={"mean": prior})
+    parts, masses = stats.norm(0, sds / np.hypot(1, sds)), shares / np.hypot(1, sds)
+
+    def cdf(x):
+        return (parts.cdf(x[..., None]) - parts.cdf(low)) @ masses / (parts.sf(low) @ masses)
+
+    assert_follows(fit, "mean", cdf)
+
+
+def by_rejection(log_density, size=1):
+    return sample_by_rejection(log_density, size, 0.0, np.asarray, 0, np.random.default_rng(0))
+
+
+@pytest.mark.parametrize("size", [1, 3, 6])
+def test_rejection_draws_follow_a_normal(size):
+    found = by_rejection(lambda z: -0.5 * np.square(z).sum(axis=0), size)
+    squares = np.square(found.draws).sum(axis=0).ravel()
+    assert stats.kstest(squares, stats.chi2(size).cdf).pvalue > 0.001
+
+
+def test_rejection_reaches_tails_that_have_no_mean():
+    truth = stats.cauchy(0, 2**0.5)
+    draws = by_rejection(lambda z: truth.logpdf(z[0])).draws.ravel()
+    assert stats.kstest(draws, truth.cdf).pvalue > 0.001
+    far = int(np.sum(abs(draws) > truth.isf(0.002)))
+    assert stats.binomtest(far, len(draws), 0.004).pvalue > 0.001
+
+
+@pytest.mark.parametrize(
+    "other",
+    [stats.norm(0, 3000), stats.norm(30, 1), stats.t(0.2), stats.norm(2, 0.001)],
+    ids=["shelf", "far mode", "tails", "spike"],
+)
+def test_rejection_refuses_a_density_that_its_proposals_do_not_bound(other):
+    def log_density(z):
+        return np.logaddexp(2 + stats.norm.logpdf(z[0]), other.logpdf(z[0]))
+
+    assert by_rejection(log_density) is None
+
+
+def test_rejection_reaches_the_wide_end_of_a_funnel():
+    precision = credo.Gamma(0.5, rate=1)
+    fit = posterior(credo.Normal, [-1, 1], priors={"mean": credo.Flat(), "precision": precision})
+    assert fit.diagnostics.route == "rejection"
+    assert_follows(fit, "mean", stats.t(2).cdf)
+    assert_follows(fit, "precision", stats.gamma(1, scale=1 / 2).cdf)
+
+
+def test_chains_take_over_where_rejection_refuses():
+    """Three rows leave six concentrations on a narrow, curved ridge."""
+    x = credo.Dirichlet([1] * 6).sample(3, rng=5)
+    assert posterior(credo.Dirichlet, x).diagnostics.route == "hmc"
 
 
 def test_quadrature_in_two_dimensions():

@@ -14,12 +14,15 @@ from credo.distributions.exponential import Exponential
 from credo.distributions.log_normal import LogNormal
 from credo.distributions.statistics import Tally
 from credo.errors import ParameterError
+from credo.estimation.information import Spread
 from credo.estimation.layout import Layout
 from credo.estimation.model import LEVELS_OFF, typical_concentrations
 from credo.estimation.priors import WIDTH
 from credo.estimation.scalar_likelihoods import Divergence, Tallied
 from credo.estimation.scalars import ScalarModel
 from credo.numerics.arrays import Floats
+from credo.numerics.elementwise import evaluate
+from credo.numerics.special.gamma import trigamma
 
 
 class CountModel(ScalarModel):
@@ -54,6 +57,19 @@ class NegativeBinomialModel(CountModel):
         r = r if r < math.inf else 10.0
         values = {"r": r, "p": r / (r + mean), "mean": mean}
         return {name: values[name] for name in self.layout.names}
+
+    def _closed_form(self, best: Any) -> tuple[Spread, float] | None:
+        """The estimates of r and of the mean are uncorrelated, and p is r / (r + mean)."""
+        if type(best) is not self.family or best.r == math.inf:
+            return None
+        (counts, weights), r, p, mean = self._tally, best.r, best.p, best.mean
+        falls = trigamma(r) - evaluate(trigamma, r + counts)
+        information = float(weights @ falls) / self.weight - mean / (r * (r + mean))
+        if information < 1e-7 * trigamma(r):  # Near the Poisson, too few digits are left.
+            return None
+        by_r, by_mean = 1 / (r * math.sqrt(information)), 1 / math.sqrt(p * mean)
+        odds = math.hypot(by_r, by_mean)
+        return Spread.of_two(r * by_r, p * mean / (r + mean) * odds, by_r / odds), self.loglik(best)
 
     def default_prior(self, name: str) -> Any:
         return LogNormal(1.0, 2.0) if name == "r" else super().default_prior(name)

@@ -10,7 +10,7 @@ import numpy as np
 from credo.distributions.flat import Flat
 from credo.errors import LimitError, ParameterError, quoted
 from credo.estimation.model import Model
-from credo.estimation.priors import jumps, stacked
+from credo.estimation.priors import humps, jumps, layers, stacked
 from credo.inference.bounds import Bounds, Mapped
 from credo.numerics.arrays import Floats
 
@@ -25,7 +25,7 @@ class Density:
 
     An infinite coordinate puts its parameter on a bound. With ``jacobian`` this is a density of
     the coordinates, to draw from. Without, its peak is the parameters' own. ``within`` narrows
-    the range of the parameters at some positions.
+    the range of the parameters at some positions, and ``log_share`` is added to the log density.
     """
 
     def __init__(
@@ -34,8 +34,9 @@ class Density:
         priors: Mapping[str, Any],
         jacobian: bool,
         within: Mapping[int, Range] | None = None,
+        log_share: float = 0.0,
     ) -> None:
-        self.model, self.jacobian, self.named_priors = model, jacobian, priors
+        self.model, self.jacobian, self._log_share = model, jacobian, log_share
         parameters = model.parameters
         self.free = np.flatnonzero([each.name not in model.fixed for each in parameters])
         self.priors = {
@@ -44,8 +45,8 @@ class Density:
             if not isinstance(prior := priors.get(parameters[j].name, Flat()), Flat)
         }
         self._terms = stacked(self.priors)
-        self._ranges = [(within or {}).get(j) or self._range(j) for j in range(len(parameters))]
-        self._low, self._high = np.array(self._ranges).T[..., None]
+        self.ranges = [(within or {}).get(j) or self._range(j) for j in range(len(parameters))]
+        self._low, self._high = np.array(self.ranges).T[..., None]
         self._origin = np.array([[each.origin] for each in parameters])
         self._unit = np.array([[each.unit] for each in parameters])
         self._least = np.array([[max(each.domain.low + _TINY, -_HUGE)] for each in parameters])
@@ -71,23 +72,38 @@ class Density:
         return low, high
 
     def pieces(self) -> list["Density"]:
-        """This density in parts that are smooth, as it is unless a prior has jumps."""
-        cuts = {}
-        for position, prior in self.priors.items():
-            low, high = self._ranges[position]
-            if inner := sorted({jump for jump in jumps(prior) if low < jump < high}):
-                # Each piece stops just short of a jump, so that its prior is that of its own side.
-                starts, stops = (np.nextafter(inner, end).tolist() for end in (high, low))
-                spans = zip([low, *starts], [*stops, high], strict=True)
-                cuts[position] = [span for span in spans if prior.probability(*span) > 0]
-        if not 0 < math.prod(map(len, cuts.values())) <= _MOST_PIECES:
+        """Parts that sum to this density, each smooth and, to draw from, of one scale."""
+        choices = {position: self._choices(position) for position in self.priors}
+        if not 0 < (count := math.prod(map(len, choices.values()))) <= _MOST_PIECES:
             raise LimitError(
-                f"The priors' jumps must leave from 1 to {_MOST_PIECES} pieces of the parameters' "
-                "range with some probability. Use smooth priors."
+                f"The priors' jumps, and their mixtures of narrow and wide parts, must make from 1 "
+                f"to {_MOST_PIECES} pieces that have some probability. Use simpler priors."
             )
-        parts = (dict(zip(cuts, spans, strict=True)) for spans in product(*cuts.values()))
-        arguments = self.model, self.named_priors, self.jacobian
-        return [type(self)(*arguments, part) for part in parts] if cuts else [self]
+        if count == 1 and all(len(humps(prior)) == 1 for prior in self.priors.values()):
+            return [self]
+        names, pieces = [self.model.parameters[j].name for j in choices], []
+        for chosen in product(*choices.values()):
+            shares, priors, spans = zip(*chosen, strict=True)
+            named = dict(zip(names, priors, strict=True))
+            within = dict(zip(choices, spans, strict=True))
+            log_share = sum(map(math.log, shares))
+            pieces.append(type(self)(self.model, named, self.jacobian, within, log_share))
+        return pieces
+
+    def _choices(self, position: int) -> list[tuple[float, Any, Range]]:
+        """The parts of one prior: the share of each, its distribution, and its range."""
+        whole, (least, most), choices = self.priors[position], self.ranges[position], []
+        if len(humps(whole)) == 1:
+            return [(1.0, whole, (least, most))]
+        for share, prior in layers(whole) if self.jacobian else [(1.0, whole)]:
+            low, high = max(least, float(prior.support[0])), min(most, float(prior.support[1]))
+            inner = sorted({jump for jump in jumps(prior) if low < jump < high})
+            # Each piece stops just short of a jump, so that its prior is that of its own side.
+            starts, stops = (np.nextafter(inner, end).tolist() for end in (high, low))
+            for span in zip([low, *starts], [*stops, high], strict=True):
+                if share and span[0] < span[1] and (not inner or prior.probability(*span) > 0):
+                    choices.append((share, prior, span))
+        return choices
 
     def _mapped(self, points: Floats) -> tuple[Floats, Mapped]:
         mapped, scaled = self._bounds.constrain(points[self.bounded]), points.copy()
@@ -124,7 +140,7 @@ class Density:
         total, printed = self.model.log_likelihood(self._safe(offsets)), self.from_offsets(offsets)
         for positions, prior in self._terms:
             total = total + prior.logpdf(printed[positions].T).sum(axis=1)
-        total = total + mapped.log_jacobian if self.jacobian else total
+        total = total + mapped.log_jacobian + self._log_share if self.jacobian else total
         return np.where(np.isnan(total) | np.isnan(points).any(axis=0), -math.inf, total)
 
     def slopes(self, points: Floats) -> Floats:

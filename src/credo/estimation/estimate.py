@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from credo.data.frames import kind_of
 from credo.distributions.base import Distribution
 from credo.distributions.family import Family
 from credo.distributions.observations import Observations
@@ -28,7 +29,7 @@ from credo.estimation.student import StudentModel
 from credo.inference.hmc import Effort
 from credo.inference.priors import checked_priors
 from credo.inference.results import METHODS
-from credo.numerics.arrays import Seed, generator, tails
+from credo.numerics.arrays import Seed, checked_seed, generator, tails
 from credo.numerics.threads import serial_blas, using_threads
 
 MOST_WEIGHT = 1e13
@@ -77,21 +78,21 @@ def estimate(
     True
     """
     _require_family(family)
-    keywords = ["weights", *(estimate.__kwdefaults__ or ())]
     for keyword in known:
+        keywords = ["weights", *(estimate.__kwdefaults__ or ())]
         if nearest := get_close_matches(keyword, keywords, 1, 0.8):
             raise ParameterError(
                 f'estimate has no keyword "{keyword}". Did you mean "{nearest[0]}"?'
             )
     require_choice("method", method, METHODS)
     tails(prob)
-    plan, random = Effort.checked(effort, draws), generator(rng)
+    plan, rng = Effort.checked(effort, draws), checked_seed(rng)
     known = {name: value for name, value in known.items() if value is not None}
     surface: Surface | None = None
-    with using_threads(threads), serial_blas(), np.errstate(all="ignore"):
+    with using_threads(threads), np.errstate(all="ignore"):
         data = _read(family, x, weights, column, columns)
         if family.__name__ in _SHARES:
-            answer, surface = _of_shares(family, data, known, priors, method, plan, random)
+            answer, surface = _of_shares(family, data, known, priors, method, plan, rng)
         else:
             if isinstance(priors, Distribution):
                 raise ParameterError(
@@ -111,9 +112,12 @@ def estimate(
             elif len(model.fixed) == len(model.parameters):
                 raise ParameterError('Every parameter is fixed. Free one, or use method="mle".')
             else:
-                answer = posterior(model, completed, plan, random)
+                with serial_blas():
+                    answer = posterior(model, completed, plan, generator(rng))
     column_of_numbers = data if isinstance(data, Observations) else None
-    return Estimate(family.__name__, method, answer, float(prob), surface, column_of_numbers)
+    return Estimate(
+        family.__name__, method, answer, float(prob), surface, column_of_numbers, kind_of(x)
+    )
 
 
 def _require_family(family: Any) -> None:
@@ -174,7 +178,7 @@ def _of_shares(
     priors: Any,
     method: str,
     effort: Effort,
-    rng: np.random.Generator,
+    rng: Seed,
 ) -> tuple[Answer, Surface | None]:
     from credo.estimation.shares import Counts
 
@@ -188,5 +192,5 @@ def _of_shares(
         counts = Counts.of_rows(data[0], data[1], known)
     alpha, completed = counts.prior(priors, method)
     if method == "posterior":
-        return counts.posterior(alpha, completed, effort.draws, rng), None
+        return counts.posterior(alpha, completed, effort.draws, generator(rng)), None
     return counts.point_estimate(alpha, completed)

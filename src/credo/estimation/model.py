@@ -10,6 +10,7 @@ import numpy as np
 from credo.distributions.domains import Interval
 from credo.distributions.gamma import Gamma
 from credo.errors import FitError, quoted
+from credo.estimation.information import Spread
 from credo.estimation.layout import Layout
 from credo.numerics.arrays import Floats
 
@@ -76,6 +77,10 @@ class Model(ABC):
         if isinstance(self.fitted, FitError):
             raise self.fitted
         return self.fitted
+
+    def closed_form(self) -> tuple[Spread, float] | None:
+        """The spread and the log likelihood at ``best``, if formulas give them."""
+        return None
 
     def require_fit(self, name: str) -> None:
         """Refuse a default prior that is centred on the fit, where there is none."""

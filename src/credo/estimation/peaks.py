@@ -62,7 +62,9 @@ class Peak(NamedTuple):
     def distance(self, other: "Peak") -> float:
         """How many sds away another peak lies. Leaving a bound, or reaching one, is a long way."""
         if other.frame.density is not self.frame.density:
-            return 0.0 if np.array_equal(self.printed, other.printed) else math.inf
+            # Two pieces may share a maximum, but each has its own mass.
+            same = np.array_equal(self.printed, other.printed) and not self.frame.density.jacobian
+            return 0.0 if same else math.inf
         point = other.frame.centre
         gap = np.where(point == self.frame.centre, 0.0, point - self.frame.centre)
         if not np.isfinite(gap).all():
@@ -180,7 +182,7 @@ def other_mode(peaks: list[Peak]) -> str:
     for other in others:
         gaps = abs(other.printed - first.printed)
         apart = np.flatnonzero(gaps > np.fmin(first.errors()[0], other.errors()[0]))
-        smooth = other.frame.density is first.frame.density
+        smooth = other.frame.density.ranges == first.frame.density.ranges
         if smooth and len(apart) and other.value > first.value - _NEGLIGIBLE:
             places = (f"{names[j]} = {number(other.printed[j], gaps[j] / 10)}" for j in apart[:4])
             return (

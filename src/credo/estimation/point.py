@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,15 +17,22 @@ from credo.estimation.peaks import Peak, find_peaks, no_peak, other_mode
 from credo.estimation.priors import Priors
 from credo.estimation.profile import profile_ends
 from credo.inference.verdict import Diagnostics
+from credo.numerics.threads import serial_blas
+
+_CHECKS = Diagnostics("gaussian")
 
 
 @dataclass(frozen=True)
 class Summit:
-    """A ``Surface`` whose ``peaks`` were found numerically, highest first."""
+    """A ``Surface`` whose peaks are ``found`` numerically, highest first, or else when needed."""
 
     model: Model
-    peaks: list[Peak]
     loglik: float
+    found: list[Peak] | None = None
+
+    @cached_property
+    def peaks(self) -> list[Peak]:
+        return self.found or [_peak_at(Density(self.model, {}, False), self.model.best())]
 
     def fall(self, prob: float) -> float:
         return self.model.fall(prob)
@@ -55,12 +63,26 @@ class Summit:
 
 def point_estimate(model: Model, priors: Priors, method: str) -> tuple[Answer, Summit]:
     """The highest point, with standard errors from the curvature there."""
+    if method != "mle" or (closed := model.closed_form()) is None:
+        with serial_blas():
+            return _by_search(model, priors, method)
+    (sds, correlation), loglik = closed
+    best = model.best()
+    figures = model.layout.values(best), sds / math.sqrt(model.weight), correlation
+    answer = Answer(
+        model.layout, *figures, best, priors, model.weight, _CHECKS, (model.note,), loglik
+    )
+    return answer, Summit(model, loglik)
+
+
+def _by_search(model: Model, priors: Priors, method: str) -> tuple[Answer, Summit]:
     density = Density(model, priors.by_name, jacobian=False)
     best = model.best() if method == "mle" else None
     known = None if best is None else _peak_at(density, best)
-    top, *_ = peaks = _peaks(density, method, known)
-    if finer := model.refined(np.hstack([peak.offsets for peak in peaks])):
-        return point_estimate(finer, priors, method)
+    top, *others = peaks = _peaks(density, method, known)
+    searched = others or top is not known
+    if searched and (finer := model.refined(np.hstack([peak.offsets for peak in peaks]))):
+        return _by_search(finer, priors, method)
     best = best if top is known else None
     values = top.printed if best is None else model.layout.values(best)
     best = model.layout.member(values) if best is None else best
@@ -72,25 +94,14 @@ def point_estimate(model: Model, priors: Priors, method: str) -> tuple[Answer, S
         peaks[0] = top._replace(value=reached)
     errors, correlation = top.errors()
     errors[pinned] = math.nan
-    notes = [
+    notes = (
         best.note if at_limit else model.note,
         _bound_note([model.layout.names[j] for j in pinned]),
         other_mode(peaks),
-    ]
-    checks = Diagnostics("gaussian")
-    answer = Answer(
-        model.layout,
-        values,
-        errors,
-        correlation,
-        best,
-        priors,
-        model.weight,
-        checks,
-        (*notes,),
-        loglik,
     )
-    return answer, Summit(model, peaks, loglik)
+    figures = values, errors, correlation
+    answer = Answer(model.layout, *figures, best, priors, model.weight, _CHECKS, notes, loglik)
+    return answer, Summit(model, loglik, peaks)
 
 
 def _peak_at(density: Density, best: Any) -> Peak:

@@ -1,4 +1,4 @@
-"""The posterior, from the shared engine."""
+"""The posterior: by rejection where that passes its check, or else from the shared engine."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -11,10 +11,11 @@ from credo.estimation.frame import Frame
 from credo.estimation.model import Model
 from credo.estimation.peaks import Peak, find_peaks, no_peak, other_mode
 from credo.estimation.priors import Priors
+from credo.estimation.rejection import sample_by_rejection
 from credo.inference.engine import infer
-from credo.inference.hmc import Effort
+from credo.inference.hmc import Effort, Posterior
 from credo.inference.newton import Mode
-from credo.inference.results import mean_and_sd
+from credo.inference.results import mean_and_sd, quantiles
 from credo.numerics.arrays import Floats
 from credo.numerics.curvature import Curvature
 
@@ -26,10 +27,7 @@ def posterior(model: Model, priors: Priors, effort: Effort, rng: np.random.Gener
         peaks = find_peaks(density := Uncentred(model, priors.by_name, jacobian=True))
     if not peaks[0].converged:
         raise no_peak(peaks[0], "posterior has no peak, and may not exist")
-    pieces = _Overlaid.of(peaks)
-    found = infer(
-        pieces.target, pieces.modes, rng, keep=partial(pieces.offsets, rng), effort=effort
-    )
+    found = _draws(peaks, effort, rng)
     offsets = found.draws.reshape(len(found.draws), -1)
     extremes = np.unique([offsets.argmin(axis=1), offsets.argmax(axis=1)])
     if finer := model.refined(offsets[:, extremes]):
@@ -38,7 +36,7 @@ def posterior(model: Model, priors: Priors, effort: Effort, rng: np.random.Gener
     means, sds = mean_and_sd(draws)
     scores = np.nan_to_num((draws - means[:, None]) / sds[:, None])
     # Means keep a vector's constraints. Medians keep the ratios that tie skewed scalars together.
-    central = means if model.layout.vector else np.median(draws, axis=1)
+    central = means if model.layout.vector else quantiles(draws.copy(), np.array(0.5))
     return Answer(
         model.layout,
         means,
@@ -51,6 +49,15 @@ def posterior(model: Model, priors: Priors, effort: Effort, rng: np.random.Gener
         (model.note, other_mode(peaks)),
         draws=draws.reshape(-1, *found.draws.shape[1:]),
     )
+
+
+def _draws(peaks: list[Peak], effort: Effort, rng: np.random.Generator) -> Posterior:
+    pieces, size = _Overlaid.of(peaks), peaks[0].frame.size
+    keep = partial(pieces.offsets, rng)
+    found = None
+    if len(pieces.modes) == 1:
+        found = sample_by_rejection(pieces.value, size, pieces.cost, keep, effort.draws, rng)
+    return found or infer(pieces.target, pieces.modes, rng, keep=keep, effort=effort)
 
 
 def _mode(frame: Frame, peak: Peak) -> Mode:
@@ -67,7 +74,7 @@ class _Overlaid:
     """The smooth pieces of a density, each about its own peak, laid on top of one another.
 
     Their sum has no jump for a trajectory to meet. A draw from it belongs to each piece in
-    proportion to that piece's part of the sum. Unless a prior has jumps, there is one piece.
+    proportion to that piece's part of the sum. Unless a prior is a mixture, there is one piece.
     """
 
     frames: list[Frame]
@@ -93,6 +100,12 @@ class _Overlaid:
     def cost(self) -> float:
         return sum(frame.cost for frame in self.frames)
 
+    def _parts(self, points: Floats) -> Floats:
+        return np.array([frame.value(points) for frame in self.frames]) + self.log_volumes
+
+    def value(self, points: Floats) -> Floats:
+        return np.asarray(np.logaddexp.reduce(self._parts(points)))
+
     def gradient(self, points: Floats) -> tuple[Floats, Floats]:
         values, slopes = zip(*(frame.gradient(points) for frame in self.frames), strict=True)
         parts = np.array(values) + self.log_volumes
@@ -104,7 +117,7 @@ class _Overlaid:
         each = [frame.density.offsets(frame.points(points)) for frame in self.frames]
         if len(each) == 1:
             return each[0]
-        parts = np.array([frame.value(points) for frame in self.frames]) + self.log_volumes
+        parts = self._parts(points)
         chosen = (parts + rng.gumbel(size=parts.shape)).argmax(axis=0)
         return np.asarray(np.take_along_axis(np.array(each), chosen[None, None], axis=0)[0])
 

@@ -17,6 +17,7 @@ from credo.estimation.model import Model
 from credo.numerics.arrays import Integers
 
 WIDTH = 2.5
+_MOST_WIDTH_RATIO = 4.0
 
 
 class Priors(NamedTuple):
@@ -69,6 +70,32 @@ def humps(prior: Any) -> list[Any]:
     if isinstance(prior, Mixture):
         return [hump for part in prior.components for hump in humps(part)]
     return [prior]
+
+
+def layers(prior: Any) -> list[tuple[float, Any]]:
+    """A mixture of narrow and wide parts as those parts, with their shares. Any other stays whole.
+
+    A slab under a spike need have no peak of its own, and chains about the spike would miss it.
+    """
+    if len(parts := humps(prior)) > 1:
+        widths = [high - low for low, high in (part.interval(0.5) for part in parts)]
+        if max(widths) > _MOST_WIDTH_RATIO * min(widths):
+            return _parts(prior)
+    return [(1.0, prior)]
+
+
+def _parts(prior: Any) -> list[tuple[float, Any]]:
+    if isinstance(prior, Mixture):
+        each = zip(prior.weights.tolist(), prior.components, strict=True)
+        return [(weight * share, hump) for weight, part in each for share, hump in _parts(part)]
+    if isinstance(prior, Truncated) and isinstance(prior.base, Mixture):
+        ends = prior.support
+        return [
+            (share * inside / prior.base.probability(*ends), Truncated(part, *ends))
+            for share, part in _parts(prior.base)
+            if (inside := part.probability(*ends)) > 0
+        ]
+    return [(1.0, prior)]
 
 
 def jumps(prior: Any) -> list[float]:

@@ -12,6 +12,7 @@ from credo.estimation.peaks import Peak, climb, typical_frame
 
 _LONGEST_STRIDE = 4.0  # In a bounded coordinate, which is like a logarithm.
 _LEVEL = 1e-4
+_MOST_STEPS, _SETTLED = 6, 1e-4  # What a step leaves is about its square.
 _PATIENCE = 60  # Each climb starts near its top, unless it has none.
 
 
@@ -32,15 +33,52 @@ def profile_ends(peaks: Sequence[Peak], position: int, fall: float) -> tuple[flo
     return float(np.min(values)), float(np.max(values))
 
 
-def _end(
-    peak: Peak, coordinate: int, side: float, top: float, fall: float, rivals: bool = False
-) -> float:
+def _end(peak: Peak, coordinate: int, side: float, top: float, fall: float) -> float:
     """The coordinate at which the profile has fallen, on one ``side`` of a peak."""
+    if peak.frame.centre[coordinate] == side * math.inf:
+        return side * math.inf
+    if (end := _concave_end(peak, coordinate, side, top - fall)) is None:
+        end = _bracketed_end(peak, coordinate, side, top, fall, rivals=False)
+    if (
+        math.isfinite(end)
+        and _rival_height(peak.frame.density, coordinate, end) >= top - fall + _LEVEL
+    ):
+        return _bracketed_end(peak, coordinate, side, top, fall, rivals=True)
+    return end
+
+
+def _concave_end(peak: Peak, coordinate: int, side: float, level: float) -> float | None:
+    """The end by Newton's method, or None unless the density stays concave on the way.
+
+    Each step goes to where the local quadratic's contour at ``level`` reaches furthest.
+    """
+    frame = peak.frame
+    if not (peak.converged and np.isfinite(frame.centre).all()):
+        return None
+    outward, radius = side * frame.axes[coordinate], math.sqrt(2 * (peak.value - level))
+    point = radius * outward / math.sqrt(outward @ outward)
+    for _ in range(_MOST_STEPS):
+        value, gradient, curvature = frame.expand(point)
+        if (factor := curvature.factor()) is None:
+            break
+        uphill, along = factor.solve(gradient), factor.solve(outward)
+        room = gradient @ uphill + 2 * (value - level)
+        step = uphill + np.sqrt(room / (outward @ along)) * along
+        if not (length := math.sqrt(step @ step)) < radius:
+            break
+        point = point + step
+        if length < _SETTLED * radius:
+            return float(frame.centre[coordinate] + frame.axes[coordinate] @ point)
+    return None
+
+
+def _bracketed_end(
+    peak: Peak, coordinate: int, side: float, top: float, fall: float, rivals: bool
+) -> float:
+    """The end of a profile of any shape, by strides and a climb at each."""
     from scipy.optimize import brentq
 
     frame = peak.frame
-    if frame.centre[coordinate] == side * math.inf:
-        return side * math.inf
     on_bound = not np.isfinite(frame.centre).all()
     if on_bound:
         # Off the peak, what was pinned may do better inside its range.
@@ -65,10 +103,7 @@ def _end(
     for _ in range(100):
         far = near + (-side if outside else side) * stride
         if (beyond(far) > 0) != outside:
-            end = float(brentq(beyond, near, far, xtol=1e-8 * stride))
-            if rivals or _rival_height(frame.density, coordinate, end) < top - fall + _LEVEL:
-                return end
-            return _end(peak, coordinate, side, top, fall, rivals=True)
+            return float(brentq(beyond, near, far, xtol=1e-8 * stride))
         if not outside and stride == longest and abs(heights[far] - heights[near]) < _LEVEL:
             break
         if heights[far] > top + fall:  # It has found a spike, such as a Student-t's on one value.

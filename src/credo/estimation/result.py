@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from credo.archive.saveable import Saveable
+from credo.data.frames import frame_like
 from credo.display.summary import Summarised, Summary
 from credo.distributions.mixture import Mixture
 from credo.distributions.observations import Observations
 from credo.errors import ParameterError, require_choice
 from credo.estimation.answer import Answer, LikelihoodRatio, Surface
-from credo.inference.results import ByName
+from credo.inference.results import ByName, quantiles
 from credo.inference.verdict import Diagnostics
 from credo.numerics.arrays import Floats, frozen, tails
 from credo.numerics.threads import serial_blas
@@ -35,6 +36,7 @@ class Estimate(Summarised, Saveable):
     prob: float
     _surface: Surface | None = None
     _data: Observations | None = None
+    _kind: str = "polars"
     _intervals: dict[tuple[str, float], tuple[float, float]] = field(default_factory=dict)
 
     def _by_name(self, values: Any) -> ByName[Any]:
@@ -140,7 +142,7 @@ class Estimate(Summarised, Saveable):
         if answer.exact:
             low, high = answer.exact.marginal(position).interval(prob)
         elif answer.draws is not None:
-            low, high = np.quantile(answer.draws[position], tails(prob)).tolist()
+            low, high = quantiles(answer.draws[position].flatten(), np.array(tails(prob))).tolist()
         else:
             surface = self._live(f"an interval other than its {100 * self.prob:.4g}%")
             with serial_blas():
@@ -182,12 +184,10 @@ class Estimate(Summarised, Saveable):
         return summarise(self, self.prob if prob is None else prob)
 
     def table(self, prob: float | None = None) -> Any:
-        """Every parameter in a Polars frame: its mean or estimate, sd and interval."""
-        import polars as pl
-
+        """Every parameter in a frame like the data's: its mean or estimate, sd and interval."""
         from credo.estimation.summary import parameter_columns
 
-        return pl.DataFrame(parameter_columns(self, self.answer.names, prob))
+        return frame_like(self._kind, parameter_columns(self, self.answer.names, prob))
 
     def record(self) -> dict[str, Any]:
         """The summary as plain data."""

@@ -49,9 +49,9 @@ class Tallied:
         block = _LARGE_BLOCK if count * rows > _WORTH_COMPILING else _SMALL_BLOCK
         layout = self.layout
         if self.trials is not None:
-            layout = replace(layout, known={"n": self.trials})
+            layout = replace(layout, known={"n": np.reshape(self.trials, (-1, 1))})
         parts = [
-            layout.member(values[:, start:stop, None]).logpdf(self.values) @ self.weights
+            self.weights @ layout.member(values[:, start:stop]).logpdf(self.values[:, None])
             for start, stop in ranges(count, max(1, block // rows))
         ]
         return np.concatenate(parts)

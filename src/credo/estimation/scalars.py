@@ -13,16 +13,13 @@ from credo.distributions.observations import Observations
 from credo.distributions.statistics import Tally
 from credo.errors import FitError, ParameterError
 from credo.estimation.condense import condense
+from credo.estimation.information import SPREADS, Spread
 from credo.estimation.layout import Layout
 from credo.estimation.model import Model, Parameter
 from credo.estimation.priors import WIDTH, location_prior, scale_prior
 from credo.estimation.scalar_likelihoods import Divergence, Tallied, summed
 from credo.numerics.arrays import Floats
 
-_EXPONENTIAL = frozenset(
-    {"Bernoulli", "Beta", "Exponential", "Gamma", "HalfNormal"}
-    | {"InverseGamma", "LogNormal", "Normal", "Poisson"}
-)
 _SCALES = frozenset({"sd", "log_sd", "scale"})
 _FEW_ROWS = 100
 _FINE_BINS = 1 / 32
@@ -76,6 +73,20 @@ class ScalarModel(Model):
     def given(self, more: Mapping[str, Any]) -> Model:
         return type(self)(self.family, self.data, {**self._known, **more}, {})
 
+    def closed_form(self) -> tuple[Spread, float] | None:
+        plain = not self.fixed and self.layout.names == tuple(self.family.parameters)
+        return self._closed_form(self.best()) if plain else None
+
+    def _closed_form(self, best: Any) -> tuple[Spread, float] | None:
+        """With nothing fixed, and each parameter by its usual name."""
+        if (name := self.family.__name__) not in SPREADS:
+            return None
+        if not (spread := SPREADS[name](best)).sds[0]:  # It lies on a bound.
+            return None
+        # The fit's own means of the sufficient statistics are the rows', and so is its mean log
+        # density. A count's density also has a part with no parameter, which needs the rows.
+        return spread, self.loglik(best) if best.discrete else -self.weight * best.entropy()
+
     @cached_property
     def _scale(self) -> float:
         """For a family that has a scale: the fitted one, or else a guess."""
@@ -118,7 +129,7 @@ class ScalarModel(Model):
     @cached_property
     def _reference(self) -> Any:
         """The fit with nothing fixed, where that is a sufficient statistic."""
-        if self.family.__name__ not in _EXPONENTIAL:
+        if self.family.__name__ not in SPREADS:
             return None
         fitted = self._fit({}) if self.fixed else self.fitted
         return None if isinstance(fitted, FitError) else fitted
@@ -126,7 +137,7 @@ class ScalarModel(Model):
     @cached_property
     def _condensed(self) -> Tally | None:
         """Values that stand in for many rows of a smooth family with no sufficient statistic."""
-        exact = self.family.discrete or self.family.__name__ in _EXPONENTIAL
+        exact = self.family.discrete or self.family.__name__ in SPREADS
         if exact or self.weight <= _FEW_ROWS or isinstance(self.fitted, FitError):
             return None
         # The error in a posterior mean, in sds, grows as √rows times the width's fourth power.
@@ -157,6 +168,9 @@ class ScalarModel(Model):
     def refined(self, offsets: Floats) -> Model | None:
         if self._condensed is None:
             return None
+        # The bins suit the fit, and only differences from the log likelihood there matter.
+        centre = [[each.typical - each.origin] for each in self.parameters]
+        offsets = np.hstack([centre, offsets])
         members = map(self.layout.member, offsets.T.tolist())
         exact = np.array([summed(member, self.data, self._origin) for member in members])
         if np.ptp(exact - self._likelihood(offsets)) < _MOST_CONDENSING_ERROR:

@@ -7,7 +7,9 @@ import numpy as np
 
 from credo.distributions.gamma import Gamma
 from credo.distributions.statistics import Tally
+from credo.distributions.student_t_fit import _surface
 from credo.estimation.condense import condense
+from credo.estimation.information import Spread
 from credo.estimation.model import LEVELS_OFF
 from credo.estimation.scalars import ScalarModel
 
@@ -24,6 +26,17 @@ class StudentModel(ScalarModel):
         """Only very heavy tails, or a scale that cannot grow, give the location several modes."""
         stiff = self._typical["df"] <= 1.5 or self.layout.names[-1] in self.fixed
         return stiff and "loc" not in self.fixed
+
+    def _closed_form(self, best: Any) -> tuple[Spread, float] | None:
+        """The fit's own curvature, which loses its digits as the tails approach a normal's."""
+        if self._may_split or not best.df < _NEARLY_NORMAL:
+            return None
+        point = np.array([best.loc, math.log(best.scale), math.log(best.df)])
+        height, _, hessian = _surface(self.data)(point)
+        covariance = np.linalg.inv(-np.roll(hessian, 1, axis=(0, 1)))
+        sds = np.sqrt(covariance.diagonal())
+        spread = Spread(sds * [best.df, best.scale, best.scale], covariance / np.outer(sds, sds))
+        return spread, self.weight * height
 
     def _condense(self, width: float) -> Tally | None:
         core = self._scale * math.sqrt(min(self._typical["df"], 1.0))
