@@ -1,96 +1,104 @@
-"""The probability of a box under a normal or a Student-t, by Genz's separation of variables.
+"""The probability of a box under a normal or a Student-t.
 
-Given those before it, each coordinate is a truncated normal. Placing it at a quantile and
-multiplying the masses turns the box into a smooth integral over the unit cube.
+Plackett's identity is quick and precise for a few coordinates. A box whose error it cannot bound,
+as far out in a tail, goes to the separation of variables, which works on the log scale.
 """
 
 import math
+from functools import partial
+from typing import Any
 
 import numpy as np
-from scipy.special import log_expit, log_ndtr, ndtri_exp
 
-from credo.distributions.noise import Quantiles
+from credo.distributions.plackett import FARTHEST, normal_box, squared_away, terms
+from credo.distributions.separation import log_separated, tilted
 from credo.numerics.arrays import Floats
-from credo.numerics.cholesky import factorise
-from credo.numerics.cubature import average
+from credo.numerics.elementwise import evaluate
 from credo.numerics.primitives import Value
+from credo.numerics.special.deviance import gamma_peak, log_shortfall
 from credo.numerics.threads import parallel_map, ranges
 
-_BOXES_AT_ONCE = 256
+_BOXES_AT_ONCE = 128
+_ORDERS = (12, 18, 28, 44)
+_STRETCHES_AN_ORDER = 4
+_TERMS_AT_ONCE = 2**14
+_LEAST_PROBABILITY = 1e-280
 
 
 def log_rectangle(low: Floats, high: Floats, correlation: Floats | None, df: Value) -> Floats:
     """log P(low ≤ X ≤ high) for standardised X. ``correlation`` is None for the identity."""
     batch = () if correlation is None else correlation.shape[:-2]
-    shape = np.broadcast_shapes(low.shape[:-1], high.shape[:-1], batch, np.shape(df))
-    size = low.shape[-1]
-    low, high = (np.broadcast_to(end, (*shape, size)).reshape(-1, size) for end in (low, high))
-    df = np.broadcast_to(df, shape).reshape(-1)
-    members = np.broadcast_to(np.arange(math.prod(batch)).reshape(batch), shape).reshape(-1)
+    size, shape = low.shape[-1], np.broadcast(low[..., 0], high[..., 0], np.empty(batch), df).shape
+    boxes = np.empty((2, *shape, size))
+    boxes[0], boxes[1] = high, low
+    if high.min(initial=math.inf) == math.inf:
+        boxes = -boxes[::-1]  # Upper ends alone take less work.
+    high, low = boxes = boxes.reshape(2, -1, size)
+    df, result = np.full(shape, df).ravel(), np.full(len(low), math.nan)
+    members = np.full(shape, np.arange(math.prod(batch)).reshape(batch)).ravel()
+    matrices = None if correlation is None else correlation.reshape(-1, size, size)
+    if matrices is not None:
+        _fill_by_plackett(result, boxes, matrices, members, df)
+    left = np.flatnonzero(result != result)
 
-    def work(piece: tuple[int, int]) -> Floats:
-        rows = slice(*piece)
-        own = None if correlation is None else correlation.reshape(-1, size, size)[members[rows]]
+    def fill(piece: tuple[int, int]) -> None:
+        rows = left[slice(*piece)]
+        own = None if matrices is None else matrices[members[rows]]
         with np.errstate(all="ignore"):
-            return _log_boxes(low[rows], high[rows], own, df[rows])
+            result[rows] = log_separated(low[rows], high[rows], own, df[rows])
 
-    pieces = ranges(len(df), max(1, _BOXES_AT_ONCE // size))
-    return np.concatenate([np.empty(0), *parallel_map(work, pieces)]).reshape(shape)
-
-
-def _log_boxes(low: Floats, high: Floats, correlation: Floats | None, df: Floats) -> Floats:
-    heavy, lower = bool((df < math.inf).any()), None
-    if correlation is not None:
-        # With the tightest bounds first, the later masses vary least.
-        order = np.argsort(_slice_of_normal(low, high)[0], axis=-1, kind="stable")
-        low, high = (np.take_along_axis(end, order, -1) for end in (low, high))
-        boxes = np.arange(len(df))[:, None, None]
-        lower = factorise(correlation[boxes, order[:, :, None], order[:, None, :]])
-    half = np.minimum(df, 1e30) / 2
-    # A far box is reached by a small chi-square, so draw that from a tilted law and reweight.
-    nearest = np.maximum(np.maximum(low, -high), 0.0).max(axis=-1)
-    log_tilt = np.logaddexp(0.0, 2 * np.log(np.minimum(nearest, 1e300)) - np.log(2 * half))
-
-    def log_masses(points: Floats) -> Floats:
-        if not heavy:
-            return _log_product(low[None], high[None], lower, points)
-        log_gamma = Quantiles(points[:, :1], df.shape).log_gamma(half, (len(points), len(df)))
-        stretch = np.exp(0.5 * (log_gamma - np.log(half) - log_tilt)).clip(1e-300)[..., None]
-        reweighting = -np.expm1(-log_tilt) * np.exp(log_gamma) - half * log_tilt
-        return np.asarray(
-            reweighting + _log_product(low * stretch, high * stretch, lower, points[:, 1:])
-        )
-
-    dimensions = heavy + (0 if lower is None else low.shape[-1] - 1)
-    middle = log_masses(np.zeros((1, dimensions)))[0]
-    if not dimensions:
-        return np.asarray(middle)
-    mean = average(lambda points: np.exp(log_masses(points) - middle), dimensions)
-    return np.asarray(np.where(middle == -math.inf, middle, np.minimum(middle + np.log(mean), 0.0)))
+    parallel_map(fill, ranges(len(left), _BOXES_AT_ONCE if size < 3 else 1))
+    return result.reshape(shape)
 
 
-def _log_product(low: Floats, high: Floats, lower: Floats | None, points: Floats) -> Floats:
-    """The log of the product of the conditional masses, for each point and box."""
-    if lower is None:
-        return np.asarray(_slice_of_normal(low, high)[0].sum(axis=-1))
-    size = low.shape[-1]
-    placed, total = np.zeros((size, len(points), len(lower))), np.zeros((len(points), len(lower)))
-    for i in range(size):
-        shift = np.einsum("jpb,bj->pb", placed[:i], lower[:, i, :i]) if i else 0.0
-        ends = [(end[..., i] - shift) / lower[:, i, i] for end in (low, high)]
-        log_mass, log_below, side = _slice_of_normal(*ends)
-        total += log_mass
-        if i + 1 < size:
-            level = np.logaddexp(log_below, log_expit(side * points[:, i, None]) + log_mass)
-            quantile = ndtri_exp(np.minimum(level, -1e-300))
-            placed[i] = np.where(log_mass > -math.inf, side * quantile, 0.0)
-    return total
+def _fill_by_plackett(
+    result: Floats, boxes: Floats, matrices: Floats, members: Any, df: Floats
+) -> None:
+    """Set the log probabilities that settle, with ever more nodes for those that have not."""
+    sides = 1 if boxes[1].max(initial=-math.inf) == -math.inf else 2
+    size, heavy = boxes.shape[-1], bool(df.min(initial=math.inf) < math.inf)
+    # Ask for the best that the separation of variables would do, and for no more work.
+    tolerance = 1e-8 if size + heavy <= 4 else 1e-5
+    most = 2**19 if heavy or size <= 4 else 2**17
+
+    def fill(rows: Any, order: int) -> None:
+        own = (matrices[members[rows]] if len(matrices) > 1 else matrices).transpose(1, 2, 0)
+        if heavy:
+            found, error = _student_box(boxes[:, rows], sides, own, df[rows], order)
+        else:
+            found, error = normal_box(_ends(boxes[:sides, rows].swapaxes(1, 2)), own, order)
+        settled = (error < tolerance * found) & (found > _LEAST_PROBABILITY)
+        result[rows[settled]] = np.minimum(np.log(found[settled]), 0.0)
+
+    for order in _ORDERS:
+        work = terms(size, sides, order) * (_STRETCHES_AN_ORDER * order if heavy else 1)
+        if work > most or not len(left := np.flatnonzero(result != result)):
+            return
+        pieces = [left[slice(*ends)] for ends in ranges(len(left), _TERMS_AT_ONCE // work + 1)]
+        parallel_map(partial(fill, order=order), pieces)
 
 
-def _slice_of_normal(low: Floats, high: Floats) -> tuple[Floats, Floats, Floats]:
-    """The log mass between the ends, the log mass beyond them on one side, and that side."""
-    mirrored = low > -high  # Two cdfs near 1 would cancel.
-    below = log_ndtr(np.where(mirrored, -high, low))
-    above = log_ndtr(np.where(mirrored, -low, high))
-    log_mass = above + np.log1p(-np.exp(below - above))
-    return np.where(below == above, -math.inf, log_mass), below, np.where(mirrored, -1.0, 1.0)
+def _ends(ends: Floats) -> Floats:
+    return np.minimum(np.maximum(ends, -FARTHEST), FARTHEST)
+
+
+def _student_box(
+    boxes: Floats, sides: int, correlation: Floats, df: Floats, order: int
+) -> tuple[Floats, Floats]:
+    """Average the normal's over the log of a chi-square, by the trapezoid rule."""
+    half, log_tilt = (part[:, None] for part in tilted(boxes[1], boxes[0], df))
+    count = _STRETCHES_AN_ORDER * order
+    steps = np.arange(count + 1) * (16 / count) - 8
+    # The lower tail is long, so the steps widen there.
+    width, widening = np.minimum(half**-0.5, 1.0), np.exp(-3 - steps)
+    logs = width * (steps - widening) - log_tilt
+    falls = half * evaluate(log_shortfall, np.expm1(logs), logs)
+    weights = np.exp(evaluate(gamma_peak, half) - falls) * width * ((1 + widening) * (16 / count))
+    ends = boxes[:sides].swapaxes(1, 2)[..., None] * np.exp(0.5 * logs).clip(1e-300)
+    parts, errors = (
+        weights * part for part in normal_box(_ends(ends), correlation[..., None], order)
+    )
+    found = parts.sum(axis=1)
+    misfit = abs(2 * parts[:, ::2].sum(axis=1) - found)
+    beyond = (abs(parts[:, 0]) + abs(parts[:, -1])) * count
+    return found, errors.sum(axis=1) + squared_away(misfit, abs(found)) + beyond

@@ -6,6 +6,7 @@ Points are passed as the log odds of their coordinates, which keeps the digits o
 import logging
 import math
 from collections.abc import Callable, Iterator
+from functools import lru_cache, partial
 from typing import TypeAlias
 
 import numpy as np
@@ -22,12 +23,19 @@ MOST_ERROR = 0.01
 
 _POINTS = 2**18
 _AT_ONCE = 2**12
+_LATTICE_POINTS = 2**13
+# Of all odd multipliers, this has the least worst-case error over lattices of 2⁹ to 2¹³ points,
+# for coordinates that each matter 0.7 times as much as the one before.
+_MULTIPLIER = 3883
 _REACH = 3.6  # Here the tanh-sinh rule is within 1e-25 of the cube's faces.
 
 
 @np.errstate(invalid="ignore")
-def average(function: Integrand, dimensions: int) -> Floats:
-    """The mean of ``function``: by a product rule where that settles, else by quasi-Monte Carlo."""
+def average(function: Integrand, dimensions: int, enough: float = 1e-5) -> Floats:
+    """The mean of ``function``: by a product rule where that settles, else by quasi-Monte Carlo.
+
+    That stops early at a relative standard error of ``enough``.
+    """
     last, error, step = None, math.inf, 0.5
     while dimensions <= 3 and step > 2**-10 and (2 * _REACH / step + 1) ** dimensions <= _POINTS:
         sums = np.sum([_sums(function(z), w) for z, w in _product_rule(step, dimensions)], axis=0)
@@ -40,23 +48,23 @@ def average(function: Integrand, dimensions: int) -> Floats:
         last, step = sums, step / 2
     if error <= 1e-5:
         return np.asarray(sums[0])
-    steps = np.sqrt(_primes(dimensions)) % 1
-    shifts = np.random.default_rng(0).random((REPEATS, dimensions))
+    shifts = np.random.default_rng(0).random((REPEATS, dimensions, 1))
+    lattice = lru_cache(1)(partial(_lattice, dimensions))
 
     def batch(repeat: int, start: int, stop: int) -> Floats:
-        # Richtmyer's sequence, folded so that the integrand becomes periodic.
-        u = abs(2 * ((np.arange(start, stop)[:, None] * steps + shifts[repeat]) % 1) - 1)
-        u = np.clip(u, 2.0**-53, 1 - 2.0**-53)
-        return function(np.log(u / (1 - u)))
+        # Folding makes the integrand periodic, which a lattice needs.
+        half = lattice(start, stop) + shifts[repeat]
+        half = abs(half - np.rint(half)).clip(2.0**-54, 0.5 - 2.0**-54)
+        return function(np.log(half / (0.5 - half)).T)
 
-    return repeated_average(batch)
+    return repeated_average(batch, enough)
 
 
-def repeated_average(batch: Callable[[int, int, int], Floats]) -> Floats:
+def repeated_average(batch: Callable[[int, int, int], Floats], enough: float = 1e-5) -> Floats:
     """The mean of ``batch(repeat, start, stop)``, with an error from independent repeats."""
     count, sums = 0, np.zeros(())
-    while count * REPEATS < _POINTS // 2:
-        stop = count + min(max(count, 2048), _AT_ONCE)
+    while count < _LATTICE_POINTS:
+        stop = max(2 * count, _LATTICE_POINTS // 4)
         ones = np.ones(stop - count)
         sums = sums + np.array([_sums(batch(r, count, stop), ones) for r in range(REPEATS)])
         count = stop
@@ -64,7 +72,7 @@ def repeated_average(batch: Callable[[int, int, int], Floats]) -> Floats:
         with np.errstate(invalid="ignore"):
             spread = _relative(sums[:, 0] / count - mean, size).std(axis=0, ddof=1)
         error = float(spread.max()) / math.sqrt(REPEATS)
-        if error <= 1e-5 and size.all():
+        if error <= enough and size.all():
             break
     if error > MOST_ERROR:
         raise FitError(
@@ -97,8 +105,7 @@ def _product_rule(step: float, dimensions: int) -> Iterator[tuple[Floats, Floats
         yield log_odds[part], weights[part].prod(axis=1)
 
 
-def _primes(count: int) -> Floats:
-    prime = np.ones(max(30, int(2 * count * math.log(count + 1))), dtype=bool)
-    for n in range(2, math.isqrt(len(prime)) + 1):
-        prime[n * n :: n] = False
-    return np.flatnonzero(prime)[2 : count + 2].astype(float)
+def _lattice(dimensions: int, start: int, stop: int) -> Floats:
+    """The points that a Korobov lattice of ``stop`` adds to one of ``start``, 0 or half as many."""
+    steps = np.array([pow(_MULTIPLIER, power, stop) for power in range(dimensions)])
+    return np.outer(steps, np.arange(1, stop, 2) if start else np.arange(stop)) % stop / stop
