@@ -33,7 +33,7 @@ def elementary(x):
 @formula
 def mixed(x, y):
     result = 0.0
-    if anywhere((x > 2) & ~(y == 0.0)):
+    if anywhere(~(x <= 2) & (y != 0.0)):
         result += where((x > 2) & (y != 0), sqrt(abs(x)) / y, 0)
     return result - copysign(floor(at_least(x, -1.5)), -y) + polynomial(x, (1.0, 2.0, 0.5))
 

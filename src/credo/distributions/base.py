@@ -8,7 +8,7 @@ from typing import Any, ClassVar, NoReturn, Self, TypeAlias
 import numpy as np
 
 from credo.archive.saveable import Saveable
-from credo.distributions.domains import Domain
+from credo.distributions.domains import NUMBERS, Domain
 from credo.errors import ParameterError, suggestion
 from credo.numerics.arrays import Seed, frozen, generator, whole_number
 from credo.numerics.primitives import Value
@@ -24,7 +24,7 @@ class derived:
     """An attribute that is worked out on first use, without floating-point warnings."""
 
     def __init__(self, compute: Callable[[Any], Any]) -> None:
-        self._compute, self.__doc__ = compute, compute.__doc__
+        self._compute, self.__doc__ = np.errstate(all="ignore")(compute), compute.__doc__
 
     def __set_name__(self, owner: type, name: str) -> None:
         self._name = name
@@ -32,10 +32,10 @@ class derived:
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         if instance is None:
             return self
-        with np.errstate(all="ignore"):
-            value = plain(self._finish(instance, self._compute(instance)))
-        kept = frozen(value) if isinstance(value, np.ndarray) else value
-        return vars(instance).setdefault(self._name, kept)
+        value = self._finish(instance, self._compute(instance))
+        if type(value) is not float:
+            value = frozen(value) if isinstance(value, np.ndarray) and value.ndim else plain(value)
+        return instance.__dict__.setdefault(self._name, value)
 
     def _finish(self, instance: Any, value: Any) -> Any:
         return value
@@ -46,11 +46,13 @@ class moment(derived):
 
     def _finish(self, instance: Any, value: Any) -> Any:
         shape = instance.batch_shape + instance.event_shape
-        return np.broadcast_to(value, shape) if shape else value
+        return np.broadcast_to(value, shape) if shape and np.shape(value) != shape else value
 
 
 def plain(value: Any) -> Any:
     """A Python float in place of NumPy's one number. Anything else passes through."""
+    if type(value) is float:
+        return value
     is_number = isinstance(value, np.floating) or (isinstance(value, np.ndarray) and not value.ndim)
     return float(value) if is_number else value
 
@@ -82,9 +84,8 @@ class Distribution(Saveable):
         state, scalars = self.__dict__, True
         value: Any
         for (name, domain), value in zip(self.parameters.items(), values):  # noqa: B905 (slower)
-            kind = type(value)
-            if (kind is float or kind is int) and domain.surely_from < value < domain.surely_to:
-                state[name] = value + 0.0
+            if type(value) in NUMBERS and domain.surely_from < value < domain.surely_to:
+                state[name] = float(value) + 0.0
             else:
                 state[name] = checked = domain.check(type(self).__name__, name, value)
                 scalars = scalars and type(checked) is float
@@ -100,7 +101,7 @@ class Distribution(Saveable):
 
     def _set_batch(self, shapes: Mapping[str, Shape]) -> None:
         try:
-            self._set(batch_shape=np.broadcast_shapes(*shapes.values()))
+            self._set(batch_shape=np.broadcast_shapes(*filter(None, shapes.values())))
         except ValueError:
             listed = ", ".join(f"{name} has {shape}" for name, shape in shapes.items())
             raise ParameterError(
@@ -144,6 +145,8 @@ class Distribution(Saveable):
         return self._draw
 
     def _draw_shape(self, size: int | Shape | None) -> Shape:
+        if type(size) is int and size >= 0:
+            return size, *self.batch_shape
         sizes = () if size is None else size if isinstance(size, tuple | list) else (size,)
         return (*(whole_number("size", count, least=0) for count in sizes), *self.batch_shape)
 

@@ -8,22 +8,12 @@ import numpy as np
 from credo.distributions.base import Sampler, Shape, derived, moment
 from credo.distributions.binomial import binomial_kl
 from credo.distributions.counting import Counting
-from credo.distributions.domains import (
-    PROBABILITY,
-    Counts,
-)
+from credo.distributions.domains import PROBABILITY, Counts
+from credo.numerics.arrays import Floats
 from credo.numerics.compiling import formula
 from credo.numerics.elementwise import evaluate
-from credo.numerics.primitives import (
-    Value,
-    log,
-    log1p,
-    where,
-)
-from credo.numerics.special.tails import (
-    CDF,
-    SF,
-)
+from credo.numerics.primitives import Value, log, log1p, where
+from credo.numerics.special.tails import CDF, SF
 
 if TYPE_CHECKING:
     from credo.distributions.observations import Observations
@@ -92,10 +82,13 @@ class Bernoulli(Counting):
     def _kl(self, other: Self) -> Value:
         return binomial_kl(1.0, self.p, other.p)
 
+    def _ratio(self, k: Floats) -> Value:
+        return np.full(k.shape, self.p) / (1.0 - self.p)
+
     def _logpdf_at(self, k: Value) -> Value:
         return evaluate(_log_mass, k, *evaluate(_logs, self.p, outputs=2))
 
-    def _steps(self, wanted: float) -> tuple[float, Value, float]:
+    def _levels(self, wanted: float) -> tuple[float, Value, float]:
         """The tail below 0, from 0 and from 1."""
         if abs(wanted) == CDF:
             return (0.0, 1 - self.p, 1.0) if wanted > 0 else (1.0, self.p, 0.0)
@@ -103,15 +96,15 @@ class Bernoulli(Counting):
         return (-math.inf, log_q, 0.0) if wanted > 0 else (0.0, log_p, -math.inf)
 
     def _tail_at(self, k: Value, wanted: float) -> Value:
-        return evaluate(_step, k, *self._steps(wanted))
+        return evaluate(_step, k, *self._levels(wanted))
 
-    def _span(self, x: Value) -> None:
+    def _span(self, x: Value, widest: float = 0.0) -> None:
         """A table would be no quicker."""
 
     def _inverse(self, level: Value, given: Value) -> Value:
         if type(given) is not float:
             return super()._inverse(level, given)
-        return evaluate(_quantile, level, self._steps(given)[1], *self.support, given)
+        return evaluate(_quantile, level, self._levels(given)[1], *self.support, given)
 
     def _draw_by_numpy(self, rng: "np.random.Generator", shape: Shape) -> Value:
         return np.asarray(rng.random(shape) < self.p).astype(np.int64)

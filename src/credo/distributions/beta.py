@@ -6,25 +6,13 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 
 from credo.distributions.base import Sampler, Shape, moment, plain
-from credo.distributions.domains import (
-    POSITIVE,
-    Interval,
-)
+from credo.distributions.domains import POSITIVE, Interval
 from credo.distributions.family import Family
 from credo.distributions.gamma import log_gamma_draws, many_gamma_draws
 from credo.numerics.arrays import Seed, generator
 from credo.numerics.compiling import formula
 from credo.numerics.elementwise import evaluate
-from credo.numerics.primitives import (
-    Value,
-    anywhere,
-    at_least,
-    at_most,
-    exp,
-    log,
-    log1p,
-    where,
-)
+from credo.numerics.primitives import Value, anywhere, at_least, at_most, exp, log, log1p, where
 from credo.numerics.roots import crossing, positive_crossing
 from credo.numerics.special.deviance import (
     beta_deviance,
@@ -33,12 +21,9 @@ from credo.numerics.special.deviance import (
     beta_peak,
     log_shortfall,
 )
-from credo.numerics.special.gamma import (
-    digamma_remainder,
-    digamma_rise,
-)
+from credo.numerics.special.gamma import digamma_remainder, digamma_rise
 from credo.numerics.special.incomplete import beta_tail, quantile_shift, scaled_exp
-from credo.numerics.special.ordinary import ordinary_quantile, ordinary_tail
+from credo.numerics.special.ordinary import completed, ordinary_quantile, ordinary_tail
 
 if TYPE_CHECKING:
     from credo.distributions.observations import Observations
@@ -66,6 +51,10 @@ def _tail(x: Value, a: Value, b: Value, wanted: Value) -> Value:
 def _from_shift(shift: Value, a: Value, b: Value) -> Value:
     odds = scaled_exp(a / b, shift)
     return where(odds < 1.0, odds / (1.0 + odds), 1.0 - 1.0 / (1.0 + odds))
+
+
+def _quantile(level: Value, a: Value, b: Value, given: Value) -> Value:
+    return evaluate(_from_shift, quantile_shift(level, a, b, given), a, b)
 
 
 @formula
@@ -171,12 +160,11 @@ class Beta(Family):
 
     def _tail(self, x: Value, wanted: float) -> Value:
         found = ordinary_tail("beta", (self.a, self.b), x, wanted)
-        return evaluate(_tail, x, self.a, self.b, wanted) if found is None else found
+        return completed(found, evaluate, _tail, x, self.a, self.b, wanted)
 
     def _inverse(self, level: Value, given: Value) -> Value:
-        if (found := ordinary_quantile("beta", (self.a, self.b), level, given)) is not None:
-            return found
-        return evaluate(_from_shift, quantile_shift(level, self.a, self.b, given), self.a, self.b)
+        found = ordinary_quantile("beta", (self.a, self.b), level, given)
+        return completed(found, _quantile, level, self.a, self.b, given)
 
     def _draw(self, rng: "np.random.Generator", shape: Shape) -> Value:
         return rng.beta(self.a, self.b, shape)

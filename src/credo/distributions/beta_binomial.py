@@ -7,35 +7,18 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from credo.distributions.base import Shape, derived, moment
+from credo.distributions.base import Shape, derived, moment, plain
 from credo.distributions.binomial import Binomial, binomial_log_mass, successes
 from credo.distributions.counting import Counting, clip_tail, is_small_count, only_counts
-from credo.distributions.domains import (
-    MIXED_TRIALS,
-    POSITIVE,
-)
+from credo.distributions.domains import MIXED_TRIALS, POSITIVE
 from credo.errors import ParameterError
 from credo.numerics.arrays import Floats
 from credo.numerics.compiling import formula
 from credo.numerics.elementwise import evaluate
-from credo.numerics.primitives import (
-    Value,
-    anywhere,
-    at_least,
-    at_most,
-    log1p,
-    where,
-)
+from credo.numerics.primitives import Value, anywhere, at_least, at_most, floor, log1p, where
 from credo.numerics.quadrature import summation_rule
-from credo.numerics.special.deviance import (
-    beta_kernel,
-    beta_peak,
-)
-from credo.numerics.special.tails import (
-    LOG_CDF,
-    LOG_SF,
-    view_tail,
-)
+from credo.numerics.special.deviance import beta_kernel, beta_peak
+from credo.numerics.special.tails import LOG_CDF, LOG_SF, view_tail
 from credo.numerics.threads import ranges
 
 if TYPE_CHECKING:
@@ -136,8 +119,11 @@ class BetaBinomial(Counting):
     @moment
     def mode(self) -> Value:
         a, b = self.a, self.b
-        inner = np.minimum(np.floor((self.n + 1) * np.divide(a - 1, a + b - 2)), self.n)
-        return np.where((a > 1) & (b > 1), inner, np.where(a > b, self.n, 0.0))
+        inner = at_most(floor((self.n + 1) * np.divide(a - 1, a + b - 2)), self.n)
+        return where((a > 1) & (b > 1), inner, where(a > b, self.n, 0.0))
+
+    def _ratio(self, k: Floats) -> Value:
+        return (self.n - k) / (k + 1.0) * ((k + self.a) / ((self.n - 1.0 - k) + self.b))
 
     def _logpdf_at(self, k: Value) -> Value:
         n, a, b = self.n, self.a, self.b
@@ -162,8 +148,12 @@ class BetaBinomial(Counting):
 
     @derived
     def _all_log_tails(self) -> tuple[Floats, Floats]:
-        n = max(self.n, 1.0)
-        return _running(evaluate(_log_mass, np.arange(n + 1), n, self.a, self.b))
+        n, likely = max(self.n, 1.0), self._likely(1e300)
+        return _running(
+            evaluate(_log_mass, np.arange(n + 1), n, self.a, self.b)
+            if likely is None
+            else likely[1]
+        )
 
     @np.errstate(all="ignore")
     def _tail_at(self, k: Value, wanted: float) -> Value:
@@ -175,8 +165,10 @@ class BetaBinomial(Counting):
         else:
             tails = _log_tails(whole.ravel(), self.n, self.a, self.b)
             lower, upper = (tail.reshape(whole.shape) for tail in tails)
-        inside = view_tail(np.minimum(lower, upper), np.where(lower < upper, 1.0, -1.0), wanted)
-        return clip_tail(k, self.n, np.where(np.isnan(k), math.nan, inside), wanted)
+        smaller = plain(where(k == k, where(lower < upper, lower, upper), math.nan))
+        return clip_tail(
+            k, self.n, view_tail(smaller, where(lower < upper, 1.0, -1.0), wanted), wanted
+        )
 
     def _draw_by_numpy(self, rng: "np.random.Generator", shape: Shape) -> Value:
         chances = rng.beta(self.a, self.b, shape)

@@ -7,33 +7,17 @@ import numpy as np
 
 from credo.distributions.base import Shape, derived, moment
 from credo.distributions.counting import Counting, clip_tail, count_kl, only_counts
-from credo.distributions.domains import (
-    COUNT,
-    PROBABILITY,
-    Interval,
-)
+from credo.distributions.domains import COUNT, PROBABILITY, Interval
 from credo.distributions.poisson import Poisson
 from credo.errors import DataError, FitError
 from credo.numerics.arrays import Floats
 from credo.numerics.compiling import formula
 from credo.numerics.elementwise import evaluate
-from credo.numerics.primitives import (
-    Value,
-    at_least,
-    at_most,
-    floor,
-    log,
-    log1p,
-    where,
-)
+from credo.numerics.primitives import Value, at_least, at_most, floor, log, log1p, where
 from credo.numerics.roots import first_whole
-from credo.numerics.special.deviance import (
-    beta_gap,
-    beta_kernel,
-    log_shortfall,
-)
+from credo.numerics.special.deviance import beta_gap, beta_kernel, log_shortfall
 from credo.numerics.special.incomplete import beta_tail
-from credo.numerics.special.ordinary import ordinary_tail
+from credo.numerics.special.ordinary import completed, ordinary_tail
 
 if TYPE_CHECKING:
     from credo.distributions.observations import Observations
@@ -136,17 +120,20 @@ class Binomial(Counting):
 
     @moment
     def mode(self) -> Value:
-        return np.minimum(np.floor((self.n + 1) * self.p), self.n)
+        return at_most(floor((self.n + 1) * self.p), self.n)
 
     def _kl(self, other: Self) -> Value | None:
         return binomial_kl(self.n, self.p, other.p) if np.all(self.n == other.n) else None
+
+    def _ratio(self, k: Floats) -> Value:
+        return (self.n - k) * self.p / ((k + 1.0) * (1.0 - self.p))
 
     def _logpdf_at(self, k: Value) -> Value:
         return evaluate(_log_mass, k, self.n, self.p)
 
     def _tail_at(self, k: Value, wanted: float) -> Value:
         found = ordinary_tail("beta", (floor(k) + 1.0, self.n - floor(k)), self.p, -wanted)
-        return evaluate(_tail, k, self.n, self.p, wanted) if found is None else found
+        return completed(found, evaluate, _tail, k, self.n, self.p, wanted)
 
     def _draw_by_numpy(self, rng: "np.random.Generator", shape: Shape) -> Value:
         return rng.binomial(np.asarray(self.n, dtype=np.int64), self.p, shape)

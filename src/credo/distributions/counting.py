@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from credo.distributions.base import Sampler, Shape
+from credo.distributions.base import Sampler, Shape, derived, plain
 from credo.distributions.domains import COUNT
 from credo.distributions.family import Family
 from credo.distributions.univariate import Univariate
@@ -27,6 +27,9 @@ LARGEST_COUNT = sys.float_info.max
 
 _PLAIN_UP_TO = 200
 _TABLE_FROM = 64
+_RUN_FROM = 4
+_LONGEST_RUN = 8192
+_LEAST_LEVEL, _BULK_DEPTH = 1e-17, 80.0
 _PIECE = 32_768
 _GUIDE_CELLS = 2**14
 _WIDEST_SAMPLING_TABLE = 2**13
@@ -108,62 +111,121 @@ class Counting(Family):
     def _draw_by_numpy(self, rng: "np.random.Generator", shape: Shape) -> Value:
         """``_draw``, for counts of ordinary size."""
 
-    def _span(self, x: Value) -> Floats | None:
-        """The whole numbers across x, if a table of them is less work than x itself."""
-        if type(x) is float or self.batch_shape or x.size < _TABLE_FROM:
+    @abstractmethod
+    def _ratio(self, k: Floats) -> Value:
+        """The mass at k + 1 over the mass at k."""
+
+    @np.errstate(all="ignore")
+    def _falls(self, low: float, high: float) -> tuple[Floats, int] | None:
+        """The log masses from low to high less that at the peak, and the peak's place.
+
+        Stepping by ratios is several times as quick as the formula. It goes outward, so that
+        rounding stays in proportion to the fall.
+        """
+        if not (self.support[0] <= low <= high <= self.support[1]) or high - low > _LONGEST_RUN:
             return None
-        low, high = np.floor(x.min()), np.floor(x.max())
-        short = low > -(2**52) and high < min(low + x.size / 2, 2**52)
-        return np.arange(low, high + 1) if short else None
+        steps = np.log(self._ratio(np.arange(low, high)))
+        if high > 2**52 or not abs(steps).max(initial=0.0) < 700:
+            return None
+        peak, falls = int(min(max(self.mode, low), high) - low), np.zeros(len(steps) + 1)
+        np.add.accumulate(steps[peak:], out=falls[peak + 1 :])
+        np.add.accumulate(-steps[:peak][::-1], out=falls[:peak][::-1])
+        return falls, peak
+
+    def _likely(self, depth: float) -> tuple[float, Floats] | None:
+        if self.batch_shape or not 0 < self.var < _LONGEST_RUN**2:
+            return None
+        # Bernstein's bound, which is checked below.
+        reach = math.sqrt(2 * depth * self.var) + depth * max(self.var / self.mean, 1.0)
+        least, most = self.support
+        low, high = max(floor(self.mean - reach), least), min(floor(self.mean + reach), most)
+        if (found := self._falls(low, high)) is None:
+            return None
+        falls, peak = found
+        if (low > least and falls[0] > -depth) or (high < most and falls[-1] > -depth):
+            return None
+        others = np.exp(np.maximum(falls, -708.0))  # Underflow is slow.
+        others[peak] = 0.0
+        return low, falls - math.log1p(others.sum())
+
+    def _span(self, x: Value, widest: float = 0.0) -> tuple[float, float] | None:
+        """The whole numbers at the ends of x, if a table between them is less work than x."""
+        if type(x) is float or self.batch_shape or x.size < (_RUN_FROM if widest else _TABLE_FROM):
+            return None
+        low, high = floor(float(x.min())), floor(float(x.max()))
+        short = low > -(2**52) and high < min(low + max(x.size / 2, widest), 2**52)
+        return (low, high) if short else None
 
     def _logpdf(self, x: Value) -> Value:
-        if type(x) is float or (span := self._span(x)) is None:
+        if type(x) is float or (span := self._span(x, _LONGEST_RUN / 8)) is None:
             return self._logpdf_at(x)
-        table = self._logpdf_at(span)
+        low, high = span
+        if (found := self._falls(low, high)) is None:
+            table = self._logpdf_at(np.arange(low, high + 1))
+        else:
+            table = found[0] + self._logpdf_at(low + found[1])
 
         def look_up(part: Floats) -> Floats:
-            places = (np.floor(part) - span[0]).astype(np.intp)
-            whole = span.take(places) == part
-            return (
-                table.take(places)
-                if whole.all()
-                else np.where(whole, table.take(places), -math.inf)
-            )
+            whole = np.floor(part)
+            logs = table.take((whole - low).astype(np.intp))
+            return where(whole < part, -math.inf, logs) if anywhere(whole < part) else logs
 
         return _in_pieces(look_up, x)
 
     def _tail(self, x: Value, wanted: float) -> Value:
         if (span := self._span(x)) is None:
             return self._tail_at(x, wanted)
-        table = self._tail_at(span, wanted)
+        table = self._tail_at(np.arange(span[0], span[1] + 1), wanted)
         return _in_pieces(lambda part: table.take((np.floor(part) - span[0]).astype(np.intp)), x)
 
+    @derived
+    def _bulk_tails(self) -> tuple[float, Floats, Floats] | None:
+        """The first likely value, and both tails from there on, exact down to ``_LEAST_LEVEL``."""
+        if (likely := self._likely(_BULK_DEPTH)) is None:
+            return None
+        masses = np.exp(likely[1])
+        return likely[0], np.add.accumulate(masses[:-1]), np.add.accumulate(masses[:0:-1])[::-1]
+
+    def _steps(self, level: Value, given: float) -> tuple[float, Floats] | None:
+        """A count, and the log tails from there on that span the levels, if those are cheap."""
+        least, most = (level, level) if type(level) is float else (level.min(), level.max())
+        if not 0 < least <= most < 1:
+            return None
+        if least > _LEAST_LEVEL and (tails := self._bulk_tails) is not None:
+            own, other = tails[1:] if given > 0 else tails[:0:-1]
+            with np.errstate(all="ignore"):
+                return tails[0], np.where(own < other, np.log(own), np.log1p(-other))
+        if np.size(level) < _TABLE_FROM:
+            return None
+        low, high = sorted(self._inverse(float(q), given) for q in (least, most))
+        if not high < min(low + 2 * level.size, 2**52):
+            return None
+        return low, self._tail_at(np.arange(low, high), given * LOG_CDF)
+
     def _inverse(self, level: Value, given: Value) -> Value:
-        many = np.size(level) >= _TABLE_FROM and type(given) is float and abs(given) == CDF
-        if many and not self.batch_shape and level.min() > 0 and level.max() < 1:
-            low, high = sorted(self._inverse(float(q), given) for q in (level.min(), level.max()))
-            if high < min(low + 2 * level.size, 2**52):
-                steps = given * self._tail_at(np.arange(low, high), given * LOG_CDF)
-                return _in_pieces(
-                    lambda part: low + np.searchsorted(steps, given * _forgiving(log(part), given)),
-                    level,
-                )
+        simple = type(given) is float and abs(given) == CDF and not self.batch_shape
+        if simple and (type(level) is float or level.size) and (found := self._steps(level, given)):
+            low, steps = found[0], given * found[1]
+            return _in_pieces(
+                lambda part: low + steps.searchsorted(given * _forgiving(log(part), given)), level
+            )
         with np.errstate(all="ignore"):
             log_tail, side, inside = smaller_tail(level, given)
             guess = self.mean - side * self.sd * normal_distance(inside, log_tail - LOG_HALF)
         return whole_quantile(self, level, given, guess + 0.5)
 
     def _entropy(self) -> Value:
+        if (likely := self._likely(700.0)) is not None:
+            return -(np.exp(likely[1]) * likely[1]).sum()
         # Where doubles are too coarse to trace the peak, it is normal to every digit.
         coarse = (self.sd > 1e8) & (self.sd < 1e-13 * self.mean)
         normal = np.log(self.sd) + (LOG_ROOT_TWO_PI + 0.5)
         return normal if np.all(coarse) else np.where(coarse, normal, super()._entropy())
 
     def _draw(self, rng: "np.random.Generator", shape: Shape) -> Value:
-        reach = np.max(self.mean + 40 * self.sd, initial=0)
-        if reach < _LARGEST_FOR_NUMPY and np.max(self._trials(), initial=0) < 2**62:
-            return self._draw_by_numpy(rng, shape)
-        return super()._draw(rng, shape)
+        if anywhere((self.mean + 40 * self.sd >= _LARGEST_FOR_NUMPY) | (self._trials() >= 2**62)):
+            return super()._draw(rng, shape)
+        return self._draw_by_numpy(rng, shape)
 
     def _trials(self) -> Any:
         """The count that NumPy's sampler is given as an integer, if there is one."""
@@ -191,6 +253,8 @@ class Counting(Family):
 
 def _in_pieces(function: Callable[[Value], Value], values: Value) -> Value:
     """``function`` of each value, on threads and in pieces that stay in the cache."""
+    if type(values) is float or values.size <= _PIECE:
+        return plain(function(values))
     flat, results = values.reshape(-1), np.empty(values.size)
 
     def fill(piece: tuple[int, int]) -> None:

@@ -2,6 +2,7 @@
 
 import math
 import sys
+from typing import Any
 
 import numpy as np
 
@@ -9,9 +10,14 @@ from credo.errors import CredoError, ParameterError
 from credo.numerics.arrays import Flags, Floats
 from credo.numerics.primitives import Value
 
+NUMBERS = frozenset({float, int, np.float64, np.int64})
+"""The types of one number that are common enough to pass without becoming an array."""
+
 
 def as_numbers(what: str, value: object, error: type[CredoError] = ParameterError) -> Floats:
     """``value`` as an array of doubles, or an error that says ``what`` should be numbers."""
+    if type(value) is np.ndarray and value.dtype == np.float64:
+        return value
     try:
         array = np.asarray(value)
         # A mask, and pandas' NA, say "missing" without being NaN.
@@ -55,20 +61,22 @@ class Domain:
         """Which numbers are allowed."""
         raise NotImplementedError
 
-    def check(self, owner: str, name: str, value: object) -> Value:
+    def check(self, owner: str, name: str, value: Any) -> Value:
         """``value`` as a float or a read-only copy, or an error that names what is wrong."""
+        if type(value) in NUMBERS and self.surely_from < value < self.surely_to:
+            return float(value)
         array = as_numbers(f"{owner}'s {name}", value)
         if array.ndim < self.rank:
             kind = "vector" if self.rank == 1 else "matrix"
             raise ParameterError(f"{owner}'s {name} must be a {kind}, not {_brief(value)}.")
         allowed = self.contains(array)
-        if not allowed.all():
+        if np.count_nonzero(allowed) < allowed.size:
             fault = first_fault(array, allowed)
             raise ParameterError(f"{owner}'s {name} must be {self.rule}, but it is {fault}.")
         if not array.ndim:
             return float(array)
         array = array.copy()
-        array.flags.writeable = False
+        array.setflags(write=False)
         return array
 
 
@@ -89,6 +97,8 @@ class Interval(Domain):
             self.surely_from, self.surely_to = low, high
 
     def contains(self, value: Floats) -> Flags:
+        if self.high == -self.low == math.inf and not any(self.closed):
+            return np.isfinite(value)
         above = value >= self.low if self.closed[0] else value > self.low
         return above & (value <= self.high if self.closed[1] else value < self.high)
 
@@ -104,13 +114,9 @@ class Counts(Domain):
         whole: Flags = value == np.floor(value)
         return whole & (value >= 0) & (value <= self.most)
 
-    def check(self, owner: str, name: str, value: object) -> Value:
-        if (
-            (type(value) is int or type(value) is float)
-            and 0 <= value <= self.most
-            and not value % 1
-        ):
-            return value + 0.0
+    def check(self, owner: str, name: str, value: Any) -> Value:
+        if type(value) in NUMBERS and 0 <= value <= self.most and not value % 1:
+            return float(value) + 0.0
         return super().check(owner, name, value)
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from credo.distributions.base import Shape, plain
 from credo.errors import FitError, ParameterError
 from credo.numerics.arrays import Floats
+from credo.numerics.primitives import where
 from credo.numerics.quadrature import integrate, summation_rule
 from credo.numerics.special.tails import LOG_CDF, LOG_HALF, LOG_SF
 from credo.numerics.threads import ranges
@@ -52,7 +53,7 @@ def vectorised(f: Callable[[Any], Any], whole: bool = False) -> Integrand:
                 f"f must give one number for each x, but it turned shape {x.shape} into "
                 f"{values.shape}."
             )
-        return np.broadcast_to(values, x.shape)
+        return values if values.shape else np.broadcast_to(values, x.shape)
 
     return of_array
 
@@ -174,6 +175,11 @@ def by_thinned_sum(of: "Univariate", f: Integrand, shape: Shape) -> Floats:
 @np.errstate(all="ignore")
 def by_sum(of: "Univariate", f: Integrand, shape: Shape) -> Floats:
     """The sum of mass × f over every value with a mass above 0, or a checked thinning of it."""
+    if not shape and (likely := of._likely(700.0)) is not None:
+        places = np.flatnonzero(likely[1] > -700.0)
+        k, logs = likely[0] + places, likely[1][places]
+        terms = np.exp(logs) * f(k)
+        return _with_remainder(of, terms.sum(), k[-1], logs[-1], terms[-1])
     low, high = _bulk(of, 700.0)
     width = np.max(high - low, initial=0)
     if width <= _MOST_TERMS:
@@ -187,7 +193,11 @@ def by_sum(of: "Univariate", f: Integrand, shape: Shape) -> Floats:
                 f"{of!r} has over {_MOST_TERMS:,} likely values, too many to sum a function that "
                 "is not smooth. Use probability for a range, or average over draws."
             )
-    # Terms that have not died away where the masses underflow make the sum diverge.
     last = _terms(of, f, np.broadcast_to(high, shape)[None], shape)[0]
-    endless = (high < of.support[1]) & (of._logpdf(high) < -600) & (abs(last) > 1e-9 * abs(total))
-    return np.where(endless, last * math.inf, total)
+    return _with_remainder(of, total, high, of._logpdf(high), last)
+
+
+def _with_remainder(of: "Univariate", total: Any, high: Any, log_mass: Any, last: Any) -> Any:
+    """Terms that have not died away where the masses underflow make the sum diverge."""
+    endless = (high < of.support[1]) & (log_mass < -600) & (abs(last) > 1e-9 * abs(total))
+    return where(endless, last * math.inf, total)

@@ -6,28 +6,13 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 
 from credo.distributions.base import moment
-from credo.distributions.domains import (
-    NON_NEGATIVE,
-    POSITIVE,
-)
+from credo.distributions.domains import NON_NEGATIVE, POSITIVE
 from credo.distributions.family import Family
 from credo.numerics.compiling import formula
 from credo.numerics.elementwise import evaluate
-from credo.numerics.primitives import (
-    Value,
-    anywhere,
-    log,
-    log1p,
-    where,
-)
-from credo.numerics.special.deviance import (
-    log_shortfall,
-)
-from credo.numerics.special.tails import (
-    CDF,
-    log_complement,
-    view_tail,
-)
+from credo.numerics.primitives import Value, anywhere, log, log1p, where
+from credo.numerics.special.deviance import log_shortfall
+from credo.numerics.special.tails import CDF, log_complement, view_tail
 
 if TYPE_CHECKING:
     from credo.distributions.observations import Observations

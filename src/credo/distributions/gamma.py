@@ -6,39 +6,19 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 
 from credo.distributions.base import Sampler, Shape, moment, one_of, plain
-from credo.distributions.domains import (
-    POSITIVE,
-)
+from credo.distributions.domains import POSITIVE
 from credo.distributions.family import Family
 from credo.distributions.normal import normal_quantile
 from credo.numerics.arrays import Seed, generator
 from credo.numerics.compiling import formula
 from credo.numerics.elementwise import evaluate
-from credo.numerics.primitives import (
-    Value,
-    anywhere,
-    at_least,
-    log,
-    sqrt,
-    where,
-)
+from credo.numerics.primitives import Value, anywhere, at_least, log, sqrt, where
 from credo.numerics.roots import positive_crossing
-from credo.numerics.special.deviance import (
-    gamma_kernel,
-    gamma_peak,
-    log_shortfall,
-    product_gap,
-)
-from credo.numerics.special.gamma import (
-    digamma,
-    digamma_remainder,
-)
+from credo.numerics.special.deviance import gamma_kernel, gamma_peak, log_shortfall, product_gap
+from credo.numerics.special.gamma import digamma, digamma_remainder
 from credo.numerics.special.incomplete import endless, gamma_tail, quantile_shift, scaled_exp
-from credo.numerics.special.ordinary import ordinary_quantile, ordinary_tail
-from credo.numerics.special.tails import (
-    CDF,
-    SF,
-)
+from credo.numerics.special.ordinary import completed, ordinary_quantile, ordinary_tail
+from credo.numerics.special.tails import CDF, SF
 
 if TYPE_CHECKING:
     from credo.distributions.observations import Observations
@@ -64,6 +44,10 @@ def _tail(x: Value, shape: Value, rate: Value, wanted: Value) -> Value:
 def gamma_shift(level: Value, shape: Value, given: Value) -> Value:
     """The log of a gamma's quantile over its mean."""
     return quantile_shift(level, shape, endless(shape), given)
+
+
+def _quantile(level: Value, shape: Value, rate: Value, given: Value) -> Value:
+    return evaluate(scaled_exp, shape / rate, gamma_shift(level, shape, given))
 
 
 @formula
@@ -187,13 +171,12 @@ class Gamma(Family):
 
     def _tail(self, x: Value, wanted: float) -> Value:
         found = ordinary_tail("gamma", (self.shape,), x, wanted, lambda x: x * self.rate)
-        return evaluate(_tail, x, self.shape, self.rate, wanted) if found is None else found
+        return completed(found, evaluate, _tail, x, self.shape, self.rate, wanted)
 
     def _inverse(self, level: Value, given: Value) -> Value:
         if (found := ordinary_quantile("gamma", (self.shape,), level, given)) is not None:
-            return found / self.rate
-        shift = gamma_shift(level, self.shape, given)
-        return evaluate(scaled_exp, self.shape / self.rate, shift)
+            found = found / self.rate
+        return completed(found, _quantile, level, self.shape, self.rate, given)
 
     def _draw(self, rng: "np.random.Generator", shape: Shape) -> Value:
         return rng.standard_gamma(self.shape, shape) / self.rate

@@ -5,11 +5,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
-from credo.distributions.base import moment
-from credo.distributions.domains import (
-    NON_NEGATIVE,
-    POSITIVE,
-)
+from credo.distributions.base import Sampler, Shape, moment
+from credo.distributions.domains import NON_NEGATIVE, POSITIVE
 from credo.distributions.family import Family
 from credo.distributions.location_scale import SKETCH_SIZE
 from credo.distributions.student_t import SINE, StudentT, log_fall
@@ -27,10 +24,8 @@ from credo.numerics.primitives import (
     where,
 )
 from credo.numerics.roots import positive_crossing
-from credo.numerics.special.tails import (
-    LOG_CDF,
-    view_tail,
-)
+from credo.numerics.special.ordinary import completed, ordinary_tail
+from credo.numerics.special.tails import LOG_CDF, view_tail
 
 if TYPE_CHECKING:
     from credo.distributions.observations import Observations
@@ -118,10 +113,17 @@ class HalfCauchy(Family):
         return StudentT(1, 0, self.scale)._derivatives(x)
 
     def _tail(self, x: Value, wanted: float) -> Value:
-        return evaluate(_tail, x, self.scale, wanted)
+        found = ordinary_tail("half-cauchy", (), x, wanted, lambda x: at_least(x, 0.0) / self.scale)
+        return completed(found, evaluate, _tail, x, self.scale, wanted)
 
     def _inverse(self, level: Value, given: Value) -> Value:
         return evaluate(_quantile, level, self.scale, given)
+
+    def _draw(self, rng: "np.random.Generator", shape: Shape) -> Value:
+        return self.scale * abs(rng.standard_cauchy(shape))
+
+    def _bulk_sampler(self) -> Sampler:
+        return self._draw_by_inversion
 
     @classmethod
     def _fit(cls, data: "Observations", **fixed: Any) -> Self:

@@ -6,32 +6,16 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 
 from credo.distributions.base import Sampler, Shape, moment
-from credo.distributions.domains import (
-    NON_NEGATIVE,
-    POSITIVE,
-)
+from credo.distributions.domains import NON_NEGATIVE, POSITIVE
 from credo.distributions.family import Family
 from credo.distributions.normal import Normal, estimate_sd, normal_kl, normal_log_density
 from credo.numerics.compiling import formula
 from credo.numerics.elementwise import evaluate
-from credo.numerics.primitives import (
-    Value,
-    at_least,
-    exp,
-    log,
-    log1p,
-    polynomial,
-    where,
-)
-from credo.numerics.special.gamma import (
-    LOG_ROOT_TWO_PI,
-)
+from credo.numerics.primitives import Value, at_least, exp, log, log1p, polynomial, where
+from credo.numerics.special.gamma import LOG_ROOT_TWO_PI
 from credo.numerics.special.normal import normal_distance, normal_log_tail
-from credo.numerics.special.tails import (
-    LOG_HALF,
-    smaller_tail,
-    view_tail,
-)
+from credo.numerics.special.ordinary import completed, ordinary_quantile, ordinary_tail
+from credo.numerics.special.tails import LOG_HALF, smaller_tail, view_tail
 
 if TYPE_CHECKING:
     from credo.distributions.observations import Observations
@@ -112,10 +96,13 @@ class HalfNormal(Family):
         return -x / self.scale / self.scale, -1 / self.scale / self.scale
 
     def _tail(self, x: Value, wanted: float) -> Value:
-        return evaluate(_tail, x, self.scale, wanted)
+        found = ordinary_tail("half-normal", (), x, wanted, lambda x: at_least(x, 0.0) / self.scale)
+        return completed(found, evaluate, _tail, x, self.scale, wanted)
 
     def _inverse(self, level: Value, given: Value) -> Value:
-        return evaluate(_quantile, level, self.scale, given)
+        if (found := ordinary_quantile("half-normal", (), level, given)) is not None:
+            found = self.scale * found
+        return completed(found, evaluate, _quantile, level, self.scale, given)
 
     def _draw(self, rng: "np.random.Generator", shape: Shape) -> Value:
         return self.scale * abs(rng.standard_normal(shape))

@@ -6,28 +6,17 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 
 from credo.distributions.base import Shape, derived, moment
-from credo.distributions.domains import (
-    POSITIVE,
-)
+from credo.distributions.domains import POSITIVE
 from credo.distributions.family import Family
 from credo.distributions.gamma import Gamma, estimate_gamma, gamma_kl, gamma_shift, shape_between
 from credo.distributions.univariate import where_defined
 from credo.numerics.arrays import Seed
 from credo.numerics.compiling import formula
 from credo.numerics.elementwise import evaluate
-from credo.numerics.primitives import (
-    Value,
-    anywhere,
-    at_least,
-    log,
-    where,
-)
-from credo.numerics.special.deviance import (
-    gamma_kernel,
-    product_gap,
-)
+from credo.numerics.primitives import Value, anywhere, at_least, log, where
+from credo.numerics.special.deviance import gamma_kernel, product_gap
 from credo.numerics.special.incomplete import gamma_tail, scaled_exp
-from credo.numerics.special.ordinary import ordinary_quantile, ordinary_tail
+from credo.numerics.special.ordinary import completed, ordinary_quantile, ordinary_tail
 
 if TYPE_CHECKING:
     from credo.distributions.observations import Observations
@@ -53,6 +42,10 @@ def _log_density(x: Value, shape: Value, scale: Value) -> Value:
 def _tail(x: Value, shape: Value, scale: Value, wanted: Value) -> Value:
     x = abs(at_least(x, 0.0))
     return gamma_tail(shape, scale / x, _gap(x, shape, scale), log(scale) - log(x), -wanted)
+
+
+def _quantile(level: Value, shape: Value, scale: Value, given: Value) -> Value:
+    return evaluate(scaled_exp, scale / shape, -gamma_shift(level, shape, -given))
 
 
 class InverseGamma(Family):
@@ -106,14 +99,15 @@ class InverseGamma(Family):
         return (ratio - self.shape - 1) / x, (self.shape + 1 - 2 * ratio) / x / x
 
     def _tail(self, x: Value, wanted: float) -> Value:
-        found = ordinary_tail("gamma", (self.shape,), x, -wanted, lambda x: self.scale / x)
-        return evaluate(_tail, x, self.shape, self.scale, wanted) if found is None else found
+        found = ordinary_tail(
+            "gamma", (self.shape,), x, -wanted, lambda x: self.scale / abs(at_least(x, 0.0))
+        )
+        return completed(found, evaluate, _tail, x, self.shape, self.scale, wanted)
 
     def _inverse(self, level: Value, given: Value) -> Value:
         if (found := ordinary_quantile("gamma", (self.shape,), level, -given)) is not None:
-            return self.scale / found
-        shift = gamma_shift(level, self.shape, -given)
-        return evaluate(scaled_exp, self.scale / self.shape, -shift)
+            found = self.scale / found
+        return completed(found, _quantile, level, self.shape, self.scale, given)
 
     def _draw(self, rng: "np.random.Generator", shape: Shape) -> Value:
         with np.errstate(divide="ignore", over="ignore"):

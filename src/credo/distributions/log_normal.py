@@ -5,11 +5,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
-from credo.distributions.base import Shape, moment
-from credo.distributions.domains import (
-    POSITIVE,
-    REAL,
-)
+from credo.distributions.base import Sampler, Shape, moment
+from credo.distributions.domains import POSITIVE, REAL
 from credo.distributions.family import Family, centre_and_scale
 from credo.distributions.normal import (
     Normal,
@@ -22,14 +19,8 @@ from credo.distributions.normal import (
 from credo.numerics.arrays import Seed
 from credo.numerics.compiling import formula
 from credo.numerics.elementwise import evaluate
-from credo.numerics.primitives import (
-    Value,
-    at_least,
-    exp,
-    log,
-    log1p,
-    where,
-)
+from credo.numerics.primitives import Value, at_least, exp, log, log1p, where
+from credo.numerics.special.ordinary import completed, ordinary_quantile, ordinary_tail
 
 if TYPE_CHECKING:
     from credo.distributions.observations import Observations
@@ -103,10 +94,22 @@ class LogNormal(Family):
         return -pull / x, (pull - precision) / x / x
 
     def _tail(self, x: Value, wanted: float) -> Value:
-        return evaluate(_tail, x, self.log_mean, self.log_sd, wanted)
+        found = ordinary_tail(
+            "normal", (), x, wanted, lambda x: (np.log(x) - self.log_mean) / self.log_sd
+        )
+        return completed(found, evaluate, _tail, x, self.log_mean, self.log_sd, wanted)
 
     def _inverse(self, level: Value, given: Value) -> Value:
-        return evaluate(_quantile, level, self.log_mean, self.log_sd, given)
+        if (found := ordinary_quantile("normal", (), level, given)) is not None:
+            with np.errstate(over="ignore"):
+                found = np.exp(self.log_mean + self.log_sd * found)
+        return completed(found, evaluate, _quantile, level, self.log_mean, self.log_sd, given)
+
+    def _draw(self, rng: "np.random.Generator", shape: Shape) -> Value:
+        return rng.lognormal(self.log_mean, self.log_sd, shape)
+
+    def _bulk_sampler(self) -> Sampler:
+        return self._draw_by_inversion
 
     def sample_log(self, size: int | Shape | None = None, rng: Seed = None) -> Value:
         """The logs of random draws."""

@@ -5,31 +5,15 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
-from credo.distributions.base import moment
-from credo.distributions.domains import (
-    POSITIVE,
-    REAL,
-)
+from credo.distributions.base import Sampler, Shape, moment
+from credo.distributions.domains import POSITIVE, REAL
 from credo.distributions.family import Family, centre_and_scale
 from credo.distributions.location_scale import chain, chain_terms, climb
 from credo.numerics.arrays import Floats
 from credo.numerics.compiling import formula
 from credo.numerics.elementwise import evaluate
-from credo.numerics.primitives import (
-    Value,
-    anywhere,
-    at_most,
-    copysign,
-    exp,
-    log,
-    log1p,
-    where,
-)
-from credo.numerics.special.tails import (
-    LOG_CDF,
-    LOG_HALF,
-    smaller_tail,
-)
+from credo.numerics.primitives import Value, anywhere, at_most, copysign, exp, log, log1p, where
+from credo.numerics.special.tails import LOG_CDF, LOG_HALF, smaller_tail
 
 if TYPE_CHECKING:
     from credo.distributions.observations import Observations
@@ -115,6 +99,12 @@ class Logistic(Family):
 
     def _inverse(self, level: Value, given: Value) -> Value:
         return evaluate(_quantile, level, self.loc, self.scale, given)
+
+    def _draw(self, rng: "np.random.Generator", shape: Shape) -> Value:
+        return rng.logistic(self.loc, self.scale, shape)
+
+    def _bulk_sampler(self) -> Sampler:
+        return self._draw_by_inversion
 
     @classmethod
     def _fit(cls, data: "Observations", **fixed: Any) -> Self:

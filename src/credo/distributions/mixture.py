@@ -3,31 +3,20 @@
 import math
 from collections.abc import Callable, Sequence
 from functools import reduce
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
 from credo.distributions.base import Distribution, Shape, derived, moment, plain
 from credo.distributions.compound import Compound, require_univariate
 from credo.distributions.counting import whole_quantile
-from credo.distributions.domains import (
-    Interval,
-    first_fault,
-)
+from credo.distributions.domains import Interval, first_fault
 from credo.distributions.univariate import Univariate
 from credo.errors import ParameterError
 from credo.numerics.arrays import Floats
-from credo.numerics.primitives import (
-    Value,
-)
+from credo.numerics.primitives import Value
 from credo.numerics.roots import invert
-from credo.numerics.special.tails import (
-    CDF,
-    smaller_tail,
-)
-
-if TYPE_CHECKING:
-    pass
+from credo.numerics.special.tails import CDF, smaller_tail
 
 
 class Mixture(Compound):

@@ -13,36 +13,16 @@ from credo.distributions.counting import (
     is_small_count,
     only_counts,
 )
-from credo.distributions.domains import (
-    NON_NEGATIVE,
-    POSITIVE,
-    POSITIVE_OR_INFINITE,
-    Interval,
-)
-from credo.numerics.arrays import frozen
+from credo.distributions.domains import NON_NEGATIVE, POSITIVE, POSITIVE_OR_INFINITE, Interval
+from credo.numerics.arrays import Floats, frozen
 from credo.numerics.compiling import formula
 from credo.numerics.elementwise import evaluate
-from credo.numerics.primitives import (
-    Value,
-    at_least,
-    at_most,
-    floor,
-    log,
-    log1p,
-    where,
-)
+from credo.numerics.primitives import Value, at_least, at_most, floor, log, log1p, where
 from credo.numerics.roots import positive_crossing
-from credo.numerics.special.deviance import (
-    beta_gap,
-    beta_kernel,
-    log_shortfall,
-)
-from credo.numerics.special.gamma import (
-    digamma_rise,
-    remainder_fall,
-)
+from credo.numerics.special.deviance import beta_gap, beta_kernel, log_shortfall
+from credo.numerics.special.gamma import digamma_rise, remainder_fall
 from credo.numerics.special.incomplete import beta_tail, endless
-from credo.numerics.special.ordinary import ordinary_tail
+from credo.numerics.special.ordinary import completed, ordinary_tail
 
 if TYPE_CHECKING:
     from credo.distributions.observations import Observations
@@ -153,7 +133,11 @@ class NegativeBinomial(Counting):
 
     @moment
     def mode(self) -> Value:
-        return np.floor(np.maximum(self.mean * (1 - 1 / self.r), 0.0))
+        return floor(at_least(self.mean * (1 - 1 / self.r), 0.0))
+
+    def _ratio(self, k: Floats) -> Value:
+        r, _, q = self._terms
+        return (r + k) * q / (k + 1.0)
 
     def _logpdf_at(self, k: Value) -> Value:
         r, p, q = self._terms
@@ -167,7 +151,7 @@ class NegativeBinomial(Counting):
         # From a mean, a p near 1 has lost digits that q still has.
         exact = not self._by_mean or np.all(q > 1e-3)
         found = ordinary_tail("beta", (r, floor(k) + 1.0), p, wanted) if exact else None
-        return evaluate(_tail, k, r, p, q, wanted) if found is None else found
+        return completed(found, evaluate, _tail, k, r, p, q, wanted)
 
     def _draw_by_numpy(self, rng: "np.random.Generator", shape: Shape) -> Value:
         r, p, q = self._terms

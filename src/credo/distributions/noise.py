@@ -14,6 +14,7 @@ from credo.distributions.normal import normal_quantile
 from credo.numerics.arrays import Floats
 from credo.numerics.elementwise import evaluate
 from credo.numerics.primitives import Value
+from credo.numerics.special.ordinary import completed, ordinary_quantile
 from credo.numerics.special.tails import CDF, SF
 
 SAFE_SHAPE = 0.1
@@ -68,6 +69,10 @@ class Quantiles:
         level, tail = self._levels(shape)
         # A product rule repeats a few levels many times, and a gamma's quantile is costly.
         keys = (level * tail).reshape(len(level), -1)
-        _, first, which = np.unique(keys, axis=0, return_index=True, return_inverse=True)
-        shifts = evaluate(gamma_shift, level[first], alpha, tail[first])
+        axis = 0 if keys.shape[1] > 1 else None
+        _, first, which = np.unique(keys, axis=axis, return_index=True, return_inverse=True)
+        level, tail = level[first], tail[first]
+        if (found := ordinary_quantile("gamma", (alpha,), level, tail)) is not None:
+            found = np.log(found / alpha)
+        shifts = completed(found, gamma_shift, level, alpha, tail)
         return np.broadcast_to(np.log(alpha) + shifts[which.ravel()], shape)

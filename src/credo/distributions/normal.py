@@ -15,7 +15,7 @@ from credo.numerics.primitives import Value, copysign, log
 from credo.numerics.special.deviance import log_shortfall
 from credo.numerics.special.gamma import LOG_ROOT_TWO_PI
 from credo.numerics.special.normal import normal_distance, normal_log_tail
-from credo.numerics.special.ordinary import ordinary_quantile, ordinary_tail
+from credo.numerics.special.ordinary import completed, ordinary_quantile, ordinary_tail
 from credo.numerics.special.tails import LOG_HALF, smaller_tail, view_tail
 
 if TYPE_CHECKING:
@@ -103,12 +103,12 @@ class Normal(Family):
 
     def _tail(self, x: Value, wanted: float) -> Value:
         found = ordinary_tail("normal", (), x, wanted, lambda x: (x - self.mean) / self.sd)
-        return evaluate(normal_tail, x, self.mean, self.sd, wanted) if found is None else found
+        return completed(found, evaluate, normal_tail, x, self.mean, self.sd, wanted)
 
     def _inverse(self, level: Value, given: Value) -> Value:
         if (found := ordinary_quantile("normal", (), level, given)) is not None:
-            return self.mean + self.sd * found
-        return evaluate(normal_quantile, level, self.mean, self.sd, given)
+            found = self.mean + self.sd * found
+        return completed(found, evaluate, normal_quantile, level, self.mean, self.sd, given)
 
     def _draw(self, rng: "np.random.Generator", shape: Shape) -> Value:
         return self.mean + self.sd * rng.standard_normal(shape)

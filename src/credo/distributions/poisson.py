@@ -7,24 +7,14 @@ import numpy as np
 
 from credo.distributions.base import Shape, derived, moment
 from credo.distributions.counting import LARGEST_COUNT, Counting, clip_tail, count_kl, only_counts
-from credo.distributions.domains import (
-    NON_NEGATIVE,
-)
+from credo.distributions.domains import NON_NEGATIVE
+from credo.numerics.arrays import Floats
 from credo.numerics.compiling import formula
 from credo.numerics.elementwise import evaluate
-from credo.numerics.primitives import (
-    Value,
-    at_least,
-    at_most,
-    floor,
-    log,
-    where,
-)
-from credo.numerics.special.deviance import (
-    gamma_kernel,
-)
+from credo.numerics.primitives import Value, at_least, at_most, floor, log, where
+from credo.numerics.special.deviance import gamma_kernel
 from credo.numerics.special.incomplete import gamma_tail
-from credo.numerics.special.ordinary import ordinary_tail
+from credo.numerics.special.ordinary import completed, ordinary_tail
 
 if TYPE_CHECKING:
     from credo.distributions.observations import Observations
@@ -76,17 +66,20 @@ class Poisson(Counting):
 
     @moment
     def mode(self) -> Value:
-        return np.floor(self.rate)
+        return floor(self.rate)
 
     def _kl(self, other: Self) -> Value:
         return count_kl(self.rate, other.rate, other.rate - self.rate)
+
+    def _ratio(self, k: Floats) -> Value:
+        return self.rate / (k + 1.0)
 
     def _logpdf_at(self, k: Value) -> Value:
         return evaluate(_log_mass, k, self.rate)
 
     def _tail_at(self, k: Value, wanted: float) -> Value:
         found = ordinary_tail("gamma", (floor(k) + 1.0,), self.rate, -wanted)
-        return evaluate(_tail, k, self.rate, wanted) if found is None else found
+        return completed(found, evaluate, _tail, k, self.rate, wanted)
 
     def _draw_by_numpy(self, rng: "np.random.Generator", shape: Shape) -> Value:
         return rng.poisson(self.rate, shape)

@@ -6,11 +6,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 
 from credo.distributions.base import Shape, moment, one_of
-from credo.distributions.domains import (
-    POSITIVE,
-    POSITIVE_OR_INFINITE,
-    REAL,
-)
+from credo.distributions.domains import POSITIVE, POSITIVE_OR_INFINITE, REAL
 from credo.distributions.family import Family, centre_and_scale
 from credo.numerics.compiling import formula
 from credo.numerics.elementwise import evaluate
@@ -27,19 +23,10 @@ from credo.numerics.primitives import (
     sqrt,
     where,
 )
-from credo.numerics.special.gamma import (
-    LOG_ROOT_TWO_PI,
-    digamma_rise,
-    stirling_remainder,
-)
+from credo.numerics.special.gamma import LOG_ROOT_TWO_PI, digamma_rise, stirling_remainder
 from credo.numerics.special.incomplete import beta_tail, quantile_shift, scaled_exp
-from credo.numerics.special.ordinary import ordinary_quantile, ordinary_tail
-from credo.numerics.special.tails import (
-    LOG_HALF,
-    LOG_SF,
-    smaller_tail,
-    view_tail,
-)
+from credo.numerics.special.ordinary import completed, ordinary_quantile, ordinary_tail
+from credo.numerics.special.tails import LOG_HALF, LOG_SF, smaller_tail, view_tail
 
 if TYPE_CHECKING:
     from credo.distributions.observations import Observations
@@ -89,6 +76,12 @@ def _both_tails(level: Value, given: Value) -> tuple[Value, Value]:
     """The log of the probability of being further out than a quantile, and the side it is on."""
     log_tail, side, inside = smaller_tail(level, given)
     return where(inside < 0.5, log1p(-inside), log_tail - LOG_HALF), side
+
+
+def _quantile(level: Value, df: Value, loc: Value, scale: Value, given: Value) -> Value:
+    log_both, side = evaluate(_both_tails, level, given, outputs=2)
+    shift = quantile_shift(log_both, 0.5, 0.5 * df, LOG_SF)
+    return loc - side * evaluate(scaled_exp, scale, 0.5 * shift)
 
 
 @formula
@@ -161,16 +154,12 @@ class StudentT(Family):
         found = ordinary_tail(
             "student", (self._df,), x, wanted, lambda x: (x - self.loc) / self.scale
         )
-        return (
-            evaluate(_tail, x, self._df, self.loc, self.scale, wanted) if found is None else found
-        )
+        return completed(found, evaluate, _tail, x, self._df, self.loc, self.scale, wanted)
 
     def _inverse(self, level: Value, given: Value) -> Value:
         if (found := ordinary_quantile("student", (self._df,), level, given)) is not None:
-            return self.loc + self.scale * found
-        log_both, side = evaluate(_both_tails, level, given, outputs=2)
-        shift = quantile_shift(log_both, 0.5, 0.5 * self._df, LOG_SF)
-        return self.loc - side * evaluate(scaled_exp, self.scale, 0.5 * shift)
+            found = self.loc + self.scale * found
+        return completed(found, _quantile, level, self._df, self.loc, self.scale, given)
 
     def _draw(self, rng: "np.random.Generator", shape: Shape) -> Value:
         uniforms = rng.random(shape), rng.random(shape)

@@ -17,17 +17,8 @@ from credo.distributions.statistics import Tally
 from credo.distributions.student_t import log_fall, log_height
 from credo.numerics.arrays import Floats
 from credo.numerics.compiling import formula
-from credo.numerics.primitives import (
-    Value,
-    at_least,
-    at_most,
-    exp,
-)
-from credo.numerics.special.gamma import (
-    LOG_ROOT_TWO_PI,
-    digamma_rise,
-    trigamma,
-)
+from credo.numerics.primitives import Value, at_least, at_most, exp
+from credo.numerics.special.gamma import LOG_ROOT_TWO_PI, digamma_rise, trigamma
 
 _NAMES = ("loc", "scale", "df")
 # Past this df the likelihood differs from the normal's by less than its rounding.

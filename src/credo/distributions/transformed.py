@@ -2,33 +2,20 @@
 
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
 from credo.distributions.base import Shape, derived, moment, plain
 from credo.distributions.compound import Compound, require_univariate
-from credo.distributions.domains import (
-    REAL,
-)
+from credo.distributions.domains import REAL
 from credo.distributions.maps import IDENTITY, NAMED, Function, Map, from_functions
 from credo.distributions.univariate import Univariate
 from credo.errors import ArchiveError, ParameterError, require_choice
 from credo.files import PathLike
 from credo.numerics.arrays import Floats
-from credo.numerics.primitives import (
-    Value,
-)
-from credo.numerics.special.tails import (
-    CDF,
-    LOG_CDF,
-    LOG_SF,
-    view_tail,
-)
-
-if TYPE_CHECKING:
-    pass
-
+from credo.numerics.primitives import Value
+from credo.numerics.special.tails import CDF, LOG_CDF, LOG_SF, view_tail
 
 _PROBES = np.concatenate(
     [[1e-12, 1e-6, 1e-3], np.linspace(0.01, 0.99, 99), 1 - np.array([1e-3, 1e-6, 1e-12])]

@@ -1,23 +1,17 @@
 """A distribution kept to a range."""
 
 import math
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
 from credo.distributions.base import derived, plain
 from credo.distributions.compound import Compound, require_univariate
 from credo.distributions.counting import whole_quantile
-from credo.distributions.domains import (
-    REAL_OR_INFINITE,
-    first_fault,
-)
+from credo.distributions.domains import REAL_OR_INFINITE, first_fault
 from credo.distributions.univariate import Univariate, require_order
 from credo.errors import ParameterError
-from credo.numerics.primitives import (
-    Value,
-    where,
-)
+from credo.numerics.primitives import Value, where
 from credo.numerics.special.tails import (
     LOG_CDF,
     LOG_HALF,
@@ -26,9 +20,6 @@ from credo.numerics.special.tails import (
     smaller_tail,
     view_tail,
 )
-
-if TYPE_CHECKING:
-    pass
 
 
 class Truncated(Compound):

@@ -6,10 +6,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 
 from credo.distributions.base import Shape, derived, moment
-from credo.distributions.domains import (
-    REAL,
-    Interval,
-)
+from credo.distributions.domains import REAL, Interval
 from credo.distributions.family import Family, centre_and_scale
 from credo.distributions.univariate import require_order
 from credo.numerics.compiling import formula
@@ -25,10 +22,7 @@ from credo.numerics.primitives import (
     log1p,
     where,
 )
-from credo.numerics.special.tails import (
-    LOG_CDF,
-    LOG_HALF,
-)
+from credo.numerics.special.tails import LOG_CDF, LOG_HALF
 
 if TYPE_CHECKING:
     from credo.distributions.observations import Observations

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from credo.distributions.base import Distribution, Shape, moment, plain
-from credo.distributions.domains import as_numbers, first_fault
+from credo.distributions.domains import NUMBERS, as_numbers, first_fault
 from credo.errors import DataError, FitError, ParameterError
 from credo.numerics.arrays import Floats, tails
-from credo.numerics.primitives import Value, where
+from credo.numerics.primitives import Value, anywhere, at_most, floor, where
 from credo.numerics.quadrature import gauss_legendre
 from credo.numerics.special.tails import CDF, LOG_CDF, LOG_SF, SF, log_complement
 
@@ -51,16 +51,16 @@ class Univariate(Distribution):
 
     def _side_tail(self, x: Value, side: Value) -> Value:
         """The log of the lower tail where ``side`` is positive, and elsewhere of the upper."""
-        if np.all(side > 0) or np.all(side < 0):
-            return self._tail(x, LOG_CDF if np.all(side > 0) else LOG_SF)
+        if not (anywhere(side > 0) and anywhere(side < 0)):
+            return self._tail(x, LOG_CDF if anywhere(side > 0) else LOG_SF)
         return np.where(side > 0, self._tail(x, LOG_CDF), self._tail(x, LOG_SF))
 
     def _derivatives(self, x: Value) -> tuple[Value, Value]:
         raise ParameterError(f"{type(self).__name__} takes whole values, so it has no derivatives.")
 
-    def _points(self, x: object, name: str = "x") -> Value:
-        if type(x) is float or type(x) is int:
-            return x + 0.0
+    def _points(self, x: Any, name: str = "x") -> Value:
+        if type(x) in NUMBERS:
+            return float(x) + 0.0
         points = as_numbers(name, x, DataError)
         if self.batch_shape and points.shape != self.batch_shape:
             try:
@@ -132,21 +132,25 @@ class Univariate(Distribution):
 
     def _just_below(self, x: Value) -> Value:
         """The point whose upper tail starts with x itself."""
-        return np.ceil(x) - 1.0 if self.discrete else x
+        return -floor(-x) - 1.0 if self.discrete else x
 
     @np.errstate(all="ignore")
     def _log_between(self, low: Value, high: Value) -> Value:
         """log P(low < X ≤ high)."""
         below, above = self._tail(high, LOG_CDF), self._tail(low, LOG_SF)
         # Subtracting two tails near 1 cancels, so subtract on the side where they are small.
-        whole = np.minimum(below, above)
-        part = np.where(below < above, self._tail(low, LOG_CDF), self._tail(high, LOG_SF))
-        kept = log_complement(np.asarray(np.minimum(part - whole, 0.0)))
-        empty = np.floor(low) >= np.floor(high) if self.discrete else low >= high
-        result = np.where(empty | (whole == -math.inf), -math.inf, whole + kept)
-        narrow = (kept < -5) & (low < high)
-        if not narrow.any():
+        left = below < above
+        whole, other = where(left, below, above), where(left, above, below)
+        part = log_complement(other)
+        if anywhere(lost := other > -1e-290):  # The complement underflows.
+            exact = self._side_tail(where(left, low, high), where(left, 1.0, -1.0))
+            part = where(lost, exact, part)
+        kept = log_complement(at_most(part - whole, 0.0))
+        empty = floor(low) >= floor(high) if self.discrete else low >= high
+        result = where(empty | (whole == -math.inf), -math.inf, whole + kept)
+        if not anywhere(narrow := (kept < -5) & (low < high)):
             return result
+        result = np.asarray(result)
         if self.discrete:
             k = np.floor(low) + np.arange(1, _FEW_VALUES + 1).reshape(-1, *[1] * result.ndim)
             direct = np.logaddexp.reduce(np.where(k <= high, self._logpdf(k), -math.inf))
@@ -190,10 +194,11 @@ class Univariate(Distribution):
 
         return (expectation.by_sum if self.discrete else expectation.by_quadrature)(self, f, shape)
 
+    @np.errstate(all="ignore")
     def entropy(self) -> Value:
         """-E[log density], in nats."""
-        with np.errstate(all="ignore"):
-            return plain(self._entropy() + np.zeros(self.batch_shape))
+        value = self._entropy()
+        return value + np.zeros(self.batch_shape) if self.batch_shape else float(value)
 
     def _entropy(self) -> Value:
         return self._expect_smooth(lambda x: -self._logpdf(x), self.batch_shape)
@@ -203,6 +208,13 @@ class Univariate(Distribution):
         from credo.distributions.expectation import by_thinned_sum
 
         return by_thinned_sum(self, f, shape) if self.discrete else self._expect(f, shape)
+
+    def _likely(self, depth: float) -> tuple[float, Floats] | None:
+        """The first whole number whose mass may pass exp(-depth), and the log masses from there.
+
+        It is None unless they are few, and the distribution has a quick way to them.
+        """
+        return None
 
     def _peaks(self) -> list[Value]:
         """Whole numbers near which the mass may change quickly, beside the ends of the support."""

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,9 @@ from credo.numerics.threads import parallel_map, ranges
 
 COMPILE_FROM = 50_000
 """The number of results from which a formula runs compiled."""
+
+FEW = 12
+"""The number of results up to which Python's floats, one at a time, are quicker than NumPy."""
 
 _PIECE = 131_072
 
@@ -45,17 +49,37 @@ def evaluate(function: Callable[..., Value], *arguments: Value, outputs: int = 1
 
 def _on_arrays(function: Callable[..., Value], arguments: tuple[Value, ...], outputs: int) -> Value:
     shapes = [argument.shape for argument in arguments if isinstance(argument, np.ndarray)]
-    shape = np.broadcast_shapes(*shapes) if len(shapes) > 1 else shapes[0] if shapes else ()
+    shape = np.broadcast(*arguments).shape if len(set(shapes)) > 1 else shapes[0] if shapes else ()
     count = math.prod(shape)
     if count < COMPILE_FROM:
         with np.errstate(all="ignore"):
-            return function(*[np.float64(a) if type(a) is float else a for a in arguments])
+            try:
+                if shape and 0 < count <= FEW:
+                    return _one_by_one(function, arguments, shape)
+                return function(*arguments)
+            except ArithmeticError:
+                return function(*[np.float64(a) if type(a) is float else a for a in arguments])
     sources = tuple(_flat(argument, shape) for argument in arguments)
     results = tuple(np.empty(count) for _ in range(outputs))
     run = _elementwise(function)
     parallel_map(lambda piece: run(sources, results, *piece), ranges(count, _PIECE))
     shaped = tuple(result.reshape(shape) for result in results)
     return shaped if outputs > 1 else shaped[0]
+
+
+def _one_by_one(
+    function: Callable[..., Value], arguments: tuple[Value, ...], shape: tuple[int, ...]
+) -> Value:
+    columns = [
+        (a if a.shape == shape else np.broadcast_to(a, shape)).ravel().tolist()
+        if isinstance(a, np.ndarray)
+        else repeat(float(a))
+        for a in arguments
+    ]
+    results = np.array([*map(function, *columns)], dtype=np.float64)
+    if results.ndim == 1:
+        return results.reshape(shape)
+    return tuple(results.T.reshape(-1, *shape))
 
 
 def sums(

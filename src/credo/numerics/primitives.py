@@ -78,12 +78,16 @@ def anywhere(condition: Value) -> bool:
 
 def at_least(x: Value, bound: Value) -> Value:
     """The larger of the two. A NaN in ``x`` stays NaN."""
+    if type(x) is np.ndarray and type(bound) is float and bound == bound:
+        return np.maximum(x, bound)
     below = x < bound
     return x if below is False else where(below, bound, x)
 
 
 def at_most(x: Value, bound: Value) -> Value:
     """The smaller of the two. A NaN in ``x`` stays NaN."""
+    if type(x) is np.ndarray and type(bound) is float and bound == bound:
+        return np.minimum(x, bound)
     above = x > bound
     return x if above is False else where(above, bound, x)
 

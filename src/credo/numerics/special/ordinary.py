@@ -1,7 +1,8 @@
 """SciPy's tails and quantiles, for short arrays of ordinary values.
 
 Below the size at which formulas are compiled, their loops run in NumPy at a fifth of the speed of
-SciPy's. These give None wherever SciPy may lose digits, and the caller then uses the formula.
+SciPy's. These give NaN wherever SciPy may lose digits, or None if they have nothing to offer, and
+``completed`` leaves the rest to the formula.
 """
 
 import math
@@ -11,37 +12,90 @@ from typing import Any
 
 import numpy as np
 
-from credo.numerics.elementwise import COMPILE_FROM
-from credo.numerics.primitives import Value
-from credo.numerics.special.tails import CDF
+from credo.numerics.elementwise import COMPILE_FROM, FEW
+from credo.numerics.primitives import Value, anywhere
+from credo.numerics.special.normal import ROOT_HALF
+from credo.numerics.special.tails import CDF, LOG_CDF
 
-# SciPy's closed forms for a Student-t with a few degrees of freedom cancel near the centre.
-_LEAST_SHAPE = {"gamma": 0.5, "beta": 0.5, "student": 6.5}
-_MOST_SHAPE = 1000.0
+# Between these shapes, SciPy's relative error is under 1e-12.
+_SHAPES = {"gamma": (0.1, 1e5), "beta": (0.5, 1e4), "student": (0.5, 1e9)}
 _LEAST_TAIL = 1e-20
 
 
 @cache
 def _library(family: str) -> tuple[Any, ...]:
     """The lower and the upper tail of a standard distribution, and the inverse of each."""
+    if family == "half-cauchy":
+        angle = 0.5 * math.pi
+        return lambda z: np.arctan(z) / angle, lambda z: np.arctan(1 / abs(z)) / angle, None, None
+    import scipy
     from scipy import special
 
     if family == "normal":
         tail, inverse = special.ndtr, special.ndtri
         return tail, lambda z: tail(-z), inverse, lambda level: -inverse(level)
-    if family == "student":
-        tail, inverse = special.stdtr, special.stdtrit
-        return tail, lambda df, z: tail(df, -z), inverse, lambda df, level: -inverse(df, level)
-    return tuple(getattr(special, f"{family}inc{ending}") for ending in ("", "c", "inv", "cinv"))
+    if family == "half-normal":
+        return (
+            lambda z: special.erf(z * ROOT_HALF),
+            lambda z: special.erfc(z * ROOT_HALF),
+            lambda level: special.erfinv(level) / ROOT_HALF,
+            lambda level: special.erfcinv(level) / ROOT_HALF,
+        )
+    if family == "gamma":
+        return special.gammainc, special.gammaincc, special.gammaincinv, special.gammainccinv
+    if family == "beta":
+        return special.betainc, _beta_sf, special.betaincinv, special.betainccinv
+    tails = _student_cdf, lambda df, z: _student_cdf(df, -z)
+    if np.lib.NumpyVersion(scipy.__version__) < "1.17.0":  # Its search stopped at ten figures.
+        return *tails, None, None
+    return *tails, _student_quantile, lambda df, level: -_student_quantile(df, level)
 
 
-def _suits(family: str, shapes: tuple[Value, ...], x: Value, view: Value) -> bool:
-    if type(view) is not float or (type(x) is float and {*map(type, shapes)} <= {float}):
-        return False
-    # The normal has no loop, so a few values are not worth importing SciPy for.
-    return (1 if shapes else 200) < np.broadcast(x, *shapes).size < COMPILE_FROM and all(
-        np.min(shape) >= _LEAST_SHAPE[family] and np.max(shape) <= _MOST_SHAPE for shape in shapes
-    )
+def _beta_sf(a: Value, b: Value, x: Value) -> Value:
+    """The mirror image's cdf, with what rounding 1 - x lost. ``betaincc`` is ten times as slow."""
+    from scipy.special import betainc, betaln
+
+    y = 1.0 - x
+    density = np.exp((a - 1) * np.log(x) + (b - 1) * np.log(y) - betaln(a, b))
+    return np.where(x > 1e-8, betainc(b, a, y) + density * ((1.0 - y) - x), math.nan)
+
+
+def _student_cdf(df: Value, z: Value) -> Value:
+    """With the Cauchy's closed form, as SciPy's cancels near the centre."""
+    from scipy.special import stdtr
+
+    if np.ndim(df):
+        return np.where(df == 1, _student_cdf(1.0, z), stdtr(df, z))
+    return np.arctan2(1.0, -z) / math.pi if df == 1 else stdtr(df, z)
+
+
+def _student_quantile(df: Value, level: Value) -> Value:
+    """Near the centre, where ``stdtrit`` cancels, z² / (df + z²) is a beta's quantile."""
+    from scipy.special import betaincinv, stdtrit
+
+    def central(df: Value, gap: Value) -> Value:
+        share = betaincinv(0.5, 0.5 * df, 2.0 * abs(gap))
+        return np.copysign(np.sqrt(df * share / (1.0 - share)), gap)
+
+    gap = level - 0.5
+    return completed(np.where(abs(gap) < 0.02, math.nan, stdtrit(df, level)), central, df, gap)
+
+
+def _suited(family: str, shapes: tuple[Value, ...], x: Value) -> list[Value] | None:
+    """The shapes, with NaN for those that SciPy is not trusted with, if it is of any use."""
+    if type(x) is float and {*map(type, shapes)} <= {float}:
+        return None
+    # Without a shape there is no loop, so a few values are not worth importing SciPy for.
+    if not (1 if shapes else FEW) < np.broadcast(x, *shapes).size < COMPILE_FROM:
+        return None
+    least, most = _SHAPES.get(family, (0.0, 0.0))
+    suited = []
+    for shape in shapes:
+        trusted = (shape >= least) & (shape <= most)
+        if trusted is False:
+            return None
+        suited.append(shape if trusted is True else np.where(trusted, shape, math.nan))
+    return suited
 
 
 def ordinary_tail(
@@ -51,31 +105,57 @@ def ordinary_tail(
     wanted: float,
     standardise: Callable[[Value], Value] = lambda x: x,
 ) -> Value | None:
-    """A view of the tail of the standard "gamma", "beta", "student" or "normal" of x."""
-    if not _suits(family, shapes, x, wanted):
+    """A view of the tail at x of a family's standard member."""
+    if (suited := _suited(family, shapes, x)) is None:
         return None
     own, other = _library(family)[:2] if wanted > 0 else _library(family)[1::-1]
     with np.errstate(all="ignore"):
         x = standardise(x)
-    tail = own(*shapes, x)
-    if not tail.min() > _LEAST_TAIL:
-        return None
-    if abs(wanted) == CDF:
-        return tail
-    logs, near_one = np.log(tail), tail > 0.9
-    rest = other(*(np.broadcast_to(value, tail.shape)[near_one] for value in (*shapes, x)))
-    logs[near_one] = np.log1p(-rest)
-    return logs if rest.min(initial=math.inf) > _LEAST_TAIL else None
+        tail = _trusted(own(*suited, x))
+        if abs(wanted) == CDF:
+            return tail
+        logs, near_one = np.log(tail), tail > 0.9
+        logs[near_one] = np.log1p(-_trusted(other(*_chosen(near_one, *suited, x))))
+    return logs
 
 
 def ordinary_quantile(
     family: str, shapes: tuple[Value, ...], level: Value, given: Value
 ) -> Value | None:
     """The inverse of ``ordinary_tail``."""
-    if not (_suits(family, shapes, level, given) and abs(given) == CDF):
+    if (suited := _suited(family, shapes, level)) is None:
         return None
-    if not (np.min(level) > _LEAST_TAIL and np.max(level) < 1):
+    lower, upper = _library(family)[2:]
+    if lower is None:
         return None
-    if family == "student" and np.min(abs(level - 0.5), where=level != 0.5, initial=1) < 1e-5:
-        return None
-    return _library(family)[2 if given > 0 else 3](*shapes, level)
+    if anywhere(abs(given) == LOG_CDF):
+        level = np.where(level < -0.5, np.exp(level), math.nan)  # Nearer 1, exp would round.
+    usable = (level > _LEAST_TAIL) & (level < 1.0)
+    if type(given) is float:
+        return (lower if given > 0 else upper)(*suited, np.where(usable, level, math.nan))
+    below, above = (np.where(usable & (side * given > 0), level, math.nan) for side in (1, -1))
+    return np.fmax(lower(*suited, below), upper(*suited, above))
+
+
+def completed(found: Value | None, exact: Callable[..., Value], *arguments: Any) -> Value:
+    """``found``, with ``exact(*arguments)`` wherever it is NaN, or everywhere if it is None."""
+    if found is None:
+        return exact(*arguments)
+    if np.count_nonzero(missing := np.isnan(found)):
+        found[missing] = exact(*_chosen(missing, *arguments))
+    return found
+
+
+def _trusted(tail: Value) -> Value:
+    tail[tail <= _LEAST_TAIL] = math.nan
+    return tail
+
+
+def _chosen(flags: Value, *arguments: Any) -> list[Any]:
+    """The entries of each array at the flags. Other arguments pass through."""
+    return [
+        (a if a.shape == flags.shape else np.broadcast_to(a, flags.shape))[flags]
+        if isinstance(a, np.ndarray)
+        else a
+        for a in arguments
+    ]

@@ -30,6 +30,8 @@ def view_tail(log_tail: Value, side: Value, wanted: Value) -> Value:
     log_tail = at_most(log_tail, 0.0)
     same = side * wanted > 0.0
     if anywhere(abs(wanted) == LOG_CDF):
+        if not anywhere(side * wanted <= 0.0):
+            return log_tail + 0.0
         return where(same, log_tail, log_complement(log_tail)) + 0.0
     return where(same, exp(log_tail), 0.0 - expm1(log_tail))
 
