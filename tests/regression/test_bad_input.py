@@ -87,7 +87,7 @@ def test_a_fit_does_not_change():
         fit.draws["a"][0, 0] = 0
 
 
-@settings(max_examples=100, deadline=None, derandomize=True, database=None)
+@settings(max_examples=150, deadline=None, derandomize=True, database=None)
 @given(
     st.lists(st.tuples(*[st.sampled_from([0, 0, 1, 1, 2, 3, 1e-9, 1e9, None])] * 3), max_size=9),
     st.sampled_from(worlds.ALL),

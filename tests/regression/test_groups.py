@@ -82,11 +82,25 @@ def test_the_whitened_density_has_the_right_gradient(family):
     np.testing.assert_allclose((ahead - behind) / 2e-6, slopes, rtol=1e-5, atol=1e-5)
 
 
+def test_many_groups_are_sorted_and_keep_their_density():
+    rng = np.random.default_rng(0)
+    g, x = rng.permutation(np.arange(4800) % 1200), rng.normal(size=4800)
+    table = {"g": g, "h": np.arange(4800) % 7, "x": x, "y": rng.poisson(2, 4800), "w": 1 + g % 3}
+    problem = pose("y ~ x + (1 | h) + (x | g)", as_chunks(table), "poisson", Roles("w"), None, None)
+    setting = Setting.of(problem, Priors(problem.model, {}, defaults=True))
+    points = rng.normal(0, 0.1, (problem.model.size, 16))
+    joint = nested_density(setting).marginal.joint
+    assert joint.likelihood is not setting.rows
+    pairs = zip(joint.gradient(points), setting.target(True).gradient(points), strict=True)
+    for ordered, given in pairs:
+        np.testing.assert_allclose(ordered, given, rtol=1e-9, atol=1e-9)
+
+
 @pytest.mark.parametrize("family", ["normal", "logistic"])
 def test_calibration(family):
     rng, levels = np.random.default_rng(4), []
     g, x = np.repeat(np.arange(6), [1, 3, 6, 10, 15, 25]), rng.normal(0.5, 1, 60)
-    while len(levels) < 30:
+    while len(levels) < 40:
         truth, priors = worlds.draw_truth(family, rng)
         sds, correlation = abs(rng.normal(size=2)), rng.uniform(-1, 1)
         cov = np.outer(sds, sds) * [[1, correlation], [correlation, 1]]
@@ -125,6 +139,15 @@ def test_limits_and_separation_are_found_beside_groups():
     assert counts.coef == pytest.approx(plain.coef | {"shape": np.inf}, abs=1e-5)
     with pytest.raises(credo.FitError, match=r'separated.*"x"'):
         credo.regress("split ~ x + (1 | g)", table, method="mle")
+
+
+def test_an_estimate_that_laplaces_method_cannot_give_points_to_the_posterior():
+    table, formula = (
+        r_table("mosaicData", "Utilities"),
+        "gasbill ~ billingDays + (1 | thermsPerDay)",
+    )
+    with pytest.raises(credo.FitError, match="Use the default method"):
+        credo.regress(formula, table, family="student", method="mle")
 
 
 def test_groups_that_mostly_have_one_row():

@@ -98,3 +98,12 @@ def test_too_little_effort_fails_loudly(cli, tmp_path):
     status, out, _ = cli("fit", tmp_path / "t.csv", "y ~ .", "--effort", 0.0001)
     assert status == 3
     assert "DO NOT TRUST" in out
+
+
+def test_a_student_posterior_that_collapses_says_why():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=25)
+    table = {"x": x, "y": x + np.where(np.arange(25) < 17, 0, rng.normal(size=25))}
+    fit = credo.regress("y ~ x", table, family="student", rng=0, effort=0.01)
+    assert not fit.diagnostics.ok
+    assert "many rows can be fitted exactly" in " ".join(fit.notes)

@@ -14,6 +14,7 @@ import numpy as np
 from numba.core import event
 from numba.extending import register_jitable
 
+from credo.errors import CredoError
 from credo.numerics import lane_math, lane_type, lane_window
 from credo.numerics.compiling import FORMULAS
 
@@ -42,6 +43,8 @@ event.register("numba:compile", _Announcer())
 
 def compile_loop(function: Callable[..., Any]) -> Callable[..., Any]:
     """Numba's dispatcher for ``function``."""
+    if numba.config.DISABLE_JIT:
+        raise CredoError("Credo's loops run only when compiled. Unset NUMBA_DISABLE_JIT.")
     for new in set(FORMULAS) - _registered:
         register_jitable(forceinline=True, **_OPTIONS)(new)
         _registered.add(new)

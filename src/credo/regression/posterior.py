@@ -18,6 +18,7 @@ from credo.regression.large.verified import folded_posterior, is_costly, is_dist
 from credo.regression.point import other_modes
 from credo.regression.priors import Priors
 from credo.regression.search import (
+    TIES,
     drifting_names,
     find_modes,
     limits_reached,
@@ -96,6 +97,11 @@ def _drawn(
 ) -> Answer:
     keep, judge = target.coordinates.centred, judged(target.coordinates.priors)
     found = infer(target, modes, rng, keep=keep, judge=judge, effort=effort, route=route)
+    model = target.coordinates.arrangement.model
+    if not (model.likelihood.concave or found.diagnostics.ok):
+        sigma = found.draws[model.shared[0]]
+        if sigma.min() < 1e-3 * keep(modes[0].point[:, None])[model.shared[0], 0]:
+            notes = [*notes, f"Chains ran towards a sigma of 0. {TIES}"]
     return Answer(found.draws, found.diagnostics, tuple(notes), log_density=found.log_density)
 
 

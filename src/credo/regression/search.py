@@ -16,6 +16,12 @@ from credo.regression.model import Model
 from credo.regression.row_sum import RowSum
 from credo.regression.target import RegressionTarget
 
+TIES = (
+    "A Student-t density has no bound when many rows can be fitted exactly, as when one value of "
+    "the outcome is very common or rows are few. Fix df at a larger value, drop terms, or choose "
+    "another family."
+)
+
 _ANCHOR = 0.1  # The precision that gives a sample of rows a mode, however it fell.
 
 
@@ -141,12 +147,14 @@ def no_mode(coordinates: Coordinates, mode: Mode, method: str) -> FitError:
 
 def no_maximum(model: Model, method: str) -> FitError:
     """The error for a density that is flat or unbounded."""
-    if not model.likelihood.concave:
+    if model.design.groups and method != "posterior" and not model.likelihood.quadratic:
         return FitError(
-            "No maximum was found. A Student-t fit has none when many rows can be fitted exactly, "
-            "as when one value of the outcome is very common or rows are few. Fix df at a larger "
-            "value, drop terms, or choose another family."
+            f'No maximum was found. With group terms, method="{method}" rests on Laplace\'s '
+            "approximation, which breaks down where groups nearly separate the outcomes or tails "
+            "are very heavy. Use the default method, which does not need it."
         )
+    if not model.likelihood.concave:
+        return FitError(f"No maximum was found. {TIES}")
     what = "the likelihood" if method == "mle" else "the posterior"
     return FitError(
         f"No maximum of {what} was found: it may be unbounded, or flat in some direction. "

@@ -18,12 +18,15 @@ from credo.regression.coordinates import Coordinates
 from credo.regression.groups.marginal import Evaluation, Marginal
 from credo.regression.groups.nested import Nested
 from credo.regression.groups.scales import Scales
+from credo.regression.large.subsets import taken
 from credo.regression.point import DRAWS, limit_note, printed_errors
 from credo.regression.posterior import Route, judged, separation_notes
+from credo.regression.rows import Rows
 from credo.regression.search import limits_reached, no_mode, with_effects_held
 from credo.regression.setting import Setting
 
 _ANCHOR = 1e-5
+_CACHED_GROUPS = 1000
 _AT_LIMIT = 15.0  # An sd this large, in a scale's coordinate, comes from the anchor alone.
 
 
@@ -64,8 +67,17 @@ def _start(setting: Setting, coordinates: Coordinates) -> Floats:
     return coordinates.point(theta)
 
 
+def _in_group_order(rows: Rows) -> Rows:
+    """Sorted by the largest grouping, so that a pass reads its effects in turn, not at random."""
+    codes = max(rows.slots, key=lambda slot: slot.start).codes
+    return rows if codes is None else taken(rows, np.argsort(codes, kind="stable"))
+
+
 def nested_density(setting: Setting) -> Nested:
     """The joint posterior, whitened around the mode of the scales' marginal."""
+    rows, quadratic = setting.rows, setting.priors.model.likelihood.quadratic
+    if rows.chunks.in_memory and rows.arrangement.tail[0] > _CACHED_GROUPS and not quadratic:
+        setting = replace(setting, rows=replace(rows, chunks=rows.chunks.map(_in_group_order)))
     joint = setting.target(jacobian=True)
     coordinates, model = joint.coordinates, setting.priors.model
     sigma = model.shared[: isinstance(model.likelihood, Measured)]
