@@ -23,3 +23,11 @@ def cli(capsys):
         return Outcome(status, *capsys.readouterr())
 
     return call
+
+
+@pytest.fixture(scope="session")
+def cluster():
+    from benchmarks.clusters import local_cluster
+
+    with local_cluster() as running:
+        yield running

@@ -46,7 +46,9 @@ def on_cluster(folder):
     """Both start from the same Dask frame on two workers, and have been run once on a part."""
     import dask.dataframe as dd
     from dask_ml.linear_model import LogisticRegression
-    from distributed import Client, LocalCluster
+    from distributed import Client
+
+    from benchmarks.clusters import local_cluster
 
     def ours(frame):
         fit = credo.regress(FORMULA, frame, rng=0)
@@ -58,8 +60,7 @@ def on_cluster(folder):
         x, y = (frame[each].to_dask_array(lengths=True) for each in (COLUMNS, "y"))
         return LogisticRegression(solver="lbfgs", C=1e6).fit(x, y).coef_
 
-    settings = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 100}
-    with LocalCluster(n_workers=2, threads_per_worker=1, **settings) as cluster, Client(cluster):
+    with local_cluster() as cluster, Client(cluster):
         frame, seconds = dd.read_parquet(folder, columns=[*COLUMNS, "y"]), []
         for fit in (ours, theirs):
             fit(frame.partitions[:4])

@@ -1,5 +1,4 @@
 import pytest
-from distributed import LocalCluster
 
 from credo.data import streaming
 
@@ -22,10 +21,3 @@ def parts(tmp_path):
         return folder
 
     return save
-
-
-@pytest.fixture(scope="session")
-def cluster():
-    settings = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 100}
-    with LocalCluster(n_workers=2, threads_per_worker=1, **settings) as cluster:
-        yield cluster

@@ -141,7 +141,7 @@ def test_bad_parts_are_named(tmp_path, reader):
     with pytest.raises(DataError, match=r'"x" is of type Float64.*String in ".*part-9\.parquet"'):
         reader(typed)
     with pytest.raises(DataError, match=r'"g" in .*, but not in ".*part-9\.csv"'):
-        reader(folder_of(tmp_path / "b", "csv", [FRAME, FRAME.drop("g")]))
+        as_table(reader(folder_of(tmp_path / "b", "csv", [FRAME, FRAME.drop("g")])))
     file_of(part := typed / "part-9.parquet", part.read_bytes()[:100])
     with pytest.raises(DataError, match=r'part-9\.parquet" is damaged'):
         reader(typed)

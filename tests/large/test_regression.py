@@ -45,9 +45,7 @@ def assert_same_posterior(found, truth):
 def passes(monkeypatch):
     """Grows by one each time that the files are read through."""
     made, read_ahead = [], streaming.read_ahead
-    monkeypatch.setattr(
-        "credo.data.sources.read_ahead", lambda parts: made.append(1) or read_ahead(parts)
-    )
+    monkeypatch.setattr(streaming, "read_ahead", lambda loads: made.append(1) or read_ahead(loads))
     return made
 
 
@@ -120,7 +118,7 @@ def test_few_rows_are_gathered(formula, parts):
     assert_same_posterior(fit, credo.regress(formula, frame, rng=1))
 
 
-@pytest.mark.parametrize(("family", "count"), [("logistic", 5), ("normal", 4)])
+@pytest.mark.parametrize(("family", "count"), [("logistic", 4), ("normal", 3)])
 def test_passes_are_as_the_guide_says(family, count, parts, passes, monkeypatch):
     monkeypatch.setattr(streaming, "MEMORY_BYTES", 1 << 21)
     folder = parts(table(family, 200_000).drop("g"))

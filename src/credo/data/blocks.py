@@ -37,7 +37,7 @@ class Block:
     line: int
     last: bool
 
-    def load(self, wanted: set[str]) -> Table:
+    def load(self) -> Table:
         """The table in these lines."""
         with naming(self.file), opened(self.plain) as file:
             file.seek(self.start)

@@ -3,9 +3,9 @@
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import reduce
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Self, TypeVar
 
-from credo.data.frames import is_a
+from credo.data.frames import is_a, kind_of
 from credo.data.options import Options
 from credo.data.table import Table, as_table, find_name
 from credo.files import PathLike
@@ -32,6 +32,15 @@ class Chunks(Generic[T]):
     def find(self, name: str) -> str | None:
         """The table's own spelling of a column's name, or None if it has no such column."""
         return find_name(name, self.names)
+
+    @property
+    def kind(self: "Chunks[Table]") -> str:
+        """The library in which tables about these rows are given, for ``frame_like``."""
+        return kind_of(next(self.each(as_table)).frame.native) if self.in_memory else "polars"
+
+    def only(self, names: Iterable[str]) -> Self:
+        """The same rows, for work that uses just these columns. The others may go unread."""
+        return self
 
     def map(self, work: Callable[[T], U]) -> "Chunks[U]":
         """Apply ``work`` to each chunk: once if the results fit, and otherwise on each pass."""
@@ -82,8 +91,8 @@ def as_chunks(data: Any) -> Chunks[Table]:
 
         return chunks_of_query(data)
     if is_a(data, "dask.dataframe", "DataFrame"):
-        from credo.data.cluster import chunks_of_dask
+        from credo.data.partitions import DaskFrame
 
-        return chunks_of_dask(data)
+        return DaskFrame(data)
     table = as_table(data)
     return Chunks([table], table.names)

@@ -1,8 +1,7 @@
 """Polars LazyFrames."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
 
@@ -12,7 +11,8 @@ from credo.data import streaming
 from credo.data.chunks import Chunks
 from credo.data.frames import PolarsFrame
 from credo.data.places import Places, Run
-from credo.data.streaming import Streamed, read_ahead
+from credo.data.scanning import Scanned
+from credo.data.streaming import Streamed
 from credo.data.table import Table
 from credo.data.unpacking import scratch_path
 from credo.errors import DataError
@@ -26,8 +26,8 @@ class _HeldQuery(Chunks[T]):
         return frame.lazy()
 
 
-class _StreamedQuery(Streamed[T]):
-    def answer(self, work: Callable[[T], Any]) -> pl.LazyFrame:
+class _ScannedQuery(Scanned):
+    def answer(self, work: Callable[[Table], Any]) -> pl.LazyFrame:
         self.write(work, path := scratch_path().with_suffix(".parquet"))
         return pl.scan_parquet(path, glob=False, hive_partitioning=False)
 
@@ -35,7 +35,7 @@ class _StreamedQuery(Streamed[T]):
 def collected(query: pl.LazyFrame) -> pl.DataFrame:
     """All the rows of a query."""
     with _reporting():
-        return query.collect()
+        return query.collect(engine="streaming")
 
 
 def chunks_of_query(query: pl.LazyFrame) -> Chunks[Table]:
@@ -45,41 +45,47 @@ def chunks_of_query(query: pl.LazyFrame) -> Chunks[Table]:
     rows = head.height if head.height < 1000 else collected(query.select(pl.len())).item()
     if rows * row_bytes <= streaming.MEMORY_BYTES:
         return _HeldQuery([Table(PolarsFrame(collected(query)))], head.columns)
-    step = streaming.chunk_rows(row_bytes)
-    parts = [_Slice(query, start, step) for start in range(0, rows, step)]
-    source = partial(read_ahead, parts) if _seeks(query) else partial(_batches, query, step)
-    chunks = _StreamedQuery(source, len(parts), head.columns)
-    return chunks.judged() if pl.String in head.dtypes else chunks
+    starts = range(0, rows, streaming.chunk_rows(row_bytes))
+    texts = [name for name, dtype in head.schema.items() if dtype == pl.String]
+    return _ScannedQuery(partial(_read, query, head.columns, starts), head.columns, texts)
+
+
+def _read(
+    query: pl.LazyFrame,
+    every: list[str],
+    starts: range,
+    names: Sequence[str],
+    prepare: Callable[[Table], Table],
+) -> Streamed[Table]:
+    # By position, since Polars would take a name such as "*" for a pattern.
+    query = query.select(pl.nth([every.index(name) for name in names]))
+    source = partial(_slices if _seeks(query) else _batches, query, starts)
+    return Streamed(lambda: map(prepare, source()), len(starts), names)
 
 
 def _seeks(query: pl.LazyFrame) -> bool:
-    """Whether a slice of the query reads only its own rows of Parquet.
+    """Whether a slice of the query reads only its own rows of Parquet, which are in a fixed order.
 
     Slices then need less than half the memory of batches, for which Polars reads far ahead.
     """
-    plan = query.slice(1, 1).explain()
-    sliced = plan.count("SCAN") == plan.count("SLICE") == 1 and "SLICE: Positive" in plan
+    plan = query.slice(7, 3).explain()
+    sliced = plan.count("SCAN") == plan.count("SLICE") == 1 and "offset: 7, len: 3 " in plan
     return sliced and "Parquet SCAN" in plan and "SELECTION" not in plan
 
 
-@dataclass(frozen=True)
-class _Slice:
-    query: pl.LazyFrame
-    start: int
-    rows: int
-
-    def load(self, wanted: set[str]) -> Table:
-        return _numbered(collected(self.query.slice(self.start, self.rows)), self.start)
+def _slices(query: pl.LazyFrame, starts: range) -> Iterator[Table]:
+    loads = [partial(collected, query.slice(start, starts.step)) for start in starts]
+    return map(_numbered, streaming.read_ahead(loads), starts)
 
 
 def _numbered(frame: pl.DataFrame, before: int) -> Table:
     return Table(PolarsFrame(frame), Places((Run(before=before),)))
 
 
-def _batches(query: pl.LazyFrame, step: int) -> Iterator[Table]:
+def _batches(query: pl.LazyFrame, starts: range) -> Iterator[Table]:
     before = 0
     with _reporting():
-        for batch in query.collect_batches(chunk_size=step, engine="streaming"):
+        for batch in query.collect_batches(chunk_size=starts.step, engine="streaming"):
             yield _numbered(batch, before)
             before += batch.height
 

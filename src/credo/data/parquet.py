@@ -33,9 +33,9 @@ class ParquetPart:
     among_others: bool = False
     keys: dict[str, str | None] = field(default_factory=dict)
 
-    @property
-    def has_text(self) -> bool:
-        return pl.String in self.schema.values()
+    def only(self, names: Sequence[str]) -> "ParquetPart":
+        """The part with just these columns."""
+        return replace(self, schema={name: self.schema[name] for name in names})
 
     def keyed(self, keys: dict[str, str | None]) -> "ParquetPart":
         """The part, with the constant columns that its folders name and the file lacks."""

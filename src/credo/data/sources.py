@@ -1,22 +1,30 @@
 """Choose how to read the files at a path: into memory, as a stream or on a cluster."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
+
+import polars as pl
 
 from credo.data import streaming
 from credo.data.chunks import Chunks
-from credo.data.cluster import OnCluster, chunks_on_cluster
+from credo.data.cluster import connect, parts_on_cluster
 from credo.data.listing import list_files
 from credo.data.options import Options
 from credo.data.parquet import ParquetPart
 from credo.data.read import ZIP, head_of, named, parquet_parts, read_file, read_files
 from credo.data.records import holds_records
-from credo.data.stacking import conformed, source_of
-from credo.data.streaming import Part, Streamed, read_ahead
+from credo.data.scanning import Scanned
+from credo.data.stacking import require_same_names, source_of, with_columns
+from credo.data.streaming import Part
 from credo.data.table import Table
 from credo.data.unpacking import GZIP
 from credo.files import PathLike
+
+if TYPE_CHECKING:
+    from credo.data.blocks import Block
 
 _USUAL_EXPANSION = 6
 
@@ -31,21 +39,16 @@ def chunks_of_path(path: PathLike, options: Options, scheduler: str | None = Non
         return Chunks([table], table.names)
     parts: list[Part]
     if parquet:
-        parts, names = (
-            [each for part in parquet for each in _ranges(part)],
-            tuple(parquet[0].schema),
-        )
+        parts, schema = [each for part in parquet for each in _ranges(part)], parquet[0].schema
+        names, texts = tuple(schema), tuple(name for name in schema if schema[name] == pl.String)
     else:
-        parts = [part for file in files for part in _text_parts(file, options)]
-        first = parts[0].load(set())
-        names = first.names
-        parts = [_Conforming(part, names, source_of(first)) for part in parts]
-    chunks: Streamed[Table] | OnCluster[Table]
+        pieces = [piece for file in files for piece in _text_pieces(file, options)]
+        first = pieces[0].load()
+        names = texts = first.names
+        parts = [_TextPart(piece, names, source_of(first), names) for piece in pieces]
     if scheduler is None:
-        chunks = Streamed(partial(read_ahead, parts), len(parts), names)
-    else:
-        chunks = chunks_on_cluster(parts, names, scheduler)
-    return chunks.judged() if not parquet or parquet[0].has_text else chunks
+        return Scanned(partial(streaming.stream_parts, parts), names, texts)
+    return Scanned(partial(parts_on_cluster, connect(scheduler), parts), names, texts, True)
 
 
 def _row_bytes(part: ParquetPart) -> float:
@@ -66,7 +69,7 @@ def _ranges(part: ParquetPart) -> list[ParquetPart]:
     return [replace(part, start=start, rows=min(step, part.rows - start)) for start in starts]
 
 
-def _text_parts(file: Path, options: Options) -> list[Part]:
+def _text_pieces(file: Path, options: Options) -> "list[Block | _WholeFile]":
     from credo.data import blocks
 
     if _text_bytes(file) > blocks.BLOCK_BYTES:
@@ -82,15 +85,23 @@ class _WholeFile:
     absolute: Path
     options: Options
 
-    def load(self, wanted: set[str]) -> Table:
+    def load(self) -> Table:
         return named(read_file(self.absolute, self.options), self.file)
 
 
 @dataclass(frozen=True)
-class _Conforming:
-    part: Part
+class _TextPart:
+    """The ``chosen`` columns of a piece, which must have the ``names`` that ``source`` has."""
+
+    piece: "Block | _WholeFile"
     names: tuple[str, ...]
     source: str
+    chosen: tuple[str, ...]
+
+    def only(self, names: Sequence[str]) -> "_TextPart":
+        return replace(self, chosen=tuple(names))
 
     def load(self, wanted: set[str]) -> Table:
-        return conformed(self.part.load(wanted), self.names, self.source)
+        table = self.piece.load()
+        require_same_names(self.names, self.source, table.names, source_of(table))
+        return with_columns(table, self.chosen)

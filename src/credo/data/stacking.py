@@ -20,17 +20,18 @@ def detached(table: Table) -> Table:
 def stacked(parts: Sequence[Table]) -> Table:
     """One table of the rows of detached parts."""
     first = parts[0]
-    frames = [conformed(part, first.names, source_of(first)).frame.native for part in parts]
+    for part in parts:
+        require_same_names(first.names, source_of(first), part.names, source_of(part))
+    frames = [with_columns(part, first.names).frame.native for part in parts]
     places = joined([part.places for part in parts], [part.rows for part in parts])
     frame = pl.concat(frames, how="vertical_relaxed")
     return Table(PolarsFrame(frame), places, first.options, first.typed)
 
 
-def conformed(part: Table, names: Sequence[str], source: str) -> Table:
-    """A part, with its columns in the order that the part ``source`` has them."""
+def with_columns(part: Table, names: Sequence[str]) -> Table:
+    """A part in a Polars frame, with just these of its columns, in this order."""
     if part.names == tuple(names):
         return part
-    require_same_names(names, source, part.names, source_of(part))
     frame = pl.DataFrame([part.frame.native.get_column(name) for name in names])
     return Table(PolarsFrame(frame), part.places, part.options, part.typed)
 

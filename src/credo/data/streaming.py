@@ -8,7 +8,6 @@ from typing import Any, Protocol, TypeVar
 
 from credo.data.chunks import Chunks
 from credo.data.frames import Frame
-from credo.data.stacking import merge_surveys
 from credo.data.table import Table
 
 T = TypeVar("T")
@@ -22,6 +21,9 @@ CHUNK_BYTES = 48 << 20
 
 class Part(Protocol):
     """A piece of a table that can be read by itself, in any process."""
+
+    def only(self, names: Sequence[str]) -> "Part":
+        """The piece with just these columns."""
 
     def load(self, wanted: set[str]) -> Table:
         """Read it. ``wanted`` gathers the columns that this pass has needed so far."""
@@ -40,15 +42,20 @@ class Streamed(Chunks[T]):
         return map(work, self._source())
 
     def map(self, work: Callable[[T], U]) -> Chunks[U]:
-        return self._like(_Keeping(partial(self.each, work), self._count))
+        return Streamed(_Keeping(partial(self.each, work), self._count), self._count, self.names)
 
-    def judged(self: "Streamed[Table]") -> "Streamed[Table]":
-        """The same chunks, whose text columns are read by the evidence of them all."""
-        whole = self.reduce(Table.surveys, merge_surveys)
-        return self._like(partial(self.each, partial(Table.judged_as, whole=whole)))
 
-    def _like(self, source: Callable[[], Iterable[Any]]) -> "Streamed[Any]":
-        return type(self)(source, self._count, self.names)
+def stream_parts(
+    parts: Sequence[Part], names: Sequence[str], prepare: Callable[[Table], Table]
+) -> Streamed[Table]:
+    """Some columns of the ``parts``, as a ``Reader`` gives them."""
+    parts = [part.only(names) for part in parts]
+    return Streamed(lambda: map(prepare, _loaded(parts)), len(parts), names)
+
+
+def _loaded(parts: Sequence[Part]) -> Iterator[Table]:
+    wanted: set[str] = set()
+    return read_ahead([partial(part.load, wanted) for part in parts])
 
 
 class _Keeping:
@@ -63,13 +70,12 @@ class _Keeping:
         if self._kept is not None:
             yield from self._kept
             return
-        items, scales = [], _Scales()
+        items, size = [], 0
         for item in self._source():
             if self._fits:
                 items.append(item)
-                scales.dump(item)
-                scales.clear_memo()
-                self._fits = scales.size * self._count <= MEMORY_BYTES * len(items)
+                size += weigh(item, cell_bytes=16)  # A cell, and what it is converted to.
+                self._fits = size * self._count <= MEMORY_BYTES * len(items)
             if not self._fits:
                 items.clear()
             yield item
@@ -78,13 +84,18 @@ class _Keeping:
             self._kept = items
 
 
+def weigh(item: object, cell_bytes: int) -> int:
+    """The bytes that an object holds, if each cell of a frame in it takes ``cell_bytes``."""
+    (scales := _Scales(cell_bytes)).dump(item)
+    return scales.size
+
+
 class _Scales(pickle.Pickler):
-    """Weighs an object. Pickle finds every array in it, and hands them over without copying."""
+    """Pickle finds every array in an object, and hands them over without copying."""
 
-    size = 0
-
-    def __init__(self) -> None:
+    def __init__(self, cell_bytes: int) -> None:
         super().__init__(self, protocol=5, buffer_callback=self.write)
+        self.size, self._cell_bytes = 0, cell_bytes
 
     def write(self, data: Any) -> None:
         self.size += memoryview(data).nbytes
@@ -92,18 +103,16 @@ class _Scales(pickle.Pickler):
     def persistent_id(self, item: object) -> int | None:
         if not isinstance(item, Frame):
             return None
-        # A frame may read its columns later, so it counts as if it had them all.
-        self.size += 16 * item.rows * len(item.names)
+        self.size += self._cell_bytes * item.rows * len(item.names)
         return 0
 
 
-def read_ahead(parts: Sequence[Part]) -> Iterator[Table]:
-    """Read each part while the one before is worked on."""
-    wanted: set[str] = set()
+def read_ahead(loads: Sequence[Callable[[], T]]) -> Iterator[T]:
+    """Load each part while the one before is worked on."""
     with ThreadPoolExecutor(1, "credo-reader") as reader:
-        waiting = [reader.submit(parts[0].load, wanted)]
-        for part in parts[1:]:
-            waiting.append(reader.submit(part.load, wanted))
+        waiting = [reader.submit(loads[0])]
+        for load in loads[1:]:
+            waiting.append(reader.submit(load))
             yield waiting.pop(0).result()
         yield waiting.pop().result()
 

@@ -15,19 +15,27 @@ from credo.formula.centring import Triplets
 from credo.formula.encoding import Dense, Encoder, Slot
 from credo.formula.groups import GroupTerm, NewGroups, group_codes, group_labels
 from credo.formula.layout import Layout, Term
-from credo.formula.learning import Learned, fitting_needs, layouts_of, learn, text_columns
+from credo.formula.learning import (
+    Learned,
+    first_survey,
+    fitting_needs,
+    layouts_of,
+    learn,
+    text_columns,
+)
 from credo.formula.pairing import first_mismatch, paired_columns
 from credo.formula.reading import read_formula
 from credo.formula.rows import Rows, require_room
 from credo.formula.saving import restored, stored
 from credo.formula.selection import Needs, needs_of, select
-from credo.formula.survey import Counts
+from credo.formula.survey import Counts, Survey
 from credo.formula.terms import Formula, columns_of
 from credo.numerics.arrays import Flags, Floats, Integers, frozen
 
 __all__ = [
     "Dense",
     "Design",
+    "Draft",
     "Encoded",
     "GroupTerm",
     "NewGroups",
@@ -83,9 +91,12 @@ class Design:
     @property
     def outcome_name(self) -> str:
         """The outcome's column, or its expression."""
-        outcome = self._formula.outcome
-        outcome = outcome.parts[0] if outcome.calls("C") else outcome
-        return outcome.word if outcome.kind == "name" else outcome.text
+        return _outcome_name(self._formula)
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """All the columns that a fit reads."""
+        return Draft(self._formula, self.weights, self.others).columns
 
     @cached_property
     def variables(self) -> dict[str, Variable]:
@@ -200,24 +211,15 @@ class Design:
         require_room(sum(layout.computed for layout in self._layouts), rows.count)
         encoder = Encoder(rows, learned.levels, learned.centres)
         columns = list(encoder.columns(self._layouts[0]))
-        offsets = [rows.values(offset) for offset in formula.offsets]
-        varying, new_groups = [], []
+        encoded = _without_predictors(formula, self.weights + self.others, table, rows, fitting)
+        encoded.dense.extend(column for column in columns if isinstance(column, Dense))
+        encoded.slots.extend(column for column in columns if isinstance(column, Slot))
         for index, group in enumerate(formula.groups if groups else ()):
             grouping = learned.groupings[index]
             codes, new = group_codes(rows, group.columns, learned.group_levels, grouping, fitting)
-            varying.append((codes, encoder.effects(self._layouts[index + 1])))
-            new_groups.append(new)
-        return Encoded(
-            rows.kept,
-            rows.count,
-            self._outcome(table, rows) if fitting else None,
-            {name: rows.numbers[name].values for name in self.weights + self.others if fitting},
-            sum(offsets[1:], start=offsets[0]) if offsets else None,
-            [column for column in columns if isinstance(column, Dense)],
-            [column for column in columns if isinstance(column, Slot)],
-            varying,
-            new_groups,
-        )
+            encoded.groups.append((codes, encoder.effects(self._layouts[index + 1])))
+            encoded.new_groups.append(new)
+        return encoded
 
     def count(self, table: Table) -> Counts:
         """How many of the rows of ``table`` a fit uses, with the sums that identify them."""
@@ -248,14 +250,6 @@ class Design:
                     f"Give it as {was}."
                 )
 
-    def _outcome(self, table: Table, rows: Rows) -> Column:
-        outcome, name = self._formula.outcome, self.outcome_name
-        if outcome.calls("C"):
-            return rows.labels[name]
-        if outcome.kind != "name":
-            return Numbers(rows.values(outcome))
-        return rows.numbers[name] if isinstance(table.column(name), Numbers) else rows.labels[name]
-
     def to_fields(self) -> dict[str, Any]:
         """The design as text, numbers and arrays, for an archive."""
         return stored(self._formula, self.weights, self.others, self._learned)
@@ -276,6 +270,76 @@ def _sides(formula: Formula, texts: frozenset[str], groups: bool) -> tuple[Needs
     return Needs(numbers, labels), needs_of([formula.outcome])
 
 
+def _without_predictors(
+    formula: Formula, roles: Sequence[str], table: Table, rows: Rows, fitting: bool
+) -> Encoded:
+    """The rows with their offset, and for ``fitting`` their outcome and columns of ``roles``."""
+    offsets = [rows.values(offset) for offset in formula.offsets]
+    offset = sum(offsets[1:], start=offsets[0]) if offsets else None
+    outcome = _outcome(formula, table, rows) if fitting else None
+    weights = {name: rows.numbers[name].values for name in roles if fitting}
+    return Encoded(rows.kept, rows.count, outcome, weights, offset, [], [], [], [])
+
+
+def _outcome(formula: Formula, table: Table, rows: Rows) -> Column:
+    outcome, name = formula.outcome, _outcome_name(formula)
+    if outcome.calls("C"):
+        return rows.labels[name]
+    if outcome.kind != "name":
+        return Numbers(rows.values(outcome))
+    return rows.numbers[name] if isinstance(table.column(name), Numbers) else rows.labels[name]
+
+
+def _outcome_name(formula: Formula) -> str:
+    outcome = formula.outcome.parts[0] if formula.outcome.calls("C") else formula.outcome
+    return outcome.word if outcome.kind == "name" else outcome.text
+
+
+class Draft(NamedTuple):
+    """A formula that has been read against a table's names, and has yet to see its rows."""
+
+    formula: Formula
+    weights: tuple[str, ...]
+    others: tuple[str, ...]
+
+    @classmethod
+    def read(
+        cls,
+        text: str,
+        names: Sequence[str],
+        weights: Sequence[str],
+        others: Sequence[str],
+        force_intercept: bool,
+    ) -> "Draft":
+        """As for ``learn_design``."""
+        formula = read_formula(text, tuple(names), (*weights, *others), force_intercept)
+        return cls(formula, tuple(weights), tuple(others))
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """Those that a fit reads."""
+        needs = fitting_needs(*self)
+        return needs.numbers + needs.labels + needs.either + needs.weights
+
+    @property
+    def outcome_name(self) -> str:
+        return _outcome_name(self.formula)
+
+    def survey(self, table: Table) -> Survey:
+        """One chunk's part of the first pass."""
+        return first_survey(self.formula, fitting_needs(*self), table)
+
+    def encode(self, table: Table, *, fitting: bool) -> Encoded:
+        """The usable rows without their predictors, unless the formula ``learns_outcome``."""
+        rows = Rows(table, select(table, fitting_needs(*self)), {})
+        return _without_predictors(self.formula, self.weights + self.others, table, rows, fitting)
+
+    def learn(self, chunks: Chunks[Table], found: Survey | None = None) -> Design:
+        """The design, given what the first pass ``found`` if that has been made."""
+        found = found or chunks.reduce(self.survey, Survey.merge)
+        return Design(*self, learn(self.formula, fitting_needs(*self), chunks, found))
+
+
 def learn_design(
     text: str,
     chunks: Chunks[Table],
@@ -294,7 +358,5 @@ def learn_design(
     >>> learn_design("y ~ x * g", as_chunks(data)).names
     ('Intercept', 'x', 'g[b]', 'x:g[b]')
     """
-    weights, others = tuple(weights), tuple(others)
-    formula = read_formula(text, tuple(chunks.names), weights + others, force_intercept)
-    learned = learn(formula, fitting_needs(formula, weights, others), chunks)
-    return Design(formula, weights, others, learned)
+    draft = Draft.read(text, chunks.names, weights, others, force_intercept)
+    return draft.learn(chunks.only(draft.columns))

@@ -63,11 +63,18 @@ def layouts_of(formula: Formula, kinds: Mapping[str, str], levels: Levels) -> tu
     return lay_out(formula, tuple(levels.items()), text_columns(formula, kinds))
 
 
-def learn(formula: Formula, needs: Needs, chunks: Chunks[Table]) -> Learned:
-    """Survey the data, learn each layer of transforms, and measure the centred columns."""
-    first_stage, *later_stages = _stages(formula)
-    work = partial(survey, needs=needs, expressions=first_stage[1], paired=paired_columns(formula))
-    found = chunks.reduce(work, Survey.merge)
+def first_survey(formula: Formula, needs: Needs, table: Table) -> Survey:
+    """One chunk's part of the first pass."""
+    return survey(table, needs, _stages(formula)[0][1], paired_columns(formula))
+
+
+def learns_outcome(formula: Formula) -> bool:
+    """Whether the outcome or an offset has a transform that must be learned first."""
+    return any(map(_stage, (formula.outcome, *formula.offsets)))
+
+
+def learn(formula: Formula, needs: Needs, chunks: Chunks[Table], found: Survey) -> Learned:
+    """After the first pass, learn each layer of transforms, and measure the centred columns."""
     _require_rows(found.counts)
     texts = text_columns(formula, found.kinds)
     names = [name for part in formula.parts if (name := factor_of(part, texts)) is not None]
@@ -82,7 +89,7 @@ def learn(formula: Formula, needs: Needs, chunks: Chunks[Table]) -> Learned:
     measured = dict(zip(found.measured, np.array(found.moments).T, strict=True))
     transforms: dict[str, Any] = {}
     run = partial(run_together, chunks=chunks, needs=needs, transforms=transforms)
-    for calls, expressions in later_stages:
+    for calls, expressions in _stages(formula)[1:]:
         arguments = {call.text: Moments(*measured[call.parts[0].text]) for call in calls}
         transforms |= run({c.text: learn_transform(c, arguments[c.text]) for c in calls})
         for text, argument in arguments.items():

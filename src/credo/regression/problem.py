@@ -3,15 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from credo.data.chunks import Chunks
 from credo.data.columns import Labels, label_of
-from credo.data.table import Table
+from credo.data.table import Table, as_table
 from credo.errors import FormulaError, ParameterError
-from credo.formula.design import Design, Encoded, learn_design
+from credo.formula.design import Design, Draft, Encoded
+from credo.formula.learning import learns_outcome
 from credo.likelihoods.base import Likelihood
 from credo.likelihoods.families import choose_family, find_family
 from credo.likelihoods.ordinal import Ordinal
@@ -21,6 +22,7 @@ from credo.numerics.keywords import require_names
 from credo.regression.model import Model
 
 Chunk: TypeAlias = tuple[Encoded, Outcome]
+Kind: TypeAlias = type[Likelihood] | None
 
 
 class Roles(NamedTuple):
@@ -44,8 +46,9 @@ class Problem:
     def of(cls, model: Model, tables: Chunks[Table]) -> "Problem":
         """The problem of a known model on these rows."""
         roles = Roles(model.weights, model.trials, model.se)
-        chunks = tables.map(partial(_encode, model.design, roles))
-        return cls(model, *_surveyed(chunks, type(model.likelihood)))
+        kind = type(model.likelihood)
+        chunks = tables.map(partial(_encode, model.design, roles, kind))
+        return cls(model, chunks, chunks.reduce(partial(_survey, kind), Survey.merge))
 
     def log_constant(self) -> float:
         """What the passes over rows leave out of the log likelihood."""
@@ -66,17 +69,12 @@ def pose(
         raise ParameterError(f"levels= takes a list of the outcome's levels, not {levels!r}.")
     kind = None if family is None else find_family(family)
     ordinal = kind is not None and issubclass(kind, Ordinal)
-    design = learn_design(
-        formula,
-        tables,
-        weights=[name for name in roles[:2] if name is not None],
-        others=[name for name in roles[2:] if name is not None],
-        force_intercept=ordinal,
-    )
+    weights, others = ([name for name in own if name is not None] for own in (roles[:2], roles[2:]))
+    draft = Draft.read(formula, tables.names, weights, others, force_intercept=ordinal)
     given = {"levels": levels, "event": event, "trials": roles.trials, "se": roles.se}
     if kind is not None:
         _check_options(kind, given)
-    chunks, survey = _surveyed(tables.map(partial(_encode, design, roles)), kind)
+    design, chunks, survey = _learned(draft, tables, roles, kind)
     if kind is None:
         family, reason = choose_family(survey, roles.trials is not None, roles.se is not None)
         kind = find_family(family)
@@ -107,14 +105,29 @@ def _check_options(kind: type[Likelihood], given: dict[str, object]) -> None:
             )
 
 
-def _surveyed(chunks: Chunks[Chunk], kind: type[Likelihood] | None) -> tuple[Chunks[Chunk], Survey]:
-    if kind is not None:
-        chunks = chunks.map(partial(_checked, kind))
-    classes = kind is not None and "levels" in kind.options
-    return chunks, chunks.reduce(partial(_survey, classes), Survey.merge)
+def _learned(
+    draft: Draft, tables: Chunks[Table], roles: Roles, kind: Kind
+) -> tuple[Design, Chunks[Chunk], Survey]:
+    """The design, the rows that it encodes, and the survey of their outcome."""
+    found, survey = None, None
+    if not tables.in_memory:
+        tables = tables.only(draft.columns).map(as_table)  # A map is kept, where there is room.
+        if not learns_outcome(draft.formula):
+            found, survey = tables.reduce(partial(_both_surveys, draft, roles, kind), _merge_each)
+    design = draft.learn(tables, found)
+    chunks = tables.map(partial(_encode, design, roles, kind))
+    return design, chunks, survey or chunks.reduce(partial(_survey, kind), Survey.merge)
 
 
-def _encode(design: Design, roles: Roles, table: Table) -> Chunk:
+def _both_surveys(draft: Draft, roles: Roles, kind: Kind, table: Table) -> tuple[Any, Any]:
+    return draft.survey(table), _survey(kind, _encode(draft, roles, kind, table))
+
+
+def _merge_each(first: tuple[Any, Any], later: tuple[Any, Any]) -> tuple[Any, Any]:
+    return first[0].merge(later[0]), first[1].merge(later[1])
+
+
+def _encode(design: Design | Draft, roles: Roles, kind: Kind, table: Table) -> Chunk:
     encoded = design.encode(table, fitting=True)
     column, name = encoded.outcome, design.outcome_name
     assert column is not None
@@ -127,19 +140,16 @@ def _encode(design: Design, roles: Roles, table: Table) -> Chunk:
         if isinstance(column, Labels):
             column = successes if encoded.kept is None else successes.take(encoded.kept)
     place = partial(_place, table, encoded.kept)
-    return encoded, Outcome(name, column, weights, trials, encoded.offset, place)
+    outcome = Outcome(name, column, weights, trials, encoded.offset, place)
+    return encoded, outcome if kind is None else kind.checked(outcome)
 
 
 def _place(table: Table, kept: Flags | None, row: int) -> str:
     return table.place(row if kept is None else int(np.flatnonzero(kept)[row]))
 
 
-def _checked(kind: type[Likelihood], chunk: Chunk) -> Chunk:
-    return chunk[0], kind.checked(chunk[1])
-
-
-def _survey(classes: bool, chunk: Chunk) -> Survey:
-    return Survey.of(chunk[1], classes)
+def _survey(kind: Kind, chunk: Chunk) -> Survey:
+    return Survey.of(chunk[1], classes=kind is not None and "levels" in kind.options)
 
 
 def _log_constant(model: Model, chunk: Chunk) -> float:

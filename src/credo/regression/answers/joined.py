@@ -1,8 +1,8 @@
 """Several tables' chunks, one after another."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 from credo.data.chunks import Chunks
 
@@ -19,6 +19,15 @@ class Joined(Chunks[T]):
         for part in parts:
             self.parts += part.parts if isinstance(part, Joined) else [part]
         self.in_memory = all(part.in_memory for part in self.parts)
+
+    @property
+    def kind(self) -> str:
+        first: Chunks[Any] = self.parts[0]
+        return first.kind
+
+    def only(self, names: Iterable[str]) -> Self:
+        names = tuple(names)
+        return type(self)([part.only(names) for part in self.parts], self.names)
 
     def map(self, work: Callable[[T], U]) -> Chunks[U]:
         return Joined([part.map(work) for part in self.parts], self.names)

@@ -65,7 +65,7 @@ class Folded(RowSum):
     def error(self, theta: Floats) -> float:
         """The sd of log(whole / folded) over draws of θ, from one pass over all the rows."""
         with np.errstate(all="ignore"):
-            error = np.std(self.whole.gradient(theta)[0] - self.gradient(theta)[0], ddof=1)
+            error = np.std(self.whole.values(theta) - self.values(theta), ddof=1)
         return float(np.nan_to_num(error, nan=np.inf, posinf=np.inf))
 
 
