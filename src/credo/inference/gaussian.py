@@ -7,11 +7,16 @@ import numpy as np
 
 from credo.inference.newton import Mode
 from credo.inference.target import Density, log_densities
+from credo.inference.verdict import MOST_GAUSSIAN_ERROR
 from credo.numerics.arrays import Floats
 from credo.numerics.lanes import padded
 from credo.numerics.threads import ranges
 
 CHECK_DRAWS = 64
+_FIRST_DRAWS, _DEAR = 16, 1e-3  # Points that cost over so many seconds each are scored in stages.
+# A cubic error at the limit shows as a tenth of it in about one first stage in 400, and one that
+# shows as over twice the limit cannot be brought under it by the other draws.
+_UNDECIDED = MOST_GAUSSIAN_ERROR * np.array([0.1, ((CHECK_DRAWS - 1) / (_FIRST_DRAWS - 1)) ** 0.5])
 _BATCH = 2**22
 
 
@@ -21,9 +26,14 @@ def gaussian_error(target: Density, mode: Mode, rng: np.random.Generator) -> flo
     To first order, no posterior mean is further than this many sds from the Gaussian's.
     """
     white = rng.standard_normal((len(mode.point), CHECK_DRAWS))
-    with np.errstate(all="ignore"):
-        log_density = log_densities(target, mode.point[:, None] + mode.factor.colour(white))
-        error = float(np.std(log_density + (white * white).sum(axis=0) / 2, ddof=1))
+    ratios: list[Floats] = []
+    for stage in np.hsplit(white, [_FIRST_DRAWS]) if target.cost > _DEAR else [white]:
+        with np.errstate(all="ignore"):
+            points = mode.point[:, None] + mode.factor.colour(np.ascontiguousarray(stage))
+            ratios.append(log_densities(target, points) + (stage * stage).sum(axis=0) / 2)
+            error = float(np.std(np.concatenate(ratios), ddof=1))
+        if not _UNDECIDED[0] < error < _UNDECIDED[1]:
+            break
     return error if math.isfinite(error) else math.inf
 
 
