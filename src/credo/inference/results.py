@@ -4,6 +4,7 @@ from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 
+from credo.inference.ranks import at_ranks
 from credo.numerics.arrays import Floats
 
 METHODS = {"posterior": "posterior", "map": "posterior mode", "mle": "maximum likelihood"}
@@ -39,9 +40,8 @@ def mean_and_sd(draws: Floats) -> tuple[Floats, Floats]:
 
 
 def quantiles(draws: Floats, levels: Floats) -> Floats:
-    """NumPy's quantiles over the last axis, which is sorted in place: a vector sort is faster."""
-    draws.sort()
-    places = levels * (draws.shape[-1] - 1)
-    low, share = places.astype(int), places % 1
-    below, above = draws[..., low], draws[..., np.minimum(low + 1, draws.shape[-1] - 1)]
-    return np.asarray(np.moveaxis(below + (above - below) * share, -1, 0))
+    """NumPy's quantiles over the last axis, which may be reordered in place."""
+    places = np.ravel(levels) * (draws.shape[-1] - 1)
+    below, above = at_ranks(draws.reshape(-1, draws.shape[-1]), places.astype(np.intp)).T
+    values: Floats = below + (above - below) * (places % 1)[:, None]
+    return values.reshape((*np.shape(levels), *draws.shape[:-1]))

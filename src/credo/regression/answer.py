@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from credo.inference.verdict import Diagnostics
 from credo.numerics.arrays import Floats
 
@@ -40,3 +42,10 @@ class Answer:
     def centred(self) -> Floats:
         """Draws of the model's centred parameters, as (parameters, draws, chains)."""
         return self.drawn() if callable(self.drawn) else self.drawn
+
+    @cached_property
+    def root(self) -> Floats:
+        """A lower triangle L, with the covariance of the draws as L Lᵀ."""
+        draws = self.centred.reshape(len(self.centred), -1)
+        deviations = (draws - draws.mean(axis=1, keepdims=True)) / math.sqrt(draws.shape[1] - 1)
+        return np.transpose(np.linalg.qr(deviations.T, mode="r"))

@@ -76,9 +76,8 @@ class Predictor:
         plain = plain and not self.model.covariances
         if self.classes or not plain or self.result.diagnostics.route != "gaussian":
             return None
-        draws = self.linear.draws[: self.model.coefficients.size]
-        root = (draws - draws.mean(axis=1, keepdims=True)) / math.sqrt(draws.shape[1] - 1)
-        return Linear(self.model, np.transpose(np.linalg.qr(root.T, mode="r")))
+        count = self.model.coefficients.size
+        return Linear(self.model, self.result.root[:count, :count])
 
     @property
     def names(self) -> list[str]:
@@ -96,7 +95,8 @@ class Predictor:
             sizes = self._sizes(table, encoded)
             plug_in = self.classes and self.interval != "mean" and self.result.estimate is not None
             width = (self.centre if plug_in else self.spread or self.linear).draws.shape[1]
-            width = max(width, 32) * max(len(self.likelihood.levels) * self.classes, 1)
+            width *= max(len(self.likelihood.levels) * self.classes, 1)
+            width = max(width, len(encoded.dense), 8)
             pieces = ranges(encoded.rows, max(_BLOCK // width, 1))
             values = np.empty((len(self.names), encoded.rows))
             with progress("Predicting") as report:
