@@ -10,6 +10,7 @@ from credo.errors import ParameterError, quoted
 from credo.numerics import cholesky
 from credo.numerics.arrays import Floats, frozen
 from credo.numerics.positive_definite import Dense, Diagonal, Form, PositiveDefinite
+from credo.numerics.primitives import anywhere
 
 SUM_TOLERANCE = 1e-6
 """How far shares may sum from 1, which lets single precision through."""
@@ -23,14 +24,15 @@ class Simplex(Interval):
     def check(self, owner: str, name: str, value: object) -> Floats:
         shares: Floats = super().check(owner, name, value)
         totals = shares.sum(axis=-1)
+        # Leaving a sum that is 1 to within rounding alone makes this check change nothing twice.
+        if not anywhere(inexact := abs(totals - 1) > 1e-14):
+            return shares
         if not (allowed := abs(totals - 1) <= SUM_TOLERANCE).all():
             raise ParameterError(
                 f"{owner}'s {name} must sum to 1, but its sum is {first_fault(totals, allowed)}. "
                 "Correct it, or divide it by its sum."
             )
-        # Leaving a sum that is 1 to within rounding alone makes this check change nothing twice.
-        exact = abs(totals - 1) <= 1e-14
-        return shares if exact.all() else frozen(shares / np.where(exact, 1, totals)[..., None])
+        return frozen(shares / np.where(inexact, totals, 1)[..., None])
 
 
 class Concentrations(Interval):
@@ -67,7 +69,7 @@ class Matrices(Domain):
         if fault := asymmetry(values):
             raise ParameterError(f"{owner}'s {name} must be symmetric, but {fault}.")
         matrix = Dense(cholesky.symmetrised(values))
-        if (singular := cholesky.dependent(matrix.lower)).any():
+        if anywhere(singular := cholesky.dependent(matrix.lower)):
             fault = _indefiniteness(values, np.argwhere(singular)[0])
             raise ParameterError(f"{owner}'s {name} must be positive definite, but {fault}.")
         return matrix.inverse if form == "inverse" else matrix
@@ -75,7 +77,7 @@ class Matrices(Domain):
 
 def asymmetry(values: Floats) -> str:
     """The first pair of mirrored entries that differ, or nothing."""
-    if not (uneven := cholesky.asymmetric(values)).any():
+    if not anywhere(uneven := cholesky.asymmetric(values)):
         return ""
     *batch, i, j = map(int, np.argwhere(uneven)[0])
     here, there = (*batch, i, j), (*batch, j, i)
@@ -110,7 +112,7 @@ def sized(matrix: PositiveDefinite, size: int) -> PositiveDefinite:
 
 def split_names(values: Any, names: Sequence[str] | None) -> tuple[Any, Any]:
     """The numbers and the names of a vector that may be a dict or a pandas series."""
-    keys = list(values.keys()) if isinstance(values, Mapping) or hasattr(values, "items") else []
+    keys = list(values.keys()) if hasattr(values, "items") else []
     if not keys or not (isinstance(values, Mapping) or all(isinstance(k, str) for k in keys)):
         return values, names
     if names is not None and set(names) != set(keys):

@@ -9,11 +9,22 @@ from credo.distributions.base import Sampler, Shape, moment, plain
 from credo.distributions.domains import POSITIVE, Interval
 from credo.distributions.family import Family
 from credo.distributions.gamma import log_gamma_draws, many_gamma_draws
+from credo.errors import FitError
 from credo.numerics.arrays import Seed, generator
 from credo.numerics.compiling import formula
 from credo.numerics.elementwise import evaluate
-from credo.numerics.primitives import Value, anywhere, at_least, at_most, exp, log, log1p, where
-from credo.numerics.roots import crossing, positive_crossing
+from credo.numerics.primitives import (
+    Value,
+    anywhere,
+    at_least,
+    at_most,
+    exp,
+    expm1,
+    log,
+    log1p,
+    where,
+)
+from credo.numerics.roots import positive_crossing
 from credo.numerics.special.deviance import (
     beta_deviance,
     beta_gap,
@@ -24,9 +35,12 @@ from credo.numerics.special.deviance import (
 from credo.numerics.special.gamma import digamma_remainder, digamma_rise
 from credo.numerics.special.incomplete import beta_tail, quantile_shift, scaled_exp
 from credo.numerics.special.ordinary import completed, ordinary_quantile, ordinary_tail
+from credo.numerics.special.stirling_slopes import remainder_slope
 
 if TYPE_CHECKING:
     from credo.distributions.observations import Observations
+
+_MOST_STEPS = 1000
 
 
 @formula
@@ -64,27 +78,33 @@ def _shortfalls(x: Value, mean: Value) -> tuple[Value, Value]:
     return lower, log_shortfall((mean - x) / (1.0 - mean), log1p(-x) - log1p(-mean))
 
 
-def _estimate_shapes(
-    mean: float, shortfalls: tuple[float, float], start: float
-) -> tuple[float, float]:
-    """Solve ψ(a) - ψ(a + b) = mean log x, and its twin for b, in terms that do not cancel."""
-    shares = (mean, 1 - mean)
+def _estimate_shapes(mean: float, shortfalls: list[float]) -> tuple[float, float]:
+    """Solve ψ(a) - ψ(a + b) = mean log x, and its twin for b, in terms that do not cancel.
 
-    def gain(total: float, share: float, shortfall: float) -> float:
-        """log(shape / (total × share)), for the shape that meets its equation at this total."""
-        offset = digamma_remainder(total) + shortfall
-        step = min(offset, 1.0)
-        return crossing(lambda g: g + offset - digamma_remainder(total * share * exp(g)), 0, step)
-
-    def excess(total: float) -> float:
-        pairs = zip(shares, shortfalls, strict=True)
-        return -sum(share * math.expm1(gain(total, share, short)) for share, short in pairs)
-
-    total = positive_crossing(excess, start)
-    a, b = (
-        total * s * math.exp(gain(total, s, f)) for s, f in zip(shares, shortfalls, strict=True)
-    )
-    return a, b
+    Each shape is total × share × exp(gain). Newton's method moves the gains and the log of the
+    total, until both equations hold and the shapes add up to the total.
+    """
+    shares, gains = (mean, 1 - mean), [0.0, 0.0]
+    total = 0.5 / (shares[0] * shortfalls[0] + shares[1] * shortfalls[1])
+    for _ in range(_MOST_STEPS):
+        remainder, fall = digamma_remainder(total), remainder_slope(total)
+        excess = pace = 0.0
+        moves = []
+        for share, gain, shortfall in zip(shares, gains, shortfalls, strict=True):
+            part = share * exp(gain)
+            own = remainder_slope(total * part)
+            miss = (gain + (remainder - digamma_remainder(total * part)) + shortfall) / (1 + own)
+            moves.append((miss, (own - fall) / (1 + own)))
+            excess += share * expm1(gain) - part * miss
+            pace += part * moves[-1][1]
+        step = excess / pace
+        steps = [-miss - slope * step for miss, slope in moves]
+        length = max(map(abs, (step, *steps)))
+        total *= exp(step / max(length, 1.0))
+        gains = [gain + move / max(length, 1.0) for gain, move in zip(gains, steps, strict=True)]
+        if length < 1e-8:
+            return total * shares[0] * exp(gains[0]), total * shares[1] * exp(gains[1])
+    raise FitError("No solution lies within the range of floating-point numbers.")
 
 
 def _estimate_shape(other: float, mean_log: float) -> float:
@@ -189,9 +209,7 @@ class Beta(Family):
         lower, upper = data.averages(_shortfalls, mean, outputs=2).tolist()
         if not fixed:
             cls._require_spread(data)
-            return cls(
-                *_estimate_shapes(mean, (lower, upper), 0.5 / (mean * lower + (1 - mean) * upper))
-            )
+            return cls(*_estimate_shapes(mean, [lower, upper]))
         a = a or _estimate_shape(fixed["b"], math.log(mean) - lower)
         return cls(a, b or _estimate_shape(a, math.log1p(-mean) - upper))
 
@@ -204,7 +222,7 @@ class Beta(Family):
             start = a * (1 - middle) / middle
             return cls(a, positive_crossing(lambda b: log_tail - cls(a, b).logsf(high), start))
 
-        start = (1 - middle) * (middle / (high - low)) ** 2
+        start = (1 - middle) * (middle / (high - low)) ** 2 * (-4 * math.log(2 * tail))
         prior: Self = meeting_high(
             positive_crossing(lambda a: log_tail - meeting_high(a).logcdf(low), start)
         )

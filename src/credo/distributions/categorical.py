@@ -150,7 +150,10 @@ class Categorical(Univariate):
         return self._named(super().quantile(q, upper=upper))
 
     def _draw(self, rng: "np.random.Generator", shape: Shape) -> Value:
-        return np.asarray(super()._draw(rng, shape)).astype(np.int64)
+        if self.batch_shape:
+            return np.asarray(super()._draw(rng, shape)).astype(np.int64)
+        steps = self.p.cumsum()
+        return np.asarray((steps / steps[-1]).searchsorted(rng.random(shape), "right"), np.int64)
 
     def sample(
         self, size: int | Shape | None = None, rng: Seed = None, *, one_hot: bool = False
@@ -212,4 +215,6 @@ class Categorical(Univariate):
 
 
 def _padded(values: Floats, before: int, after: int) -> Floats:
-    return np.pad(values, [(0, 0)] * (values.ndim - 1) + [(before, after)])
+    padded = np.zeros((*values.shape[:-1], before + values.shape[-1] + after))
+    padded[..., before : before + values.shape[-1]] = values
+    return padded

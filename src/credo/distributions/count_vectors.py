@@ -24,7 +24,7 @@ from credo.errors import DataError, ParameterError
 from credo.numerics.arrays import Floats
 from credo.numerics.cubature import repeated_average
 from credo.numerics.mahalanobis import row_sums
-from credo.numerics.primitives import Value
+from credo.numerics.primitives import Value, anywhere
 
 _MOST_SUMMED_CELLS = 2**21
 
@@ -134,7 +134,7 @@ class CountVector(Shares):
         return np.asarray(counts)
 
     def _draw_counts(self, rng: "np.random.Generator", shares: Floats, shape: Shape) -> Value:
-        if np.max(self.n, initial=0) >= 2**63:
+        if anywhere(self.n >= 2**63):
             raise ParameterError(f"Draws are 64-bit integers, so n must be below {2**63:,}.")
         return rng.multinomial(np.asarray(self.n).astype(np.int64), shares, shape)
 

@@ -125,7 +125,7 @@ class Counting(Family):
         if not (self.support[0] <= low <= high <= self.support[1]) or high - low > _LONGEST_RUN:
             return None
         steps = np.log(self._ratio(np.arange(low, high)))
-        if high > 2**52 or not abs(steps).max(initial=0.0) < 700:
+        if high > 2**52 or not np.maximum.reduce(abs(steps), initial=0.0) < 700:
             return None
         peak, falls = int(min(max(self.mode, low), high) - low), np.zeros(len(steps) + 1)
         np.add.accumulate(steps[peak:], out=falls[peak + 1 :])
@@ -211,7 +211,10 @@ class Counting(Family):
             )
         with np.errstate(all="ignore"):
             log_tail, side, inside = smaller_tail(level, given)
-            guess = self.mean - side * self.sd * normal_distance(inside, log_tail - LOG_HALF)
+            z = -side * normal_distance(inside, log_tail - LOG_HALF)
+            # Cornish and Fisher's term, with the skew of a Poisson or either binomial.
+            lean = np.divide(2 * self.var, self.mean) - 1
+            guess = plain(self.mean + self.sd * z + lean * (z * z - 1) / 6)
         return whole_quantile(self, level, given, guess + 0.5)
 
     def _entropy(self) -> Value:

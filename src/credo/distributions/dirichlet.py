@@ -124,7 +124,7 @@ class Dirichlet(Shares, Continuous):
         return np.asarray(logs - logs.max(axis=-1, keepdims=True))
 
     def _build(self, noise: Noise, shape: Shape) -> Floats:
-        if isinstance(noise, Random) and self.alpha.max(axis=-1).min(initial=1.0) >= SAFE_SHAPE:
+        if isinstance(noise, Random) and not anywhere(self.alpha.max(axis=-1) < SAFE_SHAPE):
             parts = noise.gamma(self.alpha, shape + self.event_shape)
         else:
             parts = np.exp(self._relative_logs(noise, shape))

@@ -97,7 +97,7 @@ class Interval(Domain):
             self.surely_from, self.surely_to = low, high
 
     def contains(self, value: Floats) -> Flags:
-        if self.high == -self.low == math.inf and not any(self.closed):
+        if self is REAL and type(value) is np.ndarray:
             return np.isfinite(value)
         above = value >= self.low if self.closed[0] else value > self.low
         return above & (value <= self.high if self.closed[1] else value < self.high)

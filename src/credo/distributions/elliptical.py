@@ -72,8 +72,8 @@ class Elliptical(Multivariate, Continuous):
         """The family's form for one number, with this many ``axes`` after the batch's."""
 
     @abstractmethod
-    def _log_standard(self, distances: Floats) -> Value:
-        """The log density at these squared distances, were the matrix's determinant 1."""
+    def _log_at(self, distances: Floats) -> Value:
+        """The log density at these squared distances."""
 
     def _batched(self, matrices: Floats) -> Floats:
         return np.broadcast_to(matrices, self.batch_shape + self.event_shape * 2)
@@ -89,36 +89,36 @@ class Elliptical(Multivariate, Continuous):
 
     @derived
     def _coordinates(self) -> Univariate:
-        return self._scalar(self.mode, np.sqrt(self._matrix.diagonal), axes=1)
+        return self._scalar(self.mode, self._scales, axes=1)
+
+    @derived
+    def _scales(self) -> Floats:
+        return np.sqrt(self._matrix.diagonal)
 
     @derived
     def correlation(self) -> Floats:
         """The matrix, scaled to have ones on its diagonal."""
-        return self._batched(self._matrix.matrix / cholesky.outer(np.sqrt(self._matrix.diagonal)))
+        return self._batched(self._matrix.matrix / cholesky.outer(self._scales))
 
     @np.errstate(all="ignore")
     def mahalanobis(self, x: Any) -> Value:
         """The distance of ``x`` from the centre, in units of the matrix."""
         return plain(np.sqrt(self._matrix.distances(self._points(x), self._centre)))
 
-    @derived
-    def _log_volume(self) -> Value:
-        return 0.5 * self._matrix.log_det
-
     def _logpdf(self, x: Floats) -> Value:
         distances = self._matrix.distances(x, self._centre)
-        result = self._log_standard(distances)
-        if not (distances.max(initial=0.0) if distances.ndim else distances) < math.inf:
+        result = self._log_at(distances)
+        if np.count_nonzero(np.isfinite(distances)) < distances.size:
             # Measure the gaps in their own size, so that a square that overflowed keeps its log.
             gaps = x - self._centre
             reach = abs(gaps).max(axis=-1)
             shrunk = self._matrix.distances(gaps / reach[..., None], np.zeros(self.event_shape))
             logs = np.where(reach == math.inf, reach, np.log(shrunk) + 2 * np.log(reach))
-            result = np.where(distances < math.inf, result, self._log_far(logs))
-        return result - self._log_volume
+            return np.where(distances < math.inf, result, self._log_far(logs))
+        return result
 
     def _log_far(self, log_distances: Floats) -> Value:
-        """``_log_standard``, from the logs of distances that overflow."""
+        """``_log_at``, from the logs of distances that overflow."""
         return -0.5 * np.exp(log_distances)
 
     def _kl(self, other: Any) -> Value | None:
@@ -225,8 +225,7 @@ class Elliptical(Multivariate, Continuous):
             for end in (low, high)
         )
         require_order(low, high, strict=False)
-        scales = np.sqrt(self._matrix.diagonal)
-        ends = [(end - self._centre) / scales for end in (low, high)]
+        ends = [(end - self._centre) / self._scales for end in (low, high)]
         correlation = None if self._matrix.form == "diagonal" else self.correlation
         return log_rectangle(ends[0], ends[1], correlation, self._df)
 

@@ -9,7 +9,7 @@ import numpy as np
 from credo.distributions.base import Shape, plain
 from credo.errors import FitError, ParameterError
 from credo.numerics.arrays import Floats
-from credo.numerics.primitives import where
+from credo.numerics.primitives import anywhere, where
 from credo.numerics.quadrature import integrate, summation_rule
 from credo.numerics.special.tails import LOG_CDF, LOG_HALF, LOG_SF
 from credo.numerics.threads import ranges
@@ -28,6 +28,7 @@ _MOST_ERROR = 1e-5
 _MOST_TERMS = 20_000_000
 _TERMS_AT_ONCE = 2**20
 _EVEN_SUM_UP_TO = 2000
+_SHORT_SUPPORT = 100
 
 
 def vectorised(f: Callable[[Any], Any], whole: bool = False) -> Integrand:
@@ -112,7 +113,10 @@ def _one_tail(
 
 
 def _bulk(of: "Univariate", depth: Any) -> tuple[Any, Any]:
-    """The range outside which each tail holds under exp(-depth)."""
+    """A range outside which each tail holds under exp(-depth)."""
+    low, high = of.support
+    if not anywhere(high - low > _SHORT_SUPPORT):
+        return low, high
     return of._inverse(-depth, LOG_CDF), of._inverse(-depth, LOG_SF)
 
 

@@ -48,6 +48,8 @@ class Family(Univariate):
 
     @classmethod
     def _checked(cls, fixed: dict[str, Any]) -> dict[str, Any]:
+        if not fixed:
+            return fixed
         cls._require_parameters(fixed, *cls._fit_keywords)
         domains = {**cls.parameters, **cls._fit_keywords}
         checked = {name: value for name, value in fixed.items() if value is not None}
@@ -59,12 +61,11 @@ class Family(Univariate):
         return checked
 
     @classmethod
+    @np.errstate(all="ignore")
     def _fit_observations(cls, data: "Observations", **fixed: Any) -> Self:
         data.require(cls.observable, f"fit {cls.__name__}")
-        with np.errstate(all="ignore"):
-            fitted = cls._fit(data, **fixed)
-        notes = " ".join(filter(None, [fitted.note, data.note]))
-        return fitted._noted(notes) if notes else fitted
+        fitted = cls._fit(data, **fixed)
+        return fitted._noted(f"{fitted.note} {data.note}".lstrip()) if data.note else fitted
 
     @classmethod
     @abstractmethod

@@ -18,6 +18,7 @@ from credo.numerics.special.deviance import gamma_kernel, gamma_peak, log_shortf
 from credo.numerics.special.gamma import digamma, digamma_remainder
 from credo.numerics.special.incomplete import endless, gamma_tail, quantile_shift, scaled_exp
 from credo.numerics.special.ordinary import completed, ordinary_quantile, ordinary_tail
+from credo.numerics.special.stirling_slopes import remainder_slope
 from credo.numerics.special.tails import CDF, SF
 
 if TYPE_CHECKING:
@@ -88,6 +89,15 @@ def _shortfall(x: Value, mean: Value) -> Value:
     return log_shortfall((x - mean) / mean, log(x) - log(mean))
 
 
+def _free_shape(shortfall: float) -> float:
+    """Where ``digamma_remainder`` is this. It is nearly linear in 1 / shape, so Newton is quick."""
+    shape, step = 0.5 / shortfall, 1.0
+    while abs(step) > 1e-8:
+        step = (shortfall - digamma_remainder(shape)) / remainder_slope(shape)
+        shape /= 1 + step
+    return shape
+
+
 def estimate_gamma(
     data: "Observations", shape: float | None, rate: float | None
 ) -> tuple[float, float]:
@@ -97,7 +107,7 @@ def estimate_gamma(
         # Taken about the mean, the difference of logs survives data that are nearly constant.
         shortfall = data.average(_shortfall, mean)
         if rate is None:
-            shape = positive_crossing(lambda a: shortfall - digamma_remainder(a), 0.5 / shortfall)
+            shape = _free_shape(shortfall)
         else:
             mean_log = math.log(mean) + math.log(rate) - shortfall
             shape = positive_crossing(lambda a: digamma(a) - mean_log, max(mean * rate, 1.0))

@@ -1,8 +1,8 @@
 """Finite mixtures."""
 
 import math
-from collections.abc import Callable, Sequence
-from functools import reduce
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial, reduce
 from typing import Any, ClassVar
 
 import numpy as np
@@ -14,9 +14,10 @@ from credo.distributions.domains import Interval, first_fault
 from credo.distributions.univariate import Univariate
 from credo.errors import ParameterError
 from credo.numerics.arrays import Floats
-from credo.numerics.primitives import Value
+from credo.numerics.elementwise import evaluate
+from credo.numerics.primitives import Value, anywhere, log
 from credo.numerics.roots import invert
-from credo.numerics.special.tails import CDF, smaller_tail
+from credo.numerics.special.tails import CDF, log_sum, smaller_tail
 
 
 class Mixture(Compound):
@@ -76,19 +77,15 @@ class Mixture(Compound):
         pairs = zip(shares, self.components, strict=True)
         return sum(np.where(share > 0, share * value(part), 0.0) for share, part in pairs)
 
-    @np.errstate(all="ignore")
-    def _log_terms(self, log_value: Callable[[Any], Value]) -> Floats:
-        """Each component's log weight plus its log value, along a new first axis."""
-        pairs = zip(self._shares, self.components, strict=True)
-        terms = [np.log(share) + np.where(share > 0, log_value(part), 0.0) for share, part in pairs]
-        return np.stack(np.broadcast_arrays(*terms))
+    def _log_terms(self, log_value: Callable[[Any], Value]) -> Iterator[Value]:
+        """Each component's log weight plus its log value."""
+        for share, part in zip(self._shares, self.components, strict=True):
+            value = log_value(part)
+            yield log(share) + (np.where(share > 0, value, 0.0) if anywhere(share == 0) else value)
 
     @np.errstate(all="ignore")
     def _log_average(self, log_value: Callable[[Any], Value]) -> Value:
-        terms = self._log_terms(log_value)
-        top = terms.max(axis=0)
-        top = np.where(np.isfinite(top), top, 0.0)
-        return top + np.log(np.exp(terms - top).sum(axis=0))
+        return reduce(partial(evaluate, log_sum), self._log_terms(log_value))
 
     def _extremes(
         self, value: Callable[[Any], Value], other: Callable[[Any], Value]
@@ -153,8 +150,8 @@ class Mixture(Compound):
 
     def membership(self, x: Any) -> Floats:
         """The probability that each x came from each component, which run along the last axis."""
-        terms = self._log_terms(lambda part: part.logpdf(x))
         with np.errstate(all="ignore"):
+            terms = np.stack(np.broadcast_arrays(*self._log_terms(lambda part: part.logpdf(x))))
             shares = np.exp(terms - terms.max(axis=0))
             return np.asarray(np.moveaxis(shares / shares.sum(axis=0), 0, -1))
 

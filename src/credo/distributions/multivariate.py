@@ -3,7 +3,6 @@
 import math
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
-from contextlib import nullcontext
 from numbers import Integral
 from typing import Any
 
@@ -61,8 +60,9 @@ class Multivariate(Joint):
         return x
 
     def sample(self, size: int | Shape | None = None, rng: Seed = None) -> Value:
-        many = math.prod(self._draw_shape(size) + self.event_shape) >= BLOCK_CELLS
-        with serial_blas() if many else nullcontext():
+        if math.prod(self._draw_shape(size) + self.event_shape) < BLOCK_CELLS:
+            return super().sample(size, rng)
+        with serial_blas():
             return super().sample(size, rng)
 
     @np.errstate(all="ignore")
@@ -123,7 +123,7 @@ class Multivariate(Joint):
             values = {name: table.numbers(name).values for name in table.names}
         keys = list(values.keys())
         known = self._positions(keys)
-        rest = np.setdiff1d(np.arange(self.event_shape[0]), known)
+        rest = np.flatnonzero(np.bincount(known, minlength=self.event_shape[0]) == 0)
         if not len(rest):
             raise ParameterError("Every coordinate is given. Leave one out, or use logpdf.")
         columns = [REAL.check("given", quoted([key]), values[key]) for key in keys]
@@ -132,4 +132,4 @@ class Multivariate(Joint):
         except ValueError:
             shapes = [np.shape(column) for column in columns]
             raise ParameterError(f"The given values have unlike shapes: {shapes[:8]}.") from None
-        return known, np.stack([np.broadcast_to(c, shape) for c in columns], axis=-1), rest
+        return known, np.stack([np.full(shape, c) for c in columns], axis=-1), rest

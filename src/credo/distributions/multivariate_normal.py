@@ -64,11 +64,15 @@ class MultivariateNormal(Elliptical):
     def _scalar(self, centre: Value, scale: Value, axes: int = 0) -> Normal:
         return Normal(centre, scale)
 
-    def _log_standard(self, distances: Floats) -> Value:
-        return -0.5 * distances - self._matrix.size * LOG_ROOT_TWO_PI
+    @derived
+    def _peak(self) -> Value:
+        return -0.5 * self._matrix.log_det - self._matrix.size * LOG_ROOT_TWO_PI
+
+    def _log_at(self, distances: Floats) -> Value:
+        return self._peak - 0.5 * distances
 
     def _entropy(self) -> Value:
-        return 0.5 * self._matrix.log_det + self._matrix.size * (LOG_ROOT_TWO_PI + 0.5)
+        return 0.5 * self._matrix.size - self._peak
 
     def _kl(self, other: Any) -> Value | None:
         if not isinstance(other, MultivariateNormal):

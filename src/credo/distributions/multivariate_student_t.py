@@ -108,21 +108,22 @@ class MultivariateStudentT(Elliptical):
         return StudentT(df, centre, scale)
 
     @derived
-    def _height(self) -> Value:
-        return evaluate(log_height, self._finite_df, float(self._matrix.size))
+    def _peak(self) -> Value:
+        height = evaluate(log_height, self._finite_df, float(self._matrix.size))
+        return height - 0.5 * self._matrix.log_det
 
-    def _log_standard(self, distances: Floats) -> Value:
+    def _log_at(self, distances: Floats) -> Value:
         df = self._finite_df
-        return self._height - 0.5 * (df + self._matrix.size) * np.log1p(distances / df)
+        return self._peak - 0.5 * (df + self._matrix.size) * np.log1p(distances / df)
 
     def _log_far(self, log_distances: Floats) -> Value:
         fall = 0.5 * (self.df + self._matrix.size) * (log_distances - np.log(self._finite_df))
-        return self._height - fall
+        return self._peak - fall
 
     def _entropy(self) -> Value:
         half_df, half_size = 0.5 * self._finite_df, 0.5 * self._matrix.size
         fall = (half_df + half_size) * evaluate(digamma_rise, half_df, half_size)
-        return fall - self._height + 0.5 * self._matrix.log_det
+        return fall - self._peak
 
     def _cross_entropy(self, source: Elliptical) -> Value:
         """By log(1 + Q) = E[(1 - exp(-s Q)) / s], for an exponential s.
@@ -148,7 +149,7 @@ class MultivariateStudentT(Elliptical):
 
         fall = 0.5 * (df + self._matrix.size) * average(integrand, 2)
         fall = np.where((self.df == math.inf) & (source._df <= 2), math.inf, fall)
-        return fall - self._height + 0.5 * self._matrix.log_det
+        return fall - self._peak
 
     def _build(self, noise: Noise, shape: Shape) -> Floats:
         half = 0.5 * self._finite_df

@@ -13,7 +13,7 @@ from credo.distributions.gamma import gamma_shift, log_gamma_draws
 from credo.distributions.normal import normal_quantile
 from credo.numerics.arrays import Floats
 from credo.numerics.elementwise import evaluate
-from credo.numerics.primitives import Value
+from credo.numerics.primitives import Value, anywhere
 from credo.numerics.special.ordinary import completed, ordinary_quantile
 from credo.numerics.special.tails import CDF, SF
 
@@ -40,7 +40,7 @@ class Random:
         return np.asarray(self._rng.standard_gamma(alpha, shape))
 
     def log_gamma(self, alpha: Value, shape: Shape) -> Floats:
-        if np.min(alpha, initial=1.0) >= SAFE_SHAPE:
+        if not anywhere(alpha < SAFE_SHAPE):
             return np.asarray(np.log(self.gamma(alpha, shape)))
         return np.asarray(log_gamma_draws(self._rng, alpha, shape))
 

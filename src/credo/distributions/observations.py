@@ -49,6 +49,8 @@ def _at_position(index: int) -> str:
 
 def _weighted(x: Floats, weights: Floats | None, place: Callable[[int], str], blank: Any) -> Rows:
     """The rows that count: those that are not ``blank`` and have some weight."""
+    if weights is None and blank is False:
+        return Rows(x, None, place)
     keep = np.logical_not(blank)
     if weights is not None:
         if fault := Rows(np.where(keep, weights, 0), None, place).first_fault(NON_NEGATIVE):
@@ -76,14 +78,17 @@ def _from_table(table: "Table", column: str, weights_name: str | None) -> Rows:
 
 def _vector(name: str, values: object) -> Floats:
     array = as_numbers(name, values, DataError)
+    if array.ndim == 1:
+        return array
     if sum(length != 1 for length in array.shape) > 1:
         raise DataError(f"{name} must be one column of numbers, but it has shape {array.shape}.")
     return array.reshape(-1)
 
 
 def _is_table(source: object) -> bool:
-    return isinstance(source, str | os.PathLike | dict) or any(
-        hasattr(source, name) for name in ("columns", "names")
+    named = hasattr(source, "columns") or hasattr(source, "names")
+    return named or (
+        type(source) is not np.ndarray and isinstance(source, str | os.PathLike | dict)
     )
 
 
@@ -147,13 +152,14 @@ class Observations:
     @property
     def note(self) -> str:
         """What was left out."""
-        missing = self._survey[1]
+        if not (missing := self._survey[1]):
+            return ""
         rows = (
             "1 row with a missing value was"
             if missing == 1
             else f"{missing:,} rows with missing values were"
         )
-        return f"{rows} left out." if missing else ""
+        return f"{rows} left out."
 
     @cached_property
     def tally(self) -> Tally:
@@ -180,8 +186,8 @@ class Observations:
 
     def fault(self, domain: Domain) -> str:
         """The first value outside ``domain`` and where it is, or nothing."""
-        ends = np.array([self.moments.low, self.moments.high])
-        if isinstance(domain, Interval) and domain.contains(ends).all():
+        low, high = self.moments[-2:]
+        if isinstance(domain, Interval) and domain.contains(low) and domain.contains(high):
             return ""
         return self.reduce(
             lambda rows: rows.first_fault(domain), lambda first, second: first or second

@@ -23,12 +23,22 @@ from credo.distributions.vector_rows import Block, Vectors
 from credo.errors import DataError, ParameterError
 from credo.numerics import cholesky
 from credo.numerics.arrays import Floats, Seed, generator
+from credo.numerics.compiling import formula
 from credo.numerics.elementwise import evaluate
+from credo.numerics.mahalanobis import row_sums
 from credo.numerics.positive_definite import Dense, PositiveDefinite
-from credo.numerics.primitives import Value
+from credo.numerics.primitives import Value, anywhere, log
 from credo.numerics.roots import positive_crossing
 from credo.numerics.special.deviance import deviance, gamma_peak, log_shortfall
 from credo.numerics.special.gamma import digamma, digamma_remainder
+from credo.numerics.special.tails import LOG_HALF
+
+
+@formula
+def _diagonal_term(root: Value, shape: Value, slope: Value) -> Value:
+    """What an entry on the triangle's diagonal adds to the log density, less its constant."""
+    log_half = 2.0 * log(root) + LOG_HALF
+    return slope * log_half - deviance(shape, 0.5 * root * root - shape, log_half - log(shape))
 
 
 class RandomMatrix(Multivariate, Continuous):
@@ -100,7 +110,7 @@ class RandomMatrix(Multivariate, Continuous):
     def _logpdf(self, x: Floats) -> Value:
         result = self._log_of_factor(cholesky.factorise(x))
         uneven = cholesky.asymmetric(x)
-        if uneven.any() or not np.isfinite(result).all():
+        if anywhere(uneven) or anywhere(~np.isfinite(result)):
             result = np.where(uneven.any(axis=(-2, -1)) | ~np.isfinite(result), -math.inf, result)
             return np.where(np.isnan(x).any(axis=(-2, -1)), math.nan, result)
         return result
@@ -111,17 +121,18 @@ class RandomMatrix(Multivariate, Continuous):
         return plain(self._log_of_factor(np.tril(self._points(lower))))
 
     def _log_of_factor(self, lower: Floats) -> Value:
-        size, shapes = self._matrix.size, self._shapes
-        triangle = self._triangle(lower)
-        roots = cholesky.diagonal(triangle)
-        log_halves = 2 * np.log(roots) - math.log(2)
-        falls = evaluate(
-            deviance, shapes, 0.5 * roots * roots - shapes, log_halves - np.log(shapes)
-        )
-        below = np.einsum("...ij,...ij,ij->...", triangle, triangle, np.tri(size, k=-1))
-        # Each term of log det X is a multiple of its term of the triangle's.
-        slopes = 0.5 * np.arange(size) - self._power * 0.5 * (size + 1)
-        return self._log_constant + log_halves @ slopes - falls @ np.ones(size) - 0.5 * below
+        triangle = np.ascontiguousarray(self._triangle(lower))
+        cells = triangle.reshape(*triangle.shape[:-2], self._matrix.size**2)
+        roots = cells[..., :: self._matrix.size + 1]
+        terms = row_sums(evaluate(_diagonal_term, roots, self._shapes, self._slopes))
+        roots[...] = 0.0
+        return self._log_constant + terms - 0.5 * np.vecdot(cells, cells)
+
+    @derived
+    def _slopes(self) -> Floats:
+        """Each term of log det X is a multiple of its term of the triangle's."""
+        size = self._matrix.size
+        return 0.5 * np.arange(size) - self._power * 0.5 * (size + 1)
 
     @derived
     def _log_constant(self) -> Value:
@@ -132,9 +143,8 @@ class RandomMatrix(Multivariate, Continuous):
 
     def _entropy(self) -> Value:
         size, shapes = self._matrix.size, self._shapes
-        slopes = 0.5 * np.arange(size) - self._power * 0.5 * (size + 1)
         falls = (shapes * evaluate(digamma_remainder, shapes)).sum(axis=-1)
-        rises = self._log_constant + evaluate(digamma, shapes) @ slopes
+        rises = self._log_constant + evaluate(digamma, shapes) @ self._slopes
         return falls + 0.25 * size * (size - 1) - rises
 
     def _kl(self, other: Any) -> Value | None:
@@ -152,7 +162,7 @@ class RandomMatrix(Multivariate, Continuous):
         triangle, steps = np.zeros((*shape, size, size)), np.arange(size)
         logs = noise.log_gamma(self._shapes[..., :: self._power], (*shape, size))
         triangle[..., steps, steps] = np.exp(0.5 * (logs + math.log(2))).clip(1e-300)
-        rows, columns = np.tril_indices(size, -1)
+        rows, columns = np.nonzero(steps[:, None] > steps)
         triangle[..., rows, columns] = noise.normal((*shape, len(rows)))
         return self._factor(triangle)
 

@@ -74,14 +74,14 @@ class Moments(NamedTuple):
             return cls(weight, x, 0.0, 0.0, x, x) if weight else cls()
         if weights is not None and not weights.all():
             x, weights = x[weights > 0], weights[weights > 0]
+        if len(x) <= _BLOCK:
+            return _of_block(x, weights) if len(x) else cls()
 
         def summarise(piece: tuple[int, int]) -> Moments:
             rows = slice(*piece)
-            with np.errstate(all="ignore"):
-                return _of_block(x[rows], None if weights is None else weights[rows])
+            return _of_block(x[rows], None if weights is None else weights[rows])
 
-        blocks = parallel_map(summarise, ranges(len(x), _BLOCK))
-        return reduce(Moments.merge, blocks) if blocks else cls()
+        return reduce(Moments.merge, parallel_map(summarise, ranges(len(x), _BLOCK)))
 
     @classmethod
     def of_groups(
@@ -126,8 +126,9 @@ class Moments(NamedTuple):
         )
 
 
+@np.errstate(all="ignore")
 def _of_block(x: Floats, weights: Floats | None) -> Moments:
-    low, high = float(x.min()), float(x.max())
+    low, high = float(np.minimum.reduce(x)), float(np.maximum.reduce(x))
     weight = float(len(x) if weights is None else weights.sum())
     if low == high or not (-math.inf < low and high < math.inf):
         return Moments(weight, 0.5 * low + 0.5 * high if low != high else low, 0.0, 0.0, low, high)
@@ -139,7 +140,8 @@ def _of_block(x: Floats, weights: Floats | None) -> Moments:
     shares = None if weights is None else weights / weight
 
     def average(values: Floats) -> float:
-        return float(values.sum() / weight if shares is None else (values * shares).sum())
+        total = float(np.add.reduce(values if shares is None else values * shares))
+        return total / weight if shares is None else total
 
     centre = average(x)
     deviations = x - centre

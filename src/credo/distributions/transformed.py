@@ -14,7 +14,7 @@ from credo.distributions.univariate import Univariate
 from credo.errors import ArchiveError, ParameterError, require_choice
 from credo.files import PathLike
 from credo.numerics.arrays import Floats
-from credo.numerics.primitives import Value
+from credo.numerics.primitives import Value, anywhere, at_least, at_most, where
 from credo.numerics.special.tails import CDF, LOG_CDF, LOG_SF, view_tail
 
 _PROBES = np.concatenate(
@@ -62,7 +62,7 @@ class Transformed(Compound):
                 "For a function of counts, use expect."
             )
         super().__init__(shift, scale)
-        if np.any(self.scale == 0):
+        if anywhere(self.scale == 0):
             raise ParameterError("Transformed's scale must not be 0.")
         self._nest([base])
         self._set_batch({"base": base.batch_shape, "shift and scale": self.batch_shape})
@@ -82,7 +82,7 @@ class Transformed(Compound):
     def _direction(self) -> Value:
         """Whether the function rises or falls, once it is known to do only one of them."""
         (low, high), (least, most) = self.base.support, self._map.domain
-        if np.any((low < least) | (high > most)):
+        if anywhere((low < least) | (high > most)):
             raise ParameterError(
                 f'"{self.function}" needs values from {least:g} to {most:g}, and {self.base!r} '
                 "has others. Truncate it first."
@@ -125,7 +125,7 @@ class Transformed(Compound):
     def _limit(self, end: Value, view: float) -> Value:
         """The function at an end or, where that is NaN, as near to it as it has a value."""
         value = self._map.forward(np.asarray(end))
-        if np.isnan(value).any():
+        if anywhere(value != value):
             inner = np.nextafter(end, view * math.inf)
             for x in (inner, np.clip(inner, -1e50, 1e50), self.base._inverse(-40.0, view)):
                 value = np.where(np.isnan(value), self._map.forward(np.asarray(x)), value)
@@ -135,7 +135,7 @@ class Transformed(Compound):
     def _image(self) -> tuple[Value, Value]:
         """The function's values at the two ends of the base's support."""
         first, last = map(self._limit, self.base.support, (LOG_CDF, LOG_SF))
-        return np.minimum(first, last), np.maximum(first, last)
+        return plain(np.minimum(first, last)), plain(np.maximum(first, last))
 
     @derived
     def support(self) -> tuple[Value, Value]:
@@ -144,10 +144,12 @@ class Transformed(Compound):
 
     def _backward(self, y: Value) -> Value:
         """The x of each y. One outside the support goes to the nearest end."""
-        inner = np.asarray(np.clip((y - self.shift) / self.scale, *self._image))
-        x = np.clip(self._map.inverse(inner), *self.base.support)
-        ends = np.where((inner == self._image[0]) == (self._rising > 0), *self.base.support)
-        return np.where((inner == self._image[0]) | (inner == self._image[1]), ends, x)
+        (least, most), (low, high) = self._image, self.base.support
+        inner = at_most(at_least((y - self.shift) / self.scale, least), most)
+        x = at_most(at_least(plain(self._map.inverse(np.asarray(inner))), low), high)
+        if not anywhere(ended := (inner == least) | (inner == most)):
+            return x
+        return where(ended, where((inner == least) == (self._rising > 0), low, high), x)
 
     @moment
     def mean(self) -> Value:
@@ -172,13 +174,15 @@ class Transformed(Compound):
     def _logpdf(self, x: Value) -> Value:
         source = self._backward(x)
         inner = self.base._logpdf(source)
-        result = inner - self._map.log_slope(source) - np.log(abs(self.scale))
+        result = inner - self._map.log_slope(np.asarray(source)) - np.log(abs(self.scale))
+        if not anywhere((x <= self.support[0]) | (x >= self.support[1]) | (result != result)):
+            return result
         ended = (x == self.support[0]) | (x == self.support[1]) | (inner == -math.inf)
         outside = (x < self.support[0]) | (x > self.support[1]) | (ended & np.isnan(result))
         return np.where(outside, -math.inf, result)
 
     def _derivatives(self, x: Value) -> tuple[Value, Value]:
-        source = self._backward(x)
+        source = np.asarray(self._backward(x))
         (first, second), (bend, twist) = self.base._derivatives(source), self._map.bends(source)
         slope = self._rising * self.scale * np.exp(self._map.log_slope(source))
         return (first - bend) / slope, (second - twist - (first - bend) * bend) / slope / slope
@@ -194,6 +198,8 @@ class Transformed(Compound):
     def _inverse(self, level: Value, given: Value) -> Value:
         x = self.base._inverse(level, plain(self._rising * np.sign(self.scale) * given))
         y = self._forward(x)
+        if not anywhere(y != y):
+            return y
         ends = np.where(
             (x == self.base.support[0]) == (self._rising * self.scale > 0), *self.support
         )

@@ -11,15 +11,31 @@ from credo.distributions.counting import whole_quantile
 from credo.distributions.domains import REAL_OR_INFINITE, first_fault
 from credo.distributions.univariate import Univariate, require_order
 from credo.errors import ParameterError
-from credo.numerics.primitives import Value, where
+from credo.numerics.compiling import formula
+from credo.numerics.elementwise import evaluate
+from credo.numerics.primitives import Value, anywhere, at_least, at_most, exp, log1p, where
+from credo.numerics.special.ordinary import completed
 from credo.numerics.special.tails import (
     LOG_CDF,
     LOG_HALF,
     LOG_SF,
-    log_complement,
+    log_sum,
     smaller_tail,
     view_tail,
 )
+
+
+@formula
+def _in_base(
+    level: Value, given: Value, log_mass: Value, log_below: Value, log_above: Value
+) -> tuple[Value, Value, Value, Value]:
+    """A quantile's smaller tail in the base, as a log and a view. Then its own, with its side."""
+    log_tail, side, _ = smaller_tail(level, given)
+    log_rest = log1p(-exp(log_tail))
+    lower = log_sum(log_below, log_mass + where(side > 0.0, log_tail, log_rest))
+    upper = log_sum(log_above, log_mass + where(side > 0.0, log_rest, log_tail))
+    smaller = at_most(where(lower < upper, lower, upper), LOG_HALF)
+    return smaller, where(lower < upper, LOG_CDF, LOG_SF), log_tail, side
 
 
 class Truncated(Compound):
@@ -84,39 +100,43 @@ class Truncated(Compound):
 
     @np.errstate(all="ignore")
     def _tail(self, x: Value, wanted: float) -> Value:
-        x = np.clip(x, self._floor, self.high)
+        x = at_most(at_least(x, self._floor), self.high)
         lower, upper = self.base._log_between(self._floor, x), self.base._log_between(x, self.high)
-        side = np.where(lower < upper, 1.0, -1.0)
-        return view_tail(np.minimum(lower, upper) - self._log_mass, side, wanted)
+        side = where(lower < upper, 1.0, -1.0)
+        return evaluate(view_tail, plain(np.minimum(lower, upper)) - self._log_mass, side, wanted)
+
+    @derived
+    def _outer(self) -> tuple[Value, Value]:
+        """The logs of the base's tails outside the range."""
+        return plain(self.base._tail(self._floor, LOG_CDF)), plain(
+            self.base._tail(self.high, LOG_SF)
+        )
 
     @np.errstate(all="ignore")
     def _inverse(self, level: Value, given: Value) -> Value:
-        log_tail, side, _ = smaller_tail(np.asarray(level), given)
-        log_rest = log_complement(log_tail)
-        # The same point has these tails in the base. Invert whichever is the smaller.
-        outer = self.base._tail(self._floor, LOG_CDF), self.base._tail(self.high, LOG_SF)
-        lower = np.logaddexp(outer[0], self._log_mass + np.where(side > 0, log_tail, log_rest))
-        upper = np.logaddexp(outer[1], self._log_mass + np.where(side > 0, log_rest, log_tail))
-        views = np.where(lower < upper, LOG_CDF, LOG_SF)
-        x = np.clip(
-            self.base._inverse(np.minimum(np.minimum(lower, upper), LOG_HALF), views), *self.support
+        found = evaluate(_in_base, level, given, self._log_mass, *self._outer, outputs=4)
+        log_level, views, log_tail, side = found
+        x = at_most(
+            at_least(self.base._inverse(log_level, views), self.support[0]), self.support[1]
         )
-        end = np.where(side > 0, *self.support)
         # Close to an end, the base's tail changes by less than its own rounding can show.
-        close = log_tail + self._log_mass < np.minimum(lower, upper) - 7
+        close = (log_tail + self._log_mass < log_level - 7) | (log_tail == -math.inf)
+        if not anywhere(close):
+            return x
         if self.discrete:
-            x = whole_quantile(self, level, given, x) if close.any() else x
-        elif close.any():
-            x = np.where(close, self._from_end(end, side, log_tail, x), x)
-        return np.where(log_tail == -math.inf, end, x)
+            return whole_quantile(self, level, given, x)
+        if self.batch_shape or not np.ndim(x):
+            return np.where(close, self._from_end(side, log_tail, x), x)
+        return completed(np.where(close, math.nan, x), self._from_end, side, log_tail, x)
 
-    def _from_end(self, end: Value, side: Value, log_tail: Value, rough: Value) -> Value:
+    def _from_end(self, side: Value, log_tail: Value, rough: Value) -> Value:
         """The point whose tail is so small that the log density is a line across it."""
+        end = np.where(side > 0, *self.support)
         reach = np.exp(log_tail - self._logpdf(end))
         slope, bend = self.base._derivatives(end)
         rise = side * slope * reach
         distance = reach * np.where(abs(rise) > 1e-17, np.log1p(rise) / rise, 1.0)
         curve = bend * distance * distance
-        return np.where(
-            (abs(curve) < 1e-6) & (abs(rise) < 0.1), end + side * distance * (1 - curve / 6), rough
-        )
+        near = end + side * distance * (1 - curve / 6)
+        x = np.where((abs(curve) < 1e-6) & (abs(rise) < 0.1), near, rough)
+        return np.where(log_tail == -math.inf, end, x)

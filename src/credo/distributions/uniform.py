@@ -102,7 +102,7 @@ class Uniform(Family):
         return evaluate(_quantile, level, self.low, self.high, given)
 
     def _draw(self, rng: "np.random.Generator", shape: Shape) -> Value:
-        if np.any(self.sd > 1e307):  # The width may overflow.
+        if anywhere(self.sd > 1e307):  # The width may overflow.
             return super()._draw(rng, shape)
         draws = rng.random(shape)
         draws *= self.high - self.low
@@ -111,9 +111,10 @@ class Uniform(Family):
 
     @classmethod
     def _fit(cls, data: "Observations", **fixed: Any) -> Self:
-        low, high = fixed.get("low", -math.inf), fixed.get("high", math.inf)
-        rule = f"from {low:.15g} to {high:.15g}"
-        data.require(Interval(rule, low, high, closed=(True, True)), "fit Uniform")
+        if fixed:
+            low, high = fixed.get("low", -math.inf), fixed.get("high", math.inf)
+            rule = f"from {low:.15g} to {high:.15g}"
+            data.require(Interval(rule, low, high, closed=(True, True)), "fit Uniform")
         if len(fixed) < 2:
             cls._require_spread(data, *fixed.values())
         return cls(**{"low": data.moments.low, "high": data.moments.high} | fixed)

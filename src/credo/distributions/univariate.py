@@ -13,6 +13,7 @@ from credo.errors import DataError, FitError, ParameterError
 from credo.numerics.arrays import Floats, tails
 from credo.numerics.primitives import Value, anywhere, at_most, floor, where
 from credo.numerics.quadrature import gauss_legendre
+from credo.numerics.special.ordinary import completed
 from credo.numerics.special.tails import CDF, LOG_CDF, LOG_SF, SF, log_complement
 
 if TYPE_CHECKING:
@@ -150,11 +151,19 @@ class Univariate(Distribution):
         result = where(empty | (whole == -math.inf), -math.inf, whole + kept)
         if not anywhere(narrow := (kept < -5) & (low < high)):
             return result
-        result = np.asarray(result)
+        parts = low, high, whole, kept, np.asarray(result)
+        if self.batch_shape or not np.ndim(result):
+            return np.where(narrow, self._log_narrow(*parts), result)
+        return completed(np.where(narrow, math.nan, result), self._log_narrow, *parts)
+
+    def _log_narrow(
+        self, low: Value, high: Value, whole: Value, kept: Value, result: Floats
+    ) -> Value:
+        """A better ``result``, for a range that keeps little of the ``whole`` tail."""
         if self.discrete:
             k = np.floor(low) + np.arange(1, _FEW_VALUES + 1).reshape(-1, *[1] * result.ndim)
             direct = np.logaddexp.reduce(np.where(k <= high, self._logpdf(k), -math.inf))
-            return np.where(narrow & (high - low <= _FEW_VALUES - 1), direct, result)
+            return np.where(high - low <= _FEW_VALUES - 1, direct, result)
         # The tails still cancel, so integrate the density. A density that is too rough for this
         # shows itself by differing from the subtraction by more than that one's rounding.
         nodes, weights = (v.reshape(-1, *[1] * result.ndim) for v in gauss_legendre(8))
@@ -162,7 +171,7 @@ class Univariate(Distribution):
         heights = self._logpdf(low + half * (1 + nodes)) + np.log(weights)
         direct = np.logaddexp.reduce(heights) + np.log(half)
         agrees = abs(np.exp(direct - whole) - np.exp(kept)) < 1e-14 * (1 - whole)
-        return np.where(narrow & agrees, direct, result)
+        return np.where(agrees, direct, result)
 
     @moment
     def var(self) -> Value:

@@ -8,7 +8,7 @@ import numpy as np
 from credo.numerics.arrays import Floats, Integers
 from credo.numerics.cholesky import outer
 from credo.numerics.primitives import Value
-from credo.numerics.row_blocks import map_blocks, row_blocks
+from credo.numerics.row_blocks import BLOCK_CELLS, map_blocks, row_blocks
 
 
 class VectorMoments(NamedTuple):
@@ -39,6 +39,8 @@ class VectorMoments(NamedTuple):
 
         Nothing is checked. A cell that is not finite shows in ``finite``, without another pass.
         """
+        if x.size <= BLOCK_CELLS:
+            return _of_block(x, weights)
         blocks = map_blocks(
             lambda rows: _of_block(x[rows], None if weights is None else weights[rows]),
             row_blocks(*x.shape),
@@ -113,7 +115,8 @@ def _of_block(x: Floats, weights: Floats | None) -> VectorMoments:
     # The heaviest row lies within √rows sds of the mean, which bounds the cancellation below.
     centre = x[0 if weights is None else weights.argmax()].copy()
     # NumPy is slow to broadcast along a short last axis, and quick to repeat a row.
-    gaps = x - (centre[None].repeat(len(x), axis=0) if x.flags.c_contiguous else centre)
+    repeated = centre[None].repeat(len(x), axis=0) if x.flags.c_contiguous else None
+    gaps = np.subtract(x, centre if repeated is None else repeated, out=repeated)
     residue = (np.ones(len(x)) if weights is None else weights) @ gaps / weight
     if weights is not None:
         gaps *= np.sqrt(weights)[:, None]

@@ -9,6 +9,7 @@ from credo.numerics.arrays import Flags, Floats
 
 EPSILON = float(np.finfo(float).eps)
 _ASYMMETRY = 1e-8
+_FEW = 8
 _LAPACK_FROM = 96
 """The size from which SciPy's triangular routines repay the time that they take to import."""
 
@@ -45,7 +46,7 @@ def applied(matrices: Floats, vectors: Floats) -> Floats:
 def asymmetric(matrices: Floats) -> Flags:
     """The entries that differ from their mirror images, on the scale of a correlation."""
     flags: Flags = matrices != transposed(matrices)
-    if flags.any():
+    if np.count_nonzero(flags):
         with np.errstate(invalid="ignore"):
             tolerance = _ASYMMETRY * outer(np.sqrt(abs(diagonal(matrices))))
             flags = abs(matrices - transposed(matrices)) > tolerance
@@ -96,13 +97,15 @@ def dependent(lower: Floats, from_root: bool = False) -> Flags:
 def invert_lower(lower: Floats) -> Floats:
     """L⁻¹, which is not finite where L has 0 or NaN on its diagonal."""
     size = lower.shape[-1]
-    if lower.ndim == 2 and (diagonal(lower) > 0).all():
+    few = lower.size <= _FEW * size * size or size >= _LAPACK_FROM
+    if few and np.count_nonzero(diagonal(lower) > 0) * size == lower.size > 0:
         if size < _LAPACK_FROM:
             # Elimination finds nothing to pivot in an upper triangle, so this only substitutes.
-            return np.linalg.inv(lower.T).T.astype(float, copy=False)
+            return transposed(np.linalg.inv(transposed(lower))).astype(float, copy=False)
         from scipy.linalg.lapack import dtrtri
 
-        return transposed(dtrtri(lower.T)[0])
+        each = [dtrtri(one.T)[0].T for one in lower.reshape(-1, size, size)]
+        return np.asarray(each[0] if lower.ndim == 2 else each).reshape(lower.shape)
     inverse = np.zeros(lower.shape)
     with np.errstate(all="ignore"):
         for i in range(size):
@@ -114,5 +117,5 @@ def invert_lower(lower: Floats) -> Floats:
 
 def log_determinant(lower: Floats) -> Floats:
     """log det A."""
-    logs: Floats = 2 * np.log(diagonal(lower)).sum(axis=-1)
+    logs: Floats = 2 * np.add.reduce(np.log(diagonal(lower)), axis=-1)
     return logs

@@ -71,7 +71,7 @@ def _one_by_one(
     function: Callable[..., Value], arguments: tuple[Value, ...], shape: tuple[int, ...]
 ) -> Value:
     columns = [
-        (a if a.shape == shape else np.broadcast_to(a, shape)).ravel().tolist()
+        (a if a.shape == shape else np.full(shape, a)).ravel().tolist()
         if isinstance(a, np.ndarray)
         else repeat(float(a))
         for a in arguments

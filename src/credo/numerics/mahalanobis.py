@@ -1,5 +1,7 @@
 """Squared lengths |W (x − centre)|² of many rows, for a lower triangular or diagonal W."""
 
+from functools import lru_cache
+
 import numpy as np
 
 from credo.numerics.arrays import Floats, frozen
@@ -14,6 +16,11 @@ def squared_distances(x: Floats, centre: Floats, whitener: Floats, diagonal: boo
     size = x.shape[-1]
     batched = centre.ndim > 1 or whitener.ndim > (1 if diagonal else 2)
     if x.size < COMPILE_FROM or batched or x.size < WIDTH * size:
+        if x.ndim == 2 and not (batched or diagonal):
+            # NumPy is slow along a short last axis, so repeat the centre and work on columns.
+            white = whitener.dot((x - centre[None].repeat(len(x), 0)).T)
+            white *= white
+            return _ones(size).dot(white)  # type: ignore[no-any-return]
         gaps = x - centre
         white = gaps * whitener if diagonal else applied(whitener, gaps)
         if white.ndim == 1:
@@ -29,7 +36,12 @@ def squared_distances(x: Floats, centre: Floats, whitener: Floats, diagonal: boo
 
 def row_sums(values: Floats) -> Floats:
     """Sums along the last axis, which BLAS does far faster than NumPy when that is short."""
-    return values @ np.ones(values.shape[-1])
+    return values @ _ones(values.shape[-1])
+
+
+@lru_cache(8)
+def _ones(size: int) -> Floats:
+    return frozen(np.ones(size))
 
 
 def squared_lengths(vectors: Floats) -> Floats:

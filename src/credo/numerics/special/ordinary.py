@@ -18,7 +18,7 @@ from credo.numerics.special.normal import ROOT_HALF
 from credo.numerics.special.tails import CDF, LOG_CDF
 
 # Between these shapes, SciPy's relative error is under 1e-12.
-_SHAPES = {"gamma": (0.1, 1e5), "beta": (0.5, 1e4), "student": (0.5, 1e9)}
+_SHAPES = {"gamma": (0.01, 1e5), "beta": (0.1, 1e4), "student": (0.5, 1e9)}
 _LEAST_TAIL = 1e-20
 
 
@@ -42,7 +42,13 @@ def _library(family: str) -> tuple[Any, ...]:
             lambda level: special.erfcinv(level) / ROOT_HALF,
         )
     if family == "gamma":
-        return special.gammainc, special.gammaincc, special.gammaincinv, special.gammainccinv
+        # A small shape has much of its mass where doubles underflow.
+        return (
+            lambda shape, x: special.gammainc(shape, _above(x, 1e-300)),
+            lambda shape, x: special.gammaincc(shape, _above(x, 1e-300)),
+            lambda shape, level: _above(special.gammaincinv(shape, level), 1e-300),
+            lambda shape, level: _above(special.gammainccinv(shape, level), 1e-300),
+        )
     if family == "beta":
         return special.betainc, _beta_sf, special.betaincinv, special.betainccinv
     tails = _student_cdf, lambda df, z: _student_cdf(df, -z)
@@ -111,11 +117,11 @@ def ordinary_tail(
     own, other = _library(family)[:2] if wanted > 0 else _library(family)[1::-1]
     with np.errstate(all="ignore"):
         x = standardise(x)
-        tail = _trusted(own(*suited, x))
+        tail = _above(own(*suited, x), _LEAST_TAIL)
         if abs(wanted) == CDF:
             return tail
         logs, near_one = np.log(tail), tail > 0.9
-        logs[near_one] = np.log1p(-_trusted(other(*_chosen(near_one, *suited, x))))
+        logs[near_one] = np.log1p(-_above(other(*_chosen(near_one, *suited, x)), _LEAST_TAIL))
     return logs
 
 
@@ -146,9 +152,9 @@ def completed(found: Value | None, exact: Callable[..., Value], *arguments: Any)
     return found
 
 
-def _trusted(tail: Value) -> Value:
-    tail[tail <= _LEAST_TAIL] = math.nan
-    return tail
+def _above(values: Value, least: float) -> Value:
+    low = values <= least
+    return np.where(low, math.nan, values) if anywhere(low) else values
 
 
 def _chosen(flags: Value, *arguments: Any) -> list[Any]:

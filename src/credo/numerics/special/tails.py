@@ -8,7 +8,17 @@ mirrors a distribution.
 import math
 
 from credo.numerics.compiling import formula
-from credo.numerics.primitives import Value, anywhere, at_most, exp, expm1, log, log1p, where
+from credo.numerics.primitives import (
+    Value,
+    anywhere,
+    at_least,
+    at_most,
+    exp,
+    expm1,
+    log,
+    log1p,
+    where,
+)
 
 CDF, SF, LOG_CDF, LOG_SF = 1.0, -1.0, 2.0, -2.0
 LOG_HALF = math.log(0.5)
@@ -49,3 +59,10 @@ def smaller_tail(level: Value, given: Value) -> tuple[Value, Value, Value]:
     small = level <= 0.5
     log_tail = log(where(small, level, 1.0 - level))
     return log_tail, where(small, 1.0, -1.0) * given, abs(1.0 - 2.0 * level)
+
+
+@formula
+def log_sum(first: Value, second: Value) -> Value:
+    """log(p + q), from their logs."""
+    gap = where(first == second, 0.0, -abs(first - second))
+    return at_least(first, second) + log1p(exp(gap))
