@@ -1,5 +1,7 @@
 """Group effects, against lme4, quadrature and calibration."""
 
+import pickle
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -122,6 +124,13 @@ def test_every_family_takes_groups_whose_true_sd_is_zero(family, tmp_path):
     plain = credo.regress("y ~ x", table, method="mle", **keywords)
     estimate = credo.regress("y ~ x + (1 | g)", table, method="mle", **keywords)
     assert -1e-5 < estimate.loglik - plain.loglik < 4
+    for point in (plain, estimate):
+        before = point.predict(table)
+        point.save(tmp_path / "point.credo")
+        assert credo.load(tmp_path / "point.credo").predict(table).equals(before)
+        assert np.array_equal(
+            pickle.loads(pickle.dumps(point.answer)).centred, point.answer.centred
+        )
     fit = credo.regress("y ~ x + (1 | g)", table, rng=0, **keywords)
     assert fit.diagnostics.ok
     fit.save(tmp_path / "fit.credo")
@@ -177,7 +186,7 @@ def test_predictions_for_known_new_and_typical_groups():
     spread = np.hypot(fit.sd["Intercept"], np.mean(fit.draws["sd(Intercept|Subject)"] ** 2) ** 0.5)
     assert unseen[2] - unseen[1] == pytest.approx(2 * 1.96 * spread, rel=0.06)
     effects = fit.group_effects()
-    assert effects.row(0)[:5] == (
+    assert tuple(effects.iloc[0, :5]) == (
         "Subject",
         "308",
         "Intercept",

@@ -128,7 +128,7 @@ def test_least_squares_intervals_are_exact():
     theirs, ours = smf.ols("y ~ x", table).fit(), mle("y ~ x", table)
     close(ours.sd, theirs.bse.tolist())
     assert (ours.loglik, ours.coef["sigma"]) == pytest.approx((theirs.llf, theirs.scale**0.5))
-    np.testing.assert_allclose(ours.table()[:2, ["lower", "upper"]], theirs.conf_int())
+    np.testing.assert_allclose(ours.table()[["lower", "upper"]][:2], theirs.conf_int())
     wanted = theirs.get_prediction().summary_frame()
     for interval, prefix in (("mean", "mean_ci"), ("outcome", "obs_ci")):
         found = ours.predict(table, interval=interval)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any
 
@@ -42,6 +42,15 @@ class Answer:
     def centred(self) -> Floats:
         """Draws of the model's centred parameters, as (parameters, draws, chains)."""
         return self.drawn() if callable(self.drawn) else self.drawn
+
+    def record(self) -> dict[str, Any]:
+        """The fields in order, with the draws made and named ``centred``."""
+        _, *others = (field.name for field in fields(self))
+        return {name: getattr(self, name) for name in ("centred", *others)}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A function that makes the draws may hold the rows, which must not go to a cluster.
+        return Answer, (*self.record().values(),)
 
     @cached_property
     def root(self) -> Floats:

@@ -18,7 +18,6 @@ from credo.regression.solve import Plan
 
 
 def to_fields(model: Model, plan: Plan, answer: Answer) -> dict[str, Any]:
-    found = {name: value for name, value in vars(answer).items() if name != "drawn"}
     return {
         "design": model.design.to_fields(),
         "family": model.likelihood.name,
@@ -27,7 +26,7 @@ def to_fields(model: Model, plan: Plan, answer: Answer) -> dict[str, Any]:
         "unit": model.unit,
         "roles": [model.weights, model.trials, model.se],
         "plan": vars(plan) | {"effort": asdict(plan.effort)},
-        "answer": found | {"centred": answer.centred, "diagnostics": asdict(answer.diagnostics)},
+        "answer": answer.record() | {"diagnostics": asdict(answer.diagnostics)},
     }
 
 

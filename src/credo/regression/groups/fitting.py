@@ -12,7 +12,7 @@ from credo.inference.hmc import Effort
 from credo.inference.newton import Mode
 from credo.inference.verdict import Diagnostics
 from credo.likelihoods.measured import Measured
-from credo.numerics.arrays import Floats
+from credo.numerics.arrays import Floats, Integers
 from credo.regression.answer import Answer
 from credo.regression.coordinates import Coordinates
 from credo.regression.groups.marginal import Evaluation, Marginal
@@ -116,13 +116,17 @@ def marginal_estimate(setting: Setting, method: str, log_constant: float) -> Ans
         inner[outer] = points[: len(outer)]
         return np.concatenate([coordinates.centred(inner), scales.centred(points[len(outer) :])])
 
-    # The effects move with the coefficients, and have their own error besides.
-    rng = np.random.default_rng(0)
-    points = gaussian_draws(mode, DRAWS, rng)
-    moves = np.zeros((len(at.mode.point), DRAWS))
-    moves[outer] = points[: len(outer)] - mode.point[: len(outer), None]
-    moves[coordinates.bounds.which] = 0.0
-    draws = centred(points, gaussian_draws(at.mode, DRAWS, rng) - _response(marginal, at, moves))
+    @np.errstate(all="ignore")
+    def drawn() -> Floats:
+        """The effects move with the coefficients, and have their own error besides."""
+        rng = np.random.default_rng(0)
+        points = gaussian_draws(mode, DRAWS, rng)
+        moves = np.zeros((len(at.mode.point), DRAWS))
+        moves[outer] = points[: len(outer)] - mode.point[: len(outer), None]
+        moves[coordinates.bounds.which] = 0.0
+        inner = gaussian_draws(at.mode, DRAWS, rng) - _response(outer, at, moves)
+        return centred(points, inner)[..., None]
+
     value = centred(mode.point[:, None], at.mode.point[:, None].copy())
 
     nudged = mode.point[:, None] + 1e-6 * mode.factor.colour(np.eye(len(mode.point)))
@@ -146,12 +150,12 @@ def marginal_estimate(setting: Setting, method: str, log_constant: float) -> Ans
     priors = marginal.joint.prior_expansion(at.mode.point).value
     priors += float(scales.roots(mode.point[len(outer) :, None]).log_prior[0])
     loglik = at.value - priors + log_constant
-    return Answer(draws[..., None], Diagnostics("gaussian"), (*notes,), value[:, 0], errors, loglik)
+    return Answer(drawn, Diagnostics("gaussian"), (*notes,), value[:, 0], errors, loglik)
 
 
-def _response(marginal: Marginal, at: Evaluation, moves: Floats) -> Floats:
+def _response(outer: Integers, at: Evaluation, moves: Floats) -> Floats:
     pushes = at.curvature @ moves
-    pushes[marginal.outer] = 0.0
+    pushes[outer] = 0.0
     return at.mode.factor.solve(pushes)
 
 
@@ -163,6 +167,9 @@ def _maximise(setting: Setting, method: str) -> tuple[Marginal, Mode, dict[int, 
     end = with_effects_held(joint, start)
     if end.ending == "drifting" and not limits_reached(coordinates, end):
         raise no_mode(coordinates, end, method)
+    if end.ending == "converged" and arrangement.model.likelihood.concave:
+        start, bounded = end.point.copy(), start[coordinates.bounds.which]
+        start[coordinates.bounds.which] = bounded  # The joint mode takes sigma too low.
     scales, outer = Scales(arrangement, setting.priors, False, {}), np.arange(len(start) - effects)
     marginal = Marginal(joint, scales, outer, start, _ANCHOR)
     mode = marginal.climb(scales.start(), enough=1e-8)

@@ -170,7 +170,9 @@ class Marginal:
         if not math.isfinite(here.value):
             return Expansion(here.value, here.gradient, Curvature.dense(matrix))
         self.inner = here.mode.point
-        differenced = self.bounded | self.careful
+        # The determinant of a normal model does not depend on its coefficients.
+        quadratic = self.joint.coordinates.arrangement.model.likelihood.quadratic
+        differenced = self.bounded | (self.careful and not quadratic)
         if not differenced.all():
             columns = np.zeros((len(self.inner), len(outer)))
             columns[outer, np.arange(len(outer))] = 1.0
