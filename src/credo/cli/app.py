@@ -1,8 +1,6 @@
 """The ``credo`` command."""
 
-import gc
 import logging
-import os
 import pkgutil
 import sys
 from importlib import import_module
@@ -11,6 +9,7 @@ import typer
 
 from credo.cli import commands
 from credo.cli.output import BAD_INPUT, tell
+from credo.cli.process import defer_numpy_tools, run_and_exit
 from credo.errors import CredoError
 
 
@@ -49,6 +48,7 @@ def _top(
     ),
 ) -> None:
     """A full, checked posterior for the price of a point estimate."""
+    defer_numpy_tools()
 
 
 def run(arguments: list[str]) -> int:
@@ -74,9 +74,4 @@ def run(arguments: list[str]) -> int:
 
 def main() -> None:
     """The console script."""
-    os.environ.setdefault("MPLBACKEND", "agg")
-    # Imports make many objects and little garbage, so collect rarely, and not at all on exit.
-    gc.set_threshold(200_000)
-    status = run(sys.argv[1:])
-    gc.freeze()
-    sys.exit(status)
+    run_and_exit(lambda: run(sys.argv[1:]))
