@@ -27,7 +27,8 @@ _DATE = (
     r"(?:z|utc|gmt|(?<sign>[+-])(?<zone_hour>[0-9]{2}):?(?<zone_minute>[0-9]{2})?)?)?$"
 )
 _DATE_NAME = re.compile(
-    r"(?i:^(day|when|timestamp|datetime|dob|birthday)$)|(?<=[a-z])(?<!To)Date(?![a-z])"
+    r"(?i:^(day|when|timestamp|datetime|dob|born|birthday|joined|(birth|start|end)date)$)"
+    r"|(?i:[a-z](ed|en)[ _](at|on)$)|(?<=[a-z])(?<!To)Date(?![a-z])"
     r"|(?i:(?<![a-z])(?<!to[ _])(date|datum|fecha))(?![a-z])"
 )
 _SPREADSHEET_1970 = 25569

@@ -116,7 +116,7 @@ def _first_lines(stream: io.BytesIO, count: int) -> list[bytes]:
 
 def _records(lines: list[str], separator: str) -> tuple[list[list[str]], list[int]]:
     """The rows in these lines, and the line on which each ends."""
-    plain = (line.rstrip("\r\n").replace("\r", " ") + "\n" for line in lines)
+    plain = [line.rstrip("\r\n").replace("\r", " ") + "\n" for line in lines]
     reader = csv.reader(plain, delimiter=separator, skipinitialspace=True)
     pairs = [(row, reader.line_num) for row in reader]
     return [row for row, _ in pairs], [end for _, end in pairs]
@@ -154,7 +154,7 @@ def _regularity(rows: list[list[str]], separator: str) -> float:
 
 def read_block(raw: bytes, layout: Layout, line: int, before: int | None, last: bool) -> Table:
     """The table in ``headed`` lines of data, of which the first is number ``line``."""
-    ends = int(np.count_nonzero(np.frombuffer(raw, np.uint8) == _NEWLINE)) - 1
+    ends = count_bytes(raw, "\n") - 1
     limit_cells(ends, layout.width, len(raw))
     grid, lines, widths = _parse_fast(raw, layout, ends) or _parse_leniently(raw, layout, line)
     lines = range(line, line + grid.height) if lines is None else lines + line
@@ -168,6 +168,13 @@ def read_block(raw: bytes, layout: Layout, line: int, before: int | None, last: 
         frame, lines = frame.filter(keep), np.asarray(lines)[keep]
     places = Places((Run(before=before, lines=lines),))
     return Table(PolarsFrame(frame), places, layout.options, typed=False)
+
+
+def count_bytes(raw: bytes, character: str) -> int:
+    """``raw.count``, several times as fast. Pieces keep the comparison in the processor's cache."""
+    text = np.frombuffer(raw, np.uint8)
+    pieces = (text[start : start + (1 << 18)] for start in range(0, len(text), 1 << 18))
+    return sum(int(np.count_nonzero(piece == ord(character))) for piece in pieces)
 
 
 def _unescaped(column: pl.Series) -> pl.Series:
@@ -242,7 +249,8 @@ def _refuse_ragged(
     wrong = np.zeros(grid.height, dtype=bool)
     for k in range(needed, layout.width):
         wrong |= (grid.to_series(k).str.strip_chars() != "").fill_null(False).to_numpy()
-    short = needed > 1 and grid.to_series(needed - 1).filter(keep).has_nulls()
+    final = grid.to_series(needed - 1)
+    short = needed > 1 and final.has_nulls() and final.filter(keep).has_nulls()
     if widths is None and (short or wrong.any()):
         widths = _cell_counts(raw, layout.separator)[1:]
     if widths is None or len(widths) != grid.height:

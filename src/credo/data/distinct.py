@@ -12,6 +12,7 @@ from credo.data.columns import Coded, Codes, Labels, coded, label_of, labelled, 
 from credo.data.frames import PROBE
 from credo.data.typed import codes_of
 from credo.numerics.arrays import Integers
+from credo.numerics.threads import parallel_map, ranges
 
 FEW_CELLS = 1000
 """Up to this many cells, a Python loop beats the fixed cost of a call to Polars."""
@@ -52,6 +53,21 @@ class Distinct:
     def series(self) -> pl.Series:
         """The same, as a series."""
         return pl.Series(self.texts, dtype=pl.String)
+
+    @cached_property
+    def counts(self) -> Integers:
+        """The rows that hold each."""
+        codes = self.codes[self.codes >= 0] if self.nulls else self.codes
+        return np.bincount(codes, minlength=self.size)
+
+    @cached_property
+    def nulls(self) -> int:
+        """The rows that hold none."""
+        return int(np.count_nonzero(self.codes < 0))
+
+    def first_row(self, code: int) -> int:
+        """Where a cell first appears."""
+        return int((self.codes == code).argmax())
 
     def any_match(self, pattern: re.Pattern[str], length: int) -> bool:
         """Whether some cell starts with a pattern, of which Python sees only ``length`` letters."""
@@ -104,16 +120,28 @@ def _coded(cells: pl.Series) -> tuple[Codes, pl.Series]:
     early = [cell for cell in dict.fromkeys(cells.head(PROBE).to_list()) if cell is not None]
     distinct = pl.Series(early, dtype=pl.String)
     if 2 * len(early) < PROBE:
-        found = cells.cast(pl.Enum(distinct), strict=False)
-        if found.null_count() == cells.null_count():
-            return codes_of(found), distinct
+        codes, unknown = _positions(cells, distinct)
+        if not unknown:
+            return codes, distinct
     if cells.sample(FEW_CELLS, seed=0, with_replacement=True).n_unique() < FEW_CELLS * 0.9:
         distinct = cells.unique(maintain_order=True).drop_nulls()
-        return codes_of(cells.cast(pl.Enum(distinct))), distinct
+        return _positions(cells, distinct)[0], distinct
     first = _first_rows(cells)
     new = (first == np.arange(len(cells))) & cells.is_not_null().to_numpy()
-    codes: Codes = np.where(new, np.cumsum(new, dtype=np.int32) - 1, -1)
+    codes = np.where(new, np.cumsum(new, dtype=np.int32) - 1, -1)
     return codes.take(first), cells.filter(new)
+
+
+def _positions(cells: pl.Series, known: pl.Series) -> tuple[Codes, int]:
+    """Each cell's position among the ``known``, and how many other texts there are."""
+    codes, kind = np.empty(len(cells), dtype=np.int32), pl.Enum(known)
+
+    def find(bounds: tuple[int, int]) -> int:
+        found = cells[slice(*bounds)].cast(kind, strict=False)
+        codes[slice(*bounds)] = codes_of(found)
+        return found.null_count()
+
+    return codes, sum(parallel_map(find, ranges(len(cells), 1 << 16))) - cells.null_count()
 
 
 def _first_rows(cells: pl.Series) -> Integers:

@@ -5,10 +5,11 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 from credo.data.columns import label_of
-from credo.data.missing import is_marker
-from credo.data.options import Options, option
+from credo.data.missing import USUAL_MARKERS
+from credo.data.options import option
 from credo.errors import DataError, quoted
 
 SAMPLE_ROWS = 200
@@ -37,7 +38,7 @@ class Header:
 
 def find_header(sample: Sequence[Sequence[str | None]], chosen: int | None) -> Header:
     """The header of a table that begins with these rows. The user may have ``chosen`` its row."""
-    rows = [{k: text for k, cell in enumerate(row) if (text := _trimmed(cell))} for row in sample]
+    rows = [filled_cells(row) for row in sample]
     filled = [row for row in rows[chosen or 0 :] if row]
     if not any(rows):
         raise DataError("It is empty. Check the program that wrote it.")
@@ -54,14 +55,15 @@ def find_header(sample: Sequence[Sequence[str | None]], chosen: int | None) -> H
         body += 1
         logging.getLogger("credo").info(f"Skipping row {body}, which holds units and no numbers.")
     headings = rows[at] if at >= 0 else {}
-    used = sorted({k for row in rows[body:] for k in row} | headings.keys())
+    used = sorted(set(headings).union(*rows[body:]))
     names = _distinct([label_of(headings.get(k, "")) or f"column_{k + 1}" for k in used])
     spelled = tuple(cell or "" for cell in sample[at]) if at >= 0 else ()
     return Header(at, body, dict(zip(used, names, strict=True)), spelled, numeric)
 
 
-def _trimmed(cell: str | None) -> str:
-    return cell.strip() if cell else ""
+def filled_cells(row: Sequence[str | None]) -> dict[int, str]:
+    """The cells that are not blank, trimmed, by position."""
+    return {k: text for k, cell in enumerate(row) if cell and (text := cell.strip())}
 
 
 def _is_value(cell: str) -> bool:
@@ -72,7 +74,7 @@ def _numeric_columns(rows: list[dict[int, str]]) -> list[int]:
     votes: Counter[int] = Counter()
     for row in rows:
         for k, cell in row.items():
-            votes[k] += 1 if _is_value(cell) else -(not is_marker(cell, Options()))
+            votes[k] += 1 if _is_value(cell) else -(cell not in USUAL_MARKERS)
     return [k for k, vote in votes.items() if vote > 0]
 
 
@@ -85,15 +87,15 @@ def _heading_row(rows: list[dict[int, str]], used: set[int], numeric: frozenset[
         return len((rows[at].keys() | {first}) & used)
 
     def is_wordy(row: dict[int, str]) -> bool:
-        cells = [row[k] for k in numeric & row.keys() if not is_marker(row[k], Options())]
+        cells = [row[k] for k in numeric & row.keys() if row[k] not in USUAL_MARKERS]
         return bool(cells) and not any(map(_is_value, cells))
 
     def is_comment(at: int) -> bool:
         return next(iter(rows[at].values())).startswith(("#", "```", "sep="))
 
-    wide = [at for at, row in enumerate(rows) if row and 2 * fullness(at) > len(used)]
-    best, fullest_data = wide[0], 0
-    for at in wide[1:12]:
+    wide = (at for at, row in enumerate(rows) if row and 2 * fullness(at) > len(used))
+    best, fullest_data = next(wide), 0
+    for at in islice(wide, 11):
         if numeric and not is_wordy(rows[at]):
             fullest_data = max(fullest_data, fullness(at))
         elif numeric or is_comment(best) or not rows[at - 1]:
@@ -129,7 +131,7 @@ def _holds_units(row: dict[int, str], headings: dict[int, str], numeric: frozens
         return len(headings) > 1
     if not all(map(_UNIT.fullmatch, cells)):
         return False
-    words = [cell for cell in cells if not is_marker(cell, Options())]
+    words = [cell for cell in cells if cell not in USUAL_MARKERS]
     return len(words) > 1 and not any(
         word.lstrip("+-").lower() in {"inf", "none"} for word in words
     )

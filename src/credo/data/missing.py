@@ -19,10 +19,11 @@ _MOSTLY = frozenset(["NA", "na", "NULL", "null", "?", ".", "-", "--", "â€“", "â€
 _SELDOM = frozenset(["None", "none", "NONE", "nil"])
 """Spellings that are mostly a real answer."""
 
-MARKERS = _ALWAYS | _MOSTLY | _SELDOM | {""}
+USUAL_MARKERS = _ALWAYS | _MOSTLY
+MARKERS = USUAL_MARKERS | _SELDOM | {""}
 """Every word that may stand for a missing value among levels."""
 
-_AMONG_VALUES = {word.casefold() for word in _ALWAYS | _MOSTLY} | {
+_AMONG_VALUES = {word.casefold() for word in USUAL_MARKERS} | {
     *("missing", "(missing)", "(null)", "-nan", "n.a", "n\\a", "#nv", "..", "...", "---")
 }
 _SEXES = frozenset(["male", "female", "m", "f", "man", "woman", "men", "women"])
@@ -34,7 +35,7 @@ _CODE = re.compile(r"[A-Z]{2,5}")
 
 def is_marker(word: str, options: Options) -> bool:
     """Whether a word stands for a missing value, given that it is none of a model's levels."""
-    return word in (_ALWAYS | _MOSTLY if options.missing is None else options.missing)
+    return word in (USUAL_MARKERS if options.missing is None else options.missing)
 
 
 def missing_among_values(word: str, survey: Survey, options: Options) -> bool:

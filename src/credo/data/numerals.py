@@ -52,10 +52,16 @@ def _read(cells: pl.Series, mark: str) -> tuple[Floats, Integers]:
     if not failed:
         return values, np.zeros(0, dtype=np.intp)
     unread = np.flatnonzero(np.isnan(values))
-    dressed = unread[cells.gather(unread).str.contains(r"\d").fill_null(False).to_numpy()]
-    if len(dressed):
-        values[dressed] = _read_dressed(cells.gather(dressed), mark)
+    dressed = _matching(cells, unread, r"\d")
+    if len(unlettered := _matching(cells, dressed, "^[^a-df-zA-DF-Z]*$")):
+        values[unlettered] = _read_dressed(cells.gather(unlettered), mark)
     return values, dressed
+
+
+def _matching(cells: pl.Series, rows: Integers, pattern: str) -> Integers:
+    return (
+        rows[cells.gather(rows).str.contains(pattern).arg_true().to_numpy()] if len(rows) else rows
+    )
 
 
 def _cast(cells: pl.Series, dtype: type[pl.DataType], mark: str = ".") -> tuple[Floats, int]:

@@ -60,16 +60,21 @@ def _from_lines(raw: bytes) -> tuple[list[dict[str, Any]], Any]:
             continue
         try:
             record = json.loads(text)
-        except ValueError:
-            record = None
+        except ValueError as error:
+            at = getattr(error, "pos", 0)
+            raise _bad_line(number, f'breaks off at "{text[max(at - 40, 0) : at + 10]}"') from None
         if not isinstance(record, dict):
-            raise DataError(
-                f'Each line must hold one whole JSON object, but line {number} is "{text[:60]}". '
-                "Correct or remove that line."
-            )
+            raise _bad_line(number, f'is "{text[:60]}"')
         records.append(record)
         lines.append(number)
     return records, np.array(lines)
+
+
+def _bad_line(number: int, fault: str) -> DataError:
+    return DataError(
+        f"Each line must hold one whole JSON object, but line {number} {fault}. Correct or remove "
+        "that line."
+    )
 
 
 def _column(key: str, values: list[Any]) -> pl.Series:

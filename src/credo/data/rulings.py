@@ -73,13 +73,7 @@ class Case:
             groups[truth(word) if answers else folded(word)].append(word)
         for key, alike in groups.items():
             if len(alike) > 1 and not (answers or key in _ANSWERS or self.options.case):
-                cased = len(set(map(str.casefold, alike))) == 1
-                raise DataError(
-                    f"{quoted([self.name])} has levels that differ only in "
-                    f"{'letter case' if cased else 'a final stop or the form of their letters'}: "
-                    f"{quoted(sorted(alike))}. If they are the same, pass {option('case', 'merge')}"
-                    f". If they are different, pass {option('case', 'keep')}."
-                )
+                raise self._twins(alike, f"{quoted([self.name])} has")
             if len(alike) > 1 or answers:
                 usual = max(alike, key=lambda word: (counts[word], -len(word), word))
                 usual = usual.lower() if usual.lower() in {"true", "false"} else usual
@@ -92,12 +86,30 @@ class Case:
 
     def _spelling_beside(self, known: Sequence[str]) -> dict[str, str | None]:
         forms = Counter(map(folded, known))
-        merging = known if self.options.case == "merge" else ()
+        merging = known if self.options.case != "keep" else ()
         usual = {folded(level): level for level in merging if forms[folded(level)] == 1}
-        return {
-            word: None if is_marker(word, self.options) else usual.get(folded(word), word)
-            for word in self.survey.words.keys() - set(known)
-        }
+        answers = _all_answers(known)
+        spelling: dict[str, str | None] = {}
+        for word in sorted(self.survey.words.keys() - set(known)):
+            level = None if is_marker(word, self.options) else usual.get(folded(word), word)
+            if (
+                level
+                and level != word
+                and not (self.options.case or answers or folded(word) in _ANSWERS)
+            ):
+                raise self._twins([word, level], f"{quoted([self.name])} and the model have")
+            spelling[word] = level
+        return spelling
+
+    def _twins(self, alike: list[str], subject: str) -> DataError:
+        cased = len(set(map(str.casefold, alike))) == 1
+        framed = " In a frame, spell them alike, or give the column a categorical type."
+        return DataError(
+            f"{subject} levels that differ only in "
+            f"{'letter case' if cased else 'a final stop or the form of their letters'}: "
+            f"{quoted(sorted(alike))}. If they are the same, pass {option('case', 'merge')}. If "
+            f"they are different, pass {option('case', 'keep')}.{framed * self.typed}"
+        )
 
     def _strays(self, survey: Survey) -> list[str]:
         return [

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable
-from functools import cached_property
+from functools import cache, cached_property, reduce
 from itertools import combinations
 from typing import Any
 
@@ -84,15 +84,19 @@ class Text:
     def survey(self, place: Callable[[int], str], partial: bool = False) -> Survey:
         """The evidence in these cells. A ``partial`` survey is to be merged with others."""
         read = {style: np.isfinite(values) for style, values in self._readings.items()}
-        if not read or not (valued := np.logical_or.reduce(list(read.values()))).any():
+        if not read or not (valued := reduce(np.logical_or, read.values())).any():
             return Survey(**self._survey_words(None, place, partial))
 
+        @cache
+        def cell(entry: int) -> Cell:
+            row = entry if self._varied else self.distinct.first_row(entry)
+            return Cell(label_of(self._entries[entry]), place(row))
+
         def first(chosen: Flags) -> Cell:
-            row = int(self._by_row(chosen, False).argmax())
-            return Cell(label_of(self._cells[row]), place(row))
+            return cell(int(chosen.argmax()))
 
         def count(chosen: Flags) -> int:
-            return int(np.count_nonzero(self._by_row(chosen, False)))
+            return int(np.count_nonzero(chosen) if self._varied else self.distinct.counts @ chosen)
 
         readable = Counter({style: count(chosen) for style, chosen in read.items()})
         best = max(readable, key=lambda style: (readable[style], style in DATE_ORDERS))
@@ -114,9 +118,15 @@ class Text:
         fractions = bool((variety % 1).any() or (values != np.floor(values)).any())
         huge = partial and not fractions and bool(np.abs(values).max() >= 2**53)
         units = self._units(valued) if self._dressed else {"": valued}
+        found, gaps = count(valued), self._cells.null_count()
+        words: dict[str, Any] = {"words": Counter(), "blanks": gaps}
         return Survey(
-            **self._survey_words(valued, place, partial),
-            values=count(valued),
+            **(
+                self._survey_words(valued, place, partial)
+                if found + gaps < len(self._cells)
+                else words
+            ),
+            values=found,
             variety=frozenset(variety[: MANY + 1].tolist()),
             readable=readable,
             misfits=misfits,
@@ -141,7 +151,7 @@ class Text:
         return not fractions and self._entries.str.contains(_CODE).any()
 
     def _by_row(self, entries: NDArray[Any], absent: float) -> NDArray[Any]:
-        return entries if self._varied else np.append(entries, absent)[self.distinct.codes]
+        return entries if self._varied else np.append(entries, absent).take(self.distinct.codes)
 
     def _survey_words(
         self, valued: Flags | None, place: Callable[[int], str], partial: bool
@@ -155,15 +165,14 @@ class Text:
         # Any word may have to merge with a level that a model knows.
         first = MOST_WORDS if partial else distinct.size if self._options.case else FEW_CELLS
         listed = distinct.words(first, MARKERS.union(self._options.missing or ()))
-        counts = np.bincount(distinct.codes + 1, minlength=distinct.size + 1)
         words: Counter[str] = Counter()
         places: dict[str, str] = {}
         for code, word in listed.items():
-            words[word] = words.get(word, 0) + counts.item(code + 1)
+            words[word] = words.get(word, 0) + distinct.counts.item(code)
             if code < 2 * MANY and (partial or rows is not None or distinct.size > MANY):
-                row = int((distinct.codes == code).argmax())
+                row = distinct.first_row(code)
                 places.setdefault(word, place(row if rows is None else int(rows[row])))
-        blanks = counts.item(0) + words.pop("", 0)
+        blanks = distinct.nulls + words.pop("", 0)
         unlisted = len(distinct.codes) - blanks - words.total()
         return {"blanks": blanks, "words": words, "places": places, "unlisted": unlisted}
 

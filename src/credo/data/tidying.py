@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from credo.data.header import VALUE, Header
+from credo.data.header import VALUE, Header, filled_cells
 from credo.data.numerals import read_numerals
 from credo.numerics.arrays import Flags
 
@@ -82,8 +82,7 @@ def _end(grid: pl.DataFrame, header: Header, filled: NDArray[Any], whole: bool) 
 
 
 def _cells(grid: pl.DataFrame, row: int) -> dict[int, str]:
-    cells = {k: cell.strip() for k, cell in enumerate(grid.row(row)) if cell and cell.strip()}
-    return cells or {0: " "}
+    return filled_cells(grid.row(row)) or {0: " "}
 
 
 def _is_remark(cells: dict[int, str]) -> bool:

@@ -104,9 +104,10 @@ def guess_encoding(raw: bytes) -> str:
     """
     from charset_normalizer import from_bytes
 
-    best = from_bytes(raw, cp_isolation=_ENCODINGS, preemptive_behaviour=False).best()
-    if best is None:
-        raise undecodable("UTF-8, UTF-16 or Western Windows")
+    # A table's punctuation counts as mess, so the default of 0.2 refuses many a sound one.
+    found = from_bytes(raw, threshold=0.45, cp_isolation=_ENCODINGS, preemptive_behaviour=False)
+    if (best := found.best()) is None:
+        raise undecodable("UTF-8")
     if best.encoding == "cp1252":
         logging.getLogger("credo").info(
             "Reading Western Windows text. If accents look wrong, name the --encoding."
@@ -118,7 +119,8 @@ def undecodable(encoding: str) -> DataError:
     """The error for bytes that are not text in this encoding."""
     return DataError(
         f"It is not {encoding} text. If it is text, name its encoding, as in "
-        f"{option('encoding', 'cp1251')}. Otherwise save it as CSV, Parquet, xlsx or JSON Lines."
+        f"{option('encoding', 'cp1252')} for Western Windows, or cp1251 for Cyrillic. Otherwise "
+        "save it as CSV, Parquet, xlsx or JSON Lines."
     )
 
 
