@@ -1,5 +1,6 @@
 """Gaussian processes beside scikit-learn's, with a length for each input and learned noise."""
 
+import time
 import tracemalloc
 import warnings
 from functools import partial
@@ -29,25 +30,36 @@ def error(predicted, truth):
     return float(np.sqrt(np.mean((predicted - truth) ** 2)))
 
 
-def fits(rows, rng):
-    (x, y), (new, truth) = table(rows, rng), table(2000, rng)
-    seconds, peer = timed(partial(fit_peer, x, y))
-    if rows < 1000:
-        seconds = best_time(partial(fit_peer, x, y), 2)
-    target, theirs = 4 if rows == 2000 else None, error(peer.predict(new), truth)
+def measured(fit, predict, cases):
+    """The mean seconds of a fit, and the mean held-out error."""
+    seconds, errors = [], []
+    for (x, y), (new, truth) in cases:
+        first, model = timed(partial(fit, x, y))
+        seconds.append(first if first > 5 else min(timed(partial(fit, x, y))[0] for _ in range(2)))
+        errors.append(error(predict(model, new), truth))
+    return np.mean(seconds), np.mean(errors), model
+
+
+def fits(rows, tables, rng):
+    """Time and error vary much from one small table to the next, so several are averaged."""
+    cases = [(table(rows, rng), table(2000, rng)) for _ in range(tables)]
+    seconds, theirs, peer = measured(fit_peer, GaussianProcessRegressor.predict, cases)
     for name, covariance in [("same", credo.covariances.SquaredExponential()), ("default", None)]:
-        fit = partial(credo.GaussianProcess(covariance).fit, x, y)
-        case, gp = f"{rows:,} × 3, {name} covariance", fit()
-        yield Row(f"fit, {case}", best_time(fit, 1), seconds, PEER, target=target)
-        ours = error(gp.predict(new).mean, truth)
+        case, fit = f"{rows:,} × 3, {name} covariance", credo.GaussianProcess(covariance).fit
+        time.sleep(0.15)  # Lets the peer's idle threads stop spinning.
+        own, ours, gp = measured(fit, credo.GaussianProcess.predict_mean, cases)
+        yield Row(f"fit, {case}", own, seconds, PEER, target=4 if rows == 2000 else None)
         yield Row(f"held-out error, {case}", ours, theirs, PEER, "RMSE")
     if rows == 2000:
+        (x, y), (new, truth) = cases[-1]
         ours, theirs = partial(gp.predict, new), partial(peer.predict, new, return_std=True)
         yield Row("predict 2,000 with sds", best_time(ours), best_time(theirs), PEER)
+        ours, theirs = partial(gp.predict_mean, new), partial(peer.predict, new)
+        yield Row("predict 2,000 means", best_time(ours), best_time(theirs), PEER)
         yield Row("add one row to 2,000", best_time(partial(gp.update, new[0], truth[0])))
         yield Row("leave one out, 2,000", best_time(gp.loo))
         tracemalloc.start()
-        fit()
+        fit(x, y)
         yield Row(
             "peak memory of the fit", tracemalloc.get_traced_memory()[1] / 8 / rows**2, unit="n × n"
         )
@@ -56,8 +68,8 @@ def fits(rows, rng):
 
 def run():
     rng = np.random.default_rng(0)
-    for rows in (60, 400, 2000):
-        yield from fits(rows, rng)
+    for rows, tables in ((60, 20), (400, 2), (2000, 1)):
+        yield from fits(rows, tables, rng)
     x, y = table(50, rng)
     posterior = partial(credo.GaussianProcess().fit, x, y, method="posterior", rng=0)
     yield Row("posterior over the hyperparameters, 50 × 3", timed(posterior)[0])

@@ -62,6 +62,16 @@ def test_the_maximum_is_scikit_learns(rows):
     gp = GaussianProcess(SquaredExponential(), mean=0).fit(x, y)
     other = GaussianProcessRegressor(1.0 * peer.RBF([1, 1]) + peer.WhiteKernel()).fit(x, y)
     assert gp.log_evidence == pytest.approx(other.log_marginal_likelihood_value_, abs=1e-4)
+    assert_allclose(gp.predict_mean(x + 0.1), other.predict(x + 0.1), atol=1e-3)
+
+
+def test_a_climb_does_not_rebound_from_the_walls_of_irrelevant_inputs(monkeypatch):
+    expand, points = Evidence.expand, []
+    monkeypatch.setattr(Evidence, "expand", lambda *own: points.append(own) or expand(*own))
+    for seed in range(5):
+        gp = GaussianProcess(SquaredExponential()).fit(*surface(60, 6, seed))
+        assert max(gp.covariance.terms[0].length) > 100
+    assert len(points) < 5 * 50
 
 
 @pytest.mark.parametrize("kind", [GaussianProcess, StudentTProcess])
@@ -107,6 +117,14 @@ def test_exact_flat_and_repeated_data():
     )
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_ripple_is_found_beneath_a_trend(seed):
+    rng = np.random.default_rng(seed)
+    x = rng.uniform(0, 10, (90, 2))
+    y = 1.5 * x[:, 1] + np.sin(3 * x[:, 0]) + 0.1 * rng.normal(size=90)
+    assert GaussianProcess().fit(x, y).hyperparameters["Noise.sd"] < 0.2
+
+
 def test_white_noise_is_not_taken_for_a_function():
     rng = np.random.default_rng(0)
     fits = [GaussianProcess().fit(range(40), rng.normal(size=40)) for _ in range(20)]
@@ -145,6 +163,7 @@ def test_the_posterior_matches_quadrature(tmp_path):
     grown = gp.update(x[8], y[8])
     assert grown.loo().pdf(y)[8] == pytest.approx(gp.predict(x[8]).pdf(y[8])[0], 1e-9)
     grown.save(tmp_path / "gp.credo")
+    assert_allclose(grown.predict_mean(x + 0.1), grown.predict(x + 0.1).mean, 1e-9)
     again = credo.load(tmp_path / "gp.credo")
     assert_allclose(again.sample(x, 3, rng=0), grown.sample(x, 3, rng=0), 1e-6)
     assert "Trustworthy" in again.summary()

@@ -4,33 +4,21 @@ LAPACK reads a C-ordered lower triangle as a Fortran-ordered upper one, so each 
 transpose and nothing is copied.
 """
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import cache
+from contextlib import AbstractContextManager
+from typing import Any
 
 import numpy as np
 from scipy.linalg import blas, lapack
-from threadpoolctl import ThreadpoolController
 
 from credo.numerics.arrays import Floats
-from credo.numerics.threads import thread_count
+from credo.numerics.threads import blas_threads, thread_count
 
 _THREADED_FROM = 700
 
 
-@cache
-def _libraries() -> ThreadpoolController:
-    """Made after SciPy has loaded, since it brings a BLAS of its own."""
-    return ThreadpoolController()
-
-
-@contextmanager
-def threads_for(size: int) -> Iterator[None]:
+def threads_for(size: int) -> AbstractContextManager[Any]:
     """Let BLAS use threads only on matrices large enough to repay waking them."""
-    with _libraries().limit(
-        limits=thread_count() if size >= _THREADED_FROM else 1, user_api="blas"
-    ):
-        yield
+    return blas_threads(thread_count() if size >= _THREADED_FROM else 1)
 
 
 def factorise_in_place(matrix: Floats) -> bool:

@@ -116,16 +116,27 @@ class Conditioned:
         scale = np.sqrt(variances * self._stretch(rows, distance))
         return Normal(mean, scale) if self.df == math.inf else StudentT(self.df + rows, mean, scale)
 
+    def _pieces(self, x: Floats) -> list[slice]:
+        size = max(256, _CELLS_AT_ONCE // max(len(self.x), 32))
+        return [slice(*ends) for ends in ranges(len(x), size)]
+
+    def means(self, x: Floats) -> Floats:
+        """The means alone, which take time n for each point where a variance takes n²."""
+        means = np.full(len(x), self.mean)
+        if len(self.x):
+            solved = lapack.solve_whitened(self.lower, self.white)
+            for rows in self._pieces(x):
+                means[rows] += np.vecdot(tiles.between(self.covariance, x[rows], self.x), solved)
+        return means
+
     def pointwise(self, x: Floats, noise: bool) -> Any:
         mean, variances = np.empty(len(x)), np.empty(len(x))
-        for start, stop in ranges(len(x), max(256, _CELLS_AT_ONCE // max(len(self.x), 32))):
-            gains = self._gains(x[start:stop])
-            before = tiles.variances(self.covariance, x[start:stop], noise) * (
-                1 + noise * self.jitter
-            )
-            mean[start:stop] = self.mean + np.vecdot(gains, self.white)
+        for rows in self._pieces(x):
+            gains = self._gains(x[rows])
+            before = tiles.variances(self.covariance, x[rows], noise) * (1 + noise * self.jitter)
+            mean[rows] = self.mean + np.vecdot(gains, self.white)
             least = np.maximum(EPSILON * before, np.finfo(float).tiny)
-            variances[start:stop] = np.maximum(before - squared_lengths(gains), least)
+            variances[rows] = np.maximum(before - squared_lengths(gains), least)
         return self._each(mean, variances, len(self.x), self._distance)
 
     def joint(self, x: Floats, noise: bool) -> Any:

@@ -6,7 +6,6 @@ The curvature is the average information, ½ (D α)ᵀ K⁻¹ (D α), which cost
 """
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -108,10 +107,18 @@ class Evidence:
         """The free settings (size, S) at these points."""
         return np.exp(self._logs(points)[0])
 
-    def point(self, settings: Sequence[float] | Floats) -> Floats:
-        point = np.log(settings)
-        point[self._bounds.which] = self._bounds.unconstrain(point[self._bounds.which], 0.01)
-        return point
+    def points(self, settings: Floats) -> Floats:
+        """The points (size, S) of these free settings."""
+        points, which = np.log(settings), self._bounds.which
+        for point in points.T if len(which) else ():
+            point[which] = self._bounds.unconstrain(point[which], 0.01)
+        return points
+
+    def brakes(self, point: Floats, gradient: Floats) -> Floats:
+        """Further curvature that ends a step at a wall ahead, from which it would rebound."""
+        gaps, pull = self._walls[..., 0] - point, abs(gradient)
+        room = np.where(gradient > 0, gaps[1], -gaps[0])
+        return np.where((room > 0) & (room < 1.5), pull / (room + pull / _WALL), 0.0)
 
     def _logs(self, points: Floats) -> tuple[Floats, Floats, Floats, Floats]:
         """The settings' logs, their slopes, and the log Jacobian with its own slopes."""
@@ -169,12 +176,15 @@ class Evidence:
         gradient = (0.5 * (pulls - traces).T + slopes) * chain + tilt
         if order == 1:
             return value, gradient, bends
-        half = pushed[0] @ matrices[0] @ pushed[0].T
-        # A Student-t's common scale absorbs part of what the rows say about the amplitude.
-        information = weights[0] * cholesky.symmetrised(half)
-        information -= 0.5 * cholesky.outer(pulls[0]) / (self.df + rows)
-        information = (information + np.diag(bends[:, 0])) * cholesky.outer(chain[:, 0])
-        return value, gradient, information + np.diag(0.5 * (chain[:, 0] != 1))
+        half = pushed[0].dot(matrices[0]).dot(pushed[0].T)
+        information = 0.5 * weights[0] * (half + half.T)
+        if self.df < math.inf:  # Its common scale absorbs some of what the rows say of the sds.
+            information -= 0.5 * cholesky.outer(pulls[0]) / (self.df + rows)
+        information.flat[:: len(half) + 1] += bends[:, 0]
+        if len(self._bounds.which):
+            information = information * cholesky.outer(chain[:, 0])
+            information += np.diag(0.5 * (chain[:, 0] != 1))
+        return value, gradient, information
 
     def _batches(self, points: Floats) -> list[Floats]:
         step = self._triangle.most_members
@@ -192,8 +202,8 @@ class Evidence:
         value, gradient, information = self._evaluate(point[:, None], 2)
         # Where the evidence levels off, the information fades faster than the slope. Adding the
         # slope's size holds such a step to 1, and vanishes at the maximum.
-        damped = information + np.diag(abs(gradient[:, 0]) + 1e-4)
-        return Expansion(float(value[0]), gradient[:, 0], Curvature.dense(damped))
+        information.flat[:: len(point) + 1] += abs(gradient[:, 0]) + 1e-4
+        return Expansion(float(value[0]), gradient[:, 0], Curvature.dense(information))
 
 
 def _log_centre(free: Free) -> float:

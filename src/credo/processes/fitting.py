@@ -14,12 +14,13 @@ from credo.inference.verdict import Diagnostics
 from credo.numerics.arrays import Floats
 from credo.numerics.curvature import Curvature
 from credo.processes.algebra import Covariance, Scales
+from credo.processes.climbing import Summit, finish
 from credo.processes.conditioned import JITTER
 from credo.processes.covariances import Noise
 from credo.processes.evidence import Evidence
 from credo.processes.hyperparameters import Axis
 from credo.processes.inputs import Rows
-from credo.processes.learning import Summit, finish, learn, learn_default
+from credo.processes.learning import learn, learn_default
 
 MOST_POSTERIOR_ROWS = 300
 

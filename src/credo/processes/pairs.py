@@ -34,11 +34,12 @@ class Pairs:
     @cached_property
     def unit(self) -> Floats:
         """For each input, a power of two that keeps squares in range and rounds nothing."""
-        return np.ldexp(1.0, np.frexp(abs(self.b).max(axis=(1, 2)))[1] - 1)
+        return np.asarray(np.ldexp(1.0, np.frexp(abs(self.b).max(axis=(1, 2)))[1] - 1))
 
     @cached_property
     def squares(self) -> Floats:
         """Each input's squared differences, in its ``unit``."""
         unit = self.unit[:, None, None]
-        gaps = (self.a / unit).clip(-1e100, 1e100) - self.b / unit
-        return np.square(gaps, out=gaps)
+        gaps: Floats = (self.a / unit).clip(-1e100, 1e100) - self.b / unit
+        gaps *= gaps
+        return gaps

@@ -115,6 +115,10 @@ class Process(Saveable, Summarised):
             x, noise, joint
         )
 
+    def predict_mean(self, new: Any) -> Floats:
+        """``predict(new).mean`` alone, which is far quicker after a fit to many rows."""
+        return self._fitted.means(self._fitted.rows.inputs.read(new))
+
     def sample(
         self, new: Any, size: int | Shape | None = None, *, noise: bool = False, rng: Seed = None
     ) -> Floats:

@@ -88,6 +88,12 @@ class State:
             parts = [m.joint(x, noise) if joint else m.pointwise(x, noise) for m in members]
         return parts[0] if len(parts) == 1 else Mixture(parts, _shares(self._log_weights()))
 
+    def means(self, x: Floats) -> Floats:
+        shares = _shares(self._log_weights()) if len(self._members) > 1 else [1.0]
+        with lapack.threads_for(0):  # Tiles have the cores, so BLAS must not spin on them.
+            parts = (share * m.means(x) for share, m in zip(shares, self._members, strict=True))
+            return sum(parts, np.zeros(len(x)))
+
     def bands(self, x: Floats, noise: bool, prob: float) -> dict[str, Floats]:
         whole, cells = ~np.isnan(x).any(axis=1), np.full((3, len(x)), np.nan)
         if whole.any():

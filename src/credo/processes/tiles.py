@@ -19,7 +19,8 @@ from credo.processes.pairs import Pairs
 Result = TypeVar("Result")
 Kept: TypeAlias = dict[tuple[int, int], Slopes]
 
-_SIDE = 192
+_SIDE, _LONE_SIDE = 192, 120
+"""The longest side of a tile: where threads share the GIL, and where one thread does all."""
 _TILE_CELLS = 2**17
 """The most numbers in the slopes of one tile, unless there are hundreds of settings."""
 _KEPT_CELLS = 2**21
@@ -73,8 +74,9 @@ class Triangle:
     ) -> None:
         self._covariance, self._x, self._jitter, self._noise = covariance, x, jitter, noise
         self._count = len(covariance._settings())
-        self._runs = _slices(len(x), min(max(math.isqrt(_TILE_CELLS // self._count), 32), _SIDE))
         self._small = self._count * len(x) ** 2 <= _KEPT_CELLS
+        side = min(math.isqrt(_TILE_CELLS // self._count), _LONE_SIDE if self._small else _SIDE)
+        self._runs = _slices(len(x), max(side, 32))
         self._kept: dict[tuple[int, int], Pairs] = {}
 
     @property
