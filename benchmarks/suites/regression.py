@@ -1,17 +1,41 @@
 """Maximum likelihood beside the fastest peer, and the checked posterior of a large table.
 
-Every tool starts from the same pandas frame. A further row for each small table hands the peers
-a ready NumPy design matrix instead, while Credo still starts from the frame and a formula.
+Every tool starts from the same pandas frame, whose text the peers code with ``get_dummies``. A
+further row for each small table hands them a ready NumPy design matrix instead, while Credo still
+starts from the frame and a formula.
 """
 
 import contextlib
 import tracemalloc
 import warnings
 
+import pandas as pd
+
 import credo
 from benchmarks.harness import Row, best_time
-from benchmarks.tables import made_up
+from benchmarks.tables import made_up, r_table
 from credo.likelihoods.families import FAMILIES
+
+AFFAIRS = "AER", "Affairs", "rating age yearsmarried children religiousness"
+REAL = {
+    "normal": ("carData", "Prestige", "prestige income women education type"),
+    "student": ("carData", "Salaries", "salary rank discipline yrs_service sex"),
+    "logistic": ("carData", "Arrests", "released colour age sex employed citizen checks"),
+    "probit": ("carData", "Mroz", "lfp k5 k618 age wc hc lwg inc"),
+    "softmax": ("carData", "Womenlf", "partic hincome children region"),
+    "ordinal-probit": AFFAIRS,
+    "ordinal-logit": AFFAIRS,
+    "poisson": ("datasets", "warpbreaks", "breaks wool tension"),
+    "negbinomial": ("MASS", "quine", "Days Eth Sex Age Lrn"),
+}
+
+
+def real(family):
+    """A small table from R with text among its predictors, and a numeric outcome ``y``."""
+    package, name, columns = REAL[family]
+    frame = r_table(package, name, columns.split())
+    y = frame.pop(columns.split()[0])
+    return name, frame.assign(y=y if y.dtype.kind in "if" else pd.factorize(y, sort=True)[0])
 
 
 def peers(family, frame, ready):
@@ -23,21 +47,27 @@ def peers(family, frame, ready):
     from statsmodels.miscmodels.tmodel import TLinearModel
 
     x, y = frame.drop(columns="y"), frame["y"]
+    text = x.select_dtypes("number").shape != x.shape
     if ready:
         x, y = x.to_numpy(), y.to_numpy()
         matrix = sm.add_constant(x)
 
+    def coded():
+        return pd.get_dummies(x, drop_first=True, dtype=float) if text else x
+
     def full():
-        return matrix if ready else x.assign(intercept=1.0)
+        return matrix if ready else coded().assign(intercept=1.0)
 
     def glm(kind):
-        return lambda: glum.GeneralizedLinearRegressor(family=kind, alpha=0).fit(x, y)
+        return lambda: glum.GeneralizedLinearRegressor(family=kind, alpha=0).fit(coded(), y)
 
     def classifier(solver):
-        return lambda: linear_model.LogisticRegression(C=float("inf"), solver=solver).fit(x, y)
+        options = {"C": float("inf"), "solver": solver}
+        return lambda: linear_model.LogisticRegression(**options).fit(coded(), y)
 
     def ordered(errors):
-        return lambda: OrderedModel(y, x, distr=errors).fit(method="bfgs", maxiter=500, disp=0)
+        options = {"method": "bfgs", "maxiter": 500, "disp": 0}
+        return lambda: OrderedModel(y, coded(), distr=errors).fit(**options)
 
     def stats(kind, **options):
         return lambda: kind(y, full()).fit(disp=0, **options)
@@ -45,7 +75,7 @@ def peers(family, frame, ready):
     poisson = linear_model.PoissonRegressor(alpha=0, solver="newton-cholesky")
     found = {
         "normal": {
-            "scikit-learn": lambda: linear_model.LinearRegression().fit(x, y),
+            "scikit-learn": lambda: linear_model.LinearRegression().fit(coded(), y),
             "glum": glm("normal"),
             "statsmodels": lambda: sm.OLS(y, full()).fit().bse,
         },
@@ -64,7 +94,7 @@ def peers(family, frame, ready):
         "ordinal-probit": {"statsmodels": ordered("probit")},
         "ordinal-logit": {"statsmodels": ordered("logit")},
         "poisson": {
-            "scikit-learn": lambda: poisson.fit(x, y),
+            "scikit-learn": lambda: poisson.fit(coded(), y),
             "glum": glm("poisson"),
             "statsmodels": stats(sm.Poisson),
         },
@@ -97,7 +127,10 @@ def run():
 
     for family in FAMILIES:
         target = 30 if family.startswith("ordinal") else 2
-        for rows, columns in ((500, 6), (100_000, 12)):
+        name, frame = real(family)
+        case = f"{family} mle, {name}, {len(frame):,} rows"
+        yield Row(case, ours(family, frame), *fastest_peer(family, frame), target=target)
+        for rows, columns in ((500, 6), (10_000, 8), (100_000, 12)):
             frame, case = made_up(family, rows, columns), f"{family} mle, {rows:,} × {columns}"
             seconds = ours(family, frame)
             yield Row(case, seconds, *fastest_peer(family, frame), target=target)
