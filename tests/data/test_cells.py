@@ -98,6 +98,9 @@ def test_an_ambiguous_mark_is_settled_by_other_columns_or_by_the_user(read, cell
         ["31.1.2024", "3.2.2024"],
         ["31 Jan 2024", "03-Feb-24"],
         ["January 31, 2024", "Sat, Feb 3rd 2024"],
+        ["31JAN2024", "03feb2024:00:00:00"],
+        ["2024年1月31日", "2024年2月3日"],
+        ["1/31/2024 12:00 a.m.", "2/3/2024"],
         ["2024-01-31T01:00:00+01:00", "2024-02-03 12:00 AM"],
     ],
 )
@@ -107,8 +110,42 @@ def test_dates(read, cells, written):
     assert cells(column) == pytest.approx([days(2024, 1, 31), days(2024, 2, 3), None], abs=1e-9)
 
 
+@pytest.mark.parametrize(
+    "written", [["2023-12", "2024-02"], ["Dec 2023", "February 2024"], ["2023M12", "2024M02"]]
+)
+def test_months_are_their_first_days_and_keep_their_spelling(read, cells, written):
+    table = read(table_of(written))
+    assert cells(table.column("x")) == [days(2023, 12, 1), days(2024, 2, 1)]
+    assert list(table.labels("x").levels) == table.to_polars()["x"].to_list() == written
+
+
+@pytest.mark.parametrize("last", [2012, 2025])
+def test_seasons_are_levels(read, cells, last):
+    seasons = [f"{year}-{(year + 1) % 100:02}" for year in range(2001, last)]
+    assert cells(read(table_of(seasons)).column("x")) == seasons
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    [
+        "{}. März 2024",
+        "Jan-{:02}",
+        "Mon Jan {} 10:00:00 2024",
+        "2024-01-{:02} 10:00 EST",
+        "USD {}.50",
+        "R$ {},50",
+    ],
+)
+def test_unread_dates_and_amounts_do_not_become_a_level_each(read, spelling):
+    written = [spelling.format(day) for day in range(1, 29)]
+    with pytest.raises(DataError, match=r"holds (dates|numbers), but.* in row 1 .*C\(x\)"):
+        read(table_of([*written, "unknown"])).column("x")
+    assert len(read(table_of(written)).labels("x").levels) == 28
+
+
 def test_dates_as_numbers_need_a_telling_name(read, cells):
-    table = read("date,OrderDate,sales_to_date\n45322,20240131,45322\n")
+    table = read("date,OrderDate,sales_to_date,created_at\n45322,20240131,45322,45322.5\n")
+    assert cells(table.column("created_at")) == [days(2024, 1, 31, 12)]
     assert cells(table.column("date")) == cells(table.column("OrderDate")) == [days(2024, 1, 31)]
     assert cells(table.column("sales_to_date")) == [45322]
 
@@ -155,6 +192,15 @@ def test_markers_among_levels(read, cells):
 def test_a_models_levels_are_never_missing(read, cells):
     assert cells(read(table_of(["NA", "NA"])).labels("x", known=["EU", "NA"])) == ["NA", "NA"]
     assert cells(read(table_of(["EU", "NA"])).labels("x", known=["EU", "US"])) == ["EU", None]
+
+
+def test_a_twin_of_a_models_level_is_not_a_new_one(read, cells):
+    text, known = table_of(["PRO", "Basic"]), ["Basic", "Pro"]
+    with pytest.raises(DataError, match=r'"PRO" and "Pro".*--case merge.*--case keep'):
+        read(text).labels("x", known)
+    assert cells(read(text, case="merge").labels("x", known)) == ["Pro", "Basic"]
+    assert cells(read(text, case="keep").labels("x", known)) == ["PRO", "Basic"]
+    assert cells(read(table_of(["YES", "n"])).labels("x", ["N", "yes"])) == ["yes", "N"]
 
 
 def test_letter_case(read, cells):

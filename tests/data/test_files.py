@@ -5,7 +5,7 @@ import io
 import json
 import sys
 import zipfile
-from datetime import date
+from datetime import date, time, timedelta
 
 import pandas as pd
 import polars as pl
@@ -29,6 +29,7 @@ def workbook(**sheets):
     with xlsxwriter.Workbook(file := io.BytesIO(), {"default_date_format": "dd/mm/yy"}) as book:
         for name, rows in sheets.items():
             sheet = book.add_worksheet(name)
+            sheet.hide() if name == "hidden" else sheet.activate()
             for at, row in rows.items() if isinstance(rows, dict) else enumerate(rows):
                 sheet.write_row(at, 0, row)
     return file.getvalue()
@@ -58,17 +59,26 @@ SPELLINGS = {
     "comments": "# Exported: 2024\n# a, b, c\n" + CLEAN,
     "fence": f"```csv\n{CLEAN}```\n",
     "units": CLEAN.replace("city\n", "city\ncount,kg,\n"),
+    "questions": CLEAN.replace(
+        "city\n",
+        "city\nDid you buy it then?,How far was it in km?,Where?\n"
+        '"{""Id"": ""QID1-a""}","{""Id"": ""QID2-a""}",\n',
+    ),
     "total": CLEAN + "Total,2.25,\n",
     "footnote": CLEAN + "\nFigures are rounded\n",
     "spare separator": CLEAN.replace("\n", ",\n"),
     "spare separator in rows": CLEAN.replace("\n", ",\n").replace(",\n", "\n", 1),
     "joined files": "\n".join([*LINES[:3], LINES[0], *LINES[3:]]),
+    "joined marked files": "\n".join(
+        ["\ufeff" + LINES[0], *LINES[1:3], "\ufeff" + LINES[0], *LINES[3:]]
+    ),
     "gzip": gzip.compress(CLEAN.encode()),
     "JSON Lines": "\n".join(map(json.dumps, RECORDS)),
     "JSON array": json.dumps(RECORDS, indent=2),
     "Parquet": parquet(),
     "xlsx": workbook(data=ROWS),
     "xlsx with notes": workbook(notes=[["Read me"]], data=[["Sales"], [], *ROWS]),
+    "xlsx with a hidden sheet": workbook(hidden=[["y", "x"], *[[9, 9]] * 6], data=ROWS),
     "xlsx with a margin": workbook(data=[[], *([None, *row] for row in ROWS)]),
 }
 
@@ -103,6 +113,9 @@ def test_every_spelling_gives_the_same_table(read, contents, monkeypatch, spelli
         ("g,n\nlow,1\nhigh,2\naverage,3\n", {"g": ["low", "high", "average"], "n": [1, 2, 3]}),
         ("a,b\n1,2\n\na,b\n3,4\n5,6\n", {"a": [1, 3, 5], "b": [2, 4, 6]}),
         ("a,b\n-,\n1,u\n3,v\n", {"a": [1, 3], "b": ["u", "v"]}),
+        ("g,n\nlow,1\nhigh,3\naverage,2\n", {"g": ["low", "high", "average"], "n": [1, 3, 2]}),
+        ("g,n\n" + "a,1\nb,2\n" * 5 + "Average,1.5\n", {"g": ["a", "b"] * 5, "n": [1, 2] * 5}),
+        ("t;u\n1,5;°C\n-2,5;°C\n".encode("cp1252"), {"t": [1.5, -2.5], "u": ["°C"] * 2}),
         ("a,b\n", {"a": [], "b": []}),
     ],
 )
@@ -123,12 +136,20 @@ def test_odd_but_sound_files(read, contents, content, table):
         (parquet()[:-9], "cut short"),
         (workbook(data=ROWS)[:-90], "damaged"),
         ('{"a": 1}\n{"a": \n', "line 2"),
+        ('{"a": "' + "x" * 80 + '", "b": 2,}\n', 'breaks off at .*"b": 2,}'),
     ],
     ids=lambda value: value if isinstance(value, str) else "bytes",
 )
 def test_faults_are_named_with_the_file(read, content, message):
     with pytest.raises(DataError, match=f"table.csv.*{message}"):
         read(content)
+
+
+def test_times_in_a_workbook_are_fractions_of_a_day(read, contents):
+    rows = [["at", "took", "n", "day"], [time(6), timedelta(hours=30), 2, date(1970, 1, 2)]]
+    table = read(workbook(data=rows))
+    assert contents(table) == {"at": [0.25], "took": [1.25], "n": [2], "day": [1]}
+    assert not table.column("took").dated
 
 
 def test_options(read, contents):

@@ -12,6 +12,17 @@ MICROSECONDS_A_DAY = 86_400_000_000
 ISO = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}(([T ])[0-9:]{8}(\.[0-9]+)?(Z?))?")
 ZONE = r":[0-9]{2}([.,][0-9]+)?\s*(Z|UTC|GMT|[+-][0-9]{2}(:?[0-9]{2})?)\s*$"
 
+MONTH = r"^\s*((19|20)[0-9]{2}[-/Mm][0-9]{2}|[A-Za-z]{3,9}\.?[-, ]+(19|20)[0-9]{2})\s*$"
+"""A month with no day, which stands for its first."""
+
+_RESPELLINGS = {
+    r"^([0-9]{4})[-/m]([0-9]{2})$": "${1}-${2}-01",
+    r"^([a-z]{3,9})\.?[-, ]+([0-9]{4})$": "1 ${1} ${2}",
+    r"^([0-9]{1,2})([a-z]{3})([0-9]{4})(?::|\b)": "${1} ${2} ${3} ",
+    r"^([0-9]{4}) ?[年년] ?([0-9]{1,2}) ?[月월] ?([0-9]{1,2}) ?[日일]": "${1}-${2}-${3}",
+    r"([ap])\. ?m\.$": "${1}m",
+}
+_RESPELLED = rf"{MONTH}|^\s*[0-9]{{1,2}}[A-Za-z]{{3}}[0-9]{{4}}|[日일]|[Mm]\.\s*$"
 _MONTHS = "january february march april may june july august september october november december"
 _MONTH_NUMBERS = {
     name[:length]: str(number)
@@ -44,14 +55,25 @@ def read_dates(cells: pl.Series, order: str | None) -> dict[str, Floats]:
     orders = [order] if order else DATE_ORDERS
     if (days := read_iso(cells)) is not None:
         return dict.fromkeys(orders, days)
-    if not cells.str.contains(r"[-/.\s][0-9A-Za-z]+[-/.,\s]+[0-9]").any():
+    respelled = cells.str.contains(_RESPELLED).any() and not _are_seasons(cells)
+    if not (respelled or cells.str.contains(r"[-/.\s][0-9A-Za-z]+[-/.,\s]+[0-9]").any()):
         return {}
-    text = cells.str.to_lowercase().str.replace_all(r"\s+", " ").str.strip_chars()
+    text = cells.str.to_lowercase()
+    for spelling, usual in _RESPELLINGS.items() if respelled else ():
+        text = text.str.strip_chars().str.replace(spelling, usual)
+    text = text.str.replace_all(r"\s+", " ").str.strip_chars()
     parts = text.str.extract_groups(_DATE).struct.unnest()
     if parts["c"].null_count() == len(parts):
         return {}
     clock = _clock(parts)
     return {each: _days(parts, each, chosen=bool(order)) + clock for each in orders}
+
+
+def _are_seasons(cells: pl.Series) -> bool:
+    """Whether the likes of 2010-11 all run from one year into the next."""
+    years = cells.str.extract_groups(r"^\s*([0-9]{4})[-/]([0-9]{2})\s*$").struct.unnest()
+    start, end = map(_number, years.drop_nulls())
+    return len(start) > 0 and bool(((start + 1) % 100 == end).all())
 
 
 def read_coded_dates(name: str, values: Floats) -> Floats | None:

@@ -258,11 +258,12 @@ def _refuse_ragged(
     wrong = keep & (wrong | (widths > layout.width) | ((widths < needed) & (needed > 1)))
     if wrong.any():
         row = int(wrong.argmax())
+        cells = "1 cell" if widths[row] == 1 else f"{widths[row]} cells"
         raise DataError(
-            f"The row in line {lines[row]} has {widths[row]} cells, but there are headings for "
-            f"{needed}. Give it one cell for each, and put quotes around a cell that holds the "
-            f"separator. If the file was misread, pass {option('separator', ';')} with the right "
-            "separator, or name the header row."
+            f"The row in line {lines[row]} has {cells}, but there are headings for {needed}. Give "
+            "it one cell for each, and put quotes around a cell that holds the separator. If the "
+            f"file was misread, pass {option('separator', ';')} with the right separator, or name "
+            "the header row."
         )
 
 

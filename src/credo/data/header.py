@@ -20,6 +20,7 @@ VALUE = re.compile(r"[(+−$€£-]{0,2}[.,]?\d[\d\s.,:/'T-]*([eE][+-]?\d+)?[)%Z
 
 _DASHES = frozenset("-–—")
 _UNIT = re.compile(r"\D{1,15}(?:[23]\)?)?")
+_DESCRIPTION = re.compile(r"(?=\D{2}).{16}", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -51,9 +52,10 @@ def find_header(sample: Sequence[Sequence[str | None]], chosen: int | None) -> H
     else:
         at = chosen - 1
     body = at + 1
-    if at >= 0 and len(rows) > body + 1 and _holds_units(rows[body], rows[at], numeric):
+    last = min(at + 3, len(rows) - 1) if at >= 0 else 0
+    while body < last and _holds_units(rows[body], rows[at], numeric, body == at + 1):
         body += 1
-        logging.getLogger("credo").info(f"Skipping row {body}, which holds units and no numbers.")
+        logging.getLogger("credo").info(f"Skipping row {body}, which holds words and no numbers.")
     headings = rows[at] if at >= 0 else {}
     used = sorted(set(headings).union(*rows[body:]))
     names = _distinct([label_of(headings.get(k, "")) or f"column_{k + 1}" for k in used])
@@ -125,11 +127,14 @@ def _refuse_numbers(row: dict[int, str], numeric: frozenset[int]) -> None:
         )
 
 
-def _holds_units(row: dict[int, str], headings: dict[int, str], numeric: frozenset[int]) -> bool:
+def _holds_units(
+    row: dict[int, str], headings: dict[int, str], numeric: frozenset[int], first: bool
+) -> bool:
+    """Whether a row under the headings gives units, or describes them as survey tools do."""
     cells = [row[k] for k in numeric & row.keys()]
-    if cells and set(row.values()) <= _DASHES:
+    if first and cells and set(row.values()) <= _DASHES:
         return len(headings) > 1
-    if not all(map(_UNIT.fullmatch, cells)):
+    if not all(_DESCRIPTION.match(cell) or (first and _UNIT.fullmatch(cell)) for cell in cells):
         return False
     words = [cell for cell in cells if cell not in USUAL_MARKERS]
     return len(words) > 1 and not any(

@@ -4,6 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import filterfalse, islice
 
 from credo.data.columns import truth
 from credo.data.distinct import folded
@@ -15,7 +16,15 @@ from credo.data.text import is_infinity
 from credo.errors import DataError, quoted
 
 _BAND = re.compile(r"[<>≤≥]=? ?\d+|\d+ ?(\+|[-–] ?\d+|or (more|less|fewer|over)|to \d+)")
-_MEASURED = re.compile(r"(?!\d{4} [A-Z])[<>~]?-?\d[\d.,:]* ?[^\W\d]{0,7}[°/²³]?[^\W\d]{0,3}")
+_MEASURED = re.compile(
+    r"(?!\d{4} [A-Z])[<>~]?-?\d[\d.,:]* ?[^\W\d]{0,7}[°/²³]?[^\W\d]{0,3}"
+    r"|-?([A-Z]{1,2}\$ ?-?\d[\d.,]*|[A-Z]{3} -?\d[\d.,]*[.,]\d\d|'-?\d*[.,]\d+)"
+)
+_DATED = re.compile(
+    r"\d\d?\.?[- ](de )?[^\W\d]{3,10}\.?[- ](de )?(19|20)\d\d|\d{8}T\d{4,6}Z?"
+    r"|(Jan|Feb|Ma[ry]|Apr|Ju[nl]|Aug|Sep|Oct|Nov|Dec)-\d\d"
+    r"|(?=.*\b(19|20)\d\d\b)\S+( \S+){0,3}[ T]\d\d?:\d\d\S*( \S+){0,2}"
+)
 _ANSWERS = frozenset(["yes", "no", "true", "false"])
 
 
@@ -86,7 +95,10 @@ class Case:
 
     def _spelling_beside(self, known: Sequence[str]) -> dict[str, str | None]:
         forms = Counter(map(folded, known))
-        merging = known if self.options.case != "keep" else ()
+        # A lone level is an event that the user typed, and its caller matches that in any case.
+        merging = (
+            known if self.options.case == "merge" or (not self.options.case and known[1:]) else ()
+        )
         usual = {folded(level): level for level in merging if forms[folded(level)] == 1}
         answers = _all_answers(known)
         spelling: dict[str, str | None] = {}
@@ -137,11 +149,17 @@ class Case:
         self._refuse_measurements(strays)
 
     def _refuse_measurements(self, strays: list[str]) -> None:
-        """Refuse the likes of "12.5 kg", which would make a level of each value."""
-        if len(strays) > MANY and all(
-            len(word) < 30 and _MEASURED.fullmatch(word) for word in strays
-        ):
-            cell = Cell(strays[0], self.survey.places.get(strays[0], "some rows"))
+        """Refuse the likes of "12.5 kg" or "5. Mai 2024", which would make a level of each."""
+        if len(strays) <= MANY or max(map(len, strays)) > 40:
+            return
+        cell = Cell(strays[0], self.survey.places.get(strays[0], "some rows"))
+        if _nearly_all(_DATED, strays):
+            raise DataError(
+                f"{quoted([self.name])} holds dates, but Credo cannot read {cell}. Write them like "
+                f"2024-01-31 or 2024-01-31 14:30. If the column is a factor, write C({self.name}) "
+                "in a formula."
+            )
+        if _nearly_all(_MEASURED, strays):
             raise self._stray(cell, MARKS[0], "is not a plain one")
 
     def _stray(self, cell: Cell, style: str, fault: str) -> DataError:
@@ -204,6 +222,11 @@ class Case:
             f"{quoted([self.name])} holds {cell}, and its dates can be read in more than one "
             f"order. Pass {' or '.join(option('dates', order) for order in orders)}."
         )
+
+
+def _nearly_all(pattern: re.Pattern[str], words: list[str]) -> bool:
+    """Whether at most three words differ from a pattern."""
+    return next(islice(filterfalse(pattern.fullmatch, words), 3, None), None) is None
 
 
 def _all_answers(words: Iterable[str]) -> bool:

@@ -12,7 +12,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from credo.data.columns import Coded, Labels, label_of, labelled
-from credo.data.dates import ISO, ZONE, read_coded_dates, read_dates, read_iso
+from credo.data.dates import ISO, MONTH, ZONE, read_coded_dates, read_dates, read_iso
 from credo.data.distinct import FEW_CELLS, Distinct
 from credo.data.frames import series_of
 from credo.data.missing import MARKERS
@@ -22,7 +22,7 @@ from credo.data.survey import MANY, MOST_WORDS, Cell, Survey
 from credo.numerics.arrays import Flags, Floats
 
 _PLAIN = re.compile(r"\s*[+-]?[0-9]*[.,]?[0-9]+([eE][+-]?[0-9]+)?\s*")
-_MAY_BE_VALUE = re.compile(r"\W*\d|\s*[A-Za-z]{3,9}\W.*\d\W+\w*\W*\d")
+_MAY_BE_VALUE = re.compile(r"\W*\d|\s*[A-Za-z]{3,9}\W(.*\d\W+\w*\W*\d|\W*(19|20)\d\d\s*$)")
 _CODE = r"^\s*(0[0-9]+|[0-9]{16,}|\+[0-9]{7,})\s*$"
 _INFINITY = re.compile(r"[+-]?inf(inity)?", re.IGNORECASE)
 
@@ -147,7 +147,7 @@ class Text:
 
     def _verbatim(self, style: str, fractions: bool) -> bool:
         if style in DATE_ORDERS:
-            return self._entries.str.contains(ZONE).any()
+            return self._entries.str.contains(f"{ZONE}|{MONTH}").any()
         return not fractions and self._entries.str.contains(_CODE).any()
 
     def _by_row(self, entries: NDArray[Any], absent: float) -> NDArray[Any]:
@@ -185,12 +185,12 @@ class Text:
         return np.full(len(self._cells), np.nan)
 
     def numbered(self, style: str, spell: Callable[[float], str]) -> Labels:
-        """The values as levels in their order. Codes such as 007 keep their spelling."""
+        """The values as levels in their order. Months and codes like 007 keep their spelling."""
         codes, texts = self.distinct.codes, self.distinct.texts
         values = np.full(len(texts) + 1, np.nan)
         values[codes] = self.values(style)
         order = np.lexsort((np.array([len(text) for text in texts]), values[:-1]))
-        code = re.compile(_CODE).match
+        code = re.compile(f"{_CODE}|{MONTH}").match
         spelled = [
             None if np.isnan(value) else label_of(text) if code(text) else spell(value)
             for text, value in zip([texts[k] for k in order], values[order].tolist(), strict=True)

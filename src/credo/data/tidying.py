@@ -12,7 +12,9 @@ from credo.data.header import VALUE, Header, filled_cells
 from credo.data.numerals import read_numerals
 from credo.numerics.arrays import Flags
 
-_TOTAL = re.compile(r"(?i)((grand |sub ?)?totals?|sum|summe|gesamt|totale|totaal):?")
+_TOTAL = re.compile(
+    r"(?i)((grand |sub ?)?totals?|sum|summe|gesamt|totale|totaal|(?P<mean>average|mean)):?"
+)
 _FOOTNOTE = re.compile(r"```|# |\* |©|\x1a|(sources?|notes?) ?:|\(\d+ rows", re.IGNORECASE)
 _MOST_FOOTERS = 12
 
@@ -52,7 +54,8 @@ def _repeated_headings(grid: pl.DataFrame, header: Header, probe: int) -> NDArra
     suspects = (grid.to_series(probe) == header.headings[probe]).arg_true()
     for column, heading in zip(grid.iter_columns(), header.headings, strict=False):
         if len(suspects):
-            suspects = suspects.filter(column.gather(suspects).fill_null("") == heading)
+            cells = column.gather(suspects).fill_null("").str.strip_prefix("\ufeff")
+            suspects = suspects.filter(cells == heading)
     return suspects.to_numpy()
 
 
@@ -93,19 +96,21 @@ def _is_remark(cells: dict[int, str]) -> bool:
 def _is_total(grid: pl.DataFrame, header: Header, row: int, whole: bool) -> bool:
     """Whether a last row sums up the others. A label is not enough: a firm is called Total."""
     cells = _cells(grid, row)
-    labels = [k for k, text in cells.items() if _TOTAL.fullmatch(text)]
+    labels = [(k, found) for k, text in cells.items() if (found := _TOTAL.fullmatch(text))]
     if not labels or len(cells) < 2:
         return False
-    above = grid.head(row)
-    if (above.to_series(labels[0]) == cells[labels[0]]).any():
+    (at, label), above = labels[0], grid.head(row)
+    # Among a few rows, "average" is as likely to be a grade.
+    if (label["mean"] and row < 10) or (above.to_series(at) == cells[at]).any():
         return False
-    if labels[0] in header.numeric or not whole:
+    if at in header.numeric or not whole:
         return True
     if any(not above.to_series(k).has_nulls() for k in header.names.keys() - cells.keys()):
         return True
     for k in header.numeric & cells.keys():
         for values in read_numerals(grid.to_series(k).head(row + 1), None)[0].values():
             values = values[np.isfinite(values)]
-            if len(values) > 2 and np.isclose(values[-1], values[:-1].sum(), rtol=0.01, atol=0):
+            summary = np.mean if label["mean"] else np.sum
+            if len(values) > 2 and np.isclose(values[-1], summary(values[:-1]), rtol=0.01, atol=0):
                 return True
     return False

@@ -23,6 +23,7 @@ from credo.data.unpacking import limit_cells, limit_expansion
 from credo.errors import CredoError, DataError, quoted, suggestion
 
 _FILLED_CELL = r"""\sr\s*=\s*["'][A-Za-z]+[0-9]+["'][^>/]*>"""
+_NEAR_DAY_ZERO = r"^(1899|1900|1904)-[0-9]{2}-[0-9]{2} "
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, OSError, ValueError, KeyError)
 
 
@@ -72,7 +73,14 @@ def _column_number(letters: str) -> int:
 
 
 def _load(book: Any, sheet: str, kind: str) -> pl.DataFrame:
-    loaded = book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes=kind)
+    return _frame(_sheet(book, sheet, kind))
+
+
+def _sheet(book: Any, sheet: str, kind: str) -> Any:
+    return book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes=kind)
+
+
+def _frame(loaded: Any) -> pl.DataFrame:
     frame: pl.DataFrame = loaded.to_polars() if loaded.width else pl.DataFrame()
     return frame
 
@@ -83,7 +91,10 @@ def _find_sheet(book: Any, options: Options) -> tuple[str, pl.DataFrame, Header]
     )
     found, errors = [], []
     for name in names:
-        grid = _load(book, name, "string")
+        loaded = _sheet(book, name, "string")
+        if loaded.visible != "visible" and len(names) > 1:
+            continue
+        grid = _frame(loaded)
         sample = grid.head(SAMPLE_ROWS + (options.header_row or 0)).rows()
         try:
             header = find_header(sample, options.header_row)
@@ -95,7 +106,7 @@ def _find_sheet(book: Any, options: Options) -> tuple[str, pl.DataFrame, Header]
             found = found[-1:]
             break
     if not found:
-        raise errors[0] if errors else DataError("It has no sheets.")
+        raise errors[0] if errors else DataError("It has no visible sheet.")
     best = max(found, key=lambda each: each[1].height * each[1].width)
     if len(names) > 1:
         logging.getLogger("credo").info(
@@ -118,11 +129,21 @@ def _exact_cells(book: Any, sheet: str, grid: pl.DataFrame) -> pl.DataFrame:
     for texts, numbers in zip(grid, _load(book, sheet, "float"), strict=True):
         rounded = (texts.cast(pl.Float64, strict=False) != numbers).fill_null(False)
         columns.append(numbers.cast(pl.String).zip_with(rounded, texts))
+    if any(cells.str.contains(_NEAR_DAY_ZERO).any() for cells in columns):
+        columns = list(map(_times_as_days, columns, _load(book, sheet, "duration")))
     if any(map(_may_group_thousands, columns)):
         # Only text is in doubt, and only a real number can be read as a boolean.
         pairs = zip(columns, _load(book, sheet, "boolean"), strict=True)
         columns = [unmistakable(cells).zip_with(real.is_not_null(), cells) for cells, real in pairs]
     return pl.DataFrame(columns)
+
+
+def _times_as_days(cells: pl.Series, spans: pl.Series) -> pl.Series:
+    """Times of day and durations are stored as dates that count from the workbook's day zero."""
+    days = spans.dt.total_milliseconds() / 864e5
+    if not ((days < 1).any() or (days < 60).all()):
+        return cells
+    return unmistakable(days.cast(pl.String)).zip_with(days.is_not_null(), cells)
 
 
 def _may_group_thousands(cells: pl.Series) -> bool:
