@@ -192,9 +192,13 @@ def _maximise(setting: Setting, method: str) -> tuple[Marginal, Mode, dict[int, 
     scales, start = Scales(arrangement, setting.priors, False, pinned), coordinates.point(theta)
     joint = setting.target(False, coordinates)
     marginal = Marginal(joint, scales, np.arange(len(start) - effects), start)
+    if marginal.quadratic:  # Care then costs little, and the last step gives the curvature.
+        marginal.take_care()
     mode = marginal.climb(rest[~loose[count:]], enough=1e-10)
     if mode.ending != "converged":
         raise no_mode(coordinates, replace(mode, ending="failed"), method)
+    if marginal.careful:
+        return marginal, mode, pinned
     marginal.take_care()
     factor = marginal.expand(mode.point).curvature.factor()
     return marginal, replace(mode, factor=factor or mode.factor), pinned

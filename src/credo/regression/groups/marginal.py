@@ -91,6 +91,10 @@ class Marginal:
         fixed = arrangement.model.size - len(joint.coordinates.free)
         self.blocks = [arrangement.index[block.positions] - fixed for block in scales.groupings]
         self.inner, self.careful = start, False
+        self.quadratic = arrangement.model.likelihood.quadratic
+        # One step reaches the inner mode of a normal model that has only effects inside.
+        one_step = self.quadratic and len(outer) + sum(b.size for b in self.blocks) == len(start)
+        self._enough = math.inf if one_step else 1e-20
         limited = np.isin(outer, joint.coordinates.bounds.which)
         self.bounded = np.append(limited, np.ones(len(scales.free), dtype=bool))
 
@@ -118,7 +122,9 @@ class Marginal:
         roots = self.scales.roots(coordinates[:, None])
         inverses = [np.linalg.inv(matrix[..., 0]) for matrix in roots.matrices]
         conditional = Conditional(self.joint, self.blocks, [i.T @ i for i in inverses], self.outer)
-        mode = find_mode(conditional, start, reach(self.joint.coordinates), most_steps=MOST_STEPS)
+        mode = find_mode(
+            conditional, start, reach(self.joint.coordinates), self._enough, MOST_STEPS
+        )
         value, gradient, curvature = conditional.whole(mode.point)
         factor = curvature.holding(self.outer).factor()
         if mode.ending != "converged" or factor is None:
@@ -171,8 +177,7 @@ class Marginal:
             return Expansion(here.value, here.gradient, Curvature.dense(matrix))
         self.inner = here.mode.point
         # The determinant of a normal model does not depend on its coefficients.
-        quadratic = self.joint.coordinates.arrangement.model.likelihood.quadratic
-        differenced = self.bounded | (self.careful and not quadratic)
+        differenced = self.bounded | (self.careful and not self.quadratic)
         if not differenced.all():
             columns = np.zeros((len(self.inner), len(outer)))
             columns[outer, np.arange(len(outer))] = 1.0
