@@ -29,11 +29,13 @@ def visits(seed=0, rows=400):
 
 def assert_same(first, second, tolerance=1e-7):
     assert first.kind == second.kind
-    numbers = (test.table().drop("arm").to_numpy() for test in (first, second))
+    numbers = (np.array(test.table())[:, 1:].astype(float) for test in (first, second))
     np.testing.assert_allclose(*numbers, rtol=tolerance, atol=1e-9)
 
 
-@pytest.mark.parametrize("counts", [(3, 20, 8, 25), (0, 5, 1, 300), (40, 40, 7, 7)])
+@pytest.mark.parametrize(
+    "counts", [(3, 20, 8, 25), (0, 5, 1, 300), (40, 40, 7, 7), (2, 20, 130, 1200)]
+)
 def test_the_chance_of_being_best_is_the_exact_sum(counts):
     def beta(a, b):
         return Fraction(math.factorial(a - 1) * math.factorial(b - 1), math.factorial(a + b - 1))
@@ -45,6 +47,34 @@ def test_the_chance_of_being_best_is_the_exact_sum(counts):
     assert test.p_beats_control["B"] == pytest.approx(float(exact), abs=1e-9)
     gap = test.expected_loss["A"] - test.expected_loss["B"]
     assert gap == pytest.approx(c / (c + d) - a / (a + b), abs=1e-9)
+
+
+@pytest.mark.parametrize("control", "AB")
+@pytest.mark.parametrize("counts", [(1200, 30_000, 1290, 30_000), (4, 40, 130_000, 10**6)])
+def test_large_and_uneven_arms_agree_with_scipys_quadrature(counts, control):
+    totals = {"A": counts[:2], "B": counts[2:]}
+    test, other = credo.ab(totals, control=control), "B" if control == "A" else "A"
+    a, b = (stats.beta(k + 0.5, n - k + 0.5) for k, n in totals.values())
+
+    def b_above(function):
+        return integrate.quad(lambda u: a.cdf(function(b.ppf(u))), 0, 1, epsabs=1e-9)[0]
+
+    assert test.p_best["B"] == pytest.approx(b_above(float), abs=1e-8)
+    assert test.p_beats_control[other] == pytest.approx(test.p_best[other], abs=1e-8)
+    ratio, gap = 1 + test.lift[other].lower, test.difference[other].upper
+    if control == "A":
+        levels = 1 - b_above(lambda x: x / ratio), 1 - b_above(lambda x: x - gap)
+    else:
+        levels = b_above(lambda x: x * ratio), b_above(lambda x: x + gap)
+    assert levels == pytest.approx((0.025, 0.975), abs=1e-7)
+
+
+def test_a_vast_lift_keeps_its_digits():
+    """With so few successes, each rate is nearly a gamma, and their ratio a beta prime."""
+    test = credo.ab({"A": (0, 10**8), "B": (1, 10**8)}, prior=credo.Beta(0.1, 1), prob=0.99)
+    expected = stats.betaprime(1.1, 0.1).isf(0.005)
+    assert test.lift["B"].upper == pytest.approx(expected, rel=1e-4)
+    assert expected > 1e20
 
 
 def test_lift_and_loss_agree_with_scipys_quadrature():

@@ -4,7 +4,7 @@ import dask.dataframe as dd
 import numpy as np
 import polars as pl
 import pytest
-from distributed import Client, LocalCluster
+from distributed import Client
 
 import credo
 from credo.data import streaming
@@ -25,14 +25,6 @@ def make_frame():
 
 
 FRAME = make_frame()
-
-
-@pytest.fixture(scope="module")
-def cluster():
-    with LocalCluster(
-        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
-    ) as running:
-        yield running
 
 
 @pytest.fixture(params=["files", "cluster"])

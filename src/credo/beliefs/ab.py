@@ -12,6 +12,7 @@ from credo.beliefs.fingerprint import Fingerprint
 from credo.beliefs.learned import Learned
 from credo.beliefs.reading import Columns
 from credo.beliefs.state import changed, saved
+from credo.conjugate.batch import in_blocks
 from credo.data.chunks import Chunks, as_chunks
 from credo.data.columns import Numbers
 from credo.data.table import Table
@@ -118,14 +119,14 @@ def _added(
         sources = (*sources, _source(chunks, sources if guard else ()))
     x = terms.outcome if terms.sd is None else (terms.outcome, terms.sd)
     columns = Columns(x, terms.trials or terms.exposure, terms.weights, terms.by)
-    learned = chunks.reduce(partial(_learn, columns, terms), _joined)
+    learned = chunks.only(columns.used).reduce(partial(_learn, columns, terms), _joined)
     if earlier is None and terms.event is not None and not learned.statistic.total.any():
         raise DataError(
             f"No row of {quoted([terms.outcome])} is {quoted([terms.event])}. Check event=."
         )
     if earlier is not None:
         learned = _joined(earlier.learned, _respelled(learned, earlier.arms))
-    return ABTest(terms, learned, sources)
+    return ABTest(terms, learned, sources, chunks.kind)
 
 
 def _holds_pairs(data: Any, given: dict[str, Any], earlier: ABTest | None) -> bool:
@@ -140,11 +141,14 @@ def _holds_pairs(data: Any, given: dict[str, Any], earlier: ABTest | None) -> bo
 
 def _learn(columns: Columns, terms: Terms, table: Table) -> Learned:
     if terms.event is not None:
-        labels = table.labels(terms.outcome, [terms.event])
+        try:  # Naming the event keeps one such as "none" from being read as missing.
+            labels = table.labels(terms.outcome, [terms.event])
+        except DataError:  # The table may have it in another letter case.
+            labels = table.labels(terms.outcome)
         named = np.array([level.casefold() == terms.event.casefold() for level in labels.levels])
         table = table.replace(terms.outcome, Numbers(np.append(named, np.nan)[labels.codes]))
     batch, groups, missing = columns.read(table)
-    arms = summarise_arms(batch, terms.kind)
+    arms = in_blocks(partial(summarise_arms, kind=terms.kind), batch)
     return _limited(Learned(arms, arms.rows, groups, missing))
 
 

@@ -12,6 +12,7 @@ from credo.beliefs.arms import KINDS, Arm, posteriors, require_prior, rows_neede
 from credo.beliefs.comparison import Contenders
 from credo.beliefs.learned import Learned
 from credo.data.columns import label_of
+from credo.data.frames import frame_like
 from credo.data.table import find_name
 from credo.display.summary import Summarised, Summary
 from credo.errors import DataError, FitError, ParameterError, quoted, require_choice, suggestion
@@ -90,6 +91,7 @@ class ABTest(Summarised, Saveable):
     terms: Terms
     learned: Learned
     sources: tuple[Source, ...] = ()
+    _frames: str = "polars"
 
     def __post_init__(self) -> None:
         arms, kind = self.learned.statistic, self.kind
@@ -154,9 +156,9 @@ class ABTest(Summarised, Saveable):
     @property
     def posterior(self) -> dict[str, Any]:
         """The distribution of each arm's rate or mean."""
-        (family, parameters), origin = self._posteriors
-        moved = {name: values + origin * (name == "loc") for name, values in parameters.items()}
-        return self._by_arm(map(Contenders(family, moved).pick, range(len(self.arms))))
+        each, origin = self._posteriors
+        moved = {key: values + origin * (key == "loc") for key, values in each.parameters.items()}
+        return self._by_arm(map(Contenders(each.family, moved).pick, range(len(self.arms))))
 
     @cached_property
     def _standing(self) -> tuple[Floats, Floats]:
@@ -198,7 +200,7 @@ class ABTest(Summarised, Saveable):
     @cached_property
     def _lifts(self) -> Floats:
         (contenders, origin), base = self._posteriors, self.arms.index(self.control)
-        if contenders.pick().cdf(-origin).max() > _SURELY:
+        if self.kind == "mean" and contenders.pick().cdf(-origin).max() > _SURELY:
             return np.full((3, len(self.arms) - 1), math.nan)
         return np.asarray(np.expm1(contenders.contrast(base, self.terms.prob, origin)))
 
@@ -231,12 +233,11 @@ class ABTest(Summarised, Saveable):
         return summarise(self)
 
     def table(self) -> Any:
-        """A Polars frame with a row for each arm."""
-        import polars as pl
-
+        """A row for each arm, in a frame like the data's."""
         from credo.beliefs.ab_views import arm_records
 
-        return pl.DataFrame(arm_records(self))
+        rows = arm_records(self)
+        return frame_like(self._frames, {name: [row[name] for row in rows] for name in rows[0]})
 
     def record(self) -> dict[str, Any]:
         """The summary as plain data, which is what ``--json`` prints."""

@@ -60,14 +60,19 @@ class Belief(Summarised, Saveable):
 
     @property
     def _learned(self) -> Learned:
-        held, rows = self._held, []
-        if not held[1]:
-            return held[0]
-        for _ in range(held[1]):
-            _, _, row, held = held
-            rows.append(row)
+        learned, waiting, row, held = self._held
+        if not waiting:
+            return learned
         model = self._model
-        learned = model.joined(held[0], model.of_rows(Rows(model.pair.gather(rows[::-1]))))
+        if waiting == 1:
+            later = Learned(model.pair.alone(row), 1.0)
+        else:
+            rows = [row]
+            for _ in range(waiting - 1):
+                _, _, row, held = held
+                rows.append(row)
+            later = model.of_rows(Rows(model.pair.gather(rows[::-1])))
+        learned = model.joined(learned, later)
         self._held = (learned, 0, None, None)
         return learned
 
@@ -108,11 +113,12 @@ class Belief(Summarised, Saveable):
                 return new
         beside = self._model.given(given, ("weights", "column", "by", "state"))
         model, source = self._model.read(data, weights, column, by, beside)
-        fresh = self._of(model, model.learn(source))
+        learned = model.learn(source)
         if state is None:
-            return self._followed_by(fresh, model)
+            return self._followed_by(learned, model)
         from credo.beliefs.state import changed
 
+        fresh = self._of(model, learned)
         return changed(state, Belief, lambda kept: (kept or self).merge(fresh))
 
     def merge(self, other: "Belief") -> "Belief":
@@ -122,14 +128,13 @@ class Belief(Summarised, Saveable):
         """
         if not isinstance(other, Belief):
             raise ParameterError(f"merge needs another Belief, not a {type(other).__name__}.")
-        return self._followed_by(other, self._model.agreed(other._model))
+        return self._followed_by(other._learned, self._model.agreed(other._model))
 
-    def _followed_by(self, other: "Belief", model: Model) -> "Belief":
-        parts = [
-            Learned(model.pair.empty, missing=part.missing) if part.blank else part
-            for part in (self._learned, other._learned)
-        ]
-        return self._of(model, model.joined(*parts))
+    def _followed_by(self, later: Learned, model: Model) -> "Belief":
+        learned = model.joined(self._learned, later)
+        if learned.blank:  # Its statistic may date from before the width was settled.
+            learned = Learned(model.pair.empty, missing=learned.missing)
+        return self._of(model, learned)
 
     @property
     def prior(self) -> Any:
@@ -183,7 +188,7 @@ class Belief(Summarised, Saveable):
 
     @property
     def _proper(self) -> Any:
-        if shortage := self._shortage():
+        if self._model.pair.prior is None and (shortage := self._shortage()):
             raise FitError(shortage)
         self._require_settled()
         return self._learned.statistic
@@ -264,12 +269,14 @@ class Belief(Summarised, Saveable):
         return summarise(self, prob)
 
     def table(self, prob: float = 0.95) -> Any:
-        """A Polars frame with a row for each group and parameter. An improper one's is NaN."""
-        import polars as pl
+        """A row for each group and parameter, in a frame like the last that it learned from.
 
+        An improper posterior's row is NaN.
+        """
         from credo.beliefs.belief_views import columns
+        from credo.data.frames import frame_like
 
-        return pl.DataFrame(columns(self, prob))
+        return frame_like(self._model.frames or "polars", columns(self, prob))
 
     def record(self) -> dict[str, Any]:
         """The summary as plain data, which is what ``--json`` prints."""

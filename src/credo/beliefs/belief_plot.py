@@ -82,7 +82,7 @@ def narrowing(
     seen, paths = [], []
     for start, stop in pairwise([0, *np.unique(spaced.round().astype(int)) - 1]):
         learned = model.of_rows(Rows(batch.take(slice(start, stop))))
-        belief = belief._followed_by(belief._of(model, learned), model)
+        belief = belief._followed_by(learned, model)
         if stop == count or not belief._shortage():
             parts = list(model.pair.marginals(belief.posterior).items())[:_MOST_PANELS]
             seen.append(belief._learned.seen)

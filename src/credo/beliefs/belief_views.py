@@ -41,7 +41,7 @@ def columns(belief: "Belief", prob: float, most_groups: int | None = None) -> di
 
 
 def summarise(belief: "Belief", prob: float) -> Summary:
-    (pair, half_life), groups = belief._model, belief.groups
+    (pair, half_life, _), groups = belief._model, belief.groups
     rows = float(np.sum(belief._learned.seen))
     title = f"{pair.family[0].upper()}{pair.family[1:]} belief from {rows:,.10g} rows"
     title = title.removesuffix("s" * (rows == 1))

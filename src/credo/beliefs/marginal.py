@@ -11,10 +11,14 @@ from credo.data.chunks import Chunks
 from credo.distributions.statistics import Moments
 from credo.errors import FitError
 from credo.numerics.arrays import Floats
+from credo.numerics.primitives import Value
+from credo.numerics.threads import ranges
 
 LEAST_GROUPS = 3
 _STEP = 0.75
 """The spacing of the log strengths that are searched."""
+_AT_ONCE = 8192
+"""How many rows times priors share the fixed cost of a call."""
 _MOST_STEPS, _NUDGE, _SETTLED = 60, 1e-4, 1e-6
 
 
@@ -47,12 +51,18 @@ class _Likelihood(NamedTuple):
     chunks: Chunks[Tallied]
     origin: float
 
-    def _sum(self, terms: Callable[[Floats, Floats], Any]) -> Floats:
-        """One pass, which sums each of the arrays that ``terms`` yields for some x and sizes."""
-        origin = self.origin
+    def _sum(self, terms: Callable[..., Any], *priors: Any) -> Floats:
+        """In one pass, the sum of each of the ``terms`` (rows) under each prior (columns)."""
+        origin, table = self.origin, np.array(priors, dtype=np.float64)
 
         def work(rows: Tallied) -> Floats:
-            return np.array([(rows.weights * t).sum() for t in terms(rows.x - origin, rows.sizes)])
+            x, parts = rows.x - origin, []
+            for ends in ranges(table.shape[1], max(_AT_ONCE // max(len(x), 1), 1)):
+                some = table[:, slice(*ends)]
+                given = some[..., None] if some.shape[1] > 1 else some[:, 0].tolist()
+                sums = [np.einsum("...i,i", t, rows.weights) for t in terms(x, rows.sizes, *given)]
+                parts.append(np.reshape(sums, (len(sums), -1)))
+            return np.hstack(parts)
 
         return self.chunks.reduce(work, np.add)
 
@@ -60,25 +70,20 @@ class _Likelihood(NamedTuple):
         """For each strength, the mean that weights rows by their precision, and its variance."""
         population = self.population
 
-        def terms(x: Floats, sizes: Floats) -> Any:
-            raw, inverse = population.raw(x, sizes), 1 / sizes
-            for strength in strengths:
-                precision = (1 + population.extra / strength) / (inverse + 1 / strength)
-                yield precision
-                yield precision * raw
+        def terms(x: Floats, sizes: Floats, strength: Value) -> list[Floats]:
+            precision = (1 + population.extra / strength) / (1 / sizes + 1 / strength)
+            return [precision, precision * population.raw(x, sizes)]
 
-        precisions, totals = self._sum(terms).reshape(-1, 2).T
+        precisions, totals = self._sum(terms, strengths)
         return totals / precisions, population.variance(totals / precisions) / precisions
 
     def heights(self, means: Any, strengths: Any) -> Floats:
-        density, points = self.population.log_density, list(zip(means, strengths, strict=True))
-        return self._sum(lambda x, sizes: (density(x, sizes, *map(float, p)) for p in points))
+        density = self.population.log_density
+        return np.asarray(self._sum(lambda *each: [density(*each)], means, strengths)[0])
 
     def slopes(self, points: Floats) -> Floats:
         """The gradient at each row, which holds a mean and a log strength."""
-        slopes, pairs = self.population.slopes, [(m, math.exp(s)) for m, s in points.tolist()]
-        found = self._sum(lambda x, sizes: (s for p in pairs for s in slopes(x, sizes, *p)))
-        return found.reshape(-1, 2)
+        return self._sum(self.population.slopes, points[:, 0], np.exp(points[:, 1])).T
 
 
 def fit_prior(population: Population, chunks: Chunks[Tallied]) -> Fitted:

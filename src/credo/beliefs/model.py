@@ -10,6 +10,7 @@ from credo.beliefs.learned import Learned
 from credo.beliefs.reading import Columns, Rows, choose_columns, holds_table, read_arrays
 from credo.conjugate.catalogue import JEFFREYS, find_pair
 from credo.conjugate.pair import Pair
+from credo.data.frames import kind_of
 from credo.distributions.array_domains import Names
 from credo.distributions.domains import POSITIVE
 from credo.distributions.vector_rows import is_table
@@ -17,10 +18,11 @@ from credo.errors import DataError, ParameterError, suggestion
 
 
 class Model(NamedTuple):
-    """All of a belief but its rows."""
+    """All of a belief but its rows. ``frames`` names the library of the last frame it read."""
 
     pair: Pair
     half_life: float | None
+    frames: str | None = None
 
     @classmethod
     def of(cls, family: Any, prior: Any, half_life: Any, known: dict[str, Any]) -> "Model":
@@ -43,13 +45,16 @@ class Model(NamedTuple):
         }
 
     def settled(self, width: int | None, names: Names) -> "Model":
-        return self._replace(pair=self.pair.settled(width, names)) if width else self
+        pair = self.pair.settled(width, names) if width else self.pair
+        return self if pair is self.pair else self._replace(pair=pair)
 
     def agreed(self, other: "Model") -> "Model":
         """The model that both are, once each has settled what the other left open."""
-        mine, theirs = self, other
-        if type(self.pair) is type(other.pair) and self is not other:
-            mine = self.settled(other.pair.width, other.pair.names)
+        mine, theirs = self._replace(frames=other.frames or self.frames), other
+        if self.pair is other.pair and self.half_life == other.half_life:
+            return mine
+        if type(self.pair) is type(other.pair):
+            mine = mine.settled(other.pair.width, other.pair.names)
             theirs = other.settled(self.pair.width, self.pair.names)
         first, second = mine.arguments, theirs.arguments
         for name, value in first.items():
@@ -77,22 +82,27 @@ class Model(NamedTuple):
             from credo.data.chunks import as_chunks
 
             chunks = as_chunks(data)
+            model = self._replace(frames=chunks.kind)
             columns = choose_columns(pair, chunks.names, column, given, weights, by)
+            chunks = chunks.only(columns.used)
             listed = columns.given if pair.given == "x" else columns.x
             if not isinstance(listed, tuple):
-                return self, (chunks, columns)
-            model = self._for_width(len(listed), listed)
+                return model, (chunks, columns)
+            model = model._for_width(len(listed), listed)
             if set(model.pair.names or ()) == set(listed):
                 role = "given" if pair.given == "x" else "x"
                 columns = columns._replace(**{role: model.pair.names})  # type: ignore[arg-type]
             return model, (chunks, columns)
         rows = read_arrays(pair, data, given, weights, by)
+        model = self
+        if type(data) is not np.ndarray and kind_of(data) == "pandas":  # A series.
+            model = self._replace(frames="pandas")
         cells = rows.batch.given if pair.given == "x" else rows.batch.x
         if pair.width is None or cells is None:
-            return self, rows
+            return model, rows
         if pair.given == "x" and is_table(given) and hasattr(given, "columns"):
             names = tuple(map(str, getattr(given, "column_names", given.columns)))
-        return self._for_width(cells.shape[1], names), rows
+        return model._for_width(cells.shape[1], names), rows
 
     def _for_width(self, width: int, names: Names) -> "Model":
         if self.pair.given != "x" and self.pair.width not in (0, width):

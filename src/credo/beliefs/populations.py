@@ -53,11 +53,11 @@ class Population(ABC):
         """The prior or posterior with this mean and strength."""
 
     @abstractmethod
-    def log_density(self, x: Floats, sizes: Floats, mean: float, strength: float) -> Floats:
+    def log_density(self, x: Floats, sizes: Floats, mean: Value, strength: Value) -> Floats:
         """Each row's marginal log likelihood."""
 
     @abstractmethod
-    def slopes(self, x: Floats, sizes: Floats, mean: float, strength: float) -> list[Floats]:
+    def slopes(self, x: Floats, sizes: Floats, mean: Value, strength: Value) -> list[Floats]:
         """Its derivatives in the mean, and in the log of the strength."""
 
 
@@ -73,10 +73,10 @@ class Shares(Population):
     def distribution(self, mean: Value, strength: Value) -> Beta:
         return Beta(strength * mean, strength * (1 - mean))
 
-    def log_density(self, x: Floats, sizes: Floats, mean: float, strength: float) -> Floats:
+    def log_density(self, x: Floats, sizes: Floats, mean: Value, strength: Value) -> Floats:
         return np.asarray(BetaBinomial(sizes, strength * mean, strength * (1 - mean)).logpdf(x))
 
-    def slopes(self, x: Floats, sizes: Floats, mean: float, strength: float) -> list[Floats]:
+    def slopes(self, x: Floats, sizes: Floats, mean: Value, strength: Value) -> list[Floats]:
         wins, losses, both = (
             strength * evaluate(digamma_rise, strength * share, counts)
             for share, counts in ((mean, x), (1 - mean, sizes - x), (1.0, sizes))
@@ -96,10 +96,10 @@ class Rates(Population):
     def distribution(self, mean: Value, strength: Value) -> Gamma:
         return Gamma(strength * mean, rate=strength)
 
-    def log_density(self, x: Floats, sizes: Floats, mean: float, strength: float) -> Floats:
+    def log_density(self, x: Floats, sizes: Floats, mean: Value, strength: Value) -> Floats:
         return np.asarray(NegativeBinomial(strength * mean, mean=mean * sizes).logpdf(x))
 
-    def slopes(self, x: Floats, sizes: Floats, mean: float, strength: float) -> list[Floats]:
+    def slopes(self, x: Floats, sizes: Floats, mean: Value, strength: Value) -> list[Floats]:
         # The leading terms of the digammas cancel on paper.
         shape = strength * mean
         gaps = (x - mean * sizes) / (shape + mean * sizes)
@@ -129,10 +129,10 @@ class Means(Population):
     def distribution(self, mean: Value, strength: Value) -> Normal:
         return Normal(mean, strength**-0.5)
 
-    def log_density(self, x: Floats, sizes: Floats, mean: float, strength: float) -> Floats:
+    def log_density(self, x: Floats, sizes: Floats, mean: Value, strength: Value) -> Floats:
         return np.asarray(Normal(mean, np.sqrt(1 / sizes + 1 / strength)).logpdf(x))
 
-    def slopes(self, x: Floats, sizes: Floats, mean: float, strength: float) -> list[Floats]:
+    def slopes(self, x: Floats, sizes: Floats, mean: Value, strength: Value) -> list[Floats]:
         precision, gaps = 1 / (1 / sizes + 1 / strength), x - mean
         return [precision * gaps, 0.5 * precision / strength * (1 - precision * gaps * gaps)]
 

@@ -44,6 +44,12 @@ class Columns(NamedTuple):
     by: str | None = None
     labels: tuple[str, ...] | None = None
 
+    @property
+    def used(self) -> list[str]:
+        """The names of the columns that are read."""
+        parts = (part if isinstance(part, tuple) else [part] for part in self[:4])
+        return [name for part in parts for name in part if isinstance(name, str)]
+
     def read(self, table: "Table") -> Rows:
         """The table's rows, less those with an empty cell or no weight."""
         given = self.given
@@ -89,7 +95,7 @@ def _called(names: object) -> str:
 
 def _counted(batch: Batch, groups: Keys | None, blank: Any) -> Rows:
     dropped = blank if batch.weights is None else blank | (batch.weights == 0)
-    if not np.any(dropped):
+    if dropped is False or not dropped.any():
         return Rows(batch, groups)
     batch = batch.take(~dropped)
     if groups is not None and batch.groups is not None:
@@ -132,6 +138,8 @@ def _name_list(role: str, names: Any) -> tuple[str, ...]:
 
 def holds_table(pair: Pair, data: Any, column: Any) -> bool:
     """Whether ``data`` is a table, and not values. Text is a path unless it can be a label."""
+    if type(data) is np.ndarray:
+        return column is not None
     if isinstance(data, str) and (pair.labels is not None or truth(data) is not None):
         return column is not None
     if isinstance(data, dict) and pair.width and all(isinstance(v, Real) for v in data.values()):
@@ -190,7 +198,7 @@ def _values(pair: Pair, data: Any) -> Any:
 
         data = as_table({"outcome": cells.ravel()}).numbers("outcome").values
     x = _numbers(pair, "The data", data)
-    if sum(length != 1 for length in x.shape) > 1:
+    if x.ndim > 1 and sum(length != 1 for length in x.shape) > 1:
         raise DataError(f"The data must be one column of numbers, but its shape is {x.shape}.")
     return x.reshape(-1)
 

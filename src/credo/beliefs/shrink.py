@@ -45,10 +45,10 @@ def shrink(
         raise ParameterError("Name the outcome, and at most one of trials=, exposure= and se=.")
     tables, role = as_chunks(data), named[0] if named else "exposure"
     if not named and by is not None:
-        role = "trials" if all(tables.each(partial(_is_binary, outcome))) else "se"
+        role = "trials" if all(tables.only([outcome]).each(partial(_is_binary, outcome))) else "se"
     roles = Roles(role, outcome, sizes[role], weights, by)
     groups, missing = roles.pool(tables)
-    tallies = groups.map(roles.pooled.tallied)
+    tallies = groups.only(roles.pooled.columns.used).map(roles.pooled.tallied)
     missing += sum(tallies.each(itemgetter(1)))
     fitted = fit_prior(roles.population, tallies.map(itemgetter(0)))
     return Shrinkage(roles, fitted, float(prob), missing, groups)

@@ -12,6 +12,7 @@ from credo.beliefs.populations import POPULATIONS, Population
 from credo.beliefs.reading import Columns
 from credo.conjugate.batch import Batch
 from credo.data.chunks import Chunks, as_chunks
+from credo.data.frames import frame_like
 from credo.data.table import Table
 from credo.distributions.statistics import Moments
 from credo.errors import FitError, quoted
@@ -30,6 +31,10 @@ class Roles(NamedTuple):
     @property
     def population(self) -> Population:
         return POPULATIONS[self.role]
+
+    @property
+    def columns(self) -> Columns:
+        return Columns(self.outcome, self.size, self.weights, self.by)
 
     @property
     def pooled(self) -> "Roles":
@@ -51,14 +56,15 @@ class Roles(NamedTuple):
         """A table with a row for each group, and how many rows were left out of it."""
         if self.by is None:
             return tables, 0
-        arms, _, keys, missing = tables.reduce(self._pool, partial(Learned.then, empty=Arm()))
+        joined = partial(Learned.then, empty=Arm())
+        arms, _, keys, missing = tables.only(self.columns.used).reduce(self._pool, joined)
         assert keys is not None
         x, size = arms.total, arms.weight
         if not self.population.counted:
             x, size = arms.moments.mean, size**-0.5 * (1.0 if self.size else self._noise(arms))
         names = keys.tolist() if keys.dtype.kind == "O" else keys
-        pooled = {self.by: names, self.outcome: _whole(x), self.pooled.size: _whole(size)}
-        return _like(tables, pooled), missing
+        pooled = {self.by: names, self.outcome: _whole(x), str(self.pooled.size): _whole(size)}
+        return as_chunks(frame_like(tables.kind, pooled)), missing
 
     def _noise(self, arms: Arm) -> float:
         """The sd of rows about their group's mean, taken to be the same in every group."""
@@ -71,7 +77,7 @@ class Roles(NamedTuple):
         return float(np.hypot.reduce(arms.sd * np.sqrt(arms.weight / freedom)))
 
     def _pool(self, table: Table) -> Learned:
-        batch, keys, missing = Columns(self.outcome, self.size, self.weights, self.by).read(table)
+        batch, keys, missing = self.columns.read(table)
         batch, nothing = self._sized(batch), np.zeros(batch.count)
         moments = Moments(batch.total(batch.given), *[nothing] * 5)
         if not self.population.counted and batch.groups is not None:
@@ -82,18 +88,11 @@ class Roles(NamedTuple):
 
     def tallied(self, table: Table) -> tuple[Tallied, int]:
         """The rows that inform the prior, and how many lacked a value."""
-        batch, _, missing = Columns(self.outcome, self.size, self.weights).read(table)
+        batch, _, missing = self.columns.read(table)
         batch = self._sized(batch)
         batch = batch if batch.given.all() else batch.take(batch.given > 0)
         x, sizes, places = distinct(batch.x, batch.given)
         return Tallied(x, sizes, np.bincount(places, batch.weights, len(x)).astype(float)), missing
-
-
-def _like(tables: Chunks[Table], columns: dict[Any, Any]) -> Chunks[Table]:
-    """New columns, as the kind of frame that ``tables`` came from if that is in memory."""
-    if tables.in_memory:
-        return as_chunks(next(tables.each(lambda table: table.answer(columns))))
-    return as_chunks(columns)
 
 
 def _whole(values: Floats) -> Any:

@@ -1,13 +1,20 @@
 """Rows as a pair takes them."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from functools import reduce
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from credo.distributions.domains import Domain
+from credo.distributions.statistics import Statistic
 from credo.errors import DataError
 from credo.numerics.arrays import Flags, Floats, Integers
+from credo.numerics.threads import parallel_map, ranges
+
+Summary = TypeVar("Summary", bound=Statistic)
+
+_CELLS = 2**17
 
 
 class Batch(NamedTuple):
@@ -70,6 +77,17 @@ class Batch(NamedTuple):
         return 1.0 * np.bincount(
             groups, values if weights is None else weights * values, self.count
         )
+
+
+def in_blocks(summarise: Callable[[Batch], Summary], batch: Batch, width: int = 1) -> Summary:
+    """Summarise rows in blocks that fit the cache, on threads, unless the groups are many."""
+    size = _CELLS // width + 1
+    if len(batch.x) <= size or 64 * batch.count > size:
+        return summarise(batch)
+    parts = parallel_map(
+        lambda ends: summarise(batch.take(slice(*ends))), ranges(len(batch.x), size)
+    )
+    return reduce(lambda first, second: first.merge(second), parts)
 
 
 def group_order(groups: Integers) -> Integers:

@@ -9,6 +9,7 @@ from credo.conjugate.counting import (
     Counting,
     Totals,
     checked_counts,
+    log_arrangements,
     log_factorials,
     log_shares_evidence,
     times_log,
@@ -51,6 +52,9 @@ class BernoulliPair(_Successes):
     def one(self, x: Any, given: dict[str, Any]) -> Any:
         return x if type(x) in NUMBERS and (x == 1 or x == 0) and not given else None
 
+    def alone(self, row: Any) -> Totals:
+        return Totals.of_row((row, not row))
+
     def _totals(self, batch: Batch) -> Totals:
         wins, losses = batch.x == 1, batch.x == 0
         counts = float(np.count_nonzero(wins)), float(np.count_nonzero(losses))
@@ -80,6 +84,10 @@ class BinomialPair(_Successes):
         if type(x) in NUMBERS and type(n) in NUMBERS and 0 <= x <= n < LARGEST:
             return None if x % 1 or n % 1 or len(given) > 1 else (x, n)
         return None
+
+    def alone(self, row: Any) -> Totals:
+        wins, trials = map(float, row)
+        return Totals.of_row(counts := (wins, trials - wins), log_arrangements(counts))
 
     def _totals(self, batch: Batch) -> Totals:
         trials = self._needed(self._trials if batch.given is None else batch.given)

@@ -1,22 +1,23 @@
 """What the pairs whose statistics are plain sums share."""
 
+import math
 from abc import abstractmethod
-from functools import cache, reduce
-from typing import NamedTuple
+from collections.abc import Sequence
+from functools import cache
+from operator import add
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from credo.conjugate.batch import Batch
+from credo.conjugate.batch import Batch, in_blocks
 from credo.conjugate.pair import Pair
 from credo.distributions.domains import COUNT
 from credo.numerics.arrays import Floats
 from credo.numerics.elementwise import evaluate
 from credo.numerics.primitives import Value
 from credo.numerics.special.gamma import log_gamma, log_rising
-from credo.numerics.threads import parallel_map, ranges
 
 _TABULATED = 16_384
-_CELLS = 2**17
 
 
 class Totals(NamedTuple):
@@ -33,8 +34,12 @@ class Totals(NamedTuple):
         weight = batch.total()
         return cls(weight, both, constant + 0.0 * weight)
 
+    @classmethod
+    def of_row(cls, sums: Sequence[float], constant: float = 0.0) -> "Totals":
+        return cls(1.0, np.array(sums, dtype=np.float64), constant)
+
     def merge(self, other: "Totals") -> "Totals":
-        return Totals(*(mine + theirs for mine, theirs in zip(self, other, strict=True)))
+        return Totals(*map(add, self, other))
 
     def scaled(self, factor: Value) -> "Totals":
         sums = self.sums * np.asarray(factor)[..., None]
@@ -52,18 +57,15 @@ class Counting(Pair):
         return Totals(0.0, np.zeros(len(self.start)))
 
     def summarise(self, batch: Batch) -> Totals:
-        blocks = ranges(len(batch.x), _CELLS // (self.width or 1) + 1)
-        if len(blocks) <= 1 or batch.groups is not None:
-            return self._totals(batch)
-        parts = parallel_map(lambda ends: self._totals(batch.take(slice(*ends))), blocks)
-        return reduce(Totals.merge, parts)
+        return in_blocks(self._totals, batch, self.width or 1)
 
     @abstractmethod
     def _totals(self, batch: Batch) -> Totals: ...
 
-    def _updated(self, statistic: Totals) -> Floats:
-        """The posterior's parameters, on the first axis."""
-        return np.asarray(self.start + statistic.sums).T
+    def _updated(self, statistic: Totals) -> Any:
+        """The posterior's parameters in turn."""
+        updated = self.start + statistic.sums
+        return updated.tolist() if updated.ndim == 1 else updated.T
 
 
 @cache
@@ -94,6 +96,11 @@ def log_factorials(batch: Batch, counts: Value) -> Value:
         return logs.sum() * (1 if len(counts) == len(batch.x) else len(batch.x))
     each = logs if logs.ndim == 1 else logs.sum(axis=1)
     return batch.total(np.broadcast_to(each, len(batch.x)))
+
+
+def log_arrangements(counts: Sequence[float]) -> float:
+    """The log of the multinomial coefficient of one row."""
+    return math.lgamma(sum(counts) + 1) - sum(math.lgamma(k + 1) for k in counts)
 
 
 def times_log(factor: Value, x: Value) -> Value:

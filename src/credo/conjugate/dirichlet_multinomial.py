@@ -11,6 +11,7 @@ from credo.conjugate.counting import (
     Counting,
     Totals,
     checked_counts,
+    log_arrangements,
     log_factorials,
     log_shares_evidence,
     times_log,
@@ -92,6 +93,11 @@ class CategoricalPair(_Shares):
         plain = (isinstance(x, str) or type(x) in NUMBERS) and not given
         return self._indices.get(x) if plain else None
 
+    def alone(self, row: Any) -> Totals:
+        sums = np.zeros(len(self.start))
+        sums[row] = 1.0
+        return Totals(1.0, sums)
+
     def _totals(self, batch: Batch) -> Totals:
         size = len(self.start)
         if batch.x.dtype.kind != "i" or batch.x.view(np.uintp).max(initial=0) >= size:
@@ -135,6 +141,10 @@ class MultinomialPair(_Shares):
             if type(cell) not in NUMBERS or not 0 <= cell < LARGEST or cell % 1:
                 return None
         return tuple(cells) if self._trials is None or self._trials == sum(cells) else None
+
+    def alone(self, row: Any) -> Totals:
+        counts = [*map(float, row)]
+        return Totals.of_row(counts, log_arrangements(counts))
 
     def gather(self, rows: Sequence[Any]) -> Batch:
         return Batch(np.array(rows, dtype=np.float64))

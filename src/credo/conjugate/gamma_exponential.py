@@ -22,6 +22,9 @@ class ExponentialPair(Rate):
     def one(self, x: Any, given: dict[str, Any]) -> Any:
         return x if type(x) in NUMBERS and 0 <= x < np.inf and not given else None
 
+    def alone(self, row: Any) -> Totals:
+        return Totals.of_row((1.0, row))
+
     def _totals(self, batch: Batch) -> Totals:
         if not (batch.x.min(initial=0.0) >= 0 and batch.x.max(initial=0.0) < np.inf):
             batch.require_within(NON_NEGATIVE, "An Exponential's value")

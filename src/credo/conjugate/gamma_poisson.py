@@ -1,5 +1,6 @@
 """A Gamma prior on the rate of a Poisson."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -32,7 +33,8 @@ class Rate(Counting):
         self.start = np.array(self._jeffreys if prior is None else (prior.shape, prior.rate))
 
     def shortfall(self, statistic: Totals) -> Value:
-        return 1.0 * (self._updated(statistic) == 0).any(axis=0)
+        shape, rate = self._updated(statistic)
+        return 1.0 * ((shape == 0) | (rate == 0))
 
     def posterior(self, statistic: Totals) -> Gamma:
         shape, rate = self._updated(statistic)
@@ -63,6 +65,10 @@ class PoissonPair(Rate):
         exposure: Any = given.get("exposure")
         possible = len(given) == 1 and type(exposure) in NUMBERS and 0 < exposure < 1e300
         return (x, exposure) if possible else None
+
+    def alone(self, row: Any) -> Totals:
+        count, exposure = map(float, row)
+        return Totals.of_row(row, count * math.log(exposure) - math.lgamma(count + 1))
 
     def _totals(self, batch: Batch) -> Totals:
         counts, exposure = checked_counts(batch, "Counts"), batch.given

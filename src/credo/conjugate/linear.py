@@ -20,7 +20,11 @@ from credo.numerics.arrays import Floats
 from credo.numerics.cholesky import applied, diagonal, invert_lower, transposed
 from credo.numerics.positive_definite import Dense
 from credo.numerics.primitives import Value
+from credo.numerics.row_blocks import map_blocks
 from credo.numerics.special.gamma import LOG_ROOT_TWO_PI
+from credo.numerics.threads import ranges
+
+_CELLS = 2**17
 
 
 class Solution(NamedTuple):
@@ -105,6 +109,9 @@ class Linear(Vectors):
         predictors = plain_vector(given.get("x"), self.width)
         return predictors and (x, *predictors)
 
+    def alone(self, row: Any) -> Scatter:
+        return Scatter.of_row((*row[1:], row[0]))
+
     def summarise(self, batch: Batch) -> Scatter:
         return scatter_of(batch, [self._needed(batch.given), batch.x[:, None]])
 
@@ -124,6 +131,11 @@ class Linear(Vectors):
 
     def solve(self, statistic: Scatter, to_prior: Floats | None = None) -> Solution:
         """The posterior, where the prior is on ``to_prior`` times the coefficients."""
+        if np.size(statistic.weight) > (step := _CELLS // (self.size + 1) ** 2 + 1):
+            cuts = [slice(*ends) for ends in ranges(len(statistic.weight), step)]
+            parts = [Scatter(*(field[cut] for field in statistic)) for cut in cuts]
+            solved = map_blocks(lambda part: self.solve(part, to_prior), parts)
+            return Solution(*map(np.concatenate, zip(*solved, strict=True)))
         size, prior, rows = self.size, self.prior, self._data_rows(statistic)
         shear = np.zeros((*rows.shape[:-2], size, size)) + np.eye(size)
         first = np.eye(1, size)[0] * self.intercept
@@ -206,17 +218,18 @@ def _least_squares(rows: Floats) -> tuple[Floats, Floats, Value, Value]:
     and the sum of squared residuals. A prior on an intercept far from the data makes a row that
     dwarfs the rest, and QR keeps the digits of the others only if it meets the largest first.
     """
-    size = rows.shape[-1] - 1
-    sizes = abs(rows[..., :size])
+    *lead, height, width = rows.shape
+    size, sizes = width - 1, np.asfortranarray(abs(rows[..., :-1]))  # Groups are then the runs.
     # The data's own rows come first, and set each column's units.
-    typical = sizes[..., : size + 1, :].max(axis=-2, keepdims=True)
-    sizes = sizes / np.where(typical > 0, typical, sizes.max(axis=-2, keepdims=True))
+    typical = sizes[..., :width, :].max(axis=-2, keepdims=True)
+    sizes /= np.where(typical > 0, typical, sizes.max(axis=-2, keepdims=True))
     down, across = (np.argsort(-sizes.max(axis=axis), axis=-1) for axis in (-1, -2))
     order = np.concatenate([across, np.full_like(across[..., :1], size)], axis=-1)
-    rows = np.take_along_axis(rows, down[..., None], axis=-2)
-    upper = triangle(np.take_along_axis(rows, order[..., None, :], axis=-1))
-    factor, back = upper[..., :size, :size], np.argsort(across, axis=-1)[..., None]
-    centre: Value = np.linalg.solve(factor, upper[..., :size, size:])
-    root: Value = transposed(invert_lower(transposed(factor)))
-    centre, root = (np.take_along_axis(part, back, axis=-2) for part in (centre, root))
-    return centre[..., 0], root, 2 * np.log(diagonal(factor)).sum(axis=-1), upper[..., -1, -1] ** 2
+    groups = np.arange(math.prod(lead)).reshape(*lead, 1)
+    upper = triangle(rows.take(width * (height * groups + down)[..., None] + order[..., None, :]))
+    factor, places = upper[..., :size, :size], size * groups + across
+    centre, root = np.empty(places.size), np.empty((places.size, size))
+    centre[places] = np.linalg.solve(factor, upper[..., :size, size:])[..., 0]
+    root[places] = transposed(invert_lower(transposed(factor)))
+    log_det, squares = 2 * np.log(diagonal(factor)).sum(axis=-1), upper[..., -1, -1] ** 2
+    return centre.reshape(places.shape), root.reshape(factor.shape), log_det, squares

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from credo.conjugate.batch import Batch
+from credo.conjugate.batch import Batch, in_blocks
 from credo.conjugate.counting import log_rate_evidence
 from credo.conjugate.pair import NUMBERS, Pair
 from credo.distributions.domains import POSITIVE, REAL
@@ -34,12 +34,13 @@ class NormalPair(Pair):
     def one(self, x: Any, given: dict[str, Any]) -> Any:
         return x if type(x) in NUMBERS and math.isfinite(x) and not given else None
 
+    def alone(self, row: Any) -> Moments:
+        return Moments.of(float(row))
+
     def summarise(self, batch: Batch) -> Moments:
         if batch.groups is not None:
-            batch.require_within(REAL, "A Normal's value")
-            return Moments.of_groups(batch.x, batch.groups, batch.count, batch.weights)
-        lone = len(batch.x) == 1 and batch.weights is None
-        moments = Moments.of(batch.x.item() if lone else batch.x, batch.weights)
+            return in_blocks(_of_groups, batch)
+        moments = Moments.of(batch.x, batch.weights)
         if not (-math.inf < moments.low and moments.high < math.inf):
             batch.require_within(REAL, "A Normal's value")
         return moments
@@ -48,6 +49,12 @@ class NormalPair(Pair):
         """The sd at a value of the unknown variance or precision."""
         spread = POSITIVE.check(self.family, self.unknowns[-1], spread)
         return spread ** (-0.5 if self.by_precision else 0.5)
+
+
+def _of_groups(batch: Batch) -> Moments:
+    assert batch.groups is not None
+    batch.require_within(REAL, "A Normal's value")
+    return Moments.of_groups(batch.x, batch.groups, batch.count, batch.weights)
 
 
 def half_gap(moments: Moments, point: Value) -> Value:

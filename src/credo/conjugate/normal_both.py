@@ -48,7 +48,8 @@ class NormalBoth(NormalPair):
 
     def _squares(self, statistic: Moments) -> Value:
         overlap = self.kappa * (statistic.weight / (self.kappa + statistic.weight))
-        return statistic.squares + np.square(2 * overlap**0.5 * half_gap(statistic, self.loc))
+        pull = 2 * overlap**0.5 * half_gap(statistic, self.loc)
+        return statistic.squares + pull * pull
 
     def _updated(self, statistic: Moments) -> tuple[Value, Value, Value, Value]:
         weight, gap = statistic.weight, half_gap(statistic, self.loc)

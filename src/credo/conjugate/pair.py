@@ -71,6 +71,10 @@ class Pair(ABC):
     def one(self, x: Any, given: dict[str, Any]) -> Any:
         """A lone row that is plainly possible, for ``gather``. Anything else gives None."""
 
+    def alone(self, row: Any) -> Any:
+        """The statistic of one row that ``one`` has passed, which a pair may have more quickly."""
+        return self.summarise(self.gather([row]))
+
     def gather(self, rows: Sequence[Any]) -> Batch:
         """The batch of rows that ``one`` has passed."""
         if self.given is None:

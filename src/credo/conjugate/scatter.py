@@ -1,5 +1,6 @@
 """The mergeable mean and scatter of vectors, with the scatter held as a triangular root."""
 
+from collections.abc import Sequence
 from functools import reduce
 from itertools import accumulate, combinations_with_replacement, pairwise
 from typing import NamedTuple
@@ -12,7 +13,7 @@ from credo.numerics import cholesky
 from credo.numerics.arrays import Floats, Integers
 from credo.numerics.primitives import Value
 from credo.numerics.row_blocks import map_blocks, row_blocks
-from credo.numerics.threads import ranges
+from credo.numerics.threads import parallel_map, ranges
 
 _MOST_INFLATION = 1e4  # Of a variance by collinearity, which is also what products lose.
 _AT_ONCE = 32  # Blocks, each of which gives a whole matrix of products.
@@ -51,27 +52,44 @@ class Scatter(NamedTuple):
         return reduce(cls.merge, map_blocks(factorised, row_blocks(count, max(size // 4, 1))))
 
     @classmethod
+    def of_row(cls, cells: Sequence[float]) -> "Scatter":
+        size = len(cells)
+        return cls(1.0, np.array(cells, dtype=np.float64), np.zeros(size), np.zeros((size, size)))
+
+    @classmethod
     def of_groups(
         cls, x: Floats, groups: Integers, count: int, weights: Floats | None
     ) -> "Scatter":
-        """Summarise each of ``count`` groups, given each row's group as an index."""
-        whole = [np.zeros((count, *np.shape(field))) for field in cls.empty(x.shape[1])]
-        order, sizes = group_order(groups), np.bincount(groups, minlength=count)
-        starts, classes = np.cumsum(sizes) - sizes, np.frexp(sizes)[1]
+        """Summarise ``count`` groups that all have rows, given each row's group as an index."""
+        from credo.numerics.rotations import rotate_in
 
-        def fill(members: Integers) -> None:
-            """Groups of about one size are padded with weightless rows, and factorised together."""
-            steps = np.arange(sizes[members].max())
-            real = steps < sizes[members, None]
-            rows = order[starts[members, None] + steps * real]
-            shares = real * (1.0 if weights is None else weights[rows])
-            for field, values in zip(whole, _factorised(x.take(rows, axis=0), shares), strict=True):
-                field[members] = values
+        x, order, size = np.ascontiguousarray(x), group_order(groups), x.shape[1]
+        starts = np.append(0, np.bincount(groups, minlength=count).cumsum())
+        whole = cls(*(np.zeros((count, *np.shape(field))) for field in cls.empty(size)))
 
-        for size_class in np.unique(classes[sizes > 0]).tolist():
-            alike = np.flatnonzero(classes == size_class)
-            map_blocks(fill, [alike[run] for run in row_blocks(len(alike), 2**size_class)])
-        return cls(*whole)
+        @np.errstate(all="ignore")
+        def fill(ends: tuple[int, int]) -> None:
+            """A run of groups, each about its heaviest row."""
+            own, edges = slice(*ends), starts[ends[0] : ends[1] + 1]
+            rows, edges = order[edges[0] : edges[-1]], edges - edges[0]
+            firsts, sizes, gaps = edges[:-1], np.diff(edges), x.take(rows, axis=0)
+            shares, heaviest = np.ones(len(rows)), firsts
+            if weights is not None:
+                shares = weights[rows]
+                tops = np.flatnonzero(shares == np.maximum.reduceat(shares, firsts).repeat(sizes))
+                heaviest = tops[np.searchsorted(tops, firsts)]
+            weight = whole.weight[own] = np.add.reduceat(shares, firsts)
+            whole.centre[own] = gaps.take(heaviest, axis=0)
+            gaps -= whole.centre[own].repeat(sizes, axis=0)
+            parts = shares / (weight + (weight == 0)).repeat(sizes)
+            whole.residue[own] = np.add.reduceat(gaps * parts[:, None], firsts)
+            gaps -= whole.residue[own].repeat(sizes, axis=0)
+            gaps *= np.sqrt(shares)[:, None]
+            rotate_in(whole.root[own], gaps, edges)
+
+        cuts = np.searchsorted(starts, [rows.start for rows in row_blocks(len(x), size)])
+        parallel_map(fill, list(pairwise(np.unique([*cuts, count]).tolist())))
+        return whole
 
     @property
     def mean(self) -> Floats:
@@ -106,8 +124,10 @@ def rooted(weight: Value) -> Floats:
 
 def stacked(*matrices: Floats) -> Floats:
     """The rows of each matrix in turn, with any axes of groups broadcast."""
-    lead = np.broadcast_shapes(*(matrix.shape[:-2] for matrix in matrices))
-    return np.concatenate([np.broadcast_to(m, lead + m.shape[-2:]) for m in matrices], axis=-2)
+    if len(leads := {matrix.shape[:-2] for matrix in matrices}) > 1:
+        lead = np.broadcast_shapes(*leads)
+        matrices = tuple(np.broadcast_to(m, lead + m.shape[-2:]) for m in matrices)
+    return np.concatenate(matrices, axis=-2)
 
 
 def triangle(rows: Floats) -> Floats:
@@ -163,14 +183,13 @@ def _centre(x: Floats) -> Floats:
 
 @np.errstate(all="ignore")
 def _factorised(x: Floats, weights: Floats | None) -> Scatter:
-    """The summary of a matrix, or of each in a batch."""
-    if not x.shape[-2]:
-        return Scatter.empty(x.shape[-1])
-    weights = np.ones(x.shape[:-1]) if weights is None else weights
-    weight = weights.sum(axis=-1)
-    centre = np.take_along_axis(x, weights.argmax(axis=-1)[..., None, None], axis=-2)
-    gaps, shares = x - centre, weights / (weight + (weight == 0))[..., None]
-    residue = np.einsum("...i,...ij->...j", shares, gaps)
-    gaps -= residue[..., None, :]
-    gaps *= np.sqrt(weights)[..., None]
-    return Scatter(weight, centre[..., 0, :], residue, triangle(gaps))
+    """The summary of a matrix, from a QR factorisation."""
+    if not len(x):
+        return Scatter.empty(x.shape[1])
+    weights = np.ones(len(x)) if weights is None else weights
+    weight, centre = float(weights.sum()), x[weights.argmax()]
+    gaps = x - centre
+    residue = np.einsum("i,ij->j", weights / (weight or 1.0), gaps)
+    gaps -= residue
+    gaps *= np.sqrt(weights)[:, None]
+    return Scatter(weight, centre, residue, triangle(gaps))

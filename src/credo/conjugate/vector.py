@@ -85,6 +85,9 @@ class VectorPair(Vectors):
     def one(self, x: Any, given: dict[str, Any]) -> Any:
         return None if given else plain_vector(x, self.width)
 
+    def alone(self, row: Any) -> Scatter:
+        return Scatter.of_row(row)
+
     def summarise(self, batch: Batch) -> Scatter:
         return scatter_of(batch, [batch.x])
 
