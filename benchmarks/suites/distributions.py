@@ -96,7 +96,7 @@ def compare(case, method, size, target):
     }
     best = min(times, key=times.get)
     label = "made and used on one" if size == 1 else f"{size:,}"
-    return Row(f"{family} {method}, {label}", best_time(ours), times[best], best, target=target)
+    return Row(f"{family} {method}, {label}", best_time(ours, 3), times[best], best, target=target)
 
 
 def fits():
@@ -106,6 +106,46 @@ def fits():
             best_time(partial(fit, x), 3, 1.0) for fit in (credo.StudentT.fit, stats.t.fit)
         )
         yield Row(f"StudentT fit, {size:,}", ours, theirs, "scipy.stats", target=10)
+
+
+def others():
+    rng = np.random.default_rng(4)
+    x, shares, levels = rng.gamma(3, size=MEDIUM), rng.beta(2, 6, MEDIUM), rng.random(MEDIUM)
+    unit, parts = stats.Normal(), [stats.Normal(mu=0, sigma=1), stats.Normal(mu=3, sigma=0.5)]
+    mixture = credo.Mixture([credo.Normal(0, 1), credo.Normal(3, 0.5)])
+    cut = partial(credo.Truncated, credo.Normal(0, 1), -1, 2)
+    counts = rng.poisson(1e6, MEDIUM) + 0.0
+    cases = {
+        "Normal fit, 1,000": (lambda: credo.Normal.fit(x), lambda: stats.norm.fit(x)),
+        "Gamma fit, 1,000": (lambda: credo.Gamma.fit(x), lambda: stats.gamma.fit(x, floc=0)),
+        "Beta fit, 1,000": (
+            lambda: credo.Beta.fit(shares),
+            lambda: stats.beta.fit(shares, floc=0, fscale=1),
+        ),
+        "Poisson entropy": (
+            lambda: credo.Poisson(12.5).entropy(),
+            lambda: stats.poisson.entropy(12.5),
+        ),
+        "Poisson cdf at a rate of a million, 1,000": (
+            lambda: credo.Poisson(1e6).cdf(counts),
+            lambda: stats.poisson.cdf(counts, 1e6),
+        ),
+        "Gamma expect": (
+            lambda: credo.Gamma(3, rate=1).expect(np.sqrt),
+            lambda: stats.gamma.expect(np.sqrt, (3,)),
+        ),
+        "Mixture logpdf, 1,000": (
+            lambda: mixture.logpdf(x),
+            partial(stats.Mixture(parts).logpdf, x),
+        ),
+        "Truncated quantile, 1,000": (
+            lambda: cut().quantile(levels),
+            lambda: stats.truncate(unit, -1, 2).icdf(levels),
+        ),
+        "Truncated mean": (lambda: cut().mean, lambda: stats.truncnorm.mean(-1, 2)),
+    }
+    for case, calls in cases.items():
+        yield Row(case, *(best_time(call, 3, 0.5) for call in calls), "scipy.stats")
 
 
 def moments():
@@ -130,4 +170,5 @@ def run():
         for case in FAMILIES:
             yield compare(case, method, size, target)
     yield from fits()
+    yield from others()
     yield moments()

@@ -47,12 +47,13 @@ def vectors(rows, size, rng):
     )
 
 
-def boxes(rows, size, rng):
+def boxes(rows, size, rng, df=None):
     cov, x = covariance(size, rng), rng.normal(size=(rows, size))
     ours, theirs = credo.MultivariateNormal(0, cov), stats.multivariate_normal(cov=cov)
-    return compare(
-        f"normal cdf, {rows:,} × {size}", lambda: ours.cdf(x), lambda: theirs.cdf(x), 1.5
-    )
+    if df:
+        ours, theirs = credo.MultivariateStudentT(df, 0, cov), stats.multivariate_t(None, cov, df)
+    case = f"{'Student-t' if df else 'normal'} cdf, {rows:,} × {size}"
+    return compare(case, lambda: ours.cdf(x), lambda: theirs.cdf(x), 1.5)
 
 
 def matrices(family, peer, count, size, rng):
@@ -97,7 +98,8 @@ def run():
     rng = np.random.default_rng(0)
     for rows, size in [(1, 3), (1000, 10), (10**6, 2), (10**6, 10), (20_000, 100), (4000, 500)]:
         yield from vectors(rows, size, rng)
-    yield from (boxes(1000, 2, rng), boxes(5, 5, rng))
+    yield from (boxes(1000, 2, rng), boxes(5, 5, rng), boxes(1, 2, rng), boxes(2, 10, rng))
+    yield boxes(20, 3, rng, df=4)
     for count, size in [(1, 3), (10_000, 3), (2000, 10), (200, 50)]:
         yield from matrices(credo.Wishart, stats.wishart, count, size, rng)
     yield from matrices(credo.InverseWishart, stats.invwishart, 10_000, 3, rng)

@@ -100,14 +100,19 @@ Tally = tuple[list[dict[Level, bool]], "Counter[tuple[Level, ...]]"]
 
 def count_rows(data: Any, names: Sequence[str], weights: str | None) -> tuple[Axes, Floats]:
     """The total weight of each combination, among the rows that miss none of the columns."""
-    found, counts = as_chunks(data).reduce(partial(_tally, names, weights), _merge)
+    chunks = as_chunks(data).only(names if weights is None else [*names, weights])
+    found, counts = chunks.reduce(partial(_tally, names, weights), _merge)
     if not sum(counts.values()) > 0:
         raise DataError(f"No row has a value for all of {quoted(names)}, and a positive weight.")
     levels = {
         name: list(seen) if all(seen.values()) else sorted(seen, key=_numbers_first)
         for name, seen in zip(names, found, strict=True)
     }
-    return lay_out(names, counts, levels)
+    cells = np.zeros(shape_of(levels))
+    places = [{level: place for place, level in enumerate(levels[name])} for name in names]
+    columns = zip(places, zip(*counts, strict=True), strict=True)
+    cells[tuple([own[level] for level in column] for own, column in columns)] = [*counts.values()]
+    return lay_out(names, cells, levels)
 
 
 def _numbers_first(level: Level) -> tuple[bool, Level]:
@@ -124,8 +129,9 @@ def _tally(names: Sequence[str], weights: str | None, table: Table) -> Tally:
         flat = np.ravel_multi_index([column.codes[complete] for column in columns], shape)
         totals = np.bincount(flat, None if weights is None else table.weights(weights)[complete])
         filled = np.flatnonzero(totals)
-        for total, *index in zip(totals[filled], *np.unravel_index(filled, shape), strict=True):
-            counts[tuple(each[i] for each, i in zip(levels, index, strict=True))] = total
+        indices = zip(levels, np.unravel_index(filled, shape), strict=True)
+        keys = zip(*([own[i] for i in index.tolist()] for own, index in indices), strict=True)
+        counts.update(dict(zip(keys, totals[filled].tolist(), strict=True)))
     return [dict.fromkeys(own, c.declared) for own, c in zip(levels, columns, strict=True)], counts
 
 

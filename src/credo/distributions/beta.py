@@ -8,7 +8,7 @@ import numpy as np
 from credo.distributions.base import Sampler, Shape, moment, plain
 from credo.distributions.domains import POSITIVE, Interval
 from credo.distributions.family import Family
-from credo.distributions.gamma import log_gamma_draws, many_gamma_draws
+from credo.distributions.gamma import log_gamma_draws, many_gamma_draws, shortfall_term
 from credo.errors import FitError
 from credo.numerics.arrays import Seed, generator
 from credo.numerics.compiling import formula
@@ -30,7 +30,6 @@ from credo.numerics.special.deviance import (
     beta_gap,
     beta_kernel,
     beta_peak,
-    log_shortfall,
 )
 from credo.numerics.special.gamma import digamma_remainder, digamma_rise
 from credo.numerics.special.incomplete import beta_tail, quantile_shift, scaled_exp
@@ -72,10 +71,11 @@ def _quantile(level: Value, a: Value, b: Value, given: Value) -> Value:
 
 
 @formula
-def _shortfalls(x: Value, mean: Value) -> tuple[Value, Value]:
+def _shortfalls(x: Value, mean: Value, sd: Value) -> tuple[Value, Value]:
     """Terms that average to log mean - mean log, for x and for 1 - x."""
-    lower = log_shortfall((x - mean) / mean, log(x) - log(mean))
-    return lower, log_shortfall((mean - x) / (1.0 - mean), log1p(-x) - log1p(-mean))
+    rest = 1.0 - mean
+    lower = shortfall_term((x - mean) / mean, log(x) - log(mean), sd / mean)
+    return lower, shortfall_term((mean - x) / rest, log1p(-x) - log1p(-mean), sd / rest)
 
 
 def _estimate_shapes(mean: float, shortfalls: list[float]) -> tuple[float, float]:
@@ -206,7 +206,7 @@ class Beta(Family):
     @classmethod
     def _fit(cls, data: "Observations", **fixed: Any) -> Self:
         mean, a, b = data.moments.mean, fixed.get("a"), fixed.get("b")
-        lower, upper = data.averages(_shortfalls, mean, outputs=2).tolist()
+        lower, upper = data.averages(_shortfalls, mean, data.moments.sd, outputs=2).tolist()
         if not fixed:
             cls._require_spread(data)
             return cls(*_estimate_shapes(mean, [lower, upper]))

@@ -132,7 +132,8 @@ class Binomial(Counting):
         return evaluate(_log_mass, k, self.n, self.p)
 
     def _tail_at(self, k: Value, wanted: float) -> Value:
-        found = ordinary_tail("beta", (floor(k) + 1.0, self.n - floor(k)), self.p, -wanted)
+        shapes = floor(k) + 1.0, self.n - floor(k)
+        found = ordinary_tail("beta", shapes, self.p, -wanted, last_digit=True)
         return completed(found, evaluate, _tail, k, self.n, self.p, wanted)
 
     def _draw_by_numpy(self, rng: "np.random.Generator", shape: Shape) -> Value:

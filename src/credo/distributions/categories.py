@@ -174,7 +174,9 @@ def _table_totals(source: Any, weights: Any, column: str | None, known: list[str
     others = [name for name in chunks.names if name != weights]
     if column is None and len(others) != 1:
         raise ParameterError(f"Say which column to use. The table has {quoted(others, 12)}.")
-    return chunks.reduce(partial(_of_table, column or others[0], weights, known), _Totals.merge)
+    name = column or others[0]
+    chunks = chunks.only([name] if weights is None else [name, weights])
+    return chunks.reduce(partial(_of_table, name, weights, known), _Totals.merge)
 
 
 def _count_indices(indices: Floats, weights: Floats | None, size: int | None) -> Floats:

@@ -165,7 +165,7 @@ class Counting(Family):
         else:
             table = found[0] + self._logpdf_at(low + found[1])
 
-        def look_up(part: Floats) -> Floats:
+        def look_up(part: Floats) -> Value:
             whole = np.floor(part)
             logs = table.take((whole - low).astype(np.intp))
             return where(whole < part, -math.inf, logs) if anywhere(whole < part) else logs

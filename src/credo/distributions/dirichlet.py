@@ -131,6 +131,11 @@ class Dirichlet(Shares, Continuous):
         parts /= row_sums(parts)[..., None]
         return parts
 
+    def _draw(self, rng: "np.random.Generator", shape: Shape) -> Value:
+        if self.batch_shape or self.alpha.max() < SAFE_SHAPE:
+            return super()._draw(rng, shape)
+        return rng.dirichlet(self.alpha, shape)
+
     def sample_log(self, size: int | Shape | None = None, rng: Seed = None) -> Floats:
         """The logs of random draws, which are exact where a small alpha rounds shares to 0."""
         logs = self._relative_logs(Random(generator(rng)), self._draw_shape(size))

@@ -181,7 +181,7 @@ def by_sum(of: "Univariate", f: Integrand, shape: Shape) -> Floats:
     """The sum of mass × f over every value with a mass above 0, or a checked thinning of it."""
     if not shape and (likely := of._likely(700.0)) is not None:
         places = np.flatnonzero(likely[1] > -700.0)
-        k, logs = likely[0] + places, likely[1][places]
+        k, logs = likely[0] + places.astype(np.float64), likely[1][places]
         terms = np.exp(logs) * f(k)
         return _with_remainder(of, terms.sum(), k[-1], logs[-1], terms[-1])
     low, high = _bulk(of, 700.0)
@@ -201,7 +201,7 @@ def by_sum(of: "Univariate", f: Integrand, shape: Shape) -> Floats:
     return _with_remainder(of, total, high, of._logpdf(high), last)
 
 
-def _with_remainder(of: "Univariate", total: Any, high: Any, log_mass: Any, last: Any) -> Any:
+def _with_remainder(of: "Univariate", total: Any, high: Any, log_mass: Any, last: Any) -> Floats:
     """Terms that have not died away where the masses underflow make the sum diverge."""
     endless = (high < of.support[1]) & (log_mass < -600) & (abs(last) > 1e-9 * abs(total))
-    return where(endless, last * math.inf, total)
+    return np.asarray(where(endless, last * math.inf, total))

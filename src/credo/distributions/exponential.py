@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 
 from credo.distributions.base import moment
-from credo.distributions.domains import NON_NEGATIVE, POSITIVE
-from credo.distributions.family import Family
+from credo.distributions.domains import POSITIVE
+from credo.distributions.family import FromZero
 from credo.numerics.compiling import formula
 from credo.numerics.elementwise import evaluate
 from credo.numerics.primitives import Value, anywhere, log, log1p, where
@@ -36,7 +36,7 @@ def _quantile(level: Value, rate: Value, given: Value) -> Value:
     return (0.0 - log1p(-level)) / rate
 
 
-class Exponential(Family):
+class Exponential(FromZero):
     """The waiting time for an event that comes at a steady ``rate``.
 
     >>> Exponential(rate=4).mean
@@ -44,8 +44,7 @@ class Exponential(Family):
     """
 
     parameters: ClassVar = {"rate": POSITIVE}
-    observable = NON_NEGATIVE
-    support = (0.0, math.inf)
+    _scale_power = -1
     rate: Value
 
     def __init__(self, *, rate: Any) -> None:
@@ -58,10 +57,6 @@ class Exponential(Family):
     @moment
     def sd(self) -> Value:
         return self.mean
-
-    @moment
-    def mode(self) -> Value:
-        return 0.0
 
     def _entropy(self) -> Value:
         return 1 - np.log(self.rate)
@@ -83,13 +78,6 @@ class Exponential(Family):
         return evaluate(_quantile, level, self.rate, given)
 
     @classmethod
-    def _fit(cls, data: "Observations", **fixed: Any) -> Self:
-        if fixed:
-            return cls(**fixed)
+    def _estimate_scale(cls, data: "Observations") -> float:
         cls._require_spread(data, 0.0)
-        return cls(rate=1 / data.moments.mean)
-
-    @classmethod
-    def _between(cls, low: float, high: float, tail: float, **fixed: Any) -> Self:
-        cls._require_free(fixed)
-        return cls(rate=1 / cls._stretch(low, high, tail))
+        return float(data.moments.mean)

@@ -7,10 +7,12 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
-from credo.distributions.domains import Domain
+from credo.distributions.base import moment
+from credo.distributions.domains import NON_NEGATIVE, Domain
 from credo.distributions.univariate import Univariate, require_order
 from credo.errors import FitError, ParameterError
 from credo.numerics.arrays import tails
+from credo.numerics.primitives import Value
 
 if TYPE_CHECKING:
     from credo.distributions.observations import Observations
@@ -116,16 +118,41 @@ class Family(Univariate):
                 f"Leave out {next(iter(fixed))}."
             )
 
+
+class FromZero(Family):
+    """A family with only a scale, whose density falls from 0."""
+
+    observable = NON_NEGATIVE
+    support = (0.0, math.inf)
+    _scale_power: ClassVar[int] = 1  # The parameter is this power of the scale.
+
+    @moment
+    def mode(self) -> Value:
+        return 0.0
+
     @classmethod
-    def _stretch(cls, low: float, high: float, tail: float) -> float:
-        """For a family with only a scale: the scale that puts both tails' share above ``high``."""
+    def _of(cls, value: float) -> Self:
+        return cls(**dict.fromkeys(cls.parameters, value))
+
+    @classmethod
+    def _fit(cls, data: "Observations", **fixed: Any) -> Self:
+        return cls(**fixed) if fixed else cls._of(cls._estimate_scale(data) ** cls._scale_power)
+
+    @classmethod
+    @abstractmethod
+    def _estimate_scale(cls, data: "Observations") -> float:
+        """The scale with the highest likelihood."""
+
+    @classmethod
+    def _between(cls, low: float, high: float, tail: float, **fixed: Any) -> Self:
+        """The member with both tails' share above ``high``."""
+        cls._require_free(fixed)
         if low != 0:
             raise ParameterError(
                 f"{cls.__name__} has one parameter, so it cannot meet two ends. Give low=0 to put "
                 f"prob below {high:g}, or choose a Gamma or a LogNormal."
             )
-        unit = cls(**dict.fromkeys(cls.parameters, 1.0))
-        return float(high / unit.quantile(2 * tail, upper=True))
+        return cls._of((high / cls._of(1.0).quantile(2 * tail, upper=True)) ** cls._scale_power)
 
 
 def centre_and_scale(

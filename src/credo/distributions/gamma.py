@@ -85,8 +85,16 @@ def gamma_kl(shape: Value, rate: Value, other_shape: Value, other_rate: Value) -
 
 
 @formula
-def _shortfall(x: Value, mean: Value) -> Value:
-    return log_shortfall((x - mean) / mean, log(x) - log(mean))
+def shortfall_term(gap: Value, log_ratio: Value, spread: Value) -> Value:
+    """``log_shortfall``, as exactly as its mean needs, over gaps whose sd is ``spread``."""
+    if anywhere(spread < 0.1):
+        return log_shortfall(gap, log_ratio)
+    return gap - log_ratio
+
+
+@formula
+def _shortfall(x: Value, mean: Value, sd: Value) -> Value:
+    return shortfall_term((x - mean) / mean, log(x) - log(mean), sd / mean)
 
 
 def _free_shape(shortfall: float) -> float:
@@ -105,7 +113,7 @@ def estimate_gamma(
     mean = data.moments.mean
     if shape is None:
         # Taken about the mean, the difference of logs survives data that are nearly constant.
-        shortfall = data.average(_shortfall, mean)
+        shortfall = data.average(_shortfall, mean, data.moments.sd)
         if rate is None:
             shape = _free_shape(shortfall)
         else:

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 
 from credo.distributions.base import Sampler, Shape, moment
-from credo.distributions.domains import NON_NEGATIVE, POSITIVE
-from credo.distributions.family import Family
+from credo.distributions.domains import POSITIVE
+from credo.distributions.family import FromZero
 from credo.distributions.location_scale import SKETCH_SIZE
 from credo.distributions.student_t import SINE, StudentT, log_fall
 from credo.numerics.compiling import formula
@@ -72,7 +72,7 @@ def _is_zero(x: Value) -> Value:
     return where(x == 0.0, 1.0, 0.0)
 
 
-class HalfCauchy(Family):
+class HalfCauchy(FromZero):
     """The distribution of |X|, for a Cauchy X about 0. Its median is ``scale``.
 
     >>> round(HalfCauchy(5).cdf(5), 12)
@@ -80,8 +80,6 @@ class HalfCauchy(Family):
     """
 
     parameters: ClassVar = {"scale": POSITIVE}
-    observable = NON_NEGATIVE
-    support = (0.0, math.inf)
     scale: Value
 
     def __init__(self, scale: Any) -> None:
@@ -94,10 +92,6 @@ class HalfCauchy(Family):
     @moment
     def sd(self) -> Value:
         return math.inf
-
-    @moment
-    def mode(self) -> Value:
-        return 0.0
 
     def _entropy(self) -> Value:
         return np.log(self.scale) + math.log(2 * math.pi)
@@ -126,15 +120,8 @@ class HalfCauchy(Family):
         return self._draw_by_inversion
 
     @classmethod
-    def _fit(cls, data: "Observations", **fixed: Any) -> Self:
-        if fixed:
-            return cls(**fixed)
+    def _estimate_scale(cls, data: "Observations") -> float:
         if data.moments.low == 0 and data.average(_is_zero) >= 0.5:
             raise cls._no_maximum("half or more of the values are 0", "Model the zeros apart.")
         start = float(data.sketch(SKETCH_SIZE).quantiles(0.5)) or data.moments.mean
-        return cls(positive_crossing(lambda scale: data.average(_nearness, scale) - 0.5, start))
-
-    @classmethod
-    def _between(cls, low: float, high: float, tail: float, **fixed: Any) -> Self:
-        cls._require_free(fixed)
-        return cls(cls._stretch(low, high, tail))
+        return positive_crossing(lambda scale: data.average(_nearness, scale) - 0.5, start)

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 
 from credo.distributions.base import Sampler, Shape, moment
-from credo.distributions.domains import NON_NEGATIVE, POSITIVE
-from credo.distributions.family import Family
+from credo.distributions.domains import POSITIVE
+from credo.distributions.family import FromZero
 from credo.distributions.normal import Normal, estimate_sd, normal_kl, normal_log_density
 from credo.numerics.compiling import formula
 from credo.numerics.elementwise import evaluate
@@ -49,7 +49,7 @@ def _quantile(level: Value, sd: Value, given: Value) -> Value:
     )
 
 
-class HalfNormal(Family):
+class HalfNormal(FromZero):
     """The distribution of |X|, for X from Normal(0, sd).
 
     The argument is the normal's sd, and is kept as ``scale``. The attribute ``sd`` is, as for every
@@ -60,8 +60,6 @@ class HalfNormal(Family):
     """
 
     parameters: ClassVar = {"sd": POSITIVE}
-    observable = NON_NEGATIVE
-    support = (0.0, math.inf)
     scale: Value
 
     def __init__(self, sd: Any) -> None:
@@ -78,10 +76,6 @@ class HalfNormal(Family):
     @moment
     def sd(self) -> Value:
         return self.scale * math.sqrt(1 - 2 / math.pi)
-
-    @moment
-    def mode(self) -> Value:
-        return 0.0
 
     def _entropy(self) -> Value:
         return np.log(self.scale) + (LOG_ROOT_TWO_PI + LOG_HALF + 0.5)
@@ -112,13 +106,6 @@ class HalfNormal(Family):
         return lambda rng, shape: abs(whole(rng, shape))
 
     @classmethod
-    def _fit(cls, data: "Observations", **fixed: Any) -> Self:
-        if fixed:
-            return cls(**fixed)
+    def _estimate_scale(cls, data: "Observations") -> float:
         cls._require_spread(data, 0.0)
-        return cls(estimate_sd(data.moments, 0.0, unbiased=False))
-
-    @classmethod
-    def _between(cls, low: float, high: float, tail: float, **fixed: Any) -> Self:
-        cls._require_free(fixed)
-        return cls(cls._stretch(low, high, tail))
+        return estimate_sd(data.moments, 0.0, unbiased=False)

@@ -19,7 +19,7 @@ from credo.distributions.normal import (
 from credo.numerics.arrays import Seed
 from credo.numerics.compiling import formula
 from credo.numerics.elementwise import evaluate
-from credo.numerics.primitives import Value, at_least, exp, log, log1p, where
+from credo.numerics.primitives import Value, anywhere, at_least, exp, log, log1p, where
 from credo.numerics.special.ordinary import completed, ordinary_quantile, ordinary_tail
 
 if TYPE_CHECKING:
@@ -43,8 +43,11 @@ def _quantile(level: Value, log_mean: Value, log_sd: Value, given: Value) -> Val
 
 
 @formula
-def _log_ratio(x: Value, centre: Value) -> Value:
-    return where(abs(x - centre) < 0.5 * centre, log1p((x - centre) / centre), log(x) - log(centre))
+def _log_ratio(x: Value, centre: Value, sd: Value) -> Value:
+    rough = log(x) - log(centre)
+    if anywhere(sd < 0.1 * centre):
+        return where(abs(x - centre) < 0.5 * centre, log1p((x - centre) / centre), rough)
+    return rough
 
 
 class LogNormal(Family):
@@ -118,8 +121,8 @@ class LogNormal(Family):
     @classmethod
     def _fit(cls, data: "Observations", **fixed: Any) -> Self:
         # Logs of ratios keep the spread of data that are nearly constant.
-        centre = data.moments.mean
-        logs = data.transformed(lambda x: evaluate(_log_ratio, x, centre)).moments
+        centre, sd = data.moments.mean, data.moments.sd
+        logs = data.transformed(lambda x: evaluate(_log_ratio, x, centre, sd)).moments
         log_mean, log_sd = fixed.get("log_mean"), fixed.get("log_sd")
         if log_sd is None:
             shifted = None if log_mean is None else log_mean - math.log(centre)

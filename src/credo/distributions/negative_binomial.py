@@ -150,7 +150,8 @@ class NegativeBinomial(Counting):
         r, p, q = self._terms
         # From a mean, a p near 1 has lost digits that q still has.
         exact = not self._by_mean or np.all(q > 1e-3)
-        found = ordinary_tail("beta", (r, floor(k) + 1.0), p, wanted) if exact else None
+        shapes = r, floor(k) + 1.0
+        found = ordinary_tail("beta", shapes, p, wanted, last_digit=True) if exact else None
         return completed(found, evaluate, _tail, k, r, p, q, wanted)
 
     def _draw_by_numpy(self, rng: "np.random.Generator", shape: Shape) -> Value:

@@ -5,8 +5,8 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from credo.distributions.array_domains import MATRIX, in_order, split_names
-from credo.distributions.base import Shape
+from credo.distributions.array_domains import MATRIX, in_order, sized, split_names
+from credo.distributions.base import Shape, derived
 from credo.distributions.domains import POSITIVE, REAL, as_numbers
 from credo.distributions.elliptical import centred
 from credo.distributions.multivariate_normal import MultivariateNormal
@@ -14,7 +14,7 @@ from credo.distributions.noise import Noise
 from credo.distributions.normal_and_spread import NormalAndSpread, Pair
 from credo.distributions.observations import Observations, Rows
 from credo.distributions.vector_rows import Block, Vectors
-from credo.errors import DataError
+from credo.errors import DataError, ParameterError
 from credo.numerics.arrays import Floats
 from credo.numerics.elementwise import evaluate
 from credo.numerics.positive_definite import Diagonal, PositiveDefinite
@@ -33,38 +33,51 @@ class NormalAndNumber(NormalAndSpread):
     _rate_name: ClassVar[str]
     shape: Value
     _rate: Value
-    _unit: PositiveDefinite
-    """The covariance of the mean at a precision of 1, which is the inverse of ``kappa``."""
 
     def _hold(self, loc: Any, kappa: Any, shape: Any, rate: Any, names: Any) -> None:
         owner, rate_name = type(self).__name__, self._rate_name
         loc, names = split_names(loc, names)
         loc, shape = REAL.check(owner, "loc", loc), POSITIVE.check(owner, "shape", shape)
         rate = POSITIVE.check(owner, rate_name, rate)
+        batches = {"loc": _axes(loc), "shape": _axes(shape), rate_name: _axes(rate)}
         held = isinstance(kappa, PositiveDefinite | dict)
         axes = None if held else as_numbers(f"{owner}'s kappa", kappa).shape
-        if axes is None or (len(axes) == np.ndim(loc) + 1 > 1 and axes[-1] == axes[-2]):
+        if axes is None or (len(axes) == len(batches["loc"]) + 1 > 1 and axes[-1] == axes[-2]):
             loc, matrix = centred(
                 owner, "loc", loc, MATRIX.check(owner, "kappa", in_order(kappa, names))
             )
-            self._set(kappa=matrix.matrix, _matrices={"kappa": matrix})
-            centre, unit, event = loc, matrix.inverse, loc.shape[-1:]
+            self._set(kappa=matrix.matrix, _matrices={"kappa": matrix}, _unit=matrix.inverse)
+            event, batches["loc"], batches["kappa"] = loc.shape[-1:], loc.shape[:-1], matrix.batch
         else:
-            self._set(kappa=(kappa := POSITIVE.check(owner, "kappa", kappa)))
-            vector = np.ndim(loc) == 1 and not (axes or np.ndim(shape) or np.ndim(rate))
-            centre, event = (loc, loc.shape) if vector else (np.asarray(loc)[..., None], ())
-            unit = centred(owner, "loc", centre, Diagonal(np.asarray(1 / kappa)[..., None]))[1]
-        batches = {"loc": centre.shape[:-1], "kappa": unit.batch}
-        batches |= {"shape": np.shape(shape), rate_name: np.shape(rate)}
-        self._keep(event, batches, names, loc=loc, shape=shape, _centre=centre, _unit=unit)
-        whole = np.broadcast_to(shape, self.batch_shape)
-        self._set(_rate=rate, _spread=self._family(whole, **{rate_name: rate}), **{rate_name: rate})
+            self._set(kappa=POSITIVE.check(owner, "kappa", kappa))
+            vector = len(batches["loc"]) == 1 and not (
+                axes or batches["shape"] or batches[rate_name]
+            )
+            if vector and not len(loc):
+                raise ParameterError(f"{owner}'s loc is empty.")
+            event, batches["kappa"] = batches.pop("loc") if vector else (), axes
+        self._keep(event, batches, names, loc=loc, shape=shape, _rate=rate, **{rate_name: rate})
+
+    @derived
+    def _centre(self) -> Floats:
+        return np.asarray(self.loc if self.event_shape else np.asarray(self.loc)[..., None])
+
+    @derived
+    def _unit(self) -> PositiveDefinite:
+        """The covariance of the mean at a precision of 1, which is the inverse of ``kappa``."""
+        return sized(Diagonal(np.asarray(1 / self.kappa)[..., None]), self._centre.shape[-1])
+
+    @derived
+    def _spread(self) -> Any:
+        whole = np.broadcast_to(self.shape, self.batch_shape)
+        return self._family(whole, **{self._rate_name: self._rate})
 
     def _arguments(self) -> dict[str, Any]:
         return super()._arguments() | {"kappa": self.kappa}
 
     def _covariance(self, spread: Any) -> PositiveDefinite:
-        return self._unit.scaled(POSITIVE.check("given", self._spread_name, spread) ** -self._power)
+        unit: PositiveDefinite = self._unit
+        return unit.scaled(POSITIVE.check("given", self._spread_name, spread) ** -self._power)
 
     def _typical(self) -> tuple[Any, Value]:
         return (self.shape / self._rate) ** self._power, 2 * self.shape
@@ -115,3 +128,7 @@ class NormalAndNumber(NormalAndSpread):
 
 def _last_column(block: Block) -> Rows:
     return Rows(np.ascontiguousarray(block.x[:, -1]), block.weights, block.where)
+
+
+def _axes(checked: Value) -> Shape:
+    return () if type(checked) is float else checked.shape

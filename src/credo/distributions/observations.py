@@ -118,6 +118,7 @@ class Observations:
         name = others[0] if column is None else column
         if not (weights is None or isinstance(weights, str)):
             raise ParameterError("With a table, weights must be the name of one of its columns.")
+        chunks = chunks.only([name] if weights is None else [name, weights])
         return cls(chunks.map(lambda table: _from_table(table, name, weights)), name)
 
     def reduce(

@@ -78,7 +78,7 @@ class Poisson(Counting):
         return evaluate(_log_mass, k, self.rate)
 
     def _tail_at(self, k: Value, wanted: float) -> Value:
-        found = ordinary_tail("gamma", (floor(k) + 1.0,), self.rate, -wanted)
+        found = ordinary_tail("gamma", (floor(k) + 1.0,), self.rate, -wanted, last_digit=True)
         return completed(found, evaluate, _tail, k, self.rate, wanted)
 
     def _draw_by_numpy(self, rng: "np.random.Generator", shape: Shape) -> Value:

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from credo.distributions.base import derived, plain
+from credo.distributions.base import Sampler, Shape, derived, plain
 from credo.distributions.compound import Compound, require_univariate
 from credo.distributions.counting import whole_quantile
 from credo.distributions.domains import REAL_OR_INFINITE, first_fault
@@ -128,6 +128,22 @@ class Truncated(Compound):
         if self.batch_shape or not np.ndim(x):
             return np.where(close, self._from_end(side, log_tail, x), x)
         return completed(np.where(close, math.nan, x), self._from_end, side, log_tail, x)
+
+    def _bulk_sampler(self) -> Sampler:
+        """Where most draws from the base lie in the range, draw the others again."""
+        if self._log_mass < LOG_HALF:
+            return self._draw
+        from_base = self.base._bulk_sampler()
+
+        def draw(rng: "np.random.Generator", shape: Shape) -> Value:
+            draws = from_base(rng, shape)
+            outside = np.flatnonzero((draws < self.low) | (draws > self.high))
+            while len(outside):
+                draws[outside] = again = self.base._draw(rng, outside.shape)
+                outside = outside[(again < self.low) | (again > self.high)]
+            return draws
+
+        return draw
 
     def _from_end(self, side: Value, log_tail: Value, rough: Value) -> Value:
         """The point whose tail is so small that the log density is a line across it."""

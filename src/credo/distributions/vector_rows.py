@@ -112,6 +112,7 @@ class Vectors(NamedTuple):
         names = (columns,) if isinstance(columns, str) else tuple(columns)
         if not names or len(set(names)) < len(names):
             raise ParameterError(f"columns must name each column once, not {list(names)}.")
+        chunks = chunks.only(names if weights is None else (*names, weights))
         return cls.of_chunks(chunks, partial(stacked, names=names), names, weights)
 
     @classmethod

@@ -32,7 +32,8 @@ def gram(roots: Floats) -> Floats:
 
 
 def symmetrised(matrices: Floats) -> Floats:
-    return 0.5 * matrices + 0.5 * transposed(matrices)
+    half = 0.5 * matrices
+    return half + transposed(half)
 
 
 def applied(matrices: Floats, vectors: Floats) -> Floats:
@@ -78,6 +79,10 @@ def _factorise_by_columns(matrices: Floats) -> Floats:
 def factorise_root(roots: Floats) -> Floats:
     """L for A = B Bᵀ, from B, which keeps the digits that forming A would lose."""
     rows, columns = roots.shape[-2:]
+    if roots.ndim > 2 and rows <= 16 and roots.size >= 2**18:  # LAPACK's calls cost more.
+        from credo.numerics.rotations import triangles
+
+        return transposed(triangles(transposed(roots)))
     upper = np.zeros((*roots.shape[:-1], rows))
     upper[..., :columns, :] = np.linalg.qr(transposed(roots), mode="r")
     return transposed(upper * np.where(diagonal(upper) < 0, -1.0, 1.0)[..., None]) + 0.0
@@ -101,7 +106,7 @@ def invert_lower(lower: Floats) -> Floats:
     if few and np.count_nonzero(diagonal(lower) > 0) * size == lower.size > 0:
         if size < _LAPACK_FROM:
             # Elimination finds nothing to pivot in an upper triangle, so this only substitutes.
-            return transposed(np.linalg.inv(transposed(lower))).astype(float, copy=False)
+            return transposed(np.linalg.inv(transposed(lower)).astype(float, copy=False))
         from scipy.linalg.lapack import dtrtri
 
         each = [dtrtri(one.T)[0].T for one in lower.reshape(-1, size, size)]

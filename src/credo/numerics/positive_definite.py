@@ -207,7 +207,9 @@ class Dense(PositiveDefinite):
     @cached_property
     def inverse(self) -> "Dense":
         if self.form == "lower":
-            return Dense.from_root(transposed(self.whitener))
+            found = Dense.from_root(transposed(self.whitener))
+            vars(found)["inverse"] = self  # Going back would factorise again.
+            return found
         return Dense(self.values, "matrix" if self.form == "inverse" else "inverse")
 
     def colour(self, vectors: Floats) -> Floats:

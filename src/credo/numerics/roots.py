@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import cache
 
 import numpy as np
 
@@ -18,7 +19,7 @@ def crossing(rising: Callable[[float], float], start: float = 0.0, step: float =
     """Where ``rising`` passes from negative to positive, for an argument on the scale of a log."""
     from scipy.optimize import brentq
 
-    near = start
+    near, rising = start, cache(rising)  # Brent's method asks again for the bracket's ends.
     step = math.copysign(step, -rising(start))
     while abs(near - start) < 2 * _LOG_RANGE:
         far = near + step

@@ -113,7 +113,8 @@ def remainder_fall(x: Value, step: Value) -> Value:
     # Horner's rule for the divided difference of the polynomial between t and u.
     value, slope = 0.0 * t, 0.0 * u
     for power in range(len(_DIGAMMA) - 1, -1, -1):
-        value, slope = value * t + _DIGAMMA[power], slope * u + value * t + _DIGAMMA[power]
+        value = value * t + _DIGAMMA[power]
+        slope = slope * u + value
     result = slope * t * (u * step)
     if anywhere(small):
         share = step / (x + step)

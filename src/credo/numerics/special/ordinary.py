@@ -12,14 +12,16 @@ from typing import Any
 
 import numpy as np
 
+from credo.numerics.chebyshev import interpolated
 from credo.numerics.elementwise import COMPILE_FROM, FEW
 from credo.numerics.primitives import Value, anywhere
 from credo.numerics.special.normal import ROOT_HALF
-from credo.numerics.special.tails import CDF, LOG_CDF
+from credo.numerics.special.tails import LOG_CDF
 
 # Between these shapes, SciPy's relative error is under 1e-12.
 _SHAPES = {"gamma": (0.01, 1e5), "beta": (0.1, 1e4), "student": (0.5, 1e9)}
 _LEAST_TAIL = 1e-20
+_INTERPOLATE_FROM = 500
 
 
 @cache
@@ -110,37 +112,74 @@ def ordinary_tail(
     x: Value,
     wanted: float,
     standardise: Callable[[Value], Value] = lambda x: x,
+    *,
+    last_digit: bool = False,
 ) -> Value | None:
-    """A view of the tail at x of a family's standard member."""
+    """A view of the tail at x of a family's standard member.
+
+    The quantile of a count's cdf is that count only if a tail near 1 has its ``last_digit``.
+    """
     if (suited := _suited(family, shapes, x)) is None:
         return None
     own, other = _library(family)[:2] if wanted > 0 else _library(family)[1::-1]
     with np.errstate(all="ignore"):
         x = standardise(x)
         tail = _above(own(*suited, x), _LEAST_TAIL)
-        if abs(wanted) == CDF:
-            return tail
-        logs, near_one = np.log(tail), tail > 0.9
-        logs[near_one] = np.log1p(-_above(other(*_chosen(near_one, *suited, x)), _LEAST_TAIL))
-    return logs
+        as_log = abs(wanted) == LOG_CDF
+        found, near_one = np.log(tail) if as_log else tail, tail > (0.9 if as_log else 0.998)
+        if (as_log or last_digit) and anywhere(near_one):
+            rest = _above(other(*_chosen(near_one, *suited, x)), _LEAST_TAIL if as_log else -1.0)
+            found[near_one] = np.log1p(-rest) if as_log else 1.0 - rest
+    return found
 
 
 def ordinary_quantile(
     family: str, shapes: tuple[Value, ...], level: Value, given: Value
 ) -> Value | None:
     """The inverse of ``ordinary_tail``."""
-    if (suited := _suited(family, shapes, level)) is None:
-        return None
-    lower, upper = _library(family)[2:]
-    if lower is None:
+    if (suited := _suited(family, shapes, level)) is None or _library(family)[2] is None:
         return None
     if anywhere(abs(given) == LOG_CDF):
         level = np.where(level < -0.5, np.exp(level), math.nan)  # Nearer 1, exp would round.
-    usable = (level > _LEAST_TAIL) & (level < 1.0)
+    level = np.where((level > _LEAST_TAIL) & (level < 1.0), level, math.nan)
+    many = level.size >= _INTERPOLATE_FROM and {*map(type, suited)} == {float}
+    found = _interpolated_quantile(family, suited, level, given) if many else None
+    return _searched_quantile(family, suited, level, given) if found is None else found
+
+
+def _searched_quantile(family: str, shapes: list[Value], level: Value, given: Value) -> Value:
+    lower, upper = _library(family)[2:]
     if type(given) is float:
-        return (lower if given > 0 else upper)(*suited, np.where(usable, level, math.nan))
-    below, above = (np.where(usable & (side * given > 0), level, math.nan) for side in (1, -1))
-    return np.fmax(lower(*suited, below), upper(*suited, above))
+        return (lower if given > 0 else upper)(*shapes, level)
+    below, above = (np.where(side * given > 0, level, math.nan) for side in (1, -1))
+    return np.fmax(lower(*shapes, below), upper(*shapes, above))
+
+
+@np.errstate(all="ignore")
+def _interpolated_quantile(
+    family: str, shapes: list[float], level: Value, given: Value
+) -> Value | None:
+    """On the log scale, a quantile is a smooth function of the normal's at the same level."""
+    from scipy.special import ndtr, ndtri
+
+    def log_quantile(z: Value) -> Value:
+        tail = ndtr(-abs(z))
+        x = _searched_quantile(family, shapes, tail, -z)
+        if family == "student":  # Near 0, the ratio must be to the z of the rounded tail.
+            return np.log(abs(x / ndtri(tail)))
+        return np.log(x)
+
+    z = ndtri(level) * np.sign(given)
+    closed_form = family == "student" and shapes[0] in (1, 2, 4)
+    if closed_form or (logs := interpolated(log_quantile, z)) is None:
+        return None
+    size = np.exp(logs)
+    if family == "student":
+        return size * z
+    # Near 1, a beta's quantile needs all its digits to keep those of its upper tail.
+    near_one = family == "beta" and size > 0.99
+    found = np.where(near_one, math.nan, size) if anywhere(near_one) else size
+    return completed(found, _searched_quantile, family, shapes, level, given)
 
 
 def completed(found: Value | None, exact: Callable[..., Value], *arguments: Any) -> Value:

@@ -1,0 +1,87 @@
+"""The quick routes of short arrays, against mpmath and against the formulas for one number."""
+
+import math
+
+import mpmath as mp
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import credo
+from credo import Beta, BetaBinomial, Binomial, Gamma, NegativeBinomial, Poisson, StudentT
+
+LEVELS = [0, 1e-200, 1e-19, 1e-9, 0.01, 0.3, 0.47, 0.499, 0.5 - 1e-9, 0.5, 0.6, 0.95, 1 - 1e-12, 1]
+
+
+@pytest.mark.parametrize(
+    "d",
+    [
+        *map(StudentT, (0.5, 1, 2, 3, 4, 4.5, 6, 1e8)),
+        *(Gamma(shape, rate=3) for shape in (0.01, 0.3, 9e4)),
+        *(Beta(*shapes) for shapes in ((0.1, 0.2), (0.5, 9e3), (9e3, 8e3))),
+        credo.InverseGamma(0.05, scale=2),
+        credo.HalfNormal(2),
+        credo.HalfCauchy(2),
+        credo.LogNormal(1, 2),
+    ],
+    ids=repr,
+)
+def test_each_value_of_an_array_keeps_its_digits(d):
+    for upper in (False, True):
+        x = [d.quantile(level, upper=upper) for level in LEVELS]
+        assert_allclose(d.quantile(LEVELS, upper=upper), x, rtol=2e-12, atol=1e-300)
+        for method in (d.cdf, d.sf, d.logcdf, d.logsf):
+            assert_allclose(method(x), list(map(method, x)), rtol=2e-12, atol=1e-300)
+
+    levels = np.linspace(0, 1, 601)  # Enough to be interpolated.
+    some = [d.quantile(level) for level in levels[1::23].tolist()]
+    assert_allclose(d.quantile(levels)[1::23], some, rtol=5e-13, atol=1e-300)
+
+
+def test_no_value_lies_below_minus_infinity():
+    assert credo.InverseGamma(3, scale=2).cdf([-math.inf, 1])[0] == 0
+
+
+def rising(x, k):
+    return mp.rf(mp.mpf(x), k) / mp.factorial(k)
+
+
+@pytest.mark.parametrize(
+    ("d", "mass"),
+    [
+        (Poisson(2e4), lambda k: mp.exp(-2e4) * mp.mpf(2e4) ** k / mp.factorial(k)),
+        (Poisson(1e-30), lambda k: mp.exp(-1e-30) * mp.mpf(1e-30) ** k / mp.factorial(k)),
+        (Binomial(900, 0.75), lambda k: mp.binomial(900, k) * mp.mpf(3) ** k / mp.mpf(4) ** 900),
+        (
+            NegativeBinomial(1e-3, 0.25),
+            lambda k: rising(1e-3, k) * mp.mpf(0.25) ** 1e-3 * mp.mpf(0.75) ** k,
+        ),
+        (
+            BetaBinomial(500, 2**-7, 2**-3),
+            lambda k: rising(2**-7, k) * rising(2**-3, 500 - k) / rising(2**-7 + 2**-3, 500),
+        ),
+    ],
+    ids=lambda d: repr(d)[:16] if isinstance(d, Poisson) else "",
+)
+def test_masses_found_by_ratios_are_exact(d, mass):
+    k = np.unique(np.clip(d.mode + np.array([-450, -90, -1, 0, 1, 2, 3, 60, 500]), *d.support))
+    with mp.workdps(60):
+        assert_allclose(d.logpdf(k), [float(mp.log(mass(int(each)))) for each in k], rtol=1e-12)
+    assert d.expect(lambda k: (k - d.mean) ** 2) == pytest.approx(d.var, rel=1e-12, abs=0)
+
+
+def test_a_count_is_the_quantile_of_its_own_tails():
+    rng = np.random.default_rng(0)
+    for _ in range(25):
+        a, b = 10 ** rng.uniform(-2, 3.5, 2)
+        n, p = math.ceil(b), rng.random()
+        for d in (Poisson(a), Binomial(n, p), NegativeBinomial(a, p), BetaBinomial(n, a, 3 * p)):
+            k = np.unique(d.quantile([1e-16, 1e-5, 0.2, 0.5, 0.8, 1 - 1e-9]))
+            assert_array_equal(d.quantile(d.cdf(k)), k)
+            assert [d.quantile(d.sf(each), upper=True) for each in k[1:]] == k[1:].tolist()
+            below = d.cdf(k - 1)
+            assert_array_equal(d.quantile(below + 0.01 * (d.cdf(k) - below)), k)
+
+
+def test_a_sum_over_counts_can_diverge():
+    assert NegativeBinomial(1, 0.5).expect(lambda k: 2.0**k) == math.inf
