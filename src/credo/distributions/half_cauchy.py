@@ -8,7 +8,6 @@ import numpy as np
 from credo.distributions.base import Sampler, Shape, moment
 from credo.distributions.domains import POSITIVE
 from credo.distributions.family import FromZero
-from credo.distributions.location_scale import SKETCH_SIZE
 from credo.distributions.student_t import SINE, StudentT, log_fall
 from credo.numerics.compiling import formula
 from credo.numerics.elementwise import evaluate
@@ -68,8 +67,8 @@ def _nearness(x: Value, scale: Value) -> Value:
 
 
 @formula
-def _is_zero(x: Value) -> Value:
-    return where(x == 0.0, 1.0, 0.0)
+def _zero_and_log(x: Value) -> tuple[Value, Value]:
+    return where(x == 0.0, 1.0, 0.0), log(where(x == 0.0, 1.0, x))
 
 
 class HalfCauchy(FromZero):
@@ -121,7 +120,8 @@ class HalfCauchy(FromZero):
 
     @classmethod
     def _estimate_scale(cls, data: "Observations") -> float:
-        if data.moments.low == 0 and data.average(_is_zero) >= 0.5:
+        zeros, logs = data.averages(_zero_and_log, outputs=2).tolist()
+        if zeros >= 0.5:
             raise cls._no_maximum("half or more of the values are 0", "Model the zeros apart.")
-        start = float(data.sketch(SKETCH_SIZE).quantiles(0.5)) or data.moments.mean
+        start = exp(logs / (1 - zeros))  # The log of a draw is symmetric about that of the scale.
         return positive_crossing(lambda scale: data.average(_nearness, scale) - 0.5, start)

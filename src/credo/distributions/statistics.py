@@ -146,10 +146,8 @@ def _of_block(x: Floats, weights: Floats | None) -> Moments:
     centre = average(x)
     deviations = x - centre
     residue = average(deviations)
-    weighted = deviations if shares is None else deviations * shares
-    # One pass. BLAS's dot would split the sum by the number of threads.
-    square = float(np.einsum("i,i", weighted, deviations)) / (weight if shares is None else 1.0)
-    sd = math.sqrt(max(square - residue * residue, 0.0))
+    deviations *= deviations  # A dot product would lose the digits that a pairwise sum keeps.
+    sd = math.sqrt(max(average(deviations) - residue * residue, 0.0))
     return Moments(weight, centre * unit, residue * unit, sd * unit, low, high)
 
 
