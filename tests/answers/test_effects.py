@@ -50,7 +50,7 @@ def test_splines_logs_and_groups(fitted):
 
 def test_a_point_estimate_has_the_coefficients_own_interval(simulate):
     fit = credo.regress("y ~ a", simulate("normal", 12), method="mle")
-    ours, theirs = fit.effects("a").table().iloc[0], fit.table().row(1, named=True)
+    ours, theirs = fit.effects("a").table().iloc[0], fit.table().iloc[1]
     for name in ("estimate", "se", "lower", "upper"):
         assert ours[name] == pytest.approx(theirs[name], rel=1e-6)
 

@@ -107,3 +107,20 @@ def test_flat_priors_have_no_evidence(simulate):
     fit = credo.regress("y ~ a", simulate("normal"), priors={"a": credo.Flat()}, rng=0)
     with pytest.raises(credo.ParameterError, match=r'proper priors.*"a"'):
         fit.evidence()
+
+
+def test_many_rows_give_an_evidence_within_its_error():
+    """They take the Gaussian route. The truth is importance sampling from the same Gaussian."""
+    rng = np.random.default_rng(0)
+    x = np.column_stack([np.ones(60_000), rng.normal(size=(60_000, 12))])
+    y = 1.0 * (0.1 * x.sum(axis=1) + rng.logistic(size=len(x)) > 0)
+    data, prior = {f"x{j}": x[:, j] for j in range(1, 13)} | {"y": y}, credo.Normal(0, 2)
+    fit = credo.regress("y ~ .", data, priors={"Intercept": prior, "coef": prior}, rng=0)
+    chances = special.expit(x @ (mean := np.array([*fit.coef.values()])))
+    gaussian = stats.multivariate_normal(mean, np.linalg.inv(x.T * (chances * (1 - chances)) @ x))
+    eta = x @ (points := gaussian.rvs(100, random_state=1)).T
+    joint = y @ eta - np.logaddexp(0, eta).sum(axis=0) + stats.norm(0, 2).logpdf(points).sum(axis=1)
+    ratios, found = joint - gaussian.logpdf(points), fit.evidence()
+    assert found.diagnostics.route == "gaussian"
+    error = np.hypot(found.error, ratios.std() / 10)
+    assert abs(float(found) - special.logsumexp(ratios, b=0.01)) < 3 * error

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import credo
-from credo.regression.answers import update
+from credo.regression.answers import carrying, update
 
 
 def assert_matches(updated, whole):
@@ -29,6 +29,20 @@ def test_a_saved_posterior_is_a_sound_prior(family, simulate, reloaded):
     assert "2,400 used" in updated.summary()
     assert "Means are within about" in updated.summary()
     assert updated.record()["priors"] == fit.record()["priors"]
+
+
+def test_the_stated_error_covers_the_sd_of_a_skewed_parameter(reloaded, monkeypatch):
+    """The means are within 0.1 sd here, but the sd of the shape is over 10% short."""
+    rng = np.random.default_rng(4)
+    a, b = rng.normal(size=(2, 1200))
+    y = rng.negative_binomial(10, 10 / (10 + np.exp(0.5 * a - 0.3 * b + 1)))
+    data = pd.DataFrame({"y": y, "a": a, "b": b})
+    fit = reloaded(credo.regress("y ~ a + b", data[:1000], family="negbinomial", rng=0))
+    with pytest.raises(credo.FitError, match="means or sds could be off"):
+        fit.update(data[1000:], rng=1)
+    monkeypatch.setattr(carrying, "MOST_ERROR", 1.0)
+    updated, whole = fit.update(data[1000:], rng=1), fit.update(data[1000:], data[:1000], rng=2)
+    assert updated.sd["shape"] == pytest.approx(whole.sd["shape"], rel=updated.answer.inherited)
 
 
 def test_a_posterior_far_from_gaussian_asks_for_its_rows(reloaded):

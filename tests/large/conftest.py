@@ -21,3 +21,11 @@ def parts(tmp_path):
         return folder
 
     return save
+
+
+@pytest.fixture
+def passes(monkeypatch):
+    """Grows by one each time that the files are read through."""
+    made, read_ahead = [], streaming.read_ahead
+    monkeypatch.setattr(streaming, "read_ahead", lambda loads: made.append(1) or read_ahead(loads))
+    return made

@@ -127,6 +127,19 @@ def test_rules_hold_over_all_chunks(tmp_path):
         first.column("sex")
 
 
+def test_a_query_in_no_fixed_order_gives_each_row_once(tmp_path):
+    FRAME.write_parquet(path := tmp_path / "t.parquet")
+    query = pl.scan_parquet(path).head(250).unique()
+    assert sorted(as_chunks(query).reduce(rows_of, operator.add)) == sorted(EXPECTED[:250])
+
+
+@pytest.mark.parametrize("source", SOURCES)
+def test_only_the_columns_in_use_are_held(tmp_path, source):
+    chunks = as_chunks(SOURCES[source](tmp_path / "data"))
+    assert set(chunks.only(["OK", "x"]).each(operator.attrgetter("names"))) == {("x", "ok")}
+    assert chunks.only(["x", "absent"]).names == chunks.names
+
+
 def test_folders_name_columns(tmp_path):
     FRAME.write_parquet(tmp_path / "data", partition_by="ok")
     for file in tmp_path.rglob("*.parquet"):

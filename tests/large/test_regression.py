@@ -12,7 +12,6 @@ from distributed import Client
 from scipy import special, stats
 
 import credo
-from credo.data import streaming
 from credo.regression.large import verified
 from tests.regression.worlds import options, sample_table
 
@@ -39,14 +38,6 @@ def assert_same_posterior(found, truth):
     for name, sd in truth.sd.items():
         assert abs(found.coef[name] - truth.coef[name]) < slack * sd, name
         assert found.sd[name] == pytest.approx(sd, rel=slack), name
-
-
-@pytest.fixture
-def passes(monkeypatch):
-    """Grows by one each time that the files are read through."""
-    made, read_ahead = [], streaming.read_ahead
-    monkeypatch.setattr(streaming, "read_ahead", lambda loads: made.append(1) or read_ahead(loads))
-    return made
 
 
 @pytest.mark.parametrize("family", FAMILIES)
@@ -118,12 +109,30 @@ def test_few_rows_are_gathered(formula, parts):
     assert_same_posterior(fit, credo.regress(formula, frame, rng=1))
 
 
-@pytest.mark.parametrize(("family", "count"), [("logistic", 4), ("normal", 3)])
-def test_passes_are_as_the_guide_says(family, count, parts, passes, monkeypatch):
-    monkeypatch.setattr(streaming, "MEMORY_BYTES", 1 << 21)
-    folder = parts(table(family, 200_000).drop("g"))
-    assert credo.regress("y ~ x + z", folder, rng=0).diagnostics.ok
-    assert len(passes) == count
+@pytest.mark.parametrize("formula", ["y ~ x + g", "y ~ x + (1 | g)"])
+def test_the_evidence_takes_few_passes_and_is_that_in_memory(formula, parts, passes):
+    frame = table("logistic", 6000)
+    fit, folder = credo.regress(formula, frame, rng=0), parts(frame)
+    found, truth = fit.evidence(folder), fit.evidence()
+    assert len(passes) <= 15
+    assert found.ok
+    assert abs(float(found) - float(truth)) < 4 * np.hypot(found.error, truth.error) < 0.3
+
+
+def test_an_update_that_is_not_gaussian_takes_few_passes(parts, passes):
+    """The earlier posterior is Gaussian by its prior, and the new rows have few events."""
+    priors = {"Intercept": credo.Normal(-9, 1.5)}
+    old = {"y": [0, 1], "n": [1e-9, 1e-9]}
+    fit = replace(credo.regress("y ~ 1", old, priors=priors, weights="n", rng=0), _tables=None)
+    frame = pl.DataFrame({"y": np.arange(40_000) % 20_000 == 7, "n": 1}).cast(pl.Float64)
+    updated = fit.update(parts(frame), rng=0)
+    assert (updated.diagnostics.route, len(passes) <= 20) == ("hmc", True)
+    grid = np.linspace(-16, -6, 2001)
+    shares = special.softmax(2 * grid - 40_000 * np.logaddexp(0, grid) - (grid + 9) ** 2 / 4.5)
+    sd = (shares @ (grid - shares @ grid) ** 2) ** 0.5
+    slack = 4 / updated.diagnostics.bulk_ess**0.5 + updated.diagnostics.error
+    assert abs(updated.coef["Intercept"] - shares @ grid) < slack * sd
+    assert updated.sd["Intercept"] == pytest.approx(sd, rel=slack)
 
 
 def test_a_cluster_agrees_and_survives_a_lost_worker(cluster, parts, tmp_path, monkeypatch):

@@ -5,9 +5,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-
-from credo.data.delimited import Layout, find_layout, has_bare_returns, headed, read_block
+from credo.data.delimited import (
+    Layout,
+    count_bytes,
+    find_layout,
+    has_bare_returns,
+    headed,
+    read_block,
+)
 from credo.data.options import Options
 from credo.data.read import head_of, named
 from credo.data.table import Table
@@ -68,12 +73,8 @@ def cut_into_blocks(file: Path, plain: Path, options: Options) -> list[Block]:
             blocks.append(Block(file, plain, layout, start, size, line, last))
             if last:
                 break
-            start, line = start + size, line + _count(raw, "\n")
+            start, line = start + size, line + count_bytes(raw, "\n")
     return blocks or [Block(file, plain, layout, start, 0, line, True)]
-
-
-def _count(raw: bytes, character: str) -> int:
-    return int(np.count_nonzero(np.frombuffer(raw, np.uint8) == ord(character)))
 
 
 def _whole_rows(path: Path, start: int) -> Iterator[bytes]:
@@ -81,7 +82,7 @@ def _whole_rows(path: Path, start: int) -> Iterator[bytes]:
     with opened(path) as file:
         file.seek(start)
         while raw := file.read(BLOCK_BYTES) + file.readline():
-            end, quotes, more = file.tell(), _count(raw, '"'), []
+            end, quotes, more = file.tell(), count_bytes(raw, '"'), []
             while quotes % 2 and file.tell() - end < 1 << 20 and (line := file.readline()):
                 more.append(line)
                 quotes += line.count(b'"')

@@ -4,6 +4,7 @@ import pickle
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from types import FunctionType
 from typing import Any, Protocol, TypeVar
 
 from credo.data.chunks import Chunks
@@ -87,6 +88,7 @@ class _Keeping:
 def weigh(item: object, cell_bytes: int) -> int:
     """The bytes that an object holds, if each cell of a frame in it takes ``cell_bytes``."""
     (scales := _Scales(cell_bytes)).dump(item)
+    scales.clear_memo()  # It would hold the item until the next collection of cycles.
     return scales.size
 
 
@@ -99,6 +101,12 @@ class _Scales(pickle.Pickler):
 
     def write(self, data: Any) -> None:
         self.size += memoryview(data).nbytes
+
+    def reducer_override(self, item: Any) -> Any:
+        """A local function has no name to be pickled by, and weighs what it closes over."""
+        if not (isinstance(item, FunctionType) and "<" in item.__qualname__):
+            return NotImplemented
+        return tuple, ([cell.cell_contents for cell in item.__closure__ or ()],)
 
     def persistent_id(self, item: object) -> int | None:
         if not isinstance(item, Frame):

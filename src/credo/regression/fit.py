@@ -8,6 +8,7 @@ import numpy as np
 
 from credo.archive.saveable import Saveable
 from credo.data.chunks import Chunks, as_chunks
+from credo.data.frames import frame_like
 from credo.data.table import Table
 from credo.display.summary import Summarised, Summary
 from credo.errors import ParameterError
@@ -141,21 +142,22 @@ class Regression(Answers, Summarised, Saveable):
 
         return summarise(self, self.prob if prob is None else prob)
 
-    def table(self, prob: float | None = None) -> Any:
-        """Every parameter in a Polars frame: its mean or estimate, sd, interval and P(> 0)."""
-        import polars as pl
+    @property
+    def _kind(self) -> str:
+        """The library of the frame that was fitted. A loaded model answers in Polars."""
+        return "polars" if self._tables is None else self._tables.kind
 
+    def table(self, prob: float | None = None) -> Any:
+        """Every parameter in a frame: its mean or estimate, sd, interval and P(> 0)."""
         from credo.regression.summary import parameter_columns
 
-        return pl.DataFrame(parameter_columns(self, self.prob if prob is None else prob))
+        return frame_like(self._kind, parameter_columns(self, self.prob if prob is None else prob))
 
     def group_effects(self, prob: float | None = None) -> Any:
-        """Each group's deviations in a Polars frame, with their sds and intervals."""
-        import polars as pl
-
+        """Each group's deviations in a frame, with their sds and intervals."""
         from credo.regression.summary import effect_columns
 
-        return pl.DataFrame(effect_columns(self, self.prob if prob is None else prob))
+        return frame_like(self._kind, effect_columns(self, self.prob if prob is None else prob))
 
     def record(self) -> dict[str, Any]:
         """The summary as plain data, which is what ``--json`` prints."""
@@ -199,11 +201,11 @@ class Regression(Answers, Summarised, Saveable):
             self, interval, groups, self.prob if prob is None else prob, rng, threads
         )
         work = partial(predictor.frame, keep=keep)
-        return (
-            self.rows(new).answer(work)
-            if to is None
-            else self.rows(new).write(work, None if to == "-" else to)
-        )
+        rows, model = self.rows(new), self.model
+        if not keep:
+            sizes = [name for name in (model.trials, model.se) if name and rows.find(name)]
+            rows = rows.only([*model.design.variables, *sizes])
+        return rows.answer(work) if to is None else rows.write(work, None if to == "-" else to)
 
     def rows(self, data: Any = None) -> Chunks[Table]:
         """The chunks of ``data``, or else of the table that was fitted."""

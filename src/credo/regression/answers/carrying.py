@@ -17,13 +17,14 @@ from credo.inference.bounds import Bounds
 from credo.inference.engine import infer
 from credo.inference.newton import Mode, find_mode
 from credo.inference.target import Expansion
-from credo.numerics.arrays import Floats
+from credo.numerics.arrays import Floats, Integers
 from credo.numerics.curvature import Curvature
 from credo.regression.answer import Answer
 from credo.regression.arrangement import Arrangement
 from credo.regression.coordinates import Coordinates
+from credo.regression.large.verified import folded_posterior, is_distant
 from credo.regression.matrices import dense
-from credo.regression.posterior import judged
+from credo.regression.posterior import Route, judged
 from credo.regression.priors import Priors, Term
 from credo.regression.problem import Problem
 from credo.regression.row_sum import RowSum
@@ -36,9 +37,11 @@ if TYPE_CHECKING:
     from credo.regression.fit import Regression
 
 MOST_ERROR = 0.1
-"""The most that an update may move any mean from that of a fit to all the rows, in sds."""
+"""The most that an update may move any mean from that of a fit to all the rows, in sds, or
+any sd, as a share of it."""
 
 _MOST_DRAWS = 8192
+_NODES, _NODE_WEIGHTS = np.polynomial.hermite_e.hermegauss(9)
 
 
 class CannotCarry(FitError):
@@ -105,12 +108,21 @@ def carried(fit: "Regression", problem: Problem, rng: np.random.Generator) -> An
     error = _error(fit.answer, old, first, mode, coordinates)
     if not error <= MOST_ERROR:
         raise CannotCarry(
-            f"the saved posterior is too far from Gaussian for these rows: means could be off by "
-            f"{error:.2g} sd, and the limit is {MOST_ERROR}"
+            f"the saved posterior is too far from Gaussian for these rows: means or sds could be "
+            f"off by {error:.2g} sd, and the limit is {MOST_ERROR}"
         )
     keep, judge, plan = coordinates.centred, judged(setting.priors), fit.plan
-    found = infer(target, [mode], rng, keep=keep, judge=judge, effort=plan.effort, route=plan.route)
-    return Answer(found.draws, found.diagnostics, log_density=found.log_density, inherited=error)
+
+    def sample(rows: Setting, route: Route) -> Answer:
+        own = replace(target, likelihood=rows.target(jacobian=False))
+        found = infer(own, [mode], rng, keep=keep, judge=judge, effort=plan.effort, route=route)
+        return Answer(found.draws, found.diagnostics, log_density=found.log_density)
+
+    answer = sample(setting, "gaussian" if is_distant(setting) else plan.route)
+    settled = plan.route == "gaussian" or (plan.route == "auto" and answer.diagnostics.ok)
+    if is_distant(setting) and not settled:
+        answer = folded_posterior(setting, answer, partial(sample, route="hmc"), rng) or answer
+    return replace(answer, inherited=error)
 
 
 def _require_summary(fit: "Regression") -> None:
@@ -176,7 +188,7 @@ def _tilt(old: _Gaussian, mode: Mode) -> Floats:
 def _error(
     answer: Answer, old: _Gaussian, first: Mode, mode: Mode, coordinates: Coordinates
 ) -> float:
-    """How many sds any printed mean may lie from that of a fit to all the rows."""
+    """How many sds any printed mean or sd may lie from that of a fit to all the rows."""
     size = len(old.mean)
     steps = np.column_stack(
         [np.zeros(size), mode.point - first.point, mode.factor.colour(np.eye(size))]
@@ -192,4 +204,31 @@ def _error(
     move = np.linalg.solve(old.root, mode.point - old.mean)
     growth = 1 + max(float(move @ move) / size - 2, 0.0)
     # In trials against full fits, about a third of the correction was left over.
-    return math.hypot(0.75 * corrected, growth * math.hypot(lasting, earlier))
+    in_means = math.hypot(0.75 * corrected, growth * math.hypot(lasting, earlier))
+    if not old.misses.any():
+        return in_means
+    lines = mode.factor.colour((changes[sds > 0, 1:] / sds[sds > 0, None]).T)
+    stretch = _stretch(old, mode, lines, np.flatnonzero(sds > 0), coordinates)
+    # In such trials, higher terms added up to as much again.
+    return max(in_means, math.hypot(2 * stretch, earlier))
+
+
+def _stretch(
+    old: _Gaussian, mode: Mode, lines: Floats, which: Integers, coordinates: Coordinates
+) -> float:
+    """The most that δ changes a printed sd, as a share of it, if δ is cubic.
+
+    Each parameter in ``which`` moves by one sd along its column of ``lines``. One that is skewed,
+    as df is, has its sd in its far tail, which δ changes far more than it does the mean.
+    """
+    along = old.white.T @ np.linalg.solve(old.root, lines)
+    moved = old.white.T @ np.linalg.solve(old.root, mode.point - old.mean)
+    bends, skews = (old.misses * moved) @ along**2, old.misses @ along**3
+    missed = np.outer(bends, _NODES**2 / 2) + np.outer(skews, (_NODES**3 - 3 * _NODES) / 6)
+    printed, shares = judged(coordinates.priors), _NODE_WEIGHTS / _NODE_WEIGHTS.sum()
+    at_nodes = (printed(coordinates.centred(mode.point[:, None] + t * lines)) for t in _NODES)
+    values = np.column_stack([each[which, np.arange(len(which))] for each in at_nodes])
+    values -= (values @ shares)[:, None]
+    squares = (values / abs(values).max(axis=1, keepdims=True)) ** 2
+    changes = (missed * (squares / (squares @ shares)[:, None] - 1)) @ shares
+    return float(abs(changes).max()) / (2 * len(old.misses))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -105,6 +105,11 @@ class Cases:
         terms = np.empty(eta.shape[2])
         run(eta, shared, numbers, picks, likelihood.term_reads_y, terms, np.empty(room))
         return np.asarray(eta[0])
+
+
+def cases_of(model: Model, tables: Chunks[Table]) -> Chunks[Cases]:
+    """The cases of each chunk."""
+    return tables.only(model.design.columns).map(partial(Cases.of, model))
 
 
 def finite_shared(linear: Linear) -> Floats:

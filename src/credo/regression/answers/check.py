@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,7 +16,7 @@ from credo.regression.answers.findings import (
     prior_finding,
 )
 from credo.regression.answers.outliers import outliers
-from credo.regression.answers.population import Population, spread_of
+from credo.regression.answers.population import people_of, spread_of
 from credo.regression.answers.prior_draws import JointPrior, improper_names
 from credo.regression.answers.replicas import Replicas
 from credo.regression.answers.result import Result
@@ -89,10 +88,7 @@ def check(fit: "Regression", data: Any, rng: Seed) -> Checks:
     require_noise(fit, "A predictive check")
     model, rows, random = fit.model, fit.rows(data), generator(rng)
     odd = outliers(fit, training_cases(fit, rows))
-    people, classes = (
-        rows.map(partial(Population.of, model, ())),
-        max(model.predictors, model.likelihood.cuts),
-    )
+    people, classes = people_of(model, (), rows), max(model.predictors, model.likelihood.cuts)
     sample, step = spread_of(model, people, (), _MOST_ROWS // max(classes // 4, 1))
     draws = thinned(fit, np.clip(_BUDGET / sample.rows, _LEAST_DRAWS, _MOST_DRAWS))
     replicas = Replicas(model, sample, draws)

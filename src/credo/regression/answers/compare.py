@@ -143,7 +143,9 @@ def _require_same_rows(fits: Mapping[str, Regression], rows: Mapping[str, Any]) 
     for name, fit in fits.items():
         others = [other.model.design.variables for other in fits.values() if other is not fit]
         shared = [own for own in fit.model.design.variables if any(own in o for o in others)]
-        parts = list(rows[name].each(partial(_marks, fit.model, shared)))
+        parts = list(
+            rows[name].only(fit.model.design.columns).each(partial(_marks, fit.model, shared))
+        )
         marks = {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
         # Tables of equal length must also have dropped the same rows.
         kept = marks.pop(None)

@@ -17,7 +17,7 @@ from credo.numerics.arrays import tails
 from credo.regression.answers.averages import MOST_LEVELS, Averages, Change, Split
 from credo.regression.answers.contrasts import all_levels, chosen_variables, value_of, value_text
 from credo.regression.answers.effects import estimated, predicted, summarised
-from credo.regression.answers.population import Population, spread_of
+from credo.regression.answers.population import Population, people_of, spread_of
 from credo.regression.answers.result import Result, bound_names
 
 if TYPE_CHECKING:
@@ -65,7 +65,7 @@ def curves(
     model, rows, others = fit.model, fit.rows(data), [] if by is None else [str(by)]
     variables = chosen_variables(model.design, names, by)
     tails(prob)
-    people = rows.map(partial(Population.of, model, others))
+    people = people_of(model, others, rows)
     sample, step = spread_of(model, people, others, _SAMPLE, least=1000)
     averages = Averages.of(model, people, Split.of(model, sample, by))
     if step > 1 and averages.rows > _SAMPLE:

@@ -16,7 +16,7 @@ from credo.likelihoods.measured import Measured
 from credo.numerics.arrays import Floats, tails
 from credo.regression.answers.averages import Averages, Change, Split
 from credo.regression.answers.contrasts import chosen_variables, contrasts_of
-from credo.regression.answers.population import Population, spread_of
+from credo.regression.answers.population import people_of, spread_of
 from credo.regression.answers.result import Result, bound_names, interval_text
 from credo.regression.answers.surrogate import across_draws
 from credo.regression.model import Model
@@ -122,7 +122,7 @@ def effects(
     _check_request(model, len(variables), by, change, between, scale)
     tails(prob)
     rows, others = fit.rows(data), [] if by is None else [by]
-    people = rows.map(partial(Population.of, model, others))
+    people = people_of(model, others, rows)
     sample = spread_of(model, people, others, _SAMPLE, least=1000).table
     averages = Averages.of(model, people, Split.of(model, sample, by))
 

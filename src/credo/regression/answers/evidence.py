@@ -1,20 +1,29 @@
 """The evidence: the probability of the data, averaged over the priors."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from credo.display.summary import Summarised, Summary, number
 from credo.errors import ParameterError, quoted
 from credo.inference.bridge import integrate
 from credo.inference.engine import infer
+from credo.inference.gaussian import CHECK_DRAWS
+from credo.inference.hmc import Effort
+from credo.inference.leaps import weighty
+from credo.inference.newton import Mode
 from credo.inference.target import Density
 from credo.inference.verdict import Diagnostics
 from credo.numerics.arrays import Seed, generator
+from credo.regression.answer import Answer
 from credo.regression.answers.draws import require_noise, require_posterior
 from credo.regression.answers.prior_draws import JointPrior, improper_names
 from credo.regression.answers.training import problem_of, training_cases
 from credo.regression.groups.fitting import nested_density
+from credo.regression.large.verified import folded_posterior, is_distant, refusal
 from credo.regression.search import find_modes
 from credo.regression.setting import Setting
 
@@ -82,15 +91,51 @@ def evidence(fit: "Regression", data: Any, rng: Seed) -> Evidence:
     problem = problem_of(model, training_cases(fit, data))
     setting = Setting.of(problem, fit.priors)
     constant, doubt = JointPrior(fit.priors).log_constant(setting.coordinates, random)
+    errors = []
+
+    def integrated(rows: Setting) -> Answer:
+        answer, error = _integrated(rows, fit.plan.effort, random)
+        errors.append(error)
+        return answer
+
+    if is_distant(setting):
+        if not (model.design.groups or model.likelihood.concave or _has_one_mode(setting)):
+            raise refusal(setting, "it has several modes")
+        answer = folded_posterior(setting, fit.answer, integrated, random)
+        assert answer is not None
+        doubt = math.hypot(doubt, answer.diagnostics.error / math.sqrt(CHECK_DRAWS))
+    else:
+        answer = integrated(setting)
+    defaults = any(term.default for term in fit.priors.terms)
+    value = answer.log_evidence + constant + problem.log_constant()
+    return Evidence(fit.formula, value, math.hypot(errors[-1], doubt), defaults, answer.diagnostics)
+
+
+def _modes(setting: Setting) -> list[Mode]:
+    modes = find_modes(setting.target(jacobian=True), setting.starts())
+    return [mode for mode in modes if mode.ending == "converged"]
+
+
+def _has_one_mode(setting: Setting) -> bool:
+    return len(weighty(_modes(setting))) == 1
+
+
+def _integrated(setting: Setting, effort: Effort, rng: np.random.Generator) -> tuple[Answer, float]:
+    """Draws with the log of the integral of their density, and the standard error of that."""
+    model = setting.priors.model
     density: Density
     if model.design.groups or model.likelihood.quadratic:
         density = nested = nested_density(setting)
-        modes, constant = [nested.gaussian], constant + nested.log_constant
+        modes, constant, centred = [nested.gaussian], nested.log_constant, nested.centred
     else:
-        density = target = setting.target(jacobian=True)
-        modes = [m for m in find_modes(target, setting.starts()) if m.ending == "converged"]
-    posterior = infer(density, modes, random, effort=fit.plan.effort)
-    value, error = integrate(density, modes[0], posterior, random)
-    defaults = any(term.default for term in fit.priors.terms)
-    value += constant + problem.log_constant()
-    return Evidence(fit.formula, value, math.hypot(error, doubt), defaults, posterior.diagnostics)
+        density, modes = setting.target(jacobian=True), _modes(setting)
+        constant, centred = 0.0, setting.coordinates.centred
+    posterior = infer(density, modes, rng, effort=effort)
+    if posterior.diagnostics.route == "gaussian":
+        # Its draws have exact moments, which ties the two halves that the bridge needs apart.
+        white = rng.standard_normal((len(posterior.draws), posterior.draws[0].size))
+        fresh = modes[0].point[:, None] + modes[0].factor.colour(white)
+        posterior = replace(posterior, draws=fresh.reshape(posterior.draws.shape))
+    value, error = integrate(density, modes[0], posterior, rng)
+    draws = partial(centred, posterior.draws.reshape(len(posterior.draws), -1))
+    return Answer(draws, posterior.diagnostics, log_evidence=value + constant), error

@@ -45,6 +45,12 @@ class Population(NamedTuple):
         return cls(table, weights)
 
 
+def people_of(model: Model, others: Sequence[str], tables: Chunks[Table]) -> Chunks[Population]:
+    """The population of each chunk."""
+    used = [*model.design.variables, *others, *filter(tables.find, beside_predictors(model))]
+    return tables.only(used).map(partial(Population.of, model, others))
+
+
 def beside_predictors(model: Model) -> list[str]:
     """The columns that a fit reads for its outcome, weights, trials and standard errors."""
     roles = filter(None, (model.weights, model.trials, model.se))

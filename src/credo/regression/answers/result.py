@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from credo.data.chunks import Chunks
-from credo.data.frames import DictFrame
+from credo.data.frames import frame_like
 from credo.data.table import Table
 from credo.display.summary import Block, Summarised, Summary, number
 from credo.errors import ParameterError, quoted, suggestion
@@ -45,10 +45,7 @@ class Result(Summarised):
 
     def table(self) -> Any:
         """The figures, in the kind of frame that the rows came in, or else in Polars."""
-        like = Table(DictFrame({}))
-        if self.rows is not None and self.rows.in_memory:
-            like = next(self.rows.each(lambda table: table.take(slice(0))))
-        return like.answer(self.columns)
+        return frame_like(self.fit._kind if self.rows is None else self.rows.kind, self.columns)
 
     def record(self) -> dict[str, Any]:
         """The figures as plain data, which is what ``--json`` prints."""

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import replace
-from functools import partial, reduce
+from functools import reduce
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -13,7 +13,7 @@ from credo.formula.design import Design
 from credo.formula.survey import Counts
 from credo.likelihoods.survey import Survey
 from credo.numerics.arrays import Floats
-from credo.regression.answers.cases import Cases
+from credo.regression.answers.cases import Cases, cases_of
 from credo.regression.model import Model
 from credo.regression.problem import Chunk, Problem
 
@@ -52,8 +52,8 @@ def training_cases(fit: "Regression", data: Any) -> Chunks[Cases]:
     outcome goes with the first predictors.
     """
     model, design = fit.model, fit.model.design
-    tables = fit.rows(data)
-    cases = tables.map(partial(Cases.of, model))
+    tables = fit.rows(data).only(design.columns)
+    cases = cases_of(model, tables)
     weight, sums, survey = cases.reduce(_Totals.of, _Totals.merge)
     fault = ""
     if not math.isclose(weight, design.total_weight, rel_tol=1e-9):

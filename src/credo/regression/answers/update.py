@@ -17,7 +17,7 @@ from credo.numerics.arrays import Seed, generator
 from credo.numerics.keywords import require_names
 from credo.regression.answer import Answer
 from credo.regression.answers.carrying import CannotCarry, carried
-from credo.regression.answers.cases import Cases
+from credo.regression.answers.cases import cases_of
 from credo.regression.answers.joined import Joined
 from credo.regression.answers.population import beside_predictors
 from credo.regression.answers.training import counts_of, problem_of, recounted, training_cases
@@ -36,7 +36,7 @@ def update(fit: "Regression", more: Any, data: Any, weights: str | None, rng: Se
     if weights is not None:
         require_names(weights=weights)
         new = new.map(partial(_weighed, model, weights))
-    added = new.reduce(model.design.count, Counts.merge)
+    added = new.only(model.design.columns).reduce(model.design.count, Counts.merge)
     if not added.used:
         raise DataError("No new row has all the values that the model needs. Check the table.")
     counts = counts_of(model.design).merge(added)
@@ -57,7 +57,7 @@ def update(fit: "Regression", more: Any, data: Any, weights: str | None, rng: Se
     assert every is not None
     training_cases(fit, earlier)
     model = recounted(model, counts, **_groups(model, every))
-    answer = solve(problem_of(model, every.map(partial(Cases.of, model))), fit.plan, random)
+    answer = solve(problem_of(model, cases_of(model, every)), fit.plan, random)
     note = f"Updated with {added.used:,} more rows, by fitting all the rows with the first priors."
     answer = replace(answer, notes=(*answer.notes, note), inherited=0.0)
     return replace(fit, model=model, answer=answer, _tables=every)
@@ -69,17 +69,18 @@ def _from_posterior(
     if fit.model.design.groups:  # Before the new rows are read, as they may bring new groups.
         raise CannotCarry("a posterior with group effects is far from Gaussian")
     model = recounted(fit.model, added)
-    problem = problem_of(model, new.map(partial(Cases.of, model)))
+    problem = problem_of(model, cases_of(model, new))
     if fit.plan.conjugate is not None and fit.method == "posterior":
         answer = solve(problem, replace(fit.plan, conjugate=fit.posterior), rng)
         evidence = fit.answer.log_evidence + answer.log_evidence
         note = f"Updated with {added.used:,} more rows, exactly."
         return replace(answer, notes=(note,), inherited=0.0, log_evidence=evidence)
     answer = carried(fit, problem, rng)
+    error = max(answer.inherited or 0, 0.01)
     note = (
         f"Updated with {added.used:,} more rows, with a Gaussian approximation of the earlier "
-        f"posterior as the prior. Means are within about {max(answer.inherited or 0, 0.01):.2f} sd "
-        "of those from all the rows, beside Monte Carlo error."
+        f"posterior as the prior. Means are within about {error:.2f} sd of those from all the "
+        f"rows, and sds within about {error:.0%}, beside Monte Carlo error."
     )
     return replace(answer, notes=(note,))
 

@@ -62,11 +62,12 @@ class Folded(RowSum):
     def sample(self) -> RowSum:
         return self
 
-    def error(self, theta: Floats) -> float:
-        """The sd of log(whole / folded) over draws of θ, from one pass over all the rows."""
+    def misses(self, theta: Floats) -> tuple[float, float]:
+        """The mean and sd of log(whole / folded) over draws of θ, from a pass over all the rows."""
         with np.errstate(all="ignore"):
-            error = np.std(self.whole.values(theta) - self.values(theta), ddof=1)
-        return float(np.nan_to_num(error, nan=np.inf, posinf=np.inf))
+            ratios = self.whole.values(theta) - self.values(theta)
+            mean, sd = ratios.mean(), ratios.std(ddof=1)
+        return float(mean), float(np.nan_to_num(sd, nan=np.inf, posinf=np.inf))
 
 
 def fold(

@@ -61,6 +61,7 @@ def folded_posterior(
     """What ``sample`` finds on a fold around the ``rough`` draws, once that is verified.
 
     If none is, rows in memory give None, as chains can run on them all. Others are refused.
+    A log evidence that was found on the fold becomes that of all the rows.
     """
     whole, distant = setting.rows, is_distant(setting)
     room = streaming.MEMORY_BYTES * whole.totals.rows / whole.totals.size
@@ -77,9 +78,11 @@ def folded_posterior(
             cause = f"the search on a part of the rows failed ({error})"
             continue
         centre, theta = _spread(whole.arrangement, answer, rng)
-        if (miss := folded.error(theta)) <= MOST_GAUSSIAN_ERROR:
+        shortfall, miss = folded.misses(theta)
+        if miss <= MOST_GAUSSIAN_ERROR:
             both = miss + float(np.nan_to_num(answer.diagnostics.error))
-            return replace(answer, diagnostics=replace(answer.diagnostics, error=both))
+            checks = replace(answer.diagnostics, error=both)
+            return replace(answer, diagnostics=checks, log_evidence=answer.log_evidence + shortfall)
         cause = f"an approximation to it may be {miss:.2g} sd off"
     if distant:
         raise refusal(setting, cause)
