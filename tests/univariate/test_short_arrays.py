@@ -85,3 +85,7 @@ def test_a_count_is_the_quantile_of_its_own_tails():
 
 def test_a_sum_over_counts_can_diverge():
     assert NegativeBinomial(1, 0.5).expect(lambda k: 2.0**k) == math.inf
+
+
+def test_a_quantile_sees_the_far_end_of_a_u_shape():
+    assert BetaBinomial(500, 1e-25, 1e-37).quantile([1e-13, 1e-11]).tolist() == [0, 500]

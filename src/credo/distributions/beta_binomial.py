@@ -146,9 +146,12 @@ class BetaBinomial(Counting):
         result[certain] = np.where(k == 0, members._tail(k, LOG_CDF), members._tail(k - 1, LOG_SF))
         return result
 
+    def _likely(self, depth: float = 0.0) -> tuple[float, Floats] | None:
+        return super()._likely(1e290)  # Every value, as the mass may rise again at the far end.
+
     @derived
     def _all_log_tails(self) -> tuple[Floats, Floats]:
-        n, likely = max(self.n, 1.0), self._likely(1e300)
+        n, likely = max(self.n, 1.0), self._likely()
         return _running(
             evaluate(_log_mass, np.arange(n + 1), n, self.a, self.b)
             if likely is None
