@@ -53,6 +53,23 @@ def test_the_battery_finds_the_families():
     assert len(SCALARS) >= 16
 
 
+@pytest.mark.parametrize("fixed", [0, 1])
+@each_of([each for each in SMOOTH if len(each.parameters.keys() - {"n"}) == 2])
+def test_errors_beside_a_parameter_that_is_fixed_off_its_best(truth, fixed):
+    x = truth.sample(ROWS, rng=1)
+    name, free = np.roll([name for name in truth.parameters if name != "n"], fixed).tolist()
+    known = {name: 1.3 * getattr(truth, name)}
+    fit = estimated(truth, x, method="mle", **known)
+
+    def loglik(steps):
+        moved = {free: fit.coef[free] + fit.sd[free] * steps[0]}
+        return type(truth)(**truth._arguments() | known | moved).logpdf(x).sum()
+
+    assert fit.loglik == pytest.approx(loglik([0.0]), rel=1e-11)
+    assert approx_hess3(np.zeros(1), loglik, epsilon=1e-3).item() == pytest.approx(-1, abs=2e-5)
+    assert (fit.sd[name], fit.cov.sum()) == pytest.approx((0, fit.sd[free] ** 2))
+
+
 @each_of(SMOOTH + VECTORS[2:])
 def test_errors_come_from_the_information(truth):
     x = truth.sample(ROWS, rng=1)

@@ -112,6 +112,12 @@ class BinomialModel(CountModel):
             Layout(Bernoulli, ("p",)), Bernoulli(wins / (wins + losses)), wins + losses
         )
 
+    def _closed_form(self, best: Any) -> tuple[Spread, float] | None:
+        if self.layout.names != ("p",) or not 0 < best.p < 1:
+            return None
+        sd = math.sqrt(best.p * (1 - best.p) * self.weight / self._outcomes.sum())
+        return Spread.of_one(sd), self.loglik(best)
+
     def loglik(self, member: Any) -> float:
         wins, weights, trials = self._rows
         return float(weights @ type(member)(**member._arguments() | {"n": trials}).logpdf(wins))

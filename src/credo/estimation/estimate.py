@@ -25,6 +25,7 @@ from credo.estimation.posterior import posterior
 from credo.estimation.priors import complete
 from credo.estimation.result import Estimate
 from credo.estimation.scalars import ScalarModel
+from credo.estimation.smooth import HalfCauchyModel, LogisticModel
 from credo.estimation.student import StudentModel
 from credo.inference.hmc import Effort
 from credo.inference.priors import checked_priors
@@ -36,6 +37,8 @@ MOST_WEIGHT = 1e13
 _SCALAR_MODELS: dict[str, type[ScalarModel]] = {
     "BetaBinomial": BetaBinomialModel,
     "Binomial": BinomialModel,
+    "HalfCauchy": HalfCauchyModel,
+    "Logistic": LogisticModel,
     "NegativeBinomial": NegativeBinomialModel,
     "StudentT": StudentModel,
     "Uniform": UniformModel,

@@ -29,6 +29,19 @@ class Spread(NamedTuple):
     def of_two(cls, first: float, second: float, tie: float) -> "Spread":
         return cls(np.array([first, second]), np.array([[1.0, tie], [tie, 1.0]]))
 
+    @classmethod
+    def of_hessian(cls, hessian: Floats, units: list[float]) -> "Spread":
+        """From the mean log density's second derivatives, per these ``units`` of each parameter."""
+        covariance = np.linalg.inv(-hessian)
+        sds = np.sqrt(covariance.diagonal())
+        return cls(sds * units, covariance / sds / sds[:, None])
+
+    def beside(self, free: int) -> "Spread | None":
+        """With the other of two parameters fixed, unless they are too closely tied to tell."""
+        sds, correlation, left = np.zeros(2), np.zeros((2, 2)), 1 - self.correlation[0, 1] ** 2
+        sds[free], correlation[free, free] = self.sds[free] * math.sqrt(max(left, 0.0)), 1.0
+        return Spread(sds, correlation) if left > 1e-6 else None
+
 
 def _excess(shape: float) -> float:
     """shape · ψ′(shape) - 1, without the cancellation of a large shape."""

@@ -74,8 +74,15 @@ class ScalarModel(Model):
         return type(self)(self.family, self.data, {**self._known, **more}, {})
 
     def closed_form(self) -> tuple[Spread, float] | None:
-        plain = not self.fixed and self.layout.names == tuple(self.family.parameters)
-        return self._closed_form(self.best()) if plain else None
+        names, best = self.layout.names, self.best()
+        if names[-1] not in self.family.parameters:
+            return None
+        if not self.fixed:
+            return self._closed_form(best)
+        if len(names) == len(self.fixed) or self.family.__name__ not in SPREADS:
+            return None
+        spread = SPREADS[self.family.__name__](best).beside(free=int(names[0] in self.fixed))
+        return spread and (spread, self.loglik(best))
 
     def _closed_form(self, best: Any) -> tuple[Spread, float] | None:
         """With nothing fixed, and each parameter by its usual name."""

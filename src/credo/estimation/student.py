@@ -33,10 +33,8 @@ class StudentModel(ScalarModel):
             return None
         point = np.array([best.loc, math.log(best.scale), math.log(best.df)])
         height, _, hessian = _surface(self.data)(point)
-        covariance = np.linalg.inv(-np.roll(hessian, 1, axis=(0, 1)))
-        sds = np.sqrt(covariance.diagonal())
-        spread = Spread(sds * [best.df, best.scale, best.scale], covariance / np.outer(sds, sds))
-        return spread, self.weight * height
+        hessian, units = np.roll(hessian, 1, axis=(0, 1)), [best.df, best.scale, best.scale]
+        return Spread.of_hessian(hessian, units), self.weight * height
 
     def _condense(self, width: float) -> Tally | None:
         core = self._scale * math.sqrt(min(self._typical["df"], 1.0))
