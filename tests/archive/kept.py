@@ -12,6 +12,7 @@ import numpy as np
 
 import credo
 from credo import covariances
+from tests.lda.corpora import themed_texts
 
 FOLDER = Path(__file__).parent / "fixtures"
 
@@ -94,6 +95,7 @@ MAKERS = {type(each).__name__: lambda each=each: each for each in DISTRIBUTIONS}
     "StudentTProcess": lambda: credo.StudentTProcess(
         covariances.Matern32() + covariances.Linear()
     ).fit(["x", "site"], "y", data=ROWS),
+    "TopicChoice": lambda: credo.choose_k(themed_texts(8), [2, 3], rng=0),
     "TopicModel": lambda: credo.topics(TEXTS, k=2, weights=[1, 2, 1] * 3, rng=0),
 }
 
@@ -130,6 +132,8 @@ def _asked(thing):
         case credo.Shrinkage():
             shrunk = thing.table(ROWS)[:3].select("shrunk", "lower", "upper")
             return {"mean": thing.mean, **shrunk.to_dict(as_series=False)}
+        case credo.TopicChoice():
+            return {**thing.record(), "words": thing.model.top_words(3)}
         case credo.TopicModel():
             new = thing.transform(["Cats nap as bonds rose."])
             return {"words": thing.top_words(), "own": thing.doc_topic[:3], "new": new}

@@ -3,7 +3,7 @@ import dask.dataframe
 import numpy as np
 import pandas as pd
 import pytest
-from distributed import Client, LocalCluster
+from distributed import Client
 
 import credo
 from credo.lda.shards import OnWorkers
@@ -36,7 +36,7 @@ def test_without_a_cluster_partitions_give_the_same_bits(whole):
             assert np.array_equal(credo.topics(source, 5, rng=0).doc_topic, whole.doc_topic)
 
 
-def test_a_cluster_gives_the_same_topics_even_if_a_worker_is_killed(whole, monkeypatch):
+def test_a_cluster_gives_the_same_topics_even_if_a_worker_is_killed(whole, cluster, monkeypatch):
     sweep, sweeps = OnWorkers.sweep, []
 
     def kill_a_worker_once(shards, step, words):
@@ -51,11 +51,7 @@ def test_a_cluster_gives_the_same_topics_even_if_a_worker_is_killed(whole, monke
         return sweep(shards, step, words)
 
     monkeypatch.setattr(OnWorkers, "sweep", kill_a_worker_once)
-    options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
-    with (
-        LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
-        Client(cluster) as client,
-    ):
+    with Client(cluster) as client:
         model = credo.topics(partitioned(), 5, text="body", rng=0)
         folded = model.transform(dask.bag.from_sequence(TEXTS, npartitions=2))
     assert len(sweeps) > 30

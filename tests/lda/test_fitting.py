@@ -64,6 +64,16 @@ def test_learned_priors_predict_as_well_as_the_true_ones(alpha, eta):
     assert learned < 1.01 * true
 
 
+def test_learned_priors_do_not_blur_topics_that_overlap_heavily():
+    truth = np.random.default_rng(1).dirichlet(np.full(600, 0.05), 40)
+    counts, _ = drawn(truth, 800, 200, 0.5)
+    learned, true = (
+        matched(truth, credo.topics(counts, 40, rng=0, **given).topic_word)[1].mean()
+        for given in ({}, {"alpha": 0.5, "eta": 0.05})
+    )
+    assert learned < 1.25 * true
+
+
 @pytest.mark.parametrize("seed", range(5))
 def test_a_handful_of_sentences_is_sorted_into_its_themes(seed):
     texts = [

@@ -130,7 +130,8 @@ def from_table(
             + suggestion("text", chunks.names)
         )
     text = names[0] if text is None else str(text)
-    documents = _placed(chunks, partial(_from_columns, text, label, column))
+    used = chunks.only(name for name in (text, label, column) if name is not None)
+    documents = _placed(used, partial(_from_columns, text, label, column))
     source = Source(documents, first, text, chunks.to_table() if chunks.in_memory else None)
     return source.with_weights(weights) if column is None else replace(source, weighted=True)
 

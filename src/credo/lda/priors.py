@@ -14,6 +14,9 @@ LEAST, MOST = 1e-6, 1e6
 _ROUNDS = 3
 _LEAST_SHARE = 0.85
 _TINY_TOKENS = 1000
+_MOST_TOTAL_ALPHA, _MOST_ETA = 20.0, 0.25
+"""Expected counts are smoother than whole ones, and so ask for larger priors, which smooth them
+further. Past these values that would run on until overlapping topics had blurred together."""
 
 
 @dataclass(frozen=True)
@@ -62,7 +65,7 @@ class Priors:
         documents use, which would otherwise blur every topic.
         """
         most_alpha, most_eta = sizes.ceilings(k)
-        alpha = np.full(k, min(20 / k, 3 * most_alpha))
+        alpha = np.full(k, min(_MOST_TOTAL_ALPHA / k, 3 * most_alpha))
         alpha[0] += min(10, k * most_alpha / 20)
         return cls(alpha, min(0.15, 0.6 * most_eta))
 
@@ -84,7 +87,7 @@ class Priors:
             total = draws.sum() / (
                 sizes.documents @ (digamma(sizes.lengths + total) - digamma(total))
             )
-        total = min(total, len(draws) * sizes.ceilings(len(draws))[0])
+        total = min(total, len(draws) * sizes.ceilings(len(draws))[0], _MOST_TOTAL_ALPHA)
         # A small topic with a small prior would starve.
         shares = np.maximum(draws, _LEAST_SHARE * draws.mean())
         shares /= shares.sum()
@@ -98,7 +101,7 @@ class Priors:
         for _ in range(_ROUNDS):
             total = draws.sum() / (digamma(topic_sizes + total) - digamma(total)).sum()
         _, most = sizes.ceilings(len(draws))
-        return replace(self, eta=max(float(min(total / sizes.words, most)), LEAST))
+        return replace(self, eta=max(float(min(total / sizes.words, most, _MOST_ETA)), LEAST))
 
 
 def checked_prior(name: str, value: Any, k: int) -> Floats:

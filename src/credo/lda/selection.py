@@ -3,10 +3,11 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from credo.archive.saveable import Saveable
 from credo.display.progress import progress
 from credo.display.summary import Summarised, Summary, Table, number
 from credo.errors import DataError, LimitError, ParameterError
@@ -16,7 +17,7 @@ from credo.lda.fitting import Settings, fit, lengths_of
 from credo.lda.model import TopicModel, fit_model
 from credo.lda.scores import completion
 from credo.lda.shard import content_keys
-from credo.numerics.arrays import Floats, Seed, frozen, generator
+from credo.numerics.arrays import Floats, Seed, frozen, generator, whole_number
 from credo.numerics.threads import using_threads
 
 if TYPE_CHECKING:
@@ -27,7 +28,7 @@ _FOLDS, _LEAST_HELD_OUT = 5, 3
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class TopicChoice(Summarised):
+class TopicChoice(Saveable, Summarised):
     """The ``perplexity`` of each of ``ks``, and the ``model`` of the chosen ``k`` on all the data.
 
     ``error`` is the standard error of each perplexity's difference from the lowest.
@@ -64,6 +65,22 @@ class TopicChoice(Summarised):
         from credo.lda.plots import plot_choice
 
         return plot_choice(self.ks, self.perplexity, self.k, ax)
+
+    def record(self) -> dict[str, Any]:
+        """The summary's figures as plain data."""
+        scores = {"perplexity": self.perplexity.tolist(), "error": self.error.tolist()}
+        return {"k": self.k, "ks": list(self.ks), **scores}
+
+    def _fields(self) -> dict[str, Any]:
+        return dict(vars(self))
+
+    @classmethod
+    def _restore(cls, fields: dict[str, Any]) -> Self:
+        ks, model = tuple(whole_number("k", k) for k in fields["ks"]), fields["model"]
+        scores = np.array([fields["perplexity"], fields["error"]], dtype=np.float64)
+        if not (isinstance(model, TopicModel) and model.k in ks and scores.shape == (2, len(ks))):
+            raise ValueError("its model or its scores do not match its numbers of topics")
+        return cls(ks, frozen(scores[0]), frozen(scores[1]), model)
 
 
 def choose_k(
