@@ -18,7 +18,7 @@ def replacing(path: PathLike) -> Iterator[Path]:
         yield target  # A device or a pipe must be written to, not replaced.
         return
     target = target.resolve()
-    temporary = target.with_name(f".{os.urandom(6).hex()}.{target.name[-100:]}")
+    temporary = target.with_name(f".{os.urandom(6).hex()}.{target.name[-50:]}")
     try:
         yield temporary
         with temporary.open("rb+") as written:

@@ -117,8 +117,28 @@ def test_taken_rows_keep_their_places_and_replacements(cells):
 
 def test_long_ids_stay_distinct():
     ids = [2**60, 2**60 + 1]
-    for data in ({"id": ids}, pl.DataFrame({"id": ids}), pd.DataFrame({"id": ids})):
-        assert as_table(data).labels("id").levels == tuple(map(str, ids))
+    decimals = {"id": list(map(Decimal, ids))}
+    wide = pl.DataFrame({"id": ids}, schema={"id": pl.Int128})
+    for make in (dict, pl.DataFrame, pd.DataFrame):
+        for data in (make({"id": ids}), make(decimals), wide):
+            assert as_table(data).labels("id").levels == tuple(map(str, ids))
+
+
+@pytest.mark.parametrize("last", [0, 3, 2.5, 10**6, None])
+def test_numbers_as_levels(last, cells):
+    values = [-2, 1, 1, -2, -1] * 2 + [last]
+    labels = as_table({"n": values}).labels("n")
+    assert cells(labels) == [value if value is None else str(value) for value in values]
+    assert list(map(float, labels.levels)) == sorted(set(values) - {None})
+
+
+def test_less_usual_types(cells):
+    numbered = pa.table(pd.DataFrame({"x": pd.Categorical([10, 2, None, 10])}))
+    column = as_table(numbered).column("x")
+    assert (column.levels, cells(column)) == (("2", "10"), ["10", "2", None, "10"])
+    runs = pa.table({"x": pa.RunEndEncodedArray.from_arrays([2, 3], [1.5, 4])})
+    assert cells(as_table(runs).column("x")) == [1.5, 1.5, 4]
+    assert cells(as_table({"x": np.array([b"a", b"b"])}).column("x")) == ["a", "b"]
 
 
 @pytest.mark.parametrize(

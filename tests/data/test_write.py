@@ -1,5 +1,5 @@
 import csv
-from datetime import date
+from datetime import date, datetime
 
 import openpyxl
 import polars as pl
@@ -61,3 +61,21 @@ def test_a_missing_number_is_an_empty_cell_unless_its_row_would_be_blank(tmp_pat
     write_table(frame, path := tmp_path / "out.csv")
     assert path.read_text() == "p,g\n0.5,a\n,b\nNaN,\n"
     assert read_table(path).rows == 3
+
+
+@pytest.mark.parametrize("suffix", ["csv", "jsonl", "parquet", "xlsx"])
+def test_names_that_polars_takes_for_patterns(tmp_path, contents, suffix):
+    data = {"*": [1.5, float("inf"), None], "^g$": ["a", "'=b", "a"], "^n$": [1.5, None, 3]}
+    write_table(pl.DataFrame(data, strict=False), path := tmp_path / f"out.{suffix}")
+    table = read_table(path)
+    assert contents(table) == data
+    assert table.labels("^n$").levels == ("1.5", "3")
+    assert table.texts("^g$").str.len_chars().to_list() == [1, 3, 1]
+    assert table.answer({"p": [1, 2, 3]}, keep=True).columns == [*data, "p"]
+    assert table.take([2]).to_polars().rows() == [(None, "a", 3)]
+
+
+def test_a_sheet_keeps_the_moment_of_a_time_with_a_zone(tmp_path):
+    nine = pl.Series([datetime(1970, 1, 2, 9)]).dt.replace_time_zone("Asia/Tokyo")
+    write_table(pl.DataFrame({"at": nine}), tmp_path / "out.xlsx")
+    assert read_table(tmp_path / "out.xlsx").column("at").values.tolist() == [1]

@@ -2,6 +2,9 @@
 
 import json
 import math
+import os
+import shlex
+import subprocess
 import sys
 from collections.abc import Mapping
 from pathlib import Path
@@ -20,6 +23,17 @@ Seed = Annotated[int, typer.Option("--seed", help="Seed for the random numbers."
 Threads = Annotated[int | None, typer.Option("--threads", help="Threads to use. [default: all]")]
 Prob = Annotated[float, typer.Option("--prob", help="Probability that each interval holds.")]
 Save = Annotated[Path | None, typer.Option("--save", help="Save the result to this file.")]
+
+
+def option(value: str | None, text: str, *names: str) -> Any:
+    """An option whose help shows its ``value``, and leaves its default to the ``text``."""
+    return typer.Option(*names, metavar=value, help=text, show_default=False)
+
+
+def command_line() -> str:
+    """The command that is running, quoted for this system's shell."""
+    words = ["credo", *sys.argv[1:]]
+    return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
 
 
 def show(result: object) -> None:

@@ -6,8 +6,7 @@ from dataclasses import dataclass, fields
 from functools import wraps
 from typing import TYPE_CHECKING, Annotated, Any
 
-import typer
-
+from credo.cli.output import option
 from credo.errors import ParameterError
 from credo.files import PathLike
 
@@ -16,40 +15,30 @@ if TYPE_CHECKING:
     from credo.data.table import Table
 
 
-def _option(name: str, value: str, text: str) -> Any:
-    return typer.Option(name, metavar=value, help=text, show_default=False)
-
-
 @dataclass(frozen=True)
 class Reading:
     """How to read the tables that a command is given. Each field is an option."""
 
-    separator: Annotated[
-        str | None, _option("--separator", "CHAR", 'The character between cells, or "tab".')
-    ] = None
-    decimal: Annotated[str | None, _option("--decimal", ".|,", "The decimal mark.")] = None
-    encoding: Annotated[
-        str | None, _option("--encoding", "NAME", "The text's encoding, such as cp1251.")
-    ] = None
-    sheet: Annotated[
-        str | None, _option("--sheet", "NAME", "A workbook's sheet, by name or number.")
-    ] = None
+    separator: Annotated[str | None, option("CHAR", 'The character between cells, or "tab".')] = (
+        None
+    )
+    decimal: Annotated[str | None, option(".|,", "The decimal mark.")] = None
+    encoding: Annotated[str | None, option("NAME", "The text's encoding, such as cp1251.")] = None
+    sheet: Annotated[str | None, option("NAME", "A workbook's sheet, by name or number.")] = None
     header_row: Annotated[
-        int | None, _option("--header-row", "N", "The row of headings, or 0 if there is none.")
+        int | None, option("N", "The row of headings, or 0 if there is none.")
     ] = None
     missing: Annotated[
         list[str] | None,
-        _option("--missing", "WORD", 'A word for a missing value, or "" for none. Repeatable.'),
+        option("WORD", 'A word for a missing value, or "" for none. Repeatable.'),
     ] = None
-    dates: Annotated[
-        str | None, _option("--dates", "ORDER", "day-first, month-first or year-first.")
-    ] = None
+    dates: Annotated[str | None, option("ORDER", "day-first, month-first or year-first.")] = None
     case: Annotated[
-        str | None, _option("--case", "merge|keep", "For levels that differ only in letter case.")
+        str | None, option("merge|keep", "For levels that differ only in letter case.")
     ] = None
-    scheduler: Annotated[
-        str | None, _option("--scheduler", "ADDRESS", "Read and work on this Dask cluster.")
-    ] = None
+    scheduler: Annotated[str | None, option("ADDRESS", "Read and work on this Dask cluster.")] = (
+        None
+    )
 
     def table(self, path: PathLike) -> "Table":
         """The whole table, in memory."""
@@ -81,7 +70,7 @@ def reads_tables(command: Callable[..., None]) -> Callable[..., None]:
 
     @wraps(command)
     def with_options(**arguments: Any) -> None:
-        reading = Reading(**{option.name: arguments.pop(option.name) for option in options})
+        reading = Reading(**{each.name: arguments.pop(each.name) for each in options})
         command(**arguments, reading=reading)
 
     own = inspect.signature(command, eval_str=True).parameters.values()

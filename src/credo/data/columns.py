@@ -9,7 +9,7 @@ from datetime import datetime, time
 from decimal import Decimal
 from itertools import count
 from numbers import Integral, Real
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -129,7 +129,7 @@ def label_of(value: object) -> str:
     ['1', '1', '1', 'true', '2.5', 'a']
     """
     if isinstance(value, str):
-        return " ".join(unicodedata.normalize("NFC", value).split()).strip(INVISIBLE)
+        return " ".join(normalised("NFC", value).split()).strip(INVISIBLE)
     if isinstance(value, bool | np.bool_):
         return "true" if value else "false"
     if isinstance(value, Integral) or (isinstance(value, Decimal) and str(value).isdigit()):
@@ -142,6 +142,11 @@ def label_of(value: object) -> str:
     if isinstance(value, datetime) and value.time() == time():
         return value.date().isoformat()
     return str(value).strip()
+
+
+def normalised(form: Literal["NFC", "NFKC"], text: str) -> str:
+    """Unicode's normal form, but not of long text, as a run of accents takes quadratic time."""
+    return unicodedata.normalize(form, text) if len(text) <= 1000 else text
 
 
 def truth(level: str) -> bool | None:

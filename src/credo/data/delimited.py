@@ -160,9 +160,9 @@ def read_block(raw: bytes, layout: Layout, line: int, before: int | None, last: 
     lines = range(line, line + grid.height) if lines is None else lines + line
     keep = data_rows(grid, layout.header, before == 0, last)
     _refuse_ragged(grid, keep, lines, widths, layout, raw)
-    columns = [grid.to_series(k).alias(name) for k, name in layout.header.names.items()]
+    columns = {name: grid.to_series(k) for k, name in layout.header.names.items()}
     if b"'" in raw:
-        columns = [_unescaped(column) for column in columns]
+        columns = {name: _unescaped(column) for name, column in columns.items()}
     frame = pl.DataFrame(columns)
     if not keep.all():
         frame, lines = frame.filter(keep), np.asarray(lines)[keep]
@@ -247,8 +247,9 @@ def _refuse_ragged(
     """A row with too few or too many cells has its values under the wrong headings."""
     needed = max(layout.header.names) + 1
     wrong = np.zeros(grid.height, dtype=bool)
-    for k in range(needed, layout.width):
-        wrong |= (grid.to_series(k).str.strip_chars() != "").fill_null(False).to_numpy()
+    for spare in map(grid.to_series, range(needed, layout.width)):
+        if spare.null_count() < grid.height:
+            wrong |= (spare.str.strip_chars() != "").fill_null(False).to_numpy()
     final = grid.to_series(needed - 1)
     short = needed > 1 and final.has_nulls() and final.filter(keep).has_nulls()
     if widths is None and (short or wrong.any()):

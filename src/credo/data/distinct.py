@@ -1,18 +1,16 @@
 """The distinct cells of a text column, without a step of Python for each if they are many."""
 
 import re
-import unicodedata
 from collections.abc import Callable, Collection, Mapping
 from functools import cached_property
 
 import numpy as np
 import polars as pl
 
-from credo.data.columns import Coded, Codes, Labels, coded, label_of, labelled, recode
+from credo.data.columns import Coded, Codes, Labels, coded, label_of, labelled, normalised, recode
 from credo.data.frames import PROBE
-from credo.data.typed import codes_of
+from credo.data.typed import cast_into, codes_of
 from credo.numerics.arrays import Integers
-from credo.numerics.threads import parallel_map, ranges
 
 FEW_CELLS = 1000
 """Up to this many cells, a Python loop beats the fixed cost of a call to Polars."""
@@ -26,7 +24,7 @@ def folded(word: str) -> str:
     >>> folded("Ｓt.") == folded("ST")
     True
     """
-    return unicodedata.normalize("NFKC", word).casefold().removesuffix(".")
+    return normalised("NFKC", word).casefold().removesuffix(".")
 
 
 class Distinct:
@@ -135,13 +133,7 @@ def _coded(cells: pl.Series) -> tuple[Codes, pl.Series]:
 def _positions(cells: pl.Series, known: pl.Series) -> tuple[Codes, int]:
     """Each cell's position among the ``known``, and how many other texts there are."""
     codes, kind = np.empty(len(cells), dtype=np.int32), pl.Enum(known)
-
-    def find(bounds: tuple[int, int]) -> int:
-        found = cells[slice(*bounds)].cast(kind, strict=False)
-        codes[slice(*bounds)] = codes_of(found)
-        return found.null_count()
-
-    return codes, sum(parallel_map(find, ranges(len(cells), 1 << 16))) - cells.null_count()
+    return codes, cast_into(codes, cells, lambda piece: piece.cast(kind, strict=False), codes_of)
 
 
 def _first_rows(cells: pl.Series) -> Integers:

@@ -44,12 +44,15 @@ class Frame(ABC):
 
     def cells(self, name: str) -> Cells:
         """One column."""
-        if (cells := self._held.get(name)) is not None:
-            return cells
+        if (held := self._held.get(name)) is not None:
+            return held
         if name in self._repeated:
             raise DataError(f"More than one column is called {quoted([name])}. Rename one.")
-        cells = self._held[name] = self._cells(self._keys[name])
-        return cells
+        cells: Any = self._cells(self._keys[name])
+        # A series' own methods fail on a name such as "^x$", which Polars takes for a pattern.
+        patterned = name.startswith("^") and is_a(cells, "polars", "Series")
+        self._held[name] = cells.alias("") if patterned else cells
+        return self._held[name]
 
     @abstractmethod
     def _cells(self, key: Any) -> Cells: ...
@@ -135,7 +138,7 @@ class ArrowFrame(Frame):
         super().__init__(native, native.schema.names, native.num_rows)
 
     def _cells(self, key: str) -> Cells:
-        return _arrow_cells(self.native.column(key))
+        return _arrow_cells(key, self.native.column(key))
 
     def answer(self, columns: Mapping[str, Any], rows: Any, keep: bool) -> Any:
         arrow = sys.modules["pyarrow"]
@@ -203,7 +206,7 @@ def cells_of(name: str, values: Any) -> Cells:
     if type(values).__module__.startswith("pandas"):
         return _pandas_cells(name, values)
     if type(values).__module__.startswith("pyarrow"):
-        return _arrow_cells(values)
+        return _arrow_cells(name, values)
     if isinstance(values, np.ma.MaskedArray):
         return _objects(name, values.tolist())
     if not isinstance(values, np.ndarray):
@@ -260,7 +263,7 @@ def _pandas_cells(name: str, values: Any) -> Cells:
     if dtype.name == "category":
         return _declared(array.codes, dtype.categories.tolist(), bool(dtype.ordered))
     if getattr(dtype, "storage", None) == "pyarrow":
-        return _arrow_cells(array.__arrow_array__())
+        return _arrow_cells(name, array.__arrow_array__())
     if getattr(dtype, "tz", None) is not None:
         array = array.tz_convert(None)
     elif dtype.name.startswith("period"):
@@ -273,7 +276,7 @@ def _pandas_cells(name: str, values: Any) -> Cells:
     return cells_of(name, np.asarray(array))
 
 
-def _arrow_cells(array: Any) -> Cells:
+def _arrow_cells(name: str, array: Any) -> Cells:
     kind = str(array.type)
     if kind in {"double", "int64"} and not array.null_count:
         return np.asarray(array.to_numpy())
@@ -281,9 +284,16 @@ def _arrow_cells(array: Any) -> Cells:
         return Coded(*_arrow_codes(array.dictionary_encode()))
     if getattr(array.type, "ordered", False):
         return _declared(*_arrow_codes(array), ordered=True)
+    if kind.startswith("dictionary<values=") and "string" not in kind:
+        codes, levels = _arrow_codes(array.cast(array.type.value_type).dictionary_encode())
+        order = sorted(range(len(levels)), key=levels.__getitem__)
+        return _declared(recode(codes, np.argsort(order)), sorted(levels), ordered=False)
     import polars as pl
 
-    return pl.Series(array)
+    try:
+        return pl.Series(array)
+    except pl.exceptions.PolarsError:
+        return _objects(name, array.to_pylist())
 
 
 def _arrow_codes(array: Any) -> tuple[NDArray[np.int32], list[Any]]:
@@ -362,5 +372,7 @@ def _plain(value: Any) -> Any:
     if _is_gap(value):
         return None
     if type(value).__name__ == "Decimal":
-        return float(value)
+        return int(value) if str(value).lstrip("-").isdigit() else float(value)
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
     return value.item() if isinstance(value, np.generic) else value

@@ -52,7 +52,7 @@ class Judge:
 
     def stored(self, name: str) -> pl.Series:
         """The column in the type that it holds, or as its text if that would lose anything."""
-        cells = series_of(name, self.frame.cells(name))
+        cells = series_of("", self.frame.cells(name))
         if self.whole is None:
             self._surveys[name] = self._text(name).survey(self.places, partial=True)
         case = self._case(name)
@@ -68,10 +68,10 @@ class Judge:
             return cells
         values = self._text(name).values(style)
         if style not in MARKS:
-            moments = pl.Series(name, np.round(values * MICROSECONDS_A_DAY), nan_to_null=True)
+            moments = pl.Series(np.round(values * MICROSECONDS_A_DAY), nan_to_null=True)
             dates = moments.cast(pl.Int64).cast(pl.Datetime("us"))
             return dates if survey.fractions else dates.cast(pl.Date)
-        numbers = pl.Series(name, values, nan_to_null=True)
+        numbers = pl.Series(values, nan_to_null=True)
         whole = not (survey.fractions or any(map(is_infinity, survey.words)))
         return numbers.cast(pl.Int64) if whole else numbers
 

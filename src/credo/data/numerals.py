@@ -6,8 +6,8 @@ import numpy as np
 import polars as pl
 
 from credo.data.columns import INVISIBLE
+from credo.data.typed import cast_into
 from credo.numerics.arrays import Floats, Integers
-from credo.numerics.threads import parallel_map, ranges
 
 MARKS = (".", ",")
 LONGEST_VALUE = 100
@@ -65,19 +65,15 @@ def _matching(cells: pl.Series, rows: Integers, pattern: str) -> Integers:
 
 
 def _cast(cells: pl.Series, dtype: type[pl.DataType], mark: str = ".") -> tuple[Floats, int]:
-    """The plain numbers, and how many other cells there are. Polars would use one thread."""
+    """The plain numbers, and how many other cells there are."""
     values = np.empty(len(cells))
 
-    def cast(bounds: tuple[int, int]) -> int:
-        start, stop = bounds
-        piece = cells.slice(start, stop - start)
+    def cast(piece: pl.Series) -> pl.Series:
         if mark == ",":
             piece = piece.str.replace(".", "_", literal=True).str.replace(",", ".", literal=True)
-        numbers = piece.cast(dtype, strict=False)
-        values[start:stop] = numbers.to_numpy()
-        return numbers.null_count()
+        return piece.cast(dtype, strict=False)
 
-    return values, sum(parallel_map(cast, ranges(len(cells), 1 << 16))) - cells.null_count()
+    return values, cast_into(values, cells, cast, pl.Series.to_numpy)
 
 
 def _read_dressed(cells: pl.Series, mark: str) -> Floats:

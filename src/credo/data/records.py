@@ -82,7 +82,7 @@ def _column(key: str, values: list[Any]) -> pl.Series:
     kinds = set(map(type, values)) - {type(None)}
     name = text_series("A key", [key]).item()
     if kinds <= {int, float}:
-        return unmistakable(text_series(name, [v if v is None else repr(v) for v in values]))
+        return unmistakable(text_series("", [v if v is None else repr(v) for v in values]))
     spelled = [
         value if value is None or isinstance(value, str) else json.dumps(value, ensure_ascii=False)
         for value in values

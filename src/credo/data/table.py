@@ -136,9 +136,9 @@ class Table:
         """The column as a Polars series of raw text, null where it is empty."""
         name = self._own(name)
         if self.frame.is_text(name):
-            cells: pl.Series = series_of(name, self.frame.cells(name))[self._chosen]
+            cells: pl.Series = series_of("", self.frame.cells(name))[self._chosen]
             return cells
-        return series_of(name, self.labels(name)).cast(str)
+        return series_of("", self.labels(name)).cast(str)
 
     def place(self, index: int) -> str:
         """Where the user finds a row, as in "row 212". Rows of data count from 1."""

@@ -51,7 +51,7 @@ class Text:
 
     @cached_property
     def _cells(self) -> pl.Series:
-        return series_of(self._name, self._given)
+        return series_of("", self._given)
 
     @cached_property
     def _entries(self) -> pl.Series:

@@ -40,9 +40,9 @@ def _blank_rows(grid: pl.DataFrame) -> Flags:
     for column in grid.iter_columns():
         if suspects.is_empty():
             break
-        suspects = suspects.filter(
-            (column.gather(suspects).str.strip_chars() == "").fill_null(True)
-        )
+        if column.null_count() < grid.height:
+            cells = column.gather(suspects).str.strip_chars()
+            suspects = suspects.filter((cells == "").fill_null(True))
     blank[suspects.to_numpy()] = True
     return blank
 

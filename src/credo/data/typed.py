@@ -1,5 +1,6 @@
 """Columns that have a type of their own, other than text."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any
@@ -7,14 +8,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from credo.data.columns import Coded, Codes, Column, Labels, Numbers, label_of, labelled
+from credo.data.columns import Coded, Codes, Column, Labels, Numbers, label_of, labelled, recode
 from credo.data.frames import Cells
 from credo.errors import DataError, quoted
+from credo.numerics.threads import parallel_map, ranges
 
 if TYPE_CHECKING:
     import polars as pl
 
 _TICKS_A_DAY = {"ms": 864e5, "us": 864e8, "ns": 864e11}
+_LONG_NUMBERS = ("Decimal", "Int128", "UInt128")
 
 
 def typed_column(name: str, cells: Cells) -> Column:
@@ -31,7 +34,17 @@ def typed_column(name: str, cells: Cells) -> Column:
 
 def numbers_as_labels(cells: Cells, numbers: Numbers) -> Labels:
     """Numbers as levels, in numeric order."""
-    present, values = ~numbers.missing, numbers.values
+    values = numbers.values
+    spell = date_label if numbers.dated else label_of
+    low, high = values.min(initial=np.inf), values.max(initial=-np.inf)
+    if -(2**24) < low <= high < min(low + len(values), 2**24):
+        codes = values.astype(np.int32)
+        if (codes == values).all():  # Whole numbers in a short range need no sorting.
+            codes -= int(low)
+            found = np.bincount(codes) > 0
+            levels = tuple(map(spell, (np.flatnonzero(found) + int(low)).tolist()))
+            return Labels(codes if found.all() else recode(codes, np.cumsum(found) - 1), levels)
+    present = ~numbers.missing
     if isinstance(cells, np.ndarray):
         values = cells
     elif not isinstance(cells, Labels | Coded) and str(cells.dtype) in {
@@ -40,10 +53,11 @@ def numbers_as_labels(cells: Cells, numbers: Numbers) -> Labels:
         "Float32",
     }:
         values = cells.fill_null(0).to_numpy()  # As float64, long ids merge and 0.1 is not 0.1.
+    elif not isinstance(cells, Labels | Coded) and str(cells.dtype).startswith(_LONG_NUMBERS):
+        values = np.array(cells.to_list(), dtype=object)
     distinct, inverse = np.unique(values[present], return_inverse=True)
     codes = np.full(len(values), -1, dtype=np.int32)
     codes[present] = inverse
-    spell = date_label if numbers.dated else label_of
     return labelled(codes, [spell(value) for value in distinct], sort=False)
 
 
@@ -63,6 +77,23 @@ def codes_of(series: "pl.Series") -> Codes:
     if codes.has_nulls():
         codes = codes.cast(pl.Int32).fill_null(-1)
     return codes.to_numpy().astype(np.int32, copy=False)
+
+
+def cast_into(
+    target: NDArray[Any],
+    cells: "pl.Series",
+    cast: "Callable[[pl.Series], pl.Series]",
+    unpack: "Callable[[pl.Series], NDArray[Any]]",
+) -> int:
+    """Fill ``target`` on all threads, where Polars would use one. Count the cells that failed."""
+
+    def fill(bounds: tuple[int, int]) -> int:
+        start, stop = bounds
+        piece = cast(cells.slice(start, stop - start))
+        target[start:stop] = unpack(piece)
+        return piece.null_count()
+
+    return sum(parallel_map(fill, ranges(len(cells), 1 << 16))) - cells.null_count()
 
 
 def _booleans(codes: NDArray[Any]) -> Labels:

@@ -4,6 +4,7 @@ import logging
 import re
 import zipfile
 import zlib
+from collections.abc import Iterator
 from dataclasses import replace
 from io import BytesIO
 from typing import Any
@@ -72,10 +73,6 @@ def _column_number(letters: str) -> int:
     return sum((ord(letter) - ord("A") + 1) * int(26**place) for place, letter in places)
 
 
-def _load(book: Any, sheet: str, kind: str) -> pl.DataFrame:
-    return _frame(_sheet(book, sheet, kind))
-
-
 def _sheet(book: Any, sheet: str, kind: str) -> Any:
     return book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes=kind)
 
@@ -125,17 +122,23 @@ def _chosen(names: list[str], sheet: str | int) -> str:
 
 def _exact_cells(book: Any, sheet: str, grid: pl.DataFrame) -> pl.DataFrame:
     """The cells as text, with all the digits of numbers, which the reader's own text rounds off."""
+    filled = [k for k, cells in enumerate(grid) if cells.null_count() < grid.height]
+
+    def load(kind: str) -> Iterator[pl.Series]:
+        return map(_frame(_sheet(book, sheet, kind)).to_series, filled)
+
     columns = []
-    for texts, numbers in zip(grid, _load(book, sheet, "float"), strict=True):
+    for texts, numbers in zip(map(grid.to_series, filled), load("float"), strict=True):
         rounded = (texts.cast(pl.Float64, strict=False) != numbers).fill_null(False)
         columns.append(numbers.cast(pl.String).zip_with(rounded, texts))
     if any(cells.str.contains(_NEAR_DAY_ZERO).any() for cells in columns):
-        columns = list(map(_times_as_days, columns, _load(book, sheet, "duration")))
+        columns = list(map(_times_as_days, columns, load("duration")))
     if any(map(_may_group_thousands, columns)):
         # Only text is in doubt, and only a real number can be read as a boolean.
-        pairs = zip(columns, _load(book, sheet, "boolean"), strict=True)
+        pairs = zip(columns, load("boolean"), strict=True)
         columns = [unmistakable(cells).zip_with(real.is_not_null(), cells) for cells, real in pairs]
-    return pl.DataFrame(columns)
+    exact = dict(zip(filled, columns, strict=True))
+    return pl.DataFrame({cells.name: exact.get(k, cells) for k, cells in enumerate(grid)})
 
 
 def _times_as_days(cells: pl.Series, spans: pl.Series) -> pl.Series:

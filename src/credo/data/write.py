@@ -1,9 +1,10 @@
 """The one writer of tables."""
 
 import gzip
+import json
 import sys
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from datetime import date, datetime, time
 from functools import reduce
 from itertools import chain
@@ -65,11 +66,20 @@ def _alike(frames: Iterable[Any]) -> Iterator[pl.DataFrame]:
         frame = frame if isinstance(frame, pl.DataFrame) else as_table(frame).to_polars()
         if frame.height:
             found = True
-            yield pl.DataFrame([_with_nulls(column) for column in frame])
+            yield _each_column(frame, _with_nulls)
         else:
             empty = frame
     if not found and empty is not None:
         yield empty
+
+
+def _nameless(frame: pl.DataFrame) -> dict[str, pl.Series]:
+    """The columns, whose own methods would take a name such as "^x$" for a pattern."""
+    return {column.name: column.alias("") for column in frame}
+
+
+def _each_column(frame: pl.DataFrame, change: Callable[[pl.Series], pl.Series]) -> pl.DataFrame:
+    return pl.DataFrame({name: change(column) for name, column in _nameless(frame).items()})
 
 
 def _with_nulls(column: pl.Series) -> pl.Series:
@@ -77,16 +87,25 @@ def _with_nulls(column: pl.Series) -> pl.Series:
 
 
 def _lines(frames: Iterable[pl.DataFrame]) -> Iterator[bytes]:
-    return (frame.write_ndjson().encode() for frame in frames)
+    """JSON has no infinity and Polars would write null, so such a cell is the text "inf"."""
+    for frame in frames:
+        lines = frame.write_ndjson().encode()
+        for name, column in _nameless(frame).items():
+            if column.dtype.is_float() and len(unbounded := column.is_infinite().arg_true()):
+                rows = lines.split(b"\n")
+                for row in unbounded:
+                    record = json.loads(rows[row]) | {name: repr(column[row])}
+                    rows[row] = json.dumps(record, separators=(",", ":")).encode()
+                lines = b"\n".join(rows)
+        yield lines
 
 
 def _delimited(
     frames: Iterable[pl.DataFrame], separator: str, terminal: bool = False
 ) -> Iterator[bytes]:
     for number, frame in enumerate(frames):
-        frame = _without_blank_rows(frame)
         names = _as_text(pl.Series(frame.columns, dtype=pl.String), terminal)
-        columns = [_flat(column) for column in frame]
+        columns = _without_blank_rows([_flat(column) for column in _nameless(frame).values()])
         columns = [
             _as_text(each, terminal) if each.dtype == pl.String else each for each in columns
         ]
@@ -94,13 +113,13 @@ def _delimited(
         yield safe.write_csv(separator=separator, include_header=not number).encode()
 
 
-def _without_blank_rows(frame: pl.DataFrame) -> pl.DataFrame:
+def _without_blank_rows(columns: list[pl.Series]) -> list[pl.Series]:
     """Spell out a missing number in a row of nothing else, which readers would skip."""
-    floats = [column for column in frame if column.dtype.is_float()]
-    if not floats or not all(column.has_nulls() for column in frame):
-        return frame
-    blank = reduce(and_, (column.is_null() for column in frame))
-    return frame.with_columns(floats[0].set(blank, float("nan")))
+    first = next((column for column in columns if column.dtype.is_float()), None)
+    if first is None or not all(column.has_nulls() for column in columns):
+        return columns
+    blank = reduce(and_, (column.is_null() for column in columns))
+    return [each.set(blank, float("nan")) if each is first else each for each in columns]
 
 
 def _flat(column: pl.Series) -> pl.Series:
@@ -141,7 +160,7 @@ def _write_workbook(frames: Iterator[pl.DataFrame], file: Any, folder: Path) -> 
 
     held, rows = [], 0
     for frame in frames:
-        held.append(pl.DataFrame([_flat(column) for column in frame]))
+        held.append(_each_column(frame, _flat))
         if (rows := rows + frame.height) > SHEET_ROWS or frame.width > SHEET_COLUMNS:
             raise LimitError(
                 f"A sheet holds at most {SHEET_ROWS:,} rows and {SHEET_COLUMNS:,} columns. Write "
@@ -152,11 +171,13 @@ def _write_workbook(frames: Iterator[pl.DataFrame], file: Any, folder: Path) -> 
         sheet = book.add_worksheet()
         layouts = {date: "yyyy-mm-dd", datetime: "yyyy-mm-dd hh:mm:ss", time: "hh:mm:ss"}
         formats = {kind: book.add_format({"num_format": each}) for kind, each in layouts.items()}
-        for k, column in enumerate(whole):
-            for row, cell in enumerate([column.name, *column.to_list()]):
+        for k, (name, column) in enumerate(_nameless(whole).items()):
+            zoned = getattr(column.dtype, "time_zone", None)  # A sheet has no zones.
+            cells = column.dt.convert_time_zone("UTC") if zoned else column
+            for row, cell in enumerate([name, *cells.to_list()]):
                 if isinstance(cell, str) and len(cell) > CELL_CHARACTERS:
                     raise LimitError(
-                        f"{quoted([column.name])} has over {CELL_CHARACTERS:,} characters in row "
+                        f"{quoted([name])} has over {CELL_CHARACTERS:,} characters in row "
                         f"{row}, which a sheet cannot hold. Write CSV or Parquet instead."
                     )
                 _write_cell(sheet, row, k, cell, formats)

@@ -11,8 +11,8 @@ from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from credo.display.summary import Table, harmless, number
-from credo.errors import ParameterError
-from credo.files import PathLike, replacing
+from credo.display.writing import writing
+from credo.files import PathLike
 
 if TYPE_CHECKING:
     from jinja2 import Environment
@@ -52,8 +52,5 @@ def render(package: str, template: str, /, title: str, **values: Any) -> str:
 
 def write_page(page: str, path: PathLike) -> None:
     """Write ``page`` whole, or leave any earlier file as it was."""
-    try:
-        with replacing(path) as temporary:
-            temporary.write_bytes(page.encode(errors="replace"))
-    except OSError as error:
-        raise ParameterError(f'Cannot write "{path}": {error.strerror or error}.') from error
+    with writing(path) as temporary:
+        temporary.write_bytes(page.encode(errors="replace"))

@@ -6,8 +6,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from credo.errors import ParameterError, require_choice
-from credo.files import PathLike, replacing
+from credo.display.writing import writing
+from credo.errors import require_choice
+from credo.files import PathLike
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -86,8 +87,5 @@ def save_plot(picture: "Axes | Figure", path: PathLike) -> None:
     """Close a plot, and write it in the format that the name ends with."""
     kind = Path(path).suffix.lstrip(".").lower()
     require_choice("picture format", kind, ["png", "svg", "pdf", "jpg", "jpeg"])
-    try:
-        with replacing(path) as temporary:
-            _export(picture, temporary, kind)
-    except OSError as error:
-        raise ParameterError(f'Cannot write "{path}": {error.strerror or error}.') from error
+    with writing(path) as temporary:
+        _export(picture, temporary, kind)

@@ -36,8 +36,8 @@ def number(value: float, beside: float | None = None, digits: int = 3) -> str:
     if not math.isfinite(value) or (value == 0 and not beside):
         return f"{value:g}"
     if beside and math.isfinite(beside):
-        places = 1 - math.floor(math.log10(beside))
-        figures = places + math.floor(math.log10(abs(value) or beside))
+        places = 1 - math.floor(math.log10(abs(beside)))
+        figures = places + math.floor(math.log10(abs(value or beside)))
         if places > 6 or abs(value) >= 1e9:
             return f"{value:.{min(max(figures, 1), 15)}e}"
         return f"{round(value, max(places, 0)) + 0.0:,.{max(places, 0)}f}"

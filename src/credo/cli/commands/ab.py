@@ -6,15 +6,11 @@ from typing import Annotated, Any
 
 import typer
 
-from credo.cli.output import AsJson, present
+from credo.cli.output import AsJson, option, present
 from credo.cli.reading import Reading, reads_tables
 from credo.errors import ParameterError, quoted
 
 _TOTALS = re.compile(r"(?:(.+)[=:])?\s*(-?\d+(?:,\d{3})*)\s*/\s*(-?\d+(?:,\d{3})*)")
-
-
-def _option(value: str, text: str) -> object:
-    return typer.Option(metavar=value, help=text, show_default=False)
 
 
 @reads_tables
@@ -27,31 +23,31 @@ def command(
             help="A table and its outcome's column, or totals such as A=120/1000 B=150/1000.",
         ),
     ] = None,
-    by: Annotated[str | None, _option("COLUMN", "The arm that each row is in.")] = None,
+    by: Annotated[str | None, option("COLUMN", "The arm that each row is in.")] = None,
     kind: Annotated[
         str | None,
-        _option("NAME", "conversion, count, mean or revenue. [default: from the values]"),
+        option("NAME", "conversion, count, mean or revenue. [default: from the values]"),
     ] = None,
-    event: Annotated[str | None, _option("VALUE", "The outcome that is a conversion.")] = None,
-    trials: Annotated[str | None, _option("COLUMN", "The visitors in a row of totals.")] = None,
-    exposure: Annotated[str | None, _option("COLUMN", "The exposure of each count.")] = None,
-    sd: Annotated[str | None, _option("COLUMN", "The sd, where the outcome is a mean.")] = None,
-    weights: Annotated[str | None, _option("COLUMN", "How many times each row counts.")] = None,
-    control: Annotated[str | None, _option("ARM", "The arm that lifts are over.")] = None,
-    better: Annotated[str | None, _option("higher|lower", "[default: higher]")] = None,
+    event: Annotated[str | None, option("VALUE", "The outcome that is a conversion.")] = None,
+    trials: Annotated[str | None, option("COLUMN", "The visitors in a row of totals.")] = None,
+    exposure: Annotated[str | None, option("COLUMN", "The exposure of each count.")] = None,
+    sd: Annotated[str | None, option("COLUMN", "The sd, where the outcome is a mean.")] = None,
+    weights: Annotated[str | None, option("COLUMN", "How many times each row counts.")] = None,
+    control: Annotated[str | None, option("ARM", "The arm that lifts are over.")] = None,
+    better: Annotated[str | None, option("higher|lower", "[default: higher]")] = None,
     prior: Annotated[
-        str | None, _option("DISTRIBUTION", "For conversions or counts, such as 'Beta(2, 50)'.")
+        str | None, option("DISTRIBUTION", "For conversions or counts, such as 'Beta(2, 50)'.")
     ] = None,
     prob: Annotated[
-        float | None, _option("P", "For each interval, and to name a winner. [default: 0.95]")
+        float | None, option("P", "For each interval, and to name a winner. [default: 0.95]")
     ] = None,
     state: Annotated[
-        Path | None, _option("FILE", "Add the rows to the test in this file, or start it.")
+        Path | None, option("FILE", "Add the rows to the test in this file, or start it.")
     ] = None,
     again: Annotated[
         bool, typer.Option("--again", help="Count a table that the state file has counted.")
     ] = False,
-    plot: Annotated[Path | None, _option("FILE", "Draw the posteriors as PNG, SVG or PDF.")] = None,
+    plot: Annotated[Path | None, option("FILE", "Draw the posteriors as PNG, SVG or PDF.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Compare the arms of an A/B/n test."""

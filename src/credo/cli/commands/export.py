@@ -18,7 +18,7 @@ def command(
     data: saved.Data = None,
 ) -> None:
     """Write a regression's draws for ArviZ. --data adds each row's log likelihood."""
-    from credo.files import replacing
+    from credo.display.writing import writing
 
     try:
         from credo.adapters.arviz import to_arviz
@@ -27,10 +27,7 @@ def command(
 
     fit = saved.regression(model)
     exported = to_arviz(fit, None if data is None else reading.chunks(data))
-    try:
-        with replacing(output) as temporary:
-            temporary.touch()  # Fails in plainer words than the netCDF library would.
-            exported.to_netcdf(str(temporary))
-    except OSError as error:
-        raise ParameterError(f'Cannot write "{output}": {error.strerror or error}.') from error
+    with writing(output) as temporary:
+        temporary.touch()  # Fails in plainer words than the netCDF library would.
+        exported.to_netcdf(str(temporary))
     saved.flag_doubt(fit)

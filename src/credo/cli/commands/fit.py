@@ -1,19 +1,13 @@
 """``credo fit``"""
 
-import shlex
-import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from credo.cli.output import AsJson, Prob, Save, Seed, Threads, present
+from credo.cli.output import AsJson, Prob, Save, Seed, Threads, command_line, option, present
 from credo.cli.reading import Reading, reads_tables
 from credo.cli.saved import values
-
-
-def _column(text: str) -> object:
-    return typer.Option(metavar="COLUMN", help=text)
 
 
 @reads_tables
@@ -36,9 +30,11 @@ def command(
         list[str] | None,
         typer.Option(metavar="NAME=PRIOR", help="Such as 'x=Normal(0, 2)' or df=4. Repeatable."),
     ] = None,
-    weights: Annotated[str | None, _column("How many times each row counts.")] = None,
-    trials: Annotated[str | None, _column("The trials in which the outcome counts events.")] = None,
-    se: Annotated[str | None, _column("Known standard errors of the outcome.")] = None,
+    weights: Annotated[str | None, option("COLUMN", "How many times each row counts.")] = None,
+    trials: Annotated[
+        str | None, option("COLUMN", "The trials in which the outcome counts events.")
+    ] = None,
+    se: Annotated[str | None, option("COLUMN", "Known standard errors of the outcome.")] = None,
     levels: Annotated[
         str | None, typer.Option(metavar="A,B,C", help="The outcome's levels, in order.")
     ] = None,
@@ -89,5 +85,5 @@ def command(
 
         write_table(fit.group_effects(), group_effects)
     if report is not None:
-        fit.report(report, command=shlex.join(["credo", *sys.argv[1:]]), rng=seed, threads=threads)
+        fit.report(report, command=command_line(), rng=seed, threads=threads)
     present(fit, as_json)

@@ -18,7 +18,7 @@ def command(
         typer.Option(
             "--columns",
             "--column",
-            metavar="A,B,…",
+            metavar="A,B,C",
             help="The columns to model. Text ones only help to predict. [default: all numbers]",
         ),
     ] = None,

@@ -1,14 +1,12 @@
 """``credo report``"""
 
-import shlex
-import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from credo.cli import saved
-from credo.cli.output import Seed, Threads
+from credo.cli.output import Seed, Threads, command_line
 from credo.cli.reading import Reading, reads_tables
 
 
@@ -22,6 +20,6 @@ def command(
     threads: Threads = None,
 ) -> None:
     """Write one HTML page on a saved regression."""
-    fit, typed = saved.regression(model), shlex.join(["credo", *sys.argv[1:]])
+    fit, typed = saved.regression(model), command_line()
     fit.report(output, saved.rows(reading, data), command=typed, rng=seed, threads=threads)
     saved.flag_doubt(fit)

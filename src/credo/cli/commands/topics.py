@@ -6,16 +6,22 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from credo.cli.output import FAILED_CHECKS, AsJson, Save, Seed, Threads, show, show_json, tell
+from credo.cli.output import (
+    FAILED_CHECKS,
+    AsJson,
+    Save,
+    Seed,
+    Threads,
+    option,
+    show,
+    show_json,
+    tell,
+)
 from credo.cli.reading import Reading, reads_tables
 from credo.errors import ParameterError
 
 if TYPE_CHECKING:
     from credo.lda.documents import Source
-
-
-def _option(text: str, *names: str, value: str | None = None) -> Any:
-    return typer.Option(*names, help=text, metavar=value, show_default=False)
 
 
 @reads_tables
@@ -27,38 +33,43 @@ def command(
     reading: Reading,
     k: Annotated[
         str | None,
-        _option("Topics [default: 10], or a choice: 5,10,20 or 5:30:5.", "-k", "--k", value="N"),
+        option("N", "Topics [default: 10], or a choice: 5,10,20 or 5:30:5.", "-k", "--k"),
     ] = None,
-    text: Annotated[str | None, _option("The column of documents.", value="COLUMN")] = None,
-    label: Annotated[str | None, _option("The column that names them.", value="COLUMN")] = None,
+    text: Annotated[str | None, option("COLUMN", "The column of documents.")] = None,
+    label: Annotated[str | None, option("COLUMN", "The column that names them.")] = None,
     weights: Annotated[
-        str | None, _option("The column of how many times each counts.", value="COLUMN")
+        str | None, option("COLUMN", "The column of how many times each counts.")
     ] = None,
     language: Annotated[
-        str | None, _option('Stop-word lists, as in "en,de", or "none".', value="CODES")
+        str | None, option("CODES", 'Stop-word lists, as in "en,de", or "none".')
     ] = None,
     stop_words: Annotated[
-        list[str] | None, _option("More words to leave out: a,b,c or a file.", value="WORDS")
+        list[str] | None, option("WORDS", "More words to leave out: a,b,c or a file.")
     ] = None,
     keep_words: Annotated[
-        list[str] | None, _option("Words to keep in any case: a,b,c or a file.", value="WORDS")
+        list[str] | None, option("WORDS", "Words to keep in any case: a,b,c or a file.")
     ] = None,
-    min_documents: Annotated[int | None, _option("Leave out words in fewer documents.")] = None,
+    min_documents: Annotated[
+        int | None, option(None, "Leave out words in fewer documents.")
+    ] = None,
     max_share: Annotated[
-        float | None, _option("Leave out words in a larger share of them.")
+        float | None, option(None, "Leave out words in a larger share of them.")
     ] = None,
-    max_words: Annotated[int | None, _option("Keep only this many of the commonest words.")] = None,
-    alpha: Annotated[float | None, _option("Fix the prior on documents' shares.")] = None,
-    eta: Annotated[float | None, _option("Fix the prior on topics' words.")] = None,
+    max_words: Annotated[
+        int | None, option(None, "Keep only this many of the commonest words.")
+    ] = None,
+    alpha: Annotated[float | None, option(None, "Fix the prior on documents' shares.")] = None,
+    eta: Annotated[float | None, option(None, "Fix the prior on topics' words.")] = None,
     stability: Annotated[
-        int | None, _option("Refit with this many other seeds, and compare.", value="RUNS")
+        int | None, option("RUNS", "Refit with this many other seeds, and compare.")
     ] = None,
     model: Annotated[
-        Path | None, _option("Give the shares under this saved model, and fit nothing.")
+        Path | None, option(None, "Give the shares under this saved model, and fit nothing.")
     ] = None,
-    report: Annotated[Path | None, _option("Write an HTML report.")] = None,
+    report: Annotated[Path | None, option(None, "Write an HTML report.")] = None,
     output: Annotated[
-        Path | None, _option("Write each document's shares, as CSV or Parquet.", "-o", "--output")
+        Path | None,
+        option(None, "Write each document's shares, as CSV or Parquet.", "-o", "--output"),
     ] = None,
     save: Save = None,
     as_json: AsJson = False,
