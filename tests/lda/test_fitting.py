@@ -64,6 +64,16 @@ def test_learned_priors_predict_as_well_as_the_true_ones(alpha, eta):
     assert learned < 1.01 * true
 
 
+def test_many_topics_on_short_texts_predict_as_well_as_under_the_true_alpha():
+    truth = np.random.default_rng(0).dirichlet(np.full(1500, 0.02), 100)
+    counts, _ = drawn(truth, 4000, 8, 0.02)
+    learned, true = (
+        credo.topics(counts[:3000], 100, rng=0, **given).perplexity(counts[3000:])
+        for given in ({}, {"alpha": 0.02})
+    )
+    assert learned < 1.01 * true
+
+
 def test_learned_priors_do_not_blur_topics_that_overlap_heavily():
     truth = np.random.default_rng(1).dirichlet(np.full(600, 0.05), 40)
     counts, _ = drawn(truth, 800, 200, 0.5)

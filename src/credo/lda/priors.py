@@ -87,6 +87,9 @@ class Priors:
             total = draws.sum() / (
                 sizes.documents @ (digamma(sizes.lengths + total) - digamma(total))
             )
+        # Where a topic has few tokens for each word, a short document can shape a topic to suit
+        # itself, and so seems more single-minded than new ones turn out to be.
+        total = max(total, (len(draws) * sizes.words / sizes.tokens) ** 0.5)
         total = min(total, len(draws) * sizes.ceilings(len(draws))[0], _MOST_TOTAL_ALPHA)
         # A small topic with a small prior would starve.
         shares = np.maximum(draws, _LEAST_SHARE * draws.mean())
