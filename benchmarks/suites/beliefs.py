@@ -146,26 +146,30 @@ def groups(rng):
     by = rng.permutation(np.arange(GROUPS).repeat(3))
     table = {"id": by, "flip": rng.integers(0, 2, len(by)), "y": rng.normal(size=len(by))}
     table["name"] = pl.Series(by).cast(str) + "x"
-    for name, belief, column, key in [
-        ("Bernoulli", BERNOULLI, "flip", "id"),
-        ("Normal", NORMAL, "y", "id"),
-        ("Normal-Inverse-Wishart of 2", vectors(2), ["flip", "y"], "id"),
-        ("Bernoulli, named by text", BERNOULLI, "flip", "name"),
+    for name, belief, columns in [
+        ("Bernoulli", BERNOULLI, {"column": "flip"}),
+        ("Normal", NORMAL, {"column": "y"}),
+        ("Normal-Inverse-Wishart of 2", vectors(2), {"column": ["flip", "y"]}),
+        ("Linear", LINEAR, {"column": "y", "x": ["flip"]}),
+        ("Bernoulli, named by text", BERNOULLI, {"column": "flip", "by": "name"}),
     ]:
-        seconds = best_time(partial(posterior, belief, table, column=column, by=key), budget=2)
+        seconds = best_time(partial(posterior, belief, table, **{"by": "id"} | columns), budget=2)
         yield Row(f"{name}, {GROUPS:,} groups of 3", seconds, 1.0, "one second", target=1)
 
 
 def decisions(rng):
-    def by_draws():
-        a, b = (stats.beta(k + 0.5, 1000.5 - k).rvs(100_000, random_state=rng) for k in (120, 150))
+    def by_draws(arms):
+        a, b = (stats.beta(k + 0.5, n - k + 0.5).rvs(100_000, rng) for k, n in arms.values())
         return (b > a).mean(), (a - b).clip(0).mean(), np.quantile(b / a, [0.025, 0.5, 0.975])
 
-    def by_quadrature():
-        test = credo.ab({"A": (120, 1000), "B": (150, 1000)})
+    def by_quadrature(arms):
+        test = credo.ab(arms)
         return test.p_best, test.expected_loss, test.lift
 
-    yield Row("ab, totals", best_time(by_quadrature), best_time(by_draws), "100,000 SciPy draws")
+    for trials, first, second in [(1000, 120, 150), (100_000, 4000, 4150)]:
+        arms = {"A": (first, trials), "B": (second, trials)}
+        ours, theirs = (best_time(partial(way, arms)) for way in (by_quadrature, by_draws))
+        yield Row(f"ab, totals of {trials:,}", ours, theirs, "100,000 SciPy draws", target=2)
 
     n = rng.integers(1, 3000, 100_000)
     k = rng.binomial(n, rng.beta(8, 40, len(n)))
@@ -183,7 +187,7 @@ def decisions(rng):
 
 def run():
     rng = np.random.default_rng(0)
-    for count in (100_000, 5_000_000):
+    for count in (10_000, 100_000, 5_000_000):
         yield from batches(rng, count)
     for shape in ((1_000_000, 5), (500_000, 20), (100_000, 100)):
         yield from matrices(rng, *shape)

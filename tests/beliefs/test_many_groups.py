@@ -34,6 +34,16 @@ def test_many_regressions_at_an_offset():
         assert evidence[group] == pytest.approx(alone.log_evidence, rel=1e-10)
 
 
+@pytest.mark.parametrize("count", [3, 40])
+def test_groups_of_vectors_whose_early_rows_have_faded_to_nothing(count):
+    rng = np.random.default_rng(3)
+    by, x = np.tile(np.arange(count), 300), rng.normal(size=(300 * count, 2))
+    x[:count] = 1e12
+    start = credo.Belief(credo.MultivariateNormal, half_life=1.5)
+    grouped = start.update(x, by=by)
+    assert_same(grouped[2], start.update(x[by == 2]))
+
+
 @pytest.mark.parametrize("family", [credo.Normal, credo.Poisson])
 def test_many_rows_of_a_few_groups_in_order(family):
     by = np.arange(3).repeat([200_000, 5, 100_000])

@@ -24,7 +24,7 @@ from credo.numerics.row_blocks import map_blocks
 from credo.numerics.special.gamma import LOG_ROOT_TWO_PI
 from credo.numerics.threads import ranges
 
-_CELLS = 2**17
+_CELLS = 2**18
 
 
 class Solution(NamedTuple):

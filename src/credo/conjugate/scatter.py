@@ -18,6 +18,7 @@ from credo.numerics.threads import parallel_map, ranges
 _MOST_INFLATION = 1e4  # Of a variance by collinearity, which is also what products lose.
 _AT_ONCE = 32  # Blocks, each of which gives a whole matrix of products.
 _RANK_TOLERANCE = 1e-12
+_FEW_GROUPS, _LARGE_GROUP = 20, 20_000  # These are not worth loading a compiled loop for.
 
 
 class Scatter(NamedTuple):
@@ -61,10 +62,16 @@ class Scatter(NamedTuple):
         cls, x: Floats, groups: Integers, count: int, weights: Floats | None
     ) -> "Scatter":
         """Summarise ``count`` groups that all have rows, given each row's group as an index."""
-        from credo.numerics.rotations import rotate_in
-
         x, order, size = np.ascontiguousarray(x), group_order(groups), x.shape[1]
         starts = np.append(0, np.bincount(groups, minlength=count).cumsum())
+        if 0 < count <= max(_FEW_GROUPS, x.size // _LARGE_GROUP):
+            each = (
+                cls.of([x.take(rows, axis=0)], None if weights is None else weights[rows])
+                for rows in np.split(order, starts[1:-1])
+            )
+            return cls(*map(np.array, zip(*each, strict=True)))
+        from credo.numerics.rotations import rotate_in
+
         whole = cls(*(np.zeros((count, *np.shape(field))) for field in cls.empty(size)))
 
         @np.errstate(all="ignore")
