@@ -2,6 +2,7 @@
 
 import gc
 import json
+import pickle
 import time
 
 import dask
@@ -14,7 +15,6 @@ from distributed import Client
 
 import credo
 import credo.data.cluster
-from credo.data import streaming
 from credo.data.table import as_table
 
 pytestmark = pytest.mark.usefixtures("little_memory")
@@ -101,7 +101,7 @@ def test_a_cluster_reads_once_sends_little_and_keeps_nothing(cluster, tmp_path, 
     sizes, fetched = [], credo.data.cluster.fetched
 
     def weighed(*arguments):
-        sizes.append(streaming.weigh(result := fetched(*arguments), 8))
+        sizes.append(len(pickle.dumps(result := fetched(*arguments))))
         return result
 
     monkeypatch.setattr(credo.data.cluster, "fetched", weighed)

@@ -23,26 +23,22 @@ _CONNECT_SECONDS = 10
 class OnCluster(Chunks[T]):
     """A chunk is made by running the ``steps`` on one of the ``items``, a tuple of arguments.
 
-    The first pass over a map leaves its chunks on the workers. Dask knows the recipe of each, and
-    makes a lost worker's share again.
+    A map leaves its chunks on the workers for as long as it is held. Dask knows the recipe of
+    each, and makes a lost worker's share again.
     """
 
     in_memory, on_cluster = False, True
     _items: list[tuple[Any, ...]]
 
-    def __init__(
-        self, client: Any, items: list[Any], steps: Steps, names: Sequence[str], keep: bool = False
-    ) -> None:
+    def __init__(self, client: Any, items: list[Any], steps: Steps, names: Sequence[str]) -> None:
         super().__init__(items, names)
-        self._client, self._steps, self._keep = client, steps, keep
+        self._client, self._steps = client, steps
 
     def map(self, work: Callable[[T], U]) -> Chunks[U]:
-        return OnCluster(self._client, self._items, (*self._steps, work), self.names, keep=True)
+        kept = self._client.persist(tasks_of(self._items, (*self._steps, work, _weighed)))
+        return OnCluster(self._client, [(each,) for each in kept], (_opened,), self.names)
 
     def each(self, work: Callable[[T], U]) -> Iterator[U]:
-        if self._keep:
-            kept = self._client.persist(tasks_of(self._items, (*self._steps, _weighed)))
-            self._items, self._steps, self._keep = [(each,) for each in kept], (_opened,), False
         # A window of tasks keeps the workers busy, while results cannot pile up on them.
         window = 8 * max(sum(self._client.nthreads().values()), 4)
         tasks = iter(tasks_of(self._items, (*self._steps, work)))
@@ -95,7 +91,8 @@ class _Sealed:
 
 
 def _weighed(chunk: Any) -> _Sealed:
-    return _Sealed(chunk, weigh(chunk, cell_bytes=8))
+    cells, rest = weigh(chunk)
+    return _Sealed(chunk, max(8 * cells, rest))  # Its arrays are mostly views of its frame.
 
 
 def _opened(kept: _Sealed) -> Any:

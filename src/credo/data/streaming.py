@@ -75,7 +75,8 @@ class _Keeping:
         for item in self._source():
             if self._fits:
                 items.append(item)
-                size += weigh(item, cell_bytes=16)  # A cell, and what it is converted to.
+                cells, rest = weigh(item)
+                size += 16 * cells + rest  # A cell, and what it will be converted to.
                 self._fits = size * self._count <= MEMORY_BYTES * len(items)
             if not self._fits:
                 items.clear()
@@ -85,19 +86,19 @@ class _Keeping:
             self._kept = items
 
 
-def weigh(item: object, cell_bytes: int) -> int:
-    """The bytes that an object holds, if each cell of a frame in it takes ``cell_bytes``."""
-    (scales := _Scales(cell_bytes)).dump(item)
+def weigh(item: object) -> tuple[int, int]:
+    """The cells of the frames in an object, read yet or not, and the bytes of all else in it."""
+    (scales := _Scales()).dump(item)
     scales.clear_memo()  # It would hold the item until the next collection of cycles.
-    return scales.size
+    return scales.cells, scales.size
 
 
 class _Scales(pickle.Pickler):
     """Pickle finds every array in an object, and hands them over without copying."""
 
-    def __init__(self, cell_bytes: int) -> None:
+    def __init__(self) -> None:
         super().__init__(self, protocol=5, buffer_callback=self.write)
-        self.size, self._cell_bytes = 0, cell_bytes
+        self.cells = self.size = 0
 
     def write(self, data: Any) -> None:
         self.size += memoryview(data).nbytes
@@ -111,7 +112,7 @@ class _Scales(pickle.Pickler):
     def persistent_id(self, item: object) -> int | None:
         if not isinstance(item, Frame):
             return None
-        self.size += self._cell_bytes * item.rows * len(item.names)
+        self.cells += item.rows * len(item.names)
         return 0
 
 

@@ -205,7 +205,7 @@ class Regression(Answers, Summarised, Saveable):
         if not keep:
             sizes = [name for name in (model.trials, model.se) if name and rows.find(name)]
             rows = rows.only([*model.design.variables, *sizes])
-        return rows.answer(work) if to is None else rows.write(work, None if to == "-" else to)
+        return rows.answer(work) if to is None else rows.write(work, to)
 
     def rows(self, data: Any = None) -> Chunks[Table]:
         """The chunks of ``data``, or else of the table that was fitted."""

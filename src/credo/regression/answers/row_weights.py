@@ -32,7 +32,8 @@ def row_weights(fit: "Regression", data: Any, keep: bool, to: PathLike | None) -
     most = max(_BUDGET / fit.model.design.rows_used, _LEAST_DRAWS)
     draws = thinned(fit, most) if fit.answer.estimate is None else centre(fit)
     work, rows = partial(_frame, Linear(fit.model, draws), keep), fit.rows(data)
-    return rows.answer(work) if to is None else rows.write(work, None if to == "-" else to)
+    rows = rows if keep else rows.only(fit.model.design.columns)
+    return rows.answer(work) if to is None else rows.write(work, to)
 
 
 def _frame(linear: Linear, keep: bool, table: Table) -> Any:
