@@ -59,3 +59,21 @@ def test_boxes_that_are_empty_whole_or_absent():
     assert (d.probability(), d.probability(1, 1), d.cdf([0, -math.inf, 0])) == (1, 0, 0)
     assert d.cdf(np.empty((0, 3))).shape == (0,)
     assert d.probability(0, 1e-9) == pytest.approx(1e-27 * d.pdf([0, 0, 0]), rel=1e-5, abs=0)
+
+
+@pytest.mark.parametrize("gap", [1e-4, 1e-7, 1e-10])
+def test_the_sliver_between_nearly_opposite_coordinates(gap):
+    """Sheppard's orthant, which a Student-t shares, and one coordinate's own range."""
+    cov, orthant = of_loadings(np.array([1, gap - 1, 0])), math.acos(1 - gap) / (2 * math.pi)
+    assert MultivariateNormal(0, cov).cdf([0, 0, 0]) == pytest.approx(orthant / 2, rel=1e-5)
+    assert MultivariateStudentT(5, 0, cov[:2, :2]).cdf([0, 0]) == pytest.approx(orthant, rel=1e-5)
+    found = MultivariateNormal(0, cov[:2, :2]).cdf([7.7, -7.6])
+    assert found == pytest.approx(special.ndtr(-7.6) - special.ndtr(-7.7), rel=100 * gap, abs=0)
+
+
+@pytest.mark.parametrize(("size", "end"), [(2, -50), (5, -50), (12, -8)])
+def test_a_corner_far_out_in_the_tail(size, end):
+    factor = np.linspace(-80, 0, 4001)
+    logs = size * special.log_ndtr(end * 2**0.5 - factor) + stats.norm.logpdf(factor)
+    found = MultivariateNormal(0, 0.5 + 0.5 * np.eye(size)).logcdf(np.full(size, end))
+    assert found == pytest.approx(special.logsumexp(logs, b=0.02), abs=1e-3)

@@ -10,13 +10,15 @@ import numpy as np
 from scipy.special import log_expit, log_ndtr, ndtr, ndtri, ndtri_exp
 
 from credo.distributions.noise import Quantiles
+from credo.distributions.tilting import centres
 from credo.numerics.arrays import Floats, Integers
-from credo.numerics.cholesky import diagonal, factorise, outer
-from credo.numerics.cubature import average
+from credo.numerics.cholesky import applied, diagonal, factorise, outer
+from credo.numerics.cubature import Integrand, average
 from credo.numerics.primitives import Value
 
 _UNDERFLOW = -30.0  # Below this, tails are worked as logs.
 _ENOUGH = 1e-4
+_LOG_RANGE = 600.0
 
 
 def tilted(low: Floats, high: Floats, df: Floats) -> tuple[Floats, Floats]:
@@ -35,10 +37,11 @@ def log_separated(low: Floats, high: Floats, correlation: Floats | None, df: Flo
         boxes = np.arange(len(df))[:, None, None]
         lower = factorise(correlation[boxes, order[:, :, None], order[:, None, :]])
     half, log_tilt = tilted(low, high, df)
+    means = None if heavy or lower is None else centres(low, high, lower)
 
     def log_masses(points: Floats) -> Floats:
         if not heavy:
-            return _log_product(low[None], high[None], lower, points)
+            return _log_product(low[None], high[None], lower, points, means)
         log_gamma = Quantiles(points[:, :1], df.shape).log_gamma(half, (len(points), len(df)))
         stretch = np.exp(0.5 * (log_gamma - np.log(half) - log_tilt)).clip(1e-300)[..., None]
         reweighting = -np.expm1(-log_tilt) * np.exp(log_gamma) - half * log_tilt
@@ -50,8 +53,22 @@ def log_separated(low: Floats, high: Floats, correlation: Floats | None, df: Flo
     middle = log_masses(np.zeros((1, dimensions)))[0]
     if not dimensions:
         return np.asarray(middle)
-    mean = average(lambda points: np.exp(log_masses(points) - middle), dimensions, _ENOUGH)
-    return np.asarray(np.where(middle == -math.inf, middle, np.minimum(middle + np.log(mean), 0.0)))
+    return np.minimum(_log_average(log_masses, dimensions, middle), 0.0)
+
+
+def _log_average(logs: Integrand, dimensions: int, unit: Floats) -> Floats:
+    """The log of the mean of exp(logs), in units of exp(unit) unless some point dwarfs that."""
+    highest = unit.copy()
+
+    def relative(points: Floats) -> Floats:
+        values = logs(points)
+        np.fmax(highest, values.max(axis=0), out=highest)
+        return np.asarray(np.exp(np.minimum(values - unit, _LOG_RANGE)))
+
+    mean = average(relative, dimensions, _ENOUGH)
+    if (dwarfed := highest - unit > _LOG_RANGE).any():
+        return _log_average(logs, dimensions, np.where(dwarfed, highest, unit))
+    return np.where(unit == -math.inf, unit, unit + np.log(mean))
 
 
 def _order(low: Floats, high: Floats, correlation: Floats) -> Integers:
@@ -69,14 +86,22 @@ def _order(low: Floats, high: Floats, correlation: Floats) -> Integers:
     return order
 
 
-def _log_product(low: Floats, high: Floats, lower: Floats | None, points: Floats) -> Floats:
-    """The log of the product of the conditional masses, for each point and box."""
+def _log_product(
+    low: Floats, high: Floats, lower: Floats | None, points: Floats, means: Floats | None = None
+) -> Floats:
+    """The log of the product of the conditional masses, for each point and box.
+
+    With ``means``, each coordinate is placed about its own, and the product is reweighted.
+    """
     if lower is None:
         return np.asarray(_place(low, high, None)[0].sum(axis=-1))
     size = low.shape[-1]
     placed, total = np.zeros((len(lower), size, len(points))), np.zeros((len(lower), len(points)))
     low, high = low.transpose(2, 1, 0), high.transpose(2, 1, 0)
     open_below = (low == -math.inf).all(axis=(1, 2))
+    if means is not None:
+        centre = applied(lower, means).T[..., None]
+        low, high = low - centre, high - centre
     for i in range(size):
         shift = (lower[:, i, None, :i] @ placed[:, :i])[:, 0] if i else 0.0
         sd = lower[:, i, i, None]
@@ -84,6 +109,8 @@ def _log_product(low: Floats, high: Floats, lower: Floats | None, points: Floats
         log_odds = points[:, i] if i + 1 < size else None
         log_mass, placed[:, i] = _place(start, (high[i] - shift) / sd, log_odds)
         total += log_mass
+    if means is not None:
+        total -= (means[:, None] @ placed)[:, 0] + 0.5 * np.vecdot(means, means)[:, None]
     return total.T
 
 
