@@ -174,7 +174,9 @@ def _write_workbook(frames: Iterator[pl.DataFrame], file: Any, folder: Path) -> 
         for k, (name, column) in enumerate(_nameless(whole).items()):
             zoned = getattr(column.dtype, "time_zone", None)  # A sheet has no zones.
             cells = column.dt.convert_time_zone("UTC") if zoned else column
-            for row, cell in enumerate([name, *cells.to_list()]):
+            listed = [name, *cells.to_list()]
+            sheet.set_column(k, k, min(max(len(str(cell)) for cell in listed[:1000]) + 2, 60))
+            for row, cell in enumerate(listed):
                 if isinstance(cell, str) and len(cell) > CELL_CHARACTERS:
                     raise LimitError(
                         f"{quoted([name])} has over {CELL_CHARACTERS:,} characters in row "
@@ -182,7 +184,6 @@ def _write_workbook(frames: Iterator[pl.DataFrame], file: Any, folder: Path) -> 
                     )
                 _write_cell(sheet, row, k, cell, formats)
         sheet.freeze_panes(1, 0)
-        sheet.autofit()
 
 
 def _write_cell(sheet: Any, row: int, column: int, cell: Any, formats: dict[type, Any]) -> None:
