@@ -76,6 +76,8 @@ class Survey(NamedTuple):
         return cls(name, counted, False, False, False, values, residuals, float(log_exposure))
 
     def merge(self, other: "Survey") -> "Survey":
+        if self.tally == {}:  # A part with no rows may not know that the column is text.
+            return other
         tally = None
         if self.tally is not None and other.tally is not None:
             levels = list({**self.tally, **other.tally})

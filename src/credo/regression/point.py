@@ -109,9 +109,12 @@ def other_modes(coordinates: Coordinates, best: Mode, others: list[Mode]) -> lis
                 f"{model.names[j]} is {number(second[j])} (not {number(first[j])})"
                 for j in np.argsort(-apart)[:3]
             )
+            cause = (
+                "" if coordinates.priors.humped else " The two treat different rows as outliers."
+            )
             return [
                 f"There is a second mode, lower by {number(best.value - other.value)} in log "
-                f"density, where {listed}. The two treat different rows as outliers."
+                f"density, where {listed}.{cause}"
             ]
     return []
 

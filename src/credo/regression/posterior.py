@@ -42,7 +42,7 @@ def posterior(setting: Setting, effort: Effort, route: Route, rng: np.random.Gen
     modes, notes = _modes(setting, target)
     several = len(weighty(modes)) > 1
     if distant and several and route != "gaussian":
-        raise refusal(setting, "it has several modes, which treat different rows as outliers")
+        raise refusal(setting, "it has several modes")
     if not distant and (several or route != "auto" or not is_costly(setting)):
         notes += separation_notes(setting, target, modes[0])
         return _drawn(target, modes, notes, effort, route, rng)
@@ -73,7 +73,7 @@ def _near_mode(setting: Setting, target: RegressionTarget) -> list[Mode]:
     """Where passes are dear and a mode is sure to exist, stop short of its last digits."""
     priors = setting.priors
     sure = priors.model.likelihood.concave and all(map(priors.is_proper, priors.owners))
-    if not (is_distant(setting) and sure):
+    if not (is_distant(setting) and sure) or priors.humped:
         return []
     rows, coordinates, limits = setting.rows, target.coordinates, reach(target.coordinates)
     start = find_modes(RegressionTarget(rows.sample, coordinates, True), setting.starts())[0]

@@ -23,6 +23,8 @@ from credo.regression.model import Model
 
 WIDTH = 2.5
 
+_LOG_CONCAVE = ("Normal", "HalfNormal", "Logistic", "Uniform", "Exponential")
+
 
 class Term(NamedTuple):
     """One distribution for some parameters. A default is on them as ``to_defaults`` gives them."""
@@ -90,6 +92,19 @@ class Priors:
                 covered.setdefault(key, []).append(position)
         terms = [Term(np.array(covered[key]), self.given[key], False) for key in covered]
         return terms + self._default_terms() if self.defaults else terms
+
+    @cached_property
+    def humped(self) -> list[Term]:
+        """The user's priors that may give a posterior further modes."""
+        own = (term for term in self.terms if not term.default)
+        return [term for term in own if type(term.distribution).__name__ not in _LOG_CONCAVE]
+
+    def without_humps(self) -> "Priors":
+        """The same with defaults in the place of ``humped``, whose keys may cover other keys."""
+        dropped = {j for term in self.humped for j in term.positions.tolist()}
+        kept = {j: key for j, key in self.owners.items() if j not in dropped}
+        given = {self.model.names[j]: self.given[key] for j, key in kept.items()}
+        return Priors(self.model, given, defaults=True)
 
     def _default_terms(self) -> list[Term]:
         model, design = self.model, self.model.design

@@ -83,13 +83,16 @@ def with_effects_held(target: RegressionTarget, start: Floats) -> Mode:
 
 def _distinct(modes: list[Mode]) -> list[Mode]:
     modes = sorted(modes, key=lambda mode: (mode.ending == "failed", -mode.value))
-    kept = modes[:1]
-    for mode in modes[1:]:
+    if len(modes) < 2 or modes[1].ending == "failed":
+        return modes[:1]
+    kept: list[tuple[Mode, Floats]] = []
+    for mode in modes:
         if mode.ending != "failed":
             sds = mode.factor.sds(identity(len(mode.point)))
-            if all(np.max(abs(mode.point - other.point) / sds) > 0.5 for other in kept):
-                kept.append(mode)
-    return kept
+            gaps = (abs(mode.point - other.point) / np.fmin(sds, own) for other, own in kept)
+            if all(gap.max() > 0.5 for gap in gaps):
+                kept.append((mode, sds))
+    return [mode for mode, _ in kept]
 
 
 def limits_reached(coordinates: Coordinates, mode: Mode) -> dict[int, float]:

@@ -11,10 +11,12 @@ from credo.numerics.arrays import Floats
 from credo.regression.arrangement import Arrangement
 from credo.regression.collinearity import examine
 from credo.regression.coordinates import Coordinates
+from credo.regression.humps import hump_starts
 from credo.regression.priors import Priors
 from credo.regression.problem import Problem
 from credo.regression.row_sum import RowSum
 from credo.regression.rows import Rows
+from credo.regression.search import find_modes, with_effects_held
 from credo.regression.squares import SquaresSum
 from credo.regression.starts import plain_start, resistant_starts, squares_start
 from credo.regression.target import RegressionTarget
@@ -79,9 +81,24 @@ class Setting:
     def starts(self) -> list[Floats]:
         arrangement, likelihood = self.rows.arrangement, self.priors.model.likelihood
         if not isinstance(likelihood, Measured):
-            return [self.plain_start()]
+            return [*self.hump_starts, self.plain_start()]
         start = squares_start(arrangement, self.survey, self.squares)
-        return [start] if likelihood.concave else [start, *resistant_starts(self.rows, start)]
+        resistant = [] if likelihood.concave else resistant_starts(self.rows, start)
+        return [*self.hump_starts, start, *resistant]
+
+    @cached_property
+    def hump_starts(self) -> list[Floats]:
+        """A start for each mode that the user's priors may add, or none if they can add none."""
+        if not self.priors.humped:
+            return []
+        loose = replace(self, priors=self.priors.without_humps())
+        target = loose.target(jacobian=True)
+        if self.priors.model.design.groups:
+            mode = with_effects_held(target, target.coordinates.point(self.plain_start()))
+        else:
+            mode = find_modes(target, loose.starts())[0]
+        converged = mode.ending == "converged"
+        return hump_starts(self.priors, target.coordinates, mode) if converged else []
 
     @property
     def exact(self) -> bool:

@@ -57,7 +57,8 @@ def solve(problem: Problem, plan: Plan, rng: Seed, priors: Priors | None = None)
         return replace(answer, estimate=None, errors=None) if plan.method == "posterior" else answer
     # With few rows to spare, the coefficients' spread depends strongly on sigma.
     tight = model.likelihood.quadratic and setting.residual_weight < 30 + model.size / 2
-    if model.design.groups or (tight and plan.method == "posterior"):
+    tight = tight and plan.method == "posterior" and len(setting.hump_starts) < 2
+    if model.design.groups or tight:
         from credo.regression.groups.fitting import marginal_estimate
 
         if plan.method == "posterior":

@@ -57,11 +57,12 @@ def check_groups(setting: Setting) -> list[str]:
 
 
 def _start(setting: Setting, coordinates: Coordinates) -> Floats:
-    theta, model = setting.plain_start(), setting.priors.model
+    model = setting.priors.model
+    theta = setting.starts()[0].copy() if setting.priors.humped else setting.plain_start()
     if isinstance(model.likelihood, Measured):
         spare = 1 - model.size / model.design.total_weight
         sigma = setting.squares.noise / math.sqrt(spare) if spare > 0.1 else 0.5
-        if not model.likelihood.quadratic and spare > 0.1:
+        if not (model.likelihood.quadratic or setting.priors.humped) and spare > 0.1:
             theta = setting.squares.best + theta * (setting.squares.best == 0)
         theta[setting.rows.arrangement.index[model.shared[0]]] = sigma
     return coordinates.point(theta)
