@@ -242,3 +242,11 @@ def test_the_command_takes_totals_and_speaks_plainly(cli, tmp_path):
     assert (record["winner"], record["arms"][1]["mean"]) == (None, pytest.approx(5 / 12))
     assert record["sentence"].startswith("No clear winner yet")
     pyplot.close("all")
+
+
+@pytest.mark.parametrize("totals", [{"A": (10, 10), "B": (30, 30)}, {"A": (0, 10), "B": (0, 30)}])
+def test_rates_that_round_to_an_end_are_refused(totals):
+    with pytest.raises(credo.FitError, match="too near 0 or 1"):
+        credo.ab(totals, prior=credo.Beta(0.001, 0.001)).summary()
+    chances = credo.ab(totals, prior=credo.Beta(0.2, 0.2)).p_best
+    assert sum(chances.values()) == pytest.approx(1, abs=1e-5)

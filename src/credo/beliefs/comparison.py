@@ -9,6 +9,7 @@ import numpy as np
 
 from credo.distributions.beta import Beta
 from credo.distributions.normal import Normal
+from credo.errors import FitError
 from credo.numerics.arrays import Flags, Floats, Integers, tails
 from credo.numerics.quadrature import integrate
 from credo.numerics.roots import invert
@@ -64,7 +65,15 @@ class Contenders:
     @cached_property
     def _nodes(self) -> Floats:
         """Each one's quantiles at evenly spaced normal scores, in a column."""
-        return np.asarray(self._rough().quantile(_LEVELS[:, None]))
+        nodes: Floats = self._rough().quantile(_LEVELS[:, None])
+        # Where two each have 0.6% of their mass rounded to an end, their order there is lost.
+        low, high = nodes[_MIDDLE - 10] < 1e-300, nodes[_MIDDLE + 10] == 1
+        if self.family is Beta and max(low.sum(), high.sum()) > 1:
+            raise FitError(
+                "Under this prior, arms with no events, or only events, have rates too near 0 or 1 "
+                "to compare. Use the default prior, or one whose a and b are at least 0.2."
+            )
+        return nodes
 
     def chances_and_losses(self, higher: bool) -> tuple[Floats, Floats]:
         """Each one's probability of being best, and how far it is expected to trail the best."""
