@@ -1,4 +1,6 @@
 import contextlib
+import csv
+import io
 import random
 
 import polars as pl
@@ -11,6 +13,7 @@ PIECES = [
     *'\n\n\n\r,,,;;\t|""\' .-:/%$#{}[]=\0\ufeffé٣²',
     *["1", "2.5", "1,234", "007", "1e999", "NA", "None", "inf", "yes", "No", "x", "X", "date"],
     *["2024-01-31", "01/02/24", "12:30", "Jan", "Total", '{"a":', "sep=", "```", "9" * 25],
+    *["2024-01", "Jan 2024", "31JAN2024", "2010-11", "p.m.", "(", "€", "\x1a", "45322", "Mean"],
 ]
 
 
@@ -36,6 +39,20 @@ def test_any_text_gives_a_table_or_a_message(read):
         grid = "a,date\n" + "\n".join(map(",".join, zip(cells[:6], cells[6:], strict=True)))
         tables += use_everything(read, grid)
         tables += use_everything(read, "".join(rng.choices(PIECES, k=rng.randint(1, 30))))
+    assert tables > 100
+
+
+def test_any_quotes_give_the_rows_that_python_finds_or_a_message(read):
+    rng, tables = random.Random(3), 0
+    cells = ['5" bore', 'a "b" c', '"a,b"', '"a\nb"', '"q""r"', "word", '""', '"', 'x""y', '"a"b"']
+    for _ in range(300):
+        some = rng.sample(cells, 3)
+        text = "n,g,h\n" + "".join(f"{k},{','.join(rng.choices(some, k=2))}\n" for k in range(4))
+        with contextlib.suppress(CredoError):
+            table = read(text, separator=",")
+            _, *rows = csv.reader(io.StringIO(text), strict=True)
+            assert table.texts("h").fill_null("").to_list() == [row[2] for row in rows]
+            tables += 1
     assert tables > 100
 
 

@@ -48,7 +48,11 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         ):
             validate_data(self, X, reset=reset, skip_check_array=True)
             columns = [column.to_native() for column in frame.iter_columns()]
-            if any(column.null_count() for column in frame.iter_columns()):
+            # To Narwhals, NaN is null only in pandas.
+            if any(
+                column.null_count() or (column.dtype.is_float() and column.is_nan().any())
+                for column in frame.iter_columns()
+            ):
                 raise DataError(
                     "Input X contains NaN or missing values. Impute or drop them first."
                 )

@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from credo.data.options import DATE_ORDERS
+from credo.data.typed import days_of
 from credo.numerics.arrays import Floats
 
 MICROSECONDS_A_DAY = 86_400_000_000
@@ -96,7 +97,7 @@ def read_iso(cells: pl.Series) -> Floats | None:
     moments = cells.str.to_datetime(layout, time_unit="us", strict=False, cache=False)
     if moments.null_count() > cells.null_count():
         return None
-    return _number(moments.to_physical()) / MICROSECONDS_A_DAY
+    return days_of(moments)
 
 
 def _number(part: pl.Series) -> Floats:

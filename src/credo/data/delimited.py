@@ -28,6 +28,7 @@ FORMULA = r"'*(?:[=@\t\r]|[+-][\s\S]| +[=@+-])"
 _SEPARATORS = "\t;|,"
 _NO_SEPARATOR = "\x1f"
 _SAMPLE_BYTES = 1 << 20
+_PIECE = 1 << 18
 _LONGEST_CELL = 2**31 - 1
 _ZLIB = (b"x^", b"x\x01", b"x\xda")
 _BOM = b"\xef\xbb\xbf"
@@ -173,7 +174,7 @@ def read_block(raw: bytes, layout: Layout, line: int, before: int | None, last: 
 def count_bytes(raw: bytes, character: str) -> int:
     """``raw.count``, several times as fast. Pieces keep the comparison in the processor's cache."""
     text = np.frombuffer(raw, np.uint8)
-    pieces = (text[start : start + (1 << 18)] for start in range(0, len(text), 1 << 18))
+    pieces = (text[start : start + _PIECE] for start in range(0, len(text), _PIECE))
     return sum(int(np.count_nonzero(piece == ord(character))) for piece in pieces)
 
 
@@ -190,7 +191,7 @@ def _schema(layout: Layout) -> dict[str, Any]:
 def _parse_fast(raw: bytes, layout: Layout, ends: int) -> tuple[pl.DataFrame, Any, None] | None:
     """Polars's reading, and the rows' lines, if the text keeps to RFC 4180."""
     separator = layout.separator
-    if separator == " " or (b'"' in raw and f'{separator} "'.encode() in raw):
+    if separator == " " or (b'"' in raw and not _quotes_whole_cells(raw, separator)):
         return None
     try:
         grid = pl.read_csv(raw, has_header=False, separator=separator, schema=_schema(layout))
@@ -202,6 +203,22 @@ def _parse_fast(raw: bytes, layout: Layout, ends: int) -> tuple[pl.DataFrame, An
     breaks = pl.all().str.count_matches("\n", literal=True)
     spans = grid.select(pl.sum_horizontal(breaks) + 1).to_series().to_numpy()
     return grid, np.cumsum(spans) - spans, None
+
+
+def _quotes_whole_cells(raw: bytes, separator: str) -> bool:
+    """Whether quotes open and close only at the ends of cells. Polars may join rows otherwise."""
+    text = np.frombuffer(raw, np.uint8, offset=len(_BOM) * raw.startswith(_BOM))
+    borders = np.zeros(256, dtype=bool)
+    borders[list(f'{separator}"\r\n'.encode())] = True
+    inside = 0
+    for start in range(0, len(text), _PIECE):
+        quotes = np.flatnonzero(text[start : start + _PIECE] == _QUOTE) + start
+        # The text ends in a line break, which also stands before its first byte.
+        before, after = text[quotes[inside::2] - 1], text[quotes[1 - inside :: 2] + 1]
+        if not (borders[before].all() and borders[after].all()):
+            return False
+        inside = (inside + len(quotes)) % 2
+    return not inside
 
 
 def _parse_leniently(raw: bytes, layout: Layout, line: int) -> tuple[pl.DataFrame, Any, Any]:

@@ -111,9 +111,7 @@ def _from_polars(name: str, series: "pl.Series") -> Column:
     if dtype == pl.Boolean:
         return _booleans(codes_of(series))
     if dtype.is_temporal():
-        ticks = 1.0 if dtype == pl.Date else _TICKS_A_DAY[getattr(dtype, "time_unit", "ns")]
-        days = _floats(series.to_physical()) / ticks
-        return Numbers(days, dated=dtype in (pl.Date, pl.Datetime))
+        return Numbers(days_of(series), dated=dtype in (pl.Date, pl.Datetime))
     if isinstance(dtype, pl.Enum):
         spelled = [label_of(level) for level in dtype.categories]
         return replace(labelled(codes_of(series), spelled, sort=False), declared=True, ordered=True)
@@ -125,6 +123,16 @@ def _from_polars(name: str, series: "pl.Series") -> Column:
         f"{quoted([name])} must hold one number, date or text in each row, but its type is "
         f"{dtype.base_type()}."
     )
+
+
+def days_of(series: "pl.Series") -> NDArray[np.float64]:
+    """Dates as days since 1970, and times and durations as days."""
+    import polars as pl
+
+    ticks = (
+        1.0 if series.dtype == pl.Date else _TICKS_A_DAY[getattr(series.dtype, "time_unit", "ns")]
+    )
+    return _floats(series.cast(pl.Int64)) / ticks
 
 
 def _floats(series: "pl.Series") -> NDArray[np.float64]:
