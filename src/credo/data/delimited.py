@@ -4,15 +4,22 @@ import csv
 import io
 import re
 from collections import Counter
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
+from credo.data.cutting import (
+    BOM,
+    LONGEST_CELL,
+    NEWLINE,
+    PIECE,
+    cell_counts,
+    cut_leniently,
+    cut_strictly,
+)
 from credo.data.frames import PolarsFrame
 from credo.data.header import SAMPLE_ROWS, VALUE, Header, find_header
 from credo.data.options import Options, option
@@ -28,11 +35,7 @@ FORMULA = r"'*(?:[=@\t\r]|[+-][\s\S]| +[=@+-])"
 _SEPARATORS = "\t;|,"
 _NO_SEPARATOR = "\x1f"
 _SAMPLE_BYTES = 1 << 20
-_PIECE = 1 << 18
-_LONGEST_CELL = 2**31 - 1
 _ZLIB = (b"x^", b"x\x01", b"x\xda")
-_BOM = b"\xef\xbb\xbf"
-_QUOTE, _NEWLINE = ord('"'), ord("\n")
 
 
 @dataclass(frozen=True)
@@ -67,7 +70,7 @@ def read_delimited(raw: bytes, options: Options) -> Table:
 def headed(body: bytes | memoryview, layout: Layout) -> bytes:
     """Rows under a line that fixes their width, and stops Polars from taking them for zlib."""
     line = layout.separator.join(["c"] * layout.width).encode() + b"\n"
-    return b"".join([line, body, b"" if not body or body[-1] == _NEWLINE else b"\n"])
+    return b"".join([line, body, b"" if not body or body[-1] == NEWLINE else b"\n"])
 
 
 def has_bare_returns(raw: bytes) -> bool:
@@ -79,8 +82,8 @@ def has_bare_returns(raw: bytes) -> bool:
 def find_layout(raw: bytes, options: Options) -> Layout:
     """The layout of a file that starts with these bytes."""
     # The limit is the whole process's, and only ever grows here.
-    csv.field_size_limit(_LONGEST_CELL)
-    skip = len(_BOM) * raw.startswith(_BOM)
+    csv.field_size_limit(LONGEST_CELL)
+    skip = len(BOM) * raw.startswith(BOM)
     count = SAMPLE_ROWS + (options.header_row or 0)
     stream = io.BytesIO(raw)
     stream.seek(skip)
@@ -156,8 +159,11 @@ def _regularity(rows: list[list[str]], separator: str) -> float:
 def read_block(raw: bytes, layout: Layout, line: int, before: int | None, last: bool) -> Table:
     """The table in ``headed`` lines of data, of which the first is number ``line``."""
     ends = count_bytes(raw, "\n") - 1
-    limit_cells(ends, layout.width, len(raw))
-    grid, lines, widths = _parse_fast(raw, layout, ends) or _parse_leniently(raw, layout, line)
+    separator, width = layout.separator, layout.width
+    limit_cells(ends, width, len(raw))
+    grid, lines, widths = cut_strictly(raw, separator, width, ends) or cut_leniently(
+        raw, separator, width, max(layout.header.names) + 1, line
+    )
     lines = range(line, line + grid.height) if lines is None else lines + line
     keep = data_rows(grid, layout.header, before == 0, last)
     _refuse_ragged(grid, keep, lines, widths, layout, raw)
@@ -174,7 +180,7 @@ def read_block(raw: bytes, layout: Layout, line: int, before: int | None, last: 
 def count_bytes(raw: bytes, character: str) -> int:
     """``raw.count``, several times as fast. Pieces keep the comparison in the processor's cache."""
     text = np.frombuffer(raw, np.uint8)
-    pieces = (text[start : start + _PIECE] for start in range(0, len(text), _PIECE))
+    pieces = (text[start : start + PIECE] for start in range(0, len(text), PIECE))
     return sum(int(np.count_nonzero(piece == ord(character))) for piece in pieces)
 
 
@@ -182,80 +188,6 @@ def _unescaped(column: pl.Series) -> pl.Series:
     if not column.str.starts_with("'").any():
         return column
     return column.str.replace(f"^'({FORMULA})", "${1}")
-
-
-def _schema(layout: Layout) -> dict[str, Any]:
-    return dict.fromkeys(map(str, range(layout.width)), pl.String)
-
-
-def _parse_fast(raw: bytes, layout: Layout, ends: int) -> tuple[pl.DataFrame, Any, None] | None:
-    """Polars's reading, and the rows' lines, if the text keeps to RFC 4180."""
-    separator = layout.separator
-    if separator == " " or (b'"' in raw and not _quotes_whole_cells(raw, separator)):
-        return None
-    try:
-        grid = pl.read_csv(raw, has_header=False, separator=separator, schema=_schema(layout))
-    except pl.exceptions.PolarsError:
-        return None
-    grid = grid.slice(1)
-    if grid.height == ends:
-        return grid, None, None
-    breaks = pl.all().str.count_matches("\n", literal=True)
-    spans = grid.select(pl.sum_horizontal(breaks) + 1).to_series().to_numpy()
-    return grid, np.cumsum(spans) - spans, None
-
-
-def _quotes_whole_cells(raw: bytes, separator: str) -> bool:
-    """Whether quotes open and close only at the ends of cells. Polars may join rows otherwise."""
-    text = np.frombuffer(raw, np.uint8, offset=len(_BOM) * raw.startswith(_BOM))
-    borders = np.zeros(256, dtype=bool)
-    borders[list(f'{separator}"\r\n'.encode())] = True
-    inside = 0
-    for start in range(0, len(text), _PIECE):
-        quotes = np.flatnonzero(text[start : start + _PIECE] == _QUOTE) + start
-        # The text ends in a line break, which also stands before its first byte.
-        before, after = text[quotes[inside::2] - 1], text[quotes[1 - inside :: 2] + 1]
-        if not (borders[before].all() and borders[after].all()):
-            return False
-        inside = (inside + len(quotes)) % 2
-    return not inside
-
-
-def _parse_leniently(raw: bytes, layout: Layout, line: int) -> tuple[pl.DataFrame, Any, Any]:
-    """Read what people type: spaces around quotes, inch marks and spare separators."""
-    width = layout.width
-    rows, starts = _lenient_rows(raw.decode().partition("\n")[2], layout.separator, line)
-    limit_cells(len(rows), width, len(raw))
-    spare = max(layout.header.names) + 1
-    widths = [
-        min(len(row), width) if not "".join(row[spare:]).strip() else len(row) for row in rows
-    ]
-    cells = [[row[k] or None if k < len(row) else None for row in rows] for k in range(width)]
-    grid = pl.DataFrame(dict(zip(_schema(layout), cells, strict=True)), schema=_schema(layout))
-    return grid, np.array(starts[:-1], dtype=np.int64), np.array(widths, dtype=np.int64)
-
-
-def _lenient_rows(text: str, separator: str, line: int) -> tuple[list[list[str]], list[int]]:
-    """The rows, and how many lines come before each."""
-    csv.field_size_limit(_LONGEST_CELL)
-    closed = re.sub(rf'" +(?=[{re.escape(separator)}\r\n])', '"', text)
-    # Many programs that write tabs never quote, so there a quote may be just a character.
-    attempts: list[tuple[str, Any]] = [(text, csv.QUOTE_MINIMAL), (closed, csv.QUOTE_MINIMAL)]
-    for version, quoting in attempts + [(text, csv.QUOTE_NONE)] * (separator == "\t"):
-        rows, starts = [], [0]
-        lines = io.StringIO(version, newline="")
-        reader = csv.reader(
-            lines, delimiter=separator, skipinitialspace=True, quoting=quoting, strict=True
-        )
-        with suppress(csv.Error):
-            for row in reader:
-                rows.append(row)
-                starts.append(reader.line_num)
-            return rows, starts
-    raise DataError(
-        f"A quote that opens in line {line + starts[-1]} does not close at the end of its cell. "
-        'Put the whole cell in quotes, and double ("") each quote inside it.'
-    )
 
 
 def _refuse_ragged(
@@ -270,7 +202,7 @@ def _refuse_ragged(
     final = grid.to_series(needed - 1)
     short = needed > 1 and final.has_nulls() and final.filter(keep).has_nulls()
     if widths is None and (short or wrong.any()):
-        widths = _cell_counts(raw, layout.separator)[1:]
+        widths = cell_counts(raw, layout.separator)[1:]
     if widths is None or len(widths) != grid.height:
         return
     wrong = keep & (wrong | (widths > layout.width) | ((widths < needed) & (needed > 1)))
@@ -283,11 +215,3 @@ def _refuse_ragged(
             f"file was misread, pass {option('separator', ';')} with the right separator, or name "
             "the header row."
         )
-
-
-def _cell_counts(raw: bytes, separator: str) -> NDArray[Any]:
-    text = np.frombuffer(raw, np.uint8)
-    marks = text[(text == ord(separator)) | (text == _NEWLINE) | (text == _QUOTE)]
-    quotes = marks == _QUOTE
-    marks = marks[~(np.logical_xor.accumulate(quotes) | quotes)]
-    return np.diff(np.flatnonzero(marks == _NEWLINE), prepend=-1)

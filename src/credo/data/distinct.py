@@ -7,8 +7,8 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
+from credo.data.cells import PROBE
 from credo.data.columns import Coded, Codes, Labels, coded, label_of, labelled, normalised, recode
-from credo.data.frames import PROBE
 from credo.data.typed import cast_into, codes_of
 from credo.numerics.arrays import Integers
 

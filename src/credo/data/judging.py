@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from credo.data.cells import series_of
 from credo.data.columns import Column, Labels, Numbers, label_of, truth
 from credo.data.dates import MICROSECONDS_A_DAY
-from credo.data.frames import Frame, series_of
+from credo.data.frames import Frame
 from credo.data.numerals import MARKS
 from credo.data.options import Options
 from credo.data.places import Places

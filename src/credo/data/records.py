@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from credo.data.cells import text_series
 from credo.data.columns import label_of
-from credo.data.frames import PolarsFrame, text_series
+from credo.data.frames import PolarsFrame
 from credo.data.numerals import unmistakable
 from credo.data.options import Options
 from credo.data.places import Places, Run

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from credo.data.cells import is_a, series_of
 from credo.data.columns import Column, Labels, Numbers, label_of, truth
-from credo.data.frames import Frame, frame_of, is_a, series_of
+from credo.data.frames import Frame, frame_of
 from credo.data.options import Options, option
 from credo.data.places import Places
 from credo.data.survey import Survey

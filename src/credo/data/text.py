@@ -11,10 +11,10 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from credo.data.cells import series_of
 from credo.data.columns import Coded, Labels, label_of, labelled
 from credo.data.dates import ISO, MONTH, ZONE, read_coded_dates, read_dates, read_iso
 from credo.data.distinct import FEW_CELLS, Distinct
-from credo.data.frames import series_of
 from credo.data.missing import MARKERS
 from credo.data.numerals import LONGEST_VALUE, MARKS, UNIT, read_numerals
 from credo.data.options import DATE_ORDERS, Options

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from credo.data.cells import Cells
 from credo.data.columns import Coded, Codes, Column, Labels, Numbers, label_of, labelled, recode
-from credo.data.frames import Cells
 from credo.errors import DataError, quoted
 from credo.numerics.threads import parallel_map, ranges
 
