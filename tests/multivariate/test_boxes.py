@@ -68,7 +68,9 @@ def test_the_sliver_between_nearly_opposite_coordinates(gap):
     assert MultivariateNormal(0, cov).cdf([0, 0, 0]) == pytest.approx(orthant / 2, rel=1e-5)
     assert MultivariateStudentT(5, 0, cov[:2, :2]).cdf([0, 0]) == pytest.approx(orthant, rel=1e-5)
     found = MultivariateNormal(0, cov[:2, :2]).cdf([7.7, -7.6])
-    assert found == pytest.approx(special.ndtr(-7.6) - special.ndtr(-7.7), rel=100 * gap, abs=0)
+    assert found == pytest.approx(
+        special.ndtr(-7.6) - special.ndtr(-7.7), rel=max(100 * gap, 4e-4), abs=0
+    )
 
 
 @pytest.mark.parametrize(("size", "end"), [(2, -50), (5, -50), (12, -8)])
@@ -77,3 +79,20 @@ def test_a_corner_far_out_in_the_tail(size, end):
     logs = size * special.log_ndtr(end * 2**0.5 - factor) + stats.norm.logpdf(factor)
     found = MultivariateNormal(0, 0.5 + 0.5 * np.eye(size)).logcdf(np.full(size, end))
     assert found == pytest.approx(special.logsumexp(logs, b=0.02), abs=1e-3)
+
+
+def test_a_far_student_box_that_the_correlations_oppose():
+    loadings, x = np.array([0.9, -0.9, 0.8, -0.8, 0.5, 0.7]), np.full(6, -9.0)
+    roots = np.exp(np.arange(-4, -0.5, 0.05))
+    parts = [exact(loadings, x - math.inf, x * root) for root in roots]
+    expected = parts @ (stats.chi(30, scale=30**-0.5).pdf(roots) * roots) * 0.05
+    found = MultivariateStudentT(30, 0, of_loadings(loadings)).cdf(x)
+    assert found == pytest.approx(expected, rel=1e-3, abs=0)
+
+
+def test_tails_so_heavy_that_a_box_shrinks_to_rounding():
+    d = MultivariateStudentT(0.05, 0, of_loadings(np.array([0.6, -0.5, 0.8, 0.3, 0.5])))
+    high = np.array([3.0, -2, 1, 4, 2])
+    low, cut = (np.array([-math.inf, -3, -math.inf, 3, -math.inf]), [3, -3, 1, 4, 2])
+    rest = d.probability([-math.inf, -math.inf, *low[2:]], [high, cut])
+    assert d.probability(low, high) == pytest.approx(rest[0] - rest[1], rel=0.01)

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import log_expit, log_ndtr, ndtr, ndtri, ndtri_exp
 
 from credo.distributions.noise import Quantiles
-from credo.distributions.tilting import centres
+from credo.distributions.tilting import centres, log_distance
 from credo.numerics.arrays import Floats, Integers
 from credo.numerics.cholesky import applied, diagonal, factorise, outer
 from credo.numerics.cubature import Integrand, average
@@ -21,11 +21,12 @@ _ENOUGH = 1e-4
 _LOG_RANGE = 600.0
 
 
-def tilted(low: Floats, high: Floats, df: Floats) -> tuple[Floats, Floats]:
+def tilted(
+    low: Floats, high: Floats, df: Floats, lower: Floats | None = None
+) -> tuple[Floats, Floats]:
     """Half of df, and the log of how far the chi-square shrinks on the way to a far box."""
     half = np.minimum(df, 1e30) / 2
-    nearest = np.maximum(np.maximum(low, -high), 0.0).max(axis=-1)
-    return half, np.logaddexp(0.0, 2 * np.log(np.minimum(nearest, 1e300)) - np.log(2 * half))
+    return half, np.logaddexp(0.0, 2 * log_distance(low, high, lower) - np.log(2 * half))
 
 
 def log_separated(low: Floats, high: Floats, correlation: Floats | None, df: Floats) -> Floats:
@@ -36,17 +37,19 @@ def log_separated(low: Floats, high: Floats, correlation: Floats | None, df: Flo
         low, high = (np.take_along_axis(end, order, -1) for end in (low, high))
         boxes = np.arange(len(df))[:, None, None]
         lower = factorise(correlation[boxes, order[:, :, None], order[:, None, :]])
-    half, log_tilt = tilted(low, high, df)
-    means = None if heavy or lower is None else centres(low, high, lower)
+    half, log_tilt = tilted(low, high, df, lower if heavy else None)
+    shape = half.item() if half.size == 1 else half  # One shape's quantiles are interpolated.
+    usual = np.exp(-0.5 * log_tilt)[:, None].clip(1e-300) if heavy else 1.0
+    means = None if lower is None else centres(low * usual, high * usual, lower)
 
     def log_masses(points: Floats) -> Floats:
         if not heavy:
             return _log_product(low[None], high[None], lower, points, means)
-        log_gamma = Quantiles(points[:, :1], df.shape).log_gamma(half, (len(points), len(df)))
+        log_gamma = Quantiles(points[:, :1], df.shape).log_gamma(shape, (len(points), len(df)))
         stretch = np.exp(0.5 * (log_gamma - np.log(half) - log_tilt)).clip(1e-300)[..., None]
         reweighting = -np.expm1(-log_tilt) * np.exp(log_gamma) - half * log_tilt
         return np.asarray(
-            reweighting + _log_product(low * stretch, high * stretch, lower, points[:, 1:])
+            reweighting + _log_product(low * stretch, high * stretch, lower, points[:, 1:], means)
         )
 
     dimensions = heavy + (0 if lower is None else low.shape[-1] - 1)
@@ -87,7 +90,7 @@ def _order(low: Floats, high: Floats, correlation: Floats) -> Integers:
 
 
 def _log_product(
-    low: Floats, high: Floats, lower: Floats | None, points: Floats, means: Floats | None = None
+    low: Floats, high: Floats, lower: Floats | None, points: Floats, means: Floats | None
 ) -> Floats:
     """The log of the product of the conditional masses, for each point and box.
 
@@ -122,13 +125,13 @@ def _place(low: Floats | None, high: Floats, log_odds: Value) -> tuple[Floats, V
         low, high = np.minimum(low, -high), np.minimum(high, -low)
     if high.min() > _UNDERFLOW:
         below = 0.0 if low is None else ndtr(low)
-        mass = ndtr(high) - below
+        mass = np.maximum(ndtr(high) - below, 0.0)  # Rounding can reverse two close cdfs.
         if log_odds is None:
             return np.log(mass), 0.0
         level = below + mass / (1.0 + np.exp(-side * log_odds))
         return np.log(mass), side * ndtri(np.minimum(level, 1 - 2.0**-53))
     below, above = -math.inf if low is None else log_ndtr(low), log_ndtr(high)
-    log_mass = np.where(below == above, -math.inf, above + np.log1p(-np.exp(below - above)))
+    log_mass = np.where(below >= above, -math.inf, above + np.log1p(-np.exp(below - above)))
     if log_odds is None:
         return log_mass, 0.0
     level = np.minimum(np.logaddexp(below, log_expit(side * log_odds) + log_mass), -1e-300)

@@ -13,11 +13,26 @@ from credo.numerics.arrays import Floats
 from credo.numerics.cholesky import applied, diagonal, transposed
 
 _PACES = (1.0,) * 16 + (0.5,) * 32 + (0.1,) * 200  # Whole steps can go round in a cycle.
-_FARTHEST = 1e100
+_FAR, _FARTHEST = 100.0, 1e100
+
+
+def log_distance(low: Floats, high: Floats, lower: Floats | None = None) -> Floats:
+    """The log Mahalanobis distance to each box or, without ``lower``, to its farthest face."""
+    face = np.maximum(np.maximum(low, -high), 0.0).max(axis=-1).clip(max=1e300)
+    if lower is None or not face.any():
+        return np.asarray(np.log(face))
+    # So far out, the draws land at the box's nearest point.
+    landing = _solve(low / face[:, None] * _FAR, high / face[:, None] * _FAR, lower).sum(axis=0)
+    return np.asarray(np.log(face) + np.log(np.fmax(np.linalg.norm(landing, axis=-1) / _FAR, 1.0)))
 
 
 def centres(low: Floats, high: Floats, lower: Floats) -> Floats:
-    """The means of the independent normals behind each box, or zeros if none are found.
+    """The means of the independent normals behind each box, or zeros if none are found."""
+    return np.asarray(_solve(low, high, lower)[0])
+
+
+def _solve(low: Floats, high: Floats, lower: Floats) -> Floats:
+    """The centres, and how far from them the draws land on average.
 
     ``lower`` is the factor of the correlations. Newton's method finds the shifts s at which
     s + m = R m. Here m is the mean of a standard normal between the ends less s, and R is the
@@ -39,8 +54,8 @@ def centres(low: Floats, high: Floats, lower: Floats) -> Floats:
             break
         shifts = np.where(settled, shifts, shifts - pace * step)
         settled |= ~((step * step * var).sum(axis=-1, keepdims=True) > 1e-3)
-    found = applied(transposed(unit - identity), mean)
-    return np.where(settled & np.isfinite(found).all(axis=-1, keepdims=True), found, 0.0)
+    found = np.array([applied(transposed(unit - identity), mean), mean])
+    return np.where(settled & np.isfinite(found[0]).all(axis=-1, keepdims=True), found, 0.0)
 
 
 def _moments(low: Floats, high: Floats) -> tuple[Floats, Floats]:
