@@ -3,7 +3,7 @@
 from functools import cache, partial
 
 import numpy as np
-from scipy import stats
+from scipy import optimize, stats
 
 import credo
 from benchmarks.harness import Row, best_time
@@ -114,9 +114,14 @@ def others():
     unit, parts = stats.Normal(), [stats.Normal(mu=0, sigma=1), stats.Normal(mu=3, sigma=0.5)]
     mixture = credo.Mixture([credo.Normal(0, 1), credo.Normal(3, 0.5)])
     cut = partial(credo.Truncated, credo.Normal(0, 1), -1, 2)
-    counts = rng.poisson(1e6, MEDIUM) + 0.0
+    counts, chances = rng.poisson(1e6, MEDIUM) + 0.0, rng.uniform(0.02, 0.8, MEDIUM)
+    batch, successes = credo.Binomial(60, chances), rng.binomial(60, chances)
     cases = {
         "Normal fit, 1,000": (lambda: credo.Normal.fit(x), lambda: stats.norm.fit(x)),
+        "Exponential fit, 1,000": (
+            lambda: credo.Exponential.fit(x),
+            lambda: stats.expon.fit(x, floc=0),
+        ),
         "Gamma fit, 1,000": (lambda: credo.Gamma.fit(x), lambda: stats.gamma.fit(x, floc=0)),
         "Beta fit, 1,000": (
             lambda: credo.Beta.fit(shares),
@@ -129,6 +134,24 @@ def others():
         "Poisson cdf at a rate of a million, 1,000": (
             lambda: credo.Poisson(1e6).cdf(counts),
             lambda: stats.poisson.cdf(counts, 1e6),
+        ),
+        "Binomial logpdf, a batch of 1,000": (
+            lambda: batch.logpdf(successes),
+            lambda: stats.binom.logpmf(successes, 60, chances),
+        ),
+        "Binomial quantile, a batch of 1,000": (
+            lambda: batch.quantile(levels),
+            lambda: stats.binom.ppf(levels, 60, chances),
+        ),
+        "Binomial expect": (
+            lambda: credo.Binomial(20, 0.3).expect(np.sqrt),
+            lambda: stats.binom.expect(np.sqrt, (20, 0.3)),
+        ),
+        "Beta between": (
+            lambda: credo.Beta.between(0.02, 0.05, 0.9),
+            lambda: optimize.fsolve(
+                lambda logs: stats.beta.cdf([0.02, 0.05], *np.exp(logs)) - [0.05, 0.95], [2, 5.5]
+            ),
         ),
         "Gamma expect": (
             lambda: credo.Gamma(3, rate=1).expect(np.sqrt),
@@ -151,7 +174,11 @@ def others():
 def moments():
     x = credo.Normal(1e9, 1).sample(LARGE, rng=3)
     ours, theirs = best_time(lambda: credo.Normal.fit(x)), best_time(lambda: (x.sum(), x.var()))
-    return Row(f"Normal fit, {LARGE:,}", ours, theirs, "numpy.sum and numpy.var", target=0.5)
+    yield Row(f"Normal fit, {LARGE:,}", ours, theirs, "numpy.sum and numpy.var", target=0.5)
+    ours, theirs = map(
+        best_time, (lambda: credo.Exponential.fit(x), lambda: stats.expon.fit(x, floc=0))
+    )
+    yield Row(f"Exponential fit, {LARGE:,}", ours, theirs, "scipy.stats")
 
 
 def run():
@@ -171,4 +198,4 @@ def run():
             yield compare(case, method, size, target)
     yield from fits()
     yield from others()
-    yield moments()
+    yield from moments()

@@ -17,7 +17,7 @@ LEVELS = [0, 1e-200, 1e-19, 1e-9, 0.01, 0.3, 0.47, 0.499, 0.5 - 1e-9, 0.5, 0.6, 
     "d",
     [
         *map(StudentT, (0.5, 1, 2, 3, 4, 4.5, 6, 1e8)),
-        *(Gamma(shape, rate=3) for shape in (0.01, 0.3, 9e4)),
+        *(Gamma(shape, rate=3) for shape in (0.01, 0.3, 9e4, 3e6)),
         *(Beta(*shapes) for shapes in ((0.1, 0.2), (0.5, 9e3), (9e3, 8e3))),
         credo.InverseGamma(0.05, scale=2),
         credo.HalfNormal(2),
@@ -36,6 +36,35 @@ def test_each_value_of_an_array_keeps_its_digits(d):
     levels = np.linspace(0, 1, 601)  # Enough to be interpolated.
     some = [d.quantile(level) for level in levels[1::23].tolist()]
     assert_allclose(d.quantile(levels)[1::23], some, rtol=5e-13, atol=1e-300)
+
+
+@pytest.mark.parametrize("rate", [2e5, 1e8])
+def test_the_tails_of_a_large_poisson(rate):
+    k = np.floor(rate + rate**0.5 * np.array([-6, -4.6, -4.3, 0, 4.3, 4.6, 6]))
+    exact = [float(mp.gammainc(int(each) + 1, rate, mp.inf, regularized=True)) for each in k[:4]]
+    assert_allclose(Poisson(rate).cdf(k[:4]), exact, rtol=1e-12)
+    assert_allclose(Poisson(rate).sf(k), list(map(Poisson(rate).sf, k)), rtol=1e-12)
+
+
+@pytest.mark.parametrize("ends", [(-1, 2), (3, 90), (-90, -3.9), (0.1, 0.2), (1, 1.001), (9, 10)])
+def test_the_moments_of_a_truncated_normal(ends):
+    d = credo.Truncated(credo.Normal(5, 2), *(5 + 2 * end for end in ends))
+    with mp.workdps(50):
+        a, b = ((mp.mpf(end) - 5) / 2 for end in (d.low, d.high))
+        cuts = mp.linspace(max(a, -14), min(b, 14), 3)
+        mass, first, second = (mp.quad(lambda z, k=k: z**k * mp.npdf(z), cuts) for k in range(3))
+        exact = 5 + 2 * first / mass, 2 * mp.sqrt(second / mass - (first / mass) ** 2)
+    assert_allclose([d.mean, d.sd], np.array(exact, float), rtol=1e-11)
+
+
+@pytest.mark.filterwarnings("error")
+def test_quantiles_overflow_quietly():
+    for d in (
+        credo.Normal(0, 1e308),
+        credo.InverseGamma(0.011, scale=1e200),
+        StudentT(0.5, 0, 1e306),
+    ):
+        assert d.quantile(np.full(20, 0.999)).min() == math.inf
 
 
 def test_no_value_lies_below_minus_infinity():

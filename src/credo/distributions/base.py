@@ -100,8 +100,12 @@ class Distribution(Saveable):
         self.__dict__.update(state)
 
     def _set_batch(self, shapes: Mapping[str, Shape]) -> None:
+        distinct = {*shapes.values()} - {()}
         try:
-            self._set(batch_shape=np.broadcast_shapes(*filter(None, shapes.values())))
+            shape = (
+                np.broadcast_shapes(*distinct) if len(distinct) > 1 else next(iter(distinct), ())
+            )
+            self._set(batch_shape=shape)
         except ValueError:
             listed = ", ".join(f"{name} has {shape}" for name, shape in shapes.items())
             raise ParameterError(

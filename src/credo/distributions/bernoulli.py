@@ -50,6 +50,7 @@ class Bernoulli(Counting):
 
     parameters: ClassVar = {"p": PROBABILITY}
     observable = Counts("0 or 1", most=1)
+    _fit_order = 1
     p: Value
 
     def __init__(self, p: Any) -> None:

@@ -1,6 +1,7 @@
 """The beta distribution."""
 
 import math
+from functools import cache
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
@@ -35,6 +36,7 @@ from credo.numerics.special.gamma import digamma_remainder, digamma_rise
 from credo.numerics.special.incomplete import beta_tail, quantile_shift, scaled_exp
 from credo.numerics.special.ordinary import completed, ordinary_quantile, ordinary_tail
 from credo.numerics.special.stirling_slopes import remainder_slope
+from credo.numerics.special.tails import LOG_CDF, LOG_SF
 
 if TYPE_CHECKING:
     from credo.distributions.observations import Observations
@@ -218,12 +220,15 @@ class Beta(Family):
         cls._require_free(fixed)
         log_tail, middle = math.log(tail), 0.5 * (low + high)
 
-        def meeting_high(a: float) -> Any:
+        @cache
+        def meeting_high(a: float) -> float:
             start = a * (1 - middle) / middle
-            return cls(a, positive_crossing(lambda b: log_tail - cls(a, b).logsf(high), start))
+            return positive_crossing(
+                lambda b: log_tail - evaluate(_tail, high, a, b, LOG_SF), start
+            )
 
         start = (1 - middle) * (middle / (high - low)) ** 2 * (-4 * math.log(2 * tail))
-        prior: Self = meeting_high(
-            positive_crossing(lambda a: log_tail - meeting_high(a).logcdf(low), start)
+        a = positive_crossing(
+            lambda a: log_tail - evaluate(_tail, low, a, meeting_high(a), LOG_CDF), start
         )
-        return prior
+        return cls(a, meeting_high(a))

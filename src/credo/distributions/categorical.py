@@ -13,7 +13,7 @@ from credo.distributions.counting import count_kl
 from credo.distributions.univariate import Univariate
 from credo.errors import ParameterError, quoted
 from credo.numerics.arrays import Floats, Seed
-from credo.numerics.primitives import Value
+from credo.numerics.primitives import Value, floor, where
 from credo.numerics.special.tails import CDF, LOG_CDF
 
 if TYPE_CHECKING:
@@ -108,9 +108,9 @@ class Categorical(Univariate):
 
     def _look_up(self, table: Floats, places: Value) -> Value:
         """Each member's entries at whole ``places``, which are clipped to the table."""
-        index = np.clip(np.nan_to_num(places), 0, table.shape[-1] - 1).astype(np.intp)
-        members = np.indices(self.batch_shape, sparse=True)
-        return np.where(places == places, table[(*members, index)], math.nan)
+        index = np.fmin(np.fmax(places, 0.0), table.shape[-1] - 1.0).astype(np.intp)
+        members = np.indices(self.batch_shape, sparse=True) if self.batch_shape else ()
+        return where(places == places, table[(*members, index)], math.nan)
 
     @derived
     def _log_masses(self) -> Floats:
@@ -118,7 +118,7 @@ class Categorical(Univariate):
         return np.log(_padded(self.p, 1, 1))
 
     def _logpdf(self, x: Value) -> Value:
-        return self._look_up(self._log_masses, np.where(np.floor(x) < x, -1.0, x) + 1.0)
+        return self._look_up(self._log_masses, where(floor(x) < x, -1.0, x) + 1.0)
 
     @np.errstate(divide="ignore")
     def _tails(self, wanted: float) -> Floats:

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from credo.distributions.array_domains import CONCENTRATIONS, SUM_TOLERANCE, split_names
-from credo.distributions.base import Shape, derived, moment
+from credo.distributions.base import Shape, derived, moment, plain
 from credo.distributions.beta import Beta
 from credo.distributions.domains import Interval
 from credo.distributions.gamma import gamma_kl
@@ -39,6 +39,12 @@ def _log_term(x: Value, alpha: Value, total: Value) -> Value:
         at_zero = where(alpha == 1.0, 1.0 - log_share, (1.0 - alpha) * math.inf)
         return where(x < 0.0, -math.inf, where(x == 0.0, at_zero, term))
     return term
+
+
+@formula
+def _gamma_entropy(shape: Value) -> Value:
+    """What a gamma adds to the entropy, beside its mean log."""
+    return shape * digamma_remainder(shape) - gamma_peak(shape)
 
 
 class Dirichlet(Shares, Continuous):
@@ -93,22 +99,22 @@ class Dirichlet(Shares, Continuous):
 
     def _less_total(self, function: Any) -> Value:
         """Σ function(alpha) - function(Σ alpha), as the shares are gammas over their total."""
-        return function(self.alpha).sum(axis=-1) - function(self._total)[..., 0]
+        whole = evaluate(function, plain(self._total[..., 0]))
+        return row_sums(evaluate(function, self.alpha)) - whole
 
     @derived
     def _log_constant(self) -> Value:
-        return self._less_total(lambda shape: evaluate(gamma_peak, shape))
+        return self._less_total(gamma_peak)
 
     def _logpdf(self, x: Floats) -> Value:
         terms = row_sums(evaluate(_log_term, x, self.alpha, self._total))
         gap = abs(row_sums(x) - 1)
         # Where one share makes the density 0 and another infinite, it counts as 0.
         outside = (gap > SUM_TOLERANCE) | (np.isnan(terms) & (gap == gap))
-        return np.where(outside, -math.inf, terms + self._log_constant)
+        return where(outside, -math.inf, terms + self._log_constant)
 
     def _entropy(self) -> Value:
-        falls = self._less_total(lambda shape: shape * evaluate(digamma_remainder, shape))
-        return falls + self.mean_log.sum(axis=-1) - self._log_constant
+        return self._less_total(_gamma_entropy) + row_sums(self.mean_log)
 
     def _kl(self, other: Any) -> Value | None:
         if not isinstance(other, Dirichlet):
@@ -132,7 +138,7 @@ class Dirichlet(Shares, Continuous):
         return parts
 
     def _draw(self, rng: "np.random.Generator", shape: Shape) -> Value:
-        if self.batch_shape or self.alpha.max() < SAFE_SHAPE:
+        if self.batch_shape or not anywhere(self.alpha >= SAFE_SHAPE):
             return super()._draw(rng, shape)
         return rng.dirichlet(self.alpha, shape)
 

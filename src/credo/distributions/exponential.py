@@ -45,6 +45,7 @@ class Exponential(FromZero):
 
     parameters: ClassVar = {"rate": POSITIVE}
     _scale_power = -1
+    _fit_order = 1
     rate: Value
 
     def __init__(self, *, rate: Any) -> None:

@@ -24,6 +24,7 @@ class Family(Univariate):
     observable: ClassVar[Domain]
     # Further keywords of ``fit``: another name for a parameter has a domain, and an option none.
     _fit_keywords: ClassVar[Mapping[str, Domain | None]] = {}
+    _fit_order: ClassVar[int] = 2  # The highest of the data's moments that ``_fit`` uses.
 
     def record(self) -> dict[str, Any]:
         """The family, its parameters and its main moments as plain data."""
@@ -46,7 +47,9 @@ class Family(Univariate):
         from credo.distributions.observations import Observations
 
         fixed = cls._checked(fixed)
-        return cls._fit_observations(Observations.read(x, weights, column), **fixed)
+        data = Observations.read(x, weights, column)
+        data.survey(cls._fit_order)
+        return cls._fit_observations(data, **fixed)
 
     @classmethod
     def _checked(cls, fixed: dict[str, Any]) -> dict[str, Any]:

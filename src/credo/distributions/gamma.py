@@ -192,8 +192,7 @@ class Gamma(Family):
         return completed(found, evaluate, _tail, x, self.shape, self.rate, wanted)
 
     def _inverse(self, level: Value, given: Value) -> Value:
-        if (found := ordinary_quantile("gamma", (self.shape,), level, given)) is not None:
-            found = found / self.rate
+        found = ordinary_quantile("gamma", (self.shape,), level, given, lambda z: z / self.rate)
         return completed(found, _quantile, level, self.shape, self.rate, given)
 
     def _draw(self, rng: "np.random.Generator", shape: Shape) -> Value:

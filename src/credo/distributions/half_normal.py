@@ -94,8 +94,7 @@ class HalfNormal(FromZero):
         return completed(found, evaluate, _tail, x, self.scale, wanted)
 
     def _inverse(self, level: Value, given: Value) -> Value:
-        if (found := ordinary_quantile("half-normal", (), level, given)) is not None:
-            found = self.scale * found
+        found = ordinary_quantile("half-normal", (), level, given, lambda z: self.scale * z)
         return completed(found, evaluate, _quantile, level, self.scale, given)
 
     def _draw(self, rng: "np.random.Generator", shape: Shape) -> Value:

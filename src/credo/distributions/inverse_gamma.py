@@ -105,8 +105,7 @@ class InverseGamma(Family):
         return completed(found, evaluate, _tail, x, self.shape, self.scale, wanted)
 
     def _inverse(self, level: Value, given: Value) -> Value:
-        if (found := ordinary_quantile("gamma", (self.shape,), level, -given)) is not None:
-            found = self.scale / found
+        found = ordinary_quantile("gamma", (self.shape,), level, -given, lambda z: self.scale / z)
         return completed(found, _quantile, level, self.shape, self.scale, given)
 
     def _draw(self, rng: "np.random.Generator", shape: Shape) -> Value:

@@ -103,9 +103,9 @@ class LogNormal(Family):
         return completed(found, evaluate, _tail, x, self.log_mean, self.log_sd, wanted)
 
     def _inverse(self, level: Value, given: Value) -> Value:
-        if (found := ordinary_quantile("normal", (), level, given)) is not None:
-            with np.errstate(over="ignore"):
-                found = np.exp(self.log_mean + self.log_sd * found)
+        found = ordinary_quantile(
+            "normal", (), level, given, lambda z: np.exp(self.log_mean + self.log_sd * z)
+        )
         return completed(found, evaluate, _quantile, level, self.log_mean, self.log_sd, given)
 
     def _draw(self, rng: "np.random.Generator", shape: Shape) -> Value:

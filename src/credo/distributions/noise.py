@@ -72,7 +72,6 @@ class Quantiles:
         axis = 0 if keys.shape[1] > 1 else None
         _, first, which = np.unique(keys, axis=axis, return_index=True, return_inverse=True)
         level, tail = level[first], tail[first]
-        if (found := ordinary_quantile("gamma", (alpha,), level, tail)) is not None:
-            found = np.log(found / alpha)
+        found = ordinary_quantile("gamma", (alpha,), level, tail, lambda x: np.log(x / alpha))
         shifts = completed(found, gamma_shift, level, alpha, tail)
         return np.broadcast_to(np.log(alpha) + shifts[which.ravel()], shape)

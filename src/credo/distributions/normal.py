@@ -106,8 +106,7 @@ class Normal(Family):
         return completed(found, evaluate, normal_tail, x, self.mean, self.sd, wanted)
 
     def _inverse(self, level: Value, given: Value) -> Value:
-        if (found := ordinary_quantile("normal", (), level, given)) is not None:
-            found = self.mean + self.sd * found
+        found = ordinary_quantile("normal", (), level, given, lambda z: self.mean + self.sd * z)
         return completed(found, evaluate, normal_quantile, level, self.mean, self.sd, given)
 
     def _draw(self, rng: "np.random.Generator", shape: Shape) -> Value:

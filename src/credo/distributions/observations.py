@@ -97,6 +97,7 @@ class Observations:
 
     def __init__(self, chunks: "Chunks[Rows] | Rows", name: str = "x") -> None:
         self._chunks, self.name = chunks, name
+        self._surveyed: tuple[Moments, int] | None = None
 
     @classmethod
     def read(cls, source: Any, weights: Any = None, column: str | None = None) -> "Observations":
@@ -139,21 +140,22 @@ class Observations:
             changed(chunks) if isinstance(chunks, Rows) else chunks.map(changed), self.name
         )
 
-    @cached_property
-    def _survey(self) -> tuple[Moments, int]:
-        return self.reduce(
-            lambda rows: (Moments.of(rows.x, rows.weights), rows.missing),
+    def survey(self, order: int = 2) -> tuple[Moments, int]:
+        """The moments, to the ``order`` that is first asked for, and how many rows are missing."""
+        self._surveyed = self._surveyed or self.reduce(
+            lambda rows: (Moments.of(rows.x, rows.weights, order), rows.missing),
             lambda first, second: (first[0].merge(second[0]), first[1] + second[1]),
         )
+        return self._surveyed
 
     @property
     def moments(self) -> Moments:
-        return self._survey[0]
+        return self.survey()[0]
 
     @property
     def note(self) -> str:
         """What was left out."""
-        if not (missing := self._survey[1]):
+        if not (missing := self.survey()[1]):
             return ""
         rows = (
             "1 row with a missing value was"

@@ -43,6 +43,7 @@ class Poisson(Counting):
     """
 
     parameters: ClassVar = {"rate": NON_NEGATIVE}
+    _fit_order = 1
     rate: Value
 
     def __init__(self, rate: Any) -> None:
@@ -78,7 +79,7 @@ class Poisson(Counting):
         return evaluate(_log_mass, k, self.rate)
 
     def _tail_at(self, k: Value, wanted: float) -> Value:
-        found = ordinary_tail("gamma", (floor(k) + 1.0,), self.rate, -wanted, last_digit=True)
+        found = ordinary_tail("poisson", (floor(k) + 1.0,), self.rate, -wanted, last_digit=True)
         return completed(found, evaluate, _tail, k, self.rate, wanted)
 
     def _draw_by_numpy(self, rng: "np.random.Generator", shape: Shape) -> Value:

@@ -16,8 +16,8 @@ from credo.numerics.primitives import Value
 def others(values: Floats) -> Floats:
     """The sum of the other entries, without the cancellation of subtracting from the total."""
     sums = np.zeros(values.shape)
-    sums[..., 1:] += np.cumsum(values[..., :-1], axis=-1)
-    sums[..., :-1] += np.cumsum(values[..., :0:-1], axis=-1)[..., ::-1]
+    np.add.accumulate(values[..., :-1], axis=-1, out=sums[..., 1:])
+    sums[..., :-1] += np.add.accumulate(values[..., :0:-1], axis=-1)[..., ::-1]
     return sums
 
 

@@ -63,11 +63,12 @@ class Moments(NamedTuple):
         return (self.centre - point) + self.residue
 
     @classmethod
-    def of(cls, x: Value, weights: Value = None) -> "Moments":
+    def of(cls, x: Value, weights: Value = None, order: int = 2) -> "Moments":
         """Summarise a float, or a vector of doubles, with weights that are positive or 0.
 
         Nothing is checked. A NaN in ``x`` shows as NaN in ``low`` and ``high``, which lets callers
-        check the rows without another pass.
+        check the rows without another pass. An ``order`` of 1 may leave the sd as NaN, and one of
+        0 the mean too.
         """
         if isinstance(x, float):
             weight = 1.0 if weights is None else float(weights)
@@ -75,11 +76,11 @@ class Moments(NamedTuple):
         if weights is not None and not weights.all():
             x, weights = x[weights > 0], weights[weights > 0]
         if len(x) <= _BLOCK:
-            return _of_block(x, weights) if len(x) else cls()
+            return _of_block(x, weights, order) if len(x) else cls()
 
         def summarise(piece: tuple[int, int]) -> Moments:
             rows = slice(*piece)
-            return _of_block(x[rows], None if weights is None else weights[rows])
+            return _of_block(x[rows], None if weights is None else weights[rows], order)
 
         return reduce(Moments.merge, parallel_map(summarise, ranges(len(x), _BLOCK)))
 
@@ -127,11 +128,13 @@ class Moments(NamedTuple):
 
 
 @np.errstate(all="ignore")
-def _of_block(x: Floats, weights: Floats | None) -> Moments:
+def _of_block(x: Floats, weights: Floats | None, order: int) -> Moments:
     low, high = float(np.minimum.reduce(x)), float(np.maximum.reduce(x))
     weight = float(len(x) if weights is None else weights.sum())
     if low == high or not (-math.inf < low and high < math.inf):
         return Moments(weight, 0.5 * low + 0.5 * high if low != high else low, 0.0, 0.0, low, high)
+    if not order:
+        return Moments(weight, math.nan, 0.0, math.nan, low, high)
     # Dividing by a power of two is exact, and keeps the squares in range.
     unit = 1.0
     if not _SAFE_SD[0] < high - low < _SAFE_SD[1]:
@@ -144,6 +147,8 @@ def _of_block(x: Floats, weights: Floats | None) -> Moments:
         return total / weight if shares is None else total
 
     centre = average(x)
+    if order == 1:
+        return Moments(weight, centre * unit, 0.0, math.nan, low, high)
     deviations = x - centre
     residue = average(deviations)
     deviations *= deviations  # A dot product would lose the digits that a pairwise sum keeps.

@@ -157,8 +157,9 @@ class StudentT(Family):
         return completed(found, evaluate, _tail, x, self._df, self.loc, self.scale, wanted)
 
     def _inverse(self, level: Value, given: Value) -> Value:
-        if (found := ordinary_quantile("student", (self._df,), level, given)) is not None:
-            found = self.loc + self.scale * found
+        found = ordinary_quantile(
+            "student", (self._df,), level, given, lambda z: self.loc + self.scale * z
+        )
         return completed(found, _quantile, level, self._df, self.loc, self.scale, given)
 
     def _draw(self, rng: "np.random.Generator", shape: Shape) -> Value:

@@ -5,10 +5,11 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from credo.distributions.base import Sampler, Shape, derived, plain
+from credo.distributions.base import Sampler, Shape, derived, moment, plain
 from credo.distributions.compound import Compound, require_univariate
 from credo.distributions.counting import whole_quantile
 from credo.distributions.domains import REAL_OR_INFINITE, first_fault
+from credo.distributions.normal import Normal, normal_log_density
 from credo.distributions.univariate import Univariate, require_order
 from credo.errors import ParameterError
 from credo.numerics.compiling import formula
@@ -84,6 +85,31 @@ class Truncated(Compound):
         return plain(np.maximum(low, self.base.support[0])), plain(
             np.minimum(high, self.base.support[1])
         )
+
+    @moment
+    def mean(self) -> Value:
+        return self._normal_moments[0] if self._normal_moments else self._numerical_mean()
+
+    @moment
+    def sd(self) -> Value:
+        return self._normal_moments[1] if self._normal_moments else self._numerical_sd()
+
+    @derived
+    def _normal_moments(self) -> tuple[Value, Value] | None:
+        """A normal's mean and sd, unless the range is so narrow or far that their terms cancel."""
+        if not isinstance(base := self.base, Normal):
+            return None
+        low, high = (
+            at_most(at_least((end - base.mean) / base.sd, -1e10), 1e10)
+            for end in (self.low, self.high)
+        )
+        first, last = (exp(normal_log_density(z, 0.0, 1.0) - self._log_mass) for z in (low, high))
+        shift = first - last
+        var = 1 + (low * first - high * last) - shift * shift
+        size = (1 + abs(low * first) + abs(high * last) + shift * shift) * (1 - self._log_mass)
+        if anywhere(size > 1e4 * var):
+            return None
+        return base.mean + base.sd * shift, base.sd * var**0.5
 
     def _peaks(self) -> list[Value]:
         return self.base._peaks()

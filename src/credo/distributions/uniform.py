@@ -61,6 +61,7 @@ class Uniform(Family):
 
     parameters: ClassVar = {"low": REAL, "high": REAL}
     observable = REAL
+    _fit_order = 0
     low: Value
     high: Value
 

@@ -115,7 +115,7 @@ def invert_lower(lower: Floats) -> Floats:
     with np.errstate(all="ignore"):
         for i in range(size):
             inverse[..., i, i] = reciprocal = 1 / lower[..., i, i]
-            row = np.einsum("...j,...jk->...k", lower[..., i, :i], inverse[..., :i, :i])
+            row = (lower[..., i, None, :i] @ inverse[..., :i, :i])[..., 0, :]
             inverse[..., i, :i] = row * -reciprocal[..., None]
     return inverse
 

@@ -18,8 +18,9 @@ from credo.numerics.primitives import Value, anywhere
 from credo.numerics.special.normal import ROOT_HALF
 from credo.numerics.special.tails import LOG_CDF
 
-# Between these shapes, SciPy's relative error is under 1e-12.
-_SHAPES = {"gamma": (0.01, 1e5), "beta": (0.1, 1e4), "student": (0.5, 1e9)}
+# Between these shapes, SciPy's relative error is under 1e-12. A Poisson's tail is a gamma's, but
+# without the rounding of x times a rate, which a large shape magnifies.
+_SHAPES = {"gamma": (0.01, 4e6), "poisson": (1.0, 1e15), "beta": (0.1, 1e4), "student": (0.5, 1e9)}
 _LEAST_TAIL = 1e-20
 _INTERPOLATE_FROM = 500
 
@@ -43,13 +44,12 @@ def _library(family: str) -> tuple[Any, ...]:
             lambda level: special.erfinv(level) / ROOT_HALF,
             lambda level: special.erfcinv(level) / ROOT_HALF,
         )
-    if family == "gamma":
-        # A small shape has much of its mass where doubles underflow.
+    if family in ("gamma", "poisson"):
         return (
-            lambda shape, x: special.gammainc(shape, _above(x, 1e-300)),
-            lambda shape, x: special.gammaincc(shape, _above(x, 1e-300)),
-            lambda shape, level: _above(special.gammaincinv(shape, level), 1e-300),
-            lambda shape, level: _above(special.gammainccinv(shape, level), 1e-300),
+            lambda shape, x: special.gammainc(shape, _gamma_point(shape, x)),
+            lambda shape, x: special.gammaincc(shape, _gamma_point(shape, x)),
+            lambda shape, level: _gamma_point(shape, special.gammaincinv(shape, level)),
+            lambda shape, level: _gamma_point(shape, special.gammainccinv(shape, level)),
         )
     if family == "beta":
         return special.betainc, _beta_sf, special.betaincinv, special.betainccinv
@@ -57,6 +57,16 @@ def _library(family: str) -> tuple[Any, ...]:
     if np.lib.NumpyVersion(scipy.__version__) < "1.17.0":  # Its search stopped at ten figures.
         return *tails, None, None
     return *tails, _student_quantile, lambda df, level: -_student_quantile(df, level)
+
+
+def _gamma_point(shape: Value, x: Value) -> Value:
+    """x, or NaN where it underflows, or where a large shape's series would be cut short.
+
+    Within 4.5 sds of the mean, SciPy uses Temme's expansion in place of that series.
+    """
+    if anywhere(large := shape > 1e5):
+        x = np.where(large & (abs(x - shape) > 4.4 * shape**0.5), math.nan, x)
+    return _above(x, 1e-300)
 
 
 def _beta_sf(a: Value, b: Value, x: Value) -> Value:
@@ -134,9 +144,13 @@ def ordinary_tail(
 
 
 def ordinary_quantile(
-    family: str, shapes: tuple[Value, ...], level: Value, given: Value
+    family: str,
+    shapes: tuple[Value, ...],
+    level: Value,
+    given: Value,
+    restore: Callable[[Value], Value] = lambda z: z,
 ) -> Value | None:
-    """The inverse of ``ordinary_tail``."""
+    """The inverse of ``ordinary_tail``, where ``restore`` undoes its ``standardise``."""
     if (suited := _suited(family, shapes, level)) is None or _library(family)[2] is None:
         return None
     if anywhere(abs(given) == LOG_CDF):
@@ -144,7 +158,8 @@ def ordinary_quantile(
     level = np.where((level > _LEAST_TAIL) & (level < 1.0), level, math.nan)
     many = level.size >= _INTERPOLATE_FROM and {*map(type, suited)} == {float}
     found = _interpolated_quantile(family, suited, level, given) if many else None
-    return _searched_quantile(family, suited, level, given) if found is None else found
+    with np.errstate(over="ignore"):
+        return restore(_searched_quantile(family, suited, level, given) if found is None else found)
 
 
 def _searched_quantile(family: str, shapes: list[Value], level: Value, given: Value) -> Value:
