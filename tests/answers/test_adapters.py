@@ -1,5 +1,6 @@
 import arviz
 import numpy as np
+import polars as pl
 import pytest
 from sklearn.linear_model import LogisticRegression
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -12,6 +13,13 @@ from credo.adapters.sklearn import CredoClassifier, CredoRegressor
 @parametrize_with_checks([CredoRegressor(), CredoClassifier()])
 def test_estimator_checks(estimator, check):
     check(estimator)
+
+
+def test_nan_beside_text_is_refused_in_any_frame():
+    frame = pl.DataFrame({"a": [1, np.nan, 3, 4], "g": list("uvuv")}, strict=False)
+    for x in (frame, frame.to_pandas(), frame.to_arrow()):
+        with pytest.raises(credo.DataError, match="NaN"):
+            CredoRegressor().fit(x, [1, 2, 4, 3])
 
 
 def test_the_classifier_matches_scikit_learns(simulate):

@@ -39,13 +39,16 @@ class OnCluster(Chunks[T]):
         return OnCluster(self._client, [(each,) for each in kept], (_opened,), self.names)
 
     def each(self, work: Callable[[T], U]) -> Iterator[U]:
+        from dask import optimize
+
         # A window of tasks keeps the workers busy, while results cannot pile up on them.
         window = 8 * max(sum(self._client.nthreads().values()), 4)
         tasks = iter(tasks_of(self._items, (*self._steps, work)))
         waiting: deque[Any] = deque()
         for number in range(len(self._items)):
-            if len(waiting) <= window // 2:
-                waiting.extend(self._client.compute(list(islice(tasks, window))))
+            if len(waiting) <= window // 2 and (batch := list(islice(tasks, window))):
+                # Unless it is culled here, each batch sends the graph of every partition.
+                waiting.extend(self._client.compute(list(optimize(*batch))))
             yield fetched(waiting.popleft().result, number)
 
 

@@ -37,8 +37,7 @@ if TYPE_CHECKING:
     from credo.regression.fit import Regression
 
 MOST_ERROR = 0.1
-"""The most that an update may move any mean from that of a fit to all the rows, in sds, or
-any sd, as a share of it."""
+"""The most that an update may move any mean or sd from that of a fit to all the rows, in sds."""
 
 _MOST_DRAWS = 8192
 _NODES, _NODE_WEIGHTS = np.polynomial.hermite_e.hermegauss(9)
