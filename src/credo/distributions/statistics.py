@@ -10,7 +10,7 @@ from credo.numerics.arrays import Floats, Integers
 from credo.numerics.primitives import Value, where
 from credo.numerics.threads import parallel_map, ranges
 
-_BLOCK = 131_072
+_BLOCK = 262_144
 _SAFE_SD = (1e-140, 1e140)
 
 
