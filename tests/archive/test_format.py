@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import credo
+from credo.archive import format as archive_format
 
 
 @pytest.fixture(scope="module")
@@ -67,6 +68,19 @@ def boastful_array(manifest, members):
 def test_a_file_that_is_not_sound_is_refused(saved, change, message):
     with pytest.raises(credo.ArchiveError, match=message):
         credo.load(rewritten(saved, change))
+
+
+def test_a_file_past_a_limit_or_cut_short_is_refused(saved, monkeypatch):
+    nested = json.loads("[" * 200 + "]" * 200)
+    with pytest.raises(credo.ArchiveError, match="nested too deeply"):
+        credo.load(rewritten(saved, lambda manifest, _: manifest["fields"].update(family=nested)))
+    (short := saved.with_name("short.credo")).write_bytes(saved.read_bytes()[:-30])
+    with pytest.raises(credo.ArchiveError, match="damaged or cut short"):
+        credo.load(short)
+    monkeypatch.setattr(archive_format, "MOST_BYTES", 1000)
+    monkeypatch.setattr(archive_format, "MOST_MANIFEST_BYTES", 5000)
+    with pytest.raises(credo.ArchiveError, match="larger than the limit"):
+        credo.load(saved)
 
 
 def test_nothing_is_unpacked(saved):

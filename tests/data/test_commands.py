@@ -1,6 +1,9 @@
 """The reader as users meet it, in fits and predictions."""
 
 import json
+import os
+import subprocess
+import sys
 
 import dask.dataframe as dd
 import numpy as np
@@ -63,3 +66,16 @@ def test_streamed_fits_and_predictions_equal_those_in_memory(tmp_path, monkeypat
         )
         means = as_table(fit.predict(data)).column("mean").values
         assert means == pytest.approx(fit.predict(frame)["mean"].to_numpy())
+
+
+def test_a_new_process_delivers_all_its_output_and_its_status(tmp_path):
+    def run(*words):
+        command = [sys.executable, "-m", "credo", *words]
+        environment = os.environ | {"PYTHONIOENCODING": "cp437"}
+        return subprocess.run(command, capture_output=True, env=environment, check=False)
+
+    assert b"--columns" in run("impute", "--help").stdout
+    credo.Normal(1, 2).save(path := tmp_path / "normal.credo")
+    shown = run("show", path)
+    assert (shown.returncode, shown.stdout[:6]) == (0, b"Normal")
+    assert run("show", tmp_path / "absent").returncode == 2

@@ -42,6 +42,21 @@ def test_any_text_gives_a_table_or_a_message(read):
     assert tables > 100
 
 
+LONG = {
+    "accents": "a,b\n1,e" + "\u0301\u0316" * 200_000,
+    "apostrophes": "a,b\n" + "'" * 400_000 + "x,2",
+    "digits": "a,b\n" + "1" * 400_000 + "x,2",
+    "quotes": "a,b\n1," + '"' * 400_000,
+    "words": "a,b\n1,Jan" + " 1" * 200_000 + "x",
+}
+
+
+@pytest.mark.parametrize("kind", LONG)
+def test_a_long_cell_is_read(read, kind):
+    """In quadratic time, each would take many minutes."""
+    assert use_everything(read, LONG[kind])
+
+
 def test_any_quotes_give_the_rows_that_python_finds_or_a_message(read):
     rng, tables = random.Random(3), 0
     cells = ['5" bore', 'a "b" c', '"a,b"', '"a\nb"', '"q""r"', "word", '""', '"', 'x""y', '"a"b"']

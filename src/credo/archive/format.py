@@ -102,8 +102,8 @@ def read(path: PathLike, find_type: Callable[[str], type[Saveable]]) -> Saveable
         raise ArchiveError(f'Cannot load "{path}": {error}') from error
     except Exception as error:  # Damage can surface as any error in any constructor.
         raise ArchiveError(
-            f'"{path}" is damaged, or is not a file that Credo saved ({str(error)[:200]}). '
-            "Save it again."
+            f'"{path}" is damaged or cut short, or is not a file that Credo saved '
+            f"({str(error)[:200]}). Save it again."
         ) from error
 
 
