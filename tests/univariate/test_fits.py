@@ -147,3 +147,10 @@ def test_a_dask_frame_gives_the_fit_in_memory(family):
     x = NegativeBinomial(2, mean=30).sample(900, rng=0) + 1
     fit = family.fit(dask.from_pandas(pandas.DataFrame({"x": x}), npartitions=3), column="x")
     assert fit._arguments() == pytest.approx(family.fit(x)._arguments(), rel=1e-9)
+
+
+def test_fits_to_a_column_of_several_blocks():
+    x = np.random.default_rng(0).permutation(600_001) + 0.0
+    assert credo.Uniform.fit(x).support == (0, 600_000)
+    assert credo.Exponential.fit(x).mean == pytest.approx(300_000, rel=1e-15)
+    assert credo.Normal.fit(x).var == pytest.approx((600_001**2 - 1) / 12, rel=1e-14)
