@@ -123,6 +123,8 @@ def test_months_are_their_first_days_and_keep_their_spelling(read, cells, writte
 def test_seasons_are_levels(read, cells, last):
     seasons = [f"{year}-{(year + 1) % 100:02}" for year in range(2001, last)]
     assert cells(read(table_of(seasons)).column("x")) == seasons
+    assert cells(read(table_of(seasons[-1:])).labels("x", seasons)) == seasons[-1:]
+    assert cells(read(table_of(["2011-12"])).column("x")) == [days(2011, 12, 1)]
 
 
 @pytest.mark.parametrize(

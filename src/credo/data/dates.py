@@ -71,10 +71,10 @@ def read_dates(cells: pl.Series, order: str | None) -> dict[str, Floats]:
 
 
 def _are_seasons(cells: pl.Series) -> bool:
-    """Whether the likes of 2010-11 all run from one year into the next."""
+    """Whether the likes of 2010-11 are several, and all run from one year into the next."""
     years = cells.str.extract_groups(r"^\s*([0-9]{4})[-/]([0-9]{2})\s*$").struct.unnest()
     start, end = map(_number, years.drop_nulls())
-    return len(start) > 0 and bool(((start + 1) % 100 == end).all())
+    return len(np.unique(start)) > 1 and bool(((start + 1) % 100 == end).all())
 
 
 def read_coded_dates(name: str, values: Floats) -> Floats | None:

@@ -94,6 +94,8 @@ class Case:
         return spelling
 
     def _spelling_beside(self, known: Sequence[str]) -> dict[str, str | None]:
+        if not (unseen := sorted(self.survey.words.keys() - set(known))):
+            return {}
         forms = Counter(map(folded, known))
         # A lone level is an event that the user typed, and its caller matches that in any case.
         merging = (
@@ -102,13 +104,10 @@ class Case:
         usual = {folded(level): level for level in merging if forms[folded(level)] == 1}
         answers = _all_answers(known)
         spelling: dict[str, str | None] = {}
-        for word in sorted(self.survey.words.keys() - set(known)):
+        for word in unseen:
             level = None if is_marker(word, self.options) else usual.get(folded(word), word)
-            if (
-                level
-                and level != word
-                and not (self.options.case or answers or folded(word) in _ANSWERS)
-            ):
+            settled = self.options.case or answers or folded(word) in _ANSWERS
+            if level and level != word and not settled:
                 raise self._twins([word, level], f"{quoted([self.name])} and the model have")
             spelling[word] = level
         return spelling

@@ -120,12 +120,10 @@ class Text:
         units = self._units(valued) if self._dressed else {"": valued}
         found, gaps = count(valued), self._cells.null_count()
         words: dict[str, Any] = {"words": Counter(), "blanks": gaps}
+        if found + gaps < len(self._cells):
+            words = self._survey_words(valued, place, partial)
         return Survey(
-            **(
-                self._survey_words(valued, place, partial)
-                if found + gaps < len(self._cells)
-                else words
-            ),
+            **words,
             values=found,
             variety=frozenset(variety[: MANY + 1].tolist()),
             readable=readable,

@@ -17,7 +17,6 @@ if TYPE_CHECKING:
     import polars as pl
 
 _TICKS_A_DAY = {"ms": 864e5, "us": 864e8, "ns": 864e11}
-_LONG_NUMBERS = ("Decimal", "Int128", "UInt128")
 
 
 def typed_column(name: str, cells: Cells) -> Column:
@@ -47,14 +46,12 @@ def numbers_as_labels(cells: Cells, numbers: Numbers) -> Labels:
     present = ~numbers.missing
     if isinstance(cells, np.ndarray):
         values = cells
-    elif not isinstance(cells, Labels | Coded) and str(cells.dtype) in {
-        "Int64",
-        "UInt64",
-        "Float32",
-    }:
-        values = cells.fill_null(0).to_numpy()  # As float64, long ids merge and 0.1 is not 0.1.
-    elif not isinstance(cells, Labels | Coded) and str(cells.dtype).startswith(_LONG_NUMBERS):
-        values = np.array(cells.to_list(), dtype=object)
+    elif not isinstance(cells, Labels | Coded):
+        # As float64, long ids merge and 0.1 is not 0.1.
+        if str(cells.dtype) in {"Int64", "UInt64", "Float32"}:
+            values = cells.fill_null(0).to_numpy()
+        elif str(cells.dtype).startswith(("Decimal", "Int128", "UInt128")):
+            values = np.array(cells.to_list(), dtype=object)
     distinct, inverse = np.unique(values[present], return_inverse=True)
     codes = np.full(len(values), -1, dtype=np.int32)
     codes[present] = inverse
