@@ -48,7 +48,10 @@ def test_known_topics_are_recovered(truth, documents, length, alpha, seed):
 
 def test_the_priors_of_sparse_topics_are_recovered():
     truth = np.random.default_rng(0).dirichlet(np.full(1000, 0.02), 10)
-    model = credo.topics(drawn(truth, 1000, 100, 0.05)[0], 10, rng=0)
+    counts = drawn(truth, 1000, 100, 0.05)[0]
+    padded = sparse.hstack([counts, sparse.csr_array((1000, 20_000))])
+    assert credo.topics(padded, 10, rng=0).alpha.mean() == pytest.approx(0.05, rel=0.25)
+    model = credo.topics(counts, 10, rng=0)
     assert model.alpha.mean() == pytest.approx(0.05, rel=0.25)
     assert model.eta == pytest.approx(0.02, rel=0.25)
 

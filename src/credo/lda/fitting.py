@@ -101,7 +101,7 @@ class _Run:
         k = with_spares(settings.k)
         word_tokens = counts.reduce(partial(_word_tokens, k), add)
         self.settings, self.sweeps = settings, 0
-        self.sizes = _sizes(np.concatenate(list(counts.each(lengths_of))), len(word_tokens))
+        self.sizes = _sizes(np.concatenate(list(counts.each(lengths_of))), word_tokens)
         self.words = Counts(word_tokens, k)
         self.shards = shards_of(counts, self.words, seed)
         broad = Priors.broad(self.sizes, k)
@@ -151,10 +151,11 @@ def _word_tokens(k: int, counts: Any) -> Floats:
     return np.asarray(counts.sum(axis=0), dtype=np.float64)
 
 
-def _sizes(lengths: Floats, words: int) -> Sizes:
+def _sizes(lengths: Floats, word_tokens: Floats) -> Sizes:
     """Empty documents say nothing, so they change nothing."""
     distinct, documents = np.unique(lengths[lengths > 0], return_counts=True)
-    return Sizes(distinct, documents.astype(np.float64), words)
+    words = len(word_tokens), int(np.count_nonzero(word_tokens))
+    return Sizes(distinct, documents.astype(np.float64), *words)
 
 
 def _means(

@@ -21,11 +21,12 @@ further. Past these values that would run on until overlapping topics had blurre
 
 @dataclass(frozen=True)
 class Sizes:
-    """How many documents have each length, and how many words there are."""
+    """How many documents have each length, how many words there are, and how many occur."""
 
     lengths: Floats
     documents: Floats
     words: int
+    used_words: int
 
     @property
     def tokens(self) -> float:
@@ -89,7 +90,7 @@ class Priors:
             )
         # Where a topic has few tokens for each word, a short document can shape a topic to suit
         # itself, and so seems more single-minded than new ones turn out to be.
-        total = max(total, (len(draws) * sizes.words / sizes.tokens) ** 0.5)
+        total = max(total, (len(draws) * sizes.used_words / sizes.tokens) ** 0.5)
         total = min(total, len(draws) * sizes.ceilings(len(draws))[0], _MOST_TOTAL_ALPHA)
         # A small topic with a small prior would starve.
         shares = np.maximum(draws, _LEAST_SHARE * draws.mean())
