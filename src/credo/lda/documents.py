@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from credo.data.cells import is_a, text_series
 from credo.data.chunks import Chunks, as_chunks
-from credo.data.frames import is_a, text_series
 from credo.data.table import Table
 from credo.distributions.vector_rows import checked_weights
 from credo.errors import DataError, ParameterError, quoted, suggestion
