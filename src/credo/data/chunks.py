@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import reduce
 from typing import Any, Generic, Self, TypeVar
 
-from credo.data.frames import is_a, kind_of
+from credo.data.cells import is_a
+from credo.data.frames import kind_of
 from credo.data.options import Options
 from credo.data.table import Table, as_table, find_name
 from credo.files import PathLike

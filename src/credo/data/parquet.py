@@ -10,7 +10,8 @@ from typing import Any
 
 import polars as pl
 
-from credo.data.frames import Cells, Frame
+from credo.data.cells import Cells
+from credo.data.frames import Frame
 from credo.data.options import Options
 from credo.data.places import Places, Run
 from credo.data.stacking import require_same_names
