@@ -9,10 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from credo.data.cells import Cells as Cells
-from credo.data.cells import arrow_cells, cells_of, pandas_cells, series_of
-from credo.data.cells import is_a as is_a
-from credo.data.cells import text_series as text_series
+from credo.data.cells import Cells, arrow_cells, cells_of, is_a, pandas_cells, series_of
 from credo.data.columns import Coded, Labels
 from credo.errors import DataError, quoted
 
