@@ -123,6 +123,8 @@ def arrow_cells(name: str, array: Any) -> Cells:
 
 def _arrow_codes(array: Any) -> tuple[NDArray[np.int32], list[Any]]:
     if hasattr(array, "chunks"):
+        if not array.num_chunks:  # Arrow 20 cannot combine no chunks.
+            return np.empty(0, np.int32), []
         array = array.unify_dictionaries().combine_chunks()
     codes = array.indices.cast("int32").fill_null(-1) if array.null_count else array.indices
     return codes.to_numpy().astype(np.int32, copy=False), array.dictionary.to_pylist()

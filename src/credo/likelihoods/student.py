@@ -23,24 +23,25 @@ def row_weight(z: Value, df: Value) -> Value:
 @formula
 def _row(y: Value, aid: Value, x: Any, slope: Any, bend: Any) -> Value:
     sigma, df = x[1], x[2]
-    residual, product = y - x[0], sigma * df
-    whole = product * sigma + residual * residual
-    every = 1.0 / (product * whole)  # One division serves for three.
-    both, share = every * whole, every * product * sigma * sigma
+    both = 1.0 / (sigma * df)
     inverse, over_df = both * df, both * sigma
-    z = residual * inverse
-    square, weight, kept = z * z, (df + 1.0) * share, df * share
-    excess, pull = square * over_df, weight * z * inverse
-    # The second part is what rounding took from the sum, and is all there is at large df.
-    spread = log(1.0 + excess) + (excess - ((1.0 + excess) - 1.0)) * kept
-    slope[0], slope[1], slope[2] = pull, pull * z, 0.5 * (weight * square * over_df - spread)
+    z = (y - x[0]) * inverse
+    square = z * z
+    share = 1.0 / (df + square)
+    weight, kept, excess = (df + 1.0) * share, df * share, square * over_df
+    pull = weight * z * inverse
+    slope[0], slope[1], slope[2] = pull, pull * z, 0.5 * weight * excess
     if bend is not None:
         shift = (square - 1.0) * share * share  # shift is d weight / d df.
         bend[0] = weight * (2.0 * kept - 1.0) * inverse * inverse
         bend[3], bend[4] = 2.0 * pull * kept * inverse, pull * z * (1.0 + 2.0 * kept) * inverse
         bend[6], bend[7] = -z * shift * inverse, -square * shift * inverse
-        bend[8] = -0.5 * square * over_df * (shift - share * over_df)
-    return -0.5 * (df + 1.0) * spread
+        bend[8] = -0.5 * excess * (shift - share * over_df)
+    # This is log1p without its division. The logarithm is last, as it needs every register.
+    lost = (excess - ((1.0 + excess) - 1.0)) * kept
+    half = -0.5 * (log(1.0 + excess) + lost)
+    slope[2] += half
+    return (x[2] + 1.0) * half
 
 
 @formula

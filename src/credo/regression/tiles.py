@@ -94,26 +94,22 @@ def multiply(
 ) -> None:
     """out[i] += Σ_t numbers[i across + t along] lanes[t], for i < count and t < depth.
 
-    Four sums at a time stay in registers and share each load.
+    Three sums at a time share each load. A fourth would not fit AVX2's registers.
     """
-    for i in range(0, count, 4):
+    for i in range(0, count, 3):
         # The last sums may repeat a row, and are then not stored.
         last = count - 1 - i
         a0 = ahead(numbers, i * across)
         a1 = ahead(a0, min(1, last) * across)
         a2 = ahead(a0, min(2, last) * across)
-        a3 = ahead(a0, min(3, last) * across)
-        sum0 = sum1 = sum2 = sum3 = spread(0.0)
+        sum0 = sum1 = sum2 = spread(0.0)
         for t in range(depth):
             shared = load(lanes, t * lane_stride)
             sum0 += shared * a0[t * along]
             sum1 += shared * a1[t * along]
             sum2 += shared * a2[t * along]
-            sum3 += shared * a3[t * along]
         add_scaled(out, i * out_stride, sum0, 1.0)
         if last > 0:
             add_scaled(out, (i + 1) * out_stride, sum1, 1.0)
         if last > 1:
             add_scaled(out, (i + 2) * out_stride, sum2, 1.0)
-        if last > 2:
-            add_scaled(out, (i + 3) * out_stride, sum3, 1.0)
