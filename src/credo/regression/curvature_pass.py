@@ -23,8 +23,9 @@ from credo.regression.tiles import (
     add_scaled,
     fill,
     gather,
-    multiply,
 )
+
+_PANEL = 24  # Columns of a tile that stay in the fastest cache.
 
 
 class Sums(NamedTuple):
@@ -62,7 +63,7 @@ def curvature_pass(
     With ``squares``, the first input alone is fitted to y by least squares, and ``row`` is idle.
     """
     size, inputs = len(theta), source.inputs
-    columns = len(source.addresses) + inputs * (inputs + 2) + 2 * padded(source.dense)
+    columns = len(source.addresses) + inputs * (inputs + 2) + padded(source.dense) + 1
     work, picks = np.empty(columns * TILE + 8), np.empty(len(source.slots) * TILE, np.int64)
     wide = np.zeros((size, padded(head) + WIDTH))
     sums = Sums(np.zeros(size + 1), wide, np.zeros(((size - head) // block, block, block)))
@@ -95,7 +96,7 @@ def _curvature_loop(row: Callable[..., Any]) -> Callable[..., None]:
         slope, bend = ahead(x, inputs * TILE), ahead(x, 2 * inputs * TILE)
         by_row = ahead(bend, inputs * inputs * TILE)
         weighted = ahead(by_row, width * TILE)
-        fill(by_row, width * TILE, 0.0)
+        fill(by_row, width * TILE if len(slots) else 0, 0.0)
 
         for first in range(start, stop, step):
             count = min(TILE, stop - first)
@@ -129,31 +130,20 @@ def _curvature_loop(row: Callable[..., Any]) -> Callable[..., None]:
                 for k in range(inputs):
                     slopes[k] = where(weight > 0.0, slopes[k] * weight, 0.0)
                     for m in range(k + 1):
-                        bends[k * inputs + m] = bends[m * inputs + k] = (
-                            bends[k * inputs + m] * weight
-                        )
+                        weighed = where(weight > 0.0, bends[k * inputs + m] * weight, 0.0)
+                        bends[k * inputs + m] = bends[m * inputs + k] = weighed
             gradient[len(theta)] += total(value)
 
-            for j in range(dense):
-                for r in range(count):
-                    by_row[r * width + j] = columns[j * TILE + r]
             for k in range(predictors):
-                for j in range(dense):
-                    products = spread(0.0)
-                    for r in range(0, count, WIDTH):
-                        products += load(slope, k * TILE + r) * load(columns, j * TILE + r)
-                    ahead(gradient, k * dense)[j] += total(products)
+                _add_dots(ahead(slope, k * TILE), columns, dense, count, ahead(gradient, k * dense))
                 for m in range(k + 1):
                     bends_here = ahead(bend, (k * inputs + m) * TILE)
-                    for lane in range(0, width, WIDTH):
-                        for r in range(count):
-                            scaled = load(by_row, r * width + lane) * bends_here[r]
-                            store(weighted, r * WIDTH, scaled)
-                        top = lane if m == k else 0  # The triangle above is never read.
-                        left, many = ahead(columns, top * TILE), dense - top
-                        out = ahead(wide, (k * dense + top) * stride + m * dense + lane)
-                        multiply(left, TILE, 1, many, weighted, WIDTH, count, out, stride)
+                    out = ahead(wide, k * dense * stride + m * dense)
+                    _add_products(columns, dense, count, bends_here, weighted, out, stride, m == k)
 
+            for j in range(dense if len(slots) else 0):
+                for r in range(count):
+                    by_row[r * width + j] = columns[j * TILE + r]
             for slot in range(len(slots)):
                 k, picked = slots[slot, INPUT], ahead(picks, slot * TILE)
                 if k >= inputs:
@@ -177,6 +167,40 @@ def _curvature_loop(row: Callable[..., Any]) -> Callable[..., None]:
             _mirror(ahead(blocks, index * block * block), block, block)
 
     return curvature_loop
+
+
+@formula
+def _add_products(
+    columns: Any, dense: int, count: int, bends: Any, spare: Any, out: Any, stride: int, lower: bool
+) -> None:
+    """Add Xᵀ diag(bends) X, or only its ``lower`` triangle, a panel of columns at a time."""
+    for left in range(0, dense, _PANEL):
+        panel = ahead(columns, left * TILE)
+        for j in range(left if lower else 0, dense):
+            for r in range(0, count, WIDTH):
+                store(spare, r, load(columns, j * TILE + r) * load(bends, r))
+            many = min(_PANEL, (j + 1 if lower else dense) - left)
+            _add_dots(spare, panel, many, count, ahead(out, j * stride + left))
+
+
+@formula
+def _add_dots(column: Any, others: Any, many: int, count: int, out: Any) -> None:
+    """Add the products of a tile's column with ``many`` others, of which three share each load."""
+    for j in range(0, many, 3):
+        last = many - 1 - j
+        first = ahead(others, j * TILE)
+        second, third = ahead(first, min(1, last) * TILE), ahead(first, min(2, last) * TILE)
+        a = b = c = spread(0.0)
+        for r in range(0, count, WIDTH):
+            shared = load(column, r)
+            a += shared * load(first, r)
+            b += shared * load(second, r)
+            c += shared * load(third, r)
+        out[j] += total(a)
+        if last > 0:
+            out[j + 1] += total(b)
+        if last > 1:
+            out[j + 2] += total(c)
 
 
 @formula
