@@ -1,6 +1,5 @@
 """Map unconstrained coordinates onto bounded parameters."""
 
-from math import inf
 from typing import NamedTuple
 
 import numpy as np
@@ -28,18 +27,13 @@ class Bounds:
     """
 
     def __init__(self, low: Floats, high: Floats) -> None:
-        ends = enumerate(zip(low.tolist(), high.tolist(), strict=True))
-        table = [
-            (at, a, b, a if a > -inf else b, -1.0 if a == -inf else 1.0 if b == inf else b - a)
-            for at, (a, b) in ends
-            if a > -inf or b < inf
-        ]
-        self.which = np.array([row[0] for row in table], dtype=np.intp)
-        _, self.low, self.high, self._base, self._reach = (
-            np.array(table).reshape(-1, 5, 1).swapaxes(0, 1)
-        )
-        both = [a > -inf and b < inf for _, a, b, _, _ in table]
-        self._both, self._any_both = np.array(both, dtype=bool)[:, None], any(both)
+        self.which = np.flatnonzero((low > -np.inf) | (high < np.inf))
+        self.low, self.high = low[self.which, None], high[self.which, None]
+        self._both = np.isfinite(self.low) & np.isfinite(self.high)
+        self._any_both = bool(self._both.any())
+        self._base = np.where(np.isfinite(self.low), self.low, self.high)
+        side = np.where(np.isfinite(self.low), 1.0, -1.0)
+        self._reach = np.where(self._both, self.high - self.low, side)
 
     def constrain(self, free: Floats) -> Mapped:
         """Map rows of shape (bounded, S)."""

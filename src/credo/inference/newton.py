@@ -69,7 +69,7 @@ def find_mode(
             if settled or at_rounding:
                 ending: Ending = "failed" if damped else "converged"
                 return Mode(point + step, here.value + gain / 2, factor, ending, step)
-            excess = 1.0 if reach is None else max(1.0, *(abs(step) / reach).tolist())
+            excess = 1.0 if reach is None else float((abs(step) / reach).max(initial=1.0))
             found = _line_search(target, point, here, step / excess, gain / excess)
             if found is None:
                 ending = "converged" if gain < 1e-6 and not damped else "failed"

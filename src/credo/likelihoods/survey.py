@@ -136,22 +136,18 @@ def _tally(
 
 def distinct_values(y: Floats, weights: Floats | None) -> tuple[Floats, Floats]:
     """The sorted values, and the total weight of each."""
-    ordered = np.sort(y)
-    starts = np.concatenate([ordered[:1] == ordered[:1], ordered[1:] != ordered[:-1], [True]])
-    edges = starts.nonzero()[0]
-    distinct = ordered[edges[:-1]]
-    counts = (
-        edges[1:] - edges[:-1]
-        if weights is None
-        else np.bincount(distinct.searchsorted(y), weights)
-    )
-    return distinct, counts.astype(np.float64)
+    if weights is None:
+        distinct, counts = np.unique(y, return_counts=True)
+        return distinct, counts.astype(np.float64)
+    distinct = np.unique(y)
+    return distinct, np.bincount(distinct.searchsorted(y), weights).astype(np.float64)
 
 
 def level_codes(column: Column, levels: Sequence[str]) -> np.ndarray:
     """Each row's position in ``levels``, or -1."""
     if not isinstance(column, Labels):
-        distinct = distinct_values(column.values, None)[0]
-        codes = distinct.searchsorted(column.values).astype(np.int32)
+        y = column.values
+        distinct = np.unique(y)
+        codes = distinct.searchsorted(y).astype(np.int32)
         column = Labels(codes, tuple(map(label_of, distinct.tolist())))
     return match_levels(column, levels)[0]

@@ -67,7 +67,7 @@ def _well_conditioned(rows: RowSum) -> bool:
     if factor is None:
         return False
     inflation = np.vecdot(factor.head.T, factor.head.T) * products.head.diagonal()
-    return max(inflation.tolist(), default=0.0) < _MOST_INFLATION
+    return bool(inflation.max(initial=0.0) < _MOST_INFLATION)
 
 
 def _triangle(rows: Rows) -> tuple[Floats, float]:

@@ -92,7 +92,7 @@ class Coordinates:
     def free(self) -> Integers:
         """The position in θ of each coordinate."""
         fixed = [position for position, rule in self.rules.items() if rule.low == rule.high]
-        return _without(self.arrangement.model.size, fixed)
+        return np.delete(np.arange(self.arrangement.model.size), fixed)
 
     @cached_property
     def bounds(self) -> Bounds:
@@ -120,7 +120,7 @@ class Coordinates:
         inverse = np.linalg.inv(rows[:, taken])
         solved = -inverse @ rows
         solved[:, taken] = inverse
-        rest, (at, columns) = _without(size, [*self.rules]), solved.nonzero()
+        rest, (at, columns) = np.delete(np.arange(size), taken), solved.nonzero()
         whole = from_parts([(rest, rest, 1.0), (taken[at], columns, solved[at, columns])], size)
         fixed = np.zeros(size)
         fixed[taken] = [rule.low if rule.low == rule.high else 0.0 for rule in self.rules.values()]
@@ -177,12 +177,3 @@ class Coordinates:
         if len(which):
             point[which] = self.bounds.unconstrain(point[which], margin=0.05)
         return point
-
-
-def _without(count: int, positions: list[int]) -> Integers:
-    """The positions below ``count``, but for some."""
-    every = np.arange(count)
-    if not positions:
-        return every
-    every[positions] = -1
-    return every[every >= 0]

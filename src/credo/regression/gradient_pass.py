@@ -24,8 +24,7 @@ from credo.regression.tiles import (
     multiply,
 )
 
-_STRIP = 32  # Rows whose inputs and slopes fit the fastest cache together.
-_PLANE = _STRIP * WIDTH + 8  # One input, for a strip and one set of lanes.
+_PLANE = TILE * WIDTH  # One input, for a tile of rows and one set of lanes.
 
 
 def gradient_pass(
@@ -54,8 +53,9 @@ def _gradient_loop(row: Callable[..., Any]) -> Callable[..., None]:
     ) -> None:
         addresses, _, slots, _, dense, predictors, inputs = source
         size, points = theta.shape
-        whole = aligned(work, 0)
-        x = ahead(whole, len(addresses) * TILE)
+        tile = aligned(work, 0)
+        columns, slot_values = ahead(tile, DENSE * TILE), ahead(tile, (DENSE + dense) * TILE)
+        x = ahead(tile, len(addresses) * TILE)
         slope = ahead(x, inputs * _PLANE)
         # Each set of lanes gets its own aligned run of parameters, and another of sums.
         packed = ahead(slope, inputs * _PLANE)
@@ -66,12 +66,9 @@ def _gradient_loop(row: Callable[..., Any]) -> Callable[..., None]:
                 store(packed, lane * (size + 1) + j * WIDTH, load(theta, j * points + lane))
 
         for first in range(start, stop, TILE):
-            rows = min(TILE, stop - first)
-            gather(source, first, rows, first == start, whole, picks)
-            for turn in range(points // WIDTH * -(-rows // _STRIP)):
-                top, lane = turn // (points // WIDTH) * _STRIP, turn % (points // WIDTH) * WIDTH
-                count, tile = min(_STRIP, rows - top), ahead(whole, top)
-                columns, values = ahead(tile, DENSE * TILE), ahead(tile, (DENSE + dense) * TILE)
+            count = min(TILE, stop - first)
+            gather(source, first, count, first == start, tile, picks)
+            for lane in range(0, points, WIDTH):
                 parameters = ahead(packed, lane * (size + 1))
                 sums = ahead(packed_sums, lane * (size + 1))
                 for k in range(inputs):
@@ -83,11 +80,10 @@ def _gradient_loop(row: Callable[..., Any]) -> Callable[..., None]:
                         coefficients = ahead(parameters, k * dense * WIDTH)
                         multiply(columns, 1, TILE, count, coefficients, WIDTH, dense, plane, WIDTH)
                 for slot in range(len(slots)):
-                    plane = ahead(x, slots[slot, INPUT] * _PLANE)
-                    picked = ahead(picks, slot * TILE + top)
+                    plane, picked = ahead(x, slots[slot, INPUT] * _PLANE), ahead(picks, slot * TILE)
                     for r in range(count):
                         chosen = load(parameters, picked[r] * WIDTH)
-                        add_scaled(plane, r * WIDTH, chosen, values[slot * TILE + r])
+                        add_scaled(plane, r * WIDTH, chosen, slot_values[slot * TILE + r])
 
                 value = spread(0.0)
                 for r in range(count):
@@ -108,15 +104,15 @@ def _gradient_loop(row: Callable[..., Any]) -> Callable[..., None]:
                     multiply(columns, TILE, 1, dense, plane, WIDTH, count, part, WIDTH)
                 for slot in range(len(slots)):
                     plane = ahead(slope, slots[slot, INPUT] * _PLANE)
-                    picked = ahead(picks, slot * TILE + top)
+                    picked = ahead(picks, slot * TILE)
                     if slots[slot, CODES]:
                         for r in range(count):
-                            scale = values[slot * TILE + r]
+                            scale = slot_values[slot * TILE + r]
                             add_scaled(sums, picked[r] * WIDTH, load(plane, r * WIDTH), scale)
                     else:  # Every row picks the same parameter, whose sum can stay in registers.
                         value = spread(0.0)
                         for r in range(count):
-                            value += load(plane, r * WIDTH) * values[slot * TILE + r]
+                            value += load(plane, r * WIDTH) * slot_values[slot * TILE + r]
                         add_scaled(sums, picked[0] * WIDTH, value, 1.0)
 
         for lane in range(0, points, WIDTH):
