@@ -14,7 +14,7 @@ import pandas as pd
 import credo
 from benchmarks.harness import Row, best_time
 from benchmarks.tables import made_up, r_table
-from credo.likelihoods.families import FAMILIES
+from credo.families.registry import FAMILIES
 
 AFFAIRS = "AER", "Affairs", "rating age yearsmarried children religiousness"
 REAL = {

@@ -38,15 +38,15 @@ CONSTRUCTED = {
     "credo.StudentTProcess",
 }
 RESULTS = [
-    "credo.inference.verdict.Diagnostics",
-    "credo.regression.answers.effects.Effects",
-    "credo.regression.answers.curves.Curve",
-    "credo.regression.answers.ratios.Ratios",
-    "credo.regression.answers.loo.Loo",
-    "credo.regression.answers.compare.Comparison",
-    "credo.regression.answers.evidence.Evidence",
-    "credo.regression.answers.check.Checks",
-    "credo.regression.answers.sensitivity.Sensitivity",
+    "credo.inference.diagnostics.verdict.Diagnostics",
+    "credo.analysis.effects.Effects",
+    "credo.analysis.curves.Curve",
+    "credo.analysis.ratios.Ratios",
+    "credo.analysis.loo.Loo",
+    "credo.analysis.compare.Comparison",
+    "credo.analysis.evidence.Evidence",
+    "credo.analysis.check.Checks",
+    "credo.analysis.sensitivity.Sensitivity",
 ]
 
 

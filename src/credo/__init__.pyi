@@ -1,48 +1,52 @@
-from .beliefs.ab import ab as ab
-from .beliefs.ab_test import ABTest as ABTest
+from .analysis.compare import compare as compare
 from .beliefs.belief import Belief as Belief
-from .beliefs.shrink import shrink as shrink
-from .beliefs.shrinkage import Shrinkage as Shrinkage
-from .conjugate.lomax import Lomax as Lomax
 from .data.read import read_table as read_table
 from .data.read import scan_table as scan_table
 from .discrete.table import ProbabilityTable as ProbabilityTable
-from .distributions.base import Distribution as Distribution
-from .distributions.bernoulli import Bernoulli as Bernoulli
-from .distributions.beta import Beta as Beta
-from .distributions.beta_binomial import BetaBinomial as BetaBinomial
-from .distributions.binomial import Binomial as Binomial
-from .distributions.categorical import Categorical as Categorical
-from .distributions.describe import Description as Description
-from .distributions.describe import describe as describe
-from .distributions.dirichlet import Dirichlet as Dirichlet
-from .distributions.dirichlet_multinomial import DirichletMultinomial as DirichletMultinomial
-from .distributions.exponential import Exponential as Exponential
-from .distributions.flat import Flat as Flat
-from .distributions.gamma import Gamma as Gamma
-from .distributions.half_cauchy import HalfCauchy as HalfCauchy
-from .distributions.half_normal import HalfNormal as HalfNormal
-from .distributions.impute import impute as impute
-from .distributions.inverse_gamma import InverseGamma as InverseGamma
-from .distributions.inverse_wishart import InverseWishart as InverseWishart
-from .distributions.log_normal import LogNormal as LogNormal
-from .distributions.logistic import Logistic as Logistic
-from .distributions.mixture import Mixture as Mixture
-from .distributions.multinomial import Multinomial as Multinomial
-from .distributions.multivariate_normal import MultivariateNormal as MultivariateNormal
-from .distributions.multivariate_student_t import MultivariateStudentT as MultivariateStudentT
-from .distributions.negative_binomial import NegativeBinomial as NegativeBinomial
-from .distributions.normal import Normal as Normal
-from .distributions.normal_gamma import NormalGamma as NormalGamma
-from .distributions.normal_inverse_gamma import NormalInverseGamma as NormalInverseGamma
-from .distributions.normal_inverse_wishart import NormalInverseWishart as NormalInverseWishart
-from .distributions.normal_wishart import NormalWishart as NormalWishart
-from .distributions.poisson import Poisson as Poisson
-from .distributions.student_t import StudentT as StudentT
-from .distributions.transformed import Transformed as Transformed
-from .distributions.truncated import Truncated as Truncated
-from .distributions.uniform import Uniform as Uniform
-from .distributions.wishart import Wishart as Wishart
+from .distributions.continuous.beta import Beta as Beta
+from .distributions.continuous.exponential import Exponential as Exponential
+from .distributions.continuous.flat import Flat as Flat
+from .distributions.continuous.gamma import Gamma as Gamma
+from .distributions.continuous.half_cauchy import HalfCauchy as HalfCauchy
+from .distributions.continuous.half_normal import HalfNormal as HalfNormal
+from .distributions.continuous.inverse_gamma import InverseGamma as InverseGamma
+from .distributions.continuous.log_normal import LogNormal as LogNormal
+from .distributions.continuous.logistic import Logistic as Logistic
+from .distributions.continuous.lomax import Lomax as Lomax
+from .distributions.continuous.normal import Normal as Normal
+from .distributions.continuous.student_t import StudentT as StudentT
+from .distributions.continuous.uniform import Uniform as Uniform
+from .distributions.core.base import Distribution as Distribution
+from .distributions.counts.bernoulli import Bernoulli as Bernoulli
+from .distributions.counts.beta_binomial import BetaBinomial as BetaBinomial
+from .distributions.counts.binomial import Binomial as Binomial
+from .distributions.counts.negative_binomial import NegativeBinomial as NegativeBinomial
+from .distributions.counts.poisson import Poisson as Poisson
+from .distributions.derived.mixture import Mixture as Mixture
+from .distributions.derived.transformed import Transformed as Transformed
+from .distributions.derived.truncated import Truncated as Truncated
+from .distributions.fitting.describe import Description as Description
+from .distributions.fitting.describe import describe as describe
+from .distributions.multivariate.categorical import Categorical as Categorical
+from .distributions.multivariate.dirichlet import Dirichlet as Dirichlet
+from .distributions.multivariate.dirichlet_multinomial import (
+    DirichletMultinomial as DirichletMultinomial,
+)
+from .distributions.multivariate.inverse_wishart import InverseWishart as InverseWishart
+from .distributions.multivariate.multinomial import Multinomial as Multinomial
+from .distributions.multivariate.multivariate_normal import MultivariateNormal as MultivariateNormal
+from .distributions.multivariate.multivariate_student_t import (
+    MultivariateStudentT as MultivariateStudentT,
+)
+from .distributions.multivariate.normal_gamma import NormalGamma as NormalGamma
+from .distributions.multivariate.normal_inverse_gamma import (
+    NormalInverseGamma as NormalInverseGamma,
+)
+from .distributions.multivariate.normal_inverse_wishart import (
+    NormalInverseWishart as NormalInverseWishart,
+)
+from .distributions.multivariate.normal_wishart import NormalWishart as NormalWishart
+from .distributions.multivariate.wishart import Wishart as Wishart
 from .errors import ArchiveError as ArchiveError
 from .errors import CredoError as CredoError
 from .errors import DataError as DataError
@@ -52,6 +56,11 @@ from .errors import LimitError as LimitError
 from .errors import ParameterError as ParameterError
 from .estimation.estimate import estimate as estimate
 from .estimation.result import Estimate as Estimate
+from .experiments.ab import ab as ab
+from .experiments.ab_test import ABTest as ABTest
+from .experiments.shrink import shrink as shrink
+from .experiments.shrinkage import Shrinkage as Shrinkage
+from .imputation.impute import impute as impute
 from .lda.model import TopicModel as TopicModel
 from .lda.selection import TopicChoice as TopicChoice
 from .lda.selection import choose_k as choose_k
@@ -60,6 +69,5 @@ from .loading import load as load
 from .processes import covariances as covariances
 from .processes.gaussian import GaussianProcess as GaussianProcess
 from .processes.student import StudentTProcess as StudentTProcess
-from .regression.answers.compare import compare as compare
 from .regression.fit import Regression as Regression
 from .regression.regress import regress as regress

@@ -3,7 +3,7 @@ import tracemalloc
 import pytest
 
 import credo
-from credo.data.streaming import Streamed
+from credo.data.chunks.streaming import Streamed
 from credo.data.table import as_table
 
 

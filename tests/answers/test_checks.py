@@ -3,10 +3,10 @@ import pytest
 from scipy import special, stats
 
 import credo
-from credo.likelihoods.families import FAMILIES
-from credo.regression.answers import check
-from credo.regression.answers.prior_draws import JointPrior
-from credo.regression.answers.sensitivity import stretched
+from credo.analysis import check
+from credo.analysis.prior_draws import JointPrior
+from credo.analysis.sensitivity import stretched
+from credo.families.registry import FAMILIES
 
 _SUITED = {
     "normal": {"equal spread", "symmetry"},

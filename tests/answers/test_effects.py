@@ -5,9 +5,9 @@ import pytest
 from scipy import special, stats
 
 import credo
-from credo.data.chunks import Chunks
+from credo.data.chunks.base import Chunks
 from credo.data.table import as_table
-from credo.likelihoods.families import FAMILIES
+from credo.families.registry import FAMILIES
 
 
 def by_hand(fit, data, **changes):

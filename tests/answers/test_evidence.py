@@ -3,7 +3,7 @@ import pytest
 from scipy import integrate, special, stats
 
 import credo
-from credo.regression.answers.prior_draws import JointPrior
+from credo.analysis.prior_draws import JointPrior
 
 
 def agrees(evidence, truth):

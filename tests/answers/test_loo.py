@@ -8,8 +8,8 @@ from scipy import special, stats
 
 import credo
 from credo.adapters.arviz import to_arviz
-from credo.inference.pareto import leave_out
-from credo.likelihoods.families import FAMILIES
+from credo.families.registry import FAMILIES
+from credo.inference.diagnostics.psis import leave_out
 
 # ArviZ 1 changed its names, and which draws make up the tail.
 needs_arviz_0 = pytest.mark.skipif(not arviz.__version__.startswith("0."), reason="ArviZ 1")

@@ -6,8 +6,8 @@ import polars as pl
 import pytest
 
 import credo
+from credo.analysis.report import program
 from credo.display.plots import to_svg
-from credo.regression.answers.report import program
 from tests.browser import opened
 
 _PRICE, _TAG, _LEVEL = r"$\frac{cost$", "<img src=x onerror=alert(1)>", "_[red]$5 & $6</svg>"

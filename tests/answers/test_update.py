@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import credo
-from credo.regression.answers import carrying, update
+from credo.analysis import carrying, update
 
 
 def assert_matches(updated, whole):

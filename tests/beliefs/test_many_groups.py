@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import credo
-from credo.numerics.rotations import triangles
+from credo.numerics.linalg.rotations import triangles
 from tests.beliefs.cases import assert_same
 
 

@@ -11,7 +11,8 @@ import polars as pl
 import pytest
 
 import credo
-from credo.data import blocks, streaming
+from credo.data.chunks import streaming
+from credo.data.io import blocks
 from credo.data.table import as_table
 
 

@@ -2,10 +2,10 @@ import numpy as np
 import polars as pl
 import pytest
 
-from credo.data import distinct
 from credo.data.columns import label_of
 from credo.data.frames import PolarsFrame
 from credo.data.options import Options
+from credo.data.parsing import distinct
 from credo.data.table import Table
 from credo.errors import DataError
 

@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 from credo import CredoError, read_table
-from credo.data.write import write_table
+from credo.data.io.write import write_table
 
 PIECES = [
     *'\n\n\n\r,,,;;\t|""\' .-:/%$#{}[]=\0\ufeffé٣²',

@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 from credo import DataError, ParameterError, read_table
-from credo.data.write import write_frames, write_table
+from credo.data.io.write import write_frames, write_table
 
 TEXTS = ["=1+1", "@SUM(A1)", "+cmd", "-2+3", "'=x", "{=A1}", "<r><t>x</t></r>", 'a,"b"\nc', "-"]
 FRAME = pl.DataFrame(

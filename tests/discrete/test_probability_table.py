@@ -8,7 +8,7 @@ import pytest
 
 import credo
 from credo import ProbabilityTable
-from credo.data.chunks import Chunks
+from credo.data.chunks.base import Chunks
 from credo.data.table import as_table
 
 ILL = ProbabilityTable("ill", {"yes": 0.001, "no": 0.999})

@@ -13,9 +13,9 @@ import pytest
 from matplotlib import pyplot
 
 import credo
-from credo.data.chunks import Chunks
+from credo.data.chunks.base import Chunks
 from credo.data.table import as_table
-from credo.distributions.observations import Observations
+from credo.distributions.fitting.observations import Observations
 from credo.estimation.condense import condense
 
 X = np.random.default_rng(0).standard_t(3, 600)

@@ -5,7 +5,7 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
-from credo.data.chunks import Chunks, as_chunks
+from credo.data.chunks.base import Chunks, as_chunks
 from credo.data.table import as_table
 from credo.formula.design import learn_design
 

@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from credo.errors import CredoError, DataError, FormulaError, LimitError
-from credo.formula import rows
 from credo.formula.design import Design
+from credo.formula.encode import rows
 from tests.formula.matrices import centred, example, learn
 
 DATA = example(40).assign(**{"body mass": 1.0, "top-speed": 2.0, "height": 3.0, "same": "one"})

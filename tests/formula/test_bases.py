@@ -4,8 +4,8 @@ from formulaic import model_matrix
 from scipy.interpolate import CubicSpline
 
 from credo.errors import DataError
-from credo.formula import knots
 from credo.formula.design import learn_design
+from credo.formula.learn import knots
 from tests.formula.matrices import example, in_pieces, learn, printed
 
 DATA = example()

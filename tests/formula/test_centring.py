@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from credo.errors import DataError
-from credo.formula import moments
+from credo.formula.learn import moments
 from tests.formula.matrices import centred, example, learn, transform
 
 DATA = example()

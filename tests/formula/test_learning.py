@@ -6,7 +6,7 @@ import pytest
 
 from credo.archive.format import read
 from credo.archive.saveable import Saveable
-from credo.data.chunks import Chunks
+from credo.data.chunks.base import Chunks
 from credo.data.table import as_table
 from credo.errors import ArchiveError, DataError
 from credo.formula.design import Design, learn_design

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from credo.inference.convergence import convergence
-from credo.inference.hmc import Effort, sample_hmc
-from credo.inference.metric import Metric
-from credo.inference.transition import place, transition
-from credo.numerics.curvature import Curvature
+from credo.inference.diagnostics.convergence import convergence
+from credo.inference.hmc.metric import Metric
+from credo.inference.hmc.sampler import Effort, sample_hmc
+from credo.inference.hmc.transition import place, transition
+from credo.numerics.linalg.curvature import Curvature
 
 
 def identity(size):

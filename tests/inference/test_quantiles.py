@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from credo.inference.ranks import COUNT_FROM, at_ranks
+from credo.inference.diagnostics.ranks import COUNT_FROM, at_ranks
 from credo.inference.results import quantiles
 
 SHAPES = {

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from credo.inference.gaussian import gaussian_error
-from credo.inference.newton import Mode
-from credo.numerics.curvature import Curvature
+from credo.inference.laplace import gaussian_error
+from credo.numerics.linalg.curvature import Curvature
+from credo.numerics.optimize.newton import Mode
 
 MODE = Mode(np.zeros(1), 0.0, Curvature.dense(np.eye(1)).factor(), "converged", np.zeros(1))
 

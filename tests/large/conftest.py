@@ -1,6 +1,6 @@
 import pytest
 
-from credo.data import streaming
+from credo.data.chunks import streaming
 
 
 @pytest.fixture

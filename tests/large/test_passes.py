@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 import credo
-from credo.data import streaming
+from credo.data.chunks import streaming
 
 CALLS = {
     "normal": (3, lambda rows: credo.regress("v ~ x", rows, rng=0)),

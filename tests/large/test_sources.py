@@ -14,7 +14,7 @@ import pytest
 from distributed import Client
 
 import credo
-import credo.data.cluster
+import credo.data.chunks.cluster
 from credo.data.table import as_table
 
 pytestmark = pytest.mark.usefixtures("little_memory")
@@ -98,13 +98,13 @@ def test_a_cluster_reads_once_sends_little_and_keeps_nothing(cluster, tmp_path, 
         x, noise = np.random.default_rng(number).logistic(size=(2, 100_000))
         return pd.DataFrame({"x": x, "y": 1.0 * (x + noise > 0)})
 
-    sizes, fetched = [], credo.data.cluster.fetched
+    sizes, fetched = [], credo.data.chunks.cluster.fetched
 
     def weighed(*arguments):
         sizes.append(len(pickle.dumps(result := fetched(*arguments))))
         return result
 
-    monkeypatch.setattr(credo.data.cluster, "fetched", weighed)
+    monkeypatch.setattr(credo.data.chunks.cluster, "fetched", weighed)
     frame = dd.from_map(make, range(4), meta={"x": float, "y": float})
     with Client(cluster) as client:
         before = {*client.who_has()}

@@ -14,14 +14,14 @@ from matplotlib import pyplot
 from scipy import stats
 
 import credo.distributions
-from credo.data.chunks import Chunks
+from credo.data.chunks.base import Chunks
 from credo.data.table import as_table
-from credo.distributions.array_domains import MATRIX, SHARES
-from credo.distributions.joint import Joint
+from credo.distributions.core.array_domains import MATRIX, SHARES
+from credo.distributions.core.joint import Joint
 from credo.numerics.threads import using_threads
 
-for module in pkgutil.iter_modules(credo.distributions.__path__):
-    import_module(f"credo.distributions.{module.name}")
+for module in pkgutil.walk_packages(credo.distributions.__path__, "credo.distributions."):
+    import_module(module.name)
 
 
 def descendants(kind):

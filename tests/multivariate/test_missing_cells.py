@@ -9,9 +9,9 @@ from scipy import stats
 
 import credo
 from credo import MultivariateNormal, MultivariateStudentT
-from credo.data.chunks import Chunks
+from credo.data.chunks.base import Chunks
 from credo.data.table import as_table
-from credo.distributions.vector_moments import VectorMoments
+from credo.statistics.vector_moments import VectorMoments
 
 COV = np.array([[1, 0.8, 0.3], [0.8, 1, 0.5], [0.3, 0.5, 1]])
 

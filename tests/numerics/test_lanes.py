@@ -5,7 +5,7 @@ import sys
 import numpy as np
 import pytest
 
-from credo.numerics.compiling import formula
+from credo.numerics.compiling import jitable
 from credo.numerics.elementwise import COMPILE_FROM, evaluate
 from credo.numerics.primitives import (
     anywhere,
@@ -25,12 +25,12 @@ from credo.numerics.threads import parallel_map, using_threads
 EDGES = [0.0, -0.0, 1, -1, np.inf, -np.inf, np.nan, 5e-324, 2.3e-308, 1.7e308, 709.78, -745.1, -720]
 
 
-@formula
+@jitable
 def elementary(x):
     return exp(x), expm1(x), log(x), log1p(x)
 
 
-@formula
+@jitable
 def mixed(x, y):
     result = 0.0
     if anywhere(~(x <= 2) & (y != 0.0)):

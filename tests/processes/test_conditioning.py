@@ -9,7 +9,7 @@ from sklearn.gaussian_process import kernels as peer
 
 import credo
 from credo import GaussianProcess, StudentTProcess
-from credo.numerics import lapack
+from credo.numerics.linalg import lapack
 from credo.processes.covariances import (
     Constant,
     Linear,

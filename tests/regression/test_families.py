@@ -7,7 +7,7 @@ import pytest
 from scipy import optimize
 
 import credo
-from credo.data.chunks import as_chunks
+from credo.data.chunks.base import as_chunks
 from credo.regression.priors import Priors
 from credo.regression.problem import Roles, pose
 from credo.regression.setting import Setting

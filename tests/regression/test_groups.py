@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 
 import credo
-from credo.data.chunks import as_chunks
+from credo.data.chunks.base import as_chunks
 from credo.regression.groups.fitting import nested_density
 from credo.regression.priors import Priors
 from credo.regression.problem import Roles, pose

@@ -9,7 +9,7 @@ import pytest
 from scipy import special, stats
 
 import credo
-from credo.likelihoods.families import find_family
+from credo.families.registry import find_family
 from tests.regression.worlds import r_table
 
 LINE = {"x": [0, 1, 2, 3, 4, 5], "y": [1, 3, 2, 5, 4, 6]}

@@ -7,7 +7,7 @@ import math
 import pickle
 from importlib import import_module
 from itertools import pairwise
-from pkgutil import iter_modules
+from pkgutil import walk_packages
 
 import numpy as np
 import pytest
@@ -15,13 +15,13 @@ from scipy import integrate
 
 import credo
 from credo import Mixture, Transformed, Truncated
-from credo.distributions.compound import Compound
-from credo.distributions.domains import Counts
-from credo.distributions.family import Family
+from credo.distributions.core.domains import Counts
+from credo.distributions.core.family import Family
+from credo.distributions.derived.compound import Compound
 
 MODULES = [
     import_module(found.name)
-    for found in iter_modules(credo.distributions.__path__, "credo.distributions.")
+    for found in walk_packages(credo.distributions.__path__, "credo.distributions.")
 ]
 CLASSES = {kind for module in MODULES for kind in vars(module).values() if isinstance(kind, type)}
 PUBLIC = sorted((kind for kind in CLASSES if kind.__name__ in credo.__all__), key=repr)
@@ -133,7 +133,7 @@ def test_numbers_arrays_and_tables_agree_even_at_the_edges(d):
 def test_draws_follow_the_cdf(d, bulk, monkeypatch):
     size = 20_000
     if bulk:  # Small pieces take the route of many draws, without the wait for compiling.
-        monkeypatch.setattr(credo.distributions.base, "_NUMBERS_A_PIECE", 4096)
+        monkeypatch.setattr(credo.distributions.core.base, "_NUMBERS_A_PIECE", 4096)
     draws, x = d.sample(size, rng=1), d.quantile(LEVELS)
     share, expected = (draws[:, None] <= x).mean(axis=0), d.cdf(x)
     assert np.all(abs(share - expected) <= 4.9 * np.sqrt(expected * (1 - expected) / size) + 1e-12)

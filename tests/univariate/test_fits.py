@@ -7,8 +7,8 @@ from scipy import stats
 
 import credo
 from credo import Beta, BetaBinomial, Binomial, Gamma, NegativeBinomial, Normal, StudentT
-from credo.distributions.statistics import Moments
 from credo.numerics.elementwise import COMPILE_FROM
+from credo.statistics.moments import Moments
 
 HEAVY = np.array([-9, -1.5, -0.75, -0.25, 0, 0.25, 0.5, 1, 1.75, 14])
 

@@ -6,14 +6,14 @@ from typing import Any
 import arviz
 import numpy as np
 
+from credo.analysis.cases import Cases
+from credo.analysis.draws import in_blocks, require_noise, require_posterior
+from credo.analysis.methods import working
+from credo.analysis.training import training_cases
 from credo.errors import LimitError, ParameterError
 from credo.numerics.arrays import Floats
 from credo.numerics.keywords import strict
-from credo.numerics.lanes import padded
-from credo.regression.answers.cases import Cases
-from credo.regression.answers.draws import in_blocks, require_noise, require_posterior
-from credo.regression.answers.methods import working
-from credo.regression.answers.training import training_cases
+from credo.numerics.simd.vectors import padded
 from credo.regression.fit import Regression
 from credo.regression.linear import Linear
 

@@ -11,10 +11,10 @@ from sklearn.utils import check_consistent_length, check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
 
-from credo.distributions.inverse_gamma import InverseGamma
-from credo.distributions.truncated import Truncated
+from credo.distributions.continuous.inverse_gamma import InverseGamma
+from credo.distributions.derived.truncated import Truncated
 from credo.errors import DataError, ParameterError, require_choice
-from credo.formula.syntax import backticked
+from credo.formula.parse.syntax import backticked
 from credo.numerics.arrays import Floats
 from credo.regression.regress import regress
 

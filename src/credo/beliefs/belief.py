@@ -10,7 +10,7 @@ from credo.beliefs.learned import Learned
 from credo.beliefs.model import Model
 from credo.beliefs.reading import Rows, predictors
 from credo.display.summary import Summarised, Summary
-from credo.distributions.base import plain
+from credo.distributions.core.base import plain
 from credo.errors import FitError, ParameterError, quoted
 from credo.files import PathLike
 from credo.numerics.arrays import frozen

@@ -7,7 +7,7 @@ import numpy as np
 from credo.beliefs.groups import taken
 from credo.beliefs.learned import left_out
 from credo.display.summary import Summary, Table, number
-from credo.distributions.base import _shown
+from credo.distributions.core.base import _shown
 from credo.numerics.arrays import tails
 
 if TYPE_CHECKING:

@@ -8,10 +8,10 @@ import numpy as np
 from credo.beliefs.groups import Keys, checked_keys, placed, taken, united
 from credo.conjugate.batch import Batch, group_order
 from credo.conjugate.pair import Pair
-from credo.distributions.statistics import Moments
 from credo.errors import ParameterError
 from credo.numerics.arrays import Floats
 from credo.numerics.primitives import Value
+from credo.statistics.moments import Moments
 
 
 class Learned(NamedTuple):

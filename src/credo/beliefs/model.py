@@ -11,9 +11,9 @@ from credo.beliefs.reading import Columns, Rows, choose_columns, holds_table, re
 from credo.conjugate.catalogue import JEFFREYS, find_pair
 from credo.conjugate.pair import Pair
 from credo.data.frames import kind_of
-from credo.distributions.array_domains import Names
-from credo.distributions.domains import POSITIVE
-from credo.distributions.vector_rows import is_table
+from credo.distributions.core.array_domains import Names
+from credo.distributions.core.domains import POSITIVE
+from credo.distributions.fitting.vector_rows import is_table
 from credo.errors import DataError, ParameterError, suggestion
 
 
@@ -79,7 +79,7 @@ class Model(NamedTuple):
         """The model for these rows, with the rows themselves or a table's chunks and columns."""
         pair, names = self.pair, None
         if holds_table(pair, data, column):
-            from credo.data.chunks import as_chunks
+            from credo.data.chunks.base import as_chunks
 
             chunks = as_chunks(data)
             model = self._replace(frames=chunks.kind)

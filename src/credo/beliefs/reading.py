@@ -10,10 +10,10 @@ from credo.beliefs.groups import Keys, read_groups
 from credo.conjugate.batch import Batch
 from credo.conjugate.pair import Pair
 from credo.data.columns import match_levels, truth
-from credo.distributions.array_domains import split_names
-from credo.distributions.categories import indices_of
-from credo.distributions.domains import as_numbers
-from credo.distributions.vector_rows import checked_weights, is_table, stacked
+from credo.distributions.core.array_domains import split_names
+from credo.distributions.core.domains import as_numbers
+from credo.distributions.fitting.vector_rows import checked_weights, is_table, stacked
+from credo.distributions.multivariate.categories import indices_of
 from credo.errors import DataError, ParameterError, quoted, suggestion
 from credo.numerics.arrays import Floats
 from credo.numerics.keywords import require_names

@@ -11,7 +11,7 @@ from credo.errors import ParameterError
 from credo.files import PathLike
 
 if TYPE_CHECKING:
-    from credo.data.chunks import Chunks
+    from credo.data.chunks.base import Chunks
     from credo.data.table import Table
 
 

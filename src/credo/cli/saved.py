@@ -65,7 +65,7 @@ def values(text: str | None) -> list[str] | None:
 def deliver(result: Any, output: Path | None, plot: Path | None, as_json: bool) -> None:
     """Write a result's table and picture if they are wanted, and print it."""
     if output is not None:
-        from credo.data.write import write_table
+        from credo.data.io.write import write_table
 
         write_table(result.table(), output)
     if plot is not None:

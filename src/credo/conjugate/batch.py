@@ -6,11 +6,11 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from credo.distributions.domains import Domain
-from credo.distributions.statistics import Statistic
+from credo.distributions.core.domains import Domain
 from credo.errors import DataError
 from credo.numerics.arrays import Flags, Floats, Integers
 from credo.numerics.threads import parallel_map, ranges
+from credo.statistics.moments import Statistic
 
 Summary = TypeVar("Summary", bound=Statistic)
 

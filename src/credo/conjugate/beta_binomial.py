@@ -15,10 +15,10 @@ from credo.conjugate.counting import (
     times_log,
 )
 from credo.conjugate.pair import LARGEST, NUMBERS
-from credo.distributions.bernoulli import Bernoulli
-from credo.distributions.beta import Beta
-from credo.distributions.beta_binomial import BetaBinomial
-from credo.distributions.domains import COUNT, PROBABILITY, Counts
+from credo.distributions.continuous.beta import Beta
+from credo.distributions.core.domains import COUNT, PROBABILITY, Counts
+from credo.distributions.counts.bernoulli import Bernoulli
+from credo.distributions.counts.beta_binomial import BetaBinomial
 from credo.errors import ParameterError
 from credo.numerics.primitives import Value
 

@@ -16,12 +16,12 @@ from credo.conjugate.vector import Vectors
 from credo.conjugate.vector_both import VectorBoth
 from credo.conjugate.vector_mean import VectorMean
 from credo.conjugate.vector_spread import VectorSpread
-from credo.distributions.base import Distribution
-from credo.distributions.beta import Beta
-from credo.distributions.exponential import Exponential
-from credo.distributions.flat import Flat
-from credo.distributions.gamma import Gamma
-from credo.distributions.uniform import Uniform
+from credo.distributions.continuous.beta import Beta
+from credo.distributions.continuous.exponential import Exponential
+from credo.distributions.continuous.flat import Flat
+from credo.distributions.continuous.gamma import Gamma
+from credo.distributions.continuous.uniform import Uniform
+from credo.distributions.core.base import Distribution
 from credo.errors import ParameterError, quoted, require_choice, suggestion
 
 PAIRS: tuple[type[Pair], ...] = (

@@ -11,7 +11,7 @@ import numpy as np
 
 from credo.conjugate.batch import Batch, in_blocks
 from credo.conjugate.pair import Pair
-from credo.distributions.domains import COUNT
+from credo.distributions.core.domains import COUNT
 from credo.numerics.arrays import Floats
 from credo.numerics.elementwise import evaluate
 from credo.numerics.primitives import Value

@@ -18,12 +18,12 @@ from credo.conjugate.counting import (
 )
 from credo.conjugate.pair import LARGEST, NUMBERS
 from credo.data.columns import label_of
-from credo.distributions.array_domains import SHARES, split_names
-from credo.distributions.categorical import Categorical
-from credo.distributions.categories import checked_labels
-from credo.distributions.dirichlet import Dirichlet
-from credo.distributions.dirichlet_multinomial import DirichletMultinomial
-from credo.distributions.domains import Counts
+from credo.distributions.core.array_domains import SHARES, split_names
+from credo.distributions.core.domains import Counts
+from credo.distributions.multivariate.categorical import Categorical
+from credo.distributions.multivariate.categories import checked_labels
+from credo.distributions.multivariate.dirichlet import Dirichlet
+from credo.distributions.multivariate.dirichlet_multinomial import DirichletMultinomial
 from credo.errors import LimitError, ParameterError, quoted
 from credo.numerics.primitives import Value
 

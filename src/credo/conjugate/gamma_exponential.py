@@ -7,9 +7,9 @@ import numpy as np
 from credo.conjugate.batch import Batch
 from credo.conjugate.counting import Totals
 from credo.conjugate.gamma_poisson import Rate
-from credo.conjugate.lomax import Lomax
 from credo.conjugate.pair import NUMBERS
-from credo.distributions.domains import NON_NEGATIVE
+from credo.distributions.continuous.lomax import Lomax
+from credo.distributions.core.domains import NON_NEGATIVE
 
 
 class ExponentialPair(Rate):

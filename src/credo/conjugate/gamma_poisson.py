@@ -15,9 +15,9 @@ from credo.conjugate.counting import (
     times_log,
 )
 from credo.conjugate.pair import LARGEST, NUMBERS
-from credo.distributions.domains import NON_NEGATIVE
-from credo.distributions.gamma import Gamma
-from credo.distributions.negative_binomial import NegativeBinomial
+from credo.distributions.continuous.gamma import Gamma
+from credo.distributions.core.domains import NON_NEGATIVE
+from credo.distributions.counts.negative_binomial import NegativeBinomial
 from credo.numerics.primitives import Value
 
 

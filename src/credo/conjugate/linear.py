@@ -10,15 +10,15 @@ from credo.conjugate.normal import log_spread_evidence
 from credo.conjugate.pair import NUMBERS, rows_beyond
 from credo.conjugate.scatter import Scatter, rank_shortfall, rooted, stacked, triangle
 from credo.conjugate.vector import Vectors, plain_vector, scatter_of
-from credo.distributions.array_domains import VECTOR, split_names
-from credo.distributions.domains import POSITIVE
-from credo.distributions.normal_gamma import NormalGamma
-from credo.distributions.normal_inverse_gamma import NormalInverseGamma
-from credo.distributions.student_t import StudentT
+from credo.distributions.continuous.student_t import StudentT
+from credo.distributions.core.array_domains import VECTOR, split_names
+from credo.distributions.core.domains import POSITIVE
+from credo.distributions.multivariate.normal_gamma import NormalGamma
+from credo.distributions.multivariate.normal_inverse_gamma import NormalInverseGamma
 from credo.errors import ParameterError, quoted
 from credo.numerics.arrays import Floats
-from credo.numerics.cholesky import applied, diagonal, invert_lower, transposed
-from credo.numerics.positive_definite import Dense
+from credo.numerics.linalg.cholesky import applied, diagonal, invert_lower, transposed
+from credo.numerics.linalg.positive_definite import Dense
 from credo.numerics.primitives import Value
 from credo.numerics.row_blocks import map_blocks
 from credo.numerics.special.gamma import LOG_ROOT_TWO_PI

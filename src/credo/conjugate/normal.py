@@ -8,12 +8,12 @@ import numpy as np
 from credo.conjugate.batch import Batch, in_blocks
 from credo.conjugate.counting import log_rate_evidence
 from credo.conjugate.pair import NUMBERS, Pair
-from credo.distributions.domains import POSITIVE, REAL
-from credo.distributions.normal import Normal
-from credo.distributions.statistics import Moments
+from credo.distributions.continuous.normal import Normal
+from credo.distributions.core.domains import POSITIVE, REAL
 from credo.errors import ParameterError
 from credo.numerics.primitives import Value
 from credo.numerics.special.gamma import LOG_ROOT_TWO_PI
+from credo.statistics.moments import Moments
 
 
 class NormalPair(Pair):

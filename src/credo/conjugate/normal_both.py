@@ -6,12 +6,12 @@ import numpy as np
 
 from credo.conjugate.normal import NormalPair, half_gap, log_normal_likelihood, log_spread_evidence
 from credo.conjugate.pair import blended, rows_beyond
-from credo.distributions.normal_gamma import NormalGamma
-from credo.distributions.normal_inverse_gamma import NormalInverseGamma
-from credo.distributions.statistics import Moments
-from credo.distributions.student_t import StudentT
+from credo.distributions.continuous.student_t import StudentT
+from credo.distributions.multivariate.normal_gamma import NormalGamma
+from credo.distributions.multivariate.normal_inverse_gamma import NormalInverseGamma
 from credo.errors import ParameterError
 from credo.numerics.primitives import Value
+from credo.statistics.moments import Moments
 
 
 class NormalBoth(NormalPair):

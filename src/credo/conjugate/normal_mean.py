@@ -6,10 +6,10 @@ import numpy as np
 
 from credo.conjugate.normal import NormalPair, half_gap, log_normal_likelihood
 from credo.conjugate.pair import blended, rows_beyond
-from credo.distributions.normal import Normal
-from credo.distributions.statistics import Moments
+from credo.distributions.continuous.normal import Normal
 from credo.numerics.primitives import Value
 from credo.numerics.special.gamma import LOG_ROOT_TWO_PI
+from credo.statistics.moments import Moments
 
 
 class NormalMean(NormalPair):

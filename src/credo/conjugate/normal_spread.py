@@ -5,11 +5,11 @@ from typing import Any, ClassVar
 import numpy as np
 
 from credo.conjugate.normal import NormalPair, log_normal_likelihood, log_spread_evidence
-from credo.distributions.gamma import Gamma
-from credo.distributions.inverse_gamma import InverseGamma
-from credo.distributions.statistics import Moments
-from credo.distributions.student_t import StudentT
+from credo.distributions.continuous.gamma import Gamma
+from credo.distributions.continuous.inverse_gamma import InverseGamma
+from credo.distributions.continuous.student_t import StudentT
 from credo.numerics.primitives import Value
+from credo.statistics.moments import Moments
 
 
 class NormalSpread(NormalPair):

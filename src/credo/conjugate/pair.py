@@ -8,8 +8,8 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from credo.conjugate.batch import Batch
-from credo.distributions.array_domains import Names
-from credo.distributions.base import Distribution
+from credo.distributions.core.array_domains import Names
+from credo.distributions.core.base import Distribution
 from credo.errors import ParameterError
 from credo.numerics.primitives import Value, where
 

@@ -8,12 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from credo.conjugate.batch import group_order
-from credo.distributions.vector_moments import VectorMoments
-from credo.numerics import cholesky
 from credo.numerics.arrays import Floats, Integers
+from credo.numerics.linalg import cholesky
 from credo.numerics.primitives import Value
 from credo.numerics.row_blocks import map_blocks, row_blocks
 from credo.numerics.threads import parallel_map, ranges
+from credo.statistics.vector_moments import VectorMoments
 
 _MOST_INFLATION = 1e4  # Of a variance by collinearity, which is also what products lose.
 _AT_ONCE = 32  # Blocks, each of which gives a whole matrix of products.
@@ -70,7 +70,7 @@ class Scatter(NamedTuple):
                 for rows in np.split(order, starts[1:-1])
             )
             return cls(*map(np.array, zip(*each, strict=True)))
-        from credo.numerics.rotations import rotate_in
+        from credo.numerics.linalg.rotations import rotate_in
 
         whole = cls(*(np.zeros((count, *np.shape(field))) for field in cls.empty(size)))
 

@@ -8,14 +8,14 @@ import numpy as np
 from credo.conjugate.batch import Batch
 from credo.conjugate.pair import NUMBERS, Pair
 from credo.conjugate.scatter import Scatter, stacked
-from credo.distributions.array_domains import MATRIX, Names, checked_names, sized
-from credo.distributions.domains import REAL
-from credo.distributions.multivariate_normal import MultivariateNormal
+from credo.distributions.core.array_domains import MATRIX, Names, checked_names, sized
+from credo.distributions.core.domains import REAL
+from credo.distributions.multivariate.multivariate_normal import MultivariateNormal
 from credo.errors import ParameterError, quoted
 from credo.numerics.arrays import Floats, whole_number
-from credo.numerics.cholesky import transposed
 from credo.numerics.elementwise import evaluate
-from credo.numerics.positive_definite import Dense, PositiveDefinite
+from credo.numerics.linalg.cholesky import transposed
+from credo.numerics.linalg.positive_definite import Dense, PositiveDefinite
 from credo.numerics.primitives import Value
 from credo.numerics.special.gamma import LOG_ROOT_TWO_PI, log_rising
 

@@ -7,9 +7,9 @@ import numpy as np
 from credo.conjugate.pair import blended, rows_beyond
 from credo.conjugate.scatter import Scatter, rank_shortfall
 from credo.conjugate.vector import RandomSpread
-from credo.distributions.multivariate_student_t import MultivariateStudentT
-from credo.distributions.normal_inverse_wishart import NormalInverseWishart
-from credo.distributions.normal_wishart import NormalWishart
+from credo.distributions.multivariate.multivariate_student_t import MultivariateStudentT
+from credo.distributions.multivariate.normal_inverse_wishart import NormalInverseWishart
+from credo.distributions.multivariate.normal_wishart import NormalWishart
 from credo.numerics.arrays import Floats
 from credo.numerics.primitives import Value
 

@@ -7,10 +7,10 @@ import numpy as np
 from credo.conjugate.pair import rows_beyond
 from credo.conjugate.scatter import Scatter, stacked
 from credo.conjugate.vector import VectorPair
-from credo.distributions.multivariate_normal import MultivariateNormal
+from credo.distributions.multivariate.multivariate_normal import MultivariateNormal
 from credo.numerics.arrays import Floats
-from credo.numerics.cholesky import transposed
-from credo.numerics.positive_definite import Dense
+from credo.numerics.linalg.cholesky import transposed
+from credo.numerics.linalg.positive_definite import Dense
 from credo.numerics.primitives import Value
 
 

@@ -7,9 +7,9 @@ import numpy as np
 from credo.conjugate.pair import rows_beyond
 from credo.conjugate.scatter import Scatter, rank_shortfall
 from credo.conjugate.vector import RandomSpread
-from credo.distributions.inverse_wishart import InverseWishart
-from credo.distributions.multivariate_student_t import MultivariateStudentT
-from credo.distributions.wishart import Wishart
+from credo.distributions.multivariate.inverse_wishart import InverseWishart
+from credo.distributions.multivariate.multivariate_student_t import MultivariateStudentT
+from credo.distributions.multivariate.wishart import Wishart
 from credo.numerics.arrays import Floats
 from credo.numerics.primitives import Value
 

@@ -3,20 +3,20 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from credo.data.delimited import read_delimited
+from credo.data.chunks.stacking import detached, stacked
 from credo.data.frames import PolarsFrame
-from credo.data.listing import list_files, partition_keys
+from credo.data.io.delimited import read_delimited
+from credo.data.io.listing import list_files, partition_keys
+from credo.data.io.parquet import PARQUET, ParquetPart, alike, open_parquet
+from credo.data.io.records import holds_records, read_records
+from credo.data.io.unpacking import as_utf8, naming, opened, read_bytes
 from credo.data.options import Options, checked_options
-from credo.data.parquet import PARQUET, ParquetPart, alike, open_parquet
-from credo.data.records import holds_records, read_records
-from credo.data.stacking import detached, stacked
 from credo.data.table import Table
-from credo.data.unpacking import as_utf8, naming, opened, read_bytes
 from credo.errors import DataError
 from credo.files import PathLike
 
 if TYPE_CHECKING:
-    from credo.data.chunks import Chunks
+    from credo.data.chunks.base import Chunks
 
 ZIP = b"PK\x03\x04"
 _FOREIGN = {
@@ -58,7 +58,7 @@ def scan_table(path: PathLike, *, scheduler: str | None = None, **options: Any) 
     >>> scan_table("examples/penguins.csv", missing="NA").in_memory
     True
     """
-    from credo.data.sources import chunks_of_path
+    from credo.data.io.sources import chunks_of_path
 
     return chunks_of_path(path, checked_options(options), scheduler)
 
@@ -80,7 +80,7 @@ def read_file(path: Path, options: Options) -> Table:
             if raw.startswith(start):
                 raise DataError(f"It is {kind}. Save it as CSV, Parquet, xlsx or JSON Lines.")
         if raw.startswith(ZIP):
-            from credo.data.workbook import read_workbook
+            from credo.data.io.workbook import read_workbook
 
             return read_workbook(raw, options)
         if not is_parquet(raw):

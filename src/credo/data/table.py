@@ -12,16 +12,16 @@ from credo.data.cells import is_a, series_of
 from credo.data.columns import Column, Labels, Numbers, label_of, truth
 from credo.data.frames import Frame, frame_of
 from credo.data.options import Options, option
+from credo.data.parsing.profile import Survey
+from credo.data.parsing.typed import numbers_as_labels, typed_column
 from credo.data.places import Places
-from credo.data.survey import Survey
-from credo.data.typed import numbers_as_labels, typed_column
 from credo.errors import DataError, quoted, suggestion
 from credo.numerics.arrays import Floats
 
 if TYPE_CHECKING:
     import polars as pl
 
-    from credo.data.judging import Judge
+    from credo.data.parsing.type_inference import Judge
 
 _ALL = slice(None)
 _IN_ORDER, _NO_OPTIONS = Places(), Options()
@@ -205,7 +205,7 @@ class Table:
 
     @cached_property
     def _judge(self) -> "Judge":
-        from credo.data.judging import Judge
+        from credo.data.parsing.type_inference import Judge
 
         return Judge(self.frame, self.places, self.options, self.typed, self._whole)
 
@@ -277,7 +277,7 @@ def as_table(data: Any) -> Table:
         table: Table = data.to_table()
         return table
     if is_a(data, "polars", "LazyFrame"):
-        from credo.data.lazy import collected
+        from credo.data.io.lazy import collected
 
         data = collected(data)
     elif is_a(data, "dask.dataframe", "DataFrame"):

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from credo.data.chunks import as_chunks
+from credo.data.chunks.base import as_chunks
 from credo.data.columns import Labels, label_of
 from credo.data.table import Table
 from credo.discrete.levels import Axes, Level, as_level, cell_at, positions, shape_of, spelled

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Protocol
 from credo.display.summary import number
 from credo.estimation.layout import Layout
 from credo.estimation.priors import Priors
-from credo.inference.verdict import Diagnostics
+from credo.inference.diagnostics.verdict import Diagnostics
 from credo.numerics.arrays import Floats
 
 

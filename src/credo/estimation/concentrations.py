@@ -8,13 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from credo.distributions.array_domains import split_names
-from credo.distributions.dirichlet import Dirichlet, log_shares
-from credo.distributions.dirichlet_multinomial import tally_counts
-from credo.distributions.domains import POSITIVE
-from credo.distributions.log_normal import LogNormal
-from credo.distributions.statistics import Tally
-from credo.distributions.vector_rows import Block, Vectors
+from credo.distributions.continuous.log_normal import LogNormal
+from credo.distributions.core.array_domains import split_names
+from credo.distributions.core.domains import POSITIVE
+from credo.distributions.fitting.vector_rows import Block, Vectors
+from credo.distributions.multivariate.dirichlet import Dirichlet, log_shares
+from credo.distributions.multivariate.dirichlet_multinomial import tally_counts
 from credo.errors import FitError, LimitError, ParameterError, quoted, suggestion
 from credo.estimation.layout import Layout, entry_names
 from credo.estimation.model import LEVELS_OFF, Model, Parameter, typical_concentrations
@@ -23,6 +22,7 @@ from credo.numerics.arrays import Floats
 from credo.numerics.elementwise import evaluate
 from credo.numerics.special.gamma import digamma_rise, log_gamma, log_rising
 from credo.numerics.threads import ranges
+from credo.statistics.moments import Tally
 
 MOST_CONCENTRATIONS = 200
 _BLOCK = 2**20

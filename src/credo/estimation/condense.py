@@ -10,10 +10,10 @@ import operator
 
 import numpy as np
 
-from credo.distributions.observations import Observations, Rows
-from credo.distributions.statistics import Tally
+from credo.distributions.fitting.observations import Observations, Rows
 from credo.numerics.arrays import Floats
 from credo.numerics.threads import parallel_map, ranges
+from credo.statistics.moments import Tally
 
 _REACH = 40.0  # In asinh(scales from the centre). Anything further joins the last bin.
 _BLOCK = 32_768

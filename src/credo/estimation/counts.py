@@ -7,12 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from credo.distributions.bernoulli import Bernoulli
-from credo.distributions.beta import Beta
-from credo.distributions.binomial import successes
-from credo.distributions.exponential import Exponential
-from credo.distributions.log_normal import LogNormal
-from credo.distributions.statistics import Tally
+from credo.distributions.continuous.beta import Beta
+from credo.distributions.continuous.exponential import Exponential
+from credo.distributions.continuous.log_normal import LogNormal
+from credo.distributions.counts.bernoulli import Bernoulli
+from credo.distributions.counts.binomial import successes
 from credo.errors import ParameterError
 from credo.estimation.information import Spread
 from credo.estimation.layout import Layout
@@ -23,6 +22,7 @@ from credo.estimation.scalars import ScalarModel
 from credo.numerics.arrays import Floats
 from credo.numerics.elementwise import evaluate
 from credo.numerics.special.gamma import trigamma
+from credo.statistics.moments import Tally
 
 
 class CountModel(ScalarModel):

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from credo.distributions.flat import Flat
+from credo.distributions.continuous.flat import Flat
 from credo.errors import LimitError, ParameterError, quoted
 from credo.estimation.model import Model
 from credo.estimation.priors import humps, jumps, layers, stacked

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from credo.distributions.beta import Beta
-from credo.distributions.domains import REAL
+from credo.distributions.continuous.beta import Beta
+from credo.distributions.core.domains import REAL
 from credo.errors import FitError
 from credo.estimation.model import Parameter
 from credo.estimation.priors import location_prior

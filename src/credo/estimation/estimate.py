@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from credo.data.frames import kind_of
-from credo.distributions.base import Distribution
-from credo.distributions.family import Family
-from credo.distributions.observations import Observations
+from credo.distributions.core.base import Distribution
+from credo.distributions.core.family import Family
+from credo.distributions.fitting.observations import Observations
 from credo.errors import LimitError, ParameterError, quoted, require_choice
 from credo.estimation.answer import Answer, Surface
 from credo.estimation.counts import (
@@ -27,7 +27,7 @@ from credo.estimation.result import Estimate
 from credo.estimation.scalars import ScalarModel
 from credo.estimation.smooth import HalfCauchyModel, LogisticModel
 from credo.estimation.student import StudentModel
-from credo.inference.hmc import Effort
+from credo.inference.hmc.sampler import Effort
 from credo.inference.priors import checked_priors
 from credo.inference.results import METHODS
 from credo.numerics.arrays import Seed, checked_seed, generator, tails

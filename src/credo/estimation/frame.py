@@ -11,9 +11,9 @@ from functools import cache, cached_property
 import numpy as np
 
 from credo.estimation.density import Density
-from credo.inference.target import Expansion
 from credo.numerics.arrays import Floats
-from credo.numerics.curvature import Curvature
+from credo.numerics.linalg.curvature import Curvature
+from credo.numerics.optimize.objective import Expansion
 
 _STEP, _SHORT_STEP = 0.02, 1e-4
 _MULTIPLES = np.array([-2.0, -1.0, 1.0, 2.0])

@@ -7,16 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from credo.distributions.domains import POSITIVE, REAL, Interval
-from credo.distributions.multivariate_normal import MultivariateNormal
-from credo.distributions.uniform import Uniform
-from credo.distributions.vector_rows import Vectors
+from credo.distributions.continuous.uniform import Uniform
+from credo.distributions.core.domains import POSITIVE, REAL, Interval
+from credo.distributions.fitting.vector_rows import Vectors
+from credo.distributions.multivariate.multivariate_normal import MultivariateNormal
 from credo.errors import DataError, FitError, LimitError, ParameterError, quoted, suggestion
 from credo.estimation.layout import JointLayout
 from credo.estimation.model import Model, Parameter
 from credo.estimation.priors import location_prior, scale_prior
-from credo.numerics import cholesky
 from credo.numerics.arrays import Floats
+from credo.numerics.linalg import cholesky
 from credo.numerics.special.gamma import LOG_ROOT_TWO_PI
 
 MOST_COLUMNS = 12

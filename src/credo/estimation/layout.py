@@ -44,7 +44,7 @@ class JointLayout(Layout):
 
     @classmethod
     def of(cls, labels: Any, size: int) -> "JointLayout":
-        from credo.distributions.multivariate_normal import MultivariateNormal
+        from credo.distributions.multivariate.multivariate_normal import MultivariateNormal
 
         pairs = [f"cor[{a},{b}]" for a, b in combinations(labels or range(size), 2)]
         names = (*entry_names("mean", labels, size), *entry_names("sd", labels, size), *pairs)

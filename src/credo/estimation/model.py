@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from credo.distributions.domains import Interval
-from credo.distributions.gamma import Gamma
+from credo.distributions.continuous.gamma import Gamma
+from credo.distributions.core.domains import Interval
 from credo.errors import FitError, quoted
 from credo.estimation.information import Spread
 from credo.estimation.layout import Layout

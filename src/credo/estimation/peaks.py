@@ -12,9 +12,9 @@ from credo.errors import FitError, quoted
 from credo.estimation.density import Density
 from credo.estimation.frame import Frame
 from credo.estimation.priors import humps
-from credo.inference.newton import find_mode
-from credo.inference.target import Expansion
 from credo.numerics.arrays import Floats
+from credo.numerics.optimize.newton import find_mode
+from credo.numerics.optimize.objective import Expansion
 
 _ROUNDS = 5
 _RUN_OFF = 60.0  # In a bounded coordinate, which is like a logarithm.

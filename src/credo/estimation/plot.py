@@ -6,9 +6,9 @@ import numpy as np
 
 from credo.display.plots import BAND_OPACITY, COLOURS, GREY, new_figure, styled
 from credo.display.summary import harmless
-from credo.distributions.flat import Flat
-from credo.distributions.observations import Observations
-from credo.distributions.univariate_display import PLOTTED_VALUES, Histogram, draw
+from credo.distributions.continuous.flat import Flat
+from credo.distributions.core.univariate_display import PLOTTED_VALUES, Histogram, draw
+from credo.distributions.fitting.observations import Observations
 from credo.estimation.answer import Surface
 from credo.estimation.summary import MOST_ROWS
 from credo.numerics.arrays import tails

@@ -16,7 +16,7 @@ from credo.estimation.model import Model, chi_squared_tail
 from credo.estimation.peaks import Peak, find_peaks, no_peak, other_mode
 from credo.estimation.priors import Priors
 from credo.estimation.profile import profile_ends
-from credo.inference.verdict import Diagnostics
+from credo.inference.diagnostics.verdict import Diagnostics
 from credo.numerics.threads import serial_blas
 
 _CHECKS = Diagnostics("gaussian")

@@ -13,11 +13,11 @@ from credo.estimation.peaks import Peak, find_peaks, no_peak, other_mode
 from credo.estimation.priors import Priors
 from credo.estimation.rejection import sample_by_rejection
 from credo.inference.engine import infer
-from credo.inference.hmc import Effort, Posterior
-from credo.inference.newton import Mode
+from credo.inference.hmc.sampler import Effort, Posterior
 from credo.inference.results import mean_and_sd, quantiles
 from credo.numerics.arrays import Floats
-from credo.numerics.curvature import Curvature
+from credo.numerics.linalg.curvature import Curvature
+from credo.numerics.optimize.newton import Mode
 
 
 def posterior(model: Model, priors: Priors, effort: Effort, rng: np.random.Generator) -> Answer:

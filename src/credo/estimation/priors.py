@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from credo.distributions.exponential import Exponential
-from credo.distributions.family import Family
-from credo.distributions.flat import Flat
-from credo.distributions.mixture import Mixture
-from credo.distributions.normal import Normal
-from credo.distributions.truncated import Truncated
+from credo.distributions.continuous.exponential import Exponential
+from credo.distributions.continuous.flat import Flat
+from credo.distributions.continuous.normal import Normal
+from credo.distributions.core.family import Family
+from credo.distributions.derived.mixture import Mixture
+from credo.distributions.derived.truncated import Truncated
 from credo.errors import FitError, ParameterError, quoted, suggestion
 from credo.estimation.model import Model
 from credo.numerics.arrays import Integers

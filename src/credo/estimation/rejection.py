@@ -10,9 +10,9 @@ import math
 
 import numpy as np
 
+from credo.inference.diagnostics.verdict import Diagnostics
 from credo.inference.engine import CHEAP
-from credo.inference.hmc import Posterior, Reader
-from credo.inference.verdict import Diagnostics
+from credo.inference.hmc.sampler import Posterior, Reader
 from credo.numerics.arrays import Floats
 from credo.numerics.threads import ranges
 

@@ -11,12 +11,12 @@ import numpy as np
 from credo.archive.saveable import Saveable
 from credo.data.frames import frame_like
 from credo.display.summary import Summarised, Summary
-from credo.distributions.mixture import Mixture
-from credo.distributions.observations import Observations
+from credo.distributions.derived.mixture import Mixture
+from credo.distributions.fitting.observations import Observations
 from credo.errors import ParameterError, require_choice
 from credo.estimation.answer import Answer, LikelihoodRatio, Surface
+from credo.inference.diagnostics.verdict import Diagnostics
 from credo.inference.results import ByName, quantiles
-from credo.inference.verdict import Diagnostics
 from credo.numerics.arrays import Floats, frozen, tails
 from credo.numerics.threads import serial_blas
 
@@ -109,7 +109,7 @@ class Estimate(Summarised, Saveable):
         if answer.draws is None or (answer.exact and self.family == "Categorical"):
             return answer.distribution
         if answer.exact:
-            from credo.distributions.dirichlet_multinomial import DirichletMultinomial
+            from credo.distributions.multivariate.dirichlet_multinomial import DirichletMultinomial
 
             return DirichletMultinomial(alpha=answer.exact.alpha, **answer.layout.known)
         members = map(answer.layout.member, _spread_out(answer.draws).T.tolist())

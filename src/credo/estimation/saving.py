@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from credo.distributions.base import Distribution
-from credo.distributions.dirichlet import Dirichlet
+from credo.distributions.core.base import Distribution
+from credo.distributions.multivariate.dirichlet import Dirichlet
 from credo.estimation.answer import Answer
 from credo.estimation.layout import JointLayout, Layout
 from credo.estimation.priors import Priors
 from credo.estimation.result import Estimate
+from credo.inference.diagnostics.verdict import Diagnostics
 from credo.inference.results import METHODS
-from credo.inference.verdict import Diagnostics
 from credo.numerics.arrays import tails
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from credo.distributions.observations import Observations
+from credo.distributions.fitting.observations import Observations
 from credo.estimation.layout import Layout
 from credo.numerics.arrays import Floats
 from credo.numerics.threads import ranges

@@ -7,10 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from credo.distributions.domains import REAL
-from credo.distributions.log_normal import LogNormal
-from credo.distributions.observations import Observations
-from credo.distributions.statistics import Tally
+from credo.distributions.continuous.log_normal import LogNormal
+from credo.distributions.core.domains import REAL
+from credo.distributions.fitting.observations import Observations
 from credo.errors import FitError, ParameterError
 from credo.estimation.condense import condense
 from credo.estimation.information import SPREADS, Spread
@@ -19,6 +18,7 @@ from credo.estimation.model import Model, Parameter
 from credo.estimation.priors import WIDTH, location_prior, scale_prior
 from credo.estimation.scalar_likelihoods import Divergence, Tallied, summed
 from credo.numerics.arrays import Floats
+from credo.statistics.moments import Tally
 
 _SCALES = frozenset({"sd", "log_sd", "scale"})
 _FEW_ROWS = 100

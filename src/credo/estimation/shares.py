@@ -7,24 +7,24 @@ from typing import Any
 
 import numpy as np
 
-from credo.distributions.array_domains import SHARES, split_names
-from credo.distributions.categorical import Categorical
-from credo.distributions.categories import count
-from credo.distributions.counting import count_kl
-from credo.distributions.dirichlet import Dirichlet
-from credo.distributions.domains import PROBABILITY
-from credo.distributions.flat import Flat
-from credo.distributions.multinomial import Multinomial
-from credo.distributions.vector_rows import Vectors
+from credo.distributions.continuous.flat import Flat
+from credo.distributions.core.array_domains import SHARES, split_names
+from credo.distributions.core.counting import count_kl
+from credo.distributions.core.domains import PROBABILITY
+from credo.distributions.fitting.vector_rows import Vectors
+from credo.distributions.multivariate.categorical import Categorical
+from credo.distributions.multivariate.categories import count
+from credo.distributions.multivariate.dirichlet import Dirichlet
+from credo.distributions.multivariate.multinomial import Multinomial
 from credo.errors import FitError, LimitError, ParameterError, quoted, suggestion
 from credo.estimation.answer import Answer, LikelihoodRatio
 from credo.estimation.concentrations import log_orderings
 from credo.estimation.layout import Layout, entry_names
 from credo.estimation.model import chi_squared_fall, chi_squared_tail
 from credo.estimation.priors import Priors
-from credo.inference.verdict import Diagnostics
+from credo.inference.diagnostics.verdict import Diagnostics
 from credo.numerics.arrays import Floats
-from credo.numerics.roots import invert
+from credo.numerics.optimize.roots import invert
 
 _DRAWS, _CHAINS = 4000, 4
 _MOST_VALUES = 2**27

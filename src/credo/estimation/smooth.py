@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from credo.distributions.location_scale import chain
-from credo.distributions.logistic import _fit_terms
-from credo.distributions.student_t_fit import _surface
+from credo.distributions.continuous.logistic import _fit_terms
+from credo.distributions.fitting.location_scale import chain
+from credo.distributions.fitting.student_t_fit import _surface
 from credo.estimation.information import Spread
 from credo.estimation.scalars import ScalarModel
 

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from credo.distributions.gamma import Gamma
-from credo.distributions.statistics import Tally
-from credo.distributions.student_t_fit import _surface
+from credo.distributions.continuous.gamma import Gamma
+from credo.distributions.fitting.student_t_fit import _surface
 from credo.estimation.condense import condense
 from credo.estimation.information import Spread
 from credo.estimation.model import LEVELS_OFF
 from credo.estimation.scalars import ScalarModel
+from credo.statistics.moments import Tally
 
 _FEW_ROWS = 30
 _NEARLY_NORMAL = 100.0

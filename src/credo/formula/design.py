@@ -7,15 +7,17 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from credo.data.chunks import Chunks
+from credo.data.chunks.base import Chunks
 from credo.data.columns import Codes, Column, Numbers
 from credo.data.table import Table
 from credo.errors import DataError, quoted
-from credo.formula.centring import Triplets
-from credo.formula.encoding import Dense, Encoder, Slot
-from credo.formula.groups import GroupTerm, NewGroups, group_codes, group_labels
-from credo.formula.layout import Layout, Term
-from credo.formula.learning import (
+from credo.formula.encode.centring import Triplets
+from credo.formula.encode.encoding import Dense, Encoder, Slot
+from credo.formula.encode.groups import GroupTerm, NewGroups, group_codes, group_labels
+from credo.formula.encode.layout import Layout, Term
+from credo.formula.encode.rows import Rows, require_room
+from credo.formula.encode.selection import Needs, needs_of, select
+from credo.formula.learn.learning import (
     Learned,
     first_survey,
     fitting_needs,
@@ -23,13 +25,11 @@ from credo.formula.learning import (
     learn,
     text_columns,
 )
-from credo.formula.pairing import first_mismatch, paired_columns
-from credo.formula.reading import read_formula
-from credo.formula.rows import Rows, require_room
+from credo.formula.learn.pairing import first_mismatch, paired_columns
+from credo.formula.learn.survey import Counts, Survey
+from credo.formula.parse.reading import read_formula
+from credo.formula.parse.terms import Formula, columns_of
 from credo.formula.saving import restored, stored
-from credo.formula.selection import Needs, needs_of, select
-from credo.formula.survey import Counts, Survey
-from credo.formula.terms import Formula, columns_of
 from credo.numerics.arrays import Flags, Floats, Integers, frozen
 
 __all__ = [
@@ -353,7 +353,7 @@ def learn_design(
     A row counts as often as the product of its ``weights`` columns. ``others`` are further
     numeric columns that a row must have.
 
-    >>> from credo.data.chunks import as_chunks
+    >>> from credo.data.chunks.base import as_chunks
     >>> data = {"y": [1, 3, 2, 5], "x": [1, 2, 3, 6], "g": ["a", "b", "a", "b"]}
     >>> learn_design("y ~ x * g", as_chunks(data)).names
     ('Intercept', 'x', 'g[b]', 'x:g[b]')

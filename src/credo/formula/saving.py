@@ -5,15 +5,15 @@ from typing import Any
 import numpy as np
 
 from credo.errors import ArchiveError
-from credo.formula.arithmetic import basis_size
-from credo.formula.groups import Grouping
-from credo.formula.learning import Learned, layouts_of, learned_calls
-from credo.formula.pairing import paired_columns
-from credo.formula.spreads import Spreads
-from credo.formula.survey import Counts
-from credo.formula.syntax import Node
-from credo.formula.terms import Formula, expand
-from credo.formula.transforms import Polynomial, Scale, Spline
+from credo.formula.encode.groups import Grouping
+from credo.formula.learn.learning import Learned, layouts_of, learned_calls
+from credo.formula.learn.pairing import paired_columns
+from credo.formula.learn.spreads import Spreads
+from credo.formula.learn.survey import Counts
+from credo.formula.learn.transforms import Polynomial, Scale, Spline
+from credo.formula.parse.arithmetic import basis_size
+from credo.formula.parse.syntax import Node
+from credo.formula.parse.terms import Formula, expand
 from credo.numerics.arrays import Floats
 
 

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from credo.inference.hmc import Posterior
-from credo.inference.newton import Mode
+from credo.inference.hmc.sampler import Posterior
 from credo.inference.target import Density, log_densities
 from credo.numerics.arrays import Floats
-from credo.numerics.curvature import Factor
-from credo.numerics.lanes import WIDTH
+from credo.numerics.linalg.curvature import Factor
+from credo.numerics.optimize.newton import Mode
+from credo.numerics.simd.vectors import WIDTH
 from credo.numerics.threads import ranges
 
 _SECONDS, _LEAST_POINTS = 0.5, 128

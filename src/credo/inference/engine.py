@@ -7,13 +7,13 @@ from typing import Literal
 import numpy as np
 
 from credo.errors import LimitError
-from credo.inference.gaussian import gaussian_error, kept_draws
-from credo.inference.hmc import MOST_VALUES, Effort, Posterior, Reader, sample_hmc
-from credo.inference.leaps import Leaps, weighty
-from credo.inference.metric import Metric
-from credo.inference.newton import Mode
+from credo.inference.diagnostics.verdict import MOST_GAUSSIAN_ERROR, Diagnostics
+from credo.inference.hmc.metric import Metric
+from credo.inference.hmc.mode_jumps import Leaps, weighty
+from credo.inference.hmc.sampler import MOST_VALUES, Effort, Posterior, Reader, sample_hmc
+from credo.inference.laplace import gaussian_error, kept_draws
 from credo.inference.target import Density
-from credo.inference.verdict import MOST_GAUSSIAN_ERROR, Diagnostics
+from credo.numerics.optimize.newton import Mode
 
 CHEAP = 5e-5
 """The cost of a gradient, in seconds, below which sampling is too quick to be worth avoiding."""

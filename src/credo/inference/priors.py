@@ -6,8 +6,8 @@ from numbers import Real
 from typing import Any, TypeAlias
 
 from credo.display.summary import number
-from credo.distributions.base import Distribution
-from credo.distributions.flat import Flat
+from credo.distributions.continuous.flat import Flat
+from credo.distributions.core.base import Distribution
 from credo.errors import ParameterError, quoted
 
 Prior: TypeAlias = Any

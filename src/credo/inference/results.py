@@ -4,7 +4,7 @@ from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 
-from credo.inference.ranks import at_ranks
+from credo.inference.diagnostics.ranks import at_ranks
 from credo.numerics.arrays import Floats
 
 METHODS = {"posterior": "posterior", "map": "posterior mode", "mle": "maximum likelihood"}

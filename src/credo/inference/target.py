@@ -1,19 +1,11 @@
 """What the engine asks of a model."""
 
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 import numpy as np
 
 from credo.numerics.arrays import Floats
-from credo.numerics.curvature import Curvature
-
-
-class Expansion(NamedTuple):
-    """A log density at one point, with its gradient and minus its Hessian."""
-
-    value: float
-    gradient: Floats
-    curvature: Curvature
+from credo.numerics.optimize.objective import Curved
 
 
 class Density(Protocol):
@@ -34,17 +26,6 @@ def log_densities(target: Density, points: Floats) -> Floats:
     """The values alone. A target that can save work on the gradient has a method ``values``."""
     values = getattr(target, "values", None)
     return target.gradient(points)[0] if values is None else np.asarray(values(points))
-
-
-class Curved(Protocol):
-    """A log density whose curvature is known, which is all that finding a mode needs."""
-
-    @property
-    def cost(self) -> float:
-        """As for a ``Density``."""
-
-    def expand(self, point: Floats) -> Expansion:
-        """The expansion at one point. The curvature need not be positive definite there."""
 
 
 class Target(Density, Curved, Protocol):

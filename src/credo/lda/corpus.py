@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from credo.data.chunks import Chunks
-from credo.distributions.vector_rows import repeated
+from credo.data.chunks.base import Chunks
+from credo.distributions.fitting.vector_rows import repeated
 from credo.errors import DataError, ParameterError, require_choice
 from credo.lda.documents import Documents, Source
 from credo.lda.fitting import lengths_of

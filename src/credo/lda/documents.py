@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from credo.data.cells import is_a, text_series
-from credo.data.chunks import Chunks, as_chunks
+from credo.data.chunks.base import Chunks, as_chunks
 from credo.data.table import Table
-from credo.distributions.vector_rows import checked_weights
+from credo.distributions.fitting.vector_rows import checked_weights
 from credo.errors import DataError, ParameterError, quoted, suggestion
 from credo.lda.text_files import holds_plain_text, read_folder, read_lines
 from credo.numerics.arrays import Floats
@@ -96,7 +96,7 @@ def _without_table(source: Any) -> Source:
     if is_a(source, "pandas", "Series") or is_a(source, "dask.dataframe", "Series"):
         return read_source(source.to_frame("text"), "text")
     if is_a(source, "dask.bag", "Bag"):
-        from credo.data.cluster import chunks_of_bag
+        from credo.data.chunks.cluster import chunks_of_bag
 
         return Source(_placed(chunks_of_bag(source), _from_items))
     if hasattr(source, "tocsr") or (isinstance(source, np.ndarray) and source.ndim == 2):

@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from credo.data.chunks import Chunks
-from credo.display.progress import progress
+from credo.data.chunks.base import Chunks
 from credo.errors import LimitError, ParameterError
 from credo.lda.loops import Singles, as_lanes
 from credo.lda.merging import merged_topics, with_spares
@@ -16,7 +15,8 @@ from credo.lda.priors import Priors, Sizes, checked_prior
 from credo.lda.shard import Counts, Step
 from credo.lda.shards import shards_of
 from credo.numerics.arrays import Floats, whole_number
-from credo.numerics.lanes import padded
+from credo.numerics.simd.vectors import padded
+from credo.progress import progress
 
 MOST_TOPICS = 2_000
 MOST_COUNTS = 2**32

@@ -10,9 +10,9 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from credo.numerics.compiling import formula, loop
-from credo.numerics.lanes import WIDTH, ahead, aligned, load, padded, spread, store, total
+from credo.numerics.compiling import jitable, loop
 from credo.numerics.primitives import at_least
+from credo.numerics.simd.vectors import WIDTH, ahead, aligned, load, padded, spread, store, total
 
 Singles: TypeAlias = NDArray[np.float32]
 
@@ -36,12 +36,12 @@ def as_lanes(values: Any) -> Singles:
     return copy
 
 
-@formula
+@jitable
 def _add(row: Any, k: int, lanes: Any) -> None:
     store(row, k, load(row, k) + lanes)
 
 
-@formula
+@jitable
 def _rows(counts: Any, document: int, word: int, width: int) -> tuple[Any, Any]:
     return ahead(counts[0], document * width), ahead(counts[1], word * width)
 
@@ -128,7 +128,7 @@ def merge_rows(counts: Any, groups: Any, merged: Any) -> None:
             merged[row, groups[k]] += counts[row, k]
 
 
-@formula
+@jitable
 def _exp_digamma(x: float) -> float:
     """exp(ψ(x)) for x ≥ 1, within 4%, and far closer as x grows."""
     return x - 0.5 + 1 / (24 * (x - 0.5))

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from credo.archive.saveable import Saveable
-from credo.display.progress import progress
 from credo.display.summary import Summarised, Summary
 from credo.errors import DataError, ParameterError
 from credo.files import PathLike
@@ -20,6 +19,7 @@ from credo.lda.fitting import Fitted, Settings, fit
 from credo.lda.record import Record
 from credo.numerics.arrays import Flags, Floats, Seed, frozen, generator, whole_number
 from credo.numerics.threads import using_threads
+from credo.progress import progress
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -126,7 +126,7 @@ class TopicModel(Saveable, Summarised):
 
     def save_shares(self, path: PathLike) -> None:
         """Write ``shares()`` in the format that the name ends with, such as .csv or .parquet."""
-        from credo.data.write import write_table
+        from credo.data.io.write import write_table
 
         write_table(self.shares(), path)
 

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from credo.archive.saveable import Saveable
-from credo.display.progress import progress
 from credo.display.summary import Summarised, Summary, Table, number
 from credo.errors import DataError, LimitError, ParameterError
 from credo.lda.corpus import new_corpus
@@ -19,6 +18,7 @@ from credo.lda.scores import completion
 from credo.lda.shard import content_keys
 from credo.numerics.arrays import Floats, Seed, frozen, generator, whole_number
 from credo.numerics.threads import using_threads
+from credo.progress import progress
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

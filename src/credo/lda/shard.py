@@ -19,7 +19,7 @@ from credo.lda.loops import (
     sweep_pairs,
 )
 from credo.numerics.arrays import Floats, Integers
-from credo.numerics.lanes import padded
+from credo.numerics.simd.vectors import padded
 from credo.numerics.threads import parallel_map, ranges, serial_blas
 
 Cell: TypeAlias = tuple[int, int]

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from credo.data.chunks import Chunks
+from credo.data.chunks.base import Chunks
 from credo.lda.loops import Singles, rows_of_lanes
 from credo.lda.shard import Counts, Shard, Step
 from credo.numerics.arrays import Floats, Integers

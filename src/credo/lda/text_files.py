@@ -5,7 +5,7 @@ import os
 import re
 from pathlib import Path
 
-from credo.data.unpacking import as_utf8, naming, read_bytes
+from credo.data.io.unpacking import as_utf8, naming, read_bytes
 from credo.errors import DataError, quoted
 from credo.files import PathLike
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import polars as pl
 
-from credo.data.chunks import Chunks
+from credo.data.chunks.base import Chunks
 from credo.errors import DataError, ParameterError, quoted
 from credo.lda.documents import Documents
 from credo.lda.stop_words import languages_in, stop_words_of

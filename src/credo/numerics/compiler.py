@@ -15,8 +15,8 @@ from numba.core import event
 from numba.extending import register_jitable
 
 from credo.errors import CredoError
-from credo.numerics import lane_math, lane_type, lane_window
-from credo.numerics.compiling import FORMULAS
+from credo.numerics.compiling import JITABLE
+from credo.numerics.simd import elementary, vector_type, window_type
 
 _OPTIONS = {"error_model": "numpy", "fastmath": {"contract"}, "no_cfunc_wrapper": True}
 _registered: set[Callable[..., Any]] = set()
@@ -45,7 +45,7 @@ def compile_loop(function: Callable[..., Any]) -> Callable[..., Any]:
     """Numba's dispatcher for ``function``."""
     if numba.config.DISABLE_JIT:
         raise CredoError("Credo's loops run only when compiled. Unset NUMBA_DISABLE_JIT.")
-    for new in set(FORMULAS) - _registered:
+    for new in set(JITABLE) - _registered:
         register_jitable(forceinline=True, **_OPTIONS)(new)
         _registered.add(new)
     # Numba names its cache files after the function, and watches that function's file alone.
@@ -59,7 +59,7 @@ def compile_loop(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def _digest(function: Callable[..., Any]) -> str:
     digest = hashlib.sha256()
-    for module in (lane_math, lane_type, lane_window, sys.modules[__name__]):
+    for module in (elementary, vector_type, window_type, sys.modules[__name__]):
         digest.update(_source(module))
     for part in _dependencies(function, set()):
         digest.update(part)

@@ -7,13 +7,13 @@ from typing import Any, TypeVar
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-FORMULAS: list[Callable[..., Any]] = []
+JITABLE: list[Callable[..., Any]] = []
 _compiling = threading.RLock()
 
 
-def formula(function: Function) -> Function:
+def jitable(function: Function) -> Function:
     """Let compiled loops call ``function``. Python still calls it as it is written."""
-    FORMULAS.append(function)
+    JITABLE.append(function)
     return function
 
 

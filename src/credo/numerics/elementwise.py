@@ -9,8 +9,8 @@ import numpy as np
 
 from credo.numerics.arrays import Floats
 from credo.numerics.compiling import loop_over
-from credo.numerics.lanes import WIDTH, load_each, store_each
 from credo.numerics.primitives import Value
+from credo.numerics.simd.vectors import WIDTH, load_each, store_each
 from credo.numerics.threads import parallel_map, ranges
 
 COMPILE_FROM = 50_000

@@ -13,7 +13,7 @@ from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
 import numpy as np
 
 from credo.display.summary import harmless
-from credo.distributions.domains import NON_NEGATIVE, POSITIVE_OR_INFINITE, REAL
+from credo.distributions.core.domains import NON_NEGATIVE, POSITIVE_OR_INFINITE, REAL
 from credo.errors import ArchiveError, LimitError, ParameterError, quoted, suggestion
 from credo.numerics.arrays import Floats
 from credo.numerics.keywords import Strict

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from credo.errors import FitError
-from credo.inference.newton import Mode, find_mode
-from credo.inference.target import Expansion
 from credo.numerics.arrays import Floats
-from credo.numerics.curvature import Curvature
+from credo.numerics.linalg.curvature import Curvature
+from credo.numerics.optimize.newton import Mode, find_mode
+from credo.numerics.optimize.objective import Expansion
 from credo.processes.evidence import Evidence
 
 _REACH = 1.5

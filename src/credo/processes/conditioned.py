@@ -7,16 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from credo.distributions.multivariate_normal import MultivariateNormal
-from credo.distributions.multivariate_student_t import MultivariateStudentT
-from credo.distributions.normal import Normal
-from credo.distributions.student_t import StudentT
+from credo.distributions.continuous.normal import Normal
+from credo.distributions.continuous.student_t import StudentT
+from credo.distributions.multivariate.multivariate_normal import MultivariateNormal
+from credo.distributions.multivariate.multivariate_student_t import MultivariateStudentT
 from credo.errors import FitError
-from credo.numerics import cholesky, lapack
 from credo.numerics.arrays import Floats
-from credo.numerics.cholesky import EPSILON
-from credo.numerics.mahalanobis import squared_lengths
-from credo.numerics.positive_definite import Dense
+from credo.numerics.linalg import cholesky, lapack
+from credo.numerics.linalg.cholesky import EPSILON
+from credo.numerics.linalg.mahalanobis import squared_lengths
+from credo.numerics.linalg.positive_definite import Dense
 from credo.numerics.primitives import Value
 from credo.numerics.threads import ranges
 from credo.processes import tiles

@@ -11,14 +11,14 @@ from functools import cached_property
 
 import numpy as np
 
-from credo.distributions.log_normal import LogNormal
-from credo.distributions.multivariate_student_t import log_height
+from credo.distributions.continuous.log_normal import LogNormal
+from credo.distributions.multivariate.multivariate_student_t import log_height
 from credo.inference.bounds import Bounds
-from credo.inference.target import Expansion
-from credo.numerics import cholesky, lapack
 from credo.numerics.arrays import Floats
-from credo.numerics.cholesky import EPSILON
-from credo.numerics.curvature import Curvature
+from credo.numerics.linalg import cholesky, lapack
+from credo.numerics.linalg.cholesky import EPSILON
+from credo.numerics.linalg.curvature import Curvature
+from credo.numerics.optimize.objective import Expansion
 from credo.numerics.primitives import Value
 from credo.numerics.special.gamma import LOG_ROOT_TWO_PI
 from credo.processes import tiles

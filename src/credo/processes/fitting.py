@@ -5,14 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from credo.distributions.statistics import Moments
 from credo.errors import DataError, FitError, LimitError, quoted
+from credo.inference.diagnostics.verdict import Diagnostics
 from credo.inference.engine import infer
-from credo.inference.hmc import Effort
-from credo.inference.newton import Mode
-from credo.inference.verdict import Diagnostics
+from credo.inference.hmc.sampler import Effort
 from credo.numerics.arrays import Floats
-from credo.numerics.curvature import Curvature
+from credo.numerics.linalg.curvature import Curvature
+from credo.numerics.optimize.newton import Mode
 from credo.processes.algebra import Covariance, Scales
 from credo.processes.climbing import Summit, finish
 from credo.processes.conditioned import JITTER
@@ -21,6 +20,7 @@ from credo.processes.evidence import Evidence
 from credo.processes.hyperparameters import Axis
 from credo.processes.inputs import Rows
 from credo.processes.learning import learn, learn_default
+from credo.statistics.moments import Moments
 
 MOST_POSTERIOR_ROWS = 300
 

@@ -9,11 +9,11 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from credo.distributions.domains import Domain
-from credo.distributions.statistics import Moments
-from credo.distributions.univariate import Univariate
+from credo.distributions.core.domains import Domain
+from credo.distributions.core.univariate import Univariate
 from credo.errors import ParameterError
 from credo.numerics.arrays import Floats
+from credo.statistics.moments import Moments
 
 Role: TypeAlias = Literal["sd", "noise", "length", "period", "shape", "given"]
 

@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from credo.distributions.domains import as_numbers
-from credo.distributions.vector_rows import checked_weights, is_table, whole_weights
+from credo.distributions.core.domains import as_numbers
+from credo.distributions.fitting.vector_rows import checked_weights, is_table, whole_weights
 from credo.errors import DataError, LimitError, ParameterError, quoted
 from credo.numerics.arrays import Floats
 
@@ -52,7 +52,7 @@ class Rows(NamedTuple):
         """From values, or from the names of columns in ``data``, or in ``x`` if that is a table."""
         outcome, names = str(getattr(y, "name", None) or "y"), None
         if data is not None or isinstance(y, str):
-            from credo.data.chunks import as_chunks
+            from credo.data.chunks.base import as_chunks
 
             if not isinstance(y, str) or not (data is not None or is_table(x)):
                 raise ParameterError("Give x and y as values, or as names of columns in data=.")

@@ -10,8 +10,8 @@ from itertools import accumulate, pairwise, product
 
 import numpy as np
 
-from credo.numerics import lapack
 from credo.numerics.arrays import Flags, Floats
+from credo.numerics.linalg import lapack
 from credo.processes.algebra import Covariance
 from credo.processes.climbing import Summit, climb, leap
 from credo.processes.covariances import (

@@ -7,20 +7,20 @@ import numpy as np
 
 from credo.archive.saveable import Saveable
 from credo.display.summary import Summarised, Summary
-from credo.distributions.base import Shape
-from credo.distributions.domains import REAL
-from credo.distributions.statistics import Moments
+from credo.distributions.core.base import Shape
+from credo.distributions.core.domains import REAL
 from credo.errors import DataError, ParameterError, require_choice
-from credo.inference.hmc import Effort
-from credo.inference.verdict import Diagnostics
-from credo.numerics import lapack
+from credo.inference.diagnostics.verdict import Diagnostics
+from credo.inference.hmc.sampler import Effort
 from credo.numerics.arrays import Floats, Seed, frozen, generator
+from credo.numerics.linalg import lapack
 from credo.numerics.threads import using_threads
 from credo.processes import fitting, views
 from credo.processes.algebra import Covariance, restore
 from credo.processes.fitting import Learned
 from credo.processes.inputs import Rows, read_inputs
 from credo.processes.state import State
+from credo.statistics.moments import Moments
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

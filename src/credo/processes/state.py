@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from credo.distributions.mixture import Mixture
+from credo.distributions.derived.mixture import Mixture
 from credo.errors import FitError, LimitError, ParameterError
-from credo.inference.verdict import Diagnostics
-from credo.numerics import lapack
+from credo.inference.diagnostics.verdict import Diagnostics
 from credo.numerics.arrays import Floats
+from credo.numerics.linalg import lapack
 from credo.processes.algebra import restore
 from credo.processes.conditioned import Conditioned
 from credo.processes.fitting import MOST_POSTERIOR_ROWS, Learned

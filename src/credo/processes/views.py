@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from credo.display.summary import Block, Summary, Table, number
-from credo.distributions.vector_rows import is_table
+from credo.distributions.fitting.vector_rows import is_table
 from credo.numerics.arrays import Floats
 from credo.processes.algebra import Covariance, Product, Sum
 from credo.processes.inputs import Inputs

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from credo.inference.verdict import Diagnostics
+from credo.inference.diagnostics.verdict import Diagnostics
 from credo.numerics.arrays import Floats
 
 

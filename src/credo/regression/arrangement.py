@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from credo.errors import LimitError, quoted
+from credo.families.measured import Measured
 from credo.formula.design import GroupTerm
-from credo.likelihoods.measured import Measured
 from credo.numerics.arrays import Floats, Integers
 from credo.regression.matrices import Entries, Matrix, from_parts
 from credo.regression.model import Model

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from credo.numerics.arrays import Floats
-from credo.numerics.curvature import Curvature
+from credo.numerics.linalg.curvature import Curvature
 from credo.numerics.threads import ranges
-from credo.regression.row_sum import RowSum
+from credo.regression.row_sum import LogLikelihood
 from credo.regression.rows import Rows
 from credo.regression.tiles import DENSE, WEIGHT
 
@@ -21,10 +21,10 @@ class Collinearity(NamedTuple):
     """The design ``columns`` in an exact relation, or else the rows on a sounder basis."""
 
     columns: list[int]
-    rows: RowSum
+    rows: LogLikelihood
 
 
-def examine(rows: RowSum) -> Collinearity:
+def examine(rows: LogLikelihood) -> Collinearity:
     """Most designs pass on the products of a sample of rows. The others are factorised in full."""
     trials = (rows,) if rows.arrangement.model.likelihood.quadratic else (rows.sample, rows)
     if any(map(_well_conditioned, trials)):
@@ -35,7 +35,7 @@ def examine(rows: RowSum) -> Collinearity:
     if related := _related(triangle, _RANK_TOLERANCE * max(1.0, 1e-3 * offsets)):
         return Collinearity(arrangement.dense[related].tolist(), rows)
     combinations = np.linalg.inv(triangle) * np.hypot.reduce(triangle[:, :1].ravel(), initial=0.0)
-    recombined = RowSum(
+    recombined = LogLikelihood(
         replace(arrangement, recombination=combinations),
         rows.chunks.map(partial(Rows.recombined, combinations=combinations)),
         rows.totals,
@@ -49,7 +49,7 @@ def examine(rows: RowSum) -> Collinearity:
     return Collinearity(columns, rows if columns else recombined)
 
 
-def _design_products(rows: RowSum) -> Curvature:
+def _design_products(rows: LogLikelihood) -> Curvature:
     """The products of the design's columns, with every other parameter set apart."""
     other = rows.arrangement.order >= len(rows.arrangement.model.design.names)
     products, head = rows.gram.curvature, rows.arrangement.head
@@ -61,7 +61,7 @@ def _design_products(rows: RowSum) -> Curvature:
     return products.plus_diagonal(other.astype(np.float64))
 
 
-def _well_conditioned(rows: RowSum) -> bool:
+def _well_conditioned(rows: LogLikelihood) -> bool:
     products = _design_products(rows)
     factor = products.factor()
     if factor is None:

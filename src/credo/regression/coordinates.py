@@ -14,8 +14,8 @@ from typing import NamedTuple
 import numpy as np
 
 from credo.errors import ParameterError, quoted
+from credo.families.base import ENDLESS
 from credo.inference.bounds import Bounds
-from credo.likelihoods.base import ENDLESS
 from credo.numerics.arrays import Floats, Integers
 from credo.regression.arrangement import Arrangement
 from credo.regression.matrices import Matrix, dense, from_parts, identity

@@ -5,12 +5,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from credo.inference.target import Expansion
 from credo.numerics.arrays import Floats, Integers
-from credo.numerics.compiling import formula, loop_over
-from credo.numerics.curvature import Curvature
-from credo.numerics.lanes import WIDTH, ahead, aligned, load, padded, spread, store, total, window
+from credo.numerics.compiling import jitable, loop_over
+from credo.numerics.linalg.curvature import Curvature
+from credo.numerics.optimize.objective import Expansion
 from credo.numerics.primitives import where
+from credo.numerics.simd.vectors import (
+    WIDTH,
+    ahead,
+    aligned,
+    load,
+    padded,
+    spread,
+    store,
+    total,
+    window,
+)
 from credo.regression.tiles import (
     AID,
     DENSE,
@@ -169,7 +179,7 @@ def _curvature_loop(row: Callable[..., Any]) -> Callable[..., None]:
     return curvature_loop
 
 
-@formula
+@jitable
 def _add_products(
     columns: Any, dense: int, count: int, bends: Any, spare: Any, out: Any, stride: int, lower: bool
 ) -> None:
@@ -183,7 +193,7 @@ def _add_products(
             _add_dots(spare, panel, many, count, ahead(out, j * stride + left))
 
 
-@formula
+@jitable
 def _add_dots(column: Any, others: Any, many: int, count: int, out: Any) -> None:
     """Add the products of a tile's column with ``many`` others, of which three share each load."""
     for j in range(0, many, 3):
@@ -203,7 +213,7 @@ def _add_dots(column: Any, others: Any, many: int, count: int, out: Any) -> None
             out[j + 2] += total(c)
 
 
-@formula
+@jitable
 def _mirror(square: Any, size: int, stride: int) -> None:
     """Copy the lower triangle, which is all that the sums fill, to the upper."""
     for i in range(size):
@@ -211,7 +221,7 @@ def _mirror(square: Any, size: int, stride: int) -> None:
             square[j * stride + i] = square[i * stride + j]
 
 
-@formula
+@jitable
 def _add_pairs(
     slot: int,
     other: int,

@@ -8,11 +8,11 @@ import numpy as np
 
 from credo.conjugate.linear import Linear, Solution
 from credo.conjugate.scatter import Scatter
-from credo.distributions.normal_inverse_gamma import NormalInverseGamma
+from credo.distributions.multivariate.normal_inverse_gamma import NormalInverseGamma
 from credo.errors import LimitError, ParameterError, quoted
+from credo.families.measured import Measured
 from credo.formula.design import Design, Encoded
-from credo.inference.verdict import Diagnostics
-from credo.likelihoods.measured import Measured
+from credo.inference.diagnostics.verdict import Diagnostics
 from credo.numerics.arrays import Floats, Integers
 from credo.numerics.special.gamma import log_rising, stirling_remainder
 from credo.numerics.threads import ranges

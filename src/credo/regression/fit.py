@@ -6,18 +6,18 @@ from typing import Any
 
 import numpy as np
 
+from credo.analysis.methods import Answers
 from credo.archive.saveable import Saveable
-from credo.data.chunks import Chunks, as_chunks
+from credo.data.chunks.base import Chunks, as_chunks
 from credo.data.frames import frame_like
 from credo.data.table import Table
 from credo.display.summary import Summarised, Summary
 from credo.errors import ParameterError
 from credo.files import PathLike
+from credo.inference.diagnostics.verdict import Diagnostics
 from credo.inference.results import ByName, mean_and_sd
-from credo.inference.verdict import Diagnostics
 from credo.numerics.arrays import Floats, Integers, Seed, frozen
 from credo.regression.answer import Answer
-from credo.regression.answers.methods import Answers
 from credo.regression.model import Model
 from credo.regression.priors import Priors
 from credo.regression.solve import Plan

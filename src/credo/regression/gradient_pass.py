@@ -7,7 +7,7 @@ import numpy as np
 
 from credo.numerics.arrays import Floats, Integers
 from credo.numerics.compiling import loop_over
-from credo.numerics.lanes import WIDTH, ahead, aligned, load, spread, store, window
+from credo.numerics.simd.vectors import WIDTH, ahead, aligned, load, spread, store, window
 from credo.regression.tiles import (
     AID,
     CODES,

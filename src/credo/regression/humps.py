@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from credo.errors import FitError, quoted
-from credo.inference.newton import Mode
 from credo.numerics.arrays import Floats
+from credo.numerics.optimize.newton import Mode
 from credo.regression.coordinates import Coordinates
 from credo.regression.matrices import by_rows, dense
 from credo.regression.priors import Priors

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from credo.distributions.normal import Normal
+from credo.distributions.continuous.normal import Normal
 from credo.formula.design import Encoded
 from credo.numerics.arrays import Floats
 from credo.regression.model import Model

@@ -6,8 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
+from credo.families.base import Likelihood
 from credo.formula.design import Design
-from credo.likelihoods.base import Likelihood
 from credo.numerics.arrays import Floats, Integers
 from credo.regression.covariances import Covariance
 from credo.regression.matrices import Entries, Matrix, from_parts, stack

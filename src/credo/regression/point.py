@@ -6,10 +6,10 @@ import numpy as np
 
 from credo.display.summary import number
 from credo.errors import quoted
-from credo.inference.gaussian import gaussian_draws
-from credo.inference.newton import Mode
-from credo.inference.verdict import Diagnostics
+from credo.inference.diagnostics.verdict import Diagnostics
+from credo.inference.laplace import gaussian_draws
 from credo.numerics.arrays import Floats
+from credo.numerics.optimize.newton import Mode
 from credo.regression.answer import Answer
 from credo.regression.coordinates import Coordinates
 from credo.regression.matrices import by_rows

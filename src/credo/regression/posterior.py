@@ -6,15 +6,15 @@ from typing import Literal
 
 import numpy as np
 
+from credo.families.measured import Measured
 from credo.inference.engine import infer
-from credo.inference.hmc import Effort, Reader
-from credo.inference.leaps import weighty
-from credo.inference.newton import Mode, find_mode
-from credo.likelihoods.measured import Measured
+from credo.inference.hmc.mode_jumps import weighty
+from credo.inference.hmc.sampler import Effort, Reader
 from credo.numerics.arrays import Floats
+from credo.numerics.optimize.newton import Mode, find_mode
 from credo.regression.answer import Answer
 from credo.regression.large.fold import sample_fold
-from credo.regression.large.verified import folded_posterior, is_costly, is_distant, refusal
+from credo.regression.large.verified import folded_posterior, is_costly, is_out_of_core, refusal
 from credo.regression.point import other_modes
 from credo.regression.priors import Priors
 from credo.regression.search import (
@@ -38,7 +38,7 @@ _SHORT = 0.1  # A longer step from the sample's mode shows that it lacks somethi
 
 def posterior(setting: Setting, effort: Effort, route: Route, rng: np.random.Generator) -> Answer:
     """The first to pass its check of the Gaussian, chains on a fold, and chains on all the rows."""
-    target, distant = setting.target(jacobian=True), is_distant(setting)
+    target, distant = setting.target(jacobian=True), is_out_of_core(setting)
     modes, notes = _modes(setting, target)
     several = len(weighty(modes)) > 1
     if distant and several and route != "gaussian":
@@ -73,7 +73,7 @@ def _near_mode(setting: Setting, target: RegressionTarget) -> list[Mode]:
     """Where passes are dear and a mode is sure to exist, stop short of its last digits."""
     priors = setting.priors
     sure = priors.model.likelihood.concave and all(map(priors.is_proper, priors.owners))
-    if not (is_distant(setting) and sure) or priors.humped:
+    if not (is_out_of_core(setting) and sure) or priors.humped:
         return []
     rows, coordinates, limits = setting.rows, target.coordinates, reach(target.coordinates)
     start = find_modes(RegressionTarget(rows.sample, coordinates, True), setting.starts())[0]

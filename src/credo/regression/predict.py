@@ -9,14 +9,14 @@ import numpy as np
 
 from credo.data.columns import Labels
 from credo.data.table import Table
-from credo.display.progress import progress
 from credo.errors import DataError, quoted, require_choice
+from credo.families.base import Classes
+from credo.families.measured import Measured
 from credo.formula.design import Encoded
 from credo.inference.results import quantiles
-from credo.likelihoods.base import Classes
-from credo.likelihoods.measured import Measured
 from credo.numerics.arrays import Floats, Seed, generator, tails
 from credo.numerics.threads import parallel_map, ranges, serial_blas, using_threads
+from credo.progress import progress
 from credo.regression.linear import Linear
 from credo.regression.summary import quantile_multiple
 

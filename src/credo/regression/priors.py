@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from credo.distributions.base import Distribution
-from credo.distributions.flat import Flat
-from credo.distributions.normal import Normal
+from credo.distributions.continuous.flat import Flat
+from credo.distributions.continuous.normal import Normal
+from credo.distributions.core.base import Distribution
 from credo.errors import ParameterError, quoted, suggestion
+from credo.families.measured import Measured
+from credo.families.ordinal import Ordinal
 from credo.formula.design import GroupTerm
 from credo.inference.priors import Prior
-from credo.likelihoods.measured import Measured
-from credo.likelihoods.ordinal import Ordinal
 from credo.numerics.arrays import Floats, Integers
 from credo.regression.covariances import Covariance
 from credo.regression.matrices import Entries, Matrix, from_parts
@@ -167,13 +167,13 @@ def spans(model: Model, sd: Floats, gap: Floats, mean: Floats | float = 1.0) -> 
 
 def _default_positive(name: str, unit: float) -> Distribution:
     if name == "sigma":
-        from credo.distributions.exponential import Exponential
+        from credo.distributions.continuous.exponential import Exponential
 
         return Exponential(rate=1 / unit)
     if name == "df":
-        from credo.distributions.gamma import Gamma
+        from credo.distributions.continuous.gamma import Gamma
 
         return Gamma(2.0, rate=0.1)
-    from credo.distributions.log_normal import LogNormal
+    from credo.distributions.continuous.log_normal import LogNormal
 
     return LogNormal(1.0, 2.0)

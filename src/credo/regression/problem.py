@@ -7,16 +7,16 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from credo.data.chunks import Chunks
+from credo.data.chunks.base import Chunks
 from credo.data.columns import Labels, label_of
 from credo.data.table import Table, as_table
 from credo.errors import FormulaError, ParameterError
+from credo.families.base import Likelihood
+from credo.families.ordinal import Ordinal
+from credo.families.registry import choose_family, find_family
+from credo.families.survey import Outcome, Survey
 from credo.formula.design import Design, Draft, Encoded
-from credo.formula.learning import learns_outcome
-from credo.likelihoods.base import Likelihood
-from credo.likelihoods.families import choose_family, find_family
-from credo.likelihoods.ordinal import Ordinal
-from credo.likelihoods.survey import Outcome, Survey
+from credo.formula.learn.learning import learns_outcome
 from credo.numerics.arrays import Flags
 from credo.numerics.keywords import require_names
 from credo.regression.model import Model

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import scipy.linalg  # noqa: F401 - Every fit loads it, and its BLAS must be known to be limited.
 
-from credo.data.chunks import as_chunks
+from credo.data.chunks.base import as_chunks
 from credo.data.table import Table
 from credo.errors import ParameterError, require_choice
-from credo.inference.hmc import Effort
+from credo.inference.hmc.sampler import Effort
 from credo.inference.priors import checked_priors
 from credo.inference.results import METHODS
 from credo.numerics.arrays import Seed, checked_seed, tails

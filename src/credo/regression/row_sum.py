@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from credo.data import streaming
-from credo.data.chunks import Chunks
-from credo.inference.target import Expansion
-from credo.likelihoods.survey import distinct_values
+from credo.data.chunks import streaming
+from credo.data.chunks.base import Chunks
+from credo.families.survey import distinct_values
 from credo.numerics.arrays import Floats
 from credo.numerics.compiling import loop_over
-from credo.numerics.lanes import WIDTH, ahead, load, spread, store, window
+from credo.numerics.optimize.objective import Expansion
+from credo.numerics.simd.vectors import WIDTH, ahead, load, spread, store, window
 from credo.regression.arrangement import Arrangement
 from credo.regression.curvature_pass import Sums
 from credo.regression.large.subsets import drawn, joined, row_bytes
@@ -108,7 +108,7 @@ def _shared_loop(term: Callable[..., Any]) -> Callable[..., None]:
 
 
 @dataclass(frozen=True, eq=False)
-class RowSum:
+class LogLikelihood:
     """A target that passes over the rows. Its expansions use one tile of rows in ``every``.
 
     Rows that are not in memory leave a weighted sample of themselves there, which is ``held``.
@@ -121,7 +121,7 @@ class RowSum:
     held: Rows | None = None
 
     @classmethod
-    def of(cls, arrangement: Arrangement, chunks: Chunks[Rows]) -> "RowSum":
+    def of(cls, arrangement: Arrangement, chunks: Chunks[Rows]) -> "LogLikelihood":
         """Make one pass, which also brings the rows into memory if they are few enough."""
         if chunks.in_memory:
             return cls(arrangement, chunks, chunks.reduce(Totals.of, Totals.merge))
@@ -131,12 +131,12 @@ class RowSum:
         whole = cls(arrangement, chunks, totals, held=held)
         return whole.on(held) if held.count == totals.rows else whole
 
-    def on(self, rows: Rows) -> "RowSum":
+    def on(self, rows: Rows) -> "LogLikelihood":
         """The sum over weighted rows in memory that stand for these."""
         totals = self.totals._replace(
             rows=rows.count, cost=rows.cost, size=rows.count * row_bytes(rows)
         )
-        return RowSum(self.arrangement, Chunks([rows], ()), totals)
+        return LogLikelihood(self.arrangement, Chunks([rows], ()), totals)
 
     @property
     def cost(self) -> float:
@@ -184,7 +184,7 @@ class RowSum:
         return self.held or joined([part for _, part in self.chunks.each(look)])
 
     @cached_property
-    def sample(self) -> "RowSum":
+    def sample(self) -> "LogLikelihood":
         """An estimate of this sum from a spread of the rows, or itself where they are few."""
         if not self.chunks.in_memory:
             return self.on(self.drawn)

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from credo.data.columns import Codes
+from credo.families.base import Likelihood
+from credo.families.survey import Outcome
 from credo.formula.design import Encoded
-from credo.likelihoods.base import Likelihood
-from credo.likelihoods.survey import Outcome
 from credo.numerics.arrays import Floats
 from credo.numerics.threads import parallel_map, ranges
 from credo.regression.arrangement import Arrangement

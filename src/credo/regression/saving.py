@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from credo.families.registry import find_family
 from credo.formula.design import Design
-from credo.inference.hmc import Effort
+from credo.inference.diagnostics.verdict import Diagnostics
+from credo.inference.hmc.sampler import Effort
 from credo.inference.priors import checked_priors
 from credo.inference.results import METHODS
-from credo.inference.verdict import Diagnostics
-from credo.likelihoods.families import find_family
 from credo.regression.answer import Answer
 from credo.regression.model import Model
 from credo.regression.priors import Priors

@@ -7,13 +7,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from credo.errors import FitError, quoted
-from credo.inference.newton import Mode, find_mode
-from credo.inference.target import Expansion, Target
+from credo.inference.target import Target
 from credo.numerics.arrays import Floats
+from credo.numerics.optimize.newton import Mode, find_mode
+from credo.numerics.optimize.objective import Expansion
 from credo.regression.coordinates import Coordinates
 from credo.regression.matrices import identity
 from credo.regression.model import Model
-from credo.regression.row_sum import RowSum
+from credo.regression.row_sum import LogLikelihood
 from credo.regression.target import RegressionTarget
 
 TIES = (
@@ -60,7 +61,7 @@ def find_modes(target: RegressionTarget, starts: Sequence[Floats]) -> list[Mode]
     """
     points = [target.coordinates.point(theta) for theta in starts]
     limits = reach(target.coordinates) if target.coordinates.rules else None
-    if isinstance(rows := target.likelihood, RowSum) and rows.sample is not rows:
+    if isinstance(rows := target.likelihood, LogLikelihood) and rows.sample is not rows:
         rough = copy.copy(target)
         rough.likelihood = rows.sample
         ends = [

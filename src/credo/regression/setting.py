@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 from credo.errors import FitError, quoted
-from credo.likelihoods.measured import Measured
-from credo.likelihoods.survey import Survey
+from credo.families.measured import Measured
+from credo.families.survey import Survey
 from credo.numerics.arrays import Floats
 from credo.regression.arrangement import Arrangement
 from credo.regression.collinearity import examine
@@ -14,10 +14,10 @@ from credo.regression.coordinates import Coordinates
 from credo.regression.humps import hump_starts
 from credo.regression.priors import Priors
 from credo.regression.problem import Problem
-from credo.regression.row_sum import RowSum
+from credo.regression.row_sum import LogLikelihood
 from credo.regression.rows import Rows
 from credo.regression.search import find_modes, with_effects_held
-from credo.regression.squares import SquaresSum
+from credo.regression.squares import SufficientStatistics
 from credo.regression.starts import plain_start, resistant_starts, squares_start
 from credo.regression.target import RegressionTarget
 
@@ -26,7 +26,7 @@ from credo.regression.target import RegressionTarget
 class Setting:
     """A problem laid out for the engine. ``collinear`` lists any design columns that are so."""
 
-    rows: RowSum
+    rows: LogLikelihood
     priors: Priors
     survey: Survey
     collinear: list[int]
@@ -37,7 +37,7 @@ class Setting:
         positives = model.shared.tolist()[: len(model.likelihood.positives)]
         restricted = priors.ranges.keys() - positives
         arrangement = Arrangement(model, tail_allowed=not restricted)
-        rows = RowSum.of(arrangement, problem.chunks.map(partial(Rows.of, arrangement)))
+        rows = LogLikelihood.of(arrangement, problem.chunks.map(partial(Rows.of, arrangement)))
         collinear, sounder = examine(rows)
         loose = [j for j in collinear if not priors.is_proper(j)]
         if collinear and loose == collinear:
@@ -58,8 +58,8 @@ class Setting:
         return [f"{_relation(names)}, so the priors alone share out the effect."]
 
     @cached_property
-    def squares(self) -> SquaresSum:
-        return SquaresSum.of(self.rows)
+    def squares(self) -> SufficientStatistics:
+        return SufficientStatistics.of(self.rows)
 
     @cached_property
     def coordinates(self) -> Coordinates:

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from credo.errors import ParameterError
-from credo.inference.hmc import Effort
+from credo.families.ordinal import Ordinal
+from credo.inference.hmc.sampler import Effort
 from credo.inference.priors import Prior
-from credo.likelihoods.ordinal import Ordinal
 from credo.numerics.arrays import Seed, generator
 from credo.regression.answer import Answer
-from credo.regression.large.verified import folded_posterior, is_costly, is_distant
+from credo.regression.large.verified import folded_posterior, is_costly, is_out_of_core
 from credo.regression.model import Model
 from credo.regression.point import estimate, exact_fit
 from credo.regression.posterior import Route, posterior
@@ -76,8 +76,8 @@ def _nested_posterior(setting: Setting, plan: Plan, rng: np.random.Generator) ->
     sample, rows = partial(nested_posterior, effort=plan.effort, rng=rng), setting.rows
     # A fold keeps about (remainder / aim)² rows, and small groups have large remainders.
     saves = is_costly(setting) and rows.totals.rows > 250 * setting.priors.model.size**1.5
-    if is_distant(setting) or (saves and plan.route == "auto"):
-        first = replace(setting, rows=rows.sample) if is_distant(setting) else setting
+    if is_out_of_core(setting) or (saves and plan.route == "auto"):
+        first = replace(setting, rows=rows.sample) if is_out_of_core(setting) else setting
         rough = sample(first, route="gaussian")
         if rough.diagnostics.ok and first is setting:
             return rough

@@ -6,15 +6,15 @@ from functools import cached_property
 
 import numpy as np
 
-from credo.inference.target import Expansion
 from credo.numerics.arrays import Floats
-from credo.numerics.curvature import Curvature
+from credo.numerics.linalg.curvature import Curvature
+from credo.numerics.optimize.objective import Expansion
 from credo.regression.matrices import identity
-from credo.regression.row_sum import RowSum, SharedTerm
+from credo.regression.row_sum import LogLikelihood, SharedTerm
 
 
 @dataclass(frozen=True, eq=False)
-class SquaresSum:
+class SufficientStatistics:
     """A target in θ. ``around`` expands minus half the sum of squares at ``best``, its peak."""
 
     best: Floats
@@ -22,7 +22,7 @@ class SquaresSum:
     shared_term: SharedTerm
 
     @classmethod
-    def of(cls, rows: RowSum) -> "SquaresSum":
+    def of(cls, rows: LogLikelihood) -> "SufficientStatistics":
         model = rows.arrangement.model
         # Groups with few rows leave effects barely determined, and far from where they will be.
         ridge = 1e-7 if model.design.groups else 1e-11
@@ -58,7 +58,7 @@ class SquaresSum:
         shares = ridge * factor.sds(identity(size)) ** 2
         return float(self.shared_term.weights[0] - round(size - shares.sum()))
 
-    def with_weight(self, weight: float) -> "SquaresSum":
+    def with_weight(self, weight: float) -> "SufficientStatistics":
         """The same squares, as if they came from this many rows."""
         return replace(self, shared_term=replace(self.shared_term, weights=np.array([weight])))
 

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from credo.likelihoods.survey import Survey
+from credo.families.survey import Survey
 from credo.numerics.arrays import Floats
 from credo.regression.arrangement import Arrangement
-from credo.regression.row_sum import RowSum
+from credo.regression.row_sum import LogLikelihood
 from credo.regression.rows import Rows
-from credo.regression.squares import SquaresSum
+from credo.regression.squares import SufficientStatistics
 from credo.regression.tiles import DENSE, OFFSET, WEIGHT, Y
 
 _MOST_ROWS, _MOST_SUBSET_COLUMNS, _SUBSETS = 1000, 12, 40
@@ -25,7 +25,9 @@ def plain_start(arrangement: Arrangement, survey: Survey) -> Floats:
     return theta
 
 
-def squares_start(arrangement: Arrangement, survey: Survey, squares: SquaresSum) -> Floats:
+def squares_start(
+    arrangement: Arrangement, survey: Survey, squares: SufficientStatistics
+) -> Floats:
     """The least-squares fit, for an outcome that is measured."""
     theta, shared = squares.best.copy(), arrangement.index[arrangement.model.shared]
     theta[shared] = plain_start(arrangement, survey)[shared]
@@ -33,7 +35,7 @@ def squares_start(arrangement: Arrangement, survey: Survey, squares: SquaresSum)
     return theta
 
 
-def resistant_starts(rows: RowSum, start: Floats) -> list[Floats]:
+def resistant_starts(rows: LogLikelihood, start: Floats) -> list[Floats]:
     """Starts for a heavy-tailed fit that outliers, in y or in the predictors, do not drag.
 
     They are least trimmed squares of the dense columns: from least squares, from the rows that

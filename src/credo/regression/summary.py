@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from credo.display.summary import Block, Summary, Table, cell, chance, number
-from credo.distributions.normal import Normal
+from credo.distributions.continuous.normal import Normal
 from credo.errors import ParameterError
 from credo.inference.priors import brief
 from credo.inference.results import METHODS, quantiles
@@ -24,7 +24,7 @@ def quantile_multiple(level: float, freedom: float) -> float:
     """How many standard errors from an estimate the bound at ``level`` lies."""
     if math.isinf(freedom):
         return NormalDist().inv_cdf(level)
-    from credo.distributions.student_t import StudentT
+    from credo.distributions.continuous.student_t import StudentT
 
     return float(StudentT(freedom, 0.0, 1.0).quantile(level))
 

@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from credo.distributions.normal import Normal
-from credo.inference.target import Expansion, Target, log_densities
+from credo.distributions.continuous.normal import Normal
+from credo.inference.target import Target, log_densities
 from credo.numerics.arrays import Floats
-from credo.numerics.curvature import Curvature
+from credo.numerics.linalg.curvature import Curvature
+from credo.numerics.optimize.objective import Expansion
 from credo.regression.coordinates import Coordinates
 from credo.regression.matrices import Matrix, by_rows, dense, scale_rows, stack
 

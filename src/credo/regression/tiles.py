@@ -10,8 +10,8 @@ group's effect, a cut point, or sigma.
 from typing import Any, NamedTuple
 
 from credo.numerics.arrays import Floats, Integers
-from credo.numerics.compiling import formula
-from credo.numerics.lanes import WIDTH, ahead, load, pointer, spread, store
+from credo.numerics.compiling import jitable
+from credo.numerics.simd.vectors import WIDTH, ahead, load, pointer, spread, store
 
 TILE = 128
 """Rows in a tile."""
@@ -39,7 +39,7 @@ class Source(NamedTuple):
     inputs: int
 
 
-@formula
+@jitable
 def gather(source: Source, first: int, count: int, fresh: bool, tile: Any, picks: Any) -> None:
     """Fill ``tile`` with rows, and ``picks`` with the parameter that each slot picks in each."""
     columns = len(source.addresses)
@@ -69,18 +69,18 @@ def gather(source: Source, first: int, count: int, fresh: bool, tile: Any, picks
             values[row] = values[row] if code >= 0 else 0.0
 
 
-@formula
+@jitable
 def fill(out: Any, count: int, value: float) -> None:
     for position in range(0, count, WIDTH):
         store(out, position, spread(value))
 
 
-@formula
+@jitable
 def add_scaled(out: Any, position: int, lanes: Any, scale: float) -> None:
     store(out, position, load(out, position) + lanes * scale)
 
 
-@formula
+@jitable
 def multiply(
     numbers: Any,
     across: int,

@@ -51,8 +51,8 @@ def command(
     as_json: AsJson = False,
 ) -> None:
     """Compare the arms of an A/B/n test."""
-    from credo.beliefs.ab import ab
     from credo.cli.priors import read_priors
+    from credo.experiments.ab import ab
 
     data, outcome = _data(words or [], reading)
     test = ab(

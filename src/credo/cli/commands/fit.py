@@ -81,7 +81,7 @@ def command(
     if save is not None:
         fit.save(save)
     if group_effects is not None:
-        from credo.data.write import write_table
+        from credo.data.io.write import write_table
 
         write_table(fit.group_effects(), group_effects)
     if report is not None:

@@ -43,7 +43,7 @@ def command(
     threads: Threads = None,
 ) -> None:
     """Fill a table's missing numbers from its other columns, with intervals."""
-    from credo.distributions.impute import impute
+    from credo.imputation.impute import impute
     from credo.numerics.threads import using_threads
 
     with using_threads(threads):

@@ -28,7 +28,7 @@ def command(
 ) -> None:
     """Find the prior that puts a probability between two values, with equal tails."""
     from credo.display.plots import save_plot
-    from credo.distributions.describe import CONTINUOUS
+    from credo.distributions.fitting.describe import CONTINUOUS
 
     families = {each.__name__.lower(): each for each in CONTINUOUS}
     name = re.sub(r"[\s_-]", "", family.lower())

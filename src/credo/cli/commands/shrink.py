@@ -41,7 +41,7 @@ def command(
     as_json: AsJson = False,
 ) -> None:
     """Shrink the rates or means of many groups towards a prior learned from them."""
-    from credo.beliefs.shrink import shrink
+    from credo.experiments.shrink import shrink
 
     sizes = {"trials": trials, "exposure": exposure, "se": se}
     result = shrink(reading.chunks(data), outcome, by=by, weights=weights, prob=prob, **sizes)

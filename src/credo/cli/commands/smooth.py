@@ -53,7 +53,7 @@ def command(
 ) -> None:
     """Smooth or forecast a column with a Gaussian process, and fill its gaps."""
     import credo
-    from credo.data.write import write_table
+    from credo.data.io.write import write_table
     from credo.display.plots import save_plot
     from credo.numerics.arrays import tails
     from credo.processes.forecast import with_future

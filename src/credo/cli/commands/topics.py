@@ -78,7 +78,7 @@ def command(
 ) -> None:
     """Find the topics in a collection of texts."""
     import credo
-    from credo.data.write import write_table
+    from credo.data.io.write import write_table
     from credo.numerics.threads import using_threads
 
     given = {

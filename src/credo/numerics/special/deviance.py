@@ -7,7 +7,7 @@ form). So the gap is what must be accurate.
 
 import math
 
-from credo.numerics.compiling import formula
+from credo.numerics.compiling import jitable
 from credo.numerics.primitives import Value, anywhere, log, log1p, polynomial, where
 from credo.numerics.special.gamma import LOG_ROOT_TWO_PI, stirling_remainder
 
@@ -17,7 +17,7 @@ _ATANH = tuple(2.0 / odd for odd in range(3, 21, 2))
 _LARGE = 100.0
 
 
-@formula
+@jitable
 def _multiply_subtract(a: Value, b: Value, c: Value) -> Value:
     """a b - c without rounding the product, by splitting each factor into halves."""
     a_high = _SPLITTER * a - (_SPLITTER * a - a)
@@ -27,7 +27,7 @@ def _multiply_subtract(a: Value, b: Value, c: Value) -> Value:
     return where(exact == exact, exact, a * b - c)  # Splitting overflows above 1e300.
 
 
-@formula
+@jitable
 def product_gap(a: Value, b: Value, c: Value, shape: Value) -> Value:
     """a b - c, as accurately as a density of this shape needs it."""
     if anywhere(shape > _LARGE * _LARGE):
@@ -35,7 +35,7 @@ def product_gap(a: Value, b: Value, c: Value, shape: Value) -> Value:
     return a * b - c
 
 
-@formula
+@jitable
 def beta_gap(a: Value, b: Value, x: Value, y: Value) -> Value:
     """(a + b) x - a, where y = 1 - x and the smaller of the two is exact."""
     if anywhere((a > _LARGE * _LARGE) & (b > _LARGE * _LARGE)):
@@ -48,7 +48,7 @@ def beta_gap(a: Value, b: Value, x: Value, y: Value) -> Value:
     return b * x - a * y
 
 
-@formula
+@jitable
 def near_deviance(k: Value, gap: Value) -> Value:
     """The deviance for |gap| < k / 4, by the series of atanh."""
     v = 0.5 * gap / (k + 0.5 * gap)
@@ -56,7 +56,7 @@ def near_deviance(k: Value, gap: Value) -> Value:
     return v * (gap - k * square * polynomial(square, _ATANH))
 
 
-@formula
+@jitable
 def deviance(k: Value, gap: Value, log_ratio: Value) -> Value:
     """gap - k log(1 + gap / k), given that logarithm."""
     if anywhere(k > _LARGE):
@@ -69,27 +69,27 @@ def deviance(k: Value, gap: Value, log_ratio: Value) -> Value:
     return gap - k * log_ratio
 
 
-@formula
+@jitable
 def gamma_peak(shape: Value) -> Value:
     """The largest value of log(xᵃ e⁻ˣ / Γ(a)), for the shape a. A deviance is the fall from it."""
     return 0.5 * log(shape) - LOG_ROOT_TWO_PI - stirling_remainder(shape)
 
 
-@formula
+@jitable
 def gamma_kernel(shape: Value, gap: Value, log_x: Value) -> Value:
     """log(xᵃ e⁻ˣ / Γ(a)), for the shape a, where x = a + gap."""
     fall = deviance(shape, gap, log_x - log(shape))
     return where(gap == math.inf, -math.inf, gamma_peak(shape) - fall)
 
 
-@formula
+@jitable
 def beta_peak(a: Value, b: Value) -> Value:
     """The largest value of log(xᵃ (1 - x)ᵇ / B(a, b))."""
     remainders = stirling_remainder(a + b) - stirling_remainder(a) - stirling_remainder(b)
     return remainders - 0.5 * log(1.0 / a + 1.0 / b) - LOG_ROOT_TWO_PI
 
 
-@formula
+@jitable
 def beta_deviance(a: Value, b: Value, gap: Value, log_x: Value, log_y: Value) -> Value:
     """How far log(xᵃ yᵇ) lies below its peak."""
     log_total = log(a + b)
@@ -97,13 +97,13 @@ def beta_deviance(a: Value, b: Value, gap: Value, log_x: Value, log_y: Value) ->
     return first + deviance(b, -gap, log_y + (log_total - log(b)))
 
 
-@formula
+@jitable
 def beta_kernel(a: Value, b: Value, gap: Value, log_x: Value, log_y: Value) -> Value:
     """log(xᵃ yᵇ / B(a, b)), where y = 1 - x."""
     return beta_peak(a, b) - beta_deviance(a, b, gap, log_x, log_y)
 
 
-@formula
+@jitable
 def log_shortfall(gap: Value, log_ratio: Value) -> Value:
     """gap - log(1 + gap), given that logarithm, and accurate however small the gap."""
     return where(abs(gap) < 0.25, near_deviance(1.0, gap), gap - log_ratio)

@@ -6,7 +6,7 @@ the large terms cancel on paper, where that costs no accuracy.
 
 import math
 
-from credo.numerics.compiling import formula
+from credo.numerics.compiling import jitable
 from credo.numerics.primitives import Value, anywhere, log, log1p, polynomial, where
 
 LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
@@ -42,13 +42,13 @@ _SERIES = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360, 1 / 1
 _GAUSS_NODE = math.sqrt(0.15)
 
 
-@formula
+@jitable
 def _from_one(x: Value, coefficients: tuple[float, ...]) -> Value:
     t = 1.0 / (x + 0.5)
     return t * polynomial(t, coefficients)
 
 
-@formula
+@jitable
 def stirling_remainder(x: Value) -> Value:
     """log Γ(x) - (x - ½) log x + x - ½ log 2π, which tends to 1 / 12x."""
     if not anywhere(x < _SERIES_FROM):
@@ -61,7 +61,7 @@ def stirling_remainder(x: Value) -> Value:
     return _from_one(x, _STIRLING)
 
 
-@formula
+@jitable
 def log_gamma(x: Value) -> Value:
     """log Γ(x). Near its zeros at 1 and 2 the error is absolute, at about 2e-16."""
     small = x < 1.0
@@ -72,7 +72,7 @@ def log_gamma(x: Value) -> Value:
     return result
 
 
-@formula
+@jitable
 def digamma_remainder(x: Value) -> Value:
     """log x - ψ(x), which tends to 1 / 2x."""
     small = x < 1.0
@@ -82,7 +82,7 @@ def digamma_remainder(x: Value) -> Value:
     return _from_one(x, _DIGAMMA)
 
 
-@formula
+@jitable
 def digamma(x: Value) -> Value:
     """ψ(x), the derivative of log Γ."""
     small = x < 1.0
@@ -93,7 +93,7 @@ def digamma(x: Value) -> Value:
     return result
 
 
-@formula
+@jitable
 def trigamma(x: Value) -> Value:
     """ψ′(x), the second derivative of log Γ."""
     small = x < 1.0
@@ -103,7 +103,7 @@ def trigamma(x: Value) -> Value:
     return result
 
 
-@formula
+@jitable
 def remainder_fall(x: Value, step: Value) -> Value:
     """``digamma_remainder`` at x less its value at x + step, accurate however small the step."""
     # The remainder of x is that of x + 1 plus a closed form, which brings small x into range.
@@ -122,13 +122,13 @@ def remainder_fall(x: Value, step: Value) -> Value:
     return result
 
 
-@formula
+@jitable
 def digamma_rise(x: Value, step: Value) -> Value:
     """ψ(x + step) - ψ(x), accurate in relative terms however small the step."""
     return log1p(step / x) + remainder_fall(x, step)
 
 
-@formula
+@jitable
 def log_rising(x: Value, step: Value) -> Value:
     """log Γ(x + step) - log Γ(x), accurate in relative terms however small the step."""
     short = step < 0.01 * x

@@ -6,8 +6,9 @@ tails of the beta, gamma, Student-t, binomial, Poisson and negative binomial dis
 
 import math
 
-from credo.numerics.compiling import formula
+from credo.numerics.compiling import jitable
 from credo.numerics.elementwise import evaluate
+from credo.numerics.integrate.quadrature import gauss_legendre
 from credo.numerics.primitives import (
     Value,
     anywhere,
@@ -20,7 +21,6 @@ from credo.numerics.primitives import (
     sqrt,
     where,
 )
-from credo.numerics.quadrature import gauss_legendre
 from credo.numerics.special.deviance import (
     beta_kernel,
     beta_peak,
@@ -41,7 +41,7 @@ _MOST_STEPS = 100
 _NODES, _WEIGHTS = (tuple(part.tolist()) for part in gauss_legendre(22))
 
 
-@formula
+@jitable
 def _continued_fraction(a: Value, b: Value, x: Value, y: Value, gap: Value) -> Value:
     """The kernel over the lower tail, by DiDonato and Morris's fraction and Steed's method."""
     base = 1.0 - gap
@@ -62,7 +62,7 @@ def _continued_fraction(a: Value, b: Value, x: Value, y: Value, gap: Value) -> V
     return total
 
 
-@formula
+@jitable
 def _quadrature(a: Value, b: Value, gap: Value) -> Value:
     """The lower tail over the kernel, for large shapes near the centre: the fraction is slow."""
     var = 1.0 / (1.0 / a + 1.0 / b)
@@ -76,7 +76,7 @@ def _quadrature(a: Value, b: Value, gap: Value) -> Value:
     return half * total
 
 
-@formula
+@jitable
 def _tiny_shape_series(a: Value, b: Value, x: Value, log_x: Value) -> Value:
     """The log of a lower tail near 1, with every term of order a, so the upper tail is exact."""
     term, total = 1.0 + 0.0 * x, 0.0 * x
@@ -88,7 +88,7 @@ def _tiny_shape_series(a: Value, b: Value, x: Value, log_x: Value) -> Value:
     return a * log_x + log_rising(b, a) - log_rising(1.0, a) + log1p(a * total)
 
 
-@formula
+@jitable
 def _log_tail(
     a: Value, b: Value, x: Value, y: Value, gap: Value, log_x: Value, log_y: Value, kernel: Value
 ) -> tuple[Value, Value]:
@@ -107,7 +107,7 @@ def _log_tail(
     return result, where(lower, 1.0, -1.0)
 
 
-@formula
+@jitable
 def beta_tail(
     a: Value, b: Value, x: Value, y: Value, gap: Value, log_x: Value, log_y: Value, wanted: Value
 ) -> Value:
@@ -117,13 +117,13 @@ def beta_tail(
     return view_tail(log_tail, side, wanted)
 
 
-@formula
+@jitable
 def endless(shape: Value) -> Value:
     """A second shape so large that a beta is a gamma of this shape, to every digit."""
     return at_most((shape + 1.0) * 1e30, 1e307)
 
 
-@formula
+@jitable
 def gamma_tail(shape: Value, x: Value, gap: Value, log_x: Value, wanted: Value) -> Value:
     """A view of the tail of Gamma(shape, rate=1) at x, given x - shape and log x."""
     other = endless(shape)
@@ -133,7 +133,7 @@ def gamma_tail(shape: Value, x: Value, gap: Value, log_x: Value, wanted: Value) 
     return view_tail(log_tail, side, wanted)
 
 
-@formula
+@jitable
 def _first_shift(a: Value, b: Value, log_tail: Value) -> Value:
     """A start, from the normal approximation to the signed root of the deviance."""
     z = normal_distance(-expm1(log_tail - LOG_HALF), log_tail - LOG_HALF)
@@ -143,7 +143,7 @@ def _first_shift(a: Value, b: Value, log_tail: Value) -> Value:
     return -where((spread < 1.5) & (a > 1.0) & (b > 1.0), spread + skew, far)
 
 
-@formula
+@jitable
 def _shift(level: Value, a: Value, b: Value, given: Value) -> Value:
     """``quantile_shift``, by solving for the smaller tail.
 
@@ -180,7 +180,7 @@ def quantile_shift(level: Value, a: Value, b: Value, given: Value) -> Value:
     return evaluate(_shift, level, a, b, given)
 
 
-@formula
+@jitable
 def scaled_exp(scale: Value, power: Value) -> Value:
     """scale × exp(power), where the second factor alone may be out of range."""
     root = exp(0.5 * power)

@@ -2,7 +2,7 @@
 
 import math
 
-from credo.numerics.compiling import formula
+from credo.numerics.compiling import jitable
 from credo.numerics.primitives import Value, anywhere, at_least, log, polynomial, sqrt, where
 
 ROOT_HALF = math.sqrt(0.5)
@@ -30,20 +30,20 @@ _INVERSE = (
 # fmt: on
 
 
-@formula
+@jitable
 def erfcx(x: Value) -> Value:
     """exp(x²) erfc(x), for x from 0 to infinity."""
     t = 4.0 / (x + 4.0)
     return t * polynomial(t - 0.5, _ERFCX)
 
 
-@formula
+@jitable
 def normal_log_tail(z: Value) -> Value:
     """The log of the probability beyond ``z``, on its own side of 0."""
     return log(0.5 * erfcx(abs(z) * ROOT_HALF)) - 0.5 * z * z
 
 
-@formula
+@jitable
 def normal_distance(inside: Value, log_outside: Value) -> Value:
     """The z ≥ 0 with probability ``inside`` between -z and z.
 

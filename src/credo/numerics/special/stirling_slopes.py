@@ -1,11 +1,11 @@
 """The derivatives of Stirling's remainder."""
 
-from credo.numerics.compiling import formula
+from credo.numerics.compiling import jitable
 from credo.numerics.primitives import Value, where
 from credo.numerics.special.gamma import digamma_remainder, trigamma
 
 
-@formula
+@jitable
 def stirling_slopes(x: Value) -> tuple[Value, Value]:
     """The first two derivatives. For large x the differences cancel, so a series takes over."""
     t = 1.0 / x

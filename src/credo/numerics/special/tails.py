@@ -7,7 +7,7 @@ mirrors a distribution.
 
 import math
 
-from credo.numerics.compiling import formula
+from credo.numerics.compiling import jitable
 from credo.numerics.primitives import (
     Value,
     anywhere,
@@ -24,7 +24,7 @@ CDF, SF, LOG_CDF, LOG_SF = 1.0, -1.0, 2.0, -2.0
 LOG_HALF = math.log(0.5)
 
 
-@formula
+@jitable
 def log_complement(log_p: Value) -> Value:
     """log(1 - p), from log p."""
     near_one = log_p > LOG_HALF
@@ -34,7 +34,7 @@ def log_complement(log_p: Value) -> Value:
     return result
 
 
-@formula
+@jitable
 def view_tail(log_tail: Value, side: Value, wanted: Value) -> Value:
     """The ``wanted`` view, from the log of the lower tail (``side`` > 0) or of the upper."""
     log_tail = at_most(log_tail, 0.0)
@@ -46,7 +46,7 @@ def view_tail(log_tail: Value, side: Value, wanted: Value) -> Value:
     return where(same, exp(log_tail), 0.0 - expm1(log_tail))
 
 
-@formula
+@jitable
 def smaller_tail(level: Value, given: Value) -> tuple[Value, Value, Value]:
     """From the ``given`` view: the log of the smaller tail, its side, and what both tails leave.
 
@@ -61,7 +61,7 @@ def smaller_tail(level: Value, given: Value) -> tuple[Value, Value, Value]:
     return log_tail, where(small, 1.0, -1.0) * given, abs(1.0 - 2.0 * level)
 
 
-@formula
+@jitable
 def log_sum(first: Value, second: Value) -> Value:
     """log(p + q), from their logs."""
     gap = where(first == second, 0.0, -abs(first - second))

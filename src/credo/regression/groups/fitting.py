@@ -6,13 +6,13 @@ from dataclasses import replace
 import numpy as np
 
 from credo.errors import FitError, quoted
+from credo.families.measured import Measured
+from credo.inference.diagnostics.verdict import Diagnostics
 from credo.inference.engine import infer
-from credo.inference.gaussian import gaussian_draws
-from credo.inference.hmc import Effort
-from credo.inference.newton import Mode
-from credo.inference.verdict import Diagnostics
-from credo.likelihoods.measured import Measured
+from credo.inference.hmc.sampler import Effort
+from credo.inference.laplace import gaussian_draws
 from credo.numerics.arrays import Floats, Integers
+from credo.numerics.optimize.newton import Mode
 from credo.regression.answer import Answer
 from credo.regression.coordinates import Coordinates
 from credo.regression.groups.marginal import Evaluation, Marginal

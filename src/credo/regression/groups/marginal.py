@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from credo.inference.newton import Mode, find_mode
-from credo.inference.target import Expansion
 from credo.numerics.arrays import Floats, Integers
-from credo.numerics.curvature import Curvature, Factor
-from credo.numerics.lanes import padded
+from credo.numerics.linalg.curvature import Curvature, Factor
+from credo.numerics.optimize.newton import Mode, find_mode
+from credo.numerics.optimize.objective import Expansion
+from credo.numerics.simd.vectors import padded
 from credo.numerics.threads import ranges
 from credo.regression.groups.scales import Scales
 from credo.regression.search import reach

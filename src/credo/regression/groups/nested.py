@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from credo.inference.newton import Mode
 from credo.numerics.arrays import Floats, Integers
-from credo.numerics.curvature import Curvature
-from credo.numerics.lanes import padded
+from credo.numerics.linalg.curvature import Curvature
+from credo.numerics.optimize.newton import Mode
+from credo.numerics.simd.vectors import padded
 from credo.numerics.special.gamma import LOG_ROOT_TWO_PI
 from credo.regression.groups import whitening
 from credo.regression.groups.marginal import Evaluation, Marginal

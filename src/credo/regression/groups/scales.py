@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from credo.distributions.flat import Flat
+from credo.distributions.continuous.flat import Flat
 from credo.errors import ParameterError, quoted
 from credo.inference.bounds import Bounds
 from credo.numerics.arrays import Floats
@@ -113,9 +113,9 @@ class Scales:
     @cached_property
     def _free_priors(self) -> list[tuple[Any, float]]:
         """The proper prior of each free value, and the unit that it is in."""
-        from credo.distributions.beta import Beta
-        from credo.distributions.exponential import Exponential
-        from credo.distributions.truncated import Truncated
+        from credo.distributions.continuous.beta import Beta
+        from credo.distributions.continuous.exponential import Exponential
+        from credo.distributions.derived.truncated import Truncated
 
         found: list[tuple[Any, float]] = []
         given, ends = dict(self._given), np.hstack([self.bounds.low, self.bounds.high])

@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 
 from credo.numerics.arrays import Floats
-from credo.numerics.compiling import formula, loop
-from credo.numerics.lanes import WIDTH, ahead, load, spread, store, window
+from credo.numerics.compiling import jitable, loop
 from credo.numerics.primitives import log, sqrt
+from credo.numerics.simd.vectors import WIDTH, ahead, load, spread, store, window
 from credo.numerics.threads import parallel_map, ranges
 
 _PIECE = 2048
@@ -56,7 +56,7 @@ def _run(
     return sum(others, start=first)
 
 
-@formula
+@jitable
 def _product(out: Any, a: Any, across: int, along: int, b: Any, width: int, columns: int) -> None:
     """out = A b, where A[i, k] is a[i across + k along], and b has this many columns."""
     for i in range(width):
@@ -67,7 +67,7 @@ def _product(out: Any, a: Any, across: int, along: int, b: Any, width: int, colu
             out[i * columns + j] = total
 
 
-@formula
+@jitable
 def _invert_root(matrix: Any, inverse: Any, width: int) -> Any:
     """Factorise I + matrix = R Rᵀ in place, put R⁻¹ in ``inverse``, and give its determinant."""
     determinant = spread(1.0)

@@ -10,12 +10,12 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from credo.inference.target import Expansion
 from credo.numerics.arrays import Floats
+from credo.numerics.optimize.objective import Expansion
 from credo.regression.curvature_pass import Sums
 from credo.regression.large.remainders import remainders
 from credo.regression.large.subsets import drawn, joined
-from credo.regression.row_sum import RowSum
+from credo.regression.row_sum import LogLikelihood
 from credo.regression.rows import Rows
 
 _LIMITS = 2.0 ** np.arange(-80, 20)
@@ -23,15 +23,15 @@ _LEAST_ROWS = 500  # Chains on fewer are no quicker.
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Folded(RowSum):
+class Folded(LogLikelihood):
     """``chunks`` has the kept rows. ``rest`` is the ``whole``'s expansion less theirs."""
 
-    whole: RowSum = field(repr=False)
+    whole: LogLikelihood = field(repr=False)
     centre: Floats
     rest: Expansion
 
     @classmethod
-    def around(cls, centre: Floats, whole: RowSum, every: Sums, rows: Rows) -> "Folded":
+    def around(cls, centre: Floats, whole: LogLikelihood, every: Sums, rows: Rows) -> "Folded":
         """Keep ``rows``, given the sums of ``every`` row at the centre."""
         kept, rest = whole.on(rows), Sums(*map(np.subtract, every, _sums(centre, rows))).expansion()
         return cls(
@@ -59,7 +59,7 @@ class Folded(RowSum):
         return self.rest.value + np.einsum("ij,ij->j", distance, start + slopes) / 2, slopes
 
     @cached_property
-    def sample(self) -> RowSum:
+    def sample(self) -> LogLikelihood:
         return self
 
     def misses(self, theta: Floats) -> tuple[float, float]:
@@ -71,7 +71,7 @@ class Folded(RowSum):
 
 
 def fold(
-    whole: RowSum, centre: Floats, probes: Floats, aim: float, most: float, seed: int
+    whole: LogLikelihood, centre: Floats, probes: Floats, aim: float, most: float, seed: int
 ) -> Folded | None:
     """Fold around ``centre`` in two passes, keeping enough rows for an error of about ``aim``.
 
@@ -94,7 +94,7 @@ def fold(
     return Folded.around(centre, whole, every, joined(parts))
 
 
-def sample_fold(whole: RowSum, centre: Floats) -> Folded:
+def sample_fold(whole: LogLikelihood, centre: Floats) -> Folded:
     """Fold in one pass, keeping the sample that is in memory already."""
     every = whole.chunks.reduce(partial(_sums, centre), Sums.merge)
     return Folded.around(centre, whole, every, whole.drawn)

@@ -7,7 +7,7 @@ import numpy as np
 
 from credo.numerics.arrays import Floats, Integers
 from credo.numerics.compiling import loop_over
-from credo.numerics.lanes import WIDTH, ahead, aligned, load, spread, store, total, window
+from credo.numerics.simd.vectors import WIDTH, ahead, aligned, load, spread, store, total, window
 from credo.numerics.threads import parallel_map, ranges
 from credo.regression.rows import Rows
 from credo.regression.tiles import AID, DENSE, INPUT, OFFSET, TILE, WEIGHT, Source, Y, gather

@@ -6,19 +6,19 @@ from functools import cached_property
 
 import numpy as np
 
-from credo.data import streaming
+from credo.data.chunks import streaming
 from credo.errors import FitError, LimitError
+from credo.families.base import ENDLESS
+from credo.inference.diagnostics.verdict import MOST_GAUSSIAN_ERROR
 from credo.inference.engine import CHEAP
-from credo.inference.gaussian import CHECK_DRAWS
-from credo.inference.verdict import MOST_GAUSSIAN_ERROR
-from credo.likelihoods.base import ENDLESS
+from credo.inference.laplace import CHECK_DRAWS
 from credo.numerics.arrays import Floats
-from credo.numerics.lanes import WIDTH
+from credo.numerics.simd.vectors import WIDTH
 from credo.regression.answer import Answer
 from credo.regression.arrangement import Arrangement
 from credo.regression.large.fold import Folded, fold
 from credo.regression.setting import Setting
-from credo.regression.squares import SquaresSum
+from credo.regression.squares import SufficientStatistics
 
 _AIMS = (0.01, 0.01, 0.004, 0.001)  # A first try may fail only because its centre was poor.
 _LEAST_SAVING = 4
@@ -37,15 +37,15 @@ class _Near(Setting):
         return [self.plain_start()]
 
     @cached_property
-    def squares(self) -> SquaresSum:
+    def squares(self) -> SufficientStatistics:
         """Group models start from least squares, so these have the centre's fit and its sigma."""
         rows, term = self.rows, self.rows.shared_term
         sigma = rows.centre[rows.arrangement.index[self.priors.model.shared[0]]]
         around = rows.rest._replace(value=-term.weights[0] * sigma**2 / 2)
-        return SquaresSum(rows.centre, around, term)
+        return SufficientStatistics(rows.centre, around, term)
 
 
-def is_distant(setting: Setting) -> bool:
+def is_out_of_core(setting: Setting) -> bool:
     """Whether each gradient would read the data again, or cross a network."""
     return not (setting.rows.chunks.in_memory or setting.priors.model.likelihood.quadratic)
 
@@ -63,7 +63,7 @@ def folded_posterior(
     If none is, rows in memory give None, as chains can run on them all. Others are refused.
     A log evidence that was found on the fold becomes that of all the rows.
     """
-    whole, distant = setting.rows, is_distant(setting)
+    whole, distant = setting.rows, is_out_of_core(setting)
     room = streaming.MEMORY_BYTES * whole.totals.rows / whole.totals.size
     most = room if distant else whole.totals.rows / _LEAST_SAVING
     centre, theta = _spread(whole.arrangement, rough, rng)

@@ -1,0 +1,83 @@
+"""Plots of the real outcomes against simulated ones."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from credo.analysis.check import Checks
+from credo.analysis.findings import Finding, bin_means
+from credo.analysis.plots import MOST_NAMES, label, legend, panels
+from credo.display.plots import BAND_OPACITY, COLOURS, GREY, styled
+from credo.families.base import Classes
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+_MODEL, _DATA = COLOURS[0], COLOURS[-1]
+_ENDS = 0.025, 0.975
+
+
+def plot_checks(checks: Checks) -> "Figure":
+    pictured = [finding for finding in checks.findings if finding.values is not None]
+    count = 2 + len(pictured)
+    with styled():
+        figure, (first, second, *others) = panels(count, 2 if count == 4 else 3, (3.9, 3.0))
+        _histogram(first, checks)
+        _calibration(second, checks)
+        for ax, finding in zip(others, pictured, strict=True):
+            _statistic(ax, finding)
+    return figure
+
+
+def _histogram(ax: "Axes", checks: Checks) -> None:
+    (real, simulated), edges = checks.statistics["histogram"], checks.cells
+    model, middles = checks.fit.model, (edges[1:] + edges[:-1]) / 2
+    lower, upper = np.quantile(simulated, _ENDS, axis=1)
+    shading: dict[str, Any] = {"color": _MODEL, "alpha": 1.5 * BAND_OPACITY, "linewidth": 0}
+    band = ax.bar(middles, upper - lower, 0.85 * np.diff(edges), lower, **shading)
+    [dots] = ax.plot(middles, real[:, 0], "o", color=_DATA, markersize=3.5)
+    names = [label(level) for level in model.likelihood.levels]
+    if names and not model.trials and len(names) <= MOST_NAMES // 2:
+        slanted: Any = {"rotation": 40, "ha": "right"} if sum(map(len, names)) > 32 else {}
+        ax.set_xticks(range(len(names)), names, **slanted)
+    ax.set_ylim(0, 1.3 * max(upper.max(), real.max()))
+    ax.set(title="Outcomes", xlabel=label(model.design.outcome_name), ylabel="Share of rows")
+    legend(ax, [dots, band], ["data", "model, 95%"], loc="upper right", ncols=2)
+
+
+def _calibration(ax: "Axes", checks: Checks) -> None:
+    """Residuals within bins of the prediction, and the range that chance gives them."""
+    predicted, (real, simulated) = checks.statistics["predicted"][0], checks.statistics["seen"]
+    likelihood, handles = checks.fit.model.likelihood, []
+    classes = isinstance(likelihood, Classes)
+    ax.axhline(0, color=GREY, linewidth=0.8)
+    for place, own in enumerate(predicted[: len(COLOURS)]):
+        counts = np.isfinite(own).sum(axis=1)
+        filled = counts > counts.max() / 2
+        x, colour = bin_means(own[filled]), COLOURS[place]
+        lower, upper = np.nanquantile((simulated[place] - own)[filled], _ENDS, axis=1)
+        ax.fill_between(x, lower, upper, color=colour, alpha=BAND_OPACITY / (1 + classes), lw=0)
+        gaps = bin_means((real[place] - own)[filled])
+        handles += ax.plot(x, gaps, "o", color=colour if classes else _DATA, markersize=3.5)
+    ax.set(title="Calibration", xlabel="Predicted", ylabel="Observed less predicted")
+    ax.locator_params(axis="x", nbins=5)
+    if classes:
+        legend(ax, handles, likelihood.levels[: len(handles)])
+
+
+def _statistic(ax: "Axes", finding: Finding) -> None:
+    assert finding.values is not None
+    real, simulated = float(np.median(finding.values[0])), finding.values[1]
+    # A prior's far tail would squeeze everything else into one bar.
+    quartiles = np.quantile(simulated[np.isfinite(simulated)], [0.25, 0.75])
+    inside = simulated[abs(simulated - quartiles.mean()) <= 5 * (np.ptp(quartiles) or np.inf)]
+    distinct = np.unique(inside[np.isfinite(inside)])
+    counts, edges = np.histogram(inside[np.isfinite(inside)], min(len(distinct), 25))
+    bars = ax.stairs(counts, edges, fill=True, color=_MODEL, alpha=2 * BAND_OPACITY)
+    line = ax.axvline(real, ymax=0.85, color=_DATA if finding.ok else COLOURS[1], linewidth=1.8)
+    ax.set(title=finding.name.capitalize(), xlabel=label(finding.label), yticks=[])
+    ax.set_ylim(0, 1.25 * counts.max())
+    ax.locator_params(axis="x", nbins=5)
+    ax.spines["left"].set_visible(False)
+    legend(ax, [line, bars], ["data", "simulated"], loc="upper right", ncols=2)

@@ -1,0 +1,60 @@
+"""A fit's draws, as the answers use them: thinned where rows are many, and a block at a time."""
+
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, TypeVar
+
+import numpy as np
+
+from credo.errors import ParameterError
+from credo.numerics.arrays import Floats
+from credo.numerics.simd.vectors import WIDTH
+from credo.numerics.threads import parallel_map, ranges
+
+if TYPE_CHECKING:
+    from credo.regression.fit import Regression
+
+Part = TypeVar("Part")
+
+_BLOCK = 2**17  # Rows times draws.
+_BATCH = 64
+
+
+def thinned(fit: "Regression", most: float = np.inf) -> Floats:
+    """At most this many centred draws as (parameters, S), spread evenly along each chain."""
+    _, length, chains = fit.answer.centred.shape
+    count = int(min(most, length * chains)) // WIDTH * WIDTH
+    chain, step = np.divmod(np.arange(count) * (length * chains) // count, length)
+    return np.ascontiguousarray(fit.answer.centred[:, step, chain])
+
+
+def centre(fit: "Regression") -> Floats:
+    """The estimate, or the posterior mean, as (parameters, 1)."""
+    estimate = fit.answer.estimate
+    return (fit.answer.centred.mean(axis=(1, 2)) if estimate is None else estimate)[:, None]
+
+
+def in_blocks(work: Callable[[slice], Part], rows: int, width: int) -> Iterator[Part]:
+    """Do ``work`` on threads, for blocks of rows that stay in the cache with ``width`` columns.
+
+    Only a batch of results is held at a time.
+    """
+    blocks = [slice(*piece) for piece in ranges(rows, max(_BLOCK // max(width, WIDTH), 4))]
+    for first, last in ranges(len(blocks), _BATCH):
+        yield from parallel_map(work, blocks[first:last])
+
+
+def require_posterior(fit: "Regression", what: str) -> None:
+    if fit.answer.estimate is not None:
+        raise ParameterError(
+            f'{what} needs a posterior, but this fit used method="{fit.method}". Fit it with the '
+            "default method."
+        )
+
+
+def require_noise(fit: "Regression", what: str) -> None:
+    model = fit.model
+    if "sigma" in model.likelihood.positives and not fit.answer.centred[model.shared[0]].any():
+        raise ParameterError(
+            f"{what} needs some noise, but the predictors give the outcome exactly. Check "
+            "whether the outcome is one of them."
+        )

@@ -1,0 +1,141 @@
+"""The evidence: the probability of the data, averaged over the priors."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from credo.analysis.draws import require_noise, require_posterior
+from credo.analysis.prior_draws import JointPrior, improper_names
+from credo.analysis.training import problem_of, training_cases
+from credo.display.summary import Summarised, Summary, number
+from credo.errors import ParameterError, quoted
+from credo.inference.bridge import integrate
+from credo.inference.diagnostics.verdict import Diagnostics
+from credo.inference.engine import infer
+from credo.inference.hmc.mode_jumps import weighty
+from credo.inference.hmc.sampler import Effort
+from credo.inference.laplace import CHECK_DRAWS
+from credo.inference.target import Density
+from credo.numerics.arrays import Seed, generator
+from credo.numerics.optimize.newton import Mode
+from credo.regression.answer import Answer
+from credo.regression.groups.fitting import nested_density
+from credo.regression.large.verified import folded_posterior, is_out_of_core, refusal
+from credo.regression.search import find_modes
+from credo.regression.setting import Setting
+
+if TYPE_CHECKING:
+    from credo.regression.fit import Regression
+
+_MOST_ERROR = 0.3
+
+
+@dataclass(frozen=True, repr=False)
+class Evidence(Summarised):
+    """``log_evidence`` is in the outcome's units, and ``error`` is its Monte Carlo standard error.
+
+    The difference between two models' log evidences is the log of their Bayes factor.
+    """
+
+    formula: str
+    log_evidence: float
+    error: float
+    default_priors: bool
+    diagnostics: Diagnostics
+
+    def __float__(self) -> float:
+        return self.log_evidence
+
+    @property
+    def ok(self) -> bool:
+        """Whether the error is small enough to be believed itself."""
+        return self.error <= _MOST_ERROR and self.diagnostics.ok
+
+    def record(self) -> dict[str, Any]:
+        """The figures as plain data, which is what ``--json`` prints."""
+        return {name: getattr(self, name) for name in ("formula", "log_evidence", "error", "ok")}
+
+    def summary(self) -> Summary:
+        value, error = (
+            number(each, max(self.error, 1e-4)) for each in (self.log_evidence, self.error)
+        )
+        basis = f"with a Monte Carlo standard error of {error}" if self.error else "in closed form"
+        blocks = [f"{value}, {basis}."]
+        if not self.ok:
+            blocks.append(
+                "UNRELIABLE: the posterior is too hard to integrate, and the true error may be "
+                "larger. Compare models with loo() instead."
+            )
+        if self.default_priors:
+            blocks.append(
+                "Note: the evidence falls as priors widen, however many rows there are, and the "
+                "default priors are wide. For a Bayes factor, give priors that you believe."
+            )
+        return Summary(f"Log evidence: {self.formula}", blocks)
+
+
+def evidence(fit: "Regression", data: Any, rng: Seed) -> Evidence:
+    if fit.plan.conjugate is not None:
+        return Evidence(fit.formula, fit.answer.log_evidence, 0.0, False, fit.diagnostics)
+    require_posterior(fit, "The evidence")
+    require_noise(fit, "The evidence")
+    if improper := improper_names(fit.priors):
+        raise ParameterError(
+            f"The evidence needs proper priors, but that of {quoted(improper)} is flat. Give a "
+            "proper one, or compare models with loo()."
+        )
+    model, random = fit.model, generator(rng)
+    problem = problem_of(model, training_cases(fit, data))
+    setting = Setting.of(problem, fit.priors)
+    constant, doubt = JointPrior(fit.priors).log_constant(setting.coordinates, random)
+    errors = []
+
+    def integrated(rows: Setting) -> Answer:
+        answer, error = _integrated(rows, fit.plan.effort, random)
+        errors.append(error)
+        return answer
+
+    if is_out_of_core(setting):
+        if not (model.design.groups or model.likelihood.concave or _has_one_mode(setting)):
+            raise refusal(setting, "it has several modes")
+        answer = folded_posterior(setting, fit.answer, integrated, random)
+        assert answer is not None
+        doubt = math.hypot(doubt, answer.diagnostics.error / math.sqrt(CHECK_DRAWS))
+    else:
+        answer = integrated(setting)
+    defaults = any(term.default for term in fit.priors.terms)
+    value = answer.log_evidence + constant + problem.log_constant()
+    return Evidence(fit.formula, value, math.hypot(errors[-1], doubt), defaults, answer.diagnostics)
+
+
+def _modes(setting: Setting) -> list[Mode]:
+    modes = find_modes(setting.target(jacobian=True), setting.starts())
+    return [mode for mode in modes if mode.ending == "converged"]
+
+
+def _has_one_mode(setting: Setting) -> bool:
+    return len(weighty(_modes(setting))) == 1
+
+
+def _integrated(setting: Setting, effort: Effort, rng: np.random.Generator) -> tuple[Answer, float]:
+    """Draws with the log of the integral of their density, and the standard error of that."""
+    model = setting.priors.model
+    density: Density
+    if model.design.groups or model.likelihood.quadratic:
+        density = nested = nested_density(setting)
+        modes, constant, centred = [nested.gaussian], nested.log_constant, nested.centred
+    else:
+        density, modes = setting.target(jacobian=True), _modes(setting)
+        constant, centred = 0.0, setting.coordinates.centred
+    posterior = infer(density, modes, rng, effort=effort)
+    if posterior.diagnostics.route == "gaussian":
+        # Its draws have exact moments, which ties the two halves that the bridge needs apart.
+        white = rng.standard_normal((len(posterior.draws), posterior.draws[0].size))
+        fresh = modes[0].point[:, None] + modes[0].factor.colour(white)
+        posterior = replace(posterior, draws=fresh.reshape(posterior.draws.shape))
+    value, error = integrate(density, modes[0], posterior, rng)
+    draws = partial(centred, posterior.draws.reshape(len(posterior.draws), -1))
+    return Answer(draws, posterior.diagnostics, log_evidence=value + constant), error

@@ -1,0 +1,83 @@
+"""What the answers share: a table of figures, a summary, and the verdict on their fit."""
+
+from abc import abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from credo.data.chunks.base import Chunks
+from credo.data.frames import frame_like
+from credo.data.table import Table
+from credo.display.summary import Block, Summarised, Summary, number
+from credo.errors import ParameterError, quoted, suggestion
+from credo.inference.diagnostics.verdict import Diagnostics
+from credo.inference.results import ByName
+from credo.numerics.arrays import frozen, tails
+
+if TYPE_CHECKING:
+    from credo.regression.fit import Regression
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Result(Summarised):
+    """``columns`` hold the figures, which ``result["name"]`` gives as an array."""
+
+    fit: "Regression"
+    rows: Chunks[Table] | None
+    columns: Mapping[str, Any]
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            object.__setattr__(self, name, _read_only(value))
+
+    @property
+    def diagnostics(self) -> Diagnostics:
+        """The checks on the fit that this came from."""
+        return self.fit.diagnostics
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        if name not in self.columns:
+            hint = suggestion(name, self.columns)
+            raise ParameterError(f"There is no column {quoted([name])}. {hint}")
+        return np.array(self.columns[name])
+
+    def table(self) -> Any:
+        """The figures, in the kind of frame that the rows came in, or else in Polars."""
+        return frame_like(self.fit._kind if self.rows is None else self.rows.kind, self.columns)
+
+    def record(self) -> dict[str, Any]:
+        """The figures as plain data, which is what ``--json`` prints."""
+        values = (np.asarray(column).tolist() for column in self.columns.values())
+        rows = [dict(zip(self.columns, row, strict=True)) for row in zip(*values, strict=True)]
+        return {"formula": self.fit.formula, "rows": rows}
+
+    @abstractmethod
+    def _describe(self) -> tuple[str, list[Block]]:
+        """The title, and what follows it."""
+
+    def summary(self) -> Summary:
+        title, blocks = self._describe()
+        doubt = [] if self.diagnostics.ok else [self.diagnostics.verdict]
+        return Summary(title, [*blocks, *doubt])
+
+
+def _read_only(value: Any) -> Any:
+    if isinstance(value, dict):
+        return ByName((name, _read_only(item)) for name, item in value.items())
+    return frozen(value) if isinstance(value, np.ndarray) else value
+
+
+def bound_names(prob: float) -> list[str]:
+    return [f"{100 * level:.4g}%" for level in tails(prob)]
+
+
+def interval_text(value: float, lower: float, upper: float, prob: float) -> str:
+    """A figure with its interval, to the precision that the interval deserves.
+
+    >>> interval_text(0.12345, 0.08, 0.161, 0.95)
+    '0.123 (95% interval 0.080 to 0.161)'
+    """
+    middle, low, high = (number(each, (upper - lower) / 4) for each in (value, lower, upper))
+    return f"{middle} ({100 * prob:.4g}% interval {low} to {high})"

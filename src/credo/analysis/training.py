@@ -1,0 +1,104 @@
+"""The rows that a model was fitted to, made sure of before anything is concluded from them."""
+
+import math
+from dataclasses import replace
+from functools import reduce
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from credo.analysis.cases import Cases, cases_of
+from credo.data.chunks.base import Chunks
+from credo.errors import DataError
+from credo.families.survey import Survey
+from credo.formula.design import Design
+from credo.formula.learn.survey import Counts
+from credo.numerics.arrays import Floats
+from credo.regression.model import Model
+from credo.regression.problem import Chunk, Problem
+
+if TYPE_CHECKING:
+    from credo.regression.fit import Regression
+
+
+class _Totals(NamedTuple):
+    """The weight of some rows, the weighted sum of each design column, and the outcome's survey."""
+
+    weight: float
+    sums: Floats
+    survey: Survey
+
+    @classmethod
+    def of(cls, cases: Cases) -> "_Totals":
+        weights, sums = cases.weights * cases.trials, np.zeros(len(cases.model.design.names))
+        for position, values, shift in cases.encoded.dense:
+            sums[position] = weights @ (values - shift)
+        for start, size, codes, scale in cases.encoded.slots:
+            each = weights if scale is None else weights * scale
+            sums[start : start + size] = np.bincount(codes + 1, each, size + 1)[1:]
+        if (intercept := cases.model.design.intercept) is not None:
+            sums[intercept] = weights.sum()
+        return cls(float(weights.sum()), sums, cases.survey)
+
+    def merge(self, other: "_Totals") -> "_Totals":
+        survey = self.survey.merge(other.survey)
+        return _Totals(self.weight + other.weight, self.sums + other.sums, survey)
+
+
+def training_cases(fit: "Regression", data: Any) -> Chunks[Cases]:
+    """The rows of ``data``, or those that the fit holds, which must be the ones it was fitted to.
+
+    A model keeps no rows, so they are known by their number, their columns' means, and how the
+    outcome goes with the first predictors.
+    """
+    model, design = fit.model, fit.model.design
+    tables = fit.rows(data).only(design.columns)
+    cases = cases_of(model, tables)
+    weight, sums, survey = cases.reduce(_Totals.of, _Totals.merge)
+    fault = ""
+    if not math.isclose(weight, design.total_weight, rel_tol=1e-9):
+        fault = f"they count as {weight:,.10g} rows, not {design.total_weight:,.10g}"
+    elif fit.answer.inherited is None:  # An update keeps the first fit's means.
+        moved = abs(sums / weight - design.mean) > 1e-6 * np.hypot(design.sd, design.mean)
+        centre, unit = model.likelihood.standard(survey)
+        if moved.any():
+            fault = f'"{design.names[int(moved.argmax())]}" differs'
+        elif abs(centre - model.centre) + abs(unit - model.unit) > 1e-6 * unit + math.ulp(centre):
+            fault = f'"{design.outcome_name}" differs'
+    if not fault and (name := design.differing_column(tables.reduce(design.count, Counts.merge))):
+        fault = f'"{name}" differs'
+    if fault:
+        raise DataError(
+            f"These are not the rows that the model was fitted to: {fault}. Pass the table as it "
+            "was then, as data= (--data), or fit the model again."
+        )
+    return cases
+
+
+def problem_of(model: Model, cases: Chunks[Cases]) -> Problem:
+    """The problem of fitting ``model`` to these rows."""
+    return Problem(model, cases.map(_chunk), reduce(Survey.merge, cases.each(_survey)))
+
+
+def _chunk(cases: Cases) -> Chunk:
+    return cases.encoded, cases.outcome
+
+
+def _survey(cases: Cases) -> Survey:
+    return cases.survey
+
+
+def counts_of(design: Design) -> Counts:
+    return Counts(**design.to_fields()["counts"])
+
+
+def recounted(model: Model, counts: Counts, **learned: Any) -> Model:
+    """The model for other rows, with its centres, scales and default priors as they were."""
+    fields: dict[str, Any] = model.design.to_fields() | {"counts": counts._asdict(), **learned}
+    # Priors use the sd that divides by one less than the weight, which must not move with it.
+    before, after = (
+        w / (w - 1) if w >= 2 else 1 for w in (model.design.total_weight, counts.weight)
+    )
+    scale = math.sqrt(before / after)
+    fields["spreads"] = [own | {"sd": own["sd"] * scale} for own in fields["spreads"]]
+    return replace(model, design=Design.from_fields(fields))

@@ -1,0 +1,101 @@
+"""Add rows to a fit, with its design and priors frozen at the first one."""
+
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from credo.analysis.carrying import CannotCarry, carried
+from credo.analysis.cases import cases_of
+from credo.analysis.joined import Joined
+from credo.analysis.population import beside_predictors
+from credo.analysis.training import counts_of, problem_of, recounted, training_cases
+from credo.data.chunks.base import Chunks, as_chunks
+from credo.data.columns import Numbers
+from credo.data.table import Table
+from credo.distributions.fitting.vector_rows import repeated
+from credo.errors import DataError, FitError
+from credo.formula.design import learn_design
+from credo.formula.learn.survey import Counts
+from credo.numerics.arrays import Seed, generator
+from credo.numerics.keywords import require_names
+from credo.regression.answer import Answer
+from credo.regression.model import Model
+from credo.regression.solve import solve
+
+if TYPE_CHECKING:
+    from credo.regression.fit import Regression
+
+# Up to so many rows, in so many tables, fitting those at hand again costs little.
+_MOST_REFITTED, _MOST_PARTS = 100_000, 16
+
+
+def update(fit: "Regression", more: Any, data: Any, weights: str | None, rng: Seed) -> "Regression":
+    model, new, random = fit.model, as_chunks(more), generator(rng)
+    if weights is not None:
+        require_names(weights=weights)
+        new = new.map(partial(_weighed, model, weights))
+    added = new.only(model.design.columns).reduce(model.design.count, Counts.merge)
+    if not added.used:
+        raise DataError("No new row has all the values that the model needs. Check the table.")
+    counts = counts_of(model.design).merge(added)
+    earlier = fit.rows(data) if data is not None or fit._tables is not None else None
+    names = dict.fromkeys([*model.design.variables, *beside_predictors(model)])
+    every = None if earlier is None else Joined([earlier, new], [*names])
+    cheap = every and len(every.parts) <= _MOST_PARTS and model.design.rows_used <= _MOST_REFITTED
+    if data is None and not cheap:
+        try:
+            answer = _from_posterior(fit, new, added, random)
+            return replace(fit, model=recounted(model, counts), answer=answer, _tables=every)
+        except CannotCarry as cause:
+            if every is None:
+                raise FitError(
+                    f"This update needs the earlier rows, because {cause}. Pass them as data= "
+                    "(--data)."
+                ) from None
+    assert every is not None
+    training_cases(fit, earlier)
+    model = recounted(model, counts, **_groups(model, every))
+    answer = solve(problem_of(model, cases_of(model, every)), fit.plan, random)
+    note = f"Updated with {added.used:,} more rows, by fitting all the rows with the first priors."
+    answer = replace(answer, notes=(*answer.notes, note), inherited=0.0)
+    return replace(fit, model=model, answer=answer, _tables=every)
+
+
+def _from_posterior(
+    fit: "Regression", new: Chunks[Table], added: Counts, rng: np.random.Generator
+) -> Answer:
+    if fit.model.design.groups:  # Before the new rows are read, as they may bring new groups.
+        raise CannotCarry("a posterior with group effects is far from Gaussian")
+    model = recounted(fit.model, added)
+    problem = problem_of(model, cases_of(model, new))
+    if fit.plan.conjugate is not None and fit.method == "posterior":
+        answer = solve(problem, replace(fit.plan, conjugate=fit.posterior), rng)
+        evidence = fit.answer.log_evidence + answer.log_evidence
+        note = f"Updated with {added.used:,} more rows, exactly."
+        return replace(answer, notes=(note,), inherited=0.0, log_evidence=evidence)
+    answer = carried(fit, problem, rng)
+    error = max(answer.inherited or 0, 0.01)
+    note = (
+        f"Updated with {added.used:,} more rows, with a Gaussian approximation of the earlier "
+        f"posterior as the prior. Means are within about {error:.2f} sd of those from all the "
+        f"rows, and sds within about {error:.0%}, beside Monte Carlo error."
+    )
+    return replace(answer, notes=(note,))
+
+
+def _weighed(model: Model, weights: str, table: Table) -> Table:
+    """The table with its ``weights`` as the model's own, or if it has none, as repeated rows."""
+    if model.weights is not None:
+        return table.replace(model.weights, Numbers(table.weights(weights)))
+    return table.take(repeated(table.weights(weights), "a regression that was fitted without any"))
+
+
+def _groups(model: Model, every: Chunks[Table]) -> dict[str, Any]:
+    """What a design learns about its groups, from all the rows, which may bring new ones."""
+    design = model.design
+    if not design.groups:
+        return {}
+    fresh = learn_design(design.formula, every, weights=design.weights, others=design.others)
+    return {name: fresh.to_fields()[name] for name in ("group_levels", "groupings")}

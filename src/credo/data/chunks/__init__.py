@@ -1,0 +1,1 @@
+"""Tables that are mapped and reduced a chunk at a time."""

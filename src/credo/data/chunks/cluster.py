@@ -1,0 +1,160 @@
+"""Chunks on a Dask cluster. Work goes to the data, and only its results come back."""
+
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from itertools import islice
+from typing import Any, TypeVar
+
+from credo.data.chunks.base import Chunks
+from credo.data.chunks.streaming import Part, Streamed, read_ahead, weigh
+from credo.data.table import Table
+from credo.errors import DataError, ParameterError
+from credo.numerics.threads import using_threads
+
+T = TypeVar("T")
+U = TypeVar("U")
+
+Steps = tuple[Callable[..., Any], ...]
+
+_CONNECT_SECONDS = 10
+
+
+class OnCluster(Chunks[T]):
+    """A chunk is made by running the ``steps`` on one of the ``items``, a tuple of arguments.
+
+    A map leaves its chunks on the workers for as long as it is held. Dask knows the recipe of
+    each, and makes a lost worker's share again.
+    """
+
+    in_memory, on_cluster = False, True
+    _items: list[tuple[Any, ...]]
+
+    def __init__(self, client: Any, items: list[Any], steps: Steps, names: Sequence[str]) -> None:
+        super().__init__(items, names)
+        self._client, self._steps = client, steps
+
+    def map(self, work: Callable[[T], U]) -> Chunks[U]:
+        kept = self._client.persist(tasks_of(self._items, (*self._steps, work, _weighed)))
+        return OnCluster(self._client, [(each,) for each in kept], (_opened,), self.names)
+
+    def each(self, work: Callable[[T], U]) -> Iterator[U]:
+        from dask import optimize
+
+        # A window of tasks keeps the workers busy, while results cannot pile up on them.
+        window = 8 * max(sum(self._client.nthreads().values()), 4)
+        tasks = iter(tasks_of(self._items, (*self._steps, work)))
+        waiting: deque[Any] = deque()
+        for number in range(len(self._items)):
+            if len(waiting) <= window // 2 and (batch := list(islice(tasks, window))):
+                # Unless it is culled here, each batch sends the graph of every partition.
+                waiting.extend(self._client.compute(list(optimize(*batch))))
+            yield fetched(waiting.popleft().result, number)
+
+
+def chunks_of_partitions(
+    partitions: list[Any], make: Callable[[Any, int], Any], names: Sequence[str]
+) -> Chunks[Any]:
+    """``make`` of each delayed partition and its number, on the current cluster or else here."""
+    if (client := current_client()) is not None:
+        return OnCluster(client, [(each, k) for k, each in enumerate(partitions)], (make,), names)
+    loads = [partial(fetched, each.compute, k) for k, each in enumerate(partitions)]
+    return Streamed(lambda: map(make, read_ahead(loads), range(len(loads))), len(loads), names)
+
+
+def chunks_of_bag(bag: Any) -> Chunks[list[Any]]:
+    """A list of items for each partition of a Dask bag."""
+    return chunks_of_partitions(bag.to_delayed(), lambda items, _: list(items), ())
+
+
+def parts_on_cluster(
+    client: Any, parts: Sequence[Part], names: Sequence[str], prepare: Callable[[Table], Table]
+) -> OnCluster[Table]:
+    """Some columns of parts of files, which the workers read for themselves."""
+    items = [(_Sealed(part.only(names)),) for part in parts]
+    return OnCluster(client, items, (_load, prepare), names)
+
+
+def _load(part: "_Sealed") -> Table:
+    table: Table = part.value.load(set())
+    return table
+
+
+class _Sealed:
+    """A value that Dask does not search for collections, and takes to be of this ``size``.
+
+    Dask moves and spills data by its size, and would take any chunk for a few bytes.
+    """
+
+    def __init__(self, value: Any, size: int = 0) -> None:
+        self.value, self._size = value, size
+
+    def __sizeof__(self) -> int:
+        return self._size
+
+
+def _weighed(chunk: Any) -> _Sealed:
+    cells, rest = weigh(chunk)
+    return _Sealed(chunk, max(8 * cells, rest))  # Its arrays are mostly views of its frame.
+
+
+def _opened(kept: _Sealed) -> Any:
+    return kept.value
+
+
+def tasks_of(items: list[tuple[Any, ...]], steps: Steps) -> list[Any]:
+    """One delayed task for each item, so that what lies between its steps cannot be moved."""
+    from dask import delayed
+
+    shared, run = delayed(_Sealed(steps), traverse=False), delayed(_run)
+    return [run(shared, *item) for item in items]
+
+
+def _run(steps: _Sealed, *arguments: Any) -> Any:
+    try:
+        with using_threads(1):  # Dask runs a task on each of its threads.
+            for step in steps.value:
+                arguments = (step(*arguments),)
+    except Exception as error:
+        error.__dict__["in_credo"] = True
+        raise
+    return arguments[0]
+
+
+def fetched(fetch: Callable[[], U], number: int) -> U:
+    """A task's result. A failure outside Credo's own work is one of making the partition."""
+    try:
+        return fetch()
+    except Exception as error:
+        if getattr(error, "in_credo", False):
+            raise
+        raise DataError(
+            f"Dask could not make partition {number} ({type(error).__name__}: "
+            f"{str(error)[:400]}). Check the workers' logs. If it is read from a file, give the "
+            "path in place of the frame, and Credo will name the file and column at fault."
+        ) from error
+
+
+def current_client() -> Any:
+    """The client that Dask would use, or None."""
+    try:
+        from distributed import Client
+
+        return Client.current()
+    except (ImportError, ValueError):
+        return None
+
+
+def connect(address: str) -> Any:
+    """A client of the scheduler at ``address``, which leaves the current one as it is."""
+    try:
+        from distributed import Client
+    except ImportError:
+        raise ParameterError('A scheduler needs Dask. Install "credo[dask]".') from None
+    try:
+        return Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise ParameterError(
+            f'No Dask scheduler answers at "{address}" ({error}). Check the address, which looks '
+            "like tcp://host:8786."
+        ) from None

@@ -1,0 +1,131 @@
+"""Chunks that this machine reads afresh on each pass."""
+
+import pickle
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from types import FunctionType
+from typing import Any, Protocol, TypeVar
+
+from credo.data.chunks.base import Chunks
+from credo.data.frames import Frame
+from credo.data.table import Table
+
+T = TypeVar("T")
+U = TypeVar("U")
+
+MEMORY_BYTES = 256 << 20
+"""Data up to this size is held in memory, and so are the results of a map."""
+
+CHUNK_BYTES = 48 << 20
+
+
+class Part(Protocol):
+    """A piece of a table that can be read by itself, in any process."""
+
+    def only(self, names: Sequence[str]) -> "Part":
+        """The piece with just these columns."""
+
+    def load(self, wanted: set[str]) -> Table:
+        """Read it. ``wanted`` gathers the columns that this pass has needed so far."""
+
+
+class Streamed(Chunks[T]):
+    """``count`` chunks, which each call of ``source`` yields again."""
+
+    in_memory = False
+
+    def __init__(self, source: Callable[[], Iterable[T]], count: int, names: Sequence[str]) -> None:
+        super().__init__((), names)
+        self._source, self._count = source, count
+
+    def each(self, work: Callable[[T], U]) -> Iterator[U]:
+        return map(work, self._source())
+
+    def map(self, work: Callable[[T], U]) -> Chunks[U]:
+        return Streamed(_Keeping(partial(self.each, work), self._count), self._count, self.names)
+
+
+def stream_parts(
+    parts: Sequence[Part], names: Sequence[str], prepare: Callable[[Table], Table]
+) -> Streamed[Table]:
+    """Some columns of the ``parts``, as a ``Reader`` gives them."""
+    parts = [part.only(names) for part in parts]
+    return Streamed(lambda: map(prepare, _loaded(parts)), len(parts), names)
+
+
+def _loaded(parts: Sequence[Part]) -> Iterator[Table]:
+    wanted: set[str] = set()
+    return read_ahead([partial(part.load, wanted) for part in parts])
+
+
+class _Keeping:
+    """A source that keeps what its first whole pass yields, if that fits."""
+
+    def __init__(self, source: Callable[[], Iterable[Any]], count: int) -> None:
+        self._source, self._count = source, count
+        self._kept: list[Any] | None = None
+        self._fits = True
+
+    def __call__(self) -> Iterator[Any]:
+        if self._kept is not None:
+            yield from self._kept
+            return
+        items, size = [], 0
+        for item in self._source():
+            if self._fits:
+                items.append(item)
+                cells, rest = weigh(item)
+                size += 16 * cells + rest  # A cell, and what it will be converted to.
+                self._fits = size * self._count <= MEMORY_BYTES * len(items)
+            if not self._fits:
+                items.clear()
+            yield item
+            del item  # Let it go before the next is made.
+        if self._fits:
+            self._kept = items
+
+
+def weigh(item: object) -> tuple[int, int]:
+    """The cells of the frames in an object, read yet or not, and the bytes of all else in it."""
+    (scales := _Scales()).dump(item)
+    scales.clear_memo()  # It would hold the item until the next collection of cycles.
+    return scales.cells, scales.size
+
+
+class _Scales(pickle.Pickler):
+    """Pickle finds every array in an object, and hands them over without copying."""
+
+    def __init__(self) -> None:
+        super().__init__(self, protocol=5, buffer_callback=self.write)
+        self.cells = self.size = 0
+
+    def write(self, data: Any) -> None:
+        self.size += memoryview(data).nbytes
+
+    def reducer_override(self, item: Any) -> Any:
+        """A local function has no name to be pickled by, and weighs what it closes over."""
+        if not (isinstance(item, FunctionType) and "<" in item.__qualname__):
+            return NotImplemented
+        return tuple, ([cell.cell_contents for cell in item.__closure__ or ()],)
+
+    def persistent_id(self, item: object) -> int | None:
+        if not isinstance(item, Frame):
+            return None
+        self.cells += item.rows * len(item.names)
+        return 0
+
+
+def read_ahead(loads: Sequence[Callable[[], T]]) -> Iterator[T]:
+    """Load each part while the one before is worked on."""
+    with ThreadPoolExecutor(1, "credo-reader") as reader:
+        waiting = [reader.submit(loads[0])]
+        for load in loads[1:]:
+            waiting.append(reader.submit(load))
+            yield waiting.pop(0).result()
+        yield waiting.pop().result()
+
+
+def chunk_rows(row_bytes: float) -> int:
+    """The rows in a chunk: a power of two, as Parquet's row groups tend to be."""
+    return 1 << max(int(CHUNK_BYTES / max(row_bytes, 48)).bit_length() - 1, 0)

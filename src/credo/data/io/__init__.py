@@ -1,0 +1,1 @@
+"""Files, read into cells and written from frames."""

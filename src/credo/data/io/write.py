@@ -1,0 +1,205 @@
+"""The one writer of tables."""
+
+import gzip
+import json
+import sys
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
+from datetime import date, datetime, time
+from functools import reduce
+from itertools import chain
+from operator import and_
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from credo.data.io.delimited import FORMULA
+from credo.data.table import as_table
+from credo.errors import DataError, LimitError, ParameterError, quoted
+from credo.files import PathLike, replacing
+
+SHEET_ROWS, SHEET_COLUMNS, CELL_CHARACTERS = 1_048_575, 16_384, 32_767
+
+_SEPARATORS = {"": ",", ".csv": ",", ".txt": ",", ".tsv": "\t", ".tab": "\t"}
+_LINES = (".jsonl", ".ndjson")
+_NUMBER = r"^[+-][0-9.]+$"
+
+
+def write_table(frame: Any, path: PathLike | None) -> None:
+    """Write a frame in the format that the suffix names, or as CSV to standard output."""
+    write_frames([frame], path)
+
+
+def write_frames(frames: Iterable[Any], path: PathLike | None) -> None:
+    """Write frames of the same columns in turn. The file appears only if all of them succeed."""
+    ready = _alike(frames)
+    if path is None or str(path) == "-":
+        sys.stdout.flush()
+        sys.stdout.buffer.writelines(_delimited(ready, ",", sys.stdout.isatty()))
+        sys.stdout.buffer.flush()
+        return
+    target = Path(path)
+    packed = target.suffix.lower() == ".gz"
+    suffix = (target.with_suffix("") if packed else target).suffix.lower()
+    if suffix not in (*_SEPARATORS, *_LINES, *([] if packed else [".parquet", ".xlsx"])):
+        raise ParameterError(
+            f'Credo cannot write "{target.name}". End the name in .csv, .tsv, .jsonl, .parquet or '
+            ".xlsx. The first three may add .gz."
+        )
+    try:
+        with replacing(target) as temporary, temporary.open("wb") as file:
+            if suffix in _WHOLE:
+                _WHOLE[suffix](ready, file, temporary.parent)
+                return
+            blocks = _lines(ready) if suffix in _LINES else _delimited(ready, _SEPARATORS[suffix])
+            with gzip.GzipFile("", "wb", 4, file, mtime=0) if packed else file as sink:
+                sink.writelines(blocks)
+    except OSError as error:
+        raise DataError(f'"{path}" cannot be written: {error.strerror or error}.') from None
+
+
+def _alike(frames: Iterable[Any]) -> Iterator[pl.DataFrame]:
+    """The frames in Polars. An empty one may not know its types, so it counts only if all are."""
+    empty, found = None, False
+    for frame in frames:
+        frame = frame if isinstance(frame, pl.DataFrame) else as_table(frame).to_polars()
+        if frame.height:
+            found = True
+            yield _each_column(frame, _with_nulls)
+        else:
+            empty = frame
+    if not found and empty is not None:
+        yield empty
+
+
+def _nameless(frame: pl.DataFrame) -> dict[str, pl.Series]:
+    """The columns, whose own methods would take a name such as "^x$" for a pattern."""
+    return {column.name: column.alias("") for column in frame}
+
+
+def _each_column(frame: pl.DataFrame, change: Callable[[pl.Series], pl.Series]) -> pl.DataFrame:
+    return pl.DataFrame({name: change(column) for name, column in _nameless(frame).items()})
+
+
+def _with_nulls(column: pl.Series) -> pl.Series:
+    return column.fill_nan(None) if column.dtype.is_float() else column
+
+
+def _lines(frames: Iterable[pl.DataFrame]) -> Iterator[bytes]:
+    """JSON has no infinity and Polars would write null, so such a cell is the text "inf"."""
+    for frame in frames:
+        lines = frame.write_ndjson().encode()
+        for name, column in _nameless(frame).items():
+            if column.dtype.is_float() and len(unbounded := column.is_infinite().arg_true()):
+                rows = lines.split(b"\n")
+                for row in unbounded:
+                    record = json.loads(rows[row]) | {name: repr(column[row])}
+                    rows[row] = json.dumps(record, separators=(",", ":")).encode()
+                lines = b"\n".join(rows)
+        yield lines
+
+
+def _delimited(
+    frames: Iterable[pl.DataFrame], separator: str, terminal: bool = False
+) -> Iterator[bytes]:
+    for number, frame in enumerate(frames):
+        names = _as_text(pl.Series(frame.columns, dtype=pl.String), terminal)
+        columns = _without_blank_rows([_flat(column) for column in _nameless(frame).values()])
+        columns = [
+            _as_text(each, terminal) if each.dtype == pl.String else each for each in columns
+        ]
+        safe = pl.DataFrame([each.alias(name) for each, name in zip(columns, names, strict=True)])
+        yield safe.write_csv(separator=separator, include_header=not number).encode()
+
+
+def _without_blank_rows(columns: list[pl.Series]) -> list[pl.Series]:
+    """Spell out a missing number in a row of nothing else, which readers would skip."""
+    first = next((column for column in columns if column.dtype.is_float()), None)
+    if first is None or not all(column.has_nulls() for column in columns):
+        return columns
+    blank = reduce(and_, (column.is_null() for column in columns))
+    return [each.set(blank, float("nan")) if each is first else each for each in columns]
+
+
+def _flat(column: pl.Series) -> pl.Series:
+    """The column in a type that a cell can hold."""
+    dtype = column.dtype
+    if dtype.is_nested() or dtype.is_object() or dtype in (pl.Binary, pl.Duration):
+        cells = [cell if cell is None else str(cell) for cell in column.to_list()]
+        return pl.Series(column.name, cells, dtype=pl.String)
+    return column.cast(pl.String) if dtype in (pl.Categorical, pl.Enum) else column
+
+
+def _as_text(cells: pl.Series, terminal: bool) -> pl.Series:
+    """Put an apostrophe before what a spreadsheet would run. The reader takes it off again."""
+    if terminal:
+        cells = cells.str.replace_all(r"[\p{Cc}\u202a-\u202e\u2066-\u2069&&[^\n\t]]", "\ufffd")
+    risky = cells.str.contains(f"^{FORMULA}").fill_null(False)
+    if not risky.any():
+        return cells
+    return ("'" + cells).zip_with(risky & ~cells.str.contains(_NUMBER), cells)
+
+
+def _write_parquet(frames: Iterator[pl.DataFrame], file: Any, folder: Path) -> None:
+    first = next(frames)
+    if (second := next(frames, None)) is None:
+        first.write_parquet(file)
+        return
+    # Polars cannot append to a file, but it can join many in bounded memory.
+    with tempfile.TemporaryDirectory(prefix=".", dir=folder) as scratch:
+        parts = []
+        for number, frame in enumerate(chain([first, second], frames)):
+            frame.write_parquet(part := Path(scratch, f"{number}"), compression="lz4")
+            parts.append(pl.scan_parquet(part, glob=False, hive_partitioning=False))
+        pl.concat(parts, how="vertical_relaxed").sink_parquet(file)
+
+
+def _write_workbook(frames: Iterator[pl.DataFrame], file: Any, folder: Path) -> None:
+    from xlsxwriter import Workbook
+
+    held, rows = [], 0
+    for frame in frames:
+        held.append(_each_column(frame, _flat))
+        if (rows := rows + frame.height) > SHEET_ROWS or frame.width > SHEET_COLUMNS:
+            raise LimitError(
+                f"A sheet holds at most {SHEET_ROWS:,} rows and {SHEET_COLUMNS:,} columns. Write "
+                "CSV or Parquet instead."
+            )
+    whole = pl.concat(held, how="vertical_relaxed")
+    with Workbook(file, {"in_memory": True, "remove_timezone": True}) as book:
+        sheet = book.add_worksheet()
+        layouts = {date: "yyyy-mm-dd", datetime: "yyyy-mm-dd hh:mm:ss", time: "hh:mm:ss"}
+        formats = {kind: book.add_format({"num_format": each}) for kind, each in layouts.items()}
+        for k, (name, column) in enumerate(_nameless(whole).items()):
+            zoned = getattr(column.dtype, "time_zone", None)  # A sheet has no zones.
+            cells = column.dt.convert_time_zone("UTC") if zoned else column
+            listed = [name, *cells.to_list()]
+            sheet.set_column(k, k, min(max(len(str(cell)) for cell in listed[:1000]) + 2, 60))
+            for row, cell in enumerate(listed):
+                if isinstance(cell, str) and len(cell) > CELL_CHARACTERS:
+                    raise LimitError(
+                        f"{quoted([name])} has over {CELL_CHARACTERS:,} characters in row "
+                        f"{row}, which a sheet cannot hold. Write CSV or Parquet instead."
+                    )
+                _write_cell(sheet, row, k, cell, formats)
+        sheet.freeze_panes(1, 0)
+
+
+def _write_cell(sheet: Any, row: int, column: int, cell: Any, formats: dict[type, Any]) -> None:
+    if cell is None:
+        return
+    if isinstance(cell, str) and cell.startswith("<r>") and cell.endswith("</r>"):
+        # XlsxWriter would copy this into the file as XML, but it escapes the pieces of rich text.
+        sheet.write_rich_string(row, column, cell[0], cell[1], cell[2:])
+    elif isinstance(cell, bool):
+        sheet.write_boolean(row, column, cell)
+    elif isinstance(cell, time) or (isinstance(cell, date) and cell.year > 1900):
+        sheet.write_datetime(row, column, cell, formats[type(cell)])
+    elif isinstance(cell, str | date) or abs(cell) >= (1e15 if isinstance(cell, int) else 1e308):
+        sheet.write_string(row, column, str(cell))
+    else:
+        sheet.write_number(row, column, cell)
+
+
+_WHOLE = {".parquet": _write_parquet, ".xlsx": _write_workbook}

@@ -1,0 +1,138 @@
+"""Columns that have a type of their own, other than text."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from datetime import datetime, timedelta
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from credo.data.cells import Cells
+from credo.data.columns import Coded, Codes, Column, Labels, Numbers, label_of, labelled, recode
+from credo.errors import DataError, quoted
+from credo.numerics.threads import parallel_map, ranges
+
+if TYPE_CHECKING:
+    import polars as pl
+
+_TICKS_A_DAY = {"ms": 864e5, "us": 864e8, "ns": 864e11}
+
+
+def typed_column(name: str, cells: Cells) -> Column:
+    """The numbers or labels that a typed column holds."""
+    if isinstance(cells, Labels):
+        return cells
+    assert not isinstance(cells, Coded)
+    if not isinstance(cells, np.ndarray):
+        return _from_polars(name, cells)
+    if cells.dtype.kind == "b":
+        return _booleans(cells)
+    return Numbers(np.ascontiguousarray(cells, dtype=np.float64))
+
+
+def numbers_as_labels(cells: Cells, numbers: Numbers) -> Labels:
+    """Numbers as levels, in numeric order."""
+    values = numbers.values
+    spell = date_label if numbers.dated else label_of
+    low, high = values.min(initial=np.inf), values.max(initial=-np.inf)
+    if -(2**24) < low <= high < min(low + len(values), 2**24):
+        codes = values.astype(np.int32)
+        if (codes == values).all():  # Whole numbers in a short range need no sorting.
+            codes -= int(low)
+            found = np.bincount(codes) > 0
+            levels = tuple(map(spell, (np.flatnonzero(found) + int(low)).tolist()))
+            return Labels(codes if found.all() else recode(codes, np.cumsum(found) - 1), levels)
+    present = ~numbers.missing
+    if isinstance(cells, np.ndarray):
+        values = cells
+    elif not isinstance(cells, Labels | Coded):
+        # As float64, long ids merge and 0.1 is not 0.1.
+        if str(cells.dtype) in {"Int64", "UInt64", "Float32"}:
+            values = cells.fill_null(0).to_numpy()
+        elif str(cells.dtype).startswith(("Decimal", "Int128", "UInt128")):
+            values = np.array(cells.to_list(), dtype=object)
+    distinct, inverse = np.unique(values[present], return_inverse=True)
+    codes = np.full(len(values), -1, dtype=np.int32)
+    codes[present] = inverse
+    return labelled(codes, [spell(value) for value in distinct], sort=False)
+
+
+def date_label(days: float) -> str:
+    """A date as a level."""
+    try:
+        return label_of(datetime(1970, 1, 1) + timedelta(milliseconds=round(days * 864e5)))
+    except OverflowError:
+        return label_of(days)
+
+
+def codes_of(series: "pl.Series") -> Codes:
+    """The codes of an Enum or of booleans, and -1 for a null."""
+    import polars as pl
+
+    codes = series.to_physical()
+    if codes.has_nulls():
+        codes = codes.cast(pl.Int32).fill_null(-1)
+    return codes.to_numpy().astype(np.int32, copy=False)
+
+
+def cast_into(
+    target: NDArray[Any],
+    cells: "pl.Series",
+    cast: "Callable[[pl.Series], pl.Series]",
+    unpack: "Callable[[pl.Series], NDArray[Any]]",
+) -> int:
+    """Fill ``target`` on all threads, where Polars would use one. Count the cells that failed."""
+
+    def fill(bounds: tuple[int, int]) -> int:
+        start, stop = bounds
+        piece = cast(cells.slice(start, stop - start))
+        target[start:stop] = unpack(piece)
+        return piece.null_count()
+
+    return sum(parallel_map(fill, ranges(len(cells), 1 << 16))) - cells.null_count()
+
+
+def _booleans(codes: NDArray[Any]) -> Labels:
+    return Labels(codes.astype(np.int32), ("false", "true")).used()
+
+
+def _from_polars(name: str, series: "pl.Series") -> Column:
+    import polars as pl
+
+    dtype = series.dtype
+    if isinstance(dtype, pl.Float64):
+        return Numbers(series.to_numpy())
+    if dtype.is_numeric() or dtype == pl.Null:
+        return Numbers(_floats(series))
+    if dtype == pl.Boolean:
+        return _booleans(codes_of(series))
+    if dtype.is_temporal():
+        return Numbers(days_of(series), dated=dtype in (pl.Date, pl.Datetime))
+    if isinstance(dtype, pl.Enum):
+        spelled = [label_of(level) for level in dtype.categories]
+        return replace(labelled(codes_of(series), spelled, sort=False), declared=True, ordered=True)
+    if dtype == pl.Categorical:
+        from credo.data.parsing.distinct import Distinct
+
+        return Distinct(series.cast(pl.String)).labels({})
+    raise DataError(
+        f"{quoted([name])} must hold one number, date or text in each row, but its type is "
+        f"{dtype.base_type()}."
+    )
+
+
+def days_of(series: "pl.Series") -> NDArray[np.float64]:
+    """Dates as days since 1970, and times and durations as days."""
+    import polars as pl
+
+    ticks = (
+        1.0 if series.dtype == pl.Date else _TICKS_A_DAY[getattr(series.dtype, "time_unit", "ns")]
+    )
+    return _floats(series.cast(pl.Int64)) / ticks
+
+
+def _floats(series: "pl.Series") -> NDArray[np.float64]:
+    import polars as pl
+
+    return series.cast(pl.Float64).to_numpy()

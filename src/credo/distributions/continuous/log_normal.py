@@ -1,0 +1,137 @@
+"""The log-normal distribution."""
+
+import math
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import numpy as np
+
+from credo.distributions.continuous.normal import (
+    Normal,
+    estimate_sd,
+    normal_kl,
+    normal_log_density,
+    normal_quantile,
+    normal_tail,
+)
+from credo.distributions.core.base import Sampler, Shape, moment
+from credo.distributions.core.domains import POSITIVE, REAL
+from credo.distributions.core.family import Family, centre_and_scale
+from credo.numerics.arrays import Seed
+from credo.numerics.compiling import jitable
+from credo.numerics.elementwise import evaluate
+from credo.numerics.primitives import Value, anywhere, at_least, exp, log, log1p, where
+from credo.numerics.special.ordinary import completed, ordinary_quantile, ordinary_tail
+
+if TYPE_CHECKING:
+    from credo.distributions.fitting.observations import Observations
+
+
+@jitable
+def _log_density(x: Value, log_mean: Value, log_sd: Value) -> Value:
+    log_x = log(x)
+    return where(x <= 0.0, -math.inf, normal_log_density(log_x, log_mean, log_sd) - log_x)
+
+
+@jitable
+def _tail(x: Value, log_mean: Value, log_sd: Value, wanted: Value) -> Value:
+    return normal_tail(log(at_least(x, 0.0)), log_mean, log_sd, wanted)
+
+
+@jitable
+def _quantile(level: Value, log_mean: Value, log_sd: Value, given: Value) -> Value:
+    return exp(normal_quantile(level, log_mean, log_sd, given))
+
+
+@jitable
+def _log_ratio(x: Value, centre: Value, sd: Value) -> Value:
+    rough = log(x) - log(centre)
+    if anywhere(sd < 0.1 * centre):
+        return where(abs(x - centre) < 0.5 * centre, log1p((x - centre) / centre), rough)
+    return rough
+
+
+class LogNormal(Family):
+    """The distribution of exp(X), for X from Normal(log_mean, log_sd).
+
+    ``LogNormal.fit(x, unbiased=True)`` divides the variance of the logs by n - 1 in place of n.
+
+    >>> LogNormal(0, 2).median
+    1.0
+    """
+
+    parameters: ClassVar = {"log_mean": REAL, "log_sd": POSITIVE}
+    observable = POSITIVE
+    support = (0.0, math.inf)
+    _fit_keywords: ClassVar = {"unbiased": None}
+    log_mean: Value
+    log_sd: Value
+
+    def __init__(self, log_mean: Any, log_sd: Any) -> None:
+        super().__init__(log_mean, log_sd)
+
+    @moment
+    def mean(self) -> Value:
+        return np.exp(self.log_mean + 0.5 * np.square(self.log_sd))
+
+    @moment
+    def sd(self) -> Value:
+        log_var = np.square(self.log_sd)
+        return np.exp(self.log_mean + log_var) * np.sqrt(-np.expm1(-log_var))
+
+    @moment
+    def mode(self) -> Value:
+        return np.exp(self.log_mean - np.square(self.log_sd))
+
+    def _entropy(self) -> Value:
+        return self.log_mean + Normal(0, self.log_sd).entropy()
+
+    def _kl(self, other: Self) -> Value:
+        return normal_kl(self.log_mean - other.log_mean, self.log_sd, other.log_sd)
+
+    def _logpdf(self, x: Value) -> Value:
+        return evaluate(_log_density, x, self.log_mean, self.log_sd)
+
+    def _derivatives(self, x: Value) -> tuple[Value, Value]:
+        precision = 1 / self.log_sd / self.log_sd
+        pull = 1 + (np.log(x) - self.log_mean) * precision
+        return -pull / x, (pull - precision) / x / x
+
+    def _tail(self, x: Value, wanted: float) -> Value:
+        found = ordinary_tail(
+            "normal", (), x, wanted, lambda x: (np.log(x) - self.log_mean) / self.log_sd
+        )
+        return completed(found, evaluate, _tail, x, self.log_mean, self.log_sd, wanted)
+
+    def _inverse(self, level: Value, given: Value) -> Value:
+        found = ordinary_quantile(
+            "normal", (), level, given, lambda z: np.exp(self.log_mean + self.log_sd * z)
+        )
+        return completed(found, evaluate, _quantile, level, self.log_mean, self.log_sd, given)
+
+    def _draw(self, rng: "np.random.Generator", shape: Shape) -> Value:
+        return rng.lognormal(self.log_mean, self.log_sd, shape)
+
+    def _bulk_sampler(self) -> Sampler:
+        return self._draw_by_inversion
+
+    def sample_log(self, size: int | Shape | None = None, rng: Seed = None) -> Value:
+        """The logs of random draws."""
+        return Normal(self.log_mean, self.log_sd).sample(size, rng)
+
+    @classmethod
+    def _fit(cls, data: "Observations", **fixed: Any) -> Self:
+        # Logs of ratios keep the spread of data that are nearly constant.
+        centre, sd = data.moments.mean, data.moments.sd
+        logs = data.transformed(lambda x: evaluate(_log_ratio, x, centre, sd)).moments
+        log_mean, log_sd = fixed.get("log_mean"), fixed.get("log_sd")
+        if log_sd is None:
+            shifted = None if log_mean is None else log_mean - math.log(centre)
+            if not shifted:
+                cls._require_spread(data)
+            log_sd = estimate_sd(logs, shifted, fixed.get("unbiased", False))
+        return cls(logs.mean + math.log(centre) if log_mean is None else log_mean, log_sd)
+
+    @classmethod
+    def _between(cls, low: float, high: float, tail: float, **fixed: Any) -> Self:
+        cls._require_free(fixed)
+        return cls(*centre_and_scale(Normal(0, 1), math.log(low), math.log(high), tail))

@@ -1,0 +1,129 @@
+"""The logistic distribution."""
+
+import math
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import numpy as np
+
+from credo.distributions.core.base import Sampler, Shape, moment
+from credo.distributions.core.domains import POSITIVE, REAL
+from credo.distributions.core.family import Family, centre_and_scale
+from credo.distributions.fitting.location_scale import chain, chain_terms, climb
+from credo.numerics.arrays import Floats
+from credo.numerics.compiling import jitable
+from credo.numerics.elementwise import evaluate
+from credo.numerics.primitives import Value, anywhere, at_most, copysign, exp, log, log1p, where
+from credo.numerics.special.tails import LOG_CDF, LOG_HALF, smaller_tail
+
+if TYPE_CHECKING:
+    from credo.distributions.fitting.observations import Observations
+
+
+@jitable
+def _log_density(x: Value, loc: Value, scale: Value) -> Value:
+    distance = abs(x - loc) / scale
+    return -distance - 2.0 * log1p(exp(-distance)) - log(scale)
+
+
+@jitable
+def _tail(x: Value, loc: Value, scale: Value, wanted: Value) -> Value:
+    z = copysign(1.0, wanted) * ((x - loc) / scale)
+    small = exp(-abs(z))
+    if anywhere(abs(wanted) == LOG_CDF):
+        return at_most(z, 0.0) - log1p(small)
+    return where(z < 0.0, small, 1.0) / (1.0 + small)
+
+
+@jitable
+def _quantile(level: Value, loc: Value, scale: Value, given: Value) -> Value:
+    log_tail, side, inside = smaller_tail(level, given)
+    log_twice_tail = where(inside < 0.5, log1p(-inside), log_tail - LOG_HALF)
+    return loc - side * scale * (log1p(inside) - log_twice_tail)
+
+
+@jitable
+def _pull_and_bend(z: Value) -> tuple[Value, Value]:
+    """The first two derivatives of the standard -log density."""
+    small = exp(-abs(z))
+    share = 1.0 / (1.0 + small)
+    return copysign((1.0 - small) * share, z), 2.0 * small * share * share
+
+
+@jitable
+def _fit_terms(x: Value, loc: Value, scale: Value) -> tuple[Value, ...]:
+    z = (x - loc) / scale
+    pull, bend = _pull_and_bend(z)
+    first, second, third, fourth, fifth = chain_terms(z, pull, bend)
+    return _log_density(z, 0.0 * z, 1.0), first, second, third, fourth, fifth
+
+
+class Logistic(Family):
+    """The distribution whose cdf is 1 / (1 + exp(-(x - loc) / scale)).
+
+    >>> round(Logistic(0, 1).quantile(0.75), 6)
+    1.098612
+    """
+
+    parameters: ClassVar = {"loc": REAL, "scale": POSITIVE}
+    observable = REAL
+    loc: Value
+    scale: Value
+
+    def __init__(self, loc: Any, scale: Any) -> None:
+        super().__init__(loc, scale)
+
+    @moment
+    def mean(self) -> Value:
+        return self.loc
+
+    @moment
+    def sd(self) -> Value:
+        return self.scale * (math.pi / math.sqrt(3))
+
+    @moment
+    def mode(self) -> Value:
+        return self.loc
+
+    def _entropy(self) -> Value:
+        return np.log(self.scale) + 2
+
+    def _logpdf(self, x: Value) -> Value:
+        return evaluate(_log_density, x, self.loc, self.scale)
+
+    def _derivatives(self, x: Value) -> tuple[Value, Value]:
+        pull, bend = _pull_and_bend((x - self.loc) / self.scale)
+        return -pull / self.scale, -bend / self.scale / self.scale
+
+    def _tail(self, x: Value, wanted: float) -> Value:
+        return evaluate(_tail, x, self.loc, self.scale, wanted)
+
+    def _inverse(self, level: Value, given: Value) -> Value:
+        return evaluate(_quantile, level, self.loc, self.scale, given)
+
+    def _draw(self, rng: "np.random.Generator", shape: Shape) -> Value:
+        return rng.logistic(self.loc, self.scale, shape)
+
+    def _bulk_sampler(self) -> Sampler:
+        return self._draw_by_inversion
+
+    @classmethod
+    def _fit(cls, data: "Observations", **fixed: Any) -> Self:
+        def surface(point: Floats) -> tuple[float, Floats, Floats]:
+            means = data.averages(_fit_terms, point[0], exp(point[1]), outputs=6).tolist()
+            gradient, hessian = chain(means[1:])
+            return means[0] - point[1], np.array(gradient), np.array(hessian)
+
+        loc = fixed.get("loc", data.moments.mean)
+        if "scale" not in fixed:
+            cls._require_spread(data, fixed.get("loc"))
+        scale = fixed.get("scale") or 0.55 * math.hypot(data.moments.sd, data.moments.distance(loc))
+        free = [axis for axis, name in enumerate(cls.parameters) if name not in fixed]
+        point, _, peak = climb(surface, np.array([loc, math.log(scale)]), free, lambda _: False)
+        if not peak:
+            raise cls._no_maximum("it is flat to within rounding", "Leave the scale free.")
+        return cls(**{"loc": point[0], "scale": math.exp(point[1])} | fixed)
+
+    @classmethod
+    def _between(cls, low: float, high: float, tail: float, **fixed: Any) -> Self:
+        cls._require_free(fixed)
+        return cls(*centre_and_scale(cls(0, 1), low, high, tail))

@@ -1,0 +1,193 @@
+"""Student's t distribution."""
+
+import math
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import numpy as np
+
+from credo.distributions.core.base import Shape, moment, one_of
+from credo.distributions.core.domains import POSITIVE, POSITIVE_OR_INFINITE, REAL
+from credo.distributions.core.family import Family, centre_and_scale
+from credo.numerics.compiling import jitable
+from credo.numerics.elementwise import evaluate
+from credo.numerics.primitives import (
+    Value,
+    anywhere,
+    at_most,
+    copysign,
+    exp,
+    expm1,
+    log,
+    log1p,
+    polynomial,
+    sqrt,
+    where,
+)
+from credo.numerics.special.gamma import LOG_ROOT_TWO_PI, digamma_rise, stirling_remainder
+from credo.numerics.special.incomplete import beta_tail, quantile_shift, scaled_exp
+from credo.numerics.special.ordinary import completed, ordinary_quantile, ordinary_tail
+from credo.numerics.special.tails import LOG_HALF, LOG_SF, smaller_tail, view_tail
+
+if TYPE_CHECKING:
+    from credo.distributions.fitting.observations import Observations
+
+
+# Degrees of freedom that stand in for infinity: the normal's digits hold out to 1e90 scales.
+_MOST_DF = 1e200
+SINE = tuple((-1) ** k / math.factorial(2 * k + 1) for k in range(11))
+"""sin(z) / z in z², for |z| up to π / 2."""
+
+
+@jitable
+def log_height(df: Value) -> Value:
+    """The log of the standard density at its centre."""
+    half = 0.5 * df
+    remainders = stirling_remainder(half + 0.5) - stirling_remainder(half)
+    return half * log1p(1.0 / df) + remainders - (0.5 + LOG_ROOT_TWO_PI)
+
+
+@jitable
+def log_fall(z: Value, df: Value) -> Value:
+    """log(1 + z² / df), even where the square overflows."""
+    odds = z * z / df
+    if anywhere(odds == math.inf):
+        return where(odds == math.inf, 2.0 * log(abs(z)) - log(df), log1p(odds))
+    return log1p(odds)
+
+
+@jitable
+def _log_density(x: Value, df: Value, loc: Value, scale: Value, height: Value) -> Value:
+    return height - 0.5 * (df + 1.0) * log_fall((x - loc) / scale, df)
+
+
+@jitable
+def _tail(x: Value, df: Value, loc: Value, scale: Value, wanted: Value) -> Value:
+    # z² / (df + z²) follows Beta(1/2, df / 2), whose upper tail is both of this one's.
+    z = (x - loc) / scale
+    odds, log_y = at_most(z * z / df, 1e300), -log_fall(z, df)
+    y = 1.0 / (1.0 + odds)
+    share, half = odds * y, 0.5 * df
+    both = beta_tail(0.5, half, share, y, half * share - 0.5 * y, log(share), log_y, LOG_SF)
+    return view_tail(both + LOG_HALF, copysign(1.0, -z), wanted)
+
+
+@jitable
+def _both_tails(level: Value, given: Value) -> tuple[Value, Value]:
+    """The log of the probability of being further out than a quantile, and the side it is on."""
+    log_tail, side, inside = smaller_tail(level, given)
+    return where(inside < 0.5, log1p(-inside), log_tail - LOG_HALF), side
+
+
+def _quantile(level: Value, df: Value, loc: Value, scale: Value, given: Value) -> Value:
+    log_both, side = evaluate(_both_tails, level, given, outputs=2)
+    shift = quantile_shift(log_both, 0.5, 0.5 * df, LOG_SF)
+    return loc - side * evaluate(scaled_exp, scale, 0.5 * shift)
+
+
+@jitable
+def _polar_draw(first: Value, second: Value, df: Value, loc: Value, scale: Value) -> Value:
+    """One coordinate of a bivariate t, from uniforms for its radius and its angle (Bailey)."""
+    angle, power = math.pi * (second - 0.5), -log1p(-first) / df
+    radius = exp(power) * sqrt(-df * expm1(-2.0 * power))
+    return loc + scale * radius * (angle * polynomial(angle * angle, SINE))
+
+
+class StudentT(Family):
+    """Student's t, given its ``scale`` or its ``precision``, 1 / scale². ``df=inf`` is the normal.
+
+    ``fit`` gives the best interior maximum of the likelihood, or the normal limit with a note.
+
+    >>> StudentT(3, 0, 1).quantile(1e-250)
+    -2.22576982382...e+83
+    """
+
+    parameters: ClassVar = {"df": POSITIVE_OR_INFINITE, "loc": REAL, "scale": POSITIVE}
+    observable = REAL
+    _fit_keywords: ClassVar = {"precision": POSITIVE}
+    df: Value
+    loc: Value
+    scale: Value
+
+    def __init__(
+        self, df: Any, loc: Any = 0.0, scale: Any = None, *, precision: Any = None
+    ) -> None:
+        if precision is not None:
+            one_of("StudentT", scale=scale, precision=precision)
+            scale = POSITIVE.check("StudentT", "precision", precision) ** -0.5
+        super().__init__(df, loc, 1.0 if scale is None else scale)
+        self.__dict__["_df"] = at_most(self.df, _MOST_DF)
+
+    _df: Value
+
+    @moment
+    def precision(self) -> Value:
+        return 1 / self.scale / self.scale
+
+    @moment
+    def mean(self) -> Value:
+        return where(self.df > 1, self.loc, math.nan)
+
+    @moment
+    def sd(self) -> Value:
+        finite = self.scale * np.sqrt(np.divide(self._df, self._df - 2))
+        return np.where(self.df > 2, finite, np.where(self.df > 1, math.inf, math.nan))
+
+    @moment
+    def mode(self) -> Value:
+        return self.loc
+
+    def _entropy(self) -> Value:
+        fall = 0.5 * (self._df + 1) * evaluate(digamma_rise, 0.5 * self._df, 0.5)
+        return fall - evaluate(log_height, self._df) + np.log(self.scale)
+
+    def _logpdf(self, x: Value) -> Value:
+        height = evaluate(log_height, self._df) - log(self.scale)
+        return evaluate(_log_density, x, self._df, self.loc, self.scale, height)
+
+    def _derivatives(self, x: Value) -> tuple[Value, Value]:
+        z = (x - self.loc) / self.scale
+        share = 1 / (1 + z * z / self._df)
+        weight = (1 + 1 / self._df) * share / self.scale
+        return -weight * z, weight * (1 - 2 * share) / self.scale
+
+    def _tail(self, x: Value, wanted: float) -> Value:
+        found = ordinary_tail(
+            "student", (self._df,), x, wanted, lambda x: (x - self.loc) / self.scale
+        )
+        return completed(found, evaluate, _tail, x, self._df, self.loc, self.scale, wanted)
+
+    def _inverse(self, level: Value, given: Value) -> Value:
+        found = ordinary_quantile(
+            "student", (self._df,), level, given, lambda z: self.loc + self.scale * z
+        )
+        return completed(found, _quantile, level, self._df, self.loc, self.scale, given)
+
+    def _draw(self, rng: "np.random.Generator", shape: Shape) -> Value:
+        uniforms = rng.random(shape), rng.random(shape)
+        return evaluate(_polar_draw, *uniforms, self._df, self.loc, self.scale)
+
+    @classmethod
+    def _fit(cls, data: "Observations", **fixed: Any) -> Self:
+        from credo.distributions.fitting.student_t_fit import estimate_student
+
+        if "precision" in fixed:
+            fixed["scale"] = cls(1, 0, fixed.get("scale"), precision=fixed.pop("precision")).scale
+        if "scale" not in fixed:
+            cls._require_spread(data, fixed.get("loc"))
+        found = estimate_student(data, fixed)
+        if found is None:
+            raise cls._no_maximum(
+                "it grows without end while the scale shrinks onto one value",
+                "Fix a larger df, or model the repeated value apart.",
+            )
+        if found["df"] == math.inf and "df" not in fixed:
+            return cls(**found)._noted(
+                "The likelihood is highest as df grows without limit, which is a normal."
+            )
+        return cls(**found)
+
+    @classmethod
+    def _between(cls, low: float, high: float, tail: float, **fixed: Any) -> Self:
+        df = fixed.pop("df", 4.0)
+        cls._require_free(fixed)
+        return cls(df, *centre_and_scale(cls(df), low, high, tail))

@@ -1,0 +1,228 @@
+"""What every distribution is: checked parameters, shapes, a density and draws."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar, NoReturn, Self, TypeAlias
+
+import numpy as np
+
+from credo.archive.saveable import Saveable
+from credo.distributions.core.domains import NUMBERS, Domain
+from credo.errors import ParameterError, suggestion
+from credo.numerics.arrays import Seed, frozen, generator, whole_number
+from credo.numerics.primitives import Value
+from credo.numerics.threads import parallel_map, ranges
+
+Shape: TypeAlias = tuple[int, ...]
+Sampler: TypeAlias = Callable[["np.random.Generator", Shape], Value]
+
+_NUMBERS_A_PIECE = 65_536
+
+
+class derived:
+    """An attribute that is worked out on first use, without floating-point warnings."""
+
+    def __init__(self, compute: Callable[[Any], Any]) -> None:
+        self._compute, self.__doc__ = np.errstate(all="ignore")(compute), compute.__doc__
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        if instance is None:
+            return self
+        value = self._finish(instance, self._compute(instance))
+        if type(value) is not float:
+            value = frozen(value) if isinstance(value, np.ndarray) and value.ndim else plain(value)
+        return instance.__dict__.setdefault(self._name, value)
+
+    def _finish(self, instance: Any, value: Any) -> Any:
+        return value
+
+
+class moment(derived):
+    """A derived attribute with one event's worth of numbers for each member of the batch."""
+
+    def _finish(self, instance: Any, value: Any) -> Any:
+        shape = instance.batch_shape + instance.event_shape
+        return np.broadcast_to(value, shape) if shape and np.shape(value) != shape else value
+
+
+def plain(value: Any) -> Any:
+    """A Python float in place of NumPy's one number. Anything else passes through."""
+    if type(value) is float:
+        return value
+    is_number = isinstance(value, np.floating) or (isinstance(value, np.ndarray) and not value.ndim)
+    return float(value) if is_number else value
+
+
+def one_of(owner: str, **choices: object) -> str:
+    """The name of the only argument given, among some that say the same thing."""
+    given = [name for name, value in choices.items() if value is not None]
+    if len(given) != 1:
+        names = " or ".join(f"{name}=" for name in choices)
+        raise ParameterError(f"{owner} needs either {names}{', not both' if given else ''}.")
+    return given[0]
+
+
+class Distribution(Saveable):
+    """A probability distribution, or a batch of them where parameters are arrays.
+
+    ``parameters`` maps each parameter's name, which is also its keyword, to its domain. Arrays of
+    values have the axes of draws first, then ``batch_shape``, then ``event_shape``. ``note`` is
+    what a reader should know about how a fit ended, and is printed with it.
+    """
+
+    parameters: ClassVar[Mapping[str, Domain]] = {}
+    batch_shape: Shape = ()
+    event_shape: Shape = ()
+    note = ""
+
+    def __init__(self, *values: object) -> None:
+        """Check and keep the values of ``parameters``, in their order."""
+        state, scalars = self.__dict__, True
+        value: Any
+        for (name, domain), value in zip(self.parameters.items(), values):  # noqa: B905 (slower)
+            if type(value) in NUMBERS and domain.surely_from < value < domain.surely_to:
+                state[name] = float(value) + 0.0
+            else:
+                state[name] = checked = domain.check(type(self).__name__, name, value)
+                scalars = scalars and type(checked) is float
+        if not scalars:
+            shapes = {name: np.shape(state[name]) for name in self.parameters}
+            self._set_batch(
+                {n: s[: len(s) - self.parameters[n].rank] for n, s in shapes.items()},
+            )
+
+    def _set(self, **state: Any) -> None:
+        """Keep more state. Only constructors call this."""
+        self.__dict__.update(state)
+
+    def _set_batch(self, shapes: Mapping[str, Shape]) -> None:
+        distinct = {*shapes.values()} - {()}
+        try:
+            shape = (
+                np.broadcast_shapes(*distinct) if len(distinct) > 1 else next(iter(distinct), ())
+            )
+            self._set(batch_shape=shape)
+        except ValueError:
+            listed = ", ".join(f"{name} has {shape}" for name, shape in shapes.items())
+            raise ParameterError(
+                f"The shapes of {type(self).__name__}'s parameters do not broadcast: {listed}."
+            ) from None
+
+    def __setattr__(self, name: str, value: object = None) -> NoReturn:
+        raise AttributeError(f"A distribution does not change. Make a new {type(self).__name__}.")
+
+    __delattr__ = __setattr__
+
+    @abstractmethod
+    def logpdf(self, x: Any) -> Value:
+        """The log of the density, or of the mass. It is -inf outside the support."""
+
+    def pdf(self, x: Any) -> Value:
+        """The density, or the mass. It is 0 outside the support."""
+        with np.errstate(over="ignore"):
+            return plain(np.exp(self.logpdf(x)))
+
+    def sample(self, size: int | Shape | None = None, rng: Seed = None) -> Value:
+        """Random draws, of shape ``size + batch_shape + event_shape``."""
+        shape, source = self._draw_shape(size), generator(rng)
+        count, each = math.prod(shape), max(_NUMBERS_A_PIECE // math.prod(self.event_shape), 1)
+        if self.batch_shape or count < 2 * each:
+            drawn = np.asarray(self._draw(source, shape))
+            return drawn if drawn.ndim else drawn.item()
+        # Each piece has a stream of its own, so the draws do not depend on the number of threads.
+        sampler, key = self._bulk_sampler(), source.integers(2**63, size=2).tolist()
+        draws = np.empty((count, *self.event_shape), np.asarray(sampler(source, (1,))).dtype)
+
+        def fill(piece: tuple[int, int]) -> None:
+            stream = np.random.Generator(np.random.SFC64([*key, piece[0]]))
+            draws[slice(*piece)] = sampler(stream, (piece[1] - piece[0],))
+
+        parallel_map(fill, ranges(count, each))
+        return draws.reshape(shape + self.event_shape)
+
+    def _bulk_sampler(self) -> Sampler:
+        """What makes many draws from one distribution, after any setting up that repays itself."""
+        return self._draw
+
+    def _draw_shape(self, size: int | Shape | None) -> Shape:
+        if type(size) is int and size >= 0:
+            return size, *self.batch_shape
+        sizes = () if size is None else size if isinstance(size, tuple | list) else (size,)
+        return (*(whole_number("size", count, least=0) for count in sizes), *self.batch_shape)
+
+    @abstractmethod
+    def _draw(self, rng: "np.random.Generator", shape: Shape) -> Value:
+        """Draws of shape ``shape + event_shape``, where ``shape`` ends with the batch's."""
+
+    def _arguments(self) -> dict[str, Any]:
+        """Keywords with which the constructor makes this distribution again."""
+        return {name: getattr(self, name) for name in self.parameters}
+
+    def _noted(self, note: str) -> Self:
+        """The same distribution, with a note that is printed."""
+        return self._restore(self._arguments() | {"note": note})
+
+    def _fields(self) -> dict[str, Any]:
+        return self._arguments() | ({"note": self.note} if self.note else {})
+
+    @classmethod
+    def _restore(cls, fields: dict[str, Any]) -> Self:
+        restored = cls(**{name: value for name, value in fields.items() if name != "note"})
+        restored._set(note=str(fields.get("note", "")))
+        return restored
+
+    @classmethod
+    def _require_parameters(cls, names: Mapping[str, object], *others: str) -> None:
+        """Refuse keywords that name neither a parameter nor one of the ``others``."""
+        for name in names.keys() - {*cls.parameters, *others}:
+            hint = suggestion(name, [*cls.parameters, *others])
+            raise ParameterError(f'{cls.__name__} has no parameter "{name}". {hint}')
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._restore, (self._fields(),)
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Distribution) or type(other) is not type(self):
+            return NotImplemented
+        mine, theirs = self._arguments(), other._arguments()
+        return mine.keys() == theirs.keys() and all(
+            np.array_equal(value, theirs[name]) for name, value in mine.items()
+        )
+
+    def __hash__(self) -> int:
+        numbers = (value for value in self._arguments().values() if type(value) is float)
+        return hash((type(self), self.batch_shape, *numbers))
+
+    def _call(self) -> str:
+        """The constructor's call, in brief."""
+        listed = ", ".join(f"{name}={_shown(value)}" for name, value in self._arguments().items())
+        return f"{type(self).__name__}({listed})"
+
+    def __repr__(self) -> str:
+        from credo.display.summary import harmless
+
+        return harmless(f"{self._call()}  # {self.note}" if self.note else self._call())
+
+
+def _shown(value: Any) -> str:
+    """An argument in brief: six figures, and an array's shape once it is long."""
+    if isinstance(value, np.ndarray):
+        if value.size > 12:
+            return f"<array of shape {value.shape}>"
+        return _shown(value.tolist())
+    if isinstance(value, list | tuple):
+        shown = [*map(_shown, value[:12]), *["..."] * (len(value) > 12)]
+        return f"[{', '.join(shown)}]"
+    if isinstance(value, float):
+        if 1e5 <= abs(value) < 1e15:
+            return f"{value:.0f}"
+        # Six figures of 1 - p, so that a probability near 1 does not print as 1.
+        nines = -math.floor(math.log10(1 - value)) if 0.99999 < value < 1 else 0
+        return f"{value:.{min(6 + nines, 16)}g}"
+    if isinstance(value, Distribution):
+        return value._call()
+    return str(getattr(value, "__name__", repr(value)))

@@ -1,0 +1,168 @@
+"""Named families of one number, which can be fitted to data or chosen from an interval."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import numpy as np
+
+from credo.distributions.core.base import moment
+from credo.distributions.core.domains import NON_NEGATIVE, Domain
+from credo.distributions.core.univariate import Univariate, require_order
+from credo.errors import FitError, ParameterError
+from credo.numerics.arrays import tails
+from credo.numerics.primitives import Value
+
+if TYPE_CHECKING:
+    from credo.distributions.fitting.observations import Observations
+
+
+class Family(Univariate):
+    """A distribution with named parameters. ``observable`` is the data that ``fit`` accepts."""
+
+    observable: ClassVar[Domain]
+    # Further keywords of ``fit``: another name for a parameter has a domain, and an option none.
+    _fit_keywords: ClassVar[Mapping[str, Domain | None]] = {}
+    _fit_order: ClassVar[int] = 2  # The highest of the data's moments that ``_fit`` uses.
+
+    def record(self) -> dict[str, Any]:
+        """The family, its parameters and its main moments as plain data."""
+        named = {"family": type(self).__name__, "parameters": self._arguments(), "note": self.note}
+        return named | {"mean": self.mean, "sd": self.sd, "median": self.median}
+
+    @classmethod
+    def fit(cls, x: Any, weights: Any = None, *, column: str | None = None, **fixed: Any) -> Self:
+        """The maximum-likelihood member of the family, with any parameters ``fixed`` by name.
+
+        ``x`` is an array, or a table or file of any size with the name of its ``column``, where
+        ``weights`` may be a name too. Weights count as repeated rows.
+
+        >>> import credo
+        >>> credo.Gamma.fit([0.002, 0.03, 0.11, 0.4, 0.9, 2.7])
+        Gamma(shape=0.404852, rate=0.586459)
+        >>> credo.Normal.fit({"x": [1, 3], "rows": [3, 1]}, "rows", column="x", mean=1)
+        Normal(mean=1, sd=1)
+        """
+        from credo.distributions.fitting.observations import Observations
+
+        fixed = cls._checked(fixed)
+        data = Observations.read(x, weights, column)
+        data.survey(cls._fit_order)
+        return cls._fit_observations(data, **fixed)
+
+    @classmethod
+    def _checked(cls, fixed: dict[str, Any]) -> dict[str, Any]:
+        if not fixed:
+            return fixed
+        cls._require_parameters(fixed, *cls._fit_keywords)
+        domains = {**cls.parameters, **cls._fit_keywords}
+        checked = {name: value for name, value in fixed.items() if value is not None}
+        for name, value in checked.items():
+            if domain := domains[name]:
+                checked[name] = domain.check(cls.__name__, name, value)
+                if np.ndim(value) and name != "n":
+                    raise ParameterError(f"A fixed {name} must be one number, not an array.")
+        return checked
+
+    @classmethod
+    @np.errstate(all="ignore")
+    def _fit_observations(cls, data: "Observations", **fixed: Any) -> Self:
+        data.require(cls.observable, f"fit {cls.__name__}")
+        fitted = cls._fit(data, **fixed)
+        return fitted._noted(f"{fitted.note} {data.note}".lstrip()) if data.note else fitted
+
+    @classmethod
+    @abstractmethod
+    def _fit(cls, data: "Observations", **fixed: Any) -> Self:
+        """The estimate, from data that is known to be ``observable``."""
+
+    @classmethod
+    def _no_maximum(cls, cause: str, way_out: str = "Fix a parameter, or add rows.") -> FitError:
+        return FitError(f"The {cls.__name__} likelihood has no maximum, as {cause}. {way_out}")
+
+    @classmethod
+    def _require_spread(cls, data: "Observations", centre: float | None = None) -> None:
+        """Refuse constant data, unless a fixed ``centre`` lies elsewhere."""
+        low, high = data.moments.low, data.moments.high
+        if low == high and centre in (None, low):
+            raise cls._no_maximum(f"the data are constant: every value is {low:.15g}")
+
+    @classmethod
+    def between(cls, low: float, high: float, prob: float = 0.95, **fixed: Any) -> Self:
+        """The member with ``prob`` between ``low`` and ``high``, and the rest in equal tails.
+
+        >>> import credo
+        >>> round(credo.LogNormal.between(10, 1000, prob=0.9).median, 9)
+        100.0
+        """
+        fixed = cls._checked(fixed)
+        ends = [
+            cls.observable.check(f"{cls.__name__}.between", name, value)
+            for name, value in (("low", low), ("high", high))
+        ]
+        if np.ndim(low) or np.ndim(high):
+            raise ParameterError("low and high must each be one number.")
+        require_order(*ends)
+        return cls._between(ends[0], ends[1], tails(prob)[0], **fixed)
+
+    @classmethod
+    def _between(cls, low: float, high: float, tail: float, **fixed: Any) -> Self:
+        raise ParameterError(
+            f"{cls.__name__} takes whole values, so its tails cannot be set exactly. "
+            "Choose a Beta for a probability, or a Gamma for a rate."
+        )
+
+    @classmethod
+    def _require_free(cls, fixed: dict[str, Any]) -> None:
+        if fixed:
+            raise ParameterError(
+                f"The two ends settle both of {cls.__name__}'s parameters. "
+                f"Leave out {next(iter(fixed))}."
+            )
+
+
+class FromZero(Family):
+    """A family with only a scale, whose density falls from 0."""
+
+    observable = NON_NEGATIVE
+    support = (0.0, math.inf)
+    _scale_power: ClassVar[int] = 1  # The parameter is this power of the scale.
+
+    @moment
+    def mode(self) -> Value:
+        return 0.0
+
+    @classmethod
+    def _of(cls, value: float) -> Self:
+        return cls(**dict.fromkeys(cls.parameters, value))
+
+    @classmethod
+    def _fit(cls, data: "Observations", **fixed: Any) -> Self:
+        return cls(**fixed) if fixed else cls._of(cls._estimate_scale(data) ** cls._scale_power)
+
+    @classmethod
+    @abstractmethod
+    def _estimate_scale(cls, data: "Observations") -> float:
+        """The scale with the highest likelihood."""
+
+    @classmethod
+    def _between(cls, low: float, high: float, tail: float, **fixed: Any) -> Self:
+        """The member with both tails' share above ``high``."""
+        cls._require_free(fixed)
+        if low != 0:
+            raise ParameterError(
+                f"{cls.__name__} has one parameter, so it cannot meet two ends. Give low=0 to put "
+                f"prob below {high:g}, or choose a Gamma or a LogNormal."
+            )
+        return cls._of((high / cls._of(1.0).quantile(2 * tail, upper=True)) ** cls._scale_power)
+
+
+def centre_and_scale(
+    standard: Univariate, low: float, high: float, tail: float
+) -> tuple[float, float]:
+    """The shift and stretch that give a symmetric distribution this interval."""
+    reach = standard.quantile(tail, upper=True)
+    if reach == math.inf:
+        raise ParameterError(f"The tails of {standard!r} are too heavy for so large a prob.")
+    return 0.5 * low + 0.5 * high, (0.5 * high - 0.5 * low) / reach

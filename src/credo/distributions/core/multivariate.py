@@ -1,0 +1,135 @@
+"""Distributions whose value is one vector or matrix."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from credo.distributions.core.array_domains import Names
+from credo.distributions.core.base import Shape, plain
+from credo.distributions.core.domains import REAL, as_numbers
+from credo.distributions.core.joint import Joint, is_key
+from credo.distributions.fitting.vector_rows import is_table, stacked
+from credo.errors import DataError, ParameterError, quoted, suggestion
+from credo.numerics.arrays import Floats, Integers, Seed
+from credo.numerics.primitives import Value
+from credo.numerics.row_blocks import BLOCK_CELLS, map_blocks, row_blocks
+from credo.numerics.threads import serial_blas
+
+
+class Multivariate(Joint):
+    """A distribution of one vector or matrix. ``_coordinates`` holds each coordinate's own."""
+
+    _coordinates: Any
+
+    def _points(self, x: Any) -> Floats:
+        """``x`` as an array that ends with the event's axes. A table is matched by name."""
+        if self.names and len(self.event_shape) == 1 and type(x) is not np.ndarray:
+            x = self._by_name(x, self.names)
+        points, event = as_numbers("x", x, DataError), self.event_shape
+        if points.shape[-len(event) :] == event and not self.batch_shape:
+            return points
+        if math.prod(event) == 1 and points.shape[-len(event) :] != event:
+            points = points.reshape(*points.shape, *event)
+        try:
+            if points.shape[-len(event) :] != event:
+                raise ValueError
+            if self.batch_shape:
+                np.broadcast_shapes(points.shape[: -len(event)], self.batch_shape)
+        except ValueError:
+            raise DataError(
+                f"x has shape {points.shape}, but {type(self).__name__} needs one that ends with "
+                f"{self.batch_shape + event}. The axes of draws come first."
+            ) from None
+        return points
+
+    @staticmethod
+    def _by_name(x: Any, names: Sequence[str]) -> Any:
+        if isinstance(x, Mapping) or (hasattr(x, "keys") and not is_table(x)):
+            if absent := [name for name in names if name not in x]:
+                raise DataError(f"x has no value for {quoted(absent)}.")
+            values = [as_numbers(name, x[name], DataError) for name in names]
+            return np.stack(np.broadcast_arrays(*values), axis=-1)
+        if is_table(x):
+            from credo.data.table import as_table
+
+            return stacked(as_table(x), names)
+        return x
+
+    def sample(self, size: int | Shape | None = None, rng: Seed = None) -> Value:
+        if math.prod(self._draw_shape(size) + self.event_shape) < BLOCK_CELLS:
+            return super().sample(size, rng)
+        with serial_blas():
+            return super().sample(size, rng)
+
+    @np.errstate(all="ignore")
+    def logpdf(self, x: Any) -> Value:
+        points = self._points(x)
+        if points.size <= BLOCK_CELLS or self.batch_shape:
+            return plain(self._logpdf(points))
+        rows, log_density = (
+            points.reshape(-1, *self.event_shape),
+            np.errstate(all="ignore")(self._logpdf),
+        )
+        result, blocks = np.empty(len(rows)), row_blocks(len(rows), rows[0].size)
+        map_blocks(lambda block: np.copyto(result[block], log_density(rows[block])), blocks)
+        return result.reshape(points.shape[: -len(self.event_shape)])
+
+    @abstractmethod
+    def _logpdf(self, x: Floats) -> Value: ...
+
+    @property
+    def sd(self) -> Value:
+        return np.sqrt(self.var)
+
+    def quantile(self, q: Any, *, upper: bool = False) -> Value:
+        """Each coordinate's own quantile, with the axes of ``q`` before the coordinates'."""
+        return self._coordinates.quantile(as_numbers("q", q)[..., None], upper=upper)
+
+    def interval(self, prob: float = 0.95) -> Any:
+        """The ends of each coordinate's own equal-tailed interval."""
+        return self._coordinates.interval(prob)
+
+    def _positions(self, keys: Any) -> Integers:
+        """Where some coordinates stand, given their positions or names."""
+        size, names, found = self.event_shape[0], self.names or (), []
+        places = {name: place for place, name in enumerate(names)}
+        for key in [keys] if is_key(keys) else keys:
+            if isinstance(key, str) and key in places:
+                found.append(places[key])
+            elif (
+                isinstance(key, Integral) and not isinstance(key, bool) and -size <= int(key) < size
+            ):
+                found.append(int(key) % size)
+            else:
+                hint = suggestion(key, names) if names else f"Use a position from 0 to {size - 1}."
+                raise ParameterError(f"There is no coordinate {quoted([key])}. {hint}")
+        if not found or len(set(found)) < len(found):
+            raise ParameterError(f"Choose one or more coordinates, each once, not {list(keys)}.")
+        return np.array(found)
+
+    def _names_at(self, positions: Integers) -> Names:
+        return None if self.names is None else tuple(self.names[place] for place in positions)
+
+    def _evidence(self, values: Any) -> tuple[Integers, Floats, Integers]:
+        """What ``given`` is told: the known positions, their values, and the other positions."""
+        if not hasattr(values, "keys"):
+            from credo.data.table import as_table
+
+            table = as_table(values)
+            values = {name: table.numbers(name).values for name in table.names}
+        keys = list(values.keys())
+        known = self._positions(keys)
+        rest = np.flatnonzero(np.bincount(known, minlength=self.event_shape[0]) == 0)
+        if not len(rest):
+            raise ParameterError("Every coordinate is given. Leave one out, or use logpdf.")
+        columns = [REAL.check("given", quoted([key]), values[key]) for key in keys]
+        try:
+            shape = np.broadcast_shapes(self.batch_shape, *map(np.shape, columns))
+        except ValueError:
+            shapes = [np.shape(column) for column in columns]
+            raise ParameterError(f"The given values have unlike shapes: {shapes[:8]}.") from None
+        return known, np.stack([np.full(shape, c) for c in columns], axis=-1), rest

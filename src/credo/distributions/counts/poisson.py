@@ -1,0 +1,96 @@
+"""The Poisson distribution."""
+
+import math
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import numpy as np
+
+from credo.distributions.core.base import Shape, derived, moment
+from credo.distributions.core.counting import (
+    LARGEST_COUNT,
+    Counting,
+    clip_tail,
+    count_kl,
+    only_counts,
+)
+from credo.distributions.core.domains import NON_NEGATIVE
+from credo.numerics.arrays import Floats
+from credo.numerics.compiling import jitable
+from credo.numerics.elementwise import evaluate
+from credo.numerics.primitives import Value, at_least, at_most, floor, log, where
+from credo.numerics.special.deviance import gamma_kernel
+from credo.numerics.special.incomplete import gamma_tail
+from credo.numerics.special.ordinary import completed, ordinary_tail
+
+if TYPE_CHECKING:
+    from credo.distributions.fitting.observations import Observations
+
+
+@jitable
+def _log_mass(k: Value, rate: Value) -> Value:
+    count = at_least(k, 1.0)
+    inside = gamma_kernel(count, rate - count, log(rate)) - log(count)
+    return only_counts(k, LARGEST_COUNT, where(k == 0.0, 0.0 - rate, inside))
+
+
+@jitable
+def _tail(x: Value, rate: Value, wanted: Value) -> Value:
+    # At most k events have come while the wait for the next is still going on.
+    shape = floor(at_most(at_least(x, 0.0), 1e300)) + 1.0
+    inside = gamma_tail(shape, rate, rate - shape, log(rate), -wanted)
+    return clip_tail(x, math.inf, inside, wanted)
+
+
+class Poisson(Counting):
+    """The number of events that come independently, with mean ``rate``.
+
+    >>> round(Poisson(1500).logcdf(12), 9)
+    -1432.220543091
+    """
+
+    parameters: ClassVar = {"rate": NON_NEGATIVE}
+    _fit_order = 1
+    rate: Value
+
+    def __init__(self, rate: Any) -> None:
+        super().__init__(rate)
+
+    @derived
+    def support(self) -> tuple[Value, Value]:
+        return 0.0, where(self.rate > 0, math.inf, 0.0)
+
+    @moment
+    def mean(self) -> Value:
+        return self.rate
+
+    @moment
+    def var(self) -> Value:
+        return self.rate
+
+    @moment
+    def sd(self) -> Value:
+        return np.sqrt(self.rate)
+
+    @moment
+    def mode(self) -> Value:
+        return floor(self.rate)
+
+    def _kl(self, other: Self) -> Value:
+        return count_kl(self.rate, other.rate, other.rate - self.rate)
+
+    def _ratio(self, k: Floats) -> Value:
+        return self.rate / (k + 1.0)
+
+    def _logpdf_at(self, k: Value) -> Value:
+        return evaluate(_log_mass, k, self.rate)
+
+    def _tail_at(self, k: Value, wanted: float) -> Value:
+        found = ordinary_tail("poisson", (floor(k) + 1.0,), self.rate, -wanted, last_digit=True)
+        return completed(found, evaluate, _tail, k, self.rate, wanted)
+
+    def _draw_by_numpy(self, rng: "np.random.Generator", shape: Shape) -> Value:
+        return rng.poisson(self.rate, shape)
+
+    @classmethod
+    def _fit(cls, data: "Observations", **fixed: Any) -> Self:
+        return cls(fixed.get("rate", data.moments.mean))

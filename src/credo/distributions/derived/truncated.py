@@ -1,0 +1,184 @@
+"""A distribution kept to a range."""
+
+import math
+from typing import Any, ClassVar
+
+import numpy as np
+
+from credo.distributions.continuous.normal import Normal, normal_log_density
+from credo.distributions.core.base import Sampler, Shape, derived, moment, plain
+from credo.distributions.core.counting import whole_quantile
+from credo.distributions.core.domains import REAL_OR_INFINITE, first_fault
+from credo.distributions.core.univariate import Univariate, require_order
+from credo.distributions.derived.compound import Compound, require_univariate
+from credo.errors import ParameterError
+from credo.numerics.compiling import jitable
+from credo.numerics.elementwise import evaluate
+from credo.numerics.primitives import Value, anywhere, at_least, at_most, exp, log1p, where
+from credo.numerics.special.ordinary import completed
+from credo.numerics.special.tails import (
+    LOG_CDF,
+    LOG_HALF,
+    LOG_SF,
+    log_sum,
+    smaller_tail,
+    view_tail,
+)
+
+
+@jitable
+def _in_base(
+    level: Value, given: Value, log_mass: Value, log_below: Value, log_above: Value
+) -> tuple[Value, Value, Value, Value]:
+    """A quantile's smaller tail in the base, as a log and a view. Then its own, with its side."""
+    log_tail, side, _ = smaller_tail(level, given)
+    log_rest = log1p(-exp(log_tail))
+    lower = log_sum(log_below, log_mass + where(side > 0.0, log_tail, log_rest))
+    upper = log_sum(log_above, log_mass + where(side > 0.0, log_rest, log_tail))
+    smaller = at_most(where(lower < upper, lower, upper), LOG_HALF)
+    return smaller, where(lower < upper, LOG_CDF, LOG_SF), log_tail, side
+
+
+class Truncated(Compound):
+    """``base``, given that its value lies from ``low`` to ``high``, both included.
+
+    The range may lie so far out that its probability underflows.
+
+    >>> import credo
+    >>> round(Truncated(credo.Normal(0, 1), low=40).mean, 6)
+    40.024969
+    """
+
+    parameters: ClassVar = {"low": REAL_OR_INFINITE, "high": REAL_OR_INFINITE}
+    base: Univariate
+    low: Value
+    high: Value
+    _floor: Value  # The range is above this, and at most ``high``.
+    _log_mass: Value
+
+    def __init__(self, base: Univariate, low: Any = None, high: Any = None) -> None:
+        base = require_univariate("Truncated", base)
+        super().__init__(-math.inf if low is None else low, math.inf if high is None else high)
+        require_order(self.low, self.high, strict=not base.discrete)
+        if isinstance(base, Truncated) and np.all((self.low < base.high) & (self.high > base.low)):
+            super().__init__(np.maximum(self.low, base.low), np.minimum(self.high, base.high))
+            base = base.base
+        self._nest([base])
+        self._set_batch({"base": base.batch_shape, "the range": self.batch_shape})
+        self._set(base=base, discrete=base.discrete, _floor=plain(base._just_below(self.low)))
+        self._set(_log_mass=plain(base._log_between(self._floor, self.high)))
+        possible = np.asarray(self._log_mass > -math.inf)
+        if not possible.all():
+            raise ParameterError(
+                f"{base!r} has no probability from {first_fault(self.low, possible)} to "
+                f"{first_fault(self.high, possible)}. Widen the range."
+            )
+
+    def _arguments(self) -> dict[str, Any]:
+        return {"base": self.base, "low": self.low, "high": self.high}
+
+    @derived
+    def support(self) -> tuple[Value, Value]:
+        low, high = (
+            (np.ceil(self.low), np.floor(self.high)) if self.discrete else (self.low, self.high)
+        )
+        return plain(np.maximum(low, self.base.support[0])), plain(
+            np.minimum(high, self.base.support[1])
+        )
+
+    @moment
+    def mean(self) -> Value:
+        return self._normal_moments[0] if self._normal_moments else self._numerical_mean()
+
+    @moment
+    def sd(self) -> Value:
+        return self._normal_moments[1] if self._normal_moments else self._numerical_sd()
+
+    @derived
+    def _normal_moments(self) -> tuple[Value, Value] | None:
+        """A normal's mean and sd, unless the range is so narrow or far that their terms cancel."""
+        if not isinstance(base := self.base, Normal):
+            return None
+        low, high = (
+            at_most(at_least((end - base.mean) / base.sd, -1e10), 1e10)
+            for end in (self.low, self.high)
+        )
+        first, last = (exp(normal_log_density(z, 0.0, 1.0) - self._log_mass) for z in (low, high))
+        shift = first - last
+        var = 1 + (low * first - high * last) - shift * shift
+        size = (1 + abs(low * first) + abs(high * last) + shift * shift) * (1 - self._log_mass)
+        if anywhere(size > 1e4 * var):
+            return None
+        return base.mean + base.sd * shift, base.sd * var**0.5
+
+    def _peaks(self) -> list[Value]:
+        return self.base._peaks()
+
+    def _mode_candidates(self) -> list[Value]:
+        return [np.clip(np.nan_to_num(self.base.mode), *self.support)]
+
+    def _logpdf(self, x: Value) -> Value:
+        outside = (x < self.low) | (x > self.high)
+        return where(outside, -math.inf, self.base._logpdf(x) - self._log_mass)
+
+    def _derivatives(self, x: Value) -> tuple[Value, Value]:
+        return self.base._derivatives(x)
+
+    @np.errstate(all="ignore")
+    def _tail(self, x: Value, wanted: float) -> Value:
+        x = at_most(at_least(x, self._floor), self.high)
+        lower, upper = self.base._log_between(self._floor, x), self.base._log_between(x, self.high)
+        side = where(lower < upper, 1.0, -1.0)
+        return evaluate(view_tail, plain(np.minimum(lower, upper)) - self._log_mass, side, wanted)
+
+    @derived
+    def _outer(self) -> tuple[Value, Value]:
+        """The logs of the base's tails outside the range."""
+        return plain(self.base._tail(self._floor, LOG_CDF)), plain(
+            self.base._tail(self.high, LOG_SF)
+        )
+
+    @np.errstate(all="ignore")
+    def _inverse(self, level: Value, given: Value) -> Value:
+        found = evaluate(_in_base, level, given, self._log_mass, *self._outer, outputs=4)
+        log_level, views, log_tail, side = found
+        x = at_most(
+            at_least(self.base._inverse(log_level, views), self.support[0]), self.support[1]
+        )
+        # Close to an end, the base's tail changes by less than its own rounding can show.
+        close = (log_tail + self._log_mass < log_level - 7) | (log_tail == -math.inf)
+        if not anywhere(close):
+            return x
+        if self.discrete:
+            return whole_quantile(self, level, given, x)
+        if self.batch_shape or not np.ndim(x):
+            return np.where(close, self._from_end(side, log_tail, x), x)
+        return completed(np.where(close, math.nan, x), self._from_end, side, log_tail, x)
+
+    def _bulk_sampler(self) -> Sampler:
+        """Where most draws from the base lie in the range, draw the others again."""
+        if self._log_mass < LOG_HALF:
+            return self._draw
+        from_base = self.base._bulk_sampler()
+
+        def draw(rng: "np.random.Generator", shape: Shape) -> Value:
+            draws = from_base(rng, shape)
+            outside = np.flatnonzero((draws < self.low) | (draws > self.high))
+            while len(outside):
+                draws[outside] = again = self.base._draw(rng, outside.shape)
+                outside = outside[(again < self.low) | (again > self.high)]
+            return draws
+
+        return draw
+
+    def _from_end(self, side: Value, log_tail: Value, rough: Value) -> Value:
+        """The point whose tail is so small that the log density is a line across it."""
+        end = np.where(side > 0, *self.support)
+        reach = np.exp(log_tail - self._logpdf(end))
+        slope, bend = self.base._derivatives(end)
+        rise = side * slope * reach
+        distance = reach * np.where(abs(rise) > 1e-17, np.log1p(rise) / rise, 1.0)
+        curve = bend * distance * distance
+        near = end + side * distance * (1 - curve / 6)
+        x = np.where((abs(curve) < 1e-6) & (abs(rise) < 0.1), near, rough)
+        return np.where(log_tail == -math.inf, end, x)

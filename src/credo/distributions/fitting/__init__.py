@@ -1,0 +1,1 @@
+"""Maximum likelihood that needs a search, and the choice of a family."""

@@ -1,0 +1,196 @@
+"""EM for a normal or a Student-t vector with missing cells, sped up by extrapolation.
+
+Each pass fills the gaps, weights the rows by their distance, and takes their moments. Dividing by
+the sum of those weights (parameter expansion) makes the scale converge in a few passes. df takes a
+Newton step on the observed likelihood, with the overall scale following it.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from credo.distributions.fitting.gaps import Gaps
+from credo.distributions.fitting.vector_rows import Blocks
+from credo.distributions.multivariate.multivariate_student_t import log_height
+from credo.numerics.arrays import Floats
+from credo.numerics.elementwise import evaluate
+from credo.numerics.linalg import cholesky
+from credo.numerics.linalg.mahalanobis import squared_lengths
+from credo.numerics.linalg.positive_definite import Dense, PositiveDefinite
+from credo.numerics.special.gamma import LOG_ROOT_TWO_PI, digamma_rise, trigamma
+from credo.progress import progress
+from credo.statistics.vector_moments import VectorMoments
+
+MOST_DF = 1e4
+"""Past this, rounding hides the likelihood's slope in df, and the limit is as good."""
+
+_TOLERANCE = 1e-10
+_LEAST_UNEXPLAINED = 1e-12
+
+
+class State(NamedTuple):
+    centre: Floats
+    matrix: PositiveDefinite
+    df: float
+
+
+class Climb(NamedTuple):
+    """Where EM ended, with the log likelihood just before. ``collapsed`` is a column or None.
+
+    ``slowness`` is about how many plain steps shrink an error by a factor of e, and is infinite
+    if EM did not converge.
+    """
+
+    state: State
+    loglik: float
+    slowness: float
+    collapsed: int | None = None
+
+
+class _Expected(NamedTuple):
+    """One pass. ``sums`` has the terms of the log likelihood and of its derivatives in df."""
+
+    moments: VectorMoments
+    hidden: Floats
+    weight_by_seen: Floats
+    sums: Floats
+
+    def merge(self, other: "_Expected") -> "_Expected":
+        added = (mine + theirs for mine, theirs in zip(self[1:], other[1:], strict=True))
+        return _Expected(self.moments.merge(other.moments), *added)
+
+
+@np.errstate(all="ignore")
+def _expect(state: State, gaps: Gaps) -> _Expected:
+    filled = gaps.fill(state.centre, state.matrix)
+    hidden, log_det = gaps.hidden(filled)
+    # A row filled with its conditional mean has the distance of its observed part.
+    distances, weights = squared_lengths(state.matrix.whiten(filled.x)), gaps.weights
+    by_seen = np.bincount(gaps.seen.astype(np.intp), weights, state.matrix.size + 1).astype(float)
+    if state.df == math.inf:
+        sums = np.array([log_det - weights @ distances])
+        return _Expected(VectorMoments.of(filled.x, weights), hidden, by_seen, sums)
+    logs, near = np.log1p(distances / state.df), 1 / (state.df + distances)
+    far, powered = distances * near, weights * (state.df + gaps.seen)
+    bend = state.df * (powered @ (far * near))
+    sums = np.array([log_det - powered @ logs, weights @ logs, weights @ far, powered @ far, bend])
+    return _Expected(VectorMoments.of(filled.x, powered * near), hidden, by_seen, sums)
+
+
+@dataclass(frozen=True)
+class Problem:
+    """The rows, what is free, and a ``ridge`` that is added to the matrix's diagonal."""
+
+    gaps: Blocks[Gaps]
+    free_centre: bool = True
+    free_matrix: bool = True
+    free_df: bool = False
+    ridge: Floats | None = None
+
+    def step(self, state: State) -> tuple[State, float]:
+        """The next state, and the log likelihood of this one."""
+        found = self.gaps.reduce(partial(_expect, state), _Expected.merge)
+        moments, weights = found.moments, found.weight_by_seen
+        seen = np.arange(len(weights), dtype=float)
+        normal = state.df == math.inf
+        heights = -seen * LOG_ROOT_TWO_PI if normal else evaluate(log_height, state.df, seen)
+        loglik = weights @ (heights - 0.5 * state.matrix.log_det) + 0.5 * found.sums[0]
+        centre, matrix, df, stretch = *state, 1.0
+        if self.free_df:
+            df, stretch = self._step_df(state.df, found)
+        if self.free_centre:
+            centre = centre + moments.mean
+        if self.free_matrix:
+            scatter = moments.scatter if self.free_centre else moments.scatter_about(0.0)
+            values = (scatter + found.hidden) * (stretch / moments.weight)
+            if self.ridge is not None:
+                values += np.diag(self.ridge)
+                loglik -= 0.5 * weights.sum() * (self.ridge @ squared_lengths(matrix.whitener.T))
+            matrix = Dense(cholesky.symmetrised(values))
+        return State(centre, matrix, df), float(loglik)
+
+    def _step_df(self, df: float, found: _Expected) -> tuple[float, float]:
+        """A bounded Newton step in log df, and the factor by which the matrix should follow.
+
+        The derivatives are twice the likelihood's, in df and in t = log(df × overall scale).
+        """
+        weights, (_, logs, far, powered_far, bend) = found.weight_by_seen, found.sums
+        half = 0.5 * np.arange(len(weights))
+        by_df = weights @ evaluate(digamma_rise, 0.5 * df, half) - logs
+        by_df_df = 0.5 * weights @ (evaluate(trigamma, 0.5 * df + half) - trigamma(0.5 * df))
+        by_t = powered_far - 2 * weights @ half
+        follow = df * far / bend if self.free_matrix else 1.0  # The change in t for each in log df.
+        slope = df * by_df + follow * by_t
+        curve = df * (df * by_df_df + by_df + 2 * follow * far) - follow * follow * bend
+        step = float(np.clip(-slope / curve if curve < 0 else np.sign(slope), -0.7, 0.7))
+        moved = min(df * math.exp(step), MOST_DF)
+        return moved, (moved / df) ** min(follow - 1, 1.0)
+
+    @np.errstate(all="ignore")
+    def climb(self, state: State, most_passes: int) -> Climb:
+        """Cycle through two steps and a leap along them (Varadhan and Roland's SQUAREM)."""
+        floor, reach, slowness, loglik = 1e-60 * state.matrix.diagonal, 1.0, 1.0, -math.inf
+        with progress("Fitting by EM") as report:
+            for passes in range(0, most_passes, 3):
+                report(passes / (passes + 20))
+                path = [state]
+                for _ in range(2):
+                    state, loglik = self.step(state)
+                    shares = _unexplained(state.matrix)
+                    sound = (shares > _LEAST_UNEXPLAINED) & (state.matrix.diagonal > floor)
+                    if self.free_matrix and not sound.all():
+                        return Climb(state, loglik, slowness, int(sound.argmin()))
+                    # Filling the gaps loses digits as the matrix nears singular.
+                    if _change(path[-1], state) < max(_TOLERANCE, 2e-14 / shares.min()):
+                        return Climb(state, loglik, slowness)
+                    path.append(state)
+                leap, length = self._leap(path, reach)
+                after, height = self.step(leap) if leap else (state, -math.inf)
+                if height >= loglik - 1e-12 * abs(loglik) and _usable(after.matrix):
+                    state, reach = after, reach * (4 if length == reach else 1)
+                    slowness = max(slowness, length)
+                else:
+                    reach = max(1.0, length / 4)
+        return Climb(state, loglik, math.inf)
+
+    def _leap(self, path: list[State], reach: float) -> tuple[State | None, float]:
+        """Where steps that shrink as these two did would end, if that is a valid state."""
+        last = path[-1]
+        first, second, third = (_coordinates(state, last) for state in path)
+        step, bend = second - first, third - 2 * second + first
+        length = float(np.clip(np.sqrt((step @ step) / (bend @ bend)), 1.0, reach))
+        moved, size = first + 2 * length * step + length * length * bend, last.matrix.size
+        matrix, df = last.matrix, last.df
+        if self.free_matrix:
+            white = moved[size:-1].reshape(size, size)
+            matrix = Dense(cholesky.symmetrised(matrix.lower @ white @ matrix.lower.T))
+        if self.free_df:
+            df = min(df * math.exp(np.clip(moved[-1], -2, 2)), MOST_DF)
+        leap = State(last.centre + last.matrix.colour(moved[:size]), matrix, df)
+        return leap if _usable(matrix) else None, length
+
+
+def _unexplained(matrix: PositiveDefinite) -> Floats:
+    """The share of each variance that the columns before it leave."""
+    return cholesky.diagonal(matrix.lower) ** 2 / matrix.diagonal
+
+
+def _usable(matrix: PositiveDefinite) -> bool:
+    return bool((_unexplained(matrix) > _LEAST_UNEXPLAINED).all())
+
+
+def _coordinates(state: State, about: State) -> Floats:
+    """The state as a vector without units, in the coordinates that whiten another."""
+    root = about.matrix.whiten_columns(state.matrix.lower)
+    log_df = 0.0 if state.df == about.df else math.log(state.df / about.df)
+    centre = about.matrix.whiten(state.centre - about.centre)
+    return np.concatenate([centre, (root @ root.T).ravel(), [log_df]])
+
+
+def _change(before: State, after: State) -> float:
+    gap = abs(_coordinates(before, after) - _coordinates(after, after))
+    gap[-1] /= 1 + after.df  # A large df matters, and is known, only through its reciprocal.
+    return float(gap.max())

@@ -1,0 +1,1 @@
+"""The probability of a box under a multivariate normal or Student-t."""

@@ -1,0 +1,197 @@
+"""Categorical data in its three spellings: labels, indices and one-hot rows."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from credo.data.columns import Labels, label_of, match_levels
+from credo.distributions.core.base import Shape
+from credo.distributions.core.domains import COUNT, as_numbers, first_fault
+from credo.distributions.fitting.vector_rows import checked_weights, is_table, require_weight
+from credo.errors import DataError, LimitError, ParameterError, quoted, suggestion
+from credo.numerics.arrays import Floats
+
+if TYPE_CHECKING:
+    from credo.data.table import Table
+
+Label: TypeAlias = str | int | float | bool
+
+MOST_CATEGORIES = 10**7
+
+
+def checked_labels(labels: Any, size: int) -> tuple[Label, ...] | None:
+    """Numbers stay numbers, and anything else becomes text."""
+    if labels is None:
+        return None
+    plain = [label.item() if isinstance(label, np.number | np.bool_) else label for label in labels]
+    if len(plain) != size or len(set(map(label_of, plain))) != size:
+        raise ParameterError(f"Categorical needs {size} different labels, not {quoted(plain)}.")
+    return tuple(label if isinstance(label, int | float) else label_of(label) for label in plain)
+
+
+def _as_array(x: Any) -> Any:
+    try:
+        return np.asarray(x)
+    except ValueError:
+        raise DataError("x must be labels, indices or one-hot rows of equal length.") from None
+
+
+def _is_one_hot(values: Any) -> bool:
+    if values.dtype.kind not in "biuf" or not values.ndim or not values.size:
+        return False
+    return bool(((values == 0) | (values == 1)).all() and (values.sum(axis=-1) == 1).all())
+
+
+def _from_one_hot(values: Any, size: int | None) -> Floats:
+    if not _is_one_hot(values) or size not in (None, values.shape[-1]):
+        raise DataError(
+            "One-hot rows need a column for each category, with one 1 and otherwise 0. For rows "
+            "of counts, use Multinomial."
+        )
+    return np.asarray(values.argmax(axis=-1), dtype=float)
+
+
+def _as_labels(values: Any) -> Labels:
+    """A vector's cells as labels. None, NaN and pandas' NA are missing."""
+    cells = values.tolist()
+    distinct = [c for c in dict.fromkeys(cells) if c is not None and (c == c) is True]
+    levels = sorted(set(map(label_of, distinct)))
+    places = {level: place for place, level in enumerate(levels)}
+    codes = {cell: places[label_of(cell)] for cell in distinct}
+    return Labels(np.array([codes.get(cell, -1) for cell in cells], np.int32), tuple(levels))
+
+
+def _holds_indices(values: Any, labels: Sequence[Label] | None) -> bool:
+    if labels is None:
+        return True
+    numerals = (
+        not isinstance(label, str) or label.lstrip("-").replace(".", "", 1).isdigit()
+        for label in labels
+    )
+    return values.dtype.kind in "iuf" and not all(numerals)
+
+
+def indices_of(
+    x: Any,
+    labels: Sequence[Label] | None,
+    shape: Shape,
+    unseen: float | None,
+    one_hot: bool | None = None,
+) -> Floats:
+    """Each value's index, for probabilities of this ``shape``, and NaN where it is missing.
+
+    An unknown label gets the index ``unseen``, or is an error if that is None.
+    """
+    values = _as_array(x)
+    if one_hot is None and values.ndim > 1 and values.shape[-1] == shape[-1] > 1:
+        # Draws from a batch have the batch's shape last, and must stay indices.
+        drawn = len(shape) > 1 and values.shape[1 - len(shape) :] == shape[:-1]
+        one_hot = not drawn and _is_one_hot(values)
+    if one_hot:
+        return _from_one_hot(values, shape[-1])
+    if _holds_indices(values, labels) or (values.dtype.kind == "f" and np.isinf(values).all()):
+        return as_numbers("Without labels, x", x, DataError)
+    cells, known = _as_labels(values.reshape(-1)), list(map(label_of, labels or ()))
+    codes, unknown = match_levels(cells, known)
+    if unknown and unseen is None:
+        raise DataError(f"There is no label {quoted(unknown[:1])}. {suggestion(unknown[0], known)}")
+    indices = np.where(codes >= 0, codes, math.nan if unseen is None else unseen)
+    return np.where(cells.missing, math.nan, indices).reshape(values.shape)
+
+
+class _Totals(NamedTuple):
+    """The weight of each label, in a declared order or else in any, and the rows left out."""
+
+    weights: dict[str, float]
+    declared: bool
+    numeric: bool
+    missing: int
+
+    @classmethod
+    def of(cls, column: Labels, weights: Floats | None, numeric: bool = False) -> "_Totals":
+        totals = np.bincount(column.codes + 1, weights, len(column.levels) + 1)[1:]
+        pairs = zip(column.levels, totals.tolist(), strict=True)
+        kept = {level: total for level, total in pairs if total or column.declared}
+        return cls(kept, column.declared, numeric, int(column.missing.sum()))
+
+    def merge(self, other: "_Totals") -> "_Totals":
+        weights = Counter(self.weights)
+        weights.update(other.weights)
+        declared, numeric = self.declared and other.declared, self.numeric and other.numeric
+        return _Totals(dict(weights), declared, numeric, self.missing + other.missing)
+
+
+def _of_table(column: str, weights: str | None, known: list[str], table: "Table") -> _Totals:
+    labels = table.labels(column, known)
+    numeric = not labels.declared and all(level.isdigit() for level in labels.levels)
+    return _Totals.of(labels, None if weights is None else table.weights(weights), numeric)
+
+
+def count(x: Any, weights: Any, column: str | None, labels: Any) -> tuple[Floats, Any, str]:
+    """The weight in each category, their labels if they have any, and a note of rows left out."""
+    labels = None if labels is None else checked_labels(labels, len(labels))
+    known = list(map(label_of, labels or ()))
+    if column is not None or is_table(x):
+        totals = _table_totals(x, weights, column, known)
+    else:
+        values = _as_array(x)
+        weights = None if weights is None else checked_weights(weights, len(np.atleast_1d(values)))
+        if values.ndim == 2 and values.shape[1] > 1:
+            indices = _from_one_hot(values, len(known) or None)
+            return _count_indices(indices, weights, values.shape[1]), labels, ""
+        values = values.reshape(-1)
+        if hasattr(x, "cat") and str(x.dtype).startswith(("category", "Enum")):
+            name = None if weights is None else "weights"
+            table = {"x": x} | ({} if weights is None else {"weights": weights})
+            totals = _table_totals(table, name, "x", known)
+        elif values.dtype.kind in "biuf" and _holds_indices(values, labels):
+            return _count_indices(values.astype(float), weights, len(known) or None), labels, ""
+        else:
+            totals = _Totals.of(_as_labels(values), weights)
+    require_weight(sum(totals.weights.values()), "Categorical")
+    note = f"Rows with missing values were left out: {totals.missing:,}." if totals.missing else ""
+    levels = list(totals.weights) if totals.declared else sorted(totals.weights)
+    sums = np.array([totals.weights[level] for level in levels], dtype=float)
+    if labels is not None:
+        seen = np.array(levels)[sums > 0]
+        indices = indices_of(seen, labels, (len(labels),), unseen=None)
+        return _count_indices(indices, sums[sums > 0], len(labels)), labels, note
+    if totals.numeric:
+        return _count_indices(np.array(levels, dtype=float), sums, None), None, note
+    return sums, levels, note
+
+
+def _table_totals(source: Any, weights: Any, column: str | None, known: list[str]) -> _Totals:
+    from credo.data.chunks.base import as_chunks
+
+    chunks = as_chunks(source)
+    if not (weights is None or isinstance(weights, str)):
+        raise ParameterError("With a table, weights must be the name of one of its columns.")
+    others = [name for name in chunks.names if name != weights]
+    if column is None and len(others) != 1:
+        raise ParameterError(f"Say which column to use. The table has {quoted(others, 12)}.")
+    name = column or others[0]
+    chunks = chunks.only([name] if weights is None else [name, weights])
+    return chunks.reduce(partial(_of_table, name, weights, known), _Totals.merge)
+
+
+def _count_indices(indices: Floats, weights: Floats | None, size: int | None) -> Floats:
+    allowed = COUNT.contains(indices) & (indices < (size or math.inf))
+    if not allowed.all():
+        rule = f"from 0 to {size - 1}" if size else "from 0"
+        raise DataError(
+            f"To fit Categorical, each index must be a whole number {rule}, but one is "
+            f"{first_fault(indices, allowed)}. Correct it, or list the categories in labels=."
+        )
+    if indices.max(initial=0) >= MOST_CATEGORIES:
+        raise LimitError(
+            f"An index of {indices.max():,.0f} means more than {MOST_CATEGORIES:,} categories. "
+            "If the numbers are labels, list them in labels=."
+        )
+    totals = np.bincount(indices.astype(np.intp), weights, size or 0).astype(float)
+    require_weight(totals.sum(), "Categorical")
+    return totals

@@ -1,0 +1,126 @@
+"""The Dirichlet-multinomial distribution."""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from credo.distributions.core.array_domains import CONCENTRATIONS
+from credo.distributions.core.base import Shape, moment
+from credo.distributions.core.domains import MIXED_TRIALS
+from credo.distributions.counts.beta_binomial import BetaBinomial
+from credo.distributions.counts.negative_binomial import NegativeBinomial
+from credo.distributions.fitting.vector_rows import Block, Vectors
+from credo.distributions.multivariate.count_vectors import CountVector
+from credo.distributions.multivariate.dirichlet import Dirichlet
+from credo.distributions.multivariate.multinomial import Multinomial
+from credo.errors import FitError
+from credo.numerics.arrays import Floats
+from credo.numerics.elementwise import evaluate
+from credo.numerics.linalg.mahalanobis import row_sums
+from credo.numerics.optimize.roots import positive_crossing
+from credo.numerics.primitives import Value
+from credo.numerics.special.gamma import digamma_rise
+from credo.statistics.moments import Tally
+
+_MOST_TOTAL = 1e6
+"""The Σ alpha, in units of the largest row's total, that stands for infinity in a fit."""
+
+
+class DirichletMultinomial(CountVector):
+    """Multinomial counts whose probabilities are drawn from Dirichlet(alpha).
+
+    For rows with no more spread than a multinomial's, ``fit`` gives that limit, with a note.
+
+    >>> round(DirichletMultinomial(2, [1, 1, 1]).pmf([1, 1, 0]), 12)
+    0.166666666667
+    """
+
+    parameters: ClassVar = {"n": MIXED_TRIALS, "alpha": CONCENTRATIONS}
+    alpha: Floats
+
+    def __init__(self, n: Any, alpha: Any, *, names: Sequence[str] | None = None) -> None:
+        self._hold(n, "alpha", alpha, names)
+
+    @property
+    def _spread(self) -> Value:
+        total = self.alpha.sum(axis=-1)
+        return self.n * ((self.n + total) / (1 + total))
+
+    @moment
+    def mode(self) -> Floats:
+        # A further count multiplies the mass by 1 + (alpha - 1) / (count + 1).
+        excess = np.maximum(self.alpha - 1, 0.0)
+        largest = np.arange(self.event_shape[0]) == self.alpha.argmax(axis=-1)[..., None]
+        return self._apportioned(np.where(excess.any(axis=-1, keepdims=True), excess, largest))
+
+    def _like(self, weights: Floats, names: Any, n: Value = None) -> Self:
+        return type(self)(self.n if n is None else n, weights, names=names)
+
+    def _scalar(self, weight: Value, rest: Value, axes: int = 0) -> BetaBinomial:
+        return BetaBinomial(self._trials(axes), weight, rest)
+
+    def _unbound(self, weight: Value, mean: Value) -> NegativeBinomial:
+        return NegativeBinomial(weight, mean=mean)
+
+    def _draw(self, rng: "np.random.Generator", shape: Shape) -> Value:
+        return self._draw_counts(rng, Dirichlet(self.alpha)._draw(rng, shape), shape)
+
+    @classmethod
+    def _fit(cls, data: Vectors, **fixed: Any) -> Any:
+        totals, note = cls._totals(data, fixed)
+        alpha = fixed["alpha"] if "alpha" in fixed else cls._estimate(data, totals.high)
+        if alpha is not None:
+            return cls(round(totals.mean), alpha, names=data.names)._noted(note)
+        limit = "The likelihood is highest as alpha grows without limit, which is a multinomial."
+        return Multinomial._fit(data)._noted(f"{limit} {note}".strip())
+
+    @classmethod
+    def _estimate(cls, data: Vectors, largest: float) -> Floats | None:
+        """Solve Σ ψ(alpha + x) - ψ(alpha) = Σ ψ(A + n) - ψ(A) in each category, for A = Σ alpha."""
+        size = data.size
+        tally = data.blocks.reduce(tally_counts, Tally.merge)
+        counts, categories = np.divmod(tally.values, size + 1)
+        whole = categories == size
+        totals, total_weights = counts[whole], tally.weights[whole]
+        counts, weights = counts[~whole], tally.weights[~whole]
+        categories = categories[~whole].astype(np.intp)
+        rows = np.bincount(categories, weights, size)
+        if not rows.all():
+            cause = f"{data.label(int(rows.argmin()))} is 0 in every row"
+            raise cls._no_maximum(cause, "Leave that column out.")
+        if largest == 1:
+            raise FitError("Rows of one trial say nothing of the spread. Fit a Multinomial.")
+        if rows.sum() <= total_weights.sum() * (1 + 1e-12):
+            raise cls._no_maximum("each row is all in one category, which drives alpha to 0")
+
+        def slopes(alpha: Floats) -> Floats:
+            rises = evaluate(digamma_rise, alpha[categories], counts)
+            return np.bincount(categories, weights * rises, size).astype(float)
+
+        def alphas(total: float) -> Floats:
+            wanted = total_weights @ evaluate(digamma_rise, total, totals)
+            # 1 / slope is concave and nearly linear, so secants climb to the root from below.
+            alpha, last, last_height = rows / wanted, np.zeros(size), np.zeros(size)
+            for _ in range(50):
+                height = 1 / slopes(alpha)
+                step = (1 / wanted - height) * (alpha - last) / (height - last_height)
+                step = np.where(
+                    abs(height * wanted - 1) > 1e-15, np.nan_to_num(step, posinf=0, neginf=0), 0.0
+                )
+                alpha, last, last_height = alpha + step, alpha, height
+                if (abs(step) <= 1e-13 * alpha).all():
+                    break
+            return np.asarray(alpha)
+
+        ceiling = _MOST_TOTAL * largest
+        total = positive_crossing(lambda a: 1 - alphas(a).sum() / a if a < ceiling else 1.0, 1.0)
+        return alphas(total) if total < 0.99 * ceiling else None
+
+
+def tally_counts(block: Block) -> Tally:
+    """The weight of each count above 0 in each category, with the row totals as one more."""
+    cells = np.column_stack([block.x, row_sums(block.x)])
+    rows, categories = np.nonzero(cells)
+    keys = cells[rows, categories] * cells.shape[1] + categories
+    return Tally.of(keys, None if block.weights is None else block.weights[rows])

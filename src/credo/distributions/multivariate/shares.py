@@ -1,0 +1,72 @@
+"""What the distributions of shares and of counts over categories have in common."""
+
+from abc import abstractmethod
+from typing import Any
+
+import numpy as np
+
+from credo.distributions.core.base import derived, moment
+from credo.distributions.core.joint import is_key
+from credo.distributions.core.multivariate import Multivariate
+from credo.numerics.arrays import Floats
+from credo.numerics.linalg.cholesky import outer
+from credo.numerics.primitives import Value
+
+
+def others(values: Floats) -> Floats:
+    """The sum of the other entries, without the cancellation of subtracting from the total."""
+    sums = np.zeros(values.shape)
+    np.add.accumulate(values[..., :-1], axis=-1, out=sums[..., 1:])
+    sums[..., :-1] += np.add.accumulate(values[..., :0:-1], axis=-1)[..., ::-1]
+    return sums
+
+
+class Shares(Multivariate):
+    """A whole that is split between categories, in proportion to ``_weights`` on average."""
+
+    _weights: Floats
+
+    @abstractmethod
+    def _like(self, weights: Floats, names: Any) -> Any:
+        """Another of the family, over other categories."""
+
+    @abstractmethod
+    def _scalar(self, weight: Value, rest: Value, axes: int = 0) -> Any:
+        """The distribution of one category's part, with this many ``axes`` after the batch's."""
+
+    @property
+    @abstractmethod
+    def _spread(self) -> Value:
+        """The covariance over that of a single categorical draw."""
+
+    @derived
+    def _coordinates(self) -> Any:
+        return self._scalar(self._weights, others(self._weights), axes=1)
+
+    @derived
+    def _shares(self) -> Floats:
+        return np.asarray(self._weights / self._weights.sum(axis=-1, keepdims=True))
+
+    @moment
+    def var(self) -> Floats:
+        return np.asarray(np.asarray(self._spread)[..., None] * self._shares * others(self._shares))
+
+    @derived
+    def cov(self) -> Floats:
+        between = -np.asarray(self._spread)[..., None, None] * outer(self._shares)
+        return np.asarray(np.where(np.eye(self.event_shape[0]), self.var[..., None], between))
+
+    def marginal(self, categories: Any) -> Any:
+        """The distribution of some categories, by position or name.
+
+        A lone one gives one number. A list gives those, and then any others as one last category.
+        """
+        kept = self._positions(categories)
+        weights, names = self._weights[..., kept], self._names_at(kept)
+        rest = np.delete(self._weights, kept, axis=-1)
+        if is_key(categories):
+            return self._scalar(weights[..., 0], rest.sum(axis=-1))
+        if rest.shape[-1]:
+            weights = np.concatenate([weights, rest.sum(axis=-1, keepdims=True)], axis=-1)
+            names = names and (*names, f"not {', '.join(names)}")
+        return self._like(weights, names)

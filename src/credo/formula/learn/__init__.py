@@ -1,0 +1,1 @@
+"""What a design learns from the data: levels, moments and knots."""

@@ -1,0 +1,181 @@
+"""The functions and arithmetic of a formula: which are allowed, and what they are products of."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from credo.errors import FormulaError, LimitError, quoted, suggestion
+from credo.formula.parse.syntax import Node
+
+MOST_POWER = 30
+MOST_BASIS_COLUMNS = {"poly": 20, "spline": 100}
+
+FUNCTIONS: dict[str, Callable[..., Any]] = {
+    "log": np.log,
+    "log2": np.log2,
+    "log10": np.log10,
+    "log1p": np.log1p,
+    "sqrt": np.sqrt,
+    "exp": np.exp,
+    "abs": np.abs,
+    "sin": np.sin,
+    "cos": np.cos,
+}
+OPERATORS: dict[str, Callable[..., Any]] = {
+    "+": np.add,
+    "-": np.subtract,
+    "*": np.multiply,
+    "/": np.divide,
+    "^": np.power,
+    "<": np.less,
+    "<=": np.less_equal,
+    ">": np.greater,
+    ">=": np.greater_equal,
+    "==": np.equal,
+    "!=": np.not_equal,
+}
+BASES = tuple(MOST_BASIS_COLUMNS)
+LEARNED = ("scale", *BASES)
+
+_WHOLE_TERMS = (*BASES, "C", "offset")
+_SIZE_KEYWORDS = {"poly": "degree", "spline": "df"}
+_ELSEWHERE = {
+    **dict.fromkeys(["factor", "as.factor", "relevel"], 'Write C(x), or C(x, ref="b").'),
+    **dict.fromkeys(["ns", "bs", "cr", "s", "rcs"], "Write spline(x, 5) for a smooth curve."),
+    **dict.fromkeys(["ln", "np.log"], "Write log(x)."),
+    "cbind": "Make the successes the outcome, and give the column of trials as trials=.",
+    "Q": "Put an odd name in backticks, as in `body mass`.",
+}
+
+
+def check_arithmetic(expression: Node) -> None:
+    """Refuse an expression that does not give one number for each row."""
+    for node in reversed(list(expression.walk())):
+        shown = quoted([node.text])
+        if node.calls(*_WHOLE_TERMS):
+            raise FormulaError(
+                f"{shown} must stand as a term of its own on the right of the formula, "
+                "and not inside a function, a power or arithmetic."
+            )
+        if node.kind == "call":
+            _check_call(node)
+        elif node.kind == "text":
+            raise FormulaError(
+                f"Text in quotes, such as {node.text[:60]}, is not a number. "
+                "A column's name goes in backticks, and C(x) makes a factor."
+            )
+        elif node.kind == "dot" or node.joins(":", "|", "||"):
+            raise FormulaError(f'{shown} is not arithmetic. Use columns, numbers and "+ - * / ^".')
+    if not any(node.kind == "name" for node in expression.walk()):
+        raise FormulaError(
+            f"{quoted([expression.text])} uses no column. "
+            "A column whose name is a number goes in backticks."
+        )
+
+
+def _check_call(call: Node) -> None:
+    known = [*FUNCTIONS, "I", "scale"]
+    if call.word not in known:
+        way_out = _ELSEWHERE.get(call.word) or suggestion(call.word, [*_WHOLE_TERMS, *known])
+        raise FormulaError(f"Formulas have no function {quoted([call.word])}. {way_out}")
+    only_argument(call)
+
+
+def only_argument(call: Node) -> Node:
+    """The argument of a function that takes one."""
+    if len(call.parts) > 1 or call.parts[0].kind == "keyword":
+        raise FormulaError(
+            f"{call.word} takes one argument, as in {call.word}(x), "
+            f"but the formula has {quoted([call.text])}."
+        )
+    return call.parts[0]
+
+
+def basis_size(call: Node) -> int:
+    """The number of columns of ``poly(x, k)`` or ``spline(x, k)``."""
+    size = call.parts[-1]
+    if size.kind == "keyword" and size.word == _SIZE_KEYWORDS[call.word]:
+        size = size.parts[0]
+    count = _literal(size) if len(call.parts) == 2 and call.parts[0].kind != "keyword" else None
+    if count is None or count < 1 or not count.is_integer():
+        raise FormulaError(
+            f"{call.word} takes a column and a whole number of at least 1, as in "
+            f"{call.word}(x, 3), but the formula has {quoted([call.text])}."
+        )
+    if count > (most := MOST_BASIS_COLUMNS[call.word]):
+        raise LimitError(f"{quoted([call.text])} is too large: {call.word} has {most} at most.")
+    return int(count)
+
+
+def bare(node: Node) -> Node:
+    """The expression inside any parentheses and ``I(...)``."""
+    while node.kind == "parentheses" or node.calls("I"):
+        node = node.parts[0]
+    return node
+
+
+def _literal(node: Node) -> float | None:
+    node = bare(node)
+    return float(node.word) if node.kind == "number" else None
+
+
+class Monomial(NamedTuple):
+    """``multiplier`` times whole powers of variates: expressions that are not products."""
+
+    multiplier: float = 1.0
+    powers: tuple[tuple[Node, int], ...] = ()
+
+    def times(self, other: "Monomial") -> "Monomial":
+        """The product, with each variate once."""
+        powers = {node.text: (node, power) for node, power in self.powers}
+        for node, power in other.powers:
+            powers[node.text] = (node, power + powers.get(node.text, (node, 0))[1])
+        return Monomial(self.multiplier * other.multiplier, tuple(powers.values()))
+
+
+def monomials(node: Node) -> list[Monomial]:
+    """Each column of a numeric part of a term, as a product of variates."""
+    if not node.calls(*BASES):
+        return [_monomial(node)]
+    columns = [
+        Node("column", f"{node.text}[{index + 1}]", str(index), (node,))
+        for index in range(basis_size(node))
+    ]
+    return [Monomial(1.0, ((column, 1),)) for column in columns]
+
+
+def _monomial(node: Node) -> Monomial:
+    node = bare(node)
+    product = _as_product(node)
+    if (
+        product is None
+        or not 0 < abs(product.multiplier) < math.inf
+        or sum(power for _, power in product.powers) > MOST_POWER
+    ):
+        return Monomial(1.0, ((node, 1),))
+    return product
+
+
+def _as_product(node: Node) -> Monomial | None:
+    if node.kind == "number":
+        return Monomial(float(node.word))
+    if node.kind == "sign":
+        return Monomial(float(node.word + "1")).times(_monomial(node.parts[0]))
+    product = Monomial()
+    if node.joins("^"):
+        power = _literal(node.parts[1])
+        if power is None or not power.is_integer() or not 1 <= power <= MOST_POWER:
+            return None
+        base = _monomial(node.parts[0])
+        for _ in range(int(power)):
+            product = product.times(base)
+        return product
+    if not node.joins("*", "/") or len(node.parts) > MOST_POWER:
+        return None
+    for operator, part in zip(("*", *node.operators), map(_monomial, node.parts), strict=True):
+        if operator == "/" and part.powers:
+            return None
+        product = product.times(part if operator == "*" else Monomial(1 / part.multiplier))
+    return product

@@ -1,0 +1,65 @@
+"""Read a formula against the names of a table's columns."""
+
+from collections.abc import Iterable
+from functools import lru_cache
+
+from credo.data.table import find_name
+from credo.errors import FormulaError, ParameterError, quoted, suggestion
+from credo.formula.parse.syntax import backticked, name_node, parse
+from credo.formula.parse.terms import Formula, columns_of, expand
+
+
+def read_formula(
+    text: object, names: tuple[str, ...], reserved: tuple[str, ...], force_intercept: bool
+) -> Formula:
+    """The formula, all of whose columns are among ``names``. "." leaves out the ``reserved``."""
+    if not isinstance(text, str):
+        raise FormulaError(
+            f'The formula must be text such as "y ~ a + b", not a {type(text).__name__}. '
+            "It comes before the data."
+        )
+    for name in reserved:
+        if not isinstance(name, str):
+            raise ParameterError(
+                f"Give weights, trials and standard errors as the name of a column, not as a "
+                f"{type(name).__name__}."
+            )
+    return _read(text, names, reserved, force_intercept)
+
+
+@lru_cache(maxsize=64)
+def _read(
+    text: str, names: tuple[str, ...], reserved: tuple[str, ...], force_intercept: bool
+) -> Formula:
+    try:
+        # A heading in another letter case goes by the name that the user typed.
+        typed = {find_name(name, names): name for name in (*columns_of(parse(text)), *reserved)}
+        spelled = (typed.get(name, name) for name in names)
+        formula = expand(text, tuple(n for n in spelled if n not in reserved), force_intercept)
+        _require(columns_of(parse(text)), names)
+    except FormulaError as error:
+        odd = [name for name in names if _lacks_backticks(name, text)]
+        if not odd:
+            raise
+        column = max(odd, key=len)
+        raise FormulaError(
+            f"{error}\nIf you mean the column {quoted([column])}, write {backticked(column)[:70]}."
+        ) from None
+    _require(reserved, names)
+    return formula
+
+
+def _require(columns: Iterable[str], names: tuple[str, ...]) -> None:
+    for column in columns:
+        if find_name(column, names) is None:
+            raise FormulaError(
+                f"There is no column {quoted([column])}. {suggestion(column, names)}"
+            )
+
+
+def _lacks_backticks(name: str, text: str) -> bool:
+    """Whether an odd name stands in the text as whole words, and never in backticks."""
+    if not name.strip() or name_node(name).text == name or backticked(name) in text:
+        return False
+    before, found, after = text.partition(name)
+    return bool(found) and not (before[-1:].isalnum() or after[:1].isalnum())

@@ -1,0 +1,312 @@
+"""Expand a parsed formula into its terms, offsets and group terms."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
+from typing import NamedTuple, TypeAlias
+
+from credo.errors import FormulaError, LimitError, quoted
+from credo.formula.parse.arithmetic import (
+    BASES,
+    basis_size,
+    check_arithmetic,
+    monomials,
+    only_argument,
+)
+from credo.formula.parse.syntax import Node, name_node, parse
+
+MOST_TERMS = 20_000
+MOST_ORDER = 10
+_MOST_WORK = 200_000
+
+Product: TypeAlias = tuple[Node, ...]
+"""The parts that one term multiplies."""
+
+
+class Varying(NamedTuple):
+    """A group term: ``terms`` that vary over the combinations of ``columns``."""
+
+    columns: tuple[str, ...]
+    terms: tuple[Product, ...]
+    intercept: bool
+    correlated: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Formula:
+    """A formula's meaning, as far as it is known without the data.
+
+    Terms come in order of degree. ``dotted`` lists the columns that "." stood for.
+    """
+
+    text: str
+    outcome: Node
+    terms: tuple[Product, ...]
+    intercept: bool
+    offsets: tuple[Node, ...]
+    groups: tuple[Varying, ...]
+    references: dict[str, str]
+    dotted: tuple[str, ...]
+
+    @cached_property
+    def fixed_parts(self) -> list[Node]:
+        """The distinct parts of the terms outside groups, and the offsets."""
+        return distinct([*(part for term in self.terms for part in term), *self.offsets])
+
+    @cached_property
+    def parts(self) -> list[Node]:
+        """The distinct parts of all terms, and the offsets."""
+        varying = [part for group in self.groups for term in group.terms for part in term]
+        return distinct([*self.fixed_parts, *varying])
+
+    @cached_property
+    def grouping_columns(self) -> list[str]:
+        """The columns that define groups."""
+        return list(dict.fromkeys(column for group in self.groups for column in group.columns))
+
+    @cached_property
+    def variates(self) -> list[Node]:
+        """What terms are products of. A bare name among them may turn out to be a factor."""
+        return distinct(
+            variate
+            for part in self.parts
+            if not part.calls("C", "offset")
+            for monomial in monomials(part)
+            for variate, _ in monomial.powers
+        )
+
+
+def distinct(nodes: Iterable[Node]) -> list[Node]:
+    """The nodes, each spelling once."""
+    return list({node.text: node for node in nodes}.values())
+
+
+def columns_of(nodes: Iterable[Node]) -> list[str]:
+    """The distinct columns that expressions read."""
+    return list(dict.fromkeys(n.word for node in nodes for n in node.walk() if n.kind == "name"))
+
+
+@lru_cache(maxsize=64)
+def expand(text: str, available: tuple[str, ...], force_intercept: bool) -> Formula:
+    """Give a formula its meaning. "." draws on the ``available`` columns.
+
+    >>> formula = expand("y ~ a * b - 1", (), False)
+    >>> [[part.text for part in term] for term in formula.terms], formula.intercept
+    ([['a'], ['b'], ['a', 'b']], False)
+    """
+    left, right = parse(text)
+    groupings = [node.parts[-1] for node in right.walk() if node.joins("|", "||")]
+    taken = set(columns_of([left, *groupings]))
+    expander = _Expander([name for name in available if name not in taken])
+    outcome = expander.outcome(left)
+    total = expander.sum(right)
+    formula = Formula(
+        text,
+        outcome,
+        expander.ordered(total),
+        force_intercept or total.intercept is not False,
+        tuple(total.offsets.values()),
+        tuple(total.groups),
+        expander.references,
+        tuple(expander.dot) if expander.dot_used else (),
+    )
+    if not (formula.terms or formula.intercept or formula.groups or formula.offsets):
+        raise FormulaError('The formula leaves nothing to fit. For no predictors, write "y ~ 1".')
+    if any(part.text == outcome.text for part in formula.parts):
+        raise FormulaError(
+            f"{quoted([outcome.text])} is both the outcome and a predictor. Remove it on the right."
+        )
+    return formula
+
+
+@dataclass
+class _Sum:
+    terms: dict[frozenset[str], Product] = field(default_factory=dict)
+    intercept: bool | None = None
+    offsets: dict[str, Node] = field(default_factory=dict)
+    groups: dict[Varying, None] = field(default_factory=dict)
+
+
+class _Expander:
+    def __init__(self, dot: Sequence[str]) -> None:
+        self.dot, self.dot_used = dot, False
+        self.references: dict[str, str] = {}
+        self._work = 0
+
+    def outcome(self, node: Node) -> Node:
+        if node.calls("C") and len(node.parts) == 1:
+            return self._factor(node)
+        if node.kind == "chain" and not node.joins("^"):
+            raise FormulaError(
+                f"The outcome must be one column or one function, not {quoted([node.text])}. "
+                "Put arithmetic inside I(...), and give trials as trials=."
+            )
+        check_arithmetic(node)
+        return node
+
+    def sum(self, node: Node) -> _Sum:
+        total = _Sum()
+        self._add(total, node, keep=True)
+        return total
+
+    def ordered(self, total: _Sum) -> tuple[Product, ...]:
+        self._spend(sum(2 ** len(term) for term in total.terms), len(total.terms))
+        return tuple(sorted(total.terms.values(), key=len))
+
+    def _add(self, total: _Sum, node: Node, keep: bool) -> None:
+        """Add the terms of ``node`` to ``total``, or take them away."""
+        if node.joins("+", "-"):
+            for sign, part in zip(("+", *node.operators), node.parts, strict=True):
+                self._add(total, part, keep == (sign == "+"))
+        elif node.kind == "sign":
+            self._add(total, node.parts[0], keep == (node.word == "+"))
+        elif node.kind == "number" and float(node.word) in (0, 1):
+            total.intercept = keep == (float(node.word) == 1)
+        elif node.kind == "parentheses" and not node.parts[0].joins("|", "||"):
+            inner = self.sum(node.parts[0])
+            if inner.intercept is not None:
+                total.intercept = keep == inner.intercept
+            self._include(total, inner, keep)
+        else:
+            self._include(total, self._piece(node), keep)
+
+    def _include(self, total: _Sum, more: _Sum, keep: bool) -> None:
+        self._spend(len(more.terms) + len(more.groups), len(more.terms))
+        if not keep and (more.offsets or more.groups):
+            raise FormulaError("Offsets and group terms cannot be subtracted. Leave them out.")
+        total.offsets |= more.offsets
+        total.groups |= more.groups
+        for key, term in more.terms.items():
+            if keep:
+                total.terms.setdefault(key, term)
+            else:
+                total.terms.pop(key, None)
+
+    def _piece(self, node: Node) -> _Sum:
+        if node.kind == "dot":
+            self.dot_used = True
+            self._spend(0, len(self.dot))
+            return _single_terms(map(name_node, self.dot))
+        if node.kind == "parentheses":
+            return _Sum(groups=dict.fromkeys(self._groups(node.parts[0])))
+        if node.calls("offset"):
+            check_arithmetic(only_argument(node))
+            return _Sum(offsets={node.text: node})
+        if node.joins("*", "/", ":"):
+            return self._product(node)
+        return _single_terms([self._part(node)])
+
+    def _part(self, node: Node) -> Node:
+        shown = quoted([node.text])
+        if node.joins("|", "||"):
+            raise FormulaError('A group term needs its own parentheses, as in "y ~ x + (1 | g)".')
+        if node.kind == "number":
+            raise FormulaError(
+                f"{shown} is not a term: only 1 and 0 are, for the intercept or none. Put "
+                "arithmetic inside I(...), and a column whose name is a number in backticks."
+            )
+        if node.joins("^") and node.parts[0].kind in ("parentheses", "dot"):
+            raise FormulaError(
+                f'{shown} is ambiguous. Write interactions with "*", as in (a + b) * (a + b), '
+                "or a power of a sum inside I(...)."
+            )
+        if node.kind == "chain" and not node.joins("^"):
+            raise FormulaError(f"Put the comparison {shown} inside I(...).")
+        if node.calls("C"):
+            return self._factor(node)
+        if node.calls(*BASES):
+            self._spend(basis_size(node), 0)
+        check_arithmetic(node.parts[0] if node.calls(*BASES) else node)
+        return node
+
+    def _factor(self, call: Node) -> Node:
+        """``C(x)``, with its reference level noted."""
+        column, *options = call.parts
+        levels = [o.parts[0] for o in options if o.kind == "keyword" and o.word == "ref"]
+        if column.kind != "name" or len(levels) != len(options) or len(levels) > 1:
+            raise FormulaError(
+                f'C takes a column, as in C(x) or C(x, ref="b"), not {quoted([call.text])}.'
+            )
+        for level in levels:
+            reference = level.word if level.kind in ("text", "name") else level.text
+            if self.references.setdefault(column.word, reference) != reference:
+                raise FormulaError(f"{quoted([column.word])} has two reference levels. Keep one.")
+        return Node("call", f"C({column.text})", "C", (column,))
+
+    def _product(self, chain: Node) -> _Sum:
+        total, *others = [self._plain(part, chain) for part in chain.parts]
+        for operator, right in zip(chain.operators, others, strict=True):
+            left = list(total.terms.values())
+            if operator == "/":
+                left = [tuple(distinct(part for term in left for part in term))]
+            self._spend(0, len(left) * len(right.terms))
+            crossed = _Sum()
+            for term in (_crossed(a, b) for b in right.terms.values() for a in left):
+                crossed.terms.setdefault(_key(term), term)
+            if operator == ":":
+                total = _Sum()
+            elif operator == "*":
+                self._include(total, right, keep=True)
+            self._include(total, crossed, keep=True)
+        return total
+
+    def _plain(self, node: Node, whole: Node) -> _Sum:
+        total = self.sum(node)
+        if total.intercept is not None or total.offsets or total.groups or node.kind == "sign":
+            raise FormulaError(
+                f"{quoted([node.text])} cannot be part of {quoted([whole.text])}. "
+                'Add it on its own with "+", or put arithmetic inside I(...).'
+            )
+        return total
+
+    def _groups(self, bars: Node) -> list[Varying]:
+        effects, groupings = self.sum(bars.parts[0]), self.sum(bars.parts[1])
+        intercept = effects.intercept is not False
+        if (
+            len(bars.parts) > 2
+            or any(side.offsets or side.groups for side in (effects, groupings))
+            or groupings.intercept is not None
+            or not (intercept or effects.terms)
+            or not groupings.terms
+            or any(
+                part.kind != "name" and not part.calls("C")
+                for term in groupings.terms.values()
+                for part in term
+            )
+        ):
+            raise FormulaError(
+                f'"({bars.text[:60]})" is not a group term. Write what varies, one bar, and the '
+                "grouping columns, as in (1 | g), (1 + x | g) or (1 | school/class)."
+            )
+        terms, correlated = self.ordered(effects), bars.operators[0] == "|"
+        return [
+            Varying(tuple(columns_of(grouping)), terms, intercept, correlated)
+            for grouping in groupings.terms.values()
+        ]
+
+    def _spend(self, work: int, terms: int) -> None:
+        self._work += work
+        if terms > MOST_TERMS or self._work > _MOST_WORK:
+            raise LimitError(
+                f"The formula expands to too many terms (the limit is {MOST_TERMS:,}, and fewer "
+                'of high order). Each "*" doubles them, and "." adds one for every column: '
+                'list the terms that you need with "+" and ":".'
+            )
+
+
+def _key(term: Product) -> frozenset[str]:
+    return frozenset(part.text for part in term)
+
+
+def _single_terms(parts: Iterable[Node]) -> _Sum:
+    return _Sum({_key((part,)): (part,) for part in parts})
+
+
+def _crossed(left: Product, right: Product) -> Product:
+    term = tuple(distinct([*left, *right]))
+    if len(term) > MOST_ORDER:
+        raise LimitError(
+            f"The formula has an interaction of more than {MOST_ORDER} variables. "
+            'Use "+" to list predictors: "*" crosses each with all the others.'
+        )
+    return term

@@ -1,0 +1,1 @@
+"""R-hat, effective sample sizes, PSIS and the verdict."""

@@ -1,0 +1,1 @@
+"""Hamiltonian Monte Carlo, with many chains in lock step."""

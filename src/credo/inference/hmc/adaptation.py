@@ -1,0 +1,167 @@
+"""Chains that tune their own step, their trajectories' length and their metric."""
+
+import math
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from credo.inference.hmc.metric import Metric, Scatter
+from credo.inference.hmc.mode_jumps import Leaps
+from credo.inference.hmc.transition import DIVERGENT, QUARTER_TURN, place, transition
+from credo.inference.target import Density
+from credo.numerics.arrays import Floats
+from credo.numerics.simd.vectors import WIDTH
+
+OVERHEAD = 3e-5
+"""Seconds of Python for each gradient of all the chains."""
+
+_MOST_STEPS = 256
+_OVERSHOOT = 1.15
+
+
+class Ensemble:
+    """Chains in lock step. ``on_move`` is called after each transition."""
+
+    def __init__(
+        self,
+        target: Density,
+        metric: Metric,
+        leaps: Leaps | None,
+        rng: np.random.Generator,
+        on_move: Callable[[], None],
+    ) -> None:
+        self.target, self.metric, self.leaps, self.rng = target, metric, leaps, rng
+        self.on_move, size = on_move, len(metric.centre)
+        self.cost = target.cost + 1e-8 * size
+        self.gradients, self.budget = 0, math.inf
+        self.time = self.angle = QUARTER_TURN
+        self.rejection = 0.15  # The rate that tuning aims for.
+        # More chains share Python's overhead, but each needs its own warm-up.
+        count = 64 if self.cost < 5e-6 else 32 if self.cost < 2e-5 else WIDTH
+        self.chains = place(target, metric, rng.standard_normal((size, count)))
+        for _ in range(40):  # A chain that starts against a wall would stick there.
+            white, _point, log_density, force = self.chains
+            stiff = ~(np.einsum("ij,ij->j", force, force) + 0 * log_density < 9 * size + 50)
+            if not stiff.any():
+                break
+            self.chains = place(target, metric, np.where(stiff, white / 2, white))
+
+    @property
+    def count(self) -> int:
+        return len(self.chains.log_density)
+
+    @property
+    def spent(self) -> float:
+        """The share of the budget of gradients that is used."""
+        return self.gradients / self.budget
+
+    @property
+    def steps(self) -> int:
+        return min(math.ceil(self.time / self.angle - 1e-9), _MOST_STEPS)
+
+    @property
+    def step_angle(self) -> float:
+        """Two steps have room to run a little past a quarter turn, which pays for rejections."""
+        overshoot = _OVERSHOOT if self.steps == 2 else 1.0
+        return min(overshoot * self.time / self.steps, self.angle)
+
+    def advance(self, iterations: int, refine: bool = False) -> Iterator[Floats]:
+        """Move the chains, and give each transition's errors in energy."""
+        steps = self.steps
+        angle = self.step_angle
+        # Jitter avoids periodic orbits, and its short steps free a chain from a stiff corner.
+        low, high = (0.85, 1.15) if steps <= 2 else (0.55, 1.3)
+        for angles in angle * self.rng.uniform(low, high, (iterations, self.count)):
+            self.chains, error, gradients = transition(
+                self.target,
+                self.metric,
+                self.chains,
+                angles,
+                steps,
+                refine and self.spent < 1,
+                self.rng,
+            )
+            if self.leaps:
+                self.chains = self.leaps(self.target, self.metric, self.chains, self.rng)
+            self.gradients += gradients
+            self.on_move()
+            yield error
+
+    def warm_up(self) -> None:
+        """Tune on the first metric, and adapt it only as far as it proves poor."""
+        seen = _Watcher(self)
+        self._tune(4, seen)
+        if self.steps > 2 or seen.correlation() > 0.3:
+            self._refit(seen)
+            if self.steps <= 2:
+                self.angle = QUARTER_TURN
+                self._tune(2)
+                return
+            if self.steps * self.cost > 2e-5:  # Each chain must be long, whatever their number.
+                self.chains = self.chains.take(np.arange(WIDTH))
+            self.adapt(12)
+            if self.steps > 4:
+                self.adapt(36)
+
+    def adapt(self, window: int) -> None:
+        """Refit the metric and the length of trajectories to ``window`` iterations, and retune."""
+        seen = _Watcher(self)
+        self._tune(window // 3, seen)
+        # The slowest coordinate turns through acos(correlation) in the present time.
+        turned = math.acos(min(max(seen.correlation(moves_only=True) - 0.2, 0.0), 0.7))
+        self.time = min(self.time * QUARTER_TURN / turned, 6 * QUARTER_TURN)
+        self._refit(seen)
+        self._tune(max(3, window // 8))
+
+    def take_more_care(self, diverged: bool) -> None:
+        self.rejection /= 3 if diverged else 1.5
+        self.angle /= 2 if diverged else 1
+
+    def _tune(self, rounds: int, seen: "_Watcher | None" = None) -> None:
+        """Find the longest step that is rejected no more often than the aim, and never diverges."""
+        for round_ in range(rounds):
+            errors = []
+            for error in self.advance(3):
+                errors.append(error)
+                if seen:
+                    seen.look()
+            clipped = np.fmin(np.maximum(np.concatenate(errors), 0), DIVERGENT)
+            rate = max(float(np.mean(-np.expm1(-clipped))), self.rejection / 16)
+            # Rejections grow with the square of the step, and later rounds only fine-tune.
+            change = (self.rejection / rate) ** (0.5 / math.sqrt(1 + round_ / 2))
+            if clipped.max() >= DIVERGENT:
+                change = min(change, 0.7)
+            used = self.step_angle
+            self.angle = min(used * min(max(change, 0.3), 2.0), QUARTER_TURN)
+            if self.spent > 0.8:
+                return
+
+    def _refit(self, seen: "_Watcher") -> None:
+        self.metric, white = self.metric.refitted(seen.scatter, self.chains.white)
+        self.chains = place(self.target, self.metric, white)
+
+
+class _Watcher:
+    """Gathers what adaptation needs from each state in turn."""
+
+    def __init__(self, ensemble: Ensemble) -> None:
+        self.scatter = Scatter(ensemble.metric)
+        self._ensemble = ensemble
+        self._last = ensemble.chains.white
+        self._jumps = np.zeros(len(self._last))
+        self._moves = self._tries = 0
+
+    def look(self) -> None:
+        white, _, _, force = self._ensemble.chains
+        self.scatter.add(white, force)
+        jump, self._last = white - self._last, white
+        self._jumps += np.einsum("ij,ij->i", jump, jump)
+        self._moves += int(np.count_nonzero(jump[0]))
+        self._tries += jump.shape[1]
+
+    def correlation(self, moves_only: bool = False) -> float:
+        """The largest correlation between one state and the next, less what chance adds."""
+        _, lead, others = self.scatter.moments()[0]
+        count = max(self._moves, 1) if moves_only else self._tries
+        correlations = 1 - self._jumps / count / (2 * np.concatenate([lead.diagonal(), others]))
+        return float(correlations.max()) - math.sqrt(2 * math.log(len(correlations)) / count)

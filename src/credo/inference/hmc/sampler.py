@@ -1,0 +1,152 @@
+"""Run the chains: tune them, adapt the metric where it is poor, and sample until they pass."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from numbers import Real
+
+import numpy as np
+
+from credo.errors import ParameterError
+from credo.inference.diagnostics.convergence import convergence
+from credo.inference.diagnostics.verdict import LEAST_ESS, MOST_R_HAT, Diagnostics
+from credo.inference.hmc.adaptation import OVERHEAD, Ensemble
+from credo.inference.hmc.metric import Metric
+from credo.inference.hmc.mode_jumps import Leaps
+from credo.inference.hmc.transition import DIVERGENT
+from credo.inference.target import Density
+from credo.numerics.arrays import Floats, whole_number
+from credo.numerics.threads import ranges
+from credo.progress import Report, progress
+
+MOST_DRAWS = 1_000_000
+MOST_VALUES = 2**29
+"""The most numbers in all the draws, which is 4 GB."""
+
+_FIRST_DRAWS = 128
+_BATCH = 2**17
+
+
+@dataclass(frozen=True)
+class Effort:
+    """How hard to try: a multiple of the usual budget, and the fewest draws to keep."""
+
+    multiple: float = 1.0
+    draws: int = 0
+
+    @classmethod
+    def checked(cls, effort: float, draws: int | None) -> "Effort":
+        """From the ``effort=`` and ``draws=`` arguments."""
+        if not isinstance(effort, Real) or not 0 < effort <= 1000:
+            raise ParameterError(f"effort must be above 0 and at most 1000, not {effort!r}.")
+        if draws is not None and whole_number("draws", draws) > MOST_DRAWS:
+            raise ParameterError(f"draws may be at most {MOST_DRAWS:,}, not {draws:,}.")
+        return cls(float(effort), int(draws or 0))
+
+
+@dataclass(frozen=True)
+class Posterior:
+    """Equally weighted draws of shape (values, draws, chains), and their checks.
+
+    Chains also keep the target's ``log_density`` at each draw.
+    """
+
+    draws: Floats
+    diagnostics: Diagnostics
+    log_density: Floats | None = None
+
+
+Reader = Callable[[Floats], Floats]
+"""Turns points (size, S) into other values (any number, S)."""
+
+
+def sample_hmc(
+    target: Density,
+    metric: Metric,
+    keep: Reader,
+    judge: Reader,
+    effort: Effort,
+    rng: np.random.Generator,
+    leaps: Leaps | None = None,
+) -> Posterior:
+    """Sample until the checks pass, or the effort is spent.
+
+    The result holds ``keep(points)``, and the checks are made on ``judge`` of those.
+    """
+    with np.errstate(all="ignore"), progress("Sampling") as report:
+        run = _Run(keep, judge, effort, report)
+        ensemble = Ensemble(target, metric, leaps, rng, run.show)
+        # About 30 seconds' worth, but enough for a hard posterior however costly a gradient is.
+        usual = max(10_000, min(30 / (ensemble.cost * ensemble.count + OVERHEAD), 2e5))
+        ensemble.budget = usual * effort.multiple * max(1, effort.draws / 2000)
+        ensemble.warm_up()
+        window = 36
+        while True:
+            posterior, retry = run.sample(ensemble)
+            if not retry:
+                return posterior
+            window *= 2
+            ensemble.take_more_care(bool(posterior.diagnostics.divergences))
+            ensemble.adapt(window)
+
+
+@dataclass
+class _Run:
+    keep: Reader
+    judge: Reader
+    effort: Effort
+    report: Report
+    share: float = 0.0
+
+    def show(self) -> None:
+        self.report(self.share)
+
+    def sample(self, ensemble: Ensemble) -> tuple[Posterior, bool]:
+        """Draw at fixed settings while more draws promise to pass. Say whether to start again."""
+        first = max(_FIRST_DRAWS, 2 * math.ceil(self.effort.draws / ensemble.count / 2))
+        draws, densities, divergences = self._draw(ensemble, 0, first)
+        while True:
+            length = draws.shape[1]
+            checks = Diagnostics.of_chains(convergence(_read(self.judge, draws)), divergences)
+            growth = _growth_needed(checks)
+            room = (ensemble.budget - ensemble.gradients) / ensemble.steps / length
+            room = max(room, growth - 1) if growth < 2 and ensemble.spent < 1.5 else room
+            room = min(room, MOST_VALUES / draws.size - 1)
+            hopeless = divergences > 0 or growth > 12 or length > 24 * first
+            retry = not checks.ok and hopeless and ensemble.spent < 0.6
+            if checks.ok or retry or divergences or room < 0.1:
+                return Posterior(draws, checks, densities), retry
+            wanted = 2 * round(length * min(growth, 4, 1 + room) / 2)
+            more, more_densities, diverged = self._draw(ensemble, length, wanted)
+            draws, densities = np.hstack([draws, more]), np.vstack([densities, more_densities])
+            divergences += diverged
+            del more
+
+    def _draw(self, ensemble: Ensemble, done: int, wanted: int) -> tuple[Floats, Floats, int]:
+        """The draws from ``done`` to ``wanted``, their log densities, and how many diverged."""
+        size, count = ensemble.chains.point.shape
+        draws, densities, divergences = np.empty((0, 0, 0)), np.empty((wanted - done, count)), 0
+        for start, stop in ranges(wanted - done, max(1, _BATCH // (size * count))):
+            points, errors = np.empty((size, stop - start, count)), np.empty((stop - start, count))
+            for index, errors[index] in enumerate(ensemble.advance(stop - start, refine=True)):
+                points[:, index] = ensemble.chains.point
+                densities[start + index] = ensemble.chains.log_density
+                self.share = (done + start + index + 1) / wanted
+            divergences += int(np.count_nonzero(~(errors < DIVERGENT)))
+            kept = _read(self.keep, points)
+            if not start:
+                draws = np.empty((len(kept), wanted - done, count))
+            draws[:, start:stop] = kept
+        return draws, densities, divergences
+
+
+def _read(reader: Reader, draws: Floats) -> Floats:
+    """Apply ``reader`` to draws of shape (size, draws, chains)."""
+    return reader(draws.reshape(len(draws), -1)).reshape(-1, *draws.shape[1:])
+
+
+def _growth_needed(checks: Diagnostics) -> float:
+    """How many times longer the chains should be. R-hat's excess falls as one over the length."""
+    ess = min(checks.bulk_ess, checks.tail_ess)
+    growth = 1.25 * max(LEAST_ESS / ess, (checks.r_hat - 1) / (MOST_R_HAT - 1), 1.1)
+    return growth if math.isfinite(growth) else math.inf

@@ -1,0 +1,120 @@
+"""One Hamiltonian transition, for all the chains in lock step."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from credo.inference.hmc.metric import Metric
+from credo.inference.target import Density
+from credo.numerics.arrays import Floats, Integers
+from credo.numerics.simd.vectors import padded
+
+QUARTER_TURN = math.pi / 2
+"""The time in which a standard normal's trajectory forgets where it began."""
+
+DIVERGENT = 1000.0
+"""The error in energy from which a trajectory counts as divergent."""
+
+_REFINEMENTS = (1, 5, 25, 125)
+_MOST_REFINED_STEPS = 4000
+
+
+class Chains(NamedTuple):
+    """A column for each chain. ``white`` and ``force`` are in the metric's coordinates."""
+
+    white: Floats
+    point: Floats
+    log_density: Floats
+    force: Floats
+
+    def take(self, which: Integers) -> "Chains":
+        return Chains(*(part.take(which, axis=-1) for part in self))
+
+    def put(self, which: Integers, others: "Chains") -> None:
+        for mine, theirs in zip(self, others, strict=True):
+            mine[..., which] = theirs
+
+
+class Trajectories(NamedTuple):
+    """Where each chain ended, with what momentum, and with what error in energy."""
+
+    end: Chains
+    momentum: Floats
+    error: Floats
+
+
+def place(target: Density, metric: Metric, white: Floats) -> Chains:
+    """Chains at the given white coordinates."""
+    point = metric.points(white)
+    log_density, gradient = target.gradient(point)
+    return Chains(white, point, log_density, metric.pull(gradient))
+
+
+def follow(
+    target: Density, metric: Metric, start: Chains, momentum: Floats, angle: Floats, steps: int
+) -> Trajectories:
+    """Take ``steps`` steps of each chain's ``angle``.
+
+    A step rotates exactly under the standard normal and kicks with the remaining force. Written
+    out, that is a leapfrog step with a drift of sin(angle) and half kicks of tan(angle / 2).
+    """
+    drift, kick = np.sin(angle), np.tan(angle / 2)
+    end, moving = start, momentum + kick * start.force
+    for step in range(steps):
+        end = place(target, metric, end.white + drift * moving)
+        moving += (kick if step == steps - 1 else 2 * kick) * end.force
+    error = np.einsum("ij,ij->j", moving - momentum, moving + momentum) / 2
+    return Trajectories(end, moving, error + (start.log_density - end.log_density))
+
+
+def transition(
+    target: Density,
+    metric: Metric,
+    start: Chains,
+    angle: Floats,
+    steps: int,
+    refine: bool,
+    rng: np.random.Generator,
+) -> tuple[Chains, Floats, int]:
+    """Give the new state, the errors in energy, and the number of gradients taken.
+
+    With ``refine``, a trajectory that diverges is followed again in ever finer steps, so that
+    the chains can enter a stiff corner without paying for it everywhere else. The move counts
+    only if the way back needs just as fine steps, which keeps the transition reversible.
+    """
+    momentum = rng.standard_normal(start.white.shape)
+    end, _, error = follow(target, metric, start, momentum, angle, steps)
+    penalty, gradients = error, steps
+    for level, fineness in enumerate(_REFINEMENTS[1:] if refine else (), 1):
+        lost = (~(error < DIVERGENT)).nonzero()[0]
+        if not len(lost) or steps * fineness > _MOST_REFINED_STEPS:
+            break
+        which, penalty = np.resize(lost, padded(len(lost))), penalty.copy()
+        coarse = angle[which]
+        fine = follow(
+            target,
+            metric,
+            start.take(which),
+            momentum[:, which],
+            coarse / fineness,
+            steps * fineness,
+        )
+        end.put(which, fine.end)
+        error[which] = penalty[which] = fine.error
+        gradients += steps * fineness
+        for earlier in _REFINEMENTS[:level] if (fine.error < DIVERGENT).any() else ():
+            back = follow(
+                target, metric, fine.end, -fine.momentum, coarse / earlier, steps * earlier
+            )
+            penalty[which[back.error < DIVERGENT]] = np.inf
+            gradients += steps * earlier
+    return accept(start, end, penalty, rng), error, gradients
+
+
+def accept(start: Chains, end: Chains, error: Floats, rng: np.random.Generator) -> Chains:
+    """Metropolis's rule: each chain moves to ``end`` with probability exp(-error)."""
+    rejected = ~(error < rng.standard_exponential(len(error)))
+    for old, new in zip(start, end, strict=True):
+        np.copyto(new, old, where=rejected)
+    return end

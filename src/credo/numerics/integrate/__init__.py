@@ -1,0 +1,1 @@
+"""Quadrature and cubature, each with a check of its own error."""

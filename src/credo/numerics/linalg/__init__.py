@@ -1,0 +1,1 @@
+"""Cholesky factors of dense, batched and block-arrow matrices."""

@@ -1,0 +1,1 @@
+"""Roots, and the search for a mode."""

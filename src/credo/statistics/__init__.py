@@ -1,0 +1,1 @@
+"""Weighted rows, and summaries of them that merge."""
