@@ -62,7 +62,7 @@ def test_an_error_in_any_piece_reaches_the_caller():
 
 
 def test_editing_a_formula_in_another_file_refreshes_the_cache(tmp_path):
-    header = "from credo.numerics.compiling import formula, loop\n"
+    header = "from credo.numerics.compiling import jitable, loop\n"
     (tmp_path / "outer.py").write_text(
         header + "from inner import inner\n@loop\ndef outer(x):\n    return inner(x)\n"
         "print(outer(1.0), sum(outer._compiled.stats.cache_hits.values()))"
@@ -70,7 +70,7 @@ def test_editing_a_formula_in_another_file_refreshes_the_cache(tmp_path):
 
     def run(addend):
         (tmp_path / "inner.py").write_text(
-            header + f"@formula\ndef inner(x):\n    return x + {addend}"
+            header + f"@jitable\ndef inner(x):\n    return x + {addend}"
         )
         environment = os.environ | {"PYTHONDONTWRITEBYTECODE": "1"}
         command = [sys.executable, "-c", "import outer"]

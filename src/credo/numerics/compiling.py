@@ -3,24 +3,19 @@
 import threading
 from collections.abc import Callable
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
-Function = TypeVar("Function", bound=Callable[..., Any])
+from credo.numerics.jitable import jitable
 
-JITABLE: list[Callable[..., Any]] = []
+__all__ = ["Loop", "jitable", "loop", "loop_over"]
+
 _compiling = threading.RLock()
-
-
-def jitable(function: Function) -> Function:
-    """Let compiled loops call ``function``. Python still calls it as it is written."""
-    JITABLE.append(function)
-    return function
 
 
 class Loop:
     """A function that always runs compiled, without the GIL, and is cached on disk.
 
-    It may call formulas, whether global or closed over, but not other loops.
+    It may call jitable functions, whether global or closed over, but not other loops.
     """
 
     def __init__(self, function: Callable[..., Any]) -> None:
@@ -43,5 +38,5 @@ def loop(function: Callable[..., Any]) -> Loop:
 
 
 def loop_over(build: Callable[..., Callable[..., Any]]) -> Callable[..., Loop]:
-    """Turn ``build(*formulas)``, which returns a closure, into a maker of one loop per formula."""
-    return cache(lambda *formulas: Loop(build(*formulas)))
+    """Turn ``build(*functions)``, which returns a closure, into a cached maker of loops."""
+    return cache(lambda *functions: Loop(build(*functions)))
