@@ -69,3 +69,14 @@ def same_span(first, second):
     first, second = (np.asarray(m) / np.linalg.norm(m, axis=0) for m in (first, second))
     ranks = [np.linalg.matrix_rank(m, 1e-8) for m in (first, second, np.hstack([first, second]))]
     return ranks[0] == ranks[1] == ranks[2]
+
+
+def assert_close(found, expected):
+    """Equality, up to rounding, of nested lists and tuples."""
+    if isinstance(expected, list | tuple):
+        for pair in zip(found, expected, strict=True):
+            assert_close(*pair)
+    elif isinstance(expected, np.ndarray | float):
+        np.testing.assert_allclose(found, expected, rtol=1e-10, atol=1e-11)
+    else:
+        assert found == expected

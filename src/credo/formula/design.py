@@ -1,8 +1,9 @@
 """A formula with all that it has learned from a table, ready to encode any rows."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from itertools import takewhile
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ from credo.data.table import Table
 from credo.errors import DataError, quoted
 from credo.formula.encode.centring import Triplets
 from credo.formula.encode.encoding import Dense, Encoder, Slot
-from credo.formula.encode.groups import GroupTerm, NewGroups, group_codes, group_labels
+from credo.formula.encode.groups import Grouping, GroupTerm, NewGroups, group_codes, group_labels
 from credo.formula.encode.layout import Layout, Term
 from credo.formula.encode.rows import Rows, require_room
 from credo.formula.encode.selection import Needs, needs_of, select
@@ -26,19 +27,22 @@ from credo.formula.learn.learning import (
     text_columns,
 )
 from credo.formula.learn.pairing import first_mismatch, paired_columns
+from credo.formula.learn.spreads import Spreads
 from credo.formula.learn.survey import Counts, Survey
 from credo.formula.parse.reading import read_formula
-from credo.formula.parse.terms import Formula, columns_of
+from credo.formula.parse.terms import MAIN, Formula, RightSide, Varying, columns_of
 from credo.formula.saving import restored, stored
 from credo.numerics.arrays import Flags, Floats, Integers, frozen
 
 __all__ = [
     "Dense",
     "Design",
+    "DesignMatrix",
     "Draft",
     "Encoded",
     "GroupTerm",
     "NewGroups",
+    "PredictorDesign",
     "Slot",
     "Term",
     "Variable",
@@ -56,17 +60,14 @@ class Variable(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Encoded:
-    """The usable rows of a table, as the centred model's columns without the constant.
+class DesignMatrix:
+    """One linear predictor's centred columns, without the constant, in the usable rows.
 
-    ``kept`` flags those rows, or is None if they are all. ``groups`` has, for each group term,
-    each row's group (-1 if unseen) and each effect's values (None for 1).
+    ``groups`` has, for each group term, each row's group (-1 if unseen) and each effect's values
+    (None for 1).
     """
 
-    kept: Flags | None
     rows: int
-    outcome: Column | None
-    weights: dict[str, Floats]
     offset: Floats | None
     dense: list[Dense]
     slots: list[Slot]
@@ -75,13 +76,133 @@ class Encoded:
 
 
 @dataclass(frozen=True, eq=False)
-class Design:
-    """The centred model of a formula, whose coefficients θ match ``names`` by position."""
+class Encoded(DesignMatrix):
+    """The main design matrix, with those of the other parameters as ``parts``.
+
+    ``kept`` flags the usable rows, or is None if they are all.
+    """
+
+    parts: Mapping[str, DesignMatrix]
+    kept: Flags | None
+    outcome: Column | None
+    weights: dict[str, Floats]
+
+
+@dataclass(frozen=True, eq=False)
+class PredictorDesign:
+    """The centred model of one linear predictor. Its coefficients θ match ``names`` by position."""
 
     _formula: Formula
+    _learned: Learned
+    _name: str
+
+    @cached_property
+    def _span(self) -> slice:
+        """Where its layouts are among those of all sides."""
+        sides = self._formula.sides
+        before = takewhile(lambda name: name != self._name, sides)
+        start = sum(1 + len(sides[name].groups) for name in before)
+        return slice(start, start + 1 + len(sides[self._name].groups))
+
+    @cached_property
+    def _layouts(self) -> tuple[Layout, ...]:
+        return layouts_of(self._formula, self._learned.kinds, self._learned.levels)[self._span]
+
+    @cached_property
+    def _spreads(self) -> list[Spreads]:
+        return self._learned.spreads[self._span]
+
+    @cached_property
+    def _groupings(self) -> list[tuple[Varying, Grouping]]:
+        found = dict(zip(self._formula.groups, self._learned.groupings, strict=True))
+        return [(group, found[group]) for group in self._formula.sides[self._name].groups]
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The names of the printed coefficients."""
+        return self._layouts[0].names
+
+    @property
+    def terms(self) -> tuple[Term, ...]:
+        """The terms, the intercept included, with the positions of their coefficients."""
+        return self._layouts[0].terms
+
+    @property
+    def intercept(self) -> int | None:
+        """The position whose centred column is the constant 1, if there is one."""
+        return self._layouts[0].constant
+
+    @cached_property
+    def to_printed(self) -> Triplets:
+        """The rows, columns and values of the sparse matrix T with printed = T θ."""
+        return self._layouts[0].centring.to_printed(self._learned.centres)
+
+    @property
+    def mean(self) -> Floats:
+        """The weighted mean of each centred column."""
+        return frozen(self._spreads[0].mean)
+
+    @property
+    def sd(self) -> Floats:
+        """The sd of each centred column, dividing by the total weight. It is 0 for a constant."""
+        return frozen(self._spreads[0].sd)
+
+    @property
+    def gap(self) -> Floats:
+        """The distance between a centred column's values if it has exactly two, and else 0."""
+        return frozen(self._spreads[0].gap)
+
+    @property
+    def slot_ranges(self) -> tuple[tuple[int, int], ...]:
+        """The start and size of each slot that ``encode`` gives."""
+        return self._layouts[0].slots
+
+    @property
+    def dense(self) -> Integers:
+        """The columns that are in no slot, which start with the constant if there is one."""
+        return self._layouts[0].dense
+
+    @cached_property
+    def groups(self) -> tuple[GroupTerm, ...]:
+        """The group terms."""
+        learned, terms = self._learned, []
+        for index, (group, grouping) in enumerate(self._groupings, 1):
+            layout = self._layouts[index]
+            levels = group_labels(grouping.cells, [learned.group_levels[c] for c in group.columns])
+            rows, columns, values = layout.centring.to_printed(learned.centres)
+            matrix = np.zeros((len(layout.names),) * 2)
+            matrix[rows, columns] = values
+            _, sd, gap = self._spreads[index]
+            arrays = map(frozen, (matrix, sd, gap, grouping.counts))
+            name = ":".join(group.columns)
+            terms.append(GroupTerm(name, levels, layout.names, group.correlated, *arrays))
+        return tuple(terms)
+
+    def _matrix(self, rows: Rows, encoder: Encoder, fitting: bool, groups: bool) -> DesignMatrix:
+        matrix = _offset_alone(self._formula.sides[self._name], rows)
+        columns = list(encoder.columns(self._layouts[0]))
+        matrix.dense.extend(column for column in columns if isinstance(column, Dense))
+        matrix.slots.extend(column for column in columns if isinstance(column, Slot))
+        levels = self._learned.group_levels
+        for index, (group, grouping) in enumerate(self._groupings if groups else (), 1):
+            codes, new = group_codes(rows, group.columns, levels, grouping, fitting)
+            matrix.groups.append((codes, encoder.effects(self._layouts[index])))
+            matrix.new_groups.append(new)
+        return matrix
+
+
+@dataclass(frozen=True, eq=False)
+class Design(PredictorDesign):
+    """The main predictor's design, with those of the other parameters as ``parts``."""
+
     weights: tuple[str, ...]
     others: tuple[str, ...]
-    _learned: Learned
+
+    @cached_property
+    def parts(self) -> Mapping[str, PredictorDesign]:
+        """The design of each parameter that has an equation, in the order written."""
+        names = list(self._formula.sides)[1:]
+        return {name: PredictorDesign(self._formula, self._learned, name) for name in names}
 
     @property
     def formula(self) -> str:
@@ -134,71 +255,6 @@ class Design:
         """The weight of the rows used."""
         return self._learned.counts.weight
 
-    @cached_property
-    def _layouts(self) -> tuple[Layout, ...]:
-        return layouts_of(self._formula, self._learned.kinds, self._learned.levels)
-
-    @property
-    def names(self) -> tuple[str, ...]:
-        """The names of the printed coefficients."""
-        return self._layouts[0].names
-
-    @property
-    def terms(self) -> tuple[Term, ...]:
-        """The terms, the intercept included, with the positions of their coefficients."""
-        return self._layouts[0].terms
-
-    @property
-    def intercept(self) -> int | None:
-        """The position whose centred column is the constant 1, if there is one."""
-        return self._layouts[0].constant
-
-    @cached_property
-    def to_printed(self) -> Triplets:
-        """The rows, columns and values of the sparse matrix T with printed = T θ."""
-        return self._layouts[0].centring.to_printed(self._learned.centres)
-
-    @property
-    def mean(self) -> Floats:
-        """The weighted mean of each centred column."""
-        return frozen(self._learned.spreads[0].mean)
-
-    @property
-    def sd(self) -> Floats:
-        """The sd of each centred column, dividing by the total weight. It is 0 for a constant."""
-        return frozen(self._learned.spreads[0].sd)
-
-    @property
-    def gap(self) -> Floats:
-        """The distance between a centred column's values if it has exactly two, and else 0."""
-        return frozen(self._learned.spreads[0].gap)
-
-    @property
-    def slot_ranges(self) -> tuple[tuple[int, int], ...]:
-        """The start and size of each slot that ``encode`` gives."""
-        return self._layouts[0].slots
-
-    @property
-    def dense(self) -> Integers:
-        """The columns that are in no slot, which start with the constant if there is one."""
-        return self._layouts[0].dense
-
-    @cached_property
-    def groups(self) -> tuple[GroupTerm, ...]:
-        """The group terms."""
-        learned, terms = self._learned, []
-        for index, group in enumerate(self._formula.groups, 1):
-            layout, grouping = self._layouts[index], learned.groupings[index - 1]
-            levels = group_labels(grouping.cells, [learned.group_levels[c] for c in group.columns])
-            rows, columns, values = layout.centring.to_printed(learned.centres)
-            matrix = np.zeros((len(layout.names),) * 2)
-            matrix[rows, columns] = values
-            _, sd, gap = learned.spreads[index]
-            arrays = map(frozen, (matrix, sd, gap, grouping.counts))
-            name = ":".join(group.columns)
-            terms.append(GroupTerm(name, levels, layout.names, group.correlated, *arrays))
-        return tuple(terms)
-
     def encode(self, table: Table, *, fitting: bool, groups: bool = True) -> Encoded:
         """The rows of ``table`` that lack nothing that is needed.
 
@@ -208,18 +264,14 @@ class Design:
         formula, learned = self._formula, self._learned
         rows = Rows(table, select(table, self._needs(fitting, groups)), learned.transforms)
         self._check_dates(rows)
-        require_room(sum(layout.computed for layout in self._layouts), rows.count)
+        sides = {MAIN: self, **self.parts}
+        computed = sum(layout.computed for side in sides.values() for layout in side._layouts)
+        require_room(computed, rows.count)
         encoder = Encoder(rows, learned.levels, learned.centres)
-        columns = list(encoder.columns(self._layouts[0]))
-        encoded = _without_predictors(formula, self.weights + self.others, table, rows, fitting)
-        encoded.dense.extend(column for column in columns if isinstance(column, Dense))
-        encoded.slots.extend(column for column in columns if isinstance(column, Slot))
-        for index, group in enumerate(formula.groups if groups else ()):
-            grouping = learned.groupings[index]
-            codes, new = group_codes(rows, group.columns, learned.group_levels, grouping, fitting)
-            encoded.groups.append((codes, encoder.effects(self._layouts[index + 1])))
-            encoded.new_groups.append(new)
-        return encoded
+        matrices = {
+            name: own._matrix(rows, encoder, fitting, groups) for name, own in sides.items()
+        }
+        return _encoded(formula, matrices, self.weights + self.others, table, rows, fitting)
 
     def count(self, table: Table) -> Counts:
         """How many of the rows of ``table`` a fit uses, with the sums that identify them."""
@@ -257,7 +309,8 @@ class Design:
     @classmethod
     def from_fields(cls, fields: dict[str, Any]) -> "Design":
         """Rebuild a design from ``to_fields()``, checking that the fields agree."""
-        return cls(*restored(fields))
+        formula, weights, others, learned = restored(fields)
+        return cls(formula, learned, MAIN, weights, others)
 
 
 @lru_cache(maxsize=64)
@@ -270,15 +323,25 @@ def _sides(formula: Formula, texts: frozenset[str], groups: bool) -> tuple[Needs
     return Needs(numbers, labels), needs_of([formula.outcome])
 
 
-def _without_predictors(
-    formula: Formula, roles: Sequence[str], table: Table, rows: Rows, fitting: bool
-) -> Encoded:
-    """The rows with their offset, and for ``fitting`` their outcome and columns of ``roles``."""
-    offsets = [rows.values(offset) for offset in formula.offsets]
+def _offset_alone(side: RightSide, rows: Rows) -> DesignMatrix:
+    offsets = [rows.values(offset) for offset in side.offsets]
     offset = sum(offsets[1:], start=offsets[0]) if offsets else None
+    return DesignMatrix(rows.count, offset, [], [], [], [])
+
+
+def _encoded(
+    formula: Formula,
+    matrices: dict[str, DesignMatrix],
+    roles: Sequence[str],
+    table: Table,
+    rows: Rows,
+    fitting: bool,
+) -> Encoded:
+    """The matrices together, and for ``fitting`` the outcome and the columns of ``roles``."""
     outcome = _outcome(formula, table, rows) if fitting else None
     weights = {name: rows.numbers[name].values for name in roles if fitting}
-    return Encoded(rows.kept, rows.count, outcome, weights, offset, [], [], [], [])
+    main = vars(matrices.pop(MAIN))
+    return Encoded(**main, parts=matrices, kept=rows.kept, outcome=outcome, weights=weights)
 
 
 def _outcome(formula: Formula, table: Table, rows: Rows) -> Column:
@@ -325,6 +388,11 @@ class Draft(NamedTuple):
     def outcome_name(self) -> str:
         return _outcome_name(self.formula)
 
+    @property
+    def part_names(self) -> tuple[str, ...]:
+        """The parameters that have an equation, in the order written."""
+        return tuple(self.formula.sides)[1:]
+
     def survey(self, table: Table) -> Survey:
         """One chunk's part of the first pass."""
         return first_survey(self.formula, fitting_needs(*self), table)
@@ -332,12 +400,14 @@ class Draft(NamedTuple):
     def encode(self, table: Table, *, fitting: bool) -> Encoded:
         """The usable rows without their predictors, unless the formula ``learns_outcome``."""
         rows = Rows(table, select(table, fitting_needs(*self)), {})
-        return _without_predictors(self.formula, self.weights + self.others, table, rows, fitting)
+        matrices = {name: _offset_alone(side, rows) for name, side in self.formula.sides.items()}
+        return _encoded(self.formula, matrices, self.weights + self.others, table, rows, fitting)
 
     def learn(self, chunks: Chunks[Table], found: Survey | None = None) -> Design:
         """The design, given what the first pass ``found`` if that has been made."""
         found = found or chunks.reduce(self.survey, Survey.merge)
-        return Design(*self, learn(self.formula, fitting_needs(*self), chunks, found))
+        learned = learn(self.formula, fitting_needs(*self), chunks, found)
+        return Design(self.formula, learned, MAIN, self.weights, self.others)
 
 
 def learn_design(

@@ -13,7 +13,7 @@ from credo.formula.learn.survey import Counts
 from credo.formula.learn.transforms import Polynomial, Scale, Spline
 from credo.formula.parse.arithmetic import basis_size
 from credo.formula.parse.syntax import Node
-from credo.formula.parse.terms import Formula, expand
+from credo.formula.parse.terms import MAIN, Formula, expand
 from credo.numerics.arrays import Floats
 
 
@@ -25,7 +25,7 @@ def stored(
     return {
         "formula": formula.text,
         "dotted": formula.dotted,
-        "intercept": formula.intercept,
+        "intercept": formula.sides[MAIN].intercept,
         "weights": weights,
         "others": others,
         "names": [layout.names for layout in layouts],

@@ -12,7 +12,7 @@ from credo.errors import FormulaError, LimitError, quoted
 from credo.formula.encode.centring import Centring, centre
 from credo.formula.encode.coding import Block, Levels, code_terms
 from credo.formula.parse.syntax import Node, backticked
-from credo.formula.parse.terms import Formula, Product, Varying
+from credo.formula.parse.terms import Formula, Product, RightSide, Varying
 from credo.numerics.arrays import Integers, frozen
 
 SLOTS_FROM = 4
@@ -54,14 +54,19 @@ class Layout(NamedTuple):
 def lay_out(
     formula: Formula, levels: tuple[tuple[str, tuple[str, ...]], ...], texts: frozenset[str]
 ) -> tuple[Layout, ...]:
-    """The layout of the formula's terms, and then that of each group term.
+    """For each side in turn, the layout of its terms and then that of each group term.
 
     ``levels`` pairs each factor with its levels, and ``texts`` are the columns that hold text.
     """
-    sources: list[Formula | Varying] = [formula, *formula.groups]
-    layouts = [_layout(source, dict(levels), texts) for source in sources]
+    sides = formula.sides.values()
+    return tuple(layout for side in sides for layout in _layouts(side, dict(levels), texts))
+
+
+def _layouts(side: RightSide, levels: Levels, texts: frozenset[str]) -> list[Layout]:
+    sources: list[RightSide | Varying] = [side, *side.groups]
+    layouts = [_layout(source, levels, texts) for source in sources]
     varying: set[tuple[frozenset[str], str]] = set()
-    for group, layout in zip(formula.groups, layouts[1:], strict=True):
+    for group, layout in zip(side.groups, layouts[1:], strict=True):
         grouping = quoted([":".join(group.columns)])
         if len(layout.names) > MOST_GROUP_EFFECTS:
             raise LimitError(
@@ -75,10 +80,10 @@ def lay_out(
                     "(0 + x | g) has no intercept, and (1 + x || g) has no correlation."
                 )
             varying.add(key)
-    return tuple(layouts)
+    return layouts
 
 
-def _layout(source: Formula | Varying, levels: Levels, texts: frozenset[str]) -> Layout:
+def _layout(source: RightSide | Varying, levels: Levels, texts: frozenset[str]) -> Layout:
     coded = list(code_terms([()] * source.intercept + list(source.terms), levels, texts))
     blocks = tuple(block for _, own in coded for block in own)
     constant = next((block for block in blocks if not block.monomial.powers), None)
@@ -92,7 +97,7 @@ def _layout(source: Formula | Varying, levels: Levels, texts: frozenset[str]) ->
     for term, own in coded:
         positions = range(own[0].start, own[-1].start + own[-1].size)
         terms.append(Term(_label(term, spell), positions))
-        wide = isinstance(source, Formula) and len(positions) >= SLOTS_FROM
+        wide = isinstance(source, RightSide) and len(positions) >= SLOTS_FROM
         slotted += [wide and bool(block.factors) for block in own]
     position = constant.start if constant else None
     slots = tuple(cell_range(block, position) for block in compress(blocks, slotted))

@@ -5,7 +5,7 @@ from functools import lru_cache
 
 from credo.data.table import find_name
 from credo.errors import FormulaError, ParameterError, quoted, suggestion
-from credo.formula.parse.syntax import backticked, name_node, parse
+from credo.formula.parse.syntax import backticked, equations, name_node
 from credo.formula.parse.terms import Formula, columns_of, expand
 
 
@@ -32,11 +32,13 @@ def _read(
     text: str, names: tuple[str, ...], reserved: tuple[str, ...], force_intercept: bool
 ) -> Formula:
     try:
+        parsed = equations(text)
+        written = columns_of([parsed[0].left, *(right for _, right in parsed)])
         # A heading in another letter case goes by the name that the user typed.
-        typed = {find_name(name, names): name for name in (*columns_of(parse(text)), *reserved)}
+        typed = {find_name(name, names): name for name in (*written, *reserved)}
         spelled = (typed.get(name, name) for name in names)
         formula = expand(text, tuple(n for n in spelled if n not in reserved), force_intercept)
-        _require(columns_of(parse(text)), names)
+        _require(written, names)
     except FormulaError as error:
         odd = [name for name in names if _lacks_backticks(name, text)]
         if not odd:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from functools import cache, lru_cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from lark import Lark, Token, UnexpectedInput, UnexpectedToken
 
@@ -19,7 +19,8 @@ _NAME = rf"\.?(?:[A-Za-z_]|{_LETTER})(?:[A-Za-z0-9_.]|{_LETTER})*"
 
 # One grammar serves terms and arithmetic, with R's precedence.
 _GRAMMAR = r"""
-start: bars "~" bars
+start: equation (";" equation)* ";"?
+equation: bars "~" bars
 ?bars: test (BAR test)* -> chain
 ?test: sum (COMPARE sum)? -> chain
 ?sum: product (SIGN product)* -> chain
@@ -75,6 +76,13 @@ class Node(NamedTuple):
         yield self
 
 
+class Equation(NamedTuple):
+    """The two sides of a "~"."""
+
+    left: Node
+    right: Node
+
+
 def name_node(column: str) -> Node:
     """The node that stands for a column."""
     plain = re.fullmatch(_NAME, column)
@@ -101,8 +109,11 @@ def _branch(
 class _Builder:
     """A method for each rule of the grammar, called as the parser completes it."""
 
-    def start(self, items: list[Node]) -> tuple[Node, ...]:
+    def start(self, items: list[Equation]) -> tuple[Equation, ...]:
         return tuple(items)
+
+    def equation(self, items: list[Node]) -> Equation:
+        return Equation(*items)
 
     def leaf(self, items: list[Token]) -> Node:
         kind, text = items[0].type.lower(), str(items[0])
@@ -140,12 +151,17 @@ def _parser() -> Lark:
     return Lark(_GRAMMAR, parser="lalr", lexer="basic", transformer=_Builder())
 
 
-@lru_cache(maxsize=64)
-def parse(text: str) -> tuple[Node, Node]:
-    """The two sides of a formula.
+def parse(text: str) -> Equation:
+    """The outcome's equation."""
+    return equations(text)[0]
 
-    >>> [side.text for side in parse("log( y )~a+I(`b`**2)")]
-    ['log(y)', 'a + I(b^2)']
+
+@lru_cache(maxsize=64)
+def equations(text: str) -> tuple[Equation, ...]:
+    """The outcome's equation, and one for each parameter that follows a ";".
+
+    >>> [(left.text, right.text) for left, right in equations("log( y )~I(`b`**2);sigma~a")]
+    [('log(y)', 'I(b^2)'), ('sigma', 'a')]
     """
     if len(text) > MOST_CHARACTERS:
         raise LimitError(
@@ -153,7 +169,7 @@ def parse(text: str) -> tuple[Node, Node]:
             'Write "y ~ ." for all the other columns.'
         )
     try:
-        sides: Any = _parser().parse(text)
+        return cast("tuple[Equation, ...]", _parser().parse(text))
     except UnexpectedInput as error:
         ended = isinstance(error, UnexpectedToken) and error.token.type == "$END"
         place = len(text.rstrip()) if ended else error.pos_in_stream or 0
@@ -161,21 +177,22 @@ def parse(text: str) -> tuple[Node, Node]:
             f"The formula cannot be read at character {place + 1}. "
             f"{_way_out(text, place)}\n{_pointer(text, place)}"
         ) from None
-    return sides[0], sides[1]
 
 
 def _way_out(text: str, place: int) -> str:
     before, found = text[:place].rstrip(), text[place : place + 1]
     if "~" not in text or not before:
         return 'Write the outcome, then "~", then the predictors, as in "y ~ a + b".'
-    if not found:
-        if text.count("(") > text.count(")"):
-            return 'A "(" is never closed. Add the ")".'
+    if found in ("", ";") and before.count("(") > before.count(")"):
+        return 'A "(" is never closed. Add the ")".'
+    if ";" in before and "~" not in before.rpartition(";")[2]:
+        return 'After ";", write a parameter, "~" and its predictors, as in "y ~ a; sigma ~ b".'
+    if found in ("", ";"):
         return f'A term must follow "{before[-1]}". For no predictors, write "y ~ 1".'
     if found in "`'\"" and text.count(found) % 2:
         return f"This {found} is never closed. Add the other one."
     if found == "~" and "~" in before:
-        return 'A formula has only one "~". Join the predictors with "+".'
+        return 'An equation has only one "~". Join predictors with "+", and equations with ";".'
     if found == ")" and before.count("(") <= before.count(")"):
         return 'This ")" closes nothing. Remove it, or add the "(".'
     if found in ")~+-*/:^|" and before[-1] in "(~+-*/:^|,=":

@@ -13,7 +13,10 @@ from credo.formula.parse.arithmetic import (
     monomials,
     only_argument,
 )
-from credo.formula.parse.syntax import Node, name_node, parse
+from credo.formula.parse.syntax import Node, equations, name_node
+
+MAIN = ""
+"""The name of the outcome's own linear predictor."""
 
 MOST_TERMS = 20_000
 MOST_ORDER = 10
@@ -32,21 +35,43 @@ class Varying(NamedTuple):
     correlated: bool
 
 
-@dataclass(frozen=True, eq=False)
-class Formula:
-    """A formula's meaning, as far as it is known without the data.
+class RightSide(NamedTuple):
+    """One linear predictor as it was written. Its terms come in order of degree."""
 
-    Terms come in order of degree. ``dotted`` lists the columns that "." stood for.
-    """
-
-    text: str
-    outcome: Node
     terms: tuple[Product, ...]
     intercept: bool
     offsets: tuple[Node, ...]
     groups: tuple[Varying, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Formula:
+    """A formula's meaning, as far as it is known without the data.
+
+    ``sides`` has the outcome's right side under ``MAIN``, then each parameter's under its name.
+    ``dotted`` lists the columns that "." stood for.
+    """
+
+    text: str
+    outcome: Node
+    sides: dict[str, RightSide]
     references: dict[str, str]
     dotted: tuple[str, ...]
+
+    @cached_property
+    def terms(self) -> list[Product]:
+        """The terms outside groups, of every side."""
+        return [term for side in self.sides.values() for term in side.terms]
+
+    @cached_property
+    def offsets(self) -> list[Node]:
+        """The offsets of every side."""
+        return [offset for side in self.sides.values() for offset in side.offsets]
+
+    @cached_property
+    def groups(self) -> list[Varying]:
+        """The group terms of every side."""
+        return [group for side in self.sides.values() for group in side.groups]
 
     @cached_property
     def fixed_parts(self) -> list[Node]:
@@ -90,28 +115,28 @@ def columns_of(nodes: Iterable[Node]) -> list[str]:
 def expand(text: str, available: tuple[str, ...], force_intercept: bool) -> Formula:
     """Give a formula its meaning. "." draws on the ``available`` columns.
 
-    >>> formula = expand("y ~ a * b - 1", (), False)
-    >>> [[part.text for part in term] for term in formula.terms], formula.intercept
+    >>> side = expand("y ~ a * b - 1", (), False).sides[MAIN]
+    >>> [[part.text for part in term] for term in side.terms], side.intercept
     ([['a'], ['b'], ['a', 'b']], False)
     """
-    left, right = parse(text)
-    groupings = [node.parts[-1] for node in right.walk() if node.joins("|", "||")]
-    taken = set(columns_of([left, *groupings]))
+    (left, right), *others = equations(text)
+    taken = set(columns_of([left]))
     expander = _Expander([name for name in available if name not in taken])
     outcome = expander.outcome(left)
-    total = expander.sum(right)
-    formula = Formula(
-        text,
-        outcome,
-        expander.ordered(total),
-        force_intercept or total.intercept is not False,
-        tuple(total.offsets.values()),
-        tuple(total.groups),
-        expander.references,
-        tuple(expander.dot) if expander.dot_used else (),
-    )
-    if not (formula.terms or formula.intercept or formula.groups or formula.offsets):
-        raise FormulaError('The formula leaves nothing to fit. For no predictors, write "y ~ 1".')
+    sides = {MAIN: expander.side(right, force_intercept)}
+    for parameter, right in others:
+        if parameter.kind != "name":
+            raise FormulaError(
+                f'After ";" comes the bare name of a parameter, as in "y ~ a; sigma ~ b", not '
+                f"{quoted([parameter.text])}. The family gives each parameter its link."
+            )
+        if parameter.word in sides:
+            raise FormulaError(
+                f'{quoted([parameter.word])} has two equations. Join their terms with "+".'
+            )
+        sides[parameter.word] = expander.side(right, False)
+    dotted = tuple(name for name in available if name in expander.dotted)
+    formula = Formula(text, outcome, sides, expander.references, dotted)
     if any(part.text == outcome.text for part in formula.parts):
         raise FormulaError(
             f"{quoted([outcome.text])} is both the outcome and a predictor. Remove it on the right."
@@ -128,8 +153,9 @@ class _Sum:
 
 
 class _Expander:
-    def __init__(self, dot: Sequence[str]) -> None:
-        self.dot, self.dot_used = dot, False
+    def __init__(self, available: Sequence[str]) -> None:
+        self._available = self._dot = available
+        self.dotted: set[str] = set()
         self.references: dict[str, str] = {}
         self._work = 0
 
@@ -143,6 +169,18 @@ class _Expander:
             )
         check_arithmetic(node)
         return node
+
+    def side(self, node: Node, force_intercept: bool) -> RightSide:
+        groupings = set(columns_of(n.parts[-1] for n in node.walk() if n.joins("|", "||")))
+        self._dot = [name for name in self._available if name not in groupings]
+        total = self.sum(node)
+        intercept = force_intercept or total.intercept is not False
+        offsets, groups = tuple(total.offsets.values()), tuple(total.groups)
+        if not (total.terms or intercept or offsets or groups):
+            raise FormulaError(
+                'The formula leaves nothing to fit. For no predictors, write "y ~ 1".'
+            )
+        return RightSide(self.ordered(total), intercept, offsets, groups)
 
     def sum(self, node: Node) -> _Sum:
         total = _Sum()
@@ -184,9 +222,9 @@ class _Expander:
 
     def _piece(self, node: Node) -> _Sum:
         if node.kind == "dot":
-            self.dot_used = True
-            self._spend(0, len(self.dot))
-            return _single_terms(map(name_node, self.dot))
+            self.dotted.update(self._dot)
+            self._spend(0, len(self._dot))
+            return _single_terms(map(name_node, self._dot))
         if node.kind == "parentheses":
             return _Sum(groups=dict.fromkeys(self._groups(node.parts[0])))
         if node.calls("offset"):
