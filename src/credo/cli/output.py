@@ -1,22 +1,28 @@
 """What commands print, and the options that they share."""
 
+import inspect
 import json
 import math
 import os
 import shlex
 import subprocess
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import wraps
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 
 import typer
+from typer.models import ArgumentInfo
 
 from credo.display.summary import harmless
 from credo.errors import ParameterError
+from credo.files import about_to_write, protect
 
 BAD_INPUT = 2
 FAILED_CHECKS = 3
+
+_READ_OPTIONS = ("at", "model")
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 Seed = Annotated[int, typer.Option("--seed", help="Seed for the random numbers.")]
@@ -28,6 +34,38 @@ Save = Annotated[Path | None, typer.Option("--save", help="Save the result to th
 def option(value: str | None, text: str, *names: str) -> Any:
     """An option whose help shows its ``value``, and leaves its default to the ``text``."""
     return typer.Option(*names, metavar=value, help=text, show_default=False)
+
+
+def spares_inputs(command: Callable[..., None]) -> Callable[..., None]:
+    """Make a command refuse an output that is one of its inputs, before it does any work.
+
+    Its outputs are the options of type ``Path``. The readers of tables check their own files.
+    """
+    parameters = inspect.signature(command, eval_str=True).parameters
+    read = [
+        name
+        for name, parameter in parameters.items()
+        if name in _READ_OPTIONS
+        or any(isinstance(each, ArgumentInfo) for each in get_args(parameter.annotation))
+    ]
+
+    @wraps(command)
+    def checked(**arguments: object) -> None:
+        paths = [
+            (name, path)
+            for name, given in arguments.items()
+            for path in (given if isinstance(given, list) else [given])
+            if isinstance(path, Path) and str(path) != "-"
+        ]
+        outputs = {name: path for name, path in paths if name not in read}
+        with about_to_write(list(outputs.values())):
+            for name, path in paths:
+                # An updated model may take the place of the one that it grew from.
+                others = [each for key, each in outputs.items() if (name, key) != ("model", "save")]
+                protect([path] if name in read else [], others)
+            command(**arguments)
+
+    return checked
 
 
 def command_line() -> str:

@@ -1,9 +1,9 @@
 """The choices that settle an ambiguous file."""
 
 import codecs
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields
-from typing import Any
+from typing import Any, NamedTuple
 
 from credo.data.columns import label_of
 from credo.errors import ParameterError, require_choice
@@ -25,6 +25,25 @@ class Options:
     missing: frozenset[str] | None = None
     dates: str | None = None
     case: str | None = None
+
+
+class Convention(NamedTuple):
+    """How a column was read for a fit. It settles what new rows leave in doubt."""
+
+    decimal: str | None = None
+    dates: str | None = None
+    missing: tuple[str, ...] = ()
+    case: str | None = None
+    dated: bool | None = None
+    """Whether it held dates, which tells whether 202312 is a month or a number."""
+
+    @classmethod
+    def restored(cls, saved: Mapping[str, Any]) -> "Convention":
+        """A convention from what its ``_asdict()`` gave, checked."""
+        options = checked_options({name: saved[name] for name in saved if name != "dated"})
+        dated = None if saved.get("dated") is None else bool(saved["dated"])
+        missing = tuple(sorted(options.missing or ()))
+        return cls(options.decimal, options.dates, missing, options.case, dated)
 
 
 def checked_options(given: dict[str, Any]) -> Options:

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from credo.data.chunks import base
 from credo.data.chunks.stacking import detached, stacked
 from credo.data.frames import PolarsFrame
 from credo.data.io.delimited import read_delimited
@@ -61,6 +62,11 @@ def scan_table(path: PathLike, *, scheduler: str | None = None, **options: Any) 
     from credo.data.io.sources import chunks_of_path
 
     return chunks_of_path(path, checked_options(options), scheduler)
+
+
+def as_chunks(data: Any) -> "Chunks[Table]":
+    """The chunks that a ``data`` argument stands for. Data that is small is one chunk in memory."""
+    return base.as_chunks(data)
 
 
 def read_files(files: list[Path], options: Options) -> Table:

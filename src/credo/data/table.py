@@ -11,7 +11,7 @@ import numpy as np
 from credo.data.cells import is_a, series_of
 from credo.data.columns import Column, Labels, Numbers, label_of, truth
 from credo.data.frames import Frame, frame_of
-from credo.data.options import Options, option
+from credo.data.options import Convention, Options, checked_options, option
 from credo.data.parsing.profile import Survey
 from credo.data.parsing.typed import numbers_as_labels, typed_column
 from credo.data.places import Places
@@ -132,6 +132,24 @@ class Table:
             column = self._judged.get(name) or self._convert(name)
             labels = column if isinstance(column, Labels) else numbers_as_labels(cells, column)
         return labels if self._chosen is _ALL else labels.take(self._chosen)
+
+    def convention(self, name: str) -> Convention:
+        """How a column is read, for a model to keep. It is the same in every chunk."""
+        own = self.options
+        return Convention(own.decimal, own.dates, tuple(sorted(own.missing or ())), own.case)
+
+    def read_as(self, conventions: Mapping[str, Convention]) -> "Table":
+        """The table, in which these settle what the cells and the options leave in doubt."""
+        given = {
+            field: value
+            for convention in conventions.values()
+            for field, value in convention._asdict().items()
+            if value and field != "dated" and getattr(self.options, field) is None
+        }
+        if not given or self._replaced or self._chosen is not _ALL:
+            return self
+        options = checked_options(vars(self.options) | given | {"separator": None})
+        return Table(self.frame, self.places, options, self.typed, self._whole)
 
     def texts(self, name: str) -> "pl.Series":
         """The column as a Polars series of raw text, null where it is empty."""

@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 
 from credo.errors import DataError, suggestion
-from credo.files import PathLike
+from credo.files import PathLike, protect
 
 _TABLE = re.compile(
     r"\.(csv|tsv|tab|jsonl|ndjson|parquet|parq|pq|xlsx|part)(\.gz)?$", re.IGNORECASE
@@ -15,6 +15,11 @@ _TABLE = re.compile(
 
 def list_files(given: PathLike) -> list[Path]:
     """The files in their natural order, in which part-2 comes before part-10."""
+    protect(files := _matches(given))
+    return files
+
+
+def _matches(given: PathLike) -> list[Path]:
     path = Path(os.path.expanduser(given))  # noqa: PTH111 (that of Path fails on "~name")
     try:
         folder, present = path.is_dir(), str(path) == "-" or path.exists()

@@ -16,6 +16,7 @@ from typing import IO
 
 from credo.data.options import option
 from credo.errors import DataError, LimitError
+from credo.files import protect
 
 GZIP = b"\x1f\x8b"
 MOST_COLUMNS = 20_000
@@ -28,6 +29,7 @@ _ENCODINGS = ["utf_16", "utf_32", "utf_16_le", "utf_16_be", "cp1252"]
 @contextmanager
 def opened(path: Path) -> Iterator[IO[bytes]]:
     """A file to read, or standard input for "-"."""
+    protect([path])
     try:
         if str(path) == "-":
             yield sys.stdin.buffer
