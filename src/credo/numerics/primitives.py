@@ -10,12 +10,22 @@ NumPy's infinities and NaN. Comparing them gives a ``bool``, which ``~`` does no
 """
 
 import math
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
 
 Value: TypeAlias = Any
-"""A number, an array or lanes."""
+"""A number, an array, lanes or a symbol."""
+
+
+class Symbolic:
+    """A value in a function that is being traced, which records what is done with it."""
+
+    def apply(self, function: Callable[..., Value], *arguments: Value) -> Value:
+        """The value of a primitive at ``arguments``, of which this is one."""
+        raise NotImplementedError
+
 
 _LOG_LARGEST = 709.7827128933841
 
@@ -67,13 +77,15 @@ def where(condition: Value, yes: Value, no: Value) -> Value:
         return yes
     if condition is not False and isinstance(condition, np.ndarray):
         return np.where(condition, yes, no)
+    if isinstance(condition, Symbolic):
+        return condition.apply(where, condition, yes, no)
     return yes if condition else no
 
 
 def anywhere(condition: Value) -> bool:
     if condition is False or condition is True:
         return condition
-    return bool(np.count_nonzero(condition))
+    return isinstance(condition, Symbolic) or bool(np.count_nonzero(condition))
 
 
 def at_least(x: Value, bound: Value) -> Value:

@@ -11,7 +11,7 @@ from typing import Any
 from numba.extending import overload
 
 from credo.numerics import primitives
-from credo.numerics.compiling import jitable
+from credo.numerics.jitable import jitable
 from credo.numerics.primitives import Value, anywhere, at_least, at_most, polynomial, where
 from credo.numerics.simd.vector_type import DOUBLES, Lanes
 from credo.numerics.simd.vectors import from_bits, to_bits

@@ -39,7 +39,7 @@ DOUBLES, BITS, MASK = Lanes(types.float64), Lanes(types.int64), Lanes(types.bool
 
 
 @register_model(Lanes)
-class _Model(models.PrimitiveModel):  # type: ignore[misc]
+class _LanesModel(models.PrimitiveModel):  # type: ignore[misc]
     def __init__(self, manager: Any, kind: Lanes) -> None:
         item = manager.lookup(kind.item).get_value_type()
         super().__init__(manager, kind, ir.VectorType(item, WIDTH))

@@ -71,6 +71,11 @@ def window(start: Any, stride: int, count: int) -> Any:
     _compiled_only()
 
 
+def broadcast_window(start: Any, stride: int, count: int) -> Any:
+    """Like ``window``, to read single numbers, each of which fills all the lanes."""
+    _compiled_only()
+
+
 def to_bits(lanes: Value) -> Value:
     """The bits of doubles, as integers."""
     _compiled_only()

@@ -1,0 +1,1 @@
+"""Automatic differentiation: trace a function once, and run its graph in NumPy or compiled."""

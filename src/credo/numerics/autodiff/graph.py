@@ -1,0 +1,300 @@
+"""Expression graphs with common subexpressions shared, and their forward-mode derivatives.
+
+A function of arithmetic and ``numerics.primitives`` is traced by calling it on symbols. Forward
+mode differentiates ``where`` branch by branch, so the branch that is not taken may be NaN.
+"""
+
+import hashlib
+import operator
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import partial, wraps
+from typing import NoReturn, TypeAlias
+from weakref import WeakValueDictionary
+
+import numpy as np
+
+from credo.numerics import primitives
+from credo.numerics.primitives import Symbolic, Value
+
+Rule: TypeAlias = Callable[..., Value]
+"""From an operation's arguments to its partial derivative, or to a tuple with one for each."""
+
+
+@dataclass(frozen=True, eq=False)
+class Node(Symbolic):
+    """``function`` of the ``arguments``, or else a symbol or a constant ``number``.
+
+    Equal expressions are one object. ``key`` names the expression in every process, and
+    ``symbols`` are those that it depends on.
+    """
+
+    key: str
+    symbols: frozenset[str]
+    function: Callable[..., Value] | None = None
+    arguments: tuple["Node", ...] = ()
+    number: float | None = None
+    rule: Rule | None = None
+
+    def apply(self, function: Callable[..., Value], *arguments: Value) -> "Node":
+        return apply(function, *arguments)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Value) -> Value:
+        if ufunc not in _UFUNCS or method != "__call__":
+            raise TypeError(f"numpy.{ufunc.__name__} cannot be traced.")
+        return _UFUNCS[ufunc](*map(as_node, inputs))
+
+    def __add__(self, other: Value) -> "Node":
+        return _add(self, as_node(other))
+
+    def __sub__(self, other: Value) -> "Node":
+        return _add(self, -as_node(other))
+
+    def __rsub__(self, other: Value) -> "Node":
+        return _add(as_node(other), -self)
+
+    def __mul__(self, other: Value) -> "Node":
+        return _multiply(self, as_node(other))
+
+    def __truediv__(self, other: Value) -> "Node":
+        # Quotients with one divisor then share a division, which may also leave a loop.
+        return _multiply(self, apply(reciprocal, other))
+
+    def __rtruediv__(self, other: Value) -> "Node":
+        return _multiply(apply(reciprocal, self), as_node(other))
+
+    __radd__, __rmul__ = __add__, __mul__
+
+    def __pow__(self, power: Value) -> "Node":
+        if isinstance(power, int) and 0 <= power <= 8:
+            return _multiply(self ** (power - 1), self) if power else as_node(1.0)
+        return apply(primitives.exp, power * apply(primitives.log, self))
+
+    def __neg__(self) -> "Node":
+        return self.arguments[0] if self.function is operator.neg else apply(operator.neg, self)
+
+    def __abs__(self) -> "Node":
+        return apply(abs, _unsigned(self)[0])
+
+    def __lt__(self, other: Value) -> "Node":
+        return apply(operator.lt, self, other)
+
+    def __le__(self, other: Value) -> "Node":
+        return apply(operator.le, self, other)
+
+    def __gt__(self, other: Value) -> "Node":
+        return apply(operator.lt, other, self)
+
+    def __ge__(self, other: Value) -> "Node":
+        return apply(operator.le, other, self)
+
+    def __eq__(self, other: Value) -> "Node":  # type: ignore[override]
+        return apply(operator.eq, self, other)
+
+    def __ne__(self, other: Value) -> "Node":  # type: ignore[override]
+        return apply(operator.ne, self, other)
+
+    def __and__(self, other: Value) -> "Node":
+        return apply(operator.and_, self, other)
+
+    def __or__(self, other: Value) -> "Node":
+        return apply(operator.or_, self, other)
+
+    def __invert__(self) -> "Node":
+        return apply(operator.invert, self)
+
+    def __bool__(self) -> NoReturn:
+        raise TypeError("A traced function cannot branch on its arguments. Select with where().")
+
+    __hash__ = object.__hash__
+
+
+_NODES: "WeakValueDictionary[str, Node]" = WeakValueDictionary()
+
+
+def symbol(name: str) -> Node:
+    """An argument of the function that is traced."""
+    return _NODES.setdefault(key := f"${name}", Node(key, frozenset([name])))
+
+
+def as_node(value: Value) -> Node:
+    if isinstance(value, Node):
+        return value
+    number = float(value) + 0.0
+    return _NODES.setdefault(key := number.hex(), Node(key, frozenset(), number=number))
+
+
+def apply(function: Callable[..., Value], *values: Value, rule: Rule | None = None) -> Node:
+    """The node for a call of a primitive, or of a jitable function with its derivative ``rule``."""
+    arguments = tuple(map(as_node, values))
+    if all(each.number is not None for each in arguments):
+        return as_node(function(*(each.number for each in arguments)))
+    if function is primitives.log and arguments[0].function is primitives.exp:
+        return arguments[0].arguments[0]
+    if function is primitives.where and arguments[0].number is not None:
+        return arguments[1 if arguments[0].number else 2]
+    if function is primitives.where and arguments[1] is arguments[2]:
+        return arguments[1]
+    names = (each.__qualname__ for each in (function, rule) if each)
+    text = " ".join([*names, *(each.key for each in arguments)])
+    key = hashlib.blake2b(text.encode(), digest_size=12).hexdigest()
+    symbols = frozenset[str]().union(*(each.symbols for each in arguments))
+    node = Node(key, symbols, function, arguments, rule=rule or _RULES.get(function))
+    return _NODES.setdefault(key, node)
+
+
+def reciprocal(x: Value) -> Value:
+    return 1.0 / x
+
+
+def stand_in(value: Value, *arguments: Value) -> Value:
+    """``value``, which is differentiated as a function of the ``arguments``."""
+    return value
+
+
+def differentiable(rule: Rule) -> Callable[[Callable[..., Value]], Callable[..., Value]]:
+    """Give a function its own derivative ``rule``, which is where cancellation is avoided.
+
+    The function is still traced, so it shares its steps with its derivatives.
+    """
+
+    def decorate(function: Callable[..., Value]) -> Callable[..., Value]:
+        @wraps(function)
+        def partials(value: Node, *arguments: Node) -> tuple[Value, ...]:
+            return 0.0, *_as_tuple(rule(*arguments))
+
+        @wraps(function)
+        def call(*arguments: Value) -> Value:
+            value = function(*arguments)
+            if isinstance(value, Node):
+                return apply(stand_in, value, *arguments, rule=partials)
+            return value
+
+        return call
+
+    return decorate
+
+
+def opaque(function: Callable[..., Value], rule: Rule | None = None) -> Callable[..., Value]:
+    """A jitable function as one node, which keeps the shortcuts that it takes when it runs."""
+
+    def call(*arguments: Value) -> Value:
+        traced = any(isinstance(each, Node) for each in arguments)
+        return apply(function, *arguments, rule=rule) if traced else function(*arguments)
+
+    return call
+
+
+def _as_tuple(partials: Value) -> tuple[Value, ...]:
+    return partials if isinstance(partials, tuple) else (partials,)
+
+
+def _unsigned(node: Node) -> tuple[Node, bool]:
+    """The node without a minus sign, and whether it had one."""
+    negative = node.function is operator.neg or (node.number or 0.0) < 0
+    return (-node if negative else node), negative
+
+
+def _add(a: Node, b: Node) -> Node:
+    if a.number == 0 or b.number == 0:
+        return b if a.number == 0 else a
+    return a * 2.0 if a is b else apply(operator.add, a, b)
+
+
+def _multiply(a: Node, b: Node) -> Node:
+    """Signs and constants move outwards, so that more products are the same node."""
+    (a, first), (b, second) = _unsigned(a), _unsigned(b)
+    a, b = sorted((a, b), key=lambda node: (node.number is None, node.key))
+    if a.number in (0, 1):
+        product = b if a.number else a
+    elif a.number and b.function is operator.mul and b.arguments[0].number:
+        product = b.arguments[1] * (a.number * b.arguments[0].number)
+    else:
+        product = apply(operator.mul, a, b)
+    return -product if first != second else product
+
+
+_RULES: dict[Callable[..., Value], Rule] = {
+    operator.add: lambda a, b: (1.0, 1.0),
+    operator.mul: lambda a, b: (b, a),
+    operator.neg: lambda x: -1.0,
+    reciprocal: lambda x: -((1.0 / x) ** 2),
+    abs: lambda x: primitives.where(x > 0.0, 1.0, -1.0),
+    primitives.exp: primitives.exp,
+    primitives.expm1: primitives.exp,
+    primitives.log: reciprocal,
+    primitives.log1p: lambda x: 1.0 / (1.0 + x),
+    primitives.sqrt: lambda x: 0.5 / primitives.sqrt(x),
+    primitives.floor: lambda x: 0.0,
+    primitives.copysign: lambda x, sign: (primitives.copysign(1.0, x * sign), 0.0),
+}
+
+_UFUNCS: dict[np.ufunc, Callable[..., Value]] = {
+    np.add: operator.add,
+    np.subtract: operator.sub,
+    np.multiply: operator.mul,
+    np.divide: operator.truediv,
+    np.less: operator.lt,
+    np.less_equal: operator.le,
+    np.greater: operator.gt,
+    np.greater_equal: operator.ge,
+    np.absolute: abs,
+    **{
+        getattr(np, name): partial(apply, getattr(primitives, name))
+        for name in ("exp", "expm1", "log", "log1p", "sqrt", "floor", "copysign")
+    },
+}
+
+
+def derivative(node: Node, by: Node) -> Node:
+    """The partial derivative of ``node`` in the symbol ``by``."""
+    found = {by: as_node(1.0)}
+
+    def of(node: Node) -> Node:
+        if node not in found:
+            found[node] = chain(node) if by.symbols <= node.symbols else as_node(0.0)
+        return found[node]
+
+    def chain(node: Node) -> Node:
+        if node.function is primitives.where:
+            condition, yes, no = node.arguments
+            return apply(primitives.where, condition, of(yes), of(no))
+        if node.rule is None:
+            raise TypeError(f"{getattr(node.function, '__name__', '')} has no derivative.")
+        partials = map(as_node, _as_tuple(node.rule(*node.arguments)))
+        pairs = zip(partials, node.arguments, strict=True)
+        return sum((each * of(own) for each, own in pairs if each.number != 0), as_node(0.0))
+
+    return of(node)
+
+
+def hessian(gradient: Sequence[Node], by: Sequence[Node]) -> list[list[Node]]:
+    """The lower triangle of second derivatives, from the first."""
+    return [[derivative(own, each) for each in by[: k + 1]] for k, own in enumerate(gradient)]
+
+
+def terms(node: Node) -> list[Node]:
+    """The terms of a sum as it was written. One in brackets stays whole, unless it is the first."""
+    if node.function is operator.add:
+        return [*terms(node.arguments[0]), node.arguments[1]]
+    return [node]
+
+
+def schedule(outputs: Iterable[Node], given: Callable[[Node], bool]) -> list[Node]:
+    """The nodes that the outputs need, each after its arguments. Those ``given`` need none."""
+    order: dict[Node, None] = {}
+
+    def visit(node: Node) -> None:
+        if node not in order:
+            for argument in () if given(node) else needs(node):
+                visit(argument)
+            order[node] = None
+
+    for output in outputs:
+        visit(output)
+    return list(order)
+
+
+def needs(node: Node) -> tuple[Node, ...]:
+    """The arguments that computing a node reads."""
+    return node.arguments[:1] if node.function is stand_in else node.arguments
