@@ -164,7 +164,7 @@ def test_a_table_gives_what_arrays_give(name):
     table = {key: np.append(values, np.nan) for key, values in table.items()}
     belief = case.belief().update(table, **roles)
     assert_same(belief, case.add(case.belief()))
-    assert "left out: 1." in belief.summary()
+    assert "1 row with a missing value" in belief.summary()
 
 
 @each_case

@@ -11,7 +11,6 @@ import credo
 from credo import MultivariateNormal, MultivariateStudentT
 from credo.data.chunks.base import Chunks
 from credo.data.table import as_table
-from credo.statistics.vector_moments import VectorMoments
 
 COV = np.array([[1, 0.8, 0.3], [0.8, 1, 0.5], [0.3, 0.5, 1]])
 
@@ -110,20 +109,6 @@ def test_a_fit_with_no_maximum_names_the_column(family):
     ]:
         with pytest.raises(credo.CredoError, match=message):
             family.fit(columns)
-
-
-def test_moments_merge_and_group_at_a_large_offset():
-    rng = np.random.default_rng(5)
-    x, weights, groups = rng.integers(0, 99, (60, 2)) / 8, rng.random(60), np.arange(60) % 3
-    grouped = VectorMoments.of_groups(x + 1e12, groups, 4, weights)
-    merged = VectorMoments.empty(2)
-    for fields in zip(*grouped, strict=True):
-        merged = merged.merge(VectorMoments(*fields))
-    for moments in (merged, VectorMoments.of(x + 1e12, weights)):
-        assert_allclose(moments.distance(1e12), np.average(x, 0, weights), 1e-13)
-        assert_allclose(
-            moments.scatter / moments.weight, np.cov(x.T, aweights=weights, ddof=0), 1e-12
-        )
 
 
 def test_one_column_of_gaps_gets_the_interval_of_a_regression():

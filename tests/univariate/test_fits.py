@@ -74,7 +74,7 @@ def test_a_limit_is_returned_with_a_note_that_is_kept(fit, limit, tmp_path):
         (lambda: Binomial.fit([3, 12], n=10), "at most n = 10.* 12"),
         (lambda: Binomial.fit([3, 12], n=[20, 10]), "12 successes in 10 trials"),
         (lambda: Normal.fit([1, 2], [1, -1]), "Weights must .* -1"),
-        (lambda: Normal.fit([1, 2], [1]), "2 values but 1 weights"),
+        (lambda: Normal.fit([1, 2], [1]), "2 rows but 1 weights"),
         (lambda: Normal.fit(np.ma.array([1, 2, 9], mask=[0, 0, 1])), "nan at position 2"),
         (lambda: Normal.fit([[1, 2], [3, 4]]), "one column"),
         (lambda: Normal.fit({"a": [1], "b": [2]}), "which column"),
@@ -114,7 +114,7 @@ def test_nist_numerical_accuracy_sets(mean, error):
 
 
 def test_moments_do_not_overflow():
-    merged = reduce(Moments.merge, [Moments.of(1e308)] * 3, Moments())
+    merged = reduce(Moments.merge, [Moments.of(np.array([1e308]))] * 3, Moments())
     assert (merged.mean, merged.var) == (1e308, 0)
     assert Normal.fit([1e308, -1e308]) == Normal(0, 1e308)
 
@@ -130,7 +130,7 @@ def test_moments_merge_in_any_order_and_by_group():
     mean = np.average(small, weights=weights)
     var = np.average((small - mean) ** 2, weights=weights)
     by_group = Moments.of_groups(x, groups, 5, weights)
-    singles = [Moments.of(value, weight) for value, weight in zip(x, weights, strict=True)]
+    singles = list(map(Moments.of, x[:, None], weights[:, None]))
     for parts in (
         singles,
         singles[::-1],

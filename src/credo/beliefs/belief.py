@@ -8,7 +8,7 @@ from credo.archive.saveable import Saveable
 from credo.beliefs.groups import Keys, position
 from credo.beliefs.learned import Learned
 from credo.beliefs.model import Model
-from credo.beliefs.reading import Rows, predictors
+from credo.beliefs.reading import predictors
 from credo.display.summary import Summarised, Summary
 from credo.distributions.core.base import plain
 from credo.errors import FitError, ParameterError, quoted
@@ -71,7 +71,7 @@ class Belief(Summarised, Saveable):
             for _ in range(waiting - 1):
                 _, _, row, held = held
                 rows.append(row)
-            later = model.of_rows(Rows(model.pair.gather(rows[::-1])))
+            later = model.of_rows(model.pair.gather(rows[::-1]))
         learned = model.joined(learned, later)
         self._held = (learned, 0, None, None)
         return learned

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from credo.beliefs.reading import Rows
 from credo.display.plots import BAND_OPACITY, COLOURS, GREY, new_figure, styled
 from credo.errors import ParameterError
 from credo.numerics.arrays import Floats, tails
+from credo.statistics.batch import Batch
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -76,12 +76,12 @@ def narrowing(
     """The posterior's median and interval against the number of rows."""
     model = _ungrouped(belief)._model
     model, source = model.read(data, weights, column, None, model.given(given, ("column", "prob")))
-    batch = (source if isinstance(source, Rows) else source[1].read(source[0].to_table())).batch
+    batch = source if isinstance(source, Batch) else source[1].read(source[0].to_table())
     levels, count = np.array([0.5, *tails(prob)]), len(batch.x)
     spaced = np.concatenate([np.geomspace(1, count + 1, _STEPS), np.linspace(1, count + 1, _STEPS)])
     seen, paths = [], []
     for start, stop in pairwise([0, *np.unique(spaced.round().astype(int)) - 1]):
-        learned = model.of_rows(Rows(batch.take(slice(start, stop))))
+        learned = model.of_rows(batch.take(slice(start, stop)))
         belief = belief._followed_by(learned, model)
         if stop == count or not belief._shortage():
             parts = list(model.pair.marginals(belief.posterior).items())[:_MOST_PANELS]

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from credo.beliefs.groups import taken
-from credo.beliefs.learned import left_out
 from credo.display.summary import Summary, Table, number
 from credo.distributions.core.base import _shown
 from credo.numerics.arrays import tails
+from credo.statistics.batch import left_out
 
 if TYPE_CHECKING:
     from credo.beliefs.belief import Belief

@@ -1,55 +1,18 @@
 """The names of groups, and statistics that have one entry for each."""
 
-import re
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from credo.data.columns import Numbers, label_of
+from credo.data.columns import label_of
 from credo.errors import ParameterError, quoted, suggestion
 from credo.numerics.arrays import Integers
+from credo.statistics.batch import Keys as Keys
+from credo.statistics.moments import taken as taken
+from credo.statistics.reading import WHOLE_NUMBER
 
-if TYPE_CHECKING:
-    from credo.data.table import Table
-
-Keys: TypeAlias = NDArray[Any]
-"""Distinct names in order: integers if they all are, and otherwise Python strings."""
-
-_WHOLE = re.compile(r"0|-?[1-9][0-9]{0,17}|[1-8][0-9]{18}")  # These fit in 64 bits.
 _MOST_SUGGESTIONS = 1000
-
-
-def read_groups(table: "Table", name: str) -> tuple[Keys, Integers]:
-    """A column's groups, and each row's position among them, which is -1 where it is missing."""
-    own = table.find(name) or name
-    if own in table.names and not table.frame.is_text(own):
-        column = table.column(own)
-        # Spelling out a million ids as text would take longer than all the rest.
-        if isinstance(column, Numbers) and not column.dated and (found := _of_ids(column)):
-            return found
-    labels = table.labels(name).used()
-    if all(map(_WHOLE.fullmatch, labels.levels)):
-        keys = np.array(list(map(int, labels.levels)), dtype=np.int64)
-    else:
-        keys = np.array(labels.levels, dtype=object)
-    order = np.argsort(keys, kind="stable")
-    return keys[order], np.append(np.argsort(order), -1)[labels.codes]
-
-
-def _of_ids(column: Numbers) -> tuple[Keys, Integers] | None:
-    values = column.values
-    if not len(values) or not -(2**53) < (low := values.min()) <= (high := values.max()) < 2**53:
-        return None
-    if not ((ids := values.astype(np.int64)) == values).all():
-        return None
-    if high - low > 8 * len(ids):
-        return np.unique(ids, return_inverse=True)
-    ids -= int(low)
-    present = np.zeros(int(high - low) + 1, dtype=bool)
-    present[ids] = True
-    return np.flatnonzero(present) + int(low), ids if present.all() else (present.cumsum() - 1)[ids]
 
 
 def checked_keys(names: Any) -> Keys:
@@ -76,18 +39,12 @@ def united(first: Keys, second: Keys) -> tuple[Keys, Integers, Integers]:
 def position(keys: Keys, name: object, what: str = "group") -> int:
     """Where a group stands."""
     label: Any = label_of(name)
-    if keys.dtype.kind == "O" or _WHOLE.fullmatch(label):
+    if keys.dtype.kind == "O" or WHOLE_NUMBER.fullmatch(label):
         key = label if keys.dtype.kind == "O" else int(label)
         if (at := int(np.searchsorted(keys, key))) < len(keys) and keys[at] == key:
             return at
     hint = suggestion(label, keys.tolist()) if len(keys) <= _MOST_SUGGESTIONS else ""
     raise ParameterError(f"There is no {what} {quoted([label])}. {hint}".strip())
-
-
-def taken(statistic: Any, at: Any) -> Any:
-    """The statistic of one group, or of several."""
-    fields = (field[at] for field in statistic)
-    return type(statistic)(*(field if field.ndim else float(field) for field in fields))
 
 
 def placed(fields: Sequence[Any], empty: Sequence[Any], places: Integers, count: int) -> list[Any]:

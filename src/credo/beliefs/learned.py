@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from credo.beliefs.groups import Keys, checked_keys, placed, taken, united
-from credo.conjugate.batch import Batch, group_order
 from credo.conjugate.pair import Pair
 from credo.errors import ParameterError
 from credo.numerics.arrays import Floats
 from credo.numerics.primitives import Value
-from credo.statistics.moments import Moments
+from credo.statistics.batch import Batch
+from credo.statistics.vector_moments import group_order
 
 
 class Learned(NamedTuple):
@@ -26,15 +26,13 @@ class Learned(NamedTuple):
     missing: int = 0
 
     @classmethod
-    def of(
-        cls, pair: Pair, half_life: float | None, batch: Batch, groups: Keys | None = None
-    ) -> "Learned":
+    def of(cls, pair: Pair, half_life: float | None, batch: Batch) -> "Learned":
         if half_life is None:
             statistic = pair.summarise(batch)
-            return cls(statistic, statistic.weight, groups)
+            return cls(statistic, statistic.weight, batch.keys, batch.missing)
         pair.summarise(batch)  # A row that has faded to nothing must still be possible.
         faded = batch._replace(weights=_faded_weights(batch, math.log(2) / half_life))
-        return cls(pair.summarise(faded), batch.total(), groups)
+        return cls(pair.summarise(faded), batch.total(), batch.keys, batch.missing)
 
     def then(self, later: "Learned", empty: Any, half_life: float | None = None) -> "Learned":
         """These rows followed by the ``later`` ones. ``empty`` is the statistic of no rows."""
@@ -51,7 +49,7 @@ class Learned(NamedTuple):
             earlier, later = self._among(groups, mine, empty), later._among(groups, theirs, empty)
         statistic = earlier.statistic
         if half_life is not None:
-            statistic = _scaled(statistic, 0.5 ** (later.seen / half_life))
+            statistic = statistic.scaled(0.5 ** (later.seen / half_life))
         merged = statistic.merge(later.statistic)
         return Learned(merged, earlier.seen + later.seen, earlier.groups, missing)
 
@@ -86,14 +84,8 @@ class Learned(NamedTuple):
 
 
 def left_out(missing: int) -> str:
-    """A note of the rows that had an empty cell, if there were any."""
+    """Moved to ``credo.statistics.batch``."""
     return f"Rows with missing values were left out: {missing:,}." if missing else ""
-
-
-def _scaled(statistic: Any, factor: Value) -> Any:
-    if isinstance(statistic, Moments):
-        return statistic._replace(weight=statistic.weight * factor)
-    return statistic.scaled(factor)
 
 
 def _faded_weights(batch: Batch, decay: float) -> Floats:

@@ -7,14 +7,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from credo.beliefs.learned import Learned
-from credo.beliefs.reading import Columns, Rows, choose_columns, holds_table, read_arrays
+from credo.beliefs.reading import choose_columns, holds_table, read_values
 from credo.conjugate.catalogue import JEFFREYS, find_pair
 from credo.conjugate.pair import Pair
 from credo.data.frames import kind_of
 from credo.distributions.core.array_domains import Names
 from credo.distributions.core.domains import POSITIVE
-from credo.distributions.fitting.vector_rows import is_table
 from credo.errors import DataError, ParameterError, suggestion
+from credo.statistics.batch import Batch
+from credo.statistics.reading import Columns, is_table
 
 
 class Model(NamedTuple):
@@ -75,11 +76,11 @@ class Model(NamedTuple):
 
     def read(
         self, data: Any, weights: Any, column: Any, by: Any, given: Any
-    ) -> tuple["Model", Rows | tuple[Any, Columns]]:
+    ) -> tuple["Model", Batch | tuple[Any, Columns]]:
         """The model for these rows, with the rows themselves or a table's chunks and columns."""
         pair, names = self.pair, None
         if holds_table(pair, data, column):
-            from credo.data.chunks.base import as_chunks
+            from credo.data.read import as_chunks
 
             chunks = as_chunks(data)
             model = self._replace(frames=chunks.kind)
@@ -93,11 +94,11 @@ class Model(NamedTuple):
                 role = "given" if pair.given == "x" else "x"
                 columns = columns._replace(**{role: model.pair.names})  # type: ignore[arg-type]
             return model, (chunks, columns)
-        rows = read_arrays(pair, data, given, weights, by)
+        rows = read_values(pair, data, given, weights, by)
         model = self
         if type(data) is not np.ndarray and kind_of(data) == "pandas":  # A series.
             model = self._replace(frames="pandas")
-        cells = rows.batch.given if pair.given == "x" else rows.batch.x
+        cells = rows.given if pair.given == "x" else rows.x
         if pair.width is None or cells is None:
             return model, rows
         if pair.given == "x" and is_table(given) and hasattr(given, "columns"):
@@ -112,9 +113,9 @@ class Model(NamedTuple):
             )
         return self.settled(width, names)
 
-    def learn(self, source: Rows | tuple[Any, Columns]) -> Learned:
+    def learn(self, source: Batch | tuple[Any, Columns]) -> Learned:
         """What ``read``'s rows teach. A table takes one pass, and only statistics are merged."""
-        if isinstance(source, Rows):
+        if isinstance(source, Batch):
             return self.of_rows(source)
         chunks, columns = source
         parts: Iterator[Learned] = chunks.each(partial(self._of_table, columns))
@@ -123,9 +124,8 @@ class Model(NamedTuple):
     def _of_table(self, columns: Columns, table: Any) -> Learned:
         return self.of_rows(columns.read(table))
 
-    def of_rows(self, rows: Rows) -> Learned:
-        learned = Learned.of(self.pair, self.half_life, rows.batch, rows.groups)
-        return learned._replace(missing=rows.missing) if rows.missing else learned
+    def of_rows(self, rows: Batch) -> Learned:
+        return Learned.of(self.pair, self.half_life, rows)
 
     def joined(self, earlier: Learned, later: Learned) -> Learned:
         return earlier.then(later, self.pair.empty, self.half_life)

@@ -1,113 +1,37 @@
 """Batches of rows, from a table's columns or from arrays."""
 
 from collections.abc import Sequence
+from functools import partial
 from numbers import Real
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from credo.beliefs.groups import Keys, read_groups
-from credo.conjugate.batch import Batch
 from credo.conjugate.pair import Pair
 from credo.data.columns import match_levels, truth
 from credo.distributions.core.array_domains import split_names
-from credo.distributions.core.domains import as_numbers
-from credo.distributions.fitting.vector_rows import checked_weights, is_table, stacked
 from credo.distributions.multivariate.categories import indices_of
 from credo.errors import DataError, ParameterError, quoted, suggestion
-from credo.numerics.arrays import Floats
+from credo.numerics.arrays import Floats, as_numbers
 from credo.numerics.keywords import require_names
+from credo.statistics import reading
+from credo.statistics.batch import Batch
+from credo.statistics.reading import (
+    chosen_column,
+    is_table,
+    numbers_of,
+    one_column,
+    other_columns,
+    read_arrays,
+)
 
 if TYPE_CHECKING:
     from credo.data.table import Table
 
-Names = str | tuple[str, ...]
-
-
-class Rows(NamedTuple):
-    """The rows that count, the names of their groups, and how many lacked a value."""
-
-    batch: Batch
-    groups: Keys | None = None
-    missing: int = 0
-
-
-class Columns(NamedTuple):
-    """The part that each of a table's columns plays. A tuple of names makes a vector.
-
-    ``given`` may be one number for every row. With ``labels``, ``x`` is read as one of them.
-    """
-
-    x: Names
-    given: Names | float | None = None
-    weights: str | None = None
-    by: str | None = None
-    labels: tuple[str, ...] | None = None
-
-    @property
-    def used(self) -> list[str]:
-        """The names of the columns that are read."""
-        parts = (part if isinstance(part, tuple) else [part] for part in self[:4])
-        return [name for part in parts for name in part if isinstance(name, str)]
-
-    def read(self, table: "Table") -> Rows:
-        """The table's rows, less those with an empty cell or no weight."""
-        given = self.given
-        batch = Batch(
-            _cells(table, self.x) if self.labels is None else self._indices(table, self.labels),
-            _cells(table, given) if isinstance(given, str | tuple) else given,
-            None if self.weights is None else table.weights(self.weights),
-            names=(_called(self.x), _called(given)),
-            place=lambda row: f"in {table.place(row)}",
-        )
-        blank = np.zeros(table.rows, dtype=bool)
-        for cells in batch[:2]:
-            if isinstance(cells, np.ndarray):
-                blank |= np.isnan(cells) if cells.ndim == 1 else np.isnan(cells).any(axis=1)
-        groups = None
-        if self.by is not None:
-            groups, codes = read_groups(table, self.by)
-            batch, blank = batch._replace(groups=codes, count=len(groups)), blank | (codes < 0)
-        return _counted(batch, groups, blank)
-
-    def _indices(self, table: "Table", known: tuple[str, ...]) -> Floats:
-        labels = table.labels(str(self.x), known)
-        codes, unseen = match_levels(labels, known)
-        if unseen:
-            row = int(np.argmax((codes < 0) & ~labels.missing))
-            label = labels.levels[labels.codes[row]]
-            raise DataError(
-                f"{quoted([self.x])} holds the unknown category {quoted([label])} in "
-                f"{table.place(row)}. {suggestion(label, known)}"
-            )
-        return np.where(codes < 0, np.nan, codes)
-
-
-def _cells(table: "Table", names: Names) -> Floats:
-    return table.numbers(names).values if isinstance(names, str) else stacked(table, names)
-
-
-def _called(names: object) -> str:
-    if isinstance(names, tuple):
-        return f"one of {quoted(names)}"
-    return quoted([names]) if isinstance(names, str) else "it"
-
-
-def _counted(batch: Batch, groups: Keys | None, blank: Any) -> Rows:
-    dropped = blank if batch.weights is None else blank | (batch.weights == 0)
-    if dropped is False or not dropped.any():
-        return Rows(batch, groups)
-    batch = batch.take(~dropped)
-    if groups is not None and batch.groups is not None:
-        present = np.bincount(batch.groups, minlength=len(groups)) > 0
-        groups, codes = groups[present], (present.cumsum() - 1)[batch.groups]
-        batch = batch._replace(groups=codes, count=len(groups))
-    return Rows(batch, groups, int(np.count_nonzero(blank)))
-
 
 def choose_columns(
     pair: Pair, names: Sequence[str], column: Any, given: Any, weights: Any, by: Any
-) -> Columns:
+) -> reading.Columns:
     """The columns for a belief. Those not named are the pair's own, or else all that remain."""
     require_names(weights=weights, by=by)
     if pair.given == "x":
@@ -116,17 +40,26 @@ def choose_columns(
         given = float(given)
     else:
         require_names(**{str(pair.given): given})
-    used = {weights, by, *(given if isinstance(given, tuple) else [given])}
-    folded = {name.casefold() for name in used if isinstance(name, str)}
-    rest = [name for name in names if name.casefold() not in folded]
+    used = weights, by, *(given if isinstance(given, tuple) else [given])
     if pair.width is not None and pair.given != "x":
-        return Columns(_name_list("column", column or pair.names or rest), given, weights, by)
-    require_names(column=column)
-    if column is None and len(rest) != 1:
-        raise ParameterError(
-            f"Say which to learn from with column=. The table has {quoted(names)}."
+        listed = column or pair.names or other_columns(names, *used)
+        return reading.Columns(_name_list("column", listed), given, weights, by)
+    name = chosen_column(names, column, *used)
+    cells = None if pair.labels is None else partial(_indices, name, pair.labels)
+    return reading.Columns(name, given, weights, by, cells)
+
+
+def _indices(name: str, known: tuple[str, ...], table: "Table") -> Floats:
+    labels = table.labels(name, known)
+    codes, unseen = match_levels(labels, known)
+    if unseen:
+        row = int(np.argmax((codes < 0) & ~labels.missing))
+        label = labels.levels[labels.codes[row]]
+        raise DataError(
+            f"{quoted([name])} holds the unknown category {quoted([label])} in "
+            f"{table.place(row)}. {suggestion(label, known)}"
         )
-    return Columns(column or rest[0], given, weights, by, pair.labels)
+    return np.where(codes < 0, np.nan, codes)
 
 
 def _name_list(role: str, names: Any) -> tuple[str, ...]:
@@ -147,7 +80,7 @@ def holds_table(pair: Pair, data: Any, column: Any) -> bool:
     return column is not None or (is_table(data) and not hasattr(type(data), "dtype"))
 
 
-def read_arrays(pair: Pair, data: Any, given: Any, weights: Any, by: Any) -> Rows:
+def read_values(pair: Pair, data: Any, given: Any, weights: Any, by: Any) -> Batch:
     """Rows from arrays, or from one row's values. Here a NaN is a fault, not an empty cell."""
     x = _values(pair, data)
     if given is not None and pair.given == "x":
@@ -156,25 +89,9 @@ def read_arrays(pair: Pair, data: Any, given: Any, weights: Any, by: Any) -> Row
     elif given is not None:
         given = _numbers(pair, str(pair.given), given)
         given = given.reshape(-1) if given.ndim else float(given)
-    if weights is not None:
-        weights = checked_weights(
-            np.full(len(x), weights) if np.ndim(weights) == 0 else weights, len(x)
-        )
-    groups = codes = None
-    if by is not None:
-        from credo.data.table import as_table
-
-        lone = np.ndim(by) == 0
-        if isinstance(by, str) and len(x) != 1:
-            raise ParameterError("With arrays, by= takes each row's group, and not a name.")
-        groups, codes = read_groups(as_table({"by": [by] * len(x) if lone else by}), "by")
-    for role, values in ((pair.given, given), ("by", codes)):
-        if isinstance(values, np.ndarray) and len(values) != len(x):
-            raise DataError(f"There are {len(x):,} rows, but {role}= has {len(values):,}.")
-    batch = Batch(x, given, weights, codes, 0 if groups is None else len(groups))
-    if codes is not None:
-        batch.require(codes >= 0, "Each row needs a group", lambda _: "there is none")
-    return _counted(batch, groups, False)
+    if isinstance(given, np.ndarray) and len(given) != len(x):
+        raise DataError(f"There are {len(x):,} rows, but {pair.given}= has {len(given):,}.")
+    return read_arrays(x, weights, given, by)
 
 
 def _numbers(pair: Pair, what: str, values: Any) -> Any:
@@ -197,10 +114,7 @@ def _values(pair: Pair, data: Any) -> Any:
         from credo.data.table import as_table
 
         data = as_table({"outcome": cells.ravel()}).numbers("outcome").values
-    x = _numbers(pair, "The data", data)
-    if x.ndim > 1 and sum(length != 1 for length in x.shape) > 1:
-        raise DataError(f"The data must be one column of numbers, but its shape is {x.shape}.")
-    return x.reshape(-1)
+    return one_column("The data", _numbers(pair, "The data", data))
 
 
 def predictors(pair: Pair, x: Any, rows: int | None = None) -> Floats:
@@ -209,7 +123,21 @@ def predictors(pair: Pair, x: Any, rows: int | None = None) -> Floats:
         from credo.data.table import as_table
 
         table = as_table(x)
-        return stacked(table, pair.names or table.names)
+        return numbers_of(table, pair.names or table.names)
     values = as_numbers("x", split_names(x, pair.names)[0], DataError)
-    one_column = pair.width == 1 or (not pair.width and rows != 1)
-    return values[..., None] if not values.ndim or (values.ndim == 1 and one_column) else values
+    lone = pair.width == 1 or (not pair.width and rows != 1)
+    return values[..., None] if not values.ndim or (values.ndim == 1 and lone) else values
+
+
+class _Read(NamedTuple):
+    batch: Batch
+    groups: Any
+    missing: int
+
+
+class Columns(reading.Columns):
+    """Moved to ``credo.statistics.reading``."""
+
+    def read(self, table: "Table") -> _Read:  # type: ignore[override]
+        batch = super().read(table)
+        return _Read(batch, batch.keys, batch.missing)

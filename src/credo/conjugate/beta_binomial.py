@@ -4,7 +4,6 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from credo.conjugate.batch import Batch
 from credo.conjugate.counting import (
     Counting,
     Totals,
@@ -21,6 +20,7 @@ from credo.distributions.counts.bernoulli import Bernoulli
 from credo.distributions.counts.beta_binomial import BetaBinomial
 from credo.errors import ParameterError
 from credo.numerics.primitives import Value
+from credo.statistics.batch import Batch
 
 _BINARY = Counts("0 or 1", 1.0)
 

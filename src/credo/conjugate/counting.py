@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from credo.conjugate.batch import Batch, in_blocks
 from credo.conjugate.pair import Pair
 from credo.distributions.core.domains import COUNT
 from credo.numerics.arrays import Floats
 from credo.numerics.elementwise import evaluate
 from credo.numerics.primitives import Value
 from credo.numerics.special.gamma import log_gamma, log_rising
+from credo.statistics.batch import Batch, in_blocks
 
 _TABULATED = 16_384
 

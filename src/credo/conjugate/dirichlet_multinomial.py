@@ -5,7 +5,6 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from credo.conjugate.batch import Batch
 from credo.conjugate.beta_binomial import known_trials
 from credo.conjugate.counting import (
     Counting,
@@ -26,6 +25,7 @@ from credo.distributions.multivariate.dirichlet import Dirichlet
 from credo.distributions.multivariate.dirichlet_multinomial import DirichletMultinomial
 from credo.errors import LimitError, ParameterError, quoted
 from credo.numerics.primitives import Value
+from credo.statistics.batch import Batch
 
 MOST_CELLS = 2**28
 

@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from credo.conjugate.batch import Batch
 from credo.conjugate.counting import Totals
 from credo.conjugate.gamma_poisson import Rate
 from credo.conjugate.pair import NUMBERS
 from credo.distributions.continuous.lomax import Lomax
 from credo.distributions.core.domains import NON_NEGATIVE
+from credo.statistics.batch import Batch
 
 
 class ExponentialPair(Rate):

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from credo.conjugate.batch import Batch
 from credo.conjugate.counting import (
     Counting,
     Totals,
@@ -19,6 +18,7 @@ from credo.distributions.continuous.gamma import Gamma
 from credo.distributions.core.domains import NON_NEGATIVE
 from credo.distributions.counts.negative_binomial import NegativeBinomial
 from credo.numerics.primitives import Value
+from credo.statistics.batch import Batch
 
 
 class Rate(Counting):

@@ -5,10 +5,8 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from credo.conjugate.batch import Batch
 from credo.conjugate.normal import log_spread_evidence
 from credo.conjugate.pair import NUMBERS, rows_beyond
-from credo.conjugate.scatter import Scatter, rank_shortfall, rooted, stacked, triangle
 from credo.conjugate.vector import Vectors, plain_vector, scatter_of
 from credo.distributions.continuous.student_t import StudentT
 from credo.distributions.core.array_domains import VECTOR, split_names
@@ -23,6 +21,8 @@ from credo.numerics.primitives import Value
 from credo.numerics.row_blocks import map_blocks
 from credo.numerics.special.gamma import LOG_ROOT_TWO_PI
 from credo.numerics.threads import ranges
+from credo.statistics.batch import Batch
+from credo.statistics.vector_moments import VectorMoments, rank_shortfall, rooted, stacked, triangle
 
 _CELLS = 2**18
 
@@ -100,8 +100,8 @@ class Linear(Vectors):
         return "coef", self.form._spread_name
 
     @property
-    def empty(self) -> Scatter:
-        return Scatter.empty(self.width + 1)
+    def empty(self) -> VectorMoments:
+        return VectorMoments.empty(self.width + 1)
 
     def one(self, x: Any, given: dict[str, Any]) -> Any:
         if type(x) not in NUMBERS or not math.isfinite(x) or len(given) != 1:
@@ -109,13 +109,13 @@ class Linear(Vectors):
         predictors = plain_vector(given.get("x"), self.width)
         return predictors and (x, *predictors)
 
-    def alone(self, row: Any) -> Scatter:
-        return Scatter.of_row((*row[1:], row[0]))
+    def alone(self, row: Any) -> VectorMoments:
+        return VectorMoments.of_row((*row[1:], row[0]))
 
-    def summarise(self, batch: Batch) -> Scatter:
+    def summarise(self, batch: Batch) -> VectorMoments:
         return scatter_of(batch, [self._needed(batch.given), batch.x[:, None]])
 
-    def _data_rows(self, statistic: Scatter) -> Floats:
+    def _data_rows(self, statistic: VectorMoments) -> Floats:
         """Rows of predictors for φ and of an outcome, with the same products as the data's."""
         if not self.intercept:
             return statistic.about(0.0, statistic.weight)
@@ -123,17 +123,17 @@ class Linear(Vectors):
         rows[..., :1, :1], rows[..., 1:, 1:] = rooted(statistic.weight), statistic.root
         return rows
 
-    def shortfall(self, statistic: Scatter) -> Value:
+    def shortfall(self, statistic: VectorMoments) -> Value:
         if self.prior is not None:
             return super().shortfall(statistic)
         lacking = rank_shortfall(self._data_rows(statistic))
         return np.maximum(lacking, rows_beyond(statistic.weight, self.size))
 
-    def solve(self, statistic: Scatter, to_prior: Floats | None = None) -> Solution:
+    def solve(self, statistic: VectorMoments, to_prior: Floats | None = None) -> Solution:
         """The posterior, where the prior is on ``to_prior`` times the coefficients."""
         if np.size(statistic.weight) > (step := _CELLS // (self.size + 1) ** 2 + 1):
             cuts = [slice(*ends) for ends in ranges(len(statistic.weight), step)]
-            parts = [Scatter(*(field[cut] for field in statistic)) for cut in cuts]
+            parts = [VectorMoments(*(field[cut] for field in statistic)) for cut in cuts]
             solved = map_blocks(lambda part: self.solve(part, to_prior), parts)
             return Solution(*map(np.concatenate, zip(*solved, strict=True)))
         size, prior, rows = self.size, self.prior, self._data_rows(statistic)
@@ -164,10 +164,10 @@ class Linear(Vectors):
             return list(self.prior.names)
         return ["Intercept"] * self.intercept + list(self.names) if self.names else None
 
-    def posterior(self, statistic: Scatter) -> Any:
+    def posterior(self, statistic: VectorMoments) -> Any:
         return self.distribution(self.solve(statistic), self._coefficient_names)
 
-    def predictive(self, statistic: Scatter, given: Any) -> StudentT:
+    def predictive(self, statistic: VectorMoments, given: Any) -> StudentT:
         solution, x = self.solve(statistic), self._needed(given)
         if self.intercept:
             gaps = -statistic._replace(
@@ -184,10 +184,10 @@ class Linear(Vectors):
         volume = unit.log_det * (self.size // unit.size) + solution.log_det
         return log_spread_evidence(self.shape, self.rate, weight, solution.squares) - 0.5 * volume
 
-    def log_evidence(self, statistic: Scatter) -> Value:
+    def log_evidence(self, statistic: VectorMoments) -> Value:
         return self.evidence_of(self.solve(statistic), statistic.weight)
 
-    def log_likelihood(self, statistic: Scatter, *parameters: Any) -> Value:
+    def log_likelihood(self, statistic: VectorMoments, *parameters: Any) -> Value:
         values = split_names(parameters[0], self._coefficient_names)[0]
         coefficients = VECTOR.check(self.family, "coef", values)
         if coefficients.shape[-1] != self.size:

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from credo.conjugate.batch import Batch, in_blocks
 from credo.conjugate.counting import log_rate_evidence
 from credo.conjugate.pair import NUMBERS, Pair
 from credo.distributions.continuous.normal import Normal
@@ -13,6 +12,7 @@ from credo.distributions.core.domains import POSITIVE, REAL
 from credo.errors import ParameterError
 from credo.numerics.primitives import Value
 from credo.numerics.special.gamma import LOG_ROOT_TWO_PI
+from credo.statistics.batch import Batch, in_blocks
 from credo.statistics.moments import Moments
 
 
@@ -35,7 +35,7 @@ class NormalPair(Pair):
         return x if type(x) in NUMBERS and math.isfinite(x) and not given else None
 
     def alone(self, row: Any) -> Moments:
-        return Moments.of(float(row))
+        return Moments.of(np.array([float(row)]))
 
     def summarise(self, batch: Batch) -> Moments:
         if batch.groups is not None:

@@ -7,11 +7,11 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from credo.conjugate.batch import Batch
 from credo.distributions.core.array_domains import Names
 from credo.distributions.core.base import Distribution
 from credo.errors import ParameterError
 from credo.numerics.primitives import Value, where
+from credo.statistics.batch import Batch
 
 NUMBERS = frozenset([float, int, bool, np.float64, np.float32, np.int64, np.int32, np.bool_])
 """The types of a lone value that need no array to be read."""
@@ -80,7 +80,7 @@ class Pair(ABC):
         if self.given is None:
             return Batch(np.array(rows, dtype=np.float64))
         cells = np.fromiter(chain.from_iterable(rows), np.float64).reshape(len(rows), -1)
-        return Batch(cells[:, 0], cells[:, 1:] if self.given == "x" else cells[:, 1])
+        return Batch(cells[:, 0], given=cells[:, 1:] if self.given == "x" else cells[:, 1])
 
     def shortfall(self, statistic: Any) -> Value:
         """The fewest further rows that could make the posterior proper."""

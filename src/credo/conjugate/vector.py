@@ -5,9 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from credo.conjugate.batch import Batch
 from credo.conjugate.pair import NUMBERS, Pair
-from credo.conjugate.scatter import Scatter, stacked
 from credo.distributions.core.array_domains import MATRIX, Names, checked_names, sized
 from credo.distributions.core.domains import REAL
 from credo.distributions.multivariate.multivariate_normal import MultivariateNormal
@@ -18,6 +16,8 @@ from credo.numerics.linalg.cholesky import transposed
 from credo.numerics.linalg.positive_definite import Dense, PositiveDefinite
 from credo.numerics.primitives import Value
 from credo.numerics.special.gamma import LOG_ROOT_TWO_PI, log_rising
+from credo.statistics.batch import Batch
+from credo.statistics.vector_moments import VectorMoments, stacked
 
 
 class Vectors(Pair):
@@ -79,16 +79,16 @@ class VectorPair(Vectors):
         return normal
 
     @property
-    def empty(self) -> Scatter:
-        return Scatter.empty(self.width)
+    def empty(self) -> VectorMoments:
+        return VectorMoments.empty(self.width)
 
     def one(self, x: Any, given: dict[str, Any]) -> Any:
         return None if given else plain_vector(x, self.width)
 
-    def alone(self, row: Any) -> Scatter:
-        return Scatter.of_row(row)
+    def alone(self, row: Any) -> VectorMoments:
+        return VectorMoments.of_row(row)
 
-    def summarise(self, batch: Batch) -> Scatter:
+    def summarise(self, batch: Batch) -> VectorMoments:
         return scatter_of(batch, [batch.x])
 
     def _covariance(self, spread: Any) -> PositiveDefinite:
@@ -98,7 +98,9 @@ class VectorPair(Vectors):
             raise ParameterError(f"The {self.unknowns[-1]} must have {self.width} rows.")
         return matrix.inverse if self.by_precision else matrix
 
-    def _log_normal(self, statistic: Scatter, mean: Any, covariance: PositiveDefinite) -> Value:
+    def _log_normal(
+        self, statistic: VectorMoments, mean: Any, covariance: PositiveDefinite
+    ) -> Value:
         """The log likelihood."""
         mean = MultivariateNormal(mean, covariance, names=self.names).mean
         rows = covariance.whiten_columns(transposed(statistic.about(mean, statistic.weight)))
@@ -148,10 +150,10 @@ def plain_vector(x: Any, width: int) -> tuple[Any, ...] | None:
     return tuple(cells) if cells and all(map(math.isfinite, cells)) else None
 
 
-def scatter_of(batch: Batch, parts: list[Floats]) -> Scatter:
+def scatter_of(batch: Batch, parts: list[Floats]) -> VectorMoments:
     """The summary of a batch whose rows are those of ``parts``, side by side."""
     if batch.groups is None:
-        scatter = Scatter.of(parts, batch.weights)
+        scatter = VectorMoments.of(parts, batch.weights)
         if np.isfinite(scatter.root).all():
             return scatter
     batch.require_within(REAL, "Each value")
@@ -160,4 +162,4 @@ def scatter_of(batch: Batch, parts: list[Floats]) -> Scatter:
     if batch.groups is None:
         return scatter
     x = parts[0] if len(parts) == 1 else np.hstack(parts)
-    return Scatter.of_groups(x, batch.groups, batch.count, batch.weights)
+    return VectorMoments.of_groups(x, batch.groups, batch.count, batch.weights)

@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 
 from credo.conjugate.pair import blended, rows_beyond
-from credo.conjugate.scatter import Scatter, rank_shortfall
 from credo.conjugate.vector import RandomSpread
 from credo.distributions.multivariate.multivariate_student_t import MultivariateStudentT
 from credo.distributions.multivariate.normal_inverse_wishart import NormalInverseWishart
 from credo.distributions.multivariate.normal_wishart import NormalWishart
 from credo.numerics.arrays import Floats
 from credo.numerics.primitives import Value
+from credo.statistics.vector_moments import VectorMoments, rank_shortfall
 
 
 class VectorBoth(RandomSpread):
@@ -35,37 +35,37 @@ class VectorBoth(RandomSpread):
     def unknowns(self) -> tuple[str, ...]:
         return "mean", "precision" if self.by_precision else "cov"
 
-    def shortfall(self, statistic: Scatter) -> Value:
+    def shortfall(self, statistic: VectorMoments) -> Value:
         if self.prior is not None:
             return super().shortfall(statistic)
         lacking = rank_shortfall(statistic.root) if self.width else 2
         return np.maximum(lacking, rows_beyond(statistic.weight, self.width))
 
-    def _rows(self, statistic: Scatter) -> Floats:
+    def _rows(self, statistic: VectorMoments) -> Floats:
         overlap = self.kappa * (statistic.weight / (self.kappa + statistic.weight))
         return statistic.about(self.loc, overlap)
 
-    def _updated(self, statistic: Scatter) -> tuple[Floats, Value, Value, Any]:
+    def _updated(self, statistic: VectorMoments) -> tuple[Floats, Value, Value, Any]:
         weight, gap = statistic.weight, 0.5 * statistic.distance(self.loc)
         kappa = self.kappa + weight
         shares = (np.asarray(part / kappa)[..., None] for part in (self.kappa, weight))
         loc = blended(self.loc, statistic.mean, gap, *shares)
         return loc, kappa, self.df + weight, self._grown(self._rows(statistic))
 
-    def posterior(self, statistic: Scatter) -> Any:
+    def posterior(self, statistic: VectorMoments) -> Any:
         loc, kappa, df, scale = self._updated(statistic)
         return self.form(loc, kappa, df, self._spelled(scale), names=self.names)
 
-    def predictive(self, statistic: Scatter, given: Any) -> MultivariateStudentT:
+    def predictive(self, statistic: VectorMoments, given: Any) -> MultivariateStudentT:
         loc, kappa, df, scale = self._updated(statistic)
         df = df - (self.width - 1)
         return MultivariateStudentT(df, loc, scale.scaled((1 + 1 / kappa) / df), names=self.names)
 
-    def log_evidence(self, statistic: Scatter) -> Value:
+    def log_evidence(self, statistic: VectorMoments) -> Value:
         spread = self._log_spread_evidence(statistic.weight, self._rows(statistic))
         return spread - 0.5 * self.width * np.log1p(statistic.weight / self.kappa)
 
-    def log_likelihood(self, statistic: Scatter, *parameters: Any) -> Value:
+    def log_likelihood(self, statistic: VectorMoments, *parameters: Any) -> Value:
         return self._log_normal(statistic, parameters[0], self._covariance(parameters[1]))
 
     def marginals(self, distribution: Any) -> dict[str, Any]:

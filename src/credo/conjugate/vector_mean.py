@@ -5,13 +5,13 @@ from typing import Any, ClassVar
 import numpy as np
 
 from credo.conjugate.pair import rows_beyond
-from credo.conjugate.scatter import Scatter, stacked
 from credo.conjugate.vector import VectorPair
 from credo.distributions.multivariate.multivariate_normal import MultivariateNormal
 from credo.numerics.arrays import Floats
 from credo.numerics.linalg.cholesky import transposed
 from credo.numerics.linalg.positive_definite import Dense
 from credo.numerics.primitives import Value
+from credo.statistics.vector_moments import VectorMoments, stacked
 
 
 class VectorMean(VectorPair):
@@ -34,15 +34,15 @@ class VectorMean(VectorPair):
             rotation, self.ratios = _graded_axes(relative)
             self.axes, self.to_axes = self.noise.lower @ rotation, rotation.T @ self.noise.whitener
 
-    def shortfall(self, statistic: Scatter) -> Value:
+    def shortfall(self, statistic: VectorMoments) -> Value:
         return rows_beyond(statistic.weight, 0.0) * (self.prior is None)
 
-    def _compared(self, statistic: Scatter) -> tuple[Floats, Floats]:
+    def _compared(self, statistic: VectorMoments) -> tuple[Floats, Floats]:
         """Along each axis: the rows' mean less the prior's, and their precision over its."""
         odds = np.asarray(statistic.weight)[..., None] * self.ratios**2
         return statistic.distance(self.prior.mean) @ self.to_axes.T, odds
 
-    def posterior(self, statistic: Scatter) -> MultivariateNormal:
+    def posterior(self, statistic: VectorMoments) -> MultivariateNormal:
         if self.prior is None:
             covariance = self.noise.scaled(1 / statistic.weight)
             return MultivariateNormal(statistic.mean, covariance, names=self.names)
@@ -53,19 +53,19 @@ class VectorMean(VectorPair):
         root = self.axes * (self.ratios / np.sqrt(1 + odds))[..., None, :]
         return MultivariateNormal(mean, Dense.from_root(root), names=self.names)
 
-    def predictive(self, statistic: Scatter, given: Any) -> MultivariateNormal:
+    def predictive(self, statistic: VectorMoments, given: Any) -> MultivariateNormal:
         posterior = self.posterior(statistic)
         rows = stacked(transposed(posterior._matrix.lower), self.noise.lower.T)
         covariance = Dense.from_root(transposed(rows))
         return MultivariateNormal(posterior.mean, covariance, names=self.names)
 
-    def log_evidence(self, statistic: Scatter) -> Value:
+    def log_evidence(self, statistic: VectorMoments) -> Value:
         gaps, odds = self._compared(statistic)
         between = np.asarray(statistic.weight)[..., None] * gaps**2 / (1 + odds) + np.log1p(odds)
         centred = statistic._replace(centre=0 * statistic.centre, residue=0 * statistic.residue)
         return self._log_normal(centred, 0.0, self.noise) - 0.5 * between.sum(axis=-1)
 
-    def log_likelihood(self, statistic: Scatter, *parameters: Any) -> Value:
+    def log_likelihood(self, statistic: VectorMoments, *parameters: Any) -> Value:
         return self._log_normal(statistic, parameters[0], self.noise)
 
     def marginals(self, distribution: Any) -> dict[str, Any]:

@@ -5,13 +5,13 @@ from typing import Any, ClassVar
 import numpy as np
 
 from credo.conjugate.pair import rows_beyond
-from credo.conjugate.scatter import Scatter, rank_shortfall
 from credo.conjugate.vector import RandomSpread
 from credo.distributions.multivariate.inverse_wishart import InverseWishart
 from credo.distributions.multivariate.multivariate_student_t import MultivariateStudentT
 from credo.distributions.multivariate.wishart import Wishart
 from credo.numerics.arrays import Floats
 from credo.numerics.primitives import Value
+from credo.statistics.vector_moments import VectorMoments, rank_shortfall
 
 
 class VectorSpread(RandomSpread):
@@ -31,28 +31,28 @@ class VectorSpread(RandomSpread):
     def unknowns(self) -> tuple[str, ...]:
         return ("precision" if self.by_precision else "cov",)
 
-    def _rows(self, statistic: Scatter) -> Floats:
+    def _rows(self, statistic: VectorMoments) -> Floats:
         return statistic.about(self.mean, statistic.weight)
 
-    def shortfall(self, statistic: Scatter) -> Value:
+    def shortfall(self, statistic: VectorMoments) -> Value:
         if self.prior is not None:
             return super().shortfall(statistic)
         lacking = rank_shortfall(self._rows(statistic))
         return np.maximum(lacking, rows_beyond(statistic.weight, self.width - 1))
 
-    def posterior(self, statistic: Scatter) -> Any:
+    def posterior(self, statistic: VectorMoments) -> Any:
         scale = self._spelled(self._grown(self._rows(statistic)))
         return self.form(self.df + statistic.weight, scale, names=self.names)
 
-    def predictive(self, statistic: Scatter, given: Any) -> MultivariateStudentT:
+    def predictive(self, statistic: VectorMoments, given: Any) -> MultivariateStudentT:
         df = self.df + statistic.weight - (self.width - 1)
         scale = self._grown(self._rows(statistic)).scaled(1 / df)
         return MultivariateStudentT(df, self.mean, scale, names=self.names)
 
-    def log_evidence(self, statistic: Scatter) -> Value:
+    def log_evidence(self, statistic: VectorMoments) -> Value:
         return self._log_spread_evidence(statistic.weight, self._rows(statistic))
 
-    def log_likelihood(self, statistic: Scatter, *parameters: Any) -> Value:
+    def log_likelihood(self, statistic: VectorMoments, *parameters: Any) -> Value:
         return self._log_normal(statistic, self.mean, self._covariance(*parameters))
 
     def marginals(self, distribution: Any) -> dict[str, Any]:

@@ -7,12 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from credo.data.chunks.base import as_chunks
 from credo.data.columns import Labels, label_of
+from credo.data.read import as_chunks
 from credo.data.table import Table
 from credo.discrete.levels import Axes, Level, as_level, cell_at, positions, shape_of, spelled
 from credo.errors import DataError, ParameterError, quoted, suggestion
 from credo.numerics.arrays import Floats
+from credo.statistics.batch import Batch
+from credo.statistics.reading import read_weights
 
 _SUM_TOLERANCE = 1e-6
 
@@ -123,11 +125,13 @@ def _tally(names: Sequence[str], weights: str | None, table: Table) -> Tally:
     columns = [table.labels(name) for name in names]
     levels = [_levels(table, name, column) for name, column in zip(names, columns, strict=True)]
     shape = shape_of(dict(zip(names, levels, strict=True)))
-    complete = ~np.any([column.missing for column in columns], axis=0)
+    rows = Batch(np.empty((table.rows, 0)), read_weights(table, weights))
+    rows = rows.usable(np.any([column.missing for column in columns], axis=0))
+    complete = slice(None) if rows.origins is None else rows.origins
     counts: Counter[tuple[Level, ...]] = Counter()
-    if complete.any():
+    if len(rows.x):
         flat = np.ravel_multi_index([column.codes[complete] for column in columns], shape)
-        totals = np.bincount(flat, None if weights is None else table.weights(weights)[complete])
+        totals = np.bincount(flat, rows.weights)
         filled = np.flatnonzero(totals)
         indices = zip(levels, np.unravel_index(filled, shape), strict=True)
         keys = zip(*([own[i] for i in index.tolist()] for own, index in indices), strict=True)

@@ -1,12 +1,13 @@
 """Names for the array types, and the arguments that every feature shares."""
 
+import math
 from numbers import Integral, Real
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from credo.errors import ParameterError
+from credo.errors import CredoError, ParameterError
 
 Floats: TypeAlias = NDArray[np.float64]
 Integers: TypeAlias = NDArray[np.integer[Any]]
@@ -45,3 +46,34 @@ def frozen(array: NDArray[Any]) -> NDArray[Any]:
     view = array.view()
     view.setflags(write=False)
     return view
+
+
+def as_numbers(what: str, value: object, error: type[CredoError] = ParameterError) -> Floats:
+    """``value`` as an array of doubles, or an error that says ``what`` should be numbers."""
+    if type(value) is np.ndarray and value.dtype == np.float64:
+        return value
+    try:
+        array = np.asarray(value)
+        # A mask, and pandas' NA, say "missing" without being NaN.
+        if array.dtype.kind == "O" and hasattr(value, "isna"):
+            array = np.where(value.isna(), math.nan, array)
+        elif hasattr(value, "filled") and hasattr(value, "mask"):
+            array = np.where(value.mask, math.nan, array)
+        if array.dtype.kind in "biuf" or (array.dtype.kind == "O" and value is not None):
+            return np.asarray(array, dtype=np.float64)
+    except (TypeError, ValueError, OverflowError):
+        pass
+    raise error(f"{what} must be a number or an array of numbers, not {brief(value)}.")
+
+
+def brief(value: object) -> str:
+    """A value, short enough for a message."""
+    text = " ".join(repr(value).split())
+    return text if len(text) <= 60 else f"{text[:57]}..."
+
+
+def first_fault(values: Floats, allowed: Flags) -> str:
+    """The first value that is not allowed and, in an array, its position."""
+    place = tuple(map(int, np.unravel_index(np.argmin(allowed), np.shape(allowed))))
+    value = f"{np.broadcast_to(values, np.shape(allowed))[place]:.15g}"
+    return f"{value} at position {place[0] if len(place) == 1 else place}" if place else value

@@ -1,16 +1,25 @@
-"""Summaries of rows that merge, so that one fit serves arrays, streams and clusters."""
+"""Weighted moments that merge (Chan, Golub and LeVeque), so one fit serves arrays and streams."""
 
 import math
+from collections.abc import Callable, Sequence
 from functools import reduce
-from typing import NamedTuple, Protocol, Self
+from typing import NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
 
-from credo.numerics.arrays import Floats, Integers
+from credo.numerics.arrays import Flags, Floats, Integers, frozen
+from credo.numerics.compiling import loop
 from credo.numerics.primitives import Value, where
+from credo.numerics.simd.vectors import WIDTH, load, spread, store, total
 from credo.numerics.threads import parallel_map, ranges
 
-_BLOCK = 262_144
+Fields = TypeVar("Fields", bound=tuple[Value, ...])
+
+COMPILE_FROM = 2**19
+"""The number of values from which long columns are summarised by a compiled loop."""
+
+_PIECE = 262_144
+_BLOCK = 2048
 _SAFE_SD = (1e-140, 1e140)
 
 
@@ -20,13 +29,20 @@ class Statistic(Protocol):
     def merge(self, other: Self) -> Self: ...
 
 
+def taken(statistic: Fields, index: int | slice | Integers | Flags) -> Fields:
+    """One group's part of a statistic whose fields have an axis of groups, or that of several."""
+    fields = (field[index] for field in statistic)
+    kind: Callable[..., Fields] = type(statistic)
+    return kind(*(field if field.ndim else float(field) for field in fields))
+
+
 class Moments(NamedTuple):
     """The total weight, mean, standard deviation and range of some numbers.
 
     The mean is ``centre + residue``, where the residue is what rounding took from the centre, so
     merging loses nothing at a large offset. The sd (with divisor ``weight``) is kept in place of
     a sum of squares, which would overflow first. Each field is a number, or an array with one for
-    each group. ``Moments()`` summarises no rows.
+    each group or column. ``Moments()`` summarises no rows.
 
     >>> both = Moments.of(1e9 + np.array([1.0, 2.0])).merge(Moments.of(1e9 + np.array([4, 8, 10])))
     >>> both.mean, round(both.squares, 9)
@@ -62,27 +78,56 @@ class Moments(NamedTuple):
         """The mean less ``point``, without the rounding of the mean."""
         return (self.centre - point) + self.residue
 
+    def take(self, index: int | slice | Integers | Flags) -> "Moments":
+        """One of the groups or columns, or several."""
+        return taken(self, index)
+
+    def scaled(self, factor: Value) -> "Moments":
+        """The same rows, with each weight multiplied by ``factor``."""
+        return self._replace(weight=self.weight * factor)
+
     @classmethod
-    def of(cls, x: Value, weights: Value = None, order: int = 2) -> "Moments":
-        """Summarise a float, or a vector of doubles, with weights that are positive or 0.
+    def of(cls, x: Floats, weights: Floats | None = None) -> "Moments":
+        """Summarise a vector of doubles, with weights that are positive or 0.
 
         Nothing is checked. A NaN in ``x`` shows as NaN in ``low`` and ``high``, which lets callers
-        check the rows without another pass. An ``order`` of 1 may leave the sd as NaN, and one of
-        0 the mean too.
+        check the rows without another pass.
         """
-        if isinstance(x, float):
-            weight = 1.0 if weights is None else float(weights)
-            return cls(weight, x, 0.0, 0.0, x, x) if weight else cls()
         if weights is not None and not weights.all():
             x, weights = x[weights > 0], weights[weights > 0]
-        if len(x) <= _BLOCK:
-            return _of_block(x, weights, order) if len(x) else cls()
 
         def summarise(piece: tuple[int, int]) -> Moments:
             rows = slice(*piece)
-            return _of_block(x[rows], None if weights is None else weights[rows], order)
+            return cls(
+                *map(float, _along_rows(x[rows], None if weights is None else weights[rows]))
+            )
 
-        return reduce(Moments.merge, parallel_map(summarise, ranges(len(x), _BLOCK)))
+        return (
+            reduce(cls.merge, parallel_map(summarise, ranges(len(x), _PIECE))) if len(x) else cls()
+        )
+
+    @classmethod
+    def of_columns(cls, columns: Sequence[Floats], weights: Floats | None = None) -> "Moments":
+        """Summarise each of some columns, which have rows, with weights that are positive.
+
+        A column with a missing or infinite value has a mean that is not finite.
+        """
+        rows = len(columns[0]) if len(columns) else 1
+        if rows > _BLOCK and rows * len(columns) >= COMPILE_FROM:
+            return _of_long_columns(columns, weights)
+        pieces = ranges(len(columns), max(_PIECE // 8 // rows, 1))
+        return cls.side_by_side([_along_rows(np.array(columns[a:b]), weights) for a, b in pieces])
+
+    @classmethod
+    def of_constant(cls, value: float, weight: Floats) -> "Moments":
+        """Columns that hold only ``value``, or nothing where the ``weight`` is 0."""
+        fields = zip((value, 0.0, 0.0, value, value), cls()[1:], strict=True)
+        return cls(weight, *(np.where(weight > 0, filled, empty) for filled, empty in fields))
+
+    @classmethod
+    def side_by_side(cls, parts: Sequence["Moments"]) -> "Moments":
+        """The columns of all the ``parts``."""
+        return cls(*np.concatenate([np.empty((len(cls._fields), 0)), *parts], axis=1))
 
     @classmethod
     def of_groups(
@@ -105,6 +150,7 @@ class Moments(NamedTuple):
             var = np.maximum(np.bincount(groups, shares * scaled * scaled, count) - shift**2, 0.0)
             return cls(weight, centre, 2 * shift * reach, 2 * np.sqrt(var) * reach, low, high)
 
+    @np.errstate(all="ignore")
     def merge(self, other: "Moments") -> "Moments":
         weight = self.weight + other.weight
         mine, theirs = (part.weight / (weight + (weight == 0)) for part in (self, other))
@@ -128,32 +174,75 @@ class Moments(NamedTuple):
 
 
 @np.errstate(all="ignore")
-def _of_block(x: Floats, weights: Floats | None, order: int) -> Moments:
-    low, high = float(np.minimum.reduce(x)), float(np.maximum.reduce(x))
-    weight = float(len(x) if weights is None else weights.sum())
-    if low == high or not (-math.inf < low and high < math.inf):
-        return Moments(weight, 0.5 * low + 0.5 * high if low != high else low, 0.0, 0.0, low, high)
-    if not order:
-        return Moments(weight, math.nan, 0.0, math.nan, low, high)
-    # Dividing by a power of two is exact, and keeps the squares in range.
-    unit = 1.0
-    if not _SAFE_SD[0] < high - low < _SAFE_SD[1]:
-        unit = math.ldexp(0.5, math.frexp(max(-low, high))[1])
-        x = x / unit
+def _along_rows(x: Floats, weights: Floats | None) -> Moments:
+    """Summarise along the last axis, by the corrected two-pass algorithm."""
+    low, high = x.min(axis=-1), x.max(axis=-1)
+    weight = float(x.shape[-1] if weights is None else weights.sum())
+    unit, constant = 1.0, low == high
+    if not (constant | ((high - low > _SAFE_SD[0]) & (high - low < _SAFE_SD[1]))).all():
+        # Dividing by a power of two is exact, and keeps the squares in range.
+        unit = np.ldexp(0.5, np.frexp(np.maximum(-low, high))[1])
+        x = x / np.asarray(unit)[..., None]
     shares = None if weights is None else weights / weight
 
-    def average(values: Floats) -> float:
-        total = float(np.add.reduce(values if shares is None else values * shares))
-        return total / weight if shares is None else total
+    def average(values: Floats) -> Value:
+        """A dot product would lose the digits that a pairwise sum keeps."""
+        return values.sum(axis=-1) / weight if shares is None else (values * shares).sum(axis=-1)
 
-    centre = average(x)
-    if order == 1:
-        return Moments(weight, centre * unit, 0.0, math.nan, low, high)
-    deviations = x - centre
+    centre = np.where(constant, x[..., 0], average(x))
+    deviations = x - centre[..., None]
     residue = average(deviations)
-    deviations *= deviations  # A dot product would lose the digits that a pairwise sum keeps.
-    sd = math.sqrt(max(average(deviations) - residue * residue, 0.0))
-    return Moments(weight, centre * unit, residue * unit, sd * unit, low, high)
+    deviations *= deviations
+    sd = np.sqrt(np.maximum(average(deviations) - residue * residue, 0.0))
+    return Moments(np.full(low.shape, weight), centre * unit, residue * unit, sd * unit, low, high)
+
+
+def _of_long_columns(columns: Sequence[Floats], weights: Floats | None) -> Moments:
+    whole = (len(columns[0]) - 1) // WIDTH * WIDTH
+    # The last block is the rows left over, and empty ones before it fill up to a power of two.
+    blocks = np.full((len(columns), 1 << (-(-whole // _BLOCK)).bit_length(), 6), Moments())
+    shared = None if weights is None else frozen(weights)
+
+    def scan(piece: tuple[int, int, int]) -> None:
+        index, start, stop = piece
+        _scan_blocks(frozen(columns[index]), shared, start, stop, blocks[index])
+
+    spans = ranges(whole, 4 * _PIECE)
+    parallel_map(scan, [(index, *span) for index in range(len(columns)) for span in spans])
+    rest = np.array([column[whole:] for column in columns])
+    blocks[:, -1] = np.transpose(_along_rows(rest, None if weights is None else weights[whole:]))
+    parts = Moments(*np.ascontiguousarray(blocks.T))
+    while half := len(parts.weight) // 2:
+        parts = parts.take(slice(half)).merge(parts.take(slice(half, None)))
+    return parts.take(0)
+
+
+@loop
+def _scan_blocks(x: Floats, weights: Floats | None, first: int, last: int, blocks: Floats) -> None:
+    """The moments of each block. Its second reading comes from the processor's cache."""
+    ends = np.empty(2 * WIDTH)
+    for start in range(first, last, _BLOCK):
+        stop, centre = min(start + _BLOCK, last), x[start]
+        lows, highs, sums, shares = spread(centre), spread(centre), spread(0.0), spread(0.0)
+        for position in range(start, stop, WIDTH):
+            values = load(x, position)
+            lows, highs = where(lows < values, lows, values), where(highs > values, highs, values)
+            share = spread(1.0) if weights is None else load(weights, position)
+            sums, shares = sums + (values - centre) * share, shares + share
+        store(ends, 0, lows)
+        store(ends, WIDTH, highs)
+        low, high, weight = centre, centre, total(shares)
+        for lane in range(WIDTH):
+            low, high = min(low, ends[lane]), max(high, ends[WIDTH + lane])
+        residue, width = total(sums) / weight, max(high - low, 1e-300)
+        squares, unit = spread(0.0), 1 / width
+        for position in range(start, stop, WIDTH):
+            deviation = ((load(x, position) - centre) - residue) * unit
+            share = spread(1.0) if weights is None else load(weights, position)
+            squares = squares + deviation * deviation * share
+        block, sd = blocks[start // _BLOCK], width * np.sqrt(total(squares) / weight)
+        block[0], block[1], block[2], block[3] = weight, centre, residue, sd
+        block[4], block[5] = low, high
 
 
 class Tally(NamedTuple):

@@ -2,7 +2,7 @@
 
 import math
 from functools import cache
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -37,9 +37,7 @@ from credo.numerics.special.incomplete import beta_tail, quantile_shift, scaled_
 from credo.numerics.special.ordinary import completed, ordinary_quantile, ordinary_tail
 from credo.numerics.special.stirling_slopes import remainder_slope
 from credo.numerics.special.tails import LOG_CDF, LOG_SF
-
-if TYPE_CHECKING:
-    from credo.distributions.fitting.observations import Observations
+from credo.statistics.dataset import Observations
 
 _MOST_STEPS = 1000
 
@@ -206,7 +204,7 @@ class Beta(Family):
         return plain(-np.logaddexp(0.0, second - first))
 
     @classmethod
-    def _fit(cls, data: "Observations", **fixed: Any) -> Self:
+    def _fit(cls, data: Observations, **fixed: Any) -> Self:
         mean, a, b = data.moments.mean, fixed.get("a"), fixed.get("b")
         lower, upper = data.averages(_shortfalls, mean, data.moments.sd, outputs=2).tolist()
         if not fixed:

@@ -1,7 +1,7 @@
 """The exponential distribution."""
 
 import math
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -13,9 +13,7 @@ from credo.numerics.elementwise import evaluate
 from credo.numerics.primitives import Value, anywhere, log, log1p, where
 from credo.numerics.special.deviance import log_shortfall
 from credo.numerics.special.tails import CDF, log_complement, view_tail
-
-if TYPE_CHECKING:
-    from credo.distributions.fitting.observations import Observations
+from credo.statistics.dataset import Observations
 
 
 @jitable
@@ -45,7 +43,6 @@ class Exponential(FromZero):
 
     parameters: ClassVar = {"rate": POSITIVE}
     _scale_power = -1
-    _fit_order = 1
     rate: Value
 
     def __init__(self, *, rate: Any) -> None:
@@ -79,6 +76,6 @@ class Exponential(FromZero):
         return evaluate(_quantile, level, self.rate, given)
 
     @classmethod
-    def _estimate_scale(cls, data: "Observations") -> float:
+    def _estimate_scale(cls, data: Observations) -> float:
         cls._require_spread(data, 0.0)
         return float(data.moments.mean)

@@ -6,8 +6,8 @@ from typing import Any, NoReturn
 import numpy as np
 
 from credo.distributions.core.base import Distribution, Shape, plain
-from credo.distributions.core.domains import as_numbers
 from credo.errors import DataError, ParameterError
+from credo.numerics.arrays import as_numbers
 from credo.numerics.primitives import Value
 
 

@@ -1,7 +1,7 @@
 """The gamma distribution."""
 
 import math
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -20,9 +20,7 @@ from credo.numerics.special.incomplete import endless, gamma_tail, quantile_shif
 from credo.numerics.special.ordinary import completed, ordinary_quantile, ordinary_tail
 from credo.numerics.special.stirling_slopes import remainder_slope
 from credo.numerics.special.tails import CDF, SF
-
-if TYPE_CHECKING:
-    from credo.distributions.fitting.observations import Observations
+from credo.statistics.dataset import Observations
 
 
 @jitable
@@ -107,7 +105,7 @@ def _free_shape(shortfall: float) -> float:
 
 
 def estimate_gamma(
-    data: "Observations", shape: float | None, rate: float | None
+    data: Observations, shape: float | None, rate: float | None
 ) -> tuple[float, float]:
     """The shape and the rate, from the mean and from log mean - mean log."""
     mean = data.moments.mean
@@ -207,7 +205,7 @@ class Gamma(Family):
         return plain(logs - np.log(self.rate))
 
     @classmethod
-    def _fit(cls, data: "Observations", **fixed: Any) -> Self:
+    def _fit(cls, data: Observations, **fixed: Any) -> Self:
         shape = fixed.pop("shape", None)
         rate = cls(1, **fixed).rate if fixed else None
         if shape is None and rate is None:

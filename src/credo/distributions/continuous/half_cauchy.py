@@ -1,7 +1,7 @@
 """The half-Cauchy distribution."""
 
 import math
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -25,10 +25,7 @@ from credo.numerics.primitives import (
 )
 from credo.numerics.special.ordinary import completed, ordinary_tail
 from credo.numerics.special.tails import LOG_CDF, view_tail
-
-if TYPE_CHECKING:
-    from credo.distributions.fitting.observations import Observations
-
+from credo.statistics.dataset import Observations
 
 # atan(z) / z in z², for |z| up to tan(π / 8); and cos(z) in z², up to π / 4.
 _ATAN = tuple((-1) ** k / (2 * k + 1) for k in range(20))
@@ -119,7 +116,7 @@ class HalfCauchy(FromZero):
         return self._draw_by_inversion
 
     @classmethod
-    def _estimate_scale(cls, data: "Observations") -> float:
+    def _estimate_scale(cls, data: Observations) -> float:
         zeros, logs = data.averages(_zero_and_log, outputs=2).tolist()
         if zeros >= 0.5:
             raise cls._no_maximum("half or more of the values are 0", "Model the zeros apart.")

@@ -1,7 +1,7 @@
 """The half-normal distribution."""
 
 import math
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -16,10 +16,7 @@ from credo.numerics.special.gamma import LOG_ROOT_TWO_PI
 from credo.numerics.special.normal import normal_distance, normal_log_tail
 from credo.numerics.special.ordinary import completed, ordinary_quantile, ordinary_tail
 from credo.numerics.special.tails import LOG_HALF, smaller_tail, view_tail
-
-if TYPE_CHECKING:
-    from credo.distributions.fitting.observations import Observations
-
+from credo.statistics.dataset import Observations
 
 # erf(z / √2) / z in z², for z below 1/2.
 _CENTRAL = tuple(
@@ -105,6 +102,6 @@ class HalfNormal(FromZero):
         return lambda rng, shape: abs(whole(rng, shape))
 
     @classmethod
-    def _estimate_scale(cls, data: "Observations") -> float:
+    def _estimate_scale(cls, data: Observations) -> float:
         cls._require_spread(data, 0.0)
         return estimate_sd(data.moments, 0.0, unbiased=False)

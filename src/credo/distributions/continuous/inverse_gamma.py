@@ -1,7 +1,7 @@
 """The inverse gamma distribution."""
 
 import math
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -23,9 +23,7 @@ from credo.numerics.primitives import Value, anywhere, at_least, log, where
 from credo.numerics.special.deviance import gamma_kernel, product_gap
 from credo.numerics.special.incomplete import gamma_tail, scaled_exp
 from credo.numerics.special.ordinary import completed, ordinary_quantile, ordinary_tail
-
-if TYPE_CHECKING:
-    from credo.distributions.fitting.observations import Observations
+from credo.statistics.dataset import Observations
 
 
 @jitable
@@ -123,7 +121,7 @@ class InverseGamma(Family):
         return -self._reciprocal.sample_log(size, rng)
 
     @classmethod
-    def _fit(cls, data: "Observations", **fixed: Any) -> Self:
+    def _fit(cls, data: Observations, **fixed: Any) -> Self:
         if not fixed:
             cls._require_spread(data)
         reciprocals = data.transformed(np.reciprocal)

@@ -1,7 +1,7 @@
 """The log-normal distribution."""
 
 import math
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -21,9 +21,7 @@ from credo.numerics.compiling import jitable
 from credo.numerics.elementwise import evaluate
 from credo.numerics.primitives import Value, anywhere, at_least, exp, log, log1p, where
 from credo.numerics.special.ordinary import completed, ordinary_quantile, ordinary_tail
-
-if TYPE_CHECKING:
-    from credo.distributions.fitting.observations import Observations
+from credo.statistics.dataset import Observations
 
 
 @jitable
@@ -119,7 +117,7 @@ class LogNormal(Family):
         return Normal(self.log_mean, self.log_sd).sample(size, rng)
 
     @classmethod
-    def _fit(cls, data: "Observations", **fixed: Any) -> Self:
+    def _fit(cls, data: Observations, **fixed: Any) -> Self:
         # Logs of ratios keep the spread of data that are nearly constant.
         centre, sd = data.moments.mean, data.moments.sd
         logs = data.transformed(lambda x: evaluate(_log_ratio, x, centre, sd)).moments

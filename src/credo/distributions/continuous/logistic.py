@@ -1,7 +1,7 @@
 """The logistic distribution."""
 
 import math
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -14,9 +14,7 @@ from credo.numerics.compiling import jitable
 from credo.numerics.elementwise import evaluate
 from credo.numerics.primitives import Value, anywhere, at_most, copysign, exp, log, log1p, where
 from credo.numerics.special.tails import LOG_CDF, LOG_HALF, smaller_tail
-
-if TYPE_CHECKING:
-    from credo.distributions.fitting.observations import Observations
+from credo.statistics.dataset import Observations
 
 
 @jitable
@@ -107,7 +105,7 @@ class Logistic(Family):
         return self._draw_by_inversion
 
     @classmethod
-    def _fit(cls, data: "Observations", **fixed: Any) -> Self:
+    def _fit(cls, data: Observations, **fixed: Any) -> Self:
         def surface(point: Floats) -> tuple[float, Floats, Floats]:
             means = data.averages(_fit_terms, point[0], exp(point[1]), outputs=6).tolist()
             gradient, hessian = chain(means[1:])

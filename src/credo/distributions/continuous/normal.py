@@ -1,7 +1,7 @@
 """The normal distribution."""
 
 import math
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -17,10 +17,8 @@ from credo.numerics.special.gamma import LOG_ROOT_TWO_PI
 from credo.numerics.special.normal import normal_distance, normal_log_tail
 from credo.numerics.special.ordinary import completed, ordinary_quantile, ordinary_tail
 from credo.numerics.special.tails import LOG_HALF, smaller_tail, view_tail
-
-if TYPE_CHECKING:
-    from credo.distributions.fitting.observations import Observations
-    from credo.statistics.moments import Moments
+from credo.statistics.dataset import Observations
+from credo.statistics.moments import Moments
 
 
 @jitable
@@ -48,7 +46,7 @@ def normal_kl(gap: Value, sd: Value, other_sd: Value) -> Value:
     return 0.5 * (spread + np.square(gap / other_sd))
 
 
-def estimate_sd(moments: "Moments", mean: float | None, unbiased: bool) -> float:
+def estimate_sd(moments: Moments, mean: float | None, unbiased: bool) -> float:
     """The sd about a fixed mean, or about the data's own, which may cost a degree of freedom."""
     if mean is not None:
         return math.hypot(moments.sd, moments.distance(mean))
@@ -116,7 +114,7 @@ class Normal(Family):
         return self._draw_by_inversion
 
     @classmethod
-    def _fit(cls, data: "Observations", **fixed: Any) -> Self:
+    def _fit(cls, data: Observations, **fixed: Any) -> Self:
         mean, unbiased = fixed.pop("mean", None), fixed.pop("unbiased", False)
         if not fixed:
             cls._require_spread(data, mean)

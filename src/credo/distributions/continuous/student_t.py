@@ -1,7 +1,7 @@
 """Student's t distribution."""
 
 import math
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -27,10 +27,7 @@ from credo.numerics.special.gamma import LOG_ROOT_TWO_PI, digamma_rise, stirling
 from credo.numerics.special.incomplete import beta_tail, quantile_shift, scaled_exp
 from credo.numerics.special.ordinary import completed, ordinary_quantile, ordinary_tail
 from credo.numerics.special.tails import LOG_HALF, LOG_SF, smaller_tail, view_tail
-
-if TYPE_CHECKING:
-    from credo.distributions.fitting.observations import Observations
-
+from credo.statistics.dataset import Observations
 
 # Degrees of freedom that stand in for infinity: the normal's digits hold out to 1e90 scales.
 _MOST_DF = 1e200
@@ -167,7 +164,7 @@ class StudentT(Family):
         return evaluate(_polar_draw, *uniforms, self._df, self.loc, self.scale)
 
     @classmethod
-    def _fit(cls, data: "Observations", **fixed: Any) -> Self:
+    def _fit(cls, data: Observations, **fixed: Any) -> Self:
         from credo.distributions.fitting.student_t_fit import estimate_student
 
         if "precision" in fixed:

@@ -1,7 +1,7 @@
 """The uniform distribution."""
 
 import math
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -23,9 +23,7 @@ from credo.numerics.primitives import (
     where,
 )
 from credo.numerics.special.tails import LOG_CDF, LOG_HALF
-
-if TYPE_CHECKING:
-    from credo.distributions.fitting.observations import Observations
+from credo.statistics.dataset import Observations
 
 
 @jitable
@@ -61,7 +59,6 @@ class Uniform(Family):
 
     parameters: ClassVar = {"low": REAL, "high": REAL}
     observable = REAL
-    _fit_order = 0
     low: Value
     high: Value
 
@@ -111,11 +108,11 @@ class Uniform(Family):
         return draws
 
     @classmethod
-    def _fit(cls, data: "Observations", **fixed: Any) -> Self:
+    def _fit(cls, data: Observations, **fixed: Any) -> Self:
         if fixed:
             low, high = fixed.get("low", -math.inf), fixed.get("high", math.inf)
             rule = f"from {low:.15g} to {high:.15g}"
-            data.require(Interval(rule, low, high, closed=(True, True)), "fit Uniform")
+            cls._require_observable(data, Interval(rule, low, high, closed=(True, True)))
         if len(fixed) < 2:
             cls._require_spread(data, *fixed.values())
         return cls(**{"low": data.moments.low, "high": data.moments.high} | fixed)

@@ -5,9 +5,9 @@ from typing import Any, get_args
 
 import numpy as np
 
-from credo.distributions.core.domains import POSITIVE, REAL, Domain, Interval, first_fault
+from credo.distributions.core.domains import POSITIVE, REAL, Domain, Interval
 from credo.errors import ParameterError, quoted
-from credo.numerics.arrays import Floats, frozen
+from credo.numerics.arrays import Floats, first_fault, frozen
 from credo.numerics.linalg import cholesky
 from credo.numerics.linalg.positive_definite import Dense, Diagonal, Form, PositiveDefinite
 from credo.numerics.primitives import anywhere

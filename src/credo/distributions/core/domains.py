@@ -6,42 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from credo.errors import CredoError, ParameterError
-from credo.numerics.arrays import Flags, Floats
+from credo.errors import ParameterError
+from credo.numerics.arrays import Flags, Floats, brief
+from credo.numerics.arrays import as_numbers as as_numbers
+from credo.numerics.arrays import first_fault as first_fault
 from credo.numerics.primitives import Value
 
 NUMBERS = frozenset({float, int, np.float64, np.int64})
 """The types of one number that are common enough to pass without becoming an array."""
-
-
-def as_numbers(what: str, value: object, error: type[CredoError] = ParameterError) -> Floats:
-    """``value`` as an array of doubles, or an error that says ``what`` should be numbers."""
-    if type(value) is np.ndarray and value.dtype == np.float64:
-        return value
-    try:
-        array = np.asarray(value)
-        # A mask, and pandas' NA, say "missing" without being NaN.
-        if array.dtype.kind == "O" and hasattr(value, "isna"):
-            array = np.where(value.isna(), math.nan, array)
-        elif hasattr(value, "filled") and hasattr(value, "mask"):
-            array = np.where(value.mask, math.nan, array)
-        if array.dtype.kind in "biuf" or (array.dtype.kind == "O" and value is not None):
-            return np.asarray(array, dtype=np.float64)
-    except (TypeError, ValueError, OverflowError):
-        pass
-    raise error(f"{what} must be a number or an array of numbers, not {_brief(value)}.")
-
-
-def _brief(value: object) -> str:
-    text = " ".join(repr(value).split())
-    return text if len(text) <= 60 else f"{text[:57]}..."
-
-
-def first_fault(values: Floats, allowed: Flags) -> str:
-    """The first value that is not allowed and, in an array, its position."""
-    place = tuple(map(int, np.unravel_index(np.argmin(allowed), np.shape(allowed))))
-    value = f"{np.broadcast_to(values, np.shape(allowed))[place]:.15g}"
-    return f"{value} at position {place[0] if len(place) == 1 else place}" if place else value
 
 
 class Domain:
@@ -68,7 +40,7 @@ class Domain:
         array = as_numbers(f"{owner}'s {name}", value)
         if array.ndim < self.rank:
             kind = "vector" if self.rank == 1 else "matrix"
-            raise ParameterError(f"{owner}'s {name} must be a {kind}, not {_brief(value)}.")
+            raise ParameterError(f"{owner}'s {name} must be a {kind}, not {brief(value)}.")
         allowed = self.contains(array)
         if np.count_nonzero(allowed) < allowed.size:
             fault = first_fault(array, allowed)

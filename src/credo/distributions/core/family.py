@@ -3,19 +3,17 @@
 import math
 from abc import abstractmethod
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from credo.distributions.core.base import moment
-from credo.distributions.core.domains import NON_NEGATIVE, Domain
+from credo.distributions.core.domains import NON_NEGATIVE, Domain, Interval
 from credo.distributions.core.univariate import Univariate, require_order
 from credo.errors import FitError, ParameterError
 from credo.numerics.arrays import tails
 from credo.numerics.primitives import Value
-
-if TYPE_CHECKING:
-    from credo.distributions.fitting.observations import Observations
+from credo.statistics.dataset import Observations, require_weight
 
 
 class Family(Univariate):
@@ -24,7 +22,6 @@ class Family(Univariate):
     observable: ClassVar[Domain]
     # Further keywords of ``fit``: another name for a parameter has a domain, and an option none.
     _fit_keywords: ClassVar[Mapping[str, Domain | None]] = {}
-    _fit_order: ClassVar[int] = 2  # The highest of the data's moments that ``_fit`` uses.
 
     def record(self) -> dict[str, Any]:
         """The family, its parameters and its main moments as plain data."""
@@ -44,12 +41,8 @@ class Family(Univariate):
         >>> credo.Normal.fit({"x": [1, 3], "rows": [3, 1]}, "rows", column="x", mean=1)
         Normal(mean=1, sd=1)
         """
-        from credo.distributions.fitting.observations import Observations
-
         fixed = cls._checked(fixed)
-        data = Observations.read(x, weights, column)
-        data.survey(cls._fit_order)
-        return cls._fit_observations(data, **fixed)
+        return cls._fit_observations(Observations.read(x, weights, column), **fixed)
 
     @classmethod
     def _checked(cls, fixed: dict[str, Any]) -> dict[str, Any]:
@@ -67,14 +60,20 @@ class Family(Univariate):
 
     @classmethod
     @np.errstate(all="ignore")
-    def _fit_observations(cls, data: "Observations", **fixed: Any) -> Self:
-        data.require(cls.observable, f"fit {cls.__name__}")
+    def _fit_observations(cls, data: Observations, **fixed: Any) -> Self:
+        cls._require_observable(data, cls.observable)
         fitted = cls._fit(data, **fixed)
         return fitted._noted(f"{fitted.note} {data.note}".lstrip()) if data.note else fitted
 
     @classmethod
+    def _require_observable(cls, data: Observations, domain: Domain) -> None:
+        require_weight(data.moments.weight, cls.__name__)
+        if not (isinstance(domain, Interval) and data.within(domain)):
+            data.require(domain, cls.__name__)
+
+    @classmethod
     @abstractmethod
-    def _fit(cls, data: "Observations", **fixed: Any) -> Self:
+    def _fit(cls, data: Observations, **fixed: Any) -> Self:
         """The estimate, from data that is known to be ``observable``."""
 
     @classmethod
@@ -82,7 +81,7 @@ class Family(Univariate):
         return FitError(f"The {cls.__name__} likelihood has no maximum, as {cause}. {way_out}")
 
     @classmethod
-    def _require_spread(cls, data: "Observations", centre: float | None = None) -> None:
+    def _require_spread(cls, data: Observations, centre: float | None = None) -> None:
         """Refuse constant data, unless a fixed ``centre`` lies elsewhere."""
         low, high = data.moments.low, data.moments.high
         if low == high and centre in (None, low):
@@ -138,12 +137,12 @@ class FromZero(Family):
         return cls(**dict.fromkeys(cls.parameters, value))
 
     @classmethod
-    def _fit(cls, data: "Observations", **fixed: Any) -> Self:
+    def _fit(cls, data: Observations, **fixed: Any) -> Self:
         return cls(**fixed) if fixed else cls._of(cls._estimate_scale(data) ** cls._scale_power)
 
     @classmethod
     @abstractmethod
-    def _estimate_scale(cls, data: "Observations") -> float:
+    def _estimate_scale(cls, data: Observations) -> float:
         """The scale with the highest likelihood."""
 
     @classmethod

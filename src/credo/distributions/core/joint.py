@@ -9,12 +9,12 @@ import numpy as np
 from credo.distributions.core.array_domains import Names, checked_names
 from credo.distributions.core.base import Distribution, Shape, plain
 from credo.distributions.core.noise import Noise, Quantiles, Random
-from credo.distributions.fitting.vector_rows import Vectors
 from credo.errors import FitError, ParameterError
 from credo.numerics.arrays import Floats
 from credo.numerics.integrate.cubature import average
 from credo.numerics.linalg.positive_definite import PositiveDefinite
 from credo.numerics.primitives import Value
+from credo.statistics.dataset import Vectors
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -27,6 +27,7 @@ class Joint(Distribution):
     names: Names = None
     _matrices: Mapping[str, PositiveDefinite] = {}
     _fit_keywords: ClassVar[tuple[str, ...]] = ()
+    _takes_gaps: ClassVar[bool] = False
     mean: Any
     var: Any
     cov: Any
@@ -147,7 +148,8 @@ class Joint(Distribution):
     @classmethod
     def _rows(cls, x: Any, weights: Any, columns: Any) -> tuple[Vectors, str]:
         """The rows that count, and a note of any that do not."""
-        return Vectors.read(x, weights, columns).complete()
+        data = Vectors.read(x, weights, columns, cls._takes_gaps)
+        return data, data.note
 
     @classmethod
     @abstractmethod

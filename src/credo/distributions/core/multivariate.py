@@ -10,14 +10,14 @@ import numpy as np
 
 from credo.distributions.core.array_domains import Names
 from credo.distributions.core.base import Shape, plain
-from credo.distributions.core.domains import REAL, as_numbers
+from credo.distributions.core.domains import REAL
 from credo.distributions.core.joint import Joint, is_key
-from credo.distributions.fitting.vector_rows import is_table, stacked
 from credo.errors import DataError, ParameterError, quoted, suggestion
-from credo.numerics.arrays import Floats, Integers, Seed
+from credo.numerics.arrays import Floats, Integers, Seed, as_numbers
 from credo.numerics.primitives import Value
 from credo.numerics.row_blocks import BLOCK_CELLS, map_blocks, row_blocks
 from credo.numerics.threads import serial_blas
+from credo.statistics.reading import is_table, numbers_of
 
 
 class Multivariate(Joint):
@@ -56,7 +56,7 @@ class Multivariate(Joint):
         if is_table(x):
             from credo.data.table import as_table
 
-            return stacked(as_table(x), names)
+            return numbers_of(as_table(x), names)
         return x
 
     def sample(self, size: int | Shape | None = None, rng: Seed = None) -> Value:

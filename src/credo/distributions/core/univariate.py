@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from credo.distributions.core.base import Distribution, Shape, moment, plain
-from credo.distributions.core.domains import NUMBERS, as_numbers, first_fault
+from credo.distributions.core.domains import NUMBERS
 from credo.errors import DataError, FitError, ParameterError
-from credo.numerics.arrays import Floats, tails
+from credo.numerics.arrays import Floats, as_numbers, first_fault, tails
 from credo.numerics.integrate.quadrature import gauss_legendre
 from credo.numerics.primitives import Value, anywhere, at_most, floor, where
 from credo.numerics.special.ordinary import completed

@@ -11,9 +11,9 @@ from credo.display.plots import BAND_OPACITY, COLOURS, GREY, canvas
 from credo.display.summary import Summary, Table, number
 from credo.distributions.core.domains import REAL
 from credo.distributions.core.univariate import Univariate
-from credo.distributions.fitting.observations import Observations
 from credo.errors import LimitError
 from credo.numerics.arrays import Floats
+from credo.statistics.dataset import Observations
 from credo.statistics.moments import Tally
 
 if TYPE_CHECKING:
@@ -184,7 +184,7 @@ def plot(of: Univariate, data: Any, weights: Any, ax: "Axes | None") -> "Axes":
     bars = None
     if data is not None:
         observed = Observations.read(data, weights)
-        observed.require(REAL, "draw a histogram")
+        observed.require(REAL, "a histogram", verb="draw")
         bars = Histogram.of(observed.sketch(PLOTTED_VALUES), observed.moments.weight)
     name = of._call() if len(of._call()) <= 64 else f"{of._call()[:61]}..."
     with canvas(ax) as axes:

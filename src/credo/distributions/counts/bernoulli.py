@@ -1,7 +1,7 @@
 """The Bernoulli distribution."""
 
 import math
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -14,9 +14,7 @@ from credo.numerics.compiling import jitable
 from credo.numerics.elementwise import evaluate
 from credo.numerics.primitives import Value, log, log1p, where
 from credo.numerics.special.tails import CDF, SF
-
-if TYPE_CHECKING:
-    from credo.distributions.fitting.observations import Observations
+from credo.statistics.dataset import Observations
 
 
 @jitable
@@ -50,7 +48,6 @@ class Bernoulli(Counting):
 
     parameters: ClassVar = {"p": PROBABILITY}
     observable = Counts("0 or 1", most=1)
-    _fit_order = 1
     p: Value
 
     def __init__(self, p: Any) -> None:
@@ -114,5 +111,5 @@ class Bernoulli(Counting):
         return self._draw_by_numpy
 
     @classmethod
-    def _fit(cls, data: "Observations", **fixed: Any) -> Self:
+    def _fit(cls, data: Observations, **fixed: Any) -> Self:
         return cls(fixed.get("p", data.moments.mean))

@@ -3,7 +3,7 @@
 import math
 from itertools import pairwise
 from math import lgamma
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -20,10 +20,7 @@ from credo.numerics.primitives import Value, anywhere, at_least, at_most, floor,
 from credo.numerics.special.deviance import beta_kernel, beta_peak
 from credo.numerics.special.tails import LOG_CDF, LOG_SF, view_tail
 from credo.numerics.threads import ranges
-
-if TYPE_CHECKING:
-    from credo.distributions.fitting.observations import Observations
-
+from credo.statistics.dataset import Observations
 
 _RANGES_AT_ONCE = 2048
 _NEARLY_CERTAIN = -0.05
@@ -178,7 +175,7 @@ class BetaBinomial(Counting):
         return rng.binomial(np.asarray(self.n, dtype=np.int64), chances, shape)
 
     @classmethod
-    def _fit(cls, data: "Observations", **fixed: Any) -> Any:
+    def _fit(cls, data: Observations, **fixed: Any) -> Any:
         from credo.distributions.fitting.beta_binomial_fit import Trials
 
         if "n" not in fixed:

@@ -1,7 +1,7 @@
 """The binomial distribution."""
 
 import math
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from credo.distributions.core.base import Shape, derived, moment
 from credo.distributions.core.counting import Counting, clip_tail, count_kl, only_counts
 from credo.distributions.core.domains import COUNT, PROBABILITY, Interval
 from credo.distributions.counts.poisson import Poisson
-from credo.errors import DataError, FitError
+from credo.errors import FitError
 from credo.numerics.arrays import Floats
 from credo.numerics.compiling import jitable
 from credo.numerics.elementwise import evaluate
@@ -18,9 +18,7 @@ from credo.numerics.primitives import Value, at_least, at_most, floor, log, log1
 from credo.numerics.special.deviance import beta_gap, beta_kernel, log_shortfall
 from credo.numerics.special.incomplete import beta_tail
 from credo.numerics.special.ordinary import completed, ordinary_tail
-
-if TYPE_CHECKING:
-    from credo.distributions.fitting.observations import Observations
+from credo.statistics.dataset import Observations
 
 
 @jitable
@@ -52,25 +50,25 @@ def binomial_kl(n: Value, p: Value, other_p: Value) -> Value:
     return np.where(n == 0, 0.0, n * both)
 
 
-def successes(data: "Observations", n: Value, user: str) -> tuple[Floats, Value, Floats]:
+def successes(data: Observations, n: Value, user: str) -> tuple[Floats, Value, Floats]:
     """Successes, their trials and their shares of the weight, once none exceeds its trials."""
     if np.ndim(n):
-        counts, n, weights = data.beside(n, "n")
-        if not np.all(counts <= n):
-            place = np.argmax(counts > n)
-            raise DataError(
-                f"To fit {user}, no value may exceed its n, but one is {counts[place]:.15g} "
-                f"successes in {n[place]:.15g} trials. Correct or remove it."
-            )
+        rows = data.beside(n, "n")
+        counts, n, weights = rows.x, rows.given, rows.counts
+        rows.require(
+            counts <= n,
+            f"To fit {user}, no value may exceed its n",
+            lambda row: f"one is {counts[row]:.15g} successes in {n[row]:.15g} trials",
+        )
     else:
-        data.require(Interval(f"at most n = {n:.15g}", 0.0, n, closed=(True, True)), f"fit {user}")
+        data.require(Interval(f"at most n = {n:.15g}", 0.0, n, closed=(True, True)), user)
         counts, weights = data.tally
     if not np.any(n):
         raise FitError(f"{user} cannot be fitted, as there are no trials. Give an n above 0.")
     return counts, n, weights / weights.sum()
 
 
-def _estimate_trials(data: "Observations", p: float | None) -> float:
+def _estimate_trials(data: Observations, p: float | None) -> float:
     """The whole n with the highest likelihood, at a fixed p or at the best p for each n."""
     (counts, weights), mean = data.tally, data.moments.mean
     shares, most = weights / weights.sum(), float(counts[-1])
@@ -140,7 +138,7 @@ class Binomial(Counting):
         return rng.binomial(np.asarray(self.n, dtype=np.int64), self.p, shape)
 
     @classmethod
-    def _fit(cls, data: "Observations", **fixed: Any) -> Any:
+    def _fit(cls, data: Observations, **fixed: Any) -> Any:
         n, p, moments = fixed.get("n"), fixed.get("p"), data.moments
         if n is None:
             if p == 0 or not (p or moments.high):

@@ -1,7 +1,7 @@
 """The negative binomial distribution."""
 
 import math
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -23,9 +23,7 @@ from credo.numerics.special.deviance import beta_gap, beta_kernel, log_shortfall
 from credo.numerics.special.gamma import digamma_rise, remainder_fall
 from credo.numerics.special.incomplete import beta_tail, endless
 from credo.numerics.special.ordinary import completed, ordinary_tail
-
-if TYPE_CHECKING:
-    from credo.distributions.fitting.observations import Observations
+from credo.statistics.dataset import Observations
 
 
 @jitable
@@ -53,7 +51,7 @@ def _tail(x: Value, r: Value, p: Value, q: Value, wanted: Value) -> Value:
     return clip_tail(x, math.inf, inside, wanted)
 
 
-def _estimate_size(data: "Observations", p: float | None, mean: float | None) -> float:
+def _estimate_size(data: Observations, p: float | None, mean: float | None) -> float:
     """The r with the highest likelihood at a fixed p, or else at a mean, or infinity."""
     (counts, weights), moments = data.tally, data.moments
     shares = weights / weights.sum()
@@ -159,7 +157,7 @@ class NegativeBinomial(Counting):
         return np.asarray(rng.poisson(np.minimum(rng.standard_gamma(r, shape) * (q / p), 9e18)))
 
     @classmethod
-    def _fit(cls, data: "Observations", **fixed: Any) -> Self:
+    def _fit(cls, data: Observations, **fixed: Any) -> Self:
         r, p, mean = fixed.get("r"), fixed.get("p"), fixed.get("mean")
         if r is None:
             if p == 1 or mean == 0:

@@ -1,7 +1,7 @@
 """The Poisson distribution."""
 
 import math
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -21,9 +21,7 @@ from credo.numerics.primitives import Value, at_least, at_most, floor, log, wher
 from credo.numerics.special.deviance import gamma_kernel
 from credo.numerics.special.incomplete import gamma_tail
 from credo.numerics.special.ordinary import completed, ordinary_tail
-
-if TYPE_CHECKING:
-    from credo.distributions.fitting.observations import Observations
+from credo.statistics.dataset import Observations
 
 
 @jitable
@@ -49,7 +47,6 @@ class Poisson(Counting):
     """
 
     parameters: ClassVar = {"rate": NON_NEGATIVE}
-    _fit_order = 1
     rate: Value
 
     def __init__(self, rate: Any) -> None:
@@ -92,5 +89,5 @@ class Poisson(Counting):
         return rng.poisson(self.rate, shape)
 
     @classmethod
-    def _fit(cls, data: "Observations", **fixed: Any) -> Self:
+    def _fit(cls, data: Observations, **fixed: Any) -> Self:
         return cls(fixed.get("rate", data.moments.mean))

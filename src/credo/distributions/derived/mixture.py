@@ -9,11 +9,11 @@ import numpy as np
 
 from credo.distributions.core.base import Distribution, Shape, derived, moment, plain
 from credo.distributions.core.counting import whole_quantile
-from credo.distributions.core.domains import Interval, first_fault
+from credo.distributions.core.domains import Interval
 from credo.distributions.core.univariate import Univariate
 from credo.distributions.derived.compound import Compound, require_univariate
 from credo.errors import ParameterError
-from credo.numerics.arrays import Floats
+from credo.numerics.arrays import Floats, first_fault
 from credo.numerics.elementwise import evaluate
 from credo.numerics.optimize.roots import invert
 from credo.numerics.primitives import Value, anywhere, log

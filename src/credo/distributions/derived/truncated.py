@@ -8,10 +8,11 @@ import numpy as np
 from credo.distributions.continuous.normal import Normal, normal_log_density
 from credo.distributions.core.base import Sampler, Shape, derived, moment, plain
 from credo.distributions.core.counting import whole_quantile
-from credo.distributions.core.domains import REAL_OR_INFINITE, first_fault
+from credo.distributions.core.domains import REAL_OR_INFINITE
 from credo.distributions.core.univariate import Univariate, require_order
 from credo.distributions.derived.compound import Compound, require_univariate
 from credo.errors import ParameterError
+from credo.numerics.arrays import first_fault
 from credo.numerics.compiling import jitable
 from credo.numerics.elementwise import evaluate
 from credo.numerics.primitives import Value, anywhere, at_least, at_most, exp, log1p, where

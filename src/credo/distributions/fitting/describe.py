@@ -20,17 +20,18 @@ from credo.distributions.continuous.logistic import Logistic
 from credo.distributions.continuous.normal import Normal
 from credo.distributions.continuous.student_t import StudentT
 from credo.distributions.continuous.uniform import Uniform
-from credo.distributions.core.domains import REAL, Counts
+from credo.distributions.core.domains import REAL
 from credo.distributions.core.family import Family
 from credo.distributions.core.univariate_display import PLOTTED_VALUES, Histogram, draw
 from credo.distributions.counts.bernoulli import Bernoulli
 from credo.distributions.counts.binomial import Binomial
 from credo.distributions.counts.negative_binomial import NegativeBinomial
 from credo.distributions.counts.poisson import Poisson
-from credo.distributions.fitting.observations import Observations, Rows
 from credo.errors import DataError, FitError, quoted
 from credo.numerics.arrays import Floats
 from credo.numerics.keywords import strict
+from credo.statistics.batch import Batch
+from credo.statistics.dataset import Observations
 from credo.statistics.moments import Tally
 
 if TYPE_CHECKING:
@@ -160,15 +161,15 @@ def describe(data: Any, column: str | None = None, weights: Any = None) -> Descr
     LogNormal(...)
     """
     observed = Observations.read(data, weights, column)
-    observed.require(REAL, "describe a column")
+    observed.require(REAL, "a column", verb="describe")
     moments = observed.moments
     if moments.low == moments.high:
         raise DataError(
             f"{quoted([observed.name])} is constant: every value is {moments.low:.15g}. "
             "There is no spread to describe, so choose another column."
         )
-    whole = max(-moments.low, moments.high) < 2**52 and not observed.transformed(np.abs).fault(
-        Counts("whole")
+    whole = max(-moments.low, moments.high) < 2**52 and observed.reduce(
+        lambda rows: bool((rows.x == np.floor(rows.x)).all()), min
     )
     shape, candidates, notes = _shape(observed), [], [observed.note]
     for family in _suitable(observed, whole):
@@ -208,7 +209,7 @@ def _suitable(observed: Observations, whole: bool) -> list[type[Family]]:
     measured = not counts or moments.sd >= _ROUNDED_SD or moments.low > 10 * moments.sd
     return [
         *_COUNTING * counts,
-        *(f for f in CONTINUOUS * measured if not observed.fault(f.observable)),
+        *(f for f in CONTINUOUS * measured if observed.within(f.observable)),
     ]
 
 
@@ -217,7 +218,7 @@ def _judge(fit: Family, observed: Observations, shape: Tally, whole: bool) -> Ca
         binned = whole and not fit.discrete and observed.moments.sd < _FINE_SD
         return np.asarray(fit._log_between(x - 0.5, x + 0.5) if binned else fit.logpdf(x))
 
-    def total(rows: Rows) -> float:
+    def total(rows: Batch) -> float:
         x, weights = Tally.of(rows.x, rows.weights) if whole else (rows.x, rows.weights)
         return float(np.sum(log_masses(x) * (1.0 if weights is None else weights)))
 

@@ -8,11 +8,12 @@ import numpy as np
 from credo.distributions.core.domains import REAL
 from credo.distributions.fitting.expectation_maximisation import MOST_DF, Climb, Problem, State
 from credo.distributions.fitting.gaps import Gaps
-from credo.distributions.fitting.vector_rows import Block, Blocks, Vectors, require_weight
 from credo.errors import DataError, FitError, LimitError, ParameterError, require_choice
 from credo.numerics.arrays import Floats
 from credo.numerics.linalg import cholesky
 from credo.numerics.linalg.positive_definite import Dense, Diagonal, PositiveDefinite
+from credo.statistics.batch import Batch
+from credo.statistics.dataset import Blocks, Vectors, require_weight
 from credo.statistics.moments import Moments
 
 MOST_COLUMNS = 10_000
@@ -33,14 +34,14 @@ def estimate_normal(
         return _estimate_columns(sample, mean, cov, structure == "isotropic", lost)
     sample.require_width(MOST_COLUMNS)
     moments = data.moments()
-    if not moments.finite:
+    if not (moments.finite and abs(moments.root).max() < 1e150):
         state = sample.settled(sample.climb(math.inf, mean, cov))
-        rows = sample.together.max() if lost else 1.0
-        return state.centre, state.matrix.scaled(rows / _spare(rows, lost))
+        most = sample.together.max() if lost else 1.0
+        return state.centre, state.matrix.scaled(most / _spare(most, lost))
     require_weight(moments.weight, sample.owner)
     if cov is None:
-        scatter = moments.scatter if mean is None else moments.scatter_about(mean)
-        cov = Dense(cholesky.symmetrised(scatter / _spare(moments.weight, lost)))
+        rows = moments.root if mean is None else moments.about(mean, moments.weight)
+        cov = Dense(cholesky.gram(rows.T) / _spare(moments.weight, lost))
         # Summing many rows leaves more rounding than a matrix that is typed in has.
         left = cholesky.diagonal(cov.lower) ** 2 / cov.diagonal
         if not (sound := left > 2e-14 * data.size).all():
@@ -123,7 +124,7 @@ class Sample:
     def gaps(self) -> Blocks[Gaps]:
         return self.gaps_of(self.data.blocks)
 
-    def gaps_of(self, blocks: Blocks[Block]) -> Blocks[Gaps]:
+    def gaps_of(self, blocks: Blocks[Batch]) -> Blocks[Gaps]:
         """The rows that hold anything, less ``origin``, so that an offset costs no digits."""
         return blocks.map(partial(_prepared, self.origin))
 
@@ -212,18 +213,18 @@ class Sample:
         )
 
 
-def _column_moments(block: Block) -> Moments:
+def _column_moments(block: Batch) -> Moments:
     rows, columns = np.nonzero(block.x == block.x)
     weights = None if block.weights is None else block.weights[rows]
     return Moments.of_groups(block.x[rows, columns], columns, block.x.shape[1], weights)
 
 
-def _together(block: Block) -> Floats:
+def _together(block: Batch) -> Floats:
     seen = (block.x == block.x).astype(float)
     return np.asarray(seen.T @ (seen * block.counts[:, None]))
 
 
-def _bulk(block: Block) -> Floats:
+def _bulk(block: Batch) -> Floats:
     def middle(values: Floats) -> Floats:
         places = np.maximum((values == values).sum(axis=0) - 1, 0) // 2
         ordered = np.sort(values, axis=0)  # NaN sorts last.
@@ -234,6 +235,6 @@ def _bulk(block: Block) -> Floats:
     return np.array([middle(rows), middle(abs(rows - middle(rows)))])
 
 
-def _prepared(origin: Floats, block: Block) -> Gaps:
+def _prepared(origin: Floats, block: Batch) -> Gaps:
     block = block.take((block.x == block.x).any(axis=1))
     return Gaps.of(block._replace(x=block.x - origin))

@@ -8,12 +8,12 @@ Newton step on the observed likelihood, with the overall scale following it.
 import math
 from dataclasses import dataclass
 from functools import partial
+from operator import add
 from typing import NamedTuple
 
 import numpy as np
 
 from credo.distributions.fitting.gaps import Gaps
-from credo.distributions.fitting.vector_rows import Blocks
 from credo.distributions.multivariate.multivariate_student_t import log_height
 from credo.numerics.arrays import Floats
 from credo.numerics.elementwise import evaluate
@@ -22,7 +22,7 @@ from credo.numerics.linalg.mahalanobis import squared_lengths
 from credo.numerics.linalg.positive_definite import Dense, PositiveDefinite
 from credo.numerics.special.gamma import LOG_ROOT_TWO_PI, digamma_rise, trigamma
 from credo.progress import progress
-from credo.statistics.vector_moments import VectorMoments
+from credo.statistics.dataset import Blocks
 
 MOST_DF = 1e4
 """Past this, rounding hides the likelihood's slope in df, and the limit is as good."""
@@ -51,16 +51,19 @@ class Climb(NamedTuple):
 
 
 class _Expected(NamedTuple):
-    """One pass. ``sums`` has the terms of the log likelihood and of its derivatives in df."""
+    """The E step's sums. The rows are taken from the centre, so plain products lose no digits.
 
-    moments: VectorMoments
-    hidden: Floats
+    ``sums`` has the terms of the log likelihood and of its derivatives in df.
+    """
+
+    weight: float
+    total: Floats
+    products: Floats
     weight_by_seen: Floats
     sums: Floats
 
     def merge(self, other: "_Expected") -> "_Expected":
-        added = (mine + theirs for mine, theirs in zip(self[1:], other[1:], strict=True))
-        return _Expected(self.moments.merge(other.moments), *added)
+        return _Expected(*map(add, self, other))
 
 
 @np.errstate(all="ignore")
@@ -72,12 +75,18 @@ def _expect(state: State, gaps: Gaps) -> _Expected:
     by_seen = np.bincount(gaps.seen.astype(np.intp), weights, state.matrix.size + 1).astype(float)
     if state.df == math.inf:
         sums = np.array([log_det - weights @ distances])
-        return _Expected(VectorMoments.of(filled.x, weights), hidden, by_seen, sums)
-    logs, near = np.log1p(distances / state.df), 1 / (state.df + distances)
-    far, powered = distances * near, weights * (state.df + gaps.seen)
-    bend = state.df * (powered @ (far * near))
-    sums = np.array([log_det - powered @ logs, weights @ logs, weights @ far, powered @ far, bend])
-    return _Expected(VectorMoments.of(filled.x, powered * near), hidden, by_seen, sums)
+    else:
+        logs, near = np.log1p(distances / state.df), 1 / (state.df + distances)
+        far, powered = distances * near, weights * (state.df + gaps.seen)
+        tail_terms = (
+            weights @ logs,
+            weights @ far,
+            powered @ far,
+            state.df * (powered @ (far * near)),
+        )
+        sums, weights = np.array([log_det - powered @ logs, *tail_terms]), powered * near
+    rows = filled.x * np.sqrt(weights)[:, None]
+    return _Expected(weights.sum(), weights @ filled.x, rows.T @ rows + hidden, by_seen, sums)
 
 
 @dataclass(frozen=True)
@@ -93,7 +102,7 @@ class Problem:
     def step(self, state: State) -> tuple[State, float]:
         """The next state, and the log likelihood of this one."""
         found = self.gaps.reduce(partial(_expect, state), _Expected.merge)
-        moments, weights = found.moments, found.weight_by_seen
+        shift, weights = found.total / found.weight * self.free_centre, found.weight_by_seen
         seen = np.arange(len(weights), dtype=float)
         normal = state.df == math.inf
         heights = -seen * LOG_ROOT_TWO_PI if normal else evaluate(log_height, state.df, seen)
@@ -102,10 +111,9 @@ class Problem:
         if self.free_df:
             df, stretch = self._step_df(state.df, found)
         if self.free_centre:
-            centre = centre + moments.mean
+            centre = centre + shift
         if self.free_matrix:
-            scatter = moments.scatter if self.free_centre else moments.scatter_about(0.0)
-            values = (scatter + found.hidden) * (stretch / moments.weight)
+            values = (found.products / found.weight - cholesky.outer(shift)) * stretch
             if self.ridge is not None:
                 values += np.diag(self.ridge)
                 loglik -= 0.5 * weights.sum() * (self.ridge @ squared_lengths(matrix.whitener.T))

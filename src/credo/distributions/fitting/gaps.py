@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from credo.distributions.fitting.vector_rows import Block
 from credo.numerics.arrays import Floats, Integers
 from credo.numerics.linalg import cholesky
 from credo.numerics.linalg.positive_definite import PositiveDefinite
+from credo.statistics.batch import Batch
 
 
 class Group(NamedTuple):
@@ -49,7 +49,7 @@ class Gaps(NamedTuple):
     """Tells this block from the others, wherever it is worked on, to seed its random numbers."""
 
     @classmethod
-    def of(cls, block: Block) -> "Gaps":
+    def of(cls, block: Batch) -> "Gaps":
         missing = np.isnan(block.x)
         counts = missing.sum(axis=1)
         groups = [

@@ -10,10 +10,13 @@ import numpy as np
 
 from credo.data.columns import Labels, label_of, match_levels
 from credo.distributions.core.base import Shape
-from credo.distributions.core.domains import COUNT, as_numbers, first_fault
-from credo.distributions.fitting.vector_rows import checked_weights, is_table, require_weight
+from credo.distributions.core.domains import COUNT
 from credo.errors import DataError, LimitError, ParameterError, quoted, suggestion
-from credo.numerics.arrays import Floats
+from credo.numerics.arrays import Floats, as_numbers, first_fault
+from credo.numerics.keywords import require_names
+from credo.statistics.batch import Batch, left_out
+from credo.statistics.dataset import chunks_of, require_weight
+from credo.statistics.reading import Columns, checked_weights, chosen_column, codes_of, is_table
 
 if TYPE_CHECKING:
     from credo.data.table import Table
@@ -112,11 +115,12 @@ class _Totals(NamedTuple):
     missing: int
 
     @classmethod
-    def of(cls, column: Labels, weights: Floats | None, numeric: bool = False) -> "_Totals":
-        totals = np.bincount(column.codes + 1, weights, len(column.levels) + 1)[1:]
+    def of(cls, column: Labels, rows: Batch, numeric: bool = False) -> "_Totals":
+        """From rows that hold the column's codes."""
+        totals = np.bincount(rows.x.astype(np.intp), rows.weights, len(column.levels))
         pairs = zip(column.levels, totals.tolist(), strict=True)
         kept = {level: total for level, total in pairs if total or column.declared}
-        return cls(kept, column.declared, numeric, int(column.missing.sum()))
+        return cls(kept, column.declared, numeric, rows.missing)
 
     def merge(self, other: "_Totals") -> "_Totals":
         weights = Counter(self.weights)
@@ -128,7 +132,8 @@ class _Totals(NamedTuple):
 def _of_table(column: str, weights: str | None, known: list[str], table: "Table") -> _Totals:
     labels = table.labels(column, known)
     numeric = not labels.declared and all(level.isdigit() for level in labels.levels)
-    return _Totals.of(labels, None if weights is None else table.weights(weights), numeric)
+    rows = Columns(column, weights=weights, cells=lambda _: codes_of(labels)).read(table)
+    return _Totals.of(labels, rows, numeric)
 
 
 def count(x: Any, weights: Any, column: str | None, labels: Any) -> tuple[Floats, Any, str]:
@@ -151,9 +156,10 @@ def count(x: Any, weights: Any, column: str | None, labels: Any) -> tuple[Floats
         elif values.dtype.kind in "biuf" and _holds_indices(values, labels):
             return _count_indices(values.astype(float), weights, len(known) or None), labels, ""
         else:
-            totals = _Totals.of(_as_labels(values), weights)
+            cells = _as_labels(values)
+            totals = _Totals.of(cells, Batch(codes_of(cells), weights).usable(cells.missing))
     require_weight(sum(totals.weights.values()), "Categorical")
-    note = f"Rows with missing values were left out: {totals.missing:,}." if totals.missing else ""
+    note = left_out(totals.missing)
     levels = list(totals.weights) if totals.declared else sorted(totals.weights)
     sums = np.array([totals.weights[level] for level in levels], dtype=float)
     if labels is not None:
@@ -166,16 +172,10 @@ def count(x: Any, weights: Any, column: str | None, labels: Any) -> tuple[Floats
 
 
 def _table_totals(source: Any, weights: Any, column: str | None, known: list[str]) -> _Totals:
-    from credo.data.chunks.base import as_chunks
-
-    chunks = as_chunks(source)
-    if not (weights is None or isinstance(weights, str)):
-        raise ParameterError("With a table, weights must be the name of one of its columns.")
-    others = [name for name in chunks.names if name != weights]
-    if column is None and len(others) != 1:
-        raise ParameterError(f"Say which column to use. The table has {quoted(others, 12)}.")
-    name = column or others[0]
-    chunks = chunks.only([name] if weights is None else [name, weights])
+    require_names(weights=weights)
+    chunks = chunks_of(source)
+    name = chosen_column(chunks.names, column, weights)
+    chunks = chunks.only(Columns(name, weights=weights).used)
     return chunks.reduce(partial(_of_table, name, weights, known), _Totals.merge)
 
 

@@ -15,15 +15,16 @@ import numpy as np
 
 from credo.distributions.core.array_domains import split_names
 from credo.distributions.core.base import Shape, derived, moment, plain
-from credo.distributions.core.domains import COUNT, Domain, first_fault
+from credo.distributions.core.domains import COUNT, Domain
 from credo.distributions.core.univariate import Univariate
-from credo.distributions.fitting.vector_rows import Block, Vectors
 from credo.distributions.multivariate.shares import Shares
 from credo.errors import DataError, ParameterError
-from credo.numerics.arrays import Floats
+from credo.numerics.arrays import Floats, first_fault
 from credo.numerics.integrate.cubature import repeated_average
 from credo.numerics.linalg.mahalanobis import row_sums
 from credo.numerics.primitives import Value, anywhere
+from credo.statistics.batch import Batch
+from credo.statistics.dataset import Vectors
 from credo.statistics.moments import Moments
 
 _MOST_SUMMED_CELLS = 2**21
@@ -147,7 +148,7 @@ class CountVector(Shares):
         if np.ndim(n) or _shape(cls, name, domain, fixed, data) != (data.size,):  # type: ignore[arg-type]
             raise ParameterError(f"Fix n at one number, or {name} at one for each column.")
 
-        def totals(block: Block) -> Moments:
+        def totals(block: Batch) -> Moments:
             sums = row_sums(block.x)
             if n is not None and (wrong := sums != n).any():
                 raise DataError(

@@ -13,7 +13,6 @@ from credo.distributions.core.base import Shape, derived, moment, plain
 from credo.distributions.core.domains import Interval
 from credo.distributions.core.joint import Continuous
 from credo.distributions.core.noise import SAFE_SHAPE, Noise, Random
-from credo.distributions.fitting.vector_rows import Block, Vectors
 from credo.distributions.multivariate.shares import Shares, others
 from credo.errors import DataError, ParameterError
 from credo.numerics.arrays import Floats, Seed, generator
@@ -24,6 +23,8 @@ from credo.numerics.optimize.roots import positive_crossing
 from credo.numerics.primitives import Value, anywhere, log, where
 from credo.numerics.special.deviance import deviance, gamma_peak, product_gap
 from credo.numerics.special.gamma import digamma, digamma_remainder, digamma_rise, trigamma
+from credo.statistics.batch import Batch
+from credo.statistics.dataset import Vectors
 
 _SHARE = Interval("above 0 and at most 1", 0.0, 1.0, closed=(False, True))
 _ROUNDED_SUM = 1e-3
@@ -152,7 +153,7 @@ class Dirichlet(Shares, Continuous):
         data.require(_SHARE, "Dirichlet")
         if data.size < 2 or np.shape(fixed.get("alpha", range(data.size))) != (data.size,):
             raise ParameterError("Dirichlet needs two or more columns, and an alpha for each.")
-        mean_logs = data.changed(log_shares, data.size).means()
+        mean_logs = data.means(log_shares)
         if "alpha" in fixed:
             return cls(fixed["alpha"], names=data.names)
         shortfall = 1 - np.exp(mean_logs).sum()
@@ -167,7 +168,7 @@ class Dirichlet(Shares, Continuous):
         return cls(alphas(total), names=data.names)
 
 
-def log_shares(block: Block) -> Floats:
+def log_shares(block: Batch) -> Floats:
     totals = row_sums(block.x)
     if (wrong := abs(totals - 1) > _ROUNDED_SUM).any():
         raise DataError(

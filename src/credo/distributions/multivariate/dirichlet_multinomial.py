@@ -10,7 +10,6 @@ from credo.distributions.core.base import Shape, moment
 from credo.distributions.core.domains import MIXED_TRIALS
 from credo.distributions.counts.beta_binomial import BetaBinomial
 from credo.distributions.counts.negative_binomial import NegativeBinomial
-from credo.distributions.fitting.vector_rows import Block, Vectors
 from credo.distributions.multivariate.count_vectors import CountVector
 from credo.distributions.multivariate.dirichlet import Dirichlet
 from credo.distributions.multivariate.multinomial import Multinomial
@@ -21,6 +20,8 @@ from credo.numerics.linalg.mahalanobis import row_sums
 from credo.numerics.optimize.roots import positive_crossing
 from credo.numerics.primitives import Value
 from credo.numerics.special.gamma import digamma_rise
+from credo.statistics.batch import Batch
+from credo.statistics.dataset import Vectors
 from credo.statistics.moments import Tally
 
 _MOST_TOTAL = 1e6
@@ -118,7 +119,7 @@ class DirichletMultinomial(CountVector):
         return alphas(total) if total < 0.99 * ceiling else None
 
 
-def tally_counts(block: Block) -> Tally:
+def tally_counts(block: Batch) -> Tally:
     """The weight of each count above 0 in each category, with the row totals as one more."""
     cells = np.column_stack([block.x, row_sums(block.x)])
     rows, categories = np.nonzero(cells)

@@ -9,16 +9,16 @@ import numpy as np
 
 from credo.distributions.core.array_domains import MATRIX, VECTOR, in_order, sized, split_names
 from credo.distributions.core.base import Shape, derived, moment, one_of, plain
-from credo.distributions.core.domains import REAL, as_numbers
+from credo.distributions.core.domains import REAL
 from credo.distributions.core.joint import Continuous, is_key
 from credo.distributions.core.multivariate import Multivariate
 from credo.distributions.core.univariate import Univariate, require_order
-from credo.distributions.fitting.vector_rows import Vectors
 from credo.errors import ParameterError
-from credo.numerics.arrays import Floats, frozen
+from credo.numerics.arrays import Floats, as_numbers, frozen
 from credo.numerics.linalg import cholesky
 from credo.numerics.linalg.positive_definite import Dense, PositiveDefinite
 from credo.numerics.primitives import Value
+from credo.statistics.dataset import Vectors
 
 
 def scale_matrix(owner: str, name: str, matrix: Any, precision: Any, names: Any) -> Any:
@@ -50,6 +50,7 @@ class Elliptical(Multivariate, Continuous):
     _centre: Floats
     _matrix: PositiveDefinite
     _df: Value = math.inf
+    _takes_gaps = True
 
     def _place(self, centre: Any, matrix: Any, precision: Any, names: Any, **batch: Shape) -> None:
         """Check and keep the centre and the matrix, which are the last two parameters."""
@@ -228,10 +229,6 @@ class Elliptical(Multivariate, Continuous):
         ends = [(end - self._centre) / self._scales for end in (low, high)]
         correlation = None if self._matrix.form == "diagonal" else self.correlation
         return log_rectangle(ends[0], ends[1], correlation, self._df)
-
-    @classmethod
-    def _rows(cls, x: Any, weights: Any, columns: Any) -> tuple[Vectors, str]:
-        return Vectors.read(x, weights, columns), ""
 
     @classmethod
     def _fixed_parts(cls, data: Vectors, fixed: dict[str, Any]) -> tuple[Any, Any]:

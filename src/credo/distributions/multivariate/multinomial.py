@@ -11,11 +11,11 @@ from credo.distributions.core.counting import count_kl
 from credo.distributions.core.domains import COUNT
 from credo.distributions.counts.binomial import Binomial
 from credo.distributions.counts.poisson import Poisson
-from credo.distributions.fitting.vector_rows import Vectors
 from credo.distributions.multivariate.count_vectors import CountVector
 from credo.errors import ParameterError
 from credo.numerics.arrays import Floats
 from credo.numerics.primitives import Value
+from credo.statistics.dataset import Vectors
 
 
 class Multinomial(CountVector):

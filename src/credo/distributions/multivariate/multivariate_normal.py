@@ -9,13 +9,13 @@ from credo.distributions.continuous.normal import Normal, normal_kl
 from credo.distributions.core.array_domains import MATRIX, VECTOR
 from credo.distributions.core.base import Shape, derived, moment
 from credo.distributions.core.noise import Noise
-from credo.distributions.fitting.vector_rows import Vectors
 from credo.distributions.multivariate.elliptical import Elliptical, centred, shifted
 from credo.numerics.arrays import Floats
 from credo.numerics.linalg.cholesky import applied, invert_lower, transposed
 from credo.numerics.linalg.positive_definite import Dense, PositiveDefinite
 from credo.numerics.primitives import Value
 from credo.numerics.special.gamma import LOG_ROOT_TWO_PI
+from credo.statistics.dataset import Vectors
 
 
 class MultivariateNormal(Elliptical):

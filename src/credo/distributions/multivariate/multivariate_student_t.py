@@ -11,7 +11,6 @@ from credo.distributions.core.array_domains import MATRIX, VECTOR
 from credo.distributions.core.base import Shape, derived, moment
 from credo.distributions.core.domains import POSITIVE_OR_INFINITE
 from credo.distributions.core.noise import Noise, Quantiles
-from credo.distributions.fitting.vector_rows import Vectors
 from credo.distributions.multivariate.elliptical import Elliptical
 from credo.errors import ParameterError
 from credo.numerics.arrays import Floats
@@ -23,6 +22,7 @@ from credo.numerics.linalg.mahalanobis import squared_lengths
 from credo.numerics.linalg.positive_definite import PositiveDefinite
 from credo.numerics.primitives import Value, at_most, log1p
 from credo.numerics.special.gamma import LOG_ROOT_TWO_PI, digamma_rise, stirling_remainder
+from credo.statistics.dataset import Vectors
 
 _MOST_DF = 1e200
 """Degrees of freedom that stand in for infinity in the formulas."""

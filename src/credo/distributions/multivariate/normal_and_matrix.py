@@ -10,7 +10,6 @@ from credo.distributions.core.array_domains import MATRIX, VECTOR, in_order, spl
 from credo.distributions.core.base import Shape, derived
 from credo.distributions.core.domains import POSITIVE, REAL
 from credo.distributions.core.noise import Noise
-from credo.distributions.fitting.vector_rows import Block, Vectors
 from credo.distributions.multivariate.elliptical import centred
 from credo.distributions.multivariate.normal_and_spread import NormalAndSpread, Pair
 from credo.distributions.multivariate.random_matrix import RandomMatrix
@@ -21,6 +20,8 @@ from credo.numerics.linalg.mahalanobis import squared_lengths
 from credo.numerics.linalg.positive_definite import Dense, PositiveDefinite
 from credo.numerics.primitives import Value
 from credo.numerics.special.gamma import LOG_ROOT_TWO_PI
+from credo.statistics.batch import Batch
+from credo.statistics.dataset import Vectors
 
 
 class NormalAndMatrix(NormalAndSpread):
@@ -101,12 +102,12 @@ class NormalAndMatrix(NormalAndSpread):
         spread = cls._family._fit(data.changed(lambda b: b.x[:, size:], size * size), **fixed)
         names = data.names and data.names[:size]
 
-        def whitened(block: Block, point: Floats) -> tuple[Floats, Floats]:
+        def whitened(block: Batch, point: Floats) -> tuple[Floats, Floats]:
             lower = cholesky.factorise(block.x[:, size:].reshape(-1, size, size))
             root = cls._precision_root(lower)
             return root, cholesky.applied(root, block.x[:, :size] - point)
 
-        def normal_equations(block: Block) -> Floats:
+        def normal_equations(block: Batch) -> Floats:
             root, gaps = whitened(block, origin)
             columns = np.concatenate([root, gaps[..., None]], axis=-1)
             return (cholesky.transposed(root) @ columns).reshape(len(root), data.size)
@@ -115,10 +116,10 @@ class NormalAndMatrix(NormalAndSpread):
             loc = cls(fixed["loc"], 1, size, np.eye(size), names=names).loc
         else:
             origin = data.changed(lambda block: block.x[:, :size], size).moments().mean
-            system = data.changed(normal_equations, data.size).means().reshape(size, size + 1)
+            system = data.means(normal_equations).reshape(size, size + 1)
             root = Dense(system[:, :-1]).whitener
             loc = origin + root.T @ (root @ system[:, -1])
-        distance = data.changed(lambda b: squared_lengths(whitened(b, loc)[1])[:, None], 1).means()
+        distance = data.means(lambda block: squared_lengths(whitened(block, loc)[1]))
         if "kappa" not in fixed and not distance[0] > 0:
             raise cls._no_maximum("the means are constant, which drives kappa to infinity")
         kappa = fixed.get("kappa", size / distance[0])

@@ -7,19 +7,19 @@ import numpy as np
 
 from credo.distributions.core.array_domains import MATRIX, in_order, sized, split_names
 from credo.distributions.core.base import Shape, derived
-from credo.distributions.core.domains import POSITIVE, REAL, as_numbers
+from credo.distributions.core.domains import POSITIVE, REAL
 from credo.distributions.core.noise import Noise
-from credo.distributions.fitting.observations import Observations, Rows
-from credo.distributions.fitting.vector_rows import Block, Vectors
 from credo.distributions.multivariate.elliptical import centred
 from credo.distributions.multivariate.multivariate_normal import MultivariateNormal
 from credo.distributions.multivariate.normal_and_spread import NormalAndSpread, Pair
 from credo.errors import DataError, ParameterError
-from credo.numerics.arrays import Floats
+from credo.numerics.arrays import Floats, as_numbers
 from credo.numerics.elementwise import evaluate
 from credo.numerics.linalg.positive_definite import Diagonal, PositiveDefinite
 from credo.numerics.primitives import Value
 from credo.numerics.special.gamma import LOG_ROOT_TWO_PI, digamma_remainder
+from credo.statistics.batch import Batch
+from credo.statistics.dataset import Observations, Vectors
 
 
 class NormalAndNumber(NormalAndSpread):
@@ -106,16 +106,16 @@ class NormalAndNumber(NormalAndSpread):
         if (size := data.size - 1) < 1:
             raise DataError(f"{cls.__name__} is fitted to a pair (means, spreads), or their table.")
         data.require(REAL, cls.__name__)
-        spreads = Observations(data.blocks.map(_last_column), cls._spread_name)  # type: ignore[arg-type]
+        spreads = Observations(data.chunks.map(_last_column), cls._spread_name)
         own = {name: fixed[name] for name in fixed.keys() & cls._family.parameters}
         spread = cls._family._fit_observations(spreads, **cls._family._checked(own))
 
-        def weighted(block: Block) -> Block:
+        def weighted(block: Batch) -> Batch:
             weights = block.counts * block.x[:, -1] ** cls._power
             return block._replace(x=block.x[:, :-1], weights=weights)
 
         names = data.names[:-1] if data.names and size > 1 else None
-        means = Vectors(data.blocks.map(weighted), size, names)
+        means = Vectors(data.chunks.map(weighted), size, names)
         normal = MultivariateNormal._fit(means, mean=fixed.get("loc"), precision=fixed.get("kappa"))
         kappa = fixed.get("kappa")
         if kappa is None:
@@ -126,8 +126,8 @@ class NormalAndNumber(NormalAndSpread):
         return cls._restore({"loc": loc, "kappa": kappa, "names": names} | spread._arguments())
 
 
-def _last_column(block: Block) -> Rows:
-    return Rows(np.ascontiguousarray(block.x[:, -1]), block.weights, block.where)
+def _last_column(block: Batch) -> Batch:
+    return block._replace(x=np.ascontiguousarray(block.x[:, -1]))
 
 
 def _axes(checked: Value) -> Shape:

@@ -6,15 +6,15 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from credo.distributions.core.base import Shape, derived, plain
-from credo.distributions.core.domains import REAL, as_numbers
+from credo.distributions.core.domains import REAL
 from credo.distributions.core.joint import Continuous, is_key
-from credo.distributions.fitting.vector_rows import Vectors
 from credo.distributions.multivariate.multivariate_normal import MultivariateNormal
 from credo.distributions.multivariate.multivariate_student_t import MultivariateStudentT
 from credo.errors import DataError, ParameterError, quoted
-from credo.numerics.arrays import Floats, Seed, generator
+from credo.numerics.arrays import Floats, Seed, as_numbers, generator
 from credo.numerics.linalg.positive_definite import PositiveDefinite
 from credo.numerics.primitives import Value
+from credo.statistics.dataset import Vectors
 
 
 class Pair(NamedTuple):

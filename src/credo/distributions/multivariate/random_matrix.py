@@ -15,13 +15,12 @@ import numpy as np
 from credo.distributions.continuous.gamma import gamma_kl
 from credo.distributions.core.array_domains import MATRIX, asymmetry, in_order, sized
 from credo.distributions.core.base import Shape, derived, moment, plain
-from credo.distributions.core.domains import POSITIVE, REAL, first_fault
+from credo.distributions.core.domains import POSITIVE, REAL
 from credo.distributions.core.joint import Continuous, is_key
 from credo.distributions.core.multivariate import Multivariate
 from credo.distributions.core.noise import Noise, Random
-from credo.distributions.fitting.vector_rows import Block, Vectors
 from credo.errors import DataError, ParameterError
-from credo.numerics.arrays import Floats, Seed, generator
+from credo.numerics.arrays import Floats, Seed, first_fault, generator
 from credo.numerics.compiling import jitable
 from credo.numerics.elementwise import evaluate
 from credo.numerics.linalg import cholesky
@@ -32,6 +31,8 @@ from credo.numerics.primitives import Value, anywhere, log
 from credo.numerics.special.deviance import deviance, gamma_peak, log_shortfall
 from credo.numerics.special.gamma import digamma, digamma_remainder
 from credo.numerics.special.tails import LOG_HALF
+from credo.statistics.batch import Batch
+from credo.statistics.dataset import Vectors
 
 
 @jitable
@@ -196,7 +197,7 @@ class RandomMatrix(Multivariate, Continuous):
         if size * size != data.size:
             raise DataError(f"{cls.__name__} is fitted to square matrices, not {data.size} cells.")
         data.require(REAL, cls.__name__)
-        means = data.changed(lambda block: cls._statistics(block, size), data.size + 1).means()
+        means = data.means(lambda block: cls._statistics(block, size))
         mean, mean_log_det = Dense(means[:-1].reshape(size, size)), means[-1]
         df, scale = fixed.get("df"), fixed.get("scale")
         if scale is not None:
@@ -236,7 +237,7 @@ class RandomMatrix(Multivariate, Continuous):
         return mean.size - 1 + positive_crossing(rising, 1.0)
 
     @classmethod
-    def _statistics(cls, block: Block, size: int) -> Floats:
+    def _statistics(cls, block: Batch, size: int) -> Floats:
         """The cells and the log determinant of the power of each matrix that is a Wishart."""
         matrices = Dense(block.x.reshape(-1, size, size))
         wrong = cholesky.asymmetric(matrices.values).any(axis=(1, 2))
