@@ -144,7 +144,8 @@ def test_draws_from_the_prior_match_the_digamma_formula_for_certain_counts():
 def test_a_seed_gives_the_same_bits_at_any_thread_count(monkeypatch):
     monkeypatch.setattr(shard, "_CELL_WORK", 2**10)
     monkeypatch.setattr(shard, "_ROW_PIECE", 2**9)
-    monkeypatch.setattr(threads, "_cores", lambda: 4)
+    monkeypatch.setattr(threads, "core_count", lambda: 4)
+    monkeypatch.setattr(threads, "default_threads", lambda: 4)
     train, test = five_topics()
     one, *others = (credo.topics(train, 5, rng=3, threads=count) for count in (1, 2, 4))
     for other in others:

@@ -3,19 +3,37 @@
 import logging
 import pkgutil
 import sys
+from collections import Counter
 from importlib import import_module
+from typing import Any
 
 import typer
+from typer.core import TyperCommand
 
 from credo.cli import commands
 from credo.cli.output import BAD_INPUT, tell
-from credo.cli.process import defer_numpy_tools, run_and_exit
-from credo.errors import CredoError
+from credo.cli.process import limit_polars, run_and_exit
+from credo.errors import CredoError, ParameterError
 
 
 class _Notes(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         tell(record.getMessage())
+
+
+class _Command(TyperCommand):
+    """A command that refuses a second use of an option, where Click would keep the last alone."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        for option, uses in Counter(self.make_parser(ctx).parse_args(list(args))[2]).items():
+            if uses > 1 and not (option.multiple or getattr(option, "is_flag", False)):
+                raise ParameterError(
+                    f"{max(option.opts, key=len)} is given {uses} times, but credo {self.name} "
+                    "takes it once. Keep the one that you mean."
+                )
+        rest = super().parse_args(ctx, args)
+        limit_polars(ctx.params.get("threads"))
+        return rest
 
 
 def build(arguments: list[str]) -> typer.Typer:
@@ -30,7 +48,7 @@ def build(arguments: list[str]) -> typer.Typer:
     app.callback()(_top)
     names = [module.name for module in pkgutil.iter_modules(commands.__path__)]
     for name in [name for name in names if name in arguments[:1]] or names:
-        app.command(name)(import_module(f"{commands.__name__}.{name}").command)
+        app.command(name, cls=_Command)(import_module(f"{commands.__name__}.{name}").command)
     return app
 
 
@@ -48,7 +66,6 @@ def _top(
     ),
 ) -> None:
     """A full, checked posterior for the price of a point estimate."""
-    defer_numpy_tools()
 
 
 def run(arguments: list[str]) -> int:

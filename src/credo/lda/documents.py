@@ -16,6 +16,7 @@ from credo.distributions.fitting.vector_rows import checked_weights
 from credo.errors import DataError, ParameterError, quoted, suggestion
 from credo.lda.text_files import holds_plain_text, read_folder, read_lines
 from credo.numerics.arrays import Floats
+from credo.numerics.threads import require_polars_threads
 
 if TYPE_CHECKING:
     import polars as pl
@@ -79,6 +80,8 @@ def read_source(
     weights: Any = None,
 ) -> Source:
     """The documents that a ``source`` argument stands for. ``usual`` is a column to try."""
+    if not hasattr(source, "tocsr"):
+        require_polars_threads()
     is_path = isinstance(source, str | os.PathLike)
     names_columns = text is not None or label is not None or isinstance(weights, str)
     if _is_table(source) or (is_path and (names_columns or not holds_plain_text(source))):

@@ -6,6 +6,7 @@ import pickle
 import sys
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, cast
 
@@ -18,6 +19,7 @@ from numba.extending import register_jitable
 from credo.errors import CredoError
 from credo.numerics.jitable import JITABLE, fingerprint
 from credo.numerics.simd import elementary, vector_type, window_type
+from credo.numerics.threads import uninterrupted
 
 _OPTIONS = {"error_model": "numpy", "fastmath": {"contract"}, "no_cfunc_wrapper": True}
 _registered: set[Callable[..., object]] = set()
@@ -72,4 +74,6 @@ def compile_loop(function: Callable[..., Any]) -> Callable[..., Any]:
     dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
     with suppress(RuntimeError):  # Neither the installation nor the user's cache is writable.
         dispatcher._cache = _DiskCache(function)
+    compile_for = dispatcher.compile
+    dispatcher.compile = lambda signature: uninterrupted(partial(compile_for, signature))
     return cast(Callable[..., Any], dispatcher)

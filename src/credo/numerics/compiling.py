@@ -6,6 +6,7 @@ from functools import cache
 from typing import Any
 
 from credo.numerics.jitable import jitable
+from credo.numerics.threads import uninterrupted
 
 __all__ = ["Loop", "jitable", "loop", "loop_over"]
 
@@ -23,13 +24,14 @@ class Loop:
         self._compiled: Callable[..., Any] | None = None
 
     def __call__(self, *arguments: Any) -> Any:
-        if self._compiled is None:
-            with _compiling:
-                if self._compiled is None:
-                    from credo.numerics.compiler import compile_loop
+        return (self._compiled or uninterrupted(self._compile))(*arguments)
 
-                    self._compiled = compile_loop(self._function)
-        return self._compiled(*arguments)
+    def _compile(self) -> Callable[..., Any]:
+        with _compiling:
+            from credo.numerics.compiler import compile_loop
+
+            self._compiled = self._compiled or compile_loop(self._function)
+            return self._compiled
 
 
 def loop(function: Callable[..., Any]) -> Loop:
