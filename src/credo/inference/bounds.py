@@ -1,4 +1,4 @@
-"""Map unconstrained coordinates onto bounded parameters."""
+"""The log and logit transforms, from unconstrained coordinates onto bounded parameters."""
 
 from typing import NamedTuple
 
@@ -12,8 +12,16 @@ class Mapped(NamedTuple):
 
     values: Floats
     slope: Floats
-    jacobian_slope: Floats | float
-    jacobian_bend: Floats | float
+    jacobian_gradient: Floats | float
+    jacobian_hessian: Floats | float
+
+    @property
+    def jacobian_slope(self) -> Floats | float:
+        return self.jacobian_gradient
+
+    @property
+    def jacobian_bend(self) -> Floats | float:
+        return self.jacobian_hessian
 
     @property
     def log_jacobian(self) -> Floats:
@@ -42,9 +50,9 @@ class Bounds:
             return Mapped(self._base + slope, slope, 1.0, 0.0)
         below = np.where(self._both, 1 / (1 + np.exp(-free)), np.exp(free))
         above = np.where(self._both, 1 / (1 + np.exp(free)), 1.0)
-        tilt = np.where(self._both, above - below, 1.0)
-        bend = np.where(self._both, -2 * below * above, 0.0)
-        return Mapped(self._base + self._reach * below, self._reach * below * above, tilt, bend)
+        first = np.where(self._both, above - below, 1.0)
+        second = np.where(self._both, -2 * below * above, 0.0)
+        return Mapped(self._base + self._reach * below, self._reach * below * above, first, second)
 
     def unconstrain(self, values: Floats, margin: float) -> Floats:
         """Invert the map for one point. A value outside its bounds moves ``margin`` inside."""

@@ -1,11 +1,14 @@
 """The integral of a density, by the bridge sampling of Meng and Wong (1996)."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from credo.inference.hmc.sampler import Posterior
+from credo.inference.answer import Answer
+from credo.inference.engine import sample_posterior
+from credo.inference.hmc.sampler import Effort, Posterior
 from credo.inference.target import Density, log_densities
 from credo.numerics.arrays import Floats
 from credo.numerics.linalg.curvature import Factor
@@ -22,6 +25,19 @@ class Integral(NamedTuple):
 
     log_value: float
     error: float
+
+
+def log_integral(
+    target: Density, modes: Sequence[Mode], effort: Effort, rng: np.random.Generator
+) -> tuple[Answer, Integral]:
+    """Draws of the coordinates, and the integral of ``target`` over them."""
+    answer = sample_posterior(target, modes, rng, effort=effort)
+    draws, mode = answer.centred, modes[0]
+    if answer.diagnostics.route == "gaussian":
+        # Its draws have exact moments, which ties the two halves that the bridge needs apart.
+        white = rng.standard_normal((len(draws), draws[0].size))
+        draws = (mode.point[:, None] + mode.factor.colour(white)).reshape(draws.shape)
+    return answer, integrate(target, mode, Posterior(draws, answer.diagnostics), rng)
 
 
 def integrate(

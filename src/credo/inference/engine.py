@@ -1,15 +1,16 @@
-"""From a mode to a checked posterior."""
+"""The choice of route to a checked posterior: Laplace's approximation, a stand-in, or HMC."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
 from credo.errors import LimitError
-from credo.inference.diagnostics.verdict import MOST_GAUSSIAN_ERROR, Diagnostics
+from credo.inference.answer import Answer
+from credo.inference.diagnostics.verdict import Diagnostics
 from credo.inference.hmc.metric import Metric
-from credo.inference.hmc.mode_jumps import Leaps, weighty
+from credo.inference.hmc.mode_jumps import ModeJumps, weighty
 from credo.inference.hmc.sampler import MOST_VALUES, Effort, Posterior, Reader, sample_hmc
 from credo.inference.laplace import gaussian_error, kept_draws
 from credo.inference.target import Density
@@ -18,24 +19,28 @@ from credo.numerics.optimize.newton import Mode
 CHEAP = 5e-5
 """The cost of a gradient, in seconds, below which sampling is too quick to be worth avoiding."""
 
+RouteChoice = Literal["auto", "gaussian", "hmc"]
+
 _GAUSSIAN_DRAWS, _GAUSSIAN_CHAINS = 4000, 4
-_USUAL = Effort()
+USUAL_EFFORT = Effort()
 
 
-def infer(
+def sample_posterior(
     target: Density,
     modes: Sequence[Mode],
     rng: np.random.Generator,
     *,
     keep: Reader = np.asarray,
     judge: Reader = np.asarray,
-    effort: Effort = _USUAL,
-    route: Literal["auto", "gaussian", "hmc"] = "auto",
-) -> Posterior:
+    effort: Effort = USUAL_EFFORT,
+    route: RouteChoice = "auto",
+    surrogate: Callable[[Answer], Answer | None] | None = None,
+) -> Answer:
     """Draw from ``target``, whose ``modes`` are known, by the cheapest route that passes its check.
 
-    The result holds ``keep(points)``, and chains are checked on ``judge`` of those: the
-    parameters as users see them. A ``route`` that is forced is still checked.
+    The answer holds ``keep(points)``, and chains are checked on ``judge`` of those: the
+    parameters as users see them. A ``route`` that is forced is still checked. Before chains run on
+    the target itself, a ``surrogate`` is given the Gaussian's answer, and may return a better one.
     """
     mode, *others = modes = weighty(modes)
     if len(mode.point) * max(effort.draws, _GAUSSIAN_DRAWS) > MOST_VALUES:
@@ -43,17 +48,33 @@ def infer(
             f"Draws of {len(mode.point):,} parameters would take more than the limit of 4 GB. "
             'Ask for fewer draws or parameters, or use the method "map".'
         )
-    if route == "gaussian" or (route == "auto" and target.cost > CHEAP and not others):
-        error = gaussian_error(target, mode, rng)
-        if route == "gaussian" or error <= MOST_GAUSSIAN_ERROR:
-            each = -(-max(effort.draws, _GAUSSIAN_DRAWS) // _GAUSSIAN_CHAINS)
-            draws = kept_draws(mode, each * _GAUSSIAN_CHAINS, keep, rng)
-            shape = (len(draws), each, _GAUSSIAN_CHAINS)
-            return Posterior(draws.reshape(shape), Diagnostics("gaussian", error=error))
+    worth_trying = surrogate or (route == "auto" and target.cost > CHEAP)
+    if route == "gaussian" or (worth_trying and not others):
+        checks = Diagnostics("gaussian", error=gaussian_error(target, mode, rng))
+        if route == "gaussian" or (route == "auto" and checks.ok):
+            return _gaussian(mode, checks, keep, effort, rng)
+        if surrogate and (better := surrogate(_gaussian(mode, checks, keep, effort, rng))):
+            return better
     metric = Metric.of_gaussian(mode.point, mode.factor)
-    leaps = Leaps(modes) if others and metric.base is None else None
-    posterior = sample_hmc(target, metric, keep, judge, effort, rng, leaps)
-    if others and not leaps:
+    jumps = ModeJumps(modes) if others and metric.base is None else None
+    found = sample_hmc(target, metric, keep, judge, effort, rng, jumps)
+    checks = found.diagnostics
+    if others and not jumps:
         warning = "it has several modes, in too many dimensions for the chains to cross"
-        return replace(posterior, diagnostics=replace(posterior.diagnostics, warning=warning))
-    return posterior
+        checks = replace(checks, warning=warning)
+    return Answer(found.draws, checks, log_density=found.log_density)
+
+
+def _gaussian(
+    mode: Mode, checks: Diagnostics, keep: Reader, effort: Effort, rng: np.random.Generator
+) -> Answer:
+    each = -(-max(effort.draws, _GAUSSIAN_DRAWS) // _GAUSSIAN_CHAINS)
+    draws = kept_draws(mode, each * _GAUSSIAN_CHAINS, keep, rng)
+    return Answer(draws.reshape(len(draws), each, _GAUSSIAN_CHAINS), checks)
+
+
+def infer(
+    target: Density, modes: Sequence[Mode], rng: np.random.Generator, **options: Any
+) -> Posterior:
+    answer = sample_posterior(target, modes, rng, **options)
+    return Posterior(answer.centred, answer.diagnostics, answer.log_density)

@@ -1,14 +1,18 @@
 """What the results of every fit have in common."""
 
+from collections.abc import Mapping
 from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 
+from credo.errors import ParameterError, quoted, suggestion
 from credo.inference.diagnostics.ranks import at_ranks
 from credo.numerics.arrays import Floats
 
 METHODS = {"posterior": "posterior", "map": "posterior mode", "mle": "maximum likelihood"}
 """Each method's keyword, and its name in a summary."""
+
+_SYNONYMS = {"estimate": "mean", "mean": "estimate", "sd": "se", "se": "sd"}
 
 Value = TypeVar("Value")
 
@@ -23,6 +27,14 @@ class ByName(dict[str, Value]):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return ByName, (dict(self),)
+
+
+def column(columns: Mapping[str, Any], name: str) -> np.ndarray:
+    """One of a result's columns, where "estimate" and "sd" work under every method."""
+    for key in (name, _SYNONYMS.get(name, name)):
+        if key in columns:
+            return np.array(columns[key])
+    raise ParameterError(f"There is no column {quoted([name])}. {suggestion(name, columns)}")
 
 
 def mean_and_sd(draws: Floats) -> tuple[Floats, Floats]:

@@ -1,11 +1,14 @@
-"""What the engine asks of a model."""
+"""What the engine asks of a log density, and the sum of one with a quadratic."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
 
-from credo.numerics.arrays import Floats
-from credo.numerics.optimize.objective import Curved
+from credo.numerics.arrays import Floats, Integers
+from credo.numerics.linalg.curvature import Curvature
+from credo.numerics.optimize.objective import Curved, Expansion
 
 
 class Density(Protocol):
@@ -30,3 +33,95 @@ def log_densities(target: Density, points: Floats) -> Floats:
 
 class Target(Density, Curved, Protocol):
     """A log density with both a batched gradient and a curvature."""
+
+
+@dataclass(frozen=True, eq=False)
+class Diagonal:
+    """A precision for each coordinate, or one for them all."""
+
+    precisions: Floats | float
+
+    def __matmul__(self, columns: Floats) -> Floats:
+        return np.asarray(np.reshape(self.precisions, (-1, 1)) * columns)
+
+    def __add__(self, other: Curvature) -> Curvature:
+        size = len(other.head) + len(other.cross)
+        return other.plus_diagonal(np.broadcast_to(self.precisions, size))
+
+
+@dataclass(frozen=True, eq=False)
+class BlockDiagonal:
+    """For each of the ``blocks`` of coordinates, (groups, width), one precision for all its groups.
+
+    A block lies in the head of a curvature, or is its whole tail.
+    """
+
+    blocks: Sequence[Integers]
+    precisions: Sequence[Floats]
+
+    def __matmul__(self, columns: Floats) -> Floats:
+        product = np.zeros(columns.shape)
+        for block, precision in zip(self.blocks, self.precisions, strict=True):
+            product.T[:, block] = columns.T[:, block] @ precision
+        return product
+
+    def __add__(self, other: Curvature) -> Curvature:
+        head, tail = other.head.copy(), other.blocks
+        for block, precision in zip(self.blocks, self.precisions, strict=True):
+            if block[0, 0] < len(head):
+                head[block[:, :, None], block[:, None]] += precision
+            else:
+                tail = tail + precision
+        return Curvature(head, other.cross, tail)
+
+
+@dataclass(frozen=True, eq=False)
+class Quadratic:
+    """A Gaussian's log kernel. Given a ``height`` and ``slope`` at the centre, any quadratic."""
+
+    centre: Floats
+    precision: Curvature | Diagonal | BlockDiagonal
+    slope: Floats | float = 0.0
+    height: float = 0.0
+
+    @property
+    def cost(self) -> float:
+        if isinstance(self.precision, Curvature):
+            return 1e-10 * (self.precision.head.size + 2 * self.precision.cross.size)
+        return 0.0
+
+    def gradient(self, points: Floats) -> tuple[Floats, Floats]:
+        distances, slope = points - self.centre[:, None], np.reshape(self.slope, (-1, 1))
+        gradient = slope - self.precision @ distances
+        return self.height + np.einsum("ij,ij->j", distances, slope + gradient) / 2, gradient
+
+
+@dataclass(frozen=True, eq=False)
+class TargetSum:
+    """A target plus a quadratic: a prior, an anchor, or what stands in for other rows."""
+
+    target: Target
+    term: Quadratic
+
+    @property
+    def cost(self) -> float:
+        return self.target.cost + self.term.cost
+
+    def values(self, points: Floats) -> Floats:
+        return log_densities(self.target, points) + self.term.gradient(points)[0]
+
+    def gradient(self, points: Floats) -> tuple[Floats, Floats]:
+        (value, gradient), term = self.target.gradient(points), self.term.gradient(points)
+        return value + term[0], gradient + term[1]
+
+    def expand(self, point: Floats) -> Expansion:
+        value, gradient, curvature = self.target.expand(point)
+        height, slope = self.term.gradient(point[:, None])
+        return Expansion(
+            value + float(height[0]), gradient + slope[:, 0], self.term.precision + curvature
+        )
+
+
+def anchored(target: Target, point: Floats, precisions: Floats | float) -> TargetSum:
+    """``target`` with each coordinate tied to ``point``."""
+    return TargetSum(target, Quadratic(point, Diagonal(precisions)))

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from credo.inference.hmc.metric import Metric, Scatter
-from credo.inference.hmc.mode_jumps import Leaps
+from credo.inference.hmc.mode_jumps import ModeJumps
 from credo.inference.hmc.transition import DIVERGENT, QUARTER_TURN, place, transition
 from credo.inference.target import Density
 from credo.numerics.arrays import Floats
@@ -26,11 +26,11 @@ class Ensemble:
         self,
         target: Density,
         metric: Metric,
-        leaps: Leaps | None,
+        mode_jumps: ModeJumps | None,
         rng: np.random.Generator,
         on_move: Callable[[], None],
     ) -> None:
-        self.target, self.metric, self.leaps, self.rng = target, metric, leaps, rng
+        self.target, self.metric, self.mode_jumps, self.rng = target, metric, mode_jumps, rng
         self.on_move, size = on_move, len(metric.centre)
         self.cost = target.cost + 1e-8 * size
         self.gradients, self.budget = 0, math.inf
@@ -81,8 +81,8 @@ class Ensemble:
                 refine and self.spent < 1,
                 self.rng,
             )
-            if self.leaps:
-                self.chains = self.leaps(self.target, self.metric, self.chains, self.rng)
+            if self.mode_jumps:
+                self.chains = self.mode_jumps(self.target, self.metric, self.chains, self.rng)
             self.gradients += gradients
             self.on_move()
             yield error

@@ -20,7 +20,7 @@ def weighty(modes: Sequence[Mode]) -> list[Mode]:
     return [modes[i] for i in order if masses[i] - max(masses) > _NEGLIGIBLE]
 
 
-class Leaps:
+class ModeJumps:
     """Propose the point that stands to one mode's Gaussian as the present one does to another's.
 
     The ordered pair of modes is chosen at random, so the reverse move is as likely.

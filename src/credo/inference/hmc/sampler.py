@@ -12,7 +12,7 @@ from credo.inference.diagnostics.convergence import convergence
 from credo.inference.diagnostics.verdict import LEAST_ESS, MOST_R_HAT, Diagnostics
 from credo.inference.hmc.adaptation import OVERHEAD, Ensemble
 from credo.inference.hmc.metric import Metric
-from credo.inference.hmc.mode_jumps import Leaps
+from credo.inference.hmc.mode_jumps import ModeJumps
 from credo.inference.hmc.transition import DIVERGENT
 from credo.inference.target import Density
 from credo.numerics.arrays import Floats, whole_number
@@ -67,7 +67,7 @@ def sample_hmc(
     judge: Reader,
     effort: Effort,
     rng: np.random.Generator,
-    leaps: Leaps | None = None,
+    mode_jumps: ModeJumps | None = None,
 ) -> Posterior:
     """Sample until the checks pass, or the effort is spent.
 
@@ -75,7 +75,7 @@ def sample_hmc(
     """
     with np.errstate(all="ignore"), progress("Sampling") as report:
         run = _Run(keep, judge, effort, report)
-        ensemble = Ensemble(target, metric, leaps, rng, run.show)
+        ensemble = Ensemble(target, metric, mode_jumps, rng, run.show)
         # About 30 seconds' worth, but enough for a hard posterior however costly a gradient is.
         usual = max(10_000, min(30 / (ensemble.cost * ensemble.count + OVERHEAD), 2e5))
         ensemble.budget = usual * effort.multiple * max(1, effort.draws / 2000)

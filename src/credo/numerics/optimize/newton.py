@@ -2,12 +2,14 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
 
 from credo.numerics.arrays import Floats
 from credo.numerics.linalg.curvature import Curvature, Factor
+from credo.numerics.linalg.matrices import identity
 from credo.numerics.optimize.objective import Curved, Expansion
 from credo.progress import progress
 
@@ -30,6 +32,11 @@ class Mode:
     ending: Ending
     step: Floats
 
+    @cached_property
+    def sds(self) -> Floats:
+        """Each coordinate's sd under the Gaussian that matches the density here."""
+        return self.factor.sds(identity(len(self.point)))
+
     @property
     def log_mass(self) -> float:
         """The log of the integral of the Gaussian that matches the density here."""
@@ -39,11 +46,11 @@ class Mode:
 def find_mode(
     target: Curved,
     start: Floats,
-    reach: Floats | float | None = None,
+    max_step: Floats | float | None = None,
     enough: float = 1e-20,
     most_steps: int = MOST_STEPS,
 ) -> Mode:
-    """Climb from ``start``, moving no coordinate further than its ``reach`` in one step.
+    """Climb from ``start``, moving no coordinate further than its ``max_step`` in one step.
 
     It ends at full accuracy, or once the squared distance to the mode, in sds, is below ``enough``.
     """
@@ -59,7 +66,9 @@ def find_mode(
             gain = float(here.gradient.dot(step))  # The squared distance to the mode, in sds.
             if not math.isfinite(gain + here.value):
                 break
-            ahead = gain < last_gain and step.dot(last_step) > 0.6 * last_step.dot(last_step)
+            # A drift's steps hardly shrink. Damped ones do so slowly on their way to a saddle.
+            least = (0.9 if damped else 0.6) * last_step.dot(last_step)
+            ahead = gain < last_gain and step.dot(last_step) > least
             steady = steady + 1 if ahead else 0
             if steady >= 3 and gain < 1e-7:
                 return Mode(point, here.value, factor, "drifting", step)
@@ -69,7 +78,7 @@ def find_mode(
             if settled or at_rounding:
                 ending: Ending = "failed" if damped else "converged"
                 return Mode(point + step, here.value + gain / 2, factor, ending, step)
-            excess = 1.0 if reach is None else float((abs(step) / reach).max(initial=1.0))
+            excess = 1.0 if max_step is None else float((abs(step) / max_step).max(initial=1.0))
             found = _line_search(target, point, here, step / excess, gain / excess)
             if found is None:
                 ending = "converged" if gain < 1e-6 and not damped else "failed"

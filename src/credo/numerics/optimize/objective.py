@@ -1,8 +1,9 @@
 """What Newton's method asks of a function."""
 
+from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
-from credo.numerics.arrays import Floats
+from credo.numerics.arrays import Floats, Integers
 from credo.numerics.linalg.curvature import Curvature
 
 
@@ -23,3 +24,20 @@ class Curved(Protocol):
 
     def expand(self, point: Floats) -> Expansion:
         """The expansion at one point. The curvature need not be positive definite there."""
+
+
+@dataclass(frozen=True, eq=False)
+class Held:
+    """A function whose ``held`` coordinates, all in the head, stay where a search starts."""
+
+    target: Curved
+    held: Integers
+
+    @property
+    def cost(self) -> float:
+        return self.target.cost
+
+    def expand(self, point: Floats) -> Expansion:
+        value, gradient, curvature = self.target.expand(point)
+        gradient[self.held] = 0.0
+        return Expansion(value, gradient, curvature.holding(self.held))

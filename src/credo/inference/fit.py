@@ -1,0 +1,177 @@
+"""From a log posterior and some starts to an answer, by any method."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from credo.display.summary import number
+from credo.errors import FitError
+from credo.inference.answer import Answer
+from credo.inference.diagnostics.verdict import Diagnostics
+from credo.inference.engine import USUAL_EFFORT, RouteChoice, sample_posterior
+from credo.inference.hmc.sampler import Effort, Reader
+from credo.inference.laplace import gaussian_draws
+from credo.inference.log_posterior import LogPosterior
+from credo.inference.target import Target, anchored
+from credo.numerics.arrays import Floats, Integers
+from credo.numerics.linalg.matrices import Affine, Matrix, by_rows, dense
+from credo.numerics.optimize.modes import distinct, find_modes
+from credo.numerics.optimize.newton import Mode, find_mode
+
+POINT_DRAWS = 1024
+
+_ANCHOR = 0.1  # The precision that gives a sample of rows a mode, however it fell.
+
+
+class Readout(NamedTuple):
+    """The centred parameters are ``to_centred`` of the values, and ``to_printed`` prints those.
+
+    Chains are checked on ``judge`` of the centred draws. ``own`` has the printed parameter that
+    each value stands for, if they are not in the same order.
+    """
+
+    names: Sequence[str]
+    to_centred: Affine
+    to_printed: Matrix
+    judge: Reader = np.asarray
+    own: Sequence[int] | Integers = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Optimum:
+    """A ``mode``, with the ``target`` whose coordinates it is in, which pins what is on a bound."""
+
+    target: LogPosterior
+    mode: Mode
+
+    @cached_property
+    def values(self) -> Floats:
+        return self.target.parameters.values(self.mode.point[:, None])[:, 0]
+
+    def reader(self, mapping: Affine) -> Reader:
+        """``mapping`` of the values, as a function of columns of coordinates."""
+        parameters = self.target.parameters
+        free = parameters.restrict(mapping)
+        return lambda points: free(parameters.constrain(points))
+
+    def printed(self, readout: Readout) -> Floats:
+        (matrix, shift), outer = readout.to_centred, readout.to_printed
+        return self.reader(Affine(outer @ matrix, outer @ shift))(self.mode.point[:, None])[:, 0]
+
+    def _gradients(self, readout: Readout) -> Matrix:
+        """Of each printed parameter, in the coordinates."""
+        parameters = self.target.parameters
+        rows = readout.to_printed @ parameters.restrict(readout.to_centred).matrix
+        return by_rows(rows * parameters.slopes(self.mode.point))
+
+    def errors(self, readout: Readout) -> Floats:
+        """The printed parameters' sds, by the delta method."""
+        return self.mode.factor.sds(self._gradients(readout))
+
+    @np.errstate(invalid="ignore")
+    def correlation(self, readout: Readout) -> Floats:
+        rows = np.nan_to_num(dense(self._gradients(readout)) / self.errors(readout)[:, None])
+        directions = self.mode.factor.pull(rows.T)
+        return directions.T @ directions
+
+
+def search(
+    target: LogPosterior, starts: Sequence[Floats], sample: Target | None = None
+) -> list[Mode]:
+    """The distinct modes above these values, from the highest.
+
+    With the likelihood of a ``sample`` of the rows, about three passes over them all are enough.
+    """
+    points = [target.parameters.point(values) for values in starts]
+    max_step = target.parameters.max_step
+    if sample is not None:
+        rough = target.on(sample)
+        ends = distinct(find_mode(anchored(rough, at, _ANCHOR), at, max_step) for at in points)
+        found = find_modes(target, [end.point for end in ends if end.ending != "failed"], max_step)
+        if found and found[0].ending != "failed":  # An unlucky sample can lead far astray.
+            return found
+    return find_modes(target, points, max_step)
+
+
+def maximise(
+    target: LogPosterior, starts: Sequence[Floats], sample: Target | None = None
+) -> list[Optimum]:
+    """``search``, and for a point estimate, pin each parameter that drifts to a bound."""
+    optima = []
+    for mode in search(target, starts, sample):
+        optimum = Optimum(target, mode)
+        while optimum.mode.ending == "drifting" and not target.jacobian:
+            parameters = optimum.target.parameters
+            if not (limits := parameters.limits_reached(optimum.mode.step)):
+                break
+            pinned = target.over(parameters.pinning(limits))
+            optimum = Optimum(pinned, search(pinned, [optimum.values], sample)[0])
+        optima.append(optimum)
+    return optima
+
+
+def point_estimate(optimum: Optimum, readout: Readout) -> Answer:
+    """The mode, with standard errors from the curvature there and the likelihood's own value."""
+    target, mode, centred = optimum.target, optimum.mode, optimum.reader(readout.to_centred)
+    errors, loglik = optimum.errors(readout), mode.value
+    if pinned := [*target.parameters.pinned]:
+        errors[[readout.own[at] for at in pinned] if len(readout.own) else pinned] = np.nan
+    if target.parameters.priors:
+        loglik -= float(target.transform(mode.point[:, None]).log_prior[0])
+
+    def drawn() -> Floats:
+        return centred(gaussian_draws(mode, POINT_DRAWS, np.random.default_rng(0)))[..., None]
+
+    return Answer(
+        drawn,
+        Diagnostics("gaussian"),
+        estimate=centred(mode.point[:, None])[:, 0],
+        errors=errors,
+        loglik=loglik,
+        correlated=lambda: optimum.correlation(readout),
+    )
+
+
+def fit(
+    optima: Sequence[Optimum],
+    readout: Readout,
+    refusal: Callable[[Optimum], FitError],
+    rng: np.random.Generator,
+    effort: Effort = USUAL_EFFORT,
+    route: RouteChoice = "auto",
+    surrogate: Callable[[Answer], Answer | None] | None = None,
+) -> Answer:
+    """Draws from a target that has its Jacobian, and otherwise a point estimate.
+
+    ``optima`` are what ``maximise`` found, and ``refusal`` says why the first is no mode.
+    """
+    best, target = optima[0], optima[0].target
+    if best.mode.ending != "converged":
+        raise refusal(best)
+    if not target.jacobian:
+        return point_estimate(best, readout)
+    modes = [each.mode for each in optima if each.mode.ending == "converged"]
+    keep, judge = best.reader(readout.to_centred), readout.judge
+    return sample_posterior(
+        target, modes, rng, keep=keep, judge=judge, effort=effort, route=route, surrogate=surrogate
+    )
+
+
+def second_mode(optima: Sequence[Optimum], readout: Readout, among: slice = slice(None)) -> str:
+    """A note on the next mode that differs from the first ``among`` these printed parameters."""
+    best, *others = optima
+    for other in (each for each in others if each.mode.ending == "converged"):
+        first, second = (each.printed(readout)[among] for each in (best, other))
+        with np.errstate(all="ignore"):
+            apart = np.nan_to_num(abs(first - second) / best.errors(readout)[among])
+        if apart.max(initial=0.0) > 1:
+            names, furthest = readout.names[among], np.argsort(-apart)[:3]
+            listed = ", ".join(
+                f"{names[j]} is {number(second[j])} (not {number(first[j])})" for j in furthest
+            )
+            fall = number(abs(best.mode.value - other.mode.value))
+            return f"There is a second mode, lower by {fall} in log density, where {listed}."
+    return ""
