@@ -147,7 +147,8 @@ class Fitted(Summarised, Saveable):
             )
         errors = self._moments[1][self.shown]
         with np.errstate(all="ignore"):
-            return frozen(np.asarray(errors[:, None] * self._correlation() * errors))
+            covariance: Floats = errors[:, None] * self._correlation() * errors
+        return frozen(covariance)
 
     def _correlation(self) -> Floats:
         if (known := self.answer.correlation) is not None:
