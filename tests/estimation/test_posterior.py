@@ -10,7 +10,7 @@ import pytest
 from scipy import stats
 
 import credo
-from credo.estimation.rejection import sample_by_rejection
+from credo.inference.rejection import sample_by_rejection
 
 X = np.random.default_rng(0).gamma(3.0, 2.0, 8)
 
@@ -123,13 +123,13 @@ def by_rejection(log_density, size=1):
 @pytest.mark.parametrize("size", [1, 3, 6])
 def test_rejection_draws_follow_a_normal(size):
     found = by_rejection(lambda z: -0.5 * np.square(z).sum(axis=0), size)
-    squares = np.square(found.draws).sum(axis=0).ravel()
+    squares = np.square(found.centred).sum(axis=0).ravel()
     assert stats.kstest(squares, stats.chi2(size).cdf).pvalue > 0.001
 
 
 def test_rejection_reaches_tails_that_have_no_mean():
     truth = stats.cauchy(0, 2**0.5)
-    draws = by_rejection(lambda z: truth.logpdf(z[0])).draws.ravel()
+    draws = by_rejection(lambda z: truth.logpdf(z[0])).centred.ravel()
     assert stats.kstest(draws, truth.cdf).pvalue > 0.001
     far = int(np.sum(abs(draws) > truth.isf(0.002)))
     assert stats.binomtest(far, len(draws), 0.004).pvalue > 0.001

@@ -16,6 +16,7 @@ from credo.inference.profile import ProfileCurve, wald_intervals
 from credo.inference.target import BlockDiagonal, Diagonal, Quadratic, TargetSum
 from credo.numerics.linalg.curvature import Curvature
 from credo.numerics.linalg.matrices import Affine
+from credo.numerics.optimize.differences import Differenced
 from credo.numerics.optimize.modes import find_modes
 from credo.numerics.optimize.newton import find_mode
 from credo.numerics.optimize.objective import Expansion, Held
@@ -188,3 +189,16 @@ def test_wald_intervals_keep_within_bounds():
     )
     turned = np.tanh(np.arctanh(0.5) + np.array([-1, 1]))
     assert pytest.approx(np.array([[0, 2], [2 / math.e, 2 * math.e], turned, [3, 3]])) == ends.T
+
+
+@pytest.mark.parametrize("units", [[1, 1], [1e-6, 1e5]])
+def test_differences_find_a_mode_and_its_curvature_from_values_alone(units):
+    units = np.array(units, float)
+    target = Differenced(lambda points: -1e4 * optimize.rosen(points / units[:, None]), np.eye(2))
+    mode = find_mode(target, units * [-1.2, 1], enough=1e-16)
+    covariance = np.linalg.inv(1e4 * optimize.rosen_hess(np.ones(2)))
+    assert mode.ending == "converged"
+    assert mode.point == pytest.approx(units, rel=1e-9)
+    assert mode.sds == pytest.approx(units * covariance.diagonal() ** 0.5, rel=1e-6)
+    volume = np.linalg.slogdet(2 * np.pi * covariance * np.outer(units, units))[1] / 2
+    assert mode.log_mass == pytest.approx(volume, abs=1e-5)

@@ -11,9 +11,9 @@ from credo.estimation.frame import Frame
 from credo.estimation.model import Model
 from credo.estimation.peaks import Peak, find_peaks, no_peak, other_mode
 from credo.estimation.priors import Priors
-from credo.estimation.rejection import sample_by_rejection
 from credo.inference.engine import infer
 from credo.inference.hmc.sampler import Effort, Posterior
+from credo.inference.rejection import sample_by_rejection
 from credo.inference.results import mean_and_sd, quantiles
 from credo.numerics.arrays import Floats
 from credo.numerics.linalg.curvature import Curvature
@@ -55,9 +55,11 @@ def _draws(peaks: list[Peak], effort: Effort, rng: np.random.Generator) -> Poste
     pieces, size = _Overlaid.of(peaks), peaks[0].frame.size
     keep = partial(pieces.offsets, rng)
     found = None
-    if len(pieces.modes) == 1:
+    if len(pieces.modes) == 1 and pieces.cost <= 5e-5:
         found = sample_by_rejection(pieces.value, size, pieces.cost, keep, effort.draws, rng)
-    return found or infer(pieces.target, pieces.modes, rng, keep=keep, effort=effort)
+    return (found and Posterior(found.centred, found.diagnostics)) or infer(
+        pieces.target, pieces.modes, rng, keep=keep, effort=effort
+    )
 
 
 def _mode(frame: Frame, peak: Peak) -> Mode:

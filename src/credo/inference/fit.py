@@ -16,14 +16,15 @@ from credo.inference.hmc.sampler import Effort, Reader
 from credo.inference.laplace import gaussian_draws
 from credo.inference.log_posterior import LogPosterior
 from credo.inference.target import Target, anchored
-from credo.numerics.arrays import Floats, Integers
-from credo.numerics.linalg.matrices import Affine, Matrix, by_rows, dense
+from credo.numerics.arrays import Flags, Floats, Integers
+from credo.numerics.linalg.matrices import Affine, Matrix, by_rows, dense, identity
 from credo.numerics.optimize.modes import distinct, find_modes
 from credo.numerics.optimize.newton import Mode, find_mode
 
 POINT_DRAWS = 1024
 
 _ANCHOR = 0.1  # The precision that gives a sample of rows a mode, however it fell.
+_LOOSE, _LEVEL = 30.0, 1e-6
 
 
 class Readout(NamedTuple):
@@ -50,6 +51,15 @@ class Optimum:
     @cached_property
     def values(self) -> Floats:
         return self.target.parameters.values(self.mode.point[:, None])[:, 0]
+
+    @cached_property
+    @np.errstate(all="ignore")
+    def loose(self) -> Flags:
+        """Which coordinates are bounded, and so like logarithms, yet have the density level."""
+        which, loose = self.target.parameters.bounds.which, np.zeros(len(self.mode.point), bool)
+        if len(which):
+            loose[which] = self.mode.factor.sds(identity(len(loose))[which]) > _LOOSE
+        return loose
 
     def reader(self, mapping: Affine) -> Reader:
         """``mapping`` of the values, as a function of columns of coordinates."""
@@ -93,24 +103,28 @@ def search(
         found = find_modes(target, [end.point for end in ends if end.ending != "failed"], max_step)
         if found and found[0].ending != "failed":  # An unlucky sample can lead far astray.
             return found
-    return find_modes(target, points, max_step)
+    return find_modes(target, points, max_step, target.enough)
 
 
 def maximise(
     target: LogPosterior, starts: Sequence[Floats], sample: Target | None = None
 ) -> list[Optimum]:
     """``search``, and for a point estimate, pin each parameter that drifts to a bound."""
-    optima = []
-    for mode in search(target, starts, sample):
-        optimum = Optimum(target, mode)
-        while optimum.mode.ending == "drifting" and not target.jacobian:
-            parameters = optimum.target.parameters
-            if not (limits := parameters.limits_reached(optimum.mode.step)):
-                break
-            pinned = target.over(parameters.pinning(limits))
-            optimum = Optimum(pinned, search(pinned, [optimum.values], sample)[0])
-        optima.append(optimum)
-    return optima
+    optima = [Optimum(target, mode) for mode in search(target, starts, sample)]
+    return optima if target.jacobian else [_pinned(optimum, sample) for optimum in optima]
+
+
+def _pinned(optimum: Optimum, sample: Target | None) -> Optimum:
+    """The mode with what has run to a limit held there, if that is no lower."""
+    mode, parameters = optimum.mode, optimum.target.parameters
+    # Rounding may end a search far out along a level stretch, before it shows as a drift.
+    heading = mode.step if mode.ending == "drifting" else np.where(optimum.loose, mode.point, 0.0)
+    if not (heading.any() and (limits := parameters.limits_reached(heading))):
+        return optimum
+    target = optimum.target.over(parameters.pinning(limits))
+    [there] = maximise(target, [optimum.values], sample)
+    no_lower = there.mode.value > mode.value - _LEVEL or mode.ending == "drifting"
+    return there if no_lower else optimum
 
 
 def point_estimate(optimum: Optimum, readout: Readout) -> Answer:
@@ -131,6 +145,7 @@ def point_estimate(optimum: Optimum, readout: Readout) -> Answer:
         estimate=centred(mode.point[:, None])[:, 0],
         errors=errors,
         loglik=loglik,
+        log_density=np.array([mode.value]),
         correlated=lambda: optimum.correlation(readout),
     )
 

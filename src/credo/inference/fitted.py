@@ -152,7 +152,7 @@ class Fitted(Summarised, Saveable):
 
     def _correlation(self) -> Floats:
         if (known := self.answer.correlation) is not None:
-            return known[np.ix_(self.shown, self.shown)]
+            return known.take(self.shown, 0).take(self.shown, 1)
         draws = self.printed[self.shown].reshape(len(self.shown), -1)
         if self.answer.estimate is not None and 2 * len(self.printed) > draws.shape[1]:
             raise LimitError(

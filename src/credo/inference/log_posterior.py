@@ -46,6 +46,7 @@ class Transform:
     def __init__(self, parameters: Parameters, jacobian: bool) -> None:
         self.parameters, self.jacobian = parameters, jacobian
         self._prior, size = LogPrior(parameters.priors), parameters.size
+        self.log_constant = self._prior.log_constant
         # One product gives the model's parameters, and then each prior's argument.
         maps = [parameters.to_model or Affine(identity(size), np.zeros(size))]
         matrices, shifts = zip(*maps, *self._prior.arguments, strict=True)
@@ -131,6 +132,9 @@ class Transform:
 
 class LogPosterior:
     """The ``Target`` that a likelihood makes with its parameters' priors and ``Transform``."""
+
+    enough = 1e-20
+    """The squared distance from a mode, in sds, at which a search may end."""
 
     def __init__(self, likelihood: Target, parameters: Parameters, jacobian: bool) -> None:
         self.likelihood, self.parameters, self.jacobian = likelihood, parameters, jacobian

@@ -12,6 +12,7 @@ from credo.distributions.continuous.normal import Normal
 from credo.distributions.core.univariate import Univariate
 from credo.numerics.arrays import Floats
 from credo.numerics.linalg.matrices import Affine, scale_rows
+from credo.numerics.special.gamma import LOG_ROOT_TWO_PI
 
 
 class PriorTerm(NamedTuple):
@@ -24,13 +25,13 @@ class PriorTerm(NamedTuple):
 class LogPrior:
     """A function of the terms' ``arguments``, stacked as (rows, S).
 
-    Normals come first, as z-scores, and are one sum of squares with no normalising constant.
+    Normals come first, as z-scores, and are one sum of squares which lacks ``log_constant``.
     """
 
     def __init__(self, terms: Sequence[PriorTerm]) -> None:
         self.arguments: list[Affine] = []
         self._others: list[tuple[slice, Univariate, Callable[[Floats], Floats]]] = []
-        self._normals = start = 0
+        self._normals, self.log_constant, start = 0, 0.0, 0
         for prior, argument in sorted(terms, key=lambda term: type(term[0]) is not Normal):
             stop = start + len(argument.shift)
             if type(prior) is Normal:
@@ -38,6 +39,7 @@ class LogPrior:
                 scores = scale_rows(argument.matrix, inverse)
                 argument = Affine(scores, (argument.shift - prior.mean) * inverse)
                 self._normals = stop
+                self.log_constant += float((np.log(inverse) - LOG_ROOT_TWO_PI).sum())
             else:
                 self._others.append((slice(start, stop), prior, _log_density(prior)))
             self.arguments.append(argument)

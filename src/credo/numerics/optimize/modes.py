@@ -12,10 +12,13 @@ _APART = 0.5  # In sds.
 
 
 def find_modes(
-    target: Curved, starts: Iterable[Floats], max_step: Floats | float | None = None
+    target: Curved,
+    starts: Iterable[Floats],
+    max_step: Floats | float | None = None,
+    enough: float = 1e-20,
 ) -> list[Mode]:
     """The ``distinct`` ends of Newton's method from each start."""
-    return distinct([find_mode(target, start, max_step) for start in starts])
+    return distinct([find_mode(target, start, max_step, enough) for start in starts])
 
 
 def distinct(modes: Iterable[Mode]) -> list[Mode]:

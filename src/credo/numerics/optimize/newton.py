@@ -1,6 +1,7 @@
 """Damped Newton ascent to a mode."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
@@ -10,7 +11,7 @@ import numpy as np
 from credo.numerics.arrays import Floats
 from credo.numerics.linalg.curvature import Curvature, Factor
 from credo.numerics.linalg.matrices import identity
-from credo.numerics.optimize.objective import Curved, Expansion
+from credo.numerics.optimize.objective import Continued, Curved, Expansion
 from credo.progress import progress
 
 MOST_STEPS = 200
@@ -24,6 +25,7 @@ class Mode:
 
     ``drifting`` means that the density rises for ever along ``step``, towards a limit, as it
     does under separation. Only at a ``converged`` mode is ``factor`` that of the true curvature.
+    ``nearby`` is the function as the search last had it, which ``Continued`` may have changed.
     """
 
     point: Floats
@@ -31,6 +33,7 @@ class Mode:
     factor: Factor
     ending: Ending
     step: Floats
+    nearby: Curved | None = None
 
     @cached_property
     def sds(self) -> Floats:
@@ -49,42 +52,47 @@ def find_mode(
     max_step: Floats | float | None = None,
     enough: float = 1e-20,
     most_steps: int = MOST_STEPS,
+    strayed: Callable[[Floats], bool] | None = None,
 ) -> Mode:
-    """Climb from ``start``, moving no coordinate further than its ``max_step`` in one step.
+    """Maximise from ``start``, moving no coordinate further than its ``max_step`` at a time.
 
     It ends at full accuracy, or once the squared distance to the mode, in sds, is below ``enough``.
+    It fails at a point that has ``strayed``.
     """
     with np.errstate(all="ignore"), progress("Finding the mode") as report:
         point, here = start, target.expand(start)
         last_step, last_gain, steady = np.zeros(len(start)), 0.0, 0
         # A further pass costs little on small data, and buys the last digits.
         tolerance = 1e-9 if target.cost < 1e-4 else 1e-6
+        ending: Ending = "failed"
         for count in range(most_steps):
             report(count / (count + 4))
+            target = here.nearby if isinstance(here, Continued) else target
             factor, damped = _positive_factor(here.curvature)
             step = factor.solve(here.gradient)
             gain = float(here.gradient.dot(step))  # The squared distance to the mode, in sds.
-            if not math.isfinite(gain + here.value):
+            if not math.isfinite(gain + here.value) or (strayed and strayed(point)):
                 break
             # A drift's steps hardly shrink. Damped ones do so slowly on their way to a saddle.
             least = (0.9 if damped else 0.6) * last_step.dot(last_step)
-            ahead = gain < last_gain and step.dot(last_step) > least
-            steady = steady + 1 if ahead else 0
+            steady = steady + 1 if gain < last_gain and step.dot(last_step) > least else 0
             if steady >= 3 and gain < 1e-7:
-                return Mode(point, here.value, factor, "drifting", step)
+                ending = "drifting"
+                break
             # Convergence is quadratic, so gain / last_gain is about the curvature's error here.
             settled = gain < min(1e-4, tolerance * last_gain) or gain < enough
             at_rounding = 0.5 * last_gain < gain < 1e-7 and not steady
             if settled or at_rounding:
-                ending: Ending = "failed" if damped else "converged"
-                return Mode(point + step, here.value + gain / 2, factor, ending, step)
+                ending = "failed" if damped else "converged"
+                return Mode(point + step, here.value + gain / 2, factor, ending, step, target)
             excess = 1.0 if max_step is None else float((abs(step) / max_step).max(initial=1.0))
             found = _line_search(target, point, here, step / excess, gain / excess)
             if found is None:
                 ending = "converged" if gain < 1e-6 and not damped else "failed"
-                return Mode(point, here.value, factor, ending, step)
+                break
             (point, here), last_step, last_gain = found, step, gain
-        return Mode(point, here.value, factor, "failed", step)
+        target = here.nearby if isinstance(here, Continued) else target
+        return Mode(point, here.value, factor, ending, step, target)
 
 
 def _positive_factor(curvature: Curvature) -> tuple[Factor, bool]:

@@ -1,7 +1,7 @@
 """What Newton's method asks of a function."""
 
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, Self
 
 from credo.numerics.arrays import Floats, Integers
 from credo.numerics.linalg.curvature import Curvature
@@ -24,6 +24,17 @@ class Curved(Protocol):
 
     def expand(self, point: Floats) -> Expansion:
         """The expansion at one point. The curvature need not be positive definite there."""
+
+
+class Continued(Expansion):
+    """An expansion that hands on what was learned in making it, as a function to use ``nearby``."""
+
+    nearby: Curved
+
+    def __new__(cls, expansion: Expansion, nearby: Curved) -> Self:
+        self = super().__new__(cls, *expansion)
+        self.nearby = nearby
+        return self
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,8 +1,8 @@
-"""Independent draws from a posterior with few parameters and one peak, by rejection.
+"""Rejection sampling, for a posterior with few parameters and one mode.
 
 Each proposal is kept with a probability in proportion to its weight, the posterior's density over
 the proposals'. That is exact if no weight anywhere exceeds the largest one seen. So most proposals
-come from a Student-t about the peak, and the rest from a wide Cauchy, which finds heavy tails and
+come from a Student-t about the mode, and the rest from a wide Cauchy, which finds heavy tails and
 far shelves. All are judged at once, where chains would take hundreds of steps in turn.
 """
 
@@ -10,9 +10,9 @@ import math
 
 import numpy as np
 
+from credo.inference.answer import Answer
 from credo.inference.diagnostics.verdict import Diagnostics
-from credo.inference.engine import CHEAP
-from credo.inference.hmc.sampler import Posterior, Reader
+from credo.inference.hmc.sampler import Reader
 from credo.numerics.arrays import Floats
 from credo.numerics.threads import ranges
 
@@ -29,13 +29,13 @@ _RUNNERS_UP = 16
 
 def sample_by_rejection(
     log_density: Reader, size: int, cost: float, keep: Reader, least: int, rng: np.random.Generator
-) -> Posterior | None:
+) -> Answer | None:
     """``keep`` of at ``least`` so many draws, or None if the weights show no low bound.
 
-    The density is over ``size`` coordinates, in which its peak is near a standard normal's. Its
+    The density is over ``size`` coordinates, in which its mode is near a standard normal's. Its
     gradient would ``cost`` so many seconds.
     """
-    if size > _MOST_PARAMETERS or cost > CHEAP:
+    if size > _MOST_PARAMETERS:
         return None
     least_share = _LEAST_COSTLY_SHARE if cost > _COSTLY else _LEAST_SHARE
     wanted = _CHAINS * math.ceil(max(least, _DRAWS) / _CHAINS)
@@ -55,7 +55,7 @@ def sample_by_rejection(
         return None
     draws = keep(points.take(kept[:wanted], axis=1))
     checks = Diagnostics("rejection", bulk_ess=float(wanted), tail_ess=float(wanted))
-    return Posterior(draws.reshape(len(draws), -1, _CHAINS), checks)
+    return Answer(draws.reshape(len(draws), -1, _CHAINS), checks)
 
 
 def _proposals(
