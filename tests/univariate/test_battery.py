@@ -16,7 +16,7 @@ from scipy import integrate
 import credo
 from credo import Mixture, Transformed, Truncated
 from credo.distributions.core.domains import Counts
-from credo.distributions.core.family import Family
+from credo.distributions.core.family import Parametric
 from credo.distributions.derived.compound import Compound
 
 MODULES = [
@@ -25,7 +25,7 @@ MODULES = [
 ]
 CLASSES = {kind for module in MODULES for kind in vars(module).values() if isinstance(kind, type)}
 PUBLIC = sorted((kind for kind in CLASSES if kind.__name__ in credo.__all__), key=repr)
-FAMILIES = [kind for kind in PUBLIC if issubclass(kind, Family)]
+FAMILIES = [kind for kind in PUBLIC if issubclass(kind, Parametric)]
 LEVELS = np.array([0.001, 0.03, 0.2, 0.45, 0.7, 0.93, 0.999])
 
 
@@ -153,6 +153,7 @@ def test_derivatives_are_those_of_the_log_density(d):
     first, second = d.derivatives(x)
     slope = (d.logpdf(x + step) - d.logpdf(x - step)) / (2 * step)
     bend = (d.derivatives(x + step)[0] - d.derivatives(x - step)[0]) / (2 * step)
+    assert np.ptp(d._log_kernel(x)[0] - d.logpdf(x)) < 1e-9
     np.testing.assert_allclose(first, slope, rtol=1e-5, atol=1e-7)
     np.testing.assert_allclose(second, bend, rtol=1e-3, atol=1e-7)
 

@@ -15,14 +15,14 @@ from credo.conjugate.counting import (
 )
 from credo.conjugate.pair import LARGEST, NUMBERS
 from credo.distributions.continuous.beta import Beta
-from credo.distributions.core.domains import COUNT, PROBABILITY, Counts
+from credo.distributions.core.domains import COUNT, PROBABILITY, WholeNumbers
 from credo.distributions.counts.bernoulli import Bernoulli
 from credo.distributions.counts.beta_binomial import BetaBinomial
 from credo.errors import ParameterError
 from credo.numerics.primitives import Value
 from credo.statistics.batch import Batch
 
-_BINARY = Counts("0 or 1", 1.0)
+_BINARY = WholeNumbers("0 or 1", 1.0)
 
 
 class _Successes(Counting):

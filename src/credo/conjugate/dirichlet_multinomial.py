@@ -18,7 +18,7 @@ from credo.conjugate.counting import (
 from credo.conjugate.pair import LARGEST, NUMBERS
 from credo.data.columns import label_of
 from credo.distributions.core.array_domains import SHARES, split_names
-from credo.distributions.core.domains import Counts
+from credo.distributions.core.domains import WholeNumbers
 from credo.distributions.multivariate.categorical import Categorical
 from credo.distributions.multivariate.categories import checked_labels
 from credo.distributions.multivariate.dirichlet import Dirichlet
@@ -87,7 +87,7 @@ class CategoricalPair(_Shares):
         self.labels = names and tuple(map(label_of, names))
         spellings = self.known.get("labels") or names or range(size)
         self._indices = {label: index for index, label in enumerate(spellings)}
-        self._domain = Counts(f"a whole number from 0 to {size - 1}", size - 1.0)
+        self._domain = WholeNumbers(f"a whole number from 0 to {size - 1}", size - 1.0)
 
     def one(self, x: Any, given: dict[str, Any]) -> Any:
         plain = (isinstance(x, str) or type(x) in NUMBERS) and not given

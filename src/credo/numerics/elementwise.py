@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -16,8 +15,6 @@ from credo.numerics.threads import parallel_map, ranges
 COMPILE_FROM = 50_000
 """The number of results from which a formula runs compiled."""
 
-FEW = 12
-"""The number of results up to which Python's floats, one at a time, are quicker than NumPy."""
 
 _PIECE = 131_072
 
@@ -54,8 +51,6 @@ def _on_arrays(function: Callable[..., Value], arguments: tuple[Value, ...], out
     if count < COMPILE_FROM:
         with np.errstate(all="ignore"):
             try:
-                if shape and 0 < count <= FEW:
-                    return _one_by_one(function, arguments, shape)
                 return function(*arguments)
             except ArithmeticError:
                 return function(*[np.float64(a) if type(a) is float else a for a in arguments])
@@ -65,21 +60,6 @@ def _on_arrays(function: Callable[..., Value], arguments: tuple[Value, ...], out
     parallel_map(lambda piece: run(sources, results, *piece), ranges(count, _PIECE))
     shaped = tuple(result.reshape(shape) for result in results)
     return shaped if outputs > 1 else shaped[0]
-
-
-def _one_by_one(
-    function: Callable[..., Value], arguments: tuple[Value, ...], shape: tuple[int, ...]
-) -> Value:
-    columns = [
-        (a if a.shape == shape else np.full(shape, a)).ravel().tolist()
-        if isinstance(a, np.ndarray)
-        else repeat(float(a))
-        for a in arguments
-    ]
-    results = np.array([*map(function, *columns)], dtype=np.float64)
-    if results.ndim == 1:
-        return results.reshape(shape)
-    return tuple(results.T.reshape(-1, *shape))
 
 
 def sums(

@@ -9,7 +9,8 @@ import numpy as np
 from credo.distributions.continuous.gamma import log_gamma_draws, many_gamma_draws, shortfall_term
 from credo.distributions.core.base import Sampler, Shape, moment, plain
 from credo.distributions.core.domains import POSITIVE, Interval
-from credo.distributions.core.family import Family
+from credo.distributions.core.family import Formulas, Parametric
+from credo.distributions.core.scalar import Expanded
 from credo.errors import FitError
 from credo.numerics.arrays import Seed, generator
 from credo.numerics.compiling import jitable
@@ -34,7 +35,6 @@ from credo.numerics.special.deviance import (
 )
 from credo.numerics.special.gamma import digamma_remainder, digamma_rise
 from credo.numerics.special.incomplete import beta_tail, quantile_shift, scaled_exp
-from credo.numerics.special.ordinary import completed, ordinary_quantile, ordinary_tail
 from credo.numerics.special.stirling_slopes import remainder_slope
 from credo.numerics.special.tails import LOG_CDF, LOG_SF
 from credo.statistics.dataset import Observations
@@ -64,10 +64,6 @@ def _tail(x: Value, a: Value, b: Value, wanted: Value) -> Value:
 def _from_shift(shift: Value, a: Value, b: Value) -> Value:
     odds = scaled_exp(a / b, shift)
     return where(odds < 1.0, odds / (1.0 + odds), 1.0 - 1.0 / (1.0 + odds))
-
-
-def _quantile(level: Value, a: Value, b: Value, given: Value) -> Value:
-    return evaluate(_from_shift, quantile_shift(level, a, b, given), a, b)
 
 
 @jitable
@@ -112,7 +108,7 @@ def _estimate_shape(other: float, mean_log: float) -> float:
     return positive_crossing(lambda shape: -digamma_rise(shape, other) - mean_log, other)
 
 
-class Beta(Family):
+class Beta(Parametric):
     """The beta distribution, with density ∝ x^(a - 1) (1 - x)^(b - 1).
 
     The mode is NaN where both ends are modes, or every point is.
@@ -122,6 +118,7 @@ class Beta(Family):
     """
 
     parameters: ClassVar = {"a": POSITIVE, "b": POSITIVE}
+    _formulas = Formulas(_log_density, _tail)
     observable = Interval("strictly between 0 and 1", 0.0, 1.0)
     support = (0.0, 1.0)
     a: Value
@@ -171,20 +168,12 @@ class Beta(Family):
         peaks = evaluate(beta_peak, self.a, self.b) - evaluate(beta_peak, other.a, other.b)
         return apart + peaks + self._remainders(other.a - self.a, other.b - self.b)
 
-    def _logpdf(self, x: Value) -> Value:
-        return evaluate(_log_density, x, self.a, self.b)
-
-    def _derivatives(self, x: Value) -> tuple[Value, Value]:
-        lower, upper = (self.a - 1) / x, (self.b - 1) / (1 - x)
-        return lower - upper, -lower / x - upper / (1 - x)
-
-    def _tail(self, x: Value, wanted: float) -> Value:
-        found = ordinary_tail("beta", (self.a, self.b), x, wanted)
-        return completed(found, evaluate, _tail, x, self.a, self.b, wanted)
+    def _log_kernel(self, x: Value) -> Expanded:
+        a, b, y = self.a - 1, self.b - 1, 1 - x
+        return a * np.log(x) + b * np.log1p(-x), a / x - b / y, -a / x / x - b / y / y
 
     def _inverse(self, level: Value, given: Value) -> Value:
-        found = ordinary_quantile("beta", (self.a, self.b), level, given)
-        return completed(found, _quantile, level, self.a, self.b, given)
+        return evaluate(_from_shift, quantile_shift(level, self.a, self.b, given), self.a, self.b)
 
     def _draw(self, rng: "np.random.Generator", shape: Shape) -> Value:
         return rng.beta(self.a, self.b, shape)
@@ -215,7 +204,6 @@ class Beta(Family):
 
     @classmethod
     def _between(cls, low: float, high: float, tail: float, **fixed: Any) -> Self:
-        cls._require_free(fixed)
         log_tail, middle = math.log(tail), 0.5 * (low + high)
 
         @cache

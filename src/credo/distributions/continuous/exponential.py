@@ -7,7 +7,8 @@ import numpy as np
 
 from credo.distributions.core.base import moment
 from credo.distributions.core.domains import POSITIVE
-from credo.distributions.core.family import FromZero
+from credo.distributions.core.family import Formulas, ScaleFamily
+from credo.distributions.core.scalar import Expanded
 from credo.numerics.compiling import jitable
 from credo.numerics.elementwise import evaluate
 from credo.numerics.primitives import Value, anywhere, log, log1p, where
@@ -34,7 +35,7 @@ def _quantile(level: Value, rate: Value, given: Value) -> Value:
     return (0.0 - log1p(-level)) / rate
 
 
-class Exponential(FromZero):
+class Exponential(ScaleFamily):
     """The waiting time for an event that comes at a steady ``rate``.
 
     >>> Exponential(rate=4).mean
@@ -42,6 +43,7 @@ class Exponential(FromZero):
     """
 
     parameters: ClassVar = {"rate": POSITIVE}
+    _formulas = Formulas(_log_density, _tail, _quantile)
     _scale_power = -1
     rate: Value
 
@@ -63,17 +65,8 @@ class Exponential(FromZero):
         gap = (other.rate - self.rate) / self.rate
         return evaluate(log_shortfall, gap, np.log(other.rate) - np.log(self.rate))
 
-    def _logpdf(self, x: Value) -> Value:
-        return evaluate(_log_density, x, self.rate)
-
-    def _derivatives(self, x: Value) -> tuple[Value, Value]:
-        return -self.rate, 0.0
-
-    def _tail(self, x: Value, wanted: float) -> Value:
-        return evaluate(_tail, x, self.rate, wanted)
-
-    def _inverse(self, level: Value, given: Value) -> Value:
-        return evaluate(_quantile, level, self.rate, given)
+    def _log_kernel(self, x: Value) -> Expanded:
+        return -self.rate * x, -self.rate, 0.0
 
     @classmethod
     def _estimate_scale(cls, data: Observations) -> float:

@@ -31,6 +31,9 @@ class Flat(Distribution):
         """The first and second derivatives of the log density, which are 0."""
         return self.logpdf(x), self.logpdf(x)
 
+    def _log_kernel(self, x: Value) -> tuple[Value, Value, Value]:
+        return 0.0 * x, 0.0, 0.0
+
     def _draw(self, rng: "np.random.Generator", shape: Shape) -> NoReturn:
         raise ParameterError(
             "Flat() has an infinite total, so it cannot be drawn from. Use a wide Normal."

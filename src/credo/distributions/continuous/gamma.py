@@ -8,7 +8,8 @@ import numpy as np
 from credo.distributions.continuous.normal import normal_quantile
 from credo.distributions.core.base import Sampler, Shape, moment, one_of, plain
 from credo.distributions.core.domains import POSITIVE
-from credo.distributions.core.family import Family
+from credo.distributions.core.family import Formulas, Parametric
+from credo.distributions.core.scalar import Expanded
 from credo.numerics.arrays import Seed, generator
 from credo.numerics.compiling import jitable
 from credo.numerics.elementwise import evaluate
@@ -17,7 +18,6 @@ from credo.numerics.primitives import Value, anywhere, at_least, log, sqrt, wher
 from credo.numerics.special.deviance import gamma_kernel, gamma_peak, log_shortfall, product_gap
 from credo.numerics.special.gamma import digamma, digamma_remainder
 from credo.numerics.special.incomplete import endless, gamma_tail, quantile_shift, scaled_exp
-from credo.numerics.special.ordinary import completed, ordinary_quantile, ordinary_tail
 from credo.numerics.special.stirling_slopes import remainder_slope
 from credo.numerics.special.tails import CDF, SF
 from credo.statistics.dataset import Observations
@@ -43,10 +43,6 @@ def _tail(x: Value, shape: Value, rate: Value, wanted: Value) -> Value:
 def gamma_shift(level: Value, shape: Value, given: Value) -> Value:
     """The log of a gamma's quantile over its mean."""
     return quantile_shift(level, shape, endless(shape), given)
-
-
-def _quantile(level: Value, shape: Value, rate: Value, given: Value) -> Value:
-    return evaluate(scaled_exp, shape / rate, gamma_shift(level, shape, given))
 
 
 @jitable
@@ -131,7 +127,7 @@ def shape_between(low: float, high: float, tail: float) -> float:
     return positive_crossing(excess, 1.0)
 
 
-class Gamma(Family):
+class Gamma(Parametric):
     """The gamma distribution, with density ∝ x^(shape - 1) exp(-rate x). ``scale`` is 1 / rate.
 
     >>> round(Gamma(3, rate=2).logsf(450), 9)
@@ -139,6 +135,7 @@ class Gamma(Family):
     """
 
     parameters: ClassVar = {"shape": POSITIVE, "rate": POSITIVE}
+    _formulas = Formulas(_log_density, _tail)
     observable = POSITIVE
     support = (0.0, math.inf)
     _fit_keywords: ClassVar = {"scale": POSITIVE}
@@ -179,19 +176,12 @@ class Gamma(Family):
     def _kl(self, other: Self) -> Value:
         return gamma_kl(self.shape, self.rate, other.shape, other.rate)
 
-    def _logpdf(self, x: Value) -> Value:
-        return evaluate(_log_density, x, self.shape, self.rate)
-
-    def _derivatives(self, x: Value) -> tuple[Value, Value]:
-        return (self.shape - 1) / x - self.rate, (1 - self.shape) / x / x
-
-    def _tail(self, x: Value, wanted: float) -> Value:
-        found = ordinary_tail("gamma", (self.shape,), x, wanted, lambda x: x * self.rate)
-        return completed(found, evaluate, _tail, x, self.shape, self.rate, wanted)
+    def _log_kernel(self, x: Value) -> Expanded:
+        power = self.shape - 1
+        return power * np.log(x) - self.rate * x, (ratio := power / x) - self.rate, -ratio / x
 
     def _inverse(self, level: Value, given: Value) -> Value:
-        found = ordinary_quantile("gamma", (self.shape,), level, given, lambda z: z / self.rate)
-        return completed(found, _quantile, level, self.shape, self.rate, given)
+        return evaluate(scaled_exp, self.shape / self.rate, gamma_shift(level, self.shape, given))
 
     def _draw(self, rng: "np.random.Generator", shape: Shape) -> Value:
         return rng.standard_gamma(self.shape, shape) / self.rate
@@ -215,6 +205,5 @@ class Gamma(Family):
 
     @classmethod
     def _between(cls, low: float, high: float, tail: float, **fixed: Any) -> Self:
-        cls._require_free(fixed)
         shape = shape_between(low, high, tail)
         return cls(shape, rate=cls(shape, rate=1).quantile(tail, upper=True) / high)

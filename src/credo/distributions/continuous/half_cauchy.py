@@ -5,12 +5,12 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from credo.distributions.continuous.student_t import SINE, StudentT, log_fall
-from credo.distributions.core.base import Sampler, Shape, moment
+from credo.distributions.continuous.student_t import SINE, log_fall, student_kernel
+from credo.distributions.core.base import Shape, moment
 from credo.distributions.core.domains import POSITIVE
-from credo.distributions.core.family import FromZero
+from credo.distributions.core.family import Formulas, ScaleFamily
+from credo.distributions.core.scalar import Expanded
 from credo.numerics.compiling import jitable
-from credo.numerics.elementwise import evaluate
 from credo.numerics.optimize.roots import positive_crossing
 from credo.numerics.primitives import (
     Value,
@@ -23,7 +23,6 @@ from credo.numerics.primitives import (
     polynomial,
     where,
 )
-from credo.numerics.special.ordinary import completed, ordinary_tail
 from credo.numerics.special.tails import LOG_CDF, view_tail
 from credo.statistics.dataset import Observations
 
@@ -68,7 +67,7 @@ def _zero_and_log(x: Value) -> tuple[Value, Value]:
     return where(x == 0.0, 1.0, 0.0), log(where(x == 0.0, 1.0, x))
 
 
-class HalfCauchy(FromZero):
+class HalfCauchy(ScaleFamily):
     """The distribution of |X|, for a Cauchy X about 0. Its median is ``scale``.
 
     >>> round(HalfCauchy(5).cdf(5), 12)
@@ -76,6 +75,7 @@ class HalfCauchy(FromZero):
     """
 
     parameters: ClassVar = {"scale": POSITIVE}
+    _formulas = Formulas(_log_density, _tail, _quantile)
     scale: Value
 
     def __init__(self, scale: Any) -> None:
@@ -96,24 +96,11 @@ class HalfCauchy(FromZero):
         gap = self.scale - other.scale
         return np.log1p(0.25 * (gap / self.scale) * (gap / other.scale))
 
-    def _logpdf(self, x: Value) -> Value:
-        return evaluate(_log_density, x, self.scale)
-
-    def _derivatives(self, x: Value) -> tuple[Value, Value]:
-        return StudentT(1, 0, self.scale)._derivatives(x)
-
-    def _tail(self, x: Value, wanted: float) -> Value:
-        found = ordinary_tail("half-cauchy", (), x, wanted, lambda x: at_least(x, 0.0) / self.scale)
-        return completed(found, evaluate, _tail, x, self.scale, wanted)
-
-    def _inverse(self, level: Value, given: Value) -> Value:
-        return evaluate(_quantile, level, self.scale, given)
+    def _log_kernel(self, x: Value) -> Expanded:
+        return student_kernel(x / self.scale, 1.0, self.scale)
 
     def _draw(self, rng: "np.random.Generator", shape: Shape) -> Value:
         return self.scale * abs(rng.standard_cauchy(shape))
-
-    def _bulk_sampler(self) -> Sampler:
-        return self._draw_by_inversion
 
     @classmethod
     def _estimate_scale(cls, data: Observations) -> float:

@@ -5,16 +5,15 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from credo.distributions.continuous.normal import Normal, estimate_sd, normal_kl, normal_log_density
-from credo.distributions.core.base import Sampler, Shape, moment
+from credo.distributions.continuous.normal import estimate_sd, normal_kl, normal_log_density
+from credo.distributions.core.base import Shape, moment
 from credo.distributions.core.domains import POSITIVE
-from credo.distributions.core.family import FromZero
+from credo.distributions.core.family import Formulas, ScaleFamily
+from credo.distributions.core.scalar import Expanded
 from credo.numerics.compiling import jitable
-from credo.numerics.elementwise import evaluate
 from credo.numerics.primitives import Value, at_least, exp, log, log1p, polynomial, where
 from credo.numerics.special.gamma import LOG_ROOT_TWO_PI
 from credo.numerics.special.normal import normal_distance, normal_log_tail
-from credo.numerics.special.ordinary import completed, ordinary_quantile, ordinary_tail
 from credo.numerics.special.tails import LOG_HALF, smaller_tail, view_tail
 from credo.statistics.dataset import Observations
 
@@ -46,7 +45,7 @@ def _quantile(level: Value, sd: Value, given: Value) -> Value:
     )
 
 
-class HalfNormal(FromZero):
+class HalfNormal(ScaleFamily):
     """The distribution of |X|, for X from Normal(0, sd).
 
     The argument is the normal's sd, and is kept as ``scale``. The attribute ``sd`` is, as for every
@@ -57,6 +56,7 @@ class HalfNormal(FromZero):
     """
 
     parameters: ClassVar = {"sd": POSITIVE}
+    _formulas = Formulas(_log_density, _tail, _quantile)
     scale: Value
 
     def __init__(self, sd: Any) -> None:
@@ -80,26 +80,12 @@ class HalfNormal(FromZero):
     def _kl(self, other: Self) -> Value:
         return normal_kl(0.0, self.scale, other.scale)
 
-    def _logpdf(self, x: Value) -> Value:
-        return evaluate(_log_density, x, self.scale)
-
-    def _derivatives(self, x: Value) -> tuple[Value, Value]:
-        return -x / self.scale / self.scale, -1 / self.scale / self.scale
-
-    def _tail(self, x: Value, wanted: float) -> Value:
-        found = ordinary_tail("half-normal", (), x, wanted, lambda x: at_least(x, 0.0) / self.scale)
-        return completed(found, evaluate, _tail, x, self.scale, wanted)
-
-    def _inverse(self, level: Value, given: Value) -> Value:
-        found = ordinary_quantile("half-normal", (), level, given, lambda z: self.scale * z)
-        return completed(found, evaluate, _quantile, level, self.scale, given)
+    def _log_kernel(self, x: Value) -> Expanded:
+        z = x / self.scale
+        return -0.5 * z * z, -z / self.scale, -1 / self.scale / self.scale
 
     def _draw(self, rng: "np.random.Generator", shape: Shape) -> Value:
         return self.scale * abs(rng.standard_normal(shape))
-
-    def _bulk_sampler(self) -> Sampler:
-        whole = Normal(0.0, self.scale)._bulk_sampler()
-        return lambda rng, shape: abs(whole(rng, shape))
 
     @classmethod
     def _estimate_scale(cls, data: Observations) -> float:

@@ -14,15 +14,14 @@ from credo.distributions.continuous.gamma import (
 )
 from credo.distributions.core.base import Shape, derived, moment
 from credo.distributions.core.domains import POSITIVE
-from credo.distributions.core.family import Family
-from credo.distributions.core.univariate import where_defined
+from credo.distributions.core.family import Formulas, Parametric
+from credo.distributions.core.scalar import Expanded
 from credo.numerics.arrays import Seed
 from credo.numerics.compiling import jitable
 from credo.numerics.elementwise import evaluate
 from credo.numerics.primitives import Value, anywhere, at_least, log, where
 from credo.numerics.special.deviance import gamma_kernel, product_gap
 from credo.numerics.special.incomplete import gamma_tail, scaled_exp
-from credo.numerics.special.ordinary import completed, ordinary_quantile, ordinary_tail
 from credo.statistics.dataset import Observations
 
 
@@ -48,11 +47,7 @@ def _tail(x: Value, shape: Value, scale: Value, wanted: Value) -> Value:
     return gamma_tail(shape, scale / x, _gap(x, shape, scale), log(scale) - log(x), -wanted)
 
 
-def _quantile(level: Value, shape: Value, scale: Value, given: Value) -> Value:
-    return evaluate(scaled_exp, scale / shape, -gamma_shift(level, shape, -given))
-
-
-class InverseGamma(Family):
+class InverseGamma(Parametric):
     """The distribution of 1 / X, for X from Gamma(shape, rate=scale).
 
     >>> InverseGamma(3, scale=4).mean
@@ -60,6 +55,7 @@ class InverseGamma(Family):
     """
 
     parameters: ClassVar = {"shape": POSITIVE, "scale": POSITIVE}
+    _formulas = Formulas(_log_density, _tail)
     observable = POSITIVE
     support = (0.0, math.inf)
     shape: Value
@@ -70,11 +66,11 @@ class InverseGamma(Family):
 
     @moment
     def mean(self) -> Value:
-        return where_defined(self.shape > 1, lambda: self.scale / (self.shape - 1), math.inf)
+        return self.scale / np.maximum(self.shape - 1, 0.0)
 
     @moment
     def sd(self) -> Value:
-        return where_defined(self.shape > 2, lambda: self.mean / np.sqrt(self.shape - 2), math.inf)
+        return self.mean / np.sqrt(np.maximum(self.shape - 2, 0.0))
 
     @moment
     def mode(self) -> Value:
@@ -95,22 +91,13 @@ class InverseGamma(Family):
     def _kl(self, other: Self) -> Value:
         return gamma_kl(self.shape, self.scale, other.shape, other.scale)
 
-    def _logpdf(self, x: Value) -> Value:
-        return evaluate(_log_density, x, self.shape, self.scale)
-
-    def _derivatives(self, x: Value) -> tuple[Value, Value]:
-        ratio = self.scale / x
-        return (ratio - self.shape - 1) / x, (self.shape + 1 - 2 * ratio) / x / x
-
-    def _tail(self, x: Value, wanted: float) -> Value:
-        found = ordinary_tail(
-            "gamma", (self.shape,), x, -wanted, lambda x: self.scale / abs(at_least(x, 0.0))
-        )
-        return completed(found, evaluate, _tail, x, self.shape, self.scale, wanted)
+    def _log_kernel(self, x: Value) -> Expanded:
+        ratio, power = self.scale / x, self.shape + 1
+        return -power * np.log(x) - ratio, (ratio - power) / x, (power - 2 * ratio) / x / x
 
     def _inverse(self, level: Value, given: Value) -> Value:
-        found = ordinary_quantile("gamma", (self.shape,), level, -given, lambda z: self.scale / z)
-        return completed(found, _quantile, level, self.shape, self.scale, given)
+        shift = gamma_shift(level, self.shape, -given)
+        return evaluate(scaled_exp, self.scale / self.shape, -shift)
 
     def _draw(self, rng: "np.random.Generator", shape: Shape) -> Value:
         with np.errstate(divide="ignore", over="ignore"):
@@ -130,6 +117,5 @@ class InverseGamma(Family):
 
     @classmethod
     def _between(cls, low: float, high: float, tail: float, **fixed: Any) -> Self:
-        cls._require_free(fixed)
         shape = shape_between(low, high, tail)
         return cls(shape, scale=low / cls(shape, scale=1).quantile(tail))

@@ -13,14 +13,14 @@ from credo.distributions.continuous.normal import (
     normal_quantile,
     normal_tail,
 )
-from credo.distributions.core.base import Sampler, Shape, moment
+from credo.distributions.core.base import Shape, moment
 from credo.distributions.core.domains import POSITIVE, REAL
-from credo.distributions.core.family import Family, centre_and_scale
+from credo.distributions.core.family import Formulas, Parametric, centre_and_scale
+from credo.distributions.core.scalar import Expanded
 from credo.numerics.arrays import Seed
 from credo.numerics.compiling import jitable
 from credo.numerics.elementwise import evaluate
 from credo.numerics.primitives import Value, anywhere, at_least, exp, log, log1p, where
-from credo.numerics.special.ordinary import completed, ordinary_quantile, ordinary_tail
 from credo.statistics.dataset import Observations
 
 
@@ -48,7 +48,7 @@ def _log_ratio(x: Value, centre: Value, sd: Value) -> Value:
     return rough
 
 
-class LogNormal(Family):
+class LogNormal(Parametric):
     """The distribution of exp(X), for X from Normal(log_mean, log_sd).
 
     ``LogNormal.fit(x, unbiased=True)`` divides the variance of the logs by n - 1 in place of n.
@@ -58,6 +58,7 @@ class LogNormal(Family):
     """
 
     parameters: ClassVar = {"log_mean": REAL, "log_sd": POSITIVE}
+    _formulas = Formulas(_log_density, _tail, _quantile)
     observable = POSITIVE
     support = (0.0, math.inf)
     _fit_keywords: ClassVar = {"unbiased": None}
@@ -86,31 +87,13 @@ class LogNormal(Family):
     def _kl(self, other: Self) -> Value:
         return normal_kl(self.log_mean - other.log_mean, self.log_sd, other.log_sd)
 
-    def _logpdf(self, x: Value) -> Value:
-        return evaluate(_log_density, x, self.log_mean, self.log_sd)
-
-    def _derivatives(self, x: Value) -> tuple[Value, Value]:
-        precision = 1 / self.log_sd / self.log_sd
-        pull = 1 + (np.log(x) - self.log_mean) * precision
-        return -pull / x, (pull - precision) / x / x
-
-    def _tail(self, x: Value, wanted: float) -> Value:
-        found = ordinary_tail(
-            "normal", (), x, wanted, lambda x: (np.log(x) - self.log_mean) / self.log_sd
-        )
-        return completed(found, evaluate, _tail, x, self.log_mean, self.log_sd, wanted)
-
-    def _inverse(self, level: Value, given: Value) -> Value:
-        found = ordinary_quantile(
-            "normal", (), level, given, lambda z: np.exp(self.log_mean + self.log_sd * z)
-        )
-        return completed(found, evaluate, _quantile, level, self.log_mean, self.log_sd, given)
+    def _log_kernel(self, x: Value) -> Expanded:
+        z = ((log_x := np.log(x)) - self.log_mean) / self.log_sd
+        fall = 1 + z / self.log_sd
+        return -0.5 * z * z - log_x, -fall / x, (fall - 1 / self.log_sd / self.log_sd) / x / x
 
     def _draw(self, rng: "np.random.Generator", shape: Shape) -> Value:
         return rng.lognormal(self.log_mean, self.log_sd, shape)
-
-    def _bulk_sampler(self) -> Sampler:
-        return self._draw_by_inversion
 
     def sample_log(self, size: int | Shape | None = None, rng: Seed = None) -> Value:
         """The logs of random draws."""
@@ -131,5 +114,4 @@ class LogNormal(Family):
 
     @classmethod
     def _between(cls, low: float, high: float, tail: float, **fixed: Any) -> Self:
-        cls._require_free(fixed)
         return cls(*centre_and_scale(Normal(0, 1), math.log(low), math.log(high), tail))

@@ -5,13 +5,13 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from credo.distributions.core.base import Sampler, Shape, moment
+from credo.distributions.core.base import Shape, moment
 from credo.distributions.core.domains import POSITIVE, REAL
-from credo.distributions.core.family import Family, centre_and_scale
+from credo.distributions.core.family import Formulas, Parametric, centre_and_scale
+from credo.distributions.core.scalar import Expanded
 from credo.distributions.fitting.location_scale import chain, chain_terms, climb
 from credo.numerics.arrays import Floats
 from credo.numerics.compiling import jitable
-from credo.numerics.elementwise import evaluate
 from credo.numerics.primitives import Value, anywhere, at_most, copysign, exp, log, log1p, where
 from credo.numerics.special.tails import LOG_CDF, LOG_HALF, smaller_tail
 from credo.statistics.dataset import Observations
@@ -55,7 +55,7 @@ def _fit_terms(x: Value, loc: Value, scale: Value) -> tuple[Value, ...]:
     return _log_density(z, 0.0 * z, 1.0), first, second, third, fourth, fifth
 
 
-class Logistic(Family):
+class Logistic(Parametric):
     """The distribution whose cdf is 1 / (1 + exp(-(x - loc) / scale)).
 
     >>> round(Logistic(0, 1).quantile(0.75), 6)
@@ -63,6 +63,7 @@ class Logistic(Family):
     """
 
     parameters: ClassVar = {"loc": REAL, "scale": POSITIVE}
+    _formulas = Formulas(_log_density, _tail, _quantile)
     observable = REAL
     loc: Value
     scale: Value
@@ -85,24 +86,12 @@ class Logistic(Family):
     def _entropy(self) -> Value:
         return np.log(self.scale) + 2
 
-    def _logpdf(self, x: Value) -> Value:
-        return evaluate(_log_density, x, self.loc, self.scale)
-
-    def _derivatives(self, x: Value) -> tuple[Value, Value]:
-        pull, bend = _pull_and_bend((x - self.loc) / self.scale)
-        return -pull / self.scale, -bend / self.scale / self.scale
-
-    def _tail(self, x: Value, wanted: float) -> Value:
-        return evaluate(_tail, x, self.loc, self.scale, wanted)
-
-    def _inverse(self, level: Value, given: Value) -> Value:
-        return evaluate(_quantile, level, self.loc, self.scale, given)
+    def _log_kernel(self, x: Value) -> Expanded:
+        first, second = _pull_and_bend((x - self.loc) / self.scale)
+        return self._logpdf(x), -first / self.scale, -second / self.scale / self.scale
 
     def _draw(self, rng: "np.random.Generator", shape: Shape) -> Value:
         return rng.logistic(self.loc, self.scale, shape)
-
-    def _bulk_sampler(self) -> Sampler:
-        return self._draw_by_inversion
 
     @classmethod
     def _fit(cls, data: Observations, **fixed: Any) -> Self:
@@ -123,5 +112,4 @@ class Logistic(Family):
 
     @classmethod
     def _between(cls, low: float, high: float, tail: float, **fixed: Any) -> Self:
-        cls._require_free(fixed)
         return cls(*centre_and_scale(cls(0, 1), low, high, tail))

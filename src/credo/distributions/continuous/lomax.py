@@ -8,7 +8,8 @@ import numpy as np
 from credo.distributions.continuous.exponential import Exponential
 from credo.distributions.core.base import derived, moment
 from credo.distributions.core.domains import POSITIVE
-from credo.distributions.core.univariate import Univariate, where_defined
+from credo.distributions.core.scalar import Expanded
+from credo.distributions.core.univariate import Univariate
 from credo.numerics.primitives import Value
 
 
@@ -29,13 +30,11 @@ class Lomax(Univariate):
 
     @moment
     def mean(self) -> Value:
-        return where_defined(self.shape > 1, lambda: self.scale / (self.shape - 1), math.inf)
+        return self.scale / np.maximum(self.shape - 1, 0.0)
 
     @moment
     def sd(self) -> Value:
-        return where_defined(
-            self.shape > 2, lambda: self.mean * np.sqrt(self.shape / (self.shape - 2)), math.inf
-        )
+        return self.mean * np.sqrt(self.shape / np.maximum(self.shape - 2, 0.0))
 
     @moment
     def mode(self) -> Value:
@@ -53,9 +52,9 @@ class Lomax(Univariate):
         inside = np.log(self.shape) - np.log(self.scale) - (self.shape + 1) * self._growth(x)
         return np.where(x < 0, -math.inf, inside)
 
-    def _derivatives(self, x: Value) -> tuple[Value, Value]:
-        slope = -(self.shape + 1) / (self.scale + x)
-        return slope, -slope / (self.scale + x)
+    def _log_kernel(self, x: Value) -> Expanded:
+        gradient = -(self.shape + 1) / (self.scale + x)
+        return self._logpdf(x), gradient, -gradient / (self.scale + x)
 
     def _tail(self, x: Value, wanted: float) -> Value:
         return self._of_growth._tail(self._growth(x), wanted)

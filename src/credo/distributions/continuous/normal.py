@@ -5,9 +5,10 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from credo.distributions.core.base import Sampler, Shape, moment, one_of
+from credo.distributions.core.base import Shape, moment, one_of
 from credo.distributions.core.domains import POSITIVE, REAL
-from credo.distributions.core.family import Family, centre_and_scale
+from credo.distributions.core.family import Formulas, Parametric, centre_and_scale
+from credo.distributions.core.scalar import Expanded
 from credo.errors import FitError
 from credo.numerics.compiling import jitable
 from credo.numerics.elementwise import evaluate
@@ -15,7 +16,6 @@ from credo.numerics.primitives import Value, copysign, log
 from credo.numerics.special.deviance import log_shortfall
 from credo.numerics.special.gamma import LOG_ROOT_TWO_PI
 from credo.numerics.special.normal import normal_distance, normal_log_tail
-from credo.numerics.special.ordinary import completed, ordinary_quantile, ordinary_tail
 from credo.numerics.special.tails import LOG_HALF, smaller_tail, view_tail
 from credo.statistics.dataset import Observations
 from credo.statistics.moments import Moments
@@ -58,7 +58,7 @@ def estimate_sd(moments: Moments, mean: float | None, unbiased: bool) -> float:
     return float(moments.sd * math.sqrt(moments.weight / (moments.weight - 1) if unbiased else 1))
 
 
-class Normal(Family):
+class Normal(Parametric):
     """The normal distribution, given its ``sd`` or its ``precision``, 1 / sd².
 
     ``Normal.fit(x, unbiased=True)`` divides the variance by n - 1 in place of n.
@@ -70,6 +70,7 @@ class Normal(Family):
     """
 
     parameters: ClassVar = {"mean": REAL, "sd": POSITIVE}
+    _formulas = Formulas(normal_log_density, normal_tail, normal_quantile)
     observable = REAL
     _fit_keywords: ClassVar = {"precision": POSITIVE, "unbiased": None}
 
@@ -93,25 +94,12 @@ class Normal(Family):
     def _kl(self, other: Self) -> Value:
         return normal_kl(self.mean - other.mean, self.sd, other.sd)
 
-    def _logpdf(self, x: Value) -> Value:
-        return evaluate(normal_log_density, x, self.mean, self.sd)
-
-    def _derivatives(self, x: Value) -> tuple[Value, Value]:
-        return (self.mean - x) / self.sd / self.sd, -self.precision
-
-    def _tail(self, x: Value, wanted: float) -> Value:
-        found = ordinary_tail("normal", (), x, wanted, lambda x: (x - self.mean) / self.sd)
-        return completed(found, evaluate, normal_tail, x, self.mean, self.sd, wanted)
-
-    def _inverse(self, level: Value, given: Value) -> Value:
-        found = ordinary_quantile("normal", (), level, given, lambda z: self.mean + self.sd * z)
-        return completed(found, evaluate, normal_quantile, level, self.mean, self.sd, given)
+    def _log_kernel(self, x: Value) -> Expanded:
+        z = (self.mean - x) / self.sd
+        return -0.5 * z * z, z / self.sd, -self.precision
 
     def _draw(self, rng: "np.random.Generator", shape: Shape) -> Value:
         return self.mean + self.sd * rng.standard_normal(shape)
-
-    def _bulk_sampler(self) -> Sampler:
-        return self._draw_by_inversion
 
     @classmethod
     def _fit(cls, data: Observations, **fixed: Any) -> Self:
@@ -123,5 +111,4 @@ class Normal(Family):
 
     @classmethod
     def _between(cls, low: float, high: float, tail: float, **fixed: Any) -> Self:
-        cls._require_free(fixed)
         return cls(*centre_and_scale(cls(0, 1), low, high, tail))

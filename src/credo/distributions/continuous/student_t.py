@@ -7,7 +7,8 @@ import numpy as np
 
 from credo.distributions.core.base import Shape, moment, one_of
 from credo.distributions.core.domains import POSITIVE, POSITIVE_OR_INFINITE, REAL
-from credo.distributions.core.family import Family, centre_and_scale
+from credo.distributions.core.family import Formulas, Parametric, centre_and_scale
+from credo.distributions.core.scalar import Expanded
 from credo.numerics.compiling import jitable
 from credo.numerics.elementwise import evaluate
 from credo.numerics.primitives import (
@@ -25,7 +26,6 @@ from credo.numerics.primitives import (
 )
 from credo.numerics.special.gamma import LOG_ROOT_TWO_PI, digamma_rise, stirling_remainder
 from credo.numerics.special.incomplete import beta_tail, quantile_shift, scaled_exp
-from credo.numerics.special.ordinary import completed, ordinary_quantile, ordinary_tail
 from credo.numerics.special.tails import LOG_HALF, LOG_SF, smaller_tail, view_tail
 from credo.statistics.dataset import Observations
 
@@ -75,12 +75,6 @@ def _both_tails(level: Value, given: Value) -> tuple[Value, Value]:
     return where(inside < 0.5, log1p(-inside), log_tail - LOG_HALF), side
 
 
-def _quantile(level: Value, df: Value, loc: Value, scale: Value, given: Value) -> Value:
-    log_both, side = evaluate(_both_tails, level, given, outputs=2)
-    shift = quantile_shift(log_both, 0.5, 0.5 * df, LOG_SF)
-    return loc - side * evaluate(scaled_exp, scale, 0.5 * shift)
-
-
 @jitable
 def _polar_draw(first: Value, second: Value, df: Value, loc: Value, scale: Value) -> Value:
     """One coordinate of a bivariate t, from uniforms for its radius and its angle (Bailey)."""
@@ -89,7 +83,14 @@ def _polar_draw(first: Value, second: Value, df: Value, loc: Value, scale: Value
     return loc + scale * radius * (angle * polynomial(angle * angle, SINE))
 
 
-class StudentT(Family):
+def student_kernel(z: Value, df: Value, scale: Value) -> Expanded:
+    """``_log_kernel``, at z scales from the centre."""
+    share = 1 / (1 + z * z / df)
+    weight = (1 + 1 / df) * share / scale
+    return -0.5 * (df + 1) * log_fall(z, df), -weight * z, weight * (1 - 2 * share) / scale
+
+
+class StudentT(Parametric):
     """Student's t, given its ``scale`` or its ``precision``, 1 / scale². ``df=inf`` is the normal.
 
     ``fit`` gives the best interior maximum of the likelihood, or the normal limit with a note.
@@ -99,11 +100,14 @@ class StudentT(Family):
     """
 
     parameters: ClassVar = {"df": POSITIVE_OR_INFINITE, "loc": REAL, "scale": POSITIVE}
+    _formulas = Formulas(_log_density, _tail)
     observable = REAL
+    _shape_parameters = ("df",)
     _fit_keywords: ClassVar = {"precision": POSITIVE}
     df: Value
     loc: Value
     scale: Value
+    _df: Value
 
     def __init__(
         self, df: Any, loc: Any = 0.0, scale: Any = None, *, precision: Any = None
@@ -112,9 +116,7 @@ class StudentT(Family):
             one_of("StudentT", scale=scale, precision=precision)
             scale = POSITIVE.check("StudentT", "precision", precision) ** -0.5
         super().__init__(df, loc, 1.0 if scale is None else scale)
-        self.__dict__["_df"] = at_most(self.df, _MOST_DF)
-
-    _df: Value
+        self._set(_df=(df := at_most(self.df, _MOST_DF)), _terms=(df, self.loc, self.scale))
 
     @moment
     def precision(self) -> Value:
@@ -139,29 +141,19 @@ class StudentT(Family):
 
     def _logpdf(self, x: Value) -> Value:
         height = evaluate(log_height, self._df) - log(self.scale)
-        return evaluate(_log_density, x, self._df, self.loc, self.scale, height)
+        return evaluate(_log_density, x, *self._terms, height)
 
-    def _derivatives(self, x: Value) -> tuple[Value, Value]:
-        z = (x - self.loc) / self.scale
-        share = 1 / (1 + z * z / self._df)
-        weight = (1 + 1 / self._df) * share / self.scale
-        return -weight * z, weight * (1 - 2 * share) / self.scale
-
-    def _tail(self, x: Value, wanted: float) -> Value:
-        found = ordinary_tail(
-            "student", (self._df,), x, wanted, lambda x: (x - self.loc) / self.scale
-        )
-        return completed(found, evaluate, _tail, x, self._df, self.loc, self.scale, wanted)
+    def _log_kernel(self, x: Value) -> Expanded:
+        return student_kernel((x - self.loc) / self.scale, self._df, self.scale)
 
     def _inverse(self, level: Value, given: Value) -> Value:
-        found = ordinary_quantile(
-            "student", (self._df,), level, given, lambda z: self.loc + self.scale * z
-        )
-        return completed(found, _quantile, level, self._df, self.loc, self.scale, given)
+        log_both, side = evaluate(_both_tails, level, given, outputs=2)
+        shift = quantile_shift(log_both, 0.5, 0.5 * self._df, LOG_SF)
+        return self.loc - side * evaluate(scaled_exp, self.scale, 0.5 * shift)
 
     def _draw(self, rng: "np.random.Generator", shape: Shape) -> Value:
         uniforms = rng.random(shape), rng.random(shape)
-        return evaluate(_polar_draw, *uniforms, self._df, self.loc, self.scale)
+        return evaluate(_polar_draw, *uniforms, *self._terms)
 
     @classmethod
     def _fit(cls, data: Observations, **fixed: Any) -> Self:
@@ -186,5 +178,4 @@ class StudentT(Family):
     @classmethod
     def _between(cls, low: float, high: float, tail: float, **fixed: Any) -> Self:
         df = fixed.pop("df", 4.0)
-        cls._require_free(fixed)
         return cls(df, *centre_and_scale(cls(df), low, high, tail))

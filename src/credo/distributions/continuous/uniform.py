@@ -5,12 +5,11 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from credo.distributions.core.base import Shape, derived, moment
+from credo.distributions.core.base import Sampler, Shape, derived, moment
 from credo.distributions.core.domains import REAL, Interval
-from credo.distributions.core.family import Family, centre_and_scale
-from credo.distributions.core.univariate import require_order
+from credo.distributions.core.family import Formulas, Parametric, centre_and_scale
+from credo.distributions.core.scalar import Expanded, require_order
 from credo.numerics.compiling import jitable
-from credo.numerics.elementwise import evaluate
 from credo.numerics.primitives import (
     Value,
     anywhere,
@@ -27,7 +26,8 @@ from credo.statistics.dataset import Observations
 
 
 @jitable
-def _log_density(x: Value, low: Value, high: Value, inside: Value) -> Value:
+def _log_density(x: Value, low: Value, high: Value) -> Value:
+    inside = LOG_HALF - log(0.5 * high - 0.5 * low)  # Halves, as the whole width may overflow.
     return where((x < low) | (x > high), -math.inf, where(x == x, inside, x))
 
 
@@ -50,7 +50,7 @@ def _quantile(level: Value, low: Value, high: Value, given: Value) -> Value:
     return where(below < 0.5, low + 2.0 * below * half, high - 2.0 * above * half)
 
 
-class Uniform(Family):
+class Uniform(Parametric):
     """Equal density from ``low`` to ``high``. Every point is a mode, and ``mode`` is the middle.
 
     >>> Uniform(2, 10).cdf(4)
@@ -58,6 +58,7 @@ class Uniform(Family):
     """
 
     parameters: ClassVar = {"low": REAL, "high": REAL}
+    _formulas = Formulas(_log_density, _tail, _quantile)
     observable = REAL
     low: Value
     high: Value
@@ -85,19 +86,8 @@ class Uniform(Family):
     def _entropy(self) -> Value:
         return -self._logpdf(self.low)
 
-    def _logpdf(self, x: Value) -> Value:
-        # Halves, as the whole width may overflow.
-        inside = LOG_HALF - log(0.5 * self.high - 0.5 * self.low)
-        return evaluate(_log_density, x, self.low, self.high, inside)
-
-    def _derivatives(self, x: Value) -> tuple[Value, Value]:
-        return 0.0, 0.0
-
-    def _tail(self, x: Value, wanted: float) -> Value:
-        return evaluate(_tail, x, self.low, self.high, wanted)
-
-    def _inverse(self, level: Value, given: Value) -> Value:
-        return evaluate(_quantile, level, self.low, self.high, given)
+    def _log_kernel(self, x: Value) -> Expanded:
+        return self._logpdf(x), 0.0, 0.0
 
     def _draw(self, rng: "np.random.Generator", shape: Shape) -> Value:
         if anywhere(self.sd > 1e307):  # The width may overflow.
@@ -106,6 +96,9 @@ class Uniform(Family):
         draws *= self.high - self.low
         draws += self.low
         return draws
+
+    def _bulk_sampler(self) -> Sampler:
+        return self._draw
 
     @classmethod
     def _fit(cls, data: Observations, **fixed: Any) -> Self:
@@ -119,6 +112,5 @@ class Uniform(Family):
 
     @classmethod
     def _between(cls, low: float, high: float, tail: float, **fixed: Any) -> Self:
-        cls._require_free(fixed)
         centre, reach = centre_and_scale(cls(-1, 1), low, high, tail)
         return cls(centre - reach, centre + reach)

@@ -8,8 +8,9 @@ from typing import Any, ClassVar, NoReturn, Self, TypeAlias
 import numpy as np
 
 from credo.archive.saveable import Saveable
-from credo.distributions.core.domains import NUMBERS, Domain
-from credo.errors import ParameterError, suggestion
+from credo.display.summary import harmless
+from credo.distributions.core.domains import Domain
+from credo.errors import FitError, ParameterError, suggestion
 from credo.numerics.arrays import Seed, frozen, generator, whole_number
 from credo.numerics.primitives import Value
 from credo.numerics.threads import parallel_map, ranges
@@ -33,8 +34,7 @@ class derived:
         if instance is None:
             return self
         value = self._finish(instance, self._compute(instance))
-        if type(value) is not float:
-            value = frozen(value) if isinstance(value, np.ndarray) and value.ndim else plain(value)
+        value = frozen(value) if isinstance(value, np.ndarray) and value.ndim else plain(value)
         return instance.__dict__.setdefault(self._name, value)
 
     def _finish(self, instance: Any, value: Any) -> Any:
@@ -81,31 +81,21 @@ class Distribution(Saveable):
 
     def __init__(self, *values: object) -> None:
         """Check and keep the values of ``parameters``, in their order."""
-        state, scalars = self.__dict__, True
-        value: Any
-        for (name, domain), value in zip(self.parameters.items(), values):  # noqa: B905 (slower)
-            if type(value) in NUMBERS and domain.surely_from < value < domain.surely_to:
-                state[name] = float(value) + 0.0
-            else:
-                state[name] = checked = domain.check(type(self).__name__, name, value)
-                scalars = scalars and type(checked) is float
-        if not scalars:
-            shapes = {name: np.shape(state[name]) for name in self.parameters}
-            self._set_batch(
-                {n: s[: len(s) - self.parameters[n].rank] for n, s in shapes.items()},
-            )
+        shapes = {}
+        for (name, domain), value in zip(self.parameters.items(), values, strict=False):
+            self.__dict__[name] = checked = domain.check(type(self).__name__, name, value)
+            if isinstance(checked, np.ndarray):
+                shapes[name] = checked.shape[: checked.ndim - domain.rank]
+        if shapes:
+            self._set_batch(shapes)
 
     def _set(self, **state: Any) -> None:
         """Keep more state. Only constructors call this."""
         self.__dict__.update(state)
 
     def _set_batch(self, shapes: Mapping[str, Shape]) -> None:
-        distinct = {*shapes.values()} - {()}
         try:
-            shape = (
-                np.broadcast_shapes(*distinct) if len(distinct) > 1 else next(iter(distinct), ())
-            )
-            self._set(batch_shape=shape)
+            self._set(batch_shape=np.broadcast_shapes(*shapes.values()))
         except ValueError:
             listed = ", ".join(f"{name} has {shape}" for name, shape in shapes.items())
             raise ParameterError(
@@ -149,8 +139,6 @@ class Distribution(Saveable):
         return self._draw
 
     def _draw_shape(self, size: int | Shape | None) -> Shape:
-        if type(size) is int and size >= 0:
-            return size, *self.batch_shape
         sizes = () if size is None else size if isinstance(size, tuple | list) else (size,)
         return (*(whole_number("size", count, least=0) for count in sizes), *self.batch_shape)
 
@@ -182,6 +170,10 @@ class Distribution(Saveable):
             hint = suggestion(name, [*cls.parameters, *others])
             raise ParameterError(f'{cls.__name__} has no parameter "{name}". {hint}')
 
+    @classmethod
+    def _no_maximum(cls, cause: str, way_out: str = "Fix a parameter, or add rows.") -> FitError:
+        return FitError(f"The {cls.__name__} likelihood has no maximum, as {cause}. {way_out}")
+
     def __reduce__(self) -> tuple[Any, ...]:
         return self._restore, (self._fields(),)
 
@@ -203,9 +195,36 @@ class Distribution(Saveable):
         return f"{type(self).__name__}({listed})"
 
     def __repr__(self) -> str:
-        from credo.display.summary import harmless
-
         return harmless(f"{self._call()}  # {self.note}" if self.note else self._call())
+
+
+class Proper(Distribution):
+    """A distribution with a total of 1. A moment that diverges is infinite, or NaN if undefined."""
+
+    discrete = False
+    mean: Value
+    var: Value
+    sd: Value
+    cov: Value
+    mode: Value
+
+    def logpmf(self, x: Value) -> Value:
+        """The log of the probability of x, for a discrete distribution."""
+        if not self.discrete:
+            raise ParameterError(f"{type(self).__name__} is continuous. Use logpdf or pdf.")
+        return self.logpdf(x)
+
+    def pmf(self, x: Value) -> Value:
+        """The probability of x, for a discrete distribution."""
+        return plain(np.exp(self.logpmf(x)))
+
+    @np.errstate(all="ignore")
+    def entropy(self) -> Value:
+        """-E[log density], in nats."""
+        return plain(self._entropy() + np.zeros(self.batch_shape))
+
+    @abstractmethod
+    def _entropy(self) -> Value: ...
 
 
 def _shown(value: Any) -> str:
@@ -213,7 +232,10 @@ def _shown(value: Any) -> str:
     if isinstance(value, np.ndarray):
         if value.size > 12:
             return f"<array of shape {value.shape}>"
-        return _shown(value.tolist())
+        # What factorising a matrix leaves just short of 1 is 1.
+        return _shown(
+            (np.where(abs(value - 1) < 1e-12, 1.0, value) if value.ndim > 1 else value).tolist()
+        )
     if isinstance(value, list | tuple):
         shown = [*map(_shown, value[:12]), *["..."] * (len(value) > 12)]
         return f"[{', '.join(shown)}]"

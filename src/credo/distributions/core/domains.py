@@ -2,18 +2,14 @@
 
 import math
 import sys
-from typing import Any
 
 import numpy as np
 
 from credo.errors import ParameterError
-from credo.numerics.arrays import Flags, Floats, brief
 from credo.numerics.arrays import as_numbers as as_numbers
+from credo.numerics.arrays import brief
 from credo.numerics.arrays import first_fault as first_fault
-from credo.numerics.primitives import Value
-
-NUMBERS = frozenset({float, int, np.float64, np.int64})
-"""The types of one number that are common enough to pass without becoming an array."""
+from credo.numerics.primitives import Value, floor
 
 
 class Domain:
@@ -23,20 +19,19 @@ class Domain:
     """
 
     rank = 0
-    # Floats strictly between these need no further check.
-    surely_from, surely_to = math.inf, -math.inf
 
     def __init__(self, rule: str) -> None:
         self.rule = rule
 
-    def contains(self, value: Floats) -> Flags:
+    def contains(self, value: Value) -> Value:
         """Which numbers are allowed."""
         raise NotImplementedError
 
-    def check(self, owner: str, name: str, value: Any) -> Value:
+    def check(self, owner: str, name: str, value: object) -> Value:
         """``value`` as a float or a read-only copy, or an error that names what is wrong."""
-        if type(value) in NUMBERS and self.surely_from < value < self.surely_to:
-            return float(value)
+        number = float(value) if isinstance(value, (float, int)) and abs(value) < 1e300 else None
+        if number is not None and not self.rank and self.contains(number):
+            return number + 0.0
         array = as_numbers(f"{owner}'s {name}", value)
         if array.ndim < self.rank:
             kind = "vector" if self.rank == 1 else "matrix"
@@ -46,7 +41,7 @@ class Domain:
             fault = first_fault(array, allowed)
             raise ParameterError(f"{owner}'s {name} must be {self.rule}, but it is {fault}.")
         if not array.ndim:
-            return float(array)
+            return float(array) + 0.0
         array = array.copy()
         array.setflags(write=False)
         return array
@@ -65,31 +60,21 @@ class Interval(Domain):
     ) -> None:
         super().__init__(rule)
         self.low, self.high, self.closed, self.rank = low, high, closed, rank
-        if not rank:
-            self.surely_from, self.surely_to = low, high
 
-    def contains(self, value: Floats) -> Flags:
-        if self is REAL and type(value) is np.ndarray:
-            return np.isfinite(value)
+    def contains(self, value: Value) -> Value:
         above = value >= self.low if self.closed[0] else value > self.low
         return above & (value <= self.high if self.closed[1] else value < self.high)
 
 
-class Counts(Domain):
+class WholeNumbers(Domain):
     """The whole numbers from 0 to ``most``."""
 
     def __init__(self, rule: str, most: float = sys.float_info.max) -> None:
         super().__init__(rule)
         self.most = most
 
-    def contains(self, value: Floats) -> Flags:
-        whole: Flags = value == np.floor(value)
-        return whole & (value >= 0) & (value <= self.most)
-
-    def check(self, owner: str, name: str, value: Any) -> Value:
-        if type(value) in NUMBERS and 0 <= value <= self.most and not value % 1:
-            return float(value) + 0.0
-        return super().check(owner, name, value)
+    def contains(self, value: Value) -> Value:
+        return (value == floor(value)) & (value >= 0) & (value <= self.most)
 
 
 REAL = Interval("a finite number")
@@ -98,6 +83,8 @@ POSITIVE = Interval("positive and finite", 0.0)
 POSITIVE_OR_INFINITE = Interval("positive", 0.0, closed=(False, True))
 NON_NEGATIVE = Interval("finite and at least 0", 0.0, closed=(True, False))
 PROBABILITY = Interval("between 0 and 1", 0.0, 1.0, closed=(True, True))
-COUNT = Counts("a whole number of at least 0")
-MIXED_TRIALS = Counts("a whole number from 0 to 1e20", 1e20)
+COUNT = WholeNumbers("a whole number of at least 0")
+MIXED_TRIALS = WholeNumbers("a whole number from 0 to 1e20", 1e20)
 """For a count whose chance varies, as the search for its quantiles slows with each digit."""
+
+Counts = WholeNumbers

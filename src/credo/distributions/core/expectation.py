@@ -2,20 +2,18 @@
 
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from credo.distributions.core.base import Shape, plain
+from credo.distributions.core.scalar import Scalar
 from credo.errors import FitError, ParameterError
 from credo.numerics.arrays import Floats
 from credo.numerics.integrate.quadrature import integrate, summation_rule
-from credo.numerics.primitives import anywhere, where
+from credo.numerics.primitives import anywhere
 from credo.numerics.special.tails import LOG_CDF, LOG_HALF, LOG_SF
 from credo.numerics.threads import ranges
-
-if TYPE_CHECKING:
-    from credo.distributions.core.univariate import Univariate
 
 Integrand = Callable[[Floats], Floats]
 
@@ -64,7 +62,7 @@ def _column(values: Floats, shape: Shape) -> Floats:
 
 
 @np.errstate(all="ignore")
-def by_quadrature(of: "Univariate", f: Integrand, shape: Shape) -> Floats:
+def by_quadrature(of: Scalar, f: Integrand, shape: Shape) -> Floats:
     """∫ f(quantile(u)) du, on the log scale of each tail, where no unit or peak can mislead."""
     lower, upper = (_one_tail(of, f, shape, view) for view in (LOG_CDF, LOG_SF))
     total, size, error = (first + second for first, second in zip(lower, upper, strict=True))
@@ -76,9 +74,7 @@ def by_quadrature(of: "Univariate", f: Integrand, shape: Shape) -> Floats:
     return total
 
 
-def _one_tail(
-    of: "Univariate", f: Integrand, shape: Shape, view: float
-) -> tuple[Floats, Floats, Floats]:
+def _one_tail(of: Scalar, f: Integrand, shape: Shape, view: float) -> tuple[Floats, Floats, Floats]:
     """One half of the integral, the integral of the absolute value, and the error."""
 
     def weighted(depths: Floats) -> tuple[Floats, Floats]:
@@ -112,7 +108,7 @@ def _one_tail(
     return np.where(undefined, math.nan, total + rest), size, error
 
 
-def _bulk(of: "Univariate", depth: Any) -> tuple[Any, Any]:
+def _bulk(of: Scalar, depth: Any) -> tuple[Any, Any]:
     """A range outside which each tail holds under exp(-depth)."""
     low, high = of.support
     if not anywhere(high - low > _SHORT_SUPPORT):
@@ -120,14 +116,14 @@ def _bulk(of: "Univariate", depth: Any) -> tuple[Any, Any]:
     return of._inverse(-depth, LOG_CDF), of._inverse(-depth, LOG_SF)
 
 
-def _terms(of: "Univariate", f: Integrand, k: Floats, shape: Shape) -> Floats:
+def _terms(of: Scalar, f: Integrand, k: Floats, shape: Shape) -> Floats:
     k = np.broadcast_to(k, (len(k), *shape))
     mass = np.exp(of._logpdf(k))
     return np.where(mass > 0, mass * f(k), 0.0)
 
 
 def _even_sum(
-    of: "Univariate", f: Integrand, shape: Shape, low: Any, stride: Any, steps: float
+    of: Scalar, f: Integrand, shape: Shape, low: Any, stride: Any, steps: float
 ) -> Floats:
     """The sum over ``steps`` strides from ``low``, in which each term stands for its stride."""
     pieces = ranges(int(steps) + 1, max(_TERMS_AT_ONCE // max(math.prod(shape), 1), 1))
@@ -138,7 +134,7 @@ def _even_sum(
 
 
 def _thinned_sum(
-    of: "Univariate", f: Integrand, shape: Shape, ends: tuple[Any, Any], *cuts: Any
+    of: Scalar, f: Integrand, shape: Shape, ends: tuple[Any, Any], *cuts: Any
 ) -> Floats:
     """Sum by a rule for smooth terms, whose ranges for each member end at its peaks."""
     low, high = ends
@@ -157,7 +153,7 @@ def _thinned_sum(
 
 
 @np.errstate(all="ignore")
-def by_thinned_sum(of: "Univariate", f: Integrand, shape: Shape) -> Floats:
+def by_thinned_sum(of: Scalar, f: Integrand, shape: Shape) -> Floats:
     """The sum of mass × f, for a smooth f that grows no faster than a power."""
     # One value may hold nearly all the mass, so go deep enough to see what the others add.
     certain = (
@@ -177,13 +173,8 @@ def by_thinned_sum(of: "Univariate", f: Integrand, shape: Shape) -> Floats:
 
 
 @np.errstate(all="ignore")
-def by_sum(of: "Univariate", f: Integrand, shape: Shape) -> Floats:
+def by_sum(of: Scalar, f: Integrand, shape: Shape) -> Floats:
     """The sum of mass × f over every value with a mass above 0, or a checked thinning of it."""
-    if not shape and (likely := of._likely(700.0)) is not None:
-        places = np.flatnonzero(likely[1] > -700.0)
-        k, logs = likely[0] + places.astype(np.float64), likely[1][places]
-        terms = np.exp(logs) * f(k)
-        return _with_remainder(of, terms.sum(), k[-1], logs[-1], terms[-1])
     low, high = _bulk(of, 700.0)
     width = np.max(high - low, initial=0)
     if width <= _MOST_TERMS:
@@ -198,10 +189,6 @@ def by_sum(of: "Univariate", f: Integrand, shape: Shape) -> Floats:
                 "is not smooth. Use probability for a range, or average over draws."
             )
     last = _terms(of, f, np.broadcast_to(high, shape)[None], shape)[0]
-    return _with_remainder(of, total, high, of._logpdf(high), last)
-
-
-def _with_remainder(of: "Univariate", total: Any, high: Any, log_mass: Any, last: Any) -> Floats:
-    """Terms that have not died away where the masses underflow make the sum diverge."""
-    endless = (high < of.support[1]) & (log_mass < -600) & (abs(last) > 1e-9 * abs(total))
-    return np.asarray(where(endless, last * math.inf, total))
+    # Terms that have not died away where the masses underflow make the sum diverge.
+    endless = (high < of.support[1]) & (of._logpdf(high) < -600) & (abs(last) > 1e-9 * abs(total))
+    return np.where(endless, last * math.inf, total)

@@ -2,26 +2,62 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Mapping
-from typing import Any, ClassVar, Self
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from credo.distributions.core.base import moment
+from credo.distributions.core.base import Sampler, moment
 from credo.distributions.core.domains import NON_NEGATIVE, Domain, Interval
-from credo.distributions.core.univariate import Univariate, require_order
-from credo.errors import FitError, ParameterError
+from credo.distributions.core.scalar import require_order
+from credo.distributions.core.univariate import Univariate
+from credo.errors import ParameterError
 from credo.numerics.arrays import tails
+from credo.numerics.elementwise import evaluate
 from credo.numerics.primitives import Value
 from credo.statistics.dataset import Observations, require_weight
 
 
-class Family(Univariate):
+class Formulas(NamedTuple):
+    """A family's jitable functions, each of which takes the parameters after its first argument.
+
+    The last two then take a view of the tail (see ``numerics.special.tails``).
+    """
+
+    log_density: Callable[..., Value]
+    tail: Callable[..., Value] | None = None
+    quantile: Callable[..., Value] | None = None
+
+
+class Parametric(Univariate):
     """A distribution with named parameters. ``observable`` is the data that ``fit`` accepts."""
 
     observable: ClassVar[Domain]
     # Further keywords of ``fit``: another name for a parameter has a domain, and an option none.
     _fit_keywords: ClassVar[Mapping[str, Domain | None]] = {}
+
+    _formulas: ClassVar[Formulas]
+    _shape_parameters: ClassVar[tuple[str, ...]] = ()  # Those that ``between`` may be given.
+
+    @cached_property
+    def _terms(self) -> tuple[Value, ...]:
+        """The parameters, as the formulas take them."""
+        return tuple(self._arguments().values())
+
+    def _logpdf(self, x: Value) -> Value:
+        return evaluate(self._formulas.log_density, x, *self._terms)
+
+    def _tail(self, x: Value, wanted: float) -> Value:
+        assert self._formulas.tail is not None
+        return evaluate(self._formulas.tail, x, *self._terms, wanted)
+
+    def _inverse(self, level: Value, given: Value) -> Value:
+        assert self._formulas.quantile is not None
+        return evaluate(self._formulas.quantile, level, *self._terms, given)
+
+    def _bulk_sampler(self) -> Sampler:
+        return self._draw if self._formulas.quantile is None else self._draw_by_inversion
 
     def record(self) -> dict[str, Any]:
         """The family, its parameters and its main moments as plain data."""
@@ -46,8 +82,6 @@ class Family(Univariate):
 
     @classmethod
     def _checked(cls, fixed: dict[str, Any]) -> dict[str, Any]:
-        if not fixed:
-            return fixed
         cls._require_parameters(fixed, *cls._fit_keywords)
         domains = {**cls.parameters, **cls._fit_keywords}
         checked = {name: value for name, value in fixed.items() if value is not None}
@@ -77,10 +111,6 @@ class Family(Univariate):
         """The estimate, from data that is known to be ``observable``."""
 
     @classmethod
-    def _no_maximum(cls, cause: str, way_out: str = "Fix a parameter, or add rows.") -> FitError:
-        return FitError(f"The {cls.__name__} likelihood has no maximum, as {cause}. {way_out}")
-
-    @classmethod
     def _require_spread(cls, data: Observations, centre: float | None = None) -> None:
         """Refuse constant data, unless a fixed ``centre`` lies elsewhere."""
         low, high = data.moments.low, data.moments.high
@@ -103,6 +133,8 @@ class Family(Univariate):
         if np.ndim(low) or np.ndim(high):
             raise ParameterError("low and high must each be one number.")
         require_order(*ends)
+        for name in fixed.keys() - cls._shape_parameters:
+            raise ParameterError(f"The two ends settle {cls.__name__}'s {name}. Leave it out.")
         return cls._between(ends[0], ends[1], tails(prob)[0], **fixed)
 
     @classmethod
@@ -112,16 +144,8 @@ class Family(Univariate):
             "Choose a Beta for a probability, or a Gamma for a rate."
         )
 
-    @classmethod
-    def _require_free(cls, fixed: dict[str, Any]) -> None:
-        if fixed:
-            raise ParameterError(
-                f"The two ends settle both of {cls.__name__}'s parameters. "
-                f"Leave out {next(iter(fixed))}."
-            )
 
-
-class FromZero(Family):
+class ScaleFamily(Parametric):
     """A family with only a scale, whose density falls from 0."""
 
     observable = NON_NEGATIVE
@@ -148,7 +172,6 @@ class FromZero(Family):
     @classmethod
     def _between(cls, low: float, high: float, tail: float, **fixed: Any) -> Self:
         """The member with both tails' share above ``high``."""
-        cls._require_free(fixed)
         if low != 0:
             raise ParameterError(
                 f"{cls.__name__} has one parameter, so it cannot meet two ends. Give low=0 to put "
@@ -165,3 +188,6 @@ def centre_and_scale(
     if reach == math.inf:
         raise ParameterError(f"The tails of {standard!r} are too heavy for so large a prob.")
     return 0.5 * low + 0.5 * high, (0.5 * high - 0.5 * low) / reach
+
+
+Family = Parametric

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 
 from credo.distributions.core.array_domains import Names, checked_names
-from credo.distributions.core.base import Distribution, Shape, plain
+from credo.distributions.core.base import Proper, Shape, plain
 from credo.distributions.core.noise import Noise, Quantiles, Random
-from credo.errors import FitError, ParameterError
+from credo.errors import ParameterError
 from credo.numerics.arrays import Floats
 from credo.numerics.integrate.cubature import average
 from credo.numerics.linalg.positive_definite import PositiveDefinite
@@ -20,18 +20,13 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
-class Joint(Distribution):
+class Joint(Proper):
     """A distribution of several numbers. ``names`` label its coordinates, if they have any."""
 
-    discrete = False
     names: Names = None
     _matrices: Mapping[str, PositiveDefinite] = {}
     _fit_keywords: ClassVar[tuple[str, ...]] = ()
     _takes_gaps: ClassVar[bool] = False
-    mean: Any
-    var: Any
-    cov: Any
-    mode: Any
 
     def _keep(
         self, event: Shape, batches: Mapping[str, Shape], names: Any, /, **state: Any
@@ -84,14 +79,6 @@ class Joint(Distribution):
     @abstractmethod
     def _expect(self, f: Callable[[Any], Floats]) -> Floats:
         """E[f(X)], where f takes and gives arrays with points on an axis before the batch's."""
-
-    @np.errstate(all="ignore")
-    def entropy(self) -> Value:
-        """-E[log density], in nats."""
-        return plain(self._entropy() + np.zeros(self.batch_shape))
-
-    @abstractmethod
-    def _entropy(self) -> Value: ...
 
     @np.errstate(all="ignore")
     def kl(self, other: "Joint") -> Value:
@@ -154,10 +141,6 @@ class Joint(Distribution):
     @classmethod
     @abstractmethod
     def _fit(cls, data: Vectors, **fixed: Any) -> Any: ...
-
-    @classmethod
-    def _no_maximum(cls, cause: str, way_out: str = "Fix a parameter, or add rows.") -> FitError:
-        return FitError(f"The {cls.__name__} likelihood has no maximum, as {cause}. {way_out}")
 
     def plot(self, data: Any = None, *, ax: "Axes | None" = None) -> Any:
         """Draw the distribution, over ``data`` if there is any. A grid gives its figure."""

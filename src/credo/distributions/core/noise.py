@@ -14,7 +14,6 @@ from credo.distributions.core.base import Shape
 from credo.numerics.arrays import Floats
 from credo.numerics.elementwise import evaluate
 from credo.numerics.primitives import Value, anywhere
-from credo.numerics.special.ordinary import completed, ordinary_quantile
 from credo.numerics.special.tails import CDF, SF
 
 SAFE_SHAPE = 0.1
@@ -72,6 +71,5 @@ class Quantiles:
         axis = 0 if keys.shape[1] > 1 else None
         _, first, which = np.unique(keys, axis=axis, return_index=True, return_inverse=True)
         level, tail = level[first], tail[first]
-        found = ordinary_quantile("gamma", (alpha,), level, tail, lambda x: np.log(x / alpha))
-        shifts = completed(found, gamma_shift, level, alpha, tail)
+        shifts = gamma_shift(level, alpha, tail)
         return np.broadcast_to(np.log(alpha) + shifts[which.ravel()], shape)

@@ -10,7 +10,7 @@ import numpy as np
 from credo.display.plots import BAND_OPACITY, COLOURS, GREY, canvas
 from credo.display.summary import Summary, Table, number
 from credo.distributions.core.domains import REAL
-from credo.distributions.core.univariate import Univariate
+from credo.distributions.core.scalar import Scalar
 from credo.errors import LimitError
 from credo.numerics.arrays import Floats
 from credo.statistics.dataset import Observations
@@ -26,7 +26,7 @@ _MOST_BARS = 60
 _LABEL_WIDTH = 40
 
 
-def summarise(of: Univariate) -> Summary:
+def summarise(of: Scalar) -> Summary:
     """A row of moments and quantiles for each member, or for the first of a large batch."""
     if of.event_shape:
         return Summary(of._call(), [of.note])
@@ -54,7 +54,7 @@ def _cell(value: float, resolution: float, whole: bool) -> str:
     return number(value, resolution if abs(value) > 100 * resolution > 0 else None)
 
 
-def _window(of: Univariate) -> tuple[float, float]:
+def _window(of: Scalar) -> tuple[float, float]:
     """Nearly all of the mass, short of what would flatten a heavy-tailed curve."""
     low, first, third, high = (of.quantile(level) for level in (0.001, 0.25, 0.75, 0.999))
     reach = 6 * (third - first) + (30 if of.discrete else 0)
@@ -99,7 +99,7 @@ class Histogram(NamedTuple):
         return float(self.edges[0]), float(self.edges[-1]), float(heights.max())
 
 
-def _points(of: Univariate, low: float, high: float) -> Floats:
+def _points(of: Scalar, low: float, high: float) -> Floats:
     if of.discrete:
         return np.unique(np.round(np.linspace(math.ceil(low), math.floor(high), 400)))
     if of.batch_shape:
@@ -110,7 +110,7 @@ def _points(of: Univariate, low: float, high: float) -> Floats:
     return np.union1d(np.linspace(low, high, 500), extra[(extra >= low) & (extra <= high)])
 
 
-def _curves(ax: "Axes", of: Univariate, x: Floats, labels: Sequence[str], shaded: bool) -> float:
+def _curves(ax: "Axes", of: Scalar, x: Floats, labels: Sequence[str], shaded: bool) -> float:
     """Draw each member, and give the height that the axis needs, which a pole does not set."""
     heights = of.pdf(x.reshape(-1, *[1] * len(of.batch_shape))).reshape(len(x), -1)
     dotted = of.discrete and len(x) <= _MOST_BARS
@@ -138,7 +138,7 @@ def _curves(ax: "Axes", of: Univariate, x: Floats, labels: Sequence[str], shaded
 
 
 def draw(
-    ax: "Axes", curves: Sequence[tuple[Univariate, Sequence[str]]], data: Histogram | None
+    ax: "Axes", curves: Sequence[tuple[Scalar, Sequence[str]]], data: Histogram | None
 ) -> None:
     """Draw labelled distributions, over the data if there is any."""
     from matplotlib.ticker import MaxNLocator
@@ -160,7 +160,7 @@ def draw(
         ax.legend(fontsize="small")
 
 
-def _member_labels(of: Univariate) -> list[str]:
+def _member_labels(of: Scalar) -> list[str]:
     """The parameters that tell the members of a batch apart, or else their positions."""
     varying = {
         name: np.broadcast_to(value, of.batch_shape)
@@ -174,7 +174,7 @@ def _member_labels(of: Univariate) -> list[str]:
     ]
 
 
-def plot(of: Univariate, data: Any, weights: Any, ax: "Axes | None") -> "Axes":
+def plot(of: Scalar, data: Any, weights: Any, ax: "Axes | None") -> "Axes":
     """One distribution, or each of a small batch, over any data."""
     count = math.prod(of.batch_shape)
     if not 0 < count <= _MOST_MEMBERS:

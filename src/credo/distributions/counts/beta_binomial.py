@@ -2,14 +2,14 @@
 
 import math
 from itertools import pairwise
-from math import lgamma
 from typing import Any, ClassVar
 
 import numpy as np
 
 from credo.distributions.core.base import Shape, derived, moment, plain
-from credo.distributions.core.counting import Counting, clip_tail, is_small_count, only_counts
+from credo.distributions.core.counting import CountFamily, clip_tail, only_counts
 from credo.distributions.core.domains import MIXED_TRIALS, POSITIVE
+from credo.distributions.core.family import Formulas
 from credo.distributions.counts.binomial import Binomial, binomial_log_mass, successes
 from credo.errors import ParameterError
 from credo.numerics.arrays import Floats
@@ -23,9 +23,8 @@ from credo.numerics.threads import ranges
 from credo.statistics.dataset import Observations
 
 _RANGES_AT_ONCE = 2048
-_NEARLY_CERTAIN = -0.05
-# With at most this many trials, the tails at every count are worked out once.
 _FEW_TRIALS = 1000
+_NEARLY_CERTAIN = -0.05
 
 
 @jitable
@@ -61,8 +60,9 @@ def _running(logs: Floats) -> tuple[Floats, Floats]:
 
 def _log_tails(k: Floats, n: float, a: float, b: float) -> tuple[Floats, Floats]:
     """The logs of both tails at whole numbers below n, from one sweep along the support."""
-    middle = math.floor(n * (a / (a + b)))
-    edges = np.unique(np.concatenate([[0.0, middle, n + 1], k + 1]))
+    edges = np.unique(
+        np.concatenate([[0.0, math.floor(n * (a / (a + b))), n + 1], np.ravel(k) + 1])
+    )
     lower, upper = _running(_log_sums(edges[:-1], edges[1:], n, a, b))
     places = np.searchsorted(edges, k + 1) - 1
     return lower[places], upper[places]
@@ -78,7 +78,7 @@ def _batch_log_tails(k: Floats, n: Value, a: Value, b: Value) -> tuple[Floats, F
     return np.logaddexp(*sums[:2]), np.logaddexp(*sums[2:])
 
 
-class BetaBinomial(Counting):
+class BetaBinomial(CountFamily):
     """The number of successes in ``n`` trials, whose shared probability comes from Beta(a, b).
 
     ``fit`` needs ``n``, as one number or one for each row. For data with no extra spread it
@@ -89,6 +89,7 @@ class BetaBinomial(Counting):
     """
 
     parameters: ClassVar = {"n": MIXED_TRIALS, "a": POSITIVE, "b": POSITIVE}
+    _formulas = Formulas(_log_mass)
     n: Value
     a: Value
     b: Value
@@ -110,27 +111,13 @@ class BetaBinomial(Counting):
         return self.mean * (self.b / total) * ((total + self.n) / (total + 1))
 
     @moment
-    def sd(self) -> Value:
-        return np.sqrt(self.var)
-
-    @moment
     def mode(self) -> Value:
         a, b = self.a, self.b
         inner = at_most(floor((self.n + 1) * np.divide(a - 1, a + b - 2)), self.n)
         return where((a > 1) & (b > 1), inner, where(a > b, self.n, 0.0))
 
-    def _ratio(self, k: Floats) -> Value:
-        return (self.n - k) / (k + 1.0) * ((k + self.a) / ((self.n - 1.0 - k) + self.b))
-
-    def _logpdf_at(self, k: Value) -> Value:
-        n, a, b = self.n, self.a, self.b
-        result: Value
-        if is_small_count(k, n + a + b) and k <= n:
-            ways = lgamma(n + 1) - lgamma(k + 1) - lgamma(n - k + 1)
-            rises = lgamma(a + k) - lgamma(a) + lgamma(b + (n - k)) - lgamma(b)
-            result = ways + rises - lgamma(a + b + n) + lgamma(a + b)
-        else:
-            result = evaluate(_log_mass, k, n, a, b)
+    def _logpdf(self, k: Value) -> Value:
+        result = super()._logpdf(k)
         certain = result > _NEARLY_CERTAIN
         if not anywhere(certain):
             return result
@@ -143,28 +130,27 @@ class BetaBinomial(Counting):
         result[certain] = np.where(k == 0, members._tail(k, LOG_CDF), members._tail(k - 1, LOG_SF))
         return result
 
-    def _likely(self, depth: float = 0.0) -> tuple[float, Floats] | None:
-        return super()._likely(1e290)  # Every value, as the mass may rise again at the far end.
-
     @derived
     def _all_log_tails(self) -> tuple[Floats, Floats]:
-        n, likely = max(self.n, 1.0), self._likely()
-        return _running(
-            evaluate(_log_mass, np.arange(n + 1), n, self.a, self.b)
-            if likely is None
-            else likely[1]
-        )
+        """From the ratios of masses, outward from the peak so that rounding stays in proportion."""
+        k = np.arange(max(self.n, 1.0))
+        steps = np.log((k + self.a) / (k + 1.0))
+        steps -= np.log((k + self.b) / (k + 1.0))[::-1]
+        peak = np.append(0.0, steps.cumsum()).argmax()
+        logs = np.concatenate([-steps[:peak][::-1].cumsum()[::-1], [0.0], steps[peak:].cumsum()])
+        return _running(logs - np.logaddexp.reduce(logs))
 
     @np.errstate(all="ignore")
-    def _tail_at(self, k: Value, wanted: float) -> Value:
-        whole = np.floor(np.fmax(np.fmin(k, self.n - 1), 0.0))
+    def _tail(self, k: Value, wanted: float) -> Value:
+        if self._span(k) is not None:
+            return super()._tail(k, wanted)
+        whole = floor(at_least(where(k < self.n, k, self.n - 1), 0.0))
         if self.batch_shape:
             lower, upper = _batch_log_tails(whole, np.maximum(self.n, 1), self.a, self.b)
         elif self.n <= _FEW_TRIALS:
-            lower, upper = (tail[whole.astype(np.intp)] for tail in self._all_log_tails)
+            lower, upper = (tail.take(np.intp(whole)) for tail in self._all_log_tails)
         else:
-            tails = _log_tails(whole.ravel(), self.n, self.a, self.b)
-            lower, upper = (tail.reshape(whole.shape) for tail in tails)
+            lower, upper = _log_tails(whole, self.n, self.a, self.b)
         smaller = plain(where(k == k, where(lower < upper, lower, upper), math.nan))
         return clip_tail(
             k, self.n, view_tail(smaller, where(lower < upper, 1.0, -1.0), wanted), wanted

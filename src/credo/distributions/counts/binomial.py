@@ -6,8 +6,9 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from credo.distributions.core.base import Shape, derived, moment
-from credo.distributions.core.counting import Counting, clip_tail, count_kl, only_counts
+from credo.distributions.core.counting import CountFamily, clip_tail, count_kl, only_counts
 from credo.distributions.core.domains import COUNT, PROBABILITY, Interval
+from credo.distributions.core.family import Formulas
 from credo.distributions.counts.poisson import Poisson
 from credo.errors import FitError
 from credo.numerics.arrays import Floats
@@ -17,7 +18,6 @@ from credo.numerics.optimize.roots import first_whole
 from credo.numerics.primitives import Value, at_least, at_most, floor, log, log1p, where
 from credo.numerics.special.deviance import beta_gap, beta_kernel, log_shortfall
 from credo.numerics.special.incomplete import beta_tail
-from credo.numerics.special.ordinary import completed, ordinary_tail
 from credo.statistics.dataset import Observations
 
 
@@ -84,7 +84,7 @@ def _estimate_trials(data: Observations, p: float | None) -> float:
     return float(first_whole(falls_after, most, most, 2.0**53))
 
 
-class Binomial(Counting):
+class Binomial(CountFamily):
     """The number of successes in ``n`` trials, each with probability ``p``.
 
     Give ``fit`` the ``n``, as one number or one for each row. Left out, it is estimated too.
@@ -94,6 +94,7 @@ class Binomial(Counting):
     """
 
     parameters: ClassVar = {"n": COUNT, "p": PROBABILITY}
+    _formulas = Formulas(_log_mass, _tail)
     n: Value
     p: Value
 
@@ -113,26 +114,11 @@ class Binomial(Counting):
         return self.mean * (1 - self.p)
 
     @moment
-    def sd(self) -> Value:
-        return np.sqrt(self.var)
-
-    @moment
     def mode(self) -> Value:
         return at_most(floor((self.n + 1) * self.p), self.n)
 
     def _kl(self, other: Self) -> Value | None:
         return binomial_kl(self.n, self.p, other.p) if np.all(self.n == other.n) else None
-
-    def _ratio(self, k: Floats) -> Value:
-        return (self.n - k) * self.p / ((k + 1.0) * (1.0 - self.p))
-
-    def _logpdf_at(self, k: Value) -> Value:
-        return evaluate(_log_mass, k, self.n, self.p)
-
-    def _tail_at(self, k: Value, wanted: float) -> Value:
-        shapes = floor(k) + 1.0, self.n - floor(k)
-        found = ordinary_tail("beta", shapes, self.p, -wanted, last_digit=True)
-        return completed(found, evaluate, _tail, k, self.n, self.p, wanted)
 
     def _draw_by_numpy(self, rng: "np.random.Generator", shape: Shape) -> Value:
         return rng.binomial(np.asarray(self.n, dtype=np.int64), self.p, shape)

@@ -8,13 +8,13 @@ import numpy as np
 from credo.distributions.core.base import Shape, derived, moment, one_of
 from credo.distributions.core.counting import (
     LARGEST_COUNT,
-    Counting,
+    CountFamily,
     clip_tail,
-    is_small_count,
     only_counts,
 )
 from credo.distributions.core.domains import NON_NEGATIVE, POSITIVE, POSITIVE_OR_INFINITE, Interval
-from credo.numerics.arrays import Floats, frozen
+from credo.distributions.core.family import Formulas
+from credo.numerics.arrays import frozen
 from credo.numerics.compiling import jitable
 from credo.numerics.elementwise import evaluate
 from credo.numerics.optimize.roots import positive_crossing
@@ -22,7 +22,6 @@ from credo.numerics.primitives import Value, at_least, at_most, floor, log, log1
 from credo.numerics.special.deviance import beta_gap, beta_kernel, log_shortfall
 from credo.numerics.special.gamma import digamma_rise, remainder_fall
 from credo.numerics.special.incomplete import beta_tail, endless
-from credo.numerics.special.ordinary import completed, ordinary_tail
 from credo.statistics.dataset import Observations
 
 
@@ -74,7 +73,7 @@ def _estimate_size(data: Observations, p: float | None, mean: float | None) -> f
     return positive_crossing(falling, centre * centre / excess)
 
 
-class NegativeBinomial(Counting):
+class NegativeBinomial(CountFamily):
     """The failures before success number ``r``, where each trial succeeds with probability ``p``.
 
     Give ``mean=`` in place of p for a variance of mean + mean² / r. Then r may be infinite, which
@@ -88,6 +87,7 @@ class NegativeBinomial(Counting):
         "r": POSITIVE,
         "p": Interval("above 0 and at most 1", 0.0, 1.0, closed=(False, True)),
     }
+    _formulas = Formulas(_log_mass, _tail)
     _fit_keywords: ClassVar = {"mean": NON_NEGATIVE}
     r: Value
     p: Value
@@ -98,7 +98,7 @@ class NegativeBinomial(Counting):
     def __init__(self, r: Any, p: Any = None, *, mean: Any = None) -> None:
         if mean is None and p is not None:
             super().__init__(r, p)
-            self.__dict__["_terms"] = (self.r, self.p, 1.0 - self.p)
+            self._set(_terms=(self.r, self.p, 1.0 - self.p))
             return
         one_of("NegativeBinomial", p=p, mean=mean)
         r = POSITIVE_OR_INFINITE.check("NegativeBinomial", "r", r)
@@ -132,25 +132,6 @@ class NegativeBinomial(Counting):
     @moment
     def mode(self) -> Value:
         return floor(at_least(self.mean * (1 - 1 / self.r), 0.0))
-
-    def _ratio(self, k: Floats) -> Value:
-        r, _, q = self._terms
-        return (r + k) * q / (k + 1.0)
-
-    def _logpdf_at(self, k: Value) -> Value:
-        r, p, q = self._terms
-        if is_small_count(k, r + q) and k:
-            log_p, log_q = _logs(p, q)
-            return math.lgamma(r + k) - math.lgamma(r) - math.lgamma(k + 1) + r * log_p + k * log_q
-        return evaluate(_log_mass, k, r, p, q)
-
-    def _tail_at(self, k: Value, wanted: float) -> Value:
-        r, p, q = self._terms
-        # From a mean, a p near 1 has lost digits that q still has.
-        exact = not self._by_mean or np.all(q > 1e-3)
-        shapes = r, floor(k) + 1.0
-        found = ordinary_tail("beta", shapes, p, wanted, last_digit=True) if exact else None
-        return completed(found, evaluate, _tail, k, r, p, q, wanted)
 
     def _draw_by_numpy(self, rng: "np.random.Generator", shape: Shape) -> Value:
         r, p, q = self._terms

@@ -8,19 +8,17 @@ import numpy as np
 from credo.distributions.core.base import Shape, derived, moment
 from credo.distributions.core.counting import (
     LARGEST_COUNT,
-    Counting,
+    CountFamily,
     clip_tail,
     count_kl,
     only_counts,
 )
 from credo.distributions.core.domains import NON_NEGATIVE
-from credo.numerics.arrays import Floats
+from credo.distributions.core.family import Formulas
 from credo.numerics.compiling import jitable
-from credo.numerics.elementwise import evaluate
 from credo.numerics.primitives import Value, at_least, at_most, floor, log, where
 from credo.numerics.special.deviance import gamma_kernel
 from credo.numerics.special.incomplete import gamma_tail
-from credo.numerics.special.ordinary import completed, ordinary_tail
 from credo.statistics.dataset import Observations
 
 
@@ -39,7 +37,7 @@ def _tail(x: Value, rate: Value, wanted: Value) -> Value:
     return clip_tail(x, math.inf, inside, wanted)
 
 
-class Poisson(Counting):
+class Poisson(CountFamily):
     """The number of events that come independently, with mean ``rate``.
 
     >>> round(Poisson(1500).logcdf(12), 9)
@@ -47,6 +45,7 @@ class Poisson(Counting):
     """
 
     parameters: ClassVar = {"rate": NON_NEGATIVE}
+    _formulas = Formulas(_log_mass, _tail)
     rate: Value
 
     def __init__(self, rate: Any) -> None:
@@ -65,25 +64,11 @@ class Poisson(Counting):
         return self.rate
 
     @moment
-    def sd(self) -> Value:
-        return np.sqrt(self.rate)
-
-    @moment
     def mode(self) -> Value:
         return floor(self.rate)
 
     def _kl(self, other: Self) -> Value:
         return count_kl(self.rate, other.rate, other.rate - self.rate)
-
-    def _ratio(self, k: Floats) -> Value:
-        return self.rate / (k + 1.0)
-
-    def _logpdf_at(self, k: Value) -> Value:
-        return evaluate(_log_mass, k, self.rate)
-
-    def _tail_at(self, k: Value, wanted: float) -> Value:
-        found = ordinary_tail("poisson", (floor(k) + 1.0,), self.rate, -wanted, last_digit=True)
-        return completed(found, evaluate, _tail, k, self.rate, wanted)
 
     def _draw_by_numpy(self, rng: "np.random.Generator", shape: Shape) -> Value:
         return rng.poisson(self.rate, shape)

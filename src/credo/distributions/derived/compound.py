@@ -90,7 +90,7 @@ class Compound(Univariate):
 
     def _sharpened(self, mode: Any) -> Value:
         """Heights place a smooth peak to half the digits, and a Newton step adds the rest."""
-        first, second = self._derivatives(mode)
+        _, first, second = self._log_kernel(mode)
         moved = mode - first / second
         smooth = (first * first < -1e-12 * second) & (self._logpdf(moved) > -math.inf)
         return np.where(smooth, moved, mode)

@@ -19,13 +19,13 @@ _STEPS = 14
 class Map(NamedTuple):
     """y = forward(x), for x in ``domain``.
 
-    ``log_slope`` gives log |dy / dx| at x, and ``bends`` the first two derivatives of that log.
+    ``log_slope`` gives the log Jacobian, log |dy / dx|, at x.
     """
 
     forward: Function
     inverse: Function
     log_slope: Function
-    bends: Callable[[Value], tuple[Value, Value]]
+    log_slope_derivatives: Callable[[Value], tuple[Value, Value]]
     domain: tuple[float, float] = (-math.inf, math.inf)
 
 
@@ -120,7 +120,7 @@ def from_functions(
     def log_slope(x: Value) -> Value:
         return np.log(abs(slope(x)))
 
-    def bends(x: Value) -> tuple[Value, Value]:
+    def log_slope_derivatives(x: Value) -> tuple[Value, Value]:
         first, second = _differences(log_slope, x, step(x), 2)
         return first, second
 
@@ -136,4 +136,4 @@ def from_functions(
         return np.where(np.isnan(y), math.nan, invert(miss, *ends))
 
     backward = vectorised(inverse) if inverse else solved
-    return Map(forward, backward, log_slope, bends)
+    return Map(forward, backward, log_slope, log_slope_derivatives)

@@ -10,6 +10,7 @@ import numpy as np
 from credo.distributions.core.base import Distribution, Shape, derived, moment, plain
 from credo.distributions.core.counting import whole_quantile
 from credo.distributions.core.domains import Interval
+from credo.distributions.core.scalar import Expanded
 from credo.distributions.core.univariate import Univariate
 from credo.distributions.derived.compound import Compound, require_univariate
 from credo.errors import ParameterError
@@ -155,17 +156,17 @@ class Mixture(Compound):
             shares = np.exp(terms - terms.max(axis=0))
             return np.asarray(np.moveaxis(shares / shares.sum(axis=0), 0, -1))
 
-    def _derivatives(self, x: Value) -> tuple[Value, Value]:
+    def _log_kernel(self, x: Value) -> Expanded:
         shares = np.moveaxis(self.membership(x), -1, 0)
-        pairs = [
-            (share, *part._derivatives(x))
-            for share, part in zip(shares, self._of_numbers(), strict=True)
+        parts = [
+            (s, *part._log_kernel(x)) for s, part in zip(shares, self._of_numbers(), strict=True)
         ]
-        first = sum(np.where(share > 0, share * slope, 0.0) for share, slope, _ in pairs)
-        return first, sum(
-            np.where(share > 0, share * (bend + (slope - first) ** 2), 0.0)
-            for share, slope, bend in pairs
+        gradient = sum(np.where(s > 0, s * first, 0.0) for s, _, first, _ in parts)
+        terms = (
+            np.where(s > 0, s * (second + (first - gradient) ** 2), 0.0)
+            for s, _, first, second in parts
         )
+        return self._logpdf(x), gradient, sum(terms)
 
     @np.errstate(all="ignore")
     def _tail(self, x: Value, wanted: float) -> Value:

@@ -9,14 +9,14 @@ from credo.distributions.continuous.normal import Normal, normal_log_density
 from credo.distributions.core.base import Sampler, Shape, derived, moment, plain
 from credo.distributions.core.counting import whole_quantile
 from credo.distributions.core.domains import REAL_OR_INFINITE
-from credo.distributions.core.univariate import Univariate, require_order
+from credo.distributions.core.scalar import Expanded, require_order
+from credo.distributions.core.univariate import Univariate
 from credo.distributions.derived.compound import Compound, require_univariate
 from credo.errors import ParameterError
 from credo.numerics.arrays import first_fault
 from credo.numerics.compiling import jitable
 from credo.numerics.elementwise import evaluate
 from credo.numerics.primitives import Value, anywhere, at_least, at_most, exp, log1p, where
-from credo.numerics.special.ordinary import completed
 from credo.numerics.special.tails import (
     LOG_CDF,
     LOG_HALF,
@@ -83,9 +83,8 @@ class Truncated(Compound):
         low, high = (
             (np.ceil(self.low), np.floor(self.high)) if self.discrete else (self.low, self.high)
         )
-        return plain(np.maximum(low, self.base.support[0])), plain(
-            np.minimum(high, self.base.support[1])
-        )
+        least, most = self.base.support
+        return plain(np.maximum(low, least)), plain(np.minimum(high, most))
 
     @moment
     def mean(self) -> Value:
@@ -122,8 +121,9 @@ class Truncated(Compound):
         outside = (x < self.low) | (x > self.high)
         return where(outside, -math.inf, self.base._logpdf(x) - self._log_mass)
 
-    def _derivatives(self, x: Value) -> tuple[Value, Value]:
-        return self.base._derivatives(x)
+    def _log_kernel(self, x: Value) -> Expanded:
+        value, first, second = self.base._log_kernel(x)
+        return where((x < self.low) | (x > self.high), -math.inf, value), first, second
 
     @np.errstate(all="ignore")
     def _tail(self, x: Value, wanted: float) -> Value:
@@ -135,9 +135,7 @@ class Truncated(Compound):
     @derived
     def _outer(self) -> tuple[Value, Value]:
         """The logs of the base's tails outside the range."""
-        return plain(self.base._tail(self._floor, LOG_CDF)), plain(
-            self.base._tail(self.high, LOG_SF)
-        )
+        return self.base._tail(self._floor, LOG_CDF), self.base._tail(self.high, LOG_SF)
 
     @np.errstate(all="ignore")
     def _inverse(self, level: Value, given: Value) -> Value:
@@ -152,9 +150,7 @@ class Truncated(Compound):
             return x
         if self.discrete:
             return whole_quantile(self, level, given, x)
-        if self.batch_shape or not np.ndim(x):
-            return np.where(close, self._from_end(side, log_tail, x), x)
-        return completed(np.where(close, math.nan, x), self._from_end, side, log_tail, x)
+        return self._refined(x, close, self._from_end, side, log_tail)
 
     def _bulk_sampler(self) -> Sampler:
         """Where most draws from the base lie in the range, draw the others again."""
@@ -172,14 +168,14 @@ class Truncated(Compound):
 
         return draw
 
-    def _from_end(self, side: Value, log_tail: Value, rough: Value) -> Value:
+    def _from_end(self, rough: Value, side: Value, log_tail: Value) -> Value:
         """The point whose tail is so small that the log density is a line across it."""
         end = np.where(side > 0, *self.support)
         reach = np.exp(log_tail - self._logpdf(end))
-        slope, bend = self.base._derivatives(end)
-        rise = side * slope * reach
+        _, first, second = self.base._log_kernel(end)
+        rise = side * first * reach
         distance = reach * np.where(abs(rise) > 1e-17, np.log1p(rise) / rise, 1.0)
-        curve = bend * distance * distance
+        curve = second * distance * distance
         near = end + side * distance * (1 - curve / 6)
         x = np.where((abs(curve) < 1e-6) & (abs(rise) < 0.1), near, rough)
         return np.where(log_tail == -math.inf, end, x)

@@ -21,7 +21,7 @@ from credo.distributions.continuous.normal import Normal
 from credo.distributions.continuous.student_t import StudentT
 from credo.distributions.continuous.uniform import Uniform
 from credo.distributions.core.domains import REAL
-from credo.distributions.core.family import Family
+from credo.distributions.core.family import Parametric
 from credo.distributions.core.univariate_display import PLOTTED_VALUES, Histogram, draw
 from credo.distributions.counts.bernoulli import Bernoulli
 from credo.distributions.counts.binomial import Binomial
@@ -37,11 +37,11 @@ from credo.statistics.moments import Tally
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-CONTINUOUS: tuple[type[Family], ...] = (
+CONTINUOUS: tuple[type[Parametric], ...] = (
     *(Normal, StudentT, Logistic, Uniform, LogNormal, Gamma, InverseGamma, Beta),
     *(Exponential, HalfNormal, HalfCauchy),
 )
-_COUNTING: tuple[type[Family], ...] = (Poisson, NegativeBinomial, Binomial)
+_COUNTING: tuple[type[Parametric], ...] = (Poisson, NegativeBinomial, Binomial)
 # Whole numbers with this spread, or far from 0, may be rounded measurements: densities compete.
 _ROUNDED_SD = 3.0
 # Past this spread, the density at a whole number is its mass, and much quicker to find.
@@ -53,7 +53,7 @@ _GAP_BY_CHANCE, _SMALL_GAP = 1.05, 0.02
 class Candidate(NamedTuple):
     """A fitted family. ``gap`` is the largest distance between its cdf and the data's."""
 
-    distribution: Family
+    distribution: Parametric
     loglik: float
     aic: float
     gap: float
@@ -76,7 +76,7 @@ class Description(Summarised, Saveable):
     _histogram: Histogram
 
     @property
-    def best(self) -> Family:
+    def best(self) -> Parametric:
         """The family with the lowest AIC."""
         return self.candidates[0].distribution
 
@@ -142,7 +142,7 @@ class Description(Summarised, Saveable):
         marks, bars = tuple(map(float, fields["_landmarks"])), Histogram(*fields["_histogram"])
         if not (
             candidates
-            and all(isinstance(each.distribution, Family) for each in candidates)
+            and all(isinstance(each.distribution, Parametric) for each in candidates)
             and rows > 0
             and len(marks) == 3
             and bars.edges[1:].shape == bars.shares.shape
@@ -201,7 +201,7 @@ def _shape(observed: Observations) -> Tally:
     )
 
 
-def _suitable(observed: Observations, whole: bool) -> list[type[Family]]:
+def _suitable(observed: Observations, whole: bool) -> list[type[Parametric]]:
     moments = observed.moments
     counts = whole and moments.low >= 0
     if counts and moments.high == 1:
@@ -213,7 +213,7 @@ def _suitable(observed: Observations, whole: bool) -> list[type[Family]]:
     ]
 
 
-def _judge(fit: Family, observed: Observations, shape: Tally, whole: bool) -> Candidate:
+def _judge(fit: Parametric, observed: Observations, shape: Tally, whole: bool) -> Candidate:
     def log_masses(x: Floats) -> Floats:
         binned = whole and not fit.discrete and observed.moments.sd < _FINE_SD
         return np.asarray(fit._log_between(x - 0.5, x + 0.5) if binned else fit.logpdf(x))

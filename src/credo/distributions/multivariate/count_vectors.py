@@ -66,14 +66,6 @@ class CountVector(Shares):
         terms = row_sums(self._parts._logpdf(x))
         return np.where(abs(row_sums(x) - self.n) > 0, -math.inf, terms - self._log_total)
 
-    def logpmf(self, x: Any) -> Value:
-        """The log of the probability of the counts x."""
-        return self.logpdf(x)
-
-    def pmf(self, x: Any) -> Value:
-        """The probability of the counts x."""
-        return self.pdf(x)
-
     def _mean_log_mass(self, under: "CountVector") -> Value:
         """E[log q(X)], where q is ``under``, one category at a time."""
         shape = np.broadcast_shapes(self.batch_shape, under.batch_shape) + self.event_shape

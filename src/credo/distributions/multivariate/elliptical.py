@@ -12,7 +12,8 @@ from credo.distributions.core.base import Shape, derived, moment, one_of, plain
 from credo.distributions.core.domains import REAL
 from credo.distributions.core.joint import Continuous, is_key
 from credo.distributions.core.multivariate import Multivariate
-from credo.distributions.core.univariate import Univariate, require_order
+from credo.distributions.core.scalar import require_order
+from credo.distributions.core.univariate import Univariate
 from credo.errors import ParameterError
 from credo.numerics.arrays import Floats, as_numbers, frozen
 from credo.numerics.linalg import cholesky

@@ -17,6 +17,7 @@ from credo.numerics.linalg.cholesky import applied, diagonal, factorise, outer
 from credo.numerics.primitives import Value
 
 _UNDERFLOW = -30.0  # Below this, tails are worked as logs.
+_KNOTS = np.sinh(np.linspace(-4.4, 4.4, 1201))  # Log odds, out to the spacing of doubles.
 _ENOUGH = 1e-4
 _LOG_RANGE = 600.0
 
@@ -38,21 +39,30 @@ def log_separated(low: Floats, high: Floats, correlation: Floats | None, df: Flo
         boxes = np.arange(len(df))[:, None, None]
         lower = factorise(correlation[boxes, order[:, :, None], order[:, None, :]])
     half, log_tilt = tilted(low, high, df, lower if heavy else None)
-    shape = half.item() if half.size == 1 else half  # One shape's quantiles are interpolated.
     usual = np.exp(-0.5 * log_tilt)[:, None].clip(1e-300) if heavy else 1.0
     means = None if lower is None else centres(low * usual, high * usual, lower)
+
+    dimensions = heavy + (0 if lower is None else low.shape[-1] - 1)
+
+    def log_gammas(log_odds: Floats) -> Floats:
+        return Quantiles(log_odds[:, None], df.shape).log_gamma(half, (len(log_odds), len(df)))
+
+    # Quasi-Monte Carlo asks for many of these quantiles, and needs only five figures of each.
+    table = log_gammas(_KNOTS).T if heavy and dimensions > 3 else None
 
     def log_masses(points: Floats) -> Floats:
         if not heavy:
             return _log_product(low[None], high[None], lower, points, means)
-        log_gamma = Quantiles(points[:, :1], df.shape).log_gamma(shape, (len(points), len(df)))
+        if table is None:
+            log_gamma = log_gammas(points[:, 0])
+        else:
+            log_gamma = np.transpose([np.interp(points[:, 0], _KNOTS, own) for own in table])
         stretch = np.exp(0.5 * (log_gamma - np.log(half) - log_tilt)).clip(1e-300)[..., None]
         reweighting = -np.expm1(-log_tilt) * np.exp(log_gamma) - half * log_tilt
         return np.asarray(
             reweighting + _log_product(low * stretch, high * stretch, lower, points[:, 1:], means)
         )
 
-    dimensions = heavy + (0 if lower is None else low.shape[-1] - 1)
     middle = log_masses(np.zeros((1, dimensions)))[0]
     if not dimensions:
         return np.asarray(middle)

@@ -1,4 +1,4 @@
-"""The quick routes of short arrays, against mpmath and against the formulas for one number."""
+"""Arrays, against mpmath and against the formulas for one number."""
 
 import math
 
@@ -32,10 +32,6 @@ def test_each_value_of_an_array_keeps_its_digits(d):
         assert_allclose(d.quantile(LEVELS, upper=upper), x, rtol=2e-12, atol=1e-300)
         for method in (d.cdf, d.sf, d.logcdf, d.logsf):
             assert_allclose(method(x), list(map(method, x)), rtol=2e-12, atol=1e-300)
-
-    levels = np.linspace(0, 1, 601)  # Enough to be interpolated.
-    some = [d.quantile(level) for level in levels[1::23].tolist()]
-    assert_allclose(d.quantile(levels)[1::23], some, rtol=5e-13, atol=1e-300)
 
 
 @pytest.mark.parametrize("rate", [2e5, 1e8])
@@ -92,7 +88,7 @@ def rising(x, k):
     ],
     ids=lambda d: repr(d)[:16] if isinstance(d, Poisson) else "",
 )
-def test_masses_found_by_ratios_are_exact(d, mass):
+def test_masses_are_exact(d, mass):
     k = np.unique(np.clip(d.mode + np.array([-450, -90, -1, 0, 1, 2, 3, 60, 500]), *d.support))
     with mp.workdps(60):
         assert_allclose(d.logpdf(k), [float(mp.log(mass(int(each)))) for each in k], rtol=1e-12)
