@@ -5,9 +5,10 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
-from credo.data.chunks.base import Chunks, as_chunks
+from credo.data.chunks.base import Chunks
+from credo.data.read import as_chunks
 from credo.data.table import as_table
-from credo.formula.design import learn_design
+from credo.formula.design import Draft
 
 
 def example(rows=240, seed=0):
@@ -27,7 +28,8 @@ def example(rows=240, seed=0):
 
 
 def learn(text, data, **options):
-    return learn_design(text, as_chunks(data), **options)
+    chunks = as_chunks(data)
+    return Draft.read(text, chunks.names, **options).learn(chunks)
 
 
 def in_pieces(data, cuts):
@@ -37,8 +39,8 @@ def in_pieces(data, cuts):
     return Chunks(tables, tuple(data.columns))
 
 
-def centred(design, data, fitting=False):
-    encoded = design.encode(as_table(data), fitting=fitting)
+def centred(design, data, fitting=False, **options):
+    encoded = design.encode(as_table(data), fitting=fitting, **options)
     matrix = np.full((encoded.rows, len(design.names)), np.nan)
     if design.intercept is not None:
         matrix[:, design.intercept] = 1
@@ -49,6 +51,8 @@ def centred(design, data, fitting=False):
         assert -1 <= codes.min() <= codes.max() < size
         filled = codes[:, None] == np.arange(size)
         matrix[:, start : start + size] = filled * (1 if values is None else values[:, None])
+    for averaged in encoded.averaged:
+        matrix += averaged.times(np.eye(len(design.names)))
     assert list(design.slot_ranges) == [slot[:2] for slot in encoded.slots]
     return matrix
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from credo.errors import CredoError, DataError, FormulaError, LimitError
 from credo.formula.design import Design
-from credo.formula.encode import rows
+from credo.formula.encode import model_frame
 from tests.formula.matrices import centred, example, learn
 
 DATA = example(40).assign(**{"body mass": 1.0, "top-speed": 2.0, "height": 3.0, "same": "one"})
@@ -139,7 +139,7 @@ def test_an_id_is_named_as_the_likely_cause(right):
 
 
 def test_computed_columns_have_a_limit_and_plain_ones_none(monkeypatch):
-    monkeypatch.setattr(rows, "MOST_VALUES", 3 * len(DATA))
+    monkeypatch.setattr(model_frame, "MOST_VALUES", 3 * len(DATA))
     assert len(learn("y ~ x + z + u + k + c", DATA).names) == 9
     with pytest.raises(LimitError, match="computes"):
         learn("y ~ x * z * u", DATA)

@@ -7,7 +7,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from credo.errors import DataError
-from credo.formula.learn import moments
 from tests.formula.matrices import centred, example, learn, transform
 
 DATA = example()
@@ -133,20 +132,14 @@ def test_constant_columns_have_an_sd_of_exactly_zero():
     assert constant == ["Intercept", "z", "x:z", "a[q]:b[l]", "a[q]:b[m]"]
 
 
-@pytest.mark.parametrize("weighted", [False, True])
-def test_long_columns_are_summarised_as_short_ones_are(weighted):
+@pytest.mark.parametrize("weights", [[], ["w"]])
+def test_one_row_in_many_decides_whether_a_column_has_two_values(weights):
     rng = np.random.default_rng(1)
-    rows = moments.COMPILE_FROM // 4 + 5
-    noise, coin = np.round(rng.normal(size=rows) * 1024) / 1024, rng.integers(0, 2, rows) * 2.5
-    third, gap, endless = coin.copy(), noise.copy(), noise.copy()
-    third[70_001], gap[9], endless[5000] = 1, np.nan, np.inf
-    weights = rng.integers(1, 4, rows).astype(float) if weighted else None
-    columns = [noise + 1e9, noise * 1e-200, noise * 1e200, np.full(rows, 0.1), coin, third]
-    found = moments.of_columns([*columns, gap, endless], weights)
-    mean = np.average(noise, weights=weights)
-    sd = np.sqrt(np.average((noise - mean) ** 2, weights=weights))
-    np.testing.assert_allclose(found.mean[:3] / [1, 1e-200, 1e200], [1e9 + mean, mean, mean], 1e-10)
-    np.testing.assert_allclose(found.sd[:4], [sd, sd * 1e-200, sd * 1e200, 0], rtol=1e-9)
-    assert found.mean[3] == 0.1
-    assert (found.inner[:6] == 0).tolist() == [False, False, False, True, True, False]
-    assert not np.isfinite(found.mean[6:]).any()
+    rows = 150_000
+    coin, rare = rng.integers(0, 2, rows) * 0.7 + 1e6, np.full(rows, 0.3)
+    third, outlier = coin.copy(), rng.normal(size=rows)
+    third[70_001], rare[9], outlier[5] = 1e6 + 0.1, 0.1, 1e9
+    data = {"y": outlier[::-1], "coin": coin, "rare": rare, "third": third, "outlier": outlier}
+    data |= {"w": rng.uniform(1, 4, rows), "g": np.arange(rows) % 2, "u": (coin > 1e6) * 0.1}
+    design = learn("y ~ coin + rare + third + outlier + u:C(g)", data, weights=weights)
+    np.testing.assert_allclose(design.gap, [0, 0.7, 0.2, 0, 0, 0.1, 0.1], rtol=1e-9)

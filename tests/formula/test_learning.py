@@ -112,6 +112,8 @@ def test_a_design_survives_the_archive_and_pickling(tmp_path, text):
 @pytest.mark.parametrize("damage", [None, "y ~ x", [], {}, [{}], {"x": np.nan}])
 def test_damaged_fields_are_refused(damage):
     fields = learn(RICH, DATA).to_fields()
-    for name in fields.keys() - {"dotted", "intercept", "weights", "others"}:
+    optional = {"dotted", "intercept", "weights", "others", "labels", "parameters", "one_sided"}
+    optional |= {"conventions", "level_weights"} if damage == {} else set()
+    for name in fields.keys() - optional:
         with pytest.raises(ArchiveError, match="damaged"):
             Design.from_fields(fields | {name: damage})

@@ -1,53 +1,52 @@
 """A formula with all that it has learned from a table, ready to encode any rows."""
 
+import math
+from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property, lru_cache
-from itertools import takewhile
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from credo.data.chunks.base import Chunks
-from credo.data.columns import Codes, Column, Numbers
+from credo.data.columns import Column, Labels, Numbers
 from credo.data.table import Table
-from credo.errors import DataError, quoted
-from credo.formula.encode.centring import Triplets
-from credo.formula.encode.encoding import Dense, Encoder, Slot
-from credo.formula.encode.groups import Grouping, GroupTerm, NewGroups, group_codes, group_labels
-from credo.formula.encode.layout import Layout, Term
-from credo.formula.encode.rows import Rows, require_room
-from credo.formula.encode.selection import Needs, needs_of, select
+from credo.errors import DataError, quoted, require_choice, suggestion
+from credo.formula.encode.encoding import Encoder
+from credo.formula.encode.groups import GroupTerm
+from credo.formula.encode.matrix import DesignMatrix, Encoded, RowReport
+from credo.formula.encode.model_frame import ModelFrame, require_room
+from credo.formula.encode.selection import Needs, Selection, counted, select
+from credo.formula.learn.blanks import (
+    KeptBlanks,
+    blank_statistics,
+    refuse_heavy_loss,
+    with_indicators,
+)
+from credo.formula.learn.counts import RowCounts, checked_columns
+from credo.formula.learn.first_pass import DesignStatistics
+from credo.formula.learn.identifiers import postcodes
 from credo.formula.learn.learning import (
-    Learned,
-    first_survey,
-    fitting_needs,
-    layouts_of,
+    first_statistics,
     learn,
+    learns_outcome,
+    relearn_groups,
     text_columns,
 )
-from credo.formula.learn.pairing import first_mismatch, paired_columns
-from credo.formula.learn.spreads import Spreads
-from credo.formula.learn.survey import Counts, Survey
-from credo.formula.parse.reading import read_formula
-from credo.formula.parse.terms import MAIN, Formula, RightSide, Varying, columns_of
+from credo.formula.outcome import OutcomeTransform, inverted, sole_column
+from credo.formula.parse.arithmetic import COMPARISONS
+from credo.formula.parse.names import read_formula
+from credo.formula.parse.terms import MAIN, Formula, columns_of
+from credo.formula.predictor import PredictorDesign, offset_alone
 from credo.formula.saving import restored, stored
-from credo.numerics.arrays import Flags, Floats, Integers, frozen
+from credo.numerics.arrays import Flags, Floats
+from credo.statistics.same_rows import first_mismatch
 
-__all__ = [
-    "Dense",
-    "Design",
-    "DesignMatrix",
-    "Draft",
-    "Encoded",
-    "GroupTerm",
-    "NewGroups",
-    "PredictorDesign",
-    "Slot",
-    "Term",
-    "Variable",
-    "learn_design",
-]
+__all__ = ["Design", "DesignMatrix", "Draft", "Encoded", "GroupTerm", "PredictorDesign", "Variable"]
+
+BLANKS = ("keep", "drop")
+NEW_LEVELS = ("error", "empty", "average")
 
 
 class Variable(NamedTuple):
@@ -60,143 +59,15 @@ class Variable(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class DesignMatrix:
-    """One linear predictor's centred columns, without the constant, in the usable rows.
-
-    ``groups`` has, for each group term, each row's group (-1 if unseen) and each effect's values
-    (None for 1).
-    """
-
-    rows: int
-    offset: Floats | None
-    dense: list[Dense]
-    slots: list[Slot]
-    groups: list[tuple[Codes, list[Floats | None]]]
-    new_groups: list[NewGroups | None]
-
-
-@dataclass(frozen=True, eq=False)
-class Encoded(DesignMatrix):
-    """The main design matrix, with those of the other parameters as ``parts``.
-
-    ``kept`` flags the usable rows, or is None if they are all.
-    """
-
-    parts: Mapping[str, DesignMatrix]
-    kept: Flags | None
-    outcome: Column | None
-    weights: dict[str, Floats]
-
-
-@dataclass(frozen=True, eq=False)
-class PredictorDesign:
-    """The centred model of one linear predictor. Its coefficients θ match ``names`` by position."""
-
-    _formula: Formula
-    _learned: Learned
-    _name: str
-
-    @cached_property
-    def _span(self) -> slice:
-        """Where its layouts are among those of all sides."""
-        sides = self._formula.sides
-        before = takewhile(lambda name: name != self._name, sides)
-        start = sum(1 + len(sides[name].groups) for name in before)
-        return slice(start, start + 1 + len(sides[self._name].groups))
-
-    @cached_property
-    def _layouts(self) -> tuple[Layout, ...]:
-        return layouts_of(self._formula, self._learned.kinds, self._learned.levels)[self._span]
-
-    @cached_property
-    def _spreads(self) -> list[Spreads]:
-        return self._learned.spreads[self._span]
-
-    @cached_property
-    def _groupings(self) -> list[tuple[Varying, Grouping]]:
-        found = dict(zip(self._formula.groups, self._learned.groupings, strict=True))
-        return [(group, found[group]) for group in self._formula.sides[self._name].groups]
-
-    @property
-    def names(self) -> tuple[str, ...]:
-        """The names of the printed coefficients."""
-        return self._layouts[0].names
-
-    @property
-    def terms(self) -> tuple[Term, ...]:
-        """The terms, the intercept included, with the positions of their coefficients."""
-        return self._layouts[0].terms
-
-    @property
-    def intercept(self) -> int | None:
-        """The position whose centred column is the constant 1, if there is one."""
-        return self._layouts[0].constant
-
-    @cached_property
-    def to_printed(self) -> Triplets:
-        """The rows, columns and values of the sparse matrix T with printed = T θ."""
-        return self._layouts[0].centring.to_printed(self._learned.centres)
-
-    @property
-    def mean(self) -> Floats:
-        """The weighted mean of each centred column."""
-        return frozen(self._spreads[0].mean)
-
-    @property
-    def sd(self) -> Floats:
-        """The sd of each centred column, dividing by the total weight. It is 0 for a constant."""
-        return frozen(self._spreads[0].sd)
-
-    @property
-    def gap(self) -> Floats:
-        """The distance between a centred column's values if it has exactly two, and else 0."""
-        return frozen(self._spreads[0].gap)
-
-    @property
-    def slot_ranges(self) -> tuple[tuple[int, int], ...]:
-        """The start and size of each slot that ``encode`` gives."""
-        return self._layouts[0].slots
-
-    @property
-    def dense(self) -> Integers:
-        """The columns that are in no slot, which start with the constant if there is one."""
-        return self._layouts[0].dense
-
-    @cached_property
-    def groups(self) -> tuple[GroupTerm, ...]:
-        """The group terms."""
-        learned, terms = self._learned, []
-        for index, (group, grouping) in enumerate(self._groupings, 1):
-            layout = self._layouts[index]
-            levels = group_labels(grouping.cells, [learned.group_levels[c] for c in group.columns])
-            rows, columns, values = layout.centring.to_printed(learned.centres)
-            matrix = np.zeros((len(layout.names),) * 2)
-            matrix[rows, columns] = values
-            _, sd, gap = self._spreads[index]
-            arrays = map(frozen, (matrix, sd, gap, grouping.counts))
-            name = ":".join(group.columns)
-            terms.append(GroupTerm(name, levels, layout.names, group.correlated, *arrays))
-        return tuple(terms)
-
-    def _matrix(self, rows: Rows, encoder: Encoder, fitting: bool, groups: bool) -> DesignMatrix:
-        matrix = _offset_alone(self._formula.sides[self._name], rows)
-        columns = list(encoder.columns(self._layouts[0]))
-        matrix.dense.extend(column for column in columns if isinstance(column, Dense))
-        matrix.slots.extend(column for column in columns if isinstance(column, Slot))
-        levels = self._learned.group_levels
-        for index, (group, grouping) in enumerate(self._groupings if groups else (), 1):
-            codes, new = group_codes(rows, group.columns, levels, grouping, fitting)
-            matrix.groups.append((codes, encoder.effects(self._layouts[index])))
-            matrix.new_groups.append(new)
-        return matrix
-
-
-@dataclass(frozen=True, eq=False)
 class Design(PredictorDesign):
-    """The main predictor's design, with those of the other parameters as ``parts``."""
+    """The main predictor's design, with those of the other parameters as ``parts``.
+
+    A fit also reads the columns ``weights``, ``others`` and ``labels``, as ``Draft.read`` says.
+    """
 
     weights: tuple[str, ...]
     others: tuple[str, ...]
+    labels: tuple[str, ...]
 
     @cached_property
     def parts(self) -> Mapping[str, PredictorDesign]:
@@ -212,12 +83,38 @@ class Design(PredictorDesign):
     @property
     def outcome_name(self) -> str:
         """The outcome's column, or its expression."""
-        return _outcome_name(self._formula)
+        return self._formula.outcome_name
+
+    @cached_property
+    def outcome_transform(self) -> OutcomeTransform | None:
+        """How to get back to the outcome's column, if the outcome is a monotone transform of it."""
+        transform = inverted(self._formula.outcome, self._learned.transforms)
+        if transform and any(step.needs_one_side for step in transform.steps):
+            return transform if self._learned.one_sided else None
+        return transform
+
+    @property
+    def outcome_columns(self) -> list[str]:
+        """The columns that the outcome is made from."""
+        return columns_of([self._formula.outcome])
+
+    @property
+    def offset_columns(self) -> list[str]:
+        """The columns that only offsets use."""
+        sides = self._formula.sides.values()
+        others = set(columns_of(p for side in sides for term in side.every_term for p in term))
+        return [name for name in columns_of(self._formula.offsets) if name not in others]
+
+    @property
+    def compared_columns(self) -> list[str]:
+        """The columns that stand in a comparison, which makes predictions jump."""
+        nodes = (node for part in self._formula.parts for node in part.walk())
+        return columns_of(node for node in nodes if node.joins(*COMPARISONS))
 
     @property
     def columns(self) -> tuple[str, ...]:
         """All the columns that a fit reads."""
-        return Draft(self._formula, self.weights, self.others).columns
+        return self._fitting_needs.columns
 
     @cached_property
     def variables(self) -> dict[str, Variable]:
@@ -229,6 +126,24 @@ class Design(PredictorDesign):
         for name, levels in learned.group_levels.items():
             variables.setdefault(name, Variable(name, "group", levels, False))
         return variables
+
+    @property
+    def references(self) -> dict[str, str]:
+        """The reference level of each factor that some term codes by contrasts."""
+        layouts = (layout for side in self._sides.values() for layout in side._layouts)
+        codings = (own for layout in layouts for block in layout.blocks for own in block.factors)
+        contrasted = {coding.column for coding in codings if not coding.full}
+        return {name: own[0] for name, own in self._learned.levels.items() if name in contrasted}
+
+    @property
+    def blanks(self) -> Literal["keep", "drop"]:
+        """What becomes of a row with a blank predictor."""
+        return "keep" if self._learned.blanks.means else "drop"
+
+    @property
+    def counts(self) -> RowCounts:
+        """How many rows it was learned from, and how many were left out."""
+        return self._learned.counts
 
     @property
     def rows_used(self) -> int:
@@ -255,178 +170,270 @@ class Design(PredictorDesign):
         """The weight of the rows used."""
         return self._learned.counts.weight
 
-    def encode(self, table: Table, *, fitting: bool, groups: bool = True) -> Encoded:
+    def read(self, table: Table) -> Table:
+        """The table, with each column read as it was for the fit."""
+        return table.read_as(self._learned.conventions)
+
+    def usable(self, table: Table) -> Flags:
+        """Which rows have the predictors and groups that a prediction needs."""
+        kept = select(self.read(table), self._predicting_needs(groups=True)).kept
+        return np.ones(table.rows, dtype=bool) if kept is None else kept
+
+    def encode(
+        self,
+        table: Table,
+        *,
+        fitting: bool,
+        groups: bool = True,
+        new_levels: str | None = None,
+        changes: Mapping[str, Column | Floats | float | str] | None = None,
+    ) -> Encoded:
         """The rows of ``table`` that lack nothing that is needed.
 
-        Only ``fitting`` needs the outcome, weights and others, and refuses an unseen group.
-        Without ``groups``, the group terms are skipped and their columns are not needed.
+        Only ``fitting`` needs the outcome, weights, others and labels, and refuses an unseen
+        group. Without ``groups``, the group terms are skipped and their columns are not needed.
+
+        An unseen level of a factor is an error, which offers the other ``NEW_LEVELS`` if the
+        caller has that option. Terms and offsets see the ``changes``, but no row changes group.
         """
-        formula, learned = self._formula, self._learned
-        rows = Rows(table, select(table, self._needs(fitting, groups)), learned.transforms)
+        learned = self._learned
+        needs = self._fitting_needs if fitting else self._predicting_needs(groups)
+        if new_levels is not None:
+            require_choice("rule for new levels", new_levels, NEW_LEVELS)
+        if new_levels == "empty" and not fitting:
+            needs = needs._replace(closed=tuple(n for n in needs.labels if n in learned.levels))
+        grouped = table = self.read(table)
+        for name, value in (changes or {}).items():
+            table = table.replace(name, self._column(name, value, table.rows))
+        selection = select(table, needs, grouped=grouped)
+        rows = ModelFrame(table, selection, learned.transforms)
         self._check_dates(rows)
-        sides = {MAIN: self, **self.parts}
+
+        sides = self._sides
         computed = sum(layout.computed for side in sides.values() for layout in side._layouts)
         require_room(computed, rows.count)
-        encoder = Encoder(rows, learned.levels, learned.centres)
-        matrices = {
-            name: own._matrix(rows, encoder, fitting, groups) for name, own in sides.items()
-        }
-        return _encoded(formula, matrices, self.weights + self.others, table, rows, fitting)
+        encoder = Encoder(rows, learned.levels, learned.centres, learned.level_weights)
+        if new_levels != "average":
+            self._refuse_unseen(rows, encoder.unseen, offer=new_levels is not None)
+        matrices = {n: side._matrix(rows, encoder, fitting, groups) for n, side in sides.items()}
+        untried = {n: own for n, own in rows.filled.items() if n not in learned.blanks.patterns}
+        averaged = {name: untried[name] for name in untried if name in rows.numbers}
+        report = _report(table, selection, counted(averaged | encoder.unseen))
+        return self._draft.encoded(rows, matrices, report, fitting)
 
-    def count(self, table: Table) -> Counts:
+    def count(self, table: Table) -> RowCounts:
         """How many of the rows of ``table`` a fit uses, with the sums that identify them."""
-        rows = select(table, self._needs(fitting=True, groups=True))
-        return Counts.of(table, rows, paired_columns(self._formula))
+        table = self.read(table)
+        return RowCounts.of(self._formula, table, select(table, self._fitting_needs))
 
-    def differing_column(self, counts: Counts) -> str | None:
+    def differing_column(self, counts: RowCounts) -> str | None:
         """A column in which rows of the same total weight differ from those learned from."""
-        place = first_mismatch(self._learned.counts.pairing, counts.pairing, self.total_weight)
-        return None if place is None else paired_columns(self._formula)[place]
+        place = first_mismatch(self.counts.pairing, counts.pairing, self.total_weight)
+        return None if place is None else checked_columns(self._formula)[place]
 
-    def _needs(self, fitting: bool, groups: bool) -> Needs:
-        """The columns to read, each as the kind that it was learned as."""
+    def recounted(self, counts: RowCounts, every: Chunks[Table] | None = None) -> "Design":
+        """The design for other rows, with its centres and scales as they were.
+
+        Given ``every`` one of those rows, it has their groups.
+        """
+        # Priors use the sd that divides by one less than the weight, which must not move with it.
+        before, after = (w / (w - 1) if w >= 2 else 1 for w in (self.total_weight, counts.weight))
+        scale = math.sqrt(before / after)
+        spreads = [own._replace(sd=own.sd * scale) for own in self._learned.spreads]
+        learned = self._learned._replace(counts=counts, spreads=spreads)
+        if every is not None and self._formula.groups:
+            tables = every.only(self.columns).map(self.read)
+            learned = relearn_groups(self._formula, self._fitting_needs, learned, tables)
+        return replace(self, _learned=learned)
+
+    @property
+    def _sides(self) -> dict[str, PredictorDesign]:
+        return {MAIN: self, **self.parts}
+
+    @property
+    def _draft(self) -> "Draft":
+        return Draft(self._formula, self.weights, self.others, self.labels, self.blanks)
+
+    def _settled(self, needs: Needs, fitting: bool) -> Needs:
+        """The ``needs``, with each predictor read as the kind that it was learned as."""
+        texts = text_columns(self._formula, self._learned.kinds)
+        needs = needs.settled(set(self._formula.predictor_columns) - texts, texts)
+        return needs._replace(fills=self._learned.blanks.fills(fitting))
+
+    @cached_property
+    def _fitting_needs(self) -> Needs:
+        return self._settled(self._draft.needs, fitting=True)
+
+    def _predicting_needs(self, groups: bool) -> Needs:
         formula, learned = self._formula, self._learned
-        needs, outcome = _sides(formula, text_columns(formula, learned.kinds), groups)
-        if not fitting:
-            return needs._replace(known=tuple({**learned.group_levels, **learned.levels}.items()))
-        numbers = needs.numbers + outcome.numbers + self.others
-        return Needs(numbers, needs.labels + outcome.labels, outcome.either, self.weights)
+        parts = formula.parts if groups else formula.fixed_parts
+        needs = self._settled(Needs.of(parts, formula.grouping_columns if groups else ()), False)
+        return needs._replace(known=tuple({**learned.group_levels, **learned.levels}.items()))
 
-    def _check_dates(self, rows: Rows) -> None:
+    def _column(self, name: str, value: Column | Floats | float | str, rows: int) -> Column:
+        if isinstance(value, Labels | Numbers):
+            return value
+        if isinstance(value, str):
+            return Labels(np.zeros(rows, np.int32), (value,))
+        return Numbers(np.full(rows, value, float), self._learned.kinds.get(name) == "dates")
+
+    def _check_dates(self, rows: ModelFrame) -> None:
         for name, column in rows.numbers.items():
             dated = self._learned.kinds.get(name) == "dates"
-            if rows.count and column.dated != dated:
+            if column.dated != dated and rows.has_values(name):
                 was, now = ("dates", "numbers") if dated else ("numbers", "dates")
                 raise DataError(
                     f"{quoted([name])} held {was} when the model was fitted, but now holds {now}. "
                     f"Give it as {was}."
                 )
 
+    def _refuse_unseen(self, rows: ModelFrame, unseen: Mapping[str, Flags], offer: bool) -> None:
+        for name, flags in unseen.items():
+            if (written := flags & ~rows.filled[name] if name in rows.filled else flags).any():
+                row, labels = int(written.argmax()), rows.labels[name]
+                level = labels.levels[labels.codes[row]]
+                ways = (
+                    ' To predict the other rows, pass new_levels="empty" (--new-levels empty). To '
+                    'take a new level as the average of the fitted ones, pass "average".'
+                )
+                raise DataError(
+                    f"{quoted([name])} is {quoted([level])} in {rows.place(row)}, a level that the "
+                    f"model was not fitted to. {suggestion(level, self._learned.levels[name])}"
+                    f"{ways * offer}"
+                )
+
     def to_fields(self) -> dict[str, Any]:
         """The design as text, numbers and arrays, for an archive."""
-        return stored(self._formula, self.weights, self.others, self._learned)
+        roles = {"weights": self.weights, "others": self.others, "labels": self.labels}
+        return stored(self._formula, self._learned, roles)
 
     @classmethod
     def from_fields(cls, fields: dict[str, Any]) -> "Design":
         """Rebuild a design from ``to_fields()``, checking that the fields agree."""
-        formula, weights, others, learned = restored(fields)
-        return cls(formula, learned, MAIN, weights, others)
+        formula, learned, roles = restored(fields)
+        return cls(formula, learned, MAIN, **roles)
 
 
-@lru_cache(maxsize=64)
-def _sides(formula: Formula, texts: frozenset[str], groups: bool) -> tuple[Needs, Needs]:
-    """What the right side reads, given the columns that hold ``texts``, and what the left does."""
-    parts = formula.parts if groups else formula.fixed_parts
-    needs = needs_of(parts, formula.grouping_columns if groups else ())
-    numbers = needs.numbers + tuple(name for name in needs.either if name not in texts)
-    labels = needs.labels + tuple(name for name in needs.either if name in texts)
-    return Needs(numbers, labels), needs_of([formula.outcome])
+def _report(table: Table, selection: Selection, averaged: dict[str, int]) -> RowReport:
+    blank, unseen = Counter(selection.missing_by_column), Counter(selection.unseen_by_column)
+    return RowReport(table.rows, selection.missing, blank, unseen, Counter(averaged))
 
 
-def _offset_alone(side: RightSide, rows: Rows) -> DesignMatrix:
-    offsets = [rows.values(offset) for offset in side.offsets]
-    offset = sum(offsets[1:], start=offsets[0]) if offsets else None
-    return DesignMatrix(rows.count, offset, [], [], [], [])
-
-
-def _encoded(
-    formula: Formula,
-    matrices: dict[str, DesignMatrix],
-    roles: Sequence[str],
-    table: Table,
-    rows: Rows,
-    fitting: bool,
-) -> Encoded:
-    """The matrices together, and for ``fitting`` the outcome and the columns of ``roles``."""
-    outcome = _outcome(formula, table, rows) if fitting else None
-    weights = {name: rows.numbers[name].values for name in roles if fitting}
-    main = vars(matrices.pop(MAIN))
-    return Encoded(**main, parts=matrices, kept=rows.kept, outcome=outcome, weights=weights)
-
-
-def _outcome(formula: Formula, table: Table, rows: Rows) -> Column:
-    outcome, name = formula.outcome, _outcome_name(formula)
-    if outcome.calls("C"):
-        return rows.labels[name]
-    if outcome.kind != "name":
-        return Numbers(rows.values(outcome))
-    return rows.numbers[name] if isinstance(table.column(name), Numbers) else rows.labels[name]
-
-
-def _outcome_name(formula: Formula) -> str:
-    outcome = formula.outcome.parts[0] if formula.outcome.calls("C") else formula.outcome
-    return outcome.word if outcome.kind == "name" else outcome.text
-
-
-class Draft(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Draft:
     """A formula that has been read against a table's names, and has yet to see its rows."""
 
     formula: Formula
     weights: tuple[str, ...]
     others: tuple[str, ...]
+    labels: tuple[str, ...]
+    blanks: str | None
 
     @classmethod
     def read(
         cls,
         text: str,
         names: Sequence[str],
-        weights: Sequence[str],
-        others: Sequence[str],
-        force_intercept: bool,
+        weights: Sequence[str] = (),
+        others: Sequence[str] = (),
+        force_intercept: bool = False,
+        *,
+        labels: Sequence[str] = (),
+        blanks: str | None = "drop",
+        parameters: Sequence[str] = (),
     ) -> "Draft":
-        """As for ``learn_design``."""
-        formula = read_formula(text, tuple(names), (*weights, *others), force_intercept)
-        return cls(formula, tuple(weights), tuple(others))
+        """Read a formula, for a table whose columns have these ``names``.
+
+        A row counts as often as the product of its ``weights`` columns. ``others`` and ``labels``
+        are further columns, of numbers and of labels, that a row must have. ``blanks`` is one of
+        ``BLANKS``, or None to drop rows unless that loses most of them. No coefficient takes the
+        name of one of the family's ``parameters``.
+        """
+        if blanks is not None:
+            require_choice("rule for blanks", blanks, BLANKS)
+        reserved = (*weights, *others, *labels)
+        formula = read_formula(text, tuple(names), reserved, force_intercept, tuple(parameters))
+        return cls(formula, tuple(weights), tuple(others), tuple(labels), blanks)
+
+    @cached_property
+    def needs(self) -> Needs:
+        """How a fit reads its columns, before their kinds are known."""
+        formula = self.formula
+        needs = Needs.of(
+            [formula.outcome, *formula.parts], [*formula.grouping_columns, *self.labels]
+        )
+        return needs._replace(numbers=needs.numbers + self.others, weights=self.weights)
+
+    @cached_property
+    def _first_needs(self) -> Needs:
+        return self.needs.settled((), postcodes(self.formula))
 
     @property
     def columns(self) -> tuple[str, ...]:
         """Those that a fit reads."""
-        needs = fitting_needs(*self)
-        return needs.numbers + needs.labels + needs.either + needs.weights
+        return self.needs.columns
 
     @property
     def outcome_name(self) -> str:
-        return _outcome_name(self.formula)
+        return self.formula.outcome_name
 
     @property
     def part_names(self) -> tuple[str, ...]:
         """The parameters that have an equation, in the order written."""
         return tuple(self.formula.sides)[1:]
 
-    def survey(self, table: Table) -> Survey:
+    @property
+    def shares_first_pass(self) -> bool:
+        """Whether ``survey`` and ``encode`` can be used, as they need nothing learned first."""
+        return self.blanks != "keep" and not learns_outcome(self.formula)
+
+    def survey(self, table: Table) -> DesignStatistics:
         """One chunk's part of the first pass."""
-        return first_survey(self.formula, fitting_needs(*self), table)
+        return first_statistics(self.formula, self._first_needs, table)
 
     def encode(self, table: Table, *, fitting: bool) -> Encoded:
-        """The usable rows without their predictors, unless the formula ``learns_outcome``."""
-        rows = Rows(table, select(table, fitting_needs(*self)), {})
-        matrices = {name: _offset_alone(side, rows) for name, side in self.formula.sides.items()}
-        return _encoded(self.formula, matrices, self.weights + self.others, table, rows, fitting)
+        """The usable rows with their offsets, but without their predictors."""
+        selection = select(table, self._first_needs)
+        rows = ModelFrame(table, selection, {})
+        matrices = {name: offset_alone(side, rows) for name, side in self.formula.sides.items()}
+        return self.encoded(rows, matrices, _report(table, selection, {}), fitting)
 
-    def learn(self, chunks: Chunks[Table], found: Survey | None = None) -> Design:
+    def encoded(
+        self, rows: ModelFrame, matrices: dict[str, DesignMatrix], report: RowReport, fitting: bool
+    ) -> Encoded:
+        """The matrices of all sides together, and for ``fitting`` the columns beside them."""
+        sole = sole_column(self.formula.outcome) if fitting else []
+        return Encoded(
+            **vars(matrices[MAIN]),
+            parts={name: matrices[name] for name in self.part_names},
+            kept=rows.kept,
+            report=report,
+            outcome=rows.outcome(self.formula.outcome) if fitting else None,
+            original=rows.values(sole[0]) if sole else None,
+            weights={n: rows.numbers[n].values for n in self.weights + self.others if fitting},
+            labels={name: rows.groups[name] for name in self.labels if fitting},
+        )
+
+    def learn(self, chunks: Chunks[Table], found: DesignStatistics | None = None) -> Design:
         """The design, given what the first pass ``found`` if that has been made."""
-        found = found or chunks.reduce(self.survey, Survey.merge)
-        learned = learn(self.formula, fitting_needs(*self), chunks, found)
-        return Design(self.formula, learned, MAIN, self.weights, self.others)
+        formula, needs, kept = self.formula, self._first_needs, KeptBlanks({}, {})
+        roles = (*self.weights, *self.others, *self.labels)
+        if self.blanks == "keep" and (seen := blank_statistics(formula, needs, roles, chunks)).rows:
+            kept, texts = seen.kept(), text_columns(formula, seen.kinds)
+            needs = needs.settled(kept.means.keys() - texts, texts)
+            needs = needs._replace(fills=kept.fills(fitting=True))
+            formula = with_indicators(formula, kept.patterns, texts)
+        if found is None:
+            found = chunks.reduce(partial(first_statistics, formula, needs), DesignStatistics.merge)
+        if self.blanks is None and found.counts.missing > found.counts.used:
+            refuse_heavy_loss(found.counts, blank_statistics(formula, needs, roles, chunks))
+        learned = learn(formula, needs, kept, chunks, found)
+        return Design(formula, learned, MAIN, self.weights, self.others, self.labels)
 
 
 def learn_design(
-    text: str,
-    chunks: Chunks[Table],
-    *,
-    weights: Sequence[str] = (),
-    others: Sequence[str] = (),
-    force_intercept: bool = False,
+    text: str, chunks: Chunks[Table], *, weights: Sequence[str] = (), others: Sequence[str] = ()
 ) -> Design:
-    """Learn a formula's levels, centres and knots.
-
-    A row counts as often as the product of its ``weights`` columns. ``others`` are further
-    numeric columns that a row must have.
-
-    >>> from credo.data.chunks.base import as_chunks
-    >>> data = {"y": [1, 3, 2, 5], "x": [1, 2, 3, 6], "g": ["a", "b", "a", "b"]}
-    >>> learn_design("y ~ x * g", as_chunks(data)).names
-    ('Intercept', 'x', 'g[b]', 'x:g[b]')
-    """
-    draft = Draft.read(text, chunks.names, weights, others, force_intercept)
+    """Learn a formula's levels, centres and knots."""
+    draft = Draft.read(text, chunks.names, weights, others)
     return draft.learn(chunks.only(draft.columns))

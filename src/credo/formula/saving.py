@@ -1,55 +1,76 @@
 """A design as plain fields, and back."""
 
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from credo.errors import ArchiveError
+from credo.data.options import Convention
+from credo.errors import ArchiveError, CredoError
 from credo.formula.encode.groups import Grouping
-from credo.formula.learn.learning import Learned, layouts_of, learned_calls
-from credo.formula.learn.pairing import paired_columns
+from credo.formula.encode.layout import ColumnLayout
+from credo.formula.learn.blanks import KeptBlanks, with_indicators
+from credo.formula.learn.counts import RowCounts, checked_columns
+from credo.formula.learn.learning import LearnedState, layouts_of, learned_calls, text_columns
 from credo.formula.learn.spreads import Spreads
-from credo.formula.learn.survey import Counts
-from credo.formula.learn.transforms import Polynomial, Scale, Spline
+from credo.formula.learn.transforms import Polynomial, Scale, Spline, Transform
 from credo.formula.parse.arithmetic import basis_size
-from credo.formula.parse.syntax import Node
+from credo.formula.parse.syntax import Expression
 from credo.formula.parse.terms import MAIN, Formula, expand
 from credo.numerics.arrays import Floats
 
+Fields: TypeAlias = dict[str, Any]
+RoleColumns: TypeAlias = dict[str, tuple[str, ...]]
 
-def stored(
-    formula: Formula, weights: tuple[str, ...], others: tuple[str, ...], learned: Learned
-) -> dict[str, Any]:
+# What stands for the fields that older files lack.
+_DEFAULTS: Fields = {
+    "labels": (),
+    "parameters": (),
+    "conventions": {},
+    "blanks": {"means": {}, "patterns": {}},
+    "level_weights": {},
+    "one_sided": False,
+}
+
+
+def stored(formula: Formula, learned: LearnedState, roles: RoleColumns) -> Fields:
     """The fields. The names are kept so that a reader can tell it has rebuilt the same model."""
     layouts = layouts_of(formula, learned.kinds, learned.levels)
     return {
         "formula": formula.text,
         "dotted": formula.dotted,
         "intercept": formula.sides[MAIN].intercept,
-        "weights": weights,
-        "others": others,
+        "parameters": formula.parameters,
+        **roles,
         "names": [layout.names for layout in layouts],
         **learned._asdict(),
         "counts": learned.counts._asdict(),
+        "conventions": {name: own._asdict() for name, own in learned.conventions.items()},
+        "blanks": learned.blanks._asdict(),
         "transforms": {text: own._asdict() for text, own in learned.transforms.items()},
         "spreads": [spreads._asdict() for spreads in learned.spreads],
         "groupings": [grouping._asdict() for grouping in learned.groupings],
     }
 
 
-def restored(fields: dict[str, Any]) -> tuple[Formula, tuple[str, ...], tuple[str, ...], Learned]:
+def restored(fields: Fields) -> tuple[Formula, LearnedState, RoleColumns]:
     """The arguments of ``stored``. Fields that do not fit together are an ``ArchiveError``."""
     try:
-        formula = expand(fields["formula"], _texts(fields["dotted"]), bool(fields["intercept"]))
-        learned = _learned(formula, fields)
-        return formula, _texts(fields["weights"]), _texts(fields["others"]), learned
-    except (AttributeError, LookupError, TypeError, ValueError) as error:
+        fields = _DEFAULTS | fields
+        dotted, parameters = _texts(fields["dotted"]), _texts(fields["parameters"])
+        formula = expand(fields["formula"], dotted, bool(fields["intercept"]), parameters)
+        blanks = _blanks(fields["blanks"], formula)
+        formula = with_indicators(formula, blanks.patterns, text_columns(formula, fields["kinds"]))
+        roles = {role: _texts(fields[role]) for role in ("weights", "others", "labels")}
+        return formula, _learned(formula, blanks, fields), roles
+    except (AttributeError, CredoError, LookupError, TypeError, ValueError) as error:
         raise ArchiveError(
             f"the model's formula is damaged ({str(error)[:200]}). Fit and save it again."
         ) from error
 
 
-def _learned(formula: Formula, fields: dict[str, Any]) -> Learned:
+def _learned(formula: Formula, blanks: KeptBlanks, fields: Fields) -> LearnedState:
     kinds = dict(fields["kinds"])
     _require(set(kinds.values()) <= {"text", "dates", "numbers"}, "unknown kind of column")
     levels = {name: _levels(own, least=2) for name, own in fields["levels"].items()}
@@ -59,23 +80,68 @@ def _learned(formula: Formula, fields: dict[str, Any]) -> Learned:
     _require(names == [tuple(own) for own in fields["names"]], "the coefficients differ")
     blocks = [block for layout in layouts for block in layout.blocks]
     variates = {variate.text for block in blocks for variate, _ in block.monomial.powers}
-    *counts, weight, by_column, pairing = Counts(**fields["counts"])
-    used, missing, weightless = (int(_floats(count)) for count in counts)
-    by_column = {name: int(_floats(count)) for name, count in by_column.items()}
-    _require(pairing.shape == (len(paired_columns(formula)), 3), "the sums of rows are misshapen")
-    return Learned(
-        Counts(used, missing, weightless, float(_positive(weight)), by_column, pairing),
-        kinds,
-        levels,
-        grouped,
-        {c.text: _transform(c, fields["transforms"][c.text]) for c in learned_calls(formula)},
-        {text: float(_floats(fields["centres"][text])) for text in sorted(variates)},
-        [_spreads(own, len(each)) for own, each in zip(fields["spreads"], names, strict=True)],
-        [
+    spreads = [_spreads(own, len(each)) for own, each in zip(fields["spreads"], names, strict=True)]
+    conventions = {
+        n: Convention(dated=kind == "dates") for n, kind in kinds.items() if kind != "text"
+    }
+    conventions |= {name: Convention.restored(own) for name, own in fields["conventions"].items()}
+    weights = {n: _positive(own, len(levels[n])) for n, own in fields["level_weights"].items()}
+    return LearnedState(
+        counts=_counts(fields["counts"], formula),
+        kinds=kinds,
+        conventions=conventions,
+        blanks=blanks,
+        levels=levels,
+        level_weights=weights or _shares_in_means(layouts, spreads),
+        group_levels=grouped,
+        transforms={
+            call.text: _transform(call, fields["transforms"][call.text])
+            for call in learned_calls(formula)
+        },
+        centres={text: float(_floats(fields["centres"][text])) for text in sorted(variates)},
+        spreads=spreads,
+        groupings=[
             _grouping(own, [len(grouped[name]) for name in group.columns])
             for own, group in zip(fields["groupings"], formula.groups, strict=True)
         ],
+        one_sided=fields["one_sided"] is True,
     )
+
+
+def _counts(fields: Fields, formula: Formula) -> RowCounts:
+    pairing = fields["pairing"]
+    _require(pairing.shape == (len(checked_columns(formula)), 3), "the sums of rows are misshapen")
+    used, missing, weightless = (int(_floats(fields[name])) for name in RowCounts._fields[:3])
+    lacking, filled = (
+        _whole(fields["missing_by_column"]),
+        _whole(fields.get("filled_by_column", {})),
+    )
+    weight = float(_positive(fields["weight"]))
+    return RowCounts(used, missing, weightless, weight, lacking, pairing, filled)
+
+
+def _blanks(fields: Fields, formula: Formula) -> KeptBlanks:
+    means = {name: float(_floats(mean)) for name, mean in fields["means"].items()}
+    patterns = _whole(fields["patterns"])
+    _require(patterns.keys() <= means.keys() <= set(formula.predictor_columns), "unknown blanks")
+    return KeptBlanks(means, patterns)
+
+
+def _shares_in_means(
+    layouts: Sequence[ColumnLayout], spreads: Sequence[Spreads]
+) -> dict[str, Floats]:
+    """Each level's share of the rows, for files that have it only as a main effect's means."""
+    shares = {}
+    for block in layouts[0].blocks:
+        if len(block.factors) == 1 and not block.monomial.powers:
+            factor, stop = block.factors[0], block.start + block.size
+            later = spreads[0].mean[stop + 1 - factor.levels : stop]
+            shares[factor.column] = np.append(max(1 - later.sum(), 1e-300), later)
+    return shares
+
+
+def _whole(counts: Mapping[str, ArrayLike]) -> dict[str, int]:
+    return {name: int(_floats(count)) for name, count in counts.items()}
 
 
 def _require(condition: object, fault: str) -> None:
@@ -83,37 +149,37 @@ def _require(condition: object, fault: str) -> None:
         raise ValueError(fault)
 
 
-def _texts(values: Any) -> tuple[str, ...]:
+def _texts(values: Sequence[str]) -> tuple[str, ...]:
     sound = isinstance(values, list | tuple) and all(isinstance(value, str) for value in values)
     _require(sound, "a name is not text")
     return tuple(values)
 
 
-def _levels(values: Any, least: int) -> tuple[str, ...]:
+def _levels(values: Sequence[str], least: int) -> tuple[str, ...]:
     levels = _texts(values)
     _require(len(set(levels)) == len(levels) >= least, "levels are repeated or too few")
     return levels
 
 
-def _floats(values: Any, *shape: int) -> Floats:
+def _floats(values: ArrayLike, *shape: int) -> Floats:
     array = np.asarray(values, dtype=float)
     _require(array.shape == shape and np.isfinite(array).all(), "numbers are missing or misshapen")
     return array
 
 
-def _positive(values: Any, *shape: int) -> Floats:
+def _positive(values: ArrayLike, *shape: int) -> Floats:
     array = _floats(values, *shape)
     _require((array > 0).all(), "a size is not positive")
     return array
 
 
-def _spreads(fields: dict[str, Any], size: int) -> Spreads:
+def _spreads(fields: Fields, size: int) -> Spreads:
     spreads = Spreads(*(_floats(fields[name], size) for name in Spreads._fields))
     _require((spreads.sd >= 0).all() and (spreads.gap >= 0).all(), "a spread is negative")
     return spreads
 
 
-def _transform(call: Node, fields: dict[str, Any]) -> Scale | Polynomial | Spline:
+def _transform(call: Expression, fields: Fields) -> Transform:
     if call.word == "spline":
         knots = _floats(fields["knots"], basis_size(call) + 1)
         _require((np.diff(knots) > 0).all(), "knots are out of order")
@@ -127,7 +193,7 @@ def _transform(call: Node, fields: dict[str, Any]) -> Scale | Polynomial | Splin
     )
 
 
-def _grouping(fields: dict[str, Any], sizes: list[int]) -> Grouping:
+def _grouping(fields: Fields, sizes: list[int]) -> Grouping:
     count = len(fields["counts"])
     cells = _floats(fields["cells"], len(sizes), count)
     _require(((cells >= 0) & (sizes > cells.T).T).all(), "a group has no such level")

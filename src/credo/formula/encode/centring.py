@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from credo.errors import DataError, quoted
-from credo.formula.encode.coding import Block, Coding, Effect, Powers
+from credo.formula.encode.contrasts import ColumnBlock, ContrastCoding, Effect, Powers
 from credo.numerics.arrays import Floats, Integers, frozen
 
 
@@ -53,12 +53,12 @@ def out_of_range(variates: Sequence[str]) -> DataError:
     )
 
 
-def centre(blocks: Sequence[Block], constant: Block | None, enabled: bool) -> Centring:
+def centre(blocks: Sequence[ColumnBlock], constant: ColumnBlock | None, enabled: bool) -> Centring:
     """Centre whatever leaves the model the same.
 
     The first column of the ``constant`` block, whose columns sum to 1, becomes that sum.
     """
-    holders: dict[Effect, Block] = {}
+    holders: dict[Effect, ColumnBlock] = {}
     for block in blocks if enabled else ():
         for factors in block.spanned():
             holders.setdefault((block.powers, factors), block)
@@ -79,7 +79,7 @@ def centre(blocks: Sequence[Block], constant: Block | None, enabled: bool) -> Ce
     return Centring(centred, Triplets(rows, columns, table[2]), tuple(lowered), runs)
 
 
-def _centrable(block: Block, holders: Mapping[Effect, Block]) -> frozenset[str]:
+def _centrable(block: ColumnBlock, holders: Mapping[Effect, ColumnBlock]) -> frozenset[str]:
     """The variates that can be centred together, as the model holds all that this leaves."""
     chosen: frozenset[str] = frozenset()
     for variate, _ in block.monomial.powers:
@@ -90,7 +90,7 @@ def _centrable(block: Block, holders: Mapping[Effect, Block]) -> frozenset[str]:
 
 
 def _lowerings(
-    block: Block, centred: frozenset[str]
+    block: ColumnBlock, centred: frozenset[str]
 ) -> Iterator[tuple[Powers, int, tuple[str, ...]]]:
     """The lower terms of Π (x − centre)^p: powers left, binomial factor, and variates removed."""
     powers = [(variate.text, power) for variate, power in block.monomial.powers]
@@ -105,7 +105,7 @@ def _lowerings(
 
 
 def _in_printed(
-    block: Block, powers: Powers, holders: Mapping[Effect, Block]
+    block: ColumnBlock, powers: Powers, holders: Mapping[Effect, ColumnBlock]
 ) -> Iterator[tuple[int, int, float]]:
     """Write ``powers`` times each cell of the block as a sum of printed columns."""
     counts: Counter[tuple[int, int, float]] = Counter()
@@ -126,13 +126,13 @@ def _in_printed(
     return ((row, column, n / multiplier) for (row, column, multiplier), n in counts.items() if n)
 
 
-def _strides(block: Block) -> dict[str, tuple[Coding, int]]:
+def _strides(block: ColumnBlock) -> dict[str, tuple[ContrastCoding, int]]:
     sizes = [factor.size for factor in block.factors]
     return {f.column: (f, math.prod(sizes[:i])) for i, f in enumerate(block.factors)}
 
 
 def _level_links(
-    own: Coding | None, other: Coding | None, contrast: bool
+    own: ContrastCoding | None, other: ContrastCoding | None, contrast: bool
 ) -> list[tuple[int, int, int]]:
     """One factor's (holder's column, own column, sign), for its contrasts or for its constant.
 

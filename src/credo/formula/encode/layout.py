@@ -1,7 +1,7 @@
-"""The columns of a list of terms: their positions, names and centring."""
+"""The columns of a design matrix: their positions, names and centring."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import compress, pairwise, product
 from typing import NamedTuple
@@ -10,9 +10,9 @@ import numpy as np
 
 from credo.errors import FormulaError, LimitError, quoted
 from credo.formula.encode.centring import Centring, centre
-from credo.formula.encode.coding import Block, Levels, code_terms
-from credo.formula.parse.syntax import Node, backticked
-from credo.formula.parse.terms import Formula, Product, RightSide, Varying
+from credo.formula.encode.contrasts import ColumnBlock, Levels, code_terms
+from credo.formula.parse.syntax import Expression, backticked
+from credo.formula.parse.terms import Formula, RandomTerm, RightSide
 from credo.numerics.arrays import Integers, frozen
 
 SLOTS_FROM = 4
@@ -24,14 +24,14 @@ _RESERVED = re.compile(
 )
 
 
-class Term(NamedTuple):
+class TermColumns(NamedTuple):
     """A term's label, and the positions of its coefficients."""
 
     label: str
     positions: range
 
 
-class Layout(NamedTuple):
+class ColumnLayout(NamedTuple):
     """``constant`` is the position whose centred column is 1, and ``slotted`` flags blocks.
 
     ``computed`` counts the arrays that encoding makes, beyond the table's own columns. ``slots``
@@ -40,8 +40,8 @@ class Layout(NamedTuple):
     """
 
     names: tuple[str, ...]
-    terms: tuple[Term, ...]
-    blocks: tuple[Block, ...]
+    terms: tuple[TermColumns, ...]
+    blocks: tuple[ColumnBlock, ...]
     slotted: tuple[bool, ...]
     constant: int | None
     centring: Centring
@@ -53,18 +53,21 @@ class Layout(NamedTuple):
 @lru_cache(maxsize=16)
 def lay_out(
     formula: Formula, levels: tuple[tuple[str, tuple[str, ...]], ...], texts: frozenset[str]
-) -> tuple[Layout, ...]:
+) -> tuple[ColumnLayout, ...]:
     """For each side in turn, the layout of its terms and then that of each group term.
 
     ``levels`` pairs each factor with its levels, and ``texts`` are the columns that hold text.
     """
-    sides = formula.sides.values()
-    return tuple(layout for side in sides for layout in _layouts(side, dict(levels), texts))
+    parameters = (*formula.parameters, *list(formula.sides)[1:])
+    sides = (_layouts(side, dict(levels), texts, parameters) for side in formula.sides.values())
+    return tuple(layout for layouts in sides for layout in layouts)
 
 
-def _layouts(side: RightSide, levels: Levels, texts: frozenset[str]) -> list[Layout]:
-    sources: list[RightSide | Varying] = [side, *side.groups]
-    layouts = [_layout(source, levels, texts) for source in sources]
+def _layouts(
+    side: RightSide, levels: Levels, texts: frozenset[str], parameters: tuple[str, ...]
+) -> list[ColumnLayout]:
+    sources: list[RightSide | RandomTerm] = [side, *side.groups]
+    layouts = [_layout(source, levels, texts, parameters) for source in sources]
     varying: set[tuple[frozenset[str], str]] = set()
     for group, layout in zip(side.groups, layouts[1:], strict=True):
         grouping = quoted([":".join(group.columns)])
@@ -83,20 +86,25 @@ def _layouts(side: RightSide, levels: Levels, texts: frozenset[str]) -> list[Lay
     return layouts
 
 
-def _layout(source: RightSide | Varying, levels: Levels, texts: frozenset[str]) -> Layout:
+def _layout(
+    source: RightSide | RandomTerm,
+    levels: Levels,
+    texts: frozenset[str],
+    parameters: tuple[str, ...],
+) -> ColumnLayout:
     coded = list(code_terms([()] * source.intercept + list(source.terms), levels, texts))
     blocks = tuple(block for _, own in coded for block in own)
     constant = next((block for block in blocks if not block.monomial.powers), None)
     centred = True
-    if isinstance(source, Varying):
+    if isinstance(source, RandomTerm):
         # A change of basis among effects keeps the model only if their covariance is free.
         constant = constant if source.intercept else None
         centred = source.intercept and source.correlated
-    spell, names = _unique_names(blocks, levels)
+    spelling, names = _unique_names(blocks, levels, parameters)
     terms, slotted = [], []
     for term, own in coded:
         positions = range(own[0].start, own[-1].start + own[-1].size)
-        terms.append(Term(_label(term, spell), positions))
+        terms.append(TermColumns(":".join(map(spelling.of, term)) or "Intercept", positions))
         wide = isinstance(source, RightSide) and len(positions) >= SLOTS_FROM
         slotted += [wide and bool(block.factors) for block in own]
     position = constant.start if constant else None
@@ -105,7 +113,7 @@ def _layout(source: RightSide | Varying, levels: Levels, texts: frozenset[str]) 
     for start, size in slots:
         dense[start : start + size] = False
     columns = np.flatnonzero(dense)
-    return Layout(
+    return ColumnLayout(
         names,
         tuple(terms),
         blocks,
@@ -118,59 +126,62 @@ def _layout(source: RightSide | Varying, levels: Levels, texts: frozenset[str]) 
     )
 
 
-def cell_range(block: Block, constant: int | None) -> tuple[int, int]:
+def cell_range(block: ColumnBlock, constant: int | None) -> tuple[int, int]:
     """The start and size of a block's columns, apart from the constant."""
     skipped = block.start == constant
     return block.start + skipped, block.size - skipped
 
 
-def _arrays(block: Block, slotted: bool) -> int:
+def _arrays(block: ColumnBlock, slotted: bool) -> int:
     if block.factors:
         return 1 if slotted else block.size
     return bool(block.pieces) and (block.variate is None or block.variate.kind != "name")
 
 
+class _Spelling(NamedTuple):
+    """How columns and levels are written in the names of coefficients.
+
+    A column that could be taken for one of the ``parameters`` always keeps its backticks.
+    """
+
+    parameters: tuple[str, ...]
+    backticks: bool
+    quotes: bool
+
+    def of(self, part: Expression) -> str:
+        part = part.parts[0] if part.calls("C") else part
+        if part.kind != "name":
+            return part.text
+        if _RESERVED.match(part.word) or part.word.partition("/")[0] in self.parameters:
+            return backticked(part.word)
+        return part.text if self.backticks else part.word
+
+    def names(self, block: ColumnBlock, levels: Levels) -> Iterator[str]:
+        factors, choices = iter(block.factors), []
+        for part, suffix in block.pieces:
+            name = self.of(part)
+            if suffix is None:
+                factor = next(factors)
+                own = levels[factor.column][-factor.size :]
+                choices.append([f"{name}[{in_quotes(v) if self.quotes else v}]" for v in own])
+            else:
+                choices.append([name + suffix])
+        return (":".join(cell[::-1]) or "Intercept" for cell in product(*choices[::-1]))
+
+
+def in_quotes(level: str) -> str:
+    """A level as part of a longer name, in which its end would otherwise be unclear."""
+    return '"' + level.replace('"', '""') + '"' if re.search(r'[]:"]', level) else level
+
+
 def _unique_names(
-    blocks: Sequence[Block], levels: Levels
-) -> tuple[Callable[[Node], str], tuple[str, ...]]:
-    """Odd names lose their backticks, unless two coefficients would then share a name."""
-    for spell in (_plain, _as_written):
-        names = tuple(name for block in blocks for name in _names(block, levels, spell))
+    blocks: Sequence[ColumnBlock], levels: Levels, parameters: tuple[str, ...]
+) -> tuple[_Spelling, tuple[str, ...]]:
+    """The plainest spelling in which no two coefficients share a name."""
+    for backticks, quotes in [(False, False), (True, False), (True, True)]:
+        spelling = _Spelling(parameters, backticks, quotes)
+        names = tuple(name for block in blocks for name in spelling.names(block, levels))
         if len(set(names)) == len(names):
-            return spell, names
+            return spelling, names
     twin = next(name for name, after in pairwise(sorted(names)) if name == after)
-    raise FormulaError(
-        f"Two coefficients would be named {quoted([twin])}. Remove a term or rename a level."
-    )
-
-
-def _column(part: Node) -> Node:
-    return part.parts[0] if part.calls("C") else part
-
-
-def _as_written(part: Node) -> str:
-    part = _column(part)
-    reserved = part.kind == "name" and _RESERVED.match(part.word)
-    return backticked(part.word) if reserved else part.text
-
-
-def _plain(part: Node) -> str:
-    part = _column(part)
-    plain = part.kind == "name" and not _RESERVED.match(part.word)
-    return part.word if plain else _as_written(part)
-
-
-def _label(term: Product, spell: Callable[[Node], str]) -> str:
-    return ":".join(map(spell, term)) or "Intercept"
-
-
-def _names(block: Block, levels: Levels, spell: Callable[[Node], str]) -> Iterator[str]:
-    factors, choices = iter(block.factors), []
-    for part, suffix in block.pieces:
-        name = spell(part)
-        if suffix is None:
-            factor = next(factors)
-            choices.append([f"{name}[{level}]" for level in levels[factor.column][-factor.size :]])
-        else:
-            choices.append([name + suffix])
-    return (":".join(cell[::-1]) or "Intercept" for cell in product(*choices[::-1]))
+    raise FormulaError(f"Two coefficients would be named {quoted([twin])}. Remove one's term.")

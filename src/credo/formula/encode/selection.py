@@ -1,16 +1,17 @@
 """The usable rows of a table: those that lack nothing and have some weight."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import reduce
 from typing import NamedTuple, TypeVar
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from credo.data.columns import Labels, Numbers
+from credo.data.columns import Labels, Numbers, match_levels
 from credo.data.table import Table
 from credo.errors import DataError, quoted
-from credo.formula.parse.syntax import Node
+from credo.formula.parse.syntax import Expression
 from credo.formula.parse.terms import columns_of
 from credo.numerics.arrays import Flags, Floats
 from credo.numerics.threads import parallel_map
@@ -18,38 +19,59 @@ from credo.numerics.threads import parallel_map
 Given = TypeVar("Given")
 Result = TypeVar("Result")
 
+BLANK = "(blank)"
+"""The level of a factor's blank cells, where those are kept."""
+
 _HEAVIEST = 1e150
 _THREADS_FROM = 50_000
 
 
 class Needs(NamedTuple):
-    """The columns to read: as numbers, as labels, as whichever they hold, and as weights.
+    """The columns to read: as numbers, labels, whichever they hold, groups and weights.
 
-    A ``known`` level of a column is never taken for a missing value.
+    A ``known`` level of a column is never taken for a missing value, and a row that has another
+    level of a ``closed`` column is not usable. A blank in one of the ``fills`` becomes the number
+    given there, or the level ``BLANK``.
     """
 
     numbers: tuple[str, ...] = ()
     labels: tuple[str, ...] = ()
     either: tuple[str, ...] = ()
+    groups: tuple[str, ...] = ()
     weights: tuple[str, ...] = ()
     known: tuple[tuple[str, tuple[str, ...]], ...] = ()
+    closed: tuple[str, ...] = ()
+    fills: tuple[tuple[str, float], ...] = ()
 
+    @classmethod
+    def of(cls, parts: Sequence[Expression], groups: Iterable[str] = ()) -> "Needs":
+        """The columns that parts of terms and groupings read, before their kinds are known."""
+        expressions = [part for part in parts if part.kind != "name" and not part.calls("C")]
+        return cls(
+            tuple(columns_of(expressions)),
+            tuple(columns_of(part for part in parts if part.calls("C"))),
+            tuple(part.word for part in parts if part.kind == "name"),
+            tuple(groups),
+        )
 
-def needs_of(parts: Sequence[Node], groupings: Iterable[str] = ()) -> Needs:
-    """The columns that parts of terms and groupings read, before their kinds are known."""
-    expressions = [part for part in parts if part.kind != "name" and not part.calls("C")]
-    factors = columns_of(part for part in parts if part.calls("C"))
-    return Needs(
-        tuple(columns_of(expressions)),
-        tuple(dict.fromkeys([*factors, *groupings])),
-        tuple(part.word for part in parts if part.kind == "name"),
-    )
+    @property
+    def columns(self) -> tuple[str, ...]:
+        every = self.numbers + self.labels + self.groups + self.either + self.weights
+        return tuple(dict.fromkeys(every))
+
+    def settled(self, numbers: Collection[str], labels: Collection[str]) -> "Needs":
+        """The same, given which of the ``either`` columns are ``numbers`` and ``labels``."""
+        return self._replace(
+            numbers=self.numbers + tuple(name for name in self.either if name in numbers),
+            labels=self.labels + tuple(name for name in self.either if name in labels),
+            either=tuple(n for n in self.either if n not in numbers and n not in labels),
+        )
 
 
 def read(table: Table, needs: Needs) -> tuple[dict[str, Numbers], dict[str, Labels]]:
-    """The whole columns that are needed."""
+    """The whole columns that are needed, apart from groups."""
     numbers = {name: table.numbers(name) for name in (*needs.numbers, *needs.weights)}
-    labels = {name: table.labels(name, dict(needs.known).get(name, ())) for name in needs.labels}
+    labels = _labels(table, needs.labels, needs)
     for name in needs.either:
         if isinstance(column := table.column(name), Numbers):
             numbers[name] = column
@@ -58,54 +80,120 @@ def read(table: Table, needs: Needs) -> tuple[dict[str, Numbers], dict[str, Labe
     return numbers, labels
 
 
+def _labels(table: Table, names: Sequence[str], needs: Needs) -> dict[str, Labels]:
+    known = dict(needs.known)
+    return {name: table.labels(name, known.get(name, ())) for name in names}
+
+
 class Selection(NamedTuple):
-    """``kept`` flags the usable rows, or is None if they are all. The columns hold only them."""
+    """``kept`` flags the usable rows, or is None if they are all. The columns hold only them.
+
+    ``filled`` flags the blanks that were filled in. ``missing`` counts the rows that lack a value
+    or have an unseen level, and the last two fields count those cells in each column.
+    """
 
     kept: Flags | None
     rows: int
     weights: Floats | None
     numbers: dict[str, Numbers]
     labels: dict[str, Labels]
+    groups: dict[str, Labels]
+    filled: dict[str, Flags]
     missing: int
     missing_by_column: dict[str, int]
+    unseen_by_column: dict[str, int]
+
+    def take(self, kept: Flags) -> "Selection":
+        """The ``kept`` rows of a selection that has them all."""
+        index = np.flatnonzero(kept)
+        return self._replace(
+            kept=kept,
+            rows=len(index),
+            weights=None if self.weights is None else self.weights[index],
+            numbers=_each(lambda column: column.take(index), self.numbers, len(index)),
+            labels=_each(lambda column: column.take(index), self.labels, len(index)),
+            groups=_each(lambda column: column.take(index), self.groups, len(index)),
+            filled={name: flags[index] for name, flags in self.filled.items()},
+        )
 
 
 # A fit asks for one selection in every pass. Each lasts as long as its table does.
 _latest: WeakKeyDictionary[Table, tuple[object, Selection]] = WeakKeyDictionary()
 
 
-def select(table: Table, needs: Needs, finite: Collection[str] = ()) -> Selection:
-    """The usable rows. Columns already known to be ``finite`` are not scanned."""
+def select(
+    table: Table, needs: Needs, finite: Collection[str] = (), grouped: Table | None = None
+) -> Selection:
+    """The usable rows. Columns already known to be ``finite`` are not scanned.
+
+    The rows' groups are read from ``grouped``, if that is another version of the table.
+    """
     numbers, labels = read(table, needs)
-    key = (set(numbers), set(labels), needs.weights, needs.known)
+    key = (set(numbers), set(labels), needs._replace(numbers=(), labels=(), either=()))
     if (latest := _latest.get(table)) is not None and latest[0] == key:
         return latest[1]
+    groups = _labels(grouped or table, needs.groups, needs)
     weights = _weights(table, [(name, numbers[name].values) for name in needs.weights])
+    unseen = {name: _unseen(labels[name], dict(needs.known)[name]) for name in needs.closed}
+    filled = _fill(needs.fills, numbers, labels, groups)
+
     doubtful = {name: column for name, column in numbers.items() if name not in finite}
     faults = _each(lambda column: first_unsound(column.values), doubtful, table.rows)
     unsound = {name: numbers[name] for name, row in faults.items() if row is not None}
-    gaps = {name: column.missing for name, column in unsound.items()}
-    gaps |= {name: column.missing for name, column in labels.items()}
-    by_column = {name: n for name, gap in gaps.items() if (n := int(np.count_nonzero(gap)))}
-    kept = ~reduce(np.logical_or, (gaps[name] for name in by_column)) if by_column else None
+    gaps: dict[str, Flags] = {}
+    for held in (unsound, labels, groups):
+        for name, column in held.items():
+            gaps[name] = gaps[name] | column.missing if name in gaps else column.missing
+    lacking, new = counted(gaps), counted(unseen)
+    lost = [*(gaps[name] for name in lacking), *(unseen[name] for name in new)]
+    kept = ~reduce(np.logical_or, lost) if lost else None
     missing = 0 if kept is None else table.rows - int(np.count_nonzero(kept))
     if weights is not None and not weights.all():
         kept = weights > 0 if kept is None else kept & (weights > 0)
-    for name, column in unsound.items():
+    _refuse_infinities(table, unsound, kept)
+
+    every = Selection(
+        None, table.rows, weights, numbers, labels, groups, filled, missing, lacking, new
+    )
+    selection = every if kept is None else every.take(kept)
+    _latest[table] = key, selection
+    return selection
+
+
+def counted(flags: Mapping[str, Flags]) -> dict[str, int]:
+    """How many rows each column flags, if any."""
+    return {name: count for name, own in flags.items() if (count := int(np.count_nonzero(own)))}
+
+
+def _unseen(labels: Labels, known: Sequence[str]) -> Flags:
+    return (match_levels(labels, known)[0] < 0) & ~labels.missing
+
+
+def _fill(
+    fills: Iterable[tuple[str, float]], numbers: dict[str, Numbers], *factors: dict[str, Labels]
+) -> dict[str, Flags]:
+    """Replace columns by ones without blanks, and flag where those were."""
+    filled = {}
+    for name, value in fills:
+        for held in factors:
+            if (labels := held.get(name)) is not None:
+                filled[name] = labels.missing
+                levels = tuple(dict.fromkeys([*labels.levels, BLANK]))
+                codes = np.where(filled[name], np.int32(levels.index(BLANK)), labels.codes)
+                held[name] = replace(labels, codes=codes, levels=levels)
+        if (column := numbers.get(name)) is not None:
+            filled[name] = column.missing
+            numbers[name] = replace(column, values=np.where(filled[name], value, column.values))
+    return filled
+
+
+def _refuse_infinities(table: Table, columns: Mapping[str, Numbers], kept: Flags | None) -> None:
+    for name, column in columns.items():
         if (wrong := np.isinf(column.values) & (True if kept is None else kept)).any():
             raise DataError(
                 f"{quoted([name])} is infinite in {table.place(int(wrong.argmax()))}. "
                 "Correct that value, or leave the cell empty to drop the row."
             )
-    rows = table.rows
-    if kept is not None:
-        index = np.flatnonzero(kept)
-        rows, weights = len(index), None if weights is None else weights[index]
-        numbers = _each(lambda column: column.take(index), numbers, rows)
-        labels = _each(lambda column: column.take(index), labels, rows)
-    selection = Selection(kept, rows, weights, numbers, labels, missing, by_column)
-    _latest[table] = key, selection
-    return selection
 
 
 def _each(

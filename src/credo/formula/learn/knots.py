@@ -6,15 +6,15 @@ from typing import NamedTuple
 import numpy as np
 
 from credo.errors import DataError, quoted
-from credo.formula.encode.rows import Rows
-from credo.formula.learn.passes import Learner, Request
-from credo.formula.parse.syntax import Node
+from credo.formula.encode.model_frame import ModelFrame
+from credo.formula.learn.passes import Learner, PassRequest
+from credo.formula.parse.syntax import Expression
 from credo.numerics.arrays import Floats
 
 MOST_BINS = 2**16
 
 
-class _Bins(NamedTuple):
+class _Histogram(NamedTuple):
     """Sorted runs of values that share all but their last ``shift`` bits.
 
     ``lightest`` is the least weight of any row, or 1 if that is less.
@@ -27,7 +27,7 @@ class _Bins(NamedTuple):
     lightest: float
 
 
-def _binned(low: Floats, high: Floats, weight: Floats, shift: int, lightest: float) -> _Bins:
+def _binned(low: Floats, high: Floats, weight: Floats, shift: int, lightest: float) -> _Histogram:
     """Pool sorted runs, dropping more bits until few enough bins are left."""
     bits = (low + 0.0).view(np.int64)  # Adding zero turns -0 into 0.
     keys = np.where(bits < 0, bits ^ np.int64(2**63 - 1), bits).view(np.uint64)
@@ -36,20 +36,22 @@ def _binned(low: Floats, high: Floats, weight: Floats, shift: int, lightest: flo
         shift = max(shift, int(np.partition(changes, -MOST_BINS)[-MOST_BINS]).bit_length())
     starts = np.flatnonzero(np.append(len(low) > 0, changes >> np.uint64(shift)))
     pooled = np.maximum.reduceat(high, starts), np.add.reduceat(weight, starts)
-    return _Bins(low[starts], *pooled, shift, lightest)
+    return _Histogram(low[starts], *pooled, shift, lightest)
 
 
-def _merge(first: _Bins, second: _Bins) -> _Bins:
+def _merge(first: _Histogram, second: _Histogram) -> _Histogram:
     low, high, weight = np.concatenate([first[:3], second[:3]], axis=1)
     order = np.argsort(low, kind="stable")
     shift, lightest = max(first.shift, second.shift), min(first.lightest, second.lightest)
     return _binned(low[order], high[order], weight[order], shift, lightest)
 
 
-def _request(argument: Node, low: Floats, high: Floats, leaving: Sequence[float]) -> Request:
+def _request(
+    argument: Expression, low: Floats, high: Floats, leaving: Sequence[float]
+) -> PassRequest:
     """Bin the values that lie in the sorted ranges from ``low`` to ``high``."""
 
-    def summarise(rows: Rows) -> _Bins:
+    def summarise(rows: ModelFrame) -> _Histogram:
         x = rows.values(argument)
         if rows.weights is None:
             x, weights = np.sort(x), np.ones(len(x))
@@ -63,11 +65,11 @@ def _request(argument: Node, low: Floats, high: Floats, leaving: Sequence[float]
         inside &= ~np.isin(x, leaving)
         return _binned(x[inside], x[inside], weights[inside], 0, min(weights.min(), 1.0))
 
-    return Request(summarise, _merge)
+    return PassRequest(summarise, _merge)
 
 
 def _quantiles(
-    argument: Node, count: int, bins: _Bins, leaving: Sequence[float]
+    argument: Expression, count: int, bins: _Histogram, leaving: Sequence[float]
 ) -> Learner[tuple[Floats, Floats]]:
     """``count`` evenly spaced quantiles, and the data value at or below each.
 
@@ -92,7 +94,7 @@ def _quantiles(
     return below + share * (above - below), below
 
 
-def learn_knots(call: Node, columns: int) -> Learner[Floats]:
+def learn_knots(call: Expression, columns: int) -> Learner[Floats]:
     """The ends of the data, and ``columns - 1`` quantiles between them.
 
     A value so common that several knots fall on it becomes one knot, and the rest are placed
@@ -116,7 +118,7 @@ def learn_knots(call: Node, columns: int) -> Learner[Floats]:
     return fixed
 
 
-def too_few_values(call: Node, columns: int) -> DataError:
+def too_few_values(call: Expression, columns: int) -> DataError:
     """The error for a basis that the data cannot fill."""
     return DataError(
         f"{quoted([call.text])} needs at least {columns + 1} clearly different values of "

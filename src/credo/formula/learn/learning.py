@@ -8,49 +8,49 @@ import numpy as np
 
 from credo.data.chunks.base import Chunks
 from credo.data.columns import Labels, match_levels
+from credo.data.options import Convention
 from credo.data.table import Table
 from credo.errors import DataError, quoted, suggestion
-from credo.formula.encode.coding import Levels, factor_of, too_large
-from credo.formula.encode.groups import Grouping, learn_grouping
-from credo.formula.encode.layout import Layout, lay_out
-from credo.formula.encode.rows import require_room
-from credo.formula.encode.selection import Needs, needs_of
-from credo.formula.learn import moments
-from credo.formula.learn.moments import Moments
-from credo.formula.learn.pairing import paired_columns
-from credo.formula.learn.passes import Learner, Request, run_together
+from credo.formula.encode.contrasts import Levels, factor_of
+from credo.formula.encode.groups import Grouping
+from credo.formula.encode.layout import ColumnLayout, lay_out
+from credo.formula.encode.model_frame import require_room
+from credo.formula.encode.selection import Needs
+from credo.formula.learn.blanks import KeptBlanks
+from credo.formula.learn.counts import RowCounts
+from credo.formula.learn.first_pass import DesignStatistics, LevelWeights, first_pass, measure
+from credo.formula.learn.groupings import learn_grouping
+from credo.formula.learn.identifiers import refuse_crossed_ids, refuse_dotted_ids
+from credo.formula.learn.passes import Learner, PassRequest, run_together
 from credo.formula.learn.spreads import Spreads, learn_spreads
-from credo.formula.learn.survey import Counts, Survey, Tally, measure, survey
-from credo.formula.learn.transforms import Polynomial, Scale, Spline, learn_transform
+from credo.formula.learn.transforms import Scale, Transform, learn_transform
+from credo.formula.outcome import inverted, sole_column
 from credo.formula.parse.arithmetic import LEARNED
-from credo.formula.parse.syntax import Node
+from credo.formula.parse.syntax import Expression
 from credo.formula.parse.terms import Formula, distinct
 from credo.numerics.arrays import Floats
+from credo.statistics.moments import Moments
 
-_ID_FROM = 1_000
 
-
-class Learned(NamedTuple):
+class LearnedState(NamedTuple):
     """What the data adds to a formula.
 
-    ``spreads`` has an entry for the formula's terms, and then one for each group term.
+    ``spreads`` has an entry for each layout, and ``groupings`` one for each group term.
+    ``one_sided`` says that the outcome takes no power or reciprocal of a negative number.
     """
 
-    counts: Counts
+    counts: RowCounts
     kinds: dict[str, str]
+    conventions: dict[str, Convention]
+    blanks: KeptBlanks
     levels: dict[str, tuple[str, ...]]
+    level_weights: dict[str, Floats]
     group_levels: dict[str, tuple[str, ...]]
-    transforms: dict[str, Scale | Polynomial | Spline]
+    transforms: dict[str, Transform]
     centres: dict[str, float]
     spreads: list[Spreads]
     groupings: list[Grouping]
-
-
-@lru_cache(maxsize=64)
-def fitting_needs(formula: Formula, weights: tuple[str, ...], others: tuple[str, ...]) -> Needs:
-    """The columns that a fit reads."""
-    needs = needs_of([formula.outcome, *formula.parts], formula.grouping_columns)
-    return needs._replace(numbers=needs.numbers + others, weights=weights)
+    one_sided: bool
 
 
 def text_columns(formula: Formula, kinds: Mapping[str, str]) -> frozenset[str]:
@@ -58,14 +58,16 @@ def text_columns(formula: Formula, kinds: Mapping[str, str]) -> frozenset[str]:
     return frozenset(p.word for p in formula.parts if p.kind == "name" and kinds[p.word] == "text")
 
 
-def layouts_of(formula: Formula, kinds: Mapping[str, str], levels: Levels) -> tuple[Layout, ...]:
-    """The layout of the formula's terms, and then that of each group term."""
+def layouts_of(
+    formula: Formula, kinds: Mapping[str, str], levels: Levels
+) -> tuple[ColumnLayout, ...]:
+    """For each side in turn, the layout of its terms and then that of each group term."""
     return lay_out(formula, tuple(levels.items()), text_columns(formula, kinds))
 
 
-def first_survey(formula: Formula, needs: Needs, table: Table) -> Survey:
+def first_statistics(formula: Formula, needs: Needs, table: Table) -> DesignStatistics:
     """One chunk's part of the first pass."""
-    return survey(table, needs, _stages(formula)[0][1], paired_columns(formula))
+    return first_pass(formula, needs, _stages(formula)[0][1], table)
 
 
 def learns_outcome(formula: Formula) -> bool:
@@ -73,88 +75,119 @@ def learns_outcome(formula: Formula) -> bool:
     return any(map(_stage, (formula.outcome, *formula.offsets)))
 
 
-def learn(formula: Formula, needs: Needs, chunks: Chunks[Table], found: Survey) -> Learned:
+def learn(
+    formula: Formula,
+    needs: Needs,
+    blanks: KeptBlanks,
+    chunks: Chunks[Table],
+    found: DesignStatistics,
+) -> LearnedState:
     """After the first pass, learn each layer of transforms, and measure the centred columns."""
-    _require_rows(found.counts)
+    counts = found.counts
+    _require_rows(counts)
     texts = text_columns(formula, found.kinds)
+    measured = _by_expression(found.measured, found.moments)
     names = [name for part in formula.parts if (name := factor_of(part, texts)) is not None]
-    factors = {name: _factor(name, found.tallies[name], formula) for name in names}
+    factors = {name: _factor(name, found.tallies[name].used(), formula) for name in names}
     levels = {name: tally.levels for name, tally in factors.items()}
-    grouped = {name: _used(found.tallies[name]) for name in formula.grouping_columns}
-    _refuse_ids(formula, texts, levels, found.counts)
+    refuse_dotted_ids(formula, levels, measured, counts)
+    refuse_crossed_ids(formula, texts, levels, counts)
     layouts = layouts_of(formula, found.kinds, levels)
     if chunks.in_memory:
-        require_room(sum(layout.computed for layout in layouts), found.counts.used)
+        require_room(sum(layout.computed for layout in layouts), counts.used)
 
-    measured = dict(zip(found.measured, np.array(found.moments).T, strict=True))
-    transforms: dict[str, Any] = {}
+    transforms: dict[str, Transform] = {}
     run = partial(run_together, chunks=chunks, needs=needs, transforms=transforms)
     for calls, expressions in _stages(formula)[1:]:
-        arguments = {call.text: Moments(*measured[call.parts[0].text]) for call in calls}
-        transforms |= run({c.text: learn_transform(c, arguments[c.text]) for c in calls})
-        for text, argument in arguments.items():
-            if isinstance(scale := transforms[text], Scale):
-                measured[text] = _scaled(argument, scale)
-        measured |= run({0: _measure([e for e in expressions if e.text not in measured])})[0]
-    centres = {v.text: float(measured[v.text][1]) for v in formula.variates if v.text in measured}
+        learned = run([learn_transform(call, measured[call.parts[0].text]) for call in calls])
+        for call, transform in zip(calls, learned, strict=True):
+            transforms[call.text] = transform
+            if isinstance(transform, Scale):
+                measured[call.text] = transform.moments(measured[call.parts[0].text])
+        measured |= run([_measure([e for e in expressions if e.text not in measured])])[0]
+    centres = {v.text: float(measured[v.text].mean) for v in formula.variates if v.text in measured}
 
-    learners: dict[Any, Learner[Any]] = {
-        group.columns: learn_grouping(group.columns, grouped) for group in formula.groups
-    }
-    for index, layout in enumerate(layouts):
-        learners[index] = learn_spreads(layout, factors, measured, centres, found.counts.weight)
+    grouped = {name: found.tallies[name].used() for name in formula.grouping_columns}
+    learners: list[Learner[Any]] = [
+        *(learn_spreads(layout, factors, measured, centres, counts.weight) for layout in layouts),
+        *(learn_grouping(group.columns, grouped) for group in formula.groups),
+    ]
     results = run(learners)
-    return Learned(
-        found.counts,
-        found.kinds,
-        levels,
-        {name: tally.levels for name, tally in grouped.items()},
-        transforms,
-        centres,
-        [results[index] for index in range(len(layouts))],
-        [results[group.columns] for group in formula.groups],
+    return LearnedState(
+        counts=counts,
+        kinds=found.kinds,
+        conventions=found.conventions,
+        blanks=blanks,
+        levels=levels,
+        level_weights={name: tally.weights for name, tally in factors.items()},
+        group_levels={name: tally.levels for name, tally in grouped.items()},
+        transforms=transforms,
+        centres=centres,
+        spreads=results[: len(layouts)],
+        groupings=results[len(layouts) :],
+        one_sided=_is_one_sided(formula.outcome, transforms, measured),
     )
 
 
-def learned_calls(formula: Formula) -> list[Node]:
+def relearn_groups(
+    formula: Formula, needs: Needs, learned: LearnedState, chunks: Chunks[Table]
+) -> LearnedState:
+    """The state with the groups of these rows."""
+    found = chunks.reduce(partial(first_pass, formula, needs, ()), DesignStatistics.merge)
+    grouped = {name: found.tallies[name].used() for name in formula.grouping_columns}
+    learners = [learn_grouping(group.columns, grouped) for group in formula.groups]
+    return learned._replace(
+        group_levels={name: tally.levels for name, tally in grouped.items()},
+        groupings=run_together(learners, chunks, needs, {}),
+    )
+
+
+def _is_one_sided(
+    outcome: Expression, transforms: Mapping[str, Transform], measured: Mapping[str, Moments]
+) -> bool:
+    if (transform := inverted(outcome, transforms)) is None:
+        return False
+    own = measured[sole_column(outcome)[0].text]
+    return transform.is_one_sided(np.array([own.low, own.high]))
+
+
+def learned_calls(formula: Formula) -> list[Expression]:
     """The calls of scale, poly and spline."""
     nodes = (node for part in (formula.outcome, *formula.parts) for node in part.walk())
     return distinct(node for node in nodes if node.calls(*LEARNED))
 
 
 @lru_cache(maxsize=64)
-def _stages(formula: Formula) -> list[tuple[list[Node], list[Node]]]:
+def _stages(formula: Formula) -> list[tuple[list[Expression], list[Expression]]]:
     """The calls to learn at each stage, and the expressions that can then be measured."""
     calls = learned_calls(formula)
     # Nothing is learned from the outcome and offsets, but a fault in them should surface here.
     checked = [node for node in (formula.outcome, *formula.offsets) if not _stage(node)]
     wanted = [*formula.variates, *(call.parts[0] for call in calls)]
     wanted += [node for node in checked if not node.calls("C")]
-    wanted = distinct(wanted)
+    wanted = distinct(wanted + sole_column(formula.outcome))
     return [
         ([c for c in calls if _stage(c) == stage], [w for w in wanted if _stage(w) == stage])
         for stage in range(max(map(_stage, calls), default=0) + 1)
     ]
 
 
-def _stage(node: Node) -> int:
+def _stage(node: Expression) -> int:
     return node.calls(*LEARNED) + max(map(_stage, node.parts), default=0)
 
 
-def _measure(expressions: Sequence[Node]) -> Learner[dict[str, Floats]]:
+def _measure(expressions: Sequence[Expression]) -> Learner[dict[str, Moments]]:
     if not expressions:
         return {}
-    found = yield Request(partial(measure, expressions=expressions), moments.merge)
-    return dict(zip((node.text for node in expressions), np.transpose(found), strict=True))
+    found = yield PassRequest(partial(measure, expressions=expressions), Moments.merge)
+    return _by_expression([node.text for node in expressions], found)
 
 
-def _scaled(argument: Moments, scale: Scale) -> Floats:
-    """The moments of scale(x), which follow from those of x without a pass."""
-    shifts = np.array([0, scale.mean, 0, scale.mean, scale.mean, 0])
-    return np.asarray(np.subtract(argument, shifts) / [1, *[scale.sd] * 5])
+def _by_expression(texts: Sequence[str], moments: Moments) -> dict[str, Moments]:
+    return dict(zip(texts, map(Moments._make, np.transpose(moments).tolist()), strict=True))
 
 
-def _require_rows(counts: Counts) -> None:
+def _require_rows(counts: RowCounts) -> None:
     if counts.used:
         return
     if not counts.missing and not counts.weightless:
@@ -170,13 +203,8 @@ def _require_rows(counts: Counts) -> None:
     )
 
 
-def _used(tally: Tally) -> Tally:
-    return tally if tally.weights.all() else tally.take(np.flatnonzero(tally.weights).tolist())
-
-
-def _factor(name: str, tally: Tally, formula: Formula) -> Tally:
-    """A factor's levels that have rows, with the reference first."""
-    tally = _used(tally)
+def _factor(name: str, tally: LevelWeights, formula: Formula) -> LevelWeights:
+    """A factor's levels, with the reference first."""
     if len(tally.levels) < 2:
         raise DataError(
             f"{quoted([name])} has only one level, {quoted(tally.levels)}, in the rows used, so it "
@@ -191,13 +219,3 @@ def _factor(name: str, tally: Tally, formula: Formula) -> Tally:
             f"be the reference. {suggestion(reference, tally.levels)}"
         )
     return tally.take([first, *range(first), *range(first + 1, len(tally.levels))])
-
-
-def _refuse_ids(formula: Formula, texts: frozenset[str], levels: Levels, counts: Counts) -> None:
-    """Refuse an interaction with a large factor that has about as many levels as there are rows."""
-    rows = max(counts.used, counts.weight)
-    ids = {name for name, own in levels.items() if len(own) > max(_ID_FROM, rows / 2)}
-    for term in formula.terms if ids else ():
-        for name in ids.intersection(factor_of(part, texts) for part in term if len(term) > 1):
-            limit = f"there are only {rows:,.0f} rows"
-            raise too_large(term, [name], levels, len(levels[name]) - 1, limit)

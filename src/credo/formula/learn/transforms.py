@@ -1,18 +1,18 @@
-"""The functions that learn from the data: ``scale``, ``poly`` and ``spline``."""
+"""Stateful transforms, which learn from the data: ``scale``, ``poly`` and ``spline``."""
 
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from credo.errors import DataError, quoted
-from credo.formula.encode.rows import Rows
+from credo.formula.encode.model_frame import ModelFrame
 from credo.formula.learn.knots import learn_knots, too_few_values
-from credo.formula.learn.moments import Moments
-from credo.formula.learn.passes import Learner, Request
+from credo.formula.learn.passes import Learner, PassRequest
 from credo.formula.parse.arithmetic import basis_size
-from credo.formula.parse.syntax import Node
+from credo.formula.parse.syntax import Expression
 from credo.numerics.arrays import Floats
 from credo.numerics.threads import ranges
+from credo.statistics.moments import Moments
 
 _BLOCK = 8192
 
@@ -25,6 +25,11 @@ class Scale(NamedTuple):
 
     def apply(self, x: Floats) -> Floats:
         return (x - self.mean) / self.sd
+
+    def moments(self, x: Moments) -> Moments:
+        """The moments of scale(x), which follow from those of x without a pass."""
+        low, high = self.apply(np.array([x.low, x.high])).tolist()
+        return Moments(x.weight, x.distance(self.mean) / self.sd, 0.0, x.sd / self.sd, low, high)
 
 
 class Polynomial(NamedTuple):
@@ -72,6 +77,9 @@ class Spline(NamedTuple):
         return columns
 
 
+Transform: TypeAlias = Scale | Polynomial | Spline
+
+
 def _cubics(widths: Floats) -> Floats:
     """Coefficients (power, column, piece) in t, which runs from 0 to 1 across an interval.
 
@@ -80,11 +88,11 @@ def _cubics(widths: Floats) -> Floats:
     count = len(widths)
     heights, rises = np.tri(count + 1, count, -1), np.eye(count)
     inside = widths[1:-1]
-    bends = np.zeros((count + 1, count))
+    curvatures = np.zeros((count + 1, count))
     if count > 1:
         system = np.diag(2 * (widths[:-1] + widths[1:])) + np.diag(inside, 1) + np.diag(inside, -1)
-        bends[1:-1] = np.linalg.solve(system, np.diff(rises / widths[:, None], axis=0))
-    left, right = bends[:-1] * widths[:, None] ** 2, bends[1:] * widths[:, None] ** 2
+        curvatures[1:-1] = np.linalg.solve(system, np.diff(rises / widths[:, None], axis=0))
+    left, right = curvatures[:-1] * widths[:, None] ** 2, curvatures[1:] * widths[:, None] ** 2
     pieces = np.zeros((4, count + 2, count))
     pieces[:, 1:-1] = heights[:-1], rises - 2 * left - right, 3 * left, right - left
     pieces[1, 0] = pieces[1, 1]
@@ -92,7 +100,7 @@ def _cubics(widths: Floats) -> Floats:
     return np.ascontiguousarray(pieces.swapaxes(1, 2))
 
 
-def learn_transform(call: Node, argument: Moments) -> Learner[Scale | Polynomial | Spline]:
+def learn_transform(call: Expression, argument: Moments) -> Learner[Transform]:
     """Learn one call, given the moments of its argument."""
     weight, mean, sd = float(argument.weight), float(argument.mean), float(argument.sd)
     if sd == 0:
@@ -108,14 +116,14 @@ def learn_transform(call: Node, argument: Moments) -> Learner[Scale | Polynomial
     return Spline((yield from learn_knots(call, basis_size(call))))
 
 
-def _learn_polynomial(call: Node, mean: float, sd: float) -> Learner[Polynomial]:
+def _learn_polynomial(call: Expression, mean: float, sd: float) -> Learner[Polynomial]:
     """Read the recurrence off the QR factor of the powers, as Golub and Welsch do."""
     degree = basis_size(call)
 
     def merge(*factors: Floats) -> Floats:
         return np.asarray(np.linalg.qr(np.vstack(factors), mode="r"))
 
-    def summarise(rows: Rows) -> Floats:
+    def summarise(rows: ModelFrame) -> Floats:
         z = (rows.values(call.parts[0]) - mean) / sd
         factor = np.zeros((degree + 1, degree + 1))
         for start, stop in ranges(len(z), _BLOCK):
@@ -125,7 +133,7 @@ def _learn_polynomial(call: Node, mean: float, sd: float) -> Learner[Polynomial]
             factor = merge(factor, powers)
         return factor
 
-    factor = yield Request(summarise, merge)
+    factor = yield PassRequest(summarise, merge)
     diagonal = np.abs(np.diag(factor))
     if not (diagonal > 1e-11 * np.linalg.norm(factor, axis=0)).all():
         raise too_few_values(call, degree)

@@ -1,18 +1,19 @@
 """The functions and arithmetic of a formula: which are allowed, and what they are products of."""
 
 import math
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from credo.errors import FormulaError, LimitError, quoted, suggestion
-from credo.formula.parse.syntax import Node
+from credo.formula.parse.syntax import Expression
+from credo.numerics.arrays import Floats
 
 MOST_POWER = 30
 MOST_BASIS_COLUMNS = {"poly": 20, "spline": 100}
 
-FUNCTIONS: dict[str, Callable[..., Any]] = {
+FUNCTIONS: dict[str, np.ufunc] = {
     "log": np.log,
     "log2": np.log2,
     "log10": np.log10,
@@ -23,7 +24,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "sin": np.sin,
     "cos": np.cos,
 }
-OPERATORS: dict[str, Callable[..., Any]] = {
+OPERATORS: dict[str, np.ufunc] = {
     "+": np.add,
     "-": np.subtract,
     "*": np.multiply,
@@ -36,6 +37,7 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "==": np.equal,
     "!=": np.not_equal,
 }
+COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
 BASES = tuple(MOST_BASIS_COLUMNS)
 LEARNED = ("scale", *BASES)
 
@@ -50,7 +52,20 @@ _ELSEWHERE = {
 }
 
 
-def check_arithmetic(expression: Node) -> None:
+def evaluated(node: Expression, operands: Sequence[Floats]) -> Floats:
+    """A fixed function, a sign, parentheses or a chain of operators, given its parts' values."""
+    values = operands[0]
+    if node.kind == "chain":
+        for operator, operand in zip(node.operators, operands[1:], strict=True):
+            values = OPERATORS[operator](values, operand).astype(float, copy=False)
+    elif node.kind == "sign" and node.word == "-":
+        values = -values
+    elif node.calls(*FUNCTIONS):
+        values = FUNCTIONS[node.word](values)
+    return values
+
+
+def check_arithmetic(expression: Expression) -> None:
     """Refuse an expression that does not give one number for each row."""
     for node in reversed(list(expression.walk())):
         shown = quoted([node.text])
@@ -75,7 +90,7 @@ def check_arithmetic(expression: Node) -> None:
         )
 
 
-def _check_call(call: Node) -> None:
+def _check_call(call: Expression) -> None:
     known = [*FUNCTIONS, "I", "scale"]
     if call.word not in known:
         way_out = _ELSEWHERE.get(call.word) or suggestion(call.word, [*_WHOLE_TERMS, *known])
@@ -83,7 +98,7 @@ def _check_call(call: Node) -> None:
     only_argument(call)
 
 
-def only_argument(call: Node) -> Node:
+def only_argument(call: Expression) -> Expression:
     """The argument of a function that takes one."""
     if len(call.parts) > 1 or call.parts[0].kind == "keyword":
         raise FormulaError(
@@ -93,7 +108,7 @@ def only_argument(call: Node) -> Node:
     return call.parts[0]
 
 
-def basis_size(call: Node) -> int:
+def basis_size(call: Expression) -> int:
     """The number of columns of ``poly(x, k)`` or ``spline(x, k)``."""
     size = call.parts[-1]
     if size.kind == "keyword" and size.word == _SIZE_KEYWORDS[call.word]:
@@ -109,14 +124,14 @@ def basis_size(call: Node) -> int:
     return int(count)
 
 
-def bare(node: Node) -> Node:
+def bare(node: Expression) -> Expression:
     """The expression inside any parentheses and ``I(...)``."""
     while node.kind == "parentheses" or node.calls("I"):
         node = node.parts[0]
     return node
 
 
-def _literal(node: Node) -> float | None:
+def _literal(node: Expression) -> float | None:
     node = bare(node)
     return float(node.word) if node.kind == "number" else None
 
@@ -125,7 +140,7 @@ class Monomial(NamedTuple):
     """``multiplier`` times whole powers of variates: expressions that are not products."""
 
     multiplier: float = 1.0
-    powers: tuple[tuple[Node, int], ...] = ()
+    powers: tuple[tuple[Expression, int], ...] = ()
 
     def times(self, other: "Monomial") -> "Monomial":
         """The product, with each variate once."""
@@ -135,18 +150,18 @@ class Monomial(NamedTuple):
         return Monomial(self.multiplier * other.multiplier, tuple(powers.values()))
 
 
-def monomials(node: Node) -> list[Monomial]:
+def monomials(node: Expression) -> list[Monomial]:
     """Each column of a numeric part of a term, as a product of variates."""
     if not node.calls(*BASES):
         return [_monomial(node)]
     columns = [
-        Node("column", f"{node.text}[{index + 1}]", str(index), (node,))
+        Expression("column", f"{node.text}[{index + 1}]", str(index), (node,))
         for index in range(basis_size(node))
     ]
     return [Monomial(1.0, ((column, 1),)) for column in columns]
 
 
-def _monomial(node: Node) -> Monomial:
+def _monomial(node: Expression) -> Monomial:
     node = bare(node)
     product = _as_product(node)
     if (
@@ -158,7 +173,7 @@ def _monomial(node: Node) -> Monomial:
     return product
 
 
-def _as_product(node: Node) -> Monomial | None:
+def _as_product(node: Expression) -> Monomial | None:
     if node.kind == "number":
         return Monomial(float(node.word))
     if node.kind == "sign":

@@ -46,7 +46,7 @@ TEXT: /"[^"]*"|'[^']*'/
 """.replace("NAME_PATTERN", _NAME)
 
 
-class Node(NamedTuple):
+class Expression(NamedTuple):
     """A piece of a formula. ``text`` is its one spelling, and so its identity.
 
     The ``kind`` is name, number, text, dot, sign, chain, parentheses, call or keyword, or else
@@ -56,7 +56,7 @@ class Node(NamedTuple):
     kind: str
     text: str
     word: str = ""
-    parts: tuple["Node", ...] = ()
+    parts: tuple["Expression", ...] = ()
     operators: tuple[str, ...] = ()
     depth: int = 0
 
@@ -68,7 +68,7 @@ class Node(NamedTuple):
         """Whether this is a chain of the rank of the ``operators``."""
         return self.kind == "chain" and self.operators[0] in operators
 
-    def walk(self) -> Iterator["Node"]:
+    def walk(self) -> Iterator["Expression"]:
         """Every node of the tree, parts before their whole, without the values of keywords."""
         if self.kind != "keyword":
             for part in self.parts:
@@ -79,14 +79,14 @@ class Node(NamedTuple):
 class Equation(NamedTuple):
     """The two sides of a "~"."""
 
-    left: Node
-    right: Node
+    left: Expression
+    right: Expression
 
 
-def name_node(column: str) -> Node:
+def name_node(column: str) -> Expression:
     """The node that stands for a column."""
     plain = re.fullmatch(_NAME, column)
-    return Node("name", column if plain else backticked(column), column)
+    return Expression("name", column if plain else backticked(column), column)
 
 
 def backticked(column: str) -> str:
@@ -95,15 +95,15 @@ def backticked(column: str) -> str:
 
 
 def _branch(
-    kind: str, text: str, word: str, parts: Sequence[Node], operators: Sequence[str] = ()
-) -> Node:
+    kind: str, text: str, word: str, parts: Sequence[Expression], operators: Sequence[str] = ()
+) -> Expression:
     depth = 1 + max(part.depth for part in parts)
     if depth > MOST_DEPTH:
         raise LimitError(
             f"The formula is nested more than {MOST_DEPTH} deep. Remove needless parentheses, "
             "or compute the expression as a column of the table."
         )
-    return Node(kind, text, str(word), tuple(parts), tuple(operators), depth)
+    return Expression(kind, text, str(word), tuple(parts), tuple(operators), depth)
 
 
 class _Builder:
@@ -112,17 +112,17 @@ class _Builder:
     def start(self, items: list[Equation]) -> tuple[Equation, ...]:
         return tuple(items)
 
-    def equation(self, items: list[Node]) -> Equation:
+    def equation(self, items: list[Expression]) -> Equation:
         return Equation(*items)
 
-    def leaf(self, items: list[Token]) -> Node:
+    def leaf(self, items: list[Token]) -> Expression:
         kind, text = items[0].type.lower(), str(items[0])
         if kind == "quoted":
             return name_node(text[1:-1].replace("``", "`"))
-        return Node(kind, text, text[1:-1] if kind == "text" else text)
+        return Expression(kind, text, text[1:-1] if kind == "text" else text)
 
-    def chain(self, items: list[Any]) -> Node:
-        parts: list[Node] = items[::2]
+    def chain(self, items: list[Any]) -> Expression:
+        parts: list[Expression] = items[::2]
         if len(parts) == 1:
             return parts[0]
         operators = ["^" if token == "**" else str(token) for token in items[1::2]]
@@ -132,17 +132,17 @@ class _Builder:
         )
         return _branch("chain", text, "", parts, operators)
 
-    def sign(self, items: list[Any]) -> Node:
+    def sign(self, items: list[Any]) -> Expression:
         return _branch("sign", items[0] + items[1].text, items[0], items[1:])
 
-    def parentheses(self, items: list[Node]) -> Node:
+    def parentheses(self, items: list[Expression]) -> Expression:
         return _branch("parentheses", f"({items[0].text})", "", items)
 
-    def call(self, items: list[Any]) -> Node:
+    def call(self, items: list[Any]) -> Expression:
         arguments = ", ".join(part.text for part in items[1:])
         return _branch("call", f"{items[0]}({arguments})", items[0], items[1:])
 
-    def keyword(self, items: list[Any]) -> Node:
+    def keyword(self, items: list[Any]) -> Expression:
         return _branch("keyword", f"{items[0]}={items[1].text}", items[0], items[1:])
 
 

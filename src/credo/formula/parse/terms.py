@@ -1,4 +1,4 @@
-"""Expand a parsed formula into its terms, offsets and group terms."""
+"""Expand Wilkinson notation into fixed effects, offsets and random effects, as lme4 does."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -13,7 +13,7 @@ from credo.formula.parse.arithmetic import (
     monomials,
     only_argument,
 )
-from credo.formula.parse.syntax import Node, equations, name_node
+from credo.formula.parse.syntax import Expression, equations, name_node
 
 MAIN = ""
 """The name of the outcome's own linear predictor."""
@@ -22,12 +22,12 @@ MOST_TERMS = 20_000
 MOST_ORDER = 10
 _MOST_WORK = 200_000
 
-Product: TypeAlias = tuple[Node, ...]
+Product: TypeAlias = tuple[Expression, ...]
 """The parts that one term multiplies."""
 
 
-class Varying(NamedTuple):
-    """A group term: ``terms`` that vary over the combinations of ``columns``."""
+class RandomTerm(NamedTuple):
+    """Random effects: ``terms`` that vary over the combinations of ``columns``."""
 
     columns: tuple[str, ...]
     terms: tuple[Product, ...]
@@ -40,8 +40,13 @@ class RightSide(NamedTuple):
 
     terms: tuple[Product, ...]
     intercept: bool
-    offsets: tuple[Node, ...]
-    groups: tuple[Varying, ...]
+    offsets: tuple[Expression, ...]
+    groups: tuple[RandomTerm, ...]
+
+    @property
+    def every_term(self) -> list[Product]:
+        """The terms of the fixed effects and of the random effects."""
+        return [*self.terms, *(term for group in self.groups for term in group.terms)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,14 +54,16 @@ class Formula:
     """A formula's meaning, as far as it is known without the data.
 
     ``sides`` has the outcome's right side under ``MAIN``, then each parameter's under its name.
-    ``dotted`` lists the columns that "." stood for.
+    ``dotted`` lists the columns that "." stood for, and ``parameters`` the names that the family
+    keeps for itself.
     """
 
     text: str
-    outcome: Node
+    outcome: Expression
     sides: dict[str, RightSide]
     references: dict[str, str]
     dotted: tuple[str, ...]
+    parameters: tuple[str, ...]
 
     @cached_property
     def terms(self) -> list[Product]:
@@ -64,22 +71,22 @@ class Formula:
         return [term for side in self.sides.values() for term in side.terms]
 
     @cached_property
-    def offsets(self) -> list[Node]:
+    def offsets(self) -> list[Expression]:
         """The offsets of every side."""
         return [offset for side in self.sides.values() for offset in side.offsets]
 
     @cached_property
-    def groups(self) -> list[Varying]:
+    def groups(self) -> list[RandomTerm]:
         """The group terms of every side."""
         return [group for side in self.sides.values() for group in side.groups]
 
     @cached_property
-    def fixed_parts(self) -> list[Node]:
+    def fixed_parts(self) -> list[Expression]:
         """The distinct parts of the terms outside groups, and the offsets."""
         return distinct([*(part for term in self.terms for part in term), *self.offsets])
 
     @cached_property
-    def parts(self) -> list[Node]:
+    def parts(self) -> list[Expression]:
         """The distinct parts of all terms, and the offsets."""
         varying = [part for group in self.groups for term in group.terms for part in term]
         return distinct([*self.fixed_parts, *varying])
@@ -90,7 +97,18 @@ class Formula:
         return list(dict.fromkeys(column for group in self.groups for column in group.columns))
 
     @cached_property
-    def variates(self) -> list[Node]:
+    def predictor_columns(self) -> list[str]:
+        """The columns that the right sides read."""
+        return list(dict.fromkeys([*columns_of(self.parts), *self.grouping_columns]))
+
+    @property
+    def outcome_name(self) -> str:
+        """The outcome's column, or its expression."""
+        outcome = self.outcome.parts[0] if self.outcome.calls("C") else self.outcome
+        return outcome.word if outcome.kind == "name" else outcome.text
+
+    @cached_property
+    def variates(self) -> list[Expression]:
         """What terms are products of. A bare name among them may turn out to be a factor."""
         return distinct(
             variate
@@ -101,18 +119,20 @@ class Formula:
         )
 
 
-def distinct(nodes: Iterable[Node]) -> list[Node]:
+def distinct(nodes: Iterable[Expression]) -> list[Expression]:
     """The nodes, each spelling once."""
     return list({node.text: node for node in nodes}.values())
 
 
-def columns_of(nodes: Iterable[Node]) -> list[str]:
+def columns_of(nodes: Iterable[Expression]) -> list[str]:
     """The distinct columns that expressions read."""
     return list(dict.fromkeys(n.word for node in nodes for n in node.walk() if n.kind == "name"))
 
 
 @lru_cache(maxsize=64)
-def expand(text: str, available: tuple[str, ...], force_intercept: bool) -> Formula:
+def expand(
+    text: str, available: tuple[str, ...], force_intercept: bool, parameters: tuple[str, ...] = ()
+) -> Formula:
     """Give a formula its meaning. "." draws on the ``available`` columns.
 
     >>> side = expand("y ~ a * b - 1", (), False).sides[MAIN]
@@ -136,7 +156,7 @@ def expand(text: str, available: tuple[str, ...], force_intercept: bool) -> Form
             )
         sides[parameter.word] = expander.side(right, False)
     dotted = tuple(name for name in available if name in expander.dotted)
-    formula = Formula(text, outcome, sides, expander.references, dotted)
+    formula = Formula(text, outcome, sides, expander.references, dotted, parameters)
     if any(part.text == outcome.text for part in formula.parts):
         raise FormulaError(
             f"{quoted([outcome.text])} is both the outcome and a predictor. Remove it on the right."
@@ -148,8 +168,8 @@ def expand(text: str, available: tuple[str, ...], force_intercept: bool) -> Form
 class _Sum:
     terms: dict[frozenset[str], Product] = field(default_factory=dict)
     intercept: bool | None = None
-    offsets: dict[str, Node] = field(default_factory=dict)
-    groups: dict[Varying, None] = field(default_factory=dict)
+    offsets: dict[str, Expression] = field(default_factory=dict)
+    groups: dict[RandomTerm, None] = field(default_factory=dict)
 
 
 class _Expander:
@@ -159,10 +179,10 @@ class _Expander:
         self.references: dict[str, str] = {}
         self._work = 0
 
-    def outcome(self, node: Node) -> Node:
+    def outcome(self, node: Expression) -> Expression:
         if node.calls("C") and len(node.parts) == 1:
             return self._factor(node)
-        if node.kind == "chain" and not node.joins("^"):
+        if node.kind == "chain" and not node.joins("^") and len(columns_of([node])) > 1:
             raise FormulaError(
                 f"The outcome must be one column or one function, not {quoted([node.text])}. "
                 "Put arithmetic inside I(...), and give trials as trials=."
@@ -170,7 +190,7 @@ class _Expander:
         check_arithmetic(node)
         return node
 
-    def side(self, node: Node, force_intercept: bool) -> RightSide:
+    def side(self, node: Expression, force_intercept: bool) -> RightSide:
         groupings = set(columns_of(n.parts[-1] for n in node.walk() if n.joins("|", "||")))
         self._dot = [name for name in self._available if name not in groupings]
         total = self.sum(node)
@@ -182,7 +202,7 @@ class _Expander:
             )
         return RightSide(self.ordered(total), intercept, offsets, groups)
 
-    def sum(self, node: Node) -> _Sum:
+    def sum(self, node: Expression) -> _Sum:
         total = _Sum()
         self._add(total, node, keep=True)
         return total
@@ -191,7 +211,7 @@ class _Expander:
         self._spend(sum(2 ** len(term) for term in total.terms), len(total.terms))
         return tuple(sorted(total.terms.values(), key=len))
 
-    def _add(self, total: _Sum, node: Node, keep: bool) -> None:
+    def _add(self, total: _Sum, node: Expression, keep: bool) -> None:
         """Add the terms of ``node`` to ``total``, or take them away."""
         if node.joins("+", "-"):
             for sign, part in zip(("+", *node.operators), node.parts, strict=True):
@@ -220,7 +240,7 @@ class _Expander:
             else:
                 total.terms.pop(key, None)
 
-    def _piece(self, node: Node) -> _Sum:
+    def _piece(self, node: Expression) -> _Sum:
         if node.kind == "dot":
             self.dotted.update(self._dot)
             self._spend(0, len(self._dot))
@@ -234,7 +254,7 @@ class _Expander:
             return self._product(node)
         return _single_terms([self._part(node)])
 
-    def _part(self, node: Node) -> Node:
+    def _part(self, node: Expression) -> Expression:
         shown = quoted([node.text])
         if node.joins("|", "||"):
             raise FormulaError('A group term needs its own parentheses, as in "y ~ x + (1 | g)".')
@@ -257,7 +277,7 @@ class _Expander:
         check_arithmetic(node.parts[0] if node.calls(*BASES) else node)
         return node
 
-    def _factor(self, call: Node) -> Node:
+    def _factor(self, call: Expression) -> Expression:
         """``C(x)``, with its reference level noted."""
         column, *options = call.parts
         levels = [o.parts[0] for o in options if o.kind == "keyword" and o.word == "ref"]
@@ -269,9 +289,9 @@ class _Expander:
             reference = level.word if level.kind in ("text", "name") else level.text
             if self.references.setdefault(column.word, reference) != reference:
                 raise FormulaError(f"{quoted([column.word])} has two reference levels. Keep one.")
-        return Node("call", f"C({column.text})", "C", (column,))
+        return Expression("call", f"C({column.text})", "C", (column,))
 
-    def _product(self, chain: Node) -> _Sum:
+    def _product(self, chain: Expression) -> _Sum:
         total, *others = [self._plain(part, chain) for part in chain.parts]
         for operator, right in zip(chain.operators, others, strict=True):
             left = list(total.terms.values())
@@ -288,7 +308,7 @@ class _Expander:
             self._include(total, crossed, keep=True)
         return total
 
-    def _plain(self, node: Node, whole: Node) -> _Sum:
+    def _plain(self, node: Expression, whole: Expression) -> _Sum:
         total = self.sum(node)
         if total.intercept is not None or total.offsets or total.groups or node.kind == "sign":
             raise FormulaError(
@@ -297,7 +317,7 @@ class _Expander:
             )
         return total
 
-    def _groups(self, bars: Node) -> list[Varying]:
+    def _groups(self, bars: Expression) -> list[RandomTerm]:
         effects, groupings = self.sum(bars.parts[0]), self.sum(bars.parts[1])
         intercept = effects.intercept is not False
         if (
@@ -318,7 +338,7 @@ class _Expander:
             )
         terms, correlated = self.ordered(effects), bars.operators[0] == "|"
         return [
-            Varying(tuple(columns_of(grouping)), terms, intercept, correlated)
+            RandomTerm(tuple(columns_of(grouping)), terms, intercept, correlated)
             for grouping in groupings.terms.values()
         ]
 
@@ -336,7 +356,7 @@ def _key(term: Product) -> frozenset[str]:
     return frozenset(part.text for part in term)
 
 
-def _single_terms(parts: Iterable[Node]) -> _Sum:
+def _single_terms(parts: Iterable[Expression]) -> _Sum:
     return _Sum({_key((part,)): (part,) for part in parts})
 
 

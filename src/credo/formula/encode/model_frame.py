@@ -1,22 +1,23 @@
-"""The values of a formula's expressions in the usable rows of a table."""
+"""The model frame: the values of a formula's expressions in the usable rows of a table."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 
+from credo.data.columns import Column, Numbers
 from credo.data.table import Table
 from credo.errors import DataError, LimitError, quoted
 from credo.formula.encode.selection import Selection, first_unsound
-from credo.formula.parse.arithmetic import FUNCTIONS, LEARNED, OPERATORS
-from credo.formula.parse.syntax import Node
+from credo.formula.parse.arithmetic import LEARNED, evaluated
+from credo.formula.parse.syntax import Expression
 from credo.formula.parse.terms import columns_of
 from credo.numerics.arrays import Floats
 
 MOST_VALUES = 2**30
 
 
-class Transform(Protocol):
+class StatefulTransform(Protocol):
     """What ``scale``, ``poly`` or ``spline`` has learned."""
 
     def apply(self, x: Floats) -> Floats:
@@ -33,22 +34,36 @@ def require_room(columns: int, rows: int) -> None:
         )
 
 
-class Rows:
+class ModelFrame:
     """Evaluates each expression once in the selected rows."""
 
     def __init__(
-        self, table: Table, selection: Selection, transforms: Mapping[str, Transform]
+        self, table: Table, selection: Selection, transforms: Mapping[str, StatefulTransform]
     ) -> None:
         self._table, self._transforms = table, transforms
         self._values: dict[str, Floats] = {}
         self.kept, self.count, self.weights = selection.kept, selection.rows, selection.weights
         self.numbers, self.labels = selection.numbers, selection.labels
+        self.groups, self.filled = selection.groups, selection.filled
 
     def place(self, row: int) -> str:
         """Where the user finds one of the kept rows."""
         return self._table.place(row if self.kept is None else int(np.flatnonzero(self.kept)[row]))
 
-    def values(self, node: Node) -> Floats:
+    def has_values(self, name: str) -> bool:
+        """Whether any row has a value of its own in a column."""
+        return bool(self.count) and not (name in self.filled and self.filled[name].all())
+
+    def outcome(self, node: Expression) -> Column:
+        """An outcome, as the numbers or labels that it holds."""
+        if node.calls("C"):
+            return self.labels[node.parts[0].word]
+        if node.kind != "name":
+            return Numbers(self.values(node))
+        numeric = isinstance(self._table.column(node.word), Numbers)
+        return self.numbers[node.word] if numeric else self.labels[node.word]
+
+    def values(self, node: Expression) -> Floats:
         """An expression's value in each row. An impossible one is an error."""
         if node.kind == "name":
             return self.numbers[node.word].values
@@ -57,31 +72,23 @@ class Rows:
                 self._values[node.text] = self._compute(node)
         return self._values[node.text]
 
-    def _compute(self, node: Node) -> Any:
+    def _compute(self, node: Expression) -> Floats:
         if node.kind == "column":
-            return self.values(node.parts[0])[int(node.word)]
+            return np.asarray(self.values(node.parts[0])[int(node.word)])
+        if node.calls("blank"):
+            name = node.parts[0].word
+            return self.filled[name].astype(float)
         if node.kind == "number":
-            return self._checked(node, np.full(self.count, float(node.word)))
-        values = self.values(node.parts[0])
-        if node.kind == "chain":
-            for operator, part in zip(node.operators, node.parts[1:], strict=True):
-                values = OPERATORS[operator](values, self.values(part)).astype(float, copy=False)
-        elif node.kind == "sign" and node.word == "-":
-            values = -values
+            values = np.full(self.count, float(node.word))
         elif node.calls(*LEARNED):
-            values = self._transforms[node.text].apply(values)
-        elif node.calls(*FUNCTIONS):
-            values = FUNCTIONS[node.word](values)
+            values = self._transforms[node.text].apply(self.values(node.parts[0]))
         else:
-            return values
-        return self._checked(node, values)
-
-    def _checked(self, node: Node, values: Floats) -> Floats:
+            values = evaluated(node, [self.values(part) for part in node.parts])
         if (row := first_unsound(values)) is not None:
             raise self.impossible(node.text, [node], row)
         return values
 
-    def impossible(self, text: str, nodes: Sequence[Node], row: int) -> DataError:
+    def impossible(self, text: str, nodes: Sequence[Expression], row: int) -> DataError:
         """The error for an expression that has no finite value in a row."""
         inputs = [
             f"{quoted([name])} is {self.numbers[name].values[row]:g}"

@@ -1,4 +1,4 @@
-"""Turn terms into blocks of columns, coding factors so that no column repeats what is there."""
+"""Treatment contrasts: terms as blocks of columns, none of which repeats what is there."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeAlias
 
 from credo.errors import LimitError, quoted
 from credo.formula.parse.arithmetic import Monomial, monomials
-from credo.formula.parse.syntax import Node
+from credo.formula.parse.syntax import Expression
 from credo.formula.parse.terms import Product
 
 MOST_COLUMNS = 50_000
@@ -20,7 +20,7 @@ Effect: TypeAlias = tuple[Powers, frozenset[str]]
 """Powers of variates times the contrasts of some factors. A model is a direct sum of these."""
 
 
-class Coding(NamedTuple):
+class ContrastCoding(NamedTuple):
     """A factor with a column for each level if ``full``, and else for each but the first."""
 
     column: str
@@ -32,7 +32,7 @@ class Coding(NamedTuple):
         return self.levels - (not self.full)
 
 
-class Block(NamedTuple):
+class ColumnBlock(NamedTuple):
     """One monomial times each cell of some factors, the first of which varies fastest.
 
     ``pieces`` spell a column's name: each is a part with its suffix, or with None for a level.
@@ -41,15 +41,15 @@ class Block(NamedTuple):
     start: int
     size: int
     monomial: Monomial
-    factors: tuple[Coding, ...]
-    pieces: tuple[tuple[Node, str | None], ...]
+    factors: tuple[ContrastCoding, ...]
+    pieces: tuple[tuple[Expression, str | None], ...]
 
     @property
     def powers(self) -> Powers:
         return _powers(self.monomial)
 
     @property
-    def variate(self) -> Node | None:
+    def variate(self) -> Expression | None:
         """The variate, if the monomial is just one to the first power."""
         powers = self.monomial.powers
         return powers[0][0] if len(powers) == 1 and powers[0][1] == 1 else None
@@ -69,7 +69,7 @@ def _subsets(items: Sequence[str]) -> Iterator[tuple[str, ...]]:
     return (some for size in range(len(items) + 1) for some in combinations(items, size))
 
 
-def factor_of(part: Node, texts: frozenset[str]) -> str | None:
+def factor_of(part: Expression, texts: frozenset[str]) -> str | None:
     """The column that a part codes as a factor, given the columns that hold ``texts``."""
     if part.calls("C"):
         return part.parts[0].word
@@ -78,7 +78,7 @@ def factor_of(part: Node, texts: frozenset[str]) -> str | None:
 
 def code_terms(
     terms: Sequence[Product], levels: Levels, texts: frozenset[str]
-) -> Iterator[tuple[Product, list[Block]]]:
+) -> Iterator[tuple[Product, list[ColumnBlock]]]:
     """The blocks of each term that adds columns. The empty term is the intercept."""
     present: set[Effect] = set()
     seen: set[frozenset[str]] = set()
@@ -101,22 +101,24 @@ def code_terms(
                 for number, column in choice
             ]
             for fullness in _new_codings(_powers(monomial), factors, present):
-                codings = tuple(Coding(f, len(levels[f]), full) for f, full in fullness.items())
+                codings = tuple(
+                    ContrastCoding(f, len(levels[f]), full) for f, full in fullness.items()
+                )
                 size = math.prod(coding.size for coding in codings)
                 pieces = _pieces(term, texts, fullness, iter(suffixes))
-                blocks.append(Block(start, size, monomial, codings, pieces))
+                blocks.append(ColumnBlock(start, size, monomial, codings, pieces))
                 start += size
         _check_size(term, factors, levels, first, start - first)
         yield term, blocks
 
 
-def _identity(part: Node, texts: frozenset[str]) -> str:
+def _identity(part: Expression, texts: frozenset[str]) -> str:
     return f"C({part.text})" if part.kind == "name" and part.word in texts else part.text
 
 
 def _pieces(
     term: Product, texts: frozenset[str], coded: Mapping[str, bool], suffixes: Iterator[str]
-) -> tuple[tuple[Node, str | None], ...]:
+) -> tuple[tuple[Expression, str | None], ...]:
     return tuple(
         (part, next(suffixes) if factor is None else None)
         for part in term

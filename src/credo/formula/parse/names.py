@@ -1,7 +1,6 @@
 """Read a formula against the names of a table's columns."""
 
 from collections.abc import Iterable
-from functools import lru_cache
 
 from credo.data.table import find_name
 from credo.errors import FormulaError, ParameterError, quoted, suggestion
@@ -10,7 +9,11 @@ from credo.formula.parse.terms import Formula, columns_of, expand
 
 
 def read_formula(
-    text: object, names: tuple[str, ...], reserved: tuple[str, ...], force_intercept: bool
+    text: str,
+    names: tuple[str, ...],
+    reserved: tuple[str, ...],
+    force_intercept: bool,
+    parameters: tuple[str, ...],
 ) -> Formula:
     """The formula, all of whose columns are among ``names``. "." leaves out the ``reserved``."""
     if not isinstance(text, str):
@@ -24,20 +27,13 @@ def read_formula(
                 f"Give weights, trials and standard errors as the name of a column, not as a "
                 f"{type(name).__name__}."
             )
-    return _read(text, names, reserved, force_intercept)
-
-
-@lru_cache(maxsize=64)
-def _read(
-    text: str, names: tuple[str, ...], reserved: tuple[str, ...], force_intercept: bool
-) -> Formula:
     try:
-        parsed = equations(text)
-        written = columns_of([parsed[0].left, *(right for _, right in parsed)])
+        written = written_columns(text)
         # A heading in another letter case goes by the name that the user typed.
         typed = {find_name(name, names): name for name in (*written, *reserved)}
         spelled = (typed.get(name, name) for name in names)
-        formula = expand(text, tuple(n for n in spelled if n not in reserved), force_intercept)
+        available = tuple(name for name in spelled if name not in reserved)
+        formula = expand(text, available, force_intercept, parameters)
         _require(written, names)
     except FormulaError as error:
         odd = [name for name in names if _lacks_backticks(name, text)]
@@ -49,6 +45,12 @@ def _read(
         ) from None
     _require(reserved, names)
     return formula
+
+
+def written_columns(text: str) -> list[str]:
+    """The columns that a formula names itself, and not through "."."""
+    parsed = equations(text)
+    return columns_of([parsed[0].left, *(right for _, right in parsed)])
 
 
 def _require(columns: Iterable[str], names: tuple[str, ...]) -> None:
