@@ -14,7 +14,6 @@ import pandas as pd
 import credo
 from benchmarks.harness import Row, best_time
 from benchmarks.tables import made_up, r_table
-from credo.families.registry import FAMILIES
 
 AFFAIRS = "AER", "Affairs", "rating age yearsmarried children religiousness"
 REAL = {
@@ -125,7 +124,7 @@ def run():
     tracemalloc.stop()
     yield Row("its peak memory, table included", size + peak, 2 * size, "twice the table", "MB", 1)
 
-    for family in FAMILIES:
+    for family in REAL:
         target = 30 if family.startswith("ordinal") else 2
         name, frame = real(family)
         case = f"{family} mle, {name}, {len(frame):,} rows"

@@ -1,4 +1,6 @@
 from .analysis.compare import compare as compare
+from .analysis.methods import Regression as Regression
+from .api import regress as regress
 from .beliefs.belief import Belief as Belief
 from .data.read import read_table as read_table
 from .data.read import scan_table as scan_table
@@ -69,5 +71,3 @@ from .loading import load as load
 from .processes import covariances as covariances
 from .processes.gaussian import GaussianProcess as GaussianProcess
 from .processes.student import StudentTProcess as StudentTProcess
-from .regression.fit import Regression as Regression
-from .regression.regress import regress as regress

@@ -11,6 +11,7 @@ from credo.families.registry import FAMILIES
 _SUITED = {
     "normal": {"equal spread", "symmetry"},
     "student": {"equal spread", "symmetry"},
+    "gamma": {"equal spread", "symmetry"},
     "poisson": {"overdispersion", "excess zeros"},
     "negbinomial": {"overdispersion", "excess zeros"},
     "ordinal-logit": {"proportional odds"},

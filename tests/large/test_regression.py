@@ -12,7 +12,7 @@ from distributed import Client
 from scipy import special, stats
 
 import credo
-from credo.regression.large import verified
+from credo.regression.subsampling import verified
 from tests.regression.worlds import options, sample_table
 
 pytestmark = pytest.mark.usefixtures("little_memory")
@@ -73,11 +73,11 @@ def test_a_level_without_events_is_named(parts):
 
 
 def test_a_wrong_fold_is_never_accepted(parts, monkeypatch):
-    def tilted(*arguments, fold=verified.fold):
+    def tilted(*arguments, fold=verified.subsample):
         folded = fold(*arguments)
-        return replace(folded, rest=folded.rest._replace(curvature=folded.rest.curvature * 2))
+        return replace(folded, rest=replace(folded.rest, precision=folded.rest.precision * 2))
 
-    monkeypatch.setattr(verified, "fold", tilted)
+    monkeypatch.setattr(verified, "subsample", tilted)
     with pytest.raises(credo.LimitError, match=r"may be .* sd off"):
         credo.regress("y ~ x + g", parts(table("logistic")), rng=0)
 
@@ -147,7 +147,7 @@ def test_a_cluster_agrees_and_survives_a_lost_worker(cluster, parts, tmp_path, m
         assert calm.diagnostics.error < 0.05
         assert_same_posterior(calm, credo.regress("y ~ x + g", frame, rng=1))
 
-        def kill_then_fold(whole, *arguments, fold=verified.fold):
+        def kill_then_fold(whole, *arguments, fold=verified.subsample):
             def die_once(rows):
                 if rows.count > 5000 and fuse.exists():
                     fuse.unlink()
@@ -158,7 +158,7 @@ def test_a_cluster_agrees_and_survives_a_lost_worker(cluster, parts, tmp_path, m
             return fold(whole, *arguments)
 
         before = set(client.run(os.getpid).values())
-        monkeypatch.setattr(verified, "fold", kill_then_fold)
+        monkeypatch.setattr(verified, "subsample", kill_then_fold)
         shaken = credo.regress("y ~ x + g", as_dask(folder), rng=0)
         assert before - set(client.run(os.getpid).values())
     assert np.array_equal(shaken.answer.centred, calm.answer.centred)

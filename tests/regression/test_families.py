@@ -7,10 +7,10 @@ import pytest
 from scipy import optimize
 
 import credo
-from credo.data.chunks.base import as_chunks
+from credo.data.read import as_chunks
+from credo.regression.context import FitContext
 from credo.regression.priors import Priors
-from credo.regression.problem import Roles, pose
-from credo.regression.setting import Setting
+from credo.regression.problem import Roles, build_model
 from tests.regression import worlds
 
 pytestmark = pytest.mark.parametrize("family", worlds.ALL)
@@ -49,10 +49,14 @@ def test_the_estimate_is_the_top_of_an_independent_likelihood(family):
 def test_derivatives_match_finite_differences(family):
     table = worlds.sample_table(family) | {"w": np.arange(300) % 3 + 0.5}
     levels = worlds.options(family).get("levels")
-    problem = pose("y ~ x * g + offset(z)", as_chunks(table), family, Roles("w"), levels, None)
+    problem = build_model(
+        "y ~ x * g + offset(z)", as_chunks(table), family, Roles("w"), levels, None
+    )
     given = {"coef": credo.StudentT(4, 0, 2), problem.model.names[1]: credo.Uniform(-4, 5)}
-    target = Setting.of(problem, Priors(problem.model, given, defaults=True)).target(jacobian=True)
-    size = len(target.coordinates.free)
+    target = FitContext.of(problem, Priors(problem.model, given, defaults=True)).target(
+        jacobian=True
+    )
+    size = len(target.parameters.free)
     point = np.random.default_rng(1).normal(0, 0.3, size)
     value, gradient, curvature = target.expand(point)
     points = np.repeat(point[:, None], 64, axis=1)
@@ -62,8 +66,8 @@ def test_derivatives_match_finite_differences(family):
     np.testing.assert_allclose(gradients[:, -1], gradient, rtol=1e-9, atol=1e-9)
     slopes = (densities[:size] - densities[size : 2 * size]) / 2e-5
     np.testing.assert_allclose(slopes, gradient, rtol=1e-6, atol=1e-5)
-    bends = (gradients[:, size : 2 * size] - gradients[:, :size]) / 2e-5
-    np.testing.assert_allclose(bends, curvature.head, rtol=1e-5, atol=1e-5)
+    neg_hessian = (gradients[:, size : 2 * size] - gradients[:, :size]) / 2e-5
+    np.testing.assert_allclose(neg_hessian, curvature.head, rtol=1e-5, atol=1e-5)
 
 
 @pytest.mark.parametrize("method", ["mle", "map"])

@@ -77,8 +77,8 @@ def test_probit_is_not_clipped():
     [("ordinal-logit", -40.45867514538708), ("ordinal-probit", -804.6084420137538)],
 )
 def test_a_middle_category_far_in_the_tail(family, wanted):
-    for x in ([-40.0, 1.0, 0.0], [41.0, 1.0, 0.0]):
-        value = find_family(family).row(1.0, 0.0, x, [0.0] * 3, None)
+    for eta in (-40.0, 41.0):
+        value = find_family(family).log_density(1.0, eta, 1.0, 0.0, top=2.0)
         assert value == pytest.approx(wanted, rel=1e-13)
 
 

@@ -36,6 +36,7 @@ def outcome(family, truth, x, extra=0.0):
         "student": lambda: stats.t(truth["df"], eta, truth["sigma"]),
         "logistic": lambda: stats.bernoulli(special.expit(eta)),
         "probit": lambda: stats.bernoulli(special.ndtr(eta)),
+        "gamma": lambda: stats.gamma(truth["shape"], scale=np.exp(eta) / truth["shape"]),
         "poisson": lambda: stats.poisson(np.exp(eta)),
     }[family]()
 
@@ -64,7 +65,7 @@ def draw_truth(family, rng):
     priors["Intercept"] = credo.Normal(0, 0.7)
     prefixes = ["1/", "2/"] if family == "softmax" else [""]
     truth = {p + name: rng.normal(0, 0.7) for p in prefixes for name in ("Intercept", "x")}
-    for name in find_family(family).positives:
+    for name, *_ in find_family(family).parameters:
         priors[name], truth[name] = SHARED[name][0], SHARED[name][1].rvs(random_state=rng)
     return truth, priors
 

@@ -6,16 +6,15 @@ from typing import Any
 import arviz
 import numpy as np
 
-from credo.analysis.cases import Cases
 from credo.analysis.draws import in_blocks, require_noise, require_posterior
-from credo.analysis.methods import working
+from credo.analysis.methods import Regression, working
+from credo.analysis.pointwise import ObservedRows
 from credo.analysis.training import training_cases
 from credo.errors import LimitError, ParameterError
 from credo.numerics.arrays import Floats
 from credo.numerics.keywords import strict
 from credo.numerics.simd.vectors import padded
-from credo.regression.fit import Regression
-from credo.regression.linear import Linear
+from credo.regression.linear import LinearPredictors
 
 MOST_VALUES = 2**28
 
@@ -29,7 +28,7 @@ def to_arviz(fit: Regression, data: Any = None, *, log_likelihood: bool | None =
     """
     require_posterior(fit, "ArviZ")
     model, draws = fit.model, fit.printed.swapaxes(1, 2)
-    first = model.coefficients.size + len(model.shared)
+    first = model.population_size
     single = [j for j in fit.shown.tolist() if not first <= j < model.size]
     groups: dict[str, Any] = {
         "posterior": {_legal(model.names[j]): draws[j].copy() for j in single}
@@ -60,7 +59,9 @@ def _pointwise(fit: Regression, data: Any) -> tuple[Floats, Floats]:
     require_noise(fit, "A log likelihood")
     size, length, chains = fit.answer.centred.shape
     draws = fit.answer.centred.swapaxes(1, 2).reshape(size, -1)
-    linear = Linear(fit.model, draws[:, np.arange(padded(length * chains)) % (length * chains)])
+    linear = LinearPredictors(
+        fit.model, draws[:, np.arange(padded(length * chains)) % (length * chains)]
+    )
     with working(None):
         cases = training_cases(fit, data)
         if (rows := sum(cases.each(_repeated_rows))) * length * chains > MOST_VALUES:
@@ -74,7 +75,7 @@ def _pointwise(fit: Regression, data: Any) -> tuple[Floats, Floats]:
     return np.concatenate(outcomes), table.T.reshape(chains, length, -1)
 
 
-def _repeated_rows(cases: Cases) -> int:
+def _repeated_rows(cases: ObservedRows) -> int:
     if (cases.weights % 1).any():
         raise ParameterError(
             "ArviZ has no weights, and a row cannot be repeated a fraction of a time. Pass "
@@ -83,7 +84,7 @@ def _repeated_rows(cases: Cases) -> int:
     return int(cases.weights.sum())
 
 
-def _rows(linear: Linear, cases: Cases) -> tuple[Floats, Floats]:
+def _rows(linear: LinearPredictors, cases: ObservedRows) -> tuple[Floats, Floats]:
     width, repeats = linear.draws.shape[1], cases.weights.astype(np.intp)
     blocks = in_blocks(partial(cases.log_density, linear), cases.rows, width)
     logs = np.concatenate([np.empty((0, width)), *blocks])

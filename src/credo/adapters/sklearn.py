@@ -11,12 +11,13 @@ from sklearn.utils import check_consistent_length, check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
 
+from credo.api import regress
 from credo.distributions.continuous.inverse_gamma import InverseGamma
 from credo.distributions.derived.truncated import Truncated
-from credo.errors import DataError, ParameterError, require_choice
+from credo.errors import DataError, ParameterError
+from credo.families.registry import FAMILIES, find_family
 from credo.formula.parse.syntax import backticked
 from credo.numerics.arrays import Floats
-from credo.regression.regress import regress
 
 _OUTCOME, _WEIGHT = "[y]", "[weight]"
 
@@ -87,7 +88,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         if (counts := _few_rows(table, weights)) is not None:
             table = dict(zip(table, map(list, zip(*counts, strict=True)), strict=True))
             y, weights = np.array(table[_OUTCOME]), np.array([*counts.values()])
-            noisy = options["family"] in ("normal", "student") and self.method != "mle"
+            noisy = find_family(options["family"]).location_scale and self.method != "mle"
             if noisy and priors is None and weights.sum() > len(y) and np.ptp(y):
                 # The columns fit such rows exactly, and repeats would then drive sigma to 0.
                 scale = float(y.std()) / 10
@@ -126,7 +127,7 @@ def _few_rows(table: dict[str, Any], weights: Floats) -> dict[tuple[Any, ...], f
 
 
 class CredoRegressor(RegressorMixin, _Estimator):  # type: ignore[misc]
-    """A regression in the family normal (the default), student, poisson or negbinomial.
+    """A regression in any family for numbers, which is normal by default.
 
     >>> model = CredoRegressor(method="mle").fit([[0], [1], [2], [3]], [1.0, 3.1, 4.9, 7.0])
     >>> model.predict([[4]]).round(2)
@@ -135,9 +136,8 @@ class CredoRegressor(RegressorMixin, _Estimator):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         family = self.family or "normal"
-        require_choice(
-            "family of regressor", family, ("normal", "student", "poisson", "negbinomial")
-        )
+        if "levels" in find_family(family).options:
+            raise ParameterError(f"The {family} family has classes. Use CredoClassifier.")
         y = self._target(y).astype(float)
         return self._fit(self._columns(X, True), y, self._weights(y, sample_weight), family=family)
 
@@ -151,7 +151,9 @@ class CredoRegressor(RegressorMixin, _Estimator):  # type: ignore[misc]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.target_tags.positive_only = self.family in ("poisson", "negbinomial")
+        tags.target_tags.positive_only = self.family in FAMILIES and not find_family(
+            self.family
+        ).support.contains(np.array(-1.0))
         return tags
 
 
@@ -173,7 +175,7 @@ class CredoClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
         if len(self._seen) < 2:
             raise DataError("A classifier needs two classes or more, but y has only one class.")
         family = self.family or ("logistic" if len(self._seen) == 2 else "softmax")
-        if family in ("normal", "student", "poisson", "negbinomial"):
+        if "levels" not in find_family(family).options:
             raise ParameterError(f"The {family} family has no classes. Use CredoRegressor.")
         levels = self._seen.tolist()
         return self._fit(table, codes.astype(float), weights, family=family, levels=levels)
@@ -181,7 +183,7 @@ class CredoClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
     def predict_proba(self, X: Any) -> Floats:
         """The posterior probability of each of ``classes_``, as (rows, classes)."""
         found = self._predicted(X)
-        if self.regression_.family in ("logistic", "probit"):
+        if not self.regression_.model.family.categorical:
             found = np.column_stack([1 - found[:, 0], found[:, 0]])
         chances = np.zeros((len(found), len(self.classes_)))
         chances[:, self._seen] = found

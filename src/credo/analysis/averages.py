@@ -16,12 +16,11 @@ from credo.data.parsing.typed import date_label
 from credo.data.table import Table
 from credo.display.summary import number
 from credo.errors import LimitError, quoted
-from credo.families.base import Classes
 from credo.formula.design import Encoded
 from credo.numerics.arrays import Floats
 from credo.numerics.threads import ranges
 from credo.progress import progress
-from credo.regression.linear import Linear
+from credo.regression.linear import LinearPredictors
 from credo.regression.model import Model
 
 MOST_LEVELS = 200
@@ -128,14 +127,15 @@ class Averages:
     @property
     def outcomes(self) -> tuple[str, ...]:
         """The levels that each have a probability, or one blank where there is a single mean."""
-        likelihood = self.model.likelihood
-        return likelihood.levels if isinstance(likelihood, Classes) else ("",)
+        return self.model.family.levels if self.model.family.categorical else ("",)
 
     def under(self, changes: Sequence[Change], draws: Floats) -> Floats:
         """The average prediction under each change, as (changes, levels, outcomes, S)."""
         layout = _Layout(self.split, self.levels, len(self.outcomes))
         pieces = (draws[:, slice(*piece)].copy() for piece in ranges(draws.shape[1], _SLAB))
-        work = partial(_sums, [Linear(self.model, each) for each in pieces], layout, changes)
+        work = partial(
+            _sums, [LinearPredictors(self.model, each) for each in pieces], layout, changes
+        )
         return np.asarray(sum(self.people.each(work)) / self.weights[:, None, None])
 
 
@@ -153,18 +153,21 @@ def _weights(model: Model, split: Split, people: Population) -> tuple[int, dict[
 
 
 def _sums(
-    linears: Sequence[Linear], layout: _Layout, changes: Sequence[Change], people: Population
+    linears: Sequence[LinearPredictors],
+    layout: _Layout,
+    changes: Sequence[Change],
+    people: Population,
 ) -> Floats:
     model, (split, levels, outcomes) = linears[0].model, layout
     labels = split.labels(model, people.table)
     known = np.array([levels.index(own) if own in levels else -1 for own in labels.levels], int)
     codes, counted = known[labels.codes], _counted(model, people)
 
-    def summed(linear: Linear, encoded: Encoded, weights: Floats) -> Floats:
+    def summed(linear: LinearPredictors, encoded: Encoded, weights: Floats) -> Floats:
         count = linear.draws.shape[1]
 
         def block(rows: slice) -> Floats:
-            means = model.likelihood.mean(linear(encoded, rows), linear.shared)
+            means = linear.mean(encoded, rows)
             shares = (codes[rows] == np.arange(len(levels))[:, None]) * weights[rows]
             return np.asarray(shares @ means.reshape(outcomes, -1, count)).swapaxes(0, 1)
 

@@ -7,27 +7,27 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from credo.analysis.draws import require_noise, thinned
-from credo.analysis.findings import (
+from credo.analysis.outliers import outliers
+from credo.analysis.population import people_of, spread_of
+from credo.analysis.predictive_checks import (
     Finding,
     outlier_finding,
     posterior_findings,
     prior_finding,
 )
-from credo.analysis.outliers import outliers
-from credo.analysis.population import people_of, spread_of
 from credo.analysis.prior_draws import JointPrior, improper_names
-from credo.analysis.replicas import Replicas
+from credo.analysis.replicated_statistics import Replications
 from credo.analysis.result import Result
 from credo.analysis.training import training_cases
 from credo.display.summary import Block
 from credo.numerics.arrays import Floats, Seed, generator
+from credo.numerics.linalg.matrices import dense
 from credo.regression.exact import in_order
-from credo.regression.matrices import dense
+from credo.regression.fit import FittedRegression
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from credo.regression.fit import Regression
 
 _MOST_ROWS, _LEAST_DRAWS, _MOST_DRAWS, _BUDGET = 20_000, 400, 1024, 2**20
 _PRIOR_ROWS, _PRIOR_DRAWS = 500, 800
@@ -84,20 +84,20 @@ def p_text(p: float) -> str:
     return "< 0.01" if p < 0.01 else f"= {p:.2f}"
 
 
-def check(fit: "Regression", data: Any, rng: Seed) -> Checks:
+def check(fit: FittedRegression, data: Any, rng: Seed) -> Checks:
     require_noise(fit, "A predictive check")
     model, rows, random = fit.model, fit.rows(data), generator(rng)
     odd = outliers(fit, training_cases(fit, rows))
-    people, classes = people_of(model, (), rows), max(model.predictors, model.likelihood.cuts)
+    people, classes = people_of(model, (), rows), max(model.linear_predictors, model.family.cuts)
     sample, step = spread_of(model, people, (), _MOST_ROWS // max(classes // 4, 1))
     draws = thinned(fit, np.clip(_BUDGET / sample.rows, _LEAST_DRAWS, _MOST_DRAWS))
-    replicas = Replicas(model, sample, draws)
-    statistics = replicas.compare(random)
-    findings = [*posterior_findings(replicas, statistics), outlier_finding(odd, fit.family)]
+    replications = Replications(model, sample, draws)
+    statistics = replications.compare(random)
+    findings = [*posterior_findings(replications, statistics), outlier_finding(odd, model.family)]
     notes = [f"Outliers are sought in every row, and the other checks use one in {step:,}."]
     notes *= step > 1
     if (prior := _prior_draws(fit, random)) is not None:
-        few = Replicas(model, spread_of(model, people, (), _PRIOR_ROWS).table, draws)
+        few = Replications(model, spread_of(model, people, (), _PRIOR_ROWS).table, draws)
         findings.append(prior_finding(few, prior, random))
     elif fit.method != "mle":
         notes.append("A flat prior simulates nothing, so there is no prior predictive check.")
@@ -110,10 +110,10 @@ def check(fit: "Regression", data: Any, rng: Seed) -> Checks:
             ("sentence", "sentence"),
         )
     }
-    return Checks(fit, rows, columns, tuple(findings), tuple(notes), statistics, replicas.cells)
+    return Checks(fit, rows, columns, tuple(findings), tuple(notes), statistics, replications.cells)
 
 
-def _prior_draws(fit: "Regression", rng: np.random.Generator) -> Floats | None:
+def _prior_draws(fit: FittedRegression, rng: np.random.Generator) -> Floats | None:
     """Centred parameters drawn from the priors, if those are proper."""
     model = fit.model
     if fit.plan.conjugate is not None:

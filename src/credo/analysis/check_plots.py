@@ -5,10 +5,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from credo.analysis.check import Checks
-from credo.analysis.findings import Finding, bin_means
 from credo.analysis.plots import MOST_NAMES, label, legend, panels
+from credo.analysis.predictive_checks import Finding, bin_means
 from credo.display.plots import BAND_OPACITY, COLOURS, GREY, styled
-from credo.families.base import Classes
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -37,7 +36,7 @@ def _histogram(ax: "Axes", checks: Checks) -> None:
     shading: dict[str, Any] = {"color": _MODEL, "alpha": 1.5 * BAND_OPACITY, "linewidth": 0}
     band = ax.bar(middles, upper - lower, 0.85 * np.diff(edges), lower, **shading)
     [dots] = ax.plot(middles, real[:, 0], "o", color=_DATA, markersize=3.5)
-    names = [label(level) for level in model.likelihood.levels]
+    names = [label(level) for level in model.family.levels]
     if names and not model.trials and len(names) <= MOST_NAMES // 2:
         slanted: Any = {"rotation": 40, "ha": "right"} if sum(map(len, names)) > 32 else {}
         ax.set_xticks(range(len(names)), names, **slanted)
@@ -49,8 +48,8 @@ def _histogram(ax: "Axes", checks: Checks) -> None:
 def _calibration(ax: "Axes", checks: Checks) -> None:
     """Residuals within bins of the prediction, and the range that chance gives them."""
     predicted, (real, simulated) = checks.statistics["predicted"][0], checks.statistics["seen"]
-    likelihood, handles = checks.fit.model.likelihood, []
-    classes = isinstance(likelihood, Classes)
+    family, handles = checks.fit.model.family, []
+    classes = family.categorical
     ax.axhline(0, color=GREY, linewidth=0.8)
     for place, own in enumerate(predicted[: len(COLOURS)]):
         counts = np.isfinite(own).sum(axis=1)
@@ -63,7 +62,7 @@ def _calibration(ax: "Axes", checks: Checks) -> None:
     ax.set(title="Calibration", xlabel="Predicted", ylabel="Observed less predicted")
     ax.locator_params(axis="x", nbins=5)
     if classes:
-        legend(ax, handles, likelihood.levels[: len(handles)])
+        legend(ax, handles, family.levels[: len(handles)])
 
 
 def _statistic(ax: "Axes", finding: Finding) -> None:

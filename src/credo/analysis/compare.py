@@ -7,20 +7,18 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from credo.analysis.cases import Cases
 from credo.analysis.draws import require_posterior
 from credo.analysis.loo import Loo, loo, weighted_total
-from credo.analysis.methods import working
+from credo.analysis.methods import Regression, working
+from credo.analysis.pointwise import ObservedRows
 from credo.analysis.result import Result
 from credo.data.table import Table as Rows
 from credo.display.summary import Block, Table
 from credo.errors import DataError, ParameterError, quoted
-from credo.families.measured import Measured
 from credo.formula.learn.pairing import as_scores
 from credo.inference.diagnostics.verdict import Diagnostics
 from credo.numerics.arrays import Floats, Seed, generator
 from credo.numerics.keywords import strict
-from credo.regression.fit import Regression
 from credo.regression.model import Model
 
 if TYPE_CHECKING:
@@ -66,7 +64,7 @@ class Comparison(Result):
         header = "", "difference", "se", "elpd", "se", "parameters"
         blocks: list[Block] = [Table(header, list(zip(names, *cells, strict=True))), self.verdict]
         blocks += [f"{name}: {own.verdict}" for name, own in self.loos.items() if own.unreliable]
-        kinds = {isinstance(own.fit.model.likelihood, Measured) for own in self.loos.values()}
+        kinds = {own.fit.model.family.support.discrete for own in self.loos.values()}
         if len(kinds) > 1:
             blocks.append(
                 "Note: this sets densities against probabilities, which is fair only where the "
@@ -167,7 +165,7 @@ def _require_same_rows(fits: Mapping[str, Regression], rows: Mapping[str, Any]) 
 
 def _marks(model: Model, shared: list[str], table: Rows) -> dict[Any, Floats]:
     """Numbers that identify the rows used, by column and description."""
-    cases = Cases.of(model, table)
+    cases = ObservedRows.of(model, table)
     kept = np.ones(table.rows, dtype=bool) if cases.encoded.kept is None else cases.encoded.kept
     marks: dict[Any, Floats] = {
         ("", "the outcome"): as_scores(cases.outcome.column),

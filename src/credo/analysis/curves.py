@@ -15,15 +15,13 @@ from credo.analysis.result import Result, bound_names
 from credo.data.chunks.base import Chunks
 from credo.display.summary import Block, Table, cell
 from credo.errors import LimitError, ParameterError
-from credo.families.base import Classes
-from credo.families.measured import Measured
 from credo.formula.design import Variable
 from credo.numerics.arrays import tails
+from credo.regression.fit import FittedRegression
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from credo.regression.fit import Regression
 
 _POINTS, _SAMPLE, _BUDGET = 41, 5000, 2**24
 
@@ -59,7 +57,7 @@ class Curve(Result):
 
 
 def curves(
-    fit: "Regression", names: Any, by: str | None, at: Any, data: Any, prob: float
+    fit: FittedRegression, names: Any, by: str | None, at: Any, data: Any, prob: float
 ) -> list[Curve]:
     """A curve for each variable. On a long table they average over a spread of its rows."""
     model, rows, others = fit.model, fit.rows(data), [] if by is None else [str(by)]
@@ -80,8 +78,8 @@ def curves(
         cells = product(values, averages.levels, averages.outcomes)
         value, level, outcome = map(list, zip(*cells, strict=True))
         columns: dict[str, Any] = {"value": value} | ({"by": level} if by is not None else {})
-        columns |= {"outcome": outcome} if isinstance(model.likelihood, Classes) else {}
-        symmetric = isinstance(model.likelihood, Measured)
+        columns |= {"outcome": outcome} if model.family.categorical else {}
+        symmetric = model.family.location_scale
         columns |= summarised(fit, draws, point, prob, symmetric)
         found.append(Curve(fit, rows, columns, variable, by, prob, averages.rows))
     return found

@@ -1,7 +1,7 @@
 """A fit's draws, as the answers use them: thinned where rows are many, and a block at a time."""
 
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
@@ -9,9 +9,7 @@ from credo.errors import ParameterError
 from credo.numerics.arrays import Floats
 from credo.numerics.simd.vectors import WIDTH
 from credo.numerics.threads import parallel_map, ranges
-
-if TYPE_CHECKING:
-    from credo.regression.fit import Regression
+from credo.regression.fit import FittedRegression
 
 Part = TypeVar("Part")
 
@@ -19,7 +17,7 @@ _BLOCK = 2**17  # Rows times draws.
 _BATCH = 64
 
 
-def thinned(fit: "Regression", most: float = np.inf) -> Floats:
+def thinned(fit: FittedRegression, most: float = np.inf) -> Floats:
     """At most this many centred draws as (parameters, S), spread evenly along each chain."""
     _, length, chains = fit.answer.centred.shape
     count = int(min(most, length * chains)) // WIDTH * WIDTH
@@ -27,7 +25,7 @@ def thinned(fit: "Regression", most: float = np.inf) -> Floats:
     return np.ascontiguousarray(fit.answer.centred[:, step, chain])
 
 
-def centre(fit: "Regression") -> Floats:
+def centre(fit: FittedRegression) -> Floats:
     """The estimate, or the posterior mean, as (parameters, 1)."""
     estimate = fit.answer.estimate
     return (fit.answer.centred.mean(axis=(1, 2)) if estimate is None else estimate)[:, None]
@@ -43,7 +41,7 @@ def in_blocks(work: Callable[[slice], Part], rows: int, width: int) -> Iterator[
         yield from parallel_map(work, blocks[first:last])
 
 
-def require_posterior(fit: "Regression", what: str) -> None:
+def require_posterior(fit: FittedRegression, what: str) -> None:
     if fit.answer.estimate is not None:
         raise ParameterError(
             f'{what} needs a posterior, but this fit used method="{fit.method}". Fit it with the '
@@ -51,9 +49,9 @@ def require_posterior(fit: "Regression", what: str) -> None:
         )
 
 
-def require_noise(fit: "Regression", what: str) -> None:
+def require_noise(fit: FittedRegression, what: str) -> None:
     model = fit.model
-    if "sigma" in model.likelihood.positives and not fit.answer.centred[model.shared[0]].any():
+    if model.scale is not None and not fit.answer.centred[model.scale].any():
         raise ParameterError(
             f"{what} needs some noise, but the predictors give the outcome exactly. Check "
             "whether the outcome is one of them."

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from itertools import product
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 
@@ -15,17 +15,16 @@ from credo.analysis.result import Result, bound_names, interval_text
 from credo.analysis.surrogate import across_draws
 from credo.display.summary import Block, Table, cell, chance
 from credo.errors import ParameterError, require_choice
-from credo.families.base import Classes
-from credo.families.measured import Measured
 from credo.inference.results import mean_and_sd, quantiles
 from credo.numerics.arrays import Floats, tails
+from credo.regression.fit import FittedRegression
 from credo.regression.model import Model
-from credo.regression.summary import quantile_multiple
+from credo.regression.predict import quantile_multiple
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from credo.regression.fit import Regression
+    from credo.analysis.methods import Regression
 
 SCALES = {"difference": "Average effects on", "ratio": "Ratios of", "odds": "Odds ratios for"}
 _SAMPLE, _MOST_SENTENCES, _BUDGET = 20_000, 6, 2**27
@@ -89,7 +88,7 @@ class Effects(Result):
     def plot(self) -> "Figure":
         """The average prediction as each variable changes, with bands."""
         variables = list(dict.fromkeys(self.columns["variable"]))
-        figure: Figure = self.fit.plot(
+        figure: Figure = cast("Regression", self.fit).plot(
             "effects", variables, by=self.by, data=self.rows, prob=self.prob
         )
         return figure
@@ -97,18 +96,18 @@ class Effects(Result):
 
 def predicted(model: Model, level: str = "") -> str:
     """What a prediction is, in a few words."""
-    likelihood, outcome = model.likelihood, model.design.outcome_name
+    family, outcome = model.family, model.design.outcome_name
     if model.trials:
         return f"the chance that a trial counts in {outcome}"
-    if isinstance(likelihood, Classes) and not level:
+    if family.categorical and not level:
         return f"the probability of each level of {outcome}"
-    if likelihood.levels:
-        return f"P({outcome} = {level or likelihood.levels[1]})"
-    return f"the {'mean' if likelihood.concave else 'centre'} of {outcome}"
+    if family.levels:
+        return f"P({outcome} = {level or family.levels[1]})"
+    return f"the {family.centre} of {outcome}"
 
 
 def effects(
-    fit: "Regression",
+    fit: FittedRegression,
     names: Any,
     by: str | None,
     change: Any,
@@ -141,7 +140,7 @@ def effects(
     point = np.concatenate([at for _, at in found])
 
     listed = ["variable", "contrast"] + ["by"] * (by is not None)
-    listed += ["outcome"] * isinstance(model.likelihood, Classes)
+    listed += ["outcome"] * model.family.categorical
     columns: dict[str, Any] = {name: [getattr(row, name) for row in labels] for name in listed}
     columns |= summarised(fit, draws, point, prob, symmetric=additive)
     *_, middle, _, lower, upper = columns.values()
@@ -166,16 +165,18 @@ def _check_request(
         raise ParameterError("Give either change= or between=, not both.")
     if count > 1 and between is not None:
         raise ParameterError('between= is for one variable, as in effects("x", between=(0, 1)).')
-    if scale == "odds" and not model.likelihood.levels:
+    if scale == "odds" and not model.family.levels:
         raise ParameterError('Only a probability has odds. Use scale="ratio" for a mean.')
 
 
 def _contrasted(averages: Averages, changes: list[Change], scale: str, draws: Floats) -> Floats:
     model = averages.model
-    if scale == "difference" and isinstance(model.likelihood, Measured):
+    if scale == "difference" and model.family.location_scale:
         # The intercept cancels, and a large one would take the differences' digits with it.
         draws = draws.copy()
-        draws[model.coefficients[0, model.design.intercept or 0]] *= model.design.intercept is None
+        draws[model.main.coefficients[0, model.design.intercept or 0]] *= (
+            model.design.intercept is None
+        )
     means = averages.under(changes, draws)
     if scale == "odds":
         means = means / (1 - means)
@@ -183,7 +184,7 @@ def _contrasted(averages: Averages, changes: list[Change], scale: str, draws: Fl
 
 
 def estimated(
-    fit: "Regression",
+    fit: FittedRegression,
     averages: Averages,
     figures: Callable[[Floats], Floats],
     changes: int,
@@ -192,7 +193,7 @@ def estimated(
 ) -> tuple[Floats, Floats]:
     """Figures made of averages, as (figures, S), and at the point estimate if there is one."""
     centred, estimate = fit.answer.centred, fit.answer.estimate
-    linear = additive and isinstance(fit.model.likelihood, Measured)
+    linear = additive and fit.model.family.location_scale
     cost = changes * averages.rows * len(averages.outcomes)
     draws = centred.swapaxes(1, 2).reshape(len(centred), -1)
     found = across_draws(figures, draws, cost, budget, linear)
@@ -201,7 +202,7 @@ def estimated(
 
 
 def summarised(
-    fit: "Regression", draws: Floats, point: Floats, prob: float, symmetric: bool
+    fit: FittedRegression, draws: Floats, point: Floats, prob: float, symmetric: bool
 ) -> dict[str, Floats]:
     """The middle, spread and interval of each row of draws."""
     means, sds = mean_and_sd(draws)

@@ -1,9 +1,10 @@
 """The evidence: the probability of the data, averaged over the priors."""
 
 import math
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -12,23 +13,19 @@ from credo.analysis.prior_draws import JointPrior, improper_names
 from credo.analysis.training import problem_of, training_cases
 from credo.display.summary import Summarised, Summary, number
 from credo.errors import ParameterError, quoted
-from credo.inference.bridge import integrate
+from credo.inference.answer import Answer
+from credo.inference.bridge import log_integral
 from credo.inference.diagnostics.verdict import Diagnostics
-from credo.inference.engine import infer
 from credo.inference.hmc.mode_jumps import weighty
 from credo.inference.hmc.sampler import Effort
 from credo.inference.laplace import CHECK_DRAWS
 from credo.inference.target import Density
-from credo.numerics.arrays import Seed, generator
+from credo.numerics.arrays import Floats, Seed, generator
 from credo.numerics.optimize.newton import Mode
-from credo.regression.answer import Answer
-from credo.regression.groups.fitting import nested_density
-from credo.regression.large.verified import folded_posterior, is_out_of_core, refusal
-from credo.regression.search import find_modes
-from credo.regression.setting import Setting
-
-if TYPE_CHECKING:
-    from credo.regression.fit import Regression
+from credo.regression.context import FitContext
+from credo.regression.fit import FittedRegression
+from credo.regression.random_effects.fitting import nested_density
+from credo.regression.subsampling.verified import is_out_of_core, refusal, subsampled_posterior
 
 _MOST_ERROR = 0.3
 
@@ -77,7 +74,7 @@ class Evidence(Summarised):
         return Summary(f"Log evidence: {self.formula}", blocks)
 
 
-def evidence(fit: "Regression", data: Any, rng: Seed) -> Evidence:
+def evidence(fit: FittedRegression, data: Any, rng: Seed) -> Evidence:
     if fit.plan.conjugate is not None:
         return Evidence(fit.formula, fit.answer.log_evidence, 0.0, False, fit.diagnostics)
     require_posterior(fit, "The evidence")
@@ -89,53 +86,50 @@ def evidence(fit: "Regression", data: Any, rng: Seed) -> Evidence:
         )
     model, random = fit.model, generator(rng)
     problem = problem_of(model, training_cases(fit, data))
-    setting = Setting.of(problem, fit.priors)
-    constant, doubt = JointPrior(fit.priors).log_constant(setting.coordinates, random)
+    context = FitContext.of(problem, fit.priors)
+    constant, doubt = JointPrior(fit.priors).log_constant(context.parametrisation, random)
     errors = []
 
-    def integrated(rows: Setting) -> Answer:
+    def integrated(rows: FitContext) -> Answer:
         answer, error = _integrated(rows, fit.plan.effort, random)
         errors.append(error)
         return answer
 
-    if is_out_of_core(setting):
-        if not (model.design.groups or model.likelihood.concave or _has_one_mode(setting)):
-            raise refusal(setting, "it has several modes")
-        answer = folded_posterior(setting, fit.answer, integrated, random)
+    if is_out_of_core(context):
+        if not (model.covariances or model.family.log_concave or _has_one_mode(context)):
+            raise refusal(context, "it has several modes")
+        answer = subsampled_posterior(context, fit.answer, integrated, random)
         assert answer is not None
         doubt = math.hypot(doubt, answer.diagnostics.error / math.sqrt(CHECK_DRAWS))
     else:
-        answer = integrated(setting)
+        answer = integrated(context)
     defaults = any(term.default for term in fit.priors.terms)
     value = answer.log_evidence + constant + problem.log_constant()
     return Evidence(fit.formula, value, math.hypot(errors[-1], doubt), defaults, answer.diagnostics)
 
 
-def _modes(setting: Setting) -> list[Mode]:
-    modes = find_modes(setting.target(jacobian=True), setting.starts())
-    return [mode for mode in modes if mode.ending == "converged"]
+def _modes(context: FitContext) -> list[Mode]:
+    optima = context.maximise(context.target(jacobian=True))
+    return [each.mode for each in optima if each.mode.ending == "converged"]
 
 
-def _has_one_mode(setting: Setting) -> bool:
-    return len(weighty(_modes(setting))) == 1
+def _has_one_mode(context: FitContext) -> bool:
+    return len(weighty(_modes(context))) == 1
 
 
-def _integrated(setting: Setting, effort: Effort, rng: np.random.Generator) -> tuple[Answer, float]:
+def _integrated(
+    context: FitContext, effort: Effort, rng: np.random.Generator
+) -> tuple[Answer, float]:
     """Draws with the log of the integral of their density, and the standard error of that."""
-    model = setting.priors.model
+    model = context.priors.model
     density: Density
-    if model.design.groups or model.likelihood.quadratic:
-        density = nested = nested_density(setting)
+    centred: Callable[[Floats], Floats]
+    if model.covariances or model.has_sufficient_statistics:
+        density = nested = nested_density(context)
         modes, constant, centred = [nested.gaussian], nested.log_constant, nested.centred
     else:
-        density, modes = setting.target(jacobian=True), _modes(setting)
-        constant, centred = 0.0, setting.coordinates.centred
-    posterior = infer(density, modes, rng, effort=effort)
-    if posterior.diagnostics.route == "gaussian":
-        # Its draws have exact moments, which ties the two halves that the bridge needs apart.
-        white = rng.standard_normal((len(posterior.draws), posterior.draws[0].size))
-        fresh = modes[0].point[:, None] + modes[0].factor.colour(white)
-        posterior = replace(posterior, draws=fresh.reshape(posterior.draws.shape))
-    value, error = integrate(density, modes[0], posterior, rng)
-    draws = partial(centred, posterior.draws.reshape(len(posterior.draws), -1))
-    return Answer(draws, posterior.diagnostics, log_evidence=value + constant), error
+        density, modes = context.target(jacobian=True), _modes(context)
+        constant, centred = 0.0, context.parametrisation.centred
+    found, (value, error) = log_integral(density, modes, effort, rng)
+    draws = partial(centred, found.centred.reshape(len(found.centred), -1))
+    return Answer(draws, found.diagnostics, log_evidence=value + constant), error

@@ -6,24 +6,21 @@ import numpy as np
 
 from credo.analysis.draws import require_posterior
 from credo.analysis.plots import MOST_NAMES, label, list_size, panels, plot_intervals
-from credo.analysis.ratios import slope_positions
 from credo.display.plots import COLOURS, new_figure, styled
 from credo.display.summary import number
 from credo.errors import ParameterError, quoted, suggestion
-from credo.regression.priors import spans
-from credo.regression.summary import parameter_columns
+from credo.regression.fit import FittedRegression
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-    from credo.regression.fit import Regression
 
 _MOST_TRACES, _CHAINS, _STEPS, _MOST_GROUPS = 8, 4, 500, 2000
 _MOST_RATIO = 30  # Of the sizes of coefficients that can be read on one axis.
 
 
-def _positions(fit: "Regression", names: Any) -> list[int]:
+def _positions(fit: FittedRegression, names: Any) -> list[int]:
     known = {fit.model.names[j]: j for j in fit.shown.tolist()}
     listed = [*names] if isinstance(names, list | tuple) and names else [names]
     for name in listed:
@@ -34,19 +31,19 @@ def _positions(fit: "Regression", names: Any) -> list[int]:
     return [known[name] for name in listed]
 
 
-def plot_coefficients(fit: "Regression", names: Any, prob: float, ax: "Axes | None") -> "Axes":
+def plot_coefficients(fit: FittedRegression, names: Any, prob: float, ax: "Axes | None") -> "Axes":
     """The slopes. If their units are too unlike for one axis, each is for a typical change."""
     model, design = fit.model, fit.model.design
-    slopes = slope_positions(fit) if names is None else np.empty(0, np.intp)
+    slopes = fit.model.main.slopes if names is None else np.empty(0, np.intp)
     positions = (
         _positions(fit, names) if names is not None else slopes if len(slopes) else fit.shown
     )
-    shown, middle, _, lower, upper, *_ = parameter_columns(fit, prob, positions).values()
+    shown, middle, _, lower, upper, *_ = fit._columns(prob, positions).values()
     sizes, scales = np.fmax(abs(lower), abs(upper)), np.ones(len(shown))
     title = f"Coefficient, with {100 * prob:.4g}% interval"
     if len(slopes) and sizes.max() > _MOST_RATIO * sizes[sizes > 0].min(initial=np.inf):
         columns = slopes % len(design.names)
-        sds = spans(model, design.sd, design.gap, design.mean)
+        sds = model.main.spans(design.total_weight)
         scales = np.where(design.gap > 0, design.gap, sds)[columns]
         shown = [
             n if by == 1 else f"{n} × {number(by, digits=2)}"
@@ -58,7 +55,7 @@ def plot_coefficients(fit: "Regression", names: Any, prob: float, ax: "Axes | No
     return plot_intervals(shown, middle * scales, lower * scales, upper * scales, title, ax)
 
 
-def plot_groups(fit: "Regression", grouping: Any, prob: float) -> "Figure":
+def plot_groups(fit: FittedRegression, grouping: Any, prob: float) -> "Figure":
     """A panel for each varying effect, with the groups sorted by their deviations in the first."""
     wanted = grouping if isinstance(grouping, list | tuple) else [grouping]
     chosen = [each for each in fit.model.covariances if {None, each.term.name} & {*wanted}]
@@ -73,7 +70,7 @@ def plot_groups(fit: "Regression", grouping: Any, prob: float) -> "Figure":
         figure, axes = panels(len(parts), 3, (4.2 if len(parts) > 1 else 6.4, height + 0.3))
         for ax, (each, effect) in zip(axes, parts, strict=True):
             term = each.term
-            figures = parameter_columns(fit, prob, each.effects[:, effect])
+            figures = fit._columns(prob, each.effects[:, effect])
             _, middle, _, lower, upper, *_ = figures.values()
             if not effect or len(middle) > MOST_NAMES:
                 places = np.linspace(0, len(middle) - 1, min(len(middle), _MOST_GROUPS))
@@ -89,14 +86,14 @@ def plot_groups(fit: "Regression", grouping: Any, prob: float) -> "Figure":
     return figure
 
 
-def plot_traces(fit: "Regression", names: Any) -> "Figure":
+def plot_traces(fit: FittedRegression, names: Any) -> "Figure":
     """A few chains of each parameter, beside the histogram of them all."""
     require_posterior(fit, "A trace")
     model = fit.model
     if names is None:
         free = [j for j in fit.shown.tolist() if fit.sd[model.names[j]]]
         scales = [j for j in free if j >= model.size or j in model.shared][: _MOST_TRACES // 2]
-        coefficients = [j for j in free if j < model.coefficients.size]
+        coefficients = [j for j in free if j < model.coefficient_count]
         positions = coefficients[: _MOST_TRACES - len(scales)] + scales or fit.shown[:1].tolist()
     else:
         positions = _positions(fit, names)[:MOST_NAMES]

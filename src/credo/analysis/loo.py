@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from credo.analysis.cases import Cases
 from credo.analysis.draws import in_blocks, require_noise, require_posterior, thinned
+from credo.analysis.pointwise import ObservedRows
 from credo.analysis.result import Result
 from credo.analysis.training import counts_of, problem_of, recounted, training_cases
 from credo.data.chunks.base import Chunks
@@ -17,13 +17,13 @@ from credo.errors import FitError
 from credo.inference.diagnostics.psis import leave_out, most_reliable_shape
 from credo.numerics.arrays import Floats, Seed, generator, whole_number
 from credo.progress import progress
-from credo.regression.linear import Linear
+from credo.regression.fit import FittedRegression
+from credo.regression.linear import LinearPredictors
 from credo.regression.solve import solve
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from credo.regression.fit import Regression
 
 _MOST_DRAWS, _LEAST_DRAWS, _BUDGET = 16_384, 400, 2**27  # The budget is in rows times draws.
 _LOOK_AGAIN = 0.5  # The Pareto k from which a row gets all the draws.
@@ -96,7 +96,7 @@ class Loo(Result):
         return plot_influence(self.columns["pareto_k"], self.columns["refitted"], self.limit, ax)
 
 
-def loo(fit: "Regression", data: Any, refits: int | None, rng: Seed) -> Loo:
+def loo(fit: FittedRegression, data: Any, refits: int | None, rng: Seed) -> Loo:
     require_posterior(fit, "Cross-validation")
     require_noise(fit, "Cross-validation")
     used, random = fit.model.design.rows_used, generator(rng)
@@ -107,7 +107,9 @@ def loo(fit: "Regression", data: Any, refits: int | None, rng: Seed) -> Loo:
     # With many rows, each barely moves the posterior, and few draws measure that. The total's
     # bias is about the number of parameters over twice the draws, so those set a floor.
     enough = max(_BUDGET / used, _LEAST_DRAWS, 2 * fit.model.size)
-    few, every = (Linear(fit.model, thinned(fit, min(n, _MOST_DRAWS))) for n in (enough, np.inf))
+    few, every = (
+        LinearPredictors(fit.model, thinned(fit, min(n, _MOST_DRAWS))) for n in (enough, np.inf)
+    )
     with progress("Cross-validating") as report:
         local = report if cases.in_memory else None
         parts = list(cases.each(partial(_smoothed, few=few, every=every, report=local)))
@@ -137,16 +139,18 @@ def weighted_total(values: Floats, weights: Floats) -> tuple[float, float]:
     return total, math.sqrt(weights @ (values - total / weights.sum()) ** 2)
 
 
-def _smoothed(cases: Cases, few: Linear, every: Linear, report: Any) -> Floats:
+def _smoothed(
+    cases: ObservedRows, few: LinearPredictors, every: LinearPredictors, report: Any
+) -> Floats:
     """For each given row: its density left out and left in, its Pareto k, and its weight."""
     shares = np.minimum(cases.weights, 1.0)
 
-    def block(rows: slice, linear: Linear = few) -> Floats:
+    def block(rows: slice, linear: LinearPredictors = few) -> Floats:
         if report:
             report(rows.start / cases.rows)
         return leave_out(cases.log_density(linear, rows), shares[rows])
 
-    blocks = in_blocks(block, cases.rows, few.draws.shape[1] * cases.model.predictors)
+    blocks = in_blocks(block, cases.rows, few.draws.shape[1] * cases.model.linear_predictors)
     found = np.hstack([np.empty((3, 0)), *blocks])
     if few.draws.shape != every.draws.shape:
         for row in np.flatnonzero(found[2] > _LOOK_AGAIN).tolist():
@@ -155,7 +159,7 @@ def _smoothed(cases: Cases, few: Linear, every: Linear, report: Any) -> Floats:
 
 
 def _without(
-    fit: "Regression", chunks: list[Cases], row: int, rng: np.random.Generator
+    fit: FittedRegression, chunks: list[ObservedRows], row: int, rng: np.random.Generator
 ) -> float | None:
     """The log density of a row of the table under a fit without it, if that passes its checks."""
     starts = np.cumsum([0, *(chunk.given for chunk in chunks)])
@@ -169,12 +173,12 @@ def _without(
     if left <= 0:
         return None
     fewer = replace(own, outcome=own.outcome._replace(weights=weights))
-    rest = Chunks[Cases]([*chunks[:which], fewer, *chunks[which + 1 :]], ())
+    rest = Chunks[ObservedRows]([*chunks[:which], fewer, *chunks[which + 1 :]], ())
     model = recounted(fit.model, counts._replace(weight=left))
     try:
         refit = replace(fit, answer=solve(problem_of(model, rest), fit.plan, rng))
     except FitError:  # Under flat priors, the other rows may not determine every coefficient.
         return None
-    logs = own.log_density(Linear(fit.model, thinned(refit)), slice(at, at + 1))[0]
+    logs = own.log_density(LinearPredictors(fit.model, thinned(refit)), slice(at, at + 1))[0]
     density = float(np.logaddexp.reduce(logs)) - math.log(len(logs))
     return density if refit.diagnostics.ok and math.isfinite(density) else None

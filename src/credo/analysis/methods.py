@@ -1,16 +1,16 @@
-"""The methods of a fit that answer questions about it."""
+"""A fitted regression, with the methods that answer questions about it."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from credo.errors import ParameterError, require_choice
 from credo.files import PathLike
 from credo.numerics.arrays import Seed
-from credo.numerics.keywords import Strict
 from credo.numerics.threads import serial_blas, using_threads
+from credo.regression.fit import FittedRegression
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -22,7 +22,6 @@ if TYPE_CHECKING:
     from credo.analysis.loo import Loo
     from credo.analysis.ratios import Ratios
     from credo.analysis.sensitivity import Sensitivity
-    from credo.regression.fit import Regression
 
 PLOTS = "coefficients", "effects", "checks", "traces", "groups"
 
@@ -34,18 +33,14 @@ def working(threads: int | None) -> Iterator[None]:
         yield
 
 
-class Answers(Strict):
-    """A base of ``Regression``. Each method imports its work when it is first called.
+class Regression(FittedRegression):
+    """What ``credo.regress`` returns. ``prob`` is the probability in each printed interval.
 
     A loaded model holds no rows, so the methods that need them take them as ``data``.
     """
 
-    @property
-    def _fit(self) -> "Regression":
-        return cast("Regression", self)
-
     def _prob(self, prob: float | None) -> float:
-        return self._fit.prob if prob is None else prob
+        return self.prob if prob is None else prob
 
     def effects(
         self,
@@ -74,7 +69,7 @@ class Answers(Strict):
         from credo.analysis.effects import effects
 
         with working(threads):
-            return effects(self._fit, variable, by, change, between, scale, data, self._prob(prob))
+            return effects(self, variable, by, change, between, scale, data, self._prob(prob))
 
     def curve(
         self,
@@ -90,13 +85,13 @@ class Answers(Strict):
         from credo.analysis.curves import curves
 
         with working(threads):
-            return curves(self._fit, str(variable), by, at, data, self._prob(prob))[0]
+            return curves(self, str(variable), by, at, data, self._prob(prob))[0]
 
     def ratios(self, prob: float | None = None) -> "Ratios":
         """Odds ratios, or rate ratios for counts: exp of each coefficient, with its interval."""
         from credo.analysis.ratios import ratios
 
-        return ratios(self._fit, self._prob(prob))
+        return ratios(self, self._prob(prob))
 
     def probability(self, statement: str) -> float:
         """The posterior probability of a statement such as ``"a > b and abs(g[x]) < 0.1"``.
@@ -106,7 +101,7 @@ class Answers(Strict):
         """
         from credo.analysis.statements import probability
 
-        return probability(statement, self._fit.draws)
+        return probability(statement, self.draws)
 
     def loo(
         self,
@@ -123,7 +118,7 @@ class Answers(Strict):
         from credo.analysis.loo import loo
 
         with working(threads):
-            return loo(self._fit, data, refits, rng)
+            return loo(self, data, refits, rng)
 
     def evidence(
         self, data: Any = None, *, rng: Seed = 0, threads: int | None = None
@@ -132,14 +127,14 @@ class Answers(Strict):
         from credo.analysis.evidence import evidence
 
         with working(threads):
-            return evidence(self._fit, data, rng)
+            return evidence(self, data, rng)
 
     def check(self, data: Any = None, *, rng: Seed = 0, threads: int | None = None) -> "Checks":
         """The prior and posterior predictive checks that suit the family, each in a sentence."""
         from credo.analysis.check import check
 
         with working(threads):
-            return check(self._fit, data, rng)
+            return check(self, data, rng)
 
     def sensitivity(
         self, data: Any = None, *, factor: float = 2.0, rng: Seed = 0, threads: int | None = None
@@ -148,7 +143,7 @@ class Answers(Strict):
         from credo.analysis.sensitivity import sensitivity
 
         with working(threads):
-            return sensitivity(self._fit, data, factor, rng)
+            return sensitivity(self, data, factor, rng)
 
     def update(
         self,
@@ -170,7 +165,7 @@ class Answers(Strict):
         from credo.analysis.update import update
 
         with working(threads):
-            return update(self._fit, more, data, weights, rng)
+            return update(self, more, data, weights, rng)
 
     def row_weights(
         self,
@@ -187,7 +182,7 @@ class Answers(Strict):
         from credo.analysis.row_weights import row_weights
 
         with working(threads):
-            return row_weights(self._fit, data, keep, to)
+            return row_weights(self, data, keep, to)
 
     def plot(
         self,
@@ -208,7 +203,7 @@ class Answers(Strict):
         require_choice("plot", kind, PLOTS)
         if (by is not None and kind != "effects") or (ax is not None and kind != "coefficients"):
             raise ParameterError('by= is for the plot of "effects", and ax= for "coefficients".')
-        fit, prob = self._fit, self._prob(prob)
+        fit, prob = self, self._prob(prob)
         with working(None):
             if kind == "effects":
                 from credo.analysis.curve_plots import plot_curves
@@ -239,4 +234,4 @@ class Answers(Strict):
         from credo.analysis.report import report
 
         with working(threads):
-            report(self._fit, path, data, command, rng)
+            report(self, path, data, command, rng)

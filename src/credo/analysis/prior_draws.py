@@ -16,10 +16,10 @@ from scipy.sparse.linalg import splu
 from credo.distributions.continuous.normal import Normal
 from credo.errors import ParameterError
 from credo.numerics.arrays import Floats
-from credo.regression.arrangement import Arrangement
-from credo.regression.coordinates import Coordinates
-from credo.regression.groups.scales import Scales
+from credo.regression.constraints import Parametrisation
+from credo.regression.layout import ParameterLayout
 from credo.regression.priors import Priors
+from credo.regression.random_effects.scales import GroupScales
 
 _TRIAL_VALUES, _LEAST_ORDERED = 2**22, 50
 
@@ -27,9 +27,8 @@ _TRIAL_VALUES, _LEAST_ORDERED = 2**22, 50
 def improper_names(priors: Priors) -> list[str]:
     """The parameters that have no proper prior, but for correlations, which are bounded."""
     model = priors.model
-    own = np.delete(np.arange(model.coefficients.size + len(model.shared)), model.hidden).tolist()
-    sds = [j for each in model.covariances for j in range(each.start, each.start + each.width)]
-    return [model.names[j] for j in own + sds if not priors.is_proper(j)]
+    own = np.delete(np.arange(model.population_size), [*model.hidden]).tolist()
+    return [model.names[j] for j in own + model.sds if not priors.is_proper(j)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +39,7 @@ class JointPrior:
 
     @cached_property
     def _size(self) -> int:
-        return self.priors.model.coefficients.size + len(self.priors.model.shared)
+        return self.priors.model.population_size
 
     @cached_property
     def _to_arguments(self) -> Any:
@@ -58,14 +57,14 @@ class JointPrior:
         return len(cuts) < 2 or any(np.isin(cuts, t.positions).all() for t in self.priors.terms)
 
     def _positive(self, position: int) -> bool:
-        model = self.priors.model
-        return position in model.shared[: len(model.likelihood.positives)]
+        return position in self.priors.model.constant_parameters
 
     def _unordered(self, count: int, rng: np.random.Generator) -> Floats:
         """Centred coefficients and shared parameters, whose cut points may be out of order."""
         model = self.priors.model
         arguments = np.zeros((self._size, count))
-        arguments[[*model.hidden]] = 1.0 if model.se else 0.0
+        for position, value in model.hidden.items():
+            arguments[position] = value
         for position, value in self.priors.fixed.items():
             arguments[position : position + (position < self._size)] = value
         for positions, prior, _ in self.priors.terms:
@@ -104,7 +103,7 @@ class JointPrior:
             ordered = self._ordered(rng)[0]
             draws[: self._size] = ordered[:, np.arange(count) % ordered.shape[1]]
         if model.covariances:
-            scales = Scales(Arrangement(model, True), self.priors, True, {})
+            scales = GroupScales(ParameterLayout(model, True), self.priors, jacobian=True)
             draws[model.size :] = scales.sample(count, rng)
         for covariance in model.covariances:
             white = rng.standard_normal((count, covariance.width, len(covariance.effects)))
@@ -112,9 +111,9 @@ class JointPrior:
         return draws
 
     def log_constant(
-        self, coordinates: Coordinates, rng: np.random.Generator
+        self, parametrisation: Parametrisation, rng: np.random.Generator
     ) -> tuple[float, float]:
-        """What a ``RegressionTarget`` leaves out of the log prior, and the error in that."""
+        """What a ``LogPosterior`` leaves out of the log prior, and the error in that."""
         model, total, error = self.priors.model, 0.0, 0.0
         for positions, prior, _ in self.priors.terms:
             if type(prior) is Normal:
@@ -129,8 +128,11 @@ class JointPrior:
             share = ordered.shape[1] / tried
             total, error = total - math.log(share), math.sqrt((1 - share) / ordered.shape[1])
         varying = [j for term in self.priors.terms for j in term.positions.tolist()]
-        own = np.flatnonzero(coordinates.arrangement.order[coordinates.free] < self._size)
+        free = parametrisation.parameters.free
+        own = free[parametrisation.layout.order[free] < self._size]
         if varying:
-            jacobian = self._to_arguments[varying] @ csr_array(coordinates.to_centred[0])[:, own]
+            jacobian = (
+                self._to_arguments[varying] @ csr_array(parametrisation.to_centred.matrix)[:, own]
+            )
             total += float(np.log(abs(splu(csc_array(jacobian)).U.diagonal())).sum())
         return total, error

@@ -1,27 +1,17 @@
 """Odds and rate ratios: the coefficients of a model with a logit or log link, exponentiated."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from credo.analysis.result import Result, bound_names
 from credo.display.summary import Block, Table, chance, number
 from credo.errors import ParameterError
-from credo.regression.summary import parameter_columns
+from credo.regression.fit import FittedRegression
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-    from credo.regression.fit import Regression
-
-KINDS = {
-    "logistic": "Odds ratios",
-    "ordinal-logit": "Odds ratios of a higher level",
-    "softmax": "Odds ratios against the first level",
-    "poisson": "Rate ratios",
-    "negbinomial": "Rate ratios",
-}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -48,7 +38,7 @@ class Ratios(Result):
                 " A variable in an interaction or a power has no single ratio: effects(scale="
                 '"odds") or "ratio" gives its average.'
             )
-        title = f"{KINDS[self.fit.family]}: {self.fit.formula}"
+        title = f"{self.fit.model.family.ratios}: {self.fit.formula}"
         return title, [Table(header, list(zip(names, *cells, strict=True))), note]
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
@@ -56,24 +46,21 @@ class Ratios(Result):
         from credo.analysis.plots import plot_intervals
 
         names, ratios, lower, upper, *_ = self.columns.values()
-        return plot_intervals(names, ratios, lower, upper, KINDS[self.fit.family], ax, ratios=True)
+        return plot_intervals(
+            names, ratios, lower, upper, self.fit.model.family.ratios, ax, ratios=True
+        )
 
 
-def slope_positions(fit: "Regression") -> Any:
-    """The positions of the coefficients other than intercepts."""
-    return fit.model.coefficients[:, fit.model.design.names[:1] == ("Intercept",) :].ravel()
-
-
-def ratios(fit: "Regression", prob: float) -> Ratios:
-    if fit.family not in KINDS:
+def ratios(fit: FittedRegression, prob: float) -> Ratios:
+    if not fit.model.family.ratios:
         scale = "odds" if fit.levels else "ratio"
         raise ParameterError(
             f"The coefficients of the {fit.family} family are not logs of ratios. Use "
             f'effects(scale="{scale}"), or `credo effects --scale {scale}`.'
         )
-    if not len(positions := slope_positions(fit)):
+    if not len(positions := fit.model.main.slopes):
         raise ParameterError("This model has no predictor to have a ratio. Add one.")
-    names, middle, _, lower, upper, *above = parameter_columns(fit, prob, positions).values()
+    names, middle, _, lower, upper, *above = fit._columns(prob, positions).values()
     if above:
         middle = np.median(fit.printed[positions], axis=(1, 2))
     with np.errstate(over="ignore"):

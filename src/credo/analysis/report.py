@@ -9,7 +9,7 @@ from credo.analysis.check import check, p_text
 from credo.analysis.contrasts import chosen_variables
 from credo.analysis.effects import effects
 from credo.analysis.loo import loo
-from credo.analysis.ratios import KINDS, ratios, slope_positions
+from credo.analysis.ratios import ratios
 from credo.analysis.sensitivity import sensitivity
 from credo.display.pages import render, write_page
 from credo.display.plots import to_svg
@@ -18,10 +18,9 @@ from credo.distributions.core.base import Distribution
 from credo.errors import FitError, LimitError, ParameterError
 from credo.files import PathLike
 from credo.numerics.arrays import Seed, generator
-from credo.regression.summary import verdict
 
 if TYPE_CHECKING:
-    from credo.regression.fit import Regression
+    from credo.analysis.methods import Regression
 
 Part = TypeVar("Part")
 
@@ -55,12 +54,12 @@ def report(fit: "Regression", path: PathLike, data: Any, command: str | None, rn
     if not modest and fit.method != "mle":
         notes.append("With so many rows, the page leaves out cross-validation and sensitivity.")
 
-    verdicts = [("Computation", fit.diagnostics.ok, verdict(fit))]
+    verdicts = [("Computation", fit.diagnostics.ok, fit._verdict())]
     verdicts += [("Fit to the data", checks.ok, checks.verdict)] if checks else []
     verdicts += [("Priors", not moves.sensitive, moves.verdict)] if moves else []
     drawings: dict[str, tuple[object, Callable[[], Any]]] = {
         "effects": (found, lambda: fit.plot("effects", names, data=rows)),
-        "coefficients": (len(slope_positions(fit)) > 1, fit.plot),
+        "coefficients": (len(model.main.slopes) > 1, fit.plot),
         "groups": (model.covariances, lambda: fit.plot("groups")),
         "traces": (fit.diagnostics.route == "hmc", lambda: fit.plot("traces")),
         "checks": (checks, lambda: checks and checks.plot()),
@@ -69,11 +68,11 @@ def report(fit: "Regression", path: PathLike, data: Any, command: str | None, rn
         warnings.filterwarnings("ignore", "Glyph .* missing")  # The browser's fonts draw the text.
         pictures = {name: to_svg(draw()) if on else "" for name, (on, draw) in drawings.items()}
     facts, parameters, priors = _tables(fit)
-    has_ratios = fit.family in KINDS and 0 < len(slope_positions(fit)) <= len(parameters.rows)
+    has_ratios = bool(model.family.ratios) and 0 < len(model.main.slopes) <= len(parameters.rows)
     page = render(
         __package__,
         "report.html",
-        title=harmless(f"{model.likelihood.title}: {model.design.outcome_name}"),
+        title=harmless(f"{model.family.title}: {model.design.outcome_name}"),
         formula=fit.formula,
         verdicts=verdicts,
         notes=notes,

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -11,20 +11,17 @@ from credo.data.chunks.base import Chunks
 from credo.data.frames import frame_like
 from credo.data.table import Table
 from credo.display.summary import Block, Summarised, Summary, number
-from credo.errors import ParameterError, quoted, suggestion
 from credo.inference.diagnostics.verdict import Diagnostics
-from credo.inference.results import ByName
+from credo.inference.results import ByName, column
 from credo.numerics.arrays import frozen, tails
-
-if TYPE_CHECKING:
-    from credo.regression.fit import Regression
+from credo.regression.fit import FittedRegression
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Result(Summarised):
     """``columns`` hold the figures, which ``result["name"]`` gives as an array."""
 
-    fit: "Regression"
+    fit: FittedRegression
     rows: Chunks[Table] | None
     columns: Mapping[str, Any]
 
@@ -38,10 +35,7 @@ class Result(Summarised):
         return self.fit.diagnostics
 
     def __getitem__(self, name: str) -> np.ndarray:
-        if name not in self.columns:
-            hint = suggestion(name, self.columns)
-            raise ParameterError(f"There is no column {quoted([name])}. {hint}")
-        return np.array(self.columns[name])
+        return column(self.columns, name)
 
     def table(self) -> Any:
         """The figures, in the kind of frame that the rows came in, or else in Polars."""
@@ -49,7 +43,7 @@ class Result(Summarised):
 
     def record(self) -> dict[str, Any]:
         """The figures as plain data, which is what ``--json`` prints."""
-        values = (np.asarray(column).tolist() for column in self.columns.values())
+        values = (np.asarray(each).tolist() for each in self.columns.values())
         rows = [dict(zip(self.columns, row, strict=True)) for row in zip(*values, strict=True)]
         return {"formula": self.fit.formula, "rows": rows}
 

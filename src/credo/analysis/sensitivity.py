@@ -12,18 +12,17 @@ from credo.analysis.result import Result
 from credo.analysis.training import problem_of, training_cases
 from credo.display.summary import Block, Table, cell, chance
 from credo.errors import ParameterError, quoted
-from credo.formula.design import GroupTerm
 from credo.inference.diagnostics.verdict import Diagnostics
 from credo.inference.priors import Prior
 from credo.numerics.arrays import Floats, Seed, generator
-from credo.regression.priors import Priors, Term
+from credo.regression.fit import FittedRegression
+from credo.regression.priors import PriorGroup, Priors
+from credo.regression.random_effects.covariances import GroupCovariance
 from credo.regression.solve import solve
-from credo.regression.summary import parameter_columns
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from credo.regression.fit import Regression
 
 MOST_SHIFT = 0.25
 """The move, in posterior sds, from which a parameter counts as sensitive."""
@@ -64,7 +63,7 @@ class _Stretched(Priors):
     factor: float
 
     @cached_property
-    def terms(self) -> list[Term]:
+    def terms(self) -> list[PriorGroup]:
         return [
             term._replace(distribution=stretched(term.distribution, self.factor))
             if term.default
@@ -72,8 +71,8 @@ class _Stretched(Priors):
             for term in super().terms
         ]
 
-    def typical_sds(self, term: GroupTerm) -> Floats:
-        return super().typical_sds(term) * self.factor
+    def typical_sds(self, covariance: GroupCovariance) -> Floats:
+        return super().typical_sds(covariance) * self.factor
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -148,7 +147,7 @@ class Sensitivity(Result):
         return plot_shifts(self["parameter"][listed].tolist(), moves, MOST_SHIFT, ax)
 
 
-def sensitivity(fit: "Regression", data: Any, factor: Any, rng: Seed) -> Sensitivity:
+def sensitivity(fit: FittedRegression, data: Any, factor: Any, rng: Seed) -> Sensitivity:
     if fit.method == "mle":
         raise ParameterError("Maximum likelihood uses no priors. Fit it with the default method.")
     if not isinstance(factor, Real) or not 1 < float(factor) <= 100:
@@ -156,7 +155,7 @@ def sensitivity(fit: "Regression", data: Any, factor: Any, rng: Seed) -> Sensiti
     require_noise(fit, "Sensitivity")
     model, rows, random, times = fit.model, fit.rows(data), generator(rng), float(factor)
     problem = problem_of(model, training_cases(fit, rows))
-    first = model.coefficients.size + len(model.shared)
+    first = model.population_size
     free = [j for j in fit.shown.tolist() if not first <= j < model.size and fit.sd[model.names[j]]]
     fits = {"fitted": fit}
     for side, stretch in zip(_SIDES, (1 / times, times), strict=True):
@@ -165,9 +164,7 @@ def sensitivity(fit: "Regression", data: Any, factor: Any, rng: Seed) -> Sensiti
         answer = solve(problem, plan, random, _Stretched(model, given, True, stretch))
         fits[side] = replace(fit, answer=answer)
 
-    figures = {
-        side: [*parameter_columns(each, fit.prob, free).values()] for side, each in fits.items()
-    }
+    figures = {side: [*each._columns(fit.prob, free).values()] for side, each in fits.items()}
     names, middle, sds, lower, upper, *_ = figures["fitted"]
     columns = {"parameter": names, "sd": sds} | {side: own[1] for side, own in figures.items()}
     columns["shift"], columns["flips"] = np.zeros(len(free)), np.zeros(len(free), dtype=bool)

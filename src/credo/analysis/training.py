@@ -3,33 +3,31 @@
 import math
 from dataclasses import replace
 from functools import reduce
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from credo.analysis.cases import Cases, cases_of
+from credo.analysis.pointwise import ObservedRows, cases_of
 from credo.data.chunks.base import Chunks
 from credo.errors import DataError
-from credo.families.survey import Survey
+from credo.families.outcome import OutcomeSummary
 from credo.formula.design import Design
 from credo.formula.learn.survey import Counts
 from credo.numerics.arrays import Floats
+from credo.regression.fit import FittedRegression
 from credo.regression.model import Model
 from credo.regression.problem import Chunk, Problem
 
-if TYPE_CHECKING:
-    from credo.regression.fit import Regression
-
 
 class _Totals(NamedTuple):
-    """The weight of some rows, the weighted sum of each design column, and the outcome's survey."""
+    """The weight of some rows, the weighted sum of each design column, and their outcomes."""
 
     weight: float
     sums: Floats
-    survey: Survey
+    summary: OutcomeSummary
 
     @classmethod
-    def of(cls, cases: Cases) -> "_Totals":
+    def of(cls, cases: ObservedRows) -> "_Totals":
         weights, sums = cases.weights * cases.trials, np.zeros(len(cases.model.design.names))
         for position, values, shift in cases.encoded.dense:
             sums[position] = weights @ (values - shift)
@@ -38,14 +36,14 @@ class _Totals(NamedTuple):
             sums[start : start + size] = np.bincount(codes + 1, each, size + 1)[1:]
         if (intercept := cases.model.design.intercept) is not None:
             sums[intercept] = weights.sum()
-        return cls(float(weights.sum()), sums, cases.survey)
+        return cls(float(weights.sum()), sums, cases.summary)
 
     def merge(self, other: "_Totals") -> "_Totals":
-        survey = self.survey.merge(other.survey)
-        return _Totals(self.weight + other.weight, self.sums + other.sums, survey)
+        summary = self.summary.merge(other.summary)
+        return _Totals(self.weight + other.weight, self.sums + other.sums, summary)
 
 
-def training_cases(fit: "Regression", data: Any) -> Chunks[Cases]:
+def training_cases(fit: FittedRegression, data: Any) -> Chunks[ObservedRows]:
     """The rows of ``data``, or those that the fit holds, which must be the ones it was fitted to.
 
     A model keeps no rows, so they are known by their number, their columns' means, and how the
@@ -54,13 +52,13 @@ def training_cases(fit: "Regression", data: Any) -> Chunks[Cases]:
     model, design = fit.model, fit.model.design
     tables = fit.rows(data).only(design.columns)
     cases = cases_of(model, tables)
-    weight, sums, survey = cases.reduce(_Totals.of, _Totals.merge)
+    weight, sums, summary = cases.reduce(_Totals.of, _Totals.merge)
     fault = ""
     if not math.isclose(weight, design.total_weight, rel_tol=1e-9):
         fault = f"they count as {weight:,.10g} rows, not {design.total_weight:,.10g}"
     elif fit.answer.inherited is None:  # An update keeps the first fit's means.
         moved = abs(sums / weight - design.mean) > 1e-6 * np.hypot(design.sd, design.mean)
-        centre, unit = model.likelihood.standard(survey)
+        centre, unit = model.family.standard(summary)
         if moved.any():
             fault = f'"{design.names[int(moved.argmax())]}" differs'
         elif abs(centre - model.centre) + abs(unit - model.unit) > 1e-6 * unit + math.ulp(centre):
@@ -75,17 +73,17 @@ def training_cases(fit: "Regression", data: Any) -> Chunks[Cases]:
     return cases
 
 
-def problem_of(model: Model, cases: Chunks[Cases]) -> Problem:
+def problem_of(model: Model, cases: Chunks[ObservedRows]) -> Problem:
     """The problem of fitting ``model`` to these rows."""
-    return Problem(model, cases.map(_chunk), reduce(Survey.merge, cases.each(_survey)))
+    return Problem(model, cases.map(_chunk), reduce(OutcomeSummary.merge, cases.each(_summary)))
 
 
-def _chunk(cases: Cases) -> Chunk:
+def _chunk(cases: ObservedRows) -> Chunk:
     return cases.encoded, cases.outcome
 
 
-def _survey(cases: Cases) -> Survey:
-    return cases.survey
+def _summary(cases: ObservedRows) -> OutcomeSummary:
+    return cases.summary
 
 
 def counts_of(design: Design) -> Counts:

@@ -6,26 +6,27 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from credo.analysis.carrying import CannotCarry, carried
-from credo.analysis.cases import cases_of
 from credo.analysis.joined import Joined
+from credo.analysis.pointwise import cases_of
 from credo.analysis.population import beside_predictors
+from credo.analysis.sequential_update import CannotCarry, carried
 from credo.analysis.training import counts_of, problem_of, recounted, training_cases
-from credo.data.chunks.base import Chunks, as_chunks
+from credo.data.chunks.base import Chunks
 from credo.data.columns import Numbers
+from credo.data.read import as_chunks
 from credo.data.table import Table
 from credo.distributions.fitting.vector_rows import repeated
 from credo.errors import DataError, FitError
 from credo.formula.design import learn_design
 from credo.formula.learn.survey import Counts
+from credo.inference.answer import Answer
 from credo.numerics.arrays import Seed, generator
 from credo.numerics.keywords import require_names
-from credo.regression.answer import Answer
 from credo.regression.model import Model
 from credo.regression.solve import solve
 
 if TYPE_CHECKING:
-    from credo.regression.fit import Regression
+    from credo.analysis.methods import Regression
 
 # Up to so many rows, in so many tables, fitting those at hand again costs little.
 _MOST_REFITTED, _MOST_PARTS = 100_000, 16
@@ -66,7 +67,7 @@ def update(fit: "Regression", more: Any, data: Any, weights: str | None, rng: Se
 def _from_posterior(
     fit: "Regression", new: Chunks[Table], added: Counts, rng: np.random.Generator
 ) -> Answer:
-    if fit.model.design.groups:  # Before the new rows are read, as they may bring new groups.
+    if fit.model.covariances:  # Before the new rows are read, as they may bring new groups.
         raise CannotCarry("a posterior with group effects is far from Gaussian")
     model = recounted(fit.model, added)
     problem = problem_of(model, cases_of(model, new))

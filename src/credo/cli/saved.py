@@ -11,7 +11,7 @@ from credo.cli.reading import Reading
 from credo.errors import ParameterError
 
 if TYPE_CHECKING:
-    from credo.regression.fit import Regression
+    from credo.analysis.methods import Regression
 
 SavedModel = Annotated[Path, typer.Argument(help="A file that `credo fit --save` wrote.")]
 Data = Annotated[
@@ -39,8 +39,8 @@ Plot = Annotated[Path | None, typer.Option("--plot", help="Draw it, as PNG, SVG 
 
 
 def regression(path: Path) -> "Regression":
+    from credo.analysis.methods import Regression
     from credo.loading import load
-    from credo.regression.fit import Regression
 
     if not isinstance(fit := load(path), Regression):
         raise ParameterError(

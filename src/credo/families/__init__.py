@@ -1,1 +1,1 @@
-"""A file per regression family: one row's log density and derivatives, and its outcomes."""
+"""Regression families: the outcome's distribution, given its parameters."""

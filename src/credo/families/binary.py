@@ -1,53 +1,63 @@
-"""What the families for two outcomes share."""
+"""What the families for two outcomes share: Bernoulli rows, or binomial ones with trials."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Self
 
 import numpy as np
 
 from credo.data.columns import Labels, match_levels
+from credo.distributions.counts.binomial import Binomial
 from credo.errors import DataError, ParameterError, quoted, suggestion
-from credo.families.base import Likelihood, Observed, chosen_levels, numbers
-from credo.families.survey import Outcome, Survey, level_codes
+from credo.families.base import LEVELS, Family, Inputs, Known
+from credo.families.outcome import Outcome, OutcomeSummary, level_codes
 from credo.numerics.arrays import Floats
-from credo.numerics.compiling import jitable
-from credo.numerics.elementwise import evaluate
+from credo.numerics.autodiff.functions import log_gamma
 from credo.numerics.primitives import Value
-from credo.numerics.special.gamma import log_gamma
 
 _EVENTS = ("true", "1", "yes", "y")
 
 
-@jitable
-def _log_choices(successes: Value, trials: Value) -> Value:
-    return (
-        log_gamma(trials + 1.0) - log_gamma(successes + 1.0) - log_gamma(trials - successes + 1.0)
-    )
+def log_choose(trials: Value, events: Value) -> Value:
+    return log_gamma(trials + 1.0) - log_gamma(events + 1.0) - log_gamma(trials - events + 1.0)
 
 
-class Binary(Likelihood, ABC):
-    """``levels`` ends with the event. y is the share of a row's trials that were events."""
+class Binary(Family, ABC):
+    """``levels`` ends with the event, and y counts a row's events."""
 
+    support = LEVELS
     options = ("event", "levels", "trials")
 
-    @staticmethod
     @abstractmethod
-    def cdf(eta: Value) -> Value:
-        """The event's probability, as a formula."""
+    def log_chance(self, eta: Value, sign: Value) -> Value:
+        """The log probability of the event where ``sign`` is 1, and of the other where it is -1."""
 
-    @classmethod
-    def learn(cls, survey: Survey, levels: Sequence[str] | None, event: str | None) -> Self:
-        if survey.tally is None or len(survey.seen) > 2:
-            held = quoted(survey.seen, 5) if survey.tally else "many numbers"
+    def log_density(self, y: Value, eta: Value, trials: Value = None) -> Value:
+        if trials is None:
+            return self.log_chance(eta, 2.0 * y - 1.0)
+        events, others = self.log_chance(eta, 1.0), self.log_chance(eta, -1.0)
+        return y * events + (trials - y) * others + log_choose(trials, y)
+
+    def distribution(self, chance: Floats, trials: Value = 1.0) -> Binomial:
+        return Binomial(trials, chance)
+
+    def checked(self, outcome: Outcome) -> Outcome:
+        return outcome
+
+    def learn(
+        self, summary: OutcomeSummary, levels: Sequence[str] | None, event: str | None
+    ) -> Self:
+        if summary.tally is None or len(summary.seen) > 2:
+            held = quoted(summary.seen, 5) if summary.tally else "many numbers"
             raise DataError(
-                f"{cls.title} needs an outcome with two values, but {quoted([survey.name])} holds "
-                f"{held}. Give trials= if it counts successes, or choose another family, such as "
-                "softmax or ordinal-logit."
+                f"{self.title} needs an outcome with two values, but {quoted([summary.name])} "
+                f"holds {held}. Give trials= if it counts successes, or choose another family, "
+                "such as softmax or ordinal-logit."
             )
-        both = chosen_levels(survey, levels, keep_empty=False)
+        both = summary.chosen_levels(levels, keep_empty=False)
         if len(both) != 2:
-            raise ParameterError(f"{cls.title} needs two levels, not {quoted(both)}.")
+            raise ParameterError(f"{self.title} needs two levels, not {quoted(both)}.")
         if event is None:
             first = levels is None and both[0].casefold() in _EVENTS
             first = first and both[1].casefold() not in _EVENTS
@@ -55,41 +65,34 @@ class Binary(Likelihood, ABC):
             code = match_levels(Labels(np.zeros(1, np.int32), (event,)), both)[0][0]
             if code < 0:
                 raise ParameterError(
-                    f"The event {quoted([event])} is not a value of {quoted([survey.name])}. "
+                    f"The event {quoted([event])} is not a value of {quoted([summary.name])}. "
                     f"{suggestion(event, both)}"
                 )
             first = code == 0
-        return cls(both[::-1] if first else both)
+        return replace(self, levels=both[::-1] if first else both)
 
     def describe(self, outcome: str) -> str:
         return f"P({outcome} = {self.levels[1]}), against {self.levels[0]}"
 
-    def start(self, survey: Survey) -> tuple[Floats, Floats]:
-        others, events = survey.weights(self.levels)
-        return np.array([np.log(events / others) * self.link_scale]), np.empty(0)
+    def start(self, summary: OutcomeSummary) -> tuple[Floats, Floats]:
+        others, events = summary.weights(self.levels)
+        return np.array([np.log(events / others) * self.link.unit]), np.empty(0)
 
-    def observe(self, outcome: Outcome) -> Observed:
+    def observe(self, outcome: Outcome) -> Floats:
         column = outcome.column
         if not isinstance(column, Labels):
-            if outcome.trials is not None:
-                return Observed(column.values / outcome.trials)
-            if self.levels == ("0", "1") and (column.values == (column.values > 0)).all():
-                return Observed(column.values)
-        return Observed(level_codes(column, self.levels).astype(np.float64))
+            y = column.values
+            if "trials" in outcome.known or (self.levels == ("0", "1") and (y == (y > 0)).all()):
+                return y
+        return level_codes(column, self.levels).astype(np.float64)
 
-    def constant(self, outcome: Outcome) -> Value:
-        if outcome.trials is None:
-            return 0.0
-        return evaluate(_log_choices, numbers(outcome, self.title), outcome.trials)
+    def simulate(self, inputs: Inputs, known: Known, rng: np.random.Generator) -> Floats:
+        if known:
+            return super().simulate(inputs, known, rng)
+        return (rng.random(inputs[0].shape) < self.mean(inputs)).astype(np.float64)
 
-    def mean(self, eta: Floats, shared: Floats) -> Floats:
-        probabilities: Floats = evaluate(self.cdf, eta[0])
-        return probabilities
-
-    def simulate(
-        self, eta: Floats, shared: Floats, trials: Floats | None, rng: np.random.Generator
-    ) -> Floats:
-        chance = self.mean(eta, shared)
-        if trials is None:
-            return (rng.random(chance.shape) < chance).astype(np.float64)
-        return rng.binomial(trials[:, None].astype(np.int64), chance).astype(np.float64)
+    def surprise(self, y: Floats, inputs: Inputs, known: Known) -> Floats:
+        if known:
+            return super().surprise(y, inputs, known)
+        chance = self.mean(inputs)
+        return np.where(y > 0, chance, 1 - chance)

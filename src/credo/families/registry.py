@@ -1,46 +1,40 @@
 """Find a family by its name, or choose one for an outcome."""
 
-from functools import cache
 from importlib import import_module
 
 from credo.errors import require_choice
-from credo.families.base import Likelihood
-from credo.families.survey import Survey
+from credo.families.base import Family
+from credo.families.outcome import OutcomeSummary
 
 FAMILIES = {
-    "normal": "Normal",
-    "student": "Student",
-    "logistic": "Logistic",
-    "probit": "Probit",
-    "softmax": "Softmax",
-    "ordinal-probit": "OrdinalProbit",
-    "ordinal-logit": "OrdinalLogit",
-    "poisson": "Poisson",
-    "negbinomial": "NegativeBinomial",
+    "normal": "normal.NormalFamily",
+    "student": "student.StudentFamily",
+    "logistic": "logistic.LogisticFamily",
+    "probit": "probit.ProbitFamily",
+    "softmax": "softmax.SoftmaxFamily",
+    "ordinal-probit": "ordinal.OrdinalProbit",
+    "ordinal-logit": "ordinal.OrdinalLogit",
+    "poisson": "poisson.PoissonFamily",
+    "negbinomial": "negbinomial.NegativeBinomialFamily",
 }
-"""Each family's name, which is also its file's, and its class."""
+"""Each family's name, and where it is. A fit imports only its own."""
 
 
-def find_family(name: str) -> type[Likelihood]:
+def find_family(name: str) -> Family:
     require_choice("family", name, FAMILIES)
-    return _imported(name)
-
-
-@cache
-def _imported(name: str) -> type[Likelihood]:
-    module = import_module(f"{__package__}.{name.replace('-', '_')}")
-    family: type[Likelihood] = getattr(module, FAMILIES[name])
+    module, _, kind = FAMILIES[name].partition(".")
+    family: Family = getattr(import_module(f"{__package__}.{module}"), kind)()
     return family
 
 
-def choose_family(survey: Survey, trials: bool, known_errors: bool) -> tuple[str, str]:
+def choose_family(summary: OutcomeSummary, trials: bool, known_errors: bool) -> tuple[str, str]:
     """The family for an outcome, and the reason."""
     if trials:
         return "logistic", "has trials"
     if known_errors:
         return "normal", "has standard errors"
-    if survey.tally is not None and sum(weight > 0 for weight in survey.tally.values()) <= 2:
+    if summary.tally is not None and sum(weight > 0 for weight in summary.tally.values()) <= 2:
         return "logistic", "has two values"
-    if survey.ordered:
+    if summary.ordered:
         return "ordinal-logit", "has ordered levels"
-    return ("softmax", "is text") if survey.text else ("normal", "is numeric")
+    return ("softmax", "is text") if summary.text else ("normal", "is numeric")

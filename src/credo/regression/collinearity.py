@@ -9,9 +9,9 @@ import numpy as np
 from credo.numerics.arrays import Floats
 from credo.numerics.linalg.curvature import Curvature
 from credo.numerics.threads import ranges
-from credo.regression.row_sum import LogLikelihood
-from credo.regression.rows import Rows
-from credo.regression.tiles import DENSE, WEIGHT
+from credo.regression.passes.likelihood import LogLikelihood
+from credo.regression.passes.rows import PackedRows
+from credo.regression.passes.tiles import WEIGHT
 
 _MOST_INFLATION = 1e5  # Of a variance by collinearity, which is also what products lose.
 _RANK_TOLERANCE = 1e-12
@@ -26,34 +26,36 @@ class Collinearity(NamedTuple):
 
 def examine(rows: LogLikelihood) -> Collinearity:
     """Most designs pass on the products of a sample of rows. The others are factorised in full."""
-    trials = (rows,) if rows.arrangement.model.likelihood.quadratic else (rows.sample, rows)
+    trials = (rows,) if rows.layout.model.has_sufficient_statistics else (rows.sample, rows)
     if any(map(_well_conditioned, trials)):
         return Collinearity([], rows)
-    arrangement = rows.arrangement
+    layout = rows.layout
     triangle, offsets = rows.chunks.reduce(_triangle, _merge_triangles)
     # A column far from 0 was rounded more coarsely than its spread suggests.
     if related := _related(triangle, _RANK_TOLERANCE * max(1.0, 1e-3 * offsets)):
-        return Collinearity(arrangement.dense[related].tolist(), rows)
+        return Collinearity(layout.model.design.dense[related].tolist(), rows)
     combinations = np.linalg.inv(triangle) * np.hypot.reduce(triangle[:, :1].ravel(), initial=0.0)
     recombined = LogLikelihood(
-        replace(arrangement, recombination=combinations),
-        rows.chunks.map(partial(Rows.recombined, combinations=combinations)),
+        replace(layout, recombination=combinations),
+        rows.chunks.map(partial(PackedRows.recombined, combinations=combinations)),
         rows.totals,
     )
-    if not arrangement.model.design.slot_ranges:
+    if not (layout.model.design.slot_ranges or layout.model.design.parts):
         return Collinearity([], recombined)
     null = _null_directions(_design_products(recombined))
     null[: len(combinations)] = combinations @ null[: len(combinations)]
     involved = (abs(null) > 1e-6 * abs(null).max(axis=0, initial=0.0)).any(axis=1)
-    columns = sorted(arrangement.order[involved].tolist())
+    columns = sorted(layout.order[involved].tolist())
     return Collinearity(columns, rows if columns else recombined)
 
 
 def _design_products(rows: LogLikelihood) -> Curvature:
-    """The products of the design's columns, with every other parameter set apart."""
-    other = rows.arrangement.order >= len(rows.arrangement.model.design.names)
-    products, head = rows.gram.curvature, rows.arrangement.head
-    if rows.arrangement.model.design.groups:
+    """The products of each design's columns, with every other parameter set apart."""
+    other = np.ones(rows.layout.model.size, dtype=bool)
+    for predictor in rows.layout.model.predictors:
+        other[rows.layout.index[predictor.coefficients[0]]] = False
+    products, head = rows.gram.curvature, rows.layout.head
+    if rows.layout.model.covariances:
         own = ~other[:head]
         products = Curvature(
             products.head * own * own[:, None], 0 * products.cross, products.blocks
@@ -70,16 +72,18 @@ def _well_conditioned(rows: LogLikelihood) -> bool:
     return bool(inflation.max(initial=0.0) < _MOST_INFLATION)
 
 
-def _triangle(rows: Rows) -> tuple[Floats, float]:
+def _triangle(rows: PackedRows) -> tuple[Floats, float]:
     """R of the QR factorisation of the dense columns, and their largest offset, in sds."""
-    size = len(rows.columns) - DENSE
+    size = len(columns := rows.columns[rows.main_columns])
     found = (
         np.zeros((size, size)),
-        max((abs(c.shift * c.scale) for c in rows.columns[DENSE:]), default=0.0),
+        max((abs(c.shift * c.scale) for c in columns), default=0.0),
     )
     for piece in ranges(rows.count, 4096):
         block = rows.read(slice(*piece))
-        found = _merge_triangles(found, (block[:, DENSE:] * np.sqrt(block[:, [WEIGHT]]), 0.0))
+        found = _merge_triangles(
+            found, (block[:, rows.main_columns] * np.sqrt(block[:, [WEIGHT]]), 0.0)
+        )
     return found
 
 

@@ -7,19 +7,18 @@ from typing import Any
 import numpy as np
 
 from credo.conjugate.linear import Linear, Solution
-from credo.conjugate.scatter import Scatter
 from credo.distributions.multivariate.normal_inverse_gamma import NormalInverseGamma
 from credo.errors import LimitError, ParameterError, quoted
-from credo.families.measured import Measured
 from credo.formula.design import Design, Encoded
+from credo.inference.answer import Answer
 from credo.inference.diagnostics.verdict import Diagnostics
+from credo.inference.fit import POINT_DRAWS
 from credo.numerics.arrays import Floats, Integers
 from credo.numerics.special.gamma import log_rising, stirling_remainder
 from credo.numerics.threads import ranges
-from credo.regression.answer import Answer
 from credo.regression.model import Model
-from credo.regression.point import DRAWS
 from credo.regression.problem import Chunk, Problem
+from credo.statistics.vector_moments import VectorMoments
 
 MOST_COEFFICIENTS = 3000
 _CHAINS, _LEAST_DRAWS = 4, 4000
@@ -40,7 +39,7 @@ def conjugate_answer(
     to_printed[design.to_printed[:2]] = design.to_printed[2]
     to_printed = to_printed[:, order]
 
-    statistic = problem.chunks.reduce(partial(_scatter, order[intercept:]), Scatter.merge)
+    statistic = problem.chunks.reduce(partial(_scatter, order[intercept:]), VectorMoments.merge)
     own = pair.solve(statistic, to_printed)
     centred, printed = (
         own._replace(shear=mapping @ own.shear, base=mapping @ own.base)
@@ -61,7 +60,7 @@ def conjugate_answer(
     # The joint density is ∝ sigma^(-2 · power) · exp(-(rate + squares / 2) / sigma²).
     power, rng = own.shape + 1 + size / 2, np.random.default_rng(0)
     sigma, log_error = math.sqrt(own.rate / power), 0.5 / math.sqrt(power)
-    sigmas = sigma * np.exp(log_error * rng.standard_normal(DRAWS))
+    sigmas = sigma * np.exp(log_error * rng.standard_normal(POINT_DRAWS))
     return Answer(
         _draws(centred, sigma, sigmas, rng)[..., None],
         Diagnostics("exact"),
@@ -75,11 +74,9 @@ def conjugate_answer(
 def _require_conjugate(model: Model, method: str) -> None:
     if method == "mle":
         raise ParameterError('Maximum likelihood uses no prior. Use "map", or leave out priors=.')
-    likelihood = model.likelihood
     obstacles = {
-        f"the {likelihood.name} family": not (
-            isinstance(likelihood, Measured) and likelihood.quadratic
-        ),
+        f"the {model.family.name} family": not model.family.gaussian,
+        "a second formula": model.design.parts,
         "known standard errors": model.se,
         "group terms": model.design.groups,
     }
@@ -123,21 +120,21 @@ def in_order(prior: NormalInverseGamma, design: Design) -> NormalInverseGamma:
     )
 
 
-def _scatter(columns: Integers, chunk: Chunk) -> Scatter:
+def _scatter(columns: Integers, chunk: Chunk) -> VectorMoments:
     """The summary of the centred design's ``columns`` and the outcome less its offset."""
     encoded, outcome = chunk
     y, weights = outcome.column.values, outcome.weights  # type: ignore[union-attr]
     y = y if encoded.offset is None else y - encoded.offset
     places = dict(zip(columns.tolist(), range(len(columns)), strict=True))
 
-    def summarise(rows: slice) -> Scatter:
-        return Scatter.of(
-            [_block(encoded, y, places, rows)], None if weights is None else weights[rows]
+    def summarise(rows: slice) -> VectorMoments:
+        return VectorMoments.of(
+            _block(encoded, y, places, rows), None if weights is None else weights[rows]
         )
 
     pieces = ranges(encoded.rows, max(_BLOCK_CELLS // (len(columns) + 1), 2 * len(columns)))
     parts = (summarise(slice(*piece)) for piece in pieces)
-    return reduce(Scatter.merge, parts, Scatter.empty(len(columns) + 1))
+    return reduce(VectorMoments.merge, parts, VectorMoments.empty(len(columns) + 1))
 
 
 def _block(encoded: Encoded, y: Floats, places: dict[int, int], rows: slice) -> Floats:

@@ -1,31 +1,39 @@
-"""A fitted regression."""
+"""A fitted regression: its parameters, summary, predictions and file."""
 
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
-from credo.analysis.methods import Answers
-from credo.archive.saveable import Saveable
-from credo.data.chunks.base import Chunks, as_chunks
+from credo.data.chunks.base import Chunks
 from credo.data.frames import frame_like
+from credo.data.read import as_chunks
 from credo.data.table import Table
-from credo.display.summary import Summarised, Summary
+from credo.display.summary import Block, Summary, number
+from credo.display.summary import Table as TextTable
+from credo.distributions.continuous.gamma import Gamma
 from credo.errors import ParameterError
 from credo.files import PathLike
-from credo.inference.diagnostics.verdict import Diagnostics
-from credo.inference.results import ByName, mean_and_sd
-from credo.numerics.arrays import Floats, Integers, Seed, frozen
-from credo.regression.answer import Answer
+from credo.inference.answer import Answer
+from credo.inference.fitted import Fitted
+from credo.inference.profile import wald_intervals
+from credo.numerics.arrays import Flags, Floats, Integers, Seed, frozen, tails
 from credo.regression.model import Model
+from credo.regression.predict import Predictions, quantile_multiple
 from credo.regression.priors import Priors
+from credo.regression.problem import Problem
+from credo.regression.profile import RegressionProfile
+from credo.regression.saving import from_fields, to_fields
 from credo.regression.solve import Plan
+from credo.regression.summary import facts, listed_positions, prior_texts
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Regression(Answers, Summarised, Saveable):
-    """What ``credo.regress`` returns. ``prob`` is the probability in each printed interval."""
+class FittedRegression(Fitted):
+    """``reason`` says why the family was chosen, if it was not named."""
 
     model: Model
     plan: Plan
@@ -40,34 +48,16 @@ class Regression(Answers, Summarised, Saveable):
 
     @property
     def family(self) -> str:
-        return self.model.likelihood.name
+        return self.model.family.name
 
     @property
-    def method(self) -> str:
+    def method(self) -> str:  # type: ignore[override]
         return self.plan.method
 
     @property
     def levels(self) -> tuple[str, ...]:
         """The outcome's levels, if it has any. For two outcomes, the last is the event."""
-        return self.model.likelihood.levels
-
-    @property
-    def diagnostics(self) -> Diagnostics:
-        return self.answer.diagnostics
-
-    @property
-    def notes(self) -> tuple[str, ...]:
-        """What a reader should know about this fit."""
-        return self.answer.notes
-
-    @property
-    def loglik(self) -> float:
-        """The log likelihood at a point estimate, with all its constants."""
-        if self.answer.estimate is None:
-            raise ParameterError(
-                'A posterior has no one log likelihood. Use method="mle", or loo().'
-            )
-        return self.answer.loglik
+        return self.model.family.levels
 
     @property
     def posterior(self) -> Any:
@@ -86,84 +76,134 @@ class Regression(Answers, Summarised, Saveable):
     def shown(self) -> Integers:
         """The positions of the parameters that users see, in the order that they see them."""
         model = self.model
-        first = model.coefficients.size + len(model.shared)
+        first = model.population_size
         hidden = model.hidden
         fixed = [j for j in range(first) if j not in hidden]
         order = [*fixed, *range(model.size, len(model.names)), *range(first, model.size)]
         return frozen(np.array(order))
 
-    def _printed(self, centred: Floats) -> Floats:
-        printed = self.model.printed(centred.reshape(len(centred), -1)).reshape(centred.shape)
-        for position, value in self.priors.fixed.items():
-            printed[position] = value
-        return frozen(printed)
+    @property
+    def _names(self) -> Sequence[str]:
+        return self.model.names
 
-    @cached_property
-    def printed(self) -> Floats:
-        """Draws of the printed parameters, as (parameters, draws, chains)."""
-        return self._printed(self.answer.centred)
-
-    def _by_name(self, values: Any) -> ByName[Any]:
-        names = self.model.names
-        return ByName([(names[j], values[j]) for j in self.shown.tolist()])
-
-    @cached_property
-    def _moments(self) -> tuple[Floats, Floats]:
-        if self.answer.estimate is not None and self.answer.errors is not None:
-            means, sds = self._printed(self.answer.estimate), self.answer.errors.copy()
-        elif self.answer.moments is not None:
-            means, sds = self.answer.moments.copy()
-        else:
-            means, sds = mean_and_sd(self.printed.reshape(len(self.printed), -1))
-        for position in self.priors.fixed:
-            sds[position] = 0.0
-        return means, sds
-
-    @cached_property
-    def coef(self) -> ByName[float]:
-        """Each parameter's posterior mean, or its estimate."""
-        return self._by_name(self._moments[0].tolist())
-
-    @cached_property
-    def sd(self) -> ByName[float]:
-        """Each parameter's posterior sd, or its standard error."""
-        return self._by_name(self._moments[1].tolist())
-
-    @cached_property
-    def draws(self) -> ByName[Floats]:
-        """Each parameter's equally weighted posterior draws, as (chains, draws)."""
-        if self.answer.estimate is not None:
-            raise ParameterError(f'method="{self.method}" has no draws. Use the default method.')
-        return self._by_name(self.printed.swapaxes(1, 2))
-
-    def summary(self, prob: float | None = None) -> Summary:
-        """What was modelled, each parameter with its interval and prior, and the verdict."""
-        from credo.regression.summary import summarise
-
-        return summarise(self, self.prob if prob is None else prob)
+    @property
+    def _fixed(self) -> Mapping[int, float]:
+        return self.priors.fixed
 
     @property
     def _kind(self) -> str:
         """The library of the frame that was fitted. A loaded model answers in Polars."""
         return "polars" if self._tables is None else self._tables.kind
 
-    def table(self, prob: float | None = None) -> Any:
-        """Every parameter in a frame: its mean or estimate, sd, interval and P(> 0)."""
-        from credo.regression.summary import parameter_columns
+    def _to_printed(self, centred: Floats) -> Floats:
+        return self.model.printed(centred)
 
-        return frame_like(self._kind, parameter_columns(self, self.prob if prob is None else prob))
+    def _signed(self, positions: Integers) -> Flags:
+        return ~np.isin(positions, [*self.model.sds, *self.model.constant_parameters])
+
+    def _point_intervals(self, positions: Integers, prob: float) -> Floats:
+        """Wald intervals, in the log of what is positive and the atanh of a correlation."""
+        model, (values, errors) = self.model, self._moments
+        low, high = np.repeat([[-math.inf], [math.inf]], len(values), axis=1)
+        low[model.size :], high[model.size :] = -1.0, 1.0
+        low[model.sds], high[model.sds] = 0.0, math.inf
+        for position, parameter in model.constant_parameters.items():
+            low[position], high[position] = parameter.bounds
+        reach = quantile_multiple(tails(prob)[1], self.answer.freedom) * errors
+        return wald_intervals(*(each[positions] for each in (values, reach, low, high)))
+
+    def interval(self, name: str, prob: float | None = None) -> tuple[float, float]:
+        """A parameter's equal-tailed posterior interval, or a point estimate's profile interval.
+
+        Least squares has exact t and χ² intervals instead. A group's own effect, and a mode on the
+        exact route, have the table's.
+
+        >>> import credo
+        >>> table = {"dose": [0, 1, 2, 3, 4, 5, 6, 7], "died": [0, 0, 1, 0, 1, 0, 1, 1]}
+        >>> fit = credo.regress("died ~ dose", table, method="mle")
+        >>> [round(end, 2) for end in fit.interval("dose")]
+        [-0.11, 1.79]
+        """
+        model, answer, position = self.model, self.answer, self._positions.get(name)
+        if answer.estimate is None or position is None or position in self._fixed:
+            return super().interval(name, prob)
+        prob = self.prob if prob is None else prob
+        if math.isfinite(answer.freedom) and position == model.scale:
+            shares = Gamma(answer.freedom / 2, rate=answer.freedom / 2).quantile(tails(prob)[::-1])
+            low, high = self.coef[name] / np.sqrt(shares)
+        elif (
+            math.isfinite(answer.freedom)
+            or answer.diagnostics.route == "exact"
+            or model.population_size <= position < model.size
+        ):
+            low, high = self._point_intervals(np.array([position]), prob)[:, 0]
+        else:
+            low, high = super().interval(name, prob)
+        return float(low), float(high)
+
+    def _profile(self) -> RegressionProfile | None:
+        if self._tables is None:
+            return None
+        problem = Problem.of(self.model, self._tables.only(self.model.design.columns))
+        return RegressionProfile(problem, self.plan, self.priors, self.answer, *self._moments)
+
+    def _prior_texts(self, positions: list[int]) -> list[str]:
+        return prior_texts(self.priors, positions)
+
+    def _verdict(self) -> str:
+        if self.answer.estimate is None:
+            return self.diagnostics.verdict
+        exact = math.isfinite(self.answer.freedom) or self.diagnostics.route == "exact"
+        basis = "" if exact else " The intervals are an unchecked approximation."
+        return f"Converged, with log likelihood {number(self.loglik, 0.1)}.{basis}"
+
+    def facts(self) -> list[tuple[str, str]]:
+        """What was modelled, and on which rows, as the summary lists it."""
+        return facts(self.model, self.plan, self.answer, self.reason)
+
+    def summary(self, prob: float | None = None) -> Summary:
+        """What was modelled, each parameter with its interval and prior, and the verdict."""
+        prob = self.prob if prob is None else prob
+        table = self._parameter_table(prob, *listed_positions(self.model))
+        blocks: list[Block] = [TextTable((), self.facts(), labels=2), table]
+        if any(row[-1].endswith(" *") for row in table.rows):
+            blocks.append(
+                "* Default prior: scaled to the data, and on the model with its predictors centred."
+            )
+        blocks += [f"Note: {note}" for note in self.notes]
+        return Summary(f"{self.model.family.title}: {self.formula}", [*blocks, self._verdict()])
 
     def group_effects(self, prob: float | None = None) -> Any:
         """Each group's deviations in a frame, with their sds and intervals."""
-        from credo.regression.summary import effect_columns
-
-        return frame_like(self._kind, effect_columns(self, self.prob if prob is None else prob))
+        if not (covariances := self.model.covariances):
+            raise ParameterError(
+                'This model has no group effects. Add a term such as "(1 | group)".'
+            )
+        labels = [
+            (each.term.name, level, each.prefix + effect, count)
+            for each in covariances
+            for level, count in zip(each.term.levels, each.term.counts.tolist(), strict=True)
+            for effect in each.term.effects
+        ]
+        figures = self._columns(prob, np.concatenate([c.effects.ravel() for c in covariances]))
+        del figures["parameter"]
+        headings = "grouping", "group", "effect", "rows"
+        columns = dict(zip(headings, map(list, zip(*labels, strict=True)), strict=True))
+        return frame_like(self._kind, columns | figures)
 
     def record(self) -> dict[str, Any]:
         """The summary as plain data, which is what ``--json`` prints."""
-        from credo.regression.summary import record
-
-        return record(self)
+        design = self.model.design
+        return {
+            "formula": self.formula,
+            "family": self.family,
+            "method": self.method,
+            "levels": self.levels,
+            **({"event": self.levels[1]} if "event" in self.model.family.options else {}),
+            "rows_used": design.rows_used,
+            "rows_dropped": design.rows_missing + design.rows_weightless,
+            **self._record(),
+        }
 
     def predict(
         self,
@@ -195,10 +235,14 @@ class Regression(Answers, Summarised, Saveable):
         >>> fit.predict({"x": [1, None, 6]})["mean"].round(3).to_list()
         [1.286, nan, 5.714]
         """
-        from credo.regression.predict import Predictor
-
-        predictor = Predictor(
-            self, interval, groups, self.prob if prob is None else prob, rng, threads
+        predictor = Predictions(
+            self.model,
+            self.answer,
+            interval,
+            groups,
+            self.prob if prob is None else prob,
+            rng,
+            threads,
         )
         work = partial(predictor.frame, keep=keep)
         rows, model = self.rows(new), self.model
@@ -216,18 +260,11 @@ class Regression(Answers, Summarised, Saveable):
         return self._tables
 
     def _fields(self) -> dict[str, Any]:
-        from credo.regression.saving import to_fields
-
         return to_fields(self.model, self.plan, self.answer) | {
             "reason": self.reason,
             "prob": self.prob,
         }
 
     @classmethod
-    def _restore(cls, fields: dict[str, Any]) -> "Regression":
-        from credo.regression.saving import from_fields
-
+    def _restore(cls, fields: dict[str, Any]) -> Self:
         return cls(*from_fields(fields), str(fields["reason"]), float(fields["prob"]))
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return self._restore, (self._fields(),)

@@ -1,4 +1,4 @@
-"""A design joined to a likelihood, and the parameters that the two have between them."""
+"""A family with a predictor for each parameter that has a formula, and all their parameters."""
 
 import math
 from dataclasses import dataclass
@@ -6,115 +6,186 @@ from functools import cached_property
 
 import numpy as np
 
-from credo.families.base import Likelihood
-from credo.formula.design import Design
+from credo.families.base import Family, Parameter
+from credo.families.kernel import Kernel, kernel_of
+from credo.formula.design import Design, DesignMatrix, Encoded
 from credo.numerics.arrays import Floats, Integers
-from credo.regression.covariances import Covariance
-from credo.regression.matrices import Entries, Matrix, from_parts, stack
+from credo.numerics.linalg.matrices import Matrix, from_parts, stack
+from credo.regression.predictor import Predictor
+from credo.regression.random_effects.covariances import GroupCovariance
 
 
 @dataclass(frozen=True, eq=False)
 class Model:
     """What a regression is, before it has priors or an answer.
 
-    Its parameters come in one order: each linear predictor's coefficients, the shared
-    parameters, then the effects of each group term (by predictor, group and effect), and last
-    the group sds and correlations. They are
-    *centred* as the design defines them, or *printed* as users see them. ``centre`` and ``unit``
-    are the linear predictor's typical value and scale. The rest name columns.
+    Its parameters come in one order: each predictor's coefficients, the shared parameters (those
+    with no formula, and cut points), the random effects, and last their sds and correlations. They
+    are *centred* as the design defines them, or *printed* as users see them. ``centre`` and
+    ``unit`` are the main linear predictor's typical value and scale. The rest name columns.
     """
 
     design: Design
-    likelihood: Likelihood
+    family: Family
     centre: float
     unit: float
     weights: str | None = None
     trials: str | None = None
     se: str | None = None
 
-    @property
-    def predictors(self) -> int:
-        return len(self.likelihood.predictors)
+    @cached_property
+    def known(self) -> dict[str, str]:
+        """The column for each keyword of the family's density."""
+        return {key: name for key, name in (("trials", self.trials), ("se", self.se)) if name}
 
     @cached_property
-    def coefficients(self) -> Integers:
-        """The positions of the coefficients, as (predictors, design columns)."""
-        shape = self.predictors, len(self.design.names)
-        return np.arange(shape[0] * shape[1]).reshape(shape)
+    def _modelled(self) -> list[Parameter]:
+        return [each for each in self.family.parameters if each.name in self.design.parts]
+
+    @cached_property
+    def kernel(self) -> Kernel:
+        return kernel_of(self.family, tuple(each.name for each in self._modelled), (*self.known,))
+
+    @property
+    def has_sufficient_statistics(self) -> bool:
+        """Whether sums of squares can replace the rows."""
+        return self.family.gaussian and not self._modelled
+
+    def unit_of(self, parameter: Parameter) -> float:
+        """The unit in which a family's parameter is of order 1."""
+        return self.unit if parameter.is_scale else 1.0
+
+    @cached_property
+    def predictors(self) -> list[Predictor]:
+        """That of the mean, then those of the other parameters that have formulas."""
+        family, modelled = self.family, self._modelled
+        designs = [self.design, *(self.design.parts[each.name] for each in modelled)]
+        prefixes = [family.prefixes, *((f"{each.name}/",) for each in modelled)]
+        standards = [(self.centre, self.unit)]
+        for each in modelled:
+            centre = float(each.link.forward(each.typical * self.unit_of(each)))
+            standards.append((centre, each.link.unit))
+        taken = 0
+
+        def take(*shape: int) -> Integers:
+            nonlocal taken
+            taken += (size := math.prod(shape))
+            return np.arange(taken - size, taken).reshape(shape)
+
+        pairs = list(zip(designs, prefixes, strict=True))
+        coefficients = [take(len(own), len(design.names)) for design, own in pairs]
+        take(len(self._shared_names))
+        effects = [
+            [take(len(own), len(term.levels), len(term.effects)) for term in design.groups]
+            for design, own in pairs
+        ]
+        return [
+            Predictor(parameter, *pairs[k], *standards[k], in_units, coefficients[k], effects[k])
+            for k, parameter in enumerate([None, *modelled])
+            for in_units in [family.location_scale and not parameter]
+        ]
+
+    def matrices(self, encoded: Encoded) -> list[tuple[Predictor, DesignMatrix]]:
+        """Each predictor with its columns of some rows."""
+        own = (encoded.parts[each.name] for each in self._modelled)
+        return list(zip(self.predictors, [encoded, *own], strict=True))
+
+    @property
+    def main(self) -> Predictor:
+        return self.predictors[0]
+
+    @property
+    def linear_predictors(self) -> int:
+        return len(self.family.prefixes) + len(self._modelled)
+
+    @cached_property
+    def coefficient_count(self) -> int:
+        return sum(predictor.coefficients.size for predictor in self.predictors)
+
+    @cached_property
+    def _shared_names(self) -> list[str]:
+        own = [each.name for each in self.family.parameters if each not in self._modelled]
+        return own + [f"cut[{k + 1}]" for k in range(self.family.cuts)]
+
+    @cached_property
+    def population_size(self) -> int:
+        """How many parameters are population-level: the coefficients and the shared ones."""
+        return self.coefficient_count + len(self._shared_names)
 
     @cached_property
     def shared(self) -> Integers:
-        """The positions of the shared parameters."""
-        return np.arange(
-            self.coefficients.size, self.coefficients.size + len(self.likelihood.shared)
-        )
+        return np.arange(self.coefficient_count, self.population_size)
+
+    @cached_property
+    def constant_parameters(self) -> dict[int, Parameter]:
+        """The family's parameters that have no formula, by position."""
+        own = (each for each in self.family.parameters if each not in self._modelled)
+        return dict(enumerate(own, self.coefficient_count))
+
+    @cached_property
+    def scale(self) -> int | None:
+        """The position of the scale of the noise, if that is one number."""
+        return next((j for j, each in self.constant_parameters.items() if each.is_scale), None)
 
     @property
     def cuts(self) -> Integers:
-        return self.shared[len(self.likelihood.positives) :]
-
-    @cached_property
-    def effects(self) -> list[Integers]:
-        """For each group term, the positions of its effects as (predictors, groups, effects)."""
-        blocks: list[Integers] = []
-        start = self.coefficients.size + len(self.shared)
-        for term in self.design.groups:
-            shape = (self.predictors, len(term.levels), len(term.effects))
-            blocks.append(start + np.arange(np.prod(shape)).reshape(shape))
-            start += blocks[-1].size
-        return blocks
+        return self.shared[len(self.constant_parameters) :]
 
     @cached_property
     def size(self) -> int:
         """How many parameters enter the likelihood, which the group scales do not."""
-        return self.coefficients.size + len(self.shared) + sum(each.size for each in self.effects)
+        return self.population_size + sum(b.size for each in self.predictors for b in each.effects)
 
     @cached_property
-    def covariances(self) -> list[Covariance]:
+    def covariances(self) -> list[GroupCovariance]:
         """The scales of each group term's effects, in each linear predictor."""
         found, start = [], self.size
-        for term, effects in zip(self.design.groups, self.effects, strict=True):
-            for prefix, positions in zip(self.likelihood.predictors, effects, strict=True):
-                found.append(Covariance(term, prefix, positions, start))
-                start = found[-1].positions.stop
+        for predictor in self.predictors:
+            for term, effects in zip(predictor.design.groups, predictor.effects, strict=True):
+                for prefix, positions in zip(predictor.prefixes, effects, strict=True):
+                    found.append(GroupCovariance(predictor, term, prefix, positions, start))
+                    start = found[-1].positions.stop
         return found
 
     @cached_property
-    def names(self) -> tuple[str, ...]:
-        prefixes = self.likelihood.predictors
-        effects = (
-            f"{prefix}{effect}|{term.name}[{level}]"
-            for term in self.design.groups
-            for prefix in prefixes
-            for level in term.levels
-            for effect in term.effects
-        )
-        coefficients = (prefix + name for prefix in prefixes for name in self.design.names)
-        scales = (name for covariance in self.covariances for name in covariance.names)
-        return (*coefficients, *self.likelihood.shared, *effects, *scales)
+    def sds(self) -> list[int]:
+        """The positions of the group sds."""
+        return [j for each in self.covariances for j in range(each.start, each.start + each.width)]
 
     @cached_property
-    def hidden(self) -> tuple[int, ...]:
-        """What is not a parameter to users: an intercept beside cut points, sigma beside se."""
-        if self.likelihood.cuts:
-            return (int(self.design.intercept or 0),)
-        return (int(self.shared[0]),) if self.se else ()
+    def names(self) -> tuple[str, ...]:
+        coefficients = (
+            prefix + name
+            for predictor in self.predictors
+            for prefix in predictor.prefixes
+            for name in predictor.design.names
+        )
+        effects = (
+            f"{each.prefix}{effect}|{each.term.name}[{level}]"
+            for each in self.covariances
+            for level in each.term.levels
+            for effect in each.term.effects
+        )
+        scales = (name for covariance in self.covariances for name in covariance.names)
+        return (*coefficients, *self._shared_names, *effects, *scales)
+
+    @cached_property
+    def hidden(self) -> dict[int, float]:
+        """What is fixed and never shown: an intercept beside cut points, sigma beside se."""
+        if self.family.cuts:
+            return {int(self.design.intercept or 0): 0.0}
+        return {self.scale: 1.0} if self.se and self.scale is not None else {}
 
     @cached_property
     def to_printed(self) -> Matrix:
         """The matrix that turns centred parameters into printed ones."""
-        rows, columns, values = self.design.to_printed
-        parts: list[Entries] = [(own[rows], own[columns], values) for own in self.coefficients]
+        parts = [part for predictor in self.predictors for part in predictor.to_printed()]
         if len(self.shared):
             parts.append((self.shared, self.shared, 1.0))
-        if self.likelihood.cuts:  # The cut points take in the intercept.
+        if self.family.cuts:  # The cut points take in the intercept.
+            rows, columns, values = self.design.to_printed
             own = rows == self.design.intercept
             parts.append((self.cuts[:, None], columns[own], -values[own]))
-        for term, effects in zip(self.design.groups, self.effects, strict=True):
-            rows, columns = np.nonzero(term.to_printed)
-            parts.append(
-                (effects[..., rows], effects[..., columns], term.to_printed[rows, columns])
-            )
         return from_parts(parts, self.size)
 
     @cached_property
@@ -127,9 +198,8 @@ class Model:
     def printed(self, centred: Floats) -> Floats:
         """Turn columns of centred parameters into printed ones."""
         linear = centred[: self.size]
-        first, count = self.coefficients.size, len(self.likelihood.shared)
-        firsts = linear[first : first + count, :1].ravel().tolist()
-        if endless := [j for j, value in enumerate(firsts, first) if math.isinf(value)]:
+        firsts = linear[self.coefficient_count : self.population_size, :1].ravel().tolist()
+        if endless := [j for j, x in enumerate(firsts, self.coefficient_count) if math.isinf(x)]:
             # A product would spread NaN from 0 × infinity.
             linear = linear.copy()
             linear[endless] = 0.0

@@ -3,46 +3,60 @@
 import math
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from statistics import NormalDist
+from typing import Any, TypeVar
 
 import numpy as np
 
 from credo.data.columns import Labels
 from credo.data.table import Table
 from credo.errors import DataError, quoted, require_choice
-from credo.families.base import Classes
-from credo.families.measured import Measured
-from credo.formula.design import Encoded
+from credo.formula.design import DesignMatrix, Encoded
+from credo.inference.answer import Answer
 from credo.inference.results import quantiles
 from credo.numerics.arrays import Floats, Seed, generator, tails
 from credo.numerics.threads import parallel_map, ranges, serial_blas, using_threads
 from credo.progress import progress
-from credo.regression.linear import Linear
-from credo.regression.summary import quantile_multiple
-
-if TYPE_CHECKING:
-    from credo.regression.fit import Regression
+from credo.regression.linear import LinearPredictors
+from credo.regression.model import Model
 
 _BLOCK = 2**18  # Rows times draws.
 _LEAST_OUTCOMES = 4000
 _NODES, _NODE_WEIGHTS = np.polynomial.hermite_e.hermegauss(12)
 
 
-class Predictor:
+def quantile_multiple(level: float, freedom: float) -> float:
+    """How many standard errors from an estimate the bound at ``level`` lies."""
+    if math.isinf(freedom):
+        return NormalDist().inv_cdf(level)
+    from credo.distributions.continuous.student_t import StudentT
+
+    return float(StudentT(freedom, 0.0, 1.0).quantile(level))
+
+
+Matrix = TypeVar("Matrix", bound=DesignMatrix)
+
+
+def _in_new_groups(matrix: Matrix) -> Matrix:
+    return replace(matrix, groups=[(np.full_like(c, -1), each) for c, each in matrix.groups])
+
+
+class Predictions:
     """One call's settings, applied to any number of chunks."""
 
     def __init__(
         self,
-        fit: "Regression",
+        model: Model,
+        answer: Answer,
         interval: str | None,
         groups: str,
         prob: float,
         rng: Seed,
         threads: int | None,
     ) -> None:
-        self.model, self.result = fit.model, fit.answer
-        self.likelihood = fit.model.likelihood
-        self.classes = isinstance(self.likelihood, Classes)
+        self.model, self.result = model, answer
+        self.family = model.family
+        self.classes = self.family.categorical
         if interval is not None:
             require_choice("interval", interval, ("mean", "outcome"))
         require_choice("choice of groups", groups, ("own", "new", "population"))
@@ -59,31 +73,33 @@ class Predictor:
         return table.answer(columns, keep=keep)
 
     @cached_property
-    def linear(self) -> Linear:
-        return Linear(self.model, self.result.centred.reshape(len(self.result.centred), -1))
+    def linear(self) -> LinearPredictors:
+        return LinearPredictors(
+            self.model, self.result.centred.reshape(len(self.result.centred), -1)
+        )
 
     @cached_property
-    def centre(self) -> Linear:
+    def centre(self) -> LinearPredictors:
         """At the estimate, or at the posterior mean."""
         estimate = self.result.estimate
         point = self.linear.draws.mean(axis=1) if estimate is None else estimate
-        return Linear(self.model, point[:, None])
+        return LinearPredictors(self.model, point[:, None])
 
     @cached_property
-    def spread(self) -> Linear | None:
+    def spread(self) -> LinearPredictors | None:
         """Where the answer is a Gaussian: columns whose predictors' squares sum to a variance."""
         plain = self.interval == "mean" or math.isfinite(self.result.freedom)
-        plain = plain and not self.model.covariances
+        plain = plain and not (self.model.covariances or self.model.design.parts)
         if self.classes or not plain or self.result.diagnostics.route != "gaussian":
             return None
-        count = self.model.coefficients.size
-        return Linear(self.model, self.result.root[:count, :count])
+        count = self.model.coefficient_count
+        return LinearPredictors(self.model, self.result.root[:count, :count])
 
     @property
     def names(self) -> list[str]:
         if not self.classes:
             return ["mean", "lower", "upper"]
-        levels = self.likelihood.levels
+        levels = self.family.levels
         if self.interval != "mean":
             return [*levels]
         return [*levels, *(f"{level} {end}" for end in ("lower", "upper") for level in levels)]
@@ -95,7 +111,7 @@ class Predictor:
             sizes = self._sizes(table, encoded)
             plug_in = self.classes and self.interval != "mean" and self.result.estimate is not None
             width = (self.centre if plug_in else self.spread or self.linear).draws.shape[1]
-            width *= max(len(self.likelihood.levels) * self.classes, 1)
+            width *= max(len(self.family.levels) * self.classes, 1)
             width = max(width, len(encoded.dense), 8)
             pieces = ranges(encoded.rows, max(_BLOCK // width, 1))
             values = np.empty((len(self.names), encoded.rows))
@@ -126,7 +142,8 @@ class Predictor:
             if kind == "group":  # The table need not have the column.
                 table = table.replace(name, Labels(np.zeros(table.rows, np.int32), levels[:1]))
         encoded = design.encode(table, fitting=False)
-        return replace(encoded, groups=[(np.full_like(c, -1), each) for c, each in encoded.groups])
+        parts = {name: _in_new_groups(matrix) for name, matrix in encoded.parts.items()}
+        return replace(_in_new_groups(encoded), parts=parts)
 
     def _sizes(self, table: Table, encoded: Encoded) -> Floats | None:
         """Each row's trials or standard error, on which a new outcome depends."""
@@ -146,39 +163,39 @@ class Predictor:
     def _block(self, encoded: Encoded, rows: slice, sizes: Floats | None) -> Floats:
         if self.spread is not None:
             return self._from_gaussian(self.spread, encoded, rows)
-        mean_of, point = self.likelihood.mean, self.result.estimate is not None
+        mean_of, point = self.family.mean, self.result.estimate is not None
         if point:
-            mean = mean_of(self.centre(encoded, rows), self.centre.shared)[..., 0]
+            mean = self.centre.mean(encoded, rows)[..., 0]
             if self.classes and self.interval != "mean":
                 return mean
-        eta, shared = self.linear(encoded, rows), self.linear.shared
+        inputs = self.linear.inputs(encoded, rows)
         if self.classes:
-            chances = mean_of(eta, shared)
+            chances = mean_of(inputs)
             mean = mean if point else chances.mean(axis=-1)
             if self.interval != "mean":
                 return mean
             return np.concatenate([mean, *quantiles(chances, self.tails)])
-        mean = mean if point else mean_of(eta, shared).mean(axis=-1)
+        mean = mean if point else mean_of(inputs).mean(axis=-1)
         if self.interval == "mean":  # The mean rises with η, so it has η's quantiles.
-            bounds = mean_of(quantiles(eta[0], self.tails).T[None], shared).T
+            bounds = mean_of([quantiles(inputs[0], self.tails)])
         else:
-            bounds = self._outcome_bounds(eta, shared, sizes, rows.start)
+            bounds = self._outcome_bounds(inputs, sizes, rows.start)
             if self.model.trials and sizes is not None:
                 mean = mean * sizes
         return np.concatenate([mean[None], bounds])
 
-    def _from_gaussian(self, spread: Linear, encoded: Encoded, rows: slice) -> Floats:
-        eta, shared = self.centre(encoded, rows), self.centre.shared
-        parts = spread(encoded, rows, offset=False) / self.model.unit
-        sd = np.sqrt(np.einsum("kij,kij->ki", parts, parts))[..., None] * self.model.unit
+    def _from_gaussian(self, spread: LinearPredictors, encoded: Encoded, rows: slice) -> Floats:
+        eta, *others = self.centre.inputs(encoded, rows)
+        parts = spread(encoded, rows, offset=False)[0] / self.model.unit
+        sd = np.sqrt(np.einsum("ij,ij->i", parts, parts))[:, None] * self.model.unit
         if self.result.estimate is None:
-            at_nodes = self.likelihood.mean(eta + sd * _NODES, shared)
+            at_nodes = self.family.mean([eta + sd * _NODES])
             mean = at_nodes @ (_NODE_WEIGHTS / _NODE_WEIGHTS.sum())
         else:
-            mean = self.likelihood.mean(eta, shared)[:, 0]
+            mean = self.family.mean([eta])[:, 0]
         if self.interval == "outcome":
-            sd = np.hypot(sd, shared[0])
-        bounds = self.likelihood.mean(eta + sd * self._multiples, shared)
+            sd = np.hypot(sd, self.family.spread([eta, *others], {}))
+        bounds = self.family.mean([eta + sd * self._multiples])
         return np.concatenate([mean[None], bounds.T])
 
     @cached_property
@@ -189,32 +206,32 @@ class Predictor:
     @cached_property
     def _noise(self) -> Floats:
         """Evenly spaced quantiles of the noise, shuffled among the draws, for every row to use."""
-        assert isinstance(self.likelihood, Measured)
-        shared = np.tile(self.linear.shared, self._repeats)
+        shared = np.tile(self.linear.draws[self.model.shared], self._repeats)
         order = np.random.default_rng(self.seed).permutation(shared.shape[1])
-        return np.asarray(shared[0] * self.likelihood.noise((order + 0.5) / len(order), shared))
+        noise = self.family.outcome([np.zeros(1), *shared], {})
+        return np.where(shared[0] > 0, noise.quantile((order + 0.5) / len(order)), 0.0)
 
     @property
     def _repeats(self) -> int:
         return math.ceil(_LEAST_OUTCOMES / len(self.linear.draws.T))
 
-    def _outcome_bounds(
-        self, eta: Floats, shared: Floats, sizes: Floats | None, first: int
-    ) -> Floats:
-        eta, shared = np.tile(eta, self._repeats), np.tile(shared, self._repeats)
-        if isinstance(self.likelihood, Measured):
+    def _outcome_bounds(self, inputs: list[Floats], sizes: Floats | None, first: int) -> Floats:
+        inputs = [np.tile(values, self._repeats) for values in inputs]
+        if self.family.location_scale and not self.model.design.parts:
             scale = 1.0 if sizes is None else sizes[:, None]
-            return quantiles(eta[0] + scale * self._noise, self.tails)
+            return quantiles(inputs[0] + scale * self._noise, self.tails)
         rng = np.random.default_rng([self.seed, first])
-        trials = None if sizes is None else np.nan_to_num(sizes)
-        outcomes = np.sort(self.likelihood.simulate(eta, shared, trials, rng))
+        known = (
+            {} if sizes is None else dict.fromkeys(self.model.known, np.nan_to_num(sizes)[:, None])
+        )
+        outcomes = np.sort(self.family.simulate(inputs, known, rng))
         bounds: Floats = outcomes[:, np.ceil(self.tails * outcomes.shape[1]).astype(int) - 1].T
         return bounds if sizes is None else np.where(np.isnan(sizes), np.nan, bounds)
 
     def _likely_levels(self, chances: Floats) -> list[str | None]:
         """The levels that hold ``prob`` of a new outcome: a range if ordered, else the fewest."""
-        levels, (low, high) = np.array(self.likelihood.levels, dtype=object), self.tails
-        if self.likelihood.cuts:
+        levels, (low, high) = np.array(self.family.levels, dtype=object), self.tails
+        if self.family.cuts:
             below = chances.cumsum(axis=0)
             inside = (below >= low) & (below - chances < high)
         else:

@@ -2,45 +2,46 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from credo.distributions.continuous.flat import Flat
 from credo.distributions.continuous.normal import Normal
-from credo.distributions.core.base import Distribution
+from credo.distributions.core.univariate import Univariate
 from credo.errors import ParameterError, quoted, suggestion
-from credo.families.measured import Measured
-from credo.families.ordinal import Ordinal
-from credo.formula.design import GroupTerm
 from credo.inference.priors import Prior
 from credo.numerics.arrays import Floats, Integers
-from credo.regression.covariances import Covariance
-from credo.regression.matrices import Entries, Matrix, from_parts
+from credo.numerics.linalg.matrices import Entries, Matrix, from_parts
 from credo.regression.model import Model
+from credo.regression.random_effects.covariances import GroupCovariance
 
 WIDTH = 2.5
 
 _LOG_CONCAVE = ("Normal", "HalfNormal", "Logistic", "Uniform", "Exponential")
 
 
-class Term(NamedTuple):
+class PriorGroup(NamedTuple):
     """One distribution for some parameters. A default is on them as ``to_defaults`` gives them."""
 
     positions: Integers
-    distribution: Any
+    distribution: Univariate
     default: bool
 
 
 @dataclass(frozen=True, eq=False)
 class Priors:
-    """What the user has ``given``, by key. The defaults fill in the rest, if ``defaults``."""
+    """What the user has ``given``, by key. The defaults fill in the rest, if ``defaults``.
+
+    A profile has some parameters ``held`` at printed values, by position, under the same priors.
+    """
 
     model: Model
     given: Mapping[str, Prior]
     defaults: bool
+    held: Mapping[int, float] = field(default_factory=dict, kw_only=True)
 
     @cached_property
     def owners(self) -> dict[int, str]:
@@ -48,13 +49,12 @@ class Priors:
         if not self.given:
             return {}
         model = self.model
-        count = model.coefficients.size + len(model.shared)
-        named = {model.names[j]: [j] for j in range(count) if j not in model.hidden}
-        has_intercept = model.design.names[:1] == ("Intercept",)
-        keys = {"coef": model.coefficients[:, has_intercept:].ravel().tolist()}
-        if has_intercept and not model.likelihood.cuts:
-            keys["Intercept"] = model.coefficients[:, 0].tolist()
-        if model.likelihood.cuts:
+        named = {model.names[j]: [j] for j in range(model.population_size) if j not in model.hidden}
+        keys = {"coef": model.main.slopes.tolist()}
+        keys |= {f"{each.prefixes[0]}coef": each.slopes.tolist() for each in model.predictors[1:]}
+        if model.design.names[:1] == ("Intercept",) and not model.family.cuts:
+            keys["Intercept"] = model.main.coefficients[:, 0].tolist()
+        if model.family.cuts:
             keys["cuts"] = model.cuts.tolist()
         keys |= named | {model.names[j]: [j] for j in range(model.size, len(model.names))}
         for key in self.given.keys() - keys.keys():
@@ -68,75 +68,79 @@ class Priors:
         """The user's priors on group sds and correlations, by position."""
         return {j: self.given[key] for j, key in self.owners.items() if j >= self.model.size}
 
-    def as_printed(self, covariance: Covariance) -> bool:
+    def as_printed(self, covariance: GroupCovariance) -> bool:
         """Whether these scales' priors are on them as printed: if one given would else be moved."""
         moved = np.count_nonzero(covariance.term.to_printed, axis=1) > 1
         changed = [*moved, *(moved[i] or moved[j] for i, j in covariance.pairs)]
-        return any(c and j in self.on_scales for j, c in enumerate(changed, covariance.start))
+        given = self.on_scales.keys() | self.held.keys()
+        return any(c and j in given for j, c in enumerate(changed, covariance.start))
 
-    def typical_sds(self, term: GroupTerm) -> Floats:
+    def typical_sds(self, covariance: GroupCovariance) -> Floats:
         """The mean of the default Exponential prior on each sd of a group term."""
-        return self.model.unit / spans(self.model, term.sd, term.gap)
+        predictor = covariance.predictor
+        return predictor.unit / predictor.spans(self.model.design.total_weight, covariance.term)
 
     @cached_property
     def fixed(self) -> dict[int, float]:
         """The printed value of each parameter that is fixed."""
         chosen = ((j, self.given[key]) for j, key in self.owners.items())
-        return {j: prior for j, prior in chosen if isinstance(prior, float)}
+        return {j: prior for j, prior in chosen if isinstance(prior, float)} | dict(self.held)
 
     @cached_property
-    def terms(self) -> list[Term]:
+    def terms(self) -> list[PriorGroup]:
         covered: dict[str, list[int]] = {}
         for position, key in self.owners.items():
             if position < self.model.size and not isinstance(self.given[key], float | Flat):
                 covered.setdefault(key, []).append(position)
-        terms = [Term(np.array(covered[key]), self.given[key], False) for key in covered]
+        terms = [PriorGroup(np.array(covered[key]), self.given[key], False) for key in covered]
         return terms + self._default_terms() if self.defaults else terms
 
     @cached_property
-    def humped(self) -> list[Term]:
+    def multimodal(self) -> list[PriorGroup]:
         """The user's priors that may give a posterior further modes."""
         own = (term for term in self.terms if not term.default)
         return [term for term in own if type(term.distribution).__name__ not in _LOG_CONCAVE]
 
-    def without_humps(self) -> "Priors":
-        """The same with defaults in the place of ``humped``, whose keys may cover other keys."""
-        dropped = {j for term in self.humped for j in term.positions.tolist()}
+    def log_concave(self) -> "Priors":
+        """The same with defaults for the ``multimodal``, whose keys may cover other keys."""
+        dropped = {j for term in self.multimodal for j in term.positions.tolist()}
         kept = {j: key for j, key in self.owners.items() if j not in dropped}
         given = {self.model.names[j]: self.given[key] for j, key in kept.items()}
-        return Priors(self.model, given, defaults=True)
+        return Priors(self.model, given, defaults=True, held=self.held)
 
-    def _default_terms(self) -> list[Term]:
-        model, design = self.model, self.model.design
-        open_ = np.ones(len(model.names), dtype=bool)
-        open_[[*self.owners, *model.hidden]] = False
-        means = np.zeros(len(design.names))
-        sds = WIDTH * model.unit / spans(model, design.sd, design.gap, design.mean)
-        if design.intercept is not None:
-            means[design.intercept], sds[design.intercept] = model.centre, WIDTH * model.unit
+    def _default_terms(self) -> list[PriorGroup]:
+        model = self.model
+        open_ = np.ones(model.population_size, dtype=bool)
+        open_[[j for j in (*self.owners, *model.hidden) if j < len(open_)]] = False
+        means, sds = np.zeros((2, model.coefficient_count))
+        for each in model.predictors:
+            sds[each.coefficients] = WIDTH * each.unit / each.spans(model.design.total_weight)
+            if each.design.intercept is not None:
+                own = each.coefficients[:, each.design.intercept]
+                means[own], sds[own] = each.centre, WIDTH * each.unit
         terms = []
-        if len(positions := model.coefficients[open_[model.coefficients]]):
-            columns = positions % len(design.names)
-            terms.append(Term(positions, Normal(means[columns], sds[columns]), True))
-        for position, name in zip(model.shared, model.likelihood.positives, strict=False):
+        if len(positions := np.flatnonzero(open_[: len(sds)])):
+            terms.append(PriorGroup(positions, Normal(means[positions], sds[positions]), True))
+        for position, parameter in model.constant_parameters.items():
             if open_[position]:
-                terms.append(Term(np.array([position]), _default_positive(name, model.unit), True))
-        if isinstance(model.likelihood, Ordinal) and len(cuts := model.cuts[open_[model.cuts]]):
-            # Dirichlet(1) shares are flat, which leaves the Jacobian: F's density at each cut.
-            terms.append(Term(cuts, model.likelihood.errors, True))
+                terms.append(PriorGroup(np.array([position]), parameter.prior(model.unit), True))
+        if len(cuts := model.cuts[open_[model.cuts]]):
+            terms.append(PriorGroup(cuts, model.family.cut_prior, True))
         return terms
 
     @cached_property
     def to_defaults(self) -> Matrix:
         """From centred parameters to the same, with intercepts and cuts at the columns' means."""
-        model, design = self.model, self.model.design
+        model = self.model
         everything = np.arange(model.size)
         parts: list[Entries] = [(everything, everything, np.ones(1))]
-        if design.intercept is not None:
-            means = design.mean.copy()
-            parts.append((model.cuts[:, None], model.coefficients[0], -means))
-            means[design.intercept] = 0.0
-            parts.append((model.coefficients[:, [design.intercept]], model.coefficients, means))
+        for each in model.predictors:
+            if (intercept := each.design.intercept) is not None:
+                means = each.design.mean.copy()
+                if each is model.main:
+                    parts.append((model.cuts[:, None], each.coefficients[0], -means))
+                means[intercept] = 0.0
+                parts.append((each.coefficients[:, [intercept]], each.coefficients, means))
         return from_parts(parts, model.size)
 
     @cached_property
@@ -150,30 +154,24 @@ class Priors:
                     ranges[position] = low, high
         return {j: ends for j, ends in ranges.items() if j < self.model.size}
 
+    def bounds(self, position: int) -> tuple[float, float]:
+        """The range of a printed parameter, under its prior."""
+        model, (low, high) = self.model, (-math.inf, math.inf)
+        if parameter := model.constant_parameters.get(position):
+            low, high = parameter.bounds
+        elif position >= model.size:
+            low, high = (0.0, math.inf) if position in model.sds else (-1.0, 1.0)
+        if isinstance(prior := self.given.get(self.owners.get(position, "")), Univariate):
+            low, high = max(low, prior.support[0]), min(high, prior.support[1])
+        return low, high
+
+    def judged(self, centred: Floats) -> Floats:
+        """The printed parameters, with those that are fixed made 0 for checks to pass over."""
+        values = self.model.printed(centred)
+        values[[*self.model.hidden, *self.fixed]] = 0.0
+        return values
+
     def is_proper(self, position: int) -> bool:
         """Whether something other than the data holds this parameter."""
         key = self.owners.get(position)
         return self.defaults if key is None else not isinstance(self.given[key], Flat)
-
-
-def spans(model: Model, sd: Floats, gap: Floats, mean: Floats | float = 1.0) -> Floats:
-    """The sx of each column: a typical change in it."""
-    weight = model.design.total_weight
-    sd = sd * math.sqrt(weight / (weight - 1)) if weight >= 2 else sd
-    if not isinstance(model.likelihood, Measured):
-        sd = np.where(gap > 0, gap, sd)
-    return np.where(sd > 0, sd, np.where(mean != 0, np.abs(mean), 1.0))
-
-
-def _default_positive(name: str, unit: float) -> Distribution:
-    if name == "sigma":
-        from credo.distributions.continuous.exponential import Exponential
-
-        return Exponential(rate=1 / unit)
-    if name == "df":
-        from credo.distributions.continuous.gamma import Gamma
-
-        return Gamma(2.0, rate=0.1)
-    from credo.distributions.continuous.log_normal import LogNormal
-
-    return LogNormal(1.0, 2.0)

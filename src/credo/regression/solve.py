@@ -2,24 +2,25 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from credo.errors import ParameterError
-from credo.families.ordinal import Ordinal
+from credo.inference.answer import Answer
+from credo.inference.engine import RouteChoice
 from credo.inference.hmc.sampler import Effort
 from credo.inference.priors import Prior
 from credo.numerics.arrays import Seed, generator
-from credo.regression.answer import Answer
-from credo.regression.large.verified import folded_posterior, is_costly, is_out_of_core
+from credo.regression.context import FitContext
 from credo.regression.model import Model
 from credo.regression.point import estimate, exact_fit
-from credo.regression.posterior import Route, posterior
+from credo.regression.posterior import posterior
 from credo.regression.priors import Priors
 from credo.regression.problem import Problem
-from credo.regression.setting import Setting
+
+if TYPE_CHECKING:
+    from credo.distributions.multivariate.normal_inverse_gamma import NormalInverseGamma
 
 
 @dataclass(frozen=True)
@@ -29,8 +30,8 @@ class Plan:
     method: str
     priors: Mapping[str, Prior]
     effort: Effort = field(default_factory=Effort)
-    route: Route = "auto"
-    conjugate: Any = None
+    route: RouteChoice = "auto"
+    conjugate: "NormalInverseGamma | None" = None
     """One Normal-Inverse-Gamma prior on everything, in place of ``priors``."""
 
     def priors_of(self, model: Model) -> Priors:
@@ -45,46 +46,28 @@ def solve(problem: Problem, plan: Plan, rng: Seed, priors: Priors | None = None)
 
         draws = plan.effort.draws
         return conjugate_answer(problem, plan.conjugate, plan.method, draws, generator(rng))
-    if plan.method == "mle" and isinstance(model.likelihood, Ordinal):
-        seen = problem.survey.weights(model.likelihood.levels) > 0
+    if plan.method == "mle" and model.family.ordered:
+        seen = problem.summary.weights(model.family.levels) > 0
         if not seen.all():
             return _with_empty_levels(problem, plan, seen, rng)
-    setting = Setting.of(problem, priors or plan.priors_of(model))
-    if plan.method == "posterior" and not len(setting.coordinates.free):
+    context = FitContext.of(problem, priors or plan.priors_of(model))
+    if plan.method == "posterior" and not len(context.parametrisation.parameters.free):
         raise ParameterError('Every parameter is fixed. Free one, or use "mle" for the likelihood.')
-    if setting.exact and (plan.method == "mle" or setting.residual_weight > 0):
-        answer = exact_fit(setting)
+    if context.exact and (plan.method == "mle" or context.residual_weight > 0):
+        answer = exact_fit(context)
         return replace(answer, estimate=None, errors=None) if plan.method == "posterior" else answer
     # With few rows to spare, the coefficients' spread depends strongly on sigma.
-    tight = model.likelihood.quadratic and setting.residual_weight < 30 + model.size / 2
-    tight = tight and plan.method == "posterior" and len(setting.hump_starts) < 2
-    if model.design.groups or tight:
-        from credo.regression.groups.fitting import marginal_estimate
+    tight = model.has_sufficient_statistics and context.residual_weight < 30 + model.size / 2
+    tight = tight and plan.method == "posterior" and len(context.prior_mode_starts) < 2
+    if model.covariances or tight:
+        from credo.regression.random_effects.fitting import marginal_estimate, multilevel_posterior
 
         if plan.method == "posterior":
-            return _nested_posterior(setting, plan, generator(rng))
-        return marginal_estimate(setting, plan.method, problem.log_constant())
+            return multilevel_posterior(context, plan.effort, plan.route, generator(rng))
+        return marginal_estimate(context, plan.method, problem.log_constant())
     if plan.method == "posterior":
-        return posterior(setting, plan.effort, plan.route, generator(rng))
-    return estimate(setting, plan.method, problem.log_constant())
-
-
-def _nested_posterior(setting: Setting, plan: Plan, rng: np.random.Generator) -> Answer:
-    """Chains on a fold where the rows are many for each effect, or not in memory."""
-    from credo.regression.groups.fitting import nested_posterior
-
-    sample, rows = partial(nested_posterior, effort=plan.effort, rng=rng), setting.rows
-    # A fold keeps about (remainder / aim)² rows, and small groups have large remainders.
-    saves = is_costly(setting) and rows.totals.rows > 250 * setting.priors.model.size**1.5
-    if is_out_of_core(setting) or (saves and plan.route == "auto"):
-        first = replace(setting, rows=rows.sample) if is_out_of_core(setting) else setting
-        rough = sample(first, route="gaussian")
-        if rough.diagnostics.ok and first is setting:
-            return rough
-        on_fold = partial(sample, route="hmc" if plan.route == "auto" else plan.route)
-        if folded := folded_posterior(setting, rough, on_fold, rng):
-            return folded
-    return sample(setting, route=plan.route)
+        return posterior(context, plan.effort, plan.route, generator(rng))
+    return estimate(context, plan.method, problem.log_constant())
 
 
 def _with_empty_levels(problem: Problem, plan: Plan, seen: np.ndarray, rng: Seed) -> Answer:
@@ -94,8 +77,8 @@ def _with_empty_levels(problem: Problem, plan: Plan, seen: np.ndarray, rng: Seed
         raise ParameterError(
             "Cut points cannot be fixed while a level has no rows. Drop the level."
         )
-    levels = np.array(model.likelihood.levels, dtype=object)
-    narrow = replace(model, likelihood=replace(model.likelihood, levels=tuple(levels[seen])))
+    levels = np.array(model.family.levels, dtype=object)
+    narrow = replace(model, family=replace(model.family, levels=tuple(levels[seen])))
     answer = solve(replace(problem, model=narrow), plan, rng)
     below = np.cumsum(seen)[:-1]  # How many levels with rows lie under each cut point.
     source = np.insert(
@@ -111,4 +94,6 @@ def _with_empty_levels(problem: Problem, plan: Plan, seen: np.ndarray, rng: Seed
         errors[model.cuts[ends]] = np.nan
     note = f"No row is at {', '.join(levels[~seen])}, so the estimate gives that no probability."
     notes = (*answer.notes, note)
-    return replace(answer, drawn=centred, estimate=value, errors=errors, notes=notes)
+    return replace(
+        answer, drawn=centred, estimate=value, errors=errors, notes=notes, correlated=None
+    )

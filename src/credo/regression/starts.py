@@ -1,53 +1,66 @@
 """Where to begin the search for a mode, in θ."""
 
+from functools import partial
+
 import numpy as np
 
-from credo.families.survey import Survey
+from credo.families.outcome import OutcomeSummary
 from credo.numerics.arrays import Floats
-from credo.regression.arrangement import Arrangement
-from credo.regression.row_sum import LogLikelihood
-from credo.regression.rows import Rows
-from credo.regression.squares import SufficientStatistics
-from credo.regression.tiles import DENSE, OFFSET, WEIGHT, Y
+from credo.regression.layout import ParameterLayout
+from credo.regression.passes.likelihood import LogLikelihood
+from credo.regression.passes.rows import PackedRows
+from credo.regression.passes.sufficient import SufficientStatistics
+from credo.regression.passes.tiles import DATA, WEIGHT
 
 _MOST_ROWS, _MOST_SUBSET_COLUMNS, _SUBSETS = 1000, 12, 40
 
 
-def plain_start(arrangement: Arrangement, survey: Survey) -> Floats:
+def plain_start(layout: ParameterLayout, summary: OutcomeSummary) -> Floats:
     """The fit with no predictors but the intercept."""
-    model, (location, unit) = arrangement.model, arrangement.outcome
-    intercepts, shared = model.likelihood.start(survey)
-    theta = np.zeros(model.size)
+    model, main = layout.model, layout.model.main
+    intercepts, cuts = model.family.start(summary)
+    theta, (location, unit) = np.zeros(model.size), main.standardisation
     if model.design.intercept is not None:
-        positions = model.coefficients[:, model.design.intercept]
-        theta[arrangement.index[positions]] = (intercepts - location) / unit
-    theta[arrangement.index[model.shared]] = shared
+        positions = main.coefficients[:, model.design.intercept]
+        theta[layout.index[positions]] = (intercepts - location) / unit
+    theta[layout.index[model.cuts]] = cuts
+    for parameter in model.family.parameters:
+        layout.set_parameter(theta, parameter, parameter.typical)
     return theta
 
 
-def squares_start(
-    arrangement: Arrangement, survey: Survey, squares: SufficientStatistics
+def squares_start(layout: ParameterLayout, squares: SufficientStatistics) -> Floats:
+    """The least-squares fit, for a location-scale family."""
+    return _with_noise(layout, squares.best, max(squares.noise, 1e-12))
+
+
+def _with_noise(
+    layout: ParameterLayout, theta: Floats, scale: float, shapes: float | None = None
 ) -> Floats:
-    """The least-squares fit, for an outcome that is measured."""
-    theta, shared = squares.best.copy(), arrangement.index[arrangement.model.shared]
-    theta[shared] = plain_start(arrangement, survey)[shared]
-    theta[shared[0]] = max(squares.noise, 1e-12)
+    """θ with this scale, and with the family's other parameters at ``shapes`` or typical."""
+    theta = theta.copy()
+    for each in layout.model.family.parameters:
+        layout.set_parameter(theta, each, scale if each.is_scale else shapes or each.typical)
     return theta
 
 
-def resistant_starts(rows: LogLikelihood, start: Floats) -> list[Floats]:
+def resistant_starts(rows: LogLikelihood, squares: SufficientStatistics) -> list[Floats]:
     """Starts for a heavy-tailed fit that outliers, in y or in the predictors, do not drag.
 
     They are least trimmed squares of the dense columns: from least squares, from the rows that
     are typical in every column, and from random sets of as many rows as there are columns.
     """
-    size, model = len(rows.arrangement.dense), rows.arrangement.model
-    shared = rows.arrangement.index[model.shared]
-    light = start.copy()
-    light[shared[1:]] = 100.0
+    size, start, noise = (
+        len(rows.layout.model.design.dense),
+        squares.best,
+        max(squares.noise, 1e-12),
+    )
+    light = _with_noise(rows.layout, start, noise, 100.0)
     share = min(1.0, _MOST_ROWS / rows.totals.rows)
-    table = rows.chunks.reduce(_Spread(share, start), lambda a, b: np.concatenate([a, b]))
-    y, weights, x = table[:, Y], table[:, WEIGHT], table[:, DENSE:]
+    table = rows.chunks.reduce(
+        partial(_even_rows, share, start), lambda a, b: np.concatenate([a, b])
+    )
+    y, weights, x = table[:, 0], table[:, 1], table[:, 2:]
     if not 0 < 2 * size < len(y):
         return [light]
 
@@ -70,26 +83,20 @@ def resistant_starts(rows: LogLikelihood, start: Floats) -> list[Floats]:
 
     starts = [light]
     for best in dict.fromkeys([int(middle.argmin()), 1]):
-        starts.append(theta := start.copy())
-        theta[:size] = fits[best]
-        theta[shared] = max(middle[best], 1e-6 * start[shared[0]]), 2.0
+        starts.append(_with_noise(rows.layout, start, max(middle[best], 1e-6 * noise), 2.0))
+        starts[-1][:size] = fits[best]
     return starts
 
 
-class _Spread:
-    """Reads an even spread of a chunk's rows, with the offset and factors taken off y."""
-
-    def __init__(self, share: float, theta: Floats) -> None:
-        self._share, self._theta = share, theta
-
-    def __call__(self, rows: Rows) -> Floats:
-        count = int(np.ceil(self._share * rows.count))
-        picks = np.linspace(0, rows.count - 1, count).round().astype(np.intp)
-        table = rows.read(picks)
-        table[:, Y] -= table[:, OFFSET]
-        for slot in rows.slots:
-            if slot.input == 0 and slot.codes is not None:
-                codes = slot.codes[picks]
-                effects = self._theta[slot.start + codes * slot.stride]
-                table[:, Y] -= np.where(codes < 0, 0.0, effects * slot.values.read(picks, count))
-        return table
+def _even_rows(share: float, theta: Floats, rows: PackedRows) -> Floats:
+    """An even spread of rows: y less its offset and factors, the weight, then the dense columns."""
+    count = int(np.ceil(share * rows.count))
+    picks = np.linspace(0, rows.count - 1, count).round().astype(np.intp)
+    table, dense = rows.read(picks), rows.main_columns
+    y = table[:, DATA] - table[:, dense.start - 1]
+    for slot in rows.slots:
+        if slot.input == 0 and slot.codes is not None:
+            codes = slot.codes[picks]
+            effects = theta[slot.start + codes * slot.stride]
+            y -= np.where(codes < 0, 0.0, effects * slot.values.read(picks))
+    return np.column_stack([y, table[:, WEIGHT], table[:, dense]])

@@ -20,7 +20,7 @@ def command(
         typer.Option(
             metavar="NAME",
             help="normal, student, logistic, probit, softmax, ordinal-probit, ordinal-logit, "
-            "poisson or negbinomial. [default: chosen from the outcome]",
+            "poisson, negbinomial or gamma. [default: chosen from the outcome]",
         ),
     ] = None,
     method: Annotated[
@@ -58,8 +58,8 @@ def command(
     threads: Threads = None,
 ) -> None:
     """Fit a regression to a table, and check the answer."""
+    from credo.api import regress
     from credo.cli.priors import read_priors
-    from credo.regression.regress import regress
 
     fit = regress(
         formula,

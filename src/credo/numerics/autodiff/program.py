@@ -63,6 +63,12 @@ class Program:
                     known[node] = node.function(*[known[each] for each in needs(node)])
         return [known[node] for node in self._outputs]
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Program) and other.digest == self.digest
+
+    def __hash__(self) -> int:
+        return hash(self.digest)
+
     def __call__(self, *values: Value) -> Value:
         """The last output."""
         return self.run(*values)[-1]

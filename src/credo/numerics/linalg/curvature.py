@@ -130,7 +130,7 @@ class Factor:
     def size(self) -> int:
         return len(self.head) + len(self.cross)
 
-    def colour(self, white: Floats) -> Floats:
+    def unwhiten(self, white: Floats) -> Floats:
         """L⁻ᵀ z, whose covariance is the inverse of the curvature when z is standard normal."""
         head: Floats = self.head.T.dot(white[: len(self.head)])
         if not len(self.cross):
@@ -138,8 +138,8 @@ class Factor:
         rest = white[len(self.head) :] - self.cross @ head
         return np.concatenate([head, _by_block(self.blocks.swapaxes(1, 2), rest)])
 
-    def pull(self, gradient: Floats) -> Floats:
-        """L⁻¹ g: a gradient, in the coordinates that ``colour`` takes."""
+    def whiten_gradient(self, gradient: Floats) -> Floats:
+        """L⁻¹ g: a gradient, in the coordinates that ``unwhiten`` takes."""
         if not len(self.cross):
             return np.asarray(self.head.dot(gradient))
         tail = _by_block(self.blocks, gradient[len(self.head) :])
@@ -147,7 +147,9 @@ class Factor:
         return np.concatenate([head, tail])
 
     def solve(self, gradient: Floats) -> Floats:
-        return self.colour(self.pull(gradient))
+        return self.unwhiten(self.whiten_gradient(gradient))
+
+    colour, pull = unwhiten, whiten_gradient
 
     def pivots(self) -> Floats:
         """The curvature that each coordinate has left, once those before it are eliminated."""

@@ -1,0 +1,210 @@
+"""Each predictive check's p-value, and what it means in a sentence."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from credo.analysis.outliers import MOST_OUTLIERS, Outlier
+from credo.analysis.probes import Probes
+from credo.analysis.replicated_statistics import Replications
+from credo.display.summary import number
+from credo.errors import quoted
+from credo.families.base import Family
+from credo.numerics.arrays import Floats
+from credo.regression.linear import LinearPredictors
+
+LEAST_P = 0.01
+"""The p-value below which a check fires."""
+
+
+class Finding(NamedTuple):
+    """``values`` may hold a statistic's real and simulated values (2, S), named by ``label``."""
+
+    name: str
+    p: float
+    sentence: str
+    label: str = ""
+    values: Floats | None = None
+
+    @property
+    def ok(self) -> bool:
+        return self.p >= LEAST_P
+
+
+def _above(pair: Floats) -> float:
+    """How often a simulated statistic reaches the real one."""
+    return float((np.count_nonzero(~(pair[1] < pair[0])) + 1) / (pair.shape[-1] + 1))
+
+
+def _either_side(pair: Floats) -> float:
+    return min(2 * _above(pair), 2 * _above(-pair), 1.0)
+
+
+def _said(
+    name: str, p: float, quiet: str, loud: str, label: str = "", values: Floats | None = None
+) -> Finding:
+    return Finding(name, p, quiet if p >= LEAST_P else loud, label, values)
+
+
+def posterior_findings(replications: Replications, found: dict[str, Floats]) -> Iterator[Finding]:
+    """The checks that suit the family."""
+    family = replications.model.family
+    counts = family.support.discrete and not family.levels
+    yield _calibration(found)
+    if "curvature" in found:
+        p, worst = _worst(found["curvature"], replications.bends)
+        yield _said(
+            "curvature",
+            p,
+            "No numeric predictor leaves a pattern in the residuals.",
+            f"The residuals bend along {quoted([worst])}, so its effect has the wrong shape. Try a "
+            "spline, a power or a logarithm of it.",
+        )
+    if replications.continuous:
+        yield from _noise(found)
+    elif counts or replications.cases.trials.max() > 1:
+        yield _dispersion(found["dispersion"], family)
+    if counts:
+        yield _zeros(found["zeros"], family)
+    if "proportional" in found:
+        p, worst = _worst(found["proportional"], replications.trends)
+        yield _said(
+            "proportional odds",
+            p,
+            "Each predictor shifts all the cut points alike, as the model assumes.",
+            f"{quoted([worst])} acts differently at different cut points, which this model cannot "
+            f"show. Try {_other_family(family, 'proportional odds')}.",
+        )
+
+
+def _other_family(family: Family, check: str) -> str:
+    """The keyword of the family to try when a check fails, if there is one."""
+    return f'family="{family.alternatives[check]}"' if check in family.alternatives else ""
+
+
+def _worst(pairs: Floats, probes: Probes) -> tuple[float, str]:
+    """Judge the predictor with the largest statistic, which allows for there being several."""
+    return _above(pairs.max(axis=1)), probes.owners[pairs[0].mean(axis=1).argmax()]
+
+
+def bin_means(values: Floats) -> Floats:
+    """The mean over the last axis, leaving out the draws in which a bin is empty."""
+    return np.asarray(np.nansum(values, axis=-1) / np.count_nonzero(~np.isnan(values), axis=-1))
+
+
+def _calibration(found: dict[str, Floats]) -> Finding:
+    predicted, seen = bin_means(found["predicted"][0]), bin_means(found["seen"][0])
+    chance = np.sqrt(bin_means((found["seen"][1] - found["predicted"][1]) ** 2))
+    at = np.nan_to_num(abs(seen - predicted) / chance, posinf=0).argmax()
+    gap = float(abs(seen - predicted).flat[at])
+    return _said(
+        "calibration",
+        _above(found["calibration"]),
+        "Outcomes match the predictions, from the lowest to the highest.",
+        f"Predictions are off in places: where the model predicts about "
+        f"{number(predicted.flat[at], gap)}, the outcomes average {number(seen.flat[at], gap)}. "
+        "Try a spline or an interaction.",
+    )
+
+
+def _noise(found: dict[str, Floats]) -> Iterator[Finding]:
+    sizes = bin_means(found["sizes"][0])
+    widest = "higher" if np.nanargmax(sizes) > np.nanargmin(sizes) else "lower"
+    yield _said(
+        "equal spread",
+        _above(found["spread"]),
+        "The residuals are about as wide at every prediction.",
+        f"The residuals are {number(np.nanmax(sizes) / np.nanmin(sizes), digits=2)} times as wide "
+        f"at {widest} predictions, so intervals are too narrow there. Try modelling the outcome's "
+        "logarithm.",
+    )
+    side = "high" if found["skew"][0].mean() > found["skew"][1].mean() else "low"
+    yield _said(
+        "symmetry",
+        _either_side(found["skew"]),
+        "The residuals are as symmetric as the model expects.",
+        f"The residuals have a long tail on the {side} side. Try a transformation of the outcome, "
+        "such as its logarithm.",
+        "Skew of the residuals",
+        found["skew"],
+    )
+
+
+def _dispersion(pair: Floats, family: Family) -> Finding:
+    ratio = float(np.median(pair[0]) / np.median(pair[1]))
+    cure = _other_family(family, "overdispersion") or "a group term, or more predictors"
+    result = f"intervals are too narrow. Try {cure}." if ratio > 1 else "intervals are too wide."
+    return _said(
+        "overdispersion",
+        _either_side(pair),
+        "The counts vary about as much as the model expects.",
+        f"The counts have {number(ratio, digits=2)} times the variance that the model expects, so "
+        + result,
+        "Variance over that expected",
+        pair,
+    )
+
+
+def _zeros(pair: Floats, family: Family) -> Finding:
+    real, expected = (f"{100 * own.mean():.3g}%" for own in pair)
+    facts = f"{real} of the rows are 0, where the model expects {expected}"
+    other = _other_family(family, "excess zeros")
+    cure = f"{other}, or " if other and pair[0, 0] > pair[1].mean() else ""
+    loud = f"{facts}. Try {cure}a separate logistic model of which rows are 0."
+    return _said("excess zeros", _either_side(pair), f"{facts}.", loud, "Share of zeros", pair)
+
+
+def outlier_finding(rows: Sequence[Outlier], family: Family) -> Finding:
+    places = [row.place for row in rows if row.chance < LEAST_P]
+    count = f"{'At least ' * (len(places) == MOST_OUTLIERS)}{len(places)} rows lie"
+    other = _other_family(family, "outliers")
+    return _said(
+        "outliers",
+        rows[0].chance,
+        "No row lies further out than the model allows.",
+        f"{'One row lies' if len(places) == 1 else count} further out than the model allows: "
+        f"{', '.join(places[:3])}{' and others' * (len(places) > 3)}. Check the "
+        f"values{other and f', or try {other}'}.",
+    )
+
+
+def prior_finding(replications: Replications, prior: Floats, rng: np.random.Generator) -> Finding:
+    """Whether outcomes simulated from the ``prior`` draws reach the real level and spread."""
+    model, encoded, levels = (
+        replications.model,
+        replications.cases.encoded,
+        replications.model.family.levels,
+    )
+    linear, name = LinearPredictors(model, prior), model.design.outcome_name
+    eta, fitted = (
+        linear(encoded, slice(None)),
+        LinearPredictors(model, replications.draws[:, :1])(encoded, slice(None)),
+    )
+    # Many wide slopes drown the intercept, so the level is also judged with the fitted slopes.
+    levelled = fitted - fitted.mean(axis=1, keepdims=True) + eta.mean(axis=1, keepdims=True)
+    real = replications.y[:, None]
+    every = real, *(replications.simulate(linear.inputs_from(own), rng) for own in (eta, levelled))
+    if model.trials:
+        label, trials = f"the share of trials counted in {name}", replications.cases.trials.sum()
+        levels_of = [y.sum(axis=0) / trials for y in every]
+    elif levels:
+        code = 1 if len(levels) == 2 else np.bincount(replications.y.astype(np.intp)).argmax()
+        label = f"the share of rows with {name} = {levels[code]}"
+        levels_of = [(y == code).mean(axis=0) for y in every]
+    else:
+        label, levels_of = f"the median of {name}", [np.median(y, axis=0) for y in every]
+    pairs = [np.array(np.broadcast_arrays(levels_of[0], own)) for own in levels_of[1:]]
+    p, cure = max(map(_either_side, pairs)), "Check the priors' units and centres."
+    low, high = np.quantile(levels_of[1], [0.025, 0.975], method="nearest")
+    facts = (
+        f"Before the data, the priors put {label} from {number(low)} to {number(high)} (95%), and "
+        f"it is {number(float(levels_of[0][0]))}."
+    )
+    if not levels:
+        wide = _above(np.array(np.broadcast_arrays(*(y.std(axis=0) for y in every[:2]))))
+        if wide < min(p, LEAST_P):
+            p, cure = wide, f"But {name} varies far more than they allow. Check their units."
+    return _said(
+        "prior predictive", p, facts, f"{facts} {cure}", label.removeprefix("the "), pairs[0]
+    )

@@ -1,0 +1,90 @@
+"""Fit a regression."""
+
+from collections.abc import Sequence
+from contextlib import nullcontext
+from typing import Any
+
+import numpy as np
+import scipy.linalg  # noqa: F401 - Every fit loads it, and its BLAS must be known to be limited.
+
+from credo.analysis.methods import Regression
+from credo.data.read import as_chunks
+from credo.data.table import Table
+from credo.errors import ParameterError, require_choice
+from credo.inference.engine import RouteChoice
+from credo.inference.hmc.sampler import Effort
+from credo.inference.priors import checked_priors
+from credo.inference.results import METHODS
+from credo.numerics.arrays import Seed, checked_seed, tails
+from credo.numerics.keywords import strict
+from credo.numerics.threads import serial_blas, using_threads
+from credo.regression.problem import Roles, build_model
+from credo.regression.solve import Plan, solve
+
+_SMALL = 10_000
+
+
+def _cells(table: Table) -> int:
+    return table.rows * len(table.names)
+
+
+@strict
+def regress(
+    formula: str,
+    data: Any,
+    *,
+    family: str | None = None,
+    method: str = "posterior",
+    priors: Any = None,
+    weights: str | None = None,
+    trials: str | None = None,
+    se: str | None = None,
+    levels: Sequence[object] | None = None,
+    event: object = None,
+    prob: float = 0.95,
+    draws: int | None = None,
+    effort: float = 1.0,
+    route: RouteChoice = "auto",
+    rng: Seed = None,
+    threads: int | None = None,
+) -> Regression:
+    """Fit ``formula`` to the table ``data``, and check the answer.
+
+    ``family`` is normal, student, logistic, probit, softmax, ordinal-probit, ordinal-logit,
+    poisson, negbinomial or gamma, and is chosen from the outcome if left out. ``method`` is posterior,
+    map or mle. ``priors`` maps parameter names, or ``"coef"`` for every other slope, to
+    distributions or to numbers that fix them. For the normal family, one
+    ``NormalInverseGamma`` in its place gives the exact posterior.
+
+    ``weights``, ``trials`` and ``se`` name columns of frequencies, binomial trials and known
+    standard errors. ``levels`` orders the outcome's levels, and ``event`` names the one that is
+    modelled as 1. ``prob`` is the probability in each printed interval.
+
+    A posterior has at least ``draws`` draws. ``effort`` multiplies the work that may be spent
+    on passing the checks, and ``route`` may insist on "hmc" or "gaussian", which is still checked.
+
+    >>> table = {"dose": [0, 1, 2, 3, 4, 5, 6, 7], "died": [0, 0, 1, 0, 1, 0, 1, 1]}
+    >>> round(regress("died ~ dose", table, method="mle").coef["dose"], 4)
+    0.5941
+    >>> regress("died ~ dose", table, rng=0).diagnostics.ok
+    True
+    """
+    if not isinstance(formula, str):
+        raise ParameterError('The first argument is the formula, as in regress("y ~ x", data).')
+    require_choice("method", method, METHODS)
+    require_choice("route", route, ("auto", "gaussian", "hmc"))
+    tails(prob)
+    conjugate = priors if type(priors).__name__ == "NormalInverseGamma" else None
+    by_name = checked_priors(priors if conjugate is None else None, method)
+    plan = Plan(method, by_name, Effort.checked(effort, draws), route, conjugate)
+    seed = checked_seed(rng)
+    with using_threads(threads), np.errstate(all="ignore"):
+        tables = as_chunks(data)
+        # BLAS keeps a small point estimate on one thread by itself, in less time than telling it.
+        small = tables.in_memory and sum(tables.each(_cells)) < _SMALL
+        with nullcontext() if small and method != "posterior" else serial_blas():
+            problem = build_model(
+                formula, tables, family, Roles(weights, trials, se), levels, event
+            )
+            answer = solve(problem, plan, seed)
+    return Regression(problem.model, plan, answer, problem.reason, float(prob), tables)

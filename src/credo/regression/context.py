@@ -1,0 +1,162 @@
+"""What the three methods share: the rows, their checks, the log posterior and its starts."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+import numpy as np
+
+from credo.errors import FitError, quoted
+from credo.families.outcome import OutcomeSummary
+from credo.inference.fit import Optimum, maximise
+from credo.inference.log_posterior import LogPosterior
+from credo.inference.target import anchored
+from credo.numerics.arrays import Floats
+from credo.numerics.optimize.newton import find_mode
+from credo.regression.collinearity import examine
+from credo.regression.constraints import Parametrisation
+from credo.regression.layout import ParameterLayout
+from credo.regression.model import Model
+from credo.regression.passes.likelihood import LogLikelihood
+from credo.regression.passes.rows import PackedRows
+from credo.regression.passes.sufficient import SufficientStatistics
+from credo.regression.prior_modes import prior_mode_starts
+from credo.regression.priors import Priors
+from credo.regression.problem import Problem
+from credo.regression.starts import plain_start, resistant_starts, squares_start
+
+
+@dataclass(frozen=True, eq=False)
+class FitContext:
+    """A problem laid out for the engine. ``collinear`` lists any coefficients that are so."""
+
+    rows: LogLikelihood
+    priors: Priors
+    summary: OutcomeSummary
+    collinear: list[int]
+
+    @classmethod
+    def of(cls, problem: Problem, priors: Priors) -> "FitContext":
+        model = problem.model
+        restricted = priors.ranges.keys() - model.constant_parameters.keys()
+        layout = ParameterLayout(model, tail_allowed=not restricted)
+        rows = LogLikelihood.of(layout, problem.chunks.map(partial(PackedRows.of, layout)))
+        collinear, sounder = examine(rows)
+        loose = [j for j in collinear if not priors.is_proper(j)]
+        if collinear and loose == collinear:
+            raise FitError(
+                f"{_relation(_columns(model, collinear))}, so the data cannot "
+                "determine every coefficient. Drop a term, or use the default method and priors."
+            )
+        # Proper priors condition the problem, and would be stiff in the recombined columns.
+        held = priors.defaults and all(map(priors.is_proper, priors.owners))
+        held = held and not model.family.location_scale
+        return cls(rows if held else sounder, priors, problem.summary, collinear)
+
+    @property
+    def notes(self) -> list[str]:
+        if not self.collinear:
+            return []
+        names = _columns(self.priors.model, self.collinear)
+        return [f"{_relation(names)}, so the priors alone share out the effect."]
+
+    @cached_property
+    def squares(self) -> SufficientStatistics:
+        return SufficientStatistics.of(self.rows)
+
+    @cached_property
+    def parametrisation(self) -> Parametrisation:
+        return Parametrisation(self.rows.layout, self.priors)
+
+    def target(self, jacobian: bool) -> LogPosterior:
+        likelihood = self.squares if self.priors.model.has_sufficient_statistics else self.rows
+        return LogPosterior(likelihood, self.parametrisation.parameters, jacobian)
+
+    def maximise(self, target: LogPosterior, starts: Sequence[Floats] = ()) -> list[Optimum]:
+        """The modes above these values of θ, or above the usual starts, from the highest."""
+        values = [*map(self.parametrisation.values, starts or self.starts())]
+        many = target.likelihood is self.rows and self.rows.sample is not self.rows
+        return maximise(target, values, self.rows.sample if many else None)
+
+    def with_effects_held(self, target: LogPosterior, theta: Floats) -> Optimum:
+        """A search in which random effects have a plain prior, so only coefficients can drift."""
+        model, start = self.priors.model, self.parametrisation.point(theta)
+        held = np.arange(len(start)) >= len(start) - (model.size - model.population_size)
+        mode = find_mode(
+            anchored(target, start, held.astype(float)), start, target.parameters.max_step
+        )
+        return Optimum(target, mode)
+
+    def without_priors(self) -> "FitContext":
+        priors = self.priors
+        fixed = {key: value for key, value in priors.given.items() if isinstance(value, float)}
+        return replace(self, priors=Priors(priors.model, fixed, defaults=False))
+
+    def plain_start(self) -> Floats:
+        return plain_start(self.rows.layout, self.summary)
+
+    def starts(self) -> list[Floats]:
+        layout, family = self.rows.layout, self.priors.model.family
+        if not family.location_scale:
+            return [*self.prior_mode_starts, self.plain_start()]
+        start = squares_start(layout, self.squares)
+        resistant = [] if family.log_concave else resistant_starts(self.rows, self.squares)
+        return [*self.prior_mode_starts, start, *resistant]
+
+    @cached_property
+    def prior_mode_starts(self) -> list[Floats]:
+        """A start for each mode that the user's priors may add, or none if they can add none."""
+        if not self.priors.multimodal:
+            return []
+        loose = replace(self, priors=self.priors.log_concave())
+        target = loose.target(jacobian=True)
+        if self.priors.model.covariances:
+            best = loose.with_effects_held(target, self.plain_start())
+        else:
+            best = loose.maximise(target)[0]
+        if best.mode.ending != "converged":
+            return []
+        return prior_mode_starts(self.priors, loose.parametrisation, best.mode)
+
+    @property
+    def exact(self) -> bool:
+        """Whether the predictors give the outcome to within rounding, which leaves sigma at 0."""
+        model, layout = self.priors.model, self.rows.layout
+        if (sigma := model.scale) is None or model.se or model.covariances:
+            return False
+        if any(
+            at != sigma or low > 0 for at, (low, _) in self.priors.ranges.items() if at <= sigma
+        ):
+            return False
+        # Each term was rounded at its own printed size, which offsets can make large.
+        mapping, base = layout.to_centred
+        printed = model.printed((mapping @ self.squares.best + base)[:, None])[:, 0]
+        size = float(abs(printed[0])) + abs(model.centre)
+        exact = self.squares.noise < 1e-13 + 4 * math.ulp(1.0) * size / model.unit
+        if exact and self.collinear and self.squares.spare > 0:
+            raise FitError(
+                f"{_relation(_columns(model, self.collinear))}, and they give the "
+                "outcome exactly, so there is neither noise to measure nor one answer. Drop terms "
+                "or repeated rows, or fix sigma."
+            )
+        return exact and not self.collinear
+
+    @property
+    def residual_weight(self) -> float:
+        """The rows, less the coefficients that were fitted to them."""
+        model = self.priors.model
+        count = model.coefficient_count
+        return model.design.total_weight - count + sum(at < count for at in self.priors.fixed)
+
+
+def _columns(model: Model, positions: list[int]) -> list[str]:
+    """The names of the coefficients, of which only another parameter's keep their prefix."""
+    main = model.design.names
+    return [main[j] if j < len(main) else model.names[j] for j in positions]
+
+
+def _relation(names: list[str]) -> str:
+    if len(names) == 1:
+        return f"The column {quoted(names)} is the same in every row"
+    return f"The columns {quoted(names)} are exactly collinear"

@@ -1,1 +1,0 @@
-"""Group effects: their scales, the Laplace marginal likelihood, and their posterior."""

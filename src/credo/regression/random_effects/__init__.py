@@ -1,0 +1,1 @@
+"""Random (group) effects: their covariances, the Laplace marginal, and sampling coordinates."""

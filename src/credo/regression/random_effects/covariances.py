@@ -1,0 +1,66 @@
+"""The sds and correlations that describe one group term's effects in one linear predictor."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from credo.formula.design import GroupTerm
+from credo.numerics.arrays import Floats, Integers
+from credo.regression.predictor import Predictor
+
+
+class GroupCovariance(NamedTuple):
+    """``effects`` (groups, effects) are positions among the model's parameters.
+
+    The sds follow from position ``start`` on, and then a correlation for each of ``pairs``.
+    """
+
+    predictor: Predictor
+    term: GroupTerm
+    prefix: str
+    effects: Integers
+    start: int
+
+    @property
+    def width(self) -> int:
+        return len(self.term.effects)
+
+    @property
+    def pairs(self) -> list[tuple[int, int]]:
+        """The (later, earlier) effects of each correlation."""
+        count = self.width if self.term.correlated else 0
+        return [(i, j) for j in range(count) for i in range(j + 1, count)]
+
+    @property
+    def positions(self) -> slice:
+        return slice(self.start, self.start + self.width + len(self.pairs))
+
+    @property
+    def names(self) -> list[str]:
+        effects, group = self.term.effects, self.term.name
+        sds = [f"{self.prefix}sd({effect}|{group})" for effect in effects]
+        return sds + [f"{self.prefix}cor({effects[j]},{effects[i]}|{group})" for i, j in self.pairs]
+
+    def root(self, scales: Floats) -> Floats:
+        """Matrices (S, d, d) whose products with their transposes are these covariances."""
+        correlations = np.tile(np.eye(self.width), (scales.shape[1], 1, 1))
+        for (i, j), values in zip(self.pairs, scales[self.width :], strict=True):
+            correlations[:, i, j] = correlations[:, j, i] = np.nan_to_num(values)
+        if self.pairs:
+            values, vectors = np.linalg.eigh(correlations)
+            correlations = vectors * np.sqrt(values.clip(0))[:, None]
+        return correlations * scales[: self.width].T[..., None]
+
+    def scales(self, roots: Floats) -> Floats:
+        """The inverse of ``root``. A correlation with an effect that does not vary is NaN."""
+        sds = np.hypot.reduce(roots, axis=2, initial=0.0).T
+        with np.errstate(invalid="ignore"):
+            units = roots / sds.T[..., None]
+        correlations = [(units[:, i] * units[:, j]).sum(axis=1).clip(-1, 1) for i, j in self.pairs]
+        return np.array([*sds, *correlations])
+
+    def printed(self, centred: Floats) -> Floats:
+        """Turn the sds and correlations of the centred effects into those of the printed ones."""
+        if np.array_equal(self.term.to_printed, np.eye(self.width)):
+            return centred
+        return self.scales(self.term.to_printed @ self.root(centred))

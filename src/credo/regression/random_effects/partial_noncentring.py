@@ -1,0 +1,236 @@
+"""Partial non-centring: coordinates in which the posterior is near a standard normal.
+
+The scales come first: sigma if there is one, then the group sds and correlations. Given them, the
+coefficients are whitened with every effect integrated out, and then each grouping's effects
+given all that came before. These Gaussians come from one expansion at the marginal mode. They are
+only a change of coordinates: the density is the exact posterior however rough they are.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from credo.numerics.arrays import Floats, Integers
+from credo.numerics.linalg.curvature import Curvature
+from credo.numerics.linalg.matrices import Matrix, thinnest
+from credo.numerics.optimize.newton import Mode
+from credo.numerics.simd.vectors import padded
+from credo.numerics.special.gamma import LOG_ROOT_TWO_PI
+from credo.regression.constraints import Parametrisation
+from credo.regression.random_effects import whitening
+from credo.regression.random_effects.marginal import Evaluation, Marginal
+from credo.regression.random_effects.scales import Roots
+
+
+class _Grouping(NamedTuple):
+    """Its effects' ``rows`` among the joint coordinates, their D, and their r at the mode.
+
+    ``cross`` gives the fall in r as the earlier coordinates leave the mode.
+    """
+
+    rows: slice
+    information: Floats
+    scores: Floats
+    cross: Matrix
+
+
+class _Coefficients:
+    """The coefficients are the mode plus ``basis`` times independent normals.
+
+    Along each direction, a share of the precision at the mode is the prior's. The variance that
+    the data leave is a weighted sum of sigma² and the groups' covariances, as in a balanced design.
+    """
+
+    def __init__(self, marginal: Marginal, at: Evaluation, rows: Integers) -> None:
+        units = np.zeros((len(at.mode.point), len(rows)))
+        units[rows, np.arange(len(rows))] = 1.0
+        responses = at.mode.factor.solve(units)
+        responses = responses @ np.linalg.inv(np.linalg.cholesky(responses[rows], upper=True))
+        _, prior_gradient, prior = marginal.joint.transform.prior_expansion(at.mode.point)
+        prior_part = responses.T @ (prior @ responses)
+        # Unrelated weights keep directions apart that answer to different scales.
+        blend, weight = -prior_part, 1.0
+        pairs = list(zip(marginal.blocks, at.precisions, strict=True))
+        for block, precision in pairs:
+            for effect in np.swapaxes(np.linalg.cholesky(precision).T @ responses[block], 0, 1):
+                blend, weight = blend + weight * effect.T @ effect, weight * 0.618
+        turn = np.linalg.eigh(blend)[1]
+        responses = responses @ turn
+        self.basis = responses[rows]
+        self.prior = np.einsum("ij,ij->j", turn, prior_part @ turn).clip(0, 1)[:, None]
+        self.prior_gradient = (prior_gradient @ responses)[:, None]
+        self.weights, shares = [], np.zeros(len(rows))
+        for block, precision in pairs:
+            scores = precision @ responses[block]
+            self.weights.append(
+                np.einsum("gik,gjk->kij", scores, scores).reshape(len(rows), precision.size)
+            )
+            shares += np.einsum("gik,gik->k", scores, responses[block])
+        self.noise = np.maximum(1 - self.prior - shares[:, None], 1e-9)
+        whole = self.noise + shares[:, None]
+        self.noise, self.weights = self.noise / whole, [each / whole for each in self.weights]
+
+    def variance(self, s: Floats, roots: list[Floats]) -> Floats:
+        """The data's variance along each direction, over its value at the mode."""
+        variance: Floats = self.noise / s
+        for weights, root in zip(self.weights, roots, strict=True):
+            variance += weights @ np.einsum("iks,jks->ijs", root, root).reshape(-1, len(s))
+        return variance
+
+
+class _State(NamedTuple):
+    joint: Floats
+    value: Floats
+    roots: Roots
+    s: Floats
+    variance: Floats
+    precision: Floats
+    mean: Floats
+    scores: list[Floats]
+
+
+class PartiallyNoncentred:
+    """A density over the marginal's coordinates, then a standard normal for each other one."""
+
+    def __init__(self, parametrisation: Parametrisation, marginal: Marginal, mode: Mode) -> None:
+        self.parametrisation, self.marginal = parametrisation, marginal
+        self._scales = len(mode.point)
+        at = marginal.evaluate(mode.point)
+        self.inner_mode, self._centre, outer = at.mode, at.mode.point[:, None], marginal.outer
+        count = len(self._centre) - sum(block.size for block in marginal.blocks)
+        self._rows = np.delete(np.arange(count), outer)
+        self._coefficients = _Coefficients(marginal, at, self._rows)
+        self._groupings, remainders = _groupings(marginal, at)
+        self._shift = marginal.scales.size
+        parameters = marginal.joint.parameters
+        sigma = parameters.constrain(self._centre)[outer, 0]
+        self._sigma_power = -2 * parameters.slopes(at.mode.point)[outer] / sigma
+        self.gaussian = self._gaussian(mode, remainders)
+
+    @property
+    def cost(self) -> float:
+        parts = (
+            3e-9 * each.information.size * each.information.shape[1] ** 0.5
+            for each in self._groupings
+        )
+        crosses = 1e-10 * sum(each.cross.size for each in self._groupings)
+        return self.marginal.joint.cost + sum(parts) + crosses
+
+    @property
+    def log_constant(self) -> float:
+        """What makes this the joint target times the normalised prior of effects and scales."""
+        effects = sum(block.size for block in self.marginal.blocks)
+        stretch = float(np.linalg.slogdet(self._coefficients.basis)[1])
+        return stretch - effects * LOG_ROOT_TWO_PI + self.marginal.scales.log_constant
+
+    def _forward(self, points: Floats) -> _State:
+        outer, fixed = self.marginal.outer, self._coefficients
+        roots = self.marginal.scales.roots(points[len(outer) : self._scales])
+        joint = np.empty((len(self._centre), points.shape[1]))
+        joint[outer] = points[: len(outer)]
+        s = np.exp(self._sigma_power @ (joint[outer] - self._centre[outer]))
+        variance = fixed.variance(s, roots.matrices)
+        precision = (1 - fixed.prior) / variance + fixed.prior
+        mean = fixed.prior_gradient * (1 - 1 / variance) / precision
+        white = points[self._scales : self._scales + len(self._rows)]
+        joint[self._rows] = self._centre[self._rows] + fixed.basis @ (
+            mean + white * precision**-0.5
+        )
+        value, scores = roots.log_prior - np.log(precision).sum(axis=0) / 2, []
+        for (rows, information, at_mode, cross), root in zip(
+            self._groupings, roots.matrices, strict=True
+        ):
+            scores.append(at_mode - cross @ (joint[: rows.start] - self._centre[: rows.start]))
+            white = points[self._shift :][rows]
+            value += whitening.unwhiten(root, s, information, scores[-1], white, joint[rows])
+        return _State(joint, value, roots, s, variance, precision, mean, scores)
+
+    def gradient(self, points: Floats) -> tuple[Floats, Floats]:
+        state, outer, fixed = self._forward(points), self.marginal.outer, self._coefficients
+        value, joint = self.marginal.joint.gradient(state.joint)
+        gradient, in_log_s = np.empty_like(points), np.zeros(len(value))
+        in_roots: list[Floats] = []
+        parts = zip(self._groupings, state.roots.matrices, state.scores, strict=True)
+        for (rows, information, _, cross), root, scores in reversed(list(parts)):
+            white = points[self._shift :][rows]
+            in_root, in_s = whitening.whiten_gradient(
+                root, state.s, information, scores, white, joint[rows]
+            )
+            gradient[self._shift :][rows] = joint[rows]
+            joint[: rows.start] -= cross.T @ scores
+            in_roots.insert(0, in_root)
+            in_log_s += in_s
+
+        rows = slice(self._scales, self._scales + len(self._rows))
+        along = fixed.basis.T @ joint[self._rows]
+        gradient[rows] = along * state.precision**-0.5
+        in_precision = along * state.mean + (gradient[rows] * points[rows] + 1) / 2
+        in_variance = (1 - fixed.prior) * in_precision + along * fixed.prior_gradient
+        in_variance /= state.precision * state.variance**2
+        in_log_s -= (fixed.noise.T @ in_variance)[0] / state.s
+        for in_root, weights, root in zip(
+            in_roots, fixed.weights, state.roots.matrices, strict=True
+        ):
+            in_root += np.einsum(
+                "iks,kjs->ijs", (weights.T @ (2 * in_variance)).reshape(root.shape), root
+            )
+        gradient[: len(outer)] = joint[outer] + self._sigma_power[:, None] * in_log_s
+        gradient[len(outer) : self._scales] = state.roots.chain_rule(in_roots)
+        return value + state.value, gradient
+
+    def centred(self, points: Floats) -> Floats:
+        """The model's centred parameters, then its group scales, for columns of coordinates."""
+        count, marginal = points.shape[1], self.marginal
+        filled = np.pad(points, [(0, 0), (0, padded(count) - count)]) if count % 16 else points
+        joint = self.parametrisation.centred(self._forward(filled).joint)[:, :count]
+        scales = marginal.scales.centred(points[len(marginal.outer) : self._scales])
+        return np.concatenate([joint, scales])
+
+    def _gaussian(self, mode: Mode, remainders: list[Floats]) -> Mode:
+        """The Gaussian to start from, in which only crossed effects are not yet independent."""
+        size = len(self._centre) + self._shift
+        head = self._groupings[-1].rows.start + self._shift if self._groupings else size
+        matrix, point = np.eye(head), np.append(mode.point, np.zeros(size - self._scales))
+        root = np.linalg.inv(mode.factor.head)
+        matrix[: self._scales, : self._scales] = root @ root.T
+        at = self._forward(np.repeat(point[:, None], 16, axis=1))
+        for grouping, root, remainder in zip(
+            self._groupings, at.roots.matrices, remainders, strict=False
+        ):
+            (count, width, _), stretch = (
+                grouping.information.shape,
+                np.empty((len(remainder), len(remainder))),
+            )
+            for effect in range(width):
+                white, out = np.zeros((2, count * width, 16))
+                white[effect::width] = 1.0
+                whitening.unwhiten(root, at.s, grouping.information, 0 * white, white, out)
+                stretch[:, effect::width] = out[:, :1] * np.eye(count).repeat(width, axis=0)
+            rows = slice(grouping.rows.start + self._shift, grouping.rows.stop + self._shift)
+            matrix[rows, rows] = stretch.T @ remainder @ stretch
+        empty = np.broadcast_to(0.0, (size - head, head))
+        factor = Curvature(matrix, empty, np.ones((size - head, 1, 1))).factor()
+        assert factor is not None
+        return Mode(point, mode.value, factor, "converged", np.zeros(size))
+
+
+def _groupings(marginal: Marginal, at: Evaluation) -> tuple[list[_Grouping], list[Floats]]:
+    """Eliminate the groupings from the last, and give the curvature left in each but that one."""
+    curvature, factor = at.curvature.holding(marginal.outer), at.mode.factor
+    rest = curvature.head - factor.cross.T @ factor.cross
+    found: list[_Grouping] = []
+    remainders: list[Floats] = []
+    for block, precision in reversed(list(zip(marginal.blocks, at.precisions, strict=True))):
+        rows = slice(int(block[0, 0]), int(block[-1, -1]) + 1)
+        own, cross = curvature.blocks, curvature.cross
+        if found:
+            own, earlier = rest[block[:, :, None], block[:, None]], slice(rows.start)
+            slopes = np.linalg.solve(rest[rows, rows], rest[rows, earlier])
+            cross = (own @ slopes.reshape(*block.shape, -1)).reshape(slopes.shape)
+            remainders.insert(0, rest[rows, rows])
+            rest = rest[earlier, earlier] - rest[earlier, rows] @ slopes
+        values, vectors = np.linalg.eigh(own - precision)  # Outliers can curve the wrong way.
+        information = (vectors * values.clip(0)[:, None]) @ vectors.swapaxes(1, 2)
+        scores = ((information + precision) @ at.mode.point[block][..., None]).reshape(-1, 1)
+        found.insert(0, _Grouping(rows, np.ascontiguousarray(information), scores, thinnest(cross)))
+    return found, remainders
