@@ -29,6 +29,8 @@ def simulate(family, rows=300, seed=0, bend=0.0, groups=0):
         ]
     elif family in ("poisson", "negbinomial"):
         y = rng.poisson(np.exp(eta) * (rng.gamma(2, 0.5, rows) if family == "negbinomial" else 1))
+    elif family == "gamma":
+        y = np.exp(eta) * rng.gamma(2, 0.5, rows)
     else:
         y = 10 + eta + (rng.standard_t(4, rows) if family == "student" else rng.normal(size=rows))
     return pd.DataFrame({"y": y, "a": a, "b": b, "g": g, "site": site})

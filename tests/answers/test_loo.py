@@ -34,6 +34,8 @@ def true_log_densities(family, draws, data):
         return stats.nbinom.logpmf(
             y, draws["shape"], draws["shape"] / (draws["shape"] + np.exp(eta))
         )
+    if family == "gamma":
+        return stats.gamma.logpdf(y, draws["shape"], scale=np.exp(eta) / draws["shape"])
     if family == "poisson":
         return stats.poisson.logpmf(y, np.exp(eta))
     if family in ("normal", "student"):

@@ -16,6 +16,7 @@ FAMILIES = {
     "ordinal-logit": "ordinal.OrdinalLogit",
     "poisson": "poisson.PoissonFamily",
     "negbinomial": "negbinomial.NegativeBinomialFamily",
+    "gamma": "gamma.GammaFamily",
 }
 """Each family's name, and where it is. A fit imports only its own."""
 

@@ -1,0 +1,27 @@
+"""Gamma regression: the mean is exp(η), and the variance is mean² / shape."""
+
+from credo.distributions.continuous.gamma import Gamma
+from credo.distributions.continuous.log_normal import LogNormal
+from credo.families.base import POSITIVES, Family, Parameter
+from credo.families.links import LOG
+from credo.numerics.arrays import Floats
+from credo.numerics.autodiff.functions import stirling_remainder
+from credo.numerics.primitives import Value, exp, log
+from credo.numerics.special.gamma import LOG_ROOT_TWO_PI
+
+
+class GammaFamily(Family):
+    name = "gamma"
+    title = "Gamma regression"
+    support = POSITIVES
+    link = LOG
+    parameters = (Parameter("shape", lambda unit: LogNormal(1.0, 2.0)),)
+    ratios = "Ratios of means"
+
+    def log_density(self, y: Value, eta: Value, shape: Value) -> Value:
+        residual = log(y) - eta
+        peak = 0.5 * log(shape) - stirling_remainder(shape)
+        return shape * (residual + 1.0 - exp(residual)) + peak - log(y) - LOG_ROOT_TWO_PI
+
+    def distribution(self, mean: Floats, shape: Floats) -> Gamma:
+        return Gamma(shape, rate=shape / mean)
