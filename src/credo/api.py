@@ -51,10 +51,10 @@ def regress(
     """Fit ``formula`` to the table ``data``, and check the answer.
 
     ``family`` is normal, student, logistic, probit, softmax, ordinal-probit, ordinal-logit,
-    poisson, negbinomial or gamma, and is chosen from the outcome if left out. ``method`` is posterior,
-    map or mle. ``priors`` maps parameter names, or ``"coef"`` for every other slope, to
-    distributions or to numbers that fix them. For the normal family, one
-    ``NormalInverseGamma`` in its place gives the exact posterior.
+    poisson, negbinomial or gamma, and is chosen from the outcome if left out. ``method`` is
+    posterior, map or mle. ``priors`` maps parameter names, or ``"coef"`` for every other slope, to
+    distributions or to numbers that fix them. For the normal family, one ``NormalInverseGamma``
+    in its place gives the exact posterior.
 
     ``weights``, ``trials`` and ``se`` name columns of frequencies, binomial trials and known
     standard errors. ``levels`` orders the outcome's levels, and ``event`` names the one that is

@@ -10,11 +10,10 @@ import os
 import zipfile
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol, Self
 
 import numpy as np
 
-from credo.archive.saveable import Saveable
 from credo.errors import ArchiveError
 from credo.files import PathLike, replacing
 
@@ -25,7 +24,16 @@ MOST_DEPTH = 100
 _MANIFEST = "manifest.json"
 
 
-def write(thing: Saveable, path: PathLike) -> None:
+class Archived(Protocol):
+    """An object that gives its state as plain data, and is rebuilt from that."""
+
+    def _fields(self) -> dict[str, Any]: ...
+
+    @classmethod
+    def _restore(cls, fields: dict[str, Any]) -> Self: ...
+
+
+def write(thing: Archived, path: PathLike) -> None:
     """Save ``thing``. The same object always gives the same bytes."""
     _require_path(path)
     arrays: list[np.ndarray] = []
@@ -60,7 +68,7 @@ def _encode(value: Any, arrays: list[np.ndarray], depth: int) -> Any:
         raise ArchiveError(
             f"This object is nested more than {MOST_DEPTH} deep, and cannot be saved."
         )
-    if isinstance(value, Saveable):
+    if hasattr(value, "_restore"):
         fields = _encode(value._fields(), arrays, depth + 1)
         return {"type": type(value).__name__, "fields": fields["dict"]}
     if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
@@ -79,7 +87,7 @@ def _encode(value: Any, arrays: list[np.ndarray], depth: int) -> Any:
     raise ArchiveError(f"A {type(value).__name__} cannot be saved. Use text or numbers instead.")
 
 
-def read(path: PathLike, find_type: Callable[[str], type[Saveable]]) -> Saveable:
+def read(path: PathLike, find_type: Callable[[str], type[Archived]]) -> Archived:
     """Load a saved object, with ``find_type`` as the table from tags to classes."""
     _require_path(path)
     try:
@@ -96,7 +104,7 @@ def read(path: PathLike, find_type: Callable[[str], type[Saveable]]) -> Saveable
                     "Upgrade Credo."
                 )
             top = {"type": manifest["type"], "fields": manifest["fields"]}
-            thing: Saveable = _Decoder(archive, find_type).decode(top, 0)
+            thing: Archived = _Decoder(archive, find_type).decode(top, 0)
             return thing
     except ArchiveError as error:
         raise ArchiveError(f'Cannot load "{path}": {error}') from error
@@ -118,7 +126,7 @@ def _check_sizes(archive: zipfile.ZipFile) -> None:
 
 
 class _Decoder:
-    def __init__(self, archive: zipfile.ZipFile, find_type: Callable[[str], type[Saveable]]):
+    def __init__(self, archive: zipfile.ZipFile, find_type: Callable[[str], type[Archived]]):
         self._archive = archive
         self._find_type = find_type
         self._unread = set(archive.namelist())

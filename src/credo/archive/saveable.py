@@ -26,6 +26,6 @@ class Saveable(Strict, ABC):
 
     def save(self, path: PathLike) -> None:
         """Write one file that ``credo.load`` reads. A failure leaves any earlier file whole."""
-        from credo.archive.format import write
+        from credo.archive.format import write  # It loads zipfile, which few programs need.
 
         write(self, path)

@@ -30,7 +30,7 @@ def poisson_peak(y: Value) -> Value:
     return where(y > 0.0, -rest, 0.0)
 
 
-class CountFamily(Family, ABC):
+class CountOutcome(Family, ABC):
     support = COUNTS
     link = LOG
     ratios = "Rate ratios"

@@ -3,13 +3,13 @@
 from credo.distributions.continuous.log_normal import LogNormal
 from credo.distributions.counts.negative_binomial import NegativeBinomial
 from credo.families.base import Parameter
-from credo.families.counts import CountFamily, log_count, poisson_peak
+from credo.families.counts import CountOutcome, log_count, poisson_peak
 from credo.numerics.arrays import Floats
 from credo.numerics.autodiff.functions import log_ratio, stirling_remainder
 from credo.numerics.primitives import Value, exp, log1p
 
 
-class NegativeBinomialFamily(CountFamily):
+class NegativeBinomialFamily(CountOutcome):
     name = "negbinomial"
     title = "Negative binomial regression"
     parameters = (Parameter("shape", lambda unit: LogNormal(1.0, 2.0), limit="poisson"),)

@@ -1,12 +1,12 @@
 """Poisson regression."""
 
 from credo.distributions.counts.poisson import Poisson
-from credo.families.counts import CountFamily, log_count, poisson_peak
+from credo.families.counts import CountOutcome, log_count, poisson_peak
 from credo.numerics.arrays import Floats
 from credo.numerics.primitives import Value, exp
 
 
-class PoissonFamily(CountFamily):
+class PoissonFamily(CountOutcome):
     name = "poisson"
     title = "Poisson regression"
     alternatives = dict.fromkeys(["overdispersion", "excess zeros", "outliers"], "negbinomial")
