@@ -5,10 +5,11 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
+from credo.archive.saveable import Saveable
 from credo.data.chunks.base import Chunks
 from credo.data.read import as_chunks
 from credo.data.table import as_table
-from credo.formula.design import Draft
+from credo.formula.draft import Draft
 
 
 def example(rows=240, seed=0):
@@ -27,9 +28,18 @@ def example(rows=240, seed=0):
     )
 
 
+class Holder(Saveable):
+    def __init__(self, design):
+        self.design = design
+
+    def _fields(self):
+        return {"design": self.design}
+
+
 def learn(text, data, **options):
     chunks = as_chunks(data)
-    return Draft.read(text, chunks.names, **options).learn(chunks)
+    draft = Draft.read(text, chunks.names, **options)
+    return draft.learn(chunks.only(draft.columns))
 
 
 def in_pieces(data, cuts):

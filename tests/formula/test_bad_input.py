@@ -78,6 +78,7 @@ def test_a_syntax_error_points_at_the_place():
         ("y ~ exp(-1 / z)", 0, "in row 8"),
         ("y ~ 0 + z^2", 1e200, "in row 8"),
         ("y ~ same", 1, "only one level"),
+        ("y ~ same + C(height)", 1, 'write "- same - height"'),
         ("y ~ scale(height)", 1, "only one value"),
         ("y ~ C(b, ref='n')", 1, 'no level "n"'),
         ("y ~ log(b)", 1, '"b"'),

@@ -4,7 +4,6 @@ from formulaic import model_matrix
 from scipy.interpolate import CubicSpline
 
 from credo.errors import DataError
-from credo.formula.design import learn_design
 from credo.formula.learn import knots
 from tests.formula.matrices import example, in_pieces, learn, printed
 
@@ -51,7 +50,7 @@ def test_knots_are_exact_when_the_values_outnumber_the_bins(monkeypatch, bins):
     monkeypatch.setattr(knots, "MOST_BINS", bins)
     data = example(3000)
     data["x"] = np.sinh(8 * (data.x - 5))
-    design = learn_design("y ~ spline(x, 6)", in_pieces(data, [1, 700, 700]), weights=["k"])
+    design = learn("y ~ spline(x, 6)", in_pieces(data, [1, 700, 700]), weights=["k"])
     expected = np.quantile(np.repeat(data.x, data.k), np.linspace(0, 1, 7))
     np.testing.assert_allclose(knots_of(design), expected, rtol=1e-9)
 

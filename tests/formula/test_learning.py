@@ -5,12 +5,11 @@ import pandas as pd
 import pytest
 
 from credo.archive.format import read
-from credo.archive.saveable import Saveable
 from credo.data.chunks.base import Chunks
 from credo.data.table import as_table
 from credo.errors import ArchiveError, DataError
-from credo.formula.design import Design, learn_design
-from tests.formula.matrices import centred, example, in_pieces, learn, transform
+from credo.formula.design import Design
+from tests.formula.matrices import Holder, centred, example, in_pieces, learn, transform
 
 DATA = example()
 RICH = "y ~ scale(z) * c + spline(x, 4) * a + poly(z, 2):u + C(k) + (1 + x | b/a)"
@@ -39,7 +38,7 @@ def test_weights_are_repeated_rows():
 @pytest.mark.parametrize("by", ["y", "c", "k"])
 def test_order_and_chunks_change_nothing(by):
     chunks = in_pieces(DATA.sort_values(by, ascending=False), [0, 1, 2, 30, 30, 200, 239])
-    assert_same(learn_design(RICH, chunks), learn(RICH, DATA))
+    assert_same(learn(RICH, chunks), learn(RICH, DATA))
 
 
 def test_rows_with_gaps_take_no_part():
@@ -72,14 +71,14 @@ def test_no_usable_row_encodes_to_nothing():
 def test_passes_are_shared(monkeypatch, right, passes):
     chunks, made, original = in_pieces(DATA, [100]), [], Chunks.reduce
     monkeypatch.setattr(type(chunks), "reduce", lambda *given: made.append(1) or original(*given))
-    learn_design(f"k ~ {right}", chunks)
+    learn(f"k ~ {right}", chunks)
     assert len(made) == passes
 
 
 def test_parts_of_different_types_are_refused():
     tables = [as_table(DATA), as_table(DATA.assign(x=DATA.a))]
     with pytest.raises(DataError, match='"x" holds numbers in one part'):
-        learn_design("y ~ x", Chunks(tables, tuple(DATA.columns)))
+        learn("y ~ x", Chunks(tables, tuple(DATA.columns)))
 
 
 def test_wide_tables_and_large_factors_work():
@@ -89,14 +88,6 @@ def test_wide_tables_and_large_factors_work():
     assert len(learn("x0 ~ " + " + ".join(wide.columns[1:]), wide).names) == 2001
     tall = {"y": rng.normal(size=40_000), "g": np.arange(40_000) // 2}
     assert learn("y ~ C(g)", tall).slot_ranges == ((1, 19_999),)
-
-
-class Holder(Saveable):
-    def __init__(self, design):
-        self.design = design
-
-    def _fields(self):
-        return {"design": self.design}
 
 
 @pytest.mark.parametrize("text", [RICH, "y ~ 0 + . - k"])

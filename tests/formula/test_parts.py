@@ -5,7 +5,8 @@ import pytest
 
 from credo.data.table import as_table
 from credo.errors import FormulaError
-from credo.formula.design import Design, Draft, learn_design
+from credo.formula.design import Design
+from credo.formula.draft import Draft
 from tests.formula.matrices import assert_close, example, in_pieces, learn
 
 DATA = example()
@@ -28,12 +29,12 @@ def described(design, matrix):
 def test_each_part_is_the_design_that_it_would_be_alone(turn):
     sides = SIDES[turn:] + SIDES[:turn]
     text = "y ~ {}; sigma ~ {}; df ~ {}; zero ~ {};".format(*sides)
-    design = Design.from_fields(learn_design(text, in_pieces(DATA, [90])).to_fields())
+    design = Design.from_fields(learn(text, in_pieces(DATA, [90])).to_fields())
     encoded = design.encode(as_table(DATA), fitting=True)
     assert list(design.parts) == list(encoded.parts) == ["sigma", "df", "zero"]
     pairs = zip([design, *design.parts.values()], [encoded, *encoded.parts.values()], strict=True)
     for side, pair in zip(sides, pairs, strict=True):
-        alone = learn_design(f"y ~ {side}", in_pieces(DATA, [90]))
+        alone = learn(f"y ~ {side}", in_pieces(DATA, [90]))
         expected = described(alone, alone.encode(as_table(DATA), fitting=True))
         assert_close(described(*pair), expected)
 

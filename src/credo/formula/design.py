@@ -257,7 +257,8 @@ class Design(PredictorDesign):
     def _settled(self, needs: Needs, fitting: bool) -> Needs:
         """The ``needs``, with each predictor read as the kind that it was learned as."""
         texts = text_columns(self._formula, self._learned.kinds)
-        needs = needs.settled(set(self._formula.predictor_columns) - texts, texts)
+        bare = {part.word for part in self._formula.parts if part.kind == "name"}
+        needs = needs.settled(bare - texts, texts)
         return needs._replace(fills=self._learned.blanks.fills(fitting))
 
     @cached_property

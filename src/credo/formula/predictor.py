@@ -66,7 +66,7 @@ class PredictorDesign:
     @cached_property
     def to_printed(self) -> Triplets:
         """The rows, columns and values of the sparse matrix T with printed = T θ."""
-        return self._layouts[0].centring.to_printed(self._learned.centres)
+        return self._layouts[0].to_printed(self._learned.centres)
 
     @property
     def mean(self) -> Floats:
@@ -100,7 +100,7 @@ class PredictorDesign:
         for index, (group, grouping) in enumerate(self._groupings, 1):
             layout = self._layouts[index]
             levels = group_labels(grouping.cells, [learned.group_levels[c] for c in group.columns])
-            rows, columns, values = layout.centring.to_printed(learned.centres)
+            rows, columns, values = layout.to_printed(learned.centres)
             matrix = np.zeros((len(layout.names),) * 2)
             matrix[rows, columns] = values
             _, sd, gap = self._spreads[index]

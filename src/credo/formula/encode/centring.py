@@ -21,30 +21,6 @@ class Triplets(NamedTuple):
     values: Floats
 
 
-class Centring(NamedTuple):
-    """``centred`` names the variates that each block centres.
-
-    An entry of T is its value in ``entries`` times the product of minus the centres of its
-    ``lowered`` variates. ``runs`` gives that product's number for each entry.
-    """
-
-    centred: tuple[frozenset[str], ...]
-    entries: Triplets
-    lowered: tuple[tuple[str, ...], ...]
-    runs: Integers
-
-    def to_printed(self, centres: Mapping[str, float]) -> Triplets:
-        """T, with printed = T θ."""
-        products = [
-            (-1) ** len(run) * math.prod(map(centres.__getitem__, run)) for run in self.lowered
-        ]
-        for run, value in zip(self.lowered, products, strict=True):
-            if not abs(value) < 1e305:
-                raise out_of_range(run)
-        rows, columns, values = self.entries
-        return Triplets(rows, columns, frozen(values * np.array(products)[self.runs]))
-
-
 def out_of_range(variates: Sequence[str]) -> DataError:
     """The error for a product that floating point cannot hold."""
     return DataError(
@@ -53,30 +29,41 @@ def out_of_range(variates: Sequence[str]) -> DataError:
     )
 
 
-def centre(blocks: Sequence[ColumnBlock], constant: ColumnBlock | None, enabled: bool) -> Centring:
-    """Centre whatever leaves the model the same.
+def centred_variates(blocks: Sequence[ColumnBlock]) -> tuple[frozenset[str], ...]:
+    """The variates that each block can centre, and leave the model the same."""
+    holders = _holders(blocks)
+    return tuple(_centrable(block, holders) for block in blocks)
 
-    The first column of the ``constant`` block, whose columns sum to 1, becomes that sum.
+
+def printing_matrix(
+    blocks: Sequence[ColumnBlock],
+    centred: Sequence[frozenset[str]],
+    constant: int | None,
+    centres: Mapping[str, float],
+) -> Triplets:
+    """T, with printed = T θ.
+
+    The ``constant`` column is the first of a block whose columns sum to 1, and becomes that sum.
     """
-    holders: dict[Effect, ColumnBlock] = {}
-    for block in blocks if enabled else ():
-        for factors in block.spanned():
-            holders.setdefault((block.powers, factors), block)
-    centred = tuple(_centrable(block, holders) for block in blocks)
-    entries: list[tuple[int, int, float, int]] = []
-    lowered: dict[tuple[str, ...], int] = {(): 0}
+    holders = _holders(blocks)
+    entries: list[tuple[int, int, float]] = []
     for block, variates in zip(blocks, centred, strict=True):
         positions = range(block.start, block.start + block.size)
-        entries += [(p, p, 1 / block.monomial.multiplier, 0) for p in positions]
-        if block is constant:
-            entries += [(p, block.start, 1.0, 0) for p in positions[1:]]
+        entries += [(p, p, 1 / block.monomial.multiplier) for p in positions]
+        if block.start == constant:
+            entries += [(p, constant, 1.0) for p in positions[1:]]
         for powers, ways, removed in _lowerings(block, variates):
-            run = lowered.setdefault(removed, len(lowered))
+            if not abs(shift := math.prod(-centres[name] for name in removed)) < 1e305:
+                raise out_of_range(removed)
             for row, column, value in _in_printed(block, powers, holders):
-                entries.append((row, column, ways * value, run))
-    table = np.array(entries).reshape(-1, 4).T
-    rows, columns, runs = frozen(table[[0, 1, 3]].astype(np.intp))
-    return Centring(centred, Triplets(rows, columns, table[2]), tuple(lowered), runs)
+                entries.append((row, column, ways * value * shift))
+    rows, columns, values = np.array(entries).reshape(-1, 3).T
+    return Triplets(*map(frozen, (rows.astype(np.intp), columns.astype(np.intp), values)))
+
+
+def _holders(blocks: Sequence[ColumnBlock]) -> dict[Effect, ColumnBlock]:
+    """The first block that holds each effect."""
+    return {(block.powers, own): block for block in reversed(blocks) for own in block.spanned()}
 
 
 def _centrable(block: ColumnBlock, holders: Mapping[Effect, ColumnBlock]) -> frozenset[str]:

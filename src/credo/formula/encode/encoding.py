@@ -56,7 +56,7 @@ class Encoder:
     ) -> Iterator[DenseColumn | IndicatorColumns | AveragedLevels]:
         """Every column but the constant."""
         for block, centred, slotted in zip(
-            layout.blocks, layout.centring.centred, layout.slotted, strict=True
+            layout.blocks, layout.centred, layout.slotted, strict=True
         ):
             if block.factors:
                 start, size = cell_range(block, layout.constant)

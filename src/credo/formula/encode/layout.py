@@ -1,7 +1,7 @@
 """The columns of a design matrix: their positions, names and centring."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 from itertools import compress, pairwise, product
 from typing import NamedTuple
@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from credo.errors import FormulaError, LimitError, quoted
-from credo.formula.encode.centring import Centring, centre
+from credo.formula.encode.centring import Triplets, centred_variates, printing_matrix
 from credo.formula.encode.contrasts import ColumnBlock, Levels, code_terms
 from credo.formula.parse.syntax import Expression, backticked
 from credo.formula.parse.terms import Formula, RandomTerm, RightSide
@@ -34,9 +34,9 @@ class TermColumns(NamedTuple):
 class ColumnLayout(NamedTuple):
     """``constant`` is the position whose centred column is 1, and ``slotted`` flags blocks.
 
-    ``computed`` counts the arrays that encoding makes, beyond the table's own columns. ``slots``
-    has the start and size of each slotted block, and ``dense`` all other positions, the constant
-    first.
+    ``centred`` names the variates that each block centres. ``computed`` counts the arrays that
+    encoding makes, beyond the table's own columns. ``slots`` has the start and size of each
+    slotted block, and ``dense`` all other positions, the constant first.
     """
 
     names: tuple[str, ...]
@@ -44,10 +44,14 @@ class ColumnLayout(NamedTuple):
     blocks: tuple[ColumnBlock, ...]
     slotted: tuple[bool, ...]
     constant: int | None
-    centring: Centring
+    centred: tuple[frozenset[str], ...]
     computed: int
     slots: tuple[tuple[int, int], ...]
     dense: Integers
+
+    def to_printed(self, centres: Mapping[str, float]) -> Triplets:
+        """T, with printed = T θ."""
+        return printing_matrix(self.blocks, self.centred, self.constant, centres)
 
 
 @lru_cache(maxsize=16)
@@ -119,7 +123,7 @@ def _layout(
         blocks,
         tuple(slotted),
         position,
-        centre(blocks, constant, centred),
+        centred_variates(blocks) if centred else (frozenset(),) * len(blocks),
         sum(map(_arrays, blocks, slotted)),
         slots,
         frozen(columns[np.argsort(columns != position, kind="stable")]),

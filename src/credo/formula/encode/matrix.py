@@ -116,13 +116,13 @@ def by_column(cells: Mapping[str, int], fault: str, most: int = 8) -> str:
     """Say in how many rows each column has a fault, the worst first.
 
     >>> by_column({"a": 1, "b": 1200, "c": 30}, "is blank", most=2)
-    '"b" is blank in 1,200 rows, "c" in 30, and 1 more in no more than that'
+    '"b" is blank in 1,200 rows, "c" in 30, and 1 other column'
     """
     (first, count), *others = sorted(cells.items(), key=lambda item: (-item[1], item[0]))
     said = [f"{quoted([first])} {fault} in {count:,} row{'s' * (count != 1)}"]
     said += [f"{quoted([name])} in {count:,}" for name, count in others[: most - 1]]
     if len(cells) > most:
-        said.append(f"and {len(cells) - most:,} more in no more than that")
+        said.append(f"and {len(cells) - most:,} other column{'s' * (len(cells) > most + 1)}")
     return ", ".join(said)
 
 

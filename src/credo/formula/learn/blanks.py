@@ -18,6 +18,7 @@ from credo.formula.encode.model_frame import ModelFrame
 from credo.formula.encode.selection import Needs, counted, select
 from credo.formula.learn.counts import RowCounts
 from credo.formula.learn.first_pass import kinds_of, merged_kinds
+from credo.formula.parse.names import subtracted
 from credo.formula.parse.syntax import Expression, name_node
 from credo.formula.parse.terms import Formula, RightSide, columns_of
 from credo.statistics.moments import Moments
@@ -78,7 +79,7 @@ class BlankStatistics(NamedTuple):
         if empty := [name for name, count in self.blanks.items() if count == self.rows]:
             raise DataError(
                 f"There is nothing but blanks in {quoted(empty)}. Leave that out of the formula; "
-                f'after ".", write "{_subtracted(empty)}".'
+                f'after ".", write "{subtracted(empty)}".'
             )
         means = {name: float(self.moments.get(name, Moments()).mean) for name in self.digests}
         blanked = {name: digest for name, digest in self.digests.items() if self.blanks[name]}
@@ -102,7 +103,7 @@ def refuse_heavy_loss(counts: RowCounts, found: BlankStatistics) -> None:
         return
     ranked = found.blanks.most_common()
     worst = [name for name, count in ranked if 2 * count > found.rows] or [ranked[0][0]]
-    ways = [f'Leave the worst columns out of the formula (after ".", write "{_subtracted(worst)}")']
+    ways = [f'Leave the worst columns out of the formula (after ".", write "{subtracted(worst)}")']
     if ranked[0][1] < found.rows:
         ways.append('keep every row with blanks="keep" (--blanks keep)')
     if counts.used:
@@ -111,10 +112,6 @@ def refuse_heavy_loss(counts: RowCounts, found: BlankStatistics) -> None:
         f"Dropping the rows with blanks would leave {counts.used:,} of {found.rows:,}: "
         f"{by_column(found.blanks, 'is blank')}. {', or '.join(ways)}."
     )
-
-
-def _subtracted(columns: list[str]) -> str:
-    return " ".join(f"- {name_node(name).text[:70]}" for name in columns[:12])
 
 
 def with_indicators(

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from credo.errors import DataError, quoted
 from credo.formula.encode.contrasts import Levels, factor_of, too_large
 from credo.formula.learn.counts import RowCounts
-from credo.formula.parse.names import written_columns
+from credo.formula.parse.names import subtracted, written_columns
 from credo.formula.parse.syntax import name_node
 from credo.formula.parse.terms import Formula
 from credo.statistics.moments import Moments
@@ -46,15 +46,15 @@ def refuse_dotted_ids(
         elif not size and _ID.fullmatch(_words(name)):
             own = measured[name_node(name).text]
             if own.low % 1 == own.high % 1 == 0 and own.high - own.low > 1:
-                faults[name] = "holds whole numbers under such a heading"
+                faults[name] = "is named as one and holds whole numbers"
     if not faults:
         return
-    names = [name_node(name).text[:70] for name in faults][:8]
+    first = name_node(next(iter(faults))).text[:70]
     causes = ", and ".join(f"{quoted([name])} {fault}" for name, fault in [*faults.items()][:8])
     raise DataError(
-        f'"." takes in what looks like an id: {causes}. Leave it out with ". - '
-        f'{" - ".join(names)}", or make it a group with ". + (1 | {names[0]})". If it is a '
-        f'predictor, name it, as in ". + {names[0]}".'
+        f'"." takes in what looks like an id: {causes}. Leave it out with '
+        f'". {subtracted([*faults])}", or make it a group with ". + (1 | {first})". If it is a '
+        f'predictor, name it, as in ". + {first}".'
     )
 
 

@@ -26,6 +26,7 @@ from credo.formula.learn.spreads import Spreads, learn_spreads
 from credo.formula.learn.transforms import Scale, Transform, learn_transform
 from credo.formula.outcome import inverted, sole_column
 from credo.formula.parse.arithmetic import LEARNED
+from credo.formula.parse.names import subtracted
 from credo.formula.parse.syntax import Expression
 from credo.formula.parse.terms import Formula, distinct
 from credo.numerics.arrays import Floats
@@ -88,7 +89,9 @@ def learn(
     texts = text_columns(formula, found.kinds)
     measured = _by_expression(found.measured, found.moments)
     names = [name for part in formula.parts if (name := factor_of(part, texts)) is not None]
-    factors = {name: _factor(name, found.tallies[name].used(), formula) for name in names}
+    factors = {name: found.tallies[name].used() for name in names}
+    _require_levels(factors)
+    factors = {name: _reference_first(name, tally, formula) for name, tally in factors.items()}
     levels = {name: tally.levels for name, tally in factors.items()}
     refuse_dotted_ids(formula, levels, measured, counts)
     refuse_crossed_ids(formula, texts, levels, counts)
@@ -203,13 +206,18 @@ def _require_rows(counts: RowCounts) -> None:
     )
 
 
-def _factor(name: str, tally: LevelWeights, formula: Formula) -> LevelWeights:
-    """A factor's levels, with the reference first."""
-    if len(tally.levels) < 2:
+def _require_levels(factors: Mapping[str, LevelWeights]) -> None:
+    if lone := [name for name, tally in factors.items() if len(tally.levels) < 2]:
+        first, *others = lone
+        alike = f" The same goes for {quoted(others)}." if others else ""
         raise DataError(
-            f"{quoted([name])} has only one level, {quoted(tally.levels)}, in the rows used, so it "
-            f'can have no effect. Remove it from the formula; after ".", subtract it with "-".'
+            f"{quoted([first])} has only one level, {quoted(factors[first].levels)}, in the rows "
+            f"used, so it can have no effect.{alike} Remove that from the formula; after "
+            f'".", write "{subtracted(lone)}".'
         )
+
+
+def _reference_first(name: str, tally: LevelWeights, formula: Formula) -> LevelWeights:
     if (reference := formula.references.get(name)) is None:
         return tally
     (first,), _ = match_levels(Labels(np.zeros(1, np.int32), (reference.strip(),)), tally.levels)

@@ -38,7 +38,7 @@ def learn_spreads(
     inside = np.array(Moments.of_constant(1.0, np.full(size, weight)))
     shift, noise = np.zeros(size), np.zeros(size)
     has_zeros, formed = np.zeros(size, dtype=bool), []
-    for block, centred in zip(layout.blocks, layout.centring.centred, strict=True):
+    for block, centred in zip(layout.blocks, layout.centred, strict=True):
         span = slice(block.start, block.start + block.size)
         has_zeros[span] = bool(block.factors)
         if not block.factors and (variate := block.variate):

@@ -1,6 +1,6 @@
 """Read a formula against the names of a table's columns."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from credo.data.table import find_name
 from credo.errors import FormulaError, ParameterError, quoted, suggestion
@@ -51,6 +51,11 @@ def written_columns(text: str) -> list[str]:
     """The columns that a formula names itself, and not through "."."""
     parsed = equations(text)
     return columns_of([parsed[0].left, *(right for _, right in parsed)])
+
+
+def subtracted(columns: Sequence[str]) -> str:
+    """What takes the first of some columns out of ".", for a message."""
+    return " ".join(f"- {name_node(name).text[:70]}" for name in columns[:12])
 
 
 def _require(columns: Iterable[str], names: tuple[str, ...]) -> None:
