@@ -9,7 +9,7 @@ import pytest
 
 import credo
 import credo.conjugate
-from credo.conjugate.pair import Pair
+from credo.conjugate.pair import ConjugatePair
 from tests.beliefs.cases import ROWS, assert_same, cases
 
 CASES = cases()
@@ -22,7 +22,7 @@ def test_every_pair_in_the_package_has_a_case_for_each_prior():
         (kind, form)
         for module in modules
         for _, kind in inspect.getmembers(import_module(module.name), inspect.isclass)
-        if issubclass(kind, Pair) and not inspect.isabstract(kind)
+        if issubclass(kind, ConjugatePair) and not inspect.isabstract(kind)
         for form in kind.forms
     }
     pairs = [case.belief()._model.pair for case in CASES.values()]
@@ -50,11 +50,11 @@ def test_bayes_rule_gives_the_evidence_at_any_parameter(name, offset):
 @pytest.mark.parametrize("offset", [0.0, 1e9])
 def test_at_once_equals_one_at_a_time_equals_merged_in_any_order(name, offset):
     case = cases(offset)[name]
-    whole, waiting, asked = case.add(case.belief()), case.belief(), case.belief()
+    whole, singly, asked = case.add(case.belief()), case.belief(), case.belief()
     for row in range(ROWS):
-        waiting, asked = case.add(waiting, row), case.add(asked, row)
+        singly, asked = case.add(singly, row), case.add(asked, row)
         assert asked.rows == row + 1
-    assert_same(whole, waiting, offset)
+    assert_same(whole, singly, offset)
     assert_same(whole, asked, offset)
     for seed in range(3):
         pieces = np.split(np.random.default_rng(seed).permutation(ROWS), [0, 1, 3, 14])

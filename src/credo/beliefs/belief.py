@@ -1,26 +1,27 @@
 """A belief about a family's parameters, which rows update exactly."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from credo.archive.saveable import Saveable
+from credo.beliefs import belief_plot, belief_views
 from credo.beliefs.groups import Keys, position
 from credo.beliefs.learned import Learned
-from credo.beliefs.model import Model
+from credo.beliefs.model import BeliefModel
 from credo.beliefs.reading import predictors
+from credo.beliefs.state import changed
+from credo.data.frames import frame_like
 from credo.display.summary import Summarised, Summary
-from credo.distributions.core.base import plain
-from credo.errors import FitError, ParameterError, quoted
+from credo.distributions.core.base import Distribution, plain
+from credo.errors import FitError, ParameterError
 from credo.files import PathLike
 from credo.numerics.arrays import frozen
 from credo.numerics.primitives import Value
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-_MOST_WAITING = 1024
-_new = object.__new__
 
 
 class Belief(Summarised, Saveable):
@@ -38,53 +39,36 @@ class Belief(Summarised, Saveable):
     Normal(mean=3, sd=1)
     """
 
-    # ``_held`` is (what is learned, how many lone rows wait, the last of them, the ``_held``
-    # before it). Summarising lone rows a thousand at a time spreads NumPy's cost for each call.
-    __slots__ = ("_held", "_model", "_one")
-    _held: tuple[Learned, int, Any, Any]
+    __slots__ = ("_learned", "_model")
 
     def __init__(
-        self, family: Any, prior: Any = "jeffreys", *, half_life: float | None = None, **known: Any
+        self,
+        family: type[Distribution] | str,
+        prior: Distribution | str | None = "jeffreys",
+        *,
+        half_life: float | None = None,
+        **known: object,
     ) -> None:
-        model = Model.of(family, "jeffreys" if prior is None else prior, half_life, known)
-        self._hold(model, Learned(model.pair.empty))
+        self._model = BeliefModel.of(
+            family, "jeffreys" if prior is None else prior, half_life, known
+        )
+        self._learned = Learned(self._model.pair.empty)
 
     @classmethod
-    def _of(cls, model: Model, learned: Learned) -> "Belief":
-        return _new(cls)._hold(model, learned)
-
-    def _hold(self, model: Model, learned: Learned) -> "Belief":
-        self._model, self._held = model, (learned, 0, None, None)
-        self._one = model.pair.one if learned.groups is None else _no_lone_row
-        return self
-
-    @property
-    def _learned(self) -> Learned:
-        learned, waiting, row, held = self._held
-        if not waiting:
-            return learned
-        model = self._model
-        if waiting == 1:
-            later = Learned(model.pair.alone(row), 1.0)
-        else:
-            rows = [row]
-            for _ in range(waiting - 1):
-                _, _, row, held = held
-                rows.append(row)
-            later = model.of_rows(model.pair.gather(rows[::-1]))
-        learned = model.joined(learned, later)
-        self._held = (learned, 0, None, None)
-        return learned
+    def _of(cls, model: BeliefModel, learned: Learned) -> "Belief":
+        belief = object.__new__(cls)
+        belief._model, belief._learned = model, learned
+        return belief
 
     def update(
         self,
-        data: Any,
-        weights: Any = None,
+        data: object,
+        weights: object = None,
         *,
-        column: Any = None,
-        by: Any = None,
+        column: str | Sequence[str] | None = None,
+        by: object = None,
         state: PathLike | None = None,
-        **given: Any,
+        **given: object,
     ) -> "Belief":
         """The belief after one row, an array of them, or the ``column`` of a table of any size.
 
@@ -101,23 +85,11 @@ class Belief(Summarised, Saveable):
         >>> belief.update(table, column="sales", exposure="days", by="shop")["a"].posterior
         Gamma(shape=8, rate=8)
         """
-        if weights is by is column is state is None:
-            row = self._one(data, given)
-            if row is not None:
-                held = self._held
-                if held[1] == _MOST_WAITING:
-                    held = self._held = (self._learned, 0, None, None)
-                new = _new(Belief)
-                new._model, new._one = self._model, self._one
-                new._held = (held[0], held[1] + 1, row, held)
-                return new
         beside = self._model.given(given, ("weights", "column", "by", "state"))
         model, source = self._model.read(data, weights, column, by, beside)
         learned = model.learn(source)
         if state is None:
-            return self._followed_by(learned, model)
-        from credo.beliefs.state import changed
-
+            return self._of(model, model.joined(self._learned, learned))
         fresh = self._of(model, learned)
         return changed(state, Belief, lambda kept: (kept or self).merge(fresh))
 
@@ -128,13 +100,8 @@ class Belief(Summarised, Saveable):
         """
         if not isinstance(other, Belief):
             raise ParameterError(f"merge needs another Belief, not a {type(other).__name__}.")
-        return self._followed_by(other._learned, self._model.agreed(other._model))
-
-    def _followed_by(self, later: Learned, model: Model) -> "Belief":
-        learned = model.joined(self._learned, later)
-        if learned.blank:  # Its statistic may date from before the width was settled.
-            learned = Learned(model.pair.empty, missing=learned.missing)
-        return self._of(model, learned)
+        model = self._model.agreed(other._model)
+        return self._of(model, model.joined(self._learned, other._learned))
 
     @property
     def prior(self) -> Any:
@@ -173,48 +140,28 @@ class Belief(Summarised, Saveable):
         """The fewest further rows that could make the posterior proper. It is 0 once it is."""
         return plain(self._model.pair.shortfall(self._learned.statistic) + 0.0)
 
-    def _shortage(self) -> str:
-        """Why there is no posterior yet, or nothing."""
-        if self.prior is not None or not np.any(needed := self.rows_needed):
-            return ""
-        where = ""
-        if self.groups is not None:
-            where, needed = f" for {quoted(self.groups[needed > 0], 3)}", needed.max()
-        return (
-            f"The posterior is improper{where}: it needs at least {needed:,.0f} more "
-            f"row{'s' * int(needed > 1)}, and repeated or zero values may not count. Add rows, or "
-            "give a proper prior."
-        )
-
-    @property
-    def _proper(self) -> Any:
-        if self._model.pair.prior is None and (shortage := self._shortage()):
-            raise FitError(shortage)
-        self._require_settled()
-        return self._learned.statistic
-
-    def _require_settled(self) -> None:
-        if self._model.pair.width == 0:
-            raise FitError("The number of columns is not known yet. Add rows, or give size=.")
-
     @property
     def posterior(self) -> Any:
         """The distribution of the unknown parameters. With groups, it is a batch."""
-        return self._model.pair.posterior(self._proper)
+        return self._model.posterior(self._learned)
 
     @property
     def predictive(self) -> Any:
         """The distribution of one more row."""
         return self.predict()
 
-    def predict(self, **given: Any) -> Any:
+    def predict(self, **given: Value) -> Any:
         """The distribution of a new row with these trials ``n``, ``exposure`` or predictors ``x``.
 
         >>> import credo
         >>> Belief(credo.Binomial, prior=credo.Beta(1, 1)).update(3, n=10).predict(n=20)
         BetaBinomial(n=20, a=4, b=8)
         """
-        pair, beside, statistic = self._model.pair, self._model.given(given), self._proper
+        pair, beside, statistic = (
+            self._model.pair,
+            self._model.given(given),
+            self._model.proper(self._learned),
+        )
         if pair.given == "x" and beside is not None:
             beside = predictors(pair, beside)
             pair.settled(beside.shape[-1], None)
@@ -227,19 +174,19 @@ class Belief(Summarised, Saveable):
             raise FitError(
                 "An improper prior has no evidence, and so no Bayes factor. Give a proper prior."
             )
-        return plain(self._model.pair.log_evidence(self._proper))
+        return plain(self._model.pair.log_evidence(self._model.proper(self._learned)))
 
-    def log_likelihood(self, **parameters: Any) -> Value:
+    def log_likelihood(self, **parameters: Value) -> Value:
         """The log density of the rows at these values of the unknown parameters."""
         pair = self._model.pair
         if parameters.keys() != set(pair.unknowns):
             wanted = " and ".join(f"{name}=" for name in pair.unknowns)
             raise ParameterError(f"This belief's parameters are {wanted}. Give a value for each.")
-        self._require_settled()
+        self._model.require_settled()
         values = (parameters[name] for name in pair.unknowns)
         return plain(pair.log_likelihood(self._learned.statistic, *values))
 
-    def log_bayes_factor(self, other: "Belief | None" = None, **point: Any) -> Value:
+    def log_bayes_factor(self, other: "Belief | None" = None, **point: object) -> Value:
         """The log of ``bayes_factor``, which never overflows."""
         if (other is None) == (not point) or not isinstance(other, Belief | None):
             raise ParameterError("Compare with another Belief, or else with values such as p=0.5.")
@@ -251,7 +198,7 @@ class Belief(Summarised, Saveable):
             raise ParameterError("A Bayes factor compares beliefs that have seen the same rows.")
         return self.log_evidence - other.log_evidence
 
-    def bayes_factor(self, other: "Belief | None" = None, **point: Any) -> Value:
+    def bayes_factor(self, other: "Belief | None" = None, **point: object) -> Value:
         """How many times likelier the rows are here than under ``other``, or at a ``point``.
 
         >>> import credo
@@ -264,48 +211,40 @@ class Belief(Summarised, Saveable):
 
     def summary(self, prob: float = 0.95) -> Summary:
         """The model, and each parameter's posterior mean, sd and interval."""
-        from credo.beliefs.belief_views import summarise
-
-        return summarise(self, prob)
+        return belief_views.summarise(self._model, self._learned, prob)
 
     def table(self, prob: float = 0.95) -> Any:
         """A row for each group and parameter, in a frame like the last that it learned from.
 
         An improper posterior's row is NaN.
         """
-        from credo.beliefs.belief_views import columns
-        from credo.data.frames import frame_like
-
-        return frame_like(self._model.frames or "polars", columns(self, prob))
+        columns = belief_views.columns(self._model, self._learned, prob)
+        return frame_like(self._model.frames or "polars", columns)
 
     def record(self) -> dict[str, Any]:
         """The summary as plain data, which is what ``--json`` prints."""
-        from credo.beliefs.belief_views import record
+        return belief_views.record(self._model, self._learned)
 
-        return record(self)
-
-    def plot(self, data: Any = None, *, ax: "Axes | None" = None, **options: Any) -> Any:
+    def plot(self, data: object = None, *, ax: "Axes | None" = None, **options: Any) -> Any:
         """Draw prior, likelihood and posterior, or else the posterior as ``data`` arrives.
 
         ``options`` are those of ``update``. Several parameters get a panel each, and a figure.
         """
-        from credo.beliefs import belief_plot
-
+        if self.groups is not None:
+            raise ParameterError("Choose a group to plot, as in belief[belief.groups[0]].plot().")
         if data is None and not options:
-            return belief_plot.curves(self, ax)
-        return belief_plot.narrowing(self, data, ax, **options)
+            return belief_plot.curves(self._model, self._learned, ax)
+        return belief_plot.narrowing(self._model, self._learned, data, ax, **options)
 
     def _fields(self) -> dict[str, Any]:
         return self._model.arguments | {"learned": self._learned.to_fields()}
 
     @classmethod
     def _restore(cls, fields: dict[str, Any]) -> "Belief":
-        model = Model.of(*(fields[name] for name in ("family", "prior", "half_life", "known")))
+        model = BeliefModel.of(
+            *(fields[name] for name in ("family", "prior", "half_life", "known"))
+        )
         return cls._of(model, Learned.from_fields(fields["learned"], model.pair.empty))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return self._restore, (self._fields(),)
-
-
-def _no_lone_row(x: Any, given: dict[str, Any]) -> None:
-    """A belief with groups needs each row's group."""

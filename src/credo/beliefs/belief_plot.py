@@ -7,25 +7,25 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from credo.beliefs.learned import Learned
+from credo.beliefs.model import BeliefModel
 from credo.display.plots import BAND_OPACITY, COLOURS, GREY, new_figure, styled
-from credo.errors import ParameterError
+from credo.distributions.core.univariate import Univariate
 from credo.numerics.arrays import Floats, tails
 from credo.statistics.batch import Batch
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from credo.beliefs.belief import Belief
-
 _MOST_PANELS, _ACROSS = 9, 3
 _STEPS = 80
 
 
-def curves(belief: "Belief", ax: "Axes | None") -> Any:
+def curves(model: BeliefModel, learned: Learned, ax: "Axes | None") -> Any:
     """The prior, the posterior, and their ratio: the likelihood, averaged over other parameters."""
-    pair = _ungrouped(belief)._model.pair
-    posteriors = pair.marginals(belief.posterior)
-    priors = {} if belief.prior is None else pair.marginals(pair.posterior(pair.empty))
+    pair = model.pair
+    posteriors = pair.marginals(model.posterior(learned))
+    priors = {} if pair.prior is None else pair.marginals(pair.posterior(pair.empty))
 
     def draw(panel: "Axes", name: str) -> None:
         posterior, prior = posteriors[name], priors.get(name)
@@ -35,9 +35,9 @@ def curves(belief: "Belief", ax: "Axes | None") -> Any:
             panel.plot(x, prior.pdf(x), color=GREY, label="prior")
             likelihood = posterior.logpdf(x) - prior.logpdf(x)
         elif pair.width is None and len(pair.unknowns) == 1:
-            likelihood = belief.log_likelihood(**{name: x})
+            likelihood = pair.log_likelihood(learned.statistic, x)
         top = crest(posterior)
-        if likelihood is not None and belief.rows:
+        if likelihood is not None and learned.statistic.weight:
             scaled = top * np.exp(likelihood - likelihood.max())
             panel.plot(x, scaled, color=COLOURS[1], linestyle="--", label="likelihood (scaled)")
         panel.plot(x, density, color=COLOURS[0], label="posterior")
@@ -47,12 +47,12 @@ def curves(belief: "Belief", ax: "Axes | None") -> Any:
     return _panels(list(posteriors), ax, draw)
 
 
-def crest(distribution: Any) -> float:
+def crest(distribution: Univariate) -> float:
     """The height of a density over its bulk, since at an end it may have no bound."""
     return float(distribution.pdf(distribution.quantile(np.linspace(0.25, 0.75, 51))).max())
 
 
-def _grid(posterior: Any, prior: Any) -> Floats:
+def _grid(posterior: Univariate, prior: Univariate | None) -> Floats:
     """Points across the posterior, and as much of the prior as leaves it visible."""
     low, high = posterior.interval(0.995)
     own, reach = np.linspace(low, high, 300), 2 * (high - low)
@@ -65,27 +65,26 @@ def _grid(posterior: Any, prior: Any) -> Floats:
 
 
 def narrowing(
-    belief: "Belief",
-    data: Any,
+    model: BeliefModel,
+    learned: Learned,
+    data: object,
     ax: "Axes | None",
-    weights: Any = None,
+    weights: object = None,
     column: Any = None,
     prob: float = 0.95,
-    **given: Any,
+    **given: object,
 ) -> Any:
     """The posterior's median and interval against the number of rows."""
-    model = _ungrouped(belief)._model
     model, source = model.read(data, weights, column, None, model.given(given, ("column", "prob")))
     batch = source if isinstance(source, Batch) else source[1].read(source[0].to_table())
     levels, count = np.array([0.5, *tails(prob)]), len(batch.x)
     spaced = np.concatenate([np.geomspace(1, count + 1, _STEPS), np.linspace(1, count + 1, _STEPS)])
     seen, paths = [], []
     for start, stop in pairwise([0, *np.unique(spaced.round().astype(int)) - 1]):
-        learned = model.of_rows(batch.take(slice(start, stop)))
-        belief = belief._followed_by(learned, model)
-        if stop == count or not belief._shortage():
-            parts = list(model.pair.marginals(belief.posterior).items())[:_MOST_PANELS]
-            seen.append(belief._learned.seen)
+        learned = model.joined(learned, model.of_rows(batch.take(slice(start, stop))))
+        if stop == count or not model.shortage(learned):
+            parts = list(model.pair.marginals(model.posterior(learned)).items())[:_MOST_PANELS]
+            seen.append(learned.seen)
             paths.append({name: part.quantile(levels) for name, part in parts})
 
     def draw(panel: "Axes", name: str) -> None:
@@ -100,12 +99,6 @@ def narrowing(
         panel.set(xlabel="rows", ylabel=name, ylim=limits)
 
     return _panels(list(paths[-1]), ax, draw)
-
-
-def _ungrouped(belief: "Belief") -> "Belief":
-    if belief.groups is not None:
-        raise ParameterError("Choose a group to plot, as in belief[belief.groups[0]].plot().")
-    return belief
 
 
 def _panels(names: list[str], ax: "Axes | None", draw: Callable[["Axes", str], None]) -> Any:

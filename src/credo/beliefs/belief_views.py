@@ -1,28 +1,29 @@
 """A belief as a table, as text and as plain data."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from credo.beliefs.groups import taken
+from credo.beliefs.learned import Learned
+from credo.beliefs.model import BeliefModel
 from credo.display.summary import Summary, Table, number
-from credo.distributions.core.base import _shown
+from credo.distributions.core.base import _shown, plain
 from credo.numerics.arrays import tails
 from credo.statistics.batch import left_out
-
-if TYPE_CHECKING:
-    from credo.beliefs.belief import Belief
+from credo.statistics.moments import taken
 
 _MEASURES = ("mean", "sd", "lower", "upper")
 _MOST_LINES = 24
 
 
-def columns(belief: "Belief", prob: float, most_groups: int | None = None) -> dict[str, Any]:
+def columns(
+    model: BeliefModel, learned: Learned, prob: float, most_groups: int | None = None
+) -> dict[str, Any]:
     """Each group's parameters in turn, with their posterior mean, sd and interval."""
     tails(prob)
-    pair, (statistic, _, groups, _) = belief._model.pair, belief._learned
+    pair, (statistic, _, groups, _) = model.pair, learned
     if groups is None:
-        parts, proper = pair.marginals(belief.posterior), np.ones(1, dtype=bool)
+        parts, proper = pair.marginals(model.posterior(learned)), np.ones(1, dtype=bool)
     else:
         groups, statistic = groups[:most_groups], taken(statistic, slice(most_groups))
         proper = pair.shortfall(statistic) == 0
@@ -40,27 +41,27 @@ def columns(belief: "Belief", prob: float, most_groups: int | None = None) -> di
     return {"group": repeated.tolist() if groups.dtype.kind == "O" else repeated} | table
 
 
-def summarise(belief: "Belief", prob: float) -> Summary:
-    (pair, half_life, _), groups = belief._model, belief.groups
-    rows = float(np.sum(belief._learned.seen))
+def summarise(model: BeliefModel, learned: Learned, prob: float) -> Summary:
+    (pair, half_life, _), groups = model, learned.groups
+    rows = float(np.sum(learned.seen))
     title = f"{pair.family[0].upper()}{pair.family[1:]} belief from {rows:,.10g} rows"
     title = title.removesuffix("s" * (rows == 1))
     known = [f"{k} = {_shown(v)}" for k, v in pair.known.items() if k not in ("names", "size")]
-    facts = [f"Prior: {belief.prior or 'Jeffreys (improper)'}."]
+    facts = [f"Prior: {pair.prior or 'Jeffreys (improper)'}."]
     facts += [f"Known: {', '.join(known)}."] * bool(known)
     if half_life is not None:
         facts.append(f"A row's weight halves with each {half_life:,g} later rows.")
-    notes = [belief._shortage(), left_out(belief._learned.missing)]
+    notes = [model.shortage(learned), left_out(learned.missing)]
     if groups is not None:
         title += f" in {len(groups):,} groups"
     elif notes[0] or pair.width == 0:
         return Summary(title, [" ".join(facts), *filter(None, notes)])
     else:
-        facts.append(f"Posterior: {belief.posterior}.")
-        if belief.prior is not None and rows:
-            facts.append(f"Log evidence: {belief.log_evidence:,.2f}.")
+        facts.append(f"Posterior: {model.posterior(learned)}.")
+        if pair.prior is not None and rows:
+            facts.append(f"Log evidence: {plain(pair.log_evidence(learned.statistic)):,.2f}.")
 
-    table = columns(belief, prob, _MOST_LINES)
+    table = columns(model, learned, prob, _MOST_LINES)
     labels = [name for name in ("group", "parameter") if name in table]
     lines = [
         [
@@ -79,15 +80,17 @@ def summarise(belief: "Belief", prob: float) -> Summary:
     )
 
 
-def record(belief: "Belief") -> dict[str, Any]:
-    pair = belief._model.pair
-    answered = belief.groups is not None or not (belief._shortage() or pair.width == 0)
+def record(model: BeliefModel, learned: Learned) -> dict[str, Any]:
+    pair = model.pair
+    answered = learned.groups is not None or not (model.shortage(learned) or pair.width == 0)
     return {
         "family": pair.family,
-        "prior": str(belief.prior or "jeffreys"),
+        "prior": str(pair.prior or "jeffreys"),
         "known": pair.known,
-        "rows": belief.rows,
-        "rows_needed": belief.rows_needed,
-        "log_evidence": belief.log_evidence if answered and belief.prior else None,
-        "posterior": columns(belief, 0.95) if answered else None,
+        "rows": plain(learned.statistic.weight),
+        "rows_needed": plain(pair.shortfall(learned.statistic) + 0.0),
+        "log_evidence": plain(pair.log_evidence(learned.statistic))
+        if answered and pair.prior
+        else None,
+        "posterior": columns(model, learned, 0.95) if answered else None,
     }

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from credo.beliefs.groups import Keys, checked_keys, placed, taken, united
-from credo.conjugate.pair import Pair
+from credo.conjugate.pair import ConjugatePair
 from credo.errors import ParameterError
 from credo.numerics.arrays import Floats
 from credo.numerics.primitives import Value
@@ -26,7 +26,7 @@ class Learned(NamedTuple):
     missing: int = 0
 
     @classmethod
-    def of(cls, pair: Pair, half_life: float | None, batch: Batch) -> "Learned":
+    def of(cls, pair: ConjugatePair[Any], half_life: float | None, batch: Batch) -> "Learned":
         if half_life is None:
             statistic = pair.summarise(batch)
             return cls(statistic, statistic.weight, batch.keys, batch.missing)

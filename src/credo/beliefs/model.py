@@ -1,32 +1,35 @@
 """A pair with its rate of forgetting, and how it reads and combines rows."""
 
-from collections.abc import Iterator
-from functools import partial, reduce
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from credo.beliefs.learned import Learned
 from credo.beliefs.reading import choose_columns, holds_table, read_values
 from credo.conjugate.catalogue import JEFFREYS, find_pair
-from credo.conjugate.pair import Pair
+from credo.conjugate.pair import ConjugatePair
 from credo.data.frames import kind_of
 from credo.distributions.core.array_domains import Names
 from credo.distributions.core.domains import POSITIVE
-from credo.errors import DataError, ParameterError, suggestion
+from credo.errors import DataError, FitError, ParameterError, quoted, suggestion
 from credo.statistics.batch import Batch
+from credo.statistics.dataset import chunks_of
 from credo.statistics.reading import Columns, is_table
 
+if TYPE_CHECKING:
+    from credo.data.chunks.base import Chunks
+    from credo.data.table import Table
 
-class Model(NamedTuple):
+
+class BeliefModel(NamedTuple):
     """All of a belief but its rows. ``frames`` names the library of the last frame it read."""
 
-    pair: Pair
+    pair: ConjugatePair[Any]
     half_life: float | None
     frames: str | None = None
 
     @classmethod
-    def of(cls, family: Any, prior: Any, half_life: Any, known: dict[str, Any]) -> "Model":
+    def of(cls, family: Any, prior: Any, half_life: Any, known: dict[str, Any]) -> "BeliefModel":
         if half_life is not None:
             half_life = POSITIVE.check("Belief", "half_life", half_life)
             if np.ndim(half_life):
@@ -45,15 +48,13 @@ class Model(NamedTuple):
             "known": pair.known,
         }
 
-    def settled(self, width: int | None, names: Names) -> "Model":
+    def settled(self, width: int | None, names: Names) -> "BeliefModel":
         pair = self.pair.settled(width, names) if width else self.pair
         return self if pair is self.pair else self._replace(pair=pair)
 
-    def agreed(self, other: "Model") -> "Model":
+    def agreed(self, other: "BeliefModel") -> "BeliefModel":
         """The model that both are, once each has settled what the other left open."""
         mine, theirs = self._replace(frames=other.frames or self.frames), other
-        if self.pair is other.pair and self.half_life == other.half_life:
-            return mine
         if type(self.pair) is type(other.pair):
             mine = mine.settled(other.pair.width, other.pair.names)
             theirs = other.settled(self.pair.width, self.pair.names)
@@ -76,13 +77,11 @@ class Model(NamedTuple):
 
     def read(
         self, data: Any, weights: Any, column: Any, by: Any, given: Any
-    ) -> tuple["Model", Batch | tuple[Any, Columns]]:
+    ) -> tuple["BeliefModel", Batch | tuple["Chunks[Table]", Columns]]:
         """The model for these rows, with the rows themselves or a table's chunks and columns."""
         pair, names = self.pair, None
         if holds_table(pair, data, column):
-            from credo.data.read import as_chunks
-
-            chunks = as_chunks(data)
+            chunks = chunks_of(data)
             model = self._replace(frames=chunks.kind)
             columns = choose_columns(pair, chunks.names, column, given, weights, by)
             chunks = chunks.only(columns.used)
@@ -96,7 +95,7 @@ class Model(NamedTuple):
             return model, (chunks, columns)
         rows = read_values(pair, data, given, weights, by)
         model = self
-        if type(data) is not np.ndarray and kind_of(data) == "pandas":  # A series.
+        if kind_of(data) == "pandas":  # A series.
             model = self._replace(frames="pandas")
         cells = rows.given if pair.given == "x" else rows.x
         if pair.width is None or cells is None:
@@ -105,7 +104,7 @@ class Model(NamedTuple):
             names = tuple(map(str, getattr(given, "column_names", given.columns)))
         return model._for_width(cells.shape[1], names), rows
 
-    def _for_width(self, width: int, names: Names) -> "Model":
+    def _for_width(self, width: int, names: Names) -> "BeliefModel":
         if self.pair.given != "x" and self.pair.width not in (0, width):
             raise DataError(
                 f"Each row needs {self.pair.width} numbers, but these have {width}. In a table, "
@@ -113,22 +112,49 @@ class Model(NamedTuple):
             )
         return self.settled(width, names)
 
-    def learn(self, source: Batch | tuple[Any, Columns]) -> Learned:
+    def learn(self, source: Batch | tuple["Chunks[Table]", Columns]) -> Learned:
         """What ``read``'s rows teach. A table takes one pass, and only statistics are merged."""
         if isinstance(source, Batch):
             return self.of_rows(source)
         chunks, columns = source
-        parts: Iterator[Learned] = chunks.each(partial(self._of_table, columns))
-        return reduce(self.joined, parts)
-
-    def _of_table(self, columns: Columns, table: Any) -> Learned:
-        return self.of_rows(columns.read(table))
+        return chunks.reduce(lambda table: self.of_rows(columns.read(table)), self.joined)
 
     def of_rows(self, rows: Batch) -> Learned:
         return Learned.of(self.pair, self.half_life, rows)
 
     def joined(self, earlier: Learned, later: Learned) -> Learned:
-        return earlier.then(later, self.pair.empty, self.half_life)
+        learned = earlier.then(later, self.pair.empty, self.half_life)
+        # The statistic of no rows may date from before the width was settled.
+        return Learned(self.pair.empty, missing=learned.missing) if learned.blank else learned
+
+    def shortage(self, learned: Learned) -> str:
+        """Why there is no posterior yet, or nothing."""
+        if self.pair.prior is not None or not np.any(
+            needed := self.pair.shortfall(learned.statistic)
+        ):
+            return ""
+        where = ""
+        if learned.groups is not None:
+            where, needed = f" for {quoted(learned.groups[needed > 0], 3)}", needed.max()
+        return (
+            f"The posterior is improper{where}: it needs at least {needed:,.0f} more "
+            f"row{'s' * int(needed > 1)}, and repeated or zero values may not count. Add rows, or "
+            "give a proper prior."
+        )
+
+    def require_settled(self) -> None:
+        if self.pair.width == 0:
+            raise FitError("The number of columns is not known yet. Add rows, or give size=.")
+
+    def proper(self, learned: Learned) -> Any:
+        """The statistic, once it is known to give a proper posterior."""
+        if shortage := self.shortage(learned):
+            raise FitError(shortage)
+        self.require_settled()
+        return learned.statistic
+
+    def posterior(self, learned: Learned) -> Any:
+        return self.pair.posterior(self.proper(learned))
 
 
 def _same_known(first: dict[str, Any], second: dict[str, Any]) -> bool:

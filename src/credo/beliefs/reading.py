@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from credo.conjugate.pair import Pair
+from credo.conjugate.pair import ConjugatePair
 from credo.data.columns import match_levels, truth
 from credo.distributions.core.array_domains import split_names
 from credo.distributions.multivariate.categories import indices_of
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 
 
 def choose_columns(
-    pair: Pair, names: Sequence[str], column: Any, given: Any, weights: Any, by: Any
+    pair: ConjugatePair[Any], names: Sequence[str], column: Any, given: Any, weights: Any, by: Any
 ) -> reading.Columns:
     """The columns for a belief. Those not named are the pair's own, or else all that remain."""
     require_names(weights=weights, by=by)
@@ -69,7 +69,7 @@ def _name_list(role: str, names: Any) -> tuple[str, ...]:
     return listed
 
 
-def holds_table(pair: Pair, data: Any, column: Any) -> bool:
+def holds_table(pair: ConjugatePair[Any], data: Any, column: Any) -> bool:
     """Whether ``data`` is a table, and not values. Text is a path unless it can be a label."""
     if type(data) is np.ndarray:
         return column is not None
@@ -80,7 +80,7 @@ def holds_table(pair: Pair, data: Any, column: Any) -> bool:
     return column is not None or (is_table(data) and not hasattr(type(data), "dtype"))
 
 
-def read_values(pair: Pair, data: Any, given: Any, weights: Any, by: Any) -> Batch:
+def read_values(pair: ConjugatePair[Any], data: Any, given: Any, weights: Any, by: Any) -> Batch:
     """Rows from arrays, or from one row's values. Here a NaN is a fault, not an empty cell."""
     x = _values(pair, data)
     if given is not None and pair.given == "x":
@@ -94,13 +94,13 @@ def read_values(pair: Pair, data: Any, given: Any, weights: Any, by: Any) -> Bat
     return read_arrays(x, weights, given, by)
 
 
-def _numbers(pair: Pair, what: str, values: Any) -> Any:
+def _numbers(pair: ConjugatePair[Any], what: str, values: Any) -> Any:
     if pair.takes_integers and type(values) is np.ndarray and values.dtype == np.intp:
         return values
     return as_numbers(what, values, DataError)
 
 
-def _values(pair: Pair, data: Any) -> Any:
+def _values(pair: ConjugatePair[Any], data: Any) -> Any:
     if pair.width is not None and pair.given != "x":
         x = _numbers(pair, "The data", split_names(data, pair.names)[0])
         if not 0 < x.ndim <= 2:
@@ -117,7 +117,7 @@ def _values(pair: Pair, data: Any) -> Any:
     return one_column("The data", _numbers(pair, "The data", data))
 
 
-def predictors(pair: Pair, x: Any, rows: int | None = None) -> Floats:
+def predictors(pair: ConjugatePair[Any], x: Any, rows: int | None = None) -> Floats:
     """A regression's predictors, on the last axis. A vector is one row, or else one column."""
     if holds_table(pair, x, None):
         from credo.data.table import as_table

@@ -5,15 +5,13 @@ from typing import Any, ClassVar
 import numpy as np
 
 from credo.conjugate.counting import (
-    Counting,
+    SumsPair,
     Totals,
     checked_counts,
-    log_arrangements,
     log_factorials,
     log_shares_evidence,
     times_log,
 )
-from credo.conjugate.pair import LARGEST, NUMBERS
 from credo.distributions.continuous.beta import Beta
 from credo.distributions.core.domains import COUNT, PROBABILITY, WholeNumbers
 from credo.distributions.counts.bernoulli import Bernoulli
@@ -25,7 +23,7 @@ from credo.statistics.batch import Batch
 _BINARY = WholeNumbers("0 or 1", 1.0)
 
 
-class _Successes(Counting):
+class _Successes(SumsPair):
     """The sums are the successes and the failures. Jeffreys' prior is Beta(½, ½)."""
 
     forms = (Beta,)
@@ -33,7 +31,7 @@ class _Successes(Counting):
 
     def _prepare(self) -> None:
         self.prior = self.prior or Beta(0.5, 0.5)
-        self.start = np.array([self.prior.a, self.prior.b])
+        self._start_at(self.prior.a, self.prior.b)
 
     def posterior(self, statistic: Totals) -> Beta:
         return Beta(*self._updated(statistic))
@@ -41,19 +39,13 @@ class _Successes(Counting):
     def log_evidence(self, statistic: Totals) -> Value:
         return log_shares_evidence(self.start, statistic)
 
-    def log_likelihood(self, statistic: Totals, *parameters: Any) -> Value:
+    def log_likelihood(self, statistic: Totals, *parameters: Value) -> Value:
         p, (wins, losses) = PROBABILITY.check(self.family, "p", *parameters), statistic.sums.T
         return statistic.constant + times_log(wins, p) + times_log(losses, 1 - p)
 
 
 class BernoulliPair(_Successes):
     family = "Bernoulli"
-
-    def one(self, x: Any, given: dict[str, Any]) -> Any:
-        return x if type(x) in NUMBERS and (x == 1 or x == 0) and not given else None
-
-    def alone(self, row: Any) -> Totals:
-        return Totals.of_row((row, not row))
 
     def _totals(self, batch: Batch) -> Totals:
         wins, losses = batch.x == 1, batch.x == 0
@@ -64,7 +56,7 @@ class BernoulliPair(_Successes):
             return Totals(sum(counts), np.array(counts))
         return Totals.of(batch, (batch.x, 1.0 - batch.x))
 
-    def predictive(self, statistic: Totals, given: Any) -> Bernoulli:
+    def predictive(self, statistic: Totals, given: Value) -> Bernoulli:
         return Bernoulli(self.posterior(statistic).mean)
 
 
@@ -76,18 +68,6 @@ class BinomialPair(_Successes):
     def _prepare(self) -> None:
         super()._prepare()
         self._trials = known_trials(self.family, self.known)
-
-    def one(self, x: Any, given: dict[str, Any]) -> Any:
-        n: Any = given.get("n") if given else self._trials
-        if type(x) is type(n) is int:
-            return (x, n) if 0 <= x <= n < LARGEST and len(given) < 2 else None
-        if type(x) in NUMBERS and type(n) in NUMBERS and 0 <= x <= n < LARGEST:
-            return None if x % 1 or n % 1 or len(given) > 1 else (x, n)
-        return None
-
-    def alone(self, row: Any) -> Totals:
-        wins, trials = map(float, row)
-        return Totals.of_row(counts := (wins, trials - wins), log_arrangements(counts))
 
     def _totals(self, batch: Batch) -> Totals:
         trials = self._needed(self._trials if batch.given is None else batch.given)
@@ -104,7 +84,7 @@ class BinomialPair(_Successes):
         whole, *parts = (log_factorials(batch, counts) for counts in (n, wins, losses))
         return Totals.of(batch, (wins, losses), whole - sum(parts))
 
-    def predictive(self, statistic: Totals, given: Any) -> BetaBinomial:
+    def predictive(self, statistic: Totals, given: Value) -> BetaBinomial:
         trials = self._needed(self._trials if given is None else given)
         return BetaBinomial(trials, *self._updated(statistic))
 

@@ -5,17 +5,12 @@ from typing import Any
 
 from credo.conjugate.beta_binomial import BernoulliPair, BinomialPair
 from credo.conjugate.dirichlet_multinomial import CategoricalPair, MultinomialPair
-from credo.conjugate.gamma_exponential import ExponentialPair
-from credo.conjugate.gamma_poisson import PoissonPair
-from credo.conjugate.linear import Linear
-from credo.conjugate.normal_both import NormalBoth
-from credo.conjugate.normal_mean import NormalMean
-from credo.conjugate.normal_spread import NormalSpread
-from credo.conjugate.pair import Pair
-from credo.conjugate.vector import Vectors
-from credo.conjugate.vector_both import VectorBoth
-from credo.conjugate.vector_mean import VectorMean
-from credo.conjugate.vector_spread import VectorSpread
+from credo.conjugate.gamma_rate import ExponentialPair, PoissonPair
+from credo.conjugate.linear import LinearPair
+from credo.conjugate.multivariate_normal import VectorBoth, VectorMean, VectorSpread
+from credo.conjugate.normal import NormalBoth, NormalMean, NormalSpread
+from credo.conjugate.pair import ConjugatePair
+from credo.conjugate.vector import SizedPair
 from credo.distributions.continuous.beta import Beta
 from credo.distributions.continuous.exponential import Exponential
 from credo.distributions.continuous.flat import Flat
@@ -24,7 +19,7 @@ from credo.distributions.continuous.uniform import Uniform
 from credo.distributions.core.base import Distribution
 from credo.errors import ParameterError, quoted, require_choice, suggestion
 
-PAIRS: tuple[type[Pair], ...] = (
+PAIRS: tuple[type[ConjugatePair[Any]], ...] = (
     BernoulliPair,
     BinomialPair,
     CategoricalPair,
@@ -37,13 +32,13 @@ PAIRS: tuple[type[Pair], ...] = (
     VectorMean,
     VectorSpread,
     VectorBoth,
-    Linear,
+    LinearPair,
 )
 JEFFREYS = ("jeffreys", "jeffreys-precision")
 _OTHERWISE = "For any other model, use credo.estimate."
 
 
-def find_pair(family: Any, prior: Any, known: Mapping[str, Any]) -> Pair:
+def find_pair(family: Any, prior: Any, known: Mapping[str, Any]) -> ConjugatePair[Any]:
     """The pair that a ``Belief``'s arguments stand for."""
     known = {name: value for name, value in known.items() if value is not None}
     kind = _with_known(_of_family(family), known)
@@ -65,7 +60,7 @@ def find_pair(family: Any, prior: Any, known: Mapping[str, Any]) -> Pair:
     return kind(type(prior), prior, known)
 
 
-def _of_family(family: Any) -> list[type[Pair]]:
+def _of_family(family: Any) -> list[type[ConjugatePair[Any]]]:
     if isinstance(family, Distribution):
         raise ParameterError(
             "The first argument is a family and not one of its members, as in "
@@ -81,9 +76,11 @@ def _of_family(family: Any) -> list[type[Pair]]:
     return kinds
 
 
-def _with_known(kinds: list[type[Pair]], known: Mapping[str, Any]) -> type[Pair]:
+def _with_known(
+    kinds: list[type[ConjugatePair[Any]]], known: Mapping[str, Any]
+) -> type[ConjugatePair[Any]]:
     family = kinds[0].family
-    layout = {"names", "size"} if issubclass(kinds[0], Vectors) else set()
+    layout = {"names", "size"} if issubclass(kinds[0], SizedPair) else set()
     for kind in kinds:
         if known.keys() - layout in kind.knowns:
             return kind

@@ -1,15 +1,13 @@
 """What the pairs whose statistics are plain sums share."""
 
-import math
 from abc import abstractmethod
-from collections.abc import Sequence
 from functools import cache
 from operator import add
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from credo.conjugate.pair import Pair
+from credo.conjugate.pair import ConjugatePair
 from credo.distributions.core.domains import COUNT
 from credo.numerics.arrays import Floats
 from credo.numerics.elementwise import evaluate
@@ -34,10 +32,6 @@ class Totals(NamedTuple):
         weight = batch.total()
         return cls(weight, both, constant + 0.0 * weight)
 
-    @classmethod
-    def of_row(cls, sums: Sequence[float], constant: float = 0.0) -> "Totals":
-        return cls(1.0, np.array(sums, dtype=np.float64), constant)
-
     def merge(self, other: "Totals") -> "Totals":
         return Totals(*map(add, self, other))
 
@@ -46,15 +40,14 @@ class Totals(NamedTuple):
         return Totals(self.weight * factor, sums, self.constant * factor)
 
 
-class Counting(Pair):
+class SumsPair(ConjugatePair[Totals]):
     """A pair whose posterior adds the sums of the rows to ``start``, the prior's parameters."""
 
     start: Floats
     takes_integers = True
 
-    @property
-    def empty(self) -> Totals:
-        return Totals(0.0, np.zeros(len(self.start)))
+    def _start_at(self, *parameters: float) -> None:
+        self.start, self.empty = np.array(parameters), Totals(0.0, np.zeros(len(parameters)))
 
     def summarise(self, batch: Batch) -> Totals:
         return in_blocks(self._totals, batch, self.width or 1)
@@ -96,11 +89,6 @@ def log_factorials(batch: Batch, counts: Value) -> Value:
         return logs.sum() * (1 if len(counts) == len(batch.x) else len(batch.x))
     each = logs if logs.ndim == 1 else logs.sum(axis=1)
     return batch.total(np.broadcast_to(each, len(batch.x)))
-
-
-def log_arrangements(counts: Sequence[float]) -> float:
-    """The log of the multinomial coefficient of one row."""
-    return math.lgamma(sum(counts) + 1) - sum(math.lgamma(k + 1) for k in counts)
 
 
 def times_log(factor: Value, x: Value) -> Value:

@@ -1,24 +1,22 @@
 """A Dirichlet prior on the probabilities of a Categorical or a Multinomial."""
 
-from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import numpy as np
 
 from credo.conjugate.beta_binomial import known_trials
 from credo.conjugate.counting import (
-    Counting,
+    SumsPair,
     Totals,
     checked_counts,
-    log_arrangements,
     log_factorials,
     log_shares_evidence,
     times_log,
 )
-from credo.conjugate.pair import LARGEST, NUMBERS
 from credo.data.columns import label_of
 from credo.distributions.core.array_domains import SHARES, split_names
 from credo.distributions.core.domains import WholeNumbers
+from credo.distributions.core.univariate import Univariate
 from credo.distributions.multivariate.categorical import Categorical
 from credo.distributions.multivariate.categories import checked_labels
 from credo.distributions.multivariate.dirichlet import Dirichlet
@@ -30,7 +28,7 @@ from credo.statistics.batch import Batch
 MOST_CELLS = 2**28
 
 
-class _Shares(Counting):
+class _Shares(SumsPair):
     """The sums are the counts in each category. Jeffreys' prior has ½ in each."""
 
     forms = (Dirichlet,)
@@ -56,7 +54,7 @@ class _Shares(Counting):
                     "Leave out labels=."
                 )
             self.prior = Dirichlet(alpha, names=names)
-        self.start = self.prior.alpha
+        self._start_at(*self.prior.alpha)
 
     def posterior(self, statistic: Totals) -> Dirichlet:
         return Dirichlet(self.start + statistic.sums, names=self.prior.names)
@@ -64,13 +62,13 @@ class _Shares(Counting):
     def log_evidence(self, statistic: Totals) -> Value:
         return log_shares_evidence(self.start, statistic)
 
-    def log_likelihood(self, statistic: Totals, *parameters: Any) -> Value:
+    def log_likelihood(self, statistic: Totals, *parameters: Value) -> Value:
         p = SHARES.check(self.family, "p", split_names(parameters[0], self.prior.names)[0])
         if p.shape[-1] != len(self.start):
             raise ParameterError(f"p needs {len(self.start)} probabilities, not {p.shape[-1]}.")
         return statistic.constant + times_log(statistic.sums, p).sum(axis=-1)
 
-    def marginals(self, distribution: Any) -> dict[str, Any]:
+    def marginals(self, distribution: Value) -> dict[str, Univariate]:
         names = self.prior.names or range(len(self.start))
         return {f"p[{name}]": distribution.marginal(j) for j, name in enumerate(names)}
 
@@ -85,18 +83,7 @@ class CategoricalPair(_Shares):
         super()._prepare()
         size, names = len(self.start), self.prior.names
         self.labels = names and tuple(map(label_of, names))
-        spellings = self.known.get("labels") or names or range(size)
-        self._indices = {label: index for index, label in enumerate(spellings)}
         self._domain = WholeNumbers(f"a whole number from 0 to {size - 1}", size - 1.0)
-
-    def one(self, x: Any, given: dict[str, Any]) -> Any:
-        plain = (isinstance(x, str) or type(x) in NUMBERS) and not given
-        return self._indices.get(x) if plain else None
-
-    def alone(self, row: Any) -> Totals:
-        sums = np.zeros(len(self.start))
-        sums[row] = 1.0
-        return Totals(1.0, sums)
 
     def _totals(self, batch: Batch) -> Totals:
         size = len(self.start)
@@ -114,7 +101,7 @@ class CategoricalPair(_Shares):
         counts = 1.0 * np.bincount(cells, batch.weights, batch.count * size).reshape(-1, size)
         return Totals(batch.total(), counts, np.zeros(batch.count))
 
-    def predictive(self, statistic: Totals, given: Any) -> Categorical:
+    def predictive(self, statistic: Totals, given: Value) -> Categorical:
         return Categorical(self.posterior(statistic).mean, self.known.get("labels", self.labels))
 
 
@@ -133,22 +120,6 @@ class MultinomialPair(_Shares):
             return self
         return MultinomialPair(self.form, self.prior, self.known | {"labels": names})
 
-    def one(self, x: Any, given: dict[str, Any]) -> Any:
-        cells = x.tolist() if type(x) is np.ndarray and x.ndim == 1 else x
-        if type(cells) is not list or len(cells) != self.width or given:
-            return None
-        for cell in cells:
-            if type(cell) not in NUMBERS or not 0 <= cell < LARGEST or cell % 1:
-                return None
-        return tuple(cells) if self._trials is None or self._trials == sum(cells) else None
-
-    def alone(self, row: Any) -> Totals:
-        counts = [*map(float, row)]
-        return Totals.of_row(counts, log_arrangements(counts))
-
-    def gather(self, rows: Sequence[Any]) -> Batch:
-        return Batch(np.array(rows, dtype=np.float64))
-
     def _totals(self, batch: Batch) -> Totals:
         counts = checked_counts(batch, "Counts")
         totals = np.einsum("ij->i", counts)
@@ -162,6 +133,6 @@ class MultinomialPair(_Shares):
         choices = log_factorials(batch, whole) - log_factorials(batch, counts)
         return Totals(batch.total(), batch.total(counts), choices)
 
-    def predictive(self, statistic: Totals, given: Any) -> DirichletMultinomial:
+    def predictive(self, statistic: Totals, given: Value) -> DirichletMultinomial:
         trials = self._needed(self._trials if given is None else given)
         return DirichletMultinomial(trials, self.start + statistic.sums, names=self.names)

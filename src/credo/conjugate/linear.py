@@ -6,11 +6,12 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from credo.conjugate.normal import log_spread_evidence
-from credo.conjugate.pair import NUMBERS, rows_beyond
-from credo.conjugate.vector import Vectors, plain_vector, scatter_of
+from credo.conjugate.pair import rows_beyond
+from credo.conjugate.vector import SizedPair, scatter_of
 from credo.distributions.continuous.student_t import StudentT
 from credo.distributions.core.array_domains import VECTOR, split_names
 from credo.distributions.core.domains import POSITIVE
+from credo.distributions.core.univariate import Univariate
 from credo.distributions.multivariate.normal_gamma import NormalGamma
 from credo.distributions.multivariate.normal_inverse_gamma import NormalInverseGamma
 from credo.errors import ParameterError, quoted
@@ -22,6 +23,7 @@ from credo.numerics.row_blocks import map_blocks
 from credo.numerics.special.gamma import LOG_ROOT_TWO_PI
 from credo.numerics.threads import ranges
 from credo.statistics.batch import Batch
+from credo.statistics.moments import taken
 from credo.statistics.vector_moments import VectorMoments, rank_shortfall, rooted, stacked, triangle
 
 _CELLS = 2**18
@@ -48,7 +50,7 @@ class Solution(NamedTuple):
         return applied(self.shear, self.centre) + self.base
 
 
-class Linear(Vectors):
+class LinearPair(SizedPair):
     """y = intercept + x · slopes + normal noise. Jeffreys' prior is ∝ 1 / variance.
 
     The posterior is a least-squares problem, with the prior as further rows. ``width`` counts the
@@ -68,6 +70,10 @@ class Linear(Vectors):
             raise ParameterError(f"intercept must be True or False, not {intercept!r}.")
         self.intercept = int(intercept)
         self._settle()
+        self.unknowns, self.empty = (
+            ("coef", self.form._spread_name),
+            VectorMoments.empty(self.width + 1),
+        )
         self.shape, self.rate = (0.0, 0.0) if prior is None else (prior.shape, prior._rate)
         if prior is None or not prior.event_shape:  # One loc stands for every coefficient's.
             return
@@ -81,8 +87,9 @@ class Linear(Vectors):
                 f"intercept={not intercept}."
             )
         self.width, self.names = width, self.names or names or None
+        self.empty = VectorMoments.empty(width + 1)
 
-    def settled(self, width: int, names: Any) -> "Linear":
+    def settled(self, width: int, names: Any) -> "LinearPair":
         if width == self.width or not self.width:
             return super().settled(width, names)
         raise ParameterError(
@@ -94,23 +101,6 @@ class Linear(Vectors):
     def size(self) -> int:
         """The number of coefficients."""
         return self.intercept + self.width
-
-    @property
-    def unknowns(self) -> tuple[str, ...]:
-        return "coef", self.form._spread_name
-
-    @property
-    def empty(self) -> VectorMoments:
-        return VectorMoments.empty(self.width + 1)
-
-    def one(self, x: Any, given: dict[str, Any]) -> Any:
-        if type(x) not in NUMBERS or not math.isfinite(x) or len(given) != 1:
-            return None
-        predictors = plain_vector(given.get("x"), self.width)
-        return predictors and (x, *predictors)
-
-    def alone(self, row: Any) -> VectorMoments:
-        return VectorMoments.of_row((*row[1:], row[0]))
 
     def summarise(self, batch: Batch) -> VectorMoments:
         return scatter_of(batch, [self._needed(batch.given), batch.x[:, None]])
@@ -133,7 +123,7 @@ class Linear(Vectors):
         """The posterior, where the prior is on ``to_prior`` times the coefficients."""
         if np.size(statistic.weight) > (step := _CELLS // (self.size + 1) ** 2 + 1):
             cuts = [slice(*ends) for ends in ranges(len(statistic.weight), step)]
-            parts = [VectorMoments(*(field[cut] for field in statistic)) for cut in cuts]
+            parts = [taken(statistic, cut) for cut in cuts]
             solved = map_blocks(lambda part: self.solve(part, to_prior), parts)
             return Solution(*map(np.concatenate, zip(*solved, strict=True)))
         size, prior, rows = self.size, self.prior, self._data_rows(statistic)
@@ -155,8 +145,9 @@ class Linear(Vectors):
 
     def distribution(self, solution: Solution, names: Any) -> Any:
         kappa = Dense.from_root(solution.shear @ solution.root).inverse
-        rate = {self.form._rate_name: solution.rate}
-        return self.form(solution.coefficients, kappa, solution.shape, **rate, names=names)
+        return self._member(
+            solution.coefficients, kappa, solution.shape, solution.rate, names=names
+        )
 
     @property
     def _coefficient_names(self) -> list[str] | None:
@@ -167,7 +158,7 @@ class Linear(Vectors):
     def posterior(self, statistic: VectorMoments) -> Any:
         return self.distribution(self.solve(statistic), self._coefficient_names)
 
-    def predictive(self, statistic: VectorMoments, given: Any) -> StudentT:
+    def predictive(self, statistic: VectorMoments, given: Value) -> StudentT:
         solution, x = self.solve(statistic), self._needed(given)
         if self.intercept:
             gaps = -statistic._replace(
@@ -187,7 +178,7 @@ class Linear(Vectors):
     def log_evidence(self, statistic: VectorMoments) -> Value:
         return self.evidence_of(self.solve(statistic), statistic.weight)
 
-    def log_likelihood(self, statistic: VectorMoments, *parameters: Any) -> Value:
+    def log_likelihood(self, statistic: VectorMoments, *parameters: Value) -> Value:
         values = split_names(parameters[0], self._coefficient_names)[0]
         coefficients = VECTOR.check(self.family, "coef", values)
         if coefficients.shape[-1] != self.size:
@@ -203,7 +194,7 @@ class Linear(Vectors):
         each = 0.5 * (np.log(precision) - precision * level**2) - LOG_ROOT_TWO_PI
         return statistic.weight * each - 0.5 * precision * within
 
-    def marginals(self, distribution: Any) -> dict[str, Any]:
+    def marginals(self, distribution: Value) -> dict[str, Univariate]:
         slopes = [f"x[{j}]" for j in range(self.width)]
         names = self._coefficient_names or ["Intercept"] * self.intercept + slopes
         means = distribution.marginal(0)
@@ -233,3 +224,6 @@ def _least_squares(rows: Floats) -> tuple[Floats, Floats, Value, Value]:
     root[places] = transposed(invert_lower(transposed(factor)))
     log_det, squares = 2 * np.log(diagonal(factor)).sum(axis=-1), upper[..., -1, -1] ** 2
     return centre.reshape(places.shape), root.reshape(factor.shape), log_det, squares
+
+
+Linear = LinearPair

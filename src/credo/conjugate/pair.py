@@ -1,24 +1,24 @@
-"""What a conjugate pair supplies."""
+"""What a conjugate pair supplies, and the pooling of means that several share."""
 
+import math
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
-from itertools import chain
-from typing import Any, ClassVar, Self
+from collections.abc import Mapping
+from typing import Any, ClassVar, Generic, Self, TypeVar
 
 import numpy as np
 
 from credo.distributions.core.array_domains import Names
 from credo.distributions.core.base import Distribution
+from credo.distributions.core.univariate import Univariate
 from credo.errors import ParameterError
 from credo.numerics.primitives import Value, where
 from credo.statistics.batch import Batch
 
-NUMBERS = frozenset([float, int, bool, np.float64, np.float32, np.int64, np.int32, np.bool_])
-"""The types of a lone value that need no array to be read."""
-LARGEST = 2**53
+Sufficient = TypeVar("Sufficient", bound=tuple[Value, ...])
+"""The sufficient statistic of a pair."""
 
 
-class Pair(ABC):
+class ConjugatePair(ABC, Generic[Sufficient]):
     """A likelihood, with some parameters ``known``, and a conjugate prior on the others.
 
     All that it learns from rows is in a statistic: a named tuple of numbers with a ``weight``,
@@ -35,6 +35,11 @@ class Pair(ABC):
     """Each set of parameters that may be known."""
     given: ClassVar[str | None] = None
     """The keyword for what comes with each row."""
+
+    unknowns: tuple[str, ...]
+    """The names of the parameters that the prior is over."""
+    empty: Sufficient
+    """The statistic of no rows."""
 
     takes_integers = False
     """Whether a batch may hold integers, which saves converting counts there and back."""
@@ -58,56 +63,31 @@ class Pair(ABC):
         """The pair for rows of this width and these names, if it left either open."""
         return self
 
-    @property
     @abstractmethod
-    def empty(self) -> Any:
-        """The statistic of no rows."""
-
-    @abstractmethod
-    def summarise(self, batch: Batch) -> Any:
+    def summarise(self, batch: Batch) -> Sufficient:
         """The statistic of some rows. Impossible ones are an error."""
 
-    @abstractmethod
-    def one(self, x: Any, given: dict[str, Any]) -> Any:
-        """A lone row that is plainly possible, for ``gather``. Anything else gives None."""
-
-    def alone(self, row: Any) -> Any:
-        """The statistic of one row that ``one`` has passed, which a pair may have more quickly."""
-        return self.summarise(self.gather([row]))
-
-    def gather(self, rows: Sequence[Any]) -> Batch:
-        """The batch of rows that ``one`` has passed."""
-        if self.given is None:
-            return Batch(np.array(rows, dtype=np.float64))
-        cells = np.fromiter(chain.from_iterable(rows), np.float64).reshape(len(rows), -1)
-        return Batch(cells[:, 0], given=cells[:, 1:] if self.given == "x" else cells[:, 1])
-
-    def shortfall(self, statistic: Any) -> Value:
+    def shortfall(self, statistic: Sufficient) -> Value:
         """The fewest further rows that could make the posterior proper."""
-        return 0.0 * statistic.weight
+        return 0.0 * statistic[0]
 
     @abstractmethod
-    def posterior(self, statistic: Any) -> Any:
+    def posterior(self, statistic: Sufficient) -> Any:
         """The distribution of the unknown parameters."""
 
     @abstractmethod
-    def predictive(self, statistic: Any, given: Any) -> Any:
+    def predictive(self, statistic: Sufficient, given: Value) -> Distribution:
         """The distribution of one more row."""
 
     @abstractmethod
-    def log_evidence(self, statistic: Any) -> Value:
+    def log_evidence(self, statistic: Sufficient) -> Value:
         """The log density of the rows, averaged over a proper prior."""
 
     @abstractmethod
-    def log_likelihood(self, statistic: Any, *parameters: Any) -> Value:
+    def log_likelihood(self, statistic: Sufficient, *parameters: Value) -> Value:
         """The log density of the rows at these values of the ``unknowns``."""
 
-    @property
-    @abstractmethod
-    def unknowns(self) -> tuple[str, ...]:
-        """The names of the parameters that the prior is over."""
-
-    def marginals(self, distribution: Any) -> dict[str, Any]:
+    def marginals(self, distribution: Value) -> dict[str, Univariate]:
         """The parts of a prior or posterior that are one number each, by name."""
         return {self.unknowns[0]: distribution}
 
@@ -115,7 +95,14 @@ class Pair(ABC):
     def by_precision(self) -> bool:
         return self.form is not self.forms[0]
 
-    def _needed(self, given: Any) -> Any:
+    def _member(self, *values: Value, **keywords: object) -> Distribution:
+        """The member of the prior's family with these parameters, in their order."""
+        member: Distribution = self.form(
+            **dict(zip(self.form.parameters, values, strict=True)), **keywords
+        )
+        return member
+
+    def _needed(self, given: Value) -> Any:
         if given is None:
             raise ParameterError(
                 f"A {self.family} belief needs {self.given}= for each row that it learns from or "
@@ -136,3 +123,21 @@ def blended(prior_mean: Value, mean: Value, half_gap: Value, kept: Value, moved:
     """
     start, share = where(moved > kept, mean, prior_mean), where(moved > kept, -kept, moved)
     return start + 2 * share * half_gap
+
+
+def prior_overlap(kappa: float, weight: Value) -> Value:
+    """The weight of the squared gap between the means of ``kappa`` prior rows and of the data."""
+    return weight if kappa == math.inf else kappa * (weight / (kappa + weight))
+
+
+def pooled_mean(
+    loc: Value, kappa: float, mean: Value, half_gap: Value, weight: Value
+) -> tuple[Value, Value]:
+    """The mean and the weight of ``kappa`` prior rows at ``loc`` together with the data."""
+    total = kappa + weight
+    return loc if kappa == math.inf else blended(
+        loc, mean, half_gap, kappa / total, weight / total
+    ), total
+
+
+Pair = ConjugatePair

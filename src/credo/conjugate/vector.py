@@ -1,26 +1,25 @@
 """What the pairs for a MultivariateNormal share."""
 
-import math
 from typing import Any, Self
 
 import numpy as np
 
-from credo.conjugate.pair import NUMBERS, Pair
-from credo.distributions.core.array_domains import MATRIX, Names, checked_names, sized
+from credo.conjugate.pair import ConjugatePair
+from credo.distributions.core.array_domains import Names, checked_names
 from credo.distributions.core.domains import REAL
+from credo.distributions.core.univariate import Univariate
 from credo.distributions.multivariate.multivariate_normal import MultivariateNormal
 from credo.errors import ParameterError, quoted
 from credo.numerics.arrays import Floats, whole_number
-from credo.numerics.elementwise import evaluate
 from credo.numerics.linalg.cholesky import transposed
-from credo.numerics.linalg.positive_definite import Dense, PositiveDefinite
+from credo.numerics.linalg.positive_definite import PositiveDefinite
 from credo.numerics.primitives import Value
-from credo.numerics.special.gamma import LOG_ROOT_TWO_PI, log_rising
+from credo.numerics.special.gamma import LOG_ROOT_TWO_PI
 from credo.statistics.batch import Batch
-from credo.statistics.vector_moments import VectorMoments, stacked
+from credo.statistics.vector_moments import VectorMoments
 
 
-class Vectors(Pair):
+class SizedPair(ConjugatePair[VectorMoments]):
     """A pair whose rows are vectors. The first rows settle a ``size`` or ``names`` left open."""
 
     width: int
@@ -42,6 +41,7 @@ class Vectors(Pair):
                 f"The prior and what is known must have the same coordinates, not {found}."
             )
         self.width, self.names = next(iter(widths), 0), next(iter(names), None)
+        self.empty = VectorMoments.empty(self.width)
 
     def settled(self, width: int, names: Names) -> Self:
         if self.names or (self.width and not names):
@@ -49,11 +49,8 @@ class Vectors(Pair):
         found = {"names": names} if names else {"size": width}
         return type(self)(self.form, self.prior, self.known | found)
 
-    def _coordinates(self) -> Any:
-        return self.names or range(self.width)
 
-
-class VectorPair(Vectors):
+class VectorPair(SizedPair):
     """A pair that learns from the rows' weight, mean and scatter."""
 
     family = "MultivariateNormal"
@@ -66,7 +63,7 @@ class VectorPair(Vectors):
             self.prior.event_shape[0] if self.prior else len(names or ()) or self.known.get("size")
         )
         ((name, value),) = given.items()
-        if size and type(value) in NUMBERS:
+        if size and np.isscalar(value):
             given[name] = np.full(size, value)
         rest = {"cov": 1.0} if name == "mean" else {"mean": 0.0}
         normal = MultivariateNormal(**given | rest, names=names)
@@ -78,25 +75,8 @@ class VectorPair(Vectors):
         self._settle(normal, self.prior)
         return normal
 
-    @property
-    def empty(self) -> VectorMoments:
-        return VectorMoments.empty(self.width)
-
-    def one(self, x: Any, given: dict[str, Any]) -> Any:
-        return None if given else plain_vector(x, self.width)
-
-    def alone(self, row: Any) -> VectorMoments:
-        return VectorMoments.of_row(row)
-
     def summarise(self, batch: Batch) -> VectorMoments:
         return scatter_of(batch, [batch.x])
-
-    def _covariance(self, spread: Any) -> PositiveDefinite:
-        """The covariance at a value of the unknown covariance or precision."""
-        matrix = sized(MATRIX.check(self.family, self.unknowns[-1], spread), self.width)
-        if matrix.size != self.width:
-            raise ParameterError(f"The {self.unknowns[-1]} must have {self.width} rows.")
-        return matrix.inverse if self.by_precision else matrix
 
     def _log_normal(
         self, statistic: VectorMoments, mean: Any, covariance: PositiveDefinite
@@ -107,54 +87,17 @@ class VectorPair(Vectors):
         height = 0.5 * covariance.log_det + self.width * LOG_ROOT_TWO_PI
         return -0.5 * np.square(rows).sum(axis=(-2, -1)) - statistic.weight * height
 
-    def _means(self, distribution: Any) -> dict[str, Any]:
-        return {f"mean[{c}]": distribution.marginal(j) for j, c in enumerate(self._coordinates())}
-
-    def _diagonal(self, distribution: Any) -> dict[str, Any]:
-        name = "precision" if self.by_precision else "variance"
-        return {f"{name}[{c}]": distribution.marginal(j) for j, c in enumerate(self._coordinates())}
-
-
-class RandomSpread(VectorPair):
-    """A pair whose prior makes the covariance an InverseWishart(``df``, ``scale``)."""
-
-    df: float
-    scale: PositiveDefinite | None
-
-    def _hold_spread(self, spread: Any, jeffreys_df: float) -> None:
-        self.df = jeffreys_df if spread is None else spread.df
-        self.scale = spread and self._spelled(spread._matrix)
-
-    def _spelled(self, scale: PositiveDefinite) -> PositiveDefinite:
-        """Swap between the scales of an inverse Wishart and of the same Wishart."""
-        return scale.inverse if self.by_precision else scale
-
-    def _grown(self, rows: Floats) -> PositiveDefinite:
-        """The prior's scale plus the products of ``rows``."""
-        rows = rows if self.scale is None else stacked(rows, transposed(self.scale.lower))
-        return Dense.from_root(transposed(rows))
-
-    def _log_spread_evidence(self, weight: Value, rows: Floats) -> Value:
-        assert self.scale is not None
-        shapes, grown = 0.5 * (self.df - np.arange(self.width)), self._grown(rows).log_det
-        rising = evaluate(log_rising, shapes, 0.5 * np.asarray(weight)[..., None]).sum(axis=-1)
-        volume = self.df * (self.scale.log_det - grown) - weight * grown
-        return rising + 0.5 * (volume - weight * self.width * math.log(math.pi))
-
-
-def plain_vector(x: Any, width: int) -> tuple[Any, ...] | None:
-    """The cells of a list or array of ``width`` finite numbers. Anything else gives None."""
-    cells = x.tolist() if type(x) is np.ndarray and x.ndim == 1 else x
-    if type(cells) is not list or len(cells) != width or not NUMBERS.issuperset(map(type, cells)):
-        return None
-    return tuple(cells) if cells and all(map(math.isfinite, cells)) else None
+    def _each(self, name: str, vector: Value) -> dict[str, Univariate]:
+        """The marginal of each coordinate, by name."""
+        labels = enumerate(self.names or range(self.width))
+        return {f"{name}[{label}]": vector.marginal(j) for j, label in labels}
 
 
 def scatter_of(batch: Batch, parts: list[Floats]) -> VectorMoments:
     """The summary of a batch whose rows are those of ``parts``, side by side."""
     if batch.groups is None:
         scatter = VectorMoments.of(parts, batch.weights)
-        if np.isfinite(scatter.root).all():
+        if scatter.finite:
             return scatter
     batch.require_within(REAL, "Each value")
     if batch.given is not None:

@@ -95,6 +95,9 @@ class Moments(NamedTuple):
         """
         if weights is not None and not weights.all():
             x, weights = x[weights > 0], weights[weights > 0]
+        if len(x) < 2:
+            weight = float(len(x) if weights is None else weights.sum())
+            return cls(weight, (value := x.item()), 0.0, 0.0, value, value) if weight else cls()
 
         def summarise(piece: tuple[int, int]) -> Moments:
             rows = slice(*piece)
@@ -102,9 +105,7 @@ class Moments(NamedTuple):
                 *map(float, _along_rows(x[rows], None if weights is None else weights[rows]))
             )
 
-        return (
-            reduce(cls.merge, parallel_map(summarise, ranges(len(x), _PIECE))) if len(x) else cls()
-        )
+        return reduce(cls.merge, parallel_map(summarise, ranges(len(x), _PIECE)))
 
     @classmethod
     def of_columns(cls, columns: Sequence[Floats], weights: Floats | None = None) -> "Moments":

@@ -20,7 +20,7 @@ from credo.numerics.arrays import Floats
 
 _Bits: TypeAlias = NDArray[np.uint64]
 
-_BASE, _MODULUS = 0x9E3779B97F4A7C15, 2**64
+BASE, _MODULUS = 0x9E3779B97F4A7C15, 2**64
 
 
 @np.errstate(all="ignore")
@@ -72,15 +72,21 @@ class Fingerprint(NamedTuple):
 
     @classmethod
     def of(cls, table: Table, lengths: Iterable[int]) -> "Fingerprint":
-        hashes = np.zeros(table.rows, np.uint64)
-        for name in table.names:
-            hashes += _mixed(_mixed(_cells(table, name)) + np.uint64(_text_hash(name)))
-        sums = np.append(np.uint64(0), (hashes * np.full_like(hashes, _BASE).cumprod()).cumsum())
+        hashes = row_hashes(table)
+        sums = np.append(np.uint64(0), (hashes * np.full_like(hashes, BASE).cumprod()).cumsum())
         return cls(table.rows, int(sums[-1]), {n: int(sums[n]) for n in lengths if n <= table.rows})
 
     def merge(self, later: "Fingerprint") -> "Fingerprint":
-        value = (self.value + later.value * pow(_BASE, self.rows, _MODULUS)) % _MODULUS
+        value = (self.value + later.value * pow(BASE, self.rows, _MODULUS)) % _MODULUS
         return Fingerprint(self.rows + later.rows, value, self.starts)
+
+
+def row_hashes(table: Table) -> _Bits:
+    """A hash of each row's cells, whatever the file's format or the order of its columns."""
+    hashes = np.zeros(table.rows, np.uint64)
+    for name in table.names:
+        hashes += _mixed(_mixed(_cells(table, name)) + np.uint64(_text_hash(name)))
+    return hashes
 
 
 def _cells(table: Table, name: str) -> _Bits:
@@ -99,5 +105,5 @@ def _text_hash(text: str) -> int:
 
 def _mixed(bits: _Bits) -> _Bits:
     """Spread each bit over all the others."""
-    bits = (bits ^ (bits >> 32)) * np.uint64(_BASE)
+    bits = (bits ^ (bits >> 32)) * np.uint64(BASE)
     return np.asarray(bits ^ (bits >> 29))

@@ -1,6 +1,5 @@
 """The mergeable mean and scatter matrix of vectors, in square-root form."""
 
-from collections.abc import Sequence
 from functools import reduce
 from itertools import accumulate, combinations_with_replacement, pairwise
 from typing import NamedTuple
@@ -56,11 +55,6 @@ class VectorMoments(NamedTuple):
 
         blocks = ranges(max(count, 1), 4 * max(BLOCK_CELLS // size, size))
         return reduce(cls.merge, map_blocks(factorised, [slice(*ends) for ends in blocks]))
-
-    @classmethod
-    def of_row(cls, cells: Sequence[float]) -> "VectorMoments":
-        size = len(cells)
-        return cls(1.0, np.array(cells, dtype=np.float64), np.zeros(size), np.zeros((size, size)))
 
     @classmethod
     def of_groups(
