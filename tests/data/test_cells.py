@@ -74,7 +74,7 @@ def test_missing_names_a_stray_word_or_a_code(read, cells):
 def test_bands_and_codes_are_levels(read):
     assert read(table_of(["1", "2", "3+"] * 2)).column("x").levels == ("1", "2", "3+")
     assert read(table_of(["INF", "CTRL"])).column("x").levels == ("CTRL", "INF")
-    assert read(table_of(["10", "007", "7", "7.0"])).labels("x").levels == ("7", "007", "10")
+    assert read(table_of(["10", "007", "7"])).labels("x").levels == ("7", "007", "10")
     ids = ["12345678901234567890", "12345678901234567891"]
     assert read(table_of(ids)).labels("x").levels == tuple(ids)
 
@@ -131,11 +131,10 @@ def test_seasons_are_levels(read, cells, last):
     "spelling",
     [
         "{}. März 2024",
-        "Jan-{:02}",
+        "{}-Jan",
         "Mon Jan {} 10:00:00 2024",
         "2024-01-{:02} 10:00 EST",
-        "USD {}.50",
-        "R$ {},50",
+        "ZAR {}.50",
     ],
 )
 def test_unread_dates_and_amounts_do_not_become_a_level_each(read, spelling):

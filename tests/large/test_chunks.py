@@ -15,9 +15,8 @@ from distributed import Client
 
 from credo import DataError, ParameterError, read_table
 from credo.data.chunks import streaming
-from credo.data.chunks.base import as_chunks
 from credo.data.io import blocks
-from credo.data.read import scan_table
+from credo.data.read import as_chunks, scan_table
 from credo.data.table import as_table
 
 ROWS = 300

@@ -36,6 +36,7 @@ class Reading:
     case: Annotated[
         str | None, option("merge|keep", "For levels that differ only in letter case.")
     ] = None
+    totals: Annotated[str | None, option("drop|keep", "For rows that may sum up others.")] = None
     scheduler: Annotated[str | None, option("ADDRESS", "Read and work on this Dask cluster.")] = (
         None
     )

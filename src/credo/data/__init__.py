@@ -1,1 +1,1 @@
-"""Tables: users' frames and files, read into columns and chunks."""
+"""Tables, on a one-way path: bytes, text and cells in io, typed columns in parsing, then chunks."""

@@ -2,12 +2,10 @@
 
 import re
 import unicodedata
-from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 from datetime import datetime, time
 from decimal import Decimal
-from itertools import count
 from numbers import Integral, Real
 from typing import Any, Literal, TypeAlias
 
@@ -24,6 +22,7 @@ _TRUTHS = {
 }
 INVISIBLE = " \0\x1a\u200b\u200e\u200f\ufeff"
 _NUMERAL = re.compile(r"[+-]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][+-]?[0-9]{1,3})?")
+_PADDED = re.compile("[1-9]0")
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +53,7 @@ class Labels:
     """Each row's position in ``levels``, and -1 where missing.
 
     ``declared`` levels come from a categorical type, in its order, and may have no rows. Other
-    levels are sorted, and all have rows.
+    levels are sorted, as numbers if they are, and all have rows.
     """
 
     codes: Codes
@@ -72,9 +71,7 @@ class Labels:
 
     def take(self, rows: NDArray[Any] | slice) -> "Labels":
         """Some of the rows."""
-        taken = Labels(
-            np.ascontiguousarray(self.codes[rows]), self.levels, self.declared, self.ordered
-        )
+        taken = replace(self, codes=np.ascontiguousarray(self.codes[rows]))
         return taken if self.declared else taken.used()
 
     def used(self) -> "Labels":
@@ -85,26 +82,10 @@ class Labels:
         if present.all():
             return self
         levels = tuple(level for level, kept in zip(self.levels, present, strict=True) if kept)
-        codes = recode(self.codes, np.cumsum(present) - 1)
-        return Labels(codes, levels, self.declared, self.ordered)
+        return replace(self, codes=recode(self.codes, np.cumsum(present) - 1), levels=levels)
 
 
 Column: TypeAlias = Numbers | Labels
-
-
-@dataclass(frozen=True, eq=False)
-class Coded:
-    """Text not yet judged: its distinct cells as they first appear, and each row's, or -1."""
-
-    codes: Codes
-    texts: list[str]
-
-
-def coded(cells: Sequence[Any]) -> Coded:
-    """Python's objects, numbered. Those that are equal share a code, and None has none."""
-    seen: dict[Any, int] = defaultdict(count().__next__, {None: -1})
-    codes = np.fromiter(map(seen.__getitem__, cells), np.int32, len(cells))
-    return Coded(codes, list(seen)[1:])
 
 
 def recode(codes: NDArray[Any], positions: Sequence[int] | NDArray[Any]) -> Codes:
@@ -129,7 +110,7 @@ def label_of(value: object) -> str:
     ['1', '1', '1', 'true', '2.5', 'a']
     """
     if isinstance(value, str):
-        return " ".join(normalised("NFC", value).split()).strip(INVISIBLE)
+        return " ".join(_normalised("NFC", value).split()).strip(INVISIBLE)
     if isinstance(value, bool | np.bool_):
         return "true" if value else "false"
     if isinstance(value, Integral) or (isinstance(value, Decimal) and str(value).isdigit()):
@@ -144,7 +125,16 @@ def label_of(value: object) -> str:
     return str(value).strip()
 
 
-def normalised(form: Literal["NFC", "NFKC"], text: str) -> str:
+def folded(word: str) -> str:
+    """What a word shares with those that differ only in case, a final stop or their letters' form.
+
+    >>> folded("Ｓt.") == folded("ST")
+    True
+    """
+    return _normalised("NFKC", word).casefold().removesuffix(".")
+
+
+def _normalised(form: Literal["NFC", "NFKC"], text: str) -> str:
     """Unicode's normal form, but not of long text, as a run of accents takes quadratic time."""
     return unicodedata.normalize(form, text) if len(text) <= 1000 else text
 
@@ -158,11 +148,26 @@ def truth(level: str) -> bool | None:
     return _TRUTHS.get(level.strip().casefold())
 
 
+def are_codes(cells: Collection[str]) -> bool:
+    """Whether numerals differ by their spelling, so that they must not be taken for numbers.
+
+    >>> are_codes(["1.1", "1.10"]), are_codes(["1.10", "1.2"]), are_codes(["1.0", "2.5"])
+    (True, True, False)
+    """
+    if all(map(str.isdecimal, cells)):
+        return False
+    numerals = set(filter(_NUMERAL.fullmatch, cells))
+    endings = {cell.partition(".")[2] for cell in numerals}
+    padded = any(map(_PADDED.fullmatch, endings)) and 1 in map(len, endings)
+    return padded or len({_meaning(cell, False) for cell in numerals}) < len(numerals)
+
+
 def match_levels(labels: Labels, known: Sequence[str]) -> tuple[Codes, tuple[str, ...]]:
     """Each row's position in ``known``, and the levels with rows that are not among them.
 
     Rows that are missing or unseen get -1. A level that is not spelled as a known one still
-    matches if exactly one known level is the same number, or the same answer of yes or no.
+    matches if exactly one known level is the same number, or the same answer of yes or no. Codes
+    such as 1.1 and 1.10 match only as they are spelled.
 
     >>> match_levels(Labels(np.int32([0, 1, 2]), ("1.0", "3", "q")), ["1", "2", "3"])
     (array([ 0,  2, -1], dtype=int32), ('q',))
@@ -172,14 +177,15 @@ def match_levels(labels: Labels, known: Sequence[str]) -> tuple[Codes, tuple[str
     if -1 not in positions:
         return recode(labels.codes, positions), ()
     yes_or_no = all(truth(level) is not None for level in known)
+    # Beside 1.1, a new 1.10 is another code. Beside 1, a new 1.0 is the same number.
+    others = {f"{level}0" for level in labels.levels if "." in level}
     alike: dict[object, int] = {}
-    for position, level in enumerate(known):
+    for position, level in enumerate(() if are_codes(known) else known):
         meaning = _meaning(level, yes_or_no)
         alike[meaning] = -1 if meaning in alike else position
-    positions = [
-        alike.get(_meaning(level, yes_or_no), -1) if position < 0 else position
-        for level, position in zip(labels.levels, positions, strict=True)
-    ]
+    for code, level in enumerate(labels.levels):
+        if positions[code] < 0 and level not in others:
+            positions[code] = alike.get(_meaning(level, yes_or_no), -1)
     codes = recode(labels.codes, positions)
     unseen = np.unique(labels.codes[(codes < 0) & (labels.codes >= 0)])
     return codes, tuple(labels.levels[code] for code in unseen)
@@ -192,3 +198,12 @@ def _meaning(level: str, yes_or_no: bool) -> object:
     if level.casefold() in {"yes", "no", "true", "false"}:
         return level.casefold()
     return Decimal(level.replace(",", ".")) if _NUMERAL.fullmatch(level) else level
+
+
+def find_name(name: str, names: Sequence[str]) -> str | None:
+    """The one of ``names`` that is ``name``, if need be in another letter case or spacing."""
+    if name in names:
+        return name
+    folded = label_of(name).casefold()
+    alike = [own for own in names if label_of(own).casefold() == folded]
+    return alike[0] if len(alike) == 1 else None

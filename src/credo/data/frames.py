@@ -1,166 +1,210 @@
-"""Users' frames: cells out, and answers back in the same kind."""
+"""Named columns of cells, from a user's frame or a file, and answers in the same kind of frame."""
 
 import sys
-from abc import ABC, abstractmethod
+from bisect import bisect_right
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from copy import copy
+from dataclasses import dataclass, replace
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from itertools import accumulate
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from credo.data.cells import Cells, arrow_cells, cells_of, is_a, pandas_cells, series_of
-from credo.data.columns import Coded, Labels
+from credo.data.cells import Cells, cells_of, is_a, series_of
+from credo.data.columns import Labels
 from credo.errors import DataError, quoted
 
-if TYPE_CHECKING:
-    import polars as pl
-
-_SMALL_FRAME = 20_000
+SHEET, RECORDS = "sheet", "records"
+"""What stands for the separator in a workbook and in JSON."""
 
 
-class Frame(ABC):
-    """A source of columns, whose answers are Polars frames unless it says otherwise."""
+class Origin(NamedTuple):
+    """Where some rows are from."""
 
-    def __init__(self, native: Any, keys: Collection[object], rows: int) -> None:
-        self.native, self.rows = native, rows
-        self._keys: dict[str, Any] = dict(zip(map(str, keys), keys, strict=True))
+    separator: str | None = None
+    """That of a file whose cells are all text. A source with types of its own has none."""
+    lines: "range | NDArray[Any] | None" = None
+    """Each row's number as an editor shows it, where titles and blank rows count."""
+    before: int | None = 0
+    """How many rows of data the source has before these, if that is known."""
+    source: str = ""
+
+
+@dataclass(eq=False)
+class Frame:
+    """The columns ``native[key]``, each converted when it is first asked for."""
+
+    native: Any
+    keys: Collection[object]
+    rows: int
+    origin: Origin = Origin()  # noqa: RUF009 (it is immutable)
+    index_names: tuple[str, ...] = ()
+    """The columns that were the index of the pandas frame that was saved."""
+
+    def __post_init__(self) -> None:
+        self._keys = {str(key): key for key in self.keys}
+        self._copies = Counter(map(str, self.keys))
         self._held: dict[str, Cells] = {}
         self.names = tuple(self._keys)
-        self._repeated: Collection[str] = ()
-        if len(self.names) < len(keys):
-            self._repeated = {name for name, count in Counter(map(str, keys)).items() if count > 1}
 
     def __contains__(self, name: str) -> bool:
         return name in self._keys
 
     def cells(self, name: str) -> Cells:
         """One column."""
-        if (held := self._held.get(name)) is not None:
-            return held
-        if name in self._repeated:
+        if self._copies[name] > 1:
             raise DataError(f"More than one column is called {quoted([name])}. Rename one.")
-        cells: Any = self._cells(self._keys[name])
-        # A series' own methods fail on a name such as "^x$", which Polars takes for a pattern.
-        patterned = name.startswith("^") and is_a(cells, "polars", "Series")
-        self._held[name] = cells.alias("") if patterned else cells
+        if name not in self._held:
+            self._held[name] = cells_of(name, self.native[self._keys[name]])
         return self._held[name]
-
-    @abstractmethod
-    def _cells(self, key: Any) -> Cells: ...
 
     def is_text(self, name: str) -> bool:
         """Whether a column holds plain text."""
-        if name in self._repeated:
-            return False
-        cells = self.cells(name)
-        return isinstance(cells, Coded) or type(getattr(cells, "dtype", None)).__name__ == "String"
+        dtype = getattr(self.cells(name), "dtype", None) if self._copies[name] == 1 else None
+        return type(dtype).__name__ == "String"
+
+    def place(self, row: int) -> str:
+        """Where the user finds a row, as in "row 212 (line 213)"."""
+        separator, lines, before, source = self.origin
+        place = f"row {(before or 0) + row + 1}"
+        if lines is not None and separator == SHEET:
+            place = f"row {lines[row]} of the sheet"
+        elif lines is not None:
+            place = f"line {lines[row]}" if before is None else f"{place} (line {lines[row]})"
+        return f"{place} of {source}" if source else place
+
+    def only(self, names: Sequence[str]) -> "Frame":
+        """These columns, read already, and apart from the frame that they came from."""
+        columns = {name: self.cells(name) for name in names}
+        return Frame(columns, names, self.rows, self.origin, self.index_names)
 
     def answer(self, columns: Mapping[str, Any], rows: Any, keep: bool) -> Any:
         """A frame of ``columns``, which follow these ``rows`` of the input's own if ``keep``."""
-        if not (keep and self.names):
-            return frame_like("polars", columns)
-        kept = frame_like("polars", {name: self.cells(name) for name in self.names})[rows]
-        return kept.with_columns(series_of(name, cells) for name, cells in columns.items())
-
-
-class PolarsFrame(Frame):
-    """A Polars frame, which is also how files are held."""
-
-    def __init__(self, native: "pl.DataFrame") -> None:
-        super().__init__(native, native.columns, native.height)
-
-    def _cells(self, key: str) -> Cells:
-        series: pl.Series = self.native.get_column(key)
-        return cells_of(key, series) if series.dtype.is_object() else series
-
-
-class DictFrame(Frame):
-    """A mapping from names to sequences."""
-
-    def __init__(self, native: Mapping[Any, Any]) -> None:
-        lengths = {key: _length(key, values) for key, values in native.items()}
-        if len(set(lengths.values())) > 1:
-            short, long = (
-                min(lengths, key=lengths.__getitem__),
-                max(lengths, key=lengths.__getitem__),
-            )
-            raise DataError(
-                f"Columns must be equally long, but {quoted([short])} has {lengths[short]:,} "
-                f"values and {quoted([long])} has {lengths[long]:,}."
-            )
-        super().__init__(dict(native), native, max(lengths.values(), default=0))
-
-    def _cells(self, key: Any) -> Cells:
-        return cells_of(str(key), self.native[key])
-
-
-class PandasFrame(Frame):
-    """A pandas frame, whose answers keep its index."""
-
-    def __init__(self, native: Any) -> None:
-        super().__init__(native, native.columns.tolist(), len(native))
-        # Pandas is slow to hand over a column, and as quick with all of a small frame of numbers.
-        if self.rows * len(self.names) <= _SMALL_FRAME and not self._repeated:
-            types = native.dtypes.tolist()
-            if all(isinstance(each, np.dtype) and each.kind in "fiu" for each in types):
-                for name, cells, own in zip(self.names, native.to_numpy().T, types, strict=True):
-                    if own.kind == "f" or abs(cells).max(initial=0) < 2**53:
-                        self._held[name] = cells.astype(own, copy=False)
-
-    def _cells(self, key: Any) -> Cells:
-        return pandas_cells(str(key), self.native[key])
-
-    def answer(self, columns: Mapping[str, Any], rows: Any, keep: bool) -> Any:
-        new, index = frame_like("pandas", columns), self.native.index[rows]
-        if len(new) == len(index):
+        new = frame_like(kind := kind_of(self.native), columns)
+        if kind == "pandas" and len(index := self.native.index[rows]) == len(new):
             new.index = index
-        if not keep:
+        if not (keep and self.names):
             return new
-        kept = self.native.iloc[rows].copy(deep=False)
-        for name in new:
-            kept[self._keys.get(name, name)] = new[name].array
-        return kept
+        if kind == "pandas":
+            kept = self.native.iloc[rows].copy(deep=False)
+            for name in new:
+                kept[self._keys.get(name, name)] = new[name].array
+            return kept
+        if kind == "pyarrow":
+            table = sys.modules["pyarrow"].table
+            kept = table(self.native).take(np.arange(self.rows)[rows])
+            return table({name: part[name] for part in (kept, new) for name in part.schema.names})
+        kept = frame_like(kind, {name: self.cells(name) for name in self.names})[rows]
+        return kept.with_columns(new.get_columns())
 
 
-class ArrowFrame(Frame):
-    """An Arrow table or record batch."""
+class Stack(Frame):
+    """The rows of several frames with the same columns, in order."""
 
-    def __init__(self, native: Any) -> None:
-        super().__init__(native, native.schema.names, native.num_rows)
+    def __init__(self, parts: Sequence[Frame]) -> None:
+        first = parts[0]
+        for part in parts:
+            require_same_names(first.names, first.origin.source, part.names, part.origin.source)
+        columns = {name: _joined([part.cells(name) for part in parts]) for name in first.names}
+        self._starts = [0, *accumulate(part.rows for part in parts)]
+        self._parts = [Frame({}, (), part.rows, part.origin) for part in parts]
+        super().__init__(columns, first.names, self._starts[-1], first.origin, first.index_names)
 
-    def _cells(self, key: str) -> Cells:
-        return arrow_cells(key, self.native.column(key))
+    def place(self, row: int) -> str:
+        number = bisect_right(self._starts, row) - 1
+        return self._parts[number].place(row - self._starts[number])
 
-    def answer(self, columns: Mapping[str, Any], rows: Any, keep: bool) -> Any:
-        arrow = sys.modules["pyarrow"]
-        new = frame_like("pyarrow", columns)
-        if not keep:
-            return new
-        kept = arrow.table(self.native).take(np.arange(self.rows)[rows])
-        return arrow.table({name: part[name] for part in (kept, new) for name in part.schema.names})
+
+def _joined(parts: Sequence[Any]) -> Cells:
+    import polars as pl
+
+    if all(isinstance(part, Labels) and part.levels == parts[0].levels for part in parts):
+        labels: Labels = parts[0]
+        return replace(labels, codes=np.concatenate([part.codes for part in parts]))
+    frames = [series_of("cells", part).to_frame() for part in parts]
+    return pl.concat(frames, how="vertical_relaxed").to_series()
+
+
+def require_same_names(
+    names: Sequence[str], source: str, others: Sequence[str], other: str
+) -> None:
+    """Refuse parts of one table that have different columns."""
+    if odd := sorted(set(names) ^ set(others)):
+        having, lacking = (source, other) if odd[0] in names else (other, source)
+        raise DataError(
+            f"There is a column {quoted(odd[:1])} in {having}, but not in {lacking}. Give every "
+            "part the same columns, or move the odd one away."
+        )
 
 
 def frame_of(data: Any) -> Frame:
     """Wrap a frame of any library, without importing one that the user has not."""
-    if is_a(data, "polars", "DataFrame"):
-        return PolarsFrame(data)
-    if is_a(data, "pandas", "DataFrame"):
-        return PandasFrame(data)
-    if is_a(data, "pyarrow", "Table") or is_a(data, "pyarrow", "RecordBatch"):
-        return ArrowFrame(data)
+    if is_a(data, "polars", "DataFrame") or is_a(data, "pandas", "DataFrame"):
+        return Frame(data, list(data.columns), len(data))
+    if kind_of(data) == "pyarrow":
+        index = stored_index(data.schema.pandas_metadata)
+        return Frame(data, data.schema.names, data.num_rows, index_names=index)
     if isinstance(data, Mapping):
-        return DictFrame(data)
+        require_aligned(data)
+        return Frame(dict(data), list(data), _common_length(data))
     if isinstance(data, np.ndarray) and data.dtype.names:
-        return DictFrame({name: data[name] for name in data.dtype.names})
+        return frame_of({name: data[name] for name in data.dtype.names})
     if hasattr(data, "__arrow_c_stream__") and hasattr(data, "columns"):
-        import polars as pl
-
-        return PolarsFrame(pl.DataFrame(data))
+        return frame_of(import_module("polars").DataFrame(data))
     raise DataError(
         "The data must be a pandas, Polars or Arrow frame, a dict of columns, or a path, not "
         f"{quoted([type(data).__name__])}."
     )
+
+
+DictFrame = frame_of
+
+
+def snapshot(data: Any) -> Any:
+    """The data as it is now, whatever its owner does to it later."""
+    if is_a(data, "pandas", "DataFrame") or is_a(data, "pandas", "Series"):
+        # From pandas 3, a shallow copy is copied when either side is written to.
+        return data.copy(deep=int(sys.modules["pandas"].__version__.partition(".")[0]) < 3)
+    if isinstance(data, Mapping):
+        return {key: snapshot(values) for key, values in data.items()}
+    shares_on_copy = is_a(data, "polars", "DataFrame") or is_a(data, "polars", "Series")
+    return copy(data) if shares_on_copy or isinstance(data, np.ndarray | list) else data
+
+
+def stored_index(metadata: Mapping[str, Any] | None) -> tuple[str, ...]:
+    """The columns in which pandas has stored an index, by its metadata for Arrow and Parquet."""
+    return tuple(key for key in (metadata or {}).get("index_columns", ()) if isinstance(key, str))
+
+
+def require_aligned(columns: Mapping[Any, Any]) -> None:
+    """Refuse pandas series with different indexes, which pandas would not pair by position."""
+    series = [key for key, values in columns.items() if is_a(values, "pandas", "Series")]
+    for key in series[1:]:
+        if not columns[key].index.equals(columns[series[0]].index):
+            raise DataError(
+                f"{quoted([series[0], key])} have different indexes, so their rows may not match. "
+                "Put them in one pandas frame to pair them by index, or pass .to_numpy() of each "
+                "to pair them by position."
+            )
+
+
+def _common_length(columns: Mapping[Any, Any]) -> int:
+    named: dict[int, str] = {}
+    for key, values in columns.items():
+        if isinstance(values, str | bytes | Mapping | set) or not hasattr(values, "__len__"):
+            raise DataError(f"The column {quoted([key])} must be a list or an array of values.")
+        if getattr(values, "ndim", 1) != 1:
+            raise DataError(f"The column {quoted([key])} must be flat, not {values.shape}.")
+        named.setdefault(len(values), quoted([key]))
+    if (short := min(named, default=0)) < (long := max(named, default=0)):
+        raise DataError(
+            f"Columns must be equally long, but {named[short]} has {short:,} values and "
+            f"{named[long]} has {long:,}."
+        )
+    return long
 
 
 def kind_of(data: Any) -> str:
@@ -179,23 +223,13 @@ def frame_like(kind: str, columns: Mapping[str, Any]) -> Any:
         return import_module("pandas").DataFrame(plain)
     import polars as pl
 
-    frame = pl.DataFrame([series_of(name, cells) for name, cells in columns.items()])
+    frame = pl.DataFrame({name: series_of("", cells) for name, cells in columns.items()})
     return frame.to_arrow() if kind == "pyarrow" else frame
 
 
-def _for_pandas(values: Any) -> Any:
+def _for_pandas(values: Iterable[Any]) -> Any:
     if isinstance(values, Labels):
         return import_module("pandas").Categorical.from_codes(values.codes, values.levels)
-    if is_a(values, "polars", "Series"):
-        return values.to_numpy()
-    return getattr(values, "array", values)
-
-
-def _length(key: object, values: Any) -> int:
-    if isinstance(values, str | bytes | Mapping | set) or not hasattr(values, "__len__"):
-        raise DataError(f"The column {quoted([key])} must be a list or an array of values.")
-    if getattr(values, "ndim", 1) != 1:
-        raise DataError(
-            f"The column {quoted([key])} must be flat, but its shape is {values.shape}."
-        )
-    return len(values)
+    return (
+        np.asarray(values) if is_a(values, "polars", "Series") else getattr(values, "array", values)
+    )

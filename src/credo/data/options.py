@@ -25,6 +25,7 @@ class Options:
     missing: frozenset[str] | None = None
     dates: str | None = None
     case: str | None = None
+    totals: str | None = None
 
 
 class Convention(NamedTuple):
@@ -55,6 +56,7 @@ def checked_options(given: dict[str, Any]) -> Options:
         ("decimal", "decimal mark", (".", ",")),
         ("dates", "date order", DATE_ORDERS),
         ("case", "rule for letter case", ("merge", "keep")),
+        ("totals", "rule for totals", ("drop", "keep")),
     ]:
         if name in chosen:
             require_choice(what, chosen[name], choices)

@@ -3,56 +3,56 @@
 import os
 from collections.abc import Mapping, Sequence
 from copy import copy
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from credo.data.cells import is_a, series_of
 from credo.data.columns import Column, Labels, Numbers, label_of, truth
-from credo.data.frames import Frame, frame_of
-from credo.data.options import Convention, Options, checked_options, option
-from credo.data.parsing.profile import Survey
-from credo.data.parsing.typed import numbers_as_labels, typed_column
-from credo.data.places import Places
+from credo.data.columns import find_name as find_name
+from credo.data.frames import Frame, frame_like, frame_of
+from credo.data.options import Convention, Options, option
+from credo.data.parsing.profile import ColumnProfile
+from credo.data.parsing.type_inference import TypeInference
+from credo.data.parsing.typed import number_in, numbers_as_labels
 from credo.errors import DataError, quoted, suggestion
+from credo.files import PathLike
 from credo.numerics.arrays import Floats
 
 if TYPE_CHECKING:
     import polars as pl
 
-    from credo.data.parsing.type_inference import Judge
-
 _ALL = slice(None)
-_IN_ORDER, _NO_OPTIONS = Places(), Options()
+_NO_OPTIONS = Options()
 
 
 class Table:
-    """Named columns, each converted and judged when it is first asked for.
+    """Named columns, each judged when it is first asked for.
 
-    A ``typed`` table has types of its own, as a frame or a Parquet file does. The others come from
-    files in which every cell is text. ``whole`` holds the surveys of the data that a chunk is from.
+    A chunk is judged by the profiles of the ``whole`` data that it is from.
     """
 
     def __init__(
         self,
         frame: Frame,
-        places: Places | None = None,
-        options: Options | None = None,
-        typed: bool = True,
-        whole: dict[str, Survey] | None = None,
+        options: Options = _NO_OPTIONS,
+        whole: Mapping[str, ColumnProfile] | None = None,
     ) -> None:
-        self.frame, self.places, self.typed = frame, places or _IN_ORDER, typed
-        self.options, self._whole = options or _NO_OPTIONS, whole
-        self.names: tuple[str, ...] = frame.names
-        self.rows: int = frame.rows
+        self.frame, self.options, self.names, self.rows = frame, options, frame.names, frame.rows
+        # This covers every row of the frame, and the tables that are taken from it share it.
+        self._types = TypeInference(frame, options, whole)
         self._chosen: Any = _ALL
-        # The judged columns cover every row of the frame, and tables taken from it share them.
-        self._judged: dict[str, Column] = {}
-        self._columns: dict[str, Column] = {}
-        self._replaced: frozenset[str] = frozenset()
-        self._numbers: dict[str, Numbers] = {}
-        self._labels: dict[tuple[str, tuple[str, ...]], Labels] = {}
+        self._replaced: dict[str, Column] = {}
+        # What has been made, by the name of its column (None for all) and its kind.
+        self._made: dict[tuple[str | None, object], Any] = {}
+
+    @classmethod
+    def read(cls, path: PathLike, options: Options = _NO_OPTIONS) -> "Table":
+        """All the rows of a file, folder or pattern."""
+        from credo.data.io.formats import read_files
+        from credo.data.io.listing import list_files
+
+        return cls(read_files(list_files(path), options), options)
 
     def __repr__(self) -> str:
         return f"Table of {self.rows:,} rows: {quoted(self.names, most=12)}"
@@ -63,36 +63,34 @@ class Table:
 
     def column(self, name: str) -> Column:
         """The column as numbers or as labels, whichever it holds."""
-        if (column := self._columns.get(name)) is not None:
-            return column
-        own = name if name in self.frame else self._own(name)
-        if own in self._columns:
-            return self._columns[own]
-        if (column := self._judged.get(own)) is None:
-            column = self._judged[own] = self._convert(own)
-        column = self._columns[own] = column if self._chosen is _ALL else column.take(self._chosen)
-        return column
+        return self._column(self._own(name), "either")
 
     def numbers(self, name: str) -> Numbers:
         """The column as numbers, with yes and no as 1 and 0."""
-        column = self.column(name)
-        if isinstance(column, Numbers):
-            return column
-        if name not in self._numbers:
-            self._numbers[name] = self._levels_as_numbers(name, column)
-        return self._numbers[name]
+        column = self._column(own := self._own(name), "numbers")
+        if isinstance(column, Labels):
+            column = self._made[own, "numbers"] = self._levels_as_numbers(name, column)
+        return column
+
+    def _column(self, name: str, kind: str) -> Column:
+        if (name, kind) not in self._made:
+            if (column := self._replaced.get(name)) is None:
+                column = self._rows_of(self._types.column(name, kind == "numbers"))
+            self._made[name, kind] = column
+        made: Column = self._made[name, kind]
+        return made
 
     def _levels_as_numbers(self, name: str, column: Labels) -> Numbers:
-        values = [_number_in(level) for level in column.levels]
-        if None in values:
-            wrong = np.array([value is None for value in values] + [False])[column.codes]
-            if wrong.any():
-                row = int(wrong.argmax())
-                raise DataError(
-                    f"{quoted([name])} must hold numbers, or yes and no, but it holds "
-                    f"{quoted([column.levels[column.codes[row]]])} in {self.place(row)}. Correct "
-                    "that cell, or choose another column."
-                )
+        values = [
+            number_in(level) if (yes := truth(level)) is None else yes for level in column.levels
+        ]
+        if (wrong := np.array([value is None for value in values] + [False])[column.codes]).any():
+            row = int(wrong.argmax())
+            raise DataError(
+                f"{quoted([name])} must hold numbers, or yes and no, but it holds "
+                f"{quoted([column.levels[column.codes[row]]])} in {self.place(row)}. Correct "
+                "that cell, or choose another column."
+            )
         return Numbers(np.array([*values, None], dtype=np.float64)[column.codes])
 
     def weights(self, name: str) -> Floats:
@@ -113,77 +111,61 @@ class Table:
 
         Levels that a model has already ``known`` are never taken for missing values or merged.
         """
-        if (key := (name, tuple(known))) not in self._labels:
-            self._labels[key] = self._as_labels(self._own(name), known)
-        return self._labels[key]
-
-    def _as_labels(self, name: str, known: Sequence[str]) -> Labels:
-        if name in self._replaced:
-            column = self._columns[name]
-            return (
-                column if isinstance(column, Labels) else numbers_as_labels(column.values, column)
-            )
-        if not known and isinstance(judged := self._judged.get(name), Labels):
-            labels = judged
-        elif self.frame.is_text(name):
-            labels = self._judge.labels(name, known)
-        else:
-            cells = self.frame.cells(name)
-            column = self._judged.get(name) or self._convert(name)
-            labels = column if isinstance(column, Labels) else numbers_as_labels(cells, column)
-        return labels if self._chosen is _ALL else labels.take(self._chosen)
-
-    def convention(self, name: str) -> Convention:
-        """How a column is read, for a model to keep. It is the same in every chunk."""
-        own = self.options
-        return Convention(own.decimal, own.dates, tuple(sorted(own.missing or ())), own.case)
-
-    def read_as(self, conventions: Mapping[str, Convention]) -> "Table":
-        """The table, in which these settle what the cells and the options leave in doubt."""
-        given = {
-            field: value
-            for convention in conventions.values()
-            for field, value in convention._asdict().items()
-            if value and field != "dated" and getattr(self.options, field) is None
-        }
-        if not given or self._replaced or self._chosen is not _ALL:
-            return self
-        options = checked_options(vars(self.options) | given | {"separator": None})
-        return Table(self.frame, self.places, options, self.typed, self._whole)
+        if (key := (own := self._own(name), tuple(known))) not in self._made:
+            if (column := self._replaced.get(own)) is None:
+                column = self._rows_of(self._types.labels(own, known))
+            self._made[key] = column if isinstance(column, Labels) else numbers_as_labels(column)
+        labels: Labels = self._made[key]
+        return labels
 
     def texts(self, name: str) -> "pl.Series":
         """The column as a Polars series of raw text, null where it is empty."""
-        name = self._own(name)
-        if self.frame.is_text(name):
+        if self.frame.is_text(name := self._own(name)):
             cells: pl.Series = series_of("", self.frame.cells(name))[self._chosen]
             return cells
         return series_of("", self.labels(name)).cast(str)
 
+    def convention(self, name: str) -> Convention:
+        """How a column is read, for a model to keep. It is the same in every chunk."""
+        own = self._own(name)
+        return Convention() if own in self._replaced else self._types.convention(own)
+
+    def read_as(self, conventions: Mapping[str, Convention]) -> "Table":
+        """The table, in which these settle what the cells and the options leave in doubt."""
+        if (key := (None, frozenset(conventions.items()))) not in self._made:
+            found = {self.find(name) or name: each for name, each in conventions.items()}
+            types = self._types.under({k: v for k, v in found.items() if k not in self._replaced})
+            if types is self._types:
+                return self
+            self._made[key] = self._copy(_types=types)
+        table: Table = self._made[key]
+        return table
+
     def place(self, index: int) -> str:
         """Where the user finds a row, as in "row 212". Rows of data count from 1."""
-        rows = range(self.frame.rows)[self._chosen] if self._is_run else self._chosen
-        return self.places(int(rows[index]))
+        run = isinstance(self._chosen, slice)
+        rows = range(self.frame.rows)[self._chosen] if run else self._chosen
+        return self.frame.place(int(rows[index]))
 
     def take(self, rows: Any) -> "Table":
         """Some of the rows, by positions, a mask or a slice. They keep their places."""
-        taken = self._copy()
-        if isinstance(rows, slice) and self._is_run and (rows.step or 1) > 0:
+        rows = rows if isinstance(rows, slice) or len(rows) else np.zeros(0, dtype=np.intp)
+        replaced = {name: column.take(rows) for name, column in self._replaced.items()}
+        if isinstance(rows, slice) and isinstance(self._chosen, slice) and (rows.step or 1) > 0:
             run = range(self.frame.rows)[self._chosen][rows]
-            taken._chosen, taken.rows = slice(run.start, run.stop, run.step), len(run)
+            chosen, count = slice(run.start, run.stop, run.step), len(run)
         else:
-            rows = rows if isinstance(rows, slice) or len(rows) else _NO_ROWS
-            taken._chosen = np.arange(self.frame.rows)[self._chosen][rows]
-            taken.rows = len(taken._chosen)
-        taken._columns = {name: self._columns[name].take(rows) for name in self._replaced}
-        return taken
+            count = len(chosen := np.arange(self.frame.rows)[self._chosen][rows])
+        return self._copy(_chosen=chosen, rows=count, _replaced=replaced)
 
     def replace(self, name: str, column: Column) -> "Table":
         """The table with one column changed or added, as models see it."""
         name = self.find(name) or name
-        changed = self._copy()
-        changed.names = tuple(dict.fromkeys([*self.names, name]))
-        changed._columns = {**self._columns, name: column}
-        changed._replaced = self._replaced | {name}
+        names = tuple(dict.fromkeys([*self.names, name]))
+        changed = self._copy(names=names, _replaced=self._replaced | {name: column})
+        changed._made = {
+            key: made for key, made in self._made.items() if key[0] not in (name, None)
+        }
         return changed
 
     def answer(self, columns: Mapping[str, Any], keep: bool = False) -> Any:
@@ -191,96 +173,50 @@ class Table:
 
         ``keep`` puts the input's columns first, and one of the same name is replaced in place.
         """
-        if self.typed or not keep:
+        if not keep or self.frame.origin.separator is None:
             return self.frame.answer(columns, self._chosen, keep)
-        merged = {
-            name: None if name in columns else self._judge.stored(name)[self._chosen]
-            for name in self.frame.names
-        }
-        return self.frame.answer(merged | dict(columns), _ALL, keep=False)
+        kept = {name: None if name in columns else self._stored(name) for name in self.frame.names}
+        return frame_like("polars", kept | dict(columns))
 
     def to_polars(self) -> "pl.DataFrame":
         """The table as a Polars frame. A column that cannot be converted whole stays text."""
-        frame: pl.DataFrame = (
-            Frame.answer(self.frame, {}, self._chosen, keep=True)
-            if self.typed
-            else self.answer({}, keep=True)
-        )
+        columns = {name: self._stored(name) for name in self.frame.names}
+        frame: pl.DataFrame = frame_like("polars", columns)
         return frame
 
-    def surveys(self) -> dict[str, Survey]:
+    def profiles(self) -> dict[str, ColumnProfile]:
         """The evidence in each text column, to be merged with that of other chunks."""
-        texts = any(map(self.frame.is_text, self.frame.names))
-        return self._judge.partial_surveys() if texts else {}
+        return self._types.mergeable_profiles()
 
-    def judged_as(self, whole: dict[str, Survey]) -> "Table":
+    def judged_as(self, whole: Mapping[str, ColumnProfile]) -> "Table":
         """This chunk, with its text read by the evidence of the ``whole`` data."""
-        return Table(self.frame, self.places, self.options, self.typed, whole)
-
-    @property
-    def _is_run(self) -> bool:
-        return isinstance(self._chosen, slice)
-
-    @cached_property
-    def _judge(self) -> "Judge":
-        from credo.data.parsing.type_inference import Judge
-
-        return Judge(self.frame, self.places, self.options, self.typed, self._whole)
-
-    def _copy(self) -> "Table":
-        copied = copy(self)
-        copied._numbers, copied._labels = {}, {}
-        return copied
-
-    def _convert(self, name: str) -> Column:
-        cells = self.frame.cells(name)
-        if not isinstance(cells, np.ndarray) and self.frame.is_text(name):
-            return self._judge.column(name)
-        column = typed_column(name, cells)
-        if self.options.missing and isinstance(column, Numbers):
-            codes = [code for word in self.options.missing if (code := _float(word)) is not None]
-            gaps = np.isin(column.values, codes)
-            return Numbers(np.where(gaps, np.nan, column.values), column.dated)
-        return column
-
-    def _own(self, name: str) -> str:
-        if (own := self.find(name)) is not None:
-            return own
-        raise DataError(f"There is no column {quoted([name])}. {self.hint(name)}")
+        return Table(self.frame, self.options, whole)
 
     def hint(self, name: str) -> str:
         """What to try, when there is no column of this name."""
         hint = suggestion(name, self.names)
-        if self.typed or hint.startswith("Did"):
+        if self.frame.origin.separator is None or hint.startswith("Did"):
             return hint
         return (
             f"{hint} If these are not the file's headings, name their row, as in "
             f"{option('header_row', 3)}, or name the separator or the sheet."
         )
 
+    def _rows_of(self, column: Column) -> Column:
+        return column if self._chosen is _ALL else column.take(self._chosen)
 
-_NO_ROWS = np.zeros(0, dtype=np.intp)
+    def _stored(self, name: str) -> "pl.Series":
+        cells: pl.Series = self._types.stored(name)[self._chosen]
+        return cells
 
+    def _copy(self, **changes: object) -> "Table":
+        vars(copied := copy(self)).update(changes, _made={})
+        return copied
 
-def find_name(name: str, names: Sequence[str]) -> str | None:
-    """The one of ``names`` that is ``name``, if need be in another letter case or spacing."""
-    if name in names:
-        return name
-    folded = label_of(name).casefold()
-    alike = [own for own in names if label_of(own).casefold() == folded]
-    return alike[0] if len(alike) == 1 else None
-
-
-def _float(word: str) -> float | None:
-    try:
-        return None if "_" in word else float(word)
-    except ValueError:
-        return None
-
-
-def _number_in(level: str) -> float | None:
-    answer = truth(level)
-    return _float(level) if answer is None else float(answer)
+    def _own(self, name: str) -> str:
+        if (own := self.find(name)) is not None:
+            return own
+        raise DataError(f"There is no column {quoted([name])}. {self.hint(name)}")
 
 
 def as_table(data: Any) -> Table:
@@ -288,14 +224,12 @@ def as_table(data: Any) -> Table:
     if isinstance(data, Table):
         return data
     if isinstance(data, str | os.PathLike):
-        from credo.data.read import read_table
-
-        return read_table(data)
+        return Table.read(data)
     if type(data).__module__.startswith("credo.") and hasattr(data, "to_table"):
         table: Table = data.to_table()
         return table
     if is_a(data, "polars", "LazyFrame"):
-        from credo.data.io.lazy import collected
+        from credo.data.io.parquet import collected
 
         data = collected(data)
     elif is_a(data, "dask.dataframe", "DataFrame"):

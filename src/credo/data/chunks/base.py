@@ -1,15 +1,12 @@
 """Data that is mapped and reduced a chunk at a time, in a fixed order."""
 
-import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import reduce
 from typing import Any, Generic, Self, TypeVar
 
-from credo.data.cells import is_a
-from credo.data.frames import kind_of
-from credo.data.options import Options
+from credo.data.frames import Stack, kind_of
 from credo.data.table import Table, as_table, find_name
-from credo.files import PathLike
+from credo.files import PathLike, protect
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -27,8 +24,21 @@ class Chunks(Generic[T]):
     on_cluster = False
     """Whether ``map`` keeps its results on a cluster's workers."""
 
+    index_names: tuple[str, ...] = ()
+    """The columns that were the index of a saved pandas frame, and so are no variables."""
+
+    files: Sequence[PathLike] = ()
+    """The files that the rows are read from."""
+
     def __init__(self, items: Iterable[Any], names: Sequence[str]) -> None:
         self._items, self.names = items, tuple(names)
+
+    @staticmethod
+    def of(table: Table) -> "Chunks[Table]":
+        """A table in memory, as one chunk."""
+        chunks: Chunks[Table] = Chunks([table], table.names)
+        chunks.index_names = table.frame.index_names
+        return chunks
 
     def find(self, name: str) -> str | None:
         """The table's own spelling of a column's name, or None if it has no such column."""
@@ -68,32 +78,24 @@ class Chunks(Generic[T]):
         """Write those frames to one file, a few at a time, or as CSV to standard output."""
         from credo.data.io.write import write_frames
 
+        protect(self.files, [path] if path else [])
         write_frames(self.each(work), path)
 
     def to_table(self: "Chunks[Table]") -> Table:
         """All the rows in memory, for work that cannot go a chunk at a time."""
         if self.in_memory and len(tables := list(self.each(as_table))) == 1:
             return tables[0]
-        from credo.data.chunks.stacking import detached, stacked
+        tables = list(self.each(_detached))
+        return Table(Stack([table.frame for table in tables]), tables[0].options)
 
-        return stacked(list(self.each(detached)))
+
+def _detached(table: Table) -> Table:
+    return Table(table.frame.only(table.frame.names), table.options)
 
 
 def as_chunks(data: Any) -> Chunks[Table]:
-    """The chunks that a ``data`` argument stands for. Data that is small is one chunk in memory."""
-    if isinstance(data, Chunks):
-        return data
-    if isinstance(data, str | os.PathLike):
-        from credo.data.io.sources import chunks_of_path
+    """See ``credo.data.read.as_chunks``."""
+    from importlib import import_module
 
-        return chunks_of_path(data, Options())
-    if is_a(data, "polars", "LazyFrame"):
-        from credo.data.io.lazy import chunks_of_query
-
-        return chunks_of_query(data)
-    if is_a(data, "dask.dataframe", "DataFrame"):
-        from credo.data.chunks.partitions import DaskFrame
-
-        return DaskFrame(data)
-    table = as_table(data)
-    return Chunks([table], table.names)
+    chunks: Chunks[Table] = import_module("credo.data.read").as_chunks(data)
+    return chunks

@@ -4,10 +4,11 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import islice
+from operator import call
 from typing import Any, TypeVar
 
 from credo.data.chunks.base import Chunks
-from credo.data.chunks.streaming import Part, Streamed, read_ahead, weigh
+from credo.data.chunks.streaming import Loader, Streamed, read_ahead, weigh
 from credo.data.table import Table
 from credo.errors import DataError, ParameterError
 from credo.numerics.threads import using_threads
@@ -35,7 +36,7 @@ class OnCluster(Chunks[T]):
         self._client, self._steps = client, steps
 
     def map(self, work: Callable[[T], U]) -> Chunks[U]:
-        kept = self._client.persist(tasks_of(self._items, (*self._steps, work, _weighed)))
+        kept = self._client.persist(_tasks(self._items, (*self._steps, work, _weighed)))
         return OnCluster(self._client, [(each,) for each in kept], (_opened,), self.names)
 
     def each(self, work: Callable[[T], U]) -> Iterator[U]:
@@ -43,7 +44,7 @@ class OnCluster(Chunks[T]):
 
         # A window of tasks keeps the workers busy, while results cannot pile up on them.
         window = 8 * max(sum(self._client.nthreads().values()), 4)
-        tasks = iter(tasks_of(self._items, (*self._steps, work)))
+        tasks = iter(_tasks(self._items, (*self._steps, work)))
         waiting: deque[Any] = deque()
         for number in range(len(self._items)):
             if len(waiting) <= window // 2 and (batch := list(islice(tasks, window))):
@@ -68,19 +69,14 @@ def chunks_of_bag(bag: Any) -> Chunks[list[Any]]:
 
 
 def parts_on_cluster(
-    client: Any, parts: Sequence[Part], names: Sequence[str], prepare: Callable[[Table], Table]
+    client: Any, loaders: Sequence[Loader], names: Sequence[str], prepare: Callable[[Table], Table]
 ) -> OnCluster[Table]:
-    """Some columns of parts of files, which the workers read for themselves."""
-    items = [(_Sealed(part.only(names)),) for part in parts]
-    return OnCluster(client, items, (_load, prepare), names)
+    """Some columns of pieces of files, which the workers read for themselves."""
+    items = [(Sealed(partial(load, names, set())),) for load in loaders]
+    return OnCluster(client, items, (_opened, call, prepare), names)
 
 
-def _load(part: "_Sealed") -> Table:
-    table: Table = part.value.load(set())
-    return table
-
-
-class _Sealed:
+class Sealed:
     """A value that Dask does not search for collections, and takes to be of this ``size``.
 
     Dask moves and spills data by its size, and would take any chunk for a few bytes.
@@ -93,24 +89,25 @@ class _Sealed:
         return self._size
 
 
-def _weighed(chunk: Any) -> _Sealed:
+def _weighed(chunk: Any) -> Sealed:
     cells, rest = weigh(chunk)
-    return _Sealed(chunk, max(8 * cells, rest))  # Its arrays are mostly views of its frame.
+    return Sealed(chunk, max(8 * cells, rest))  # Its arrays are mostly views of its frame.
 
 
-def _opened(kept: _Sealed) -> Any:
+def _opened(kept: Sealed) -> Any:
     return kept.value
 
 
-def tasks_of(items: list[tuple[Any, ...]], steps: Steps) -> list[Any]:
+def _tasks(items: list[tuple[Any, ...]], steps: Steps) -> list[Any]:
     """One delayed task for each item, so that what lies between its steps cannot be moved."""
     from dask import delayed
 
-    shared, run = delayed(_Sealed(steps), traverse=False), delayed(_run)
+    shared, run = delayed(Sealed(steps), traverse=False), delayed(run_steps)
     return [run(shared, *item) for item in items]
 
 
-def _run(steps: _Sealed, *arguments: Any) -> Any:
+def run_steps(steps: Sealed, *arguments: Any) -> Any:
+    """The body of every task: each step on the result of the one before."""
     try:
         with using_threads(1):  # Dask runs a task on each of its threads.
             for step in steps.value:

@@ -5,23 +5,26 @@ from functools import partial
 from typing import Any
 
 import dask
-import dask.dataframe
 
 from credo.data.chunks.base import Chunks
-from credo.data.chunks.cluster import chunks_of_partitions, current_client, fetched, tasks_of
+from credo.data.chunks.cluster import (
+    Sealed,
+    chunks_of_partitions,
+    current_client,
+    fetched,
+    run_steps,
+)
 from credo.data.chunks.scanning import Scanned
-from credo.data.chunks.stacking import require_same_names
-from credo.data.frames import PandasFrame
-from credo.data.places import Places
+from credo.data.frames import Frame, Origin, frame_of, require_same_names
 from credo.data.table import Table
 from credo.errors import DataError, quoted
 
 
-class DaskFrame(Scanned):
+class DaskChunks(Scanned):
     """Its answers are Dask frames with the same partitions and index."""
 
     def __init__(self, frame: Any) -> None:
-        self._frame, names = frame, PandasFrame(frame._meta).names  # Dask documents ``_meta``.
+        self._frame, names = frame, frame_of(frame._meta).names  # Dask documents ``_meta``.
         unknown = _unknown_levels(frame)
         texts = [str(k) for k, own in frame.dtypes.items() if k in unknown or _kind(own) == "text"]
         super().__init__(partial(_read, frame), names, texts, current_client() is not None)
@@ -31,28 +34,31 @@ class DaskFrame(Scanned):
         return "pandas"
 
     def answer(self, work: Callable[[Table], Any]) -> Any:
-        partitions, make = _partitions(self._frame, self.names, self._judge())
-        answers = tasks_of([(each, k) for k, each in enumerate(partitions)], (make, work))
-        empty = fetched(answers[0].iloc[:0].compute, 0)
-        divisions = self._frame.divisions if len(answers) == self._frame.npartitions else None
-        with dask.config.set({"dataframe.convert-string": False}):
-            return dask.dataframe.from_delayed(answers, empty, divisions, verify_meta=False)
+        frame, make = _narrowed(self._frame, self.names, self._judge())
+        answer = partial(_answer, Sealed((make, work)))
+        first = dask.delayed(answer)(frame.partitions[0].to_delayed()[0], {"number": 0})
+        # Only then does Dask know that the rows line up. Else it joins on labels, which may repeat.
+        return frame.map_partitions(answer, meta=fetched(first.iloc[:0].compute, 0))
+
+
+def _answer(steps: Sealed, partition: Any, partition_info: dict[str, int]) -> Any:
+    return run_steps(steps, partition, partition_info["number"])
 
 
 def _read(frame: Any, names: Sequence[str], prepare: Callable[[Table], Table]) -> Chunks[Table]:
-    return chunks_of_partitions(*_partitions(frame, names, prepare), names)
-
-
-def _partitions(
-    frame: Any, names: Sequence[str], prepare: Callable[[Table], Table]
-) -> tuple[list[Any], Callable[[Any, int], Table]]:
-    """The delayed partitions of some columns, and what makes a table of one and its number."""
-    if len(keys := [key for key in frame.columns if str(key) in names]) < len(frame.columns):
-        frame = frame[keys]
+    frame, make = _narrowed(frame, names, prepare)
     # Tuning would join partitions, so that their numbers and rows depended on the columns in use.
     with dask.config.set({"optimization.tune.active": False}):
-        partitions = frame.to_delayed()
-    return partitions, partial(_table, frame._meta, _unknown_levels(frame), prepare)
+        return chunks_of_partitions(frame.to_delayed(), make, names)
+
+
+def _narrowed(
+    frame: Any, names: Sequence[str], prepare: Callable[[Table], Table]
+) -> tuple[Any, Callable[[Any, int], Table]]:
+    """Some columns of the frame, and what makes a table of a partition and its number."""
+    if len(keys := [key for key in frame.columns if str(key) in names]) < len(frame.columns):
+        frame = frame[keys]
+    return frame, partial(_table, frame._meta, _unknown_levels(frame), prepare)
 
 
 def _unknown_levels(frame: Any) -> list[Any]:
@@ -82,4 +88,4 @@ def _table(
             )
     # Such a partition has only its own levels, in its own order, so they declare nothing.
     frame = frame.astype(dict.fromkeys(unknown, object)) if unknown else frame
-    return prepare(Table(PandasFrame(frame), Places().within(source)))
+    return prepare(Table(Frame(frame, list(frame), len(frame), Origin(source=source))))

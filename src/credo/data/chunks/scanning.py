@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from copy import copy
 from functools import cache, partial
-from typing import Any, Self, TypeVar
+from typing import Self, TypeVar
 
 from credo.data.chunks.base import Chunks
-from credo.data.chunks.stacking import merge_surveys
+from credo.data.parsing.profile import ColumnProfile, merge_profiles
 from credo.data.table import Table
 
 U = TypeVar("U")
@@ -54,5 +54,5 @@ def _as_it_is(table: Table) -> Table:
     return table
 
 
-def _evidence(read: Reader, texts: Sequence[str]) -> dict[str, Any]:
-    return read(texts, _as_it_is).reduce(Table.surveys, merge_surveys)
+def _evidence(read: Reader, texts: Sequence[str]) -> dict[str, ColumnProfile]:
+    return read(texts, _as_it_is).reduce(Table.profiles, merge_profiles)

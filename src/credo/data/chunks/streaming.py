@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from types import FunctionType
-from typing import Any, Protocol, TypeVar
+from typing import Any, TypeVar
 
 from credo.data.chunks.base import Chunks
 from credo.data.frames import Frame
@@ -20,14 +20,9 @@ MEMORY_BYTES = 256 << 20
 CHUNK_BYTES = 48 << 20
 
 
-class Part(Protocol):
-    """A piece of a table that can be read by itself, in any process."""
-
-    def only(self, names: Sequence[str]) -> "Part":
-        """The piece with just these columns."""
-
-    def load(self, wanted: set[str]) -> Table:
-        """Read it. ``wanted`` gathers the columns that this pass has needed so far."""
+Loader = Callable[[Sequence[str], set[str]], Table]
+"""Reads some columns of a piece of a table, in any process. The set gathers those that a pass has
+needed so far, for a piece that can leave the others unread."""
 
 
 class Streamed(Chunks[T]):
@@ -47,16 +42,15 @@ class Streamed(Chunks[T]):
 
 
 def stream_parts(
-    parts: Sequence[Part], names: Sequence[str], prepare: Callable[[Table], Table]
+    loaders: Sequence[Loader], names: Sequence[str], prepare: Callable[[Table], Table]
 ) -> Streamed[Table]:
-    """Some columns of the ``parts``, as a ``Reader`` gives them."""
-    parts = [part.only(names) for part in parts]
-    return Streamed(lambda: map(prepare, _loaded(parts)), len(parts), names)
+    """Some columns of the pieces of a table, as a ``Reader`` gives them."""
 
+    def tables() -> Iterator[Table]:
+        wanted: set[str] = set()
+        return map(prepare, read_ahead([partial(load, names, wanted) for load in loaders]))
 
-def _loaded(parts: Sequence[Part]) -> Iterator[Table]:
-    wanted: set[str] = set()
-    return read_ahead([partial(part.load, wanted) for part in parts])
+    return Streamed(tables, len(loaders), names)
 
 
 class _Keeping:

@@ -1,80 +1,53 @@
 """Cut a large text file into blocks of whole rows."""
 
 import shutil
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
-from credo.data.io.delimited import (
-    Layout,
-    count_bytes,
-    find_layout,
-    has_bare_returns,
-    headed,
-    read_block,
-)
-from credo.data.io.unpacking import (
-    GZIP,
-    guess_encoding,
-    gunzip,
-    is_utf8,
-    naming,
-    opened,
-    scratch_path,
-    undecodable,
-)
+from credo.data.frames import Frame
+from credo.data.io.delimited import TextLayout, find_layout, has_bare_returns, read_rows
+from credo.data.io.quoting import count_bytes
+from credo.data.io.unpacking import decoding, find_encoding, head_of, naming, opened, scratch_path
 from credo.data.options import Options
-from credo.data.read import head_of, named
-from credo.data.table import Table
 
 BLOCK_BYTES = 16 << 20
 
 
-@dataclass(frozen=True)
-class Block:
-    """Whole lines of the UTF-8 file ``plain``, which is the user's ``file`` or a copy of it."""
-
-    file: Path
-    plain: Path
-    layout: Layout
-    start: int
-    size: int
-    line: int
-    last: bool
-
-    def load(self) -> Table:
-        """The table in these lines."""
-        with naming(self.file), opened(self.plain) as file:
-            file.seek(self.start)
-            raw = headed(file.read(self.size), self.layout)
-            return named(read_block(raw, self.layout, self.line, None, self.last), self.file)
-
-
-def unpacked(file: Path) -> Path:
-    """The file, or a temporary copy of what it unpacks to, since gzip cannot be read in parts."""
-    if not head_of(file).startswith(GZIP):
-        return file.absolute()
-    with naming(file), opened(file) as packed, (plain := scratch_path()).open("wb") as target:
-        gunzip(packed, target)
-    return plain
-
-
-def cut_into_blocks(file: Path, plain: Path, options: Options) -> list[Block]:
-    """The blocks of a file that has been ``unpacked``."""
+def cut_into_blocks(file: Path, plain: Path, options: Options) -> list[Callable[[], Frame]]:
+    """A call that reads each block of the user's ``file``, whose unpacked form is ``plain``."""
     with naming(file):
-        plain = _as_utf8(plain, options.encoding)
+        # UTF-16 and UTF-32, which hold zeros, must not be cut within a character.
+        pieces = (
+            raw[: len(raw) & -4] if b"\0" in raw[:64] else raw for raw in _whole_rows(plain, 0)
+        )
+        encoding = options.encoding or find_encoding(pieces)
+        if encoding or has_bare_returns(head_of(plain)):
+            with decoding(encoding or "UTF-8"), plain.open(encoding=encoding or "utf-8") as text:
+                plain = scratch_path()
+                with plain.open("w", encoding="utf-8", newline="") as target:
+                    shutil.copyfileobj(text, target)
         with opened(plain) as stream:
-            layout = find_layout(stream.read(max(BLOCK_BYTES, 1 << 22)), options)
-        blocks, start, line, end = [], layout.start, layout.line, plain.stat().st_size
+            layout = find_layout(stream.read(max(BLOCK_BYTES, 1 << 24)), options)
+        blocks: list[Callable[[], Frame]] = []
+        start, line, end = layout.start, layout.line, plain.stat().st_size
         for raw in _whole_rows(plain, start):
             # A footer may lie on both sides of a cut, so a short tail joins the block before it.
-            last = end - start - len(raw) < BLOCK_BYTES // 8
-            size = end - start if last else len(raw)
-            blocks.append(Block(file, plain, layout, start, size, line, last))
-            if last:
+            if end - start - len(raw) < BLOCK_BYTES // 8:
                 break
-            start, line = start + size, line + count_bytes(raw, "\n")
-    return blocks or [Block(file, plain, layout, start, 0, line, True)]
+            blocks.append(partial(_read_block, file, plain, layout, start, len(raw), line))
+            start, line = start + len(raw), line + count_bytes(raw, "\n")
+    return [*blocks, partial(_read_block, file, plain, layout, start, -1, line)]
+
+
+def _read_block(
+    file: Path, plain: Path, layout: TextLayout, start: int, size: int, line: int
+) -> Frame:
+    with naming(file), opened(plain) as stream:
+        stream.seek(start)
+        frame = read_rows(layout.headed(stream.read(size)), layout, line, last=size < 0)
+    frame.origin = frame.origin._replace(source=f'"{file}"')
+    return frame
 
 
 def _whole_rows(path: Path, start: int) -> Iterator[bytes]:
@@ -90,23 +63,3 @@ def _whole_rows(path: Path, start: int) -> Iterator[bytes]:
                 file.seek(end)
                 more.clear()
             yield b"".join([raw, *more])
-
-
-def _as_utf8(path: Path, encoding: str | None) -> Path:
-    if encoding is None:
-        for raw in _whole_rows(path, 0):
-            if not is_utf8(raw):
-                encoding = guess_encoding(raw[: len(raw) // 4 * 4] or raw)
-                break
-        else:
-            if not has_bare_returns(head_of(path)):
-                return path
-    try:
-        with (
-            path.open(encoding=encoding or "utf-8") as text,
-            (copy := scratch_path()).open("w", encoding="utf-8", newline="") as target,
-        ):
-            shutil.copyfileobj(text, target)
-    except UnicodeError:
-        raise undecodable(encoding or "UTF-8") from None
-    return copy

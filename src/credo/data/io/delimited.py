@@ -4,42 +4,35 @@ import csv
 import io
 import re
 from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import islice
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from credo.data.frames import PolarsFrame
-from credo.data.io.cutting import (
-    BOM,
-    LONGEST_CELL,
-    NEWLINE,
-    PIECE,
-    cell_counts,
-    cut_leniently,
-    cut_strictly,
-)
+from credo.data.frames import Frame, Origin
+from credo.data.io.body import data_rows
 from credo.data.io.header import SAMPLE_ROWS, VALUE, Header, find_header
-from credo.data.io.tidying import data_rows
+from credo.data.io.quoting import BOM, cell_counts, count_bytes, requoted
 from credo.data.io.unpacking import limit_cells
 from credo.data.options import Options, option
-from credo.data.places import Places, Run
-from credo.data.table import Table
-from credo.errors import DataError
+from credo.errors import DataError, LimitError
+from credo.numerics.arrays import Flags
 
+LONGEST_EARLY_LINE = 8 << 20
 FORMULA = r"'*(?:[=@\t\r]|[+-][\s\S]| +[=@+-])"
 """The start of text that a spreadsheet would run, or of text that looks like its escaped form."""
 
 _SEPARATORS = "\t;|,"
 _NO_SEPARATOR = "\x1f"
 _SAMPLE_BYTES = 1 << 20
-_ZLIB = (b"x^", b"x\x01", b"x\xda")
+_ZLIB = (b"x^", b"x\x01")
 
 
 @dataclass(frozen=True)
-class Layout:
+class TextLayout:
     """How to cut a text file into cells."""
 
     options: Options
@@ -51,26 +44,22 @@ class Layout:
     line: int
     """The number of the line that it starts on."""
 
+    def headed(self, body: bytes | memoryview) -> bytes:
+        """Rows under a line that fixes their width, and stops Polars from taking them for zlib."""
+        line = self.separator.join(["c"] * self.width).encode() + b"\n"
+        return b"".join([line, body, b"" if body[-1:] in (b"", b"\n") else b"\n"])
 
-def read_delimited(raw: bytes, options: Options) -> Table:
+
+def read_delimited(raw: bytes, options: Options) -> Frame:
     """The table in some UTF-8 text."""
     if has_bare_returns(raw):
         raw = raw.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     layout = find_layout(raw, options)
-    body = memoryview(raw)[layout.start :]
     # Most files are fit for Polars as they are, which saves a copy.
-    fit = (
-        layout.line == 2 and layout.header.row == 0 and len(layout.header.headings) == layout.width
-    )
+    fit = (layout.line, layout.header.row, len(layout.header.headings)) == (2, 0, layout.width)
     if not (fit and raw.endswith(b"\n") and not raw.startswith(_ZLIB)):
-        raw = headed(body, layout)
-    return read_block(raw, layout, layout.line, before=0, last=True)
-
-
-def headed(body: bytes | memoryview, layout: Layout) -> bytes:
-    """Rows under a line that fixes their width, and stops Polars from taking them for zlib."""
-    line = layout.separator.join(["c"] * layout.width).encode() + b"\n"
-    return b"".join([line, body, b"" if not body or body[-1] == NEWLINE else b"\n"])
+        raw = layout.headed(memoryview(raw)[layout.start :])
+    return read_rows(raw, layout, layout.line, last=True)
 
 
 def has_bare_returns(raw: bytes) -> bool:
@@ -79,15 +68,12 @@ def has_bare_returns(raw: bytes) -> bool:
     return b"\r" in head and head.count(b"\r") > head.count(b"\r\n") + head.count(b"\n") // 4
 
 
-def find_layout(raw: bytes, options: Options) -> Layout:
+def find_layout(raw: bytes, options: Options) -> TextLayout:
     """The layout of a file that starts with these bytes."""
-    # The limit is the whole process's, and only ever grows here.
-    csv.field_size_limit(LONGEST_CELL)
+    csv.field_size_limit(max(csv.field_size_limit(), 2**31 - 1))  # It is the whole process's.
     skip = len(BOM) * raw.startswith(BOM)
-    count = SAMPLE_ROWS + (options.header_row or 0)
-    stream = io.BytesIO(raw)
-    stream.seek(skip)
-    lines = [line.decode(errors="replace") for line in _first_lines(stream, count)]
+    early = _first_lines(raw, skip, options.header_row or 0)
+    lines = [line.decode(errors="replace") for line in early]
     separator = options.separator or _find_separator(lines)
     rows, ends = _records(lines, separator)
     limit_cells(0, max(map(len, rows), default=0), 0)
@@ -101,19 +87,22 @@ def find_layout(raw: bytes, options: Options) -> Layout:
     if len(set(names.values())) < len(names) or not names:
         names = {k: name for k, name in header.names.items() if k < named} or header.names
     line = ends[header.body - 1] if header.body else 0
-    stream.seek(skip)
-    start = skip + sum(map(len, islice(stream, line)))
-    options = replace(options, separator=separator)
-    return Layout(
-        options, separator, replace(header, names=names), max(named, usual), start, line + 1
-    )
+    start = skip + sum(map(len, early[:line]))
+    header = replace(header, names=names)
+    return TextLayout(options, separator, header, max(named, usual), start, line + 1)
 
 
-def _first_lines(stream: io.BytesIO, count: int) -> list[bytes]:
+def _first_lines(raw: bytes, skip: int, above: int) -> list[bytes]:
+    (stream := io.BytesIO(raw)).seek(skip)
     lines: list[bytes] = []
-    for line in islice(stream, count):
+    while len(lines) < above + SAMPLE_ROWS and (line := stream.readline(LONGEST_EARLY_LINE)):
+        if len(line) == LONGEST_EARLY_LINE:
+            raise LimitError(
+                f"Line {len(lines) + 1} is over {LONGEST_EARLY_LINE >> 20} MB long, which is the "
+                "limit. Put each row on a line of its own, or save the table as Parquet."
+            )
         lines.append(line)
-        if stream.tell() > _SAMPLE_BYTES and len(lines) > count - SAMPLE_ROWS + 3:
+        if stream.tell() > _SAMPLE_BYTES and len(lines) > above + 3:
             break
     return lines
 
@@ -156,57 +145,66 @@ def _regularity(rows: list[list[str]], separator: str) -> float:
     return count + 0.5 * wordy
 
 
-def read_block(raw: bytes, layout: Layout, line: int, before: int | None, last: bool) -> Table:
+def read_rows(raw: bytes, layout: TextLayout, line: int, last: bool) -> Frame:
     """The table in ``headed`` lines of data, of which the first is number ``line``."""
-    ends = count_bytes(raw, "\n") - 1
-    separator, width = layout.separator, layout.width
-    limit_cells(ends, width, len(raw))
-    grid, lines, widths = cut_strictly(raw, separator, width, ends) or cut_leniently(
-        raw, separator, width, max(layout.header.names) + 1, line
-    )
-    lines = range(line, line + grid.height) if lines is None else lines + line
-    keep = data_rows(grid, layout.header, before == 0, last)
-    _refuse_ragged(grid, keep, lines, widths, layout, raw)
+    raw, first = requoted(raw, layout.separator, line - 1), line == layout.line
+    limit_cells(breaks := count_bytes(raw, "\n") - 1, layout.width, len(raw))
+    grid = _cut(raw, layout)
+    lines: Any = range(line, line + grid.height)
+    if grid.height < breaks:
+        spans = grid.select(pl.sum_horizontal(pl.all().str.count_matches("\n")) + 1).to_numpy()[
+            :, 0
+        ]
+        lines = line + np.cumsum(spans) - spans
+    keep = data_rows(grid, layout.header, layout.options, lambda k: f"line {lines[k]}", first, last)
+    _refuse_ragged(grid, keep, lines, layout, raw)
     columns = {name: grid.to_series(k) for k, name in layout.header.names.items()}
     if b"'" in raw:
         columns = {name: _unescaped(column) for name, column in columns.items()}
-    frame = pl.DataFrame(columns)
     if not keep.all():
-        frame, lines = frame.filter(keep), np.asarray(lines)[keep]
-    places = Places((Run(before=before, lines=lines),))
-    return Table(PolarsFrame(frame), places, layout.options, typed=False)
+        columns = {name: column.filter(keep) for name, column in columns.items()}
+        lines = np.asarray(lines)[keep]
+    origin = Origin(layout.separator, lines, 0 if first and last else None)
+    return Frame(columns, list(columns), len(lines), origin)
 
 
-def count_bytes(raw: bytes, character: str) -> int:
-    """``raw.count``, several times as fast. Pieces keep the comparison in the processor's cache."""
-    text = np.frombuffer(raw, np.uint8)
-    pieces = (text[start : start + PIECE] for start in range(0, len(text), PIECE))
-    return sum(int(np.count_nonzero(piece == ord(character))) for piece in pieces)
+def _cut(raw: bytes, layout: TextLayout) -> pl.DataFrame:
+    """The cells as text, in as many columns as the longest row has."""
+
+    def cut(text: bytes, width: int) -> pl.DataFrame:
+        schema = dict.fromkeys(map(str, range(width)), pl.String)
+        return pl.read_csv(text, has_header=False, separator=layout.separator, schema=schema)[1:]
+
+    with suppress(pl.exceptions.PolarsError):
+        return cut(raw, layout.width)
+    counts = cell_counts(raw, layout.separator)
+    wider = replace(layout, width=max(int(counts.max()), layout.width))
+    limit_cells(len(counts), wider.width, len(raw))
+    try:
+        return cut(wider.headed(raw.partition(b"\n")[2]), wider.width)
+    except pl.exceptions.PolarsError as error:
+        cause = str(error).partition("\n")[0][:150]
+        raise DataError(f"It cannot be cut into cells ({cause}). Save it again as CSV.") from None
 
 
 def _unescaped(column: pl.Series) -> pl.Series:
-    if not column.str.starts_with("'").any():
-        return column
-    return column.str.replace(f"^'({FORMULA})", "${1}")
+    escaped = column.str.starts_with("'").any()
+    return column.str.replace(f"^'({FORMULA})", "${1}") if escaped else column
 
 
 def _refuse_ragged(
-    grid: pl.DataFrame, keep: Any, lines: Any, widths: Any, layout: Layout, raw: bytes
+    grid: pl.DataFrame, keep: Flags, lines: Sequence[int], layout: TextLayout, raw: bytes
 ) -> None:
     """A row with too few or too many cells has its values under the wrong headings."""
     needed = max(layout.header.names) + 1
-    wrong = np.zeros(grid.height, dtype=bool)
-    for spare in map(grid.to_series, range(needed, layout.width)):
-        if spare.null_count() < grid.height:
-            wrong |= (spare.str.strip_chars() != "").fill_null(False).to_numpy()
+    long = np.zeros(grid.height, dtype=bool)
+    for spare in map(grid.to_series, range(needed, grid.width)):
+        long |= (spare.str.strip_chars() != "").fill_null(False).to_numpy()
     final = grid.to_series(needed - 1)
-    short = needed > 1 and final.has_nulls() and final.filter(keep).has_nulls()
-    if widths is None and (short or wrong.any()):
-        widths = cell_counts(raw, layout.separator)[1:]
-    if widths is None or len(widths) != grid.height:
+    if not (long.any() or (needed > 1 and final.has_nulls() and final.filter(keep).has_nulls())):
         return
-    wrong = keep & (wrong | (widths > layout.width) | ((widths < needed) & (needed > 1)))
-    if wrong.any():
+    widths = cell_counts(raw, layout.separator)[1:]
+    if len(widths) == grid.height and (wrong := keep & (long | (widths < needed))).any():
         row = int(wrong.argmax())
         cells = "1 cell" if widths[row] == 1 else f"{widths[row]} cells"
         raise DataError(

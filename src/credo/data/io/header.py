@@ -21,6 +21,10 @@ VALUE = re.compile(r"[(+−$€£-]{0,2}[.,]?\d[\d\s.,:/'T-]*([eE][+-]?\d+)?[)%Z
 _DASHES = frozenset("-–—")
 _UNIT = re.compile(r"\D{1,15}(?:[23]\)?)?")
 _DESCRIPTION = re.compile(r"(?=\D{2}).{16}", re.DOTALL)
+_QUESTION = re.compile(r'\w\?|^\{"|^Response$|(\S+ ){4}')
+
+Row = dict[int, str]
+"""The cells of a row that are not blank, by position."""
 
 
 @dataclass(frozen=True)
@@ -51,19 +55,22 @@ def find_header(sample: Sequence[Sequence[str | None]], chosen: int | None) -> H
         raise DataError(f"Row {chosen} is empty, so it cannot hold the headings.")
     else:
         at = chosen - 1
-    body = at + 1
-    last = min(at + 3, len(rows) - 1) if at >= 0 else 0
-    while body < last and _holds_units(rows[body], rows[at], numeric, body == at + 1):
-        body += 1
-        logging.getLogger("credo").info(f"Skipping row {body}, which holds words and no numbers.")
+    body, last = at + 1, min(at + 3, len(rows) - 1) if at >= 0 else 0
     headings = rows[at] if at >= 0 else {}
     used = sorted(set(headings).union(*rows[body:]))
+    if chosen is None and at and _heads_groups(rows[at - 1], headings, used):
+        headings = _joined(rows[at - 1], headings, used)
+    elif body < last and _heads_members(rows[body], headings, later, numeric):
+        headings, body = _joined(headings, rows[body], used), body + 1
+    while body < last and _describes(rows[body], later, numeric, body == at + 1):
+        body += 1
+        logging.getLogger("credo").info(f"Skipping row {body}, which holds words and no numbers.")
     names = _distinct([label_of(headings.get(k, "")) or f"column_{k + 1}" for k in used])
     spelled = tuple(cell or "" for cell in sample[at]) if at >= 0 else ()
     return Header(at, body, dict(zip(used, names, strict=True)), spelled, numeric)
 
 
-def filled_cells(row: Sequence[str | None]) -> dict[int, str]:
+def filled_cells(row: Sequence[str | None]) -> Row:
     """The cells that are not blank, trimmed, by position."""
     return {k: text for k, cell in enumerate(row) if cell and (text := cell.strip())}
 
@@ -72,7 +79,7 @@ def _is_value(cell: str) -> bool:
     return len(cell) < 100 and bool(VALUE.fullmatch(cell))
 
 
-def _numeric_columns(rows: list[dict[int, str]]) -> list[int]:
+def _numeric_columns(rows: list[Row]) -> list[int]:
     votes: Counter[int] = Counter()
     for row in rows:
         for k, cell in row.items():
@@ -80,7 +87,7 @@ def _numeric_columns(rows: list[dict[int, str]]) -> list[int]:
     return [k for k, vote in votes.items() if vote > 0]
 
 
-def _heading_row(rows: list[dict[int, str]], used: set[int], numeric: frozenset[int]) -> int:
+def _heading_row(rows: list[Row], used: set[int], numeric: frozenset[int]) -> int:
     """The fullest row of words above the data. Titles and notes fill fewer of its columns."""
     first = min(used)
 
@@ -88,7 +95,7 @@ def _heading_row(rows: list[dict[int, str]], used: set[int], numeric: frozenset[
         # Row names go without a heading, so the first column always counts.
         return len((rows[at].keys() | {first}) & used)
 
-    def is_wordy(row: dict[int, str]) -> bool:
+    def is_wordy(row: Row) -> bool:
         cells = [row[k] for k in numeric & row.keys() if row[k] not in USUAL_MARKERS]
         return bool(cells) and not any(map(_is_value, cells))
 
@@ -109,7 +116,7 @@ def _heading_row(rows: list[dict[int, str]], used: set[int], numeric: frozenset[
     return best
 
 
-def _refuse_numbers(row: dict[int, str], numeric: frozenset[int]) -> None:
+def _refuse_numbers(row: Row, numeric: frozenset[int]) -> None:
     """Refuse headings that look like data. Years and pandas's 0, 1, 2 are real headings."""
     cells = [row[k] for k in sorted(numeric & row.keys())]
     if not cells or not all(map(_is_value, cells)):
@@ -127,19 +134,57 @@ def _refuse_numbers(row: dict[int, str], numeric: frozenset[int]) -> None:
         )
 
 
-def _holds_units(
-    row: dict[int, str], headings: dict[int, str], numeric: frozenset[int], first: bool
-) -> bool:
+def _heads_groups(upper: Row, headings: Row, used: list[int]) -> bool:
+    """Whether the row above the headings names columns that they leave unnamed or name alike."""
+    unnamed = (upper.keys() & used) - headings.keys()
+    return len(upper) > 1 and (bool(unnamed) or len(set(headings.values())) < len(headings))
+
+
+def _heads_members(lower: Row, headings: Row, data: list[Row], numeric: frozenset[int]) -> bool:
+    """Whether the row below the headings names the columns that one heading spans."""
+    unnamed = {k for k in lower.keys() - headings.keys() if k > min(headings)}
+    valued = any(_is_value(lower[k]) for k in numeric & lower.keys())
+    return bool(unnamed and numeric) and not valued and lower not in data
+
+
+def _joined(upper: Row, lower: Row, used: list[int]) -> Row:
+    """One name from two rows of headings, in which an upper one spans the blanks after it."""
+    copies, names, group = Counter(lower.values()), {}, ""
+    for k in used:
+        group, own = upper.get(k, group), lower.get(k, "")
+        alone = k in upper and (k + 1 in upper or k + 1 not in lower)
+        if not own or (
+            alone and (copies[own] > 1 or len(upper) >= len(lower) or "Response" in own)
+        ):
+            names[k] = upper.get(k, "")
+        else:
+            names[k] = own if copies[own] == 1 else f"{group} {own}"
+    return names
+
+
+def _describes(row: Row, data: list[Row], numeric: frozenset[int], first: bool) -> bool:
     """Whether a row under the headings gives units, or describes them as survey tools do."""
     cells = [row[k] for k in numeric & row.keys()]
     if first and cells and set(row.values()) <= _DASHES:
-        return len(headings) > 1
+        return max(map(len, data)) > 1
     if not all(_DESCRIPTION.match(cell) or (first and _UNIT.fullmatch(cell)) for cell in cells):
         return False
     words = [cell for cell in cells if cell not in USUAL_MARKERS]
-    return len(words) > 1 and not any(
-        word.lstrip("+-").lower() in {"inf", "none"} for word in words
-    )
+    if any(word.lstrip("+-").lower() in {"inf", "none"} for word in words):
+        return False
+    levels = {k: [each[k] for each in data if k in each] for k in row.keys() - numeric}
+    factors = {
+        k: set(seen) for k, seen in levels.items() if 0 < 3 * len(set(seen)) <= 2 * len(seen)
+    }
+    if len(words) > 1 or any(row[k] in seen for k, seen in factors.items()):
+        return len(words) > 1
+    # A question, or a survey tool's note in JSON, stands out from a column's few answers too.
+    asked = [
+        k
+        for k in factors
+        if _QUESTION.search(row[k]) and not any(map(_QUESTION.search, factors[k]))
+    ]
+    return len(words) + len(asked) > 1
 
 
 def _distinct(names: list[str]) -> list[str]:

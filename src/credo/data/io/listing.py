@@ -11,12 +11,32 @@ from credo.files import PathLike, protect
 _TABLE = re.compile(
     r"\.(csv|tsv|tab|jsonl|ndjson|parquet|parq|pq|xlsx|part)(\.gz)?$", re.IGNORECASE
 )
+_VERSIONED = {
+    "_delta_log": "a Delta Lake",
+    "metadata/*.metadata.json": "an Iceberg",
+    ".hoodie": "a Hudi",
+}
 
 
 def list_files(given: PathLike) -> list[Path]:
     """The files in their natural order, in which part-2 comes before part-10."""
     protect(files := _matches(given))
+    if files != [Path(given)]:
+        _refuse_versioned(files)
     return files
+
+
+def _refuse_versioned(files: list[Path]) -> None:
+    for folder in {
+        folder for parent in {f.parent for f in files} for folder in (parent, *parent.parents)
+    }:
+        for pattern, kind in _VERSIONED.items():
+            if any(folder.glob(pattern)):
+                raise DataError(
+                    f'"{folder}" is {kind} table, whose folder also keeps the files of deleted and '
+                    "earlier rows. Export its current rows as Parquet, or in Python pass a frame, "
+                    "such as that of polars.scan_delta or scan_iceberg."
+                )
 
 
 def _matches(given: PathLike) -> list[Path]:
@@ -46,7 +66,8 @@ def _matches(given: PathLike) -> list[Path]:
 def partition_keys(files: list[Path]) -> list[dict[str, str | None]]:
     """The columns that each file has only in its folders' names, such as year=2024.
 
-    A folder that all the files are in says nothing about their rows.
+    A folder that all the files are in says nothing about their rows. Polars would read the key
+    01 as 1, unless it were told every key beforehand.
     """
     from urllib.parse import unquote
 

@@ -1,21 +1,20 @@
-"""JSON Lines, and JSON arrays of objects."""
+"""JSON Lines, and JSON arrays of objects.
+
+Python's parser reads them, since that of Polars refuses NaN and keys of mixed types.
+"""
 
 import json
 import re
 from itertools import chain
-from typing import Any
 
 import numpy as np
 import polars as pl
 
 from credo.data.cells import text_series
 from credo.data.columns import label_of
-from credo.data.frames import PolarsFrame
+from credo.data.frames import RECORDS, Frame, Origin
 from credo.data.io.unpacking import limit_cells
-from credo.data.options import Options
 from credo.data.parsing.numerals import unmistakable
-from credo.data.places import Places, Run
-from credo.data.table import Table
 from credo.errors import DataError, LimitError
 
 _START = re.compile(rb'(\xef\xbb\xbf)?(\s|//[^\n]*\n|```[^\n]*\n){0,500}(\[\s*)?\{\s*["}]')
@@ -26,64 +25,44 @@ def holds_records(raw: bytes) -> bool:
     return bool(_START.match(raw[:4096]))
 
 
-def read_records(raw: bytes, options: Options) -> Table:
+def read_records(raw: bytes) -> Frame:
     """A row for each object, and a column for each key."""
-    text = raw.decode("utf-8-sig").strip()
+    text, numbers = raw.decode("utf-8-sig"), None
+    if not text.lstrip().startswith("["):
+        lines = [line.decode().strip("\ufeff \t,") for line in raw.splitlines()]
+        numbers = np.flatnonzero(
+            [bool(each) and not each.startswith(("//", "```")) for each in lines]
+        )
+        text = "[" + ",\n".join(lines[number] for number in numbers) + "]"
     try:
-        records, lines = _from_array(text) if text.startswith("[") else _from_lines(raw)
+        records = json.loads(text)
+        if not all(isinstance(record, dict) for record in records):
+            raise DataError("It must hold one JSON object for each row, and nothing else.")
         keys = dict.fromkeys(chain.from_iterable(records))
         limit_cells(len(records), len(keys), len(raw))
         columns = {key: _column(key, [record.get(key) for record in records]) for key in keys}
     except RecursionError:
         raise LimitError("Its JSON is nested hundreds deep. Keep one flat object a row.") from None
+    except json.JSONDecodeError as error:
+        line = error.lineno if numbers is None else numbers[error.lineno - 1] + 1
+        near = text[max(error.pos - 40, 0) : error.pos + 10].split("\n")[-1]
+        raise DataError(
+            f'Its JSON is not valid: line {line} breaks off at "{near}". Correct or remove that '
+            "line, or the one before it."
+        ) from None
     if not columns:
         raise DataError("Its objects have no keys. Check the program that wrote it.")
     tidy = {label_of(key): column for key, column in columns.items()}
-    frame = pl.DataFrame(tidy if len(tidy) == len(columns) else columns)
-    return Table(PolarsFrame(frame), Places((Run(lines=lines),)), options, typed=False)
+    columns = tidy if len(tidy) == len(columns) else columns
+    places = numbers + 1 if numbers is not None and len(numbers) == len(records) else None
+    return Frame(columns, list(columns), len(records), Origin(RECORDS, places))
 
 
-def _from_array(text: str) -> tuple[list[dict[str, Any]], None]:
-    try:
-        records = json.loads(text)
-    except ValueError as error:
-        raise DataError(f"It is not valid JSON: {error}.") from None
-    if not all(isinstance(record, dict) for record in records):
-        raise DataError("Its array must hold one JSON object for each row, and nothing else.")
-    return records, None
-
-
-def _from_lines(raw: bytes) -> tuple[list[dict[str, Any]], Any]:
-    records, lines = [], []
-    for number, line in enumerate(raw.splitlines(), 1):
-        text = line.decode().strip("\ufeff \t,")
-        if not text or text.startswith(("//", "```")):
-            continue
-        try:
-            record = json.loads(text)
-        except ValueError as error:
-            at = getattr(error, "pos", 0)
-            raise _bad_line(number, f'breaks off at "{text[max(at - 40, 0) : at + 10]}"') from None
-        if not isinstance(record, dict):
-            raise _bad_line(number, f'is "{text[:60]}"')
-        records.append(record)
-        lines.append(number)
-    return records, np.array(lines)
-
-
-def _bad_line(number: int, fault: str) -> DataError:
-    return DataError(
-        f"Each line must hold one whole JSON object, but line {number} {fault}. Correct or remove "
-        "that line."
-    )
-
-
-def _column(key: str, values: list[Any]) -> pl.Series:
+def _column(key: str, values: list[object]) -> pl.Series:
     """The values as text, so that they are judged as the cells of any other file are."""
-    kinds = set(map(type, values)) - {type(None)}
     name = text_series("A key", [key]).item()
-    if kinds <= {int, float}:
-        return unmistakable(text_series("", [v if v is None else repr(v) for v in values]))
+    if set(map(type, values)) <= {int, float, type(None)}:
+        return unmistakable(text_series(name, [None if v is None else repr(v) for v in values]))
     spelled = [
         value if value is None or isinstance(value, str) else json.dumps(value, ensure_ascii=False)
         for value in values

@@ -7,8 +7,8 @@ import sys
 import tempfile
 import zlib
 from atexit import register
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
 from io import BytesIO
 from pathlib import Path
@@ -50,8 +50,15 @@ def naming(path: Path) -> Iterator[None]:
         raise type(error)(f"{name}: {error}") from None
 
 
-def gunzip(packed: IO[bytes], target: IO[bytes]) -> None:
-    """Unpack gzip data into ``target``."""
+def head_of(path: Path) -> bytes:
+    """The first bytes of a file, or none of a pipe, which can be read only once."""
+    if str(path) == "-" or not path.is_file():
+        return b""
+    with naming(path), opened(path) as file:
+        return file.read(4096)
+
+
+def _gunzip(packed: IO[bytes], target: IO[bytes]) -> None:
     try:
         with gzip.open(packed) as stream:
             while block := stream.read(1 << 22):
@@ -67,8 +74,17 @@ def read_bytes(path: Path) -> bytes:
         raw = file.read()
     if not raw.startswith(GZIP):
         return raw
-    gunzip(BytesIO(raw), target := BytesIO())
+    _gunzip(BytesIO(raw), target := BytesIO())
     return target.getvalue()
+
+
+def unpacked(file: Path) -> Path:
+    """The file, or a temporary copy of what it unpacks to, since gzip cannot be read in parts."""
+    if not head_of(file).startswith(GZIP):
+        return file.absolute()
+    with naming(file), opened(file) as packed, (plain := scratch_path()).open("wb") as target:
+        _gunzip(packed, target)
+    return plain
 
 
 def limit_expansion(packed: int, unpacked: int) -> None:
@@ -91,50 +107,48 @@ def limit_cells(rows: int, columns: int, size: int) -> None:
         )
 
 
-def is_utf8(raw: bytes) -> bool:
-    """Whether bytes can be parsed as they are. UTF-16 may be valid UTF-8, but holds zeros."""
-    try:
-        return b"\0" not in raw[:8] and (raw.isascii() or bool(raw.decode()))
-    except UnicodeError:
-        return False
-
-
-def guess_encoding(raw: bytes) -> str:
-    """The encoding of text that is not UTF-8.
+def find_encoding(pieces: Iterable[bytes]) -> str | None:
+    """The encoding of text, or None for UTF-8, which the library may take for UTF-16.
 
     Other code pages are left out, as the guess among them is often wrong, and silently so.
     """
-    from charset_normalizer import from_bytes
+    for raw in pieces:
+        with suppress(UnicodeError):
+            if b"\0" not in raw[:8] and (raw.isascii() or raw.decode()):
+                continue
+        from charset_normalizer import from_bytes
 
-    # A table's punctuation counts as mess, so the default of 0.2 refuses many a sound one.
-    found = from_bytes(raw, threshold=0.45, cp_isolation=_ENCODINGS, preemptive_behaviour=False)
-    if (best := found.best()) is None:
-        raise undecodable("UTF-8")
-    if best.encoding == "cp1252":
-        logging.getLogger("credo").info(
-            "Reading Western Windows text. If accents look wrong, name the --encoding."
-        )
-    return best.encoding
+        # A table's punctuation counts as mess, so the default of 0.2 refuses many a sound one.
+        found = from_bytes(
+            raw, threshold=0.45, cp_isolation=_ENCODINGS, preemptive_behaviour=False
+        ).best()
+        if found and found.encoding == "cp1252":
+            logging.getLogger("credo").info(
+                "Reading Western Windows text. If accents look wrong, name the --encoding."
+            )
+        return found.encoding if found else "UTF-8"
+    return None
 
 
-def undecodable(encoding: str) -> DataError:
-    """The error for bytes that are not text in this encoding."""
-    return DataError(
-        f"It is not {encoding} text. If it is text, name its encoding, as in "
-        f"{option('encoding', 'cp1252')} for Western Windows, or cp1251 for Cyrillic. Otherwise "
-        "save it as CSV, Parquet, xlsx or JSON Lines."
-    )
+@contextmanager
+def decoding(encoding: str) -> Iterator[None]:
+    """Say what to do about bytes that are not text in this encoding."""
+    try:
+        yield
+    except UnicodeError:
+        raise DataError(
+            f"It is not {encoding} text. If it is text, name its encoding, as in "
+            f"{option('encoding', 'cp1252')} for Western Windows, or cp1251 for Cyrillic. "
+            "Otherwise save it as CSV, Parquet, xlsx or JSON Lines."
+        ) from None
 
 
 def as_utf8(raw: bytes, encoding: str | None) -> bytes:
     """Text in any encoding as UTF-8."""
-    if encoding is None and is_utf8(raw):
+    if not (encoding := encoding or find_encoding([raw])):
         return raw
-    encoding = encoding or guess_encoding(raw)
-    try:
+    with decoding(encoding):
         return raw.decode(encoding).encode()
-    except UnicodeError:
-        raise undecodable(encoding) from None
 
 
 def scratch_path() -> Path:

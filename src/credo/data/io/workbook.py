@@ -4,112 +4,85 @@ import logging
 import re
 import zipfile
 import zlib
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Sequence
+from datetime import date, datetime, time, timedelta
 from io import BytesIO
-from typing import Any
+from xml.etree import ElementTree
 
-import fastexcel
 import numpy as np
 import polars as pl
+from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum, load_workbook
 
-from credo.data.frames import PolarsFrame
+from credo.data.columns import find_name
+from credo.data.frames import SHEET, Frame, Origin
+from credo.data.io.body import data_rows
 from credo.data.io.header import SAMPLE_ROWS, Header, find_header
-from credo.data.io.tidying import data_rows
 from credo.data.io.unpacking import limit_cells, limit_expansion
 from credo.data.options import Options
+from credo.data.parsing.missing import UNCALCULATED
 from credo.data.parsing.numerals import unmistakable
-from credo.data.places import Places, Run
-from credo.data.table import Table, find_name
 from credo.errors import CredoError, DataError, quoted, suggestion
 
+# The reader shows no formulas, and takes memory for a whole rectangle before it tells its size.
 _FILLED_CELL = r"""\sr\s*=\s*["'][A-Za-z]+[0-9]+["'][^>/]*>"""
-_NEAR_DAY_ZERO = r"^(1899|1900|1904)-[0-9]{2}-[0-9]{2} "
-_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, OSError, ValueError, KeyError)
+_FORMULA_CELL = re.compile(
+    rb"<(?:\w+:)?c ([^>]*)>\s*<(?:\w+:)?f\b[^<]*(?:</(?:\w+:)?f>)?\s*(?:<(?:\w+:)?v>([^<]*))?"
+)
+_DAMAGE = (
+    *(zipfile.BadZipFile, zlib.error, ElementTree.ParseError, CalamineError),
+    *(EOFError, RuntimeError, OSError, ValueError, LookupError),
+)
+_DAY_ZERO, _DAY = datetime(1899, 12, 31), timedelta(days=1)
 
 
-def read_workbook(raw: bytes, options: Options) -> Table:
+def read_workbook(raw: bytes, options: Options) -> Frame:
     """The table on the chosen sheet, or else on the first that holds one."""
     try:
-        _limit_size(raw)
-        book = fastexcel.read_excel(raw)
-        sheet, grid, header = _find_sheet(book, options)
-        grid = _exact_cells(book, sheet, grid).slice(header.body)
+        with zipfile.ZipFile(BytesIO(raw)) as archive:
+            limit_expansion(len(raw), sum(member.file_size for member in archive.infolist()))
+            book = load_workbook(BytesIO(raw))
+            grid, header = _find_sheet(book, archive, options)
     except CredoError:
         raise
     except BaseException as error:
         # Each Rust library has a class of its own for panics, which cannot be imported.
-        known = isinstance(error, (*_DAMAGE, fastexcel.FastExcelError, pl.exceptions.PolarsError))
-        if not known and type(error).__name__ != "PanicException":
+        if not isinstance(error, _DAMAGE) and type(error).__name__ != "PanicException":
             raise
         raise DataError(
             "It is a damaged workbook, or a zip file of something else. Save it again as xlsx or "
             "CSV, or unpack it."
         ) from None
-    keep = data_rows(grid, header)
-    frame = pl.DataFrame([grid.to_series(k).alias(name) for k, name in header.names.items()])
-    run = Run(lines=np.flatnonzero(keep) + header.body + 1, sheet=True)
-    # Numbers that a spreadsheet left as text are as doubtful as those between semicolons.
-    options = replace(options, separator=";")
-    return Table(PolarsFrame(frame.filter(keep)), Places((run,)), options, typed=False)
+    grid, lines = grid.slice(header.body), np.arange(header.body, grid.height) + 1
+    keep = data_rows(grid, header, options, lambda row: f"row {lines[row]} of the sheet")
+    columns = {name: grid.to_series(k).filter(keep) for k, name in header.names.items()}
+    return Frame(columns, list(columns), int(keep.sum()), Origin(SHEET, lines[keep]))
 
 
-def _limit_size(raw: bytes) -> None:
-    """Refuse a bomb before the reader, which holds a sheet as a dense block, takes memory."""
-    with zipfile.ZipFile(BytesIO(raw)) as archive:
-        archive.getinfo("xl/workbook.xml")
-        limit_expansion(len(raw), sum(member.file_size for member in archive.infolist()))
-        for member in archive.infolist():
-            if b"sheetData" not in (content := archive.read(member)):
-                continue
-            tags = pl.Series([content.decode(errors="replace")]).str.extract_all(_FILLED_CELL)[0]
-            rows = tags.str.extract("([0-9]+)").cast(pl.Float64).max() or 0
-            letters = tags.str.extract("([A-Za-z]+)[0-9]").unique()
-            limit_cells(int(rows), max(map(_column_number, letters), default=0), len(content))
-
-
-def _column_number(letters: str) -> int:
-    places = enumerate(reversed(letters.upper()[:5]))
-    return sum((ord(letter) - ord("A") + 1) * int(26**place) for place, letter in places)
-
-
-def _sheet(book: Any, sheet: str, kind: str) -> Any:
-    return book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes=kind)
-
-
-def _frame(loaded: Any) -> pl.DataFrame:
-    frame: pl.DataFrame = loaded.to_polars() if loaded.width else pl.DataFrame()
-    return frame
-
-
-def _find_sheet(book: Any, options: Options) -> tuple[str, pl.DataFrame, Header]:
-    names = (
-        book.sheet_names if options.sheet is None else [_chosen(book.sheet_names, options.sheet)]
-    )
+def _find_sheet(
+    book: CalamineWorkbook, archive: zipfile.ZipFile, options: Options
+) -> tuple[pl.DataFrame, Header]:
+    names = [each.name for each in book.sheets_metadata if each.visible == SheetVisibleEnum.Visible]
+    names = names if options.sheet is None else [_chosen(book.sheet_names, options.sheet)]
     found, errors = [], []
     for name in names:
-        loaded = _sheet(book, name, "string")
-        if loaded.visible != "visible" and len(names) > 1:
-            continue
-        grid = _frame(loaded)
+        grid = _grid(book, archive, name)
         sample = grid.head(SAMPLE_ROWS + (options.header_row or 0)).rows()
         try:
-            header = find_header(sample, options.header_row)
+            found.append((grid, header := find_header(sample, options.header_row), name))
         except DataError as error:
             errors.append(error)
             continue
-        found.append((name, grid, header))
         if header.numeric and len(header.names) > 1 and grid.height > header.body + 3:
             found = found[-1:]
             break
     if not found:
         raise errors[0] if errors else DataError("It has no visible sheet.")
-    best = max(found, key=lambda each: each[1].height * each[1].width)
+    grid, header, name = max(found, key=lambda each: each[0].height * each[0].width)
     if len(names) > 1:
         logging.getLogger("credo").info(
-            f"Reading the sheet {quoted([best[0]])} of {quoted(names)}. Choose with --sheet."
+            f"Reading the sheet {quoted([name])} of {quoted(names)}. Choose with --sheet."
         )
-    return best
+    return grid, header
 
 
 def _chosen(names: list[str], sheet: str | int) -> str:
@@ -120,35 +93,68 @@ def _chosen(names: list[str], sheet: str | int) -> str:
     raise DataError(f"It has no sheet {quoted([sheet])}. {suggestion(sheet, names)}")
 
 
-def _exact_cells(book: Any, sheet: str, grid: pl.DataFrame) -> pl.DataFrame:
-    """The cells as text, with all the digits of numbers, which the reader's own text rounds off."""
-    filled = [k for k, cells in enumerate(grid) if cells.null_count() < grid.height]
-
-    def load(kind: str) -> Iterator[pl.Series]:
-        return map(_frame(_sheet(book, sheet, kind)).to_series, filled)
-
-    columns = []
-    for texts, numbers in zip(map(grid.to_series, filled), load("float"), strict=True):
-        rounded = (texts.cast(pl.Float64, strict=False) != numbers).fill_null(False)
-        columns.append(numbers.cast(pl.String).zip_with(rounded, texts))
-    if any(cells.str.contains(_NEAR_DAY_ZERO).any() for cells in columns):
-        columns = list(map(_times_as_days, columns, load("duration")))
-    if any(map(_may_group_thousands, columns)):
-        # Only text is in doubt, and only a real number can be read as a boolean.
-        pairs = zip(columns, load("boolean"), strict=True)
-        columns = [unmistakable(cells).zip_with(real.is_not_null(), cells) for cells, real in pairs]
-    exact = dict(zip(filled, columns, strict=True))
-    return pl.DataFrame({cells.name: exact.get(k, cells) for k, cells in enumerate(grid)})
+def _grid(book: CalamineWorkbook, archive: zipfile.ZipFile, name: str) -> pl.DataFrame:
+    """A sheet's cells as text, in their positions."""
+    content = _sheet_xml(archive, name)
+    tags = pl.Series([content.decode(errors="replace")]).str.extract_all(_FILLED_CELL)[0]
+    height = int(tags.str.extract("([0-9]+)").cast(pl.Float64).max() or 0)
+    width = max(map(_column_number, tags.str.extract("([A-Za-z]+)[0-9]").unique()), default=0)
+    limit_cells(height, width, len(content))
+    rows = book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
+    if gaps := _uncalculated(content, b"fullCalcOnLoad" in archive.read("xl/workbook.xml")):
+        rows = [[*row, *[""] * (width - len(row))] for row in rows + [[]] * (height - len(rows))]
+        for row, column in gaps:
+            rows[row - 1][column - 1] = UNCALCULATED
+    return pl.DataFrame({str(k): _texts(cells) for k, cells in enumerate(zip(*rows, strict=True))})
 
 
-def _times_as_days(cells: pl.Series, spans: pl.Series) -> pl.Series:
-    """Times of day and durations are stored as dates that count from the workbook's day zero."""
-    days = spans.dt.total_milliseconds() / 864e5
-    if not ((days < 1).any() or (days < 60).all()):
-        return cells
-    return unmistakable(days.cast(pl.String)).zip_with(days.is_not_null(), cells)
+def _sheet_xml(archive: zipfile.ZipFile, name: str) -> bytes:
+    sheets = ElementTree.fromstring(archive.read("xl/workbook.xml")).iterfind(".//{*}sheet")
+    sheet = {each.get("name"): each for each in sheets}[name]
+    keys = [value for key, value in sheet.items() if key.endswith("}id")]
+    links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
+    target = {link.get("Id"): link.attrib["Target"] for link in links}[keys[0]]
+    members = {member.lower().replace("\\", "/"): member for member in archive.namelist()}
+    return archive.read(members["xl/" + target.lower().lstrip("/").removeprefix("xl/")])
 
 
-def _may_group_thousands(cells: pl.Series) -> bool:
-    pointed = cells.filter(cells.str.contains(r"^-?[0-9]+\.[0-9]+$"))
-    return len(pointed) > 0 and pointed.str.contains(r"^-?[1-9][0-9]{0,2}\.[0-9]{3}$").all()
+def _uncalculated(content: bytes, stale: bool) -> list[tuple[int, int]]:
+    """The formulas with no result. Some programs write 0 for all, and mark the book as stale."""
+    formulas = _FORMULA_CELL.findall(content) if b"f>" in content else []
+    zeros = stale and all(value in (b"", b"0") for _, value in formulas)
+    cells = [cell for cell, value in formulas if zeros or not (value or b'"str"' in cell)]
+    places = re.findall(r'\br="([A-Z]+)([0-9]+)"', b" ".join(cells).decode(errors="replace"))
+    return [(int(row), _column_number(letters)) for letters, row in places]
+
+
+def _column_number(letters: str) -> int:
+    places = enumerate(reversed(letters.upper()[:5]))
+    return sum((ord(letter) - ord("A") + 1) * int(26**place) for place, letter in places)
+
+
+def _texts(cells: Sequence[object]) -> pl.Series:
+    """A column as text. Among times of day, a date counts from the workbook's day zero."""
+    moments = [cell for cell in cells if isinstance(cell, date | time)]
+    spans = time in map(type, moments) or all(str(cell) < "1900-03" for cell in moments)
+    values = [
+        _days(cell, spans) if isinstance(cell, date | time | timedelta) else cell for cell in cells
+    ]
+    numbers = pl.Series([v if type(v) in (float, int) else None for v in values], dtype=pl.Float64)
+    texts = [None if type(v) in (float, int) else _text(v) for v in values]
+    spelled = unmistakable(numbers.cast(pl.String).str.strip_suffix(".0"))
+    return spelled.fill_null(pl.Series(texts, dtype=pl.String))
+
+
+def _days(cell: date | time | timedelta, spans: bool) -> object:
+    if isinstance(cell, timedelta):
+        return cell / _DAY
+    text = f"{_DAY_ZERO.date()} {cell}" if isinstance(cell, time) else str(cell)
+    moment = datetime.fromisoformat(text)
+    if not spans or moment.year > 1904:
+        return moment.isoformat(" ", "milliseconds" if moment.microsecond else "seconds")
+    days = (moment - _DAY_ZERO) / _DAY
+    return days + (days >= 60)  # Spreadsheets count a 29 February 1900.
+
+
+def _text(value: object) -> str | None:
+    return str(value).lower() if isinstance(value, bool) else str(value) or None

@@ -5,8 +5,9 @@ import json
 import sys
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
-from datetime import date, datetime, time
+from datetime import date
 from functools import reduce
+from io import BytesIO
 from itertools import chain
 from operator import and_
 from pathlib import Path
@@ -14,8 +15,8 @@ from typing import Any
 
 import polars as pl
 
+from credo.data.frames import frame_like, frame_of
 from credo.data.io.delimited import FORMULA
-from credo.data.table import as_table
 from credo.errors import DataError, LimitError, ParameterError, quoted
 from credo.files import PathLike, replacing
 
@@ -55,15 +56,18 @@ def write_frames(frames: Iterable[Any], path: PathLike | None) -> None:
             blocks = _lines(ready) if suffix in _LINES else _delimited(ready, _SEPARATORS[suffix])
             with gzip.GzipFile("", "wb", 4, file, mtime=0) if packed else file as sink:
                 sink.writelines(blocks)
-    except OSError as error:
-        raise DataError(f'"{path}" cannot be written: {error.strerror or error}.') from None
+    except (OSError, pl.exceptions.PolarsError) as error:
+        cause = getattr(error, "strerror", None) or str(error).partition("\n")[0][:150]
+        raise DataError(f'"{path}" cannot be written: {cause}.') from None
 
 
 def _alike(frames: Iterable[Any]) -> Iterator[pl.DataFrame]:
     """The frames in Polars. An empty one may not know its types, so it counts only if all are."""
     empty, found = None, False
     for frame in frames:
-        frame = frame if isinstance(frame, pl.DataFrame) else as_table(frame).to_polars()
+        if not isinstance(frame, pl.DataFrame):
+            given = frame_of(frame)
+            frame = frame_like("polars", given.only(given.names).native)
         if frame.height:
             found = True
             yield _each_column(frame, _with_nulls)
@@ -167,39 +171,31 @@ def _write_workbook(frames: Iterator[pl.DataFrame], file: Any, folder: Path) -> 
                 "CSV or Parquet instead."
             )
     whole = pl.concat(held, how="vertical_relaxed")
-    with Workbook(file, {"in_memory": True, "remove_timezone": True}) as book:
+    layouts = {pl.Date: "yyyy-mm-dd", pl.Datetime: "yyyy-mm-dd hh:mm:ss", pl.Time: "hh:mm:ss"}
+    # Polars's own writer loses a table with the columns "a" and "A", and writes infinity as =1/0.
+    settings = {"strings_to_formulas": False, "strings_to_urls": False, "remove_timezone": True}
+    with Workbook(packed := BytesIO(), {"in_memory": True, **settings}) as book:
         sheet = book.add_worksheet()
-        layouts = {date: "yyyy-mm-dd", datetime: "yyyy-mm-dd hh:mm:ss", time: "hh:mm:ss"}
-        formats = {kind: book.add_format({"num_format": each}) for kind, each in layouts.items()}
         for k, (name, column) in enumerate(_nameless(whole).items()):
             zoned = getattr(column.dtype, "time_zone", None)  # A sheet has no zones.
-            cells = column.dt.convert_time_zone("UTC") if zoned else column
-            listed = [name, *cells.to_list()]
-            sheet.set_column(k, k, min(max(len(str(cell)) for cell in listed[:1000]) + 2, 60))
-            for row, cell in enumerate(listed):
-                if isinstance(cell, str) and len(cell) > CELL_CHARACTERS:
-                    raise LimitError(
-                        f"{quoted([name])} has over {CELL_CHARACTERS:,} characters in row "
-                        f"{row}, which a sheet cannot hold. Write CSV or Parquet instead."
-                    )
-                _write_cell(sheet, row, k, cell, formats)
+            values = column.dt.convert_time_zone("UTC") if zoned else column
+            cells = [name, *map(_for_sheet, values.to_list())]
+            if any(isinstance(cell, str) and len(cell) > CELL_CHARACTERS for cell in cells):
+                raise LimitError(
+                    f"{quoted([name])} has a cell of over {CELL_CHARACTERS:,} characters, which a "
+                    "sheet cannot hold. Write CSV or Parquet instead."
+                )
+            layout = book.add_format({"num_format": layouts.get(type(column.dtype), "General")})
+            sheet.set_column(k, k, min(max(len(str(cell)) for cell in cells[:1000]) + 2, 60))
+            sheet.write_column(0, k, cells, layout)
         sheet.freeze_panes(1, 0)
+    file.write(packed.getvalue())
 
 
-def _write_cell(sheet: Any, row: int, column: int, cell: Any, formats: dict[type, Any]) -> None:
-    if cell is None:
-        return
-    if isinstance(cell, str) and cell.startswith("<r>") and cell.endswith("</r>"):
-        # XlsxWriter would copy this into the file as XML, but it escapes the pieces of rich text.
-        sheet.write_rich_string(row, column, cell[0], cell[1], cell[2:])
-    elif isinstance(cell, bool):
-        sheet.write_boolean(row, column, cell)
-    elif isinstance(cell, time) or (isinstance(cell, date) and cell.year > 1900):
-        sheet.write_datetime(row, column, cell, formats[type(cell)])
-    elif isinstance(cell, str | date) or abs(cell) >= (1e15 if isinstance(cell, int) else 1e308):
-        sheet.write_string(row, column, str(cell))
-    else:
-        sheet.write_number(row, column, cell)
+def _for_sheet(cell: object) -> object:
+    """What a sheet cannot hold as it is becomes text: long ids, infinities and early dates."""
+    large = isinstance(cell, int | float) and abs(cell) >= (1e15 if type(cell) is int else 1e308)
+    return str(cell) if large or (isinstance(cell, date) and cell.year <= 1900) else cell
 
 
 _WHOLE = {".parquet": _write_parquet, ".xlsx": _write_workbook}

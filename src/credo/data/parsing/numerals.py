@@ -6,14 +6,17 @@ import numpy as np
 import polars as pl
 
 from credo.data.columns import INVISIBLE
-from credo.data.parsing.typed import cast_into
+from credo.data.parsing.profile import MARKS
 from credo.numerics.arrays import Floats, Integers
+from credo.numerics.threads import parallel_map, ranges
 
-MARKS = (".", ",")
 LONGEST_VALUE = 100
 """Python's patterns see this much of a cell, as they may backtrack."""
 
-UNIT = r"[\p{Sc}%]"
+_CURRENCY = (
+    r"(?:[A-Z]{1,3}\$|\p{Sc}|USD|EUR|GBP|CHF|JPY|CNY|INR|BRL|SEK|NOK|DKK|PLN|kr\.?|zł|Kč|Rs\.?)"
+)
+UNIT = f"(?:{_CURRENCY}|%)"
 
 _OTHER = {".": ",", ",": "."}
 _TYPOGRAPHIC = dict(zip("０１２３４５６７８９．，－＋％−–’", "0123456789.,-+%--'", strict=True))
@@ -53,7 +56,7 @@ def _read(cells: pl.Series, mark: str) -> tuple[Floats, Integers]:
         return values, np.zeros(0, dtype=np.intp)
     unread = np.flatnonzero(np.isnan(values))
     dressed = _matching(cells, unread, r"\d")
-    if len(unlettered := _matching(cells, dressed, "^[^a-df-zA-DF-Z]*$")):
+    if len(unlettered := _matching(cells, dressed, f"^[^a-df-zA-DF-Z]*$|{_CURRENCY}")):
         values[unlettered] = _read_dressed(cells.gather(unlettered), mark)
     return values, dressed
 
@@ -68,12 +71,16 @@ def _cast(cells: pl.Series, dtype: type[pl.DataType], mark: str = ".") -> tuple[
     """The plain numbers, and how many other cells there are."""
     values = np.empty(len(cells))
 
-    def cast(piece: pl.Series) -> pl.Series:
+    def fill(bounds: tuple[int, int]) -> int:
+        piece = cells[slice(*bounds)]
         if mark == ",":
             piece = piece.str.replace(".", "_", literal=True).str.replace(",", ".", literal=True)
-        return piece.cast(dtype, strict=False)
+        numbers = piece.cast(dtype, strict=False)
+        values[slice(*bounds)] = numbers.to_numpy()
+        return numbers.null_count()
 
-    return values, cast_into(values, cells, cast, pl.Series.to_numpy)
+    # Polars would cast on one thread.
+    return values, sum(parallel_map(fill, ranges(len(cells), 1 << 16))) - cells.null_count()
 
 
 def _read_dressed(cells: pl.Series, mark: str) -> Floats:
@@ -82,9 +89,15 @@ def _read_dressed(cells: pl.Series, mark: str) -> Floats:
     whole = rf"([0-9]*|[1-9][0-9]{{0,2}}({group}[0-9]{{3}})+|[1-9][0-9]?(,[0-9]{{2}})+,[0-9]{{3}})"
     numeral = rf"^[+-]?{whole}([{mark}][0-9]*)?([eE][+-]?[0-9]+)?$"
     cell = pl.col("cell")
-    text = cell.str.replace_many(_TYPOGRAPHIC).str.strip_chars().str.strip_chars(INVISIBLE)
+    # Letters that touch a number make a code, such as USD1.
+    text = (
+        cell.str.replace(r"^[A-Za-z]+[-0-9].*", "")
+        .str.replace_many(_TYPOGRAPHIC)
+        .str.strip_chars()
+        .str.strip_chars(INVISIBLE)
+    )
     bare = (
-        cell.str.replace(rf"^([(+-]?)\p{{Sc}}\s*(.*)$|^(.*?)\s*{UNIT}(\)?)$", "${1}${2}${3}${4}")
+        cell.str.replace(rf"^([(+-]?){_CURRENCY}\s*(.*)$|^(.*?)\s*{UNIT}(\)?)$", "${1}${2}${3}${4}")
         .str.replace(r"^\(([0-9.,].*)\)$|^([0-9.,].*)-$", "-${1}${2}")
     )  # fmt: skip
     value = (

@@ -1,21 +1,25 @@
 """What a column of text holds, in a form that merges over chunks."""
 
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from itertools import islice
-from typing import NamedTuple, TypeVar
+from typing import Literal, NamedTuple
+
+MARKS = (".", ",")
 
 MANY = 20
 """More distinct values than this look like measurements, and no longer like categories."""
 
-MOST_WORDS = 20_000
-"""The distinct words that a survey of chunks lists. It only counts the rest."""
+MOST_WORDS, MOST_SPELLINGS = 20_000, 1000
+"""The distinct words and values that a profile of chunks lists."""
 
-Key = TypeVar("Key")
-Value = TypeVar("Value")
+Trait = Literal["fractions", "dressed", "padded", "verbatim", "yearless"]
+"""Some value is: not whole; more than a plain number; a whole number with leading zeros; changed
+by conversion, as a long id or a time zone is; or a month with what may be a day, as Jan-05 is."""
 
 
-class Cell(NamedTuple):
+class Example(NamedTuple):
     """A cell to show in a message."""
 
     text: str
@@ -26,56 +30,53 @@ class Cell(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Survey:
+class ColumnProfile:
     """The evidence on a column's kind.
 
     A *style* is a decimal mark or an order of day, month and year. A *value* is a cell that some
     style can read, and a *word* is any other cell that is not blank.
     """
 
-    words: Counter[str]
-    blanks: int = 0
-    unlisted: int = 0
-    """Cells whose words are not listed."""
-    places: dict[str, str] = field(default_factory=dict)
-    """Where the first words are first found."""
-    values: int = 0
+    words: Counter[str] = field(default_factory=Counter)
+    counts: Counter[str] = field(default_factory=Counter)
+    """The cells that are "blank", a "value" or an "unlisted" word, and that each style reads."""
+    examples: dict[tuple[str, ...], Example] = field(default_factory=dict)
+    """The first ("value",); ("word", word); ("misfit", style), which that style cannot read;
+    ("dispute", style, other), which they read differently; and ("unit", sign)."""
+    traits: frozenset[Trait] = frozenset()
     variety: frozenset[float] = frozenset()
     """Distinct values, until there are more than ``MANY``."""
-    readable: Counter[str] = field(default_factory=Counter)
-    """How many values each style reads."""
-    misfits: dict[str, Cell] = field(default_factory=dict)
-    """The first value that each style cannot read."""
-    disputes: dict[tuple[str, str], Cell] = field(default_factory=dict)
-    """The first cell to which two styles give different values."""
-    units: dict[str, Cell] = field(default_factory=dict)
-    """The first value with each currency or per cent sign, or with none."""
-    fractions: bool = False
-    dressed: bool = False
-    """Whether some value is more than a plain number."""
-    verbatim: bool = False
-    """Whether some value would lose by conversion: a leading zero, a long id or a time zone."""
+    spellings: frozenset[str] = frozenset()
+    """The values as they are written, until there are more than ``MOST_SPELLINGS``."""
 
-    def merge(self, later: "Survey") -> "Survey":
-        """The survey of these rows followed by those of ``later``."""
+    def fits(self, style: str) -> bool:
+        """Whether a style reads every value."""
+        return ("misfit", style) not in self.examples
+
+    def found(self, kind: str) -> dict[tuple[str, ...], Example]:
+        """The examples of one kind, by the rest of their keys."""
+        return {key[1:]: example for key, example in self.examples.items() if key[0] == kind}
+
+    def merge(self, later: "ColumnProfile") -> "ColumnProfile":
+        """The profile of these rows followed by those of ``later``."""
         words = self.words + later.words
         listed = Counter(dict(islice(words.items(), MOST_WORDS)))
-        return Survey(
-            words=listed,
-            blanks=self.blanks + later.blanks,
-            unlisted=self.unlisted + later.unlisted + words.total() - listed.total(),
-            places=dict(islice(_earliest(self.places, later.places).items(), 10 * MANY)),
-            values=self.values + later.values,
-            variety=self.variety if len(self.variety) > MANY else self.variety | later.variety,
-            readable=self.readable + later.readable,
-            misfits=_earliest(self.misfits, later.misfits),
-            disputes=_earliest(self.disputes, later.disputes),
-            units=_earliest(self.units, later.units),
-            fractions=self.fractions or later.fractions,
-            dressed=self.dressed or later.dressed,
-            verbatim=self.verbatim or later.verbatim,
+        crowded = len(self.examples) > 10 * MANY
+        examples = {k: v for k, v in later.examples.items() if not (crowded and k[0] == "word")}
+        spelled_out = len(self.spellings) > MOST_SPELLINGS
+        return ColumnProfile(
+            listed,
+            self.counts + later.counts + Counter(unlisted=words.total() - listed.total()),
+            self.examples | examples | self.examples,
+            self.traits | later.traits,
+            self.variety if len(self.variety) > MANY else self.variety | later.variety,
+            self.spellings if spelled_out else self.spellings | later.spellings,
         )
 
 
-def _earliest(first: dict[Key, Value], later: dict[Key, Value]) -> dict[Key, Value]:
-    return first | later | first
+def merge_profiles(
+    first: Mapping[str, ColumnProfile], later: Mapping[str, ColumnProfile]
+) -> dict[str, ColumnProfile]:
+    """The profiles of each text column over two parts."""
+    both = {name: first[name].merge(later[name]) for name in first if name in later}
+    return {**first, **later, **both}

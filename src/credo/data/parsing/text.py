@@ -1,9 +1,10 @@
-"""One chunk's cells of a text column: surveyed first, and converted once there is a ruling."""
+"""One chunk's cells of a text column: profiled first, and converted once they have been judged."""
 
 import re
 from collections import Counter
-from collections.abc import Callable
-from functools import cache, cached_property, reduce
+from collections.abc import Callable, Collection
+from dataclasses import replace
+from functools import cached_property, reduce
 from itertools import combinations
 from typing import Any
 
@@ -11,51 +12,53 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from credo.data.cells import series_of
-from credo.data.columns import Coded, Labels, label_of, labelled
+from credo.data.columns import Labels, label_of, labelled
 from credo.data.options import DATE_ORDERS, Options
-from credo.data.parsing.dates import ISO, MONTH, ZONE, read_coded_dates, read_dates, read_iso
-from credo.data.parsing.distinct import FEW_CELLS, Distinct
+from credo.data.parsing import dates
+from credo.data.parsing.levels import FEW_CELLS, DistinctCells
 from credo.data.parsing.missing import MARKERS
-from credo.data.parsing.numerals import LONGEST_VALUE, MARKS, UNIT, read_numerals
-from credo.data.parsing.profile import MANY, MOST_WORDS, Cell, Survey
+from credo.data.parsing.numerals import LONGEST_VALUE, UNIT, read_numerals
+from credo.data.parsing.profile import (
+    MANY,
+    MARKS,
+    MOST_SPELLINGS,
+    MOST_WORDS,
+    ColumnProfile,
+    Example,
+    Trait,
+)
+from credo.data.parsing.typed import date_label
 from credo.numerics.arrays import Flags, Floats
 
 _PLAIN = re.compile(r"\s*[+-]?[0-9]*[.,]?[0-9]+([eE][+-]?[0-9]+)?\s*")
-_MAY_BE_VALUE = re.compile(r"\W*\d|\s*[A-Za-z]{3,9}\W(.*\d\W+\w*\W*\d|\W*(19|20)\d\d\s*$)")
+_MAY_BE_VALUE = re.compile(r"\W*\d|\s*[A-Za-z]{1,3}\$|\s*[A-Za-zčł]{2,9}\W.*\d")
+_PADDED = r"^ *0[0-9]{2,} *$"  # Hours and months such as 01 are numbers all the same.
 _CODE = r"^\s*(0[0-9]+|[0-9]{16,}|\+[0-9]{7,})\s*$"
-_INFINITY = re.compile(r"[+-]?inf(inity)?", re.IGNORECASE)
 
 
-def is_infinity(word: str) -> bool:
-    """Whether a word is a number among numbers, though it may be a category elsewhere."""
-    return bool(_INFINITY.fullmatch(word))
-
-
-class Text:
+class TextColumn:
     """A column of text, worked on as *entries*: its distinct cells, or all if they are numbers."""
 
-    def __init__(self, name: str, cells: pl.Series | Coded, options: Options) -> None:
-        self._name, self._given, self._options = name, cells, options
-        early = cells.texts[:32] if isinstance(cells, Coded) else cells.head(32).to_list()
-        head = [cell[:LONGEST_VALUE] for cell in dict.fromkeys(early) if cell]
+    def __init__(self, name: str, cells: pl.Series, options: Options) -> None:
+        self._name, self._cells, self._options = name, cells, options
+        head = [cell[:LONGEST_VALUE] for cell in dict.fromkeys(cells.head(32).to_list()) if cell]
         self._varied = 2 * sum(bool(_PLAIN.fullmatch(cell)) for cell in head) > len(head)
-        self._dated = bool(head) and all(map(ISO.fullmatch, head))
+        self._dated = bool(head) and all(map(dates.ISO.fullmatch, head))
         self._varied |= self._dated and len(head[0]) > 10  # Times seldom repeat either.
         self._dressed = False
 
     @cached_property
-    def distinct(self) -> Distinct:
+    def distinct(self) -> DistinctCells:
         """The distinct cells."""
-        return Distinct(self._given)
-
-    @cached_property
-    def _cells(self) -> pl.Series:
-        return series_of("", self._given)
+        return DistinctCells(self._cells)
 
     @cached_property
     def _entries(self) -> pl.Series:
-        return self._cells if self._varied else self.distinct.series
+        entries = self._cells if self._varied else self.distinct.series
+        if not self._options.missing:
+            return entries
+        listed = entries.str.strip_chars().is_in(list(self._options.missing))
+        return entries.set(listed.fill_null(False), None)
 
     @cached_property
     def _readings(self) -> dict[str, Floats]:
@@ -63,116 +66,108 @@ class Text:
         if not self._varied and not self.distinct.any_match(_MAY_BE_VALUE, LONGEST_VALUE):
             return {}
         entries = self._entries
-        if self._options.missing:
-            listed = entries.str.strip_chars().is_in(list(self._options.missing))
-            entries = entries.set(listed.fill_null(False), None)
         orders = [self._options.dates] if self._options.dates else DATE_ORDERS
-        if self._dated and (days := read_iso(entries)) is not None:
+        if self._dated and (days := dates.read_iso(entries)) is not None:
             return dict.fromkeys(orders, days)
         readings, self._dressed = read_numerals(entries, self._options.decimal)
         numbers = next(iter(readings.values()))
-        unread = np.flatnonzero(np.isnan(numbers))
-        if len(unread) > entries.null_count():
-            for order, days in read_dates(entries.gather(unread), self._options.dates).items():
+        if np.count_nonzero(unread := np.isnan(numbers)) > entries.null_count():
+            found = dates.read_dates(entries.filter(unread))
+            for order in orders if found else ():
                 readings[order] = np.full(len(entries), np.nan)
-                readings[order][unread] = days
-        if (coded := read_coded_dates(self._name, numbers)) is not None:
-            for order in orders:
-                readings[order] = np.fmax(coded, readings.get(order, coded))
+                readings[order][unread] = found[order]
+        if (coded := dates.read_coded_dates(self._name, numbers)) is not None:
+            readings |= {order: np.fmax(coded, readings.get(order, coded)) for order in orders}
         return readings
 
-    def survey(self, place: Callable[[int], str], partial: bool = False) -> Survey:
-        """The evidence in these cells. A ``partial`` survey is to be merged with others."""
+    def profile(self, place: Callable[[int], str], mergeable: bool = False) -> ColumnProfile:
+        """The evidence in these cells. A ``mergeable`` profile holds all that a chunk may need."""
         read = {style: np.isfinite(values) for style, values in self._readings.items()}
         if not read or not (valued := reduce(np.logical_or, read.values())).any():
-            return Survey(**self._survey_words(None, place, partial))
-
-        @cache
-        def cell(entry: int) -> Cell:
-            row = entry if self._varied else self.distinct.first_row(entry)
-            return Cell(label_of(self._entries[entry]), place(row))
-
-        def first(chosen: Flags) -> Cell:
-            return cell(int(chosen.argmax()))
-
-        def count(chosen: Flags) -> int:
-            return int(np.count_nonzero(chosen) if self._varied else self.distinct.counts @ chosen)
-
-        readable = Counter({style: count(chosen) for style, chosen in read.items()})
-        best = max(readable, key=lambda style: (readable[style], style in DATE_ORDERS))
+            return self._profile_words(None, place, mergeable)
+        counts = Counter({style: self._count(chosen) for style, chosen in read.items()})
+        best = max(counts, key=lambda style: (counts[style], style in DATE_ORDERS))
         values = self._readings[best] if read[best].all() else self._readings[best][read[best]]
-        misfits = {
-            style: first(unread)
-            for style in (*MARKS, *DATE_ORDERS)
-            if (unread := valued & ~read[style] if style in read else valued).any()
-        }
-        disputes = {
-            (one, other): first(differ)
-            for styles in (MARKS, DATE_ORDERS)
-            for one, other in combinations([style for style in styles if style in read], 2)
-            if self._readings[one] is not self._readings[other]
-            and (differ := read[one] & read[other] & self._differ(one, other)).any()
-        }
         variety = np.unique(values[:FEW_CELLS])
         variety = np.unique(values) if len(variety) <= MANY else variety
-        fractions = bool((variety % 1).any() or (values != np.floor(values)).any())
-        huge = partial and not fractions and bool(np.abs(values).max() >= 2**53)
-        units = self._units(valued) if self._dressed else {"": valued}
-        found, gaps = count(valued), self._cells.null_count()
-        words: dict[str, Any] = {"words": Counter(), "blanks": gaps}
-        if found + gaps < len(self._cells):
-            words = self._survey_words(valued, place, partial)
-        return Survey(
-            **words,
-            values=found,
+        examples = {}
+        for key, entry in self._first_entries(read, valued).items():
+            row = entry if self._varied else self.distinct.first_row(entry)
+            examples[key] = Example(label_of(self._entries[entry]), place(row))
+        counts.update(value=self._count(valued))
+        words = ColumnProfile(counts=Counter(blank=self._cells.null_count()))
+        if counts["value"] + words.counts["blank"] < len(self._cells):
+            words = self._profile_words(valued, place, mergeable)
+        return replace(
+            words,
+            counts=counts + words.counts,
+            examples=examples | words.examples,
+            traits=self._traits(best, values, mergeable),
             variety=frozenset(variety[: MANY + 1].tolist()),
-            readable=readable,
-            misfits=misfits,
-            disputes=disputes,
-            units={unit: first(chosen) for unit, chosen in units.items()},
-            fractions=fractions,
-            dressed=self._dressed,
-            verbatim=huge or (partial and self._verbatim(best, fractions)),
+            spellings=self._spellings() if mergeable else frozenset(),
         )
 
-    def _differ(self, one: str, other: str) -> Flags:
-        return np.not_equal(self._readings[one], self._readings[other])
+    def _count(self, chosen: Flags) -> int:
+        return int(np.count_nonzero(chosen) if self._varied else self.distinct.counts @ chosen)
 
-    def _units(self, valued: Flags) -> dict[str, Flags]:
-        signs = self._entries.str.extract(UNIT, 0).fill_null("")
-        found = signs.filter(valued).unique(maintain_order=True)
-        return {sign: valued & (signs == sign).to_numpy() for sign in found}
+    def _first_entries(self, read: dict[str, Flags], valued: Flags) -> dict[tuple[str, ...], int]:
+        """Where each of a profile's examples is."""
+        marked: dict[tuple[str, ...], Flags] = {("value",): valued}
+        for styles in (MARKS, DATE_ORDERS):
+            marked |= {("misfit", s): valued & ~read[s] if s in read else valued for s in styles}
+            for one, other in combinations([style for style in styles if style in read], 2):
+                if (first := self._readings[one]) is not (second := self._readings[other]):
+                    marked["dispute", one, other] = read[one] & read[other] & (first != second)
+        if self._dressed:
+            signs = self._entries.str.extract(UNIT, 0).fill_null("")
+            for sign in signs.filter(valued).unique(maintain_order=True):
+                marked["unit", sign] = valued & (signs == sign).to_numpy()
+        else:
+            marked["unit", ""] = valued
+        return {key: at for key, chosen in marked.items() if chosen[at := int(chosen.argmax())]}
 
-    def _verbatim(self, style: str, fractions: bool) -> bool:
-        if style in DATE_ORDERS:
-            return self._entries.str.contains(f"{ZONE}|{MONTH}").any()
-        return not fractions and self._entries.str.contains(_CODE).any()
+    def _traits(self, style: str, values: Floats, mergeable: bool) -> frozenset[Trait]:
+        entries, dated = self._entries, style in DATE_ORDERS
+        fractions = bool((values[:FEW_CELLS] % 1).any() or (values != np.floor(values)).any())
+        whole = not (dated or fractions)
+        changed = f"{dates.ZONE}|{dates.MONTH}" if dated else _CODE
+        traits: dict[Trait, object] = {
+            "fractions": fractions,
+            "dressed": self._dressed,
+            "padded": whole and entries.str.contains(_PADDED).any(),
+            "yearless": dated and not self._dated and dates.may_lack_years(entries),
+            "verbatim": mergeable
+            and (dated or whole)
+            and (abs(values).max() >= 2**53 or entries.str.contains(changed).any()),
+        }
+        return frozenset(trait for trait, found in traits.items() if found)
+
+    def _spellings(self) -> frozenset[str]:
+        found = self._entries.head(5 * MOST_SPELLINGS).drop_nulls().unique()
+        found = found if len(found) > MOST_SPELLINGS else self._entries.drop_nulls().unique()
+        return frozenset(found.head(MOST_SPELLINGS + 1).str.strip_chars().to_list())
 
     def _by_row(self, entries: NDArray[Any], absent: float) -> NDArray[Any]:
         return entries if self._varied else np.append(entries, absent).take(self.distinct.codes)
 
-    def _survey_words(
-        self, valued: Flags | None, place: Callable[[int], str], partial: bool
-    ) -> dict[str, Any]:
-        rows: NDArray[Any] | None = None
-        if valued is None:
-            distinct = self.distinct
-        else:
-            rows = np.flatnonzero(~self._by_row(valued, False))
-            distinct = Distinct(self._cells.gather(rows))
+    def _profile_words(
+        self, valued: Flags | None, place: Callable[[int], str], mergeable: bool
+    ) -> ColumnProfile:
+        rows = None if valued is None else np.flatnonzero(~self._by_row(valued, False))
+        distinct = self.distinct if rows is None else DistinctCells(self._cells.gather(rows))
         # Any word may have to merge with a level that a model knows.
-        first = MOST_WORDS if partial else distinct.size if self._options.case else FEW_CELLS
-        listed = distinct.words(first, MARKERS.union(self._options.missing or ()))
+        first = MOST_WORDS if mergeable else distinct.size if self._options.case else FEW_CELLS
         words: Counter[str] = Counter()
-        places: dict[str, str] = {}
-        for code, word in listed.items():
-            words[word] = words.get(word, 0) + distinct.counts.item(code)
-            if code < 2 * MANY and (partial or rows is not None or distinct.size > MANY):
+        examples: dict[tuple[str, ...], Example] = {}
+        for code, word in distinct.words(first, MARKERS.union(self._options.missing or ())).items():
+            words[word] += distinct.counts.item(code)
+            if code < 2 * MANY and (mergeable or rows is not None or distinct.size > MANY):
                 row = distinct.first_row(code)
-                places.setdefault(word, place(row if rows is None else int(rows[row])))
-        blanks = distinct.nulls + words.pop("", 0)
-        unlisted = len(distinct.codes) - blanks - words.total()
-        return {"blanks": blanks, "words": words, "places": places, "unlisted": unlisted}
+                found = Example(word, place(row if rows is None else int(rows[row])))
+                examples.setdefault(("word", word), found)
+        blank = len(distinct.codes) - int(distinct.counts.sum()) + words.pop("", 0)
+        unlisted = len(distinct.codes) - blank - words.total()
+        return ColumnProfile(words, Counter(blank=blank, unlisted=unlisted), examples)
 
     def values(self, style: str) -> Floats:
         """Each row's value in ``style``, and NaN for what that cannot read."""
@@ -182,15 +177,20 @@ class Text:
             return self._by_row(read_numerals(self._entries, style)[0][style], np.nan)
         return np.full(len(self._cells), np.nan)
 
-    def numbered(self, style: str, spell: Callable[[float], str]) -> Labels:
-        """The values as levels in their order. Months and codes like 007 keep their spelling."""
-        codes, texts = self.distinct.codes, self.distinct.texts
+    def numbered(self, style: str, verbatim: bool, known: Collection[str]) -> Labels:
+        """The values as levels in their order. Months, codes and known levels stay as spelled."""
+        codes, texts = self.distinct.codes, list(map(label_of, self.distinct.texts))
         values = np.full(len(texts) + 1, np.nan)
         values[codes] = self.values(style)
         order = np.lexsort((np.array([len(text) for text in texts]), values[:-1]))
-        code = re.compile(f"{_CODE}|{MONTH}").match
+        spell: Callable[[float], str] = label_of if style in MARKS else date_label
+        kept = re.compile(_CODE if style in MARKS else dates.MONTH).match
         spelled = [
-            None if np.isnan(value) else label_of(text) if code(text) else spell(value)
+            None
+            if np.isnan(value)
+            else text
+            if verbatim or text in known or kept(text)
+            else spell(value)
             for text, value in zip([texts[k] for k in order], values[order].tolist(), strict=True)
         ]
         return labelled(np.append(np.argsort(order), -1)[codes], spelled, sort=False)

@@ -1,127 +1,193 @@
-"""The text columns of one table, each surveyed and ruled on once."""
+"""The columns of one frame, each profiled, judged and converted once."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Any
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
-import polars as pl
 
 from credo.data.cells import series_of
-from credo.data.columns import Column, Labels, Numbers, label_of, truth
+from credo.data.columns import Column, Labels, Numbers, are_codes
 from credo.data.frames import Frame
-from credo.data.options import Options
-from credo.data.parsing.dates import MICROSECONDS_A_DAY
-from credo.data.parsing.numerals import MARKS
-from credo.data.parsing.profile import Survey
-from credo.data.parsing.text import Text, is_infinity
-from credo.data.parsing.type_rules import Case
-from credo.data.parsing.typed import date_label
-from credo.data.places import Places
+from credo.data.options import Convention, Options
+from credo.data.parsing.missing import is_infinity
+from credo.data.parsing.profile import MARKS, MOST_SPELLINGS, ColumnProfile
+from credo.data.parsing.type_rules import TypeRules
+from credo.data.parsing.typed import number_in, numbers_as_labels, typed_column
 from credo.errors import DataError
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from credo.data.parsing.text import TextColumn
+
+_OUTLINE_NUMBER = re.compile(r"[1-9][0-9]*\.[1-9][0-9]*")
+_NO_CONVENTION = Convention()
 
 
 @dataclass
-class Judge:
-    """Converts text columns. With ``whole`` surveys, a chunk is judged as all the data is."""
+class TypeInference:
+    """With the profiles of the ``whole`` data, a chunk is judged as all of it would be."""
 
     frame: Frame
-    places: Places
     options: Options
-    typed: bool
-    whole: dict[str, Survey] | None = None
-    _texts: dict[str, Text] = field(default_factory=dict)
-    _surveys: dict[str, Survey] = field(default_factory=dict)
+    whole: Mapping[str, ColumnProfile] | None = None
+    conventions: Mapping[str, Convention] = field(default_factory=dict)
 
-    def column(self, name: str) -> Column:
-        """The column as numbers, dates or levels."""
-        case = self._case(name)
-        if (style := case.style()) is None:
-            return self._levels(case)
-        return Numbers(self._text(name).values(style), dated=style not in MARKS)
+    def __post_init__(self) -> None:
+        self._texts: dict[str, TextColumn] = {}
+        self._profiles: dict[str, ColumnProfile] = {}
+        self._columns: dict[tuple[str, str | None], Column] = {}
+        self._levels: dict[tuple[str, tuple[str, ...]], Labels] = {}
+
+    def column(self, name: str, as_numbers: bool = False) -> Column:
+        """The column as numbers, dates or levels. ``as_numbers`` settles a doubt about codes."""
+        text = self.frame.is_text(name)
+        style = self._rules(name).style(as_numbers) if text else None
+        if text and style is None:
+            return self.labels(name, ())
+        if (name, style) not in self._columns:
+            if style is None:
+                column = typed_column(name, self.frame.cells(name))
+            else:
+                column = Numbers(self._text(name).values(style), dated=style not in MARKS)
+            self._columns[name, style] = self._by_options(name, column)
+        return self._columns[name, style]
+
+    def _by_options(self, name: str, column: Column) -> Column:
+        """Numbers without the codes for a missing value, and as dates if a model had them so."""
+        if isinstance(column, Labels) or column.dated:
+            return column
+        if codes := [code for code in map(number_in, self._missing(name)) if code is not None]:
+            column = Numbers(np.where(np.isin(column.values, codes), np.nan, column.values))
+        if self.conventions.get(name, _NO_CONVENTION).dated:
+            from credo.data.parsing.dates import read_packed_dates
+
+            if (days := read_packed_dates(column.values)) is not None:
+                return Numbers(days, dated=True)
+        return column
 
     def labels(self, name: str, known: Sequence[str]) -> Labels:
         """The column as a factor, whatever it holds, in which ``known`` levels stay as they are."""
-        case = self._case(name)
-        try:
-            style = case.style() if case.survey.values else None
-        except DataError:
-            style = None
-        if style is None or not case.survey.words.keys().isdisjoint(known):
-            return self._levels(case, known)
-        return self._text(name).numbered(style, label_of if style in MARKS else date_label)
+        if not self.frame.is_text(name):
+            column, cells = self.column(name), self.frame.cells(name)
+            return column if isinstance(column, Labels) else numbers_as_labels(column, cells)
+        if (key := (name, tuple(known))) not in self._levels:
+            rules, text = self._rules(name), self._text(name)
+            style = rules.style_of_levels()
+            if style is None or not rules.profile.words.keys().isdisjoint(known):
+                self._levels[key] = text.distinct.labels(rules.spelling(known))
+            else:
+                own = frozenset(map(str.strip, text.distinct.texts))
+                spellings = rules.profile.spellings if self.whole else own
+                unlisted = bool(self.whole) and len(spellings) > MOST_SPELLINGS
+                codes = style in MARKS and (unlisted or are_codes(spellings) or are_codes(known))
+                self._levels[key] = text.numbered(style, codes, set(known))
+        return self._levels[key]
 
-    def stored(self, name: str) -> pl.Series:
+    def stored(self, name: str) -> "pl.Series":
         """The column in the type that it holds, or as its text if that would lose anything."""
+        import polars as pl
+
         cells = series_of("", self.frame.cells(name))
+        if self.frame.origin.separator is None:
+            return cells
         if self.whole is None:
-            self._surveys[name] = self._text(name).survey(self.places, partial=True)
-        case = self._case(name)
+            self._profiles[name] = self._text(name).profile(self.frame.place, mergeable=True)
+        rules = self._rules(name)
+        profile = rules.profile
         try:
-            style = case.style() if case.survey.values else None
-            if style is None:
-                gaps = [word for word, level in case.spelling().items() if level is None]
+            if (style := rules.style() if profile.counts["value"] else None) is None:
+                gaps = [word for word, level in rules.spelling().items() if level is None]
                 return cells.replace(gaps, None) if gaps else cells
         except DataError:
             return cells
-        survey = case.survey
-        if survey.verbatim or any(survey.units):
+        spellings = profile.spellings - profile.words.keys()
+        outline = len(spellings) <= MOST_SPELLINGS and all(
+            map(_OUTLINE_NUMBER.fullmatch, spellings)
+        )
+        if "verbatim" in profile.traits and style not in MARKS and profile.fits("."):
+            style = "."  # Months such as 202401.
+        elif (
+            "verbatim" in profile.traits
+            or any(unit for (unit,) in profile.found("unit"))
+            or (outline and any(f"{cell}0" in spellings for cell in spellings))
+        ):
             return cells
-        values = self._text(name).values(style)
+        values = pl.Series(self._text(name).values(style), nan_to_null=True)
+        whole = "fractions" not in profile.traits
         if style not in MARKS:
-            moments = pl.Series(np.round(values * MICROSECONDS_A_DAY), nan_to_null=True)
-            dates = moments.cast(pl.Int64).cast(pl.Datetime("us"))
-            return dates if survey.fractions else dates.cast(pl.Date)
-        numbers = pl.Series(values, nan_to_null=True)
-        whole = not (survey.fractions or any(map(is_infinity, survey.words)))
-        return numbers.cast(pl.Int64) if whole else numbers
-
-    def partial_surveys(self) -> dict[str, Survey]:
-        """A survey of each text column, to be merged with those of other chunks."""
-        return {
-            name: Text(name, self._cells(name), self.options).survey(self.places, partial=True)
-            for name in self.frame.names
-            if self.frame.is_text(name)
-        }
-
-    def _levels(self, case: Case, known: Sequence[str] = ()) -> Labels:
-        spelling = case.spelling(known)
-        if case.survey.variety and case.survey.variety <= {0.0, 1.0}:
-            spelling |= _digits_as_answers(case.survey, spelling)
-        return self._text(case.name).distinct.labels(spelling)
-
-    def _cells(self, name: str) -> Any:
-        return self.frame.cells(name)
-
-    def _text(self, name: str) -> Text:
-        if name not in self._texts:
-            self._texts[name] = Text(name, self._cells(name), self.options)
-        return self._texts[name]
-
-    def _survey(self, name: str) -> Survey:
-        if self.whole is not None and name in self.whole:
-            return self.whole[name]
-        if name not in self._surveys:
-            self._surveys[name] = self._text(name).survey(self.places)
-        return self._surveys[name]
-
-    def _case(self, name: str) -> Case:
-        names = self.frame.names if self.whole is None else self.whole
-        return Case(
-            name,
-            self._survey(name),
-            self.options,
-            self.typed,
-            lambda: (self._survey(other) for other in names if self._is_other_text(other, name)),
+            moments = (values * 864e8).round().cast(pl.Int64).cast(pl.Datetime("us"))
+            return moments.cast(pl.Date) if whole else moments
+        return (
+            values.cast(pl.Int64) if whole and not any(map(is_infinity, profile.words)) else values
         )
 
-    def _is_other_text(self, other: str, name: str) -> bool:
-        return other != name and (self.whole is not None or self.frame.is_text(other))
+    def convention(self, name: str) -> Convention:
+        """How the column is read."""
+        missing = tuple(sorted(self._missing(name) - {""}))
+        if self.frame.is_text(name):
+            return self._rules(name).convention(missing)
+        with suppress(DataError):
+            if isinstance(column := self.column(name), Numbers):
+                return Convention(missing=missing, dated=column.dated)
+        return Convention(missing=missing)
 
+    def under(self, conventions: Mapping[str, Convention]) -> "TypeInference":
+        """The same frame, read by a model's conventions. It is this one if they change nothing."""
+        changes = {name: each for name, each in conventions.items() if self._differs(name, each)}
+        return replace(self, conventions={**self.conventions, **changes}) if changes else self
 
-def _digits_as_answers(survey: Survey, spelling: dict[str, str | None]) -> dict[str, str | None]:
-    """Spell 1 and 0 as the column's yes and no, if those are its only words."""
-    levels = {level for word in survey.words if (level := spelling.get(word, word))}
-    if any(truth(level) is None or len(level) == 1 for level in levels):
-        return {}
-    return {str(int(bool(truth(level)))): level for level in levels}
+    def _differs(self, name: str, convention: Convention) -> bool:
+        if name not in self.frame or convention == self.conventions.get(name, _NO_CONVENTION):
+            return False
+        if not (convention.missing or convention.dated or self.frame.is_text(name)):
+            return False
+        return convention != self.convention(name) if name in self._texts else True
+
+    def mergeable_profiles(self) -> dict[str, ColumnProfile]:
+        """A profile of each text column, to be merged with those of other chunks."""
+        texts = filter(self.frame.is_text, self.frame.names)
+        return {name: self._new_text(name).profile(self.frame.place, True) for name in texts}
+
+    def _missing(self, name: str) -> set[str]:
+        return {*(self.options.missing or ()), *self.conventions.get(name, _NO_CONVENTION).missing}
+
+    def _new_text(self, name: str) -> "TextColumn":
+        from credo.data.parsing.text import TextColumn
+
+        cells = series_of("", self.frame.cells(name))
+        convention = self.conventions.get(name, _NO_CONVENTION)
+        if convention.missing:
+            cells = cells.set(
+                cells.str.strip_chars().is_in(convention.missing).fill_null(False), None
+            )
+        return TextColumn(
+            name, cells, replace(self.options, case=self.options.case or convention.case)
+        )
+
+    def _text(self, name: str) -> "TextColumn":
+        if name not in self._texts:
+            self._texts[name] = self._new_text(name)
+        return self._texts[name]
+
+    def _profile(self, name: str) -> ColumnProfile:
+        if self.whole is not None and name in self.whole:
+            return self.whole[name]
+        if name not in self._profiles:
+            self._profiles[name] = self._text(name).profile(self.frame.place)
+        return self._profiles[name]
+
+    def _rules(self, name: str) -> TypeRules:
+        def others() -> Iterator[ColumnProfile]:
+            names = (
+                filter(self.frame.is_text, self.frame.names) if self.whole is None else self.whole
+            )
+            return (self._profile(other) for other in names if other != name)
+
+        convention = self.conventions.get(name, _NO_CONVENTION)
+        options = replace(self.options, case=self.options.case or convention.case)
+        separator = self.frame.origin.separator
+        return TypeRules(name, self._profile(name), options, convention, separator, others)

@@ -1,18 +1,17 @@
-"""Decide from a survey what a text column holds, or say why that cannot be told."""
+"""Decide from its profile what a text column holds, or say why that cannot be told."""
 
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from itertools import filterfalse, islice
 
-from credo.data.columns import truth
-from credo.data.options import DATE_ORDERS, Options, option
-from credo.data.parsing.distinct import folded
-from credo.data.parsing.missing import is_marker, missing_among_levels, missing_among_values
-from credo.data.parsing.numerals import MARKS
-from credo.data.parsing.profile import MANY, Cell, Survey
-from credo.data.parsing.text import is_infinity
+from credo.data.columns import folded, truth
+from credo.data.frames import RECORDS, SHEET
+from credo.data.options import DATE_ORDERS, Convention, Options, option
+from credo.data.parsing import missing
+from credo.data.parsing.profile import MANY, MARKS, ColumnProfile, Example
 from credo.errors import DataError, quoted
 
 _BAND = re.compile(r"[<>≤≥]=? ?\d+|\d+ ?(\+|[-–] ?\d+|or (more|less|fewer|over)|to \d+)")
@@ -22,58 +21,96 @@ _MEASURED = re.compile(
 )
 _DATED = re.compile(
     r"\d\d?\.?[- ](de )?[^\W\d]{3,10}\.?[- ](de )?(19|20)\d\d|\d{8}T\d{4,6}Z?"
-    r"|(Jan|Feb|Ma[ry]|Apr|Ju[nl]|Aug|Sep|Oct|Nov|Dec)-\d\d"
+    r"|\d\d?-(Jan|Feb|Ma[ry]|Apr|Ju[nl]|Aug|Sep|Oct|Nov|Dec)"
     r"|(?=.*\b(19|20)\d\d\b)\S+( \S+){0,3}[ T]\d\d?:\d\d\S*( \S+){0,2}"
 )
+_FIGURES = re.compile(r"[0-9]{1,2}([./]) ?[0-9]")
+_UNUSUAL_ORDERS = {".": ("month-first", "year-first"), "/": ("year-first",)}
 _ANSWERS = frozenset(["yes", "no", "true", "false"])
 
 
 @dataclass(frozen=True)
-class Case:
+class TypeRules:
     """A text column that is to be judged."""
 
     name: str
-    survey: Survey
+    profile: ColumnProfile
     options: Options
-    typed: bool
-    """Whether the source has types of its own, so that its text is text on purpose."""
-    others: Callable[[], Iterable[Survey]]
-    """The surveys of the table's other text columns, which are made only if needed."""
+    saved: Convention
+    separator: str | None
+    """None if the source has types of its own, so that its text is text on purpose."""
+    others: Callable[[], Iterable[ColumnProfile]]
+    """The profiles of the table's other text columns, which are made only if needed."""
 
-    def style(self) -> str | None:
-        """The style in which to read the column as numbers or dates, or None for a factor."""
-        survey = self.survey
-        strays = self._strays(survey)
-        if not survey.values:
-            if not strays and not any(word.isupper() and self.typed for word in survey.words):
+    def style(self, as_numbers: bool = False) -> str | None:
+        """The style in which to read the column as numbers or dates, or None for a factor.
+
+        ``as_numbers`` says that what could be numbers or codes is numbers.
+        """
+        profile, strays = self.profile, self._strays(self.profile)
+        self._refuse_uncalculated()
+        if not profile.counts["value"]:
+            if not strays and not any(word.isupper() and self._typed for word in profile.words):
                 return MARKS[0]
             self._refuse_measurements(strays)
             return None
         if strays:
             self._refuse_strays(strays)
             return None
-        styles = [style for style in (*DATE_ORDERS, *MARKS) if style not in survey.misfits]
-        if not styles:
-            best, _ = survey.readable.most_common(1)[0]
-            raise self._stray(survey.misfits[best], best, "is written another way")
-        if styles[0] in DATE_ORDERS:
-            return self._date_order([style for style in styles if style in DATE_ORDERS])
-        if self.typed and self._coded():
+        orders, marks = self._possible_orders(), list(filter(profile.fits, MARKS))
+        if orders and not (marks and self.saved.dated is False):
+            return self._date_order(orders)
+        if not marks:
+            best = self._likeliest_style()
+            odd = profile.examples.get(("misfit", best), profile.examples["value",])
+            raise self._stray(odd, best, "is written another way")
+        if self._are_codes() and (self._typed or not as_numbers):
             return None
         self._refuse_mixed_units()
-        return self._decimal_mark(styles)
+        mark = self._decimal_mark(marks)
+        if not as_numbers and len(marks) == 1:
+            self._refuse_foreign_mark(mark)
+        return mark
+
+    def style_of_levels(self) -> str | None:
+        """The style that orders and spells the column's values as levels, if they are values."""
+        with suppress(DataError):
+            if self.profile.counts["value"]:
+                return replace(self, saved=self.saved._replace(dated=None)).style(as_numbers=True)
+        return None
+
+    def convention(self, listed: tuple[str, ...]) -> Convention:
+        """What new rows need in order to be read as these are. The ``listed`` words are missing."""
+        with suppress(DataError):
+            if self.profile.counts["value"] and (style := self.style(as_numbers=True)):
+                gaps = tuple(sorted({*listed, *self.profile.words.keys() & missing.SELDOM}))
+                styles = MARKS if style in MARKS else DATE_ORDERS
+                shown = not all(map(self.profile.fits, styles)) or bool(self._dispute(list(styles)))
+                if style not in MARKS:
+                    return Convention(None, style if shown else None, gaps, dated=True)
+                # Between commas, plain numbers have a point whatever their writer's habit.
+                shown = shown and (self.separator != "," or "dressed" in self.profile.traits)
+                return Convention(
+                    style if shown or self.options.decimal else None, None, gaps, dated=False
+                )
+        return Convention(missing=listed, case=self.options.case)
+
+    @property
+    def _typed(self) -> bool:
+        return self.separator is None
 
     def spelling(self, known: Sequence[str] = ()) -> dict[str, str | None]:
         """The words of a factor that change: to None if missing, or to another spelling.
 
         ``known`` levels never change, and words that merge with one take its spelling.
         """
+        self._refuse_uncalculated()
         if known:
             return self._spelling_beside(known)
-        survey = self.survey
-        missing = missing_among_levels(self.name, survey, self.options, self.typed, self._habitual)
-        counts = {word: count for word, count in survey.words.items() if word not in missing}
-        spelling: dict[str, str | None] = dict.fromkeys(missing)
+        profile, typed = self.profile, self._typed
+        gaps = missing.missing_among_levels(self.name, profile, self.options, typed, self._habitual)
+        counts = {word: count for word, count in profile.words.items() if word not in gaps}
+        spelling: dict[str, str | None] = dict.fromkeys(gaps)
         if self.options.case == "keep":
             return spelling
         answers = _all_answers(counts)
@@ -91,10 +128,15 @@ class Case:
             no, yes = (str(spelling[groups[answer][0]]) for answer in (False, True))
             if yes < no:  # Levels are sorted, and no must come first.
                 spelling.update({word: "yes" if truth(word) else "no" for word in counts})
+        levels = {str(spelling.get(word, word)) for word in counts}
+        if profile.variety <= {0, 1} and all(
+            truth(each) is not None and each[1:] for each in levels
+        ):
+            spelling |= {str(int(bool(truth(level)))): level for level in levels}
         return spelling
 
     def _spelling_beside(self, known: Sequence[str]) -> dict[str, str | None]:
-        if not (unseen := sorted(self.survey.words.keys() - set(known))):
+        if not (unseen := sorted(self.profile.words.keys() - set(known))):
             return {}
         forms = Counter(map(folded, known))
         # A lone level is an event that the user typed, and its caller matches that in any case.
@@ -105,7 +147,7 @@ class Case:
         answers = _all_answers(known)
         spelling: dict[str, str | None] = {}
         for word in unseen:
-            level = None if is_marker(word, self.options) else usual.get(folded(word), word)
+            level = None if missing.is_marker(word, self.options) else usual.get(folded(word), word)
             settled = self.options.case or answers or folded(word) in _ANSWERS
             if level and level != word and not settled:
                 raise self._twins([word, level], f"{quoted([self.name])} and the model have")
@@ -119,92 +161,119 @@ class Case:
             f"{subject} levels that differ only in "
             f"{'letter case' if cased else 'a final stop or the form of their letters'}: "
             f"{quoted(sorted(alike))}. If they are the same, pass {option('case', 'merge')}. If "
-            f"they are different, pass {option('case', 'keep')}.{framed * self.typed}"
+            f"they are different, pass {option('case', 'keep')}.{framed * self._typed}"
         )
 
-    def _strays(self, survey: Survey) -> list[str]:
+    def _strays(self, profile: ColumnProfile) -> list[str]:
         return [
             word
-            for word in survey.words
-            if not missing_among_values(word, survey, self.options) and not is_infinity(word)
+            for word in profile.words
+            if not missing.missing_among_values(word, profile, self.options)
+            and not (missing.is_infinity(word) or word in self.saved.missing)
         ]
 
-    def _valued_others(self) -> Iterator[Survey]:
-        return (other for other in self.others() if other.values and not self._strays(other))
+    def _valued_others(self) -> Iterator[ColumnProfile]:
+        return (each for each in self.others() if each.counts["value"] and not self._strays(each))
 
     def _habitual(self, word: str) -> bool:
         return any(word in other.words for other in self._valued_others())
 
+    def _word(self, word: str) -> Example:
+        return self.profile.examples.get(("word", word), Example(word, "some rows"))
+
+    def _likeliest_style(self) -> str:
+        return max((*MARKS, *DATE_ORDERS), key=self.profile.counts.__getitem__)
+
+    def _refuse_uncalculated(self) -> None:
+        if missing.UNCALCULATED in self.profile.words:
+            raise DataError(
+                f"{quoted([self.name])} has formulas that were never calculated, as in "
+                f"{self._word(missing.UNCALCULATED).place}, so the workbook holds no values for "
+                "them. Open it in a spreadsheet program, and save it again."
+            )
+
     def _refuse_strays(self, strays: list[str]) -> None:
-        survey = self.survey
-        counts = [survey.words[word] for word in strays]
-        varied = len(survey.variety) > MANY
+        profile = self.profile
+        counts = [profile.words[word] for word in strays]
+        varied = len(profile.variety) > MANY
         if not varied and min(counts) > 1 and all(map(_BAND.fullmatch, strays)):
             return
-        if survey.values >= sum(counts) + survey.unlisted or (varied and len(strays) <= 3):
-            best, _ = survey.readable.most_common(1)[0]
-            cell = Cell(strays[0], survey.places.get(strays[0], "some rows"))
-            raise self._stray(cell, best, "is not one")
+        words = sum(counts) + profile.counts["unlisted"]
+        if profile.counts["value"] >= words or (varied and len(strays) <= 3):
+            raise self._stray(self._word(strays[0]), self._likeliest_style(), "is not one")
         self._refuse_measurements(strays)
 
     def _refuse_measurements(self, strays: list[str]) -> None:
         """Refuse the likes of "12.5 kg" or "5. Mai 2024", which would make a level of each."""
         if len(strays) <= MANY or max(map(len, strays)) > 40:
             return
-        cell = Cell(strays[0], self.survey.places.get(strays[0], "some rows"))
+        first = self._word(strays[0])
         if _nearly_all(_DATED, strays):
             raise DataError(
-                f"{quoted([self.name])} holds dates, but Credo cannot read {cell}. Write them like "
-                f"2024-01-31 or 2024-01-31 14:30. If the column is a factor, write C({self.name}) "
-                "in a formula."
+                f"{quoted([self.name])} holds dates, but Credo cannot read {first}. Write them "
+                f"like 2024-01-31 or 2024-01-31 14:30. {self._as_factor}"
             )
         if _nearly_all(_MEASURED, strays):
-            raise self._stray(cell, MARKS[0], "is not a plain one")
+            raise self._stray(first, MARKS[0], "is not a plain one")
 
-    def _stray(self, cell: Cell, style: str, fault: str) -> DataError:
+    @property
+    def _as_factor(self) -> str:
+        return f"If the column is a factor, write C({self.name}) in a formula."
+
+    def _stray(self, cell: Example, style: str, fault: str) -> DataError:
         return DataError(
             f"{quoted([self.name])} holds {'numbers' if style in MARKS else 'dates'}, but {cell} "
             f"{fault}. Correct that cell, or if it means a missing value, pass "
-            f"{option('missing', cell.text[:60])}. If the column is a factor, write "
-            f"C({self.name}) in a formula."
+            f"{option('missing', cell.text[:60])}. {self._as_factor}"
         )
 
-    def _coded(self) -> bool:
-        """Whether a frame's text, which reads as numbers, is meant as levels."""
-        survey = self.survey
-        if survey.words or survey.dressed:
-            return False
-        return len(survey.variety) <= MANY or not survey.fractions
+    def _are_codes(self) -> bool:
+        """Whether text that reads as numbers is meant as levels, as 08163 is."""
+        traits = self.profile.traits
+        if self._typed and not (self.profile.words or "dressed" in traits):
+            return len(self.profile.variety) <= MANY or "fractions" not in traits
+        return "padded" in traits and "fractions" not in traits and not self._typed
 
     def _refuse_mixed_units(self) -> None:
-        units = self.survey.units
-        shown = [cell for unit, cell in units.items() if unit or "%" in units]
+        units = self.profile.found("unit")
+        shown = [cell for (unit,), cell in units.items() if unit or ("%",) in units]
         if len(shown) > 1:
             raise DataError(
                 f"{quoted([self.name])} mixes units: it holds {shown[0]} and {shown[1]}. Write "
                 "every number in one unit."
             )
 
-    def _dispute(self, styles: list[str]) -> Cell | None:
-        disputes = self.survey.disputes.items()
+    def _refuse_foreign_mark(self, mark: str) -> None:
+        """Ask about "1,3" in a table of decimal points, where it may be a list of two answers."""
+        usual = "," if self.separator == ";" else "."
+        if mark == usual or self.options.decimal or self.separator in (None, SHEET, RECORDS):
+            return
+        if "fractions" in self.profile.traits and self._shown_by_others(list(MARKS)) == usual:
+            raise DataError(
+                f'{quoted([self.name])} has "{mark}" between digits, but the decimal mark of the '
+                f'other columns is "{usual}", so it may hold codes. If it holds numbers, write '
+                f"them alike, or write I({self.name}) in a formula. {self._as_factor}"
+            )
+
+    def _dispute(self, styles: list[str]) -> Example | None:
+        disputes = self.profile.found("dispute").items()
         return next((cell for pair, cell in disputes if set(pair) <= set(styles)), None)
 
     def _shown_by_others(self, styles: list[str]) -> str | None:
         """The one of ``styles`` that the table's other columns use, if they agree."""
-        used = set(styles)
-        for other in self._valued_others():
-            used &= (set(styles) - other.misfits.keys()) or used
+        shown = [set(filter(other.fits, styles)) for other in self._valued_others()]
+        used = set(styles).intersection(*filter(None, shown))
         return used.pop() if len(used) == 1 else None
 
     def _decimal_mark(self, marks: list[str]) -> str:
         if not (cell := self._dispute(marks)):
             return marks[0]
-        separator, pointed = self.options.separator, "." in cell.text
-        if pointed and separator == ",":
+        pointed = "." in cell.text
+        if pointed and self.separator == "," and self.saved.decimal != ",":
             return "."
-        if shown := self._shown_by_others(marks):
+        if shown := self._shown_by_others(marks) or self.saved.decimal:
             return shown
-        if separator == "," or (pointed and separator != ";"):
+        if self.separator == "," or (pointed and self.separator not in (";", SHEET)):
             return "."
         raise DataError(
             f"{quoted([self.name])} holds {cell}, whose mark may come before decimals or group "
@@ -212,10 +281,24 @@ class Case:
             f"{option('decimal', '.')}."
         )
 
+    def _possible_orders(self) -> list[str]:
+        """Unless the user says so, no month is first with dots, nor a short year with slashes."""
+        first = _FIGURES.match(self.profile.examples["value",].text)
+        unusual = _UNUSUAL_ORDERS.get(first[1], ()) if first else ()
+        chosen = (self.options.dates, self.saved.dates)
+        orders = filter(self.profile.fits, DATE_ORDERS)
+        return [order for order in orders if order in chosen or order not in unusual]
+
     def _date_order(self, orders: list[str]) -> str:
+        if "yearless" in self.profile.traits and not (self.options.dates or self.saved.dated):
+            raise DataError(
+                f"{quoted([self.name])} holds {self.profile.examples['value',]}, whose number may "
+                f"be a year or a day. For months and years, pass {option('dates', 'month-first')}. "
+                f"For days, add their years. {self._as_factor}"
+            )
         if not (cell := self._dispute(orders)):
             return orders[0]
-        if shown := self._shown_by_others(orders):
+        if (shown := self._shown_by_others(orders) or self.saved.dates) in orders:
             return shown
         raise DataError(
             f"{quoted([self.name])} holds {cell}, and its dates can be read in more than one "

@@ -1,17 +1,14 @@
 """Columns that have a type of their own, other than text."""
 
-from collections.abc import Callable
-from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from credo.data.cells import Cells
-from credo.data.columns import Coded, Codes, Column, Labels, Numbers, label_of, labelled, recode
+from credo.data.cells import Cells, declared
+from credo.data.columns import Codes, Column, Labels, Numbers, label_of, labelled, recode
 from credo.errors import DataError, quoted
-from credo.numerics.threads import parallel_map, ranges
 
 if TYPE_CHECKING:
     import polars as pl
@@ -23,7 +20,6 @@ def typed_column(name: str, cells: Cells) -> Column:
     """The numbers or labels that a typed column holds."""
     if isinstance(cells, Labels):
         return cells
-    assert not isinstance(cells, Coded)
     if not isinstance(cells, np.ndarray):
         return _from_polars(name, cells)
     if cells.dtype.kind == "b":
@@ -31,8 +27,8 @@ def typed_column(name: str, cells: Cells) -> Column:
     return Numbers(np.ascontiguousarray(cells, dtype=np.float64))
 
 
-def numbers_as_labels(cells: Cells, numbers: Numbers) -> Labels:
-    """Numbers as levels, in numeric order."""
+def numbers_as_labels(numbers: Numbers, cells: "Cells | None" = None) -> Labels:
+    """Numbers as levels, in numeric order. The ``cells`` that they are from may be more exact."""
     values = numbers.values
     spell = date_label if numbers.dated else label_of
     low, high = values.min(initial=np.inf), values.max(initial=-np.inf)
@@ -44,9 +40,9 @@ def numbers_as_labels(cells: Cells, numbers: Numbers) -> Labels:
             levels = tuple(map(spell, (np.flatnonzero(found) + int(low)).tolist()))
             return Labels(codes if found.all() else recode(codes, np.cumsum(found) - 1), levels)
     present = ~numbers.missing
-    if isinstance(cells, np.ndarray):
+    if isinstance(cells, np.ndarray) and not numbers.dated:
         values = cells
-    elif not isinstance(cells, Labels | Coded):
+    elif not (numbers.dated or cells is None or isinstance(cells, Labels | np.ndarray)):
         # As float64, long ids merge and 0.1 is not 0.1.
         if str(cells.dtype) in {"Int64", "UInt64", "Float32"}:
             values = cells.fill_null(0).to_numpy()
@@ -61,7 +57,8 @@ def numbers_as_labels(cells: Cells, numbers: Numbers) -> Labels:
 def date_label(days: float) -> str:
     """A date as a level."""
     try:
-        return label_of(datetime(1970, 1, 1) + timedelta(milliseconds=round(days * 864e5)))
+        # A float64 holds the days to about a microsecond, so ten of those are exact.
+        return label_of(datetime(1970, 1, 1) + timedelta(microseconds=10 * round(days * 864e7)))
     except OverflowError:
         return label_of(days)
 
@@ -76,21 +73,20 @@ def codes_of(series: "pl.Series") -> Codes:
     return codes.to_numpy().astype(np.int32, copy=False)
 
 
-def cast_into(
-    target: NDArray[Any],
-    cells: "pl.Series",
-    cast: "Callable[[pl.Series], pl.Series]",
-    unpack: "Callable[[pl.Series], NDArray[Any]]",
-) -> int:
-    """Fill ``target`` on all threads, where Polars would use one. Count the cells that failed."""
+def number_in(word: str) -> float | None:
+    """The number that a word spells, if any."""
+    try:
+        return None if "_" in word else float(word)
+    except ValueError:
+        return None
 
-    def fill(bounds: tuple[int, int]) -> int:
-        start, stop = bounds
-        piece = cast(cells.slice(start, stop - start))
-        target[start:stop] = unpack(piece)
-        return piece.null_count()
 
-    return sum(parallel_map(fill, ranges(len(cells), 1 << 16))) - cells.null_count()
+def factorise(cells: "pl.Series") -> "tuple[Codes, pl.Series]":
+    """Each text's position among the distinct ones, or -1, and those as they first appear."""
+    import polars as pl
+
+    distinct = cells.unique(maintain_order=True).drop_nulls()
+    return codes_of(cells.cast(pl.Enum(distinct))), distinct
 
 
 def _booleans(codes: NDArray[Any]) -> Labels:
@@ -101,8 +97,6 @@ def _from_polars(name: str, series: "pl.Series") -> Column:
     import polars as pl
 
     dtype = series.dtype
-    if isinstance(dtype, pl.Float64):
-        return Numbers(series.to_numpy())
     if dtype.is_numeric() or dtype == pl.Null:
         return Numbers(_floats(series))
     if dtype == pl.Boolean:
@@ -110,12 +104,10 @@ def _from_polars(name: str, series: "pl.Series") -> Column:
     if dtype.is_temporal():
         return Numbers(days_of(series), dated=dtype in (pl.Date, pl.Datetime))
     if isinstance(dtype, pl.Enum):
-        spelled = [label_of(level) for level in dtype.categories]
-        return replace(labelled(codes_of(series), spelled, sort=False), declared=True, ordered=True)
+        return declared(codes_of(series), dtype.categories, ordered=True)
     if dtype == pl.Categorical:
-        from credo.data.parsing.distinct import Distinct
-
-        return Distinct(series.cast(pl.String)).labels({})
+        codes, levels = factorise(series.cast(pl.String))
+        return labelled(codes, [label_of(level) or None for level in levels])
     raise DataError(
         f"{quoted([name])} must hold one number, date or text in each row, but its type is "
         f"{dtype.base_type()}."

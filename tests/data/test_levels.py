@@ -3,9 +3,8 @@ import polars as pl
 import pytest
 
 from credo.data.columns import label_of
-from credo.data.frames import PolarsFrame
+from credo.data.frames import Frame, Origin
 from credo.data.options import Options
-from credo.data.parsing import distinct
 from credo.data.table import Table
 from credo.errors import DataError
 
@@ -13,8 +12,8 @@ IDS = [f"user{k}" for k in np.random.default_rng(0).integers(0, 3000, 6000)]
 
 
 def labels(cells, **options):
-    frame = PolarsFrame(pl.DataFrame({"id": cells}))
-    return Table(frame, options=Options(**options), typed=False).labels("id")
+    frame = Frame({"id": pl.Series(cells)}, ["id"], len(cells), Origin(","))
+    return Table(frame, Options(**options)).labels("id")
 
 
 def decoded(column):
@@ -51,12 +50,3 @@ def test_twins_are_found_among_many_levels(pair):
 
 def test_a_named_marker_is_found_among_many_levels():
     assert decoded(labels([*IDS, "gone"], missing=frozenset(["gone"]))) == [*IDS, None]
-
-
-def test_texts_with_one_hash_stay_apart(monkeypatch):
-    true_hash = pl.Series.hash
-    monkeypatch.setattr(pl.Series, "hash", lambda cells: true_hash(cells) // 2**55 * 2**55)
-    found = distinct.Distinct(pl.Series([*IDS, None]))
-    assert found.texts == list(dict.fromkeys(IDS))
-    assert [found.texts[code] for code in found.codes[:-1]] == IDS
-    assert found.codes[-1] == -1

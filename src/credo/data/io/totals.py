@@ -1,0 +1,93 @@
+"""Find the rows that are sums of other rows, by their arithmetic."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from credo.numerics.arrays import Flags, Floats
+
+
+class SumRows(NamedTuple):
+    """Rows that sum up the others, and roughly the ``chance`` that data would do so by accident."""
+
+    rows: tuple[int, ...] = ()
+    chance: float = 1.0
+    share: float = 0.0
+    """The share of their columns of numbers that add up. Others may be rates or years."""
+
+
+def find_sums(columns: Floats) -> SumRows:
+    """The least likely accident among these columns of numbers, in which NaN is a gap.
+
+    >>> find_sums(np.array([[1, 2, 4, 5, 12], [3.5, 1, 2, 6, 12.5]])).rows
+    (4,)
+    """
+    filled = np.isfinite(columns) & (abs(columns) < 1e150)
+    columns = np.where(filled, columns, 0)
+    units = _last_digits(columns)
+    chances: dict[tuple[int, ...], list[float]] = defaultdict(list)
+    for k in np.flatnonzero(_ends_in_sum(columns, units) | _ends_in_sum(columns[:, ::-1], units)):
+        for rows, chance in dict(_patterns(columns[k], units[k])).items():
+            chances[rows].append(chance)
+    found = [SumRows()]
+    for rows, each in chances.items():
+        share = len(each) / max(filled[:, rows].all(axis=1).sum(), len(each))
+        found.append(SumRows(rows, float(np.prod(each)) / share**2, share))
+    return min(found, key=lambda sums: sums.chance)
+
+
+def _ends_in_sum(columns: Floats, units: Floats) -> Flags:
+    """Whether each column's last value is the sum of some before it, or half the sum of all."""
+    sums = columns[:, -2::-1].cumsum(axis=1)
+    sums[:, 0] = sums[:, -1] / 2
+    slack = _slack(units[:, None], columns.shape[1])
+    return np.asarray((abs(sums - columns[:, -1:]) <= slack).any(axis=1))
+
+
+def _patterns(values: Floats, unit: float) -> Iterator[tuple[tuple[int, ...], float]]:
+    """Subtotals below or above their rows, with a grand total at either end or with none."""
+    rows = np.arange(len(values))
+    for grand, rest in ((rows[:0], rows), (rows[-1:], rows[:-1]), (rows[:1], rows[1:])):
+        for order in (rest, rest[::-1]):
+            ends, chance = _subtotals(values[order], unit)
+            gap = abs(values[order[ends]].sum() - values[grand].sum())
+            if chance < 1 and not (len(grand) and gap > _slack(unit, len(values))):
+                yield tuple(sorted([*order[ends].tolist(), *grand.tolist()])), chance
+
+
+def _subtotals(values: Floats, unit: float) -> tuple[list[int], float]:
+    """Cut the values into runs that each end in their sum. The chance is 1 if that fails."""
+    ends: list[int] = []
+    chances: dict[float, float] = {}  # By sum, as a design repeats 1, 2, 3 for other reasons.
+    end, slack = len(values) - 1, _slack(unit, np.arange(1, len(values)))
+    while end > 0 and len(ends) <= 2 + 3 * len(chances):
+        above, total = values[end - 1 :: -1], values[end]
+        if not len(fits := np.flatnonzero(abs(above.cumsum() - total) <= slack[:end])):
+            break
+        run, error = above[: fits[-1] + 1], slack[fits[-1]]
+        if np.count_nonzero(run) > 1 and abs(total) > error:
+            # The chance to hit the sum, and then, for a value like the others, to be the largest.
+            hit = (unit + 2 * error) / np.hypot(total, np.linalg.norm(run))
+            hit /= len(run) + 1 if abs(total) > abs(run).max() else 1
+            chances[total] = min(hit * (1 if len(run) == len(values) - 1 else len(run)), 1)
+        ends.append(end)
+        end -= len(run) + 1
+    return (ends, float(np.prod(list(chances.values())))) if end == -1 else ([], 1.0)
+
+
+def _last_digits(columns: Floats) -> Floats:
+    """The unit that each column is rounded to."""
+    units = 10.0 ** np.arange(3, -10, -1)
+    scaled = np.hstack([columns[:, :20], columns[:, -20:]])[..., None] / units
+    fits = ((abs(scaled - scaled.round()) < 1e-4) & ((scaled == 0) | (abs(scaled) > 0.5))).all(
+        axis=1
+    )
+    fits[:, -1] = True
+    return np.asarray(np.maximum(units[fits.argmax(axis=1)], 1e-12 * abs(columns).max(axis=1)))
+
+
+def _slack(unit: float | Floats, count: int | np.ndarray) -> Floats:
+    """How far rounding may part a sum from its terms. Whole numbers are taken as exact."""
+    return np.asarray(0.6 * unit * np.sqrt(count) * (unit < 1))

@@ -1,0 +1,76 @@
+"""The distinct cells of a text column, without a step of Python for each if they are many."""
+
+import re
+from collections.abc import Callable, Collection, Mapping
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from credo.data.columns import Labels, folded, label_of, labelled, recode
+from credo.data.parsing.typed import codes_of, factorise
+from credo.numerics.arrays import Integers
+
+FEW_CELLS = 1000
+"""Up to this many cells, a Python loop beats the fixed cost of a call to Polars."""
+
+
+class DistinctCells:
+    """Distinct cells in the order in which they first appear. A cell's *word* is its ``label_of``.
+
+    ``codes`` holds each row's position among them, or -1 if it is null.
+    """
+
+    def __init__(self, cells: pl.Series) -> None:
+        self.codes, self.series = factorise(cells)
+        self.size = len(self.series)
+
+    @cached_property
+    def texts(self) -> list[str]:
+        """The distinct cells."""
+        return self.series.to_list()
+
+    @cached_property
+    def counts(self) -> Integers:
+        """The rows that hold each."""
+        return np.bincount(self.codes + 1, minlength=self.size + 1)[1:]
+
+    def first_row(self, code: int) -> int:
+        """Where a cell first appears."""
+        return int((self.codes == code).argmax())
+
+    def any_match(self, pattern: re.Pattern[str], length: int) -> bool:
+        """Whether some cell starts with a pattern, of which Python sees only ``length`` letters."""
+        if self.size <= FEW_CELLS:
+            return any(pattern.match(text[:length]) for text in self.texts)
+        return self.series.str.contains(f"^(?:{pattern.pattern})").any()
+
+    def words(self, first: int, wanted: Collection[str]) -> dict[int, str]:
+        """By code, the ``first`` words, the ``wanted`` ones, and those that fold alike."""
+        if self.size <= first:
+            return dict(enumerate(map(label_of, self.texts)))
+        plain = self._words.str.to_lowercase().str.strip_suffix(".")
+        twins = self._mended(plain, self._words, folded).is_duplicated()
+        notable = twins | self._words.is_in(list(wanted))
+        codes = np.union1d(np.arange(first), notable.arg_true().to_numpy())
+        return dict(zip(codes.tolist(), self._words.gather(codes).to_list(), strict=True))
+
+    def labels(self, spelling: Mapping[str, str | None]) -> Labels:
+        """The words as sorted levels, of which ``spelling`` renames some and makes some missing."""
+        if self.size <= FEW_CELLS:
+            words = map(label_of, self.texts)
+            return labelled(self.codes, [spelling.get(word, word) or None for word in words])
+        spelled = self._words.replace({**spelling, "": None})
+        levels = spelled.drop_nulls().unique().sort()
+        positions = codes_of(spelled.cast(pl.Enum(levels)))
+        return Labels(recode(self.codes, positions), tuple(levels.to_list()))
+
+    @cached_property
+    def _words(self) -> pl.Series:
+        return self._mended(self.series, self.series, label_of)
+
+    def _mended(self, plain: pl.Series, given: pl.Series, rule: Callable[[str], str]) -> pl.Series:
+        """``rule`` on each ``given`` text. For tidy ASCII, the result is already in ``plain``."""
+        unusual = self.series.str.contains(r"[^ -~]|^ | $|  ").arg_true()
+        mended = pl.Series(list(map(rule, given.gather(unusual))), dtype=pl.String)
+        return plain.clone().scatter(unusual, mended) if len(unusual) else plain
