@@ -35,6 +35,7 @@ def folder(tmp_path, monkeypatch):
         "fit parts y~x --save parts/a.csv",
         "predict m.credo parts/*.csv -o parts/a.csv",
         "predict m.credo p.csv -o m.credo",
+        "ratios m.credo -o m.credo",
         "effects m.credo --data p.csv -o p.csv",
         "update m.credo p.csv --save p.csv",
         "smooth p.csv -x x -y y --at parts/a.csv -o parts/a.csv",

@@ -105,10 +105,15 @@ def _in_child(work, answers):
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="There is no fork here.")
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
-@pytest.mark.parametrize("job", ["arrays", "topics"])
+@pytest.mark.parametrize("job", ["arrays", "topics", "path", "levels", "kept"])
 def test_a_forked_child_works_or_says_to_use_spawn(job, tmp_path):
     table = {"x": np.arange(30.0), "y": np.arange(30.0) ** 0.5}
+    (path := tmp_path / "t.csv").write_text("x,y\n1,2\n2,1\n3,5\n4,4\n")
+    levels = table | {"x": ["a", "b", "c"] * 10}
     work = {
+        "path": lambda: credo.regress("y ~ x", path, method="mle").coef,
+        "levels": lambda: credo.regress("y ~ x", levels, method="mle").coef,
+        "kept": lambda: credo.regress("y ~ x", table, method="mle").predict(keep=True).rows(),
         "arrays": lambda: credo.regress("y ~ x", table, rng=0).coef,
         "topics": lambda: credo.topics(["cats purr", "stocks fell"], k=2, rng=0).top_words(),
     }[job]

@@ -11,7 +11,7 @@ import typer
 from typer.core import TyperCommand
 
 from credo.cli import commands
-from credo.cli.output import BAD_INPUT, tell
+from credo.cli.output import BAD_INPUT, spares_inputs, tell
 from credo.cli.process import limit_polars, run_and_exit
 from credo.errors import CredoError, ParameterError
 
@@ -48,7 +48,7 @@ def build(arguments: list[str]) -> typer.Typer:
     app.callback()(_top)
     names = [module.name for module in pkgutil.iter_modules(commands.__path__)]
     for name in [name for name in names if name in arguments[:1]] or names:
-        app.command(name, cls=_Command)(import_module(f"{commands.__name__}.{name}").command)
+        app.command(name, cls=_Command)(spares_inputs(import_module(f"{commands.__name__}.{name}").command))
     return app
 
 

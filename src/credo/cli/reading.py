@@ -6,7 +6,7 @@ from dataclasses import dataclass, fields
 from functools import wraps
 from typing import TYPE_CHECKING, Annotated, Any
 
-from credo.cli.output import option, spares_inputs
+from credo.cli.output import option
 from credo.errors import ParameterError
 from credo.files import PathLike
 
@@ -78,4 +78,4 @@ def reads_tables(command: Callable[..., None]) -> Callable[..., None]:
     parameters = [parameter for parameter in own if parameter.name != "reading"] + options
     with_options.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     with_options.__annotations__ = {each.name: each.annotation for each in parameters}
-    return spares_inputs(with_options)
+    return with_options

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from credo.numerics.threads import require_polars_threads
 from credo.data.cells import Cells, cells_of, is_a, series_of
 from credo.data.columns import Labels
 from credo.errors import DataError, quoted
@@ -97,6 +98,7 @@ class Frame:
             table = sys.modules["pyarrow"].table
             kept = table(self.native).take(np.arange(self.rows)[rows])
             return table({name: part[name] for part in (kept, new) for name in part.schema.names})
+        require_polars_threads()
         kept = frame_like(kind, {name: self.cells(name) for name in self.names})[rows]
         return kept.with_columns(new.get_columns())
 

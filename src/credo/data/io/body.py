@@ -142,14 +142,13 @@ def _numbers(grid: pl.DataFrame, header: Header, options: Options, rows: Integer
 def _sum_rows(
     grid: pl.DataFrame, header: Header, options: Options, rows: Integers, first: bool, last: bool
 ) -> SumRows:
-    ends = [end for end, reached in ((0, first), (len(rows) - 1, last)) if reached]
+    ends = [end for end, reached in ((0, first), (-1, last)) if reached]
     if len(rows) < 4 or not (ends and header.numeric):
         return SumRows()
     if len(rows) > _SMALL:  # Sum a large table only if one of its ends stands out.
-        sample = rows[[*ends, *np.linspace(1, len(rows) - 2, _SAMPLE, dtype=int)]]
-        sizes = np.nan_to_num(abs(_numbers(grid, header, options, sample)))
-        usual = np.quantile(sizes[:, len(ends) :], 0.9, axis=1, keepdims=True)
-        if not (sizes[:, : len(ends)] > 5 * usual).any():
+        edges = pl.concat([grid[rows[0] :][:_SAMPLE], grid[: rows[-1] + 1][-_SAMPLE:]])
+        sizes = np.nan_to_num(abs(_numbers(edges, header, options, np.arange(2 * _SAMPLE))))
+        if not (sizes[:, ends] > 5 * np.quantile(sizes, 0.9, axis=1, keepdims=True)).any():
             return SumRows()
     numbers = _numbers(grid, header, options, rows)
     if first and last:

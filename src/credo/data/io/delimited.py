@@ -1,12 +1,12 @@
 """CSV and its kin."""
 
 import csv
-import io
 import re
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,7 @@ from credo.data.frames import Frame, Origin
 from credo.data.io.body import data_rows
 from credo.data.io.header import SAMPLE_ROWS, VALUE, Header, find_header
 from credo.data.io.quoting import BOM, cell_counts, count_bytes, requoted
-from credo.data.io.unpacking import limit_cells
+from credo.data.io.unpacking import Bytes, MappedFile, limit_cells
 from credo.data.options import Options, option
 from credo.errors import DataError, LimitError
 from credo.numerics.arrays import Flags
@@ -50,28 +50,28 @@ class TextLayout:
         return b"".join([line, body, b"" if body[-1:] in (b"", b"\n") else b"\n"])
 
 
-def read_delimited(raw: bytes, options: Options) -> Frame:
+def read_delimited(raw: Bytes, options: Options) -> Frame:
     """The table in some UTF-8 text."""
     if has_bare_returns(raw):
-        raw = raw.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+        raw = raw[:].replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     layout = find_layout(raw, options)
     # Most files are fit for Polars as they are, which saves a copy.
     fit = (layout.line, layout.header.row, len(layout.header.headings)) == (2, 0, layout.width)
-    if not (fit and raw.endswith(b"\n") and not raw.startswith(_ZLIB)):
+    if not (fit and raw[-1:] == b"\n" and raw[:2] not in _ZLIB):
         raw = layout.headed(memoryview(raw)[layout.start :])
     return read_rows(raw, layout, layout.line, last=True)
 
 
-def has_bare_returns(raw: bytes) -> bool:
+def has_bare_returns(raw: Bytes) -> bool:
     """Whether lines end as on an old Mac."""
     head = raw[:65536]
     return b"\r" in head and head.count(b"\r") > head.count(b"\r\n") + head.count(b"\n") // 4
 
 
-def find_layout(raw: bytes, options: Options) -> TextLayout:
+def find_layout(raw: Bytes, options: Options) -> TextLayout:
     """The layout of a file that starts with these bytes."""
     csv.field_size_limit(max(csv.field_size_limit(), 2**31 - 1))  # It is the whole process's.
-    skip = len(BOM) * raw.startswith(BOM)
+    skip = len(BOM) * (raw[:3] == BOM)
     early = _first_lines(raw, skip, options.header_row or 0)
     lines = [line.decode(errors="replace") for line in early]
     separator = options.separator or _find_separator(lines)
@@ -92,17 +92,17 @@ def find_layout(raw: bytes, options: Options) -> TextLayout:
     return TextLayout(options, separator, header, max(named, usual), start, line + 1)
 
 
-def _first_lines(raw: bytes, skip: int, above: int) -> list[bytes]:
-    (stream := io.BytesIO(raw)).seek(skip)
+def _first_lines(raw: Bytes, start: int, above: int) -> list[bytes]:
     lines: list[bytes] = []
-    while len(lines) < above + SAMPLE_ROWS and (line := stream.readline(LONGEST_EARLY_LINE)):
-        if len(line) == LONGEST_EARLY_LINE:
+    while len(lines) < above + SAMPLE_ROWS and start < len(raw):
+        end = raw.find(b"\n", start) + 1 or len(raw)
+        if end - start > LONGEST_EARLY_LINE:
             raise LimitError(
                 f"Line {len(lines) + 1} is over {LONGEST_EARLY_LINE >> 20} MB long, which is the "
                 "limit. Put each row on a line of its own, or save the table as Parquet."
             )
-        lines.append(line)
-        if stream.tell() > _SAMPLE_BYTES and len(lines) > above + 3:
+        lines.append(raw[start:end])
+        if (start := end) > _SAMPLE_BYTES and len(lines) > above + 3:
             break
     return lines
 
@@ -145,7 +145,7 @@ def _regularity(rows: list[list[str]], separator: str) -> float:
     return count + 0.5 * wordy
 
 
-def read_rows(raw: bytes, layout: TextLayout, line: int, last: bool) -> Frame:
+def read_rows(raw: Bytes, layout: TextLayout, line: int, last: bool) -> Frame:
     """The table in ``headed`` lines of data, of which the first is number ``line``."""
     raw, first = requoted(raw, layout.separator, line - 1), line == layout.line
     limit_cells(breaks := count_bytes(raw, "\n") - 1, layout.width, len(raw))
@@ -159,7 +159,7 @@ def read_rows(raw: bytes, layout: TextLayout, line: int, last: bool) -> Frame:
     keep = data_rows(grid, layout.header, layout.options, lambda k: f"line {lines[k]}", first, last)
     _refuse_ragged(grid, keep, lines, layout, raw)
     columns = {name: grid.to_series(k) for k, name in layout.header.names.items()}
-    if b"'" in raw:
+    if raw.find(b"'") >= 0:
         columns = {name: _unescaped(column) for name, column in columns.items()}
     if not keep.all():
         columns = {name: column.filter(keep) for name, column in columns.items()}
@@ -168,20 +168,22 @@ def read_rows(raw: bytes, layout: TextLayout, line: int, last: bool) -> Frame:
     return Frame(columns, list(columns), len(lines), origin)
 
 
-def _cut(raw: bytes, layout: TextLayout) -> pl.DataFrame:
+def _cut(raw: Bytes, layout: TextLayout) -> pl.DataFrame:
     """The cells as text, in as many columns as the longest row has."""
 
-    def cut(text: bytes, width: int) -> pl.DataFrame:
+    def cut(source: bytes | Path, width: int) -> pl.DataFrame:
         schema = dict.fromkeys(map(str, range(width)), pl.String)
-        return pl.read_csv(text, has_header=False, separator=layout.separator, schema=schema)[1:]
+        return pl.read_csv(
+            source, glob=False, has_header=False, separator=layout.separator, schema=schema
+        )[1:]
 
     with suppress(pl.exceptions.PolarsError):
-        return cut(raw, layout.width)
+        return cut(raw.path if isinstance(raw, MappedFile) else raw, layout.width)
     counts = cell_counts(raw, layout.separator)
     wider = replace(layout, width=max(int(counts.max()), layout.width))
     limit_cells(len(counts), wider.width, len(raw))
     try:
-        return cut(wider.headed(raw.partition(b"\n")[2]), wider.width)
+        return cut(wider.headed(raw[raw.find(b"\n") + 1 :]), wider.width)
     except pl.exceptions.PolarsError as error:
         cause = str(error).partition("\n")[0][:150]
         raise DataError(f"It cannot be cut into cells ({cause}). Save it again as CSV.") from None
@@ -193,7 +195,7 @@ def _unescaped(column: pl.Series) -> pl.Series:
 
 
 def _refuse_ragged(
-    grid: pl.DataFrame, keep: Flags, lines: Sequence[int], layout: TextLayout, raw: bytes
+    grid: pl.DataFrame, keep: Flags, lines: Sequence[int], layout: TextLayout, raw: Bytes
 ) -> None:
     """A row with too few or too many cells has its values under the wrong headings."""
     needed = max(layout.header.names) + 1

@@ -10,7 +10,7 @@ from credo.data.io.delimited import read_delimited
 from credo.data.io.listing import partition_keys
 from credo.data.io.parquet import ParquetPart, alike, is_parquet, open_parquet
 from credo.data.io.records import holds_records, read_records
-from credo.data.io.unpacking import GZIP, as_utf8, head_of, naming, read_bytes, unpacked
+from credo.data.io.unpacking import GZIP, as_utf8, head_of, map_bytes, naming, unpacked
 from credo.data.options import Options
 from credo.errors import DataError
 
@@ -38,19 +38,21 @@ def read_files(
 
 def _read_file(path: Path, shown: Path, options: Options, among_others: bool) -> Frame:
     with naming(shown):
-        raw = read_bytes(path)
+        head = (raw := map_bytes(path))[:16]
         for start, kind in _FOREIGN.items():
-            if raw.startswith(start):
+            if head.startswith(start):
                 raise DataError(f"It is {kind}. Save it as CSV, Parquet, xlsx or JSON Lines.")
-        if is_parquet(raw):
-            frame = open_parquet(raw, "that it holds", {}).whole()
-        elif raw.startswith(_ZIP):
+        if is_parquet(head):
+            frame = open_parquet(raw[:], "that it holds", {}).whole()
+        elif head.startswith(_ZIP):
             from credo.data.io.workbook import read_workbook
 
-            frame = read_workbook(raw, options)
+            frame = read_workbook(raw[:], options)
         else:
             raw = as_utf8(raw, options.encoding)
-            frame = read_records(raw) if holds_records(raw) else read_delimited(raw, options)
+            frame = (
+                read_records(raw[:]) if holds_records(raw[:4096]) else read_delimited(raw, options)
+            )
     frame.origin = frame.origin._replace(source=f'"{shown}"' * among_others)
     return frame
 

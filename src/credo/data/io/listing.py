@@ -5,6 +5,7 @@ import os
 import re
 from pathlib import Path
 
+from credo.numerics.threads import require_polars_threads
 from credo.errors import DataError, suggestion
 from credo.files import PathLike, protect
 
@@ -20,6 +21,7 @@ _VERSIONED = {
 
 def list_files(given: PathLike) -> list[Path]:
     """The files in their natural order, in which part-2 comes before part-10."""
+    require_polars_threads()
     protect(files := _matches(given))
     if files != [Path(given)]:
         _refuse_versioned(files)

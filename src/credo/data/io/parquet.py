@@ -12,6 +12,7 @@ from typing import Any
 
 import polars as pl
 
+from credo.numerics.threads import require_polars_threads
 from credo.data.cells import Cells, declared
 from credo.data.frames import Frame, Origin, require_same_names, stored_index
 from credo.errors import DataError, quoted
@@ -199,6 +200,7 @@ def _reporting_damage(name: str, columns: Sequence[str]) -> Iterator[None]:
 @contextmanager
 def running_query() -> Iterator[None]:
     """Say what to do when a user's LazyFrame fails."""
+    require_polars_threads()
     try:
         yield
     except _FAILURES as error:

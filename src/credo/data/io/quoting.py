@@ -1,12 +1,12 @@
 """Bring the quotes of delimited text to RFC 4180, without which Polars fails or joins rows."""
 
 import re
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from credo.data.io.unpacking import Bytes
 from credo.errors import DataError
 
 BOM = b"\xef\xbb\xbf"
@@ -14,31 +14,26 @@ _QUOTE, _NEWLINE = ord('"'), ord("\n")
 _PIECE = 1 << 18  # Pieces of this size stay in the processor's cache.
 
 
-def _positions(text: NDArray[np.uint8], byte: int) -> Iterator[NDArray[np.intp]]:
-    for start in range(0, len(text), _PIECE):
-        yield np.flatnonzero(text[start : start + _PIECE] == byte) + start
-
-
-def count_bytes(raw: bytes, character: str) -> int:
+def count_bytes(raw: Bytes, character: str) -> int:
     """``raw.count``, several times as fast."""
     text = np.frombuffer(raw, np.uint8)
     pieces = (text[start : start + _PIECE] for start in range(0, len(text), _PIECE))
     return sum(int(np.count_nonzero(piece == ord(character))) for piece in pieces)
 
 
-def requoted(raw: bytes, separator: str, first_line: int) -> bytes:
+def requoted(raw: Bytes, separator: str, first_line: int) -> Bytes:
     """Mend what people type: spaces around quotes, inch marks, and runs of spaces between cells."""
     if separator == " ":
         spaces = rb'("[^"]*+")|(?<![^\n]) +| +(?=[ \r\n])'
         raw = re.sub(spaces, lambda found: found[1] or b"", raw)
-    if b'"' not in raw or _quotes_whole_cells(raw, separator):
+    if raw.find(b'"') < 0 or _quotes_whole_cells(raw, separator):
         return raw
     ends = re.escape(separator).encode() + rb"\r\n"
     spaces = b"" if separator == " " else b" *+"
     quoted = rb'%b(?P<quoted>"(?:[^"]++|"")*+")%b(?![^%b])' % (spaces, spaces, ends)
     bare = rb'(?P<bare>[^%b"]*+"[^%b]*+)' % (ends, ends)
     cells = re.compile(rb"(?<![^%b])(?:%b|%b)" % (ends, quoted, bare))
-    raw = raw.removeprefix(BOM)
+    raw = raw[:].removeprefix(BOM)
     broken = (found for found in cells.finditer(raw) if (found["bare"] or b"").lstrip()[:1] == b'"')
     if found := next(broken, None):
         if separator != "\t":
@@ -56,12 +51,13 @@ def _quoted(cell: re.Match[bytes]) -> bytes:
     return b'"%b"' % cell["bare"].replace(b'"', b'""') if cell["bare"] else cell["quoted"]
 
 
-def _quotes_whole_cells(raw: bytes, separator: str) -> bool:
-    text = np.frombuffer(raw, np.uint8, offset=len(BOM) * raw.startswith(BOM))
+def _quotes_whole_cells(raw: Bytes, separator: str) -> bool:
+    text = np.frombuffer(raw, np.uint8, offset=len(BOM) * (raw[:3] == BOM))
     borders = np.zeros(256, dtype=bool)
     borders[list(f'{separator}"\r\n'.encode())] = True
     inside = 0
-    for quotes in _positions(text, _QUOTE):
+    for start in range(0, len(text), _PIECE):
+        quotes = np.flatnonzero(text[start : start + _PIECE] == _QUOTE) + start
         # The text ends in a line break, which also stands before its first byte.
         before, after = text[quotes[inside::2] - 1], text[quotes[1 - inside :: 2] + 1]
         if not (borders[before].all() and borders[after].all()):
@@ -70,7 +66,7 @@ def _quotes_whole_cells(raw: bytes, separator: str) -> bool:
     return not inside
 
 
-def cell_counts(raw: bytes, separator: str) -> NDArray[Any]:
+def cell_counts(raw: Bytes, separator: str) -> NDArray[Any]:
     """The cells in each row of well-quoted text. Polars pads a short row without a word."""
     text = np.frombuffer(raw, np.uint8)
     marks = text[(text == ord(separator)) | (text == _NEWLINE) | (text == _QUOTE)]

@@ -20,9 +20,9 @@ from credo.errors import DataError, LimitError
 _START = re.compile(rb'(\xef\xbb\xbf)?(\s|//[^\n]*\n|```[^\n]*\n){0,500}(\[\s*)?\{\s*["}]')
 
 
-def holds_records(raw: bytes) -> bool:
+def holds_records(head: bytes) -> bool:
     """Whether text starts as JSON objects do."""
-    return bool(_START.match(raw[:4096]))
+    return bool(_START.match(head))
 
 
 def read_records(raw: bytes) -> Frame:

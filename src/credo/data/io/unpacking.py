@@ -2,6 +2,7 @@
 
 import gzip
 import logging
+import mmap
 import shutil
 import sys
 import tempfile
@@ -12,7 +13,9 @@ from contextlib import contextmanager, suppress
 from functools import cache
 from io import BytesIO
 from pathlib import Path
-from typing import IO
+from typing import IO, TypeAlias, TypeVar
+
+import numpy as np
 
 from credo.data.options import option
 from credo.errors import DataError, LimitError
@@ -24,6 +27,16 @@ FREE_BYTES, MOST_EXPANSION = 64 << 20, 250
 FREE_CELLS, MOST_CELLS_A_BYTE = 5_000_000, 2
 
 _ENCODINGS = ["utf_16", "utf_32", "utf_16_le", "utf_16_be", "cp1252"]
+
+
+class MappedFile(mmap.mmap):
+    """A large file's bytes, without the time that a copy takes. Polars maps its ``path`` again."""
+
+    path: Path
+
+
+Bytes: TypeAlias = bytes | MappedFile
+Text = TypeVar("Text", bound=Bytes)
 
 
 @contextmanager
@@ -70,9 +83,18 @@ def _gunzip(packed: IO[bytes], target: IO[bytes]) -> None:
 
 def read_bytes(path: Path) -> bytes:
     """A file's contents, unpacked if they are gzipped."""
+    return map_bytes(path)[:]
+
+
+def map_bytes(path: Path) -> Bytes:
+    """The same, but mapped if the file is large and not packed."""
     with opened(path) as file:
-        raw = file.read()
-    if not raw.startswith(GZIP):
+        if str(path) != "-" and path.stat().st_size > 1 << 20:
+            raw: Bytes = (mapped := MappedFile(file.fileno(), 0, access=mmap.ACCESS_READ))
+            mapped.path = path
+        else:
+            raw = file.read()
+    if raw[:2] != GZIP:
         return raw
     _gunzip(BytesIO(raw), target := BytesIO())
     return target.getvalue()
@@ -107,20 +129,22 @@ def limit_cells(rows: int, columns: int, size: int) -> None:
         )
 
 
-def find_encoding(pieces: Iterable[bytes]) -> str | None:
+def find_encoding(pieces: Iterable[Bytes]) -> str | None:
     """The encoding of text, or None for UTF-8, which the library may take for UTF-16.
 
     Other code pages are left out, as the guess among them is often wrong, and silently so.
     """
     for raw in pieces:
         with suppress(UnicodeError):
-            if b"\0" not in raw[:8] and (raw.isascii() or raw.decode()):
+            if b"\0" not in raw[:8] and (
+                np.frombuffer(raw, np.uint8).max(initial=0) < 128 or str(raw, "utf-8")
+            ):
                 continue
         from charset_normalizer import from_bytes
 
         # A table's punctuation counts as mess, so the default of 0.2 refuses many a sound one.
         found = from_bytes(
-            raw, threshold=0.45, cp_isolation=_ENCODINGS, preemptive_behaviour=False
+            raw[:], threshold=0.45, cp_isolation=_ENCODINGS, preemptive_behaviour=False
         ).best()
         if found and found.encoding == "cp1252":
             logging.getLogger("credo").info(
@@ -143,12 +167,12 @@ def decoding(encoding: str) -> Iterator[None]:
         ) from None
 
 
-def as_utf8(raw: bytes, encoding: str | None) -> bytes:
+def as_utf8(raw: Text, encoding: str | None) -> Text | bytes:
     """Text in any encoding as UTF-8."""
     if not (encoding := encoding or find_encoding([raw])):
         return raw
     with decoding(encoding):
-        return raw.decode(encoding).encode()
+        return str(raw, encoding).encode()
 
 
 def scratch_path() -> Path:

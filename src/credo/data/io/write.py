@@ -15,6 +15,7 @@ from typing import Any
 
 import polars as pl
 
+from credo.numerics.threads import require_polars_threads
 from credo.data.frames import frame_like, frame_of
 from credo.data.io.delimited import FORMULA
 from credo.errors import DataError, LimitError, ParameterError, quoted
@@ -34,6 +35,7 @@ def write_table(frame: Any, path: PathLike | None) -> None:
 
 def write_frames(frames: Iterable[Any], path: PathLike | None) -> None:
     """Write frames of the same columns in turn. The file appears only if all of them succeed."""
+    require_polars_threads()
     ready = _alike(frames)
     if path is None or str(path) == "-":
         sys.stdout.flush()

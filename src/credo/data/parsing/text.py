@@ -12,6 +12,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from credo.numerics.threads import require_polars_threads
 from credo.data.columns import Labels, label_of, labelled
 from credo.data.options import DATE_ORDERS, Options
 from credo.data.parsing import dates
@@ -32,7 +33,6 @@ from credo.numerics.arrays import Flags, Floats
 
 _PLAIN = re.compile(r"\s*[+-]?[0-9]*[.,]?[0-9]+([eE][+-]?[0-9]+)?\s*")
 _MAY_BE_VALUE = re.compile(r"\W*\d|\s*[A-Za-z]{1,3}\$|\s*[A-Za-zčł]{2,9}\W.*\d")
-_PADDED = r"^ *0[0-9]{2,} *$"  # Hours and months such as 01 are numbers all the same.
 _CODE = r"^\s*(0[0-9]+|[0-9]{16,}|\+[0-9]{7,})\s*$"
 
 
@@ -40,6 +40,7 @@ class TextColumn:
     """A column of text, worked on as *entries*: its distinct cells, or all if they are numbers."""
 
     def __init__(self, name: str, cells: pl.Series, options: Options) -> None:
+        require_polars_threads()
         self._name, self._cells, self._options = name, cells, options
         head = [cell[:LONGEST_VALUE] for cell in dict.fromkeys(cells.head(32).to_list()) if cell]
         self._varied = 2 * sum(bool(_PLAIN.fullmatch(cell)) for cell in head) > len(head)
@@ -108,6 +109,8 @@ class TextColumn:
         )
 
     def _count(self, chosen: Flags) -> int:
+        if chosen.all():
+            return len(self._cells) - self._cells.null_count()
         return int(np.count_nonzero(chosen) if self._varied else self.distinct.counts @ chosen)
 
     def _first_entries(self, read: dict[str, Flags], valued: Flags) -> dict[tuple[str, ...], int]:
@@ -134,7 +137,7 @@ class TextColumn:
         traits: dict[Trait, object] = {
             "fractions": fractions,
             "dressed": self._dressed,
-            "padded": whole and entries.str.contains(_PADDED).any(),
+            "padded": whole and _has_padding(entries),
             "yearless": dated and not self._dated and dates.may_lack_years(entries),
             "verbatim": mergeable
             and (dated or whole)
@@ -194,3 +197,9 @@ class TextColumn:
             for text, value in zip([texts[k] for k in order], values[order].tolist(), strict=True)
         ]
         return labelled(np.append(np.argsort(order), -1)[codes], spelled, sort=False)
+
+
+def _has_padding(cells: pl.Series) -> bool:
+    """Whether some cell is like 007. Hours and months such as 01 are numbers all the same."""
+    suspects = cells.filter(cells < "1") if len(cells) > FEW_CELLS else cells
+    return suspects.str.contains(r"^ *0[0-9]{2,} *$").any()

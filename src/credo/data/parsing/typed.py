@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from credo.numerics.threads import require_polars_threads
 from credo.data.cells import Cells, declared
 from credo.data.columns import Codes, Column, Labels, Numbers, label_of, labelled, recode
 from credo.errors import DataError, quoted
@@ -85,6 +86,7 @@ def factorise(cells: "pl.Series") -> "tuple[Codes, pl.Series]":
     """Each text's position among the distinct ones, or -1, and those as they first appear."""
     import polars as pl
 
+    require_polars_threads()
     distinct = cells.unique(maintain_order=True).drop_nulls()
     return codes_of(cells.cast(pl.Enum(distinct))), distinct
 
