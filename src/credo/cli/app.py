@@ -48,7 +48,9 @@ def build(arguments: list[str]) -> typer.Typer:
     app.callback()(_top)
     names = [module.name for module in pkgutil.iter_modules(commands.__path__)]
     for name in [name for name in names if name in arguments[:1]] or names:
-        app.command(name, cls=_Command)(spares_inputs(import_module(f"{commands.__name__}.{name}").command))
+        app.command(name, cls=_Command)(
+            spares_inputs(import_module(f"{commands.__name__}.{name}").command)
+        )
     return app
 
 

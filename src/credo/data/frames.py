@@ -13,10 +13,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from credo.numerics.threads import require_polars_threads
 from credo.data.cells import Cells, cells_of, is_a, series_of
 from credo.data.columns import Labels
 from credo.errors import DataError, quoted
+from credo.numerics.threads import require_polars_threads
 
 SHEET, RECORDS = "sheet", "records"
 """What stands for the separator in a workbook and in JSON."""

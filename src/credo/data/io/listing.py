@@ -5,9 +5,9 @@ import os
 import re
 from pathlib import Path
 
-from credo.numerics.threads import require_polars_threads
 from credo.errors import DataError, suggestion
 from credo.files import PathLike, protect
+from credo.numerics.threads import require_polars_threads
 
 _TABLE = re.compile(
     r"\.(csv|tsv|tab|jsonl|ndjson|parquet|parq|pq|xlsx|part)(\.gz)?$", re.IGNORECASE

@@ -12,10 +12,10 @@ from typing import Any
 
 import polars as pl
 
-from credo.numerics.threads import require_polars_threads
 from credo.data.cells import Cells, declared
 from credo.data.frames import Frame, Origin, require_same_names, stored_index
 from credo.errors import DataError, quoted
+from credo.numerics.threads import require_polars_threads
 
 _FAILURES = (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError)
 _UNNAMED_INDEX = re.compile(r"__(index_level_\d+|null_dask_index)__")

@@ -15,11 +15,11 @@ from typing import Any
 
 import polars as pl
 
-from credo.numerics.threads import require_polars_threads
 from credo.data.frames import frame_like, frame_of
 from credo.data.io.delimited import FORMULA
 from credo.errors import DataError, LimitError, ParameterError, quoted
 from credo.files import PathLike, replacing
+from credo.numerics.threads import require_polars_threads
 
 SHEET_ROWS, SHEET_COLUMNS, CELL_CHARACTERS = 1_048_575, 16_384, 32_767
 

@@ -12,7 +12,6 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from credo.numerics.threads import require_polars_threads
 from credo.data.columns import Labels, label_of, labelled
 from credo.data.options import DATE_ORDERS, Options
 from credo.data.parsing import dates
@@ -30,6 +29,7 @@ from credo.data.parsing.profile import (
 )
 from credo.data.parsing.typed import date_label
 from credo.numerics.arrays import Flags, Floats
+from credo.numerics.threads import require_polars_threads
 
 _PLAIN = re.compile(r"\s*[+-]?[0-9]*[.,]?[0-9]+([eE][+-]?[0-9]+)?\s*")
 _MAY_BE_VALUE = re.compile(r"\W*\d|\s*[A-Za-z]{1,3}\$|\s*[A-Za-zčł]{2,9}\W.*\d")

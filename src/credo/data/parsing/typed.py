@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from credo.numerics.threads import require_polars_threads
 from credo.data.cells import Cells, declared
 from credo.data.columns import Codes, Column, Labels, Numbers, label_of, labelled, recode
 from credo.errors import DataError, quoted
+from credo.numerics.threads import require_polars_threads
 
 if TYPE_CHECKING:
     import polars as pl
