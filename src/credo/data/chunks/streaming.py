@@ -84,7 +84,7 @@ def weigh(item: object) -> tuple[int, int]:
     """The cells of the frames in an object, read yet or not, and the bytes of all else in it."""
     (scales := _Scales()).dump(item)
     scales.clear_memo()  # It would hold the item until the next collection of cycles.
-    return scales.cells, scales.size
+    return sum(scales.cells.values()), scales.size
 
 
 class _Scales(pickle.Pickler):
@@ -92,7 +92,8 @@ class _Scales(pickle.Pickler):
 
     def __init__(self) -> None:
         super().__init__(self, protocol=5, buffer_callback=self.write)
-        self.cells = self.size = 0
+        self.size = 0
+        self.cells: dict[int, int] = {}
 
     def write(self, data: Any) -> None:
         self.size += memoryview(data).nbytes
@@ -106,7 +107,7 @@ class _Scales(pickle.Pickler):
     def persistent_id(self, item: object) -> int | None:
         if not isinstance(item, Frame):
             return None
-        self.cells += item.rows * len(item.names)
+        self.cells[id(item)] = item.rows * len(item.names)
         return 0
 
 
