@@ -20,7 +20,7 @@ VALUE = re.compile(r"[(+−$€£-]{0,2}[.,]?\d[\d\s.,:/'T-]*([eE][+-]?\d+)?[)%Z
 
 _DASHES = frozenset("-–—")
 _UNIT = re.compile(r"\D{1,15}(?:[23]\)?)?")
-_DESCRIPTION = re.compile(r"(?=\D{2}).{16}", re.DOTALL)
+_DESCRIPTION = re.compile(r'(?=\D{2}).{16}|\{"', re.DOTALL)
 _QUESTION = re.compile(r'\w\?|^\{"|^Response$|(\S+ ){4}')
 
 Row = dict[int, str]

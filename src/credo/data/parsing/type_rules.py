@@ -68,15 +68,17 @@ class TypeRules:
             return None
         self._refuse_mixed_units()
         mark = self._decimal_mark(marks)
-        if not as_numbers and len(marks) == 1:
+        if not as_numbers:
             self._refuse_foreign_mark(mark)
         return mark
 
     def style_of_levels(self) -> str | None:
         """The style that orders and spells the column's values as levels, if they are values."""
         with suppress(DataError):
-            if self.profile.counts["value"]:
-                return replace(self, saved=self.saved._replace(dated=None)).style(as_numbers=True)
+            rules = replace(self, saved=self.saved._replace(dated=None))
+            if self.profile.counts["value"] and (style := rules.style(as_numbers=True)):
+                self._refuse_foreign_mark(style)
+                return style
         return None
 
     def convention(self, listed: tuple[str, ...]) -> Convention:
@@ -246,9 +248,14 @@ class TypeRules:
     def _refuse_foreign_mark(self, mark: str) -> None:
         """Ask about "1,3" in a table of decimal points, where it may be a list of two answers."""
         usual = "," if self.separator == ";" else "."
-        if mark == usual or self.options.decimal or self.separator in (None, SHEET, RECORDS):
+        if mark not in MARKS or self.profile.fits(usual) or self.options.decimal:
             return
-        if "fractions" in self.profile.traits and self._shown_by_others(list(MARKS)) == usual:
+        delimited = self.separator not in (None, SHEET, RECORDS)
+        if (
+            delimited
+            and "fractions" in self.profile.traits
+            and self._shown_by_others(list(MARKS)) == usual
+        ):
             raise DataError(
                 f'{quoted([self.name])} has "{mark}" between digits, but the decimal mark of the '
                 f'other columns is "{usual}", so it may hold codes. If it holds numbers, write '
