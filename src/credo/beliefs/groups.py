@@ -15,10 +15,12 @@ from credo.statistics.reading import WHOLE_NUMBER
 _MOST_SUGGESTIONS = 1000
 
 
-def checked_keys(names: Any) -> Keys:
+def checked_keys(names: Keys | list[str]) -> Keys:
     """The keys in a saved file."""
-    keys = names if isinstance(names, np.ndarray) else np.array([*map(str, names)], dtype=object)
-    if keys.ndim != 1 or keys.dtype.kind not in "iO" or not (keys[:-1] < keys[1:]).all():
+    keys = (
+        names if isinstance(names, np.ndarray) else np.array([*map(str, names)], dtype=np.object_)
+    )
+    if keys.ndim != 1 or keys.dtype.kind not in "iO" or not np.less(keys[:-1], keys[1:]).all():
         raise ValueError("its groups are not distinct and in order")
     return keys
 

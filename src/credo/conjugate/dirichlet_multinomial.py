@@ -1,6 +1,7 @@
 """A Dirichlet prior on the probabilities of a Categorical or a Multinomial."""
 
-from typing import Any, ClassVar
+from collections.abc import Sequence
+from typing import ClassVar
 
 import numpy as np
 
@@ -115,7 +116,7 @@ class MultinomialPair(_Shares):
         self.width, self.names = len(self.start), self.prior.names
         self._trials = known_trials(self.family, self.known)
 
-    def settled(self, width: int, names: Any) -> "MultinomialPair":
+    def settled(self, width: int, names: Sequence[str] | None) -> "MultinomialPair":
         if self.names or not names:
             return self
         return MultinomialPair(self.form, self.prior, self.known | {"labels": names})

@@ -1,6 +1,7 @@
 """A Normal-Inverse-Gamma prior on a linear regression's coefficients and noise."""
 
 import math
+from collections.abc import Sequence
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ from credo.conjugate.normal import log_spread_evidence
 from credo.conjugate.pair import rows_beyond
 from credo.conjugate.vector import SizedPair, scatter_of
 from credo.distributions.continuous.student_t import StudentT
-from credo.distributions.core.array_domains import VECTOR, split_names
+from credo.distributions.core.array_domains import VECTOR, Names, split_names
 from credo.distributions.core.domains import POSITIVE
 from credo.distributions.core.univariate import Univariate
 from credo.distributions.multivariate.normal_gamma import NormalGamma
@@ -17,7 +18,7 @@ from credo.distributions.multivariate.normal_inverse_gamma import NormalInverseG
 from credo.errors import ParameterError, quoted
 from credo.numerics.arrays import Floats
 from credo.numerics.linalg.cholesky import applied, diagonal, invert_lower, transposed
-from credo.numerics.linalg.positive_definite import Dense
+from credo.numerics.linalg.positive_definite import PositiveDefinite
 from credo.numerics.primitives import Value
 from credo.numerics.row_blocks import map_blocks
 from credo.numerics.special.gamma import LOG_ROOT_TWO_PI
@@ -89,7 +90,7 @@ class LinearPair(SizedPair):
         self.width, self.names = width, self.names or names or None
         self.empty = VectorMoments.empty(width + 1)
 
-    def settled(self, width: int, names: Any) -> "LinearPair":
+    def settled(self, width: int, names: Names) -> "LinearPair":
         if width == self.width or not self.width:
             return super().settled(width, names)
         raise ParameterError(
@@ -143,8 +144,8 @@ class LinearPair(SizedPair):
         base = statistic.mean[..., -1:] * first
         return Solution(centre, root, shear, base, log_det, squares, shape, self.rate + squares / 2)
 
-    def distribution(self, solution: Solution, names: Any) -> Any:
-        kappa = Dense.from_root(solution.shear @ solution.root).inverse
+    def distribution(self, solution: Solution, names: Sequence[str] | None) -> Any:
+        kappa = PositiveDefinite.from_root(solution.shear @ solution.root).inverse
         return self._member(
             solution.coefficients, kappa, solution.shape, solution.rate, names=names
         )

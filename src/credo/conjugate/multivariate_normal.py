@@ -21,7 +21,7 @@ from credo.errors import ParameterError
 from credo.numerics.arrays import Floats
 from credo.numerics.elementwise import evaluate
 from credo.numerics.linalg.cholesky import transposed
-from credo.numerics.linalg.positive_definite import Dense, PositiveDefinite
+from credo.numerics.linalg.positive_definite import PositiveDefinite
 from credo.numerics.primitives import Value
 from credo.numerics.special.gamma import log_rising
 from credo.statistics.vector_moments import VectorMoments, rank_shortfall, stacked
@@ -64,12 +64,12 @@ class VectorMean(VectorPair):
         from_rows = statistic.mean - (gaps / (1 + odds)) @ self.axes.T
         mean = np.where((odds > 1).all(axis=-1, keepdims=True), from_rows, from_prior)
         root = self.axes * (self.ratios / np.sqrt(1 + odds))[..., None, :]
-        return MultivariateNormal(mean, Dense.from_root(root), names=self.names)
+        return MultivariateNormal(mean, PositiveDefinite.from_root(root), names=self.names)
 
     def predictive(self, statistic: VectorMoments, given: Value) -> MultivariateNormal:
         posterior = self.posterior(statistic)
         rows = stacked(transposed(posterior._matrix.lower), self.noise.lower.T)
-        covariance = Dense.from_root(transposed(rows))
+        covariance = PositiveDefinite.from_root(transposed(rows))
         return MultivariateNormal(posterior.mean, covariance, names=self.names)
 
     def log_evidence(self, statistic: VectorMoments) -> Value:
@@ -119,7 +119,7 @@ class _UnknownMatrix(VectorPair):
     def _scale(self, statistic: VectorMoments) -> PositiveDefinite:
         rows = self._rows(statistic)
         rows = rows if self.scale is None else stacked(rows, transposed(self.scale.lower))
-        return Dense.from_root(transposed(rows))
+        return PositiveDefinite.from_root(transposed(rows))
 
     def _updated(self, statistic: VectorMoments) -> tuple[Value, Value, Value, PositiveDefinite]:
         weight, gap = statistic.weight, 0.5 * statistic.distance(self.loc)

@@ -12,7 +12,7 @@ from credo.numerics.arrays import Floats
 _ROUNDING = 1e-12
 
 
-class Factor(NamedTuple):
+class Potential(NamedTuple):
     """An array with an axis for each variable."""
 
     axes: Axes
@@ -25,12 +25,12 @@ class Factor(NamedTuple):
             )
         return list(self.axes).index(name)
 
-    def summed_to(self, names: Sequence[str]) -> "Factor":
+    def summed_to(self, names: Sequence[str]) -> "Potential":
         """Sum out every other variable, and put the axes in the order of ``names``."""
         cells = np.moveaxis(self.cells, [self.axis(name) for name in names], range(len(names)))
         # A contiguous last axis is summed in pairs, so that long sums keep their digits.
         rows = np.ascontiguousarray(cells).reshape(*cells.shape[: len(names)], -1)
-        return Factor({name: self.axes[name] for name in names}, np.asarray(rows.sum(axis=-1)))
+        return Potential({name: self.axes[name] for name in names}, np.asarray(rows.sum(axis=-1)))
 
     def aligned(self, axes: Axes) -> Floats:
         """The cells, ordered and padded so as to broadcast over ``axes``."""
@@ -41,7 +41,7 @@ class Factor(NamedTuple):
                 cells = cells.take(positions(name, self.axes[name], axes[name]), axis)
         return cells.reshape([len(axes[name]) if name in own else 1 for name in axes])
 
-    def restricted(self, event: Mapping[str, Any]) -> "Factor":
+    def restricted(self, event: Mapping[str, Any]) -> "Potential":
         """Keep the cells of an event. One level removes its axis, and several shorten it."""
         factor = self
         for name, value in event.items():
@@ -51,18 +51,20 @@ class Factor(NamedTuple):
                 axes[name] = tuple(axes[name][position] for position in kept)
             else:
                 kept = positions(name, axes.pop(name), [value])[0]
-            factor = Factor(axes, np.asarray(factor.cells.take(kept, axis)))
+            factor = Potential(axes, np.asarray(factor.cells.take(kept, axis)))
         return factor
 
 
-def product(one: Factor, other: Factor, axes: Axes) -> Floats:
+def product(one: Potential, other: Potential, axes: Axes) -> Floats:
     """The product over ``axes``. What is undefined does not matter where it cannot happen."""
     shape_of(axes)
     left, right = one.aligned(axes), other.aligned(axes)
     return np.where((left == 0) | (right == 0), 0.0, left * right)
 
 
-def dependence(joint: Factor, a: Sequence[str], b: Sequence[str], given: Sequence[str]) -> Floats:
+def dependence(
+    joint: Potential, a: Sequence[str], b: Sequence[str], given: Sequence[str]
+) -> Floats:
     """P(a, b, given) and log P(a, b | given) / (P(a | given) P(b | given)), as two rows.
 
     Only the cells that independence would make possible are kept.

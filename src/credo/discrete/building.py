@@ -96,7 +96,7 @@ def require_probabilities(axes: Axes, cells: Floats, conditions: int) -> None:
         )
 
 
-Tally = tuple[list[dict[Level, bool]], "Counter[tuple[Level, ...]]"]
+Combinations = tuple[list[dict[Level, bool]], "Counter[tuple[Level, ...]]"]
 """Each column's levels, with whether they were declared, and the weight of each combination."""
 
 
@@ -121,7 +121,7 @@ def _numbers_first(level: Level) -> tuple[bool, Level]:
     return isinstance(level, str), level
 
 
-def _tally(names: Sequence[str], weights: str | None, table: Table) -> Tally:
+def _tally(names: Sequence[str], weights: str | None, table: Table) -> Combinations:
     columns = [table.labels(name) for name in names]
     levels = [_levels(table, name, column) for name, column in zip(names, columns, strict=True)]
     shape = shape_of(dict(zip(names, levels, strict=True)))
@@ -148,5 +148,5 @@ def _levels(table: Table, name: str, labels: Labels) -> Sequence[Level]:
     return [int(value) if value.is_integer() else value for value in values[:-1].tolist()]
 
 
-def _merge(one: Tally, other: Tally) -> Tally:
+def _merge(one: Combinations, other: Combinations) -> Combinations:
     return [a | b for a, b in zip(one[0], other[0], strict=True)], one[1] + other[1]

@@ -10,7 +10,7 @@ import numpy as np
 
 from credo.archive.saveable import Saveable
 from credo.discrete import algebra, views
-from credo.discrete.algebra import Factor
+from credo.discrete.algebra import Potential
 from credo.discrete.building import count_rows, lay_out, normalised, require_probabilities
 from credo.discrete.levels import Level, Names, as_names, cell_at, spelled
 from credo.display.summary import Summarised, Summary
@@ -51,7 +51,7 @@ class ProbabilityTable(Saveable, Summarised):
         self._conditions = len(as_names(given))
         axes, cells = lay_out(_ordered(given, variables), probabilities, levels or {})
         require_probabilities(axes, cells, self._conditions)
-        self._factor = Factor(axes, frozen(normalised(cells, self._conditions)))
+        self._factor = Potential(axes, frozen(normalised(cells, self._conditions)))
 
     @classmethod
     def from_data(
@@ -59,13 +59,13 @@ class ProbabilityTable(Saveable, Summarised):
     ) -> Self:
         """The relative frequencies in a table's columns. Rows that miss one are left out."""
         require_names(weights=weights)
-        counts = Factor(*count_rows(data, _ordered(given, variables), weights))
+        counts = Potential(*count_rows(data, _ordered(given, variables), weights))
         return cls._proportional_to(counts, len(as_names(given)))
 
     @classmethod
-    def _proportional_to(cls, factor: Factor, conditions: int) -> Self:
+    def _proportional_to(cls, factor: Potential, conditions: int) -> Self:
         table = cls.__new__(cls)
-        table._factor = Factor(factor.axes, frozen(normalised(factor.cells, conditions)))
+        table._factor = Potential(factor.axes, frozen(normalised(factor.cells, conditions)))
         table._conditions = conditions
         return table
 
@@ -107,7 +107,7 @@ class ProbabilityTable(Saveable, Summarised):
             raise ParameterError(
                 f"The product needs {spelled(cell)}, which a table left undefined."
             )
-        return self._proportional_to(Factor(given | own, cells), len(given))
+        return self._proportional_to(Potential(given | own, cells), len(given))
 
     def marginal(self, variables: Names) -> Self:
         """The sum rule: the table of these variables alone."""
@@ -216,7 +216,7 @@ class ProbabilityTable(Saveable, Summarised):
         return views.draw(self._title, self._factor, ax)
 
     @property
-    def _joint(self) -> Factor:
+    def _joint(self) -> Potential:
         if self._conditions:
             raise ParameterError(
                 f"{self._title} depends on {quoted(self.conditions)}. Fix that with given(), or "

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from credo.data.columns import label_of
-from credo.discrete.algebra import Factor
+from credo.discrete.algebra import Potential
 from credo.display.plots import canvas
 from credo.display.summary import Summary, Table, number
 from credo.errors import LimitError
@@ -23,7 +23,7 @@ def _shown(probability: float) -> str:
     return "undefined" if np.isnan(probability) else number(probability, digits=4)
 
 
-def summarise(title: str, factor: Factor) -> Summary:
+def summarise(title: str, factor: Potential) -> Summary:
     cells = zip(product(*factor.axes.values()), factor.cells.flat, strict=True)
     rows = [[*map(label_of, levels), _shown(p)] for levels, p in islice(cells, _MOST_ROWS)]
     hidden = factor.cells.size - len(rows)
@@ -31,7 +31,7 @@ def summarise(title: str, factor: Factor) -> Summary:
     return Summary(title, [Table([*factor.axes, "probability"], rows, len(factor.axes)), more])
 
 
-def draw(title: str, factor: Factor, ax: "Axes | None") -> "Axes":
+def draw(title: str, factor: Potential, ax: "Axes | None") -> "Axes":
     """Bars for one variable. For more, a shaded grid with the last variable across."""
     if factor.cells.size > _MOST_PLOTTED:
         raise LimitError(

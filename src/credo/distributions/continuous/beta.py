@@ -5,6 +5,7 @@ from functools import cache
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from credo.distributions.continuous.gamma import log_gamma_draws, many_gamma_draws, shortfall_term
 from credo.distributions.core.base import Sampler, Shape, moment, plain
@@ -124,7 +125,7 @@ class Beta(Parametric):
     a: Value
     b: Value
 
-    def __init__(self, a: Any, b: Any) -> None:
+    def __init__(self, a: ArrayLike, b: ArrayLike) -> None:
         super().__init__(a, b)
 
     @moment

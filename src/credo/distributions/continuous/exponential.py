@@ -1,9 +1,10 @@
 """The exponential distribution."""
 
 import math
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from credo.distributions.core.base import moment
 from credo.distributions.core.domains import POSITIVE
@@ -47,7 +48,7 @@ class Exponential(ScaleFamily):
     _scale_power = -1
     rate: Value
 
-    def __init__(self, *, rate: Any) -> None:
+    def __init__(self, *, rate: ArrayLike) -> None:
         super().__init__(rate)
 
     @moment

@@ -4,6 +4,7 @@ import math
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from credo.distributions.continuous.normal import normal_quantile
 from credo.distributions.core.base import Sampler, Shape, moment, one_of, plain
@@ -142,7 +143,9 @@ class Gamma(Parametric):
     shape: Value
     rate: Value
 
-    def __init__(self, shape: Any, *, rate: Any = None, scale: Any = None) -> None:
+    def __init__(
+        self, shape: ArrayLike, *, rate: ArrayLike | None = None, scale: ArrayLike | None = None
+    ) -> None:
         if scale is not None or rate is None:
             one_of("Gamma", rate=rate, scale=scale)
             rate = 1 / POSITIVE.check("Gamma", "scale", scale)

@@ -1,9 +1,10 @@
 """The half-Cauchy distribution."""
 
 import math
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from credo.distributions.continuous.student_t import SINE, log_fall, student_kernel
 from credo.distributions.core.base import Shape, moment
@@ -78,7 +79,7 @@ class HalfCauchy(ScaleFamily):
     _formulas = Formulas(_log_density, _tail, _quantile)
     scale: Value
 
-    def __init__(self, scale: Any) -> None:
+    def __init__(self, scale: ArrayLike) -> None:
         super().__init__(scale)
 
     @moment

@@ -4,6 +4,7 @@ import math
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from credo.distributions.continuous.normal import estimate_sd, normal_kl, normal_log_density
 from credo.distributions.core.base import Shape, moment
@@ -59,7 +60,7 @@ class HalfNormal(ScaleFamily):
     _formulas = Formulas(_log_density, _tail, _quantile)
     scale: Value
 
-    def __init__(self, sd: Any) -> None:
+    def __init__(self, sd: ArrayLike) -> None:
         super().__init__(sd)
         self.__dict__["scale"] = self.__dict__.pop("sd")
 

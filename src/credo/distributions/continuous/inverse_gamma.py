@@ -4,6 +4,7 @@ import math
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from credo.distributions.continuous.gamma import (
     Gamma,
@@ -61,7 +62,7 @@ class InverseGamma(Parametric):
     shape: Value
     scale: Value
 
-    def __init__(self, shape: Any, *, scale: Any) -> None:
+    def __init__(self, shape: ArrayLike, *, scale: ArrayLike) -> None:
         super().__init__(shape, scale)
 
     @moment

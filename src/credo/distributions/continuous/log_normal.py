@@ -4,6 +4,7 @@ import math
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from credo.distributions.continuous.normal import (
     Normal,
@@ -65,7 +66,7 @@ class LogNormal(Parametric):
     log_mean: Value
     log_sd: Value
 
-    def __init__(self, log_mean: Any, log_sd: Any) -> None:
+    def __init__(self, log_mean: ArrayLike, log_sd: ArrayLike) -> None:
         super().__init__(log_mean, log_sd)
 
     @moment

@@ -4,6 +4,7 @@ import math
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from credo.distributions.core.base import Shape, moment
 from credo.distributions.core.domains import POSITIVE, REAL
@@ -68,7 +69,7 @@ class Logistic(Parametric):
     loc: Value
     scale: Value
 
-    def __init__(self, loc: Any, scale: Any) -> None:
+    def __init__(self, loc: ArrayLike, scale: ArrayLike) -> None:
         super().__init__(loc, scale)
 
     @moment

@@ -1,9 +1,10 @@
 """The Lomax distribution, which predicts an Exponential whose rate follows a Gamma."""
 
 import math
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from credo.distributions.continuous.exponential import Exponential
 from credo.distributions.core.base import derived, moment
@@ -25,7 +26,7 @@ class Lomax(Univariate):
     shape: Value
     scale: Value
 
-    def __init__(self, shape: Any, *, scale: Any) -> None:
+    def __init__(self, shape: ArrayLike, *, scale: ArrayLike) -> None:
         super().__init__(shape, scale)
 
     @moment

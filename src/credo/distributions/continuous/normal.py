@@ -4,6 +4,7 @@ import math
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from credo.distributions.core.base import Shape, moment, one_of
 from credo.distributions.core.domains import POSITIVE, REAL
@@ -74,7 +75,9 @@ class Normal(Parametric):
     observable = REAL
     _fit_keywords: ClassVar = {"precision": POSITIVE, "unbiased": None}
 
-    def __init__(self, mean: Any, sd: Any = None, *, precision: Any = None) -> None:
+    def __init__(
+        self, mean: ArrayLike, sd: ArrayLike | None = None, *, precision: ArrayLike | None = None
+    ) -> None:
         if precision is not None or sd is None:
             one_of("Normal", sd=sd, precision=precision)
             sd = POSITIVE.check("Normal", "precision", precision) ** -0.5

@@ -4,6 +4,7 @@ import math
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from credo.distributions.core.base import Shape, moment, one_of
 from credo.distributions.core.domains import POSITIVE, POSITIVE_OR_INFINITE, REAL
@@ -110,7 +111,12 @@ class StudentT(Parametric):
     _df: Value
 
     def __init__(
-        self, df: Any, loc: Any = 0.0, scale: Any = None, *, precision: Any = None
+        self,
+        df: ArrayLike,
+        loc: ArrayLike = 0.0,
+        scale: ArrayLike | None = None,
+        *,
+        precision: ArrayLike | None = None,
     ) -> None:
         if precision is not None:
             one_of("StudentT", scale=scale, precision=precision)

@@ -4,6 +4,7 @@ import math
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from credo.distributions.core.base import Sampler, Shape, derived, moment
 from credo.distributions.core.domains import REAL, Interval
@@ -63,7 +64,7 @@ class Uniform(Parametric):
     low: Value
     high: Value
 
-    def __init__(self, low: Any, high: Any) -> None:
+    def __init__(self, low: ArrayLike, high: ArrayLike) -> None:
         super().__init__(low, high)
         require_order(self.low, self.high)
 

@@ -9,7 +9,7 @@ from credo.distributions.core.domains import POSITIVE, REAL, Domain, Interval
 from credo.errors import ParameterError, quoted
 from credo.numerics.arrays import Floats, first_fault, frozen
 from credo.numerics.linalg import cholesky
-from credo.numerics.linalg.positive_definite import Dense, Diagonal, Form, PositiveDefinite
+from credo.numerics.linalg.positive_definite import Diagonal, Form, PositiveDefinite
 from credo.numerics.primitives import anywhere
 
 SUM_TOLERANCE = 1e-6
@@ -65,10 +65,10 @@ class Matrices(Domain):
             raise ParameterError(f"{owner}'s {name} must be square, not of shape {values.shape}.")
         if form == "lower":
             POSITIVE.check(owner, f"factor of {name}", cholesky.diagonal(values))
-            return Dense(np.tril(values), form)
+            return PositiveDefinite(np.tril(values), form)
         if fault := asymmetry(values):
             raise ParameterError(f"{owner}'s {name} must be symmetric, but {fault}.")
-        matrix = Dense(cholesky.symmetrised(values))
+        matrix = PositiveDefinite(cholesky.symmetrised(values))
         if anywhere(singular := cholesky.dependent(matrix.lower)):
             fault = _indefiniteness(values, np.argwhere(singular)[0])
             raise ParameterError(f"{owner}'s {name} must be positive definite, but {fault}.")
@@ -121,7 +121,7 @@ def split_names(values: Any, names: Sequence[str] | None) -> tuple[Any, Any]:
     return np.moveaxis(np.array([values[name] for name in names]), 0, -1), names
 
 
-def checked_names(owner: str, names: Any, size: int) -> Names:
+def checked_names(owner: str, names: Sequence[str] | None, size: int) -> Names:
     if names is None:
         return None
     listed = tuple(map(str, [names] if isinstance(names, str) else names))
@@ -130,10 +130,10 @@ def checked_names(owner: str, names: Any, size: int) -> Names:
     return listed
 
 
-def in_order(matrix: Any, names: Any) -> Any:
+def in_order(matrix: Any, names: Sequence[str] | None) -> Any:
     """A pandas matrix that is labelled by ``names``, in their order. Others pass through."""
-    labelled = names is not None and hasattr(matrix, "columns") and hasattr(matrix, "loc")
-    if labelled and set(matrix.columns) == set(matrix.index) == set(names):
+    labelled = hasattr(matrix, "columns") and hasattr(matrix, "loc")
+    if names and labelled and set(matrix.columns) == set(matrix.index) == set(names):
         return matrix.loc[list(names), list(names)]
     return matrix
 

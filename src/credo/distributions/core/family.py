@@ -65,7 +65,9 @@ class Parametric(Univariate):
         return named | {"mean": self.mean, "sd": self.sd, "median": self.median}
 
     @classmethod
-    def fit(cls, x: Any, weights: Any = None, *, column: str | None = None, **fixed: Any) -> Self:
+    def fit(
+        cls, x: object, weights: object = None, *, column: str | None = None, **fixed: Any
+    ) -> Self:
         """The maximum-likelihood member of the family, with any parameters ``fixed`` by name.
 
         ``x`` is an array, or a table or file of any size with the name of its ``column``, where

@@ -1,14 +1,14 @@
 """Distributions of several numbers at once: vectors, matrices and pairs of them."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
 
 from credo.distributions.core.array_domains import Names, checked_names
 from credo.distributions.core.base import Proper, Shape, plain
-from credo.distributions.core.noise import Noise, Quantiles, Random
+from credo.distributions.core.variates import Quantiles, Variates
 from credo.errors import ParameterError
 from credo.numerics.arrays import Floats
 from credo.numerics.integrate.cubature import average
@@ -16,8 +16,8 @@ from credo.numerics.linalg.positive_definite import PositiveDefinite
 from credo.numerics.primitives import Value
 from credo.statistics.dataset import Vectors
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+Coordinates: TypeAlias = int | str | Iterable[int | str]
+"""A position or a name, or a list of them."""
 
 
 class Joint(Proper):
@@ -29,7 +29,12 @@ class Joint(Proper):
     _takes_gaps: ClassVar[bool] = False
 
     def _keep(
-        self, event: Shape, batches: Mapping[str, Shape], names: Any, /, **state: Any
+        self,
+        event: Shape,
+        batches: Mapping[str, Shape],
+        names: Sequence[str] | None,
+        /,
+        **state: Any,
     ) -> None:
         """Finish construction, given each parameter's part of the batch."""
         self._set(event_shape=event, **state)
@@ -112,7 +117,12 @@ class Joint(Proper):
 
     @classmethod
     def fit(
-        cls, x: Any, weights: Any = None, *, columns: Sequence[str] | None = None, **fixed: Any
+        cls,
+        x: object,
+        weights: object = None,
+        *,
+        columns: Sequence[str] | None = None,
+        **fixed: Any,
     ) -> Self:
         """The maximum-likelihood member of the family, with any parameters ``fixed`` by name.
 
@@ -133,7 +143,9 @@ class Joint(Proper):
         return fitted._noted(notes) if left_out else fitted
 
     @classmethod
-    def _rows(cls, x: Any, weights: Any, columns: Any) -> tuple[Vectors, str]:
+    def _rows(
+        cls, x: object, weights: object, columns: Sequence[str] | None
+    ) -> tuple[Vectors, str]:
         """The rows that count, and a note of any that do not."""
         data = Vectors.read(x, weights, columns, cls._takes_gaps)
         return data, data.note
@@ -142,22 +154,16 @@ class Joint(Proper):
     @abstractmethod
     def _fit(cls, data: Vectors, **fixed: Any) -> Any: ...
 
-    def plot(self, data: Any = None, *, ax: "Axes | None" = None) -> Any:
-        """Draw the distribution, over ``data`` if there is any. A grid gives its figure."""
-        from credo.distributions.core.multivariate_plot import plot
-
-        return plot(self, data, ax)
-
 
 class Continuous(Joint):
     """A family whose draws are a function of standard normal and gamma variables."""
 
     def _draw(self, rng: "np.random.Generator", shape: Shape) -> Value:
         with np.errstate(all="ignore"):
-            return self._build(Random(rng), shape)
+            return self._build(Variates(rng), shape)
 
     @abstractmethod
-    def _build(self, noise: Noise, shape: Shape) -> Value:
+    def _build(self, variates: Variates, shape: Shape) -> Value:
         """Draws, from standard variables."""
 
     @np.errstate(all="ignore")
@@ -170,6 +176,10 @@ class Continuous(Joint):
 def is_key(keys: object) -> bool:
     """Whether one coordinate is meant, and not a list of them."""
     return isinstance(keys, str) or not hasattr(keys, "__iter__")
+
+
+def as_keys(keys: Coordinates) -> list[int | str]:
+    return [keys] if is_key(keys) else list(keys)  # type: ignore[list-item, arg-type]
 
 
 def _briefest(matrix: PositiveDefinite) -> Floats:

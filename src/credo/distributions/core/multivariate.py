@@ -4,14 +4,16 @@ import math
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from numbers import Integral
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from credo.display.plots import canvas
+from credo.distributions.core import multivariate_plot as plots
 from credo.distributions.core.array_domains import Names
 from credo.distributions.core.base import Shape, plain
 from credo.distributions.core.domains import REAL
-from credo.distributions.core.joint import Joint, is_key
+from credo.distributions.core.joint import Coordinates, Joint, as_keys
 from credo.errors import DataError, ParameterError, quoted, suggestion
 from credo.numerics.arrays import Floats, Integers, Seed, as_numbers
 from credo.numerics.primitives import Value
@@ -19,11 +21,15 @@ from credo.numerics.row_blocks import BLOCK_CELLS, map_blocks, row_blocks
 from credo.numerics.threads import serial_blas
 from credo.statistics.reading import is_table, numbers_of
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
 
 class Multivariate(Joint):
     """A distribution of one vector or matrix. ``_coordinates`` holds each coordinate's own."""
 
     _coordinates: Any
+    _plotted_in_pairs = False
 
     def _points(self, x: Any) -> Floats:
         """``x`` as an array that ends with the event's axes. A table is matched by name."""
@@ -93,11 +99,32 @@ class Multivariate(Joint):
         """The ends of each coordinate's own equal-tailed interval."""
         return self._coordinates.interval(prob)
 
-    def _positions(self, keys: Any) -> Integers:
+    @abstractmethod
+    def marginal(self, coordinates: Coordinates, /) -> Any:
+        """The distribution of some coordinates, or of one number for a lone one."""
+
+    def plot(self, data: object = None, *, ax: "Axes | None" = None) -> Any:
+        """Draw the distribution, over ``data`` if there is any. A grid gives its figure."""
+        plots.require_single(self)
+        rows = None if data is None else self._points(data).reshape(-1, *self.event_shape)
+        names = self.names or [f"x[{i}]" for i in range(self.event_shape[0])]
+        if len(names) == 1:
+            return self.marginal(0).plot(None if rows is None else rows[rows == rows], ax=ax)
+        if len(names) > 2 and self._plotted_in_pairs:
+            return plots.draw_grid(type(self).__name__, names, rows, self.marginal, ax)
+        with canvas(ax) as ax:
+            self._draw_on(ax, rows, names)
+            ax.set_title(type(self).__name__)
+        return ax
+
+    @abstractmethod
+    def _draw_on(self, ax: "Axes", rows: Floats | None, names: Sequence[str]) -> None: ...
+
+    def _positions(self, keys: Coordinates) -> Integers:
         """Where some coordinates stand, given their positions or names."""
         size, names, found = self.event_shape[0], self.names or (), []
         places = {name: place for place, name in enumerate(names)}
-        for key in [keys] if is_key(keys) else keys:
+        for key in (listed := as_keys(keys)):
             if isinstance(key, str) and key in places:
                 found.append(places[key])
             elif (
@@ -108,7 +135,7 @@ class Multivariate(Joint):
                 hint = suggestion(key, names) if names else f"Use a position from 0 to {size - 1}."
                 raise ParameterError(f"There is no coordinate {quoted([key])}. {hint}")
         if not found or len(set(found)) < len(found):
-            raise ParameterError(f"Choose one or more coordinates, each once, not {list(keys)}.")
+            raise ParameterError(f"Choose one or more coordinates, each once, not {listed}.")
         return np.array(found)
 
     def _names_at(self, positions: Integers) -> Names:

@@ -1,26 +1,24 @@
 """Plots of distributions of several numbers: contours, the simplex, ellipses and bars."""
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from credo.data.columns import label_of
-from credo.display.plots import COLOURS, GREY, canvas, new_figure, styled
+from credo.display.plots import COLOURS, GREY, new_figure, styled
 from credo.distributions.continuous.beta import Beta
-from credo.distributions.core.joint import Joint
-from credo.distributions.core.multivariate import Multivariate
-from credo.distributions.multivariate.categorical import Categorical
-from credo.distributions.multivariate.dirichlet import Dirichlet
-from credo.distributions.multivariate.elliptical import Elliptical
-from credo.distributions.multivariate.normal_and_spread import NormalAndSpread
-from credo.distributions.multivariate.random_matrix import RandomMatrix
+from credo.distributions.core.base import Distribution
+from credo.distributions.core.scalar import Scalar
 from credo.errors import LimitError, ParameterError
 from credo.numerics.arrays import Floats
 from credo.numerics.linalg.cholesky import factorise
+from credo.numerics.linalg.positive_definite import PositiveDefinite
+from credo.numerics.primitives import Value
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 _MASSES = (0.5, 0.8, 0.95)
 _MOST_IN_GRID = 8
@@ -29,38 +27,7 @@ _MOST_POINTS = 5000
 _CORNERS = np.array([[0.0, 0.0], [1.0, 0.0], [0.5, 0.75**0.5]])
 
 
-def plot(joint: Joint, data: Any, ax: "Axes | None") -> Any:
-    _require_single(joint)
-    if isinstance(joint, NormalAndSpread):
-        if joint.event_shape:
-            return plot(joint.marginal("mean"), data[0] if isinstance(data, tuple) else data, ax)
-        with canvas(ax) as ax:
-            return _draw_pair(joint, data, ax)
-    assert isinstance(joint, Multivariate)
-    rows = None if data is None else joint._points(data).reshape(-1, *joint.event_shape)
-    size = joint.event_shape[0]
-    names = joint.names or [f"x[{i}]" for i in range(size)]
-    if size == 1:
-        return joint.marginal(0).plot(None if rows is None else rows[rows == rows], ax=ax)  # type: ignore[attr-defined]
-    if isinstance(joint, Elliptical) and size > 2:
-        return _draw_grid(joint, rows, names, ax)
-    with canvas(ax) as ax:
-        if isinstance(joint, Elliptical):
-            _draw_contours(joint, rows, ax)
-            ax.set(xlabel=names[0], ylabel=names[1])
-            _legend(ax)
-        elif isinstance(joint, RandomMatrix):
-            _draw_matrices(joint.marginal([0, 1]), rows, ax)
-            ax.set(xlabel=names[0], ylabel=names[1])
-        elif isinstance(joint, Dirichlet) and size == 3:
-            _draw_simplex(joint, rows, names, ax)
-        else:
-            _draw_shares(joint, rows, names, ax)
-        ax.set_title(type(joint).__name__)
-    return ax
-
-
-def _require_single(distribution: Any) -> None:
+def require_single(distribution: Distribution) -> None:
     if distribution.batch_shape:
         raise ParameterError(
             f"A plot shows one distribution, but this is a batch of shape "
@@ -68,7 +35,7 @@ def _require_single(distribution: Any) -> None:
         )
 
 
-def _legend(ax: "Axes") -> None:
+def legend_beside(ax: "Axes") -> None:
     ax.legend(loc="upper left", bbox_to_anchor=(1, 1))
 
 
@@ -89,19 +56,27 @@ def _circle() -> Floats:
     return np.stack([np.cos(angles), np.sin(angles)], axis=-1)
 
 
-def _draw_contours(plane: Elliptical, rows: Floats | None, ax: "Axes") -> None:
+def draw_contours(
+    ax: "Axes", centre: Floats, matrix: PositiveDefinite, df: float, rows: Floats | None
+) -> None:
     """The ellipses that hold each mass. In two dimensions their radii have a closed form."""
-    df, inner = min(plane._df, 1e9), plane.mode[None]
+    df, inner = min(df, 1e9), centre[None]
     for index, mass in enumerate(_MASSES):
         radius = np.sqrt(df * np.expm1(-2 / df * np.log1p(-mass)))
-        outline = plane.mode + radius * plane._matrix.colour(_circle())
+        outline = centre + radius * matrix.unwhiten(_circle())
         ring = np.concatenate([outline, inner[::-1]])
         ax.fill(*ring.T, color=_shade(index), linewidth=0, label=f"{mass:.0%}")
         inner = outline
     _scatter(ax, rows)
 
 
-def _draw_grid(joint: Elliptical, rows: Floats | None, names: Sequence[str], ax: Any) -> Any:
+def draw_grid(
+    title: str,
+    names: Sequence[str],
+    rows: Floats | None,
+    marginal: Callable[[Value], Value],
+    ax: "Axes | None",
+) -> "Figure":
     """Each coordinate's density on the diagonal, and each pair's contours below it."""
     size = len(names)
     if size > _MOST_IN_GRID or ax is not None:
@@ -112,11 +87,9 @@ def _draw_grid(joint: Elliptical, rows: Floats | None, names: Sequence[str], ax:
         grid = figure.subplots(size, size, sharex="col")
         for (i, j), panel in np.ndenumerate(grid):
             if j < i:
-                _draw_contours(
-                    joint.marginal([j, i]), None if rows is None else rows[:, [j, i]], panel
-                )
+                marginal([j, i])._draw_contours(panel, None if rows is None else rows[:, [j, i]])
             elif j == i:
-                _draw_density(joint.marginal(i), None if rows is None else rows[:, i], panel)
+                _draw_density(marginal(i), None if rows is None else rows[:, i], panel)
             panel.set(visible=j <= i, xlabel=names[j] if i == size - 1 else None)
             panel.set_ylabel(names[i] if j == 0 < i else "")
             panel.tick_params(labelleft=j == 0 < i, labelsize="small")
@@ -125,11 +98,11 @@ def _draw_grid(joint: Elliptical, rows: Floats | None, names: Sequence[str], ax:
             for panel in grid[i, 1:i]:
                 panel.set_ylim(grid[i, 0].get_ylim())
         figure.legend(*grid[1, 0].get_legend_handles_labels(), loc="upper right")
-        figure.suptitle(type(joint).__name__, x=0.02, ha="left", size="medium")
+        figure.suptitle(title, x=0.02, ha="left", size="medium")
     return figure
 
 
-def _draw_density(scalar: Any, values: Floats | None, ax: "Axes") -> None:
+def _draw_density(scalar: Scalar, values: Floats | None, ax: "Axes") -> None:
     ends = scalar.interval(0.99)
     if values is not None and (values == values).any():
         shown = values[(values >= ends[0]) & (values <= ends[1])]
@@ -140,7 +113,9 @@ def _draw_density(scalar: Any, values: Floats | None, ax: "Axes") -> None:
     ax.set_yticks([])
 
 
-def _draw_regions(ax: "Axes", fill: Any, heights: Floats, sampled: Floats) -> None:
+def _draw_regions(
+    ax: "Axes", fill: Callable[..., object], heights: Floats, sampled: Floats
+) -> None:
     """Shade the densest regions, whose edges are quantiles of the log density of draws."""
     edges = np.quantile(np.nan_to_num(sampled), [1 - mass for mass in _MASSES])
     if edges[0] - edges[-1] < 1e-9:
@@ -154,9 +129,11 @@ def _draw_regions(ax: "Axes", fill: Any, heights: Floats, sampled: Floats) -> No
             ax.fill([], [], color=_shade(index), linewidth=0, label=f"{_MASSES[index]:.0%}")
 
 
-def _draw_simplex(joint: Dirichlet, rows: Floats | None, names: Sequence[str], ax: "Axes") -> None:
+def draw_simplex(
+    ax: "Axes", joint: Distribution, alpha: Floats, rows: Floats | None, names: Sequence[str]
+) -> None:
     # A grid at the quantiles of stick-breaking follows the mass, however concentrated that is.
-    alpha, levels = joint.alpha, 1 / (1 + np.exp(-np.linspace(-9, 9, 90)))
+    levels = 1 / (1 + np.exp(-np.linspace(-9, 9, 90)))
 
     def steps(share: Beta) -> Floats:
         return np.union1d(share.quantile(levels), np.linspace(0, 1, 90)).clip(1e-12, 1 - 1e-12)
@@ -179,36 +156,38 @@ def _draw_simplex(joint: Dirichlet, rows: Floats | None, names: Sequence[str], a
     ax.legend(loc="upper right")
 
 
-def _draw_pair(joint: NormalAndSpread, data: Any, ax: "Axes") -> "Axes":
+def draw_pair(ax: "Axes", joint: Distribution, spread_name: str, data: Value) -> "Axes":
     draws = joint.sample(10_000, rng=0)
     sampled = joint.logpdf(draws)
     inner = np.array(draws)[:, sampled >= np.nanquantile(sampled, 0.02)]
     if not np.isfinite(inner).all():
         raise ParameterError(f"{joint!r} is too vague to draw: much of it is past 1e308.")
     x, y = np.meshgrid(*(np.linspace(part.min(), part.max(), 200) for part in inner))
-    _draw_regions(ax, lambda z, **style: ax.contourf(x, y, z, **style), joint.logpdf(x, y), sampled)
+    _draw_regions(
+        ax, lambda z, **style: ax.contourf(x, y, z, **style), joint.logpdf((x, y)), sampled
+    )
     _scatter(ax, None if data is None else np.column_stack(data))
-    ax.set(title=type(joint).__name__, xlabel="mean", ylabel=joint._spread_name)
-    _legend(ax)
+    ax.set(title=type(joint).__name__, xlabel="mean", ylabel=spread_name)
+    legend_beside(ax)
     return ax
 
 
-def _draw_matrices(joint: RandomMatrix, rows: Floats | None, ax: "Axes") -> None:
+def draw_matrices(ax: "Axes", factors: Floats, mean: Floats, rows: Floats | None) -> None:
     """Each matrix as the ellipse one sd from the centre of a normal with that covariance."""
-    groups = [("draws", COLOURS[0], joint.sample_cholesky(40, rng=0))]
+    groups = [("draws", COLOURS[0], factors)]
     if rows is not None:
         groups.append(("data", "black", factorise(rows[:40, :2, :2])))
-    if np.isfinite(joint.mean).all():
-        groups.append(("mean", COLOURS[1], factorise(joint.mean)[None]))
+    if np.isfinite(mean).all():
+        groups.append(("mean", COLOURS[1], factorise(mean)[None]))
     for label, colour, factors in groups:
         x, y = np.moveaxis(factors @ _circle().T, 1, 0)
         thin = len(factors) > 1
         lines = ax.plot(x.T, y.T, color=colour, alpha=0.3 if thin else 1, lw=0.8 if thin else 2)
         lines[0].set_label(label)
-    _legend(ax)
+    legend_beside(ax)
 
 
-def _label_rows(ax: "Axes", names: Sequence[Any]) -> None:
+def _label_rows(ax: "Axes", names: Sequence[object]) -> None:
     if len(names) > _MOST_BARS:
         raise LimitError(f"A plot takes {_MOST_BARS} categories, not {len(names):,}. Merge some.")
     ax.set_yticks(range(len(names)), [label_of(name)[:40] for name in names])
@@ -216,31 +195,25 @@ def _label_rows(ax: "Axes", names: Sequence[Any]) -> None:
     ax.tick_params(axis="y", labelsize=min(10, 220 / len(names)))
 
 
-def _draw_shares(
-    joint: Multivariate, rows: Floats | None, names: Sequence[str], ax: "Axes"
-) -> None:
+def draw_shares(ax: "Axes", parts: Scalar, rows: Floats | None, names: Sequence[str]) -> None:
+    """The intervals of a batch of ``parts``, one for each category."""
     _label_rows(ax, names)
     places = np.arange(len(names))
     for index, mass in reversed(list(enumerate(_MASSES))):
-        low, high = joint.interval(mass)
+        low, high = parts.interval(mass)
         ax.hlines(places, low, high, color=_shade(index), lw=7, label=f"{mass:.0%}")
-    ax.scatter(joint.mean, places, color=COLOURS[1], zorder=3, label="mean")
+    ax.scatter(parts.mean, places, color=COLOURS[1], zorder=3, label="mean")
     if rows is not None:
         jitter = np.random.default_rng(0).uniform(0.12, 0.32, rows.shape)
         _scatter(ax, np.column_stack([rows.T.ravel(), (places + jitter).T.ravel()]))
-    ax.set_xlabel("count" if joint.discrete else "share")
-    _legend(ax)
+    ax.set_xlabel("count" if parts.discrete else "share")
+    legend_beside(ax)
 
 
-def plot_categories(fitted: Categorical, data: Any, weights: Any, ax: "Axes | None") -> "Axes":
-    _require_single(fitted)
-    places = np.arange(len(fitted.p))
-    with canvas(ax) as ax:
-        _label_rows(ax, fitted.labels or places.tolist())
-        ax.barh(places, fitted.p, label="probability")
-        if data is not None:
-            seen = Categorical.fit(data, weights, labels=fitted.labels or places.tolist())
-            ax.scatter(seen.p, places, color="black", zorder=3, label="share of data")
-            _legend(ax)
-        ax.set(title="Categorical", xlabel="probability")
-    return ax
+def draw_categories(ax: "Axes", p: Floats, seen: Floats | None, labels: Sequence[object]) -> None:
+    _label_rows(ax, labels)
+    ax.barh(range(len(p)), p, label="probability")
+    if seen is not None:
+        ax.scatter(seen, range(len(p)), color="black", zorder=3, label="share of data")
+        legend_beside(ax)
+    ax.set(title="Categorical", xlabel="probability")

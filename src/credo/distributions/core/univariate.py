@@ -84,6 +84,8 @@ class Univariate(Scalar):
         """The moments and the main quantiles."""
         return summarise(self)
 
-    def plot(self, data: Any = None, *, weights: Any = None, ax: "Axes | None" = None) -> "Axes":
+    def plot(
+        self, data: object = None, *, weights: object = None, ax: "Axes | None" = None
+    ) -> "Axes":
         """Draw the density or the mass, over a histogram of ``data`` if there is any."""
         return plot(self, data, weights, ax)

@@ -4,6 +4,7 @@ import math
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from credo.distributions.core.base import Sampler, Shape, derived, moment
 from credo.distributions.core.counting import clip_tail
@@ -53,7 +54,7 @@ class Bernoulli(Parametric):
     discrete = True
     p: Value
 
-    def __init__(self, p: Any) -> None:
+    def __init__(self, p: ArrayLike) -> None:
         super().__init__(p)
 
     @derived
@@ -91,4 +92,4 @@ class Bernoulli(Parametric):
 
     @classmethod
     def _fit(cls, data: Observations, **fixed: Any) -> Self:
-        return cls(fixed.get("p", data.moments.mean))
+        return cls(**fixed) if fixed else cls(data.moments.mean)

@@ -5,12 +5,14 @@ from itertools import pairwise
 from typing import Any, ClassVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from credo.distributions.core.base import Shape, derived, moment, plain
 from credo.distributions.core.counting import CountFamily, clip_tail, only_counts
 from credo.distributions.core.domains import MIXED_TRIALS, POSITIVE
 from credo.distributions.core.family import Formulas
 from credo.distributions.counts.binomial import Binomial, binomial_log_mass, successes
+from credo.distributions.fitting.concentrations import Trials
 from credo.errors import ParameterError
 from credo.numerics.arrays import Floats
 from credo.numerics.compiling import jitable
@@ -94,7 +96,7 @@ class BetaBinomial(CountFamily):
     a: Value
     b: Value
 
-    def __init__(self, n: Any, a: Any, b: Any) -> None:
+    def __init__(self, n: ArrayLike, a: ArrayLike, b: ArrayLike) -> None:
         super().__init__(n, a, b)
 
     @derived
@@ -162,8 +164,6 @@ class BetaBinomial(CountFamily):
 
     @classmethod
     def _fit(cls, data: Observations, **fixed: Any) -> Any:
-        from credo.distributions.fitting.beta_binomial_fit import Trials
-
         if "n" not in fixed:
             raise ParameterError("BetaBinomial.fit needs the number of trials. Give n=.")
         n = fixed.pop("n")
@@ -178,11 +178,11 @@ class BetaBinomial(CountFamily):
             return cls(n, fixed["a"], trials.mirrored().first_shape(fixed["a"]))
         if "b" in fixed:
             return cls(n, trials.first_shape(fixed["b"]), fixed["b"])
-        if not trials.overdispersed():
-            note = "The likelihood is highest as a and b grow without limit, which is a binomial."
-            return Binomial(n, trials.rate)._noted(note)
-        if trials.all_or_nothing():
+        if (spread := trials.overdispersed()) and trials.all_or_nothing():
             raise cls._no_maximum(
                 "each row is all successes or all failures, which drives a and b to 0"
             )
-        return cls(n, *trials.shapes())
+        if spread and (shapes := trials.shapes()) is not None:
+            return cls(n, *shapes)
+        note = "The likelihood is highest as a and b grow without limit, which is a binomial."
+        return Binomial(n, trials.rate)._noted(note)

@@ -4,6 +4,7 @@ import math
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from credo.distributions.core.base import Shape, derived, moment
 from credo.distributions.core.counting import CountFamily, clip_tail, count_kl, only_counts
@@ -98,7 +99,7 @@ class Binomial(CountFamily):
     n: Value
     p: Value
 
-    def __init__(self, n: Any, p: Any) -> None:
+    def __init__(self, n: ArrayLike, p: ArrayLike) -> None:
         super().__init__(n, p)
 
     @derived

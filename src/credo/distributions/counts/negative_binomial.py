@@ -4,6 +4,7 @@ import math
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from credo.distributions.core.base import Shape, derived, moment, one_of
 from credo.distributions.core.counting import (
@@ -95,7 +96,9 @@ class NegativeBinomial(CountFamily):
     _terms: tuple[Value, Value, Value]
     _by_mean = False
 
-    def __init__(self, r: Any, p: Any = None, *, mean: Any = None) -> None:
+    def __init__(
+        self, r: ArrayLike, p: ArrayLike | None = None, *, mean: ArrayLike | None = None
+    ) -> None:
         if mean is None and p is not None:
             super().__init__(r, p)
             self._set(_terms=(self.r, self.p, 1.0 - self.p))

@@ -4,6 +4,7 @@ import math
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from credo.distributions.core.base import Shape, derived, moment
 from credo.distributions.core.counting import (
@@ -48,7 +49,7 @@ class Poisson(CountFamily):
     _formulas = Formulas(_log_mass, _tail)
     rate: Value
 
-    def __init__(self, rate: Any) -> None:
+    def __init__(self, rate: ArrayLike) -> None:
         super().__init__(rate)
 
     @derived
@@ -75,4 +76,4 @@ class Poisson(CountFamily):
 
     @classmethod
     def _fit(cls, data: Observations, **fixed: Any) -> Self:
-        return cls(fixed.get("rate", data.moments.mean))
+        return cls(**fixed) if fixed else cls(data.moments.mean)

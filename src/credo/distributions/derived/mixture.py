@@ -39,7 +39,7 @@ class Mixture(Compound):
     components: tuple[Any, ...]
     weights: Floats
 
-    def __init__(self, components: Sequence[Distribution], weights: Any = None) -> None:
+    def __init__(self, components: Sequence[Distribution], weights: object = None) -> None:
         parts = _checked_components(components)
         super().__init__(np.full(len(parts), 1 / len(parts)) if weights is None else weights)
         totals = self.weights.sum(axis=-1)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any, ClassVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from credo.distributions.core.base import Shape, derived, moment, plain
 from credo.distributions.core.domains import REAL
@@ -53,8 +54,8 @@ class Transformed(Compound):
         inverse: Function | None = None,
         derivative: Function | None = None,
         *,
-        shift: Any = 0.0,
-        scale: Any = 1.0,
+        shift: ArrayLike = 0.0,
+        scale: ArrayLike = 1.0,
     ) -> None:
         base = require_univariate("Transformed", base)
         if base.discrete:

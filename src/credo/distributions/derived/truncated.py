@@ -4,6 +4,7 @@ import math
 from typing import Any, ClassVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from credo.distributions.continuous.normal import Normal, normal_log_density
 from credo.distributions.core.base import Sampler, Shape, derived, moment, plain
@@ -57,7 +58,9 @@ class Truncated(Compound):
     _floor: Value  # The range is above this, and at most ``high``.
     _log_mass: Value
 
-    def __init__(self, base: Univariate, low: Any = None, high: Any = None) -> None:
+    def __init__(
+        self, base: Univariate, low: ArrayLike | None = None, high: ArrayLike | None = None
+    ) -> None:
         base = require_univariate("Truncated", base)
         super().__init__(-math.inf if low is None else low, math.inf if high is None else high)
         require_order(self.low, self.high, strict=not base.discrete)

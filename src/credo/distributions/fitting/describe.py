@@ -153,7 +153,7 @@ class Description(Summarised, Saveable):
 
 
 @strict
-def describe(data: Any, column: str | None = None, weights: Any = None) -> Description:
+def describe(data: Any, column: str | None = None, weights: object = None) -> Description:
     """Fit each family that suits an array, or a table's ``column``, and rank the fits by AIC.
 
     >>> import credo

@@ -6,12 +6,17 @@ from functools import cached_property, partial
 import numpy as np
 
 from credo.distributions.core.domains import REAL
-from credo.distributions.fitting.expectation_maximisation import MOST_DF, Climb, Problem, State
+from credo.distributions.fitting.expectation_maximisation import (
+    MOST_DF,
+    Climb,
+    ExpectationMaximisation,
+    State,
+)
 from credo.distributions.fitting.gaps import Gaps
 from credo.errors import DataError, FitError, LimitError, ParameterError, require_choice
 from credo.numerics.arrays import Floats
 from credo.numerics.linalg import cholesky
-from credo.numerics.linalg.positive_definite import Dense, Diagonal, PositiveDefinite
+from credo.numerics.linalg.positive_definite import Diagonal, PositiveDefinite
 from credo.statistics.batch import Batch
 from credo.statistics.dataset import Blocks, Vectors, require_weight
 from credo.statistics.moments import Moments
@@ -41,7 +46,7 @@ def estimate_normal(
     require_weight(moments.weight, sample.owner)
     if cov is None:
         rows = moments.root if mean is None else moments.about(mean, moments.weight)
-        cov = Dense(cholesky.gram(rows.T) / _spare(moments.weight, lost))
+        cov = PositiveDefinite(cholesky.gram(rows.T) / _spare(moments.weight, lost))
         # Summing many rows leaves more rounding than a matrix that is typed in has.
         left = cholesky.diagonal(cov.lower) ** 2 / cov.diagonal
         if not (sound := left > 2e-14 * data.size).all():
@@ -158,8 +163,8 @@ class Sample:
                 raise self.collapse(int(spread.argmin()))
             self._require_pairs()
         ridge = self._ridge * spread**2 if self._ridge else None
-        problem = Problem(self.gaps, centre is None, matrix is None, df is None, ridge)
-        found = problem.climb(
+        em = ExpectationMaximisation(self.gaps, centre is None, matrix is None, df is None, ridge)
+        found = em.maximise(
             State(start - self.origin, matrix or Diagonal(spread**2), df or 4.0), passes
         )
         ended = self.origin + found.state.centre if centre is None else centre

@@ -1,4 +1,4 @@
-"""EM for a normal or a Student-t vector with missing cells, sped up by extrapolation.
+"""Parameter-expanded EM for a normal or a Student-t vector with missing cells, with SQUAREM.
 
 Each pass fills the gaps, weights the rows by their distance, and takes their moments. Dividing by
 the sum of those weights (parameter expansion) makes the scale converge in a few passes. df takes a
@@ -14,12 +14,12 @@ from typing import NamedTuple
 import numpy as np
 
 from credo.distributions.fitting.gaps import Gaps
-from credo.distributions.multivariate.multivariate_student_t import log_height
 from credo.numerics.arrays import Floats
 from credo.numerics.elementwise import evaluate
 from credo.numerics.linalg import cholesky
 from credo.numerics.linalg.mahalanobis import squared_lengths
-from credo.numerics.linalg.positive_definite import Dense, PositiveDefinite
+from credo.numerics.linalg.positive_definite import PositiveDefinite
+from credo.numerics.special.deviance import student_log_height
 from credo.numerics.special.gamma import LOG_ROOT_TWO_PI, digamma_rise, trigamma
 from credo.progress import progress
 from credo.statistics.dataset import Blocks
@@ -90,7 +90,7 @@ def _expect(state: State, gaps: Gaps) -> _Expected:
 
 
 @dataclass(frozen=True)
-class Problem:
+class ExpectationMaximisation:
     """The rows, what is free, and a ``ridge`` that is added to the matrix's diagonal."""
 
     gaps: Blocks[Gaps]
@@ -105,7 +105,9 @@ class Problem:
         shift, weights = found.total / found.weight * self.free_centre, found.weight_by_seen
         seen = np.arange(len(weights), dtype=float)
         normal = state.df == math.inf
-        heights = -seen * LOG_ROOT_TWO_PI if normal else evaluate(log_height, state.df, seen)
+        heights = (
+            -seen * LOG_ROOT_TWO_PI if normal else evaluate(student_log_height, state.df, seen)
+        )
         loglik = weights @ (heights - 0.5 * state.matrix.log_det) + 0.5 * found.sums[0]
         centre, matrix, df, stretch = *state, 1.0
         if self.free_df:
@@ -117,7 +119,7 @@ class Problem:
             if self.ridge is not None:
                 values += np.diag(self.ridge)
                 loglik -= 0.5 * weights.sum() * (self.ridge @ squared_lengths(matrix.whitener.T))
-            matrix = Dense(cholesky.symmetrised(values))
+            matrix = PositiveDefinite(cholesky.symmetrised(values))
         return State(centre, matrix, df), float(loglik)
 
     def _step_df(self, df: float, found: _Expected) -> tuple[float, float]:
@@ -125,21 +127,21 @@ class Problem:
 
         The derivatives are twice the likelihood's, in df and in t = log(df × overall scale).
         """
-        weights, (_, logs, far, powered_far, bend) = found.weight_by_seen, found.sums
+        weights, (_, logs, far, powered_far, by_t_t) = found.weight_by_seen, found.sums
         half = 0.5 * np.arange(len(weights))
         by_df = weights @ evaluate(digamma_rise, 0.5 * df, half) - logs
         by_df_df = 0.5 * weights @ (evaluate(trigamma, 0.5 * df + half) - trigamma(0.5 * df))
         by_t = powered_far - 2 * weights @ half
-        follow = df * far / bend if self.free_matrix else 1.0  # The change in t for each in log df.
-        slope = df * by_df + follow * by_t
-        curve = df * (df * by_df_df + by_df + 2 * follow * far) - follow * follow * bend
-        step = float(np.clip(-slope / curve if curve < 0 else np.sign(slope), -0.7, 0.7))
+        follow = df * far / by_t_t if self.free_matrix else 1.0
+        gradient = df * by_df + follow * by_t
+        hessian = df * (df * by_df_df + by_df + 2 * follow * far) - follow * follow * by_t_t
+        step = float(np.clip(-gradient / hessian if hessian < 0 else np.sign(gradient), -0.7, 0.7))
         moved = min(df * math.exp(step), MOST_DF)
         return moved, (moved / df) ** min(follow - 1, 1.0)
 
     @np.errstate(all="ignore")
-    def climb(self, state: State, most_passes: int) -> Climb:
-        """Cycle through two steps and a leap along them (Varadhan and Roland's SQUAREM)."""
+    def maximise(self, state: State, most_passes: int) -> Climb:
+        """Take two steps, then extrapolate along them (Varadhan and Roland's SQUAREM)."""
         floor, reach, slowness, loglik = 1e-60 * state.matrix.diagonal, 1.0, 1.0, -math.inf
         with progress("Fitting by EM") as report:
             for passes in range(0, most_passes, 3):
@@ -155,8 +157,8 @@ class Problem:
                     if _change(path[-1], state) < max(_TOLERANCE, 2e-14 / shares.min()):
                         return Climb(state, loglik, slowness)
                     path.append(state)
-                leap, length = self._leap(path, reach)
-                after, height = self.step(leap) if leap else (state, -math.inf)
+                ahead, length = self._extrapolate(path, reach)
+                after, height = self.step(ahead) if ahead else (state, -math.inf)
                 if height >= loglik - 1e-12 * abs(loglik) and _usable(after.matrix):
                     state, reach = after, reach * (4 if length == reach else 1)
                     slowness = max(slowness, length)
@@ -164,21 +166,21 @@ class Problem:
                     reach = max(1.0, length / 4)
         return Climb(state, loglik, math.inf)
 
-    def _leap(self, path: list[State], reach: float) -> tuple[State | None, float]:
+    def _extrapolate(self, path: list[State], reach: float) -> tuple[State | None, float]:
         """Where steps that shrink as these two did would end, if that is a valid state."""
         last = path[-1]
         first, second, third = (_coordinates(state, last) for state in path)
-        step, bend = second - first, third - 2 * second + first
-        length = float(np.clip(np.sqrt((step @ step) / (bend @ bend)), 1.0, reach))
-        moved, size = first + 2 * length * step + length * length * bend, last.matrix.size
+        step, change = second - first, third - 2 * second + first
+        length = float(np.clip(np.sqrt((step @ step) / (change @ change)), 1.0, reach))
+        moved, size = first + 2 * length * step + length * length * change, last.matrix.size
         matrix, df = last.matrix, last.df
         if self.free_matrix:
             white = moved[size:-1].reshape(size, size)
-            matrix = Dense(cholesky.symmetrised(matrix.lower @ white @ matrix.lower.T))
+            matrix = PositiveDefinite(cholesky.symmetrised(matrix.lower @ white @ matrix.lower.T))
         if self.free_df:
             df = min(df * math.exp(np.clip(moved[-1], -2, 2)), MOST_DF)
-        leap = State(last.centre + last.matrix.colour(moved[:size]), matrix, df)
-        return leap if _usable(matrix) else None, length
+        ahead = State(last.centre + last.matrix.unwhiten(moved[:size]), matrix, df)
+        return ahead if _usable(matrix) else None, length
 
 
 def _unexplained(matrix: PositiveDefinite) -> Floats:

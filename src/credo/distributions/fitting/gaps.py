@@ -16,7 +16,7 @@ from credo.numerics.linalg.positive_definite import PositiveDefinite
 from credo.statistics.batch import Batch
 
 
-class Group(NamedTuple):
+class MissingPatterns(NamedTuple):
     """The rows that miss equally many cells. Row i misses the columns ``patterns[which[i]]``."""
 
     rows: Integers
@@ -44,7 +44,7 @@ class Gaps(NamedTuple):
     x: Floats
     weights: Floats
     seen: Floats
-    groups: list[Group]
+    groups: list[MissingPatterns]
     key: int
     """Tells this block from the others, wherever it is worked on, to seed its random numbers."""
 
@@ -76,7 +76,7 @@ class Gaps(NamedTuple):
             x[cells] = -cholesky.applied(cholesky.gram(roots[-1])[group.which], pull)
         return Filled(x, roots)
 
-    def each(self, filled: Filled) -> Iterator[tuple[Group, Floats]]:
+    def each(self, filled: Filled) -> Iterator[tuple[MissingPatterns, Floats]]:
         return zip(self.groups, filled.roots, strict=True)
 
     def hidden(self, filled: Filled) -> tuple[Floats, float]:
@@ -92,8 +92,8 @@ class Gaps(NamedTuple):
         return total.reshape(size, size), log_det
 
 
-def _group(rows: Integers, missing: np.ndarray) -> Group:
+def _group(rows: Integers, missing: np.ndarray) -> MissingPatterns:
     packed = np.ascontiguousarray(np.packbits(missing[rows], axis=1))
     keys = packed.view(f"V{packed.shape[1]}").ravel()
     _, first, which = np.unique(keys, return_index=True, return_inverse=True)
-    return Group(rows, np.nonzero(missing[rows[first]])[1].reshape(len(first), -1), which)
+    return MissingPatterns(rows, np.nonzero(missing[rows[first]])[1].reshape(len(first), -1), which)

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
+from credo.display.plots import canvas
+from credo.distributions.core import multivariate_plot as plots
 from credo.distributions.core.array_domains import SHARES, split_names
 from credo.distributions.core.base import Shape, derived, moment, plain
 from credo.distributions.core.counting import count_kl
@@ -183,17 +185,22 @@ class Categorical(Univariate):
             return None
         return count_kl(self.p, other.p, other.p - self.p).sum(axis=-1)
 
-    def plot(self, data: Any = None, *, weights: Any = None, ax: "Axes | None" = None) -> "Axes":
+    def plot(
+        self, data: object = None, *, weights: object = None, ax: "Axes | None" = None
+    ) -> "Axes":
         """Draw a bar for each category, with its share of ``data`` if there is any."""
-        from credo.distributions.core.multivariate_plot import plot_categories
-
-        return plot_categories(self, data, weights, ax)
+        plots.require_single(self)
+        labels = self.labels or range(len(self.p))
+        seen = None if data is None else self.fit(data, weights, labels=labels).p
+        with canvas(ax) as ax:
+            plots.draw_categories(ax, self.p, seen, labels)
+        return ax
 
     @classmethod
     def fit(
         cls,
-        x: Any,
-        weights: Any = None,
+        x: object,
+        weights: object = None,
         *,
         column: str | None = None,
         labels: Sequence[Any] | None = None,

@@ -106,7 +106,7 @@ def indices_of(
     return np.where(cells.missing, math.nan, indices).reshape(values.shape)
 
 
-class _Totals(NamedTuple):
+class _LabelWeights(NamedTuple):
     """The weight of each label, in a declared order or else in any, and the rows left out."""
 
     weights: dict[str, float]
@@ -115,25 +115,25 @@ class _Totals(NamedTuple):
     missing: int
 
     @classmethod
-    def of(cls, column: Labels, rows: Batch, numeric: bool = False) -> "_Totals":
+    def of(cls, column: Labels, rows: Batch, numeric: bool = False) -> "_LabelWeights":
         """From rows that hold the column's codes."""
         totals = np.bincount(rows.x.astype(np.intp), rows.weights, len(column.levels))
         pairs = zip(column.levels, totals.tolist(), strict=True)
         kept = {level: total for level, total in pairs if total or column.declared}
         return cls(kept, column.declared, numeric, rows.missing)
 
-    def merge(self, other: "_Totals") -> "_Totals":
+    def merge(self, other: "_LabelWeights") -> "_LabelWeights":
         weights = Counter(self.weights)
         weights.update(other.weights)
         declared, numeric = self.declared and other.declared, self.numeric and other.numeric
-        return _Totals(dict(weights), declared, numeric, self.missing + other.missing)
+        return _LabelWeights(dict(weights), declared, numeric, self.missing + other.missing)
 
 
-def _of_table(column: str, weights: str | None, known: list[str], table: "Table") -> _Totals:
+def _of_table(column: str, weights: str | None, known: list[str], table: "Table") -> _LabelWeights:
     labels = table.labels(column, known)
     numeric = not labels.declared and all(level.isdigit() for level in labels.levels)
     rows = Columns(column, weights=weights, cells=lambda _: codes_of(labels)).read(table)
-    return _Totals.of(labels, rows, numeric)
+    return _LabelWeights.of(labels, rows, numeric)
 
 
 def count(x: Any, weights: Any, column: str | None, labels: Any) -> tuple[Floats, Any, str]:
@@ -157,7 +157,7 @@ def count(x: Any, weights: Any, column: str | None, labels: Any) -> tuple[Floats
             return _count_indices(values.astype(float), weights, len(known) or None), labels, ""
         else:
             cells = _as_labels(values)
-            totals = _Totals.of(cells, Batch(codes_of(cells), weights).usable(cells.missing))
+            totals = _LabelWeights.of(cells, Batch(codes_of(cells), weights).usable(cells.missing))
     require_weight(sum(totals.weights.values()), "Categorical")
     note = left_out(totals.missing)
     levels = list(totals.weights) if totals.declared else sorted(totals.weights)
@@ -171,12 +171,12 @@ def count(x: Any, weights: Any, column: str | None, labels: Any) -> tuple[Floats
     return sums, levels, note
 
 
-def _table_totals(source: Any, weights: Any, column: str | None, known: list[str]) -> _Totals:
+def _table_totals(source: Any, weights: Any, column: str | None, known: list[str]) -> _LabelWeights:
     require_names(weights=weights)
     chunks = chunks_of(source)
     name = chosen_column(chunks.names, column, weights)
     chunks = chunks.only(Columns(name, weights=weights).used)
-    return chunks.reduce(partial(_of_table, name, weights, known), _Totals.merge)
+    return chunks.reduce(partial(_of_table, name, weights, known), _LabelWeights.merge)
 
 
 def _count_indices(indices: Floats, weights: Floats | None, size: int | None) -> Floats:

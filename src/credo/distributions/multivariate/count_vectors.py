@@ -7,7 +7,7 @@ that of the total, and keeps all the accuracy that those have.
 import heapq
 import math
 from abc import abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from itertools import combinations, islice
 from typing import Any, Self
 
@@ -36,7 +36,7 @@ class CountVector(Shares):
     discrete = True
     n: Value
 
-    def _hold(self, n: Any, name: str, weights: Any, names: Any) -> None:
+    def _hold(self, n: Any, name: str, weights: Any, names: Sequence[str] | None) -> None:
         owner, domain = type(self).__name__, self.parameters[name]
         weights, names = split_names(weights, names)
         n, weights = COUNT.check(owner, "n", n), domain.check(owner, name, weights)
@@ -109,7 +109,7 @@ class CountVector(Shares):
         return self._like(self._weights[..., rest], self._names_at(rest), plain(left))
 
     @abstractmethod
-    def _like(self, weights: Floats, names: Any, n: Value = None) -> Self: ...
+    def _like(self, weights: Floats, names: Sequence[str] | None, n: Value = None) -> Self: ...
 
     def _apportioned(self, weights: Floats) -> Floats:
         """The counts that maximise Π weightᶜ / c!, for each member of the batch."""

@@ -2,17 +2,18 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
 from credo.distributions.continuous.beta import Beta
 from credo.distributions.continuous.gamma import gamma_kl
+from credo.distributions.core import multivariate_plot as plots
 from credo.distributions.core.array_domains import CONCENTRATIONS, SUM_TOLERANCE, split_names
 from credo.distributions.core.base import Shape, derived, moment, plain
 from credo.distributions.core.domains import Interval
-from credo.distributions.core.joint import Continuous
-from credo.distributions.core.noise import SAFE_SHAPE, Noise, Random
+from credo.distributions.core.joint import Continuous, Joint
+from credo.distributions.core.variates import SAFE_SHAPE, Variates
 from credo.distributions.multivariate.shares import Shares, others
 from credo.errors import DataError, ParameterError
 from credo.numerics.arrays import Floats, Seed, generator
@@ -25,6 +26,9 @@ from credo.numerics.special.deviance import deviance, gamma_peak, product_gap
 from credo.numerics.special.gamma import digamma, digamma_remainder, digamma_rise, trigamma
 from credo.statistics.batch import Batch
 from credo.statistics.dataset import Vectors
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _SHARE = Interval("above 0 and at most 1", 0.0, 1.0, closed=(False, True))
 _ROUNDED_SUM = 1e-3
@@ -92,7 +96,7 @@ class Dirichlet(Shares, Continuous):
         """E[log X]."""
         return np.asarray(-evaluate(digamma_rise, self.alpha, others(self.alpha)))
 
-    def _like(self, weights: Floats, names: Any) -> Self:
+    def _like(self, weights: Floats, names: Sequence[str] | None) -> Self:
         return type(self)(weights, names=names)
 
     def _scalar(self, weight: Value, rest: Value, axes: int = 0) -> Beta:
@@ -117,7 +121,7 @@ class Dirichlet(Shares, Continuous):
     def _entropy(self) -> Value:
         return self._less_total(_gamma_entropy) + row_sums(self.mean_log)
 
-    def _kl(self, other: Any) -> Value | None:
+    def _kl(self, other: Joint) -> Value | None:
         if not isinstance(other, Dirichlet):
             return None
         # Any rates would do. These give both totals the mean 1, so that little cancels.
@@ -125,16 +129,16 @@ class Dirichlet(Shares, Continuous):
         parts = gamma_kl(self.alpha, mine, other.alpha, theirs).sum(axis=-1)
         return parts - gamma_kl(mine, mine, theirs, theirs)[..., 0]
 
-    def _relative_logs(self, noise: Noise, shape: Shape) -> Floats:
+    def _relative_logs(self, variates: Variates, shape: Shape) -> Floats:
         """The logs of gammas over the largest of them, which cannot all underflow."""
-        logs = noise.log_gamma(self.alpha, shape + self.event_shape)
+        logs = variates.log_gamma(self.alpha, shape + self.event_shape)
         return np.asarray(logs - logs.max(axis=-1, keepdims=True))
 
-    def _build(self, noise: Noise, shape: Shape) -> Floats:
-        if isinstance(noise, Random) and not anywhere(self.alpha.max(axis=-1) < SAFE_SHAPE):
-            parts = noise.gamma(self.alpha, shape + self.event_shape)
+    def _build(self, variates: Variates, shape: Shape) -> Floats:
+        if type(variates) is Variates and not anywhere(self.alpha.max(axis=-1) < SAFE_SHAPE):
+            parts = variates.gamma(self.alpha, shape + self.event_shape)
         else:
-            parts = np.exp(self._relative_logs(noise, shape))
+            parts = np.exp(self._relative_logs(variates, shape))
         parts /= row_sums(parts)[..., None]
         return parts
 
@@ -145,8 +149,14 @@ class Dirichlet(Shares, Continuous):
 
     def sample_log(self, size: int | Shape | None = None, rng: Seed = None) -> Floats:
         """The logs of random draws, which are exact where a small alpha rounds shares to 0."""
-        logs = self._relative_logs(Random(generator(rng)), self._draw_shape(size))
+        logs = self._relative_logs(Variates(generator(rng)), self._draw_shape(size))
         return logs - np.log(row_sums(np.exp(logs)))[..., None]
+
+    def _draw_on(self, ax: "Axes", rows: Floats | None, names: Sequence[str]) -> None:
+        if len(names) == 3:
+            plots.draw_simplex(ax, self, self.alpha, rows, names)
+        else:
+            super()._draw_on(ax, rows, names)
 
     @classmethod
     def _fit(cls, data: Vectors, **fixed: Any) -> Self:

@@ -10,22 +10,17 @@ from credo.distributions.core.base import Shape, moment
 from credo.distributions.core.domains import MIXED_TRIALS
 from credo.distributions.counts.beta_binomial import BetaBinomial
 from credo.distributions.counts.negative_binomial import NegativeBinomial
+from credo.distributions.fitting.concentrations import concentrations
 from credo.distributions.multivariate.count_vectors import CountVector
 from credo.distributions.multivariate.dirichlet import Dirichlet
 from credo.distributions.multivariate.multinomial import Multinomial
 from credo.errors import FitError
 from credo.numerics.arrays import Floats
-from credo.numerics.elementwise import evaluate
 from credo.numerics.linalg.mahalanobis import row_sums
-from credo.numerics.optimize.roots import positive_crossing
 from credo.numerics.primitives import Value
-from credo.numerics.special.gamma import digamma_rise
 from credo.statistics.batch import Batch
 from credo.statistics.dataset import Vectors
 from credo.statistics.moments import Tally
-
-_MOST_TOTAL = 1e6
-"""The Σ alpha, in units of the largest row's total, that stands for infinity in a fit."""
 
 
 class DirichletMultinomial(CountVector):
@@ -55,7 +50,7 @@ class DirichletMultinomial(CountVector):
         largest = np.arange(self.event_shape[0]) == self.alpha.argmax(axis=-1)[..., None]
         return self._apportioned(np.where(excess.any(axis=-1, keepdims=True), excess, largest))
 
-    def _like(self, weights: Floats, names: Any, n: Value = None) -> Self:
+    def _like(self, weights: Floats, names: Sequence[str] | None, n: Value = None) -> Self:
         return type(self)(self.n if n is None else n, weights, names=names)
 
     def _scalar(self, weight: Value, rest: Value, axes: int = 0) -> BetaBinomial:
@@ -78,7 +73,7 @@ class DirichletMultinomial(CountVector):
 
     @classmethod
     def _estimate(cls, data: Vectors, largest: float) -> Floats | None:
-        """Solve Σ ψ(alpha + x) - ψ(alpha) = Σ ψ(A + n) - ψ(A) in each category, for A = Σ alpha."""
+        """The best alpha, or None where that is infinite."""
         size = data.size
         tally = data.blocks.reduce(tally_counts, Tally.merge)
         counts, categories = np.divmod(tally.values, size + 1)
@@ -95,28 +90,7 @@ class DirichletMultinomial(CountVector):
         if rows.sum() <= total_weights.sum() * (1 + 1e-12):
             raise cls._no_maximum("each row is all in one category, which drives alpha to 0")
 
-        def slopes(alpha: Floats) -> Floats:
-            rises = evaluate(digamma_rise, alpha[categories], counts)
-            return np.bincount(categories, weights * rises, size).astype(float)
-
-        def alphas(total: float) -> Floats:
-            wanted = total_weights @ evaluate(digamma_rise, total, totals)
-            # 1 / slope is concave and nearly linear, so secants climb to the root from below.
-            alpha, last, last_height = rows / wanted, np.zeros(size), np.zeros(size)
-            for _ in range(50):
-                height = 1 / slopes(alpha)
-                step = (1 / wanted - height) * (alpha - last) / (height - last_height)
-                step = np.where(
-                    abs(height * wanted - 1) > 1e-15, np.nan_to_num(step, posinf=0, neginf=0), 0.0
-                )
-                alpha, last, last_height = alpha + step, alpha, height
-                if (abs(step) <= 1e-13 * alpha).all():
-                    break
-            return np.asarray(alpha)
-
-        ceiling = _MOST_TOTAL * largest
-        total = positive_crossing(lambda a: 1 - alphas(a).sum() / a if a < ceiling else 1.0, 1.0)
-        return alphas(total) if total < 0.99 * ceiling else None
+        return concentrations(counts, categories, weights, Tally(totals, total_weights))
 
 
 def tally_counts(block: Batch) -> Tally:

@@ -3,26 +3,32 @@
 import math
 from abc import abstractmethod
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from credo.distributions.core import multivariate_plot as plots
 from credo.distributions.core.array_domains import MATRIX, VECTOR, in_order, sized, split_names
 from credo.distributions.core.base import Shape, derived, moment, one_of, plain
 from credo.distributions.core.domains import REAL
-from credo.distributions.core.joint import Continuous, is_key
+from credo.distributions.core.joint import Continuous, Coordinates, Joint, is_key
 from credo.distributions.core.multivariate import Multivariate
 from credo.distributions.core.scalar import require_order
 from credo.distributions.core.univariate import Univariate
 from credo.errors import ParameterError
 from credo.numerics.arrays import Floats, as_numbers, frozen
 from credo.numerics.linalg import cholesky
-from credo.numerics.linalg.positive_definite import Dense, PositiveDefinite
+from credo.numerics.linalg.positive_definite import PositiveDefinite
 from credo.numerics.primitives import Value
 from credo.statistics.dataset import Vectors
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
-def scale_matrix(owner: str, name: str, matrix: Any, precision: Any, names: Any) -> Any:
+
+def scale_matrix(
+    owner: str, name: str, matrix: Any, precision: Any, names: Sequence[str] | None
+) -> Any:
     """The checked matrix, which may have been given as its inverse."""
     if precision is None and matrix is not None:
         return MATRIX.check(owner, name, in_order(matrix, names))
@@ -52,8 +58,11 @@ class Elliptical(Multivariate, Continuous):
     _matrix: PositiveDefinite
     _df: Value = math.inf
     _takes_gaps = True
+    _plotted_in_pairs = True
 
-    def _place(self, centre: Any, matrix: Any, precision: Any, names: Any, **batch: Shape) -> None:
+    def _place(
+        self, centre: Any, matrix: Any, precision: Any, names: Sequence[str] | None, **batch: Shape
+    ) -> None:
         """Check and keep the centre and the matrix, which are the last two parameters."""
         owner, (*_, centre_name, matrix_name) = type(self).__name__, self.parameters
         centre, names = split_names(centre, names)
@@ -65,7 +74,11 @@ class Elliptical(Multivariate, Continuous):
 
     @abstractmethod
     def _like(
-        self, centre: Floats, matrix: PositiveDefinite, names: Any, seen: Floats | None = None
+        self,
+        centre: Floats,
+        matrix: PositiveDefinite,
+        names: Sequence[str] | None,
+        seen: Floats | None = None,
     ) -> Self:
         """Another of the family. ``seen`` has the whitened coordinates that it is given."""
 
@@ -123,7 +136,7 @@ class Elliptical(Multivariate, Continuous):
         """``_log_at``, from the logs of distances that overflow."""
         return -0.5 * np.exp(log_distances)
 
-    def _kl(self, other: Any) -> Value | None:
+    def _kl(self, other: Joint) -> Value | None:
         return (
             other._cross_entropy(self) - self.entropy() if isinstance(other, Elliptical) else None
         )
@@ -132,7 +145,7 @@ class Elliptical(Multivariate, Continuous):
     def _cross_entropy(self, source: "Elliptical") -> Value:
         """-E[log density], over draws from ``source``."""
 
-    def marginal(self, coordinates: Any) -> Any:
+    def marginal(self, coordinates: Coordinates) -> Any:
         """The distribution of some coordinates, by position or name.
 
         A list gives a vector in that order, and a lone position or name gives one number.
@@ -180,7 +193,7 @@ class Elliptical(Multivariate, Continuous):
             centre = shifted(matrix * self._centre, shift)
             return self._like(centre, self._matrix.scaled(matrix**2), names or self.names)
         rows = self._linear_map(matrix)
-        image = Dense.from_root(self._matrix.times_lower(rows))
+        image = PositiveDefinite.from_root(self._matrix.times_lower(rows))
         if (flat := cholesky.dependent(image.lower, from_root=True)).any():
             raise ParameterError(
                 f"Row {np.argwhere(flat)[0, -1]} of the matrix is 0, or a combination of the rows "
@@ -230,6 +243,14 @@ class Elliptical(Multivariate, Continuous):
         ends = [(end - self._centre) / self._scales for end in (low, high)]
         correlation = None if self._matrix.form == "diagonal" else self.correlation
         return log_rectangle(ends[0], ends[1], correlation, self._df)
+
+    def _draw_contours(self, ax: "Axes", rows: Floats | None) -> None:
+        plots.draw_contours(ax, self._centre, self._matrix, self._df, rows)
+
+    def _draw_on(self, ax: "Axes", rows: Floats | None, names: Sequence[str]) -> None:
+        self._draw_contours(ax, rows)
+        ax.set(xlabel=names[0], ylabel=names[1])
+        plots.legend_beside(ax)
 
     @classmethod
     def _fixed_parts(cls, data: Vectors, fixed: dict[str, Any]) -> tuple[Any, Any]:

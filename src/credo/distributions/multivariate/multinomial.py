@@ -9,6 +9,7 @@ from credo.distributions.core.array_domains import SHARES
 from credo.distributions.core.base import Shape, moment
 from credo.distributions.core.counting import count_kl
 from credo.distributions.core.domains import COUNT
+from credo.distributions.core.joint import Joint
 from credo.distributions.counts.binomial import Binomial
 from credo.distributions.counts.poisson import Poisson
 from credo.distributions.multivariate.count_vectors import CountVector
@@ -39,7 +40,7 @@ class Multinomial(CountVector):
     def mode(self) -> Floats:
         return self._apportioned(self.p)
 
-    def _like(self, weights: Floats, names: Any, n: Value = None) -> Self:
+    def _like(self, weights: Floats, names: Sequence[str] | None, n: Value = None) -> Self:
         totals = weights.sum(axis=-1, keepdims=True)
         if not totals.all():
             raise ParameterError("The other categories all have probability 0. Give fewer.")
@@ -51,7 +52,7 @@ class Multinomial(CountVector):
     def _unbound(self, weight: Value, mean: Value) -> Poisson:
         return Poisson(mean)
 
-    def _kl(self, other: Any) -> Value:
+    def _kl(self, other: Joint) -> Value:
         if not isinstance(other, Multinomial):
             return super()._kl(other)
         parts = count_kl(self.mean, other.mean, other.mean - self.mean)

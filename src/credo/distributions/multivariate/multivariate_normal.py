@@ -8,11 +8,13 @@ import numpy as np
 from credo.distributions.continuous.normal import Normal, normal_kl
 from credo.distributions.core.array_domains import MATRIX, VECTOR
 from credo.distributions.core.base import Shape, derived, moment
-from credo.distributions.core.noise import Noise
+from credo.distributions.core.joint import Joint
+from credo.distributions.core.variates import Variates
+from credo.distributions.fitting.elliptical_fit import estimate_normal
 from credo.distributions.multivariate.elliptical import Elliptical, centred, shifted
 from credo.numerics.arrays import Floats
 from credo.numerics.linalg.cholesky import applied, invert_lower, transposed
-from credo.numerics.linalg.positive_definite import Dense, PositiveDefinite
+from credo.numerics.linalg.positive_definite import PositiveDefinite
 from credo.numerics.primitives import Value
 from credo.numerics.special.gamma import LOG_ROOT_TWO_PI
 from credo.statistics.dataset import Vectors
@@ -57,7 +59,11 @@ class MultivariateNormal(Elliptical):
         return self._batched(self._matrix.matrix)
 
     def _like(
-        self, centre: Floats, matrix: PositiveDefinite, names: Any, seen: Floats | None = None
+        self,
+        centre: Floats,
+        matrix: PositiveDefinite,
+        names: Sequence[str] | None,
+        seen: Floats | None = None,
     ) -> Self:
         return type(self)(centre, matrix, names=names)
 
@@ -74,7 +80,7 @@ class MultivariateNormal(Elliptical):
     def _entropy(self) -> Value:
         return 0.5 * self._matrix.size - self._peak
 
-    def _kl(self, other: Any) -> Value | None:
+    def _kl(self, other: Joint) -> Value | None:
         if not isinstance(other, MultivariateNormal):
             return super()._kl(other)
         sds, shear = self._matrix.relative_to(other._matrix)
@@ -88,8 +94,8 @@ class MultivariateNormal(Elliptical):
         matched = MultivariateNormal(source._centre, cov)
         return np.where(finite, matched.kl(self) + matched.entropy(), np.inf)
 
-    def _build(self, noise: Noise, shape: Shape) -> Floats:
-        draws = self._matrix.colour(noise.normal(shape + self.event_shape))
+    def _build(self, variates: Variates, shape: Shape) -> Floats:
+        draws = self._matrix.unwhiten(variates.normal(shape + self.event_shape))
         draws += self._centre
         return draws
 
@@ -97,7 +103,7 @@ class MultivariateNormal(Elliptical):
         """The distribution of y = ``matrix @ X + shift`` + an error of covariance ``noise``."""
         rows, centre, errors = self._measurement(matrix, noise, shift)
         roots = _side_by_side(self._matrix.times_lower(rows), errors.lower)
-        return type(self)(centre, Dense.from_root(roots))
+        return type(self)(centre, PositiveDefinite.from_root(roots))
 
     def observe(self, y: Any, matrix: Any = 1.0, *, noise: Any, shift: Any = 0.0) -> Self:
         """Bayes' rule: the distribution of X once the y of ``predictive`` has been seen.
@@ -120,7 +126,7 @@ class MultivariateNormal(Elliptical):
         root = self._matrix.lower @ invert_lower(triangle)
         mean = self._centre + applied(root, applied(transposed(basis), surprise))
         signs = np.sign(root.diagonal(0, -2, -1))[..., None, :]
-        return type(self)(mean, Dense(root * signs + 0.0, "lower"), names=self.names)
+        return type(self)(mean, PositiveDefinite(root * signs + 0.0, "lower"), names=self.names)
 
     def _measurement(
         self, matrix: Any, noise: Any, shift: Any
@@ -133,8 +139,6 @@ class MultivariateNormal(Elliptical):
 
     @classmethod
     def _fit(cls, data: Vectors, **fixed: Any) -> Self:
-        from credo.distributions.fitting.elliptical_fit import estimate_normal
-
         mean, cov = cls._fixed_parts(data, fixed)
         structure, unbiased = fixed.get("structure", "full"), fixed.get("unbiased", False)
         return cls(*estimate_normal(data, mean, cov, structure, unbiased), names=data.names)

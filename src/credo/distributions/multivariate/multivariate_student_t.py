@@ -10,30 +10,23 @@ from credo.distributions.continuous.student_t import StudentT
 from credo.distributions.core.array_domains import MATRIX, VECTOR
 from credo.distributions.core.base import Shape, derived, moment
 from credo.distributions.core.domains import POSITIVE_OR_INFINITE
-from credo.distributions.core.noise import Noise, Quantiles
+from credo.distributions.core.variates import Quantiles, Variates
+from credo.distributions.fitting.elliptical_fit import estimate_student
 from credo.distributions.multivariate.elliptical import Elliptical
 from credo.errors import ParameterError
 from credo.numerics.arrays import Floats
-from credo.numerics.compiling import jitable
 from credo.numerics.elementwise import evaluate
 from credo.numerics.integrate.cubature import average
 from credo.numerics.linalg.cholesky import applied, transposed
 from credo.numerics.linalg.mahalanobis import squared_lengths
 from credo.numerics.linalg.positive_definite import PositiveDefinite
-from credo.numerics.primitives import Value, at_most, log1p
-from credo.numerics.special.gamma import LOG_ROOT_TWO_PI, digamma_rise, stirling_remainder
+from credo.numerics.primitives import Value, at_most
+from credo.numerics.special.deviance import student_log_height
+from credo.numerics.special.gamma import digamma_rise
 from credo.statistics.dataset import Vectors
 
 _MOST_DF = 1e200
 """Degrees of freedom that stand in for infinity in the formulas."""
-
-
-@jitable
-def log_height(df: Value, size: Value) -> Value:
-    """The log of the standard density of ``size`` coordinates at its centre."""
-    half, total = 0.5 * df, 0.5 * (df + size)
-    remainders = stirling_remainder(total) - stirling_remainder(half)
-    return (total - 0.5) * log1p(size / df) + remainders - size * (0.5 + LOG_ROOT_TWO_PI)
 
 
 class MultivariateStudentT(Elliptical):
@@ -95,7 +88,11 @@ class MultivariateStudentT(Elliptical):
         return np.where(self.df > 2, finite, np.where(self.df > 1, math.inf, math.nan))
 
     def _like(
-        self, centre: Floats, matrix: PositiveDefinite, names: Any, seen: Floats | None = None
+        self,
+        centre: Floats,
+        matrix: PositiveDefinite,
+        names: Sequence[str] | None,
+        seen: Floats | None = None,
     ) -> Self:
         if seen is None:
             return type(self)(self.df, centre, matrix, names=names)
@@ -109,7 +106,7 @@ class MultivariateStudentT(Elliptical):
 
     @derived
     def _peak(self) -> Value:
-        height = evaluate(log_height, self._finite_df, float(self._matrix.size))
+        height = evaluate(student_log_height, self._finite_df, float(self._matrix.size))
         return height - 0.5 * self._matrix.log_det
 
     def _log_at(self, distances: Floats) -> Value:
@@ -141,8 +138,8 @@ class MultivariateStudentT(Elliptical):
         half = 0.5 * at_most(source._df, _MOST_DF)
 
         def integrand(points: Floats) -> Floats:
-            noise, shape = Quantiles(points, batch), (len(points), *batch)
-            s, mixing = (np.exp(noise.log_gamma(alpha, shape)) for alpha in (1.0, half))
+            variates, shape = Quantiles(points, batch), (len(points), *batch)
+            s, mixing = (np.exp(variates.log_gamma(alpha, shape)) for alpha in (1.0, half))
             spread = (2 * s / df * half / mixing)[..., None] * sds**2
             fall = 0.5 * np.log1p(spread) + (s / df)[..., None] * gaps**2 / (1 + spread)
             return np.asarray(-np.expm1(-fall.sum(axis=-1)) / s)
@@ -151,18 +148,16 @@ class MultivariateStudentT(Elliptical):
         fall = np.where((self.df == math.inf) & (source._df <= 2), math.inf, fall)
         return fall - self._peak
 
-    def _build(self, noise: Noise, shape: Shape) -> Floats:
+    def _build(self, variates: Variates, shape: Shape) -> Floats:
         half = 0.5 * self._finite_df
-        stretch = np.exp(0.5 * (np.log(half) - noise.log_gamma(half, shape)))
-        draws = self._matrix.colour(noise.normal(shape + self.event_shape))
+        stretch = np.exp(0.5 * (np.log(half) - variates.log_gamma(half, shape)))
+        draws = self._matrix.unwhiten(variates.normal(shape + self.event_shape))
         draws *= stretch[..., None]
         draws += self._centre
         return draws
 
     @classmethod
     def _fit(cls, data: Vectors, **fixed: Any) -> Self:
-        from credo.distributions.fitting.elliptical_fit import estimate_student
-
         df = POSITIVE_OR_INFINITE.check(cls.__name__, "df", fixed["df"]) if "df" in fixed else None
         if np.ndim(df):  # type: ignore[arg-type]
             raise ParameterError("A fixed df must be one number, not an array.")
@@ -172,3 +167,6 @@ class MultivariateStudentT(Elliptical):
                 "The likelihood is highest as df grows without limit, which is a normal."
             )
         return fitted
+
+
+log_height = student_log_height

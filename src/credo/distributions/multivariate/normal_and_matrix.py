@@ -9,7 +9,7 @@ import numpy as np
 from credo.distributions.core.array_domains import MATRIX, VECTOR, in_order, split_names
 from credo.distributions.core.base import Shape, derived
 from credo.distributions.core.domains import POSITIVE, REAL
-from credo.distributions.core.noise import Noise
+from credo.distributions.core.variates import Variates
 from credo.distributions.multivariate.elliptical import centred
 from credo.distributions.multivariate.normal_and_spread import NormalAndSpread, Pair
 from credo.distributions.multivariate.random_matrix import RandomMatrix
@@ -17,7 +17,7 @@ from credo.errors import DataError
 from credo.numerics.arrays import Floats
 from credo.numerics.linalg import cholesky
 from credo.numerics.linalg.mahalanobis import squared_lengths
-from credo.numerics.linalg.positive_definite import Dense, PositiveDefinite
+from credo.numerics.linalg.positive_definite import PositiveDefinite
 from credo.numerics.primitives import Value
 from credo.numerics.special.gamma import LOG_ROOT_TWO_PI
 from credo.statistics.batch import Batch
@@ -81,15 +81,17 @@ class NormalAndMatrix(NormalAndSpread):
     def _updated(self, gaps: Floats) -> Any:
         scatter = self._as_covariance(self._matrices["scale"]).matrix
         scatter = scatter + np.asarray(self.kappa)[..., None, None] * cholesky.outer(gaps)
-        return self._family(self.df + 1, self._as_covariance(Dense(scatter)), names=self.names)
+        return self._family(
+            self.df + 1, self._as_covariance(PositiveDefinite(scatter)), names=self.names
+        )
 
     def _log_det_shortfall(self) -> Value:
         return self._power * (self._typical()[0].log_det - self._spread.mean_log_det)
 
-    def _build(self, noise: Noise, shape: Shape) -> Pair:
-        lower = self._spread._build_factor(noise, shape)
+    def _build(self, variates: Variates, shape: Shape) -> Pair:
+        lower = self._spread._build_factor(variates, shape)
         root = lower if self._power < 0 else cholesky.transposed(cholesky.invert_lower(lower))
-        gaps = cholesky.applied(root, noise.normal(shape + self.event_shape))
+        gaps = cholesky.applied(root, variates.normal(shape + self.event_shape))
         return Pair(self.loc + gaps / np.sqrt(self.kappa)[..., None], cholesky.gram(lower))
 
     @classmethod
@@ -117,7 +119,7 @@ class NormalAndMatrix(NormalAndSpread):
         else:
             origin = data.changed(lambda block: block.x[:, :size], size).moments().mean
             system = data.means(normal_equations).reshape(size, size + 1)
-            root = Dense(system[:, :-1]).whitener
+            root = PositiveDefinite(system[:, :-1]).whitener
             loc = origin + root.T @ (root @ system[:, -1])
         distance = data.means(lambda block: squared_lengths(whitened(block, loc)[1]))
         if "kappa" not in fixed and not distance[0] > 0:

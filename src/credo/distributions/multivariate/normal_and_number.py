@@ -1,6 +1,7 @@
 """What the normal-gamma and the normal-inverse-gamma share: a spread that is one number."""
 
 import math
+from collections.abc import Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from credo.distributions.core.array_domains import MATRIX, in_order, sized, split_names
 from credo.distributions.core.base import Shape, derived
 from credo.distributions.core.domains import POSITIVE, REAL
-from credo.distributions.core.noise import Noise
+from credo.distributions.core.variates import Variates
 from credo.distributions.multivariate.elliptical import centred
 from credo.distributions.multivariate.multivariate_normal import MultivariateNormal
 from credo.distributions.multivariate.normal_and_spread import NormalAndSpread, Pair
@@ -34,7 +35,9 @@ class NormalAndNumber(NormalAndSpread):
     shape: Value
     _rate: Value
 
-    def _hold(self, loc: Any, kappa: Any, shape: Any, rate: Any, names: Any) -> None:
+    def _hold(
+        self, loc: Any, kappa: Any, shape: Any, rate: Any, names: Sequence[str] | None
+    ) -> None:
         owner, rate_name = type(self).__name__, self._rate_name
         loc, names = split_names(loc, names)
         loc, shape = REAL.check(owner, "loc", loc), POSITIVE.check(owner, "shape", shape)
@@ -94,9 +97,9 @@ class NormalAndNumber(NormalAndSpread):
     def _log_det_shortfall(self) -> Value:
         return self._unit.size * evaluate(digamma_remainder, self.shape)
 
-    def _build(self, noise: Noise, shape: Shape) -> Pair:
-        log_precision = noise.log_gamma(self.shape, shape) - np.log(self._rate)
-        gaps = self._unit.colour(noise.normal((*shape, self._unit.size)))
+    def _build(self, variates: Variates, shape: Shape) -> Pair:
+        log_precision = variates.log_gamma(self.shape, shape) - np.log(self._rate)
+        gaps = self._unit.unwhiten(variates.normal((*shape, self._unit.size)))
         mean = self._centre + gaps * np.exp(-0.5 * log_precision)[..., None]
         return Pair(mean if self.event_shape else mean[..., 0], np.exp(self._power * log_precision))
 

@@ -1,13 +1,16 @@
 """The conjugate priors of a normal: a spread, and then a normal mean whose own depends on it."""
 
 from abc import abstractmethod
-from typing import Any, ClassVar, NamedTuple
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from credo.display.plots import canvas
+from credo.distributions.core import multivariate_plot as plots
 from credo.distributions.core.base import Shape, derived, plain
 from credo.distributions.core.domains import REAL
-from credo.distributions.core.joint import Continuous, is_key
+from credo.distributions.core.joint import Continuous, Coordinates, as_keys
 from credo.distributions.multivariate.multivariate_normal import MultivariateNormal
 from credo.distributions.multivariate.multivariate_student_t import MultivariateStudentT
 from credo.errors import DataError, ParameterError, quoted
@@ -15,6 +18,9 @@ from credo.numerics.arrays import Floats, Seed, as_numbers, generator
 from credo.numerics.linalg.positive_definite import PositiveDefinite
 from credo.numerics.primitives import Value
 from credo.statistics.dataset import Vectors
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 class Pair(NamedTuple):
@@ -121,13 +127,13 @@ class NormalAndSpread(Continuous):
             )
         return names[key]
 
-    def marginal(self, part: Any) -> Any:
+    def marginal(self, part: Coordinates) -> Any:
         """The distribution of the mean, which is a Student-t, or that of the spread."""
-        parts = [self._part(key) for key in ([part] if is_key(part) else part)]
+        parts = [self._part(key) for key in as_keys(part)]
         if parts == [0, 1]:
             return self
         if len(parts) != 1:
-            raise ParameterError(f"Choose one part, not {list(part)}.")
+            raise ParameterError(f"Choose one part, not {as_keys(part)}.")
         return self._marginals[parts[0]]
 
     def given(self, values: Any) -> Any:
@@ -168,6 +174,14 @@ class NormalAndSpread(Continuous):
         """Random means and spreads, with the axes of ``size`` first."""
         return Pair(*map(plain, self._draw(generator(rng), self._draw_shape(size))))
 
+    def plot(self, data: object = None, *, ax: "Axes | None" = None) -> Any:
+        """Draw the joint density, or that of a vector mean, over ``data`` if there is any."""
+        plots.require_single(self)
+        if self.event_shape:
+            return self.marginal("mean").plot(data[0] if isinstance(data, tuple) else data, ax=ax)
+        with canvas(ax) as ax:
+            return plots.draw_pair(ax, self, self._spread_name, data)
+
     def _entropy(self) -> Value:
         mean = self._normal(self._typical()[0]).entropy()
         return self._spread.entropy() + mean + 0.5 * self._log_det_shortfall()
@@ -182,7 +196,9 @@ class NormalAndSpread(Continuous):
         return self._spread.kl(other._spread) + self._normal(typical).kl(other._normal(typical))
 
     @classmethod
-    def _rows(cls, x: Any, weights: Any, columns: Any) -> tuple[Vectors, str]:
+    def _rows(
+        cls, x: object, weights: object, columns: Sequence[str] | None
+    ) -> tuple[Vectors, str]:
         """A pair of arrays becomes rows with the mean's cells and then the spread's."""
         if isinstance(x, tuple) and len(x) == 2:
             parts = [np.atleast_1d(as_numbers("x", part, DataError)) for part in x]

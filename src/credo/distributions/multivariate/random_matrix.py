@@ -8,24 +8,25 @@ with df, df - 1, … degrees of freedom.
 import math
 from abc import abstractmethod
 from collections.abc import Sequence
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
 from credo.distributions.continuous.gamma import gamma_kl
+from credo.distributions.core import multivariate_plot as plots
 from credo.distributions.core.array_domains import MATRIX, asymmetry, in_order, sized
 from credo.distributions.core.base import Shape, derived, moment, plain
 from credo.distributions.core.domains import POSITIVE, REAL
-from credo.distributions.core.joint import Continuous, is_key
+from credo.distributions.core.joint import Continuous, Coordinates, is_key
 from credo.distributions.core.multivariate import Multivariate
-from credo.distributions.core.noise import Noise, Random
+from credo.distributions.core.variates import Variates
 from credo.errors import DataError, ParameterError
 from credo.numerics.arrays import Floats, Seed, first_fault, generator
 from credo.numerics.compiling import jitable
 from credo.numerics.elementwise import evaluate
 from credo.numerics.linalg import cholesky
 from credo.numerics.linalg.mahalanobis import row_sums
-from credo.numerics.linalg.positive_definite import Dense, PositiveDefinite
+from credo.numerics.linalg.positive_definite import PositiveDefinite
 from credo.numerics.optimize.roots import positive_crossing
 from credo.numerics.primitives import Value, anywhere, log
 from credo.numerics.special.deviance import deviance, gamma_peak, log_shortfall
@@ -33,6 +34,9 @@ from credo.numerics.special.gamma import digamma, digamma_remainder
 from credo.numerics.special.tails import LOG_HALF
 from credo.statistics.batch import Batch
 from credo.statistics.dataset import Vectors
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 @jitable
@@ -158,24 +162,24 @@ class RandomMatrix(Multivariate, Continuous):
         gammas = gamma_kl(self._shapes, 1.0, other._shapes, ratios).sum(axis=-1)
         return gammas + 0.5 * (uneven + self.df * shear)
 
-    def _build_factor(self, noise: Noise, shape: Shape) -> Floats:
+    def _build_factor(self, variates: Variates, shape: Shape) -> Floats:
         size = self._matrix.size
         triangle, steps = np.zeros((*shape, size, size)), np.arange(size)
-        logs = noise.log_gamma(self._shapes[..., :: self._power], (*shape, size))
+        logs = variates.log_gamma(self._shapes[..., :: self._power], (*shape, size))
         triangle[..., steps, steps] = np.exp(0.5 * (logs + math.log(2))).clip(1e-300)
         rows, columns = np.nonzero(steps[:, None] > steps)
-        triangle[..., rows, columns] = noise.normal((*shape, len(rows)))
+        triangle[..., rows, columns] = variates.normal((*shape, len(rows)))
         return self._factor(triangle)
 
-    def _build(self, noise: Noise, shape: Shape) -> Floats:
-        return cholesky.gram(self._build_factor(noise, shape))
+    def _build(self, variates: Variates, shape: Shape) -> Floats:
+        return cholesky.gram(self._build_factor(variates, shape))
 
     @np.errstate(all="ignore")
     def sample_cholesky(self, size: int | Shape | None = None, rng: Seed = None) -> Floats:
         """The lower factors of random draws, which stay exact where a draw is nearly singular."""
-        return self._build_factor(Random(generator(rng)), self._draw_shape(size))
+        return self._build_factor(Variates(generator(rng)), self._draw_shape(size))
 
-    def marginal(self, coordinates: Any) -> Any:
+    def marginal(self, coordinates: Coordinates) -> Any:
         """The distribution of these rows and columns, or of one diagonal entry for a lone one."""
         kept = self._positions(coordinates)
         if is_key(coordinates):
@@ -191,6 +195,11 @@ class RandomMatrix(Multivariate, Continuous):
     def _coordinates(self) -> Any:
         return self._diagonal(self._df_with(1), self._matrix.diagonal)
 
+    def _draw_on(self, ax: "Axes", rows: Floats | None, names: Sequence[str]) -> None:
+        corner = self.marginal([0, 1])
+        plots.draw_matrices(ax, corner.sample_cholesky(40, rng=0), corner.mean, rows)
+        ax.set(xlabel=names[0], ylabel=names[1])
+
     @classmethod
     def _fit(cls, data: Vectors, **fixed: Any) -> Self:
         size = math.isqrt(data.size)
@@ -198,7 +207,7 @@ class RandomMatrix(Multivariate, Continuous):
             raise DataError(f"{cls.__name__} is fitted to square matrices, not {data.size} cells.")
         data.require(REAL, cls.__name__)
         means = data.means(lambda block: cls._statistics(block, size))
-        mean, mean_log_det = Dense(means[:-1].reshape(size, size)), means[-1]
+        mean, mean_log_det = PositiveDefinite(means[:-1].reshape(size, size)), means[-1]
         df, scale = fixed.get("df"), fixed.get("scale")
         if scale is not None:
             scale = sized(MATRIX.check(cls.__name__, "scale", scale), size)
@@ -239,7 +248,7 @@ class RandomMatrix(Multivariate, Continuous):
     @classmethod
     def _statistics(cls, block: Batch, size: int) -> Floats:
         """The cells and the log determinant of the power of each matrix that is a Wishart."""
-        matrices = Dense(block.x.reshape(-1, size, size))
+        matrices = PositiveDefinite(block.x.reshape(-1, size, size))
         wrong = cholesky.asymmetric(matrices.values).any(axis=(1, 2))
         wrong |= ~(cholesky.diagonal(matrices.lower) > 0).all(axis=1)
         if wrong.any():

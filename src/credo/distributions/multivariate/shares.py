@@ -1,16 +1,21 @@
 """What the distributions of shares and of counts over categories have in common."""
 
 from abc import abstractmethod
-from typing import Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from credo.distributions.core import multivariate_plot as plots
 from credo.distributions.core.base import derived, moment
-from credo.distributions.core.joint import is_key
+from credo.distributions.core.joint import Coordinates, is_key
 from credo.distributions.core.multivariate import Multivariate
 from credo.numerics.arrays import Floats
 from credo.numerics.linalg.cholesky import outer
 from credo.numerics.primitives import Value
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 def others(values: Floats) -> Floats:
@@ -27,7 +32,7 @@ class Shares(Multivariate):
     _weights: Floats
 
     @abstractmethod
-    def _like(self, weights: Floats, names: Any) -> Any:
+    def _like(self, weights: Floats, names: Sequence[str] | None) -> Any:
         """Another of the family, over other categories."""
 
     @abstractmethod
@@ -56,7 +61,7 @@ class Shares(Multivariate):
         between = -np.asarray(self._spread)[..., None, None] * outer(self._shares)
         return np.asarray(np.where(np.eye(self.event_shape[0]), self.var[..., None], between))
 
-    def marginal(self, categories: Any) -> Any:
+    def marginal(self, categories: Coordinates) -> Any:
         """The distribution of some categories, by position or name.
 
         A lone one gives one number. A list gives those, and then any others as one last category.
@@ -70,3 +75,6 @@ class Shares(Multivariate):
             weights = np.concatenate([weights, rest.sum(axis=-1, keepdims=True)], axis=-1)
             names = names and (*names, f"not {', '.join(names)}")
         return self._like(weights, names)
+
+    def _draw_on(self, ax: "Axes", rows: Floats | None, names: Sequence[str]) -> None:
+        plots.draw_shares(ax, self._coordinates, rows, names)

@@ -39,7 +39,7 @@ def symmetrised(matrices: Floats) -> Floats:
 def applied(matrices: Floats, vectors: Floats) -> Floats:
     """The product of each matrix and vector, with broadcasting."""
     if matrices.ndim == 2:
-        return vectors.dot(matrices.T) if vectors.ndim == 1 else vectors @ matrices.T
+        return vectors @ matrices.T
     products: Floats = np.einsum("...ij,...j->...i", matrices, vectors)
     return products
 

@@ -1,7 +1,5 @@
 """Squared lengths |W (x − centre)|² of many rows, for a lower triangular or diagonal W."""
 
-from functools import lru_cache
-
 import numpy as np
 
 from credo.numerics.arrays import Floats, frozen
@@ -16,17 +14,8 @@ def squared_distances(x: Floats, centre: Floats, whitener: Floats, diagonal: boo
     size = x.shape[-1]
     batched = centre.ndim > 1 or whitener.ndim > (1 if diagonal else 2)
     if x.size < COMPILE_FROM or batched or x.size < WIDTH * size:
-        if x.ndim == 2 and not (batched or diagonal):
-            # NumPy is slow along a short last axis, so repeat the centre and work on columns.
-            white = whitener.dot((x - centre[None].repeat(len(x), 0)).T)
-            white *= white
-            return _ones(size).dot(white)  # type: ignore[no-any-return]
         gaps = x - centre
-        white = gaps * whitener if diagonal else applied(whitener, gaps)
-        if white.ndim == 1:
-            return white.dot(white)  # type: ignore[no-any-return]
-        white *= white
-        return row_sums(white)
+        return squared_lengths(gaps * whitener if diagonal else applied(whitener, gaps))
     arrays = (x.reshape(-1, size), centre, np.atleast_2d(whitener))
     rows, centre, whitener = (frozen(np.ascontiguousarray(array)) for array in arrays)
     result = np.empty(len(rows))
@@ -36,12 +25,7 @@ def squared_distances(x: Floats, centre: Floats, whitener: Floats, diagonal: boo
 
 def row_sums(values: Floats) -> Floats:
     """Sums along the last axis, which BLAS does far faster than NumPy when that is short."""
-    return values @ _ones(values.shape[-1])
-
-
-@lru_cache(8)
-def _ones(size: int) -> Floats:
-    return frozen(np.ones(size))
+    return values @ np.ones(values.shape[-1])
 
 
 def squared_lengths(vectors: Floats) -> Floats:

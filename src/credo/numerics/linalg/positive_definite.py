@@ -1,6 +1,5 @@
 """Positive definite matrices A = L Lᵀ, dense or diagonal, with leading axes for a batch."""
 
-from abc import ABC, abstractmethod
 from functools import cached_property
 from typing import Literal, NamedTuple, TypeAlias
 
@@ -14,7 +13,7 @@ from credo.numerics.linalg.mahalanobis import squared_distances, squared_lengths
 Form: TypeAlias = Literal["diagonal", "matrix", "inverse", "lower"]
 
 
-class Split(NamedTuple):
+class Partition(NamedTuple):
     """A covariance, as that of the known coordinates and a regression of the rest on them.
 
     The rest have the mean ``gain`` · L⁻¹ · known, where L is the factor of ``known``. The gain is
@@ -26,151 +25,19 @@ class Split(NamedTuple):
     rest: "PositiveDefinite"
 
 
-class PositiveDefinite(ABC):
-    """A matrix that is held as it was given, in ``values``. Its other forms are made on demand."""
+class PositiveDefinite:
+    """A matrix that is held as it was given: as itself, as its inverse or as its lower factor L.
 
-    form: Form
-    values: Floats
-    size: int
-    batch: tuple[int, ...]
-
-    @property
-    @abstractmethod
-    def matrix(self) -> Floats:
-        """A."""
-
-    @property
-    @abstractmethod
-    def lower(self) -> Floats:
-        """L."""
-
-    @property
-    @abstractmethod
-    def whitener(self) -> Floats:
-        """L⁻¹."""
-
-    @property
-    @abstractmethod
-    def diagonal(self) -> Floats:
-        """The diagonal of A."""
-
-    @property
-    @abstractmethod
-    def log_det(self) -> Floats:
-        """log det A."""
-
-    @property
-    @abstractmethod
-    def inverse(self) -> "PositiveDefinite":
-        """A⁻¹."""
-
-    @abstractmethod
-    def colour(self, vectors: Floats) -> Floats:
-        """L z, which has covariance A where z is standard."""
-
-    @abstractmethod
-    def whiten(self, vectors: Floats) -> Floats:
-        """L⁻¹ x."""
-
-    @abstractmethod
-    def distances(self, x: Floats, centre: Floats) -> Floats:
-        """(x − centre)ᵀ A⁻¹ (x − centre)."""
-
-    @abstractmethod
-    def scaled(self, factor: Floats | float) -> "PositiveDefinite":
-        """A times a positive number, or one for each matrix."""
-
-    @abstractmethod
-    def select(self, kept: Integers) -> "PositiveDefinite":
-        """These rows and columns of A."""
-
-    @abstractmethod
-    def split(self, known: Integers, rest: Integers) -> Split:
-        """The parts that conditioning needs."""
-
-    def times_lower(self, matrices: Floats) -> Floats:
-        """M L, a root of M A Mᵀ."""
-        return matrices @ self.lower
-
-    def whiten_columns(self, matrices: Floats) -> Floats:
-        """L⁻¹ M."""
-        return self.whitener @ matrices
-
-    def relative_to(self, other: "PositiveDefinite") -> tuple[Floats, Floats]:
-        """L in the coordinates that whiten ``other``: its diagonal, and the rest's squared size."""
-        if isinstance(self, Diagonal) and isinstance(other, Diagonal):
-            return np.sqrt(self.values / other.values), np.zeros(())
-        lower = other.whiten_columns(self.lower)
-        return cholesky.diagonal(lower), squared_lengths(np.tril(lower, -1)).sum(axis=-1)
-
-
-class Diagonal(PositiveDefinite):
-    """A diagonal matrix. Only ``matrix``, ``lower`` and ``whitener`` take more than linear time."""
-
-    form = "diagonal"
-
-    def __init__(self, values: Floats) -> None:
-        self.values, self.size, self.batch = values, values.shape[-1], values.shape[:-1]
-        self._roots = np.sqrt(values)
-
-    @property
-    def matrix(self) -> Floats:
-        return self.values[..., None] * np.eye(self.size)
-
-    @property
-    def lower(self) -> Floats:
-        return self._roots[..., None] * np.eye(self.size)
-
-    @property
-    def whitener(self) -> Floats:
-        return np.eye(self.size) / self._roots[..., None]
-
-    @property
-    def diagonal(self) -> Floats:
-        return self.values
-
-    @cached_property
-    def log_det(self) -> Floats:
-        return np.asarray(np.log(self.values).sum(axis=-1))
-
-    @property
-    def inverse(self) -> "Diagonal":
-        return Diagonal(1 / self.values)
-
-    def colour(self, vectors: Floats) -> Floats:
-        return vectors * self._roots
-
-    def whiten(self, vectors: Floats) -> Floats:
-        return vectors / self._roots
-
-    def distances(self, x: Floats, centre: Floats) -> Floats:
-        return squared_distances(x, centre, 1 / self._roots, diagonal=True)
-
-    def scaled(self, factor: Floats | float) -> "Diagonal":
-        return Diagonal(self.values * np.asarray(factor)[..., None])
-
-    def select(self, kept: Integers) -> "Diagonal":
-        return Diagonal(self.values[..., kept])
-
-    def split(self, known: Integers, rest: Integers) -> Split:
-        return Split(self.select(known), None, self.select(rest))
-
-    def times_lower(self, matrices: Floats) -> Floats:
-        return matrices * self._roots[..., None, :]
-
-    def whiten_columns(self, matrices: Floats) -> Floats:
-        return matrices / self._roots[..., None]
-
-
-class Dense(PositiveDefinite):
-    """A full matrix, given as itself, as its inverse or as its lower factor."""
+    Its other forms, such as the ``whitener`` L⁻¹, are made on demand.
+    """
 
     def __init__(self, values: Floats, form: Form = "matrix") -> None:
         self.values, self.form = values, form
-        self.size, self.batch = values.shape[-1], values.shape[:-2]
+        self.size: int = values.shape[-1]
+        self.batch: tuple[int, ...] = values.shape[:-2]
 
     @classmethod
-    def from_root(cls, roots: Floats) -> "Dense":
+    def from_root(cls, roots: Floats) -> "PositiveDefinite":
         """B Bᵀ."""
         return cls(cholesky.factorise_root(roots), "lower")
 
@@ -205,35 +72,117 @@ class Dense(PositiveDefinite):
         return cholesky.log_determinant(self.lower)
 
     @cached_property
-    def inverse(self) -> "Dense":
+    def inverse(self) -> "PositiveDefinite":
         if self.form == "lower":
-            found = Dense.from_root(transposed(self.whitener))
+            found = PositiveDefinite.from_root(transposed(self.whitener))
             vars(found)["inverse"] = self  # Going back would factorise again.
             return found
-        return Dense(self.values, "matrix" if self.form == "inverse" else "inverse")
+        return PositiveDefinite(self.values, "matrix" if self.form == "inverse" else "inverse")
+
+    def unwhiten(self, vectors: Floats) -> Floats:
+        """L z, which has covariance A where z is standard."""
+        return applied(self.lower, vectors)
 
     def colour(self, vectors: Floats) -> Floats:
-        return applied(self.lower, vectors)
+        return self.unwhiten(vectors)
 
     def whiten(self, vectors: Floats) -> Floats:
         return applied(self.whitener, vectors)
 
     def distances(self, x: Floats, centre: Floats) -> Floats:
+        """The squared Mahalanobis distances, (x − centre)ᵀ A⁻¹ (x − centre)."""
         return squared_distances(x, centre, self.whitener, diagonal=False)
 
-    def scaled(self, factor: Floats | float) -> "Dense":
+    def scaled(self, factor: Floats | float) -> "PositiveDefinite":
         power = {"matrix": 1, "inverse": -1, "lower": 0.5}[self.form]
-        return Dense(self.values * np.asarray(factor, float)[..., None, None] ** power, self.form)
-
-    def select(self, kept: Integers) -> "Dense":
-        if self.form == "matrix":
-            return Dense(self.values[..., kept[:, None], kept])
-        return Dense.from_root(self.lower[..., kept, :])
-
-    def split(self, known: Integers, rest: Integers) -> Split:
-        lower, n = self.select(np.concatenate([known, rest])).lower, len(known)
-        return Split(
-            Dense(lower[..., :n, :n], "lower"),
-            lower[..., n:, :n],
-            Dense(lower[..., n:, n:], "lower"),
+        return PositiveDefinite(
+            self.values * np.asarray(factor, float)[..., None, None] ** power, self.form
         )
+
+    def select(self, kept: Integers) -> "PositiveDefinite":
+        """These rows and columns of A."""
+        if self.form == "matrix":
+            return PositiveDefinite(self.values[..., kept[:, None], kept])
+        return PositiveDefinite.from_root(self.lower[..., kept, :])
+
+    def split(self, known: Integers, rest: Integers) -> Partition:
+        lower, n = self.select(np.concatenate([known, rest])).lower, len(known)
+        return Partition(
+            PositiveDefinite(lower[..., :n, :n], "lower"),
+            lower[..., n:, :n],
+            PositiveDefinite(lower[..., n:, n:], "lower"),
+        )
+
+    def times_lower(self, matrices: Floats) -> Floats:
+        """M L, a root of M A Mᵀ."""
+        return matrices @ self.lower
+
+    def whiten_columns(self, matrices: Floats) -> Floats:
+        """L⁻¹ M."""
+        return self.whitener @ matrices
+
+    def relative_to(self, other: "PositiveDefinite") -> tuple[Floats, Floats]:
+        """L in the coordinates that whiten ``other``: its diagonal, and the rest's squared size."""
+        if isinstance(self, Diagonal) and isinstance(other, Diagonal):
+            return np.sqrt(self.values / other.values), np.zeros(())
+        lower = other.whiten_columns(self.lower)
+        return cholesky.diagonal(lower), squared_lengths(np.tril(lower, -1)).sum(axis=-1)
+
+
+class Diagonal(PositiveDefinite):
+    """A diagonal matrix. Only ``matrix``, ``lower`` and ``whitener`` take more than linear time."""
+
+    def __init__(self, values: Floats) -> None:
+        self.values, self.size, self.batch = values, values.shape[-1], values.shape[:-1]
+        self.form, self._roots = "diagonal", np.sqrt(values)
+
+    @cached_property
+    def matrix(self) -> Floats:
+        return self.values[..., None] * np.eye(self.size)
+
+    @cached_property
+    def lower(self) -> Floats:
+        return self._roots[..., None] * np.eye(self.size)
+
+    @cached_property
+    def whitener(self) -> Floats:
+        return np.eye(self.size) / self._roots[..., None]
+
+    @property
+    def diagonal(self) -> Floats:
+        return self.values
+
+    @cached_property
+    def log_det(self) -> Floats:
+        return np.asarray(np.log(self.values).sum(axis=-1))
+
+    @cached_property
+    def inverse(self) -> "Diagonal":
+        return Diagonal(1 / self.values)
+
+    def unwhiten(self, vectors: Floats) -> Floats:
+        return vectors * self._roots
+
+    def whiten(self, vectors: Floats) -> Floats:
+        return vectors / self._roots
+
+    def distances(self, x: Floats, centre: Floats) -> Floats:
+        return squared_distances(x, centre, 1 / self._roots, diagonal=True)
+
+    def scaled(self, factor: Floats | float) -> "Diagonal":
+        return Diagonal(self.values * np.asarray(factor)[..., None])
+
+    def select(self, kept: Integers) -> "Diagonal":
+        return Diagonal(self.values[..., kept])
+
+    def split(self, known: Integers, rest: Integers) -> Partition:
+        return Partition(self.select(known), None, self.select(rest))
+
+    def times_lower(self, matrices: Floats) -> Floats:
+        return matrices * self._roots[..., None, :]
+
+    def whiten_columns(self, matrices: Floats) -> Floats:
+        return matrices / self._roots[..., None]
+
+
+Dense = PositiveDefinite

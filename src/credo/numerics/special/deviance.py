@@ -107,3 +107,11 @@ def beta_kernel(a: Value, b: Value, gap: Value, log_x: Value, log_y: Value) -> V
 def log_shortfall(gap: Value, log_ratio: Value) -> Value:
     """gap - log(1 + gap), given that logarithm, and accurate however small the gap."""
     return where(abs(gap) < 0.25, near_deviance(1.0, gap), gap - log_ratio)
+
+
+@jitable
+def student_log_height(df: Value, size: Value) -> Value:
+    """The log of the standard Student-t density of ``size`` coordinates at its centre."""
+    half, total = 0.5 * df, 0.5 * (df + size)
+    remainders = stirling_remainder(total) - stirling_remainder(half)
+    return (total - 0.5) * log1p(size / df) + remainders - size * (0.5 + LOG_ROOT_TWO_PI)

@@ -9,7 +9,7 @@ import math
 import numpy as np
 from scipy.special import log_expit, log_ndtr, ndtr, ndtri, ndtri_exp
 
-from credo.distributions.core.noise import Quantiles
+from credo.distributions.core.variates import Quantiles
 from credo.distributions.multivariate.boxes.tilting import centres, log_distance
 from credo.numerics.arrays import Floats, Integers
 from credo.numerics.integrate.cubature import Integrand, average

@@ -4,7 +4,6 @@ One sampler then serves both for draws and for the integral behind ``expect``.
 """
 
 import math
-from typing import Protocol
 
 import numpy as np
 
@@ -20,15 +19,9 @@ SAFE_SHAPE = 0.1
 """The gamma shape from which only one draw in 1e30 underflows."""
 
 
-class Noise(Protocol):
-    def normal(self, shape: Shape) -> Floats:
-        """Standard normal variables."""
+class Variates:
+    """Independent standard variables."""
 
-    def log_gamma(self, alpha: Value, shape: Shape) -> Floats:
-        """The logs of Gamma(alpha, rate=1) variables."""
-
-
-class Random:
     def __init__(self, rng: "np.random.Generator") -> None:
         self._rng = rng
 
@@ -39,12 +32,13 @@ class Random:
         return np.asarray(self._rng.standard_gamma(alpha, shape))
 
     def log_gamma(self, alpha: Value, shape: Shape) -> Floats:
+        """The logs of Gamma(alpha, rate=1) variables."""
         if not anywhere(alpha < SAFE_SHAPE):
             return np.asarray(np.log(self.gamma(alpha, shape)))
         return np.asarray(log_gamma_draws(self._rng, alpha, shape))
 
 
-class Quantiles:
+class Quantiles(Variates):
     """Variables at the levels in successive columns of ``log_odds``, shared across the batch."""
 
     def __init__(self, log_odds: Floats, batch: Shape) -> None:
