@@ -1,29 +1,30 @@
 """An A/B/n test in words, tables and a picture."""
 
 import math
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from credo.beliefs.belief_plot import crest
-from credo.beliefs.learned import left_out
 from credo.display.plots import BAND_OPACITY, COLOURS, canvas
 from credo.display.summary import Summary, Table, number
-from credo.errors import quoted
-from credo.experiments.ab_test import ABTest, Range
-from credo.experiments.arms import dispersions
+from credo.errors import ParameterError, quoted
+from credo.experiments.ab_analysis import ABAnalysis, Change
+from credo.experiments.posteriors import dispersions
+from credo.statistics.batch import left_out
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _MODELS = {
-    "conversion": "Conversions: each rate has an exact Beta posterior.",
+    "conversion": "Conversions: each rate has a Beta posterior.",
     "count": "Counts: each rate has a Gamma posterior.",
     "mean": "Measurements: each mean has a Student-t posterior, with a spread of its own.",
-    "revenue": "Amounts of 0 or more, such as revenue: each mean has a Gamma posterior, which "
+    "revenue": "Amounts that are often 0, such as revenue: each mean has a Gamma posterior, which "
     "approximates the Bayesian bootstrap and assumes no shape for the amounts.",
 }
-_NONE = Range(math.nan, math.nan, math.nan)
+_NONE = Change(math.nan, math.nan, math.nan)
 _MOST_CURVES = len(COLOURS)
 
 
@@ -31,50 +32,63 @@ def _chance(p: float) -> str:
     return ">99.9%" if p > 0.999 else "<0.1%" if p < 0.001 else f"{p:.1%}"
 
 
-def _spelled(values: Any, percent: bool, signed: bool = False) -> list[str]:
+def _spelled(values: Iterable[float], percent: bool, signed: bool = False) -> list[str]:
     """A centre and the ends of its interval, to the figures that the interval's width deserves."""
     centre, lower, upper = (value * (100 if percent else 1) for value in values)
     texts = (number(v, (upper - lower) / 4) for v in (centre, lower, upper))
     return [f"{'+' * (signed and text[0] != '-')}{text}{'%' * percent}" for text in texts]
 
 
-def _change(test: ABTest, arm: str, relative: bool = True) -> list[str]:
+def _change(test: ABAnalysis, arm: str, relative: bool = True) -> list[str]:
     """The arm's lift if that is wanted and it has one, or else its difference."""
     if not relative or math.isnan(test.lift[arm].median):
-        return _spelled(test.difference[arm], percent=False, signed=True)
+        points = test.kind == "conversion"
+        return [t.replace("%", " pts") for t in _spelled(test.difference[arm], points, True)]
     return _spelled(test.lift[arm], percent=True, signed=True)
 
 
-def _loss(test: ABTest, arm: str) -> str:
+def _loss(test: ABAnalysis, arm: str) -> str:
     loss = test.expected_loss[arm]
     return number(100 * loss if test.kind == "conversion" else loss, digits=2)
 
 
-def sentence(test: ABTest) -> str:
+def _bar(test: ABAnalysis) -> str:
+    """The threshold, to as many places as tell it from certainty."""
+    places = -math.floor(math.log10(1 - test.threshold + 1e-12)) - 1
+    return f"{test.threshold:.{max(places, 1)}%}"
+
+
+def sentence(test: ABAnalysis) -> str:
+    if test.shortage or not test.diagnostics.ok:
+        return test.shortage or test.diagnostics.verdict
     best, control = test.best, test.control
     chance = _chance(test.p_best[best])
     if test.winner is None:
         verdict = f"No clear winner yet: {quoted([best])} leads, and is {chance} likely to be best."
     else:
         verdict = f"{quoted([best])} wins, and is {chance} likely to be best."
+    if test.threshold > test.settings.prob:
+        why = "many segments" if test.parent else "looking again and again"
+        verdict += f" A winner needs {_bar(test)}, to allow for {why}."
     rival = max(test.p_best.keys() - {control}, key=lambda arm: (test.p_best[arm], arm))
     change, lower, upper = _change(test, rival, relative=test.kind != "mean")
     unit = " percentage points" * (test.kind == "conversion")
+    interval = f"{100 * test.settings.prob:g}% interval {lower} to {upper}"
     return (
         f"{verdict} Against {quoted([control])}, {quoted([rival])} changes "
-        f"{quoted([test.terms.outcome])} by {change} ({100 * test.terms.prob:g}% interval {lower} "
-        f"to {upper}). Choosing {quoted([best])} has an expected loss of {_loss(test, best)}{unit}."
+        f"{quoted([test.settings.outcome])} by {change} ({interval}). Choosing {quoted([best])} "
+        f"has an expected loss of {_loss(test, best)}{unit}."
     )
 
 
-def arm_records(test: ABTest) -> list[dict[str, Any]]:
-    arms, records = test.learned.statistic, []
+def arm_records(test: ABAnalysis) -> list[dict[str, object]]:
+    arms, records = test.statistics, []
     for at, (arm, posterior) in enumerate(test.posterior.items()):
         size = float(arms.weight[at])
         own = {"arm": arm, "size": size, "observed": float(arms.moments.mean[at])}
         own["mean"], (own["lower"], own["upper"]) = (
             posterior.mean,
-            posterior.interval(test.terms.prob),
+            posterior.interval(test.settings.prob),
         )
         own |= {"p_best": test.p_best[arm], "expected_loss": test.expected_loss[arm]}
         own["p_beats_control"] = test.p_beats_control.get(arm, math.nan)
@@ -86,66 +100,125 @@ def arm_records(test: ABTest) -> list[dict[str, Any]]:
     return records
 
 
-def record(test: ABTest) -> dict[str, Any]:
-    terms, ready = test.terms, not test.shortage
+def segment_records(test: ABAnalysis) -> list[dict[str, object]]:
+    records = [
+        {"segment": name} | arm | {"winner": arm["arm"] == part.winner}
+        for name, part in test.segments.items()
+        if not part.shortage
+        for arm in arm_records(part)
+    ]
+    if not records:
+        raise ParameterError("No segment has enough rows to compare. Name a column with segment=.")
+    return records
+
+
+def record(test: ABAnalysis) -> dict[str, object]:
+    settings, ready = test.settings, not test.shortage
     return {
-        "outcome": terms.outcome,
+        "outcome": settings.outcome,
         "kind": test.kind,
-        "better": terms.better,
-        "prob": terms.prob,
+        "better": settings.better,
+        "prob": settings.prob,
+        "threshold": test.threshold,
         "control": test.control if ready else None,
         "winner": test.winner if ready else None,
-        "sentence": test.sentence,
+        "sentence": sentence(test),
+        "split": test.diagnostics._asdict(),
         "arms": arm_records(test) if ready else [],
-        "rows_missing": test.learned.missing,
+        "variance_explained": test.adjustment.explained if ready and test.adjustment else None,
+        "segments": {name: record(part) for name, part in test.segments.items()},
+        "heterogeneity": test.heterogeneity,
+        "rows_missing": test.missing,
     }
 
 
-def summarise(test: ABTest) -> Summary:
-    terms, arms = test.terms, test.learned.statistic
-    title = f"A/B test of {quoted([terms.outcome])}"
-    title += f" being {quoted([terms.event])}" * (terms.event is not None)
-    title += f", from {len(test.sources)} tables" * (len(test.sources) > 1)
-    missing = left_out(test.learned.missing)
-    if missing and test.kind != "mean":
-        missing += " If an empty cell means 0, fill it in."
+def summarise(test: ABAnalysis, tables: int) -> Summary:
+    settings = test.settings
+    title = f"A/B test of {quoted([settings.outcome])}"
+    title += f" being {quoted([settings.event])}" * (settings.event is not None)
+    title += f", from {tables} tables" * (tables > 1)
+    missing = left_out(test.missing)
+    if missing and test.kind != "mean" and settings.blanks is None:
+        missing += ' If an empty outcome means 0, use blanks="zero".'
     if test.shortage:
         return Summary(title, list(filter(None, [test.shortage, missing])))
+    notes = [_model_note(test), f"{settings.better.capitalize()} is better."]
+    notes += [f"Prior: {settings.prior}."] * (settings.prior is not None)
+    notes += ["A blank counts as 0."] * (settings.blanks == "zero")
+    notes += [test.diagnostics.verdict * test.diagnostics.ok, missing]
+    arms = Table(_header(test), _lines(test))
+    return Summary(title, [sentence(test), arms, *_segments(test), " ".join(filter(None, notes))])
 
-    lines, percent = [], test.kind == "conversion"
+
+def _has_lifts(test: ABAnalysis) -> bool:
+    return not math.isnan(next(iter(test.lift.values())).median)
+
+
+def _header(test: ABAnalysis, relative: bool = True) -> list[str]:
+    interval = f"{100 * test.settings.prob:g}% interval"
+    figure = "rate" if test.kind in ("conversion", "count") else "mean"
+    header = ["arm", "exposure" if test.settings.exposure else "n"]
+    header += ["adjusted" if test.adjustment else figure, interval]
+    change = "lift" if relative and _has_lifts(test) else "difference"
+    return [*header, change, interval, "P(best)", "expected loss"]
+
+
+def _lines(test: ABAnalysis, relative: bool = True) -> list[list[str]]:
+    lines, arms, percent = [], test.statistics, test.kind == "conversion"
     for at, (arm, posterior) in enumerate(test.posterior.items()):
-        observed = float(arms.moments.mean[at])
-        own = _spelled((observed, *posterior.interval(terms.prob)), percent)
-        change = ["control", ""] if arm == test.control else _with_interval(_change(test, arm))
+        centre = float(posterior.mean if test.adjustment else arms.moments.mean[at])
+        own = _spelled((centre, *posterior.interval(test.settings.prob)), percent)
+        change = ["control", ""]
+        if arm != test.control:
+            change = _with_interval(_change(test, arm, relative))
         standing = [_chance(test.p_best[arm]), _loss(test, arm) + " pts" * percent]
         lines.append([arm, f"{arms.weight[at]:,.10g}", *_with_interval(own), *change, *standing])
-    interval = f"{100 * terms.prob:g}% interval"
-    change_name = "difference" if math.isnan(next(iter(test.lift.values())).median) else "lift"
-    header = ["arm", "exposure" if terms.exposure else "n"]
-    header += ["rate" if percent or test.kind == "count" else "mean", interval]
-    header += [change_name, interval, "P(best)", "expected loss"]
-    notes = [_MODELS[test.kind], _spread_note(test), f"{terms.better.capitalize()} is better."]
-    notes += [f"Prior: {terms.prior}."] * (terms.prior is not None)
-    model = " ".join(filter(None, [*notes, missing]))
-    return Summary(title, [test.sentence, Table(header, lines), model])
+    return lines
+
+
+def _segments(test: ABAnalysis) -> list[str | Table]:
+    ready = {name: part for name, part in test.segments.items() if not part.shortage}
+    few = quoted(name for name in test.segments if name not in ready)
+    notes = [f"There are too few rows to compare in {few}."] * bool(few)
+    if not ready:
+        return [*notes]
+    relative = test.kind != "mean" and all(map(_has_lifts, ready.values()))
+    lines = [
+        [name * (not at), *line[:3], *line[4:7], "wins" * (line[0] == part.winner)]
+        for name, part in ready.items()
+        for at, line in enumerate(_lines(part, relative))
+    ]
+    header = _header(part := next(iter(ready.values())), relative)
+    header = [str(test.settings.segment), *header[:3], *header[4:7], ""]
+    notes.insert(0, f"A winner within a segment needs {_bar(part)}, as there are several.")
+    if not math.isnan(chance := test.heterogeneity):
+        how = "more" if chance < 1 - test.settings.prob else "no more"
+        p = "< 0.001" if chance < 0.001 else f"= {chance:.2g}"
+        notes.insert(0, f"The effect differs between segments {how} than chance explains (p {p}).")
+    return [" ".join(notes), Table(header, lines, labels=2, remarks=1)]
 
 
 def _with_interval(texts: list[str]) -> list[str]:
     return [texts[0], f"{texts[1]} to {texts[2]}"]
 
 
-def _spread_note(test: ABTest) -> str:
-    arms = test.learned.statistic
-    if test.kind != "count":
-        return ""
-    if arms.rows.max() <= 1:
-        return "Totals cannot show extra spread, so events are taken to be independent."
-    if (most := dispersions(arms).max()) < 1.05:
-        return ""
-    return f"It is widened, approximately, for up to {number(most)} times a Poisson's variance."
+def _model_note(test: ABAnalysis) -> str:
+    arms, model = test.statistics, _MODELS[test.kind]
+    if test.adjustment is not None:
+        return (
+            f"Each mean is adjusted for {quoted(test.settings.covariate)} (CUPED), which removes "
+            f"{test.adjustment.explained:.0%} of the variance, and has an approximate Student-t "
+            "posterior."
+        )
+    if test.kind == "count" and arms.rows.max() <= 1:
+        return f"{model} Totals cannot show extra spread, so events are taken to be independent."
+    if test.kind == "count" and (most := dispersions(arms).max()) >= 1.05:
+        times = f"up to {number(most)} times a Poisson's variance"
+        return f"{model} It is widened, approximately, for {times}."
+    return model
 
 
-def plot(test: ABTest, ax: "Axes | None") -> "Axes":
+def plot(test: ABAnalysis, ax: "Axes | None") -> "Axes":
     from matplotlib.ticker import PercentFormatter
 
     ranked = sorted(test.arms, key=lambda arm: (arm != test.control, -test.p_best[arm]))
@@ -163,6 +236,6 @@ def plot(test: ABTest, ax: "Axes | None") -> "Axes":
             axes.xaxis.set_major_formatter(PercentFormatter(1.0))
         what = "rate" if test.kind in ("conversion", "count") else "mean"
         top = max(map(crest, posteriors.values())) * (1.1 + 0.09 * len(curves))
-        axes.set(xlabel=f"{what} of {test.terms.outcome}", ylabel="density", ylim=(0, top))
+        axes.set(xlabel=f"{what} of {test.settings.outcome}", ylabel="density", ylim=(0, top))
         axes.legend(curves, labels, loc="upper left")
     return axes

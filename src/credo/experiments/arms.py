@@ -1,31 +1,35 @@
-"""What is kept of each arm of a test, and the posterior of its mean for each kind of outcome."""
+"""The sufficient statistics of a test's arms, within each segment and apart for blank outcomes."""
 
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable
+from functools import partial, reduce
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from credo.conjugate.batch import Batch
 from credo.conjugate.catalogue import find_pair
-from credo.conjugate.counting import Totals
-from credo.distributions.continuous.gamma import Gamma
-from credo.distributions.continuous.student_t import StudentT
+from credo.data.columns import Numbers
+from credo.data.table import Table
 from credo.distributions.core.domains import COUNT, NON_NEGATIVE, REAL
-from credo.errors import ParameterError
-from credo.experiments.comparison import Contenders
+from credo.errors import DataError, LimitError, quoted
+from credo.experiments.settings import ABSettings
 from credo.numerics.arrays import Floats
 from credo.numerics.primitives import Value
-from credo.statistics.moments import Moments
+from credo.statistics.batch import Batch, in_blocks
+from credo.statistics.moments import Moments, taken
+from credo.statistics.reading import WHOLE_NUMBER, Columns, numbers_of, read_groups
+from credo.statistics.vector_moments import VectorMoments
 
-KINDS = ("conversion", "count", "mean", "revenue")
-_FAMILIES = {"conversion": "Binomial", "count": "Poisson"}
-_POOLED_ROWS = 5.0
-"""How many rows the dispersion of all the arms counts as, beside an arm's own."""
+MOST_LEVELS = 100
+"""Of arms, and of segments."""
+
+NO_SEGMENT = "(blank)"
 
 
 class Arm(NamedTuple):
-    """The ``Moments`` of the outcome for each unit, then the rows, the sum and any fractions.
+    """The ``Moments`` of the outcome for each unit, which is a visitor or a unit of exposure.
 
-    A unit is a visitor, or a unit of exposure. These serve every kind of outcome.
+    Sums follow: of rows, of the outcome, of the values that are not whole, of those that are 0, and
+    of the sizes of those below 0. Each field is a number, or has one for each arm.
     """
 
     weight: Value = 0.0
@@ -37,6 +41,8 @@ class Arm(NamedTuple):
     rows: Value = 0.0
     total: Value = 0.0
     fractions: Value = 0.0
+    zeros: Value = 0.0
+    refunds: Value = 0.0
 
     @property
     def moments(self) -> Moments:
@@ -52,93 +58,176 @@ class Arm(NamedTuple):
         low, high = self.low.min(initial=np.inf), self.high.max(initial=-np.inf)
         if low >= 0 and high <= 1 and not self.fractions.any():
             return "conversion"
-        return "revenue" if low == 0 else "mean"
+        return "revenue" if low == 0 or 4 * self.zeros.sum() >= self.weight.sum() else "mean"
 
 
-def summarise_arms(batch: Batch, kind: str | None) -> Arm:
+class Stratum(NamedTuple):
+    """Some rows. A ``blank`` outcome is held as 0, so that it can be read either way later."""
+
+    arm: str
+    segment: str = ""
+    blank: bool = False
+
+
+class StratumSums(NamedTuple):
+    """``joint`` is of the outcome, the covariates, and whether each of those is missing."""
+
+    arm: Arm
+    joint: VectorMoments | None = None
+
+    def merge(self, other: "StratumSums") -> "StratumSums":
+        joint = self.joint and other.joint and self.joint.merge(other.joint)
+        return StratumSums(self.arm.merge(other.arm), joint)
+
+
+Strata: TypeAlias = dict[Stratum, StratumSums]
+
+
+class Visits(NamedTuple):
+    """All the rows so far. ``missing`` counts those that lacked an arm, a size or a weight."""
+
+    strata: Strata
+    missing: int = 0
+
+    def merge(self, other: "Visits") -> "Visits":
+        strata = dict(self.strata)
+        for key, sums in other.strata.items():
+            strata[key] = strata[key].merge(sums) if key in strata else sums
+        visits = Visits(strata, self.missing + other.missing)
+        _require_few(len(visits.levels("arm")), len(visits.levels("segment")))
+        return visits
+
+    def levels(self, role: str) -> tuple[str, ...]:
+        """The arms or the segments, in order."""
+        names = {getattr(key, role) for key in self.strata}
+        return tuple(sorted(names, key=int if all(map(WHOLE_NUMBER.fullmatch, names)) else str))
+
+    def only(self, wanted: Callable[[Stratum], bool]) -> "Visits":
+        return Visits({key: sums for key, sums in self.strata.items() if wanted(key)})
+
+    def pooled(self, arm: str) -> StratumSums:
+        """One arm's rows, whatever their segment."""
+        parts = [sums for key, sums in self.strata.items() if key.arm == arm]
+        return reduce(StratumSums.merge, parts or [StratumSums(Arm())])
+
+    def by_arm(self, arms: Iterable[str]) -> Arm:
+        fields = [self.pooled(arm).arm for arm in arms]
+        return Arm(*np.reshape(fields, (-1, len(Arm._fields))).T)
+
+    def spelled_as(self, earlier: "Visits") -> "Visits":
+        """These rows, with an arm or segment in another letter case named as it was before."""
+
+        def spellings(role: str) -> dict[str, str]:
+            known, today = earlier.levels(role), self.levels(role)
+            absent = {name.casefold(): name for name in known if name not in today}
+            return {n: n if n in known else absent.pop(n.casefold(), n) for n in today}
+
+        arms, segments = spellings("arm"), spellings("segment")
+        keys = (Stratum(arms[arm], segments[segment], blank) for arm, segment, blank in self.strata)
+        return Visits(dict(zip(keys, self.strata.values(), strict=True)), self.missing)
+
+
+def _require_few(arms: int, segments: int) -> None:
+    for count, role, noun in ((arms, "by", "arms"), (segments, "segment", "segments")):
+        if count > MOST_LEVELS:
+            raise LimitError(
+                f"A test may have {MOST_LEVELS} {noun}, but {role}= names {count:,} or more. "
+                "Is it an id? To compare many groups, use shrink."
+            )
+
+
+def columns_of(settings: ABSettings) -> Columns:
+    x = settings.outcome if settings.sd is None else (settings.outcome, settings.sd)
+    size = settings.trials or settings.exposure
+    return Columns(x, size, settings.weights, settings.by, gaps=settings.sd is None)
+
+
+def read_visits(settings: ABSettings, table: Table) -> Visits:
+    """Check a table's rows, and sum them."""
+    if settings.event is not None:
+        table = table.replace(settings.outcome, _events(table, settings.outcome, settings.event))
+    batch = columns_of(settings).read(table)
+    assert batch.keys is not None
+    arms = list(map(str, batch.keys.tolist()))
+    table = table if batch.origins is None else table.take(batch.origins)
+    segments = [""]
+    segment: Value = 0
+    if settings.segment is not None:
+        keys, segment = read_groups(table, settings.segment)
+        segments, segment = [NO_SEGMENT, *map(str, keys.tolist())], segment + 1
+    _require_few(len(arms), len(segments) - 1)
+
+    blank = np.isnan(batch.x) if batch.x.ndim == 1 else np.zeros(len(batch.x), dtype=bool)
+    codes = (np.asarray(batch.groups) * len(segments) + segment) * 2 + blank
+    present = np.bincount(codes) > 0
+    batch = batch._replace(groups=(present.cumsum() - 1)[codes], keys=np.flatnonzero(present))
+    batch = batch._replace(x=np.where(blank, 0.0, batch.x)) if blank.any() else batch
+    sums = in_blocks(partial(_summarise, kind=settings.kind), batch)
+    joint = _joint_moments(batch, table, settings) if settings.covariate and len(blank) else None
+    strata = {}
+    for at, code in enumerate(np.flatnonzero(present).tolist()):
+        arm, part = divmod(code // 2, len(segments))
+        own = StratumSums(taken(sums, at), joint and taken(joint, at))
+        strata[Stratum(arms[arm], segments[part], bool(code % 2))] = own
+    return Visits(strata, batch.missing)
+
+
+def _events(table: Table, outcome: str, event: str) -> Numbers:
+    try:  # Naming the event keeps one such as "none" from being read as missing.
+        labels = table.labels(outcome, [event])
+    except DataError:  # The table may have it in another letter case.
+        labels = table.labels(outcome)
+    named = np.array([level.casefold() == event.casefold() for level in labels.levels])
+    return Numbers(np.append(named, np.nan)[labels.codes])
+
+
+def _joint_moments(batch: Batch, table: Table, settings: ABSettings) -> VectorMoments:
+    """A visitor with no past keeps a place, through a column that marks the gap."""
+    before = numbers_of(table, settings.covariate)
+    gaps = np.isnan(before)
+    before = np.where(gaps, 0.0, before)
+    batch.require(
+        np.isfinite(before),
+        "A covariate must be finite",
+        lambda cell: f"{quoted([settings.covariate[cell[1]]])} is {before[cell]}",
+    )
+    cells, groups = np.column_stack([batch.x, before, gaps]), np.asarray(batch.groups)
+    return VectorMoments.of_groups(cells, groups, batch.count, batch.weights)
+
+
+def _summarise(batch: Batch, kind: str | None) -> Arm:
     """From rows, or from totals with their trials or exposure. A second column is an sd."""
     if batch.x.ndim == 2:
-        return _of_means(batch, kind)
+        return _of_means(batch)
     x, sizes = batch.x, batch.given
-    if kind in _FAMILIES:
-        family = "Bernoulli" if kind == "conversion" and sizes is None else _FAMILIES[kind]
+    if kind in ("conversion", "count"):
+        family = "Poisson" if kind == "count" else "Bernoulli" if sizes is None else "Binomial"
         find_pair(family, "jeffreys", {}).summarise(batch._replace(groups=None, weights=None))
     else:
-        batch.require_within(NON_NEGATIVE if kind == "revenue" else REAL, f"A {kind or 'value'}")
-    total, fractions = batch.total(x), batch.total(1.0 * (x != np.floor(x)))
+        batch.require_within(REAL, f"A {kind or 'value'}")
+    sums = [batch.total(1.0 * part) for part in (x, x != np.floor(x), x == 0, (-x).clip(0))]
     if sizes is None:
         moments = _moments(batch, x, None)
-        return Arm(*moments, moments.weight, total, fractions)
+        return Arm(*moments, moments.weight, *sums)
     moments = _moments(batch, x / np.where(sizes > 0, sizes, 1.0), sizes)
     if kind == "count":
-        return Arm(*moments, batch.total(1.0 * (sizes > 0)), total, fractions)
+        return Arm(*moments, batch.total(1.0 * (sizes > 0)), *sums)
     sd, ones = np.sqrt((moments.mean * (1 - moments.mean)).clip(0)), np.ones(batch.count)
-    return Arm(*moments._replace(sd=sd, low=0 * ones, high=ones), moments.weight, total, fractions)
+    return Arm(*moments._replace(sd=sd, low=0 * ones, high=ones), moments.weight, *sums)
 
 
 def _moments(batch: Batch, values: Floats, sizes: Floats | None) -> Moments:
-    weights = batch.weights
-    if sizes is not None:
-        weights = sizes if weights is None else weights * sizes
-    assert batch.groups is not None
-    return Moments.of_groups(values, batch.groups, batch.count, weights)
+    weights = batch.weights if sizes is None else batch.counts * sizes
+    return Moments.of_groups(values, np.asarray(batch.groups), batch.count, weights)
 
 
-def _of_means(batch: Batch, kind: str | None) -> Arm:
+def _of_means(batch: Batch) -> Arm:
     (means, sds), sizes = batch.x.T, batch.given
-    batch._replace(x=means).require_within(NON_NEGATIVE if kind == "revenue" else REAL, "A mean")
+    batch._replace(x=means).require_within(REAL, "A mean")
     batch._replace(x=sds).require_within(NON_NEGATIVE, "An sd")
     batch.require_within(COUNT, "Trials", given=True)
     moments = _moments(batch, means, sizes)
     within = batch.total((sizes - 1).clip(0) * sds**2) / (moments.weight + (moments.weight == 0))
     moments = moments._replace(sd=np.hypot(moments.sd, np.sqrt(within)))
-    return Arm(*moments, moments.weight, batch.total(sizes * means), batch.total())
-
-
-def require_prior(kind: str, prior: Any) -> None:
-    if prior is not None and kind not in _FAMILIES:
-        raise ParameterError(
-            f"Only conversions and counts take a prior, and this outcome's kind is {kind}. "
-            "Leave it out, or use credo.regress."
-        )
-    if prior is not None:
-        find_pair(_FAMILIES[kind], prior, {})
-
-
-def rows_needed(kind: str, arms: Arm) -> Floats:
-    """The fewest further rows with which each arm could have a posterior with a mean."""
-    if kind in _FAMILIES:
-        return np.asarray(1.0 * (arms.weight == 0))
-    constant = arms.sd == 0 if kind == "mean" else not arms.total.any()
-    return np.asarray(np.maximum(np.ceil(3 - arms.weight), constant))
-
-
-def dispersions(arms: Arm) -> Floats:
-    """How many times a Poisson's variance the counts in each arm have, and at least 1."""
-    freedom = np.where(arms.total > 0, arms.rows - 1, 0.0).clip(0)
-    pearson = (freedom > 0) * arms.moments.squares / np.where(freedom > 0, arms.moments.mean, 1.0)
-    pooled = pearson.sum() / freedom.sum() if freedom.any() else 1.0
-    return np.asarray(((pearson + _POOLED_ROWS * pooled) / (freedom + _POOLED_ROWS)).clip(1))
-
-
-def posteriors(kind: str, arms: Arm, prior: Any) -> tuple[Contenders, float]:
-    """The posterior of each arm's mean less an origin, and that origin."""
-    moments = arms.moments
-    if kind in _FAMILIES:
-        pair = find_pair(_FAMILIES[kind], prior or "jeffreys", {})
-        sums = np.array([arms.total, arms.weight - arms.total * (kind == "conversion")])
-        sums = sums / dispersions(arms) if kind == "count" else sums
-        posterior = pair.posterior(Totals(arms.rows, sums.T))
-        return Contenders(type(posterior), posterior._arguments()), 0.0
-    if kind == "mean":
-        origin, df = float(np.median(moments.centre)), moments.weight - 1
-        parameters = {"df": df, "loc": moments.distance(origin), "scale": moments.sd / np.sqrt(df)}
-        return Contenders(StudentT, parameters), origin
-
-    # Each arm gains half a visitor who spends nothing, and half of one who spends the amount in
-    # which the test's revenue typically comes. Where all orders are equal, that is Jeffreys' prior.
-    sizes = np.hypot(moments.mean, moments.sd)
-    half = 0.5 * float((sizes * (moments.weight * sizes / arms.total.sum())).sum())
-    moments = moments.merge(Moments(1.0, half, 0.0, half, 0.0, 2 * half))
-    shape = (moments.weight + 1) * (moments.mean / moments.sd) ** 2
-    return Contenders(Gamma, {"shape": shape, "rate": shape / moments.mean}), 0.0
+    total, refunds = (batch.total(sizes * part) for part in (means, (-means).clip(0)))
+    return Arm(*moments, moments.weight, total, batch.total(), 0 * total, refunds)

@@ -3,12 +3,14 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from credo.distributions.continuous.beta import Beta
 from credo.distributions.continuous.normal import Normal
+from credo.distributions.core.univariate import Univariate
+from credo.distributions.derived.transformed import Transformed
 from credo.errors import FitError
 from credo.numerics.arrays import Flags, Floats, Integers, tails
 from credo.numerics.integrate.quadrature import integrate
@@ -48,10 +50,27 @@ class _RoughBeta(Beta):
 
 @dataclass(frozen=True)
 class Contenders:
-    """Distributions of one ``family``, whose ``parameters`` have an entry for each."""
+    """Distributions of one ``family``, whose ``parameters`` have an entry for each.
+
+    They are measured from ``origin``, so that an offset costs no digits.
+    """
 
     family: Any
     parameters: dict[str, Floats]
+    origin: float = 0.0
+
+    def placed(self, which: int) -> Univariate:
+        """One of them, measured from 0."""
+        if "loc" in self.parameters:
+            moved = self.parameters | {"loc": self.parameters["loc"] + self.origin}
+            return cast(Univariate, Contenders(self.family, moved).pick(which))
+        own = self.pick(which)
+        return cast(Univariate, Transformed(own, shift=self.origin) if self.origin else own)
+
+    @property
+    def spreads(self) -> Floats:
+        """Each one's sd, or for a Student-t its scale, which is finite with any df."""
+        return np.asarray(self.parameters.get("scale", self.pick().sd))
 
     def pick(self, which: Any = slice(None)) -> Any:
         return self.family(**{name: values[which] for name, values in self.parameters.items()})

@@ -5,16 +5,16 @@ size. So the posterior mean is (size · raw + strength · mean) / (size + streng
 """
 
 from abc import ABC, abstractmethod
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
-from credo.conjugate.batch import Batch
 from credo.conjugate.catalogue import find_pair
 from credo.distributions.continuous.beta import Beta
 from credo.distributions.continuous.gamma import Gamma
 from credo.distributions.continuous.normal import Normal
 from credo.distributions.core.domains import POSITIVE, PROBABILITY, REAL, Interval
+from credo.distributions.core.univariate import Univariate
 from credo.distributions.counts.beta_binomial import BetaBinomial
 from credo.distributions.counts.negative_binomial import NegativeBinomial
 from credo.numerics.arrays import Floats
@@ -22,9 +22,10 @@ from credo.numerics.elementwise import evaluate
 from credo.numerics.primitives import Value
 from credo.numerics.special.deviance import log_shortfall
 from credo.numerics.special.gamma import digamma_rise, remainder_fall
+from credo.statistics.batch import Batch
 
 
-class Population(ABC):
+class GroupModel(ABC):
     """``x`` is what a row observed, and ``given`` its trials, exposure or standard error."""
 
     noun: ClassVar[str]
@@ -49,7 +50,7 @@ class Population(ABC):
         """V."""
 
     @abstractmethod
-    def distribution(self, mean: Value, strength: Value) -> Any:
+    def distribution(self, mean: Value, strength: Value) -> Univariate:
         """The prior or posterior with this mean and strength."""
 
     @abstractmethod
@@ -57,11 +58,11 @@ class Population(ABC):
         """Each row's marginal log likelihood."""
 
     @abstractmethod
-    def slopes(self, x: Floats, sizes: Floats, mean: Value, strength: Value) -> list[Floats]:
+    def gradient(self, x: Floats, sizes: Floats, mean: Value, strength: Value) -> list[Floats]:
         """Its derivatives in the mean, and in the log of the strength."""
 
 
-class Shares(Population):
+class BetaBinomialGroups(GroupModel):
     noun, domain, extra = "rate", PROBABILITY, 1.0
 
     def check(self, batch: Batch) -> None:
@@ -76,7 +77,7 @@ class Shares(Population):
     def log_density(self, x: Floats, sizes: Floats, mean: Value, strength: Value) -> Floats:
         return np.asarray(BetaBinomial(sizes, strength * mean, strength * (1 - mean)).logpdf(x))
 
-    def slopes(self, x: Floats, sizes: Floats, mean: Value, strength: Value) -> list[Floats]:
+    def gradient(self, x: Floats, sizes: Floats, mean: Value, strength: Value) -> list[Floats]:
         wins, losses, both = (
             strength * evaluate(digamma_rise, strength * share, counts)
             for share, counts in ((mean, x), (1 - mean, sizes - x), (1.0, sizes))
@@ -84,7 +85,7 @@ class Shares(Population):
         return [wins - losses, mean * wins + (1 - mean) * losses - both]
 
 
-class Rates(Population):
+class GammaPoissonGroups(GroupModel):
     noun, domain = "rate", POSITIVE
 
     def check(self, batch: Batch) -> None:
@@ -99,7 +100,7 @@ class Rates(Population):
     def log_density(self, x: Floats, sizes: Floats, mean: Value, strength: Value) -> Floats:
         return np.asarray(NegativeBinomial(strength * mean, mean=mean * sizes).logpdf(x))
 
-    def slopes(self, x: Floats, sizes: Floats, mean: Value, strength: Value) -> list[Floats]:
+    def gradient(self, x: Floats, sizes: Floats, mean: Value, strength: Value) -> list[Floats]:
         # The leading terms of the digammas cancel on paper.
         shape = strength * mean
         gaps = (x - mean * sizes) / (shape + mean * sizes)
@@ -110,7 +111,7 @@ class Rates(Population):
         return [strength * (logs + falls), shape * (falls - evaluate(log_shortfall, gaps, logs))]
 
 
-class Means(Population):
+class NormalGroups(GroupModel):
     noun, domain, counted = "mean", REAL, False
 
     def check(self, batch: Batch) -> None:
@@ -132,10 +133,14 @@ class Means(Population):
     def log_density(self, x: Floats, sizes: Floats, mean: Value, strength: Value) -> Floats:
         return np.asarray(Normal(mean, np.sqrt(1 / sizes + 1 / strength)).logpdf(x))
 
-    def slopes(self, x: Floats, sizes: Floats, mean: Value, strength: Value) -> list[Floats]:
+    def gradient(self, x: Floats, sizes: Floats, mean: Value, strength: Value) -> list[Floats]:
         precision, gaps = 1 / (1 / sizes + 1 / strength), x - mean
         return [precision * gaps, 0.5 * precision / strength * (1 - precision * gaps * gaps)]
 
 
 _ERRORS = Interval("positive, and between 1e-140 and 1e140", 1e-140, 1e140)
-POPULATIONS: dict[str, Population] = {"trials": Shares(), "exposure": Rates(), "se": Means()}
+POPULATIONS: dict[str, GroupModel] = {
+    "trials": BetaBinomialGroups(),
+    "exposure": GammaPoissonGroups(),
+    "se": NormalGroups(),
+}

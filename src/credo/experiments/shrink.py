@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from credo.data.chunks.base import as_chunks
+from credo.data.read import as_chunks
+from credo.data.table import Table
 from credo.errors import ParameterError
 from credo.experiments.marginal import fit_prior
-from credo.experiments.shrink_rows import Roles
+from credo.experiments.shrink_rows import ShrinkRoles
 from credo.experiments.shrinkage import Shrinkage
 from credo.numerics.arrays import tails
 from credo.numerics.keywords import require_names, strict
@@ -46,7 +47,7 @@ def shrink(
     tables, role = as_chunks(data), named[0] if named else "exposure"
     if not named and by is not None:
         role = "trials" if all(tables.only([outcome]).each(partial(_is_binary, outcome))) else "se"
-    roles = Roles(role, outcome, sizes[role], weights, by)
+    roles = ShrinkRoles(role, outcome, sizes[role], weights, by)
     groups, missing = roles.pool(tables)
     tallies = groups.only(roles.pooled.columns.used).map(roles.pooled.tallied)
     missing += sum(tallies.each(itemgetter(1)))
@@ -54,6 +55,6 @@ def shrink(
     return Shrinkage(roles, fitted, float(prob), missing, groups)
 
 
-def _is_binary(outcome: str, table: Any) -> bool:
+def _is_binary(outcome: str, table: Table) -> bool:
     values = table.numbers(outcome).values
     return bool(((values == 0) | (values == 1) | np.isnan(values)).all())

@@ -1,25 +1,26 @@
 """A table's rows as the groups that are shrunk."""
 
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from credo.beliefs.learned import Learned
-from credo.beliefs.reading import Columns
-from credo.conjugate.batch import Batch
-from credo.data.chunks.base import Chunks, as_chunks
+from credo.conjugate.counting import Totals
+from credo.data.chunks.base import Chunks
 from credo.data.frames import frame_like
+from credo.data.read import as_chunks
 from credo.data.table import Table
 from credo.errors import FitError, quoted
-from credo.experiments.arms import Arm
-from credo.experiments.marginal import Tallied
-from credo.experiments.populations import POPULATIONS, Population
+from credo.experiments.marginal import GroupTotals
+from credo.experiments.populations import POPULATIONS, GroupModel
 from credo.numerics.arrays import Floats, Integers
+from credo.statistics.batch import Batch
 from credo.statistics.moments import Moments
+from credo.statistics.reading import Columns
 
 
-class Roles(NamedTuple):
+class ShrinkRoles(NamedTuple):
     """The columns. ``size`` plays the ``role`` of trials, exposure or se, and is 1 if None."""
 
     role: str
@@ -29,7 +30,7 @@ class Roles(NamedTuple):
     by: str | None = None
 
     @property
-    def population(self) -> Population:
+    def population(self) -> GroupModel:
         return POPULATIONS[self.role]
 
     @property
@@ -37,14 +38,17 @@ class Roles(NamedTuple):
         return Columns(self.outcome, self.size, self.weights, self.by)
 
     @property
-    def pooled(self) -> "Roles":
+    def pooled(self) -> "ShrinkRoles":
         """The roles in a table that has a row for each group."""
-        return self if self.by is None else Roles(self.role, self.outcome, self.size or self.role)
+        return (
+            self
+            if self.by is None
+            else ShrinkRoles(self.role, self.outcome, self.size or self.role)
+        )
 
     def read(self, table: Table) -> Batch:
         """The complete rows, checked, with their sizes as what is given."""
-        batch = Columns(self.outcome, self.size).read(table).batch
-        return self._sized(batch)
+        return self._sized(Columns(self.outcome, self.size).read(table))
 
     def _sized(self, batch: Batch) -> Batch:
         if batch.given is None:
@@ -56,46 +60,45 @@ class Roles(NamedTuple):
         """A table with a row for each group, and how many rows were left out of it."""
         if self.by is None:
             return tables, 0
-        joined = partial(Learned.then, empty=Arm())
-        arms, _, keys, missing = tables.only(self.columns.used).reduce(self._pool, joined)
+        counted = self.population.counted
+        joined = partial(Learned.then, empty=Totals(0.0, np.zeros(2)) if counted else Moments())
+        sums, _, keys, missing = tables.only(self.columns.used).reduce(self._pool, joined)
         assert keys is not None
-        x, size = arms.total, arms.weight
-        if not self.population.counted:
-            x, size = arms.moments.mean, size**-0.5 * (1.0 if self.size else self._noise(arms))
+        if counted:
+            x, size = sums.sums.reshape(-1, 2).T
+        else:
+            x, size = sums.mean, sums.weight**-0.5 * (1.0 if self.size else self._noise(sums))
         names = keys.tolist() if keys.dtype.kind == "O" else keys
         pooled = {self.by: names, self.outcome: _whole(x), str(self.pooled.size): _whole(size)}
         return as_chunks(frame_like(tables.kind, pooled)), missing
 
-    def _noise(self, arms: Arm) -> float:
+    def _noise(self, groups: Moments) -> float:
         """The sd of rows about their group's mean, taken to be the same in every group."""
-        freedom = float((arms.weight - 1).clip(0).sum())
-        if not (freedom and arms.sd.any()):
+        freedom = float((groups.weight - 1).clip(0).sum())
+        if not (freedom and groups.sd.any()):
             raise FitError(
                 f"{quoted([self.outcome])} does not vary within any group, so its error is "
                 "unknown. Name its trials=, exposure= or se=."
             )
-        return float(np.hypot.reduce(arms.sd * np.sqrt(arms.weight / freedom)))
+        return float(np.hypot.reduce(groups.sd * np.sqrt(groups.weight / freedom)))
 
     def _pool(self, table: Table) -> Learned:
-        batch, keys, missing = self.columns.read(table)
-        batch, nothing = self._sized(batch), np.zeros(batch.count)
-        moments = Moments(batch.total(batch.given), *[nothing] * 5)
+        batch = self._sized(self.columns.read(table))
+        sums: Totals | Moments = Totals.of(batch, (batch.x, batch.given))
         if not self.population.counted and batch.groups is not None:
-            weights = batch.given * (1.0 if batch.weights is None else batch.weights)
-            moments = Moments.of_groups(batch.x, batch.groups, batch.count, weights)
-        arms = Arm(*moments, nothing, batch.total(batch.x), nothing)
-        return Learned(arms, arms.weight, keys, missing)
+            sums = Moments.of_groups(batch.x, batch.groups, batch.count, batch.given * batch.counts)
+        return Learned(sums, sums.weight, batch.keys, batch.missing)
 
-    def tallied(self, table: Table) -> tuple[Tallied, int]:
+    def tallied(self, table: Table) -> tuple[GroupTotals, int]:
         """The rows that inform the prior, and how many lacked a value."""
-        batch, _, missing = self.columns.read(table)
-        batch = self._sized(batch)
+        batch = self._sized(self.columns.read(table))
         batch = batch if batch.given.all() else batch.take(batch.given > 0)
         x, sizes, places = distinct(batch.x, batch.given)
-        return Tallied(x, sizes, np.bincount(places, batch.weights, len(x)).astype(float)), missing
+        weights = np.bincount(places, batch.weights, len(x)).astype(float)
+        return GroupTotals(x, sizes, weights), batch.missing
 
 
-def _whole(values: Floats) -> Any:
+def _whole(values: Floats) -> Floats | Integers:
     exact = (abs(values) < 2**53).all() and (values == np.floor(values)).all()
     return values.astype(np.int64) if exact else values
 

@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from credo.beliefs.learned import left_out
 from credo.data import table as data
 from credo.data.columns import Labels
 from credo.display.plots import COLOURS, GREY, canvas
 from credo.display.summary import Summary, Table, number
 from credo.errors import DataError, quoted
-from credo.experiments.shrinkage import COLUMNS, Shrinkage
-from credo.numerics.arrays import tails
+from credo.experiments.shrink_posteriors import COLUMNS, GroupPosteriors
+from credo.numerics.arrays import Integers, tails
+from credo.statistics.batch import left_out
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 _SHOWN, _DRAWN = 20, 40
 
 
-class Group(NamedTuple):
+class ShrunkGroup(NamedTuple):
     """One group's name, with its ``COLUMNS``."""
 
     name: str
@@ -32,28 +32,29 @@ class Group(NamedTuple):
     shrinkage: float
 
 
-def _extremes(result: Shrinkage, most: int) -> list[Group]:
+def _extremes(result: GroupPosteriors, most: int) -> list[ShrunkGroup]:
     """The groups from the highest estimate down, less those in the middle if there are too many."""
 
     def ends(groups: Any) -> Any:
         return groups if len(groups) <= most else [*groups[: most // 2], *groups[-most // 2 :]]
 
-    def of_chunk(table: data.Table) -> list[Group]:
+    def of_chunk(table: data.Table) -> list[ShrunkGroup]:
         columns = result.estimates(table)
         order = np.argsort(-columns[1], kind="stable")[: np.isfinite(columns[1]).sum()]
         rows = np.array(ends(order), dtype=np.intp)
         names = _names(result, table, rows)
         return [
-            Group(n, *values) for n, values in zip(names, columns.T[rows].tolist(), strict=True)
+            ShrunkGroup(n, *values)
+            for n, values in zip(names, columns.T[rows].tolist(), strict=True)
         ]
 
-    def merged(first: list[Group], second: list[Group]) -> list[Group]:
+    def merged(first: list[ShrunkGroup], second: list[ShrunkGroup]) -> list[ShrunkGroup]:
         return list(ends(sorted(first + second, key=lambda group: -group.shrunk)))
 
     return result.groups().reduce(of_chunk, merged)
 
 
-def _names(result: Shrinkage, table: data.Table, rows: Any) -> list[str]:
+def _names(result: GroupPosteriors, table: data.Table, rows: Integers) -> list[str]:
     """What the rows are called in the first column that has no part in the model, if any."""
     used = {table.find(name) for name in result.roles.pooled[1:] if name is not None}
     for name in table.names:
@@ -67,7 +68,7 @@ def _names(result: Shrinkage, table: data.Table, rows: Any) -> list[str]:
     return [table.place(row) for row in rows]
 
 
-def _prior_sentence(result: Shrinkage) -> str:
+def _prior_sentence(result: GroupPosteriors) -> str:
     noun, prior = result.roles.population.noun, result.prior
     if prior is None:
         return (
@@ -82,7 +83,7 @@ def _prior_sentence(result: Shrinkage) -> str:
     )
 
 
-def summarise(result: Shrinkage) -> Summary:
+def summarise(result: GroupPosteriors) -> Summary:
     roles, count = result.roles, result.fitted.groups
     title = (
         f"Shrunken {roles.population.noun}s of {quoted([roles.outcome])} in {count:,.10g} groups"
@@ -103,7 +104,7 @@ def summarise(result: Shrinkage) -> Summary:
     return Summary(title, [_prior_sentence(result), table, *notes])
 
 
-def record(result: Shrinkage) -> dict[str, Any]:
+def record(result: GroupPosteriors) -> dict[str, object]:
     prior = result.prior
     plain = {
         "outcome": result.roles.outcome,
@@ -120,13 +121,13 @@ def record(result: Shrinkage) -> dict[str, Any]:
     return plain | {"groups": [group for chunk in chunks for group in chunk]}
 
 
-def _records(result: Shrinkage, table: data.Table) -> list[dict[str, Any]]:
+def _records(result: GroupPosteriors, table: data.Table) -> list[dict[str, object]]:
     names, values = _names(result, table, np.arange(table.rows)), result.estimates(table).T.tolist()
     each = zip(names, values, strict=True)
     return [{"group": name} | dict(zip(COLUMNS, own, strict=True)) for name, own in each]
 
 
-def plot(result: Shrinkage, ax: "Axes | None") -> "Axes":
+def plot(result: GroupPosteriors, ax: "Axes | None") -> "Axes":
     groups = _extremes(result, _DRAWN)[::-1]
     names, raw, shrunk, _, lower, upper, _ = zip(*groups, strict=True)
     lines, roles = np.arange(len(groups)), result.roles

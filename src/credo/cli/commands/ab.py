@@ -2,11 +2,12 @@
 
 import re
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
-from credo.cli.output import AsJson, option, present
+from credo.cli.commands.visitors import read_share
+from credo.cli.output import FAILED_CHECKS, AsJson, option, show, show_json
 from credo.cli.reading import Reading, reads_tables
 from credo.errors import ParameterError, quoted
 
@@ -33,6 +34,17 @@ def command(
     exposure: Annotated[str | None, option("COLUMN", "The exposure of each count.")] = None,
     sd: Annotated[str | None, option("COLUMN", "The sd, where the outcome is a mean.")] = None,
     weights: Annotated[str | None, option("COLUMN", "How many times each row counts.")] = None,
+    blanks: Annotated[
+        str | None, option("zero|drop", "Whether an empty outcome is 0, or unknown.")
+    ] = None,
+    segment: Annotated[str | None, option("COLUMN", "Compare within its levels too.")] = None,
+    covariate: Annotated[
+        list[str] | None, option("COLUMN", "Adjust for this, from before the test. Repeatable.")
+    ] = None,
+    split: Annotated[
+        str | None,
+        option("SHARES", 'As planned: 90/10, A=90,B=10, "equal", or "any" for no check.'),
+    ] = None,
     control: Annotated[str | None, option("ARM", "The arm that lifts are over.")] = None,
     better: Annotated[str | None, option("higher|lower", "[default: higher]")] = None,
     prior: Annotated[
@@ -44,9 +56,19 @@ def command(
     state: Annotated[
         Path | None, option("FILE", "Add the rows to the test in this file, or start it.")
     ] = None,
+    sequential: Annotated[
+        bool | None,
+        option(
+            None, "Allow for repeated looks. [default: with --state]", "--sequential/--one-look"
+        ),
+    ] = None,
     again: Annotated[
         bool, typer.Option("--again", help="Count a table that the state file has counted.")
     ] = False,
+    lift: Annotated[
+        str | None, option("SHARE", "Also give the visitors needed to detect this lift, as 5%.")
+    ] = None,
+    power: Annotated[float, typer.Option(help="The chance of detecting it.")] = 0.8,
     plot: Annotated[Path | None, option("FILE", "Draw the posteriors as PNG, SVG or PDF.")] = None,
     as_json: AsJson = False,
 ) -> None:
@@ -54,6 +76,7 @@ def command(
     from credo.cli.priors import read_priors
     from credo.experiments.ab import ab
 
+    wanted = None if lift is None else read_share("--lift", lift)
     data, outcome = _data(words or [], reading)
     test = ab(
         data,
@@ -65,21 +88,37 @@ def command(
         exposure=exposure,
         sd=sd,
         weights=weights,
+        blanks=blanks,
+        segment=segment,
+        covariate=covariate or None,
+        split=split,
         control=control,
         better=better,
-        prior=prior and read_priors([f"prior={prior}"]).get("prior"),
+        prior=prior
+        if prior in (None, "jeffreys")
+        else read_priors([f"prior={prior}"]).get("prior"),
         prob=prob,
         state=state,
+        sequential=sequential,
         again=again,
     )
-    present(test, as_json)
+    needed = None if wanted is None or test.shortage else test.visitors_needed(wanted, power)
+    if as_json:
+        show_json(test.record() | ({} if wanted is None else {"visitors_needed": needed}))
+    else:
+        show(test.summary())
+        if needed is not None:
+            unit = "of exposure in all" if test.settings.exposure else "visitors in all"
+            show(f"\nDetecting a lift of {lift} with power {power:g} takes {needed:,} {unit}.")
     if plot is not None:
         from credo.display.plots import save_plot
 
         save_plot(test.plot(), plot)
+    if not test.diagnostics.ok:
+        raise typer.Exit(FAILED_CHECKS)
 
 
-def _data(words: list[str], reading: Reading) -> tuple[Any, str | None]:
+def _data(words: list[str], reading: Reading) -> tuple[object, str | None]:
     """The table or the totals that the words stand for, and the outcome's column."""
     totals = [found for found in map(_TOTALS.fullmatch, words) if found]
     if totals and len(totals) == len(words):

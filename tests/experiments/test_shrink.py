@@ -125,7 +125,7 @@ def test_each_row_has_an_answer_in_its_place():
     assert found["sd"].eq("mine").all()
     assert found["shrink_sd"].isna().tolist() == [False, False, True, False, False]
     assert found.loc["z", "shrunk"] == result.mean
-    assert "left out: 1." in result.summary()
+    assert "1 row with a missing value was left out." in result.summary()
 
 
 @pytest.mark.parametrize(

@@ -53,7 +53,10 @@ def test_the_chance_of_being_best_is_the_exact_sum(counts):
 @pytest.mark.parametrize("counts", [(1200, 30_000, 1290, 30_000), (4, 40, 130_000, 10**6)])
 def test_large_and_uneven_arms_agree_with_scipys_quadrature(counts, control):
     totals = {"A": counts[:2], "B": counts[2:]}
-    test, other = credo.ab(totals, control=control), "B" if control == "A" else "A"
+    test, other = (
+        credo.ab(totals, control=control, prior="jeffreys"),
+        "B" if control == "A" else "A",
+    )
     a, b = (stats.beta(k + 0.5, n - k + 0.5) for k, n in totals.values())
 
     def b_above(function):
@@ -78,7 +81,9 @@ def test_a_vast_lift_keeps_its_digits():
 
 
 def test_lift_and_loss_agree_with_scipys_quadrature():
-    test, a, b = credo.ab(TOTALS), stats.beta(120.5, 880.5), stats.beta(150.5, 850.5)
+    # Half a conversion, at the pooled odds for the lower arm and at its own for the higher.
+    a, b = stats.beta(120.5, 880 + 1730.5 / 270.5 / 2), stats.beta(150.5, 850 + 850 / 150 / 2)
+    test = credo.ab(TOTALS)
 
     def over_a(function):
         return integrate.quad(lambda x: a.pdf(x) * function(x), 0.03, 0.25, epsabs=1e-12)[0]
@@ -127,7 +132,7 @@ def test_equal_arms_have_a_winner_in_about_a_tenth_of_tests(kind, draw):
     levels = (np.arange(200) + 0.5) / 200
     for _ in range(12):
         test = credo.ab({"arm": arms, "y": draw(rng, len(arms))}, "y", "arm", kind=kind)
-        each = test._posteriors[0]
+        each = test._posteriors
         chances = each.pick(slice(50)).cdf(each.pick(slice(50, 100)).quantile(levels[:, None]))
         winners.extend(abs(chances.mean(axis=0) - 0.5) > 0.45)
     assert abs(np.mean(winners) - 0.1) < 3 * (0.09 / len(winners)) ** 0.5
@@ -159,7 +164,7 @@ def test_totals_and_weights_give_what_rows_give():
     worded = table.assign(status=np.where(table["bought"], "Paid", "left"))
     assert_same(rows, credo.ab(worded, "status", "arm", event="paid"))
     events = credo.ab({"arm": [1, 2], "k": [7, 12], "t": [2, 2.5]}, "k", "arm", exposure="t")
-    assert events.posterior["2"] == credo.Gamma(12.5, rate=2.5)
+    assert events.posterior["2"] == credo.Gamma(12.5, rate=2.5 + 0.5 / 4.8)
 
 
 def test_units_and_offsets_change_nothing():
@@ -188,7 +193,6 @@ def test_an_arm_with_no_orders_is_still_compared():
         (TOTALS, {"beter": "lower"}, 'Did you mean "better"'),
         (visits(), {"outcome": "arm", "by": "clicks", "event": "red"}, 'No row of "arm" is "red"'),
         (visits(), {}, "Name the outcome"),
-        (visits(), {"outcome": "score", "by": "arm", "kind": "revenue"}, '"score" is -'),
         (visits(), {"outcome": "spent", "by": "arm", "kind": "count"}, "whole number"),
         (visits(), {"outcome": "clicks", "by": "score"}, "100 arms"),
         ({"g": ["a", "b"], "y": [120, 150]}, {"outcome": "y", "by": "g"}, "totals"),
@@ -215,9 +219,9 @@ def test_a_state_file_carries_a_test_and_counts_no_table_twice(cli, tmp_path):
     for words, message in [
         ([first], "already counted, as table 1"),
         ([copy], "already counted, as table 1"),
-        ([grown], "first 400 rows were already counted"),
+        ([grown], "400 of these rows were already counted"),
         ([bad], "is 12 in row 2"),
-        ([grown, "spent", "--by", "arm"], 'saved test is of "bought"'),
+        ([grown, "spent", "--by", "arm"], 'outcome is "bought"'),
     ]:
         status, out, err = cli("ab", *words, "--state", state)
         assert (status, out, state.read_bytes()) == (2, "", stored)

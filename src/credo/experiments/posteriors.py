@@ -1,0 +1,108 @@
+"""The posterior of each arm's mean, for each kind of outcome.
+
+The default prior is half an event, among as many visitors as bring one at the rate of all the arms
+together. So an arm that has seen nothing yet stands with the rest, and not above them. An arm's
+own rate takes that place where it is higher, so the prior moves it by half an event at most.
+"""
+
+import numpy as np
+
+from credo.conjugate.catalogue import find_pair
+from credo.conjugate.counting import Totals
+from credo.distributions.continuous.beta import Beta
+from credo.distributions.continuous.gamma import Gamma
+from credo.distributions.continuous.student_t import StudentT
+from credo.errors import ParameterError
+from credo.experiments.arms import Arm
+from credo.experiments.comparison import Contenders
+from credo.experiments.cuped import Adjustment
+from credo.experiments.settings import ArmPrior
+from credo.numerics.arrays import Floats
+from credo.statistics.moments import Moments
+
+_FAMILIES = {"conversion": "Binomial", "count": "Poisson"}
+_POOLED_ROWS = 5.0
+"""How many rows the dispersion of all the arms counts as, beside an arm's own."""
+
+
+def require_prior(kind: str, prior: ArmPrior) -> None:
+    if kind in _FAMILIES and prior is not None:
+        find_pair(_FAMILIES[kind], prior, {})
+    elif prior not in (None, "jeffreys"):
+        raise ParameterError(
+            f"Only conversions and counts take a prior, and this outcome's kind is {kind}. "
+            "Leave it out, or use credo.regress."
+        )
+
+
+def rows_needed(kind: str, arms: Arm, adjusted: bool) -> Floats:
+    """The fewest further rows with which each arm could have a posterior with a mean."""
+    if kind in _FAMILIES and not adjusted:
+        return np.asarray(1.0 * (arms.weight == 0))
+    constant = arms.sd == 0 if kind == "mean" else not (arms.total.any() or arms.sd.any())
+    return np.asarray(np.maximum(np.ceil(3 - arms.weight), constant))
+
+
+def dispersions(arms: Arm) -> Floats:
+    """How many times a Poisson's variance the counts in each arm have, and at least 1."""
+    freedom = np.where(arms.total > 0, arms.rows - 1, 0.0).clip(0)
+    pearson = (freedom > 0) * arms.moments.squares / np.where(freedom > 0, arms.moments.mean, 1.0)
+    pooled = pearson.sum() / freedom.sum() if freedom.any() else 1.0
+    return np.asarray(((pearson + _POOLED_ROWS * pooled) / (freedom + _POOLED_ROWS)).clip(1))
+
+
+def posteriors(kind: str, arms: Arm, prior: ArmPrior, adjustment: Adjustment | None) -> Contenders:
+    if kind == "mean" or adjustment is not None:
+        moments = arms.moments if kind == "mean" else _with_half_an_order(arms, prior)[0]
+        return _of_means(moments, adjustment)
+    return _of_revenue(arms, prior) if kind == "revenue" else _of_events(kind, arms, prior)
+
+
+def _of_events(kind: str, arms: Arm, prior: ArmPrior) -> Contenders:
+    sums = np.array([arms.total, arms.weight - arms.total * (kind == "conversion")])
+    sums = sums / dispersions(arms) if kind == "count" else sums
+    if prior is not None:
+        posterior = find_pair(_FAMILIES[kind], prior, {}).posterior(Totals(arms.rows, sums.T))
+        return Contenders(type(posterior), posterior._arguments())
+    events, rest = sums
+    if kind == "count":
+        centre = np.maximum((events.sum() + 0.5) / rest.sum(), events / rest)
+        return Contenders(Gamma, {"shape": events + 0.5, "rate": rest + 0.5 / centre})
+    # Of the pooled odds and the arm's own, those nearer to even. At even, this is Jeffreys' prior.
+    pooled = np.full(len(events), (events.sum() + 0.5) / (rest.sum() + 0.5))
+    with np.errstate(divide="ignore"):
+        odds = np.median([pooled, events / rest, np.ones(len(events))], axis=0)
+    return Contenders(Beta, {"a": events + odds.clip(1) / 2, "b": rest + (1 / odds).clip(1) / 2})
+
+
+def _with_half_an_order(arms: Arm, prior: ArmPrior) -> tuple[Moments, float]:
+    """The moments with the prior's visitors added, and the order in which revenue typically comes.
+
+    Where all orders are equal, this is the prior of conversions.
+    """
+    moments, gross = arms.moments, np.maximum(arms.total + 2 * arms.refunds, abs(arms.total))
+    sizes = np.hypot(moments.mean, moments.sd)
+    order = float((sizes * (moments.weight * sizes / (gross.sum() or sizes.sum()))).sum())
+    rates = np.maximum(gross.sum() / arms.weight.sum(), gross / arms.weight) / order
+    share = 0.5 if prior is not None or not gross.any() else rates.clip(max=0.5)
+    signed = order if arms.total.sum() >= 0 else -order
+    spread = order * np.sqrt(share * (1 - share))
+    return moments.merge(Moments(0.5 / share, share * signed, 0.0, spread, 0.0, 0.0)), signed
+
+
+def _of_revenue(arms: Arm, prior: ArmPrior) -> Contenders:
+    """A Gamma with the moments of the Bayesian bootstrap, moved down as far as refunds reach."""
+    moments, order = _with_half_an_order(arms, prior)
+    refunds = np.maximum(arms.refunds, -arms.total) + max(-order, 0.0) / 2
+    largest = max(-arms.low.min(), -order, 0.0)
+    origin = -float(((refunds + 3 * np.sqrt(largest * refunds)) / moments.weight).max())
+    shape = (moments.weight + 1) * (moments.distance(origin) / moments.sd) ** 2
+    return Contenders(Gamma, {"shape": shape, "rate": shape / moments.distance(origin)}, origin)
+
+
+def _of_means(moments: Moments, adjustment: Adjustment | None) -> Contenders:
+    origin, df = float(np.median(moments.centre)), moments.weight - 1
+    loc, scale = moments.distance(origin), moments.sd / np.sqrt(df)
+    if adjustment is not None:
+        loc, scale, df = adjustment.applied(loc, moments)
+    return Contenders(StudentT, {"df": df, "loc": loc, "scale": scale}, origin)
