@@ -3,13 +3,14 @@
 from functools import reduce
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
 import credo
 from credo.data.table import as_table
 from credo.statistics.moments import COMPILE_FROM, Moments, taken
-from credo.statistics.same_rows import Fingerprint, checksums, first_mismatch
+from credo.statistics.same_rows import BASE, checksums, first_mismatch, row_hashes
 from credo.statistics.vector_moments import VectorMoments
 
 
@@ -70,9 +71,22 @@ def test_checksums_ignore_order_and_see_a_shuffle():
     assert first_mismatch(known, checksums([y, x + 0.01]), 200) == 1
 
 
-def test_fingerprints_are_those_that_saved_files_hold():
+def test_hashes_are_those_that_saved_files_hold():
     table = as_table({"arm": ["a", "B", None], "y": [1.5, None, -0.0]})
-    whole = Fingerprint.of(table, [2])
-    assert whole.value == 1602978419761366221
-    first, last = (Fingerprint.of(table.take(rows), []) for rows in (slice(2), slice(2, 3)))
-    assert (first.merge(last).value, first.value) == (whole.value, whole.starts[2])
+    hashes = enumerate(row_hashes(table).tolist(), 1)
+    assert sum(own * BASE**power for power, own in hashes) % 2**64 == 1602978419761366221
+
+
+@pytest.mark.parametrize(
+    "read",
+    [
+        credo.Normal.fit,
+        credo.Categorical.fit,
+        credo.Belief(credo.Normal).update,
+        lambda x, other: credo.Binomial.fit(x, n=other),
+    ],
+)
+def test_series_in_different_orders_are_refused(read):
+    x = pd.Series([1, 2, 3])
+    with pytest.raises(credo.DataError, match="index"):
+        read(x, (x + 5)[::-1])

@@ -246,5 +246,5 @@ class Belief(Summarised, Saveable):
         )
         return cls._of(model, Learned.from_fields(fields["learned"], model.pair.empty))
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return self._restore, (self._fields(),)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -16,12 +16,13 @@ from credo.statistics.batch import Batch
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 _MOST_PANELS, _ACROSS = 9, 3
 _STEPS = 80
 
 
-def curves(model: BeliefModel, learned: Learned, ax: "Axes | None") -> Any:
+def curves(model: BeliefModel, learned: Learned, ax: "Axes | None") -> "Axes | Figure":
     """The prior, the posterior, and their ratio: the likelihood, averaged over other parameters."""
     pair = model.pair
     posteriors = pair.marginals(model.posterior(learned))
@@ -70,10 +71,10 @@ def narrowing(
     data: object,
     ax: "Axes | None",
     weights: object = None,
-    column: Any = None,
+    column: object = None,
     prob: float = 0.95,
     **given: object,
-) -> Any:
+) -> "Axes | Figure":
     """The posterior's median and interval against the number of rows."""
     model, source = model.read(data, weights, column, None, model.given(given, ("column", "prob")))
     batch = source if isinstance(source, Batch) else source[1].read(source[0].to_table())
@@ -101,7 +102,9 @@ def narrowing(
     return _panels(list(paths[-1]), ax, draw)
 
 
-def _panels(names: list[str], ax: "Axes | None", draw: Callable[["Axes", str], None]) -> Any:
+def _panels(
+    names: list[str], ax: "Axes | None", draw: Callable[["Axes", str], None]
+) -> "Axes | Figure":
     """Draw each parameter. Axes that the user passed take the first alone."""
     names = names[: _MOST_PANELS if ax is None else 1]
     across = 2 if len(names) == 4 else min(len(names), _ACROSS)

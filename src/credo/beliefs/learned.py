@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from credo.beliefs.groups import Keys, checked_keys, placed, taken, united
-from credo.conjugate.pair import ConjugatePair
+from credo.conjugate.pair import AnyPair
 from credo.errors import ParameterError
-from credo.numerics.arrays import Floats
+from credo.numerics.arrays import Floats, Integers
 from credo.numerics.primitives import Value
 from credo.statistics.batch import Batch
 from credo.statistics.vector_moments import group_order
@@ -26,7 +26,7 @@ class Learned(NamedTuple):
     missing: int = 0
 
     @classmethod
-    def of(cls, pair: ConjugatePair[Any], half_life: float | None, batch: Batch) -> "Learned":
+    def of(cls, pair: AnyPair, half_life: float | None, batch: Batch) -> "Learned":
         if half_life is None:
             statistic = pair.summarise(batch)
             return cls(statistic, statistic.weight, batch.keys, batch.missing)
@@ -34,7 +34,9 @@ class Learned(NamedTuple):
         faded = batch._replace(weights=_faded_weights(batch, math.log(2) / half_life))
         return cls(pair.summarise(faded), batch.total(), batch.keys, batch.missing)
 
-    def then(self, later: "Learned", empty: Any, half_life: float | None = None) -> "Learned":
+    def then(
+        self, later: "Learned", empty: tuple[Value, ...], half_life: float | None = None
+    ) -> "Learned":
         """These rows followed by the ``later`` ones. ``empty`` is the statistic of no rows."""
         missing = self.missing + later.missing
         if self.blank or later.blank:
@@ -58,7 +60,7 @@ class Learned(NamedTuple):
         """Whether it has no rows, and so joins rows with groups or without."""
         return not (self.seen if self.groups is None else len(self.groups))
 
-    def _among(self, groups: Keys, places: Any, empty: Any) -> "Learned":
+    def _among(self, groups: Keys, places: Integers, empty: tuple[Value, ...]) -> "Learned":
         if len(places) == len(groups) and (places[:-1] < places[1:]).all():
             return self._replace(groups=groups)
         seen, *fields = placed([self.seen, *self.statistic], [0.0, *empty], places, len(groups))
@@ -72,7 +74,7 @@ class Learned(NamedTuple):
         return self._asdict() | ({"groups": self.groups.tolist()} if textual else {})  # type: ignore[union-attr]
 
     @classmethod
-    def from_fields(cls, fields: dict[str, Any], empty: Any) -> "Learned":
+    def from_fields(cls, fields: dict[str, Any], empty: tuple[Value, ...]) -> "Learned":
         groups = None if fields["groups"] is None else checked_keys(fields["groups"])
         lead = () if groups is None else groups.shape
         seen, *parts = (np.asarray(f, np.float64) for f in [fields["seen"], *fields["statistic"]])
@@ -81,11 +83,6 @@ class Learned(NamedTuple):
             raise ValueError("its statistics do not match its model")
         seen, *parts = (part if part.ndim else float(part) for part in (seen, *parts))  # type: ignore[assignment]
         return cls(type(empty)(*parts), seen, groups, int(fields["missing"]))
-
-
-def left_out(missing: int) -> str:
-    """Moved to ``credo.statistics.batch``."""
-    return f"Rows with missing values were left out: {missing:,}." if missing else ""
 
 
 def _faded_weights(batch: Batch, decay: float) -> Floats:

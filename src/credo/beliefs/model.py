@@ -1,5 +1,6 @@
 """A pair with its rate of forgetting, and how it reads and combines rows."""
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from credo.beliefs.learned import Learned
 from credo.beliefs.reading import choose_columns, holds_table, read_values
 from credo.conjugate.catalogue import JEFFREYS, find_pair
-from credo.conjugate.pair import ConjugatePair
+from credo.conjugate.pair import AnyPair
 from credo.data.frames import kind_of
 from credo.distributions.core.array_domains import Names
 from credo.distributions.core.domains import POSITIVE
@@ -24,12 +25,14 @@ if TYPE_CHECKING:
 class BeliefModel(NamedTuple):
     """All of a belief but its rows. ``frames`` names the library of the last frame it read."""
 
-    pair: ConjugatePair[Any]
+    pair: AnyPair
     half_life: float | None
     frames: str | None = None
 
     @classmethod
-    def of(cls, family: Any, prior: Any, half_life: Any, known: dict[str, Any]) -> "BeliefModel":
+    def of(
+        cls, family: object, prior: Any, half_life: object, known: Mapping[str, object]
+    ) -> "BeliefModel":
         if half_life is not None:
             half_life = POSITIVE.check("Belief", "half_life", half_life)
             if np.ndim(half_life):
@@ -76,7 +79,7 @@ class BeliefModel(NamedTuple):
         return keywords.get(str(own))
 
     def read(
-        self, data: Any, weights: Any, column: Any, by: Any, given: Any
+        self, data: Any, weights: object, column: Any, by: object, given: Any
     ) -> tuple["BeliefModel", Batch | tuple["Chunks[Table]", Columns]]:
         """The model for these rows, with the rows themselves or a table's chunks and columns."""
         pair, names = self.pair, None

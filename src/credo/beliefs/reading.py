@@ -3,20 +3,21 @@
 from collections.abc import Sequence
 from functools import partial
 from numbers import Real
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from credo.conjugate.pair import ConjugatePair
+from credo.conjugate.pair import AnyPair
 from credo.data.columns import match_levels, truth
+from credo.data.frames import require_aligned
 from credo.distributions.core.array_domains import split_names
 from credo.distributions.multivariate.categories import indices_of
 from credo.errors import DataError, ParameterError, quoted, suggestion
 from credo.numerics.arrays import Floats, as_numbers
 from credo.numerics.keywords import require_names
-from credo.statistics import reading
 from credo.statistics.batch import Batch
 from credo.statistics.reading import (
+    Columns,
     chosen_column,
     is_table,
     numbers_of,
@@ -30,8 +31,8 @@ if TYPE_CHECKING:
 
 
 def choose_columns(
-    pair: ConjugatePair[Any], names: Sequence[str], column: Any, given: Any, weights: Any, by: Any
-) -> reading.Columns:
+    pair: AnyPair, names: Sequence[str], column: Any, given: Any, weights: Any, by: Any
+) -> Columns:
     """The columns for a belief. Those not named are the pair's own, or else all that remain."""
     require_names(weights=weights, by=by)
     if pair.given == "x":
@@ -43,10 +44,10 @@ def choose_columns(
     used = weights, by, *(given if isinstance(given, tuple) else [given])
     if pair.width is not None and pair.given != "x":
         listed = column or pair.names or other_columns(names, *used)
-        return reading.Columns(_name_list("column", listed), given, weights, by)
+        return Columns(_name_list("column", listed), given, weights, by)
     name = chosen_column(names, column, *used)
     cells = None if pair.labels is None else partial(_indices, name, pair.labels)
-    return reading.Columns(name, given, weights, by, cells)
+    return Columns(name, given, weights, by, cells)
 
 
 def _indices(name: str, known: tuple[str, ...], table: "Table") -> Floats:
@@ -69,7 +70,7 @@ def _name_list(role: str, names: Any) -> tuple[str, ...]:
     return listed
 
 
-def holds_table(pair: ConjugatePair[Any], data: Any, column: Any) -> bool:
+def holds_table(pair: AnyPair, data: Any, column: Any) -> bool:
     """Whether ``data`` is a table, and not values. Text is a path unless it can be a label."""
     if type(data) is np.ndarray:
         return column is not None
@@ -80,8 +81,9 @@ def holds_table(pair: ConjugatePair[Any], data: Any, column: Any) -> bool:
     return column is not None or (is_table(data) and not hasattr(type(data), "dtype"))
 
 
-def read_values(pair: ConjugatePair[Any], data: Any, given: Any, weights: Any, by: Any) -> Batch:
+def read_values(pair: AnyPair, data: Any, given: Any, weights: object, by: object) -> Batch:
     """Rows from arrays, or from one row's values. Here a NaN is a fault, not an empty cell."""
+    require_aligned({"data": data, str(pair.given): given, "weights": weights, "by": by})
     x = _values(pair, data)
     if given is not None and pair.given == "x":
         given = predictors(pair, given, len(x))
@@ -94,13 +96,13 @@ def read_values(pair: ConjugatePair[Any], data: Any, given: Any, weights: Any, b
     return read_arrays(x, weights, given, by)
 
 
-def _numbers(pair: ConjugatePair[Any], what: str, values: Any) -> Any:
+def _numbers(pair: AnyPair, what: str, values: Any) -> Any:
     if pair.takes_integers and type(values) is np.ndarray and values.dtype == np.intp:
         return values
     return as_numbers(what, values, DataError)
 
 
-def _values(pair: ConjugatePair[Any], data: Any) -> Any:
+def _values(pair: AnyPair, data: Any) -> Any:
     if pair.width is not None and pair.given != "x":
         x = _numbers(pair, "The data", split_names(data, pair.names)[0])
         if not 0 < x.ndim <= 2:
@@ -117,7 +119,7 @@ def _values(pair: ConjugatePair[Any], data: Any) -> Any:
     return one_column("The data", _numbers(pair, "The data", data))
 
 
-def predictors(pair: ConjugatePair[Any], x: Any, rows: int | None = None) -> Floats:
+def predictors(pair: AnyPair, x: Any, rows: int | None = None) -> Floats:
     """A regression's predictors, on the last axis. A vector is one row, or else one column."""
     if holds_table(pair, x, None):
         from credo.data.table import as_table
@@ -127,17 +129,3 @@ def predictors(pair: ConjugatePair[Any], x: Any, rows: int | None = None) -> Flo
     values = as_numbers("x", split_names(x, pair.names)[0], DataError)
     lone = pair.width == 1 or (not pair.width and rows != 1)
     return values[..., None] if not values.ndim or (values.ndim == 1 and lone) else values
-
-
-class _Read(NamedTuple):
-    batch: Batch
-    groups: Any
-    missing: int
-
-
-class Columns(reading.Columns):
-    """Moved to ``credo.statistics.reading``."""
-
-    def read(self, table: "Table") -> _Read:  # type: ignore[override]
-        batch = super().read(table)
-        return _Read(batch, batch.keys, batch.missing)

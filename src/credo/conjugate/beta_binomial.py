@@ -1,6 +1,6 @@
 """A Beta prior on the probability of a Bernoulli or a Binomial."""
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
@@ -89,7 +89,7 @@ class BinomialPair(_Successes):
         return BetaBinomial(trials, *self._updated(statistic))
 
 
-def known_trials(family: str, known: dict[str, Any]) -> float | None:
+def known_trials(family: str, known: dict[str, Value]) -> float | None:
     """The number of trials in every row, if there is one."""
     if "n" in known:
         known["n"] = COUNT.check(family, "n", known["n"])

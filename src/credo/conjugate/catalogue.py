@@ -9,7 +9,7 @@ from credo.conjugate.gamma_rate import ExponentialPair, PoissonPair
 from credo.conjugate.linear import LinearPair
 from credo.conjugate.multivariate_normal import VectorBoth, VectorMean, VectorSpread
 from credo.conjugate.normal import NormalBoth, NormalMean, NormalSpread
-from credo.conjugate.pair import ConjugatePair
+from credo.conjugate.pair import AnyPair
 from credo.conjugate.vector import SizedPair
 from credo.distributions.continuous.beta import Beta
 from credo.distributions.continuous.exponential import Exponential
@@ -19,7 +19,7 @@ from credo.distributions.continuous.uniform import Uniform
 from credo.distributions.core.base import Distribution
 from credo.errors import ParameterError, quoted, require_choice, suggestion
 
-PAIRS: tuple[type[ConjugatePair[Any]], ...] = (
+PAIRS: tuple[type[AnyPair], ...] = (
     BernoulliPair,
     BinomialPair,
     CategoricalPair,
@@ -38,7 +38,7 @@ JEFFREYS = ("jeffreys", "jeffreys-precision")
 _OTHERWISE = "For any other model, use credo.estimate."
 
 
-def find_pair(family: Any, prior: Any, known: Mapping[str, Any]) -> ConjugatePair[Any]:
+def find_pair(family: object, prior: Any, known: Mapping[str, object]) -> AnyPair:
     """The pair that a ``Belief``'s arguments stand for."""
     known = {name: value for name, value in known.items() if value is not None}
     kind = _with_known(_of_family(family), known)
@@ -60,7 +60,7 @@ def find_pair(family: Any, prior: Any, known: Mapping[str, Any]) -> ConjugatePai
     return kind(type(prior), prior, known)
 
 
-def _of_family(family: Any) -> list[type[ConjugatePair[Any]]]:
+def _of_family(family: object) -> list[type[AnyPair]]:
     if isinstance(family, Distribution):
         raise ParameterError(
             "The first argument is a family and not one of its members, as in "
@@ -76,9 +76,7 @@ def _of_family(family: Any) -> list[type[ConjugatePair[Any]]]:
     return kinds
 
 
-def _with_known(
-    kinds: list[type[ConjugatePair[Any]]], known: Mapping[str, Any]
-) -> type[ConjugatePair[Any]]:
+def _with_known(kinds: list[type[AnyPair]], known: Mapping[str, object]) -> type[AnyPair]:
     family = kinds[0].family
     layout = {"names", "size"} if issubclass(kinds[0], SizedPair) else set()
     for kind in kinds:

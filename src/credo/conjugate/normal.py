@@ -1,12 +1,18 @@
 """The conjugate priors of a Normal: on its mean, on its variance or precision, or on both."""
 
 import math
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
 from credo.conjugate.counting import log_rate_evidence
-from credo.conjugate.pair import ConjugatePair, blended, pooled_mean, prior_overlap, rows_beyond
+from credo.conjugate.pair import (
+    ConjugatePair,
+    blended,
+    pooled_mean,
+    prior_overlap,
+    rows_beyond,
+)
 from credo.distributions.continuous.gamma import Gamma
 from credo.distributions.continuous.inverse_gamma import InverseGamma
 from credo.distributions.continuous.normal import Normal
@@ -58,7 +64,7 @@ def half_gap(moments: Moments, point: Value) -> Value:
     return (0.5 * moments.centre - 0.5 * point) + 0.5 * moments.residue
 
 
-def log_normal_likelihood(moments: Moments, mean: Any, sd: Value) -> Value:
+def log_normal_likelihood(moments: Moments, mean: object, sd: Value) -> Value:
     gap = np.where(moments.weight > 0, moments.distance(REAL.check("Normal", "mean", mean)), 0.0)
     squares = np.square(moments.sd / sd) + np.square(gap / sd)
     return -moments.weight * (0.5 * squares + np.log(sd) + LOG_ROOT_TWO_PI)

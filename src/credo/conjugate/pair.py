@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import Any, ClassVar, Generic, Self, TypeVar
+from typing import Any, ClassVar, Generic, Self, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -49,7 +49,7 @@ class ConjugatePair(ABC, Generic[Sufficient]):
     names: Names = None
     labels: tuple[str, ...] | None = None
 
-    def __init__(self, form: Any, prior: Any, known: Mapping[str, Any]) -> None:
+    def __init__(self, form: Any, prior: Any, known: Mapping[str, Value]) -> None:
         self.form, self.prior, self.known = form, prior, dict(known)
         if prior is not None and prior.batch_shape:
             raise ParameterError(f"The prior must be one distribution, not a batch: {prior!r}.")
@@ -102,13 +102,16 @@ class ConjugatePair(ABC, Generic[Sufficient]):
         )
         return member
 
-    def _needed(self, given: Value) -> Any:
+    def _needed(self, given: Value) -> Value:
         if given is None:
             raise ParameterError(
                 f"A {self.family} belief needs {self.given}= for each row that it learns from or "
                 f"predicts, as in update(y, {self.given}=...) and predict({self.given}=...)."
             )
         return given
+
+
+AnyPair: TypeAlias = ConjugatePair[Any]
 
 
 def rows_beyond(weight: Value, bound: float) -> Value:

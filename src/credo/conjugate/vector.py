@@ -79,7 +79,7 @@ class VectorPair(SizedPair):
         return scatter_of(batch, [batch.x])
 
     def _log_normal(
-        self, statistic: VectorMoments, mean: Any, covariance: PositiveDefinite
+        self, statistic: VectorMoments, mean: object, covariance: PositiveDefinite
     ) -> Value:
         """The log likelihood."""
         mean = MultivariateNormal(mean, covariance, names=self.names).mean

@@ -1,7 +1,7 @@
 """Arithmetic on arrays whose axes are named variables."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -41,7 +41,7 @@ class Potential(NamedTuple):
                 cells = cells.take(positions(name, self.axes[name], axes[name]), axis)
         return cells.reshape([len(axes[name]) if name in own else 1 for name in axes])
 
-    def restricted(self, event: Mapping[str, Any]) -> "Potential":
+    def restricted(self, event: Mapping[str, object]) -> "Potential":
         """Keep the cells of an event. One level removes its axis, and several shorten it."""
         factor = self
         for name, value in event.items():

@@ -20,7 +20,7 @@ _SUM_TOLERANCE = 1e-6
 
 
 def lay_out(
-    names: Sequence[str], values: Any, levels: Mapping[str, Sequence[Any]]
+    names: Sequence[str], values: Any, levels: Mapping[str, Sequence[object]]
 ) -> tuple[Axes, Floats]:
     """The axes and cells of nested dicts, or of an array. ``levels`` fixes some of the axes."""
     for name, listed in levels.items():
@@ -100,7 +100,7 @@ Combinations = tuple[list[dict[Level, bool]], "Counter[tuple[Level, ...]]"]
 """Each column's levels, with whether they were declared, and the weight of each combination."""
 
 
-def count_rows(data: Any, names: Sequence[str], weights: str | None) -> tuple[Axes, Floats]:
+def count_rows(data: object, names: Sequence[str], weights: str | None) -> tuple[Axes, Floats]:
     """The total weight of each combination, among the rows that miss none of the columns."""
     chunks = as_chunks(data).only(names if weights is None else [*names, weights])
     found, counts = chunks.reduce(partial(_tally, names, weights), _merge)

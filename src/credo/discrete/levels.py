@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
@@ -57,7 +57,7 @@ def positions(name: str, levels: Sequence[Level], values: Iterable[object]) -> I
     return codes
 
 
-def cell_at(axes: Axes, index: Iterable[Any]) -> dict[str, Level]:
+def cell_at(axes: Axes, index: Iterable[int | np.intp]) -> dict[str, Level]:
     """The levels at an index into the leading axes."""
     return {name: levels[i] for (name, levels), i in zip(axes.items(), index, strict=False)}
 

@@ -19,9 +19,10 @@ from credo.numerics.arrays import Floats, Seed, frozen, generator, whole_number
 from credo.numerics.keywords import require_names
 
 if TYPE_CHECKING:
+    import polars as pl
     from matplotlib.axes import Axes
 
-Event = Mapping[str, Any]
+Event = Mapping[str, object]
 
 
 class ProbabilityTable(Saveable, Summarised):
@@ -43,10 +44,10 @@ class ProbabilityTable(Saveable, Summarised):
     def __init__(
         self,
         variables: Names,
-        probabilities: Any,
+        probabilities: object,
         *,
         given: Names = (),
-        levels: Mapping[str, Sequence[Any]] | None = None,
+        levels: Mapping[str, Sequence[object]] | None = None,
     ) -> None:
         self._conditions = len(as_names(given))
         axes, cells = lay_out(_ordered(given, variables), probabilities, levels or {})
@@ -55,7 +56,7 @@ class ProbabilityTable(Saveable, Summarised):
 
     @classmethod
     def from_data(
-        cls, data: Any, variables: Names, *, given: Names = (), weights: str | None = None
+        cls, data: object, variables: Names, *, given: Names = (), weights: str | None = None
     ) -> Self:
         """The relative frequencies in a table's columns. Rows that miss one are left out."""
         require_names(weights=weights)
@@ -122,7 +123,7 @@ class ProbabilityTable(Saveable, Summarised):
             self._factor.summed_to(_ordered(conditions, rest)), len(conditions)
         )
 
-    def given(self, evidence: Event | None = None, /, **named: Any) -> Self:
+    def given(self, evidence: Event | None = None, /, **named: object) -> Self:
         """The table once variables are known to take a level, or one of a list of levels."""
         evidence = {**(evidence or {}), **named}
         kept = self._factor.restricted(evidence)
@@ -136,13 +137,13 @@ class ProbabilityTable(Saveable, Summarised):
         return self._proportional_to(kept, len(conditions))
 
     def update(
-        self, likelihood: "ProbabilityTable", evidence: Event | None = None, /, **named: Any
+        self, likelihood: "ProbabilityTable", evidence: Event | None = None, /, **named: object
     ) -> Self:
         """Bayes' rule: this table once ``evidence`` is seen under ``likelihood``."""
         posterior = (self * likelihood).given(evidence, **named)
         return posterior.marginal([name for name in self.variables if name in posterior.variables])
 
-    def probability(self, event: Event | None = None, /, **named: Any) -> float:
+    def probability(self, event: Event | None = None, /, **named: object) -> float:
         """The probability that each variable named takes its level, or one of a list of them."""
         return float(self._joint.restricted({**(event or {}), **named}).cells.sum())
 
@@ -192,17 +193,17 @@ class ProbabilityTable(Saveable, Summarised):
         """The most probable cell."""
         return cell_at(self._joint.axes, np.unravel_index(self.p.argmax(), self.p.shape))
 
-    def sample(self, size: int, rng: Seed = None) -> Any:
+    def sample(self, size: int, rng: Seed = None) -> "pl.DataFrame":
         """A Polars frame of ``size`` independent rows."""
         count = whole_number("size", size, least=0)
         return self._rows(generator(rng).choice(self.p.size, count, p=self._joint.cells.ravel()))
 
-    def to_frame(self) -> Any:
+    def to_frame(self) -> "pl.DataFrame":
         """A Polars frame with a row for each cell, and its probability in the last column."""
         name = "probability" if "probability" not in self.levels else self._title
         return self._rows(np.arange(self.p.size)).with_columns(**{name: self.p.ravel()})
 
-    def _rows(self, cells: np.ndarray) -> Any:
+    def _rows(self, cells: np.ndarray) -> "pl.DataFrame":
         import polars as pl
 
         picks = zip(self.levels.items(), np.unravel_index(cells, self.p.shape), strict=True)

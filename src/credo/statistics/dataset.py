@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Generic, Self, TypeVar
 import numpy as np
 
 from credo.data.columns import Numbers
+from credo.data.frames import require_aligned
 from credo.errors import DataError, ParameterError, quoted
 from credo.numerics.arrays import Floats, as_numbers
 from credo.numerics.elementwise import sums
@@ -120,6 +121,7 @@ class Observations(Dataset):
     def read(cls, source: object, weights: object = None, column: str | None = None) -> Self:
         """From an array, or from a table's ``column``."""
         if column is None and not is_table(source):
+            require_aligned({"x": source, "weights": weights})
             x = one_column("x", as_numbers("x", source, DataError))
             return cls(read_arrays(x, weights), length=len(x))
         require_names(weights=weights)
@@ -204,6 +206,7 @@ class Vectors(Dataset):
         gaps: bool = False,
     ) -> Self:
         """From an array with a row on each step of its first axis, or from a table's columns."""
+        require_aligned({"x": source, "weights": weights})
         if not is_table(source):
             if columns is not None:
                 raise ParameterError("columns= picks from a table, but x is an array.")

@@ -1,14 +1,14 @@
-"""Know rows again without keeping them: exactly by a fingerprint, or to rounding by checksums.
+"""Know rows again without keeping them: exactly by their hashes, or to rounding by checksums.
 
 Saved files hold both, so their arithmetic must never change.
 """
 
 import math
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from hashlib import blake2b
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -58,27 +58,6 @@ def _score(level: str) -> float:
         if math.isfinite(number := float(level)):
             return number
     return zlib.crc32(level.casefold().encode(errors="replace")) / 2**32
-
-
-class Fingerprint(NamedTuple):
-    """A polynomial rolling hash, Σ hash(row i) · baseⁱ modulo 2⁶⁴, whatever the file or chunks.
-
-    ``starts`` has the same for some numbers of first rows.
-    """
-
-    rows: int
-    value: int
-    starts: dict[int, int]
-
-    @classmethod
-    def of(cls, table: Table, lengths: Iterable[int]) -> "Fingerprint":
-        hashes = row_hashes(table)
-        sums = np.append(np.uint64(0), (hashes * np.full_like(hashes, BASE).cumprod()).cumsum())
-        return cls(table.rows, int(sums[-1]), {n: int(sums[n]) for n in lengths if n <= table.rows})
-
-    def merge(self, later: "Fingerprint") -> "Fingerprint":
-        value = (self.value + later.value * pow(BASE, self.rows, _MODULUS)) % _MODULUS
-        return Fingerprint(self.rows + later.rows, value, self.starts)
 
 
 def row_hashes(table: Table) -> _Bits:

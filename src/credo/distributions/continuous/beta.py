@@ -2,7 +2,7 @@
 
 import math
 from functools import cache
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -34,9 +34,8 @@ from credo.numerics.special.deviance import (
     beta_kernel,
     beta_peak,
 )
-from credo.numerics.special.gamma import digamma_remainder, digamma_rise
+from credo.numerics.special.gamma import digamma_remainder, digamma_rise, remainder_slope
 from credo.numerics.special.incomplete import beta_tail, quantile_shift, scaled_exp
-from credo.numerics.special.stirling_slopes import remainder_slope
 from credo.numerics.special.tails import LOG_CDF, LOG_SF
 from credo.statistics.dataset import Observations
 
@@ -194,7 +193,7 @@ class Beta(Parametric):
         return plain(-np.logaddexp(0.0, second - first))
 
     @classmethod
-    def _fit(cls, data: Observations, **fixed: Any) -> Self:
+    def _fit(cls, data: Observations, **fixed: Value) -> Self:
         mean, a, b = data.moments.mean, fixed.get("a"), fixed.get("b")
         lower, upper = data.averages(_shortfalls, mean, data.moments.sd, outputs=2).tolist()
         if not fixed:
@@ -204,7 +203,7 @@ class Beta(Parametric):
         return cls(a, b or _estimate_shape(a, math.log1p(-mean) - upper))
 
     @classmethod
-    def _between(cls, low: float, high: float, tail: float, **fixed: Any) -> Self:
+    def _between(cls, low: float, high: float, tail: float, **fixed: float) -> Self:
         log_tail, middle = math.log(tail), 0.5 * (low + high)
 
         @cache

@@ -1,9 +1,10 @@
 """The flat prior."""
 
 import math
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from credo.distributions.core.base import Distribution, Shape, plain
 from credo.errors import DataError, ParameterError
@@ -24,10 +25,10 @@ class Flat(Distribution):
     def __init__(self) -> None:
         super().__init__()
 
-    def logpdf(self, x: Any) -> Value:
+    def logpdf(self, x: ArrayLike) -> Value:
         return plain(np.where(np.isnan(as_numbers("x", x, DataError)), math.nan, 0.0))
 
-    def derivatives(self, x: Any) -> tuple[Value, Value]:
+    def derivatives(self, x: ArrayLike) -> tuple[Value, Value]:
         """The first and second derivatives of the log density, which are 0."""
         return self.logpdf(x), self.logpdf(x)
 

@@ -1,7 +1,7 @@
 """The gamma distribution."""
 
 import math
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,9 +17,8 @@ from credo.numerics.elementwise import evaluate
 from credo.numerics.optimize.roots import positive_crossing
 from credo.numerics.primitives import Value, anywhere, at_least, log, sqrt, where
 from credo.numerics.special.deviance import gamma_kernel, gamma_peak, log_shortfall, product_gap
-from credo.numerics.special.gamma import digamma, digamma_remainder
+from credo.numerics.special.gamma import digamma, digamma_remainder, remainder_slope
 from credo.numerics.special.incomplete import endless, gamma_tail, quantile_shift, scaled_exp
-from credo.numerics.special.stirling_slopes import remainder_slope
 from credo.numerics.special.tails import CDF, SF
 from credo.statistics.dataset import Observations
 
@@ -198,7 +197,7 @@ class Gamma(Parametric):
         return plain(logs - np.log(self.rate))
 
     @classmethod
-    def _fit(cls, data: Observations, **fixed: Any) -> Self:
+    def _fit(cls, data: Observations, **fixed: Value) -> Self:
         shape = fixed.pop("shape", None)
         rate = cls(1, **fixed).rate if fixed else None
         if shape is None and rate is None:
@@ -207,6 +206,6 @@ class Gamma(Parametric):
         return cls(shape, rate=rate)
 
     @classmethod
-    def _between(cls, low: float, high: float, tail: float, **fixed: Any) -> Self:
+    def _between(cls, low: float, high: float, tail: float, **fixed: float) -> Self:
         shape = shape_between(low, high, tail)
         return cls(shape, rate=cls(shape, rate=1).quantile(tail, upper=True) / high)

@@ -1,7 +1,7 @@
 """The half-normal distribution."""
 
 import math
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -64,7 +64,7 @@ class HalfNormal(ScaleFamily):
         super().__init__(sd)
         self.__dict__["scale"] = self.__dict__.pop("sd")
 
-    def _arguments(self) -> dict[str, Any]:
+    def _arguments(self) -> dict[str, Value]:
         return {"sd": self.scale}
 
     @moment

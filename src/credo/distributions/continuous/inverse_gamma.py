@@ -1,7 +1,7 @@
 """The inverse gamma distribution."""
 
 import math
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -109,7 +109,7 @@ class InverseGamma(Parametric):
         return -self._reciprocal.sample_log(size, rng)
 
     @classmethod
-    def _fit(cls, data: Observations, **fixed: Any) -> Self:
+    def _fit(cls, data: Observations, **fixed: Value) -> Self:
         if not fixed:
             cls._require_spread(data)
         reciprocals = data.transformed(np.reciprocal)
@@ -117,6 +117,6 @@ class InverseGamma(Parametric):
         return cls(shape, scale=scale)
 
     @classmethod
-    def _between(cls, low: float, high: float, tail: float, **fixed: Any) -> Self:
+    def _between(cls, low: float, high: float, tail: float, **fixed: float) -> Self:
         shape = shape_between(low, high, tail)
         return cls(shape, scale=low / cls(shape, scale=1).quantile(tail))

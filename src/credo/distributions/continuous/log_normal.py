@@ -1,7 +1,7 @@
 """The log-normal distribution."""
 
 import math
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -101,7 +101,7 @@ class LogNormal(Parametric):
         return Normal(self.log_mean, self.log_sd).sample(size, rng)
 
     @classmethod
-    def _fit(cls, data: Observations, **fixed: Any) -> Self:
+    def _fit(cls, data: Observations, **fixed: Value) -> Self:
         # Logs of ratios keep the spread of data that are nearly constant.
         centre, sd = data.moments.mean, data.moments.sd
         logs = data.transformed(lambda x: evaluate(_log_ratio, x, centre, sd)).moments
@@ -114,5 +114,5 @@ class LogNormal(Parametric):
         return cls(logs.mean + math.log(centre) if log_mean is None else log_mean, log_sd)
 
     @classmethod
-    def _between(cls, low: float, high: float, tail: float, **fixed: Any) -> Self:
+    def _between(cls, low: float, high: float, tail: float, **fixed: float) -> Self:
         return cls(*centre_and_scale(Normal(0, 1), math.log(low), math.log(high), tail))

@@ -1,7 +1,7 @@
 """The logistic distribution."""
 
 import math
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -95,7 +95,7 @@ class Logistic(Parametric):
         return rng.logistic(self.loc, self.scale, shape)
 
     @classmethod
-    def _fit(cls, data: Observations, **fixed: Any) -> Self:
+    def _fit(cls, data: Observations, **fixed: Value) -> Self:
         def surface(point: Floats) -> tuple[float, Floats, Floats]:
             means = data.averages(_fit_terms, point[0], exp(point[1]), outputs=6).tolist()
             gradient, hessian = chain(means[1:])
@@ -112,5 +112,5 @@ class Logistic(Parametric):
         return cls(**{"loc": point[0], "scale": math.exp(point[1])} | fixed)
 
     @classmethod
-    def _between(cls, low: float, high: float, tail: float, **fixed: Any) -> Self:
+    def _between(cls, low: float, high: float, tail: float, **fixed: float) -> Self:
         return cls(*centre_and_scale(cls(0, 1), low, high, tail))

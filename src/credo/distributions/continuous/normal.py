@@ -1,7 +1,7 @@
 """The normal distribution."""
 
 import math
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -105,7 +105,7 @@ class Normal(Parametric):
         return self.mean + self.sd * rng.standard_normal(shape)
 
     @classmethod
-    def _fit(cls, data: Observations, **fixed: Any) -> Self:
+    def _fit(cls, data: Observations, **fixed: Value) -> Self:
         mean, unbiased = fixed.pop("mean", None), fixed.pop("unbiased", False)
         if not fixed:
             cls._require_spread(data, mean)
@@ -113,5 +113,5 @@ class Normal(Parametric):
         return cls(data.moments.mean if mean is None else mean, **fixed)
 
     @classmethod
-    def _between(cls, low: float, high: float, tail: float, **fixed: Any) -> Self:
+    def _between(cls, low: float, high: float, tail: float, **fixed: float) -> Self:
         return cls(*centre_and_scale(cls(0, 1), low, high, tail))

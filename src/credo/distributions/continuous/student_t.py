@@ -1,7 +1,7 @@
 """Student's t distribution."""
 
 import math
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -162,7 +162,7 @@ class StudentT(Parametric):
         return evaluate(_polar_draw, *uniforms, *self._terms)
 
     @classmethod
-    def _fit(cls, data: Observations, **fixed: Any) -> Self:
+    def _fit(cls, data: Observations, **fixed: Value) -> Self:
         from credo.distributions.fitting.student_t_fit import estimate_student
 
         if "precision" in fixed:
@@ -182,6 +182,6 @@ class StudentT(Parametric):
         return cls(**found)
 
     @classmethod
-    def _between(cls, low: float, high: float, tail: float, **fixed: Any) -> Self:
+    def _between(cls, low: float, high: float, tail: float, **fixed: float) -> Self:
         df = fixed.pop("df", 4.0)
         return cls(df, *centre_and_scale(cls(df), low, high, tail))

@@ -1,7 +1,7 @@
 """The uniform distribution."""
 
 import math
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -102,7 +102,7 @@ class Uniform(Parametric):
         return self._draw
 
     @classmethod
-    def _fit(cls, data: Observations, **fixed: Any) -> Self:
+    def _fit(cls, data: Observations, **fixed: Value) -> Self:
         if fixed:
             low, high = fixed.get("low", -math.inf), fixed.get("high", math.inf)
             rule = f"from {low:.15g} to {high:.15g}"
@@ -112,6 +112,6 @@ class Uniform(Parametric):
         return cls(**{"low": data.moments.low, "high": data.moments.high} | fixed)
 
     @classmethod
-    def _between(cls, low: float, high: float, tail: float, **fixed: Any) -> Self:
+    def _between(cls, low: float, high: float, tail: float, **fixed: float) -> Self:
         centre, reach = centre_and_scale(cls(-1, 1), low, high, tail)
         return cls(centre - reach, centre + reach)

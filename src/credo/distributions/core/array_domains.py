@@ -110,7 +110,7 @@ def sized(matrix: PositiveDefinite, size: int) -> PositiveDefinite:
     return matrix
 
 
-def split_names(values: Any, names: Sequence[str] | None) -> tuple[Any, Any]:
+def split_names(values: Any, names: Sequence[object] | None) -> tuple[Any, Any]:
     """The numbers and the names of a vector that may be a dict or a pandas series."""
     keys = list(values.keys()) if hasattr(values, "items") else []
     if not keys or not (isinstance(values, Mapping) or all(isinstance(k, str) for k in keys)):

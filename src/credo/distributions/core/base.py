@@ -37,19 +37,19 @@ class derived:
         value = frozen(value) if isinstance(value, np.ndarray) and value.ndim else plain(value)
         return instance.__dict__.setdefault(self._name, value)
 
-    def _finish(self, instance: Any, value: Any) -> Any:
+    def _finish(self, instance: "Distribution", value: Value) -> Value:
         return value
 
 
 class moment(derived):
     """A derived attribute with one event's worth of numbers for each member of the batch."""
 
-    def _finish(self, instance: Any, value: Any) -> Any:
+    def _finish(self, instance: "Distribution", value: Value) -> Value:
         shape = instance.batch_shape + instance.event_shape
         return np.broadcast_to(value, shape) if shape and np.shape(value) != shape else value
 
 
-def plain(value: Any) -> Any:
+def plain(value: Value) -> Value:
     """A Python float in place of NumPy's one number. Anything else passes through."""
     if type(value) is float:
         return value
@@ -89,7 +89,7 @@ class Distribution(Saveable):
         if shapes:
             self._set_batch(shapes)
 
-    def _set(self, **state: Any) -> None:
+    def _set(self, **state: object) -> None:
         """Keep more state. Only constructors call this."""
         self.__dict__.update(state)
 
@@ -108,10 +108,10 @@ class Distribution(Saveable):
     __delattr__ = __setattr__
 
     @abstractmethod
-    def logpdf(self, x: Any) -> Value:
+    def logpdf(self, x: Value) -> Value:
         """The log of the density, or of the mass. It is -inf outside the support."""
 
-    def pdf(self, x: Any) -> Value:
+    def pdf(self, x: Value) -> Value:
         """The density, or the mass. It is 0 outside the support."""
         with np.errstate(over="ignore"):
             return plain(np.exp(self.logpdf(x)))
@@ -146,7 +146,7 @@ class Distribution(Saveable):
     def _draw(self, rng: "np.random.Generator", shape: Shape) -> Value:
         """Draws of shape ``shape + event_shape``, where ``shape`` ends with the batch's."""
 
-    def _arguments(self) -> dict[str, Any]:
+    def _arguments(self) -> dict[str, Value]:
         """Keywords with which the constructor makes this distribution again."""
         return {name: getattr(self, name) for name in self.parameters}
 
@@ -174,7 +174,7 @@ class Distribution(Saveable):
     def _no_maximum(cls, cause: str, way_out: str = "Fix a parameter, or add rows.") -> FitError:
         return FitError(f"The {cls.__name__} likelihood has no maximum, as {cause}. {way_out}")
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return self._restore, (self._fields(),)
 
     def __eq__(self, other: object) -> bool:
@@ -227,7 +227,7 @@ class Proper(Distribution):
     def _entropy(self) -> Value: ...
 
 
-def _shown(value: Any) -> str:
+def _shown(value: object) -> str:
     """An argument in brief: six figures, and an array's shape once it is long."""
     if isinstance(value, np.ndarray):
         if value.size > 12:

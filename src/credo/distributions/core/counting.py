@@ -4,7 +4,6 @@ import math
 import sys
 from abc import abstractmethod
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -154,7 +153,7 @@ class CountFamily(Parametric):
             return super()._draw(rng, shape)
         return self._draw_by_numpy(rng, shape)
 
-    def _trials(self) -> Any:
+    def _trials(self) -> Value:
         """The count that NumPy's sampler is given as an integer, if there is one."""
         return getattr(self, "n", 0)
 

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -11,7 +10,7 @@ from credo.distributions.core.scalar import Scalar
 from credo.errors import FitError, ParameterError
 from credo.numerics.arrays import Floats
 from credo.numerics.integrate.quadrature import integrate, summation_rule
-from credo.numerics.primitives import anywhere
+from credo.numerics.primitives import Value, anywhere
 from credo.numerics.special.tails import LOG_CDF, LOG_HALF, LOG_SF
 from credo.numerics.threads import ranges
 
@@ -29,12 +28,12 @@ _EVEN_SUM_UP_TO = 2000
 _SHORT_SUPPORT = 100
 
 
-def vectorised(f: Callable[[Any], Any], whole: bool = False) -> Integrand:
+def vectorised(f: Callable[[Value], Value], whole: bool = False) -> Integrand:
     """``f`` as a function of arrays, even if it was written for one number at a time."""
     if not callable(f):
         raise ParameterError(f"A function of x is needed, not {f!r}.")
 
-    def of_one(x: float) -> Any:
+    def of_one(x: float) -> float:
         try:
             return float(f(int(x) if whole else x))
         except OverflowError:
@@ -108,7 +107,7 @@ def _one_tail(of: Scalar, f: Integrand, shape: Shape, view: float) -> tuple[Floa
     return np.where(undefined, math.nan, total + rest), size, error
 
 
-def _bulk(of: Scalar, depth: Any) -> tuple[Any, Any]:
+def _bulk(of: Scalar, depth: Value) -> tuple[Value, Value]:
     """A range outside which each tail holds under exp(-depth)."""
     low, high = of.support
     if not anywhere(high - low > _SHORT_SUPPORT):
@@ -123,7 +122,7 @@ def _terms(of: Scalar, f: Integrand, k: Floats, shape: Shape) -> Floats:
 
 
 def _even_sum(
-    of: Scalar, f: Integrand, shape: Shape, low: Any, stride: Any, steps: float
+    of: Scalar, f: Integrand, shape: Shape, low: Value, stride: Value, steps: float
 ) -> Floats:
     """The sum over ``steps`` strides from ``low``, in which each term stands for its stride."""
     pieces = ranges(int(steps) + 1, max(_TERMS_AT_ONCE // max(math.prod(shape), 1), 1))
@@ -134,7 +133,7 @@ def _even_sum(
 
 
 def _thinned_sum(
-    of: Scalar, f: Integrand, shape: Shape, ends: tuple[Any, Any], *cuts: Any
+    of: Scalar, f: Integrand, shape: Shape, ends: tuple[Value, Value], *cuts: Value
 ) -> Floats:
     """Sum by a rule for smooth terms, whose ranges for each member end at its peaks."""
     low, high = ends

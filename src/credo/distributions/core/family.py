@@ -4,10 +4,12 @@ import math
 from abc import abstractmethod
 from collections.abc import Callable, Mapping
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from credo.data.frames import require_aligned
 from credo.distributions.core.base import Sampler, moment
 from credo.distributions.core.domains import NON_NEGATIVE, Domain, Interval
 from credo.distributions.core.scalar import require_order
@@ -59,14 +61,19 @@ class Parametric(Univariate):
     def _bulk_sampler(self) -> Sampler:
         return self._draw if self._formulas.quantile is None else self._draw_by_inversion
 
-    def record(self) -> dict[str, Any]:
+    def record(self) -> dict[str, object]:
         """The family, its parameters and its main moments as plain data."""
         named = {"family": type(self).__name__, "parameters": self._arguments(), "note": self.note}
         return named | {"mean": self.mean, "sd": self.sd, "median": self.median}
 
     @classmethod
     def fit(
-        cls, x: object, weights: object = None, *, column: str | None = None, **fixed: Any
+        cls,
+        x: object,
+        weights: object = None,
+        *,
+        column: str | None = None,
+        **fixed: ArrayLike | None,
     ) -> Self:
         """The maximum-likelihood member of the family, with any parameters ``fixed`` by name.
 
@@ -79,14 +86,17 @@ class Parametric(Univariate):
         >>> credo.Normal.fit({"x": [1, 3], "rows": [3, 1]}, "rows", column="x", mean=1)
         Normal(mean=1, sd=1)
         """
-        fixed = cls._checked(fixed)
-        return cls._fit_observations(Observations.read(x, weights, column), **fixed)
+        require_aligned({"x": x, **fixed})
+        checked = cls._checked(fixed)
+        return cls._fit_observations(Observations.read(x, weights, column), **checked)
 
     @classmethod
-    def _checked(cls, fixed: dict[str, Any]) -> dict[str, Any]:
+    def _checked(cls, fixed: Mapping[str, object]) -> dict[str, Value]:
         cls._require_parameters(fixed, *cls._fit_keywords)
         domains = {**cls.parameters, **cls._fit_keywords}
-        checked = {name: value for name, value in fixed.items() if value is not None}
+        checked: dict[str, Value] = {
+            name: value for name, value in fixed.items() if value is not None
+        }
         for name, value in checked.items():
             if domain := domains[name]:
                 checked[name] = domain.check(cls.__name__, name, value)
@@ -96,7 +106,7 @@ class Parametric(Univariate):
 
     @classmethod
     @np.errstate(all="ignore")
-    def _fit_observations(cls, data: Observations, **fixed: Any) -> Self:
+    def _fit_observations(cls, data: Observations, **fixed: Value) -> Self:
         cls._require_observable(data, cls.observable)
         fitted = cls._fit(data, **fixed)
         return fitted._noted(f"{fitted.note} {data.note}".lstrip()) if data.note else fitted
@@ -109,7 +119,7 @@ class Parametric(Univariate):
 
     @classmethod
     @abstractmethod
-    def _fit(cls, data: Observations, **fixed: Any) -> Self:
+    def _fit(cls, data: Observations, **fixed: Value) -> Self:
         """The estimate, from data that is known to be ``observable``."""
 
     @classmethod
@@ -120,7 +130,7 @@ class Parametric(Univariate):
             raise cls._no_maximum(f"the data are constant: every value is {low:.15g}")
 
     @classmethod
-    def between(cls, low: float, high: float, prob: float = 0.95, **fixed: Any) -> Self:
+    def between(cls, low: float, high: float, prob: float = 0.95, **fixed: float) -> Self:
         """The member with ``prob`` between ``low`` and ``high``, and the rest in equal tails.
 
         >>> import credo
@@ -140,7 +150,7 @@ class Parametric(Univariate):
         return cls._between(ends[0], ends[1], tails(prob)[0], **fixed)
 
     @classmethod
-    def _between(cls, low: float, high: float, tail: float, **fixed: Any) -> Self:
+    def _between(cls, low: float, high: float, tail: float, **fixed: float) -> Self:
         raise ParameterError(
             f"{cls.__name__} takes whole values, so its tails cannot be set exactly. "
             "Choose a Beta for a probability, or a Gamma for a rate."
@@ -163,7 +173,7 @@ class ScaleFamily(Parametric):
         return cls(**dict.fromkeys(cls.parameters, value))
 
     @classmethod
-    def _fit(cls, data: Observations, **fixed: Any) -> Self:
+    def _fit(cls, data: Observations, **fixed: Value) -> Self:
         return cls(**fixed) if fixed else cls._of(cls._estimate_scale(data) ** cls._scale_power)
 
     @classmethod
@@ -172,7 +182,7 @@ class ScaleFamily(Parametric):
         """The scale with the highest likelihood."""
 
     @classmethod
-    def _between(cls, low: float, high: float, tail: float, **fixed: Any) -> Self:
+    def _between(cls, low: float, high: float, tail: float, **fixed: float) -> Self:
         """The member with both tails' share above ``high``."""
         if low != 0:
             raise ParameterError(

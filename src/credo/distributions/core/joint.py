@@ -34,7 +34,7 @@ class Joint(Proper):
         batches: Mapping[str, Shape],
         names: Sequence[str] | None,
         /,
-        **state: Any,
+        **state: object,
     ) -> None:
         """Finish construction, given each parameter's part of the batch."""
         self._set(event_shape=event, **state)
@@ -43,7 +43,7 @@ class Joint(Proper):
         if any(batches.values()):
             self._set_batch(batches)
 
-    def _arguments(self) -> dict[str, Any]:
+    def _arguments(self) -> dict[str, Value]:
         arguments = {
             name: _briefest(self._matrices[name]) if name in self._matrices else getattr(self, name)
             for name in self.parameters
@@ -152,7 +152,7 @@ class Joint(Proper):
 
     @classmethod
     @abstractmethod
-    def _fit(cls, data: Vectors, **fixed: Any) -> Any: ...
+    def _fit(cls, data: Vectors, **fixed: Value) -> Any: ...
 
 
 class Continuous(Joint):

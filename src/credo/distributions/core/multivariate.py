@@ -14,6 +14,7 @@ from credo.distributions.core.array_domains import Names
 from credo.distributions.core.base import Shape, plain
 from credo.distributions.core.domains import REAL
 from credo.distributions.core.joint import Coordinates, Joint, as_keys
+from credo.distributions.core.univariate import Univariate
 from credo.errors import DataError, ParameterError, quoted, suggestion
 from credo.numerics.arrays import Floats, Integers, Seed, as_numbers
 from credo.numerics.primitives import Value
@@ -28,10 +29,10 @@ if TYPE_CHECKING:
 class Multivariate(Joint):
     """A distribution of one vector or matrix. ``_coordinates`` holds each coordinate's own."""
 
-    _coordinates: Any
+    _coordinates: Univariate
     _plotted_in_pairs = False
 
-    def _points(self, x: Any) -> Floats:
+    def _points(self, x: object) -> Floats:
         """``x`` as an array that ends with the event's axes. A table is matched by name."""
         if self.names and len(self.event_shape) == 1 and type(x) is not np.ndarray:
             x = self._by_name(x, self.names)
@@ -72,7 +73,7 @@ class Multivariate(Joint):
             return super().sample(size, rng)
 
     @np.errstate(all="ignore")
-    def logpdf(self, x: Any) -> Value:
+    def logpdf(self, x: object) -> Value:
         points = self._points(x)
         if points.size <= BLOCK_CELLS or self.batch_shape:
             return plain(self._logpdf(points))
@@ -91,11 +92,11 @@ class Multivariate(Joint):
     def sd(self) -> Value:
         return np.sqrt(self.var)
 
-    def quantile(self, q: Any, *, upper: bool = False) -> Value:
+    def quantile(self, q: object, *, upper: bool = False) -> Value:
         """Each coordinate's own quantile, with the axes of ``q`` before the coordinates'."""
         return self._coordinates.quantile(as_numbers("q", q)[..., None], upper=upper)
 
-    def interval(self, prob: float = 0.95) -> Any:
+    def interval(self, prob: float = 0.95) -> tuple[Value, Value]:
         """The ends of each coordinate's own equal-tailed interval."""
         return self._coordinates.interval(prob)
 

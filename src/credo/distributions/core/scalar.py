@@ -3,9 +3,10 @@
 import math
 from abc import abstractmethod
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from credo.distributions.core.base import Proper, moment, plain
 from credo.errors import DataError, ParameterError
@@ -58,7 +59,7 @@ class Scalar(Proper):
     def _derivatives(self, x: Value) -> tuple[Value, Value]:
         return self._log_kernel(x)[1:]
 
-    def _points(self, x: Any, name: str = "x") -> Value:
+    def _points(self, x: object, name: str = "x") -> Value:
         points = as_numbers(name, x, DataError)
         if self.batch_shape and points.shape != self.batch_shape:
             try:
@@ -70,10 +71,10 @@ class Scalar(Proper):
                 ) from None
         return points if points.ndim else float(points) + 0.0
 
-    def logpdf(self, x: Any) -> Value:
+    def logpdf(self, x: ArrayLike) -> Value:
         return plain(self._logpdf(self._points(x)))
 
-    def derivatives(self, x: Any) -> tuple[Value, Value]:
+    def derivatives(self, x: ArrayLike) -> tuple[Value, Value]:
         """The first and second derivatives of the log density, at an x within the support."""
         points = np.asarray(self._points(x))
         with np.errstate(all="ignore"):
@@ -81,23 +82,23 @@ class Scalar(Proper):
         zeros = np.zeros(np.broadcast_shapes(points.shape, self.batch_shape))
         return plain(first + zeros), plain(second + zeros)
 
-    def cdf(self, x: Any) -> Value:
+    def cdf(self, x: ArrayLike) -> Value:
         """P(X ≤ x)."""
         return plain(self._tail(self._points(x), CDF))
 
-    def sf(self, x: Any) -> Value:
+    def sf(self, x: ArrayLike) -> Value:
         """P(X > x), which keeps its digits where 1 - cdf would lose them."""
         return plain(self._tail(self._points(x), SF))
 
-    def logcdf(self, x: Any) -> Value:
+    def logcdf(self, x: ArrayLike) -> Value:
         """log P(X ≤ x), even where the probability underflows or rounds to 1."""
         return plain(self._tail(self._points(x), LOG_CDF))
 
-    def logsf(self, x: Any) -> Value:
+    def logsf(self, x: ArrayLike) -> Value:
         """log P(X > x), even where the probability underflows or rounds to 1."""
         return plain(self._tail(self._points(x), LOG_SF))
 
-    def quantile(self, q: Any, *, upper: bool = False) -> Value:
+    def quantile(self, q: ArrayLike, *, upper: bool = False) -> Value:
         """The least x with P(X ≤ x) ≥ q or, with ``upper``, the least with P(X > x) ≤ q."""
         q = self._points(q, "q")
         if anywhere(wrong := (q < 0) | (q > 1)):
@@ -110,7 +111,7 @@ class Scalar(Proper):
         tail = tails(prob)[0]
         return self.quantile(tail), self.quantile(tail, upper=True)
 
-    def probability(self, low: Any = -math.inf, high: Any = math.inf) -> Value:
+    def probability(self, low: ArrayLike = -math.inf, high: ArrayLike = math.inf) -> Value:
         """P(low ≤ X ≤ high), accurate also for a narrow range or one far out in a tail."""
         low, high = self._points(low, "low"), self._points(high, "high")
         require_order(low, high, strict=False)

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 class Univariate(Scalar):
     """A distribution of one number, with all that follows from its density and its tails."""
 
-    def expect(self, f: Callable[[Any], Any]) -> Value:
+    def expect(self, f: Callable[[Value], Value]) -> Value:
         """E[f(X)], by adaptive quadrature or by a sum. It is infinite or NaN where it diverges.
 
         >>> import credo

@@ -3,7 +3,7 @@
 import math
 import textwrap
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -174,7 +174,7 @@ def _member_labels(of: Scalar) -> list[str]:
     ]
 
 
-def plot(of: Scalar, data: Any, weights: Any, ax: "Axes | None") -> "Axes":
+def plot(of: Scalar, data: object, weights: object, ax: "Axes | None") -> "Axes":
     """One distribution, or each of a small batch, over any data."""
     count = math.prod(of.batch_shape)
     if not 0 < count <= _MOST_MEMBERS:

@@ -1,7 +1,7 @@
 """The Bernoulli distribution."""
 
 import math
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -91,5 +91,5 @@ class Bernoulli(Parametric):
         return self._draw
 
     @classmethod
-    def _fit(cls, data: Observations, **fixed: Any) -> Self:
+    def _fit(cls, data: Observations, **fixed: Value) -> Self:
         return cls(**fixed) if fixed else cls(data.moments.mean)

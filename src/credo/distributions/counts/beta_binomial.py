@@ -163,7 +163,7 @@ class BetaBinomial(CountFamily):
         return rng.binomial(np.asarray(self.n, dtype=np.int64), chances, shape)
 
     @classmethod
-    def _fit(cls, data: Observations, **fixed: Any) -> Any:
+    def _fit(cls, data: Observations, **fixed: Value) -> Any:
         if "n" not in fixed:
             raise ParameterError("BetaBinomial.fit needs the number of trials. Give n=.")
         n = fixed.pop("n")

@@ -125,7 +125,7 @@ class Binomial(CountFamily):
         return rng.binomial(np.asarray(self.n, dtype=np.int64), self.p, shape)
 
     @classmethod
-    def _fit(cls, data: Observations, **fixed: Any) -> Any:
+    def _fit(cls, data: Observations, **fixed: Value) -> Any:
         n, p, moments = fixed.get("n"), fixed.get("p"), data.moments
         if n is None:
             if p == 0 or not (p or moments.high):

@@ -1,7 +1,7 @@
 """The negative binomial distribution."""
 
 import math
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -113,7 +113,7 @@ class NegativeBinomial(CountFamily):
             p, mean = frozen(p), np.broadcast_to(mean, self.batch_shape)
         self._set(r=r, p=p, mean=mean, _terms=(size, p, mean / (size + mean)), _by_mean=True)
 
-    def _arguments(self) -> dict[str, Any]:
+    def _arguments(self) -> dict[str, Value]:
         return {"r": self.r, "mean": self.mean} if self._by_mean else super()._arguments()
 
     @derived
@@ -141,7 +141,7 @@ class NegativeBinomial(CountFamily):
         return np.asarray(rng.poisson(np.minimum(rng.standard_gamma(r, shape) * (q / p), 9e18)))
 
     @classmethod
-    def _fit(cls, data: Observations, **fixed: Any) -> Self:
+    def _fit(cls, data: Observations, **fixed: Value) -> Self:
         r, p, mean = fixed.get("r"), fixed.get("p"), fixed.get("mean")
         if r is None:
             if p == 1 or mean == 0:

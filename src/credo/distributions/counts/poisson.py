@@ -1,7 +1,7 @@
 """The Poisson distribution."""
 
 import math
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -75,5 +75,5 @@ class Poisson(CountFamily):
         return rng.poisson(self.rate, shape)
 
     @classmethod
-    def _fit(cls, data: Observations, **fixed: Any) -> Self:
+    def _fit(cls, data: Observations, **fixed: Value) -> Self:
         return cls(**fixed) if fixed else cls(data.moments.mean)

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -88,7 +87,7 @@ class Compound(Univariate):
             points = np.concatenate([best, np.round(finer) if self.discrete else finer])
         return best[0] if self.discrete else self._sharpened(best[0])
 
-    def _sharpened(self, mode: Any) -> Value:
+    def _sharpened(self, mode: Value) -> Value:
         """Heights place a smooth peak to half the digits, and a Newton step adds the rest."""
         _, first, second = self._log_kernel(mode)
         moved = mode - first / second

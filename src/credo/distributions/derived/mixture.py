@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial, reduce
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
@@ -36,7 +36,7 @@ class Mixture(Compound):
     parameters: ClassVar = {
         "weights": Interval("between 0 and 1", 0.0, 1.0, closed=(True, True), rank=1)
     }
-    components: tuple[Any, ...]
+    components: tuple[Univariate, ...]
     weights: Floats
 
     def __init__(self, components: Sequence[Distribution], weights: object = None) -> None:
@@ -63,7 +63,7 @@ class Mixture(Compound):
             discrete=getattr(parts[0], "discrete", False),
         )
 
-    def _arguments(self) -> dict[str, Any]:
+    def _arguments(self) -> dict[str, Value]:
         return {"components": list(self.components), "weights": self.weights}
 
     @derived
@@ -72,24 +72,24 @@ class Mixture(Compound):
         return [plain(share) for share in shares]
 
     @np.errstate(all="ignore")
-    def _average(self, value: Callable[[Any], Value], rank: int = 0) -> Value:
+    def _average(self, value: Callable[[Univariate], Value], rank: int = 0) -> Value:
         """The weighted mean of a value with ``rank`` axes. Unused components do not count."""
         shares = (np.reshape(share, np.shape(share) + (1,) * rank) for share in self._shares)
         pairs = zip(shares, self.components, strict=True)
         return sum(np.where(share > 0, share * value(part), 0.0) for share, part in pairs)
 
-    def _log_terms(self, log_value: Callable[[Any], Value]) -> Iterator[Value]:
+    def _log_terms(self, log_value: Callable[[Univariate], Value]) -> Iterator[Value]:
         """Each component's log weight plus its log value."""
         for share, part in zip(self._shares, self.components, strict=True):
             value = log_value(part)
             yield log(share) + (np.where(share > 0, value, 0.0) if anywhere(share == 0) else value)
 
     @np.errstate(all="ignore")
-    def _log_average(self, log_value: Callable[[Any], Value]) -> Value:
+    def _log_average(self, log_value: Callable[[Univariate], Value]) -> Value:
         return reduce(partial(evaluate, log_sum), self._log_terms(log_value))
 
     def _extremes(
-        self, value: Callable[[Any], Value], other: Callable[[Any], Value]
+        self, value: Callable[[Univariate], Value], other: Callable[[Univariate], Value]
     ) -> tuple[Value, Value]:
         """The least ``value`` and the greatest ``other``, among the components with some weight."""
         pairs = list(zip(self._shares, self._of_numbers(), strict=True))
@@ -115,7 +115,7 @@ class Mixture(Compound):
     @moment
     def sd(self) -> Value:
         # The law of total variance, in a unit that keeps the squares finite.
-        def spread(part: Any) -> Value:
+        def spread(part: Univariate) -> Value:
             return np.hypot(part.sd, part.mean - self.mean)
 
         rank = len(self.event_shape)
@@ -125,7 +125,7 @@ class Mixture(Compound):
 
     @derived
     def cov(self) -> Value:
-        def about_mean(part: Any) -> Value:
+        def about_mean(part: Univariate) -> Value:
             gap = part.mean - self.mean
             return part.cov + gap[..., :, None] * gap[..., None, :]
 
@@ -142,14 +142,14 @@ class Mixture(Compound):
         self._of_numbers()
         return self._average(lambda part: part._expect(f, shape))
 
-    def logpdf(self, x: Any) -> Value:
+    def logpdf(self, x: Value) -> Value:
         points = x if self.event_shape else self._points(x)
         return plain(self._log_average(lambda part: part.logpdf(points)))
 
     def _logpdf(self, x: Value) -> Value:
         return self.logpdf(x)
 
-    def membership(self, x: Any) -> Floats:
+    def membership(self, x: Value) -> Floats:
         """The probability that each x came from each component, which run along the last axis."""
         with np.errstate(all="ignore"):
             terms = np.stack(np.broadcast_arrays(*self._log_terms(lambda part: part.logpdf(x))))
@@ -213,7 +213,7 @@ class Mixture(Compound):
         return draws
 
 
-def _checked_components(components: object) -> tuple[Any, ...]:
+def _checked_components(components: object) -> tuple[Univariate, ...]:
     if not isinstance(components, list | tuple) or not components:
         raise ParameterError(f"Mixture needs a list of distributions, not {str(components)[:80]}.")
     for part in components:

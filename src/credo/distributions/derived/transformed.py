@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -113,7 +113,7 @@ class Transformed(Compound):
                 )
         return plain(rising)
 
-    def _arguments(self) -> dict[str, Any]:
+    def _arguments(self) -> dict[str, Value]:
         chosen = {} if self.function is None else {"function": self.function}
         affine = {"shift": self.shift, "scale": self.scale}
         moved = (

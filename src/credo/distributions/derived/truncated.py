@@ -1,7 +1,7 @@
 """A distribution kept to a range."""
 
 import math
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -78,7 +78,7 @@ class Truncated(Compound):
                 f"{first_fault(self.high, possible)}. Widen the range."
             )
 
-    def _arguments(self) -> dict[str, Any]:
+    def _arguments(self) -> dict[str, Value]:
         return {"base": self.base, "low": self.low, "high": self.high}
 
     @derived

@@ -109,7 +109,7 @@ class Description(Summarised, Saveable):
         ties = f" The data cannot tell it from {' or '.join(close)}." if close else ""
         return f"{name} fits best.{ties}"
 
-    def record(self) -> dict[str, Any]:
+    def record(self) -> dict[str, object]:
         """The same facts as plain data."""
         fits = [
             {
@@ -153,7 +153,7 @@ class Description(Summarised, Saveable):
 
 
 @strict
-def describe(data: Any, column: str | None = None, weights: object = None) -> Description:
+def describe(data: object, column: str | None = None, weights: object = None) -> Description:
     """Fit each family that suits an array, or a table's ``column``, and rank the fits by AIC.
 
     >>> import credo

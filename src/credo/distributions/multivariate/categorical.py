@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from credo.display.plots import canvas
 from credo.distributions.core import multivariate_plot as plots
@@ -39,12 +40,12 @@ class Categorical(Univariate):
     p: Floats
     labels: tuple[Label, ...] | None
 
-    def __init__(self, p: Any, labels: Sequence[Any] | None = None) -> None:
+    def __init__(self, p: object, labels: Sequence[object] | None = None) -> None:
         p, labels = split_names(p, labels)
         super().__init__(p)
         self._set(labels=checked_labels(labels, self.p.shape[-1]))
 
-    def _arguments(self) -> dict[str, Any]:
+    def _arguments(self) -> dict[str, Value]:
         return {"p": self.p} | ({"labels": list(self.labels)} if self.labels else {})
 
     @derived
@@ -100,7 +101,7 @@ class Categorical(Univariate):
             return super()._points(x, name)
         return super()._points(indices_of(x, self.labels, self.p.shape, unseen=None), name)
 
-    def logpdf(self, x: Any, *, one_hot: bool | None = None) -> Value:
+    def logpdf(self, x: object, *, one_hot: bool | None = None) -> Value:
         """The log of the probability of x, which is -inf for an unknown label.
 
         A matrix counts as one-hot rows if each of its rows is one. ``one_hot`` settles it.
@@ -148,7 +149,7 @@ class Categorical(Univariate):
             found = np.searchsorted(steps, side * level)
         return np.where(level == level, np.clip(found, *self.support), math.nan)
 
-    def quantile(self, q: Any, *, upper: bool = False) -> Any:
+    def quantile(self, q: ArrayLike, *, upper: bool = False) -> Any:
         return self._named(super().quantile(q, upper=upper))
 
     def _draw(self, rng: "np.random.Generator", shape: Shape) -> Value:
@@ -203,7 +204,7 @@ class Categorical(Univariate):
         weights: object = None,
         *,
         column: str | None = None,
-        labels: Sequence[Any] | None = None,
+        labels: Sequence[object] | None = None,
         **fixed: Any,
     ) -> Self:
         """The share of each category in ``x``: labels, indices, one-hot rows or a table's column.

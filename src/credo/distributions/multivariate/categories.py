@@ -2,13 +2,15 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from credo.data.columns import Labels, label_of, match_levels
+from credo.data.frames import require_aligned
 from credo.distributions.core.base import Shape
 from credo.distributions.core.domains import COUNT
 from credo.errors import DataError, LimitError, ParameterError, quoted, suggestion
@@ -22,11 +24,12 @@ if TYPE_CHECKING:
     from credo.data.table import Table
 
 Label: TypeAlias = str | int | float | bool
+Cells: TypeAlias = NDArray[Any]
 
 MOST_CATEGORIES = 10**7
 
 
-def checked_labels(labels: Any, size: int) -> tuple[Label, ...] | None:
+def checked_labels(labels: Iterable[object] | None, size: int) -> tuple[Label, ...] | None:
     """Numbers stay numbers, and anything else becomes text."""
     if labels is None:
         return None
@@ -36,20 +39,20 @@ def checked_labels(labels: Any, size: int) -> tuple[Label, ...] | None:
     return tuple(label if isinstance(label, int | float) else label_of(label) for label in plain)
 
 
-def _as_array(x: Any) -> Any:
+def _as_array(x: object) -> Cells:
     try:
         return np.asarray(x)
     except ValueError:
         raise DataError("x must be labels, indices or one-hot rows of equal length.") from None
 
 
-def _is_one_hot(values: Any) -> bool:
+def _is_one_hot(values: Cells) -> bool:
     if values.dtype.kind not in "biuf" or not values.ndim or not values.size:
         return False
     return bool(((values == 0) | (values == 1)).all() and (values.sum(axis=-1) == 1).all())
 
 
-def _from_one_hot(values: Any, size: int | None) -> Floats:
+def _from_one_hot(values: Cells, size: int | None) -> Floats:
     if not _is_one_hot(values) or size not in (None, values.shape[-1]):
         raise DataError(
             "One-hot rows need a column for each category, with one 1 and otherwise 0. For rows "
@@ -58,7 +61,7 @@ def _from_one_hot(values: Any, size: int | None) -> Floats:
     return np.asarray(values.argmax(axis=-1), dtype=float)
 
 
-def _as_labels(values: Any) -> Labels:
+def _as_labels(values: Cells) -> Labels:
     """A vector's cells as labels. None, NaN and pandas' NA are missing."""
     cells = values.tolist()
     distinct = [c for c in dict.fromkeys(cells) if c is not None and (c == c) is True]
@@ -68,7 +71,7 @@ def _as_labels(values: Any) -> Labels:
     return Labels(np.array([codes.get(cell, -1) for cell in cells], np.int32), tuple(levels))
 
 
-def _holds_indices(values: Any, labels: Sequence[Label] | None) -> bool:
+def _holds_indices(values: Cells, labels: Sequence[Label] | None) -> bool:
     if labels is None:
         return True
     numerals = (
@@ -136,13 +139,14 @@ def _of_table(column: str, weights: str | None, known: list[str], table: "Table"
     return _LabelWeights.of(labels, rows, numeric)
 
 
-def count(x: Any, weights: Any, column: str | None, labels: Any) -> tuple[Floats, Any, str]:
+def count(x: Any, weights: object, column: str | None, labels: Any) -> tuple[Floats, Any, str]:
     """The weight in each category, their labels if they have any, and a note of rows left out."""
     labels = None if labels is None else checked_labels(labels, len(labels))
     known = list(map(label_of, labels or ()))
     if column is not None or is_table(x):
         totals = _table_totals(x, weights, column, known)
     else:
+        require_aligned({"x": x, "weights": weights})
         values = _as_array(x)
         weights = None if weights is None else checked_weights(weights, len(np.atleast_1d(values)))
         if values.ndim == 2 and values.shape[1] > 1:
@@ -171,7 +175,9 @@ def count(x: Any, weights: Any, column: str | None, labels: Any) -> tuple[Floats
     return sums, levels, note
 
 
-def _table_totals(source: Any, weights: Any, column: str | None, known: list[str]) -> _LabelWeights:
+def _table_totals(
+    source: object, weights: Any, column: str | None, known: list[str]
+) -> _LabelWeights:
     require_names(weights=weights)
     chunks = chunks_of(source)
     name = chosen_column(chunks.names, column, weights)

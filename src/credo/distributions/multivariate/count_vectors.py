@@ -36,7 +36,7 @@ class CountVector(Shares):
     discrete = True
     n: Value
 
-    def _hold(self, n: Any, name: str, weights: Any, names: Sequence[str] | None) -> None:
+    def _hold(self, n: object, name: str, weights: object, names: Sequence[str] | None) -> None:
         owner, domain = type(self).__name__, self.parameters[name]
         weights, names = split_names(weights, names)
         n, weights = COUNT.check(owner, "n", n), domain.check(owner, name, weights)

@@ -1,8 +1,8 @@
 """The Dirichlet distribution."""
 
 import math
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
 
@@ -62,7 +62,7 @@ class Dirichlet(Shares, Continuous):
     parameters: ClassVar = {"alpha": CONCENTRATIONS}
     alpha: Floats
 
-    def __init__(self, alpha: Any, *, names: Sequence[str] | None = None) -> None:
+    def __init__(self, alpha: object, *, names: Sequence[str] | None = None) -> None:
         alpha, names = split_names(alpha, names)
         alpha = CONCENTRATIONS.check("Dirichlet", "alpha", alpha)
         self._keep(
@@ -102,7 +102,7 @@ class Dirichlet(Shares, Continuous):
     def _scalar(self, weight: Value, rest: Value, axes: int = 0) -> Beta:
         return Beta(weight, rest)
 
-    def _less_total(self, function: Any) -> Value:
+    def _less_total(self, function: Callable[..., Value]) -> Value:
         """Σ function(alpha) - function(Σ alpha), as the shares are gammas over their total."""
         whole = evaluate(function, plain(self._total[..., 0]))
         return row_sums(evaluate(function, self.alpha)) - whole
@@ -159,7 +159,7 @@ class Dirichlet(Shares, Continuous):
             super()._draw_on(ax, rows, names)
 
     @classmethod
-    def _fit(cls, data: Vectors, **fixed: Any) -> Self:
+    def _fit(cls, data: Vectors, **fixed: Value) -> Self:
         data.require(_SHARE, "Dirichlet")
         if data.size < 2 or np.shape(fixed.get("alpha", range(data.size))) != (data.size,):
             raise ParameterError("Dirichlet needs two or more columns, and an alpha for each.")

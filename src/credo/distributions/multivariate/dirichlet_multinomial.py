@@ -35,7 +35,7 @@ class DirichletMultinomial(CountVector):
     parameters: ClassVar = {"n": MIXED_TRIALS, "alpha": CONCENTRATIONS}
     alpha: Floats
 
-    def __init__(self, n: Any, alpha: Any, *, names: Sequence[str] | None = None) -> None:
+    def __init__(self, n: object, alpha: object, *, names: Sequence[str] | None = None) -> None:
         self._hold(n, "alpha", alpha, names)
 
     @property
@@ -63,7 +63,7 @@ class DirichletMultinomial(CountVector):
         return self._draw_counts(rng, Dirichlet(self.alpha)._draw(rng, shape), shape)
 
     @classmethod
-    def _fit(cls, data: Vectors, **fixed: Any) -> Any:
+    def _fit(cls, data: Vectors, **fixed: Value) -> Any:
         totals, note = cls._totals(data, fixed)
         alpha = fixed["alpha"] if "alpha" in fixed else cls._estimate(data, totals.high)
         if alpha is not None:

@@ -27,8 +27,8 @@ if TYPE_CHECKING:
 
 
 def scale_matrix(
-    owner: str, name: str, matrix: Any, precision: Any, names: Sequence[str] | None
-) -> Any:
+    owner: str, name: str, matrix: object, precision: object, names: Sequence[str] | None
+) -> PositiveDefinite:
     """The checked matrix, which may have been given as its inverse."""
     if precision is None and matrix is not None:
         return MATRIX.check(owner, name, in_order(matrix, names))
@@ -37,7 +37,7 @@ def scale_matrix(
 
 
 def centred(
-    owner: str, name: str, centre: Any, matrix: PositiveDefinite
+    owner: str, name: str, centre: object, matrix: PositiveDefinite
 ) -> tuple[Floats, PositiveDefinite]:
     """A checked centre and its matrix, where either may be one number for all coordinates."""
     centre = np.asarray(REAL.check(owner, name, centre))
@@ -61,7 +61,12 @@ class Elliptical(Multivariate, Continuous):
     _plotted_in_pairs = True
 
     def _place(
-        self, centre: Any, matrix: Any, precision: Any, names: Sequence[str] | None, **batch: Shape
+        self,
+        centre: object,
+        matrix: object,
+        precision: object,
+        names: Sequence[str] | None,
+        **batch: Shape,
     ) -> None:
         """Check and keep the centre and the matrix, which are the last two parameters."""
         owner, (*_, centre_name, matrix_name) = type(self).__name__, self.parameters
@@ -116,7 +121,7 @@ class Elliptical(Multivariate, Continuous):
         return self._batched(self._matrix.matrix / cholesky.outer(self._scales))
 
     @np.errstate(all="ignore")
-    def mahalanobis(self, x: Any) -> Value:
+    def mahalanobis(self, x: object) -> Value:
         """The distance of ``x`` from the centre, in units of the matrix."""
         return plain(np.sqrt(self._matrix.distances(self._points(x), self._centre)))
 
@@ -178,7 +183,7 @@ class Elliptical(Multivariate, Continuous):
         return self._like(centre, parts.rest, self._names_at(rest), white)
 
     def affine(
-        self, matrix: Any = 1.0, shift: Any = 0.0, names: Sequence[str] | None = None
+        self, matrix: object = 1.0, shift: object = 0.0, names: Sequence[str] | None = None
     ) -> Any:
         """The distribution of ``matrix @ X + shift``.
 
@@ -205,7 +210,7 @@ class Elliptical(Multivariate, Continuous):
             return self._scalar(centre[..., 0] + shift, image.lower[..., 0, 0])
         return self._like(shifted(centre, shift), image, names)
 
-    def _linear_map(self, matrix: Any) -> Floats:
+    def _linear_map(self, matrix: object) -> Floats:
         size = self.event_shape[0]
         rows = np.asarray(REAL.check(type(self).__name__, "matrix", matrix))
         rows = np.atleast_2d(rows) if rows.ndim else rows * np.eye(size)
@@ -213,26 +218,26 @@ class Elliptical(Multivariate, Continuous):
             raise ParameterError(f"The matrix needs {size} columns, but has shape {rows.shape}.")
         return rows
 
-    def probability(self, low: Any = -math.inf, high: Any = math.inf) -> Value:
+    def probability(self, low: object = -math.inf, high: object = math.inf) -> Value:
         """P(low ≤ X ≤ high in every coordinate), as a numerical approximation like ``expect``."""
         return plain(np.exp(self._log_between(low, high)))
 
-    def cdf(self, x: Any) -> Value:
+    def cdf(self, x: object) -> Value:
         """P(X ≤ x in every coordinate)."""
         return self.probability(high=x)
 
-    def sf(self, x: Any) -> Value:
+    def sf(self, x: object) -> Value:
         """P(X > x in every coordinate), which is less than 1 - cdf."""
         return self.probability(low=x)
 
-    def logcdf(self, x: Any) -> Value:
+    def logcdf(self, x: object) -> Value:
         return plain(self._log_between(-math.inf, x))
 
-    def logsf(self, x: Any) -> Value:
+    def logsf(self, x: object) -> Value:
         return plain(self._log_between(x, math.inf))
 
     @np.errstate(all="ignore")
-    def _log_between(self, low: Any, high: Any) -> Floats:
+    def _log_between(self, low: object, high: object) -> Floats:
         from credo.distributions.multivariate.boxes.rectangle import log_rectangle
 
         low, high = (
@@ -253,7 +258,9 @@ class Elliptical(Multivariate, Continuous):
         plots.legend_beside(ax)
 
     @classmethod
-    def _fixed_parts(cls, data: Vectors, fixed: dict[str, Any]) -> tuple[Any, Any]:
+    def _fixed_parts(
+        cls, data: Vectors, fixed: dict[str, Any]
+    ) -> tuple[Floats | None, PositiveDefinite | None]:
         """The centre and the matrix that a fit is told, each None if it is free."""
         owner, (*_, centre_name, matrix_name) = cls.__name__, cls.parameters
         centre, matrix = fixed.get(centre_name), None
@@ -274,7 +281,7 @@ class Elliptical(Multivariate, Continuous):
         return centre, matrix
 
 
-def shifted(vectors: Floats, shift: Any) -> Floats:
+def shifted(vectors: Floats, shift: object) -> Floats:
     shift = REAL.check("The map", "shift", shift)
     try:
         return np.asarray(vectors + shift)

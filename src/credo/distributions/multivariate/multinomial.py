@@ -1,7 +1,7 @@
 """The multinomial distribution."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -29,7 +29,7 @@ class Multinomial(CountVector):
     parameters: ClassVar = {"n": COUNT, "p": SHARES}
     p: Floats
 
-    def __init__(self, n: Any, p: Any, *, names: Sequence[str] | None = None) -> None:
+    def __init__(self, n: object, p: object, *, names: Sequence[str] | None = None) -> None:
         self._hold(n, "p", p, names)
 
     @property
@@ -62,7 +62,7 @@ class Multinomial(CountVector):
         return self._draw_counts(rng, self.p, shape)
 
     @classmethod
-    def _fit(cls, data: Vectors, **fixed: Any) -> Self:
+    def _fit(cls, data: Vectors, **fixed: Value) -> Self:
         totals, note = cls._totals(data, fixed)
         p = fixed["p"] if "p" in fixed else data.means() / totals.mean
         return cls(round(totals.mean), p, names=data.names)._noted(note)

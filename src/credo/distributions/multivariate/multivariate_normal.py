@@ -38,10 +38,10 @@ class MultivariateNormal(Elliptical):
 
     def __init__(
         self,
-        mean: Any,
-        cov: Any = None,
+        mean: object,
+        cov: object = None,
         *,
-        precision: Any = None,
+        precision: object = None,
         names: Sequence[str] | None = None,
     ) -> None:
         self._place(mean, cov, precision, names)
@@ -99,13 +99,15 @@ class MultivariateNormal(Elliptical):
         draws += self._centre
         return draws
 
-    def predictive(self, matrix: Any = 1.0, *, noise: Any, shift: Any = 0.0) -> Self:
+    def predictive(self, matrix: object = 1.0, *, noise: object, shift: object = 0.0) -> Self:
         """The distribution of y = ``matrix @ X + shift`` + an error of covariance ``noise``."""
         rows, centre, errors = self._measurement(matrix, noise, shift)
         roots = _side_by_side(self._matrix.times_lower(rows), errors.lower)
         return type(self)(centre, PositiveDefinite.from_root(roots))
 
-    def observe(self, y: Any, matrix: Any = 1.0, *, noise: Any, shift: Any = 0.0) -> Self:
+    def observe(
+        self, y: object, matrix: object = 1.0, *, noise: object, shift: object = 0.0
+    ) -> Self:
         """Bayes' rule: the distribution of X once the y of ``predictive`` has been seen.
 
         Rows of ``y`` give a batch, with the posterior after each row alone. With a diagonal
@@ -129,7 +131,7 @@ class MultivariateNormal(Elliptical):
         return type(self)(mean, PositiveDefinite(root * signs + 0.0, "lower"), names=self.names)
 
     def _measurement(
-        self, matrix: Any, noise: Any, shift: Any
+        self, matrix: object, noise: object, shift: Any
     ) -> tuple[Floats, Floats, PositiveDefinite]:
         """The map, the mean of y and the covariance of its error."""
         rows = self._linear_map(matrix)
@@ -138,7 +140,7 @@ class MultivariateNormal(Elliptical):
         return rows, *centred("The measurement", "y", centre, errors)
 
     @classmethod
-    def _fit(cls, data: Vectors, **fixed: Any) -> Self:
+    def _fit(cls, data: Vectors, **fixed: Value) -> Self:
         mean, cov = cls._fixed_parts(data, fixed)
         structure, unbiased = fixed.get("structure", "full"), fixed.get("unbiased", False)
         return cls(*estimate_normal(data, mean, cov, structure, unbiased), names=data.names)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -46,11 +46,11 @@ class MultivariateStudentT(Elliptical):
 
     def __init__(
         self,
-        df: Any,
-        loc: Any,
-        scale: Any = None,
+        df: object,
+        loc: object,
+        scale: object = None,
         *,
-        precision: Any = None,
+        precision: object = None,
         names: Sequence[str] | None = None,
     ) -> None:
         df = POSITIVE_OR_INFINITE.check("MultivariateStudentT", "df", df)
@@ -157,7 +157,7 @@ class MultivariateStudentT(Elliptical):
         return draws
 
     @classmethod
-    def _fit(cls, data: Vectors, **fixed: Any) -> Self:
+    def _fit(cls, data: Vectors, **fixed: Value) -> Self:
         df = POSITIVE_OR_INFINITE.check(cls.__name__, "df", fixed["df"]) if "df" in fixed else None
         if np.ndim(df):  # type: ignore[arg-type]
             raise ParameterError("A fixed df must be one number, not an array.")

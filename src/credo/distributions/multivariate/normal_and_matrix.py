@@ -32,7 +32,13 @@ class NormalAndMatrix(NormalAndSpread):
     df: Value
 
     def __init__(
-        self, loc: Any, kappa: Any, df: Any, scale: Any, *, names: Sequence[str] | None = None
+        self,
+        loc: object,
+        kappa: object,
+        df: object,
+        scale: object,
+        *,
+        names: Sequence[str] | None = None,
     ) -> None:
         owner = type(self).__name__
         loc, names = split_names(loc, names)
@@ -61,7 +67,7 @@ class NormalAndMatrix(NormalAndSpread):
         """A triangular R whose Rᵀ R is the precision, from the factor of the spread."""
         return cholesky.transposed(lower) if cls._power > 0 else cholesky.invert_lower(lower)
 
-    def _covariance(self, spread: Any) -> PositiveDefinite:
+    def _covariance(self, spread: object) -> PositiveDefinite:
         matrix = centred("given", "loc", self.loc, MATRIX.check("given", self._spread_name, spread))
         return self._as_covariance(matrix[1]).scaled(1 / self.kappa)
 
@@ -95,7 +101,7 @@ class NormalAndMatrix(NormalAndSpread):
         return Pair(self.loc + gaps / np.sqrt(self.kappa)[..., None], cholesky.gram(lower))
 
     @classmethod
-    def _fit(cls, data: Vectors, **fixed: Any) -> Self:
+    def _fit(cls, data: Vectors, **fixed: Value) -> Self:
         """The first columns are the mean, and the rest the spread's cells."""
         size = math.isqrt(data.size)
         if size * (size + 1) != data.size:

@@ -36,7 +36,7 @@ class NormalAndNumber(NormalAndSpread):
     _rate: Value
 
     def _hold(
-        self, loc: Any, kappa: Any, shape: Any, rate: Any, names: Sequence[str] | None
+        self, loc: object, kappa: object, shape: object, rate: object, names: Sequence[str] | None
     ) -> None:
         owner, rate_name = type(self).__name__, self._rate_name
         loc, names = split_names(loc, names)
@@ -75,10 +75,10 @@ class NormalAndNumber(NormalAndSpread):
         whole = np.broadcast_to(self.shape, self.batch_shape)
         return self._family(whole, **{self._rate_name: self._rate})
 
-    def _arguments(self) -> dict[str, Any]:
+    def _arguments(self) -> dict[str, Value]:
         return super()._arguments() | {"kappa": self.kappa}
 
-    def _covariance(self, spread: Any) -> PositiveDefinite:
+    def _covariance(self, spread: object) -> PositiveDefinite:
         unit: PositiveDefinite = self._unit
         return unit.scaled(POSITIVE.check("given", self._spread_name, spread) ** -self._power)
 
@@ -104,7 +104,7 @@ class NormalAndNumber(NormalAndSpread):
         return Pair(mean if self.event_shape else mean[..., 0], np.exp(self._power * log_precision))
 
     @classmethod
-    def _fit(cls, data: Vectors, **fixed: Any) -> Self:
+    def _fit(cls, data: Vectors, **fixed: Value) -> Self:
         """The last column is the spread. The means are a normal sample, weighted by precision."""
         if (size := data.size - 1) < 1:
             raise DataError(f"{cls.__name__} is fitted to a pair (means, spreads), or their table.")

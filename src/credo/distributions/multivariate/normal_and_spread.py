@@ -26,8 +26,8 @@ if TYPE_CHECKING:
 class Pair(NamedTuple):
     """Something about the mean, and the same about the variance, covariance or precision."""
 
-    mean: Any
-    spread: Any
+    mean: Value
+    spread: Value
 
 
 class NormalAndSpread(Continuous):
@@ -40,15 +40,15 @@ class NormalAndSpread(Continuous):
     _power: ClassVar[int]
     """The power of the spread that is a precision."""
 
-    loc: Any
-    kappa: Any
+    loc: Value
+    kappa: Value
     _spread: Any
     """The distribution of the spread."""
     _centre: Floats
     """``loc`` with an axis of coordinates, even where the mean is one number."""
 
     @abstractmethod
-    def _covariance(self, spread: Any) -> PositiveDefinite:
+    def _covariance(self, spread: object) -> PositiveDefinite:
         """The covariance of the mean at this spread, which is checked."""
 
     @abstractmethod
@@ -74,7 +74,7 @@ class NormalAndSpread(Continuous):
     def _outward(self, vector: Any) -> Any:
         return vector if self.event_shape else vector.marginal(0)
 
-    def _normal(self, spread: Any) -> MultivariateNormal:
+    def _normal(self, spread: object) -> MultivariateNormal:
         centre = np.broadcast_to(self._centre, (*self.batch_shape, self._centre.shape[-1]))
         return MultivariateNormal(centre, self._covariance(spread), names=self.names)
 
@@ -110,7 +110,7 @@ class NormalAndSpread(Continuous):
         """The joint peak, whose spread differs from the peak of the spread's marginal."""
         return Pair(self._marginals.mean.mode, self._updated(0 * self._centre).mode)
 
-    def quantile(self, q: Any, *, upper: bool = False) -> Pair:
+    def quantile(self, q: object, *, upper: bool = False) -> Pair:
         """Each part's own quantile."""
         return Pair(*(part.quantile(q, upper=upper) for part in self._marginals))
 
@@ -145,13 +145,13 @@ class NormalAndSpread(Continuous):
             return self._outward(self._normal(value))
         return self._updated(self._gaps(REAL.check("given", "mean", value)))
 
-    def _gaps(self, mean: Any) -> Floats:
+    def _gaps(self, mean: object) -> Floats:
         if self.event_shape:
             return np.asarray(self._marginals.mean._points(mean) - self._centre)
         return np.asarray(np.asarray(self._marginals.mean._points(mean))[..., None] - self._centre)
 
     @np.errstate(all="ignore")
-    def logpdf(self, x: Any, spread: Any = None) -> Value:
+    def logpdf(self, x: Value, spread: object = None) -> Value:
         """The log density at a pair (mean, spread), which may be passed as two arguments."""
         if spread is None:
             if not isinstance(x, tuple | list) or len(x) != 2:
@@ -167,7 +167,7 @@ class NormalAndSpread(Continuous):
         missing = np.isnan(own) | np.isnan(gaps).any(axis=-1)
         return plain(np.where(np.isnan(total) & ~missing, -np.inf, total))
 
-    def pdf(self, x: Any, spread: Any = None) -> Value:
+    def pdf(self, x: object, spread: object = None) -> Value:
         return super().pdf(x if spread is None else (x, spread))
 
     def sample(self, size: int | Shape | None = None, rng: Seed = None) -> Pair:

@@ -1,7 +1,7 @@
 """The normal-gamma distribution."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from credo.distributions.continuous.gamma import Gamma
 from credo.distributions.core.domains import POSITIVE, REAL
@@ -21,6 +21,12 @@ class NormalGamma(NormalAndNumber):
     _family, _rate_name, _spread_name, _power = Gamma, "rate", "precision", 1
 
     def __init__(
-        self, loc: Any, kappa: Any, shape: Any, *, rate: Any, names: Sequence[str] | None = None
+        self,
+        loc: object,
+        kappa: object,
+        shape: object,
+        *,
+        rate: object,
+        names: Sequence[str] | None = None,
     ) -> None:
         self._hold(loc, kappa, shape, rate, names)

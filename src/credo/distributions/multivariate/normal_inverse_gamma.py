@@ -1,7 +1,7 @@
 """The normal-inverse-gamma distribution."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from credo.distributions.continuous.inverse_gamma import InverseGamma
 from credo.distributions.core.domains import POSITIVE, REAL
@@ -24,6 +24,12 @@ class NormalInverseGamma(NormalAndNumber):
     _family, _rate_name, _spread_name, _power = InverseGamma, "scale", "variance", -1
 
     def __init__(
-        self, loc: Any, kappa: Any, shape: Any, scale: Any, *, names: Sequence[str] | None = None
+        self,
+        loc: object,
+        kappa: object,
+        shape: object,
+        scale: object,
+        *,
+        names: Sequence[str] | None = None,
     ) -> None:
         self._hold(loc, kappa, shape, scale, names)

@@ -19,6 +19,7 @@ from credo.distributions.core.base import Shape, derived, moment, plain
 from credo.distributions.core.domains import POSITIVE, REAL
 from credo.distributions.core.joint import Continuous, Coordinates, is_key
 from credo.distributions.core.multivariate import Multivariate
+from credo.distributions.core.univariate import Univariate
 from credo.distributions.core.variates import Variates
 from credo.errors import DataError, ParameterError
 from credo.numerics.arrays import Floats, Seed, first_fault, generator
@@ -55,7 +56,7 @@ class RandomMatrix(Multivariate, Continuous):
     _power: ClassVar[int]
     """The power of a draw that has a Wishart distribution."""
 
-    def __init__(self, df: Any, scale: Any, *, names: Sequence[str] | None = None) -> None:
+    def __init__(self, df: object, scale: object, *, names: Sequence[str] | None = None) -> None:
         owner = type(self).__name__
         df, matrix = (
             REAL.check(owner, "df", df),
@@ -121,7 +122,7 @@ class RandomMatrix(Multivariate, Continuous):
         return result
 
     @np.errstate(all="ignore")
-    def logpdf_cholesky(self, lower: Any) -> Value:
+    def logpdf_cholesky(self, lower: object) -> Value:
         """The log density of the matrix L Lᵀ, from its lower triangular factor L."""
         return plain(self._log_of_factor(np.tril(self._points(lower))))
 
@@ -188,11 +189,11 @@ class RandomMatrix(Multivariate, Continuous):
         return type(self)(df, self._matrix.select(kept), names=self._names_at(kept))
 
     @abstractmethod
-    def _diagonal(self, df: Value, scale: Value) -> Any:
+    def _diagonal(self, df: Value, scale: Value) -> Univariate:
         """The distribution of a diagonal entry, given the scale's."""
 
     @derived
-    def _coordinates(self) -> Any:
+    def _coordinates(self) -> Univariate:
         return self._diagonal(self._df_with(1), self._matrix.diagonal)
 
     def _draw_on(self, ax: "Axes", rows: Floats | None, names: Sequence[str]) -> None:
@@ -201,7 +202,7 @@ class RandomMatrix(Multivariate, Continuous):
         ax.set(xlabel=names[0], ylabel=names[1])
 
     @classmethod
-    def _fit(cls, data: Vectors, **fixed: Any) -> Self:
+    def _fit(cls, data: Vectors, **fixed: Value) -> Self:
         size = math.isqrt(data.size)
         if size * size != data.size:
             raise DataError(f"{cls.__name__} is fitted to square matrices, not {data.size} cells.")

@@ -10,6 +10,7 @@ from credo.distributions.core import multivariate_plot as plots
 from credo.distributions.core.base import derived, moment
 from credo.distributions.core.joint import Coordinates, is_key
 from credo.distributions.core.multivariate import Multivariate
+from credo.distributions.core.univariate import Univariate
 from credo.numerics.arrays import Floats
 from credo.numerics.linalg.cholesky import outer
 from credo.numerics.primitives import Value
@@ -32,11 +33,11 @@ class Shares(Multivariate):
     _weights: Floats
 
     @abstractmethod
-    def _like(self, weights: Floats, names: Sequence[str] | None) -> Any:
+    def _like(self, weights: Floats, names: Sequence[str] | None) -> "Shares":
         """Another of the family, over other categories."""
 
     @abstractmethod
-    def _scalar(self, weight: Value, rest: Value, axes: int = 0) -> Any:
+    def _scalar(self, weight: Value, rest: Value, axes: int = 0) -> Univariate:
         """The distribution of one category's part, with this many ``axes`` after the batch's."""
 
     @property
@@ -45,7 +46,7 @@ class Shares(Multivariate):
         """The covariance over that of a single categorical draw."""
 
     @derived
-    def _coordinates(self) -> Any:
+    def _coordinates(self) -> Univariate:
         return self._scalar(self._weights, others(self._weights), axes=1)
 
     @derived

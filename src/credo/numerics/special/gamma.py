@@ -139,3 +139,10 @@ def log_rising(x: Value, step: Value) -> Value:
         sides = digamma(middle - reach) + digamma(middle + reach)
         return where(short, step * (8.0 * digamma(middle) + 5.0 * sides) / 18.0, result)
     return result
+
+
+def remainder_slope(x: float) -> float:
+    """How fast ``digamma_remainder`` falls with log x, to the nine figures that a step needs."""
+    if x < 1e-100:  # ψ′ would overflow.
+        return 1 / x
+    return float(x * trigamma(x) - 1 if x < 1e5 else (0.5 + 1 / (6 * x)) / x)

@@ -6,7 +6,6 @@ as far out in a tail, goes to the separation of variables, which works on the lo
 
 import math
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -17,7 +16,7 @@ from credo.distributions.multivariate.boxes.plackett import (
     squared_away,
     terms,
 )
-from credo.numerics.arrays import Floats
+from credo.numerics.arrays import Floats, Integers
 from credo.numerics.elementwise import evaluate
 from credo.numerics.primitives import Value
 from credo.numerics.special.deviance import gamma_peak, log_shortfall
@@ -57,7 +56,7 @@ def log_rectangle(low: Floats, high: Floats, correlation: Floats | None, df: Val
 
 
 def _fill_by_plackett(
-    result: Floats, boxes: Floats, matrices: Floats, members: Any, df: Floats
+    result: Floats, boxes: Floats, matrices: Floats, members: Integers, df: Floats
 ) -> None:
     """Set the log probabilities that settle, with ever more nodes for those that have not."""
     sides = 1 if boxes[1].max(initial=-math.inf) == -math.inf else 2
@@ -66,7 +65,7 @@ def _fill_by_plackett(
     tolerance = 1e-8 if size + heavy <= 4 else 1e-5
     most = 2**19 if heavy or size <= 4 else 2**17
 
-    def fill(rows: Any, order: int) -> None:
+    def fill(rows: Integers, order: int) -> None:
         own = (matrices[members[rows]] if len(matrices) > 1 else matrices).transpose(1, 2, 0)
         if heavy:
             found, error = _student_box(boxes[:, rows], sides, own, df[rows], order)
