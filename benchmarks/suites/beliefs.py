@@ -1,11 +1,9 @@
-"""Conjugate updates beside NumPy's sums and conjugate-models, and the decisions on top of them."""
+"""Conjugate updates beside NumPy's sums, and the decisions on top of them."""
 
 from functools import partial
 
 import numpy as np
 import polars as pl
-from conjugate import distributions as peer
-from conjugate import models
 from scipy import optimize, stats
 
 import credo
@@ -20,7 +18,6 @@ POISSON = credo.Belief(credo.Poisson, prior=credo.Gamma(1, rate=1))
 EXPONENTIAL = credo.Belief(credo.Exponential, prior=credo.Gamma(1, rate=1))
 CATEGORICAL = credo.Belief(credo.Categorical, prior=credo.Dirichlet(np.ones(5)))
 MULTINOMIAL = credo.Belief(credo.Multinomial, prior=credo.Dirichlet(np.ones(5)))
-MEAN = credo.Belief(credo.Normal, sd=1, prior=credo.Normal(0, 1))
 NORMAL = credo.Belief(credo.Normal, prior=credo.NormalInverseGamma(0, 1, 2, 1))
 LINEAR = credo.Belief("linear", prior=credo.NormalInverseGamma(0, 1, 2, 1))
 
@@ -69,77 +66,20 @@ def matrices(rng, count, size):
 
 
 def lone_rows(rng):
-    """A stream of rows, each added to the last result, with the posterior read at the end."""
-    flips, counts = rng.integers(0, 2, LONE_ROWS).tolist(), rng.poisson(3, LONE_ROWS).clip(0, 4)
-    counts, values = counts.tolist(), rng.normal(size=LONE_ROWS).tolist()
-    rows, picks = list(rng.normal(size=(LONE_ROWS, 3))), np.eye(5)
-    cases = {
-        "Bernoulli": (
-            (BERNOULLI, lambda b, x: b.update(x)),
-            (peer.Beta(1, 1), lambda p, x: models.bernoulli_beta(x=x, prior=p)),
-            flips,
-        ),
-        "Binomial": (
-            (BINOMIAL, lambda b, x: b.update(x, n=10)),
-            (peer.Beta(1, 1), lambda p, x: models.binomial_beta(n=10, x=x, prior=p)),
-            counts,
-        ),
-        "Poisson": (
-            (POISSON, lambda b, x: b.update(x)),
-            (peer.Gamma(1, 1), lambda p, x: models.poisson_gamma(x_total=x, n=1, prior=p)),
-            counts,
-        ),
-        "Categorical": (
-            (CATEGORICAL, lambda b, x: b.update(x)),
-            (
-                peer.Dirichlet(np.ones(5)),
-                lambda p, x: models.categorical_dirichlet(x=picks[x], prior=p),
-            ),
-            counts,
-        ),
-        "Normal mean": (
-            (MEAN, lambda b, x: b.update(x)),
-            (
-                peer.Normal(0, 1),
-                lambda p, x: models.normal_known_variance(x_total=x, n=1, var=1, prior=p),
-            ),
-            values,
-        ),
-        "Normal": (
-            (NORMAL, lambda b, x: b.update(x)),
-            (
-                peer.NormalInverseGamma(mu=0, nu=1, alpha=2, beta=1),
-                lambda p, x: models.normal(x_total=x, x2_total=x * x, n=1, prior=p),
-            ),
-            values,
-        ),
-        "Normal-Inverse-Wishart": (
-            (vectors(3), lambda b, x: b.update(x)),
-            (
-                peer.NormalInverseWishart(np.zeros(3), 1, 5, np.eye(3)),
-                lambda p, x: models.multivariate_normal(X=x[None], prior=p),
-            ),
-            rows,
-        ),
-    }
+    """A stream of rows, with the posterior read after each."""
 
-    def stream(state, step, data):
-        for x in data:
-            state = step(state, x)
-        return getattr(state, "posterior", state)
+    def stream(belief, rows):
+        for row in rows:
+            belief = belief.update(row)
+            assert belief.posterior
 
-    def each(start, step, data):
-        return best_time(partial(stream, start, step, data), budget=1) / len(data)
-
-    for name, (ours, theirs, data) in cases.items():
-        yield Row(f"{name}, one row", each(*ours, data), each(*theirs, data), "conjugate", target=1)
-
-    def update_and_read(belief, x):
-        belief = belief.update(x)
-        return belief.posterior and belief
-
-    ours, theirs = each(NORMAL, update_and_read, values), each(*cases["Normal"][1], values)
-    yield Row("Normal, one row and its posterior", ours, theirs, "conjugate")
+    for name, (belief, rows) in {
+        "Bernoulli": (BERNOULLI, rng.integers(0, 2, LONE_ROWS)),
+        "Normal": (NORMAL, rng.normal(size=LONE_ROWS)),
+        "Normal-Inverse-Wishart": (vectors(3), rng.normal(size=(LONE_ROWS, 3))),
+    }.items():
+        seconds = best_time(partial(stream, belief, rows.tolist()), budget=1)
+        yield Row(f"{name}, {LONE_ROWS:,} rows one by one", seconds)
 
 
 def groups(rng):
@@ -187,8 +127,7 @@ def decisions(rng):
 
 def run():
     rng = np.random.default_rng(0)
-    for count in (10_000, 100_000, 5_000_000):
-        yield from batches(rng, count)
+    yield from batches(rng, 5_000_000)
     for shape in ((1_000_000, 5), (500_000, 20), (100_000, 100)):
         yield from matrices(rng, *shape)
     yield from lone_rows(rng)

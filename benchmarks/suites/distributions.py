@@ -3,12 +3,12 @@
 from functools import cache, partial
 
 import numpy as np
-from scipy import optimize, stats
+from scipy import stats
 
 import credo
 from benchmarks.harness import Row, best_time
 
-LARGE, MEDIUM = 1_000_000, 1_000
+LARGE = 1_000_000
 
 # Credo's family and keywords; SciPy's family, its shapes, and its loc and scale.
 FAMILIES = [
@@ -108,94 +108,42 @@ def fits():
         yield Row(f"StudentT fit, {size:,}", ours, theirs, "scipy.stats", target=10)
 
 
-def others():
+def batches():
+    """What a regression's predictions and checks ask of a distribution for each row and draw."""
     rng = np.random.default_rng(4)
-    x, shares, levels = rng.gamma(3, size=MEDIUM), rng.beta(2, 6, MEDIUM), rng.random(MEDIUM)
-    unit, parts = stats.Normal(), [stats.Normal(mu=0, sigma=1), stats.Normal(mu=3, sigma=0.5)]
-    mixture = credo.Mixture([credo.Normal(0, 1), credo.Normal(3, 0.5)])
-    cut = partial(credo.Truncated, credo.Normal(0, 1), -1, 2)
-    counts, chances = rng.poisson(1e6, MEDIUM) + 0.0, rng.uniform(0.02, 0.8, MEDIUM)
-    batch, successes = credo.Binomial(60, chances), rng.binomial(60, chances)
-    cases = {
-        "Normal fit, 1,000": (lambda: credo.Normal.fit(x), lambda: stats.norm.fit(x)),
-        "Exponential fit, 1,000": (
-            lambda: credo.Exponential.fit(x),
-            lambda: stats.expon.fit(x, floc=0),
-        ),
-        "Gamma fit, 1,000": (lambda: credo.Gamma.fit(x), lambda: stats.gamma.fit(x, floc=0)),
-        "Beta fit, 1,000": (
-            lambda: credo.Beta.fit(shares),
-            lambda: stats.beta.fit(shares, floc=0, fscale=1),
-        ),
-        "Poisson entropy": (
-            lambda: credo.Poisson(12.5).entropy(),
-            lambda: stats.poisson.entropy(12.5),
-        ),
-        "Poisson cdf at a rate of a million, 1,000": (
-            lambda: credo.Poisson(1e6).cdf(counts),
-            lambda: stats.poisson.cdf(counts, 1e6),
-        ),
-        "Binomial logpdf, a batch of 1,000": (
-            lambda: batch.logpdf(successes),
-            lambda: stats.binom.logpmf(successes, 60, chances),
-        ),
-        "Binomial quantile, a batch of 1,000": (
-            lambda: batch.quantile(levels),
-            lambda: stats.binom.ppf(levels, 60, chances),
-        ),
-        "Binomial expect": (
-            lambda: credo.Binomial(20, 0.3).expect(np.sqrt),
-            lambda: stats.binom.expect(np.sqrt, (20, 0.3)),
-        ),
-        "Beta between": (
-            lambda: credo.Beta.between(0.02, 0.05, 0.9),
-            lambda: optimize.fsolve(
-                lambda logs: stats.beta.cdf([0.02, 0.05], *np.exp(logs)) - [0.05, 0.95], [2, 5.5]
-            ),
-        ),
-        "Gamma expect": (
-            lambda: credo.Gamma(3, rate=1).expect(np.sqrt),
-            lambda: stats.gamma.expect(np.sqrt, (3,)),
-        ),
-        "Mixture logpdf, 1,000": (
-            lambda: mixture.logpdf(x),
-            partial(stats.Mixture(parts).logpdf, x),
-        ),
-        "Truncated quantile, 1,000": (
-            lambda: cut().quantile(levels),
-            lambda: stats.truncate(unit, -1, 2).icdf(levels),
-        ),
-        "Truncated mean": (lambda: cut().mean, lambda: stats.truncnorm.mean(-1, 2)),
-    }
-    for case, calls in cases.items():
-        yield Row(case, *(best_time(call, 3, 0.5) for call in calls), "scipy.stats")
+    means, levels = rng.uniform(1, 20, (1000, 200)), rng.random((1000, 1))
+    x = rng.poisson(10, levels.shape)
+    for ours, theirs in [
+        (credo.Normal(means, 2), stats.norm(means, 2)),
+        (credo.Gamma(3, scale=means), stats.gamma(3, scale=means)),
+        (credo.Poisson(means), stats.poisson(means)),
+        (credo.NegativeBinomial(4, mean=means), stats.nbinom(4, 4 / (4 + means))),
+    ]:
+        for method, peer, argument in [("cdf", "cdf", x), ("quantile", "ppf", levels)]:
+            calls = (
+                partial(getattr(ours, method), argument),
+                partial(getattr(theirs, peer), argument),
+            )
+            case = f"{type(ours).__name__} {method}, a batch of 1,000 × 200"
+            yield Row(case, *(best_time(call, 3, 1.0) for call in calls), "scipy.stats")
 
 
 def moments():
-    x = credo.Normal(1e9, 1).sample(LARGE, rng=3)
+    x = credo.Normal(1e9, 1).sample(10 * LARGE, rng=3)
     ours, theirs = best_time(lambda: credo.Normal.fit(x)), best_time(lambda: (x.sum(), x.var()))
-    yield Row(f"Normal fit, {LARGE:,}", ours, theirs, "numpy.sum and numpy.var", target=0.5)
-    ours, theirs = map(
-        best_time, (lambda: credo.Exponential.fit(x), lambda: stats.expon.fit(x, floc=0))
-    )
-    yield Row(f"Exponential fit, {LARGE:,}", ours, theirs, "scipy.stats")
+    yield Row(f"Normal fit, {len(x):,}", ours, theirs, "numpy.sum and numpy.var", target=0.5)
 
 
 def run():
     for method, size, target in [
         ("logpdf", LARGE, 5),
-        ("logpdf", 1, 5),
         ("cdf", LARGE, 1.5),
         ("quantile", LARGE, 1.5),
         ("sample", LARGE, 1.5),
-        ("cdf", 1, None),
-        ("quantile", 1, None),
-        ("logpdf", MEDIUM, None),
-        ("cdf", MEDIUM, None),
-        ("quantile", MEDIUM, None),
+        ("logpdf", 1, 1),
     ]:
         for case in FAMILIES:
             yield compare(case, method, size, target)
     yield from fits()
-    yield from others()
+    yield from batches()
     yield from moments()

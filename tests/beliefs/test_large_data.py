@@ -8,7 +8,7 @@ from distributed import Client
 
 import credo
 from credo.data.chunks import streaming
-from credo.data.chunks.base import as_chunks
+from credo.data.read import as_chunks
 from tests.beliefs.cases import assert_same
 
 ROWS = 240

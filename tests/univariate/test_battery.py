@@ -15,7 +15,7 @@ from scipy import integrate
 
 import credo
 from credo import Mixture, Transformed, Truncated
-from credo.distributions.core.domains import Counts
+from credo.distributions.core.domains import WholeNumbers
 from credo.distributions.core.family import Parametric
 from credo.distributions.derived.compound import Compound
 
@@ -33,7 +33,7 @@ def member(family, nudge=1.0):
     """Ordinary values from each parameter's domain, which rise so that a low is below its high."""
 
     def value(place, domain):
-        if isinstance(domain, Counts):
+        if isinstance(domain, WholeNumbers):
             return 20
         return (0.35 if domain.high == 1 else 5.5 + 1.25 * place) * nudge
 

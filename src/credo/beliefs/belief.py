@@ -7,7 +7,7 @@ import numpy as np
 
 from credo.archive.saveable import Saveable
 from credo.beliefs import belief_plot, belief_views
-from credo.beliefs.groups import Keys, position
+from credo.beliefs.groups import position
 from credo.beliefs.learned import Learned
 from credo.beliefs.model import BeliefModel
 from credo.beliefs.reading import predictors
@@ -19,6 +19,7 @@ from credo.errors import FitError, ParameterError
 from credo.files import PathLike
 from credo.numerics.arrays import frozen
 from credo.numerics.primitives import Value
+from credo.statistics.batch import Keys
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -8,8 +8,7 @@ import numpy as np
 from credo.data.columns import label_of
 from credo.errors import ParameterError, quoted, suggestion
 from credo.numerics.arrays import Integers
-from credo.statistics.batch import Keys as Keys
-from credo.statistics.moments import taken as taken
+from credo.statistics.batch import Keys
 from credo.statistics.reading import WHOLE_NUMBER
 
 _MOST_SUGGESTIONS = 1000

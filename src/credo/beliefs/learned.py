@@ -5,12 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from credo.beliefs.groups import Keys, checked_keys, placed, taken, united
+from credo.beliefs.groups import checked_keys, placed, united
 from credo.conjugate.pair import AnyPair
 from credo.errors import ParameterError
 from credo.numerics.arrays import Floats, Integers
 from credo.numerics.primitives import Value
-from credo.statistics.batch import Batch
+from credo.statistics.batch import Batch, Keys
+from credo.statistics.moments import taken
 from credo.statistics.vector_moments import group_order
 
 

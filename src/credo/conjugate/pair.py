@@ -141,6 +141,3 @@ def pooled_mean(
     return loc if kappa == math.inf else blended(
         loc, mean, half_gap, kappa / total, weight / total
     ), total
-
-
-Pair = ConjugatePair

@@ -9,7 +9,7 @@ from credo.distributions.core.domains import POSITIVE, REAL, Domain, Interval
 from credo.errors import ParameterError, quoted
 from credo.numerics.arrays import Floats, first_fault, frozen
 from credo.numerics.linalg import cholesky
-from credo.numerics.linalg.positive_definite import Diagonal, Form, PositiveDefinite
+from credo.numerics.linalg.positive_definite import DiagonalMatrix, Form, PositiveDefinite
 from credo.numerics.primitives import anywhere
 
 SUM_TOLERANCE = 1e-6
@@ -60,7 +60,7 @@ class Matrices(Domain):
         if not values.size:
             raise ParameterError(f"{owner}'s {name} is empty.")
         if form == "diagonal" or values.ndim < 2:
-            return Diagonal(np.atleast_1d(POSITIVE.check(owner, name, values)))
+            return DiagonalMatrix(np.atleast_1d(POSITIVE.check(owner, name, values)))
         if values.shape[-1] != values.shape[-2]:
             raise ParameterError(f"{owner}'s {name} must be square, not of shape {values.shape}.")
         if form == "lower":
@@ -105,8 +105,8 @@ def _indefiniteness(values: Floats, place: Any) -> str:
 
 def sized(matrix: PositiveDefinite, size: int) -> PositiveDefinite:
     """The matrix, grown to ``size`` if it is one number."""
-    if isinstance(matrix, Diagonal) and matrix.size == 1 != size:
-        return Diagonal(np.broadcast_to(matrix.values, (*matrix.batch, size)))
+    if isinstance(matrix, DiagonalMatrix) and matrix.size == 1 != size:
+        return DiagonalMatrix(np.broadcast_to(matrix.values, (*matrix.batch, size)))
     return matrix
 
 

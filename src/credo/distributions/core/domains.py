@@ -86,5 +86,3 @@ PROBABILITY = Interval("between 0 and 1", 0.0, 1.0, closed=(True, True))
 COUNT = WholeNumbers("a whole number of at least 0")
 MIXED_TRIALS = WholeNumbers("a whole number from 0 to 1e20", 1e20)
 """For a count whose chance varies, as the search for its quantiles slows with each digit."""
-
-Counts = WholeNumbers

@@ -16,7 +16,7 @@ from credo.distributions.fitting.gaps import Gaps
 from credo.errors import DataError, FitError, LimitError, ParameterError, require_choice
 from credo.numerics.arrays import Floats
 from credo.numerics.linalg import cholesky
-from credo.numerics.linalg.positive_definite import Diagonal, PositiveDefinite
+from credo.numerics.linalg.positive_definite import DiagonalMatrix, PositiveDefinite
 from credo.statistics.batch import Batch
 from credo.statistics.dataset import Blocks, Vectors, require_weight
 from credo.statistics.moments import Moments
@@ -35,7 +35,7 @@ def estimate_normal(
         raise ParameterError("A fixed cov leaves no structure to choose. Leave one of them out.")
     lost = int(bool(unbiased) and mean is None and cov is None)
     sample = Sample(data, "MultivariateNormal")
-    if structure != "full" or isinstance(cov, Diagonal):
+    if structure != "full" or isinstance(cov, DiagonalMatrix):
         return _estimate_columns(sample, mean, cov, structure == "isotropic", lost)
     sample.require_width(MOST_COLUMNS)
     moments = data.moments()
@@ -68,7 +68,7 @@ def _estimate_columns(
         variances = np.full(len(spare), squares.sum() / spare.sum()) if pooled else squares / spare
         if not variances.all():
             raise sample.collapse(int(variances.argmin()))
-        cov = Diagonal(variances)
+        cov = DiagonalMatrix(variances)
     return centre, cov
 
 
@@ -165,7 +165,7 @@ class Sample:
         ridge = self._ridge * spread**2 if self._ridge else None
         em = ExpectationMaximisation(self.gaps, centre is None, matrix is None, df is None, ridge)
         found = em.maximise(
-            State(start - self.origin, matrix or Diagonal(spread**2), df or 4.0), passes
+            State(start - self.origin, matrix or DiagonalMatrix(spread**2), df or 4.0), passes
         )
         ended = self.origin + found.state.centre if centre is None else centre
         return found._replace(state=found.state._replace(centre=ended))

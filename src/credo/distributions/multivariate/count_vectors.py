@@ -17,7 +17,7 @@ from credo.distributions.core.array_domains import split_names
 from credo.distributions.core.base import Shape, derived, moment, plain
 from credo.distributions.core.domains import COUNT, Domain
 from credo.distributions.core.univariate import Univariate
-from credo.distributions.multivariate.shares import Shares
+from credo.distributions.multivariate.shares import Composition
 from credo.errors import DataError, ParameterError
 from credo.numerics.arrays import Floats, first_fault
 from credo.numerics.integrate.cubature import repeated_average
@@ -30,7 +30,7 @@ from credo.statistics.moments import Moments
 _MOST_SUMMED_CELLS = 2**21
 
 
-class CountVector(Shares):
+class CountVector(Composition):
     """How ``n`` trials fall between categories. Draws are integers."""
 
     discrete = True

@@ -14,7 +14,7 @@ from credo.distributions.core.base import Shape, derived, moment, plain
 from credo.distributions.core.domains import Interval
 from credo.distributions.core.joint import Continuous, Joint
 from credo.distributions.core.variates import SAFE_SHAPE, Variates
-from credo.distributions.multivariate.shares import Shares, others
+from credo.distributions.multivariate.shares import Composition, others
 from credo.errors import DataError, ParameterError
 from credo.numerics.arrays import Floats, Seed, generator
 from credo.numerics.compiling import jitable
@@ -52,7 +52,7 @@ def _gamma_entropy(shape: Value) -> Value:
     return shape * digamma_remainder(shape) - gamma_peak(shape)
 
 
-class Dirichlet(Shares, Continuous):
+class Dirichlet(Composition, Continuous):
     """Shares that sum to 1, with density ∝ Π x^(alpha - 1). A dict as ``alpha`` names them.
 
     >>> Dirichlet([1, 2, 3]).logpdf([[0.2, 0.3, 0.5], [0.5, 0.2, 0.3]]).round(9)

@@ -16,7 +16,7 @@ from credo.distributions.multivariate.normal_and_spread import NormalAndSpread, 
 from credo.errors import DataError, ParameterError
 from credo.numerics.arrays import Floats, as_numbers
 from credo.numerics.elementwise import evaluate
-from credo.numerics.linalg.positive_definite import Diagonal, PositiveDefinite
+from credo.numerics.linalg.positive_definite import DiagonalMatrix, PositiveDefinite
 from credo.numerics.primitives import Value
 from credo.numerics.special.gamma import LOG_ROOT_TWO_PI, digamma_remainder
 from credo.statistics.batch import Batch
@@ -68,7 +68,7 @@ class NormalAndNumber(NormalAndSpread):
     @derived
     def _unit(self) -> PositiveDefinite:
         """The covariance of the mean at a precision of 1, which is the inverse of ``kappa``."""
-        return sized(Diagonal(np.asarray(1 / self.kappa)[..., None]), self._centre.shape[-1])
+        return sized(DiagonalMatrix(np.asarray(1 / self.kappa)[..., None]), self._centre.shape[-1])
 
     @derived
     def _spread(self) -> Any:

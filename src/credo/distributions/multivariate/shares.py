@@ -27,13 +27,13 @@ def others(values: Floats) -> Floats:
     return sums
 
 
-class Shares(Multivariate):
+class Composition(Multivariate):
     """A whole that is split between categories, in proportion to ``_weights`` on average."""
 
     _weights: Floats
 
     @abstractmethod
-    def _like(self, weights: Floats, names: Sequence[str] | None) -> "Shares":
+    def _like(self, weights: Floats, names: Sequence[str] | None) -> "Composition":
         """Another of the family, over other categories."""
 
     @abstractmethod

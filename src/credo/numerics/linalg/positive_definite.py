@@ -123,13 +123,13 @@ class PositiveDefinite:
 
     def relative_to(self, other: "PositiveDefinite") -> tuple[Floats, Floats]:
         """L in the coordinates that whiten ``other``: its diagonal, and the rest's squared size."""
-        if isinstance(self, Diagonal) and isinstance(other, Diagonal):
+        if isinstance(self, DiagonalMatrix) and isinstance(other, DiagonalMatrix):
             return np.sqrt(self.values / other.values), np.zeros(())
         lower = other.whiten_columns(self.lower)
         return cholesky.diagonal(lower), squared_lengths(np.tril(lower, -1)).sum(axis=-1)
 
 
-class Diagonal(PositiveDefinite):
+class DiagonalMatrix(PositiveDefinite):
     """A diagonal matrix. Only ``matrix``, ``lower`` and ``whitener`` take more than linear time."""
 
     def __init__(self, values: Floats) -> None:
@@ -157,8 +157,8 @@ class Diagonal(PositiveDefinite):
         return np.asarray(np.log(self.values).sum(axis=-1))
 
     @cached_property
-    def inverse(self) -> "Diagonal":
-        return Diagonal(1 / self.values)
+    def inverse(self) -> "DiagonalMatrix":
+        return DiagonalMatrix(1 / self.values)
 
     def unwhiten(self, vectors: Floats) -> Floats:
         return vectors * self._roots
@@ -169,11 +169,11 @@ class Diagonal(PositiveDefinite):
     def distances(self, x: Floats, centre: Floats) -> Floats:
         return squared_distances(x, centre, 1 / self._roots, diagonal=True)
 
-    def scaled(self, factor: Floats | float) -> "Diagonal":
-        return Diagonal(self.values * np.asarray(factor)[..., None])
+    def scaled(self, factor: Floats | float) -> "DiagonalMatrix":
+        return DiagonalMatrix(self.values * np.asarray(factor)[..., None])
 
-    def select(self, kept: Integers) -> "Diagonal":
-        return Diagonal(self.values[..., kept])
+    def select(self, kept: Integers) -> "DiagonalMatrix":
+        return DiagonalMatrix(self.values[..., kept])
 
     def split(self, known: Integers, rest: Integers) -> Partition:
         return Partition(self.select(known), None, self.select(rest))
