@@ -74,10 +74,10 @@ def test_errors_beside_a_parameter_that_is_fixed_off_its_best(truth, fixed):
 def test_errors_come_from_the_information(truth):
     x = truth.sample(ROWS, rng=1)
     fit = estimated(truth, x, method="mle")
-    best, errors = fit.answer.values, fit.answer.errors
+    best, errors = fit["estimate"], fit["sd"]
 
     def loglik(steps):
-        return fit.answer.layout.member(best + errors * steps).logpdf(x).sum()
+        return fit.layout.member(best + errors * steps).logpdf(x).sum()
 
     zeros = np.zeros(len(best))
     assert fit.loglik == pytest.approx(loglik(zeros), rel=1e-11)
@@ -93,8 +93,8 @@ def test_the_profile_falls_by_the_right_amount_at_each_end(truth):
     name, *others = fit.coef
 
     def cost(logs, end):
-        values = [end, *(fit.answer.values[1:] * np.exp(logs))]
-        return fit.loglik - fit.answer.layout.member(values).logpdf(x).sum()
+        values = [end, *(fit["estimate"][1:] * np.exp(logs))]
+        return fit.loglik - fit.layout.member(values).logpdf(x).sum()
 
     low, high = fit.interval(name)
     assert low < fit.coef[name] < high

@@ -4,6 +4,7 @@ Each bound is 4.5 Monte Carlo standard errors, so a sound sampler fails one chec
 """
 
 import math
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -11,6 +12,8 @@ from scipy import stats
 
 import credo
 from credo.inference.rejection import sample_by_rejection
+from credo.numerics.linalg.curvature import Curvature
+from credo.numerics.optimize.newton import Mode
 
 X = np.random.default_rng(0).gamma(3.0, 2.0, 8)
 
@@ -117,7 +120,12 @@ def test_a_slab_that_has_no_peak_of_its_own_is_not_missed(low):
 
 
 def by_rejection(log_density, size=1):
-    return sample_by_rejection(log_density, size, 0.0, np.asarray, 0, np.random.default_rng(0))
+    target, factor = (
+        SimpleNamespace(values=log_density, cost=0.0),
+        Curvature.dense(np.eye(size)).factor(),
+    )
+    mode = Mode(np.zeros(size), 0.0, factor, "converged", np.zeros(size))
+    return sample_by_rejection(target, mode, np.asarray, 0, np.random.default_rng(0))
 
 
 @pytest.mark.parametrize("size", [1, 3, 6])

@@ -1,9 +1,7 @@
-"""The models of a Dirichlet's shares and a Dirichlet-multinomial's counts."""
+"""The likelihoods of a Dirichlet's shares and a Dirichlet-multinomial's counts."""
 
 import math
-from abc import abstractmethod
-from collections.abc import Mapping
-from functools import cached_property
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -11,185 +9,149 @@ import numpy as np
 from credo.distributions.continuous.log_normal import LogNormal
 from credo.distributions.core.array_domains import split_names
 from credo.distributions.core.domains import POSITIVE
-from credo.distributions.fitting.vector_rows import Block, Vectors
 from credo.distributions.multivariate.dirichlet import Dirichlet, log_shares
 from credo.distributions.multivariate.dirichlet_multinomial import tally_counts
-from credo.errors import FitError, LimitError, ParameterError, quoted, suggestion
-from credo.estimation.layout import Layout, entry_names
-from credo.estimation.model import LEVELS_OFF, Model, Parameter, typical_concentrations
-from credo.estimation.priors import WIDTH
+from credo.errors import FitError, LimitError, ParameterError
+from credo.estimation.independent_rows import (
+    LEVELS_OFF,
+    IndependentRows,
+    attempt,
+    block_in,
+    typical_concentrations,
+)
+from credo.estimation.layout import Layout, entry_names, require_known
+from credo.estimation.priors import WIDTH, require_fit
 from credo.numerics.arrays import Floats
 from credo.numerics.elementwise import evaluate
+from credo.numerics.primitives import Value
 from credo.numerics.special.gamma import digamma_rise, log_gamma, log_rising
 from credo.numerics.threads import ranges
+from credo.statistics.batch import Batch
+from credo.statistics.dataset import Vectors
 from credo.statistics.moments import Tally
 
 MOST_CONCENTRATIONS = 200
 _BLOCK = 2**20
 
 
+def concentration_rows(
+    family: Any, data: Vectors, note: str, known: Mapping[str, Any]
+) -> IndependentRows:
+    """A vector ``alpha``, which may be fixed as a whole or entry by entry."""
+    if data.size > MOST_CONCENTRATIONS:
+        raise LimitError(
+            f"estimate takes at most {MOST_CONCENTRATIONS} columns, not {data.size:,}. Merge "
+            f"the rare ones, or use {family.__name__}.fit."
+        )
+    names = entry_names("alpha", data.names, data.size)
+    trials = {"n": known["n"]} if "n" in known and "n" in family.parameters else {}
+    fixed = _entries(family.__name__, data, names, {n: known[n] for n in known if n not in trials})
+    fitted = attempt(family._fit, data, **trials)
+    # With every alpha given, the fit only checks the rows and reads off n.
+    sample = family._fit(data, alpha=np.ones(data.size), **trials)
+    others = {name: value for name, value in sample._arguments().items() if name != "alpha"}
+    weight = data.blocks.reduce(lambda block: float(block.counts.sum()), float.__add__)
+    summary = _MeanLogs(data, weight, fitted) if family is Dirichlet else _CountTally(data)
+    typical = dict(zip(names, summary.typical.tolist(), strict=True))
+
+    def default_prior(name: str) -> LogNormal:
+        if family is Dirichlet:
+            require_fit(fitted, name)
+        return LogNormal(math.log(typical[name]), WIDTH)
+
+    if not isinstance(fitted, FitError):
+        fitted = fitted._noted(f"{fitted.note} {note}".strip())
+    return IndependentRows(
+        layout=Layout(family, names, others, "alpha"),
+        blocks=[block_in(POSITIVE, name, fixed, typical[name]) for name in names],
+        typical=summary.typical,
+        weight=weight,
+        note=f"{sample.note} {note}".strip(),
+        best=None if fixed else fitted,
+        log_likelihood=summary,
+        score=summary.score,
+        cost=summary.cost,
+        loglik=summary.of_member,
+        default_prior=default_prior,
+        given=lambda more: concentration_rows(family, data, note, {**known, **more}),
+        improper=lambda flat: LEVELS_OFF * (family is not Dirichlet and len(flat) == len(names)),
+    )
+
+
+def _entries(
+    owner: str, data: Vectors, names: tuple[str, ...], known: Mapping[str, Any]
+) -> dict[str, float]:
+    require_known(owner, known, ["alpha", *names])
+    entries = {name: value for name, value in known.items() if name != "alpha"}
+    if "alpha" in known:
+        whole = POSITIVE.check(owner, "alpha", split_names(known["alpha"], data.names)[0])
+        if np.shape(whole) not in ((), (len(names),)):
+            raise ParameterError(f"Fix alpha at one number, or at {len(names)}: one a column.")
+        entries = dict(zip(names, np.broadcast_to(whole, len(names)), strict=True)) | entries
+    return {name: float(POSITIVE.check(owner, name, value)) for name, value in entries.items()}
+
+
 def log_orderings(data: Vectors) -> float:
     """The sum of the logs of the rows' multinomial coefficients."""
 
-    def of_block(block: Block) -> float:
+    def of_block(block: Batch) -> float:
         each = evaluate(log_gamma, block.x + 1).sum(axis=1)
         return float(block.counts @ (evaluate(log_gamma, block.x.sum(axis=1) + 1) - each))
 
     return data.blocks.reduce(of_block, float.__add__)
 
 
-class ConcentrationModel(Model):
-    """A vector ``alpha``, which may be fixed as a whole or entry by entry."""
-
-    has_slopes = True
-
-    def __init__(self, family: Any, data: Vectors, note: str, known: Mapping[str, Any]) -> None:
-        if data.size > MOST_CONCENTRATIONS:
-            raise LimitError(
-                f"estimate takes at most {MOST_CONCENTRATIONS} columns, not {data.size:,}. Merge "
-                f"the rare ones, or use {family.__name__}.fit."
-            )
-        self._data, self._known, self._left_out = data, known, note
-        names = entry_names("alpha", data.names, data.size)
-        trials = {"n": known["n"]} if "n" in known and "n" in family.parameters else {}
-        self.fixed = self._entries(
-            family, names, {n: v for n, v in known.items() if n not in trials}
-        )
-        try:
-            self.fitted = family._fit(data, **trials)
-        except FitError as error:
-            self.fitted = error
-        # With every alpha given, the fit only checks the rows and reads off n.
-        self._sample = family._fit(data, alpha=np.ones(data.size), **trials)
-        others = {name: v for name, v in self._sample._arguments().items() if name != "alpha"}
-        self.layout = Layout(family, names, others, "alpha")
-        self.weight = data.blocks.reduce(lambda block: float(block.counts.sum()), float.__add__)
-        self.note = f"{self._sample.note} {note}".strip()
-
-    def _entries(self, family: Any, names: tuple[str, ...], known: Any) -> dict[str, float]:
-        for name in known.keys() - {"alpha", *names}:
-            hint = suggestion(name, ["alpha", *names])
-            raise ParameterError(f"{family.__name__} has no parameter {quoted([name])}. {hint}")
-        entries = {name: value for name, value in known.items() if name != "alpha"}
-        if "alpha" in known:
-            whole = POSITIVE.check(
-                family.__name__, "alpha", split_names(known["alpha"], self._data.names)[0]
-            )
-            if np.shape(whole) not in ((), (len(names),)):
-                raise ParameterError(f"Fix alpha at one number, or at {len(names)}: one a column.")
-            entries = dict(zip(names, np.broadcast_to(whole, len(names)), strict=True)) | entries
-        return {
-            name: float(POSITIVE.check(family.__name__, name, v)) for name, v in entries.items()
-        }
-
-    def given(self, more: Mapping[str, Any]) -> Model:
-        return type(self)(self.layout.family, self._data, self._left_out, {**self._known, **more})
-
-    def best(self) -> Any:
-        if self.fixed:
-            return None
-        best = super().best()
-        return best._noted(f"{best.note} {self._left_out}".strip())
-
-    @abstractmethod
-    def _typical(self) -> Floats: ...
-
-    @cached_property
-    def parameters(self) -> list[Parameter]:  # type: ignore[override]
-        pairs = zip(self.layout.names, self._typical().tolist(), strict=True)
-        return [Parameter(name, POSITIVE, value, value) for name, value in pairs]
-
-    def default_prior(self, name: str) -> Any:
-        return LogNormal(math.log(self.parameters[self.layout.names.index(name)].typical), WIDTH)
-
-    def loglik(self, member: Any) -> float:
-        return float(self.log_likelihood(member.alpha[:, None])[0])
-
-
-class DirichletModel(ConcentrationModel):
+class _MeanLogs:
     """The mean log of each share is sufficient."""
 
-    @cached_property
-    def _mean_logs(self) -> Floats:
-        return self._data.changed(log_shares, self._data.size).means()[:, None]
+    def __init__(self, data: Vectors, weight: float, fitted: Dirichlet | FitError) -> None:
+        self._logs, self._weight, self.cost = data.means(log_shares), weight, 1e-7 * data.size
+        guess = typical_concentrations(1e3 * np.exp(self._logs))
+        self.typical = guess if isinstance(fitted, FitError) else np.asarray(fitted.alpha)
 
-    @property
-    def cost(self) -> float:  # type: ignore[override]
-        return 1e-7 * self._data.size
-
-    def _typical(self) -> Floats:
-        if isinstance(self.fitted, FitError):
-            return typical_concentrations(1e3 * np.exp(self._mean_logs[:, 0]))
-        return np.asarray(self.fitted.alpha)
-
-    def default_prior(self, name: str) -> Any:
-        self.require_fit(name)
-        return super().default_prior(name)
-
-    def log_likelihood(self, offsets: Floats) -> Floats:
+    def __call__(self, alpha: Floats) -> Floats:
         # The density at the geometric means, scaled to sum to 1, has no large terms to cancel.
-        log_total = np.logaddexp.reduce(self._mean_logs[:, 0])
-        at_centre = Dirichlet(offsets.T).logpdf(np.exp(self._mean_logs[:, 0] - log_total))
-        return np.asarray(self.weight * (at_centre + log_total * (offsets - 1).sum(axis=0)))
+        log_total = np.logaddexp.reduce(self._logs)
+        at_centre = Dirichlet(alpha.T).logpdf(np.exp(self._logs - log_total))
+        return np.asarray(self._weight * (at_centre + log_total * (alpha - 1).sum(axis=0)))
 
-    def slopes(self, offsets: Floats) -> Floats:
-        rises = evaluate(digamma_rise, offsets, offsets.sum(axis=0) - offsets)
-        return np.asarray(self.weight * (rises + self._mean_logs))
+    def score(self, alpha: Floats) -> Floats:
+        rises = evaluate(digamma_rise, alpha, alpha.sum(axis=0) - alpha)
+        return np.asarray(self._weight * (rises + self._logs[:, None]))
+
+    def of_member(self, member: Any) -> float:
+        return float(self(member.alpha[:, None])[0])
 
 
-class DirichletMultinomialModel(ConcentrationModel):
-    """A tally of each column's counts, and of the rows' totals, is sufficient."""
+class _CountTally:
+    """A tally of each column is sufficient, with one of the totals last, which counts against."""
 
-    def unbounded_mass(self, flat: set[str]) -> str:
-        return LEVELS_OFF * (len(flat) == len(self.parameters))
-
-    @cached_property
-    def _cells(self) -> tuple[Floats, Any, Floats]:
-        """Each distinct count, its column and its weight. Totals come last, and count against."""
-        size, tally = self._data.size, self._data.blocks.reduce(tally_counts, Tally.merge)
-        counts, columns = np.divmod(tally.values, size + 1)
-        weights = np.where(columns == size, -tally.weights, tally.weights)
-        return counts, columns.astype(np.intp), weights
-
-    @cached_property
-    def _by_column(self) -> Any:
-        """The weights as a sparse matrix, with a row for each column."""
+    def __init__(self, data: Vectors) -> None:
         from scipy.sparse import csr_array
 
-        _, columns, weights = self._cells
-        return csr_array((weights, (columns, np.arange(len(columns)))))
+        tally = data.blocks.reduce(tally_counts, Tally.merge)
+        self._counts, columns = np.divmod(tally.values, data.size + 1)
+        self._columns, self.cost = columns.astype(np.intp), 1e-7 * len(columns)
+        weights = np.where(columns == data.size, -tally.weights, tally.weights)
+        self._by_column = csr_array((weights, (self._columns, np.arange(len(columns)))))
+        self._totals, self._constant = (self._by_column @ self._counts)[:-1], log_orderings(data)
+        self.typical = typical_concentrations(self._totals)
 
-    @property
-    def _totals(self) -> Floats:
-        return np.asarray(self._by_column @ self._cells[0])[:-1]
-
-    @cached_property
-    def _constant(self) -> float:
-        return log_orderings(self._data)
-
-    @property
-    def cost(self) -> float:  # type: ignore[override]
-        return 1e-7 * len(self._cells[0])
-
-    def _typical(self) -> Floats:
-        return typical_concentrations(self._totals)
-
-    def _sums(self, function: Any, alpha: Floats) -> Floats:
+    def _sums(self, function: Callable[[Value, Value], Value], alpha: Floats) -> Floats:
         """Each column's weighted sum of ``function(alpha, count)``, a few points at a time."""
-        counts, columns, _ = self._cells
-        shapes = np.vstack([alpha, alpha.sum(axis=0)])
+        shapes, counts = np.vstack([alpha, alpha.sum(axis=0)]), self._counts[:, None]
         blocks = ranges(alpha.shape[1], max(1, _BLOCK // len(counts)))
-        terms = (evaluate(function, shapes[columns, a:b], counts[:, None]) for a, b in blocks)
+        terms = (evaluate(function, shapes[self._columns, a:b], counts) for a, b in blocks)
         return np.hstack([self._by_column @ block for block in terms])
 
-    def log_likelihood(self, offsets: Floats) -> Floats:
-        return np.asarray(self._sums(log_rising, offsets).sum(axis=0) + self._constant)
+    def __call__(self, alpha: Floats) -> Floats:
+        return np.asarray(self._sums(log_rising, alpha).sum(axis=0) + self._constant)
 
-    def slopes(self, offsets: Floats) -> Floats:
-        sums = self._sums(digamma_rise, offsets)
+    def score(self, alpha: Floats) -> Floats:
+        sums = self._sums(digamma_rise, alpha)
         return np.asarray(sums[:-1] + sums[-1])
 
-    def loglik(self, member: Any) -> float:
-        if type(member) is self.layout.family:
-            return super().loglik(member)
-        return float(self._totals @ np.log(member.p) + self._constant)
+    def of_member(self, member: Any) -> float:
+        if hasattr(member, "alpha"):
+            return float(self(member.alpha[:, None])[0])
+        return float(self._totals @ np.log(member.p) + self._constant)  # The multinomial limit.

@@ -1,4 +1,4 @@
-"""Stand a few hundred weighted values in for any number of rows.
+"""Gaussian quadrature in bins: a few hundred weighted values stand in for any number of rows.
 
 A smooth log density is nearly a cubic across a narrow bin, so two values that share the bin's
 first four moments give nearly the same sum (Gauss's rule). Bins widen away from the centre, as
@@ -10,9 +10,10 @@ import operator
 
 import numpy as np
 
-from credo.distributions.fitting.observations import Observations, Rows
 from credo.numerics.arrays import Floats
 from credo.numerics.threads import parallel_map, ranges
+from credo.statistics.batch import Batch
+from credo.statistics.dataset import Observations
 from credo.statistics.moments import Tally
 
 _REACH = 40.0  # In asinh(scales from the centre). Anything further joins the last bin.
@@ -25,7 +26,7 @@ def condense(data: Observations, centre: float, scale: float, width: float) -> T
     grid = (np.arange(-half, half) + 0.5) * width
     middles, widths = np.sinh(grid), width * np.cosh(grid)
 
-    def of_rows(rows: Rows) -> Floats:
+    def of_rows(rows: Batch) -> Floats:
         def of_block(piece: tuple[int, int]) -> Floats:
             z = (rows.x[slice(*piece)] - centre) / scale
             bins = np.clip(np.arcsinh(z) / width + half, 0, 2 * half - 1).astype(np.intp)

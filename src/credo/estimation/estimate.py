@@ -1,6 +1,7 @@
 """Estimate a distribution's parameters, and say how well they are known."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from difflib import get_close_matches
 from typing import Any
 
@@ -9,40 +10,20 @@ import numpy as np
 from credo.data.frames import kind_of
 from credo.distributions.core.base import Distribution
 from credo.distributions.core.family import Family
-from credo.distributions.fitting.observations import Observations
 from credo.errors import LimitError, ParameterError, quoted, require_choice
-from credo.estimation.answer import Answer, Surface
-from credo.estimation.counts import (
-    BetaBinomialModel,
-    BinomialModel,
-    CountModel,
-    NegativeBinomialModel,
-)
-from credo.estimation.edges import UniformModel
-from credo.estimation.model import Model
-from credo.estimation.point import point_estimate
-from credo.estimation.posterior import posterior
+from credo.estimation.independent_rows import IndependentRows
 from credo.estimation.priors import complete
 from credo.estimation.result import Estimate
-from credo.estimation.scalars import ScalarModel
-from credo.estimation.smooth import HalfCauchyModel, LogisticModel
-from credo.estimation.student import StudentModel
+from credo.estimation.scalars import scalar_rows
+from credo.estimation.solve import solve
 from credo.inference.hmc.sampler import Effort
-from credo.inference.priors import checked_priors
+from credo.inference.priors import Prior, checked_priors
 from credo.inference.results import METHODS
 from credo.numerics.arrays import Seed, checked_seed, generator, tails
 from credo.numerics.threads import serial_blas, using_threads
+from credo.statistics.dataset import Observations
 
 MOST_WEIGHT = 1e13
-_SCALAR_MODELS: dict[str, type[ScalarModel]] = {
-    "BetaBinomial": BetaBinomialModel,
-    "Binomial": BinomialModel,
-    "HalfCauchy": HalfCauchyModel,
-    "Logistic": LogisticModel,
-    "NegativeBinomial": NegativeBinomialModel,
-    "StudentT": StudentModel,
-    "Uniform": UniformModel,
-}
 _SHARES = ("Categorical", "Multinomial")
 _VECTORS = ("Dirichlet", "DirichletMultinomial", "MultivariateNormal")
 
@@ -91,36 +72,27 @@ def estimate(
     tails(prob)
     plan, rng = Effort.checked(effort, draws), checked_seed(rng)
     known = {name: value for name, value in known.items() if value is not None}
-    surface: Surface | None = None
     with using_threads(threads), np.errstate(all="ignore"):
         data = _read(family, x, weights, column, columns)
         if family.__name__ in _SHARES:
-            answer, surface = _of_shares(family, data, known, priors, method, plan, rng)
+            fit = _of_shares(family, data, known, priors, method, plan, rng)
+        elif isinstance(priors, Distribution):
+            raise ParameterError(
+                f"priors maps each parameter's name to its own prior. For a conjugate prior "
+                f"on them all, use credo.Belief(credo.{family.__name__}, prior=...)."
+            )
         else:
-            if isinstance(priors, Distribution):
-                raise ParameterError(
-                    f"priors maps each parameter's name to its own prior. For a conjugate prior "
-                    f"on them all, use credo.Belief(credo.{family.__name__}, prior=...)."
-                )
             given = checked_priors(priors, method)
-            model = _model(family, data, known, given, method)
-            if model.weight > MOST_WEIGHT:
+            rows = _rows(family, data, known, given, method)
+            if rows.weight > MOST_WEIGHT:
                 raise LimitError(
-                    f"The weights sum to {model.weight:.3g}, and above {MOST_WEIGHT:.0e} rounding "
+                    f"The weights sum to {rows.weight:.3g}, and above {MOST_WEIGHT:.0e} rounding "
                     "hides the uncertainty. Weights count as repeated rows: scale them down."
                 )
-            completed = complete(model, given, method)
-            if method != "posterior":
-                answer, surface = point_estimate(model, completed, method)
-            elif len(model.fixed) == len(model.parameters):
-                raise ParameterError('Every parameter is fixed. Free one, or use method="mle".')
-            else:
-                with serial_blas():
-                    answer = posterior(model, completed, plan, generator(rng))
-    column_of_numbers = data if isinstance(data, Observations) else None
-    return Estimate(
-        family.__name__, method, answer, float(prob), surface, column_of_numbers, kind_of(x)
-    )
+            with serial_blas():
+                fit = solve(rows, complete(rows, given, method), method, plan, generator(rng))
+    data = data if isinstance(data, Observations) else None
+    return replace(fit, prob=float(prob), family=family.__name__, _data=data, _library=kind_of(x))
 
 
 def _require_family(family: Any) -> None:
@@ -155,23 +127,21 @@ def _read(family: Any, x: Any, weights: Any, column: str | None, columns: Any) -
     return (x, weights, column) if takes_one else family._rows(x, weights, columns)
 
 
-def _model(
-    family: Any, data: Any, known: Mapping[str, Any], given: Mapping[str, Any], method: str
-) -> Model:
+def _rows(
+    family: Any, data: Any, known: Mapping[str, Any], given: Mapping[str, Prior], method: str
+) -> IndependentRows:
     if both := known.keys() & given.keys():
         raise ParameterError(f"{quoted(sorted(both))} is both a keyword and in priors. Drop one.")
     known = {**known, **{name: value for name, value in given.items() if isinstance(value, float)}}
     if issubclass(family, Family):
-        kind = _SCALAR_MODELS.get(family.__name__, CountModel if family.discrete else ScalarModel)
-        return kind(family, data, known, given, rough=method == "posterior")
+        return scalar_rows(family, data, known, given, rough=method == "posterior")
     if family.__name__ == "MultivariateNormal":
-        from credo.estimation.joint_normal import JointNormalModel
+        from credo.estimation.joint_normal import joint_normal_rows
 
-        return JointNormalModel(family, data[0], data[1], known)
-    from credo.estimation.concentrations import DirichletModel, DirichletMultinomialModel
+        return joint_normal_rows(data[0], data[1], known)
+    from credo.estimation.concentrations import concentration_rows
 
-    vector = DirichletModel if family.__name__ == "Dirichlet" else DirichletMultinomialModel
-    return vector(family, data[0], data[1], known)
+    return concentration_rows(family, data[0], data[1], known)
 
 
 def _of_shares(
@@ -182,18 +152,18 @@ def _of_shares(
     method: str,
     effort: Effort,
     rng: Seed,
-) -> tuple[Answer, Surface | None]:
-    from credo.estimation.shares import Counts
+) -> Estimate:
+    from credo.estimation.shares import CategoryTotals
 
     labelled = family.__name__ == "Categorical"
     family._require_parameters(known, *["labels"] * labelled)
     if "p" in known:
         raise ParameterError('To compare the shares with p, use method="mle" and then test(p=...).')
     if labelled:
-        counts = Counts.of_labels(data[0], data[1], data[2], known.get("labels"))
+        counts = CategoryTotals.of_labels(data[0], data[1], data[2], known.get("labels"))
     else:
-        counts = Counts.of_rows(data[0], data[1], known)
+        counts = CategoryTotals.of_rows(data[0], data[1], known)
     alpha, completed = counts.prior(priors, method)
     if method == "posterior":
-        return counts.posterior(alpha, completed, effort.draws, generator(rng)), None
-    return counts.point_estimate(alpha, completed)
+        return counts.posterior(alpha, completed, effort.draws, generator(rng))
+    return counts.point_estimate(method, alpha, completed)

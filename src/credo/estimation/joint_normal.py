@@ -1,121 +1,115 @@
-"""The model of a multivariate normal, by its means, sds and correlations."""
+"""The likelihood of a multivariate normal, by its means, sds and correlations."""
 
 import math
 from collections.abc import Mapping
-from functools import cached_property
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from credo.distributions.continuous.uniform import Uniform
 from credo.distributions.core.domains import POSITIVE, REAL, Interval
-from credo.distributions.fitting.vector_rows import Vectors
+from credo.distributions.core.univariate import Univariate
 from credo.distributions.multivariate.multivariate_normal import MultivariateNormal
-from credo.errors import DataError, FitError, LimitError, ParameterError, quoted, suggestion
-from credo.estimation.layout import JointLayout
-from credo.estimation.model import Model, Parameter
+from credo.errors import DataError, FitError, LimitError, ParameterError
+from credo.estimation.independent_rows import IndependentRows, block_in
+from credo.estimation.layout import JointLayout, require_known
 from credo.estimation.priors import location_prior, scale_prior
 from credo.numerics.arrays import Floats
 from credo.numerics.linalg import cholesky
 from credo.numerics.special.gamma import LOG_ROOT_TWO_PI
+from credo.statistics.dataset import Vectors
 
 MOST_COLUMNS = 12
 _LEAST_EIGENVALUE = 1e-5
-_CORRELATION = Interval("strictly between -1 and 1", -1.0, 1.0)
+_DOMAINS = {"mean": REAL, "sd": POSITIVE, "cor": Interval("strictly between -1 and 1", -1.0, 1.0)}
 _BELIEF = "credo.Belief(credo.MultivariateNormal) gives the exact conjugate posterior."
 
 
-class JointNormalModel(Model):
-    """The rows' mean and scatter are sufficient."""
+def joint_normal_rows(data: Vectors, note: str, known: Mapping[str, Any]) -> IndependentRows:
+    if data.size > MOST_COLUMNS:
+        raise LimitError(
+            f"estimate takes at most {MOST_COLUMNS} columns, not {data.size:,}. {_BELIEF}"
+        )
+    data.require(REAL, "MultivariateNormal", gaps=True)
+    if not (moments := data.moments()).finite:
+        raise DataError(
+            "estimate needs every cell, and squares that do not overflow. Remove the rows with "
+            "missing cells, or use MultivariateNormal.fit, which allows them."
+        )
+    layout, size, weight = JointLayout.of(data.names, data.size), data.size, moments.weight
+    fixed = _entries(data, layout, known)
+    try:
+        fitted = MultivariateNormal._fit(data)._noted(note)
+    except FitError as error:
+        raise FitError(f"{error} {_BELIEF}") from None
+    _require_distinct(data, fitted.cov / np.outer(fitted.sd, fitted.sd), weight)
+    typical, names = layout.values(fitted), layout.names
+    units, origins = np.ones(len(names)), np.zeros(len(names))
+    units[: 2 * size], origins[:size] = np.tile(fitted.sd, 2), fitted.mean
+    summary = _Scatter(layout, weight, moments.distance(fitted.mean), moments.scatter / weight)
+
+    def default_prior(name: str) -> Univariate:
+        if (at := names.index(name)) < size:
+            return location_prior(float(typical[at]), float(units[at]), weight)
+        return scale_prior(float(units[at]), weight) if at < 2 * size else Uniform(-1.0, 1.0)
+
+    return IndependentRows(
+        layout=layout,
+        blocks=[
+            block_in(_DOMAINS[name.partition("[")[0]], name, fixed, unit, origin)
+            for name, unit, origin in zip(names, units.tolist(), origins.tolist(), strict=True)
+        ],
+        typical=typical,
+        weight=weight,
+        note=note,
+        best=None if fixed else fitted,
+        log_likelihood=summary,
+        score=summary.score,
+        cost=3e-7 * size**2,
+        loglik=lambda member: float(summary((layout.values(member) - origins)[:, None])[0]),
+        default_prior=default_prior,
+        given=lambda more: joint_normal_rows(data, note, {**known, **more}),
+        # The fitted correlations may be impossible beside one that is fixed.
+        fallback=dict.fromkeys(names[2 * size :], 0.0),
+    )
+
+
+def _require_distinct(data: Vectors, correlations: Floats, weight: float) -> None:
+    """Refuse correlations so near the edge of the possible that they cannot be explored."""
+    sizes, directions = np.linalg.eigh(correlations)
+    # With three columns the edge is curved, and only many rows make it straight enough.
+    if sizes[0] < max(_LEAST_EIGENVALUE, 0.02 * (len(sizes) > 2) / math.sqrt(weight)):
+        column = data.label(int(abs(directions[:, 0]).argmax()))
+        raise FitError(f"The other columns nearly determine {column}. Leave it out. {_BELIEF}")
+
+
+def _entries(data: Vectors, layout: JointLayout, known: Mapping[str, Any]) -> dict[str, float]:
+    """Each entry that is fixed, alone, with the rest of its kind, or through ``cov``."""
+    names, size = layout.names, data.size
+    require_known("MultivariateNormal", known, [*_DOMAINS, "cov", "precision", *names])
+    mean, cov = MultivariateNormal._fixed_parts(data, dict(known))
+    entries = {} if mean is None else dict(zip(names, mean.tolist(), strict=False))
+    if cov is not None:
+        values = layout.values(MultivariateNormal(np.zeros(size), cov)).tolist()
+        entries |= dict(zip(names[size:], values[size:], strict=True))
+    for name in names:
+        kind = name.partition("[")[0]
+        if (value := known.get(name, None if kind == "mean" else known.get(kind))) is not None:
+            if np.ndim(value):
+                raise ParameterError(f"A fixed {kind} must be one number. Or give cov=.")
+            entries[name] = _DOMAINS[kind].check("MultivariateNormal", name, value)
+    return entries
+
+
+@dataclass(frozen=True, eq=False)
+class _Scatter:
+    """The rows' mean, as an offset, and their covariance are sufficient."""
 
     layout: JointLayout
-    has_slopes = True
-
-    def __init__(self, family: Any, data: Vectors, note: str, known: Mapping[str, Any]) -> None:
-        if data.size > MOST_COLUMNS:
-            raise LimitError(
-                f"estimate takes at most {MOST_COLUMNS} columns, not {data.size:,}. {_BELIEF}"
-            )
-        data.require(REAL, "MultivariateNormal", gaps=True)
-        self._data, self._known, self._moments = data, known, data.moments()
-        if not self._moments.finite:
-            raise DataError(
-                "estimate needs every cell, and squares that do not overflow. Remove the rows with "
-                "missing cells, or use MultivariateNormal.fit, which allows them."
-            )
-        self.layout = JointLayout.of(data.names, data.size)
-        self.weight, self.note, self.cost = self._moments.weight, note, 3e-7 * data.size**2
-        self.fixed = self._entries(known)
-        try:
-            self.fitted = MultivariateNormal._fit(data)._noted(note)
-        except FitError as error:
-            raise FitError(f"{error} {_BELIEF}") from None
-        self._require_distinct()
-
-    def _require_distinct(self) -> None:
-        """Refuse correlations so near the edge of the possible that they cannot be explored."""
-        correlations = self.layout.unpack(self.layout.values(self.fitted)[:, None])[2][0]
-        sizes, directions = np.linalg.eigh(correlations)
-        # With three columns the edge is curved, and only many rows make it straight enough.
-        if sizes[0] < max(_LEAST_EIGENVALUE, 0.02 * (len(sizes) > 2) / math.sqrt(self.weight)):
-            column = self._data.label(int(abs(directions[:, 0]).argmax()))
-            raise FitError(f"The other columns nearly determine {column}. Leave it out. {_BELIEF}")
-
-    def _entries(self, known: Mapping[str, Any]) -> dict[str, float]:
-        """Each entry that is fixed, alone, with the rest of its kind, or through ``cov``."""
-        names, size = self.layout.names, self._data.size
-        keys = ["mean", "sd", "cor", "cov", "precision"]
-        for name in known.keys() - {*keys, *names}:
-            hint = suggestion(name, [*keys, *names])
-            raise ParameterError(f"MultivariateNormal has no parameter {quoted([name])}. {hint}")
-        mean, cov = MultivariateNormal._fixed_parts(self._data, dict(known))
-        entries = {} if mean is None else dict(zip(names, mean.tolist(), strict=False))
-        if cov is not None:
-            values = self.layout.values(MultivariateNormal(np.zeros(size), cov)).tolist()
-            entries |= dict(zip(names[size:], values[size:], strict=True))
-        for name, domain in zip(names, self._domains, strict=True):
-            kind = name.partition("[")[0]
-            if (value := known.get(name, None if kind == "mean" else known.get(kind))) is not None:
-                if np.ndim(value):
-                    raise ParameterError(f"A fixed {kind} must be one number. Or give cov=.")
-                entries[name] = domain.check("MultivariateNormal", name, value)
-        return entries
-
-    @property
-    def _domains(self) -> list[Interval]:
-        size = self._data.size
-        return [REAL] * size + [POSITIVE] * size + [_CORRELATION] * math.comb(size, 2)
-
-    @cached_property
-    def parameters(self) -> list[Parameter]:  # type: ignore[override]
-        values, size = self.layout.values(self.fitted), self._data.size
-        units, origins = np.ones(len(values)), np.zeros(len(values))
-        units[: 2 * size], origins[:size] = np.tile(values[size : 2 * size], 2), values[:size]
-        columns = (
-            self.layout.names,
-            self._domains,
-            *(v.tolist() for v in (values, units, origins)),
-        )
-        return [Parameter(*row) for row in zip(*columns, strict=True)]
-
-    def given(self, more: Mapping[str, Any]) -> Model:
-        return JointNormalModel(MultivariateNormal, self._data, self.note, {**self._known, **more})
-
-    def best(self) -> Any:
-        return None if self.fixed else self.fitted
-
-    def other_starts(self) -> list[dict[str, float]]:
-        """The fitted correlations may be impossible beside one that is fixed."""
-        correlations = self.layout.names[2 * self._data.size :]
-        return [dict.fromkeys(correlations, 0.0)] * any(name in self.fixed for name in correlations)
-
-    def default_prior(self, name: str) -> Any:
-        _, domain, value, unit, *_ = self.parameters[self.layout.names.index(name)]
-        if domain is _CORRELATION:
-            return Uniform(-1.0, 1.0)
-        if domain is REAL:
-            return location_prior(value, unit, self.weight)
-        return scale_prior(unit, self.weight)
+    weight: float
+    mean: Floats
+    covariance: Floats
 
     def _standardised(self, offsets: Floats) -> tuple[Floats, Floats, Floats, Floats, Floats]:
         """The sds, the correlations' log determinant and inverse, and the rows' moments in sds."""
@@ -125,22 +119,18 @@ class JointNormalModel(Model):
         possible = np.isfinite(half_log)[:, None, None]
         inverse = np.linalg.inv(np.where(possible, correlations, np.eye(len(lower[0]))))
         inverse = np.where(possible, inverse, math.nan)
-        gaps = (self._moments.distance(self.fitted.mean) - means) / sds
-        second = self._moments.scatter / self.weight / cholesky.outer(sds) + cholesky.outer(gaps)
+        gaps = (self.mean - means) / sds
+        second = self.covariance / cholesky.outer(sds) + cholesky.outer(gaps)
         return sds, half_log, inverse, gaps, second
 
-    def log_likelihood(self, offsets: Floats) -> Floats:
+    def __call__(self, offsets: Floats) -> Floats:
         sds, half_log, inverse, _, second = self._standardised(offsets)
         spread = (np.log(sds) + LOG_ROOT_TWO_PI).sum(axis=1) + half_log
         return np.asarray(-self.weight * (spread + 0.5 * (inverse * second).sum(axis=(1, 2))))
 
-    def slopes(self, offsets: Floats) -> Floats:
+    def score(self, offsets: Floats) -> Floats:
         sds, _, inverse, gaps, second = self._standardised(offsets)
         product = inverse @ second
         across = (product @ inverse - inverse)[:, *np.triu_indices(len(sds[0]), 1)]
         parts = [cholesky.applied(inverse, gaps) / sds, (cholesky.diagonal(product) - 1) / sds]
         return np.asarray(self.weight * np.hstack([*parts, across]).T)
-
-    def loglik(self, member: Any) -> float:
-        offsets = self.layout.values(member) - [each.origin for each in self.parameters]
-        return float(self.log_likelihood(offsets[:, None])[0])

@@ -1,18 +1,26 @@
 """How a flat list of named values makes a distribution."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import combinations
 from typing import Any
 
 import numpy as np
 
+from credo.errors import ParameterError, quoted, suggestion
 from credo.numerics.arrays import Floats
 
 
 def entry_names(vector: str, labels: Any, size: int) -> tuple[str, ...]:
     return tuple(f"{vector}[{label}]" for label in (labels or range(size)))
+
+
+def require_known(owner: str, given: Iterable[str], names: Sequence[str]) -> None:
+    for name in {*given} - {*names}:
+        raise ParameterError(
+            f"{owner} has no parameter {quoted([name])}. {suggestion(name, names)}"
+        )
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """An estimate as a row of panels."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -8,61 +9,70 @@ from credo.display.plots import BAND_OPACITY, COLOURS, GREY, new_figure, styled
 from credo.display.summary import harmless
 from credo.distributions.continuous.flat import Flat
 from credo.distributions.core.univariate_display import PLOTTED_VALUES, Histogram, draw
-from credo.distributions.fitting.observations import Observations
-from credo.estimation.answer import Surface
-from credo.estimation.summary import MOST_ROWS
+from credo.estimation.layout import Layout
+from credo.inference.fitted import Fitted
+from credo.inference.priors import Prior
+from credo.inference.profile import Profile
 from credo.numerics.arrays import tails
+from credo.statistics.dataset import Observations
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-    from credo.estimation.result import Estimate
-
-_BAND_DRAWS = 400
+_BAND_DRAWS, _MOST_BARS = 400, 30
 _ROOT_FALLS = np.linspace(0.12, 2.0, 12)
 
 
-def plot(fit: "Estimate", surface: Surface | None, data: Observations | None) -> "Figure":
-    free = [name for name in fit.coef if not isinstance(fit.priors.get(name), float)]
+def plot(
+    fit: Fitted,
+    layout: Layout,
+    member: Any,
+    priors: Mapping[str, Prior],
+    data: Observations | None,
+    title: str,
+) -> "Figure":
+    free = [name for name in fit.coef if not isinstance(priors.get(name), float)]
     with styled():
-        if fit.answer.layout.vector:
-            names = fit.answer.names[:MOST_ROWS]
+        if layout.vector:
+            names = layout.names[:_MOST_BARS]
             figure = new_figure((6.4, 1.4 + 0.3 * len(names)))
-            _intervals(figure.subplots(), fit, names)
+            _intervals(figure.subplots(), fit, names, title)
             return figure
         # With its own number of trials in each row, the data have no one distribution.
-        fitted = not fit.distribution.batch_shape
+        fitted = not member.batch_shape
         figure = new_figure((3.4 * (len(free) + fitted), 3.2))
         panels = list(figure.subplots(1, max(len(free) + fitted, 1), squeeze=False)[0])
         if fitted:
-            _over_data(panels.pop(0), fit, data)
+            _over_data(ax := panels.pop(0), fit, layout, member, data)
+            ax.set(title=title, xlabel="x" if data is None else harmless(data.name))
         for ax, name in zip(panels, free, strict=False):
             if fit.method == "posterior":
-                _posterior(ax, fit, name)
-            elif surface is not None:
-                _profile(ax, fit, name, surface)
+                _posterior(ax, fit, name, priors[name])
+            elif profile := fit._profile():
+                _profile(ax, fit, name, profile)
             else:
-                _intervals(ax, fit, (name,))
+                _intervals(ax, fit, (name,), title)
     return figure
 
 
-def _over_data(ax: "Axes", fit: "Estimate", data: Observations | None) -> None:
-    bars = None if data is None else Histogram.of(data.sketch(PLOTTED_VALUES), fit.answer.weight)
-    draw(ax, [(fit.distribution, ["fitted"])], bars)
-    if (draws := fit.answer.draws) is not None:
+def _over_data(
+    ax: "Axes", fit: Fitted, layout: Layout, member: Any, data: Observations | None
+) -> None:
+    bars = None if data is None else Histogram.of(data.sketch(PLOTTED_VALUES), data.moments.weight)
+    draw(ax, [(member, ["fitted"])], bars)
+    if fit.method == "posterior":
         x = np.asarray(ax.lines[0].get_xdata())
-        members = fit.answer.layout.member(draws.reshape(len(draws), -1, 1)[:, -_BAND_DRAWS:])
+        members = layout.member(fit.printed.reshape(len(fit.printed), -1, 1)[:, -_BAND_DRAWS:])
         heights = np.sort(members.pdf(x), axis=0)
         low, high = heights[[int(level * len(heights)) for level in tails(fit.prob)]]
-        if fit.distribution.discrete:
+        if member.discrete:
             ax.vlines(x, low, high, color=COLOURS[0], alpha=2 * BAND_OPACITY, linewidth=3)
         else:
             ax.fill_between(x, low, high, color=COLOURS[0], alpha=BAND_OPACITY, linewidth=0)
-    ax.set(title=fit.family, xlabel="x" if data is None else harmless(data.name))
 
 
-def _shade(ax: "Axes", fit: "Estimate", name: str, title: str) -> None:
+def _shade(ax: "Axes", fit: Fitted, name: str, title: str) -> None:
     ends = np.clip(fit.interval(name), *ax.get_xlim())
     ax.axvspan(*ends, color=COLOURS[0], alpha=BAND_OPACITY / 2, linewidth=0)
     ax.set(title=f"{title}, with {100 * fit.prob:.4g}% shaded", xlabel=name, ylim=(0, None))
@@ -70,8 +80,8 @@ def _shade(ax: "Axes", fit: "Estimate", name: str, title: str) -> None:
         ax.locator_params(axis="x", nbins=4)
 
 
-def _posterior(ax: "Axes", fit: "Estimate", name: str) -> None:
-    draws, prior = fit.draws[name].ravel(), fit.priors[name]
+def _posterior(ax: "Axes", fit: Fitted, name: str, prior: Prior) -> None:
+    draws = fit.draws[name].ravel()
     low, high = np.quantile(draws, [0.001, 0.995])
     edges = np.linspace(low, high, 41)
     heights = np.histogram(draws, edges)[0] / len(draws) / np.diff(edges)
@@ -83,13 +93,13 @@ def _posterior(ax: "Axes", fit: "Estimate", name: str) -> None:
     ax.set(ylim=(0, 1.3 * heights.max()), yticks=[])
 
 
-def _profile(ax: "Axes", fit: "Estimate", name: str, surface: Surface) -> None:
-    position, falls = fit.answer.names.index(name), _ROOT_FALLS**2
-    lows, highs = np.array([surface.ends(position, fall) for fall in falls.tolist()]).T
+def _profile(ax: "Axes", fit: Fitted, name: str, profile: Profile) -> None:
+    position, falls = [*fit.coef].index(name), _ROOT_FALLS**2
+    lows, highs = np.array([profile.ends(position, fall) for fall in falls.tolist()]).T
     values = np.concatenate([lows[::-1], [fit.coef[name]], highs])
     heights = np.exp(-np.concatenate([falls[::-1], [0.0], falls]))
     ax.plot(values[np.isfinite(values)], heights[np.isfinite(values)])
-    ax.axhline(np.exp(-surface.fall(fit.prob)), color=GREY, linewidth=0.8, linestyle=":")
+    ax.axhline(np.exp(-profile.fall(fit.prob)), color=GREY, linewidth=0.8, linestyle=":")
     finite = values[np.isfinite(values)]
     if len(finite) > 1 and 0 < 30 * finite.min() < finite.max():
         ax.set_xscale("log")
@@ -98,7 +108,7 @@ def _profile(ax: "Axes", fit: "Estimate", name: str, surface: Surface) -> None:
     ax.set(ylim=(0, 1.05), ylabel="relative height")
 
 
-def _intervals(ax: "Axes", fit: "Estimate", names: tuple[str, ...]) -> None:
+def _intervals(ax: "Axes", fit: Fitted, names: tuple[str, ...], title: str) -> None:
     """A dot and a bar for each name. A bar that never ends runs off the axis."""
     figures = np.array([[fit.coef[name], *fit.interval(name)] for name in names])
     largest = np.max(figures, where=np.isfinite(figures), initial=0.0) or 1.0
@@ -109,4 +119,4 @@ def _intervals(ax: "Axes", fit: "Estimate", names: tuple[str, ...]) -> None:
     if np.isinf(figures).any():
         ax.set_xlim(right=1.5 * largest)
     ax.set_yticks(places, [harmless(name)[:40] for name in names])
-    ax.set(ylim=(len(names) - 0.5, -0.5), title=f"{fit.family}: {100 * fit.prob:.4g}% intervals")
+    ax.set(ylim=(len(names) - 0.5, -0.5), title=f"{title}: {100 * fit.prob:.4g}% intervals")

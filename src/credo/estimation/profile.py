@@ -1,150 +1,147 @@
-"""Intervals from the profile: the highest that the density gets at each value of one parameter."""
+"""Profile intervals and likelihood-ratio tests for independent rows."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 
-from credo.errors import FitError
-from credo.estimation.density import Density
-from credo.estimation.frame import Frame
-from credo.estimation.peaks import Peak, climb, typical_frame
+from credo.distributions.continuous.beta import Beta
+from credo.distributions.core.univariate import Univariate
+from credo.errors import FitError, ParameterError, quoted
+from credo.estimation.independent_rows import IndependentRows
+from credo.estimation.search import find_optima, natural, no_mode
+from credo.inference.fit import Optimum
+from credo.inference.priors import Prior
+from credo.inference.profile import LikelihoodRatio, Profile, ProfileCurve
 
-_LONGEST_STRIDE = 4.0  # In a bounded coordinate, which is like a logarithm.
-_LEVEL = 1e-4
 _MOST_STEPS, _SETTLED = 6, 1e-4  # What a step leaves is about its square.
-_PATIENCE = 60  # Each climb starts near its top, unless it has none.
+_LEVEL = 1e-4
 
 
-def profile_ends(peaks: Sequence[Peak], position: int, fall: float) -> tuple[float, float]:
-    """The least and greatest values of a parameter whose profile is within ``fall`` of the top.
+@dataclass(frozen=True, eq=False)
+class RowsProfile(Profile):
+    """The ``optima`` come from the highest, which has the height ``top`` and this ``loglik``."""
 
-    Where the profile never falls that far, the end is the parameter's bound.
-    """
-    density, top = peaks[0].frame.density, peaks[0].value
-    if top == math.inf:
-        return math.nan, math.nan
-    coordinate, values = int(np.searchsorted(density.free, position)), []
-    for peak in peaks:
-        if peak.value > top - fall:
-            points = np.zeros((len(density.free), 2))
-            points[coordinate] = [_end(peak, coordinate, side, top, fall) for side in (-1.0, 1.0)]
-            values.append(peak.frame.density.printed(points)[position])
-    return float(np.min(values)), float(np.max(values))
+    rows: IndependentRows
+    priors: Mapping[str, Prior]
+    optima: Sequence[Optimum]
+    top: float
+    loglik: float
+
+    @np.errstate(all="ignore")
+    def ends(self, position: int, fall: float) -> tuple[float, float]:
+        """The least and the greatest value whose profile is within ``fall`` of the top."""
+        if self.top == math.inf:
+            return math.nan, math.nan
+        first, *others = self.optima
+        near = [first, *(each for each in others if each.mode.value > self.top - fall)]
+        ends = [
+            _natural(each, position, self._end(each, position, side, fall))
+            for each in near
+            for side in (-1.0, 1.0)
+        ]
+        return float(np.min(ends)), float(np.max(ends))
+
+    def _end(self, optimum: Optimum, position: int, side: float, fall: float) -> float:
+        """The value at which the profile has fallen, on one ``side`` of a mode."""
+        parameters, fall_at = optimum.target.parameters, partial(self._fall_at, optimum, position)
+        end = _newton_end(optimum, position, side, self.top - fall)
+        if end is not None and not (self.rows.branches and fall_at(end) < fall - _LEVEL):
+            return end
+        centre, sd = optimum.values[position], math.nan
+        low, high = replace(parameters, pinned={}).ranges[:, position]
+        if centre == (low if side < 0 else high):
+            return float(centre)
+        if position in parameters.pinned:
+            centre = parameters.from_natural(self.rows.typical)[position]
+        else:
+            at = parameters.free.searchsorted(position)
+            sd = optimum.mode.sds[at] * abs(parameters.slopes(optimum.mode.point)[at])
+        return ProfileCurve(fall_at, centre, sd, low, high).end(side, fall)
+
+    def _fall_at(self, optimum: Optimum, position: int, value: float) -> float:
+        """How far the best point with one value fixed lies below the top."""
+        rows, block = self.rows, optimum.target.parameters.blocks[position]
+        fixed = {block.name: _natural(optimum, position, value)}
+        if fixed[block.name] in block.excluded:
+            return math.inf
+        starts = [natural(optimum)]
+        if rows.branches:
+            if isinstance(rival := rows.given(fixed).best, FitError):
+                return -math.inf  # The likelihood grows without end.
+            starts.append(rows.layout.values(rival))
+        names = np.array(rows.layout.names)
+        named = [dict(zip(names[at < math.inf], at[at < math.inf], strict=True)) for at in starts]
+        priors = {**self.priors, **fixed}
+        height = find_optima(replace(rows, starts=()), priors, False, starts=named)[0].mode.value
+        if isinstance(block.prior, Univariate):
+            height += self.priors[block.name].logpdf(fixed[block.name])
+        return self.top - height
+
+    @np.errstate(all="ignore")
+    def test(self, fixed: Mapping[str, Any]) -> LikelihoodRatio:
+        rows = self.rows
+        for name in fixed.keys() & {*rows.fixed, *rows.layout.known}:
+            raise ParameterError(f"{quoted([name])} is fixed already, so it cannot be tested.")
+        narrow = rows.given(fixed)
+        if (best := narrow.fitted()) is None:
+            if (end := find_optima(narrow, narrow.fixed, False)[0]).mode.ending != "converged":
+                raise no_mode(narrow, "mle", end)
+            best = narrow.layout.member(natural(end))
+        new = [value for name, value in narrow.fixed.items() if name not in rows.fixed]
+        return LikelihoodRatio.of(self.loglik - narrow.loglik(best), len(new), math.inf in new)
 
 
-def _end(peak: Peak, coordinate: int, side: float, top: float, fall: float) -> float:
-    """The coordinate at which the profile has fallen, on one ``side`` of a peak."""
-    if peak.frame.centre[coordinate] == side * math.inf:
-        return side * math.inf
-    if (end := _concave_end(peak, coordinate, side, top - fall)) is None:
-        end = _bracketed_end(peak, coordinate, side, top, fall, rivals=False)
-    if (
-        math.isfinite(end)
-        and _rival_height(peak.frame.density, coordinate, end) >= top - fall + _LEVEL
-    ):
-        return _bracketed_end(peak, coordinate, side, top, fall, rivals=True)
-    return end
+def _natural(optimum: Optimum, position: int, value: float) -> float:
+    parameters = optimum.target.parameters
+    return float(parameters.natural(np.full((parameters.size, 1), value))[position, 0])
 
 
-def _concave_end(peak: Peak, coordinate: int, side: float, level: float) -> float | None:
-    """The end by Newton's method, or None unless the density stays concave on the way.
+def _newton_end(optimum: Optimum, position: int, side: float, level: float) -> float | None:
+    """The end by Venzon and Moolgavkar's method, or None unless the density stays concave.
 
     Each step goes to where the local quadratic's contour at ``level`` reaches furthest.
     """
-    frame = peak.frame
-    if not (peak.converged and np.isfinite(frame.centre).all()):
+    parameters, mode, target = optimum.target.parameters, optimum.mode, optimum.mode.nearby
+    if parameters.pinned or target is None:
         return None
-    outward, radius = side * frame.axes[coordinate], math.sqrt(2 * (peak.value - level))
-    point = radius * outward / math.sqrt(outward @ outward)
+    outward = side * np.sign(parameters.slopes(mode.point)) * (parameters.free == position)
+    radius, along = math.sqrt(2 * (mode.value - level)), mode.factor.pull(outward)
+    point = mode.point + mode.factor.colour(radius * along / math.sqrt(along @ along))
     for _ in range(_MOST_STEPS):
-        value, gradient, curvature = frame.expand(point)
+        value, gradient, curvature = target.expand(point)
         if (factor := curvature.factor()) is None:
             break
-        uphill, along = factor.solve(gradient), factor.solve(outward)
-        room = gradient @ uphill + 2 * (value - level)
-        step = uphill + np.sqrt(room / (outward @ along)) * along
-        if not (length := math.sqrt(step @ step)) < radius:
+        uphill, along = factor.pull(gradient), factor.pull(outward)
+        step = uphill + np.sqrt((uphill @ uphill + 2 * (value - level)) / (along @ along)) * along
+        if not (length := math.sqrt(step @ step)) < 2 * radius:
             break
-        point = point + step
+        point = point + factor.colour(step)
         if length < _SETTLED * radius:
-            return float(frame.centre[coordinate] + frame.axes[coordinate] @ point)
+            return float(parameters.values(point[:, None])[position, 0])
     return None
 
 
-def _bracketed_end(
-    peak: Peak, coordinate: int, side: float, top: float, fall: float, rivals: bool
-) -> float:
-    """The end of a profile of any shape, by strides and a climb at each."""
-    from scipy.optimize import brentq
+class UniformProfile(RowsProfile):
+    """Its likelihood ratio is not χ², as it peaks where the ends touch the data, but is known."""
 
-    frame = peak.frame
-    on_bound = not np.isfinite(frame.centre).all()
-    if on_bound:
-        # Off the peak, what was pinned may do better inside its range.
-        inside = typical_frame(frame.density).centre
-        frame = Frame.about(
-            frame.density, np.where(np.isfinite(frame.centre), frame.centre, inside)
-        )
-        frame = frame.whitened()
-    near, height = float(frame.centre[coordinate]), _profile(frame, coordinate)
-    heights = {} if on_bound else {near: peak.value}
+    def _width_ratio(self, count: int) -> Beta:
+        """The law of the fitted width over the width with ``count`` more ends at their truth."""
+        if (spare := self.rows.weight - 1 + len(self.rows.fixed)) <= 0:
+            raise FitError("The weights sum to 1 or less, which is too few to judge both ends.")
+        return Beta(spare, count)
 
-    def beyond(value: float) -> float:
-        """Positive outside the interval. Roots make it nearly straight."""
-        if value not in heights:
-            rival = _rival_height(frame.density, coordinate, value) if rivals else -math.inf
-            heights[value] = max(height(value), rival)
-        return math.sqrt(min(max(top - heights[value], 0.0), 1e6)) - math.sqrt(fall)
+    def fall(self, prob: float) -> float:
+        return float(-math.log1p(-prob) * self.rows.weight / self._width_ratio(1).a)
 
-    longest = _LONGEST_STRIDE if coordinate in frame.density.bounded else math.inf
-    stride = min(1.1 * math.sqrt(2 * fall) * float(np.linalg.norm(frame.axes[coordinate])), longest)
-    outside = beyond(near) > 0
-    for _ in range(100):
-        far = near + (-side if outside else side) * stride
-        if (beyond(far) > 0) != outside:
-            return float(brentq(beyond, near, far, xtol=1e-8 * stride))
-        if not outside and stride == longest and abs(heights[far] - heights[near]) < _LEVEL:
-            break
-        if heights[far] > top + fall:  # It has found a spike, such as a Student-t's on one value.
-            break
-        near, stride = far, min(2 * stride, longest)
-    return math.nan if outside else side * math.inf
-
-
-def _profile(frame: Frame, coordinate: int) -> Callable[[float], float]:
-    """The profile as a function, which starts each climb from the nearest that has converged."""
-    row = frame.axes[coordinate]
-    trend = frame.axes @ row / (row @ row)
-    solved = [frame.pinning(coordinate, frame.centre[coordinate])]
-
-    def height(value: float, tries: int = 8) -> float:
-        nearest = min(solved, key=lambda other: abs(other.centre[coordinate] - value))
-        starts = np.column_stack([nearest.centre, nearest.centre])
-        starts[:, 1] += trend * (value - nearest.centre[coordinate])
-        starts[coordinate] = value
-        values = frame.density.value(starts)
-        if not nearest.size:
-            return float(values[0])
-        if tries and values.max() == -math.inf:  # Both starts are impossible, so come closer.
-            height((value + nearest.centre[coordinate]) / 2, tries // 2)
-            return height(value, tries - 1)
-        peak = climb(Frame(frame.density, starts[:, values.argmax()], nearest.axes), _PATIENCE)
-        if peak.converged:
-            solved.append(peak.frame)
-        return peak.value
-
-    return height
-
-
-def _rival_height(density: Density, coordinate: int, value: float) -> float:
-    """The profile on a branch that following the peak would not reach, if the model knows one."""
-    point, position = np.full((len(density.free), 1), value), density.free[coordinate]
-    printed = float(density.printed(point)[position, 0])
-    try:
-        start = density.model.rival(density.model.layout.names[position], printed)
-    except FitError:
-        return math.inf
-    if start is None:
-        return -math.inf
-    return climb(typical_frame(density, start).pinning(coordinate, value), _PATIENCE).value
+    def test(self, fixed: Mapping[str, Any]) -> LikelihoodRatio:
+        for block in self.rows.blocks:
+            value = fixed.get(block.name)
+            if isinstance(value, float) and (value < block.low or value > block.high):
+                return LikelihoodRatio(math.inf, len(fixed), 0.0)
+        statistic, count, _ = super().test(fixed)
+        law, shortfall = self._width_ratio(count), -math.expm1(-statistic / 2 / self.rows.weight)
+        return LikelihoodRatio(statistic, count, float(Beta(law.b, law.a).sf(shortfall)))

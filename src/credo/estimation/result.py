@@ -1,103 +1,83 @@
 """What ``credo.estimate`` returns."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
-from numbers import Real
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from credo.archive.saveable import Saveable
-from credo.data.frames import frame_like
-from credo.display.summary import Summarised, Summary
+from credo.display.summary import Block, Summary, Table, number
+from credo.distributions.core.base import Distribution
 from credo.distributions.derived.mixture import Mixture
-from credo.distributions.fitting.observations import Observations
-from credo.errors import ParameterError, require_choice
-from credo.estimation.answer import Answer, LikelihoodRatio, Surface
-from credo.inference.diagnostics.verdict import Diagnostics
-from credo.inference.results import ByName, quantiles
-from credo.numerics.arrays import Floats, frozen, tails
-from credo.numerics.threads import serial_blas
+from credo.estimation.layout import JointLayout, Layout
+from credo.estimation.plot import plot
+from credo.estimation.priors import NamedPriors
+from credo.inference.answer import Answer
+from credo.inference.fitted import Fitted
+from credo.inference.priors import Prior, brief
+from credo.inference.profile import Profile
+from credo.inference.results import METHODS, ByName
+from credo.numerics.arrays import Floats, Integers, tails
+from credo.statistics.dataset import Observations
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+MOST_ROWS = 30
 _PREDICTIVE_DRAWS = 256
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Estimate(Summarised, Saveable):
-    """A family's parameters, with their uncertainty. ``prob`` is that of each printed interval."""
+class Estimate(Fitted):
+    """A family's parameters, with their uncertainty. ``prob`` is that of each printed interval.
 
-    family: str
+    ``distribution`` is the member at the estimate, or at the posterior medians (a vector's means).
+    """
+
     method: str
     answer: Answer
-    prob: float
-    _surface: Surface | None = None
+    layout: Layout
+    distribution: Any
+    _priors: NamedPriors
+    _weight: float
+    _surface: Profile | None = None
+    prob: float = 0.95
     _data: Observations | None = None
-    _kind: str = "polars"
-    _intervals: dict[tuple[str, float], tuple[float, float]] = field(default_factory=dict)
-
-    def _by_name(self, values: Any) -> ByName[Any]:
-        return ByName(zip(self.answer.names, values, strict=True))
+    _library: str = "polars"
+    family: str = ""
 
     @cached_property
-    def coef(self) -> ByName[float]:
-        """Each parameter's posterior mean, or its estimate."""
-        return self._by_name(self.answer.values.tolist())
-
-    @cached_property
-    def sd(self) -> ByName[float]:
-        """Each parameter's posterior sd, or its standard error, which is NaN on a bound."""
-        return self._by_name(self.answer.errors.tolist())
-
-    @cached_property
-    def cov(self) -> Floats:
-        """The covariance, in the order of ``coef``. For "mle" it is the inverse information."""
-        values, errors, correlation = (
-            self.answer.values,
-            self.answer.errors,
-            self.answer.correlation,
-        )
-        with np.errstate(all="ignore"):
-            if correlation is None:
-                odds = np.sqrt(values / (1 - values))
-                correlation = np.where(np.eye(len(odds), dtype=bool), 1.0, -np.outer(odds, odds))
-            return frozen(errors[:, None] * correlation * errors)
-
-    @cached_property
-    def draws(self) -> ByName[Floats]:
-        """Each parameter's equally weighted posterior draws, as (chains, draws)."""
-        if self.answer.draws is None:
-            raise ParameterError(f'method="{self.method}" has no draws. Use the default method.')
-        return self._by_name(frozen(self.answer.draws).swapaxes(1, 2))
-
-    @property
-    def loglik(self) -> float:
-        """The log likelihood at a point estimate, with all its constants."""
-        if self.method == "posterior":
-            raise ParameterError('A posterior has no one log likelihood. Use method="mle".')
-        return self.answer.loglik
-
-    @cached_property
-    def priors(self) -> ByName[Any]:
+    def priors(self) -> ByName[Prior]:
         """The distribution or the fixed value that each parameter had, defaults included."""
-        return ByName(self.answer.priors.by_name)
+        return ByName(self._priors.by_name)
 
     @property
-    def diagnostics(self) -> Diagnostics:
-        return self.answer.diagnostics
+    def _names(self) -> tuple[str, ...]:
+        return self.layout.names
+
+    @cached_property
+    def _fixed(self) -> dict[int, float]:
+        priors = enumerate(map(self.priors.get, self._names))
+        return {position: prior for position, prior in priors if isinstance(prior, float)}
 
     @property
-    def notes(self) -> tuple[str, ...]:
-        """What a reader should know about this estimate."""
-        return tuple(filter(None, self.answer.notes))
+    def _kind(self) -> str:
+        return self._library
 
-    @property
-    def distribution(self) -> Any:
-        """The distribution at the estimate, or at the posterior medians (a vector's means)."""
-        return self.answer.distribution
+    def _profile(self) -> Profile | None:
+        return self._surface
+
+    def _correlation(self) -> Floats:
+        if self.layout.vector != "p":
+            return super()._correlation()
+        odds = np.sqrt(self._moments[0] / (1 - self._moments[0]))
+        return np.where(np.eye(len(odds), dtype=bool), 1.0, -np.outer(odds, odds))
+
+    def _posterior_intervals(self, positions: Integers, prob: float) -> Floats:
+        if (exact := self.answer.posterior) is None:
+            return super()._posterior_intervals(positions, prob)
+        return np.array([exact.marginal(j).interval(prob) for j in positions.tolist()]).T
 
     @cached_property
     def predictive(self) -> Any:
@@ -105,115 +85,115 @@ class Estimate(Summarised, Saveable):
 
         That is exact for shares, and otherwise a mixture over 256 of the draws.
         """
-        answer = self.answer
-        if answer.draws is None or (answer.exact and self.family == "Categorical"):
-            return answer.distribution
-        if answer.exact:
+        exact = self.answer.posterior
+        if self.method != "posterior" or (exact and self.family == "Categorical"):
+            return self.distribution
+        if exact:
             from credo.distributions.multivariate.dirichlet_multinomial import DirichletMultinomial
 
-            return DirichletMultinomial(alpha=answer.exact.alpha, **answer.layout.known)
-        members = map(answer.layout.member, _spread_out(answer.draws).T.tolist())
-        return Mixture(list(members))
+            return DirichletMultinomial(alpha=exact.alpha, **self.layout.known)
+        return Mixture([*map(self.layout.member, _spread_out(self.printed).T.tolist())])
 
-    def interval(self, name: str, prob: float | None = None) -> tuple[float, float]:
-        """A parameter's equal-tailed posterior interval, or a point estimate's profile interval.
+    def _prior_text(self, name: str) -> str:
+        prior = self.priors.get(name)
+        if prior is None or isinstance(prior, float):
+            return "" if prior is None else f"fixed at {prior:.15g}"
+        widened = ", widened" * (name in self._priors.widened)
+        return brief(prior) + widened + " *" * (name in self._priors.defaults)
 
-        >>> import credo
-        >>> fit = credo.estimate(credo.Poisson, [0, 0, 0], method="mle")
-        >>> [round(end, 4) for end in fit.interval("rate")]
-        [0.0, 0.6402]
-        """
-        prob = self.prob if prob is None else prob
-        tails(prob)
-        if name not in self.coef:
-            require_choice("parameter", name, self.coef)
-        if (key := (name, float(prob))) not in self._intervals:
-            self._intervals[key] = self._interval(name, float(prob))
-        return self._intervals[key]
+    def _prior_texts(self, positions: list[int]) -> list[str]:
+        return [self._prior_text(self._names[j]) for j in positions]
 
-    @cached_property
-    def _positions(self) -> ByName[int]:
-        return self._by_name(range(len(self.answer.names)))
-
-    def _interval(self, name: str, prob: float) -> tuple[float, float]:
-        position, answer = self._positions[name], self.answer
-        if isinstance(self.priors.get(name), float):
-            return self.coef[name], self.coef[name]
-        if answer.exact:
-            low, high = answer.exact.marginal(position).interval(prob)
-        elif answer.draws is not None:
-            low, high = quantiles(answer.draws[position].flatten(), np.array(tails(prob))).tolist()
-        else:
-            surface = self._live(f"an interval other than its {100 * self.prob:.4g}%")
-            with serial_blas():
-                low, high = surface.ends(position, surface.fall(prob))
-        return low, high
-
-    def test(self, values: Mapping[str, Any] | None = None, /, **fixed: Any) -> LikelihoodRatio:
-        """The likelihood-ratio test of fixing some parameters, by keyword or in a dict.
-
-        >>> import credo
-        >>> fit = credo.estimate(credo.Categorical, [0, 1, 2], [10, 25, 25], method="mle")
-        >>> fit.test(p=[1 / 3, 1 / 3, 1 / 3])
-        LikelihoodRatio(statistic=8.451, df=2, p_value=0.0146)
-        """
-        if self.method != "mle":
-            raise ParameterError('A likelihood-ratio test needs method="mle".')
-        fixed = {**values, **fixed} if isinstance(values, Mapping) else fixed
-        if (
-            not fixed
-            or not isinstance(values, Mapping | None)
-            or any(v is None for v in fixed.values())
-        ):
-            raise ParameterError("Give the values to test, as in test(shape=1).")
-        fixed = {name: float(v) if isinstance(v, Real) else v for name, v in fixed.items()}
-        with serial_blas():
-            return self._live("a test").test(fixed)
-
-    def _live(self, what: str) -> Surface:
-        if self._surface is None:
-            raise ParameterError(
-                f"A loaded estimate holds no rows, so it cannot give {what}. Estimate it again."
-            )
-        return self._surface
+    def _verdict(self) -> str:
+        if self.method == "posterior":
+            return self.diagnostics.verdict
+        profiled = "likelihood" if self.method == "mle" else "posterior density"
+        exact = self.family == "Uniform" and self.method == "mle"
+        basis = "exact for this family" if exact else "a large-sample approximation"
+        return (
+            f"Log likelihood {number(self.loglik, 0.1)}. The intervals come from the profile "
+            f"{profiled}, and their level is {basis}."
+        )
 
     def summary(self, prob: float | None = None) -> Summary:
         """Each parameter with its interval and prior, and the verdict."""
-        from credo.estimation.summary import summarise
-
-        return summarise(self, self.prob if prob is None else prob)
-
-    def table(self, prob: float | None = None) -> Any:
-        """Every parameter in a frame like the data's: its mean or estimate, sd and interval."""
-        from credo.estimation.summary import parameter_columns
-
-        return frame_like(self._kind, parameter_columns(self, self.answer.names, prob))
+        facts = [("Rows", f"{self._weight:,.15g}"), ("Method", METHODS[self.method])]
+        if (n := self.layout.known.get("n")) is not None:
+            facts.insert(1, ("Trials", "given for each row" if np.ndim(n) else f"{n:,.0f}"))
+        if self.layout.vector in self.priors:
+            facts.append(("Prior", self._prior_text(self.layout.vector)))
+        listed = self.shown[:MOST_ROWS].tolist()
+        left_out = {listed[-1]: len(self.shown) - len(listed)}
+        table = self._parameter_table(self.prob if prob is None else prob, listed, left_out)
+        blocks: list[Block] = [Table((), facts, labels=2), table]
+        if self._priors.defaults:
+            blocks.append("* Default prior: weak, and in the data's own units.")
+        blocks += [f"Note: {note}" for note in self.notes]
+        return Summary(f"{self.family} distribution", [*blocks, self._verdict()])
 
     def record(self) -> dict[str, Any]:
         """The summary as plain data."""
-        from credo.estimation.summary import record
-
-        return record(self)
+        own = {"family": self.family, "method": self.method, "rows_used": self._weight}
+        priors = {name: self._prior_text(name) for name in self.priors}
+        return own | self._record() | {"priors": priors}
 
     def plot(self) -> "Figure":
         """The fit over its data, and each parameter's posterior or profile likelihood."""
-        from credo.estimation.plot import plot
-
-        return plot(self, self._surface, self._data)
+        return plot(self, self.layout, self.distribution, self.priors, self._data, self.family)
 
     def _fields(self) -> dict[str, Any]:
-        from credo.estimation.saving import to_fields
-
-        return to_fields(self)
+        # A profile needs the rows, so the printed intervals go with the estimate.
+        ends = [] if self.method == "posterior" else [*map(self.interval, self._names)]
+        return {
+            "family": self.family,
+            "method": self.method,
+            "prob": self.prob,
+            "intervals": np.array(ends),
+            "layout": {key: value for key, value in vars(self.layout).items() if key != "family"},
+            "distribution": self.distribution,
+            "priors": self._priors,
+            "weight": self._weight,
+            "answer": self.answer.to_fields(),
+        }
 
     @classmethod
-    def _restore(cls, fields: dict[str, Any]) -> "Estimate":
-        from credo.estimation.saving import from_fields
+    def _restore(cls, fields: dict[str, Any]) -> Self:
+        fields = fields if "layout" in fields else _from_format_1(fields)
+        family, method, saved = str(fields["family"]), fields["method"], fields["layout"]
+        names, member = tuple(map(str, saved["names"])), fields["distribution"]
+        # Only a posterior's layout makes members, and its distribution is never a limit.
+        kind = JointLayout if family == "MultivariateNormal" else Layout
+        layout = kind(type(member), names, dict(saved["known"]), str(saved["vector"]))
+        answer = Answer.from_fields(fields["answer"], len(names), method)
+        by_name, *marked = fields["priors"]
+        priors = NamedPriors(dict(by_name), *(tuple(map(str, each)) for each in marked))
+        sound = (
+            isinstance(member, Distribution)
+            and all(isinstance(prior, Distribution | float) for prior in by_name.values())
+            and (answer.posterior is None or answer.posterior.alpha.shape == (len(names),))
+            and fields["intervals"].shape == ((0,) if method == "posterior" else (len(names), 2))
+        )
+        if not sound:
+            raise ValueError("its estimates do not match its parameters")
+        tails(prob := float(fields["prob"]))
+        weight = float(fields["weight"])
+        fit = cls(method, answer, layout, member, priors, weight, prob=prob, family=family)
+        for name, (low, high) in zip(names, fields["intervals"].tolist(), strict=False):
+            fit._profiled[name, prob] = low, high
+        return fit
 
-        return from_fields(fields)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return self._restore, (self._fields(),)
+def _from_format_1(fields: Mapping[str, Any]) -> dict[str, Any]:
+    """There, the answer also held the model, and every method's means and sds."""
+    old = fields["answer"]
+    values, errors, draws = old["values"], old["errors"], old["draws"]
+    answer = {name: old[name] for name in ("diagnostics", "notes", "loglik")}
+    answer |= {"freedom": np.inf, "log_evidence": np.nan, "correlated": old["correlation"]}
+    if draws is None:
+        answer |= {"centred": values[:, None, None], "estimate": values, "errors": errors}
+    else:
+        answer |= {"centred": draws, "moments": np.stack([values, errors])}
+    return {**fields, **old, "answer": answer | {"posterior": old["exact"]}}
 
 
 def _spread_out(draws: Floats) -> Floats:

@@ -1,210 +1,284 @@
-"""The model of one column from a family of numbers."""
+"""The likelihood and the default priors of one column, from any family of numbers."""
 
 import math
 from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from credo.distributions.continuous.beta import Beta
+from credo.distributions.continuous.exponential import Exponential
+from credo.distributions.continuous.gamma import Gamma
 from credo.distributions.continuous.log_normal import LogNormal
 from credo.distributions.core.domains import REAL
-from credo.distributions.fitting.observations import Observations
+from credo.distributions.core.univariate import Univariate
+from credo.distributions.counts.bernoulli import Bernoulli
+from credo.distributions.counts.binomial import successes
 from credo.errors import FitError, ParameterError
 from credo.estimation.condense import condense
-from credo.estimation.information import SPREADS, Spread
+from credo.estimation.independent_rows import (
+    LEVELS_OFF,
+    IndependentRows,
+    Start,
+    attempt,
+    block_in,
+    typical_concentrations,
+)
 from credo.estimation.layout import Layout
-from credo.estimation.model import Model, Parameter
-from credo.estimation.priors import WIDTH, location_prior, scale_prior
-from credo.estimation.scalar_likelihoods import Divergence, Tallied, summed
+from credo.estimation.priors import WIDTH, location_prior, require_fit, scale_prior
+from credo.estimation.summaries import Divergence, Tallied, Width, summed
+from credo.inference.parameters import ParameterBlock
 from credo.numerics.arrays import Floats
+from credo.statistics.dataset import Observations
 from credo.statistics.moments import Tally
 
+_EXPONENTIAL_FAMILIES = {"Bernoulli", "Beta", "Exponential", "Gamma", "HalfNormal", "InverseGamma"}
+_EXPONENTIAL_FAMILIES |= {"LogNormal", "Normal", "Poisson"}
 _SCALES = frozenset({"sd", "log_sd", "scale"})
-_FEW_ROWS = 100
+_UNITLESS_PRIORS = {"df": Gamma(2.0, rate=0.1), "r": LogNormal(1.0, 2.0), "p": Beta(1.0, 1.0)}
+_FEW_ROWS, _VERY_FEW_ROWS = 100, 30
 _FINE_BINS = 1 / 32
 _MOST_CONDENSING_ERROR = 0.01
 
 
-class ScalarModel(Model):
+def scalar_rows(
+    family: Any,
+    data: Observations,
+    known: Mapping[str, Any],
+    mentioned: Mapping[str, object],
+    rough: bool = False,
+) -> IndependentRows:
     """A family's parameters but any trials, which go by another name if that is ``mentioned``.
 
     ``rough`` allows the coarser summary of the rows that suffices for random draws.
     """
+    # At infinite r, which only a mean can describe, a negative binomial is the Poisson.
+    endless = isinstance(r := known.get("r"), float) and r == math.inf
+    names = _names(family, {**mentioned, **known, **({"mean": None} if endless else {})})
+    if "n" in family.parameters and "n" not in known:
+        raise ParameterError(f"{family.__name__} needs the number of trials. Give n=.")
+    limit = {"r": math.inf} if endless else {}
+    known = family._checked({**known, **dict.fromkeys(limit)}) | limit
+    layout = Layout(family, names, {"n": known["n"]} if "n" in known else {})
+    fitted, weight = attempt(family._fit_observations, data, **known), data.moments.weight
+    # The error in a posterior mean, in sds, grows as √rows times the bins' width to the fourth.
+    bins = max(0.5 * weight**-0.125, 0.01) if rough else _FINE_BINS
+    return _Column(layout, data, known, fitted, bins if weight > _FEW_ROWS else None).rows()
 
-    def __init__(
-        self,
-        family: Any,
-        data: Observations,
-        known: Mapping[str, Any],
-        mentioned: Mapping[str, object],
-        rough: bool = False,
-    ) -> None:
-        self.family, self.data, self._rough = family, data, rough
-        self._domains = {**family.parameters, **family._fit_keywords}
-        names, self._known = self._names({**mentioned, **known}), self._checked(known)
-        self.fixed = {name: value for name, value in self._known.items() if name in names}
-        self.layout = Layout(family, names, {"n": self._known["n"]} if "n" in known else {})
-        self.fitted = self._fit(self._known)
-        self.weight, self.note = data.moments.weight, data.note
-        self._located = any(self._domains[name] is REAL for name in names)
-        self.location_and_scale = self._located and names[-1] in _SCALES
-        self._has_scale = self._located or family.__name__.startswith("Half")
 
-    def _names(self, mentioned: Mapping[str, object]) -> tuple[str, ...]:
-        others = [name for name, domain in self.family._fit_keywords.items() if domain]
-        self.family._require_parameters(mentioned, *others)
-        names = [name for name in self.family.parameters if name != "n"]
-        for other in mentioned.keys() & others:  # Each is another name for the last parameter.
-            if names[-1] in mentioned:
-                raise ParameterError(f"Give {names[-1]} or {other}, as each settles the other.")
-            names[-1] = other
-        return tuple(names)
+def _names(family: Any, mentioned: Mapping[str, object]) -> tuple[str, ...]:
+    others = [name for name, domain in family._fit_keywords.items() if domain]
+    family._require_parameters(mentioned, *others)
+    names = [name for name in family.parameters if name != "n"]
+    for other in mentioned.keys() & others:  # Each is another name for the last parameter.
+        if names[-1] in mentioned:
+            raise ParameterError(f"Give {names[-1]} or {other}, as each settles the other.")
+        names[-1] = other
+    return tuple(names)
 
-    def _checked(self, known: Mapping[str, Any]) -> dict[str, Any]:
-        return dict(self.family._checked(dict(known)))
 
-    def _fit(self, known: Mapping[str, Any]) -> Any:
-        try:
-            return self.family._fit_observations(self.data, **known)
-        except FitError as error:
-            return error
+@dataclass(frozen=True, eq=False)
+class _Column:
+    """A column with its family's ``fitted`` member, or error. ``bins`` may condense its rows."""
 
-    def given(self, more: Mapping[str, Any]) -> Model:
-        return type(self)(self.family, self.data, {**self._known, **more}, {})
+    layout: Layout
+    data: Observations
+    known: Mapping[str, Any]
+    fitted: Any
+    bins: float | None
 
-    def closed_form(self) -> tuple[Spread, float] | None:
-        names, best = self.layout.names, self.best()
-        if names[-1] not in self.family.parameters:
-            return None
-        if not self.fixed:
-            return self._closed_form(best)
-        if len(names) == len(self.fixed) or self.family.__name__ not in SPREADS:
-            return None
-        spread = SPREADS[self.family.__name__](best).beside(free=int(names[0] in self.fixed))
-        return spread and (spread, self.loglik(best))
+    def rows(self) -> IndependentRows:
+        family, weight = self.layout.family, self.data.moments.weight
+        return IndependentRows(
+            layout=self.layout,
+            blocks=self._blocks,
+            typical=np.array([*self._typical.values()]),
+            weight=weight,
+            note=self.data.note,
+            best=self.fitted,
+            log_likelihood=self._summary,
+            cost=self._summary.cost,
+            loglik=self._loglik,
+            default_prior=self._default_prior,
+            given=lambda more: scalar_rows(family, self.data, {**self.known, **more}, {}),
+            improper=self._improper,
+            starts=self._starts(),
+            branches="df" in self._typical and weight <= _VERY_FEW_ROWS,
+            refined=self._refined,
+        )
 
-    def _closed_form(self, best: Any) -> tuple[Spread, float] | None:
-        """With nothing fixed, and each parameter by its usual name."""
-        if (name := self.family.__name__) not in SPREADS:
-            return None
-        if not (spread := SPREADS[name](best)).sds[0]:  # It lies on a bound.
-            return None
-        # The fit's own means of the sufficient statistics are the rows', and so is its mean log
-        # density. A count's density also has a part with no parameter, which needs the rows.
-        return spread, self.loglik(best) if best.discrete else -self.weight * best.entropy()
+    @property
+    def _kind(self) -> str:
+        return str(self.layout.family.__name__)
+
+    @cached_property
+    def _domains(self) -> dict[str, Any]:
+        domains = {**self.layout.family.parameters, **self.layout.family._fit_keywords}
+        return {name: domains[name] for name in self.layout.names}
+
+    @property
+    def _has_scale(self) -> bool:
+        return REAL in self._domains.values() or self._kind.startswith("Half")
 
     @cached_property
     def _scale(self) -> float:
         """For a family that has a scale: the fitted one, or else a guess."""
-        if not isinstance(self.fitted, FitError):
-            return float([*self.fitted._arguments().values()][-1])
-        size = self.data.moments.sd or abs(self.data.moments.mean)
-        return float(size if size and self.family.observable is REAL else 1.0)
-
-    def _guesses(self) -> dict[str, float]:
-        """Values for parameters whose fit is missing or on a bound. The rest get 1."""
-        mean = self.data.moments.mean
-        return {"mean": mean, "loc": mean, "sd": self._scale, "scale": self._scale}
+        moments = self.data.moments
+        if isinstance(self.fitted, FitError):
+            size = moments.sd or abs(moments.mean)
+            return float(size if size and self.layout.family.observable is REAL else 1.0)
+        *others, last = self.fitted._arguments().values()
+        return float(last - others[0] if self._kind == "Uniform" else last)
 
     @cached_property
     def _typical(self) -> dict[str, float]:
-        guesses = self._guesses()
-        values = zip(self.layout.names, self.layout.values(self.fitted).tolist(), strict=True)
+        """The fit, or a guess where that is missing or on a bound."""
+        moments, values = self.data.moments, self.layout.values(self.fitted).tolist()
+        if self._kind == "Uniform":
+            return {"low": moments.low, "high": moments.high}
+        if self._kind == "BetaBinomial":
+            return dict(zip("ab", typical_concentrations(self._outcomes).tolist(), strict=True))
+        guesses = {"mean": moments.mean, "loc": moments.mean, "df": 10.0, "p": 0.5}
+        if self._has_scale:
+            guesses |= {"sd": self._scale, "scale": self._scale}
+        elif "r" in self._domains:
+            r, mean = values[0] if values[0] < math.inf else 10.0, moments.mean or 0.5
+            guesses, values = {"r": r, "p": r / (r + mean), "mean": mean}, [math.nan] * 2
         return {
-            name: value
-            if self._domains[name].low < value < self._domains[name].high
-            else guesses.get(name, 1.0)
-            for name, value in values
+            name: value if domain.low < value < domain.high else guesses.get(name, 1.0)
+            for (name, domain), value in zip(self._domains.items(), values, strict=True)
         }
 
     @cached_property
-    def parameters(self) -> list[Parameter]:  # type: ignore[override]
+    def _blocks(self) -> list[ParameterBlock]:
         # A log-normal's location can be moved in its sufficient statistic, but not in its rows.
-        shifts = self.family.observable is REAL or self._reference is not None
-        return [
-            Parameter(name, REAL, value, self._scale, value * shifts)
-            if (domain := self._domains[name]) is REAL
-            else Parameter(name, domain, value, value if domain.high == math.inf else 1.0)
+        shifts = self.layout.family.observable is REAL or self._reference is not None
+        blocks = [
+            block_in(REAL, name, self.known, self._scale, value * shifts)
+            if self._domains[name] is REAL
+            else block_in(self._domains[name], name, self.known, value)
             for name, value in self._typical.items()
         ]
+        if self._kind == "Uniform":  # Each end lies beyond the data, or touches them.
+            low, high = blocks
+            return [replace(low, high=low.origin), replace(high, low=high.origin)]
+        return blocks
 
     @property
     def _origin(self) -> float:
-        return sum(parameter.origin for parameter in self.parameters)
+        return float(sum(block.origin for block in self._blocks))
 
     @cached_property
     def _reference(self) -> Any:
         """The fit with nothing fixed, where that is a sufficient statistic."""
-        if self.family.__name__ not in SPREADS:
+        if self._kind not in _EXPONENTIAL_FAMILIES:
             return None
-        fitted = self._fit({}) if self.fixed else self.fitted
+        fit = self.layout.family._fit_observations
+        fitted = attempt(fit, self.data) if self.known else self.fitted
         return None if isinstance(fitted, FitError) else fitted
+
+    @cached_property
+    def _tallied(self) -> Tallied:
+        """The distinct values, or the distinct pairs of successes and trials."""
+        if "n" not in self.known:
+            values, weights = self.data.tally
+            return Tallied(self.layout, values - self._origin, weights)
+        wins, trials, shares = successes(self.data, self.known["n"], self._kind)
+        if np.ndim(trials):
+            pairs = Tally.of(wins + 1j * trials, shares)  # Complex numbers sort as pairs.
+            wins, trials, shares = pairs.values.real.copy(), pairs.values.imag.copy(), pairs.weights
+        return Tallied(self.layout, wins, shares * self.data.moments.weight, trials)
+
+    @property
+    def _outcomes(self) -> Floats:
+        """The total successes and failures."""
+        rows = self._tallied
+        return np.array([rows.values, np.asarray(rows.trials) - rows.values]) @ rows.weights
+
+    @property
+    def _may_split(self) -> bool:
+        """Only very heavy tails, or a scale that cannot grow, give the location several modes."""
+        if "df" not in self._typical or "loc" in self.known:
+            return False
+        return self._typical["df"] <= 1.5 or self.layout.names[-1] in self.known
 
     @cached_property
     def _condensed(self) -> Tally | None:
         """Values that stand in for many rows of a smooth family with no sufficient statistic."""
-        exact = self.family.discrete or self.family.__name__ in SPREADS
-        if exact or self.weight <= _FEW_ROWS or isinstance(self.fitted, FitError):
+        exact = self.layout.family.discrete or self._kind in {*_EXPONENTIAL_FAMILIES, "Uniform"}
+        if exact or self.bins is None or isinstance(self.fitted, FitError):
             return None
-        # The error in a posterior mean, in sds, grows as √rows times the width's fourth power.
-        return self._condense(max(0.5 * self.weight**-0.125, 0.01) if self._rough else _FINE_BINS)
-
-    def _condense(self, width: float) -> Tally | None:
-        return condense(self.data, self._origin, self._scale, width)
-
-    @cached_property
-    def _tally(self) -> Tally:
-        values, weights = self._condensed or self.data.tally
-        return Tally(values if self._condensed else values - self._origin, weights)
+        core = self._scale * math.sqrt(min(self._typical.get("df", 1.0), 1.0))
+        tally = condense(self.data, self._origin, core, self.bins)
+        # A second cluster, packed into a few wide bins, could hide a mode.
+        heaviest = tally.weights[abs(tally.values) > 3 * self._scale].max(initial=0.0)
+        return None if self._may_split and heaviest > 0.1 * self.data.moments.weight else tally
 
     @cached_property
-    def _likelihood(self) -> Divergence | Tallied:
-        if self._reference is None:
-            return Tallied(self.layout, *self._tally)
-        offsets = self.layout.values(self._reference) - [each.origin for each in self.parameters]
-        return Divergence(self.layout, self.layout.member(offsets.tolist()), self.weight)
+    def _summary(self) -> Divergence | Tallied | Width:
+        moments, layout = self.data.moments, self.layout
+        if self._kind == "Uniform":
+            return Width(moments.high - moments.low, self._scale, moments.weight)
+        if self._kind == "Binomial":
+            wins, losses = self._outcomes.tolist()
+            pooled = Bernoulli(wins / (wins + losses))
+            return Divergence(Layout(Bernoulli, ("p",)), pooled, wins + losses)
+        if self._reference is not None:
+            offsets = layout.values(self._reference) - [block.origin for block in self._blocks]
+            return Divergence(layout, layout.member(offsets.tolist()), moments.weight)
+        return Tallied(layout, *self._condensed) if self._condensed else self._tallied
 
-    @property
-    def cost(self) -> float:  # type: ignore[override]
-        return self._likelihood.cost
-
-    def log_likelihood(self, offsets: Floats) -> Floats:
-        return self._likelihood(offsets)
-
-    def refined(self, offsets: Floats) -> Model | None:
+    def _refined(self, offsets: Floats) -> IndependentRows | None:
         if self._condensed is None:
             return None
         # The bins suit the fit, and only differences from the log likelihood there matter.
-        centre = [[each.typical - each.origin] for each in self.parameters]
+        centre = np.array([[self._typical[block.name] - block.origin] for block in self._blocks])
         offsets = np.hstack([centre, offsets])
         members = map(self.layout.member, offsets.T.tolist())
         exact = np.array([summed(member, self.data, self._origin) for member in members])
-        if np.ptp(exact - self._likelihood(offsets)) < _MOST_CONDENSING_ERROR:
+        if np.ptp(exact - self._summary(offsets)) < _MOST_CONDENSING_ERROR:
             return None
-        model = type(self)(self.family, self.data, self._known, dict.fromkeys(self.layout.names))
-        model._condensed = None
-        return model
+        return replace(self, bins=None).rows()
 
-    def loglik(self, member: Any) -> float:
+    def _loglik(self, member: Univariate) -> float:
+        if self.layout.family.discrete:
+            return self._tallied.of_member(member)
+        if member is self._reference:  # Its mean of each sufficient statistic is the rows' own.
+            return float(-self.data.moments.weight * member.entropy())
         return summed(member, self.data)
 
-    def default_prior(self, name: str) -> Any:
-        self.require_fit(name)
+    def _starts(self) -> list[Start]:
+        if not self._may_split:
+            return []
+        tally = self._condensed or Tally(self._tallied.values, self._tallied.weights)
+        places = np.unique(tally.quantiles(np.linspace(0.05, 0.95, 7))) + self._origin
+        return [{"loc": place, "scale": 0.3 * self._scale} for place in places.tolist()]
+
+    def _default_prior(self, name: str) -> Univariate:
+        family, moments, typical = self.layout.family, self.data.moments, self._typical[name]
+        if name in _UNITLESS_PRIORS:
+            return _UNITLESS_PRIORS[name]
+        if not family.discrete:
+            require_fit(self.fitted, name)
+        elif "n" not in self.known:  # It is a mean count.
+            return Exponential(rate=0.1 / (moments.mean + 1))
         if not self._has_scale:
-            return LogNormal(math.log(self._typical[name]), WIDTH)
+            return LogNormal(math.log(typical), WIDTH)
         # As in regression, the data's own mean and sd, which cover every mode that there may be.
-        plain, moments = self.family.observable is REAL, self.data.moments
+        plain = family.observable is REAL and self._kind != "Uniform"
         spread = max(self._scale, moments.sd) if plain else self._scale
         if self._domains[name] is not REAL:
-            return scale_prior(spread, self.weight)
-        return location_prior(moments.mean if plain else self._typical[name], spread, self.weight)
+            return scale_prior(spread, moments.weight)
+        return location_prior(moments.mean if plain else typical, spread, moments.weight)
 
-    def unbounded_mass(self, flat: set[str]) -> str:
+    def _improper(self, flat: set[str]) -> str:
+        overdispersed = "r" in flat and "p" not in self.known
+        if "df" in flat or overdispersed or (flat == {"a", "b"} and "n" in self.known):
+            return LEVELS_OFF
+        # The likelihood falls as width^-rows, and flat priors grow as width^count.
         widens = self._has_scale and self.layout.names[-1] in flat & _SCALES
-        return self._too_few(len(flat)) if widens else ""
-
-    def _too_few(self, count: int) -> str:
-        """The likelihood falls as width^-rows, and ``count`` flat priors grow as width^count."""
-        rows = f"{count} row{'s' * (count > 1)}"
-        return f"that takes more than {rows}" if self.weight <= count else ""
+        if (widens or self._kind == "Uniform") and self.data.moments.weight <= len(flat):
+            return f"that takes more than {len(flat)} row{'s' * (len(flat) > 1)}"
+        return ""

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -11,28 +11,30 @@ from credo.distributions.continuous.flat import Flat
 from credo.distributions.core.array_domains import SHARES, split_names
 from credo.distributions.core.counting import count_kl
 from credo.distributions.core.domains import PROBABILITY
-from credo.distributions.fitting.vector_rows import Vectors
 from credo.distributions.multivariate.categorical import Categorical
 from credo.distributions.multivariate.categories import count
 from credo.distributions.multivariate.dirichlet import Dirichlet
 from credo.distributions.multivariate.multinomial import Multinomial
 from credo.errors import FitError, LimitError, ParameterError, quoted, suggestion
-from credo.estimation.answer import Answer, LikelihoodRatio
 from credo.estimation.concentrations import log_orderings
 from credo.estimation.layout import Layout, entry_names
-from credo.estimation.model import chi_squared_fall, chi_squared_tail
-from credo.estimation.priors import Priors
+from credo.estimation.priors import NamedPriors
+from credo.estimation.result import Estimate
+from credo.inference.answer import Answer
 from credo.inference.diagnostics.verdict import Diagnostics
+from credo.inference.profile import LikelihoodRatio, Profile
 from credo.numerics.arrays import Floats
 from credo.numerics.optimize.roots import invert
+from credo.statistics.dataset import Vectors
 
 _DRAWS, _CHAINS = 4000, 4
 _MOST_VALUES = 2**27
+_EXACT = Diagnostics("exact")
 
 
 @dataclass(frozen=True)
-class Counts:
-    """The total count in each category, as a ``Surface``. ``constant`` completes its likelihood."""
+class CategoryTotals(Profile):
+    """The total count in each category. ``constant`` completes its likelihood."""
 
     layout: Layout
     labels: tuple[str, ...] | None
@@ -42,7 +44,7 @@ class Counts:
     note: str
 
     @classmethod
-    def of_labels(cls, x: Any, weights: Any, column: str | None, labels: Any) -> "Counts":
+    def of_labels(cls, x: Any, weights: Any, column: str | None, labels: Any) -> Self:
         totals, found, note = count(x, weights, column, labels)
         found = Categorical(totals / totals.sum(), found).labels
         known = {"labels": list(found)} if found else {}
@@ -51,15 +53,12 @@ class Counts:
         return cls(layout, names, totals, float(totals.sum()), 0.0, note)
 
     @classmethod
-    def of_rows(cls, data: Vectors, note: str, known: dict[str, Any]) -> "Counts":
+    def of_rows(cls, data: Vectors, note: str, known: dict[str, Any]) -> Self:
         trials, uneven = Multinomial._totals(data, known)
         known = {"n": round(trials.mean)} | ({"names": list(data.names)} if data.names else {})
         layout = Layout(Multinomial, entry_names("p", data.names, data.size), known, "p")
         totals, note = trials.weight * data.means(), f"{uneven} {note}".strip()
         return cls(layout, data.names, totals, trials.weight, log_orderings(data), note)
-
-    def fall(self, prob: float) -> float:
-        return chi_squared_fall(prob)
 
     @np.errstate(all="ignore")
     def ends(self, position: int, fall: float) -> tuple[float, float]:
@@ -82,8 +81,8 @@ class Counts:
         if not named.all():
             seen = np.append(seen, self.totals[~named].sum())
             expected = np.append(expected, max(total - expected.sum(), 0.0))
-        fall, freedom = float(count_kl(seen, expected, expected - seen).sum()), len(seen) - 1
-        return LikelihoodRatio(2 * fall, freedom, chi_squared_tail(fall, freedom))
+        fall = float(count_kl(seen, expected, expected - seen).sum())
+        return LikelihoodRatio.of(fall, len(seen) - 1)
 
     def _given(self, fixed: Mapping[str, Any]) -> Floats:
         """The shares that are fixed, with NaN for the others."""
@@ -115,7 +114,7 @@ class Counts:
         places = {label: place for place, label in enumerate(theirs)}
         return np.asarray(values)[[places[label] for label in mine]]
 
-    def prior(self, priors: Any, method: str) -> tuple[Floats, Priors]:
+    def prior(self, priors: Any, method: str) -> tuple[Floats, NamedPriors]:
         """The Dirichlet prior's alpha, and how to print it."""
         given = priors.get("p") if isinstance(priors, Mapping) and set(priors) == {"p"} else priors
         ones = np.ones(len(self.totals))
@@ -130,26 +129,12 @@ class Counts:
                 "fixed values, use test(p=...) on that estimate."
             )
         if method == "mle":
-            return ones, Priors({})
+            return ones, NamedPriors({})
         if isinstance(given, Dirichlet):
-            return self._in_order(given.alpha, given.names), Priors({"p": given})
-        return ones, Priors({"p": Dirichlet(ones)}, () if isinstance(given, Flat) else ("p",))
+            return self._in_order(given.alpha, given.names), NamedPriors({"p": given})
+        return ones, NamedPriors({"p": Dirichlet(ones)}, () if isinstance(given, Flat) else ("p",))
 
-    def _answer(self, values: Floats, errors: Floats, priors: Priors, *notes: str) -> Answer:
-        member, checks = self.layout.member(values), Diagnostics("exact")
-        return Answer(
-            self.layout,
-            values,
-            errors,
-            None,
-            member,
-            priors,
-            self.weight,
-            checks,
-            (self.note, *notes),
-        )
-
-    def point_estimate(self, alpha: Floats, priors: Priors) -> tuple[Answer, "Counts"]:
+    def point_estimate(self, method: str, alpha: Floats, priors: NamedPriors) -> Estimate:
         """The mode, where the prior counts as alpha - 1 more rows in each category."""
         totals = np.maximum(self.totals + (alpha - 1), 0.0)
         if not totals.any():
@@ -160,12 +145,13 @@ class Counts:
         note = "A share of 0 or 1 has no standard error. Use the interval." * bool(edge.any())
         seen = self.totals > 0
         loglik = float(self.totals[seen] @ np.log(shares[seen])) + self.constant
-        answer = replace(self._answer(shares, errors, priors, note), loglik=loglik)
-        return answer, replace(self, totals=totals)
+        answer = Answer(shares[:, None, None], _EXACT, (self.note, note), shares, errors, loglik)
+        member, profile = self.layout.member(shares), replace(self, totals=totals)
+        return Estimate(method, answer, self.layout, member, priors, self.weight, profile)
 
     def posterior(
-        self, alpha: Floats, priors: Priors, least: int, rng: np.random.Generator
-    ) -> Answer:
+        self, alpha: Floats, priors: NamedPriors, least: int, rng: np.random.Generator
+    ) -> Estimate:
         each = -(-(least or _DRAWS) // _CHAINS)
         if each * _CHAINS * len(alpha) > _MOST_VALUES:
             raise LimitError(
@@ -174,4 +160,6 @@ class Counts:
             )
         exact = Dirichlet(alpha + self.totals)
         draws = np.moveaxis(exact.sample((each, _CHAINS), rng), -1, 0)
-        return replace(self._answer(exact.mean, exact.sd, priors), draws=draws, exact=exact)
+        moments, member = np.array([exact.mean, exact.sd]), self.layout.member(exact.mean)
+        answer = Answer(draws, _EXACT, (self.note,), moments=moments, posterior=exact)
+        return Estimate("posterior", answer, self.layout, member, priors, self.weight)

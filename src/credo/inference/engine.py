@@ -1,4 +1,4 @@
-"""The choice of route to a checked posterior: Laplace's approximation, a stand-in, or HMC."""
+"""The choice of route to a checked posterior: rejection, Laplace's approximation, or HMC."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -13,13 +13,14 @@ from credo.inference.hmc.metric import Metric
 from credo.inference.hmc.mode_jumps import ModeJumps, weighty
 from credo.inference.hmc.sampler import MOST_VALUES, Effort, Posterior, Reader, sample_hmc
 from credo.inference.laplace import gaussian_error, kept_draws
+from credo.inference.rejection import sample_by_rejection
 from credo.inference.target import Density
 from credo.numerics.optimize.newton import Mode
 
 CHEAP = 5e-5
 """The cost of a gradient, in seconds, below which sampling is too quick to be worth avoiding."""
 
-RouteChoice = Literal["auto", "gaussian", "hmc"]
+RouteChoice = Literal["auto", "gaussian", "hmc", "rejection"]
 
 _GAUSSIAN_DRAWS, _GAUSSIAN_CHAINS = 4000, 4
 USUAL_EFFORT = Effort()
@@ -39,8 +40,9 @@ def sample_posterior(
     """Draw from ``target``, whose ``modes`` are known, by the cheapest route that passes its check.
 
     The answer holds ``keep(points)``, and chains are checked on ``judge`` of those: the
-    parameters as users see them. A ``route`` that is forced is still checked. Before chains run on
-    the target itself, a ``surrogate`` is given the Gaussian's answer, and may return a better one.
+    parameters as users see them. A ``route`` that is forced is still checked, and "rejection" is
+    only tried first. Before chains run on the target itself, a ``surrogate`` is given the
+    Gaussian's answer, and may return a better one.
     """
     mode, *others = modes = weighty(modes)
     if len(mode.point) * max(effort.draws, _GAUSSIAN_DRAWS) > MOST_VALUES:
@@ -48,6 +50,10 @@ def sample_posterior(
             f"Draws of {len(mode.point):,} parameters would take more than the limit of 4 GB. "
             'Ask for fewer draws or parameters, or use the method "map".'
         )
+    if route == "rejection":
+        cheap, route = target.cost <= CHEAP and not others, "auto"
+        if cheap and (drawn := sample_by_rejection(target, mode, keep, effort.draws, rng)):
+            return drawn
     worth_trying = surrogate or (route == "auto" and target.cost > CHEAP)
     if route == "gaussian" or (worth_trying and not others):
         checks = Diagnostics("gaussian", error=gaussian_error(target, mode, rng))

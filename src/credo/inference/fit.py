@@ -1,6 +1,6 @@
 """From a log posterior and some starts to an answer, by any method."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -63,9 +63,8 @@ class Optimum:
 
     def reader(self, mapping: Affine) -> Reader:
         """``mapping`` of the values, as a function of columns of coordinates."""
-        parameters = self.target.parameters
-        free = parameters.restrict(mapping)
-        return lambda points: free(parameters.constrain(points))
+        free = self.target.parameters.restrict(mapping)
+        return lambda points: free(self.target.constrain(points))
 
     def printed(self, readout: Readout) -> Floats:
         (matrix, shift), outer = readout.to_centred, readout.to_printed
@@ -89,7 +88,7 @@ class Optimum:
 
 
 def search(
-    target: LogPosterior, starts: Sequence[Floats], sample: Target | None = None
+    target: LogPosterior, starts: Iterable[Floats], sample: Target | None = None
 ) -> list[Mode]:
     """The distinct modes above these values, from the highest.
 
@@ -107,7 +106,7 @@ def search(
 
 
 def maximise(
-    target: LogPosterior, starts: Sequence[Floats], sample: Target | None = None
+    target: LogPosterior, starts: Iterable[Floats], sample: Target | None = None
 ) -> list[Optimum]:
     """``search``, and for a point estimate, pin each parameter that drifts to a bound."""
     optima = [Optimum(target, mode) for mode in search(target, starts, sample)]

@@ -152,6 +152,10 @@ class LogPosterior:
         """The same with other parameters, such as these with some pinned."""
         return type(self)(self.likelihood, parameters, self.jacobian)
 
+    def constrain(self, points: Floats) -> Floats:
+        """The free values, for columns of coordinates."""
+        return self.parameters.constrain(points)
+
     @property
     def cost(self) -> float:
         return self.likelihood.cost

@@ -102,6 +102,11 @@ class Parameters:
         """From the values to the parameters as their blocks state them."""
         return Affine(scale_rows(identity(self.size), self._table[3]), self._table[2])
 
+    def natural(self, values: Floats) -> Floats:
+        """``to_natural`` of columns that may be infinite, which rounding keeps within bounds."""
+        low, high, origin, unit = self._table[..., None]
+        return np.asarray(np.minimum(np.maximum(origin + unit * values, low), high))
+
     def from_natural(self, natural: Floats) -> Floats:
         return np.asarray((natural - self._table[2]) / self._table[3])
 

@@ -95,14 +95,19 @@ class ProfileCurve:
 
         stride = float(np.fmin(1.1 * math.sqrt(2 * level) * self.sd / abs(slope), longest))
         outside, outward = beyond(near) > 0, side * math.copysign(1.0, slope)
+        retreats = 4
         for _ in range(100):
             far = near + (-outward if outside else outward) * stride
             if (beyond(far) > 0) != outside:
                 return value(brentq(beyond, near, far, xtol=1e-8 * stride))
-            levelled = not outside and stride == longest and abs(fall(far) - fall(near)) < _LEVEL
-            if levelled or fall(far) < -level:  # The second is a spike, as a Student-t's on a row.
+            if fall(far) < -level:  # A spike, as a Student-t has on a row, may lie past the end.
+                stride = longest = stride / 3
+                if not (retreats := retreats - 1):
+                    break
+            elif not outside and stride == _LONGEST_STRIDE and abs(fall(far) - fall(near)) < _LEVEL:
                 break
-            near, stride = far, min(2 * stride, longest)
+            else:
+                near, stride = far, min(2 * stride, longest)
         return math.nan if outside else self.low if side < 0 else self.high
 
 

@@ -13,7 +13,9 @@ import numpy as np
 from credo.inference.answer import Answer
 from credo.inference.diagnostics.verdict import Diagnostics
 from credo.inference.hmc.sampler import Reader
+from credo.inference.target import Density, log_densities
 from credo.numerics.arrays import Floats
+from credo.numerics.optimize.newton import Mode
 from credo.numerics.threads import ranges
 
 _DRAWS, _CHAINS = 8192, 4
@@ -28,16 +30,19 @@ _RUNNERS_UP = 16
 
 
 def sample_by_rejection(
-    log_density: Reader, size: int, cost: float, keep: Reader, least: int, rng: np.random.Generator
+    target: Density, mode: Mode, keep: Reader, least: int, rng: np.random.Generator
 ) -> Answer | None:
-    """``keep`` of at ``least`` so many draws, or None if the weights show no low bound.
-
-    The density is over ``size`` coordinates, in which its mode is near a standard normal's. Its
-    gradient would ``cost`` so many seconds.
-    """
-    if size > _MOST_PARAMETERS:
+    """``keep`` of at ``least`` so many draws, or None if the weights show no low bound."""
+    if (size := len(mode.point)) > _MOST_PARAMETERS:
         return None
-    least_share = _LEAST_COSTLY_SHARE if cost > _COSTLY else _LEAST_SHARE
+
+    def placed(white: Floats) -> Floats:
+        return mode.point[:, None] + mode.factor.colour(white)
+
+    def log_density(white: Floats) -> Floats:
+        return log_densities(target, placed(white))
+
+    least_share = _LEAST_COSTLY_SHARE if target.cost > _COSTLY else _LEAST_SHARE
     wanted = _CHAINS * math.ceil(max(least, _DRAWS) / _CHAINS)
     points, log_weights, luck = _proposals(log_density, size, _FIRST_PROPOSALS, rng)
     while True:
@@ -53,7 +58,7 @@ def sample_by_rejection(
         )
     if np.count_nonzero(log_weights > bound - math.log(2)) < _RUNNERS_UP:
         return None
-    draws = keep(points.take(kept[:wanted], axis=1))
+    draws = keep(placed(points.take(kept[:wanted], axis=1)))
     checks = Diagnostics("rejection", bulk_ess=float(wanted), tail_ess=float(wanted))
     return Answer(draws.reshape(len(draws), -1, _CHAINS), checks)
 

@@ -114,8 +114,9 @@ class _Whitened(Curvature):
 
 
 def _triangle(axes: Floats) -> Floats:
-    """The upper triangle U with U Uᵀ = axes axesᵀ."""
-    return np.asarray(np.linalg.qr(axes[::-1].T, mode="r")).T[::-1, ::-1]
+    """The upper triangle U, of positive diagonal, with U Uᵀ = axes axesᵀ."""
+    upper = np.asarray(np.linalg.qr(axes[::-1].T, mode="r")).T[::-1, ::-1]
+    return np.asarray(upper * np.copysign(1.0, upper.diagonal()))
 
 
 @cache

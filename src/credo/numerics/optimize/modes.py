@@ -26,11 +26,12 @@ def distinct(modes: Iterable[Mode]) -> list[Mode]:
     ranked = sorted(modes, key=lambda mode: (mode.ending == "failed", -mode.value))
     kept = ranked[:1]
     for mode in ranked[1:]:
-        if mode.ending != "failed" and all(_differ(mode, other) for other in kept):
+        if mode.ending != "failed" and all(differ(mode, other) for other in kept):
             kept.append(mode)
     return kept
 
 
-def _differ(first: Mode, second: Mode) -> bool:
+def differ(first: Mode, second: Mode) -> bool:
+    """Whether two modes in the same coordinates are over half an sd apart in any of them."""
     sds = np.fmin(first.sds, second.sds)
     return bool((abs(first.point - second.point) > _APART * sds).any())

@@ -68,7 +68,7 @@ def find_mode(
         for count in range(most_steps):
             report(count / (count + 4))
             target = here.nearby if isinstance(here, Continued) else target
-            factor, damped = _positive_factor(here.curvature)
+            factor, damped = positive_factor(here.curvature)
             step = factor.solve(here.gradient)
             gain = float(here.gradient.dot(step))  # The squared distance to the mode, in sds.
             if not math.isfinite(gain + here.value) or (strayed and strayed(point)):
@@ -95,7 +95,7 @@ def find_mode(
         return Mode(point, here.value, factor, ending, step, target)
 
 
-def _positive_factor(curvature: Curvature) -> tuple[Factor, bool]:
+def positive_factor(curvature: Curvature) -> tuple[Factor, bool]:
     """The factor, after the least damping that makes the curvature positive definite."""
     if factor := curvature.factor():
         return factor, False

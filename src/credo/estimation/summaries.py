@@ -1,14 +1,16 @@
-"""Log likelihoods of one column, at many points at once, from the family's own formulas."""
+"""Log likelihoods of one column at many points at once, from a summary of its rows."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
-from credo.distributions.fitting.observations import Observations
+from credo.distributions.core.univariate import Univariate
 from credo.estimation.layout import Layout
 from credo.numerics.arrays import Floats
 from credo.numerics.threads import ranges
+from credo.statistics.batch import Batch
+from credo.statistics.dataset import Observations
 
 # Up to this many densities, NumPy is done before a compiled loop would have loaded.
 _WORTH_COMPILING = 2_000_000
@@ -25,10 +27,24 @@ class Divergence:
     layout: Layout
     reference: Any
     weight: float
-    cost = 2e-7
+    cost: ClassVar = 2e-7
 
     def __call__(self, values: Floats) -> Floats:
         return np.asarray(-self.weight * self.reference._kl(self.layout.member(values)))
+
+
+@dataclass(frozen=True)
+class Width:
+    """A uniform's likelihood, in how far its ends lie beyond data that span ``width``."""
+
+    width: float
+    unit: float
+    weight: float
+    cost: ClassVar = 1e-7
+
+    def __call__(self, offsets: Floats) -> Floats:
+        excess = (self.width - self.unit) + (offsets[1] - offsets[0])
+        return np.where(excess > -self.unit, -self.weight * np.log1p(excess / self.unit), np.nan)
 
 
 @dataclass(frozen=True)
@@ -38,7 +54,7 @@ class Tallied:
     layout: Layout
     values: Floats
     weights: Floats
-    trials: Any = None
+    trials: Floats | float | None = None
 
     @property
     def cost(self) -> float:
@@ -56,11 +72,16 @@ class Tallied:
         ]
         return np.concatenate(parts)
 
+    def of_member(self, member: Any) -> float:
+        if self.trials is not None:
+            member = type(member)(**member._arguments() | {"n": self.trials})
+        return float(self.weights @ member.logpdf(self.values))
 
-def summed(member: Any, data: Observations, origin: float = 0.0) -> float:
+
+def summed(member: Univariate, data: Observations, origin: float = 0.0) -> float:
     """The log likelihood of one distribution, in a pass over the rows less ``origin``."""
 
-    def of_rows(rows: Any) -> float:
+    def of_rows(rows: Batch) -> float:
         terms = member.logpdf(rows.x - origin if origin else rows.x)
         return float(terms.sum() if rows.weights is None else terms @ rows.weights)
 

@@ -1,0 +1,198 @@
+"""The modes of independent rows times their priors, with derivatives by finite differences."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from credo.distributions.core.univariate import Univariate
+from credo.errors import FitError, quoted
+from credo.estimation.independent_rows import IndependentRows, Start
+from credo.estimation.pieces import components, pieces
+from credo.inference.fit import Optimum, maximise
+from credo.inference.log_posterior import LogPosterior
+from credo.inference.parameters import Parameters
+from credo.inference.priors import Prior
+from credo.numerics.arrays import Floats
+from credo.numerics.optimize.differences import Differenced
+from credo.numerics.optimize.modes import differ
+from credo.numerics.optimize.newton import Mode, positive_factor
+from credo.numerics.optimize.objective import Continued
+
+_TIE = 1e-3
+
+
+class RowsPosterior(LogPosterior):
+    """One piece of a posterior, normalised but for its likelihood, so that pieces can be compared.
+
+    Differences need no formula but the family's own. ``axes`` are those that they start along.
+    """
+
+    def __init__(
+        self,
+        rows: IndependentRows,
+        parameters: Parameters,
+        jacobian: bool,
+        log_share: float = 0.0,
+        axes: Floats | None = None,
+    ) -> None:
+        super().__init__(rows, parameters, jacobian)  # type: ignore[arg-type]
+        self.rows, self._log_share, self.enough = rows, log_share, 1e-13 * rows.weight
+        size = len(parameters.free)
+        self._axes = np.eye(size) / math.sqrt(1 + rows.weight) if axes is None else axes
+
+    def over(self, parameters: Parameters, axes: Floats | None = None) -> Self:
+        return type(self)(self.rows, parameters, self.jacobian, self._log_share, axes)
+
+    @property
+    def cost(self) -> float:
+        return self.rows.cost * (2 if self.rows.score else 1 + len(self._axes))
+
+    @cached_property
+    def _differenced(self) -> Differenced:
+        longest, exact = self.parameters.max_step / 2, self.rows.score and self._exact_gradient
+        return Differenced(self.values, self._axes, longest, self.rows.weight, self.cost, exact)
+
+    def _whole(self, values: Floats) -> Floats:
+        constant = self._log_share + self.transform.log_constant
+        return np.where(np.isnan(values), -math.inf, values + constant)
+
+    def values(self, points: Floats) -> Floats:
+        return self._whole(super().values(points))
+
+    def _exact_gradient(self, points: Floats) -> tuple[Floats, Floats]:
+        values, gradient = super().gradient(points)
+        return self._whole(values), gradient
+
+    def gradient(self, points: Floats) -> tuple[Floats, Floats]:
+        return self._differenced.gradient(points)
+
+    def expand(self, point: Floats) -> Continued:
+        return self._differenced.expand(point)
+
+
+class _NonCentred(RowsPosterior):
+    """The location, the last coordinate but one, is measured in the scale, the last.
+
+    Given one row, the usual coordinates make a funnel that has no mode, and these do not.
+    """
+
+    @staticmethod
+    def suits(target: RowsPosterior) -> bool:
+        blocks = target.parameters.blocks[-2:]
+        free = not any(isinstance(block.prior, float) for block in blocks)
+        unbounded = blocks[0].range == (-math.inf, math.inf)
+        return (
+            target.jacobian and free and not target.rows.score and unbounded and blocks[-1].low == 0
+        )
+
+    def _centred(self, points: Floats) -> tuple[Floats, Floats]:
+        scale = self.parameters.constrain(points)[-1]
+        return np.vstack([points[:-2], points[-2] * scale, points[-1]]), scale
+
+    def constrain(self, points: Floats) -> Floats:
+        return super().constrain(self._centred(points)[0])
+
+    def values(self, points: Floats) -> Floats:
+        centred, scale = self._centred(points)
+        return np.fmax(super().values(centred) + np.log(scale), -math.inf)
+
+
+def natural(optimum: Optimum) -> Floats:
+    """The parameters as users see them."""
+    return optimum.target.parameters.natural(optimum.values[:, None])[:, 0]
+
+
+def find_optima(
+    rows: IndependentRows,
+    priors: Mapping[str, Prior],
+    jacobian: bool,
+    known: Floats | None = None,
+    starts: Sequence[Start] = ({},),
+) -> list[Optimum]:
+    """The modes from the highest, or else one failed search. One that is ``known`` wins a tie."""
+    blocks = [replace(block, prior=priors.get(block.name)) for block in rows.blocks]
+    found: list[Optimum] = []
+    for log_share, own in pieces(blocks, jacobian):
+        target = RowsPosterior(rows, Parameters(own), jacobian, log_share)
+        end = _maximise(target, starts[0]) if known is None else _at(target, known)
+        if end.mode.ending != "converged" and rows.fallback:
+            end = _maximise(target, rows.fallback)
+        elif end.mode.ending != "converged" and _NonCentred.suits(target):
+            end = _maximise(target := _NonCentred(rows, target.parameters, True, log_share), {})
+        ends = [end]
+        for start in (*starts[1:], *rows.starts, *_prior_starts(target, end)):
+            new = _maximise(target, start)
+            ends += [] if any(_repeats(new, old) for old in ends) else [new]
+        found += ends
+    first = found[0]
+    found.sort(key=lambda each: -each.mode.value - _TIE * (each is first))
+    return [each for each in found if each.mode.ending == "converged"] or [first]
+
+
+def _repeats(new: Optimum, old: Optimum) -> bool:
+    alike = new.target.parameters.pinned == old.target.parameters.pinned
+    return alike and old.mode.ending == "converged" and not differ(new.mode, old.mode)
+
+
+def _maximise(target: RowsPosterior, changes: Start) -> Optimum:
+    """Search from the typical values, with some ``changes``."""
+    parameters, rows = target.parameters, target.rows
+    chosen = parameters.from_natural(np.array([*map(changes.get, rows.layout.names, rows.typical)]))
+    inside = parameters.point(chosen, margin=min(0.1, 1 / rows.weight))
+    [optimum] = maximise(target, parameters.values(inside[:, None]).T)
+    mode = optimum.mode
+    if optimum.loose.any():
+        mode = replace(mode, ending="failed")
+    elif not len(mode.point) and mode.value == math.inf:  # It is at a pole of its prior.
+        mode = replace(mode, ending="converged")
+    if target.jacobian:  # Chains take their differences along the mode's own axes.
+        return Optimum(target.over(parameters, mode.factor.colour(np.eye(len(inside)))), mode)
+    return Optimum(optimum.target, mode)
+
+
+def _at(target: RowsPosterior, known: Floats) -> Optimum:
+    """The mode that the family's own fit found, which may be on a bound."""
+    parameters = target.parameters
+    values, (low, high) = parameters.from_natural(known), parameters.ranges
+    if pinned := {
+        j: values[j] for j in parameters.free.tolist() if not low[j] < values[j] < high[j]
+    }:
+        target = target.over(parameters := parameters.pinning(pinned))
+    here = target.expand(point := parameters.point(values))
+    factor, damped = positive_factor(here.curvature)
+    ending = "failed" if damped else "converged"
+    return Optimum(target, Mode(point, here.value, factor, ending, 0 * point, here.nearby))  # type: ignore[arg-type]
+
+
+def _prior_starts(target: RowsPosterior, first: Optimum) -> Iterator[Start]:
+    """A prior that disagrees with the data, or is a mixture, can add a mode of its own."""
+    doubters: dict[str, float] = {}
+    for block, value in zip(target.parameters.blocks, natural(first).tolist(), strict=True):
+        if not isinstance(prior := block.prior, Univariate):
+            continue
+        if len(parts := components(prior)) > 1:
+            yield from ({block.name: float(part.median)} for _, part in parts)
+        elif not (first.mode.ending == "converged" and 0.01 < prior.cdf(value) < 0.99):
+            doubters[block.name] = float(prior.median)
+    if doubters:
+        yield doubters
+    if 1 < len(doubters) <= 3:
+        yield from ({name: value} for name, value in doubters.items())
+
+
+def no_mode(rows: IndependentRows, method: str, end: Optimum) -> FitError:
+    """The error for a search that found no top, which names the parameter that went furthest."""
+    parameters, what = end.target.parameters, "likelihood" if method == "mle" else "posterior"
+    lack = "no peak, and may not exist" if method == "posterior" else "no single maximum"
+    moved = np.zeros(parameters.size)
+    start = parameters.point(parameters.from_natural(rows.typical))
+    moved[parameters.free] = np.nan_to_num(abs(end.mode.point - start))
+    name, value = rows.layout.names[moved.argmax()], natural(end)[moved.argmax()]
+    return FitError(
+        f"The {what} has {lack}: the density was still level or rising as {quoted([name])} reached "
+        f"{value:.3g}. Give that a firmer prior, fix it, or add rows."
+    )
