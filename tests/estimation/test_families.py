@@ -10,7 +10,7 @@ from scipy import optimize
 from statsmodels.tools.numdiff import approx_hess3
 
 import credo
-from credo.distributions.core.family import Family
+from credo.distributions.core.family import Parametric
 
 ROWS = 160
 # Values for any parameter, by name, so that a new family needs no entry here.
@@ -28,7 +28,7 @@ def scalar_families():
     package = importlib.import_module("credo.distributions")
     for module in pkgutil.walk_packages(package.__path__, "credo.distributions."):
         for value in vars(importlib.import_module(module.name)).values():
-            named = isinstance(value, type) and issubclass(value, Family) and value.parameters
+            named = isinstance(value, type) and issubclass(value, Parametric) and value.parameters
             if named and value.__module__ == module.name:
                 yield value
 

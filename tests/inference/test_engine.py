@@ -42,9 +42,9 @@ def test_an_arrow_is_factorised_like_the_dense_matrix():
     blocks = roots @ roots.swapaxes(1, 2) + np.eye(2)
     arrow = Curvature(50 * np.eye(3) + 1, rng.normal(size=(10, 3)), blocks)
     whole, factor = arrow @ np.eye(13), arrow.factor()
-    root, rows = factor.colour(np.eye(13)), rng.normal(size=(4, 13))
+    root, rows = factor.unwhiten(np.eye(13)), rng.normal(size=(4, 13))
     np.testing.assert_allclose(root @ root.T, np.linalg.inv(whole), atol=1e-12)
-    np.testing.assert_allclose(factor.pull(np.eye(13)), root.T, atol=1e-12)
+    np.testing.assert_allclose(factor.whiten_gradient(np.eye(13)), root.T, atol=1e-12)
     np.testing.assert_allclose(factor.sds(rows), np.linalg.norm(rows @ root, axis=1))
     assert np.log(factor.pivots()).sum() == pytest.approx(np.linalg.slogdet(whole)[1])
     assert (arrow * -1.0).factor() is None
@@ -68,7 +68,7 @@ def test_the_sampler_adapts_a_poor_metric():
     rng = np.random.default_rng(0)
     found = sample_hmc(LogGamma(0.7, scales), identity(3), np.asarray, np.asarray, Effort(), rng)
     assert found.diagnostics.ok
-    for draws, scale in zip(found.draws, scales, strict=True):
+    for draws, scale in zip(found.centred, scales, strict=True):
         for level in (0.05, 0.5, 0.95):
             error = 4 * (level * (1 - level) / found.diagnostics.tail_ess) ** 0.5
             edge = scale * stats.loggamma(0.7).ppf(level)

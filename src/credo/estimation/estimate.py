@@ -9,7 +9,7 @@ import numpy as np
 
 from credo.data.frames import kind_of
 from credo.distributions.core.base import Distribution
-from credo.distributions.core.family import Family
+from credo.distributions.core.family import Parametric
 from credo.errors import LimitError, ParameterError, quoted, require_choice
 from credo.estimation.independent_rows import IndependentRows
 from credo.estimation.priors import complete
@@ -109,7 +109,7 @@ def _require_family(family: Any) -> None:
             "The first argument is a family that can be fitted, as in estimate(credo.Gamma, x), "
             f"not {shown}."
         )
-    if not (issubclass(family, Family) or family.__name__ in _SHARES + _VECTORS):
+    if not (issubclass(family, Parametric) or family.__name__ in _SHARES + _VECTORS):
         raise ParameterError(
             f"estimate does not take {family.__name__}. Its fit gives the maximum likelihood, and "
             "credo.Belief the exact posterior under a conjugate prior, where there is one."
@@ -118,11 +118,11 @@ def _require_family(family: Any) -> None:
 
 def _read(family: Any, x: Any, weights: Any, column: str | None, columns: Any) -> Any:
     """The rows, as the family's own ``fit`` takes them."""
-    takes_one = issubclass(family, Family) or family.__name__ == "Categorical"
+    takes_one = issubclass(family, Parametric) or family.__name__ == "Categorical"
     if (columns if takes_one else column) is not None:
         right, wrong = ("column", "columns") if takes_one else ("columns", "column")
         raise ParameterError(f"{family.__name__} takes {right}=, not {wrong}=.")
-    if issubclass(family, Family):
+    if issubclass(family, Parametric):
         return Observations.read(x, weights, column)
     return (x, weights, column) if takes_one else family._rows(x, weights, columns)
 
@@ -133,7 +133,7 @@ def _rows(
     if both := known.keys() & given.keys():
         raise ParameterError(f"{quoted(sorted(both))} is both a keyword and in priors. Drop one.")
     known = {**known, **{name: value for name, value in given.items() if isinstance(value, float)}}
-    if issubclass(family, Family):
+    if issubclass(family, Parametric):
         return scalar_rows(family, data, known, given, rough=method == "posterior")
     if family.__name__ == "MultivariateNormal":
         from credo.estimation.joint_normal import joint_normal_rows

@@ -91,7 +91,7 @@ class Overlay:
         """Each piece with its own coordinates, and the log of the volume that they stretch by."""
         firsts = [(own[0], own[0].mode) for own in self.optima]
         return [
-            (first, mode.point[:, None] + mode.factor.colour(white), mode.log_mass - mode.value)
+            (first, mode.point[:, None] + mode.factor.unwhiten(white), mode.log_mass - mode.value)
             for first, mode in firsts
         ]
 
@@ -106,7 +106,7 @@ class Overlay:
         for own, at, volume in self._parts(white):
             value, gradient = own.target.gradient(at)
             heights.append(value + volume)
-            gradients.append(own.mode.factor.pull(gradient))
+            gradients.append(own.mode.factor.whiten_gradient(gradient))
         total = np.logaddexp.reduce(heights)
         shares = np.exp(np.array(heights) - total)[:, None]
         return total, np.where(shares > 0, shares * np.array(gradients), 0.0).sum(axis=0)
@@ -116,9 +116,9 @@ class Overlay:
         size = len(self.optima[0][0].mode.point)
         found: list[tuple[Any, Any]] = [(np.zeros(size), np.eye(size))]
         for first, *others in self.optima:
-            root = first.mode.factor.colour(np.eye(size))
+            root = first.mode.factor.unwhiten(np.eye(size))
             for other in (each.mode for each in others):
-                change = np.linalg.solve(other.factor.colour(np.eye(size)), root)
+                change = np.linalg.solve(other.factor.unwhiten(np.eye(size)), root)
                 found.append((np.linalg.solve(root, other.point - first.mode.point), change))
         return [
             Mode(point, self.values(point[:, None])[0], factor, "converged", np.zeros(size))

@@ -109,17 +109,17 @@ def _newton_end(optimum: Optimum, position: int, side: float, level: float) -> f
     if parameters.pinned or target is None:
         return None
     outward = side * np.sign(parameters.slopes(mode.point)) * (parameters.free == position)
-    radius, along = math.sqrt(2 * (mode.value - level)), mode.factor.pull(outward)
-    point = mode.point + mode.factor.colour(radius * along / math.sqrt(along @ along))
+    radius, along = math.sqrt(2 * (mode.value - level)), mode.factor.whiten_gradient(outward)
+    point = mode.point + mode.factor.unwhiten(radius * along / math.sqrt(along @ along))
     for _ in range(_MOST_STEPS):
         value, gradient, curvature = target.expand(point)
         if (factor := curvature.factor()) is None:
             break
-        uphill, along = factor.pull(gradient), factor.pull(outward)
+        uphill, along = factor.whiten_gradient(gradient), factor.whiten_gradient(outward)
         step = uphill + np.sqrt((uphill @ uphill + 2 * (value - level)) / (along @ along)) * along
         if not (length := math.sqrt(step @ step)) < 2 * radius:
             break
-        point = point + factor.colour(step)
+        point = point + factor.unwhiten(step)
         if length < _SETTLED * radius:
             return float(parameters.values(point[:, None])[position, 0])
     return None

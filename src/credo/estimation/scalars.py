@@ -254,7 +254,10 @@ class _Column:
             return []
         tally = self._condensed or Tally(self._tallied.values, self._tallied.weights)
         places = np.unique(tally.quantiles(np.linspace(0.05, 0.95, 7))) + self._origin
-        return [{"loc": place, "scale": 0.3 * self._scale} for place in places.tolist()]
+        starts = [{"loc": place, "scale": 0.3 * self._scale} for place in places.tolist()]
+        moments = self.data.moments
+        normal = {"df": 30.0, "loc": moments.mean, "scale": moments.sd or self._scale}
+        return [*starts, *[normal] * ("df" not in self.known)]
 
     def _default_prior(self, name: str) -> Univariate:
         family, moments, typical = self.layout.family, self.data.moments, self._typical[name]

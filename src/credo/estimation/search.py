@@ -150,7 +150,7 @@ def _maximise(target: RowsPosterior, changes: Start) -> Optimum:
     elif not len(mode.point) and mode.value == math.inf:  # It is at a pole of its prior.
         mode = replace(mode, ending="converged")
     if target.jacobian:  # Chains take their differences along the mode's own axes.
-        return Optimum(target.over(parameters, mode.factor.colour(np.eye(len(inside)))), mode)
+        return Optimum(target.over(parameters, mode.factor.unwhiten(np.eye(len(inside)))), mode)
     return Optimum(optimum.target, mode)
 
 

@@ -16,14 +16,6 @@ class Mapped(NamedTuple):
     jacobian_hessian: Floats | float
 
     @property
-    def jacobian_slope(self) -> Floats | float:
-        return self.jacobian_gradient
-
-    @property
-    def jacobian_bend(self) -> Floats | float:
-        return self.jacobian_hessian
-
-    @property
     def log_jacobian(self) -> Floats:
         return np.asarray(np.add.reduce(np.log(abs(self.slope))))
 

@@ -7,8 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from credo.inference.answer import Answer
+from credo.inference.diagnostics.verdict import Diagnostics
 from credo.inference.engine import sample_posterior
-from credo.inference.hmc.sampler import Effort, Posterior
+from credo.inference.hmc.sampler import Effort
 from credo.inference.target import Density, log_densities
 from credo.numerics.arrays import Floats
 from credo.numerics.linalg.curvature import Factor
@@ -36,16 +37,16 @@ def log_integral(
     if answer.diagnostics.route == "gaussian":
         # Its draws have exact moments, which ties the two halves that the bridge needs apart.
         white = rng.standard_normal((len(draws), draws[0].size))
-        draws = (mode.point[:, None] + mode.factor.colour(white)).reshape(draws.shape)
-    return answer, integrate(target, mode, Posterior(draws, answer.diagnostics), rng)
+        draws = (mode.point[:, None] + mode.factor.unwhiten(white)).reshape(draws.shape)
+    return answer, _bridge(target, mode, draws, answer.diagnostics, rng)
 
 
-def integrate(
-    target: Density, mode: Mode, posterior: Posterior, rng: np.random.Generator
+def _bridge(
+    target: Density, mode: Mode, draws: Floats, checks: Diagnostics, rng: np.random.Generator
 ) -> Integral:
     """Bridge from half of the chains to a Gaussian that is fitted to the other half."""
-    size = len(posterior.draws)
-    fitted, held = (posterior.draws[..., half::2].reshape(size, -1) for half in (0, 1))
+    size = len(draws)
+    fitted, held = (draws[..., half::2].reshape(size, -1) for half in (0, 1))
     count = min(max(int(_SECONDS / target.cost), _LEAST_POINTS), held.shape[1]) // WIDTH * WIDTH
     held = held[:, rng.permutation(held.shape[1])[:count]]
 
@@ -64,7 +65,7 @@ def integrate(
 
     fresh = rng.standard_normal((size, count))
     stretched = mean + np.vstack([root @ fresh[:lead], sds * fresh[lead:]])
-    proposed = log_ratios(mode.point[:, None] + mode.factor.colour(stretched), fresh)
+    proposed = log_ratios(mode.point[:, None] + mode.factor.unwhiten(stretched), fresh)
     white = _whitened(mode.factor, held - mode.point[:, None]) - mean
     own = log_ratios(held, np.vstack([np.linalg.solve(root, white[:lead]), white[lead:] / sds]))
 
@@ -74,8 +75,7 @@ def integrate(
         level += (step := float(np.log(above.mean() / below.mean())))
         if not abs(step) > 1e-10:
             break
-    checks = posterior.diagnostics
-    repeats = np.fmax(posterior.draws[0].size / checks.bulk_ess, 1.0)
+    repeats = np.fmax(draws[0].size / checks.bulk_ess, 1.0)
     variance = above.var() / above.mean() ** 2 + repeats * below.var() / below.mean() ** 2
     # Draws from a checked Gaussian bias the bridge by about the square of their error.
     return Integral(
@@ -84,7 +84,7 @@ def integrate(
 
 
 def _whitened(factor: Factor, distances: Floats) -> Floats:
-    """The inverse of ``factor.colour``."""
+    """The inverse of ``factor.unwhiten``."""
     head, (count, width, _) = distances[: len(factor.head)], factor.blocks.shape
     tail = distances[len(head) :].reshape(count, width, distances.shape[1])
     tail = np.linalg.inv(factor.blocks).swapaxes(1, 2) @ tail

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from credo.inference.answer import Answer
 from credo.inference.diagnostics.verdict import Diagnostics
 from credo.inference.hmc.metric import Metric
 from credo.inference.hmc.mode_jumps import ModeJumps, weighty
-from credo.inference.hmc.sampler import MOST_VALUES, Effort, Posterior, Reader, sample_hmc
+from credo.inference.hmc.sampler import MOST_VALUES, Effort, Reader, sample_hmc
 from credo.inference.laplace import gaussian_error, kept_draws
 from credo.inference.rejection import sample_by_rejection
 from credo.inference.target import Density
@@ -64,11 +64,10 @@ def sample_posterior(
     metric = Metric.of_gaussian(mode.point, mode.factor)
     jumps = ModeJumps(modes) if others and metric.base is None else None
     found = sample_hmc(target, metric, keep, judge, effort, rng, jumps)
-    checks = found.diagnostics
     if others and not jumps:
         warning = "it has several modes, in too many dimensions for the chains to cross"
-        checks = replace(checks, warning=warning)
-    return Answer(found.draws, checks, log_density=found.log_density)
+        return replace(found, diagnostics=replace(found.diagnostics, warning=warning))
+    return found
 
 
 def _gaussian(
@@ -77,10 +76,3 @@ def _gaussian(
     each = -(-max(effort.draws, _GAUSSIAN_DRAWS) // _GAUSSIAN_CHAINS)
     draws = kept_draws(mode, each * _GAUSSIAN_CHAINS, keep, rng)
     return Answer(draws.reshape(len(draws), each, _GAUSSIAN_CHAINS), checks)
-
-
-def infer(
-    target: Density, modes: Sequence[Mode], rng: np.random.Generator, **options: Any
-) -> Posterior:
-    answer = sample_posterior(target, modes, rng, **options)
-    return Posterior(answer.centred, answer.diagnostics, answer.log_density)

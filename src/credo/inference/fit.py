@@ -83,7 +83,7 @@ class Optimum:
     @np.errstate(invalid="ignore")
     def correlation(self, readout: Readout) -> Floats:
         rows = np.nan_to_num(dense(self._gradients(readout)) / self.errors(readout)[:, None])
-        directions = self.mode.factor.pull(rows.T)
+        directions = self.mode.factor.whiten_gradient(rows.T)
         return directions.T @ directions
 
 

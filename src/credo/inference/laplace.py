@@ -29,7 +29,7 @@ def gaussian_error(target: Density, mode: Mode, rng: np.random.Generator) -> flo
     ratios: list[Floats] = []
     for stage in np.hsplit(white, [_FIRST_DRAWS]) if target.cost > _DEAR else [white]:
         with np.errstate(all="ignore"):
-            points = mode.point[:, None] + mode.factor.colour(np.ascontiguousarray(stage))
+            points = mode.point[:, None] + mode.factor.unwhiten(np.ascontiguousarray(stage))
             ratios.append(log_densities(target, points) + (stage * stage).sum(axis=0) / 2)
             error = float(np.std(np.concatenate(ratios), ddof=1))
         if not _UNDECIDED[0] < error < _UNDECIDED[1]:
@@ -47,7 +47,7 @@ def kept_draws(
     draws = np.empty((0, 0))
     for start, stop in ranges(count, padded(_BATCH // 8 // size + 1)):
         white = rng.standard_normal((size, stop - start))
-        kept = keep(mode.point[:, None] + mode.factor.colour(white))
+        kept = keep(mode.point[:, None] + mode.factor.unwhiten(white))
         if not start:
             draws = np.empty((len(kept), count))
         draws[:, start:stop] = kept
@@ -60,4 +60,4 @@ def gaussian_draws(mode: Mode, count: int, rng: np.random.Generator) -> Floats:
     white -= white.mean(axis=1, keepdims=True)
     if 2 * len(white) <= count:
         white = np.linalg.inv(np.linalg.cholesky(white @ white.T / (count - 1))) @ white
-    return mode.point[:, None] + mode.factor.colour(white)
+    return mode.point[:, None] + mode.factor.unwhiten(white)

@@ -12,7 +12,7 @@ from functools import cached_property
 import numpy as np
 
 from credo.distributions.continuous.flat import Flat
-from credo.distributions.core.family import Family
+from credo.distributions.core.family import Parametric
 from credo.distributions.core.univariate import Univariate
 from credo.errors import ParameterError, quoted
 from credo.inference.bounds import Bounds
@@ -140,7 +140,7 @@ class Parameters:
         alike: dict[object, list[tuple[int, Univariate]]] = {}
         for block, at in zip(self.blocks, self.slices.values(), strict=True):
             if isinstance(prior := block.prior, Univariate) and not isinstance(prior, Flat):
-                key = type(prior) if isinstance(prior, Family) else id(prior)
+                key = type(prior) if isinstance(prior, Parametric) else id(prior)
                 alike.setdefault(key, []).extend((j, prior) for j in range(at.start, at.stop))
         terms = [*self.terms]
         for pairs in alike.values():

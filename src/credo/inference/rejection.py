@@ -37,7 +37,7 @@ def sample_by_rejection(
         return None
 
     def placed(white: Floats) -> Floats:
-        return mode.point[:, None] + mode.factor.colour(white)
+        return mode.point[:, None] + mode.factor.unwhiten(white)
 
     def log_density(white: Floats) -> Floats:
         return log_densities(target, placed(white))

@@ -7,7 +7,7 @@ import numpy as np
 
 from credo.errors import DataError, FitError, LimitError, quoted
 from credo.inference.diagnostics.verdict import Diagnostics
-from credo.inference.engine import infer
+from credo.inference.engine import sample_posterior
 from credo.inference.hmc.sampler import Effort
 from credo.numerics.arrays import Floats
 from credo.numerics.linalg.curvature import Curvature
@@ -79,11 +79,11 @@ def fit(
     if rng is not None:
         evidence = replace(evidence, default_priors=True)
         modes = _modes(evidence, point)
-        posterior = infer(evidence, modes, rng, effort=effort, route="hmc")
-        flat = evidence.settings(posterior.draws.reshape(len(free), -1))
+        posterior = sample_posterior(evidence, modes, rng, effort=effort, route="hmc")
+        flat = evidence.settings(posterior.centred.reshape(len(free), -1))
         point, draws, diagnostics = (
             modes[0].point,
-            flat.reshape(posterior.draws.shape),
+            flat.reshape(posterior.centred.shape),
             posterior.diagnostics,
         )
     best = evidence.covariance._with(free, evidence.settings(point[:, None])[:, 0].tolist())

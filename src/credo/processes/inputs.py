@@ -52,7 +52,7 @@ class Rows(NamedTuple):
         """From values, or from the names of columns in ``data``, or in ``x`` if that is a table."""
         outcome, names = str(getattr(y, "name", None) or "y"), None
         if data is not None or isinstance(y, str):
-            from credo.data.chunks.base import as_chunks
+            from credo.data.read import as_chunks
 
             if not isinstance(y, str) or not (data is not None or is_table(x)):
                 raise ParameterError("Give x and y as values, or as names of columns in data=.")

@@ -13,7 +13,7 @@ _LEAD = 48
 
 @dataclass(frozen=True)
 class Metric:
-    """The point for white coordinates z is ``centre + base.colour(A z)``.
+    """The point for white coordinates z is ``centre + base.unwhiten(A z)``.
 
     A is the matrix ``lead`` on the first coordinates and the diagonal ``scales`` on the rest.
     In few dimensions ``lead`` is all there is.
@@ -28,7 +28,7 @@ class Metric:
     def of_gaussian(cls, centre: Floats, factor: Factor) -> "Metric":
         size = len(centre)
         if size <= _MOST_DENSE:
-            return cls(centre[:, None], factor.colour(np.eye(size)), np.empty((0, 1)))
+            return cls(centre[:, None], factor.unwhiten(np.eye(size)), np.empty((0, 1)))
         return cls(centre[:, None], np.eye(_LEAD), np.ones((size - _LEAD, 1)), factor)
 
     def _stretch(self, lead: Floats, columns: Floats) -> Floats:
@@ -38,11 +38,13 @@ class Metric:
 
     def points(self, white: Floats) -> Floats:
         stretched = self._stretch(self.lead, white)
-        return self.centre + (self.base.colour(stretched) if self.base else stretched)
+        return self.centre + (self.base.unwhiten(stretched) if self.base else stretched)
 
-    def pull(self, gradient: Floats) -> Floats:
+    def whiten_gradient(self, gradient: Floats) -> Floats:
         """A gradient, in white coordinates."""
-        return self._stretch(self.lead.T, self.base.pull(gradient) if self.base else gradient)
+        return self._stretch(
+            self.lead.T, self.base.whiten_gradient(gradient) if self.base else gradient
+        )
 
     def refitted(self, seen: "Scatter", white: Floats) -> tuple["Metric", Floats]:
         """The metric that suits what the chains have ``seen``, and ``white`` in its terms.

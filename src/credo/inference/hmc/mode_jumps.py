@@ -28,7 +28,7 @@ class ModeJumps:
 
     def __init__(self, modes: Sequence[Mode]) -> None:
         self._centres = np.array([mode.point for mode in modes])
-        self._roots = np.array([mode.factor.colour(np.eye(len(mode.point))) for mode in modes])
+        self._roots = np.array([mode.factor.unwhiten(np.eye(len(mode.point))) for mode in modes])
         self._inverses = np.linalg.inv(self._roots)
         self._log_volumes = np.linalg.slogdet(self._roots)[1]
 

@@ -8,6 +8,7 @@ from numbers import Real
 import numpy as np
 
 from credo.errors import ParameterError
+from credo.inference.answer import Answer
 from credo.inference.diagnostics.convergence import convergence
 from credo.inference.diagnostics.verdict import LEAST_ESS, MOST_R_HAT, Diagnostics
 from credo.inference.hmc.adaptation import OVERHEAD, Ensemble
@@ -44,18 +45,6 @@ class Effort:
         return cls(float(effort), int(draws or 0))
 
 
-@dataclass(frozen=True)
-class Posterior:
-    """Equally weighted draws of shape (values, draws, chains), and their checks.
-
-    Chains also keep the target's ``log_density`` at each draw.
-    """
-
-    draws: Floats
-    diagnostics: Diagnostics
-    log_density: Floats | None = None
-
-
 Reader = Callable[[Floats], Floats]
 """Turns points (size, S) into other values (any number, S)."""
 
@@ -68,7 +57,7 @@ def sample_hmc(
     effort: Effort,
     rng: np.random.Generator,
     mode_jumps: ModeJumps | None = None,
-) -> Posterior:
+) -> Answer:
     """Sample until the checks pass, or the effort is spent.
 
     The result holds ``keep(points)``, and the checks are made on ``judge`` of those.
@@ -101,7 +90,7 @@ class _Run:
     def show(self) -> None:
         self.report(self.share)
 
-    def sample(self, ensemble: Ensemble) -> tuple[Posterior, bool]:
+    def sample(self, ensemble: Ensemble) -> tuple[Answer, bool]:
         """Draw at fixed settings while more draws promise to pass. Say whether to start again."""
         first = max(_FIRST_DRAWS, 2 * math.ceil(self.effort.draws / ensemble.count / 2))
         draws, densities, divergences = self._draw(ensemble, 0, first)
@@ -115,7 +104,7 @@ class _Run:
             hopeless = divergences > 0 or growth > 12 or length > 24 * first
             retry = not checks.ok and hopeless and ensemble.spent < 0.6
             if checks.ok or retry or divergences or room < 0.1:
-                return Posterior(draws, checks, densities), retry
+                return Answer(draws, checks, log_density=densities), retry
             wanted = 2 * round(length * min(growth, 4, 1 + room) / 2)
             more, more_densities, diverged = self._draw(ensemble, length, wanted)
             draws, densities = np.hstack([draws, more]), np.vstack([densities, more_densities])

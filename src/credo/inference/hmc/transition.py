@@ -48,7 +48,7 @@ def place(target: Density, metric: Metric, white: Floats) -> Chains:
     """Chains at the given white coordinates."""
     point = metric.points(white)
     log_density, gradient = target.gradient(point)
-    return Chains(white, point, log_density, metric.pull(gradient))
+    return Chains(white, point, log_density, metric.whiten_gradient(gradient))
 
 
 def follow(
