@@ -108,3 +108,17 @@ def test_damaged_fields_are_refused(damage):
     for name in fields.keys() - optional:
         with pytest.raises(ArchiveError, match="damaged"):
             Design.from_fields(fields | {name: damage})
+
+
+def test_scaled_weights_are_those_of_a_scaled_column_but_not_as_a_predictor():
+    design = learn("y ~ scale(x) + k + (1 | c)", DATA, weights=["k", "u"], weight_scale=0.25)
+    design, data = Design.from_fields(design.to_fields()), DATA.assign(w=DATA.k / 4)
+    assert_same(design, learn("y ~ scale(x) + k + (1 | c)", data, weights=["w", "u"]))
+    assert design.count(as_table(DATA)).weight == pytest.approx(data.w @ data.u)
+    weights = design.encode(as_table(DATA), fitting=True).weights
+    np.testing.assert_array_equal([weights["k"], weights["u"]], [data.w, data.u])
+
+
+def test_a_dot_leaves_out_a_saved_index_which_can_still_be_named():
+    assert learn("y ~ .", DATA[[*"yxz"]], index=["z"]).names == ("Intercept", "x")
+    assert learn("y ~ . + z", DATA[[*"yxz"]], index=["z"]).names == ("Intercept", "x", "z")

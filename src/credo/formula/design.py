@@ -34,11 +34,12 @@ from credo.formula.learn.learning import (
     relearn_groups,
     text_columns,
 )
-from credo.formula.outcome import OutcomeTransform, inverted, sole_column
+from credo.formula.outcome import OutcomeTransform, inverted
 from credo.formula.parse.arithmetic import COMPARISONS
 from credo.formula.parse.names import read_formula
 from credo.formula.parse.terms import MAIN, Formula, columns_of
 from credo.formula.predictor import PredictorDesign, offset_alone
+from credo.formula.roles import ColumnRoles
 from credo.formula.saving import restored, stored
 from credo.numerics.arrays import Flags, Floats
 from credo.statistics.same_rows import first_mismatch
@@ -60,14 +61,25 @@ class Variable(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Design(PredictorDesign):
-    """The main predictor's design, with those of the other parameters as ``parts``.
+    """The main predictor's design, with those of the other parameters as ``parts``."""
 
-    A fit also reads the columns ``weights``, ``others`` and ``labels``, as ``Draft.read`` says.
-    """
+    _roles: ColumnRoles
 
-    weights: tuple[str, ...]
-    others: tuple[str, ...]
-    labels: tuple[str, ...]
+    @property
+    def weights(self) -> tuple[str, ...]:
+        return self._roles.weights
+
+    @property
+    def others(self) -> tuple[str, ...]:
+        return self._roles.others
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        return self._roles.labels
+
+    @property
+    def weight_scale(self) -> float:
+        return self._roles.weight_scale
 
     @cached_property
     def parts(self) -> Mapping[str, PredictorDesign]:
@@ -219,7 +231,7 @@ class Design(PredictorDesign):
         untried = {n: own for n, own in rows.filled.items() if n not in learned.blanks.patterns}
         averaged = {name: untried[name] for name in untried if name in rows.numbers}
         report = _report(table, selection, counted(averaged | encoder.unseen))
-        return self._draft.encoded(rows, matrices, report, fitting)
+        return self._roles.encoded(self._formula, rows, matrices, report, fitting)
 
     def count(self, table: Table) -> RowCounts:
         """How many of the rows of ``table`` a fit uses, with the sums that identify them."""
@@ -250,10 +262,6 @@ class Design(PredictorDesign):
     def _sides(self) -> dict[str, PredictorDesign]:
         return {MAIN: self, **self.parts}
 
-    @property
-    def _draft(self) -> "Draft":
-        return Draft(self._formula, self.weights, self.others, self.labels, self.blanks)
-
     def _settled(self, needs: Needs, fitting: bool) -> Needs:
         """The ``needs``, with each predictor read as the kind that it was learned as."""
         texts = text_columns(self._formula, self._learned.kinds)
@@ -263,7 +271,7 @@ class Design(PredictorDesign):
 
     @cached_property
     def _fitting_needs(self) -> Needs:
-        return self._settled(self._draft.needs, fitting=True)
+        return self._settled(self._roles.needs(self._formula), fitting=True)
 
     def _predicting_needs(self, groups: bool) -> Needs:
         formula, learned = self._formula, self._learned
@@ -305,14 +313,13 @@ class Design(PredictorDesign):
 
     def to_fields(self) -> dict[str, Any]:
         """The design as text, numbers and arrays, for an archive."""
-        roles = {"weights": self.weights, "others": self.others, "labels": self.labels}
-        return stored(self._formula, self._learned, roles)
+        return stored(self._formula, self._learned, self._roles)
 
     @classmethod
     def from_fields(cls, fields: dict[str, Any]) -> "Design":
         """Rebuild a design from ``to_fields()``, checking that the fields agree."""
         formula, learned, roles = restored(fields)
-        return cls(formula, learned, MAIN, **roles)
+        return cls(formula, learned, MAIN, roles)
 
 
 def _report(table: Table, selection: Selection, averaged: dict[str, int]) -> RowReport:
@@ -325,9 +332,7 @@ class Draft:
     """A formula that has been read against a table's names, and has yet to see its rows."""
 
     formula: Formula
-    weights: tuple[str, ...]
-    others: tuple[str, ...]
-    labels: tuple[str, ...]
+    roles: ColumnRoles
     blanks: str | None
 
     @classmethod
@@ -341,38 +346,31 @@ class Draft:
         *,
         labels: Sequence[str] = (),
         blanks: str | None = "drop",
+        weight_scale: float = 1.0,
         parameters: Sequence[str] = (),
+        index: Sequence[str] = (),
     ) -> "Draft":
         """Read a formula, for a table whose columns have these ``names``.
 
-        A row counts as often as the product of its ``weights`` columns. ``others`` and ``labels``
-        are further columns, of numbers and of labels, that a row must have. ``blanks`` is one of
-        ``BLANKS``, or None to drop rows unless that loses most of them. No coefficient takes the
-        name of one of the family's ``parameters``.
+        ``ColumnRoles`` explains four of the arguments. ``blanks`` is one of ``BLANKS``, or None to
+        drop rows unless that loses most of them. No coefficient takes the name of one of the
+        family's ``parameters``, and "." leaves out the columns of a saved frame's ``index``.
         """
         if blanks is not None:
             require_choice("rule for blanks", blanks, BLANKS)
-        reserved = (*weights, *others, *labels)
+        roles = ColumnRoles(tuple(weights), tuple(others), tuple(labels), weight_scale)
+        reserved = (*roles.columns, *index)
         formula = read_formula(text, tuple(names), reserved, force_intercept, tuple(parameters))
-        return cls(formula, tuple(weights), tuple(others), tuple(labels), blanks)
+        return cls(formula, roles, blanks)
 
     @cached_property
-    def needs(self) -> Needs:
-        """How a fit reads its columns, before their kinds are known."""
-        formula = self.formula
-        needs = Needs.of(
-            [formula.outcome, *formula.parts], [*formula.grouping_columns, *self.labels]
-        )
-        return needs._replace(numbers=needs.numbers + self.others, weights=self.weights)
-
-    @cached_property
-    def _first_needs(self) -> Needs:
-        return self.needs.settled((), postcodes(self.formula))
+    def _needs(self) -> Needs:
+        return self.roles.needs(self.formula).settled((), postcodes(self.formula))
 
     @property
     def columns(self) -> tuple[str, ...]:
         """Those that a fit reads."""
-        return self.needs.columns
+        return self._needs.columns
 
     @property
     def outcome_name(self) -> str:
@@ -390,35 +388,21 @@ class Draft:
 
     def survey(self, table: Table) -> DesignStatistics:
         """One chunk's part of the first pass."""
-        return first_statistics(self.formula, self._first_needs, table)
+        return first_statistics(self.formula, self._needs, table)
 
     def encode(self, table: Table, *, fitting: bool) -> Encoded:
         """The usable rows with their offsets, but without their predictors."""
-        selection = select(table, self._first_needs)
+        selection = select(table, self._needs)
         rows = ModelFrame(table, selection, {})
         matrices = {name: offset_alone(side, rows) for name, side in self.formula.sides.items()}
-        return self.encoded(rows, matrices, _report(table, selection, {}), fitting)
-
-    def encoded(
-        self, rows: ModelFrame, matrices: dict[str, DesignMatrix], report: RowReport, fitting: bool
-    ) -> Encoded:
-        """The matrices of all sides together, and for ``fitting`` the columns beside them."""
-        sole = sole_column(self.formula.outcome) if fitting else []
-        return Encoded(
-            **vars(matrices[MAIN]),
-            parts={name: matrices[name] for name in self.part_names},
-            kept=rows.kept,
-            report=report,
-            outcome=rows.outcome(self.formula.outcome) if fitting else None,
-            original=rows.values(sole[0]) if sole else None,
-            weights={n: rows.numbers[n].values for n in self.weights + self.others if fitting},
-            labels={name: rows.groups[name] for name in self.labels if fitting},
+        return self.roles.encoded(
+            self.formula, rows, matrices, _report(table, selection, {}), fitting
         )
 
     def learn(self, chunks: Chunks[Table], found: DesignStatistics | None = None) -> Design:
         """The design, given what the first pass ``found`` if that has been made."""
-        formula, needs, kept = self.formula, self._first_needs, KeptBlanks({}, {})
-        roles = (*self.weights, *self.others, *self.labels)
+        formula, needs, kept = self.formula, self._needs, KeptBlanks({}, {})
+        roles = self.roles.columns
         if self.blanks == "keep" and (seen := blank_statistics(formula, needs, roles, chunks)).rows:
             kept, texts = seen.kept(), text_columns(formula, seen.kinds)
             needs = needs.settled(kept.means.keys() - texts, texts)
@@ -429,7 +413,7 @@ class Draft:
         if self.blanks is None and found.counts.missing > found.counts.used:
             refuse_heavy_loss(found.counts, blank_statistics(formula, needs, roles, chunks))
         learned = learn(formula, needs, kept, chunks, found)
-        return Design(formula, learned, MAIN, self.weights, self.others, self.labels)
+        return Design(formula, learned, MAIN, self.roles)
 
 
 def learn_design(

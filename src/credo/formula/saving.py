@@ -18,14 +18,15 @@ from credo.formula.learn.transforms import Polynomial, Scale, Spline, Transform
 from credo.formula.parse.arithmetic import basis_size
 from credo.formula.parse.syntax import Expression
 from credo.formula.parse.terms import MAIN, Formula, expand
+from credo.formula.roles import ColumnRoles
 from credo.numerics.arrays import Floats
 
 Fields: TypeAlias = dict[str, Any]
-RoleColumns: TypeAlias = dict[str, tuple[str, ...]]
 
 # What stands for the fields that older files lack.
 _DEFAULTS: Fields = {
     "labels": (),
+    "weight_scale": 1.0,
     "parameters": (),
     "conventions": {},
     "blanks": {"means": {}, "patterns": {}},
@@ -34,7 +35,7 @@ _DEFAULTS: Fields = {
 }
 
 
-def stored(formula: Formula, learned: LearnedState, roles: RoleColumns) -> Fields:
+def stored(formula: Formula, learned: LearnedState, roles: ColumnRoles) -> Fields:
     """The fields. The names are kept so that a reader can tell it has rebuilt the same model."""
     layouts = layouts_of(formula, learned.kinds, learned.levels)
     return {
@@ -42,7 +43,7 @@ def stored(formula: Formula, learned: LearnedState, roles: RoleColumns) -> Field
         "dotted": formula.dotted,
         "intercept": formula.sides[MAIN].intercept,
         "parameters": formula.parameters,
-        **roles,
+        **roles._asdict(),
         "names": [layout.names for layout in layouts],
         **learned._asdict(),
         "counts": learned.counts._asdict(),
@@ -54,7 +55,7 @@ def stored(formula: Formula, learned: LearnedState, roles: RoleColumns) -> Field
     }
 
 
-def restored(fields: Fields) -> tuple[Formula, LearnedState, RoleColumns]:
+def restored(fields: Fields) -> tuple[Formula, LearnedState, ColumnRoles]:
     """The arguments of ``stored``. Fields that do not fit together are an ``ArchiveError``."""
     try:
         fields = _DEFAULTS | fields
@@ -62,7 +63,8 @@ def restored(fields: Fields) -> tuple[Formula, LearnedState, RoleColumns]:
         formula = expand(fields["formula"], dotted, bool(fields["intercept"]), parameters)
         blanks = _blanks(fields["blanks"], formula)
         formula = with_indicators(formula, blanks.patterns, text_columns(formula, fields["kinds"]))
-        roles = {role: _texts(fields[role]) for role in ("weights", "others", "labels")}
+        weights, others, labels = (_texts(fields[role]) for role in ("weights", "others", "labels"))
+        roles = ColumnRoles(weights, others, labels, float(_positive(fields["weight_scale"])))
         return formula, _learned(formula, blanks, fields), roles
     except (AttributeError, CredoError, LookupError, TypeError, ValueError) as error:
         raise ArchiveError(

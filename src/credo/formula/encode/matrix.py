@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -138,7 +138,7 @@ class Encoded(DesignMatrix):
     parts: Mapping[str, DesignMatrix]
     kept: Flags | None
     report: RowReport
-    outcome: Column | None
-    original: Floats | None
-    weights: dict[str, Floats]
-    labels: dict[str, Labels]
+    outcome: Column | None = None
+    original: Floats | None = None
+    weights: dict[str, Floats] = field(default_factory=dict)
+    labels: dict[str, Labels] = field(default_factory=dict)

@@ -39,6 +39,7 @@ class Needs(NamedTuple):
     either: tuple[str, ...] = ()
     groups: tuple[str, ...] = ()
     weights: tuple[str, ...] = ()
+    weight_scale: float = 1.0
     known: tuple[tuple[str, tuple[str, ...]], ...] = ()
     closed: tuple[str, ...] = ()
     fills: tuple[tuple[str, float], ...] = ()
@@ -134,6 +135,8 @@ def select(
         return latest[1]
     groups = _labels(grouped or table, needs.groups, needs)
     weights = _weights(table, [(name, numbers[name].values) for name in needs.weights])
+    if weights is not None and needs.weight_scale != 1:
+        weights = weights * needs.weight_scale
     unseen = {name: _unseen(labels[name], dict(needs.known)[name]) for name in needs.closed}
     filled = _fill(needs.fills, numbers, labels, groups)
 

@@ -1,0 +1,62 @@
+"""The columns that a fit reads beside the right sides of its formula."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+from credo.formula.encode.matrix import DesignMatrix, Encoded, RowReport
+from credo.formula.encode.model_frame import ModelFrame
+from credo.formula.encode.selection import Needs
+from credo.formula.outcome import sole_column
+from credo.formula.parse.terms import MAIN, Formula
+
+
+class ColumnRoles(NamedTuple):
+    """A row counts as often as the product of its ``weights`` columns.
+
+    The first of those is multiplied by ``weight_scale``. ``others`` and ``labels`` are further
+    columns, of numbers and of labels, that a row must have.
+    """
+
+    weights: tuple[str, ...]
+    others: tuple[str, ...]
+    labels: tuple[str, ...]
+    weight_scale: float
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return self.weights + self.others + self.labels
+
+    def needs(self, formula: Formula) -> Needs:
+        """How a fit reads its columns, before their kinds are known."""
+        groups = [*formula.grouping_columns, *self.labels]
+        needs = Needs.of([formula.outcome, *formula.parts], groups)
+        return needs._replace(
+            numbers=needs.numbers + self.others,
+            weights=self.weights,
+            weight_scale=self.weight_scale,
+        )
+
+    def encoded(
+        self,
+        formula: Formula,
+        rows: ModelFrame,
+        matrices: dict[str, DesignMatrix],
+        report: RowReport,
+        fitting: bool,
+    ) -> Encoded:
+        """The matrices of all sides together, and for ``fitting`` the columns beside them."""
+        parts = {name: matrix for name, matrix in matrices.items() if name != MAIN}
+        encoded = Encoded(**vars(matrices[MAIN]), parts=parts, kept=rows.kept, report=report)
+        if not fitting:
+            return encoded
+        weights = {name: rows.numbers[name].values for name in self.weights + self.others}
+        if self.weights and self.weight_scale != 1:
+            weights[self.weights[0]] = weights[self.weights[0]] * self.weight_scale
+        sole = sole_column(formula.outcome)
+        return replace(
+            encoded,
+            outcome=rows.outcome(formula.outcome),
+            original=rows.values(sole[0]) if sole else None,
+            weights=weights,
+            labels={name: rows.groups[name] for name in self.labels},
+        )
