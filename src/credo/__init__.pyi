@@ -1,4 +1,4 @@
-from .analysis.compare import compare as compare
+from .analysis.comparison.compare import compare as compare
 from .analysis.methods import Regression as Regression
 from .api import regress as regress
 from .beliefs.belief import Belief as Belief

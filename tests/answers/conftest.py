@@ -6,6 +6,7 @@ import pytest
 from matplotlib import pyplot
 
 import credo
+from tests.regression import worlds
 
 
 def simulate(family, rows=300, seed=0, bend=0.0, groups=0):
@@ -29,8 +30,6 @@ def simulate(family, rows=300, seed=0, bend=0.0, groups=0):
         ]
     elif family in ("poisson", "negbinomial"):
         y = rng.poisson(np.exp(eta) * (rng.gamma(2, 0.5, rows) if family == "negbinomial" else 1))
-    elif family == "gamma":
-        y = np.exp(eta) * rng.gamma(2, 0.5, rows)
     else:
         y = 10 + eta + (rng.standard_t(4, rows) if family == "student" else rng.normal(size=rows))
     return pd.DataFrame({"y": y, "a": a, "b": b, "g": g, "site": site})
@@ -40,6 +39,18 @@ def simulate(family, rows=300, seed=0, bend=0.0, groups=0):
 def fitted(family, formula="y ~ a + g", groups=0):
     data = simulate(family, groups=groups)
     return credo.regress(formula, data, family=family, rng=0), data
+
+
+@cache
+def world(family, formula="y ~ x"):
+    """A fit to rows from any family."""
+    data = pd.DataFrame(worlds.sample_table(family))
+    return credo.regress(formula, data, rng=0, **worlds.options(family)), data
+
+
+@pytest.fixture(name="world")
+def world_fixture():
+    return world
 
 
 @pytest.fixture(name="simulate")

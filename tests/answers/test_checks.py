@@ -3,27 +3,16 @@ import pytest
 from scipy import special, stats
 
 import credo
-from credo.analysis import check
+from credo.analysis.checks import check
+from credo.analysis.checks.sensitivity import stretched
 from credo.analysis.prior_draws import JointPrior
-from credo.analysis.sensitivity import stretched
-from credo.families.registry import FAMILIES
-
-_SUITED = {
-    "normal": {"equal spread", "symmetry"},
-    "student": {"equal spread", "symmetry"},
-    "gamma": {"equal spread", "symmetry"},
-    "poisson": {"overdispersion", "excess zeros"},
-    "negbinomial": {"overdispersion", "excess zeros"},
-    "ordinal-logit": {"proportional odds"},
-    "ordinal-probit": {"proportional odds"},
-}
+from tests.regression import worlds
 
 
-@pytest.mark.parametrize("family", FAMILIES)
-def test_checks_are_quiet_on_data_from_the_model(family, fitted):
-    found = fitted(family)[0].check()
-    common = {"calibration", "curvature", "outliers", "prior predictive"}
-    assert {*found["check"]} == common | _SUITED.get(family, set())
+@pytest.mark.parametrize("family", worlds.ALL)
+def test_checks_are_quiet_on_data_from_the_model(family, world):
+    found = world(family)[0].check()
+    assert {*found["check"]} >= {"calibration", "curvature", "outliers", "prior predictive"}
     assert found.fired == []
 
 

@@ -7,7 +7,7 @@ from scipy import special, stats
 import credo
 from credo.data.chunks.base import Chunks
 from credo.data.table import as_table
-from credo.families.registry import FAMILIES
+from tests.regression import worlds
 
 
 def by_hand(fit, data, **changes):
@@ -16,14 +16,16 @@ def by_hand(fit, data, **changes):
     return found[["mean"] if "mean" in found else [*fit.levels]].to_numpy()
 
 
-@pytest.mark.parametrize("family", FAMILIES)
-def test_effects_are_what_changing_the_data_does(family, fitted):
-    fit, data = fitted(family, "y ~ a * b + a^2 + g")
+@pytest.mark.parametrize("family", worlds.ALL)
+def test_effects_are_what_changing_the_data_does(family, world):
+    fit, data = world(family, "y ~ x * z + x^2 + g")
     data = data[:40]
-    slope = (by_hand(fit, data, a=data.a + 1e-4) - by_hand(fit, data, a=data.a - 1e-4)) / 2e-4
-    found = fit.effects("a", data=data)
+    slope = (by_hand(fit, data, x=data.x + 1e-4) - by_hand(fit, data, x=data.x - 1e-4)) / 2e-4
+    found = fit.effects("x", data=data)
     np.testing.assert_allclose(found["mean"], slope.mean(axis=0), atol=1e-6)
-    levels = [(by_hand(fit, data, g=own) - by_hand(fit, data, g="p")).mean(axis=0) for own in "qr"]
+    levels = [
+        (by_hand(fit, data, g=own) - by_hand(fit, data, g="a")).mean(axis=0) for own in "bcdef"
+    ]
     np.testing.assert_allclose(fit.effects("g", data=data)["mean"], np.ravel(levels), atol=1e-9)
 
 

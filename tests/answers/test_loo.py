@@ -8,48 +8,20 @@ from scipy import special, stats
 
 import credo
 from credo.adapters.arviz import to_arviz
-from credo.families.registry import FAMILIES
 from credo.inference.diagnostics.psis import leave_out
+from tests.regression import worlds
 
 # ArviZ 1 changed its names, and which draws make up the tail.
 needs_arviz_0 = pytest.mark.skipif(not arviz.__version__.startswith("0."), reason="ArviZ 1")
 
 
-def true_log_densities(family, draws, data):
-    """SciPy's log density of each row under one draw of ``y ~ a + g``."""
-
-    def linear(prefix=""):
-        parts = {"Intercept": 1, "a": data.a, "g[q]": data.g == "q", "g[r]": data.g == "r"}
-        return np.asarray(sum(draws.get(prefix + name, 0) * x for name, x in parts.items()))
-
-    eta, y = linear(), data.y.to_numpy()
-    link = stats.norm if "probit" in family else stats.logistic
-    if family == "softmax":
-        logs = special.log_softmax([0 * data.a, linear("v/"), linear("w/")], axis=0)
-        return logs[np.searchsorted(list("uvw"), y), np.arange(len(y))]
-    if family.startswith("ordinal"):
-        cuts = np.array([-np.inf, *(draws[f"cut[{k}]"] for k in (1, 2, 3)), np.inf])
-        return np.log(link.cdf(cuts[y + 1] - eta) - link.cdf(cuts[y] - eta))
-    if family == "negbinomial":
-        return stats.nbinom.logpmf(
-            y, draws["shape"], draws["shape"] / (draws["shape"] + np.exp(eta))
-        )
-    if family == "gamma":
-        return stats.gamma.logpdf(y, draws["shape"], scale=np.exp(eta) / draws["shape"])
-    if family == "poisson":
-        return stats.poisson.logpmf(y, np.exp(eta))
-    if family in ("normal", "student"):
-        return stats.t.logpdf(y, draws.get("df", np.inf), eta, draws["sigma"])
-    return stats.bernoulli.logpmf(y, link.cdf(eta))
-
-
-@pytest.mark.parametrize("family", FAMILIES)
-def test_densities_are_scipys(family, fitted):
-    fit, data = fitted(family)
-    exported = to_arviz(fit)
+@pytest.mark.parametrize("family", worlds.ALL)
+def test_densities_are_scipys(family, world):
+    fit, data = world(family)
     draw = {name: values[3, 5] for name, values in fit.draws.items()}
-    logs = exported.log_likelihood["y"].to_numpy()
-    np.testing.assert_allclose(logs[3, 5], true_log_densities(family, draw, data), rtol=1e-9)
+    x, y = data.x.to_numpy()[:, None], data.y.to_numpy()[:, None]
+    truth = [worlds.log_likelihood(family, draw, x[row], y[row]) for row in range(30)]
+    np.testing.assert_allclose(to_arviz(fit).log_likelihood["y"][3, 5, :30], truth, rtol=1e-9)
 
 
 @needs_arviz_0

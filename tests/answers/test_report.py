@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 import credo
-from credo.analysis.report import program
+from credo.analysis.report.page import program
 from credo.display.plots import to_svg
 from tests.browser import opened
 

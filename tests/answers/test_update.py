@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 
 import credo
-from credo.analysis import sequential_update as carrying
-from credo.analysis import update
+from credo.analysis.updating import sequential_update as carrying
+from credo.analysis.updating import update
 
 
 def assert_matches(updated, whole):

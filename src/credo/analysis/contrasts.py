@@ -14,10 +14,6 @@ from credo.data.table import Table, find_name
 from credo.display.summary import number
 from credo.errors import DataError, LimitError, ParameterError, quoted, suggestion
 from credo.formula.design import Design, Variable
-from credo.formula.parse.syntax import parse
-from credo.formula.parse.terms import columns_of
-
-_COMPARISONS = "<", "<=", ">", ">=", "==", "!="
 
 
 class Contrasts(NamedTuple):
@@ -38,16 +34,13 @@ def chosen_variables(design: Design, names: Any, by: str | None = None) -> list[
     if names is not None:
         listed = names if isinstance(names, list | tuple) else [names]
         return [_variable(design, name) for name in dict.fromkeys(map(str, listed))]
-    nodes = list(parse(design.formula)[1].walk())
-    inside = [n.word for call in nodes if call.calls("offset") for n in call.walk()]
-    everywhere = [node.word for node in nodes]
     return [
         variable
         for name, variable in design.variables.items()
         if variable.kind != "group"
         and name != by
         and len(variable.levels) <= MOST_LEVELS
-        and not 0 < inside.count(name) == everywhere.count(name)
+        and name not in design.offset_columns
     ]
 
 
@@ -101,12 +94,11 @@ def _slope(design: Design, variable: Variable, sample: Table) -> Contrasts:
     name, x = variable.name, sample.numbers(variable.name).values
     scale = float(x.std()) or max(abs(float(x[0])), 1.0)
     changes = [Change(name, shift=side, scale=scale) for side in (-1.0, 1.0)]
-    jumps = [node for node in parse(design.formula)[1].walk() if node.joins(*_COMPARISONS)]
     try:
         design.encode(changes[0].applied(sample)[0], fitting=False)
     except DataError:
         return _shift(variable, float(f"{scale:.2g}"))
-    if name in columns_of(jumps):
+    if name in design.compared_columns:
         return _shift(variable, float(f"{scale:.2g}"))
     unit = "day" if variable.dated else "unit"
     step = 1.0 if 0.3 < scale < 30 else 10.0 ** math.floor(math.log10(scale))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,17 +12,18 @@ from credo.files import PathLike
 from credo.numerics.arrays import Seed
 from credo.numerics.threads import serial_blas, using_threads
 from credo.regression.fit import FittedRegression
+from credo.regression.predict import Predictions
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from credo.analysis.check import Checks
+    from credo.analysis.checks.check import Checks
+    from credo.analysis.checks.sensitivity import Sensitivity
+    from credo.analysis.comparison.evidence import Evidence
+    from credo.analysis.comparison.loo import Loo
     from credo.analysis.curves import Curve
     from credo.analysis.effects import Effects
-    from credo.analysis.evidence import Evidence
-    from credo.analysis.loo import Loo
     from credo.analysis.ratios import Ratios
-    from credo.analysis.sensitivity import Sensitivity
 
 PLOTS = "coefficients", "effects", "checks", "traces", "groups"
 
@@ -41,6 +43,52 @@ class Regression(FittedRegression):
 
     def _prob(self, prob: float | None) -> float:
         return self.prob if prob is None else prob
+
+    def predict(
+        self,
+        new: Any = None,
+        *,
+        interval: str | None = None,
+        groups: str = "own",
+        prob: float | None = None,
+        keep: bool = False,
+        to: PathLike | None = None,
+        rng: Seed = 0,
+        threads: int | None = None,
+    ) -> Any:
+        """Predict each row of ``new``, or of the table that was fitted.
+
+        The columns are ``mean``, ``lower`` and ``upper``. The interval is for the mean, or, with
+        ``interval="outcome"``, for a new outcome. An outcome with several levels gets the
+        probability of each, and bounds only if an ``interval`` is named. A row with a missing
+        value gets missing predictions. ``keep`` puts the table's own columns first, and ``to``
+        writes the result to a file (or "-", standard output) as it goes, in bounded memory.
+
+        With group terms, a row uses its ``"own"`` group's effects, and a group that was not
+        fitted adds the spread between groups. ``groups="new"`` treats every row so, and
+        ``"population"`` sets the effects to 0.
+
+        >>> import credo
+        >>> table = {"x": [1, 2, 3, 4, 5, 6], "y": [1, 3, 2, 5, 4, 6]}
+        >>> fit = credo.regress("y ~ x", table, method="mle")
+        >>> fit.predict({"x": [1, None, 6]})["mean"].round(3).to_list()
+        [1.286, nan, 5.714]
+        """
+        predictor = Predictions(
+            self.model,
+            self.answer,
+            interval,
+            groups,
+            self.prob if prob is None else prob,
+            rng,
+            threads,
+        )
+        work = partial(predictor.frame, keep=keep)
+        rows, model = self.rows(new), self.model
+        if not keep:
+            sizes = [name for name in (model.trials, model.se) if name and rows.find(name)]
+            rows = rows.only([*model.design.variables, *sizes])
+        return rows.answer(work) if to is None else rows.write(work, to)
 
     def effects(
         self,
@@ -115,7 +163,7 @@ class Regression(FittedRegression):
 
         Up to ``refits`` rows on which that is unreliable are left out exactly, by fitting again.
         """
-        from credo.analysis.loo import loo
+        from credo.analysis.comparison.loo import loo
 
         with working(threads):
             return loo(self, data, refits, rng)
@@ -124,14 +172,14 @@ class Regression(FittedRegression):
         self, data: Any = None, *, rng: Seed = 0, threads: int | None = None
     ) -> "Evidence":
         """The log of the probability of the data under the priors, with its error."""
-        from credo.analysis.evidence import evidence
+        from credo.analysis.comparison.evidence import evidence
 
         with working(threads):
             return evidence(self, data, rng)
 
     def check(self, data: Any = None, *, rng: Seed = 0, threads: int | None = None) -> "Checks":
         """The prior and posterior predictive checks that suit the family, each in a sentence."""
-        from credo.analysis.check import check
+        from credo.analysis.checks.check import check
 
         with working(threads):
             return check(self, data, rng)
@@ -140,7 +188,7 @@ class Regression(FittedRegression):
         self, data: Any = None, *, factor: float = 2.0, rng: Seed = 0, threads: int | None = None
     ) -> "Sensitivity":
         """Fit again with every prior ``factor`` times as tight and as wide, and say what moves."""
-        from credo.analysis.sensitivity import sensitivity
+        from credo.analysis.checks.sensitivity import sensitivity
 
         with working(threads):
             return sensitivity(self, data, factor, rng)
@@ -162,7 +210,7 @@ class Regression(FittedRegression):
 
         ``weights`` names a column of ``more``, and by default is that of the first fit.
         """
-        from credo.analysis.update import update
+        from credo.analysis.updating.update import update
 
         with working(threads):
             return update(self, more, data, weights, rng)
@@ -179,7 +227,7 @@ class Regression(FittedRegression):
 
         The columns are ``weight`` and ``residual``. ``keep`` and ``to`` are as in ``predict``.
         """
-        from credo.analysis.row_weights import row_weights
+        from credo.analysis.checks.row_weights import row_weights
 
         with working(threads):
             return row_weights(self, data, keep, to)
@@ -198,7 +246,7 @@ class Regression(FittedRegression):
 
         ``names`` chooses the parameters, the variables or the grouping.
         """
-        from credo.analysis import fit_plots
+        from credo.analysis.report import plots as fit_plots
 
         require_choice("plot", kind, PLOTS)
         if (by is not None and kind != "effects") or (ax is not None and kind != "coefficients"):
@@ -231,7 +279,7 @@ class Regression(FittedRegression):
 
         It shows the Python that reproduces it, and the shell ``command`` if one is given.
         """
-        from credo.analysis.report import report
+        from credo.analysis.report.page import report
 
         with working(threads):
             report(self, path, data, command, rng)

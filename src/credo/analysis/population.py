@@ -12,8 +12,6 @@ from credo.data.columns import Column, Labels, Numbers, labelled
 from credo.data.frames import DictFrame
 from credo.data.table import Table
 from credo.errors import DataError
-from credo.formula.parse.syntax import parse
-from credo.formula.parse.terms import columns_of
 from credo.numerics.arrays import Floats
 from credo.regression.model import Model
 
@@ -54,7 +52,7 @@ def people_of(model: Model, others: Sequence[str], tables: Chunks[Table]) -> Chu
 def beside_predictors(model: Model) -> list[str]:
     """The columns that a fit reads for its outcome, weights, trials and standard errors."""
     roles = filter(None, (model.weights, model.trials, model.se))
-    return [*columns_of(parse(model.design.formula)[:1]), *roles]
+    return [*model.design.outcome_columns, *roles]
 
 
 def read(model: Model, table: Table, name: str) -> Column:

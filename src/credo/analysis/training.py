@@ -9,17 +9,17 @@ import numpy as np
 
 from credo.analysis.pointwise import ObservedRows, cases_of
 from credo.data.chunks.base import Chunks
+from credo.data.table import Table
 from credo.errors import DataError
 from credo.families.outcome import OutcomeSummary
-from credo.formula.design import Design
-from credo.formula.learn.survey import Counts
+from credo.formula.learn.counts import RowCounts
 from credo.numerics.arrays import Floats
 from credo.regression.fit import FittedRegression
 from credo.regression.model import Model
 from credo.regression.problem import Chunk, Problem
 
 
-class _Totals(NamedTuple):
+class _DesignSums(NamedTuple):
     """The weight of some rows, the weighted sum of each design column, and their outcomes."""
 
     weight: float
@@ -27,7 +27,7 @@ class _Totals(NamedTuple):
     summary: OutcomeSummary
 
     @classmethod
-    def of(cls, cases: ObservedRows) -> "_Totals":
+    def of(cls, cases: ObservedRows) -> "_DesignSums":
         weights, sums = cases.weights * cases.trials, np.zeros(len(cases.model.design.names))
         for position, values, shift in cases.encoded.dense:
             sums[position] = weights @ (values - shift)
@@ -38,9 +38,9 @@ class _Totals(NamedTuple):
             sums[intercept] = weights.sum()
         return cls(float(weights.sum()), sums, cases.summary)
 
-    def merge(self, other: "_Totals") -> "_Totals":
+    def merge(self, other: "_DesignSums") -> "_DesignSums":
         summary = self.summary.merge(other.summary)
-        return _Totals(self.weight + other.weight, self.sums + other.sums, summary)
+        return _DesignSums(self.weight + other.weight, self.sums + other.sums, summary)
 
 
 def training_cases(fit: FittedRegression, data: Any) -> Chunks[ObservedRows]:
@@ -52,7 +52,7 @@ def training_cases(fit: FittedRegression, data: Any) -> Chunks[ObservedRows]:
     model, design = fit.model, fit.model.design
     tables = fit.rows(data).only(design.columns)
     cases = cases_of(model, tables)
-    weight, sums, summary = cases.reduce(_Totals.of, _Totals.merge)
+    weight, sums, summary = cases.reduce(_DesignSums.of, _DesignSums.merge)
     fault = ""
     if not math.isclose(weight, design.total_weight, rel_tol=1e-9):
         fault = f"they count as {weight:,.10g} rows, not {design.total_weight:,.10g}"
@@ -63,7 +63,9 @@ def training_cases(fit: FittedRegression, data: Any) -> Chunks[ObservedRows]:
             fault = f'"{design.names[int(moved.argmax())]}" differs'
         elif abs(centre - model.centre) + abs(unit - model.unit) > 1e-6 * unit + math.ulp(centre):
             fault = f'"{design.outcome_name}" differs'
-    if not fault and (name := design.differing_column(tables.reduce(design.count, Counts.merge))):
+    if not fault and (
+        name := design.differing_column(tables.reduce(design.count, RowCounts.merge))
+    ):
         fault = f'"{name}" differs'
     if fault:
         raise DataError(
@@ -86,17 +88,6 @@ def _summary(cases: ObservedRows) -> OutcomeSummary:
     return cases.summary
 
 
-def counts_of(design: Design) -> Counts:
-    return Counts(**design.to_fields()["counts"])
-
-
-def recounted(model: Model, counts: Counts, **learned: Any) -> Model:
+def recounted(model: Model, counts: RowCounts, every: Chunks[Table] | None = None) -> Model:
     """The model for other rows, with its centres, scales and default priors as they were."""
-    fields: dict[str, Any] = model.design.to_fields() | {"counts": counts._asdict(), **learned}
-    # Priors use the sd that divides by one less than the weight, which must not move with it.
-    before, after = (
-        w / (w - 1) if w >= 2 else 1 for w in (model.design.total_weight, counts.weight)
-    )
-    scale = math.sqrt(before / after)
-    fields["spreads"] = [own | {"sd": own["sd"] * scale} for own in fields["spreads"]]
-    return replace(model, design=Design.from_fields(fields))
+    return replace(model, design=model.design.recounted(counts, every))

@@ -23,7 +23,7 @@ def command(
     threads: Threads = None,
 ) -> None:
     """Rank regressions of the same rows by how well they predict."""
-    from credo.analysis.compare import compare
+    from credo.analysis.comparison.compare import compare
 
     fits = {str(path): saved.regression(path) for path in models}
     found = compare(fits, data=saved.rows(reading, data), refits=refits, rng=seed, threads=threads)

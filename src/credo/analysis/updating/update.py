@@ -2,45 +2,44 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any, TypeVar
 
 import numpy as np
 
-from credo.analysis.joined import Joined
 from credo.analysis.pointwise import cases_of
 from credo.analysis.population import beside_predictors
-from credo.analysis.sequential_update import CannotCarry, carried
-from credo.analysis.training import counts_of, problem_of, recounted, training_cases
+from credo.analysis.training import problem_of, recounted, training_cases
+from credo.analysis.updating.joined import Joined
+from credo.analysis.updating.sequential_update import CannotCarry, carried
 from credo.data.chunks.base import Chunks
 from credo.data.columns import Numbers
 from credo.data.read import as_chunks
 from credo.data.table import Table
-from credo.distributions.fitting.vector_rows import repeated
 from credo.errors import DataError, FitError
-from credo.formula.design import learn_design
-from credo.formula.learn.survey import Counts
+from credo.formula.learn.counts import RowCounts
 from credo.inference.answer import Answer
 from credo.numerics.arrays import Seed, generator
 from credo.numerics.keywords import require_names
+from credo.regression.fit import FittedRegression
 from credo.regression.model import Model
 from credo.regression.solve import solve
+from credo.statistics.reading import repeated
 
-if TYPE_CHECKING:
-    from credo.analysis.methods import Regression
+Fit = TypeVar("Fit", bound=FittedRegression)
 
 # Up to so many rows, in so many tables, fitting those at hand again costs little.
 _MOST_REFITTED, _MOST_PARTS = 100_000, 16
 
 
-def update(fit: "Regression", more: Any, data: Any, weights: str | None, rng: Seed) -> "Regression":
+def update(fit: Fit, more: Any, data: Any, weights: str | None, rng: Seed) -> Fit:
     model, new, random = fit.model, as_chunks(more), generator(rng)
     if weights is not None:
         require_names(weights=weights)
         new = new.map(partial(_weighed, model, weights))
-    added = new.only(model.design.columns).reduce(model.design.count, Counts.merge)
+    added = new.only(model.design.columns).reduce(model.design.count, RowCounts.merge)
     if not added.used:
         raise DataError("No new row has all the values that the model needs. Check the table.")
-    counts = counts_of(model.design).merge(added)
+    counts = model.design.counts.merge(added)
     earlier = fit.rows(data) if data is not None or fit._tables is not None else None
     names = dict.fromkeys([*model.design.variables, *beside_predictors(model)])
     every = None if earlier is None else Joined([earlier, new], [*names])
@@ -57,7 +56,7 @@ def update(fit: "Regression", more: Any, data: Any, weights: str | None, rng: Se
                 ) from None
     assert every is not None
     training_cases(fit, earlier)
-    model = recounted(model, counts, **_groups(model, every))
+    model = recounted(model, counts, every)
     answer = solve(problem_of(model, cases_of(model, every)), fit.plan, random)
     note = f"Updated with {added.used:,} more rows, by fitting all the rows with the first priors."
     answer = replace(answer, notes=(*answer.notes, note), inherited=0.0)
@@ -65,7 +64,7 @@ def update(fit: "Regression", more: Any, data: Any, weights: str | None, rng: Se
 
 
 def _from_posterior(
-    fit: "Regression", new: Chunks[Table], added: Counts, rng: np.random.Generator
+    fit: FittedRegression, new: Chunks[Table], added: RowCounts, rng: np.random.Generator
 ) -> Answer:
     if fit.model.covariances:  # Before the new rows are read, as they may bring new groups.
         raise CannotCarry("a posterior with group effects is far from Gaussian")
@@ -91,12 +90,3 @@ def _weighed(model: Model, weights: str, table: Table) -> Table:
     if model.weights is not None:
         return table.replace(model.weights, Numbers(table.weights(weights)))
     return table.take(repeated(table.weights(weights), "a regression that was fitted without any"))
-
-
-def _groups(model: Model, every: Chunks[Table]) -> dict[str, Any]:
-    """What a design learns about its groups, from all the rows, which may bring new ones."""
-    design = model.design
-    if not design.groups:
-        return {}
-    fresh = learn_design(design.formula, every, weights=design.weights, others=design.others)
-    return {name: fresh.to_fields()[name] for name in ("group_levels", "groupings")}

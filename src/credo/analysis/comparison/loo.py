@@ -10,7 +10,7 @@ import numpy as np
 from credo.analysis.draws import in_blocks, require_noise, require_posterior, thinned
 from credo.analysis.pointwise import ObservedRows
 from credo.analysis.result import Result
-from credo.analysis.training import counts_of, problem_of, recounted, training_cases
+from credo.analysis.training import problem_of, recounted, training_cases
 from credo.data.chunks.base import Chunks
 from credo.display.summary import Block, Table, number
 from credo.errors import FitError
@@ -167,7 +167,7 @@ def _without(
     own, at = chunks[which], row - int(starts[which])
     if own.encoded.kept is not None:
         at = int(np.count_nonzero(own.encoded.kept[:at]))
-    weights, counts = own.weights.copy(), counts_of(fit.model.design)
+    weights, counts = own.weights.copy(), fit.model.design.counts
     weights[at] -= (share := min(weights[at], 1.0))
     left = counts.weight - share * own.trials[at]
     if left <= 0:

@@ -5,12 +5,12 @@ from collections.abc import Callable
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from credo.analysis.check import check, p_text
+from credo.analysis.checks.check import check, p_text
+from credo.analysis.checks.sensitivity import sensitivity
+from credo.analysis.comparison.loo import loo
 from credo.analysis.contrasts import chosen_variables
 from credo.analysis.effects import effects
-from credo.analysis.loo import loo
 from credo.analysis.ratios import ratios
-from credo.analysis.sensitivity import sensitivity
 from credo.display.pages import render, write_page
 from credo.display.plots import to_svg
 from credo.display.summary import Block, Table, harmless

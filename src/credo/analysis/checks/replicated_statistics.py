@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from credo.analysis import probes
+from credo.analysis.checks import probes
 from credo.analysis.pointwise import ObservedRows
 from credo.data.table import Table
 from credo.families.base import Inputs

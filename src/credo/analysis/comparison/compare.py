@@ -7,19 +7,19 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from credo.analysis.comparison.loo import Loo, loo, weighted_total
 from credo.analysis.draws import require_posterior
-from credo.analysis.loo import Loo, loo, weighted_total
 from credo.analysis.methods import Regression, working
 from credo.analysis.pointwise import ObservedRows
 from credo.analysis.result import Result
 from credo.data.table import Table as Rows
 from credo.display.summary import Block, Table
 from credo.errors import DataError, ParameterError, quoted
-from credo.formula.learn.pairing import as_scores
 from credo.inference.diagnostics.verdict import Diagnostics
 from credo.numerics.arrays import Floats, Seed, generator
 from credo.numerics.keywords import strict
 from credo.regression.model import Model
+from credo.statistics.same_rows import as_scores
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

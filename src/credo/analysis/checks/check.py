@@ -6,17 +6,18 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from credo.analysis.draws import require_noise, thinned
-from credo.analysis.outliers import outliers
-from credo.analysis.population import people_of, spread_of
-from credo.analysis.predictive_checks import (
+from credo.analysis.checks.outliers import outliers
+from credo.analysis.checks.plots import plot_checks
+from credo.analysis.checks.predictive_checks import (
     Finding,
     outlier_finding,
     posterior_findings,
     prior_finding,
 )
+from credo.analysis.checks.replicated_statistics import Replications
+from credo.analysis.draws import require_noise, thinned
+from credo.analysis.population import people_of, spread_of
 from credo.analysis.prior_draws import JointPrior, improper_names
-from credo.analysis.replicated_statistics import Replications
 from credo.analysis.result import Result
 from credo.analysis.training import training_cases
 from credo.display.summary import Block
@@ -75,9 +76,7 @@ class Checks(Result):
 
     def plot(self) -> "Figure":
         """The real outcomes against simulated ones: their histogram, calibration and statistics."""
-        from credo.analysis.check_plots import plot_checks
-
-        return plot_checks(self)
+        return plot_checks(self.fit.model, self.findings, self.statistics, self.cells)
 
 
 def p_text(p: float) -> str:

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from credo.analysis.outliers import MOST_OUTLIERS, Outlier
-from credo.analysis.probes import Probes
-from credo.analysis.replicated_statistics import Replications
+from credo.analysis.checks.outliers import MOST_OUTLIERS, Outlier
+from credo.analysis.checks.probes import Probes
+from credo.analysis.checks.replicated_statistics import Replications
 from credo.display.summary import number
 from credo.errors import quoted
 from credo.families.base import Family

@@ -1,13 +1,15 @@
 """Plots of the real outcomes against simulated ones."""
 
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from credo.analysis.check import Checks
+from credo.analysis.checks.predictive_checks import Finding, bin_means
 from credo.analysis.plots import MOST_NAMES, label, legend, panels
-from credo.analysis.predictive_checks import Finding, bin_means
 from credo.display.plots import BAND_OPACITY, COLOURS, GREY, styled
+from credo.numerics.arrays import Floats
+from credo.regression.model import Model
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -17,21 +19,22 @@ _MODEL, _DATA = COLOURS[0], COLOURS[-1]
 _ENDS = 0.025, 0.975
 
 
-def plot_checks(checks: Checks) -> "Figure":
-    pictured = [finding for finding in checks.findings if finding.values is not None]
+def plot_checks(
+    model: Model, findings: Sequence[Finding], statistics: Mapping[str, Floats], cells: Floats
+) -> "Figure":
+    pictured = [finding for finding in findings if finding.values is not None]
     count = 2 + len(pictured)
     with styled():
         figure, (first, second, *others) = panels(count, 2 if count == 4 else 3, (3.9, 3.0))
-        _histogram(first, checks)
-        _calibration(second, checks)
+        _histogram(first, model, statistics["histogram"], cells)
+        _calibration(second, model, statistics)
         for ax, finding in zip(others, pictured, strict=True):
             _statistic(ax, finding)
     return figure
 
 
-def _histogram(ax: "Axes", checks: Checks) -> None:
-    (real, simulated), edges = checks.statistics["histogram"], checks.cells
-    model, middles = checks.fit.model, (edges[1:] + edges[:-1]) / 2
+def _histogram(ax: "Axes", model: Model, shares: Floats, edges: Floats) -> None:
+    (real, simulated), middles = shares, (edges[1:] + edges[:-1]) / 2
     lower, upper = np.quantile(simulated, _ENDS, axis=1)
     shading: dict[str, Any] = {"color": _MODEL, "alpha": 1.5 * BAND_OPACITY, "linewidth": 0}
     band = ax.bar(middles, upper - lower, 0.85 * np.diff(edges), lower, **shading)
@@ -45,10 +48,10 @@ def _histogram(ax: "Axes", checks: Checks) -> None:
     legend(ax, [dots, band], ["data", "model, 95%"], loc="upper right", ncols=2)
 
 
-def _calibration(ax: "Axes", checks: Checks) -> None:
+def _calibration(ax: "Axes", model: Model, statistics: Mapping[str, Floats]) -> None:
     """Residuals within bins of the prediction, and the range that chance gives them."""
-    predicted, (real, simulated) = checks.statistics["predicted"][0], checks.statistics["seen"]
-    family, handles = checks.fit.model.family, []
+    predicted, (real, simulated) = statistics["predicted"][0], statistics["seen"]
+    family, handles = model.family, []
     classes = family.categorical
     ax.axhline(0, color=GREY, linewidth=0.8)
     for place, own in enumerate(predicted[: len(COLOURS)]):

@@ -1,0 +1,1 @@
+"""Whether a model matches its data, and how much its priors matter."""

@@ -1,0 +1,1 @@
+"""How well models predict: cross-validation, held-out scores and the evidence."""

@@ -1,0 +1,1 @@
+"""What is shown to others: plots of parameters, the report, and tables for papers."""

@@ -1,0 +1,1 @@
+"""Add rows to a fit."""
