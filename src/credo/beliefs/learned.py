@@ -1,4 +1,4 @@
-"""What has been learned from rows: a statistic for each group, which merges and may fade."""
+"""Sufficient statistics for each group, which merge, with exponential forgetting."""
 
 import math
 from typing import Any, NamedTuple

@@ -1,4 +1,4 @@
-"""What the pairs whose statistics are plain sums share."""
+"""What the pairs whose sufficient statistics are plain sums share."""
 
 from abc import abstractmethod
 from functools import cache

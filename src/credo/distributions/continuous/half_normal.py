@@ -6,8 +6,8 @@ from typing import ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from credo.distributions.continuous.normal import estimate_sd, normal_kl, normal_log_density
-from credo.distributions.core.base import Shape, moment
+from credo.distributions.continuous.normal import Normal, estimate_sd, normal_kl, normal_log_density
+from credo.distributions.core.base import Sampler, Shape, moment
 from credo.distributions.core.domains import POSITIVE
 from credo.distributions.core.family import Formulas, ScaleFamily
 from credo.distributions.core.scalar import Expanded
@@ -87,6 +87,10 @@ class HalfNormal(ScaleFamily):
 
     def _draw(self, rng: "np.random.Generator", shape: Shape) -> Value:
         return self.scale * abs(rng.standard_normal(shape))
+
+    def _bulk_sampler(self) -> Sampler:
+        whole = Normal(0.0, self.scale)._bulk_sampler()
+        return lambda rng, shape: abs(whole(rng, shape))
 
     @classmethod
     def _estimate_scale(cls, data: Observations) -> float:

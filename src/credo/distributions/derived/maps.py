@@ -1,4 +1,4 @@
-"""Monotone maps, with what a change of variables needs from them."""
+"""Monotone maps with their log Jacobians, by formula or by Richardson extrapolation."""
 
 import math
 from collections.abc import Callable

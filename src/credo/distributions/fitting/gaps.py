@@ -1,4 +1,4 @@
-"""Rows with missing cells, and what a normal says of those cells given the others.
+"""The E step for missing cells: their conditional normal, given a row's other cells.
 
 With the precision P, the missing cells m of a centred row have the covariance (P_mm)⁻¹ and the
 mean -(P_mm)⁻¹ P_mo x_o. So a row costs a solve of the size of its gaps, which are usually few.
@@ -70,10 +70,10 @@ class Gaps(NamedTuple):
         for group in self.groups:
             cells = group.cells
             x[cells] = 0.0
-            pull = np.take_along_axis(x[group.rows] @ precision, cells[1], axis=1)
+            scores = np.take_along_axis(x[group.rows] @ precision, cells[1], axis=1)
             own = precision[group.patterns[:, :, None], group.patterns[:, None, :]]
             roots.append(cholesky.transposed(cholesky.invert_lower(cholesky.factorise(own))))
-            x[cells] = -cholesky.applied(cholesky.gram(roots[-1])[group.which], pull)
+            x[cells] = -cholesky.applied(cholesky.gram(roots[-1])[group.which], scores)
         return Filled(x, roots)
 
     def each(self, filled: Filled) -> Iterator[tuple[MissingPatterns, Floats]]:

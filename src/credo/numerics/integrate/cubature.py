@@ -1,4 +1,4 @@
-"""Averages over the unit cube, each with a check of its own error.
+"""Averages over the unit cube, by tanh-sinh rules or randomised quasi-Monte Carlo, each checked.
 
 Points are passed as the log odds of their coordinates, which keeps the digits of both tails.
 """

@@ -1,4 +1,4 @@
-"""Integrals of vectorised functions, and long sums of smooth ones."""
+"""Adaptive Clenshaw-Curtis quadrature, and interpolatory rules for long sums of smooth terms."""
 
 from collections.abc import Callable, Iterator
 from functools import cache

@@ -1,4 +1,4 @@
-"""Squared lengths |W (x − centre)|² of many rows, for a lower triangular or diagonal W."""
+"""Squared Mahalanobis distances |W (x − centre)|², for a lower triangular or diagonal W."""
 
 import numpy as np
 

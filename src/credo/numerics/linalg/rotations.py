@@ -1,4 +1,4 @@
-"""Triangular roots of many small matrices, for which a call to LAPACK costs more than its work."""
+"""QR by Givens rotations, for matrices so small that a call to LAPACK costs more than its work."""
 
 import math
 

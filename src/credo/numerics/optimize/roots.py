@@ -1,4 +1,4 @@
-"""Where a monotone function crosses zero."""
+"""Roots of monotone functions: Brent's method, galloping search and safeguarded Newton."""
 
 import math
 from collections.abc import Callable

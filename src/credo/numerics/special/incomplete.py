@@ -6,6 +6,8 @@ tails of the beta, gamma, Student-t, binomial, Poisson and negative binomial dis
 
 import math
 
+import numpy as np
+
 from credo.numerics.compiling import jitable
 from credo.numerics.elementwise import evaluate
 from credo.numerics.integrate.quadrature import gauss_legendre
@@ -38,6 +40,7 @@ _TINY_SHAPE = 0.02
 _LARGE_SHAPE = 2000.0
 _MOST_TERMS = 500
 _MOST_STEPS = 100
+_FEW = 24
 _NODES, _WEIGHTS = (tuple(part.tolist()) for part in gauss_legendre(22))
 
 
@@ -177,7 +180,11 @@ def _shift(level: Value, a: Value, b: Value, given: Value) -> Value:
 
 def quantile_shift(level: Value, a: Value, b: Value, given: Value) -> Value:
     """The u at which the ``given`` view of Beta(a, b) reaches ``level``, for odds of (a / b) eᵘ."""
-    return evaluate(_shift, level, a, b, given)
+    arguments = level, a, b, given
+    if {*map(type, arguments)} == {float} or (each := np.broadcast(*arguments)).size > _FEW:
+        return evaluate(_shift, *arguments)
+    # On arrays the nested loops take NumPy milliseconds, however few the values.
+    return np.reshape([evaluate(_shift, *map(float, own)) for own in each], each.shape)
 
 
 @jitable
