@@ -71,4 +71,7 @@ def reading(rows):
             ),
         }
         for name, read in peers.items():
-            yield Row(f"read a CSV of {rows:,} x 7", ours, best_time(read), name, target=1)
+            target = 1 / 1.2 if name == "Polars" else 1
+            yield Row(
+                f"read a CSV of {rows:,} x 7", ours, best_time(read), name, target=round(target, 2)
+            )

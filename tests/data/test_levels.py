@@ -50,3 +50,9 @@ def test_twins_are_found_among_many_levels(pair):
 
 def test_a_named_marker_is_found_among_many_levels():
     assert decoded(labels([*IDS, "gone"], missing=frozenset(["gone"]))) == [*IDS, None]
+
+
+def test_texts_with_one_hash_stay_apart(monkeypatch):
+    true_hash, cells = pl.Series.hash, [f"user{k % 5000}" for k in range(7000)]
+    monkeypatch.setattr(pl.Series, "hash", lambda cells: true_hash(cells) // 2**55 * 2**55)
+    assert decoded(labels([*cells, None])) == [*cells, None]

@@ -2,12 +2,13 @@
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 
 import credo
 from credo import DataError
 from credo.data.chunks import streaming
-from credo.data.columns import match_levels
+from credo.data.columns import Numbers, match_levels
 from credo.data.io import blocks
 from credo.data.options import Convention
 from credo.data.read import scan_table
@@ -169,3 +170,14 @@ def test_a_saved_model_remembers_the_decimal_mark(read, tmp_path):
     assert credo.load(tmp_path / "m").predict(read("price\n5.250\n"))["mean"][0] == pytest.approx(
         5.1
     )
+
+
+def test_a_clock_keeps_its_zone(read):
+    written = ["1970-01-02T06:00:00+09:00", "1970-01-02T18:00:00+09:00"]
+    moments = pd.DataFrame({"x": pd.to_datetime(written).tz_convert("Asia/Tokyo")})
+    for data in (read(column_of(*written)), moments, pl.from_pandas(moments)):
+        table = as_table(data)
+        assert table.numbers("x").values.tolist() == [0.875, 1.375]
+        assert table.take([1, 0]).clock("x").tolist() == [1.75, 1.25]
+        assert table.replace("x", Numbers(np.zeros(2), True)).clock("x").tolist() == [0.375] * 2
+    assert read(column_of("1970-01-02")).clock("x").tolist() == [1]

@@ -63,6 +63,7 @@ def test_weak_evidence_is_asked_about(read):
 def test_data_that_adds_up_by_design_or_by_accident_stays(read):
     assert read("x,y\n1,2\n2,4\n3,6\n").rows == 3
     assert read("panel,dose\n" + "1,0.2\n2,0.4\n3,0.6\n" * 30).rows == 90
+    assert read("x,n\n1e20,5\n2.5,3\n1e20,8\n2.5,1\n1e20,4\n").rows == 5
     rng = np.random.default_rng(0)
     for _ in range(100):
         values = rng.integers(0, rng.choice([2, 6, 50]), (rng.integers(4, 12), 2))

@@ -62,6 +62,15 @@ class Frame:
             self._held[name] = cells_of(name, self.native[self._keys[name]])
         return self._held[name]
 
+    def without_zone(self, name: str) -> Any:
+        """Moments with a time zone as their own clock shows them, or None for any other column."""
+        given = self.native[self._keys[name]]
+        if getattr(getattr(given, "dtype", None), "tz", None) is not None:
+            return cells_of(name, given.array.tz_localize(None))
+        cells: Any = self.cells(name)
+        zoned = getattr(getattr(cells, "dtype", None), "time_zone", None)
+        return cells.dt.replace_time_zone(None) if zoned else None
+
     def is_text(self, name: str) -> bool:
         """Whether a column holds plain text."""
         dtype = getattr(self.cells(name), "dtype", None) if self._copies[name] == 1 else None

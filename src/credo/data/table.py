@@ -72,6 +72,18 @@ class Table:
             column = self._made[own, "numbers"] = self._levels_as_numbers(name, column)
         return column
 
+    def clock(self, name: str) -> Floats:
+        """Like ``numbers``, but times with a zone are on their own clock, and not in UTC."""
+        values = self.numbers(own := self._own(name)).values
+        if own not in self.frame:
+            return values
+        local, utc = self._types.on_own_clock(own), self._types.column(own, as_numbers=True)
+        if local is utc or isinstance(local, Labels) or isinstance(utc, Labels):
+            return values
+        if own in self._replaced:
+            return np.asarray(values + np.nan_to_num(local.values - utc.values)[self._chosen])
+        return np.asarray(local.values[self._chosen])
+
     def _column(self, name: str, kind: str) -> Column:
         if (name, kind) not in self._made:
             if (column := self._replaced.get(name)) is None:

@@ -67,7 +67,7 @@ def _subtotals(values: Floats, unit: float) -> tuple[list[int], float]:
         if not len(fits := np.flatnonzero(abs(above.cumsum() - total) <= slack[:end])):
             break
         run, error = above[: fits[-1] + 1], slack[fits[-1]]
-        if np.count_nonzero(run) > 1 and abs(total) > error:
+        if np.count_nonzero(abs(run) > 2 * error + unit / 2) > 1 and abs(total) > error:
             # The chance to hit the sum, and then, for a value like the others, to be the largest.
             hit = (unit + 2 * error) / np.hypot(total, np.linalg.norm(run))
             hit /= len(run) + 1 if abs(total) > abs(run).max() else 1

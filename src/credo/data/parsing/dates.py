@@ -10,7 +10,7 @@ from credo.data.parsing.typed import days_of, factorise
 from credo.numerics.arrays import Floats
 
 ISO = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}(([T ])[0-9:]{8}(\.[0-9]+)?(Z?))?")
-ZONE = r":[0-9]{2}([.,][0-9]+)?\s*(Z|UTC|GMT|[+-][0-9]{2}(:?[0-9]{2})?)\s*$"
+ZONE = r"(:[0-9]{2}([.,][0-9]+)?( ?[AaPp][Mm])?)\s*(Z|UTC|GMT|[+-][0-9]{2}(:?[0-9]{2})?)\s*$"
 MONTH = r"^\s*((19|20)[0-9]{2}[-/Mm]?[0-9]{2}|[A-Za-z]{3,9}\.?[-,' ]+(19|20)?[0-9]{2})\s*$"
 """A month with no day, which stands for its first."""
 

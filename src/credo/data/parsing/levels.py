@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from credo.data.columns import Labels, folded, label_of, labelled, recode
-from credo.data.parsing.typed import codes_of, factorise
+from credo.data.parsing.typed import factorise
 from credo.numerics.arrays import Integers
 
 FEW_CELLS = 1000
@@ -61,9 +61,9 @@ class DistinctCells:
             words = map(label_of, self.texts)
             return labelled(self.codes, [spelling.get(word, word) or None for word in words])
         spelled = self._words.replace({**spelling, "": None})
-        levels = spelled.drop_nulls().unique().sort()
-        positions = codes_of(spelled.cast(pl.Enum(levels)))
-        return Labels(recode(self.codes, positions), tuple(levels.to_list()))
+        # Polars sorts text several times as fast as it finds the order that sorts it.
+        codes, levels = factorise(pl.concat([spelled.sort(), spelled]))
+        return Labels(recode(self.codes, codes[self.size :]), tuple(levels.to_list()))
 
     @cached_property
     def _words(self) -> pl.Series:

@@ -7,8 +7,8 @@ import polars as pl
 
 from credo.data.columns import INVISIBLE
 from credo.data.parsing.profile import MARKS
+from credo.data.parsing.typed import cast_into
 from credo.numerics.arrays import Floats, Integers
-from credo.numerics.threads import parallel_map, ranges
 
 LONGEST_VALUE = 100
 """Python's patterns see this much of a cell, as they may backtrack."""
@@ -18,6 +18,8 @@ _CURRENCY = (
 )
 UNIT = f"(?:{_CURRENCY}|%)"
 
+# No letter but an exponent's, and none of the marks that stand between the parts of a date.
+_MAY_BE_DRESSED = rf"^[^0-9A-Za-z]*[^A-Za-z/:-]*([eE][+-]?[0-9]+)?[^0-9A-Za-z]*$|{_CURRENCY}"
 _OTHER = {".": ",", ",": "."}
 _TYPOGRAPHIC = dict(zip("０１２３４５６７８９．，－＋％−–’", "0123456789.,-+%--'", strict=True))
 # Only a mark that could not be grouping thousands tells the two styles apart.
@@ -56,7 +58,7 @@ def _read(cells: pl.Series, mark: str) -> tuple[Floats, Integers]:
         return values, np.zeros(0, dtype=np.intp)
     unread = np.flatnonzero(np.isnan(values))
     dressed = _matching(cells, unread, r"\d")
-    if len(unlettered := _matching(cells, dressed, f"^[^a-df-zA-DF-Z]*$|{_CURRENCY}")):
+    if len(unlettered := _matching(cells, dressed, _MAY_BE_DRESSED)):
         values[unlettered] = _read_dressed(cells.gather(unlettered), mark)
     return values, dressed
 
@@ -71,16 +73,12 @@ def _cast(cells: pl.Series, dtype: type[pl.DataType], mark: str = ".") -> tuple[
     """The plain numbers, and how many other cells there are."""
     values = np.empty(len(cells))
 
-    def fill(bounds: tuple[int, int]) -> int:
-        piece = cells[slice(*bounds)]
+    def cast(piece: pl.Series) -> pl.Series:
         if mark == ",":
             piece = piece.str.replace(".", "_", literal=True).str.replace(",", ".", literal=True)
-        numbers = piece.cast(dtype, strict=False)
-        values[slice(*bounds)] = numbers.to_numpy()
-        return numbers.null_count()
+        return piece.cast(dtype, strict=False)
 
-    # Polars would cast on one thread.
-    return values, sum(parallel_map(fill, ranges(len(cells), 1 << 16))) - cells.null_count()
+    return values, cast_into(values, cells, cast, pl.Series.to_numpy)
 
 
 def _read_dressed(cells: pl.Series, mark: str) -> Floats:

@@ -19,7 +19,7 @@ Trait = Literal["fractions", "dressed", "padded", "verbatim", "yearless"]
 by conversion, as a long id or a time zone is; or a month with what may be a day, as Jan-05 is."""
 
 
-class Example(NamedTuple):
+class ShownCell(NamedTuple):
     """A cell to show in a message."""
 
     text: str
@@ -40,7 +40,7 @@ class ColumnProfile:
     words: Counter[str] = field(default_factory=Counter)
     counts: Counter[str] = field(default_factory=Counter)
     """The cells that are "blank", a "value" or an "unlisted" word, and that each style reads."""
-    examples: dict[tuple[str, ...], Example] = field(default_factory=dict)
+    examples: dict[tuple[str, ...], ShownCell] = field(default_factory=dict)
     """The first ("value",); ("word", word); ("misfit", style), which that style cannot read;
     ("dispute", style, other), which they read differently; and ("unit", sign)."""
     traits: frozenset[Trait] = frozenset()
@@ -53,7 +53,7 @@ class ColumnProfile:
         """Whether a style reads every value."""
         return ("misfit", style) not in self.examples
 
-    def found(self, kind: str) -> dict[tuple[str, ...], Example]:
+    def found(self, kind: str) -> dict[tuple[str, ...], ShownCell]:
         """The examples of one kind, by the rest of their keys."""
         return {key[1:]: example for key, example in self.examples.items() if key[0] == kind}
 

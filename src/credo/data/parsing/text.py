@@ -24,7 +24,7 @@ from credo.data.parsing.profile import (
     MOST_SPELLINGS,
     MOST_WORDS,
     ColumnProfile,
-    Example,
+    ShownCell,
     Trait,
 )
 from credo.data.parsing.typed import date_label
@@ -94,7 +94,7 @@ class TextColumn:
         examples = {}
         for key, entry in self._first_entries(read, valued).items():
             row = entry if self._varied else self.distinct.first_row(entry)
-            examples[key] = Example(label_of(self._entries[entry]), place(row))
+            examples[key] = ShownCell(label_of(self._entries[entry]), place(row))
         counts.update(value=self._count(valued))
         words = ColumnProfile(counts=Counter(blank=self._cells.null_count()))
         if counts["value"] + words.counts["blank"] < len(self._cells):
@@ -161,12 +161,12 @@ class TextColumn:
         # Any word may have to merge with a level that a model knows.
         first = MOST_WORDS if mergeable else distinct.size if self._options.case else FEW_CELLS
         words: Counter[str] = Counter()
-        examples: dict[tuple[str, ...], Example] = {}
+        examples: dict[tuple[str, ...], ShownCell] = {}
         for code, word in distinct.words(first, MARKERS.union(self._options.missing or ())).items():
             words[word] += distinct.counts.item(code)
             if code < 2 * MANY and (mergeable or rows is not None or distinct.size > MANY):
                 row = distinct.first_row(code)
-                found = Example(word, place(row if rows is None else int(rows[row])))
+                found = ShownCell(word, place(row if rows is None else int(rows[row])))
                 examples.setdefault(("word", word), found)
         blank = len(distinct.codes) - int(distinct.counts.sum()) + words.pop("", 0)
         unlisted = len(distinct.codes) - blank - words.total()
@@ -179,6 +179,12 @@ class TextColumn:
         if style in MARKS:
             return self._by_row(read_numerals(self._entries, style)[0][style], np.nan)
         return np.full(len(self._cells), np.nan)
+
+    def without_zones(self) -> "TextColumn":
+        """The column without the time zones that end its cells."""
+        if not self._entries.str.contains(dates.ZONE).any():
+            return self
+        return TextColumn(self._name, self._cells.str.replace(dates.ZONE, "${1}"), self._options)
 
     def numbered(self, style: str, verbatim: bool, known: Collection[str]) -> Labels:
         """The values as levels in their order. Months, codes and known levels stay as spelled."""

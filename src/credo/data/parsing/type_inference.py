@@ -11,7 +11,7 @@ import numpy as np
 from credo.data.cells import series_of
 from credo.data.columns import Column, Labels, Numbers, are_codes
 from credo.data.frames import Frame
-from credo.data.options import Convention, Options
+from credo.data.options import DATE_ORDERS, Convention, Options
 from credo.data.parsing.missing import is_infinity
 from credo.data.parsing.profile import MARKS, MOST_SPELLINGS, ColumnProfile
 from credo.data.parsing.type_rules import TypeRules
@@ -86,6 +86,13 @@ class TypeInference:
                 codes = style in MARKS and (unlisted or are_codes(spellings) or are_codes(known))
                 self._levels[key] = text.numbered(style, codes, set(known))
         return self._levels[key]
+
+    def on_own_clock(self, name: str) -> Column:
+        """The column, with any time zone dropped and not converted to UTC."""
+        if self.frame.is_text(name) and (style := self._rules(name).style(True)) in DATE_ORDERS:
+            return Numbers(self._text(name).without_zones().values(style), dated=True)
+        cells = self.frame.without_zone(name)
+        return self.column(name, True) if cells is None else typed_column(name, cells)
 
     def stored(self, name: str) -> "pl.Series":
         """The column in the type that it holds, or as its text if that would lose anything."""

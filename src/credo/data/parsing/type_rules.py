@@ -11,7 +11,7 @@ from credo.data.columns import folded, truth
 from credo.data.frames import RECORDS, SHEET
 from credo.data.options import DATE_ORDERS, Convention, Options, option
 from credo.data.parsing import missing
-from credo.data.parsing.profile import MANY, MARKS, ColumnProfile, Example
+from credo.data.parsing.profile import MANY, MARKS, ColumnProfile, ShownCell
 from credo.errors import DataError, quoted
 
 _BAND = re.compile(r"[<>≤≥]=? ?\d+|\d+ ?(\+|[-–] ?\d+|or (more|less|fewer|over)|to \d+)")
@@ -180,8 +180,8 @@ class TypeRules:
     def _habitual(self, word: str) -> bool:
         return any(word in other.words for other in self._valued_others())
 
-    def _word(self, word: str) -> Example:
-        return self.profile.examples.get(("word", word), Example(word, "some rows"))
+    def _word(self, word: str) -> ShownCell:
+        return self.profile.examples.get(("word", word), ShownCell(word, "some rows"))
 
     def _likeliest_style(self) -> str:
         return max((*MARKS, *DATE_ORDERS), key=self.profile.counts.__getitem__)
@@ -222,7 +222,7 @@ class TypeRules:
     def _as_factor(self) -> str:
         return f"If the column is a factor, write C({self.name}) in a formula."
 
-    def _stray(self, cell: Example, style: str, fault: str) -> DataError:
+    def _stray(self, cell: ShownCell, style: str, fault: str) -> DataError:
         return DataError(
             f"{quoted([self.name])} holds {'numbers' if style in MARKS else 'dates'}, but {cell} "
             f"{fault}. Correct that cell, or if it means a missing value, pass "
@@ -262,7 +262,7 @@ class TypeRules:
                 f"them alike, or write I({self.name}) in a formula. {self._as_factor}"
             )
 
-    def _dispute(self, styles: list[str]) -> Example | None:
+    def _dispute(self, styles: list[str]) -> ShownCell | None:
         disputes = self.profile.found("dispute").items()
         return next((cell for pair, cell in disputes if set(pair) <= set(styles)), None)
 

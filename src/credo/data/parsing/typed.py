@@ -1,5 +1,6 @@
 """Columns that have a type of their own, other than text."""
 
+from collections.abc import Callable
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any
 
@@ -9,11 +10,13 @@ from numpy.typing import NDArray
 from credo.data.cells import Cells, declared
 from credo.data.columns import Codes, Column, Labels, Numbers, label_of, labelled, recode
 from credo.errors import DataError, quoted
-from credo.numerics.threads import require_polars_threads
+from credo.numerics.arrays import Integers
+from credo.numerics.threads import parallel_map, ranges, require_polars_threads
 
 if TYPE_CHECKING:
     import polars as pl
 
+_EARLY_CELLS = 1 << 15
 _TICKS_A_DAY = {"ms": 864e5, "us": 864e8, "ns": 864e11}
 
 
@@ -87,8 +90,49 @@ def factorise(cells: "pl.Series") -> "tuple[Codes, pl.Series]":
     import polars as pl
 
     require_polars_threads()
-    distinct = cells.unique(maintain_order=True).drop_nulls()
-    return codes_of(cells.cast(pl.Enum(distinct))), distinct
+    # The first cells mostly hold every level, which saves a pass.
+    early = cells.head(_EARLY_CELLS).unique(maintain_order=True).drop_nulls()
+    if len(early) < _EARLY_CELLS // 8:
+        codes, kind = np.empty(len(cells), dtype=np.int32), pl.Enum(early)
+        if not cast_into(codes, cells, lambda piece: piece.cast(kind, strict=False), codes_of):
+            return codes, early
+    first = _first_rows(cells)
+    new = (first == np.arange(len(cells))) & cells.is_not_null().to_numpy()
+    return np.where(new, np.cumsum(new, dtype=np.int32) - 1, -1).take(first), cells.filter(new)
+
+
+def _first_rows(cells: "pl.Series") -> Integers:
+    """The first row that holds each row's text.
+
+    Polars's hash table of many texts outgrows the processor's cache, and takes six times as long
+    as sorting numbers whose upper bits are a hash of the text, and whose lower bits are its row.
+    """
+    size = len(cells)
+    low = np.uint64((1 << size.bit_length()) - 1)
+    keys = np.sort(cells.hash().to_numpy() & ~low | np.arange(size, dtype=np.uint64))
+    rows = (keys & low).view(np.int64)
+    starts = np.flatnonzero(np.append(True, keys[1:] ^ keys[:-1] > low))
+    first = np.empty(size, dtype=np.int64)
+    first[rows] = rows[starts].repeat(np.diff(starts, append=size))
+    if len(clashes := cells.ne_missing(cells.gather(first)).arg_true().to_numpy()):
+        first[clashes] = clashes[_first_rows(cells.gather(clashes))]
+    return first
+
+
+def cast_into(
+    target: NDArray[Any],
+    cells: "pl.Series",
+    cast: "Callable[[pl.Series], pl.Series]",
+    unpack: "Callable[[pl.Series], NDArray[Any]]",
+) -> int:
+    """Fill ``target`` on all threads, where Polars would use one. Count the cells that failed."""
+
+    def fill(bounds: tuple[int, int]) -> int:
+        piece = cast(cells[slice(*bounds)])
+        target[slice(*bounds)] = unpack(piece)
+        return piece.null_count()
+
+    return sum(parallel_map(fill, ranges(len(cells), 1 << 16))) - cells.null_count()
 
 
 def _booleans(codes: NDArray[Any]) -> Labels:
