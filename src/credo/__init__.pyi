@@ -60,6 +60,7 @@ from .estimation.estimate import estimate as estimate
 from .estimation.result import Estimate as Estimate
 from .experiments.ab import ab as ab
 from .experiments.ab_test import ABTest as ABTest
+from .experiments.sequential import visitors_needed as visitors_needed
 from .experiments.shrink import shrink as shrink
 from .experiments.shrinkage import Shrinkage as Shrinkage
 from .imputation.impute import impute as impute

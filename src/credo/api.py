@@ -1,7 +1,6 @@
 """Fit a regression."""
 
 from collections.abc import Sequence
-from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -9,23 +8,18 @@ import scipy.linalg  # noqa: F401 - Every fit loads it, and its BLAS must be kno
 
 from credo.analysis.methods import Regression
 from credo.data.read import as_chunks
-from credo.data.table import Table
 from credo.errors import ParameterError, require_choice
 from credo.inference.engine import RouteChoice
 from credo.inference.hmc.sampler import Effort
 from credo.inference.priors import checked_priors
 from credo.inference.results import METHODS
-from credo.numerics.arrays import Seed, checked_seed, tails
+from credo.numerics.arrays import Seed, checked_seed, generator, tails
 from credo.numerics.keywords import strict
 from credo.numerics.threads import serial_blas, using_threads
-from credo.regression.problem import Roles, build_model
+from credo.regression.problem import build_model
+from credo.regression.roles import Roles
 from credo.regression.solve import Plan, solve
-
-_SMALL = 10_000
-
-
-def _cells(table: Table) -> int:
-    return table.rows * len(table.names)
+from credo.regression.survey import design_based
 
 
 @strict
@@ -37,10 +31,14 @@ def regress(
     method: str = "posterior",
     priors: Any = None,
     weights: str | None = None,
+    weights_are: str | None = None,
+    strata: str | None = None,
+    clusters: str | None = None,
     trials: str | None = None,
     se: str | None = None,
     levels: Sequence[object] | None = None,
     event: object = None,
+    blanks: str | None = None,
     prob: float = 0.95,
     draws: int | None = None,
     effort: float = 1.0,
@@ -56,9 +54,12 @@ def regress(
     distributions or to numbers that fix them. For the normal family, one ``NormalInverseGamma``
     in its place gives the exact posterior.
 
-    ``weights``, ``trials`` and ``se`` name columns of frequencies, binomial trials and known
-    standard errors. ``levels`` orders the outcome's levels, and ``event`` names the one that is
-    modelled as 1. ``prob`` is the probability in each printed interval.
+    ``weights`` names a column that ``weights_are`` "frequencies" (the default for whole numbers),
+    "precisions", or "sampling" weights from a survey with these ``strata`` and ``clusters``.
+    ``trials`` and ``se`` name columns of binomial trials and known standard errors. ``levels``
+    orders the outcome's levels, and ``event`` names the one that is modelled as 1. ``blanks`` is
+    "keep" or "drop", for rows with a blank predictor. ``prob`` is the probability in each printed
+    interval.
 
     A posterior has at least ``draws`` draws. ``effort`` multiplies the work that may be spent
     on passing the checks, and ``route`` may insist on "hmc" or "gaussian", which is still checked.
@@ -78,13 +79,13 @@ def regress(
     by_name = checked_priors(priors if conjugate is None else None, method)
     plan = Plan(method, by_name, Effort.checked(effort, draws), route, conjugate)
     seed = checked_seed(rng)
-    with using_threads(threads), np.errstate(all="ignore"):
+    roles = Roles(weights, trials, se, weights_are, strata, clusters)
+    if conjugate is not None and weights_are in ("sampling", "precisions"):
+        raise ParameterError("One NormalInverseGamma prior takes only frequencies as weights.")
+    with using_threads(threads), serial_blas(), np.errstate(all="ignore"):
         tables = as_chunks(data)
-        # BLAS keeps a small point estimate on one thread by itself, in less time than telling it.
-        small = tables.in_memory and sum(tables.each(_cells)) < _SMALL
-        with nullcontext() if small and method != "posterior" else serial_blas():
-            problem = build_model(
-                formula, tables, family, Roles(weights, trials, se), levels, event
-            )
-            answer = solve(problem, plan, seed)
+        problem = build_model(formula, tables, family, roles, levels, event, blanks)
+        answer = solve(problem, plan, seed)
+        if problem.model.is_survey:
+            answer = design_based(problem, plan.priors_of(problem.model), answer, generator(seed))
     return Regression(problem.model, plan, answer, problem.reason, float(prob), tables)

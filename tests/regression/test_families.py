@@ -50,7 +50,12 @@ def test_derivatives_match_finite_differences(family):
     table = worlds.sample_table(family) | {"w": np.arange(300) % 3 + 0.5}
     levels = worlds.options(family).get("levels")
     problem = build_model(
-        "y ~ x * g + offset(z)", as_chunks(table), family, Roles("w"), levels, None
+        "y ~ x * g + offset(z)",
+        as_chunks(table),
+        family,
+        Roles("w", weights_are="frequencies"),
+        levels,
+        None,
     )
     given = {"coef": credo.StudentT(4, 0, 2), problem.model.names[1]: credo.Uniform(-4, 5)}
     target = FitContext.of(problem, Priors(problem.model, given, defaults=True)).target(

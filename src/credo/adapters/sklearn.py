@@ -80,7 +80,8 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
             raise DataError(
                 "sample_weight needs one weight for each row, and not all of them zero."
             )
-        return weights
+        # Weights that do not count rows say only how much each matters beside the others.
+        return weights / weights[weights != 0].mean() if (weights % 1).any() else weights
 
     def _fit(self, table: dict[str, Any], y: Floats, weights: Floats, **options: Any) -> Self:
         check_consistent_length(next(iter(table.values())), y)
@@ -100,6 +101,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
             method=self.method,
             priors=priors,
             weights=_WEIGHT if weighted else None,
+            weights_are="frequencies" if weighted else None,
             rng=int(check_random_state(self.random_state).randint(2**31)),
             **options,
         )
@@ -110,6 +112,17 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
     def _predicted(self, X: Any, **options: Any) -> Any:
         check_is_fitted(self)
         return self.regression_.predict(self._columns(X, reset=False), **options).to_numpy()
+
+
+def _declared_order(y: Any) -> list[Any]:
+    """The levels of an ordered categorical from lowest to highest, or none for anything else."""
+    if getattr(y, "ordered", False):  # A bare pandas Categorical.
+        return list(y.categories)
+    column = narwhals.from_native(y, allow_series=True, pass_through=True)
+    if isinstance(column, narwhals.DataFrame):
+        column = column[:, 0]
+    kind = column.dtype if isinstance(column, narwhals.Series) else None
+    return list(kind.categories) if isinstance(kind, narwhals.Enum) else []
 
 
 def _few_rows(table: dict[str, Any], weights: Floats) -> dict[tuple[Any, ...], float] | None:
@@ -160,7 +173,7 @@ class CredoRegressor(RegressorMixin, _Estimator):  # type: ignore[misc]
 class CredoClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
     """Logistic regression for two classes and softmax for more, unless ``family`` names another.
 
-    The ordinal families take the classes in sorted order.
+    The ordinal families take the classes in their declared order, or else in sorted order.
 
     >>> model = CredoClassifier().fit([[0], [1], [2], [3], [4], [5]], list("aababb"))
     >>> model.predict([[0], [5]]).tolist()
@@ -168,6 +181,7 @@ class CredoClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
     """
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        declared = _declared_order(y)
         check_classification_targets(y := self._target(y))
         table, weights = self._columns(X, True), self._weights(y, sample_weight)
         self.classes_, codes = np.unique(y, return_inverse=True)
@@ -177,6 +191,10 @@ class CredoClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
         family = self.family or ("logistic" if len(self._seen) == 2 else "softmax")
         if "levels" not in find_family(family).options:
             raise ParameterError(f"The {family} family has no classes. Use CredoRegressor.")
+        if declared and find_family(family).ordered:
+            self._seen = np.array(
+                sorted(self._seen, key=lambda k: declared.index(self.classes_[k]))
+            )
         levels = self._seen.tolist()
         return self._fit(table, codes.astype(float), weights, family=family, levels=levels)
 

@@ -46,9 +46,10 @@ LEVELS = COUNTS._replace(words="levels")
 class Parameter(NamedTuple):
     """A parameter beside the mean. It is one number for all the rows, unless it has a formula.
 
-    Its default ``prior`` is made from the outcome's unit. A scale is in the outcome's units, and
-    its ``typical`` value is a multiple of that unit. ``limit`` names the family that this one
-    becomes as the parameter grows without end.
+    Its default ``prior`` is made from its unit, of which its ``typical`` value is a multiple. A
+    scale is in the outcome's units. ``limit`` names the family that this one becomes as the
+    parameter grows without end, and one that ``vanishes`` may be 0. If every row's ``se`` is
+    multiplied by c, the parameter makes up for that when it is multiplied by c to the ``se_power``.
     """
 
     name: str
@@ -57,11 +58,19 @@ class Parameter(NamedTuple):
     typical: float = 1.0
     is_scale: bool = False
     limit: str = ""
+    se_power: float = 0.0
+    vanishes: bool = False
 
     @property
     def bounds(self) -> tuple[float, float]:
         low, high = (float(self.link.inverse(end)) for end in (-np.inf, np.inf))
         return low, high
+
+    @property
+    def excluded(self) -> tuple[float, ...]:
+        """The bounds at which no estimate may lie."""
+        low, high = self.bounds
+        return (low,) * (not self.vanishes) + (high,) * (not self.limit)
 
 
 @dataclass(frozen=True)
@@ -80,7 +89,7 @@ class Family:
     link: ClassVar[Link] = IDENTITY
     parameters: ClassVar[tuple[Parameter, ...]] = ()
     options: ClassVar[tuple[str, ...]] = ()
-    """Which of ``levels``, ``event``, ``trials`` and ``se`` it takes."""
+    """Which of ``levels``, ``event``, ``trials``, ``se`` and ``precisions`` it takes."""
     centre: ClassVar[str] = "mean"
     """The word for what ``mean`` gives."""
     ratios: ClassVar[str] = ""

@@ -15,13 +15,14 @@ class GammaFamily(Family):
     title = "Gamma regression"
     support = POSITIVES
     link = LOG
-    parameters = (Parameter("shape", lambda unit: LogNormal(1.0, 2.0)),)
+    parameters = (Parameter("shape", lambda unit: LogNormal(1.0 + log(unit), 2.0), se_power=2),)
+    options = ("precisions",)
     ratios = "Ratios of means"
 
-    def log_density(self, y: Value, eta: Value, shape: Value) -> Value:
-        residual = log(y) - eta
+    def log_density(self, y: Value, eta: Value, shape: Value, se: Value = 1.0) -> Value:
+        residual, shape = log(y) - eta, shape / se**2
         peak = 0.5 * log(shape) - stirling_remainder(shape)
         return shape * (residual + 1.0 - exp(residual)) + peak - log(y) - LOG_ROOT_TWO_PI
 
-    def distribution(self, mean: Floats, shape: Floats) -> Gamma:
-        return Gamma(shape, rate=shape / mean)
+    def distribution(self, mean: Floats, shape: Floats, se: Value = 1.0) -> Gamma:
+        return Gamma(shape / se**2, rate=shape / se**2 / mean)

@@ -12,13 +12,13 @@ from credo.families.outcome import OutcomeSummary, constant_outcome
 from credo.numerics.arrays import Floats
 from credo.numerics.primitives import Value, log
 
-SIGMA = Parameter("sigma", lambda unit: Exponential(rate=1 / unit), is_scale=True)
+SIGMA = Parameter("sigma", lambda unit: Exponential(rate=1 / unit), is_scale=True, se_power=-1)
 
 
 class LocationScale(Family, ABC):
     """The first parameter is ``SIGMA``, which a row's known standard error multiplies."""
 
-    options = ("se",)
+    options = ("se", "precisions")
     location_scale = True
 
     @abstractmethod

@@ -8,7 +8,7 @@ import numpy as np
 
 from credo.data.columns import Column, Labels, label_of, match_levels, truth
 from credo.errors import DataError, ParameterError, quoted, suggestion
-from credo.numerics.arrays import Floats
+from credo.numerics.arrays import Floats, Integers
 from credo.statistics.moments import Moments
 
 MOST_LEVELS = 200
@@ -166,9 +166,16 @@ def _tally(
     return dict(zip(map(label_of, distinct.tolist()), counts.tolist(), strict=True))
 
 
+def _small_counts(y: Floats) -> Integers | None:
+    """The values as integers, if they can index a table that is no longer than they are."""
+    if not (len(y) and y.min() >= 0 and y.max() < len(y)):
+        return None
+    return whole if ((whole := y.astype(np.intp)) == y).all() else None
+
+
 def distinct_values(y: Floats, weights: Floats | None) -> tuple[Floats, Floats]:
     """The sorted values, and the total weight of each."""
-    if len(y) and y.min() >= 0 and y.max() < len(y) and ((whole := y.astype(np.intp)) == y).all():
+    if (whole := _small_counts(y)) is not None:
         present = np.flatnonzero(counts := np.bincount(whole, weights))
         return present.astype(np.float64), counts[present].astype(np.float64)
     if weights is None:
@@ -181,8 +188,10 @@ def distinct_values(y: Floats, weights: Floats | None) -> tuple[Floats, Floats]:
 def level_codes(column: Column, levels: Sequence[str]) -> np.ndarray:
     """Each row's position in ``levels``, or -1."""
     if not isinstance(column, Labels):
-        y = column.values
-        distinct = np.unique(y)
-        codes = distinct.searchsorted(y).astype(np.int32)
+        distinct = distinct_values(column.values, None)[0]
+        if (whole := _small_counts(column.values)) is None:
+            codes = distinct.searchsorted(column.values).astype(np.int32)
+        else:
+            codes = distinct.searchsorted(np.arange(distinct[-1] + 1)).astype(np.int32)[whole]
         column = Labels(codes, tuple(map(label_of, distinct.tolist())))
     return match_levels(column, levels)[0]

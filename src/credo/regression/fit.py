@@ -115,8 +115,8 @@ class FittedRegression(Fitted):
     def interval(self, name: str, prob: float | None = None) -> tuple[float, float]:
         """A parameter's equal-tailed posterior interval, or a point estimate's profile interval.
 
-        Least squares has exact t and χ² intervals instead. A group's own effect, and a mode on the
-        exact route, have the table's.
+        Least squares has exact t and χ² intervals instead. A group's own effect, a survey's
+        estimate and a mode on the exact route have the table's.
 
         >>> import credo
         >>> table = {"dose": [0, 1, 2, 3, 4, 5, 6, 7], "died": [0, 0, 1, 0, 1, 0, 1, 1]}
@@ -128,7 +128,7 @@ class FittedRegression(Fitted):
         if answer.estimate is None or position is None or position in self._fixed:
             return super().interval(name, prob)
         prob = self.prob if prob is None else prob
-        if math.isfinite(answer.freedom) and position == model.scale:
+        if math.isfinite(answer.freedom) and position == model.scale and not model.is_survey:
             shares = Gamma(answer.freedom / 2, rate=answer.freedom / 2).quantile(tails(prob)[::-1])
             low, high = self.coef[name] / np.sqrt(shares)
         elif (
@@ -142,6 +142,11 @@ class FittedRegression(Fitted):
         return float(low), float(high)
 
     def _profile(self) -> RegressionProfile | None:
+        if self.model.is_survey:
+            raise ParameterError(
+                "Sampling weights give no likelihood to test with. Use interval(), or cov for a "
+                "Wald test."
+            )
         if self._tables is None:
             return None
         problem = Problem.of(self.model, self._tables.only(self.model.design.columns))
@@ -151,8 +156,11 @@ class FittedRegression(Fitted):
         return prior_texts(self.priors, positions)
 
     def _verdict(self) -> str:
+        survey = " The uncertainty is design-based, which is a large-sample approximation."
         if self.answer.estimate is None:
-            return self.diagnostics.verdict
+            return self.diagnostics.verdict + survey * self.model.is_survey
+        if self.model.is_survey:
+            return f"Converged.{survey}"
         exact = math.isfinite(self.answer.freedom) or self.diagnostics.route == "exact"
         basis = "" if exact else " The intervals are an unchecked approximation."
         return f"Converged, with log likelihood {number(self.loglik, 0.1)}.{basis}"
@@ -191,6 +199,11 @@ class FittedRegression(Fitted):
         columns = dict(zip(headings, map(list, zip(*labels, strict=True)), strict=True))
         return frame_like(self._kind, columns | figures)
 
+    def _weights_record(self) -> dict[str, object]:
+        roles, design = self.model.roles, self.model.design
+        total = {"total_weight": design.total_weight / design.weight_scale} if roles.counted else {}
+        return {"weights_are": roles.weights_are, **total} if roles.weights else {}
+
     def record(self) -> dict[str, Any]:
         """The summary as plain data, which is what ``--json`` prints."""
         design = self.model.design
@@ -202,6 +215,7 @@ class FittedRegression(Fitted):
             **({"event": self.levels[1]} if "event" in self.model.family.options else {}),
             "rows_used": design.rows_used,
             "rows_dropped": design.rows_missing + design.rows_weightless,
+            **self._weights_record(),
             **self._record(),
         }
 

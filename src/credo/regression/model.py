@@ -1,7 +1,7 @@
 """A family with a predictor for each parameter that has a formula, and all their parameters."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -13,6 +13,7 @@ from credo.numerics.arrays import Floats, Integers
 from credo.numerics.linalg.matrices import Matrix, from_parts, stack
 from credo.regression.predictor import Predictor
 from credo.regression.random_effects.covariances import GroupCovariance
+from credo.regression.roles import Roles
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,21 +23,42 @@ class Model:
     Its parameters come in one order: each predictor's coefficients, the shared parameters (those
     with no formula, and cut points), the random effects, and last their sds and correlations. They
     are *centred* as the design defines them, or *printed* as users see them. ``centre`` and
-    ``unit`` are the main linear predictor's typical value and scale. The rest name columns.
+    ``unit`` are the main linear predictor's typical value and scale.
     """
 
     design: Design
     family: Family
     centre: float
     unit: float
-    weights: str | None = None
-    trials: str | None = None
-    se: str | None = None
+    roles: Roles = field(default_factory=Roles)
+    mean_precision: float = 1.0
 
-    @cached_property
+    @property
+    def weights(self) -> str | None:
+        """The column of frequencies or of sampling weights."""
+        return self.roles.counted
+
+    @property
+    def trials(self) -> str | None:
+        return self.roles.trials
+
+    @property
+    def se(self) -> str | None:
+        """The column of standard errors that take the place of the scale."""
+        return self.roles.se
+
+    @property
     def known(self) -> dict[str, str]:
-        """The column for each keyword of the family's density."""
-        return {key: name for key, name in (("trials", self.trials), ("se", self.se)) if name}
+        return self.roles.known
+
+    @property
+    def is_survey(self) -> bool:
+        return self.roles.weights_are == "sampling"
+
+    @property
+    def se_unit(self) -> float:
+        """A typical value of the ``se`` that the family is given."""
+        return self.unit if self.se else float(self.mean_precision**-0.5)
 
     @cached_property
     def _modelled(self) -> list[Parameter]:
@@ -53,7 +75,7 @@ class Model:
 
     def unit_of(self, parameter: Parameter) -> float:
         """The unit in which a family's parameter is of order 1."""
-        return self.unit if parameter.is_scale else 1.0
+        return float((self.unit if parameter.is_scale else 1.0) * self.se_unit**parameter.se_power)
 
     @cached_property
     def predictors(self) -> list[Predictor]:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -15,22 +15,14 @@ from credo.errors import FormulaError, ParameterError, quoted, suggestion
 from credo.families.base import Family
 from credo.families.outcome import Outcome, OutcomeSummary
 from credo.families.registry import choose_family, find_family
-from credo.formula.design import Design, Draft, Encoded
-from credo.formula.learn.learning import learns_outcome
+from credo.formula.design import Design, Encoded
+from credo.formula.draft import Draft
 from credo.numerics.arrays import Flags
-from credo.numerics.keywords import require_names
 from credo.regression.model import Model
 from credo.regression.passes.rows import data_columns, derived_column
+from credo.regression.roles import Roles
 
 Chunk: TypeAlias = tuple[Encoded, Outcome]
-
-
-class Roles(NamedTuple):
-    """The columns that play a part outside the formula."""
-
-    weights: str | None = None
-    trials: str | None = None
-    se: str | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,8 +37,7 @@ class Problem:
     @classmethod
     def of(cls, model: Model, tables: Chunks[Table]) -> "Problem":
         """The problem of a known model on these rows."""
-        roles = Roles(model.weights, model.trials, model.se)
-        chunks = tables.map(partial(_encode, model.design, roles, model.family))
+        chunks = tables.map(partial(_encode, model.design, model.roles, model.family))
         summary = chunks.reduce(partial(_summary, model.family), OutcomeSummary.merge)
         return cls(model, chunks, summary)
 
@@ -62,44 +53,83 @@ def build_model(
     roles: Roles,
     levels: Sequence[object] | None,
     event: object,
+    blanks: str | None = None,
 ) -> Problem:
     """Learn the design and the outcome's levels, choosing the family if it has no ``name``."""
-    require_names(**roles._asdict())
+    roles.check()
     if levels is not None and (isinstance(levels, str) or not np.iterable(levels)):
         raise ParameterError(f"levels= takes a list of the outcome's levels, not {levels!r}.")
     family = None if name is None else find_family(name)
-    weights, others = ([each for each in own if each is not None] for own in (roles[:2], roles[2:]))
-    ordered = family is not None and family.ordered
-    draft = Draft.read(formula, tables.names, weights, others, force_intercept=ordered)
+    read = partial(
+        Draft.read,
+        formula,
+        tables.names,
+        [*filter(None, (roles.counted, roles.trials))],
+        [*filter(None, (roles.se, roles.precisions))],
+        force_intercept=family is not None and family.ordered,
+        labels=[*filter(None, (roles.strata, roles.clusters))],
+        blanks=blanks,
+        index=tables.index_names,
+        parameters=[each.name for each in family.parameters] if family else (),
+    )
+    draft, mean_weight = read(), 1.0
+    if roles.weights and roles.weights_are in ("sampling", "precisions"):
+        mean_weight = _mean_weight(roles.weights, tables)
+        draft = draft if roles.precisions else read(weight_scale=1 / mean_weight)
     given = {"levels": levels, "event": event, "trials": roles.trials, "se": roles.se}
+    given["precisions"] = roles.precisions
     if family is not None:
         _check_options(family, given, draft.part_names)
     design, chunks, summary = _learned(draft, tables, roles, family)
     reason = ""
     if family is None:
-        name, reason = choose_family(summary, roles.trials is not None, roles.se is not None)
+        name, reason = choose_family(summary, roles.trials is not None, "se" in roles.known)
         family = find_family(name)
-        if (family.ordered and "Intercept" not in design.names) or (summary.text and roles.se):
-            return replace(build_model(formula, tables, name, roles, levels, event), reason=reason)
+        if (family.ordered and "Intercept" not in design.names) or (
+            summary.text and "se" in roles.known
+        ):
+            return replace(
+                build_model(formula, tables, name, roles, levels, event, blanks), reason=reason
+            )
         _check_options(family, given, draft.part_names)
     if roles.trials is not None and (event is not None or levels is not None):
         raise ParameterError(
             "With trials=, the outcome counts the events, so there is no event or level to name."
         )
+    roles = roles._replace(weights_are=roles.weights and (roles.weights_are or "frequencies"))
     names = None if levels is None else [label_of(level) for level in levels]
     family = family.learn(summary, names, None if event is None else label_of(event))
-    model = Model(design, family, *family.standard(summary), *roles)
+    model = Model(
+        design, family, *family.standard(summary), roles, mean_weight if roles.precisions else 1.0
+    )
+    if model.is_survey and model.covariances:
+        raise FormulaError(
+            "Group effects need a weight for each group as well as each row, which Credo does not "
+            "take. Drop the group term and name its column with clusters= (--clusters)."
+        )
     if not model.size:
         raise FormulaError('The formula has nothing to estimate. Add a term, or take out "0 +".')
     return Problem(model, chunks, summary, reason)
 
 
+def _mean_weight(name: str, tables: Chunks[Table]) -> float:
+    """That of the rows that have one, which no answer then depends on."""
+    parts = tables.only([name]).each(partial(_weight_and_rows, name))
+    total, rows = np.sum([*parts], axis=0)
+    return float(total / rows) if rows else 1.0
+
+
+def _weight_and_rows(name: str, table: Table) -> tuple[float, int]:
+    weights = table.numbers(name).values
+    return weights[usable := (weights > 0) & (weights < math.inf)].sum(), int(usable.sum())
+
+
 def _check_options(family: Family, given: dict[str, object], modelled: Sequence[str]) -> None:
     for option, value in given.items():
         if value is not None and option not in family.options:
+            what = 'weights_are="precisions"' if option == "precisions" else f"{option}="
             raise ParameterError(
-                f"The {family.name} family takes no {option}=. Leave it out, or name another "
-                "family."
+                f"The {family.name} family takes no {what}. Leave it out, or name another family."
             )
     parameters = {each.name: each for each in family.parameters}
     for name in modelled:
@@ -122,7 +152,7 @@ def _learned(
     found, summary = None, None
     if not tables.in_memory:
         tables = tables.only(draft.columns).map(as_table)  # A map is kept, where there is room.
-        if not learns_outcome(draft.formula):
+        if draft.shares_first_pass:
             found, summary = tables.reduce(partial(_first_pass, draft, roles, family), _merge_each)
     design = draft.learn(tables, found)
     chunks = tables.map(partial(_encode, design, roles, family))
@@ -141,8 +171,6 @@ def _encode(design: Design | Draft, roles: Roles, family: Family | None, table: 
     encoded = design.encode(table, fitting=True)
     column, name = encoded.outcome, design.outcome_name
     assert column is not None
-    known = {key: encoded.weights[role] for key, role in roles._asdict().items() if role}
-    weights = known.pop("weights", None)
     if roles.trials is not None and table.find(name):
         successes, every = table.numbers(name), table.numbers(roles.trials).values
         whole = Outcome(name, successes, None, {}, None, table.place)
@@ -151,10 +179,7 @@ def _encode(design: Design | Draft, roles: Roles, family: Family | None, table: 
         if isinstance(column, Labels):
             column = successes if encoded.kept is None else successes.take(encoded.kept)
     place = partial(_place, table, encoded.kept)
-    outcome = Outcome(name, column, weights, known, encoded.offset, place)
-    if roles.se:
-        errors = known["se"]
-        outcome.refuse(errors <= 0, "Standard errors must be positive", errors, roles.se)
+    outcome = roles.read(Outcome(name, column, None, {}, encoded.offset, place), encoded)
     return encoded, outcome if family is None else family.checked(outcome)
 
 
@@ -169,7 +194,8 @@ def _summary(family: Family | None, chunk: Chunk) -> OutcomeSummary:
 def _log_constant(model: Model, chunk: Chunk) -> float:
     """The passes have the outcome in its own unit, whose Jacobian this includes."""
     encoded, outcome = chunk
-    each = derived_column(model.kernel.constant, data_columns(model, outcome)).read()
+    constant = model.kernel.constant
+    each = derived_column(constant, data_columns(model, outcome) if constant.names else {}).read()
     each = each - math.log(model.main.standardisation[1])
     if outcome.weights is not None:
         each = each * outcome.weights

@@ -10,6 +10,7 @@ from credo.inference.hmc.sampler import Effort
 from credo.inference.priors import checked_priors
 from credo.regression.model import Model
 from credo.regression.priors import Priors
+from credo.regression.roles import Roles
 from credo.regression.solve import Plan
 
 
@@ -20,7 +21,8 @@ def to_fields(model: Model, plan: Plan, answer: Answer) -> dict[str, Any]:
         "levels": model.family.levels,
         "centre": model.centre,
         "unit": model.unit,
-        "roles": [model.weights, model.trials, model.se],
+        "roles": model.roles,
+        "mean_precision": model.mean_precision,
         "plan": vars(plan) | {"effort": asdict(plan.effort)},
         "answer": answer.to_fields(),
     }
@@ -29,7 +31,11 @@ def to_fields(model: Model, plan: Plan, answer: Answer) -> dict[str, Any]:
 def from_fields(fields: dict[str, Any]) -> tuple[Model, Plan, Answer]:
     family = replace(find_family(fields["family"]), levels=tuple(map(str, fields["levels"])))
     design, plan = Design.from_fields(fields["design"]), fields["plan"]
-    model = Model(design, family, float(fields["centre"]), float(fields["unit"]), *fields["roles"])
+    roles = Roles(*fields["roles"])
+    roles = roles._replace(weights_are=roles.weights and (roles.weights_are or "frequencies"))
+    roles.check()
+    centre, unit = float(fields["centre"]), float(fields["unit"])
+    model = Model(design, family, centre, unit, roles, float(fields.get("mean_precision", 1.0)))
     priors = checked_priors(plan["priors"], plan["method"])
     plan = Plan(**plan | {"priors": priors, "effort": Effort(**plan["effort"])})
     if "levels" in family.options and len(family.levels) < 2:

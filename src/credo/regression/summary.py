@@ -28,8 +28,6 @@ def facts(model: Model, plan: Plan, answer: Answer, reason: str) -> list[tuple[s
     if model.se:
         modelled += f", with known standard errors {model.se}"
     rows = f"{design.rows_used:,} used"
-    if model.weights:
-        rows += f" (weighted by {model.weights})"
     rows += f", {design.rows_missing + design.rows_weightless:,} dropped"
     lacking = sorted(design.missing_by_column.items(), key=lambda item: -item[1])
     causes = [f"{count:,} lack {name}" for name, count in lacking[:3]] + ["..."] * (
@@ -38,12 +36,13 @@ def facts(model: Model, plan: Plan, answer: Answer, reason: str) -> list[tuple[s
     causes += [f"{design.rows_weightless:,} have no weight"] * bool(design.rows_weightless)
     listed = [("Family", family), ("Models", modelled)]
     listed.append(("Rows", rows + (f" ({', '.join(causes)})" if causes else "")))
-    if references := [
-        f"{v.name} = {v.levels[0]}"
-        for v in design.variables.values()
-        if v.kind == "factor" and not any(f"[{v.levels[0]}]" in name for name in design.names)
-    ]:
-        listed.append(("Baseline", ", ".join(references[:6]) + ", ..." * (len(references) > 6)))
+    if filled := design.counts.filled_by_column:
+        kept = (f"{count:,} of {name}" for name, count in filled.items())
+        listed.append(("Blanks kept", _first_few(list(kept), 6)))
+    if model.roles.weights:
+        listed.append(("Weights", _weights(model, answer)))
+    if references := [f"{name} = {level}" for name, level in design.references.items()]:
+        listed.append(("Baseline", _first_few(references, 6)))
     if groups := {each.term.name: len(each.term.levels) for each in model.covariances}:
         listed.append(
             ("Groups", ", ".join(f"{count:,} of {name}" for name, count in groups.items()))
@@ -52,6 +51,29 @@ def facts(model: Model, plan: Plan, answer: Answer, reason: str) -> list[tuple[s
         listed.append(("Prior", repr(plan.conjugate)))
         listed.append(("Evidence", f"{number(answer.log_evidence, 0.1)} (log)"))
     return [*listed, ("Method", METHODS[plan.method])]
+
+
+def _first_few(texts: list[str], most: int) -> str:
+    return ", ".join(texts[:most]) + f", and {len(texts) - most:,} more" * (len(texts) > most)
+
+
+def _weights(model: Model, answer: Answer) -> str:
+    """What the weights are, and their total."""
+    roles, design = model.roles, model.design
+    if roles.precisions:
+        return f"{roles.weights}, as precisions. The noise that is shown is that of a weight of 1"
+    total = design.total_weight / design.weight_scale
+    counted = f"{total:,.0f}" if total >= 1000 or not total % 1 else number(total)
+    if not model.is_survey:
+        what = "trials" if model.trials else "rows"
+        return f"{roles.weights}, as frequencies: {counted} {what} in all"
+    parts = [f"{roles.weights}, as sampling weights that total {counted}"]
+    parts += [
+        f"{role} by {name}"
+        for role, name in (("strata", roles.strata), ("clusters", roles.clusters))
+        if name
+    ]
+    return "; ".join([*parts, f"{answer.freedom:,.0f} degrees of freedom"])
 
 
 def prior_texts(priors: Priors, positions: list[int]) -> list[str]:

@@ -1,13 +1,16 @@
 """``credo fit``"""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, cast
 
 import typer
 
 from credo.cli.output import AsJson, Prob, Save, Seed, Threads, command_line, option, present
 from credo.cli.reading import Reading, reads_tables
 from credo.cli.saved import values
+
+if TYPE_CHECKING:
+    from credo.inference.engine import RouteChoice
 
 
 @reads_tables
@@ -30,7 +33,15 @@ def command(
         list[str] | None,
         typer.Option(metavar="NAME=PRIOR", help="Such as 'x=Normal(0, 2)' or df=4. Repeatable."),
     ] = None,
-    weights: Annotated[str | None, option("COLUMN", "How many times each row counts.")] = None,
+    weights: Annotated[str | None, option("COLUMN", "The weight of each row.")] = None,
+    weights_are: Annotated[
+        str | None,
+        option(
+            "KIND", "frequencies, sampling or precisions. Whole numbers are taken as the first."
+        ),
+    ] = None,
+    strata: Annotated[str | None, option("COLUMN", "A survey's strata.")] = None,
+    clusters: Annotated[str | None, option("COLUMN", "A survey's primary sampling units.")] = None,
     trials: Annotated[
         str | None, option("COLUMN", "The trials in which the outcome counts events.")
     ] = None,
@@ -41,11 +52,17 @@ def command(
     event: Annotated[
         str | None, typer.Option(metavar="LEVEL", help="The outcome to model as 1.")
     ] = None,
+    blanks: Annotated[
+        str | None, option("keep|drop", "What to do with a row that has a blank predictor.")
+    ] = None,
     prob: Prob = 0.95,
     draws: Annotated[
         int | None, typer.Option(metavar="N", help="The fewest draws to keep.")
     ] = None,
     effort: Annotated[float, typer.Option(help="Multiplies the work allowed for sampling.")] = 1.0,
+    route: Annotated[
+        str, typer.Option(metavar="auto|gaussian|hmc", help="Insist on a route to the posterior.")
+    ] = "auto",
     save: Save = None,
     group_effects: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write the table of each group's effects.")
@@ -68,13 +85,18 @@ def command(
         method=method,
         priors=read_priors(prior or []),
         weights=weights,
+        weights_are=weights_are,
+        strata=strata,
+        clusters=clusters,
         trials=trials,
         se=se,
         levels=values(levels),
         event=event,
+        blanks=blanks,
         prob=prob,
         draws=draws,
         effort=effort,
+        route=cast("RouteChoice", route),
         rng=seed,
         threads=threads,
     )

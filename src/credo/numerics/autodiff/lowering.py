@@ -47,7 +47,8 @@ def callable_type(
             if window[0] != types.none and node is not None
         ]
         known: dict[Node, tuple[Any, Any]] = {}
-        for node in schedule([*results, *(node for *_, node in targets)], sources.__contains__):
+        order = schedule([*results, *(node for *_, node in targets)], sources.__contains__)
+        for node in _by_depth(order):
             if node in sources:
                 source, index = sources[node]
                 whole = source[0] == DOUBLES
@@ -72,3 +73,11 @@ def callable_type(
 
     lower_builtin(emit, types.VarArg(types.Any))(emit)
     return types.Function(Call)
+
+
+def _by_depth(order: list[Node]) -> list[Node]:
+    """Steps that do not wait for each other side by side, so that the processor overlaps them."""
+    depths: dict[Node, int] = {}
+    for node in order:
+        depths[node] = 1 + max((depths.get(each, 0) for each in needs(node)), default=0)
+    return sorted(order, key=depths.__getitem__)

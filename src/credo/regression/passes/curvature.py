@@ -105,10 +105,12 @@ def _curvature_loop(
         wide: Floats,
         blocks: Floats,
     ) -> None:
-        addresses, _, slots, _, linear, designs, _, inputs, hoisted_count = source
+        addresses, _, slots, _, linear, designs, shared, inputs, hoisted_count = source
         predictors, stride = len(linear), wide.shape[1]
         if squares:
-            predictors = inputs = designs
+            predictors, inputs, shared = designs, designs, 0
+        # Rows are copied side by side only for the slots that pick a parameter by code.
+        coded = len(slots) > source.shared
         tile = aligned(work, 0)
         slot_values = ahead(tile, (len(addresses) - len(slots)) * TILE)
         x = ahead(tile, len(addresses) * TILE)
@@ -116,7 +118,7 @@ def _curvature_loop(
         by_row = ahead(second_order, inputs * inputs * TILE)
         weighted = ahead(by_row, width * TILE)
         hoisted = window(ahead(weighted, TILE), WIDTH, hoisted_count)
-        fill(by_row, width * TILE if len(slots) else 0, 0.0)
+        fill(by_row, width * TILE if coded else 0, 0.0)
 
         for first in range(start, stop, step):
             count = min(TILE, stop - first)
@@ -131,7 +133,15 @@ def _curvature_loop(
             fill(ahead(x, predictors * TILE), (inputs - predictors) * TILE, 0.0)
             for slot in range(len(slots)):
                 plane, picked = ahead(x, slots[slot, INPUT] * TILE), ahead(picks, slot * TILE)
-                for r in range(count if slots[slot, INPUT] < inputs else 0):
+                k = slots[slot, INPUT]
+                # Only ``prepare`` reads a shared one, from the first lanes.
+                for r in range(
+                    0
+                    if k >= inputs
+                    else min(WIDTH, count)
+                    if 0 <= k - predictors < shared
+                    else count
+                ):
                     plane[r] += slot_values[slot * TILE + r] * ahead(theta, 0)[picked[r]]
 
             if squares:
@@ -167,7 +177,7 @@ def _curvature_loop(
                 for m in range(k + 1):
                     weights = ahead(second_order, (k * inputs + m) * TILE)
                     _add_products(tile, linear, k, m, count, weights, weighted, wide)
-                if len(slots) and (k == 0 or linear[k, FIRST] != linear[k - 1, FIRST]):
+                if coded and (k == 0 or linear[k, FIRST] != linear[k - 1, FIRST]):
                     for j in range(dense):
                         out = ahead(by_row, linear[k, PLACE] + j)
                         for r in range(count):
@@ -176,8 +186,12 @@ def _curvature_loop(
                 k, picked = slots[slot, INPUT], ahead(picks, slot * TILE)
                 if k >= inputs:
                     continue
-                values = ahead(slot_values, slot * TILE)
-                for r in range(count):
+                values, uniform = ahead(slot_values, slot * TILE), 0 <= k - predictors < shared
+                if uniform:
+                    _add_dots(
+                        values, ahead(first_order, k * TILE), 1, count, ahead(gradient, picked[0])
+                    )
+                for r in range(0 if uniform else count):
                     ahead(gradient, 0)[picked[r]] += values[r] * first_order[k * TILE + r]
                 for m in range(predictors):
                     own, dense = ahead(by_row, linear[m, PLACE]), linear[m, COUNT]
@@ -185,13 +199,20 @@ def _curvature_loop(
                         ahead(second_order, (k * inputs + m) * TILE),
                         ahead(wide, linear[m, BASE]),
                     )
-                    for r in range(count):
+                    if uniform:
+                        columns = ahead(tile, linear[m, FIRST] * TILE)
+                        _add_dots(weights, columns, dense, count, ahead(into, picked[0] * stride))
+                    for r in range(0 if uniform else count):
                         out, scale = ahead(into, picked[r] * stride), values[r] * weights[r]
                         for lane in range(0, dense, WIDTH):
                             add_scaled(out, lane, load(own, r * width + lane), scale)
                 for other in range(slot + 1):
-                    if slots[other, INPUT] < inputs:
-                        weights = ahead(second_order, (k * inputs + slots[other, INPUT]) * TILE)
+                    m = slots[other, INPUT]
+                    weights = ahead(second_order, (k * inputs + m) * TILE)
+                    if uniform and m >= predictors:
+                        out = ahead(wide, picked[0] * stride + picks[other * TILE])
+                        _add_dots(values, weights, 1, count, out)
+                    elif m < inputs:
                         _add_pairs(slot, other, count, slot_values, picks, weights, wide, blocks)
 
         count, block, _ = blocks.shape

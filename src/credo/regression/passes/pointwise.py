@@ -4,21 +4,53 @@ from collections.abc import Callable
 
 import numpy as np
 
+from credo.families.base import ENDLESS
 from credo.families.kernel import Stages
+from credo.families.outcome import Outcome
+from credo.formula.design import Encoded
 from credo.numerics.arrays import Floats, Integers
 from credo.numerics.compiling import loop_over
+from credo.numerics.elementwise import evaluate
 from credo.numerics.primitives import Value
 from credo.numerics.simd.vectors import WIDTH, ahead, broadcast_window, load, store, window
+from credo.regression.linear import LinearPredictors
+from credo.regression.model import Model
+from credo.regression.passes.shared_term import shared_picks
+
+
+class RowDensities:
+    """The log density of each of a chunk's rows, with all its constants and without its weight."""
+
+    def __init__(self, model: Model, encoded: Encoded, outcome: Outcome) -> None:
+        self._encoded, y = encoded, model.family.observe(outcome)
+        data: dict[str, Floats | float] = {"y": y, **outcome.known, **model.family.constants()}
+        derived = (
+            evaluate(each.function, *(data[name] for name in each.names))
+            for each in model.kernel.pointwise.derived
+        )
+        self._data = np.column_stack(
+            np.broadcast_arrays(*(data[name] for name in model.kernel.data), *derived)
+        )
+        self._picks = shared_picks(model, y)
+
+    def __call__(self, linear: LinearPredictors, rows: slice) -> Floats:
+        """As (rows, S), where S is a multiple of 16."""
+        model, eta = linear.model, np.ascontiguousarray(linear(self._encoded, rows))
+        shared = np.nan_to_num(
+            linear.draws[model.shared], nan=np.nan, posinf=ENDLESS, neginf=-ENDLESS
+        )
+        stages, picks = model.kernel.pointwise, self._picks[rows]
+        work = np.empty(2 * (len(eta) + picks.shape[1]) * WIDTH)
+        hoisted = np.empty((stages.hoisted, eta.shape[2]))
+        _pointwise_loop(stages.prepare, stages.row)(
+            self._data[rows], eta, shared, picks, hoisted, work
+        )
+        return np.asarray(eta[0])
 
 
 def pointwise_pass(
     stages: Stages, data: Floats, eta: Floats, shared: Floats, picks: Integers
 ) -> Floats:
-    """The log densities (rows, S), written over the first of the linear predictors ``eta``.
-
-    ``data`` is (rows, columns), and ``picks`` has each row's place in ``shared`` (parameters, S)
-    for each further input. S is a multiple of 16.
-    """
     work = np.empty(2 * (len(eta) + picks.shape[1]) * WIDTH)
     hoisted = np.empty((stages.hoisted, eta.shape[2]))
     _pointwise_loop(stages.prepare, stages.row)(data, eta, shared, picks, hoisted, work)
@@ -32,6 +64,7 @@ def _pointwise_loop(
     def pointwise_loop(
         data: Floats, eta: Floats, shared: Floats, picks: Integers, hoisted: Floats, work: Floats
     ) -> None:
+        """Write the densities over the first linear predictor."""
         linear, rows, draws = eta.shape
         inputs = linear + picks.shape[1]
         x = window(ahead(work, 0), WIDTH, inputs)

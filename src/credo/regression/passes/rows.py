@@ -58,7 +58,7 @@ def data_columns(model: Model, outcome: Outcome) -> dict[str, ScaledColumn]:
     location, unit = model.main.standardisation
     columns = {"y": ScaledColumn(model.family.observe(outcome), location, 1 / unit)}
     for name, values in outcome.known.items():
-        columns[name] = ScaledColumn(values, 0.0, 1 / unit if name == "se" else 1.0)
+        columns[name] = ScaledColumn(values, 0.0, 1 / model.se_unit if name == "se" else 1.0)
     constants = model.family.constants().items()
     return columns | {name: ScaledColumn(None, 0.0, value) for name, value in constants}
 
@@ -98,7 +98,7 @@ class PackedRows:
             if kernel.tallies
             else (np.zeros(1), np.full(1, total, float))
         )
-        if model.se and model.has_sufficient_statistics:  # Least squares are then weighted.
+        if "se" in data and model.has_sufficient_statistics:  # Least squares are then weighted.
             weights = (1.0 if weights is None else weights) / np.square(data.pop("se").read())
             kernel = kernel_of(model.family, (), ())
         derived = (derived_column(formula, data) for formula in kernel.rows.derived)
