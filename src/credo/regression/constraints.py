@@ -117,9 +117,9 @@ class Parametrisation:
         blocks, start = [], 0
         for name, positions in layout.blocks:
             low, high = ranges[:, start : (start := start + positions.size)]
-            excluded = -math.inf, math.inf
+            excluded: tuple[float, ...] = -math.inf, math.inf
             if parameter := model.constant_parameters.get(positions.item(0)):
-                excluded = parameter.bounds[0], math.nan if parameter.limit else parameter.bounds[1]
+                excluded = parameter.excluded
             blocks.append(ParameterBlock(name, positions.shape, low, high, excluded=excluded))
         terms, (matrix, shift) = [], self.to_centred
         for positions, prior, default in priors.terms:

@@ -56,10 +56,27 @@ class FitContext:
 
     @property
     def notes(self) -> list[str]:
-        if not self.collinear:
-            return []
-        names = _columns(self.priors.model, self.collinear)
-        return [f"{_relation(names)}, so the priors alone share out the effect."]
+        notes = []
+        if self.collinear:
+            names = _columns(self.priors.model, self.collinear)
+            notes.append(f"{_relation(names)}, so the priors alone share out the effect.")
+        if widths := self.priors.widths:
+            priors = "prior of {} was" if len(widths) == 1 else "priors of {} were"
+            notes.append(f"The default {priors.format(quoted(widths))} widened to suit the data.")
+        return notes
+
+    def in_memory(self) -> "FitContext":
+        """This, or the same on the weighted sample of rows that are not in memory."""
+        return self if self.rows.chunks.in_memory else replace(self, rows=self.rows.sample)
+
+    def under(self, priors: Priors) -> "FitContext":
+        """The same rows under other priors, with the same bounds."""
+        if priors is self.priors:
+            return self
+        other = replace(self, priors=priors)
+        if "squares" in vars(self):  # They take a pass, and do not depend on the priors.
+            vars(other)["squares"] = self.squares
+        return other
 
     @cached_property
     def squares(self) -> SufficientStatistics:

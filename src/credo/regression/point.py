@@ -15,18 +15,30 @@ from credo.regression.context import FitContext
 from credo.regression.failures import no_maximum, no_mode
 
 
-def estimate(context: FitContext, method: str, log_constant: float) -> Answer:
-    """The highest point, with standard errors from the curvature there."""
+def _freedom(context: FitContext) -> float:
+    """In least squares, sigma and the errors divide by n - p."""
+    priors, model = context.priors, context.priors.model
+    known = model.se or model.scale in priors.fixed
+    least_squares = model.has_sufficient_statistics and not (priors.defaults or known)
+    return context.residual_weight if least_squares else math.inf
+
+
+def point_modes(context: FitContext) -> list[Optimum]:
     model, target, starts = context.priors.model, context.target(jacobian=False), context.starts()
-    weight, freedom = model.design.total_weight, math.inf
-    known = model.se or model.scale in context.priors.fixed
-    if method == "mle" and model.has_sufficient_statistics and not known:
-        # In least squares, sigma and the errors divide by n - p.
-        if (freedom := context.residual_weight) <= 0:
-            raise no_maximum(model, method)
-        starts[0][context.squares.sigma] *= math.sqrt(weight / freedom)
+    if (freedom := _freedom(context)) <= 0:
+        raise no_maximum(model, "mle")
+    if math.isfinite(freedom):
+        starts[0][context.squares.sigma] *= math.sqrt(model.design.total_weight / freedom)
         target = target.on(context.squares.with_weight(freedom))
-    optima, parametrisation = context.maximise(target, starts), context.parametrisation
+    return context.maximise(target, starts)
+
+
+def estimate(
+    context: FitContext, method: str, log_constant: float, optima: Sequence[Optimum]
+) -> Answer:
+    """The highest of the ``optima``, with standard errors from the curvature there."""
+    weight, freedom = context.priors.model.design.total_weight, _freedom(context)
+    parametrisation = context.parametrisation
     if optima[0].mode.ending != "converged":
         raise no_mode(parametrisation, method, optima[0])
     answer = point_estimate(optima[0], parametrisation.readout)
@@ -47,6 +59,8 @@ def limit_notes(context: FitContext, parameters: Parameters, method: str) -> lis
         if math.isinf(value):
             simpler = model.constant_parameters[position].limit
             notes.append(f"{highest} infinite {name}, so this is the {simpler} family's fit.")
+        elif (own := model.constant_parameters.get(position)) and value == own.bounds[0]:
+            notes.append(f"{highest} a {name} of {value:g}, which has no standard error.")
         else:
             notes.append(f"{highest} the bound on {quoted([name])}, which has no standard error.")
     return notes

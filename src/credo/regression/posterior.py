@@ -27,13 +27,22 @@ _NEAR = 0.25  # The squared length, in sds, of a last step to the mode.
 _SHORT = 0.1  # A longer step from the sample's mode shows that it lacks something: a rare level.
 
 
+def posterior_modes(context: FitContext) -> list[Optimum]:
+    target = context.target(jacobian=True)
+    return _near_mode(context, target) or context.maximise(target)
+
+
 def posterior(
-    context: FitContext, effort: Effort, route: RouteChoice, rng: np.random.Generator
+    context: FitContext,
+    effort: Effort,
+    route: RouteChoice,
+    rng: np.random.Generator,
+    optima: list[Optimum] | None = None,
 ) -> Answer:
     """The first to pass: the Laplace approximation, HMC on a subsample, or HMC on all rows."""
-    target, out_of_core = context.target(jacobian=True), is_out_of_core(context)
+    out_of_core = is_out_of_core(context)
     model, parametrisation = context.priors.model, context.parametrisation
-    best, *_ = optima = _near_mode(context, target) or context.maximise(target)
+    best, *_ = optima = optima or posterior_modes(context)
     modes = [each.mode for each in optima if each.mode.ending == "converged"]
     if out_of_core and route != "gaussian" and modes and len(weighty(modes)) > 1:
         raise refusal(context, "it has several modes")

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from credo.distributions.continuous.exponential import Exponential
 from credo.distributions.continuous.flat import Flat
 from credo.distributions.continuous.normal import Normal
 from credo.distributions.core.univariate import Univariate
@@ -31,16 +32,27 @@ class PriorGroup(NamedTuple):
     default: bool
 
 
+def widened(prior: Univariate, factor: Floats | float) -> Univariate:
+    """The prior with its scale multiplied by ``factor``, if it has one."""
+    if np.all(factor == 1):
+        return prior
+    powers = {"sd": 1, "scale": 1, "log_sd": 1, "rate": -1}
+    values = prior._arguments().items()
+    return type(prior)(**{name: value * factor ** powers.get(name, 0) for name, value in values})
+
+
 @dataclass(frozen=True, eq=False)
 class Priors:
     """What the user has ``given``, by key. The defaults fill in the rest, if ``defaults``.
 
+    ``widths`` has the factor by which each default that gave way to the data is wider, by name.
     A profile has some parameters ``held`` at printed values, by position, under the same priors.
     """
 
     model: Model
     given: Mapping[str, Prior]
     defaults: bool
+    widths: Mapping[str, float] = field(default_factory=dict, kw_only=True)
     held: Mapping[int, float] = field(default_factory=dict, kw_only=True)
 
     @cached_property
@@ -76,9 +88,29 @@ class Priors:
         return any(c and j in given for j, c in enumerate(changed, covariance.start))
 
     def typical_sds(self, covariance: GroupCovariance) -> Floats:
-        """The mean of the default Exponential prior on each sd of a group term."""
+        """The mean of the default Exponential prior on each sd of a group term, unwidened."""
         predictor = covariance.predictor
         return predictor.unit / predictor.spans(self.model.design.total_weight, covariance.term)
+
+    def sd_defaults(self, covariance: GroupCovariance) -> list[Univariate]:
+        """The default prior on each sd of a group term."""
+        means = self.typical_sds(covariance) * self._factors[covariance.start :][: covariance.width]
+        return [Exponential(rate=1 / mean) for mean in means.tolist()]
+
+    @cached_property
+    def _factors(self) -> Floats:
+        names = self.model.names
+        if not self.widths:
+            return np.ones(len(names))
+        return np.array([self.widths.get(name, 1.0) for name in names])
+
+    def widening(self, positions: Integers, factors: Floats) -> "Priors":
+        """The same, with these defaults wider again by these factors."""
+        names, wider = self.model.names, self._factors.copy()
+        wider[positions] *= factors
+        if len(cuts := np.intersect1d(self.model.cuts, positions)):  # They share one prior.
+            wider[cuts] = wider[cuts].max()
+        return replace(self, widths={names[j]: float(wider[j]) for j in np.flatnonzero(wider > 1)})
 
     @cached_property
     def fixed(self) -> dict[int, float]:
@@ -93,7 +125,7 @@ class Priors:
             if position < self.model.size and not isinstance(self.given[key], float | Flat):
                 covered.setdefault(key, []).append(position)
         terms = [PriorGroup(np.array(covered[key]), self.given[key], False) for key in covered]
-        return terms + self._default_terms() if self.defaults else terms
+        return terms + [term for term in self.default_terms if term.positions[0] < self.model.size]
 
     @cached_property
     def multimodal(self) -> list[PriorGroup]:
@@ -106,10 +138,14 @@ class Priors:
         dropped = {j for term in self.multimodal for j in term.positions.tolist()}
         kept = {j: key for j, key in self.owners.items() if j not in dropped}
         given = {self.model.names[j]: self.given[key] for j, key in kept.items()}
-        return Priors(self.model, given, defaults=True, held=self.held)
+        return Priors(self.model, given, defaults=True, widths=self.widths, held=self.held)
 
-    def _default_terms(self) -> list[PriorGroup]:
-        model = self.model
+    @cached_property
+    def default_terms(self) -> list[PriorGroup]:
+        """The defaults in use, with those of the group sds, which ``terms`` leaves out."""
+        if not self.defaults:
+            return []
+        model, factors = self.model, self._factors
         open_ = np.ones(model.population_size, dtype=bool)
         open_[[j for j in (*self.owners, *model.hidden) if j < len(open_)]] = False
         means, sds = np.zeros((2, model.coefficient_count))
@@ -120,12 +156,18 @@ class Priors:
                 means[own], sds[own] = each.centre, WIDTH * each.unit
         terms = []
         if len(positions := np.flatnonzero(open_[: len(sds)])):
-            terms.append(PriorGroup(positions, Normal(means[positions], sds[positions]), True))
+            normal = Normal(means[positions], sds[positions] * factors[positions])
+            terms.append(PriorGroup(positions, normal, True))
         for position, parameter in model.constant_parameters.items():
             if open_[position]:
-                terms.append(PriorGroup(np.array([position]), parameter.prior(model.unit), True))
+                prior = widened(parameter.prior(model.unit_of(parameter)), factors[position])
+                terms.append(PriorGroup(np.array([position]), prior, True))
         if len(cuts := model.cuts[open_[model.cuts]]):
-            terms.append(PriorGroup(cuts, model.family.cut_prior, True))
+            terms.append(PriorGroup(cuts, widened(model.family.cut_prior, factors[cuts[0]]), True))
+        for covariance in model.covariances:
+            for j, prior in enumerate(self.sd_defaults(covariance), covariance.start):
+                if j not in self.owners:
+                    terms.append(PriorGroup(np.array([j]), prior, True))
         return terms
 
     @cached_property

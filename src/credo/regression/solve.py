@@ -1,26 +1,34 @@
 """Answer a problem by the method that was asked for."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
+from functools import partial
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
-from credo.errors import ParameterError
+from credo.errors import FitError, ParameterError
 from credo.inference.answer import Answer
 from credo.inference.engine import RouteChoice
+from credo.inference.fit import Optimum
 from credo.inference.hmc.sampler import Effort
 from credo.inference.priors import Prior
 from credo.numerics.arrays import Seed, generator
 from credo.regression.context import FitContext
 from credo.regression.model import Model
-from credo.regression.point import estimate, exact_fit
-from credo.regression.posterior import posterior
+from credo.regression.point import estimate, exact_fit, point_modes
+from credo.regression.posterior import posterior, posterior_modes
 from credo.regression.priors import Priors
 from credo.regression.problem import Problem
+from credo.regression.subsampling.verified import is_out_of_core
+from credo.regression.widening import RoughFit, giving_way, is_pulled
 
 if TYPE_CHECKING:
     from credo.distributions.multivariate.normal_inverse_gamma import NormalInverseGamma
+
+Found = TypeVar("Found")
+
+DEFAULT_PRIORS = ("adaptive", "fixed")
 
 
 @dataclass(frozen=True)
@@ -33,41 +41,108 @@ class Plan:
     route: RouteChoice = "auto"
     conjugate: "NormalInverseGamma | None" = None
     """One Normal-Inverse-Gamma prior on everything, in place of ``priors``."""
+    default_priors: str = "fixed"
+    """Whether the defaults give way to the data ("adaptive"). ``widths`` is how far they did."""
+    widths: Mapping[str, float] = field(default_factory=dict)
+
+    @property
+    def adapts(self) -> bool:
+        return self.default_priors == "adaptive" and self.method != "mle"
 
     def priors_of(self, model: Model) -> Priors:
-        return Priors(model, self.priors, defaults=self.method != "mle" and self.conjugate is None)
+        defaults = self.method != "mle" and self.conjugate is None
+        return Priors(model, self.priors, defaults, widths=self.widths)
 
 
 def solve(problem: Problem, plan: Plan, rng: Seed, priors: Priors | None = None) -> Answer:
-    """``priors``, if given, take the place of the plan's."""
+    """The answer under the widths that the plan has, or under ``priors`` in their place."""
+    return solve_anew(problem, replace(plan, default_priors="fixed"), rng, priors)[1]
+
+
+def solve_anew(
+    problem: Problem, plan: Plan, rng: Seed, priors: Priors | None = None
+) -> tuple[Plan, Answer]:
+    """The answer, and the plan with the widths that its default priors came to have."""
     model = problem.model
     if plan.conjugate is not None:
         from credo.regression.exact import conjugate_answer
 
         draws = plan.effort.draws
-        return conjugate_answer(problem, plan.conjugate, plan.method, draws, generator(rng))
+        return plan, conjugate_answer(problem, plan.conjugate, plan.method, draws, generator(rng))
     if plan.method == "mle" and model.family.ordered:
         seen = problem.summary.weights(model.family.levels) > 0
         if not seen.all():
-            return _with_empty_levels(problem, plan, seen, rng)
+            return plan, _with_empty_levels(problem, plan, seen, rng)
     context = FitContext.of(problem, priors or plan.priors_of(model))
-    if plan.method == "posterior" and not len(context.parametrisation.parameters.free):
+    sampled = plan.method == "posterior"
+    if sampled and not len(context.parametrisation.parameters.free):
         raise ParameterError('Every parameter is fixed. Free one, or use "mle" for the likelihood.')
     if context.exact and (plan.method == "mle" or context.residual_weight > 0):
         answer = exact_fit(context)
-        return replace(answer, estimate=None, errors=None) if plan.method == "posterior" else answer
+        return plan, replace(answer, estimate=None, errors=None) if sampled else answer
     # With few rows to spare, the coefficients' spread depends strongly on sigma.
     tight = model.has_sufficient_statistics and context.residual_weight < 30 + model.size / 2
-    tight = tight and plan.method == "posterior" and len(context.prior_mode_starts) < 2
-    if model.covariances or tight:
-        from credo.regression.random_effects.fitting import marginal_estimate, multilevel_posterior
+    if model.covariances or (tight and sampled and len(context.prior_mode_starts) < 2):
+        context, answer = _nested(problem, context, plan, rng)
+    else:
+        search = posterior_modes if sampled else point_modes
+        context, optima = _adapted(context, plan, search, _rough)
+        if sampled:
+            answer = posterior(context, plan.effort, plan.route, generator(rng), optima)
+        else:
+            answer = estimate(context, plan.method, problem.log_constant(), optima)
+    return replace(plan, widths=context.priors.widths), answer
 
-        if plan.method == "posterior":
-            return multilevel_posterior(context, plan.effort, plan.route, generator(rng))
-        return marginal_estimate(context, plan.method, problem.log_constant())
-    if plan.method == "posterior":
-        return posterior(context, plan.effort, plan.route, generator(rng))
-    return estimate(context, plan.method, problem.log_constant())
+
+def _nested(
+    problem: Problem, context: FitContext, plan: Plan, rng: Seed
+) -> tuple[FitContext, Answer]:
+    from credo.regression.random_effects import fitting
+
+    fitting.check_groups(context)
+    adapted = partial(
+        _adapted, plan=plan, search=fitting.nested_mode, rough=fitting.NestedMode.rough
+    )
+    found = None
+    if plan.method == "posterior" and not is_out_of_core(context):
+        context, found = adapted(context)
+    elif plan.adapts:  # Out of core, the groups are large, so a sample of rows can judge.
+        context = context.under(adapted(context.in_memory())[0].priors)
+    if plan.method != "posterior":
+        return context, fitting.marginal_estimate(context, plan.method, problem.log_constant())
+    random = generator(rng)
+    return context, fitting.multilevel_posterior(context, plan.effort, plan.route, random, found)
+
+
+def _rough(optima: list[Optimum], context: FitContext) -> RoughFit | None:
+    return RoughFit.of(context, optima[0]) if optima[0].mode.ending == "converged" else None
+
+
+def _adapted(
+    context: FitContext,
+    plan: Plan,
+    search: Callable[[FitContext], Found],
+    rough: Callable[[Found, FitContext], RoughFit | None],
+) -> tuple[FitContext, Found]:
+    """The context once its default priors have given way, and what ``search`` finds in it."""
+
+    def fitter(other: FitContext) -> RoughFit | None:
+        try:
+            return rough(search(other), other)
+        except FitError:
+            return None
+
+    found = search(context)
+    if not (plan.adapts and context.priors.default_terms):
+        return context, found
+    first = rough(found, context)
+    if is_out_of_core(context) and first and not is_pulled(context.priors, first):
+        # Passes are dear, so the rows that are in memory say whether any more are needed.
+        sample = context.in_memory()
+        if giving_way(sample, fitter(sample), fitter) is context.priors:
+            return context, found
+    wider = context.under(giving_way(context, first, fitter))
+    return wider, found if wider is context else search(wider)
 
 
 def _with_empty_levels(problem: Problem, plan: Plan, seen: np.ndarray, rng: Seed) -> Answer:

@@ -3,6 +3,7 @@
 import math
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -25,6 +26,7 @@ from credo.regression.random_effects.marginal import Evaluation, Marginal
 from credo.regression.random_effects.partial_noncentring import PartiallyNoncentred
 from credo.regression.random_effects.scales import GroupScales
 from credo.regression.subsampling.verified import is_costly, is_out_of_core, subsampled_posterior
+from credo.regression.widening import RoughFit
 
 _ANCHOR = 1e-5
 _CACHED_GROUPS = 1000
@@ -79,8 +81,33 @@ def _in_group_order(rows: PackedRows) -> PackedRows:
     return rows if codes is None else taken(rows, np.argsort(codes, kind="stable"))
 
 
-def nested_density(context: FitContext) -> PartiallyNoncentred:
-    """The joint posterior, whitened around the mode of the scales' marginal."""
+class NestedMode(NamedTuple):
+    """The ``mode`` of the scales' marginal posterior, with the evaluation ``at`` it."""
+
+    marginal: Marginal
+    mode: Mode
+    at: Evaluation
+
+    def rough(self, context: FitContext) -> RoughFit | None:
+        """The coefficients' sds are given the scales, and only the effects are integrated out."""
+        marginal, mode, at = self
+        if mode.ending != "converged" or not math.isfinite(at.value):
+            return None
+        inner = RoughFit.of(context, Optimum(marginal.joint, at.mode))
+        outer, scales = marginal.outer, marginal.scales.parameters
+        sigma = context.rows.layout.order[marginal.joint.parameters.free[outer]]
+        inner.sds[sigma] *= mode.sds[: len(outer)]
+        point, sds = mode.point[len(outer) :], np.zeros(scales.size)
+        sds[scales.free] = scales.slopes(point) * mode.sds[len(outer) :]
+        values, sds = scales.to_natural(np.hstack([scales.values(point[:, None]), sds[:, None]])).T
+        count = len(at.mode.point) - sum(block.size for block in marginal.blocks)
+        effects = at.curvature.holding(np.arange(count)).factor() or at.mode.factor
+        loglik = at.value - at.mode.value + inner.loglik - marginal.log_prior(mode.point)
+        loglik += float(np.log(at.mode.factor.pivots() / effects.pivots()).sum()) / 2
+        return RoughFit(np.append(inner.values, values), np.append(inner.sds, sds), loglik)
+
+
+def nested_mode(context: FitContext) -> NestedMode:
     rows, quadratic = context.rows, context.priors.model.has_sufficient_statistics
     if rows.chunks.in_memory and rows.layout.tail[0] > _CACHED_GROUPS and not quadratic:
         context = replace(context, rows=replace(rows, chunks=rows.chunks.map(_in_group_order)))
@@ -90,29 +117,36 @@ def nested_density(context: FitContext) -> PartiallyNoncentred:
     scales = GroupScales(layout, context.priors, jacobian=True)
     marginal = Marginal(joint, scales, outer, parametrisation.point(_start(context)))
     marginal, mode = marginal.maximise(scales.start(), enough=1e-3)
+    return NestedMode(marginal, mode, marginal.evaluate(mode.point))
+
+
+def nested_density(context: FitContext, found: NestedMode | None = None) -> PartiallyNoncentred:
+    """The joint posterior, whitened around the mode of the scales' marginal."""
+    marginal, mode, at = found or nested_mode(context)
     if mode.ending == "drifting":
         raise FitError("The posterior of the scales is improper. Give them proper priors.")
     # A search that fell short still gives usable coordinates, and the checks judge the result.
     if not np.isfinite(mode.value + mode.factor.head).all():
-        inner = Optimum(joint, marginal.evaluate(mode.point).mode)
-        raise no_mode(parametrisation, "posterior", inner)
-    return PartiallyNoncentred(parametrisation, marginal, mode)
+        raise no_mode(context.parametrisation, "posterior", Optimum(marginal.joint, at.mode))
+    return PartiallyNoncentred(context.parametrisation, marginal, mode, at)
 
 
 def multilevel_posterior(
-    context: FitContext, effort: Effort, route: RouteChoice, rng: np.random.Generator
+    context: FitContext,
+    effort: Effort,
+    route: RouteChoice,
+    rng: np.random.Generator,
+    found: NestedMode | None = None,
 ) -> Answer:
     """HMC on a control-variate subsample when groups are large or out of core, else on all rows."""
     chains = partial(multilevel_posterior, effort=effort, route="hmc", rng=rng)
     if is_out_of_core(context):
-        rough = multilevel_posterior(
-            replace(context, rows=context.rows.sample), effort, "gaussian", rng
-        )
+        rough = multilevel_posterior(context.in_memory(), effort, "gaussian", rng)
         sample = partial(chains, route="gaussian") if route == "gaussian" else chains
         answer = subsampled_posterior(context, rough, sample, rng)
         assert answer is not None
         return answer
-    notes, density = context.notes + check_groups(context), nested_density(context)
+    notes, density = context.notes + check_groups(context), nested_density(context, found)
     notes += separation_notes(context, Optimum(density.marginal.joint, density.inner_mode))
     # A subsample keeps about (remainder / aim)² rows, and small groups have large remainders.
     large = context.rows.totals.rows > 250 * context.priors.model.size**1.5
@@ -174,8 +208,7 @@ def marginal_estimate(context: FitContext, method: str, log_constant: float) -> 
             "how much the data say there."
         )
     priors = marginal.joint.transform(at.mode.point[:, None]).log_prior[0]
-    priors += float(scales.roots(mode.point[len(outer) :, None]).log_prior[0])
-    loglik = at.value - priors + log_constant
+    loglik = at.value - priors - marginal.log_prior(mode.point) + log_constant
     answer = Answer(drawn, Diagnostics("gaussian"), (*notes,), value[:, 0], errors, float(loglik))
     return replace(answer, log_density=np.array([at.value]))
 

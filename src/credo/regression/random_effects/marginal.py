@@ -84,6 +84,10 @@ class Marginal:
         """Take all of the curvature from differences, unless there are very many coordinates."""
         return replace(self, careful=len(self.bounded) <= _MOST_CAREFUL)
 
+    def log_prior(self, point: Floats) -> float:
+        """That of the scales alone."""
+        return float(self.scales.roots(point[len(self.outer) :, None]).log_prior[0])
+
     def evaluate(self, point: Floats) -> Evaluation:
         start = self.inner.copy()
         start[self.outer] = point[: len(self.outer)]

@@ -92,10 +92,11 @@ class _State(NamedTuple):
 class PartiallyNoncentred:
     """A density over the marginal's coordinates, then a standard normal for each other one."""
 
-    def __init__(self, parametrisation: Parametrisation, marginal: Marginal, mode: Mode) -> None:
+    def __init__(
+        self, parametrisation: Parametrisation, marginal: Marginal, mode: Mode, at: Evaluation
+    ) -> None:
         self.parametrisation, self.marginal = parametrisation, marginal
         self._scales = len(mode.point)
-        at = marginal.evaluate(mode.point)
         self.inner_mode, self._centre, outer = at.mode, at.mode.point[:, None], marginal.outer
         count = len(self._centre) - sum(block.size for block in marginal.blocks)
         self._rows = np.delete(np.arange(count), outer)

@@ -1,9 +1,8 @@
 """Unconstrained coordinates for the group sds and correlations, with their priors.
 
 A covariance is built from sds and canonical partial correlations, under which LKJ(1) is a product
-of Beta densities (Lewandowski, Kurowicka and Joe, 2009).
- They are those of the centred effects, unless the user has given a prior to a
-printed parameter that centring changes.
+of Beta densities (Lewandowski, Kurowicka and Joe, 2009). They are those of the centred effects,
+unless the user has given a prior to a printed parameter that centring changes.
 """
 
 import math
@@ -15,7 +14,6 @@ from typing import NamedTuple
 import numpy as np
 
 from credo.distributions.continuous.beta import Beta
-from credo.distributions.continuous.exponential import Exponential
 from credo.distributions.continuous.flat import Flat
 from credo.distributions.core.univariate import Univariate
 from credo.distributions.derived.truncated import Truncated
@@ -84,13 +82,13 @@ class GroupScales:
         priors, terms = self.priors, []
         blocks: list[ParameterBlock] = []
         for covariance in self.layout.model.covariances:
-            units = priors.typical_sds(covariance).tolist()
+            units, usual = priors.typical_sds(covariance).tolist(), priors.sd_defaults(covariance)
             shapes = [(covariance.width - j) / 2 for _, j in covariance.pairs]
             for k, name in enumerate(covariance.names):
                 given = priors.on_scales.get(covariance.start + k)
                 default = priors.defaults and given is None
                 if k < len(units):
-                    prior = Exponential(rate=1 / units[k]) if default else given
+                    prior = usual[k] if default else given
                     block = ParameterBlock(
                         name, (), 0.0, math.inf, prior, 0.0, units[k], (math.inf,)
                     )
