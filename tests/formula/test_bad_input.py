@@ -154,10 +154,11 @@ def result_or_credo_error(text):
         assert Design.from_fields(design.to_fields()).names == design.names
 
 
-LEAVES = st.sampled_from([*"xxzzukabc.012", "0.5", "1e999", "'k'", "height", "`body mass`"])
-SIGNS = [*"+++-**::/^|>", "||"]
+LEAVES = st.sampled_from([*"xxzzukabc.012", "0.5", "1e999", "'k'", "pi", "height", "`body mass`"])
+SIGNS = [*"+++-**::/^|>%", "||", "=="]
 SHAPES = ["({})", "-{}", "({} | c)", "poly({}, 2)", "spline({}, 3)", "C(k, ref={})", "I({})"]
-SHAPES += [f"{name}({{}})" for name in ("log", "exp", "scale", "C", "offset")]
+SHAPES += [f"{name}({{}})" for name in ("log", "exp", "scale", "C", "offset", "hour")]
+SHAPES += ["lump({}, 2)", "surv(y, {})", "censored(y, low={})", "interval({}, y)"]
 TREES = st.recursive(
     LEAVES,
     lambda inner: (

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import numpy as np
 
@@ -31,16 +31,19 @@ from credo.formula.learn.learning import (
     first_statistics,
     learn,
     learns_outcome,
+    lumps_of,
     relearn_groups,
     text_columns,
 )
 from credo.formula.outcome import OutcomeTransform, inverted
 from credo.formula.parse.arithmetic import COMPARISONS
 from credo.formula.parse.names import read_formula
-from credo.formula.parse.terms import MAIN, Formula, columns_of
+from credo.formula.parse.response import OutcomeForm
+from credo.formula.parse.terms import MAIN, Formula
 from credo.formula.predictor import PredictorDesign, offset_alone
 from credo.formula.roles import ColumnRoles
 from credo.formula.saving import restored, stored
+from credo.formula.variables import Variable, variables_of
 from credo.numerics.arrays import Flags, Floats
 from credo.statistics.same_rows import first_mismatch
 
@@ -48,15 +51,6 @@ __all__ = ["Design", "DesignMatrix", "Draft", "Encoded", "GroupTerm", "Predictor
 
 BLANKS = ("keep", "drop")
 NEW_LEVELS = ("error", "empty", "average")
-
-
-class Variable(NamedTuple):
-    """A column that the right side uses. Its kind is "group" if it only defines groups."""
-
-    name: str
-    kind: Literal["number", "factor", "group"]
-    levels: tuple[str, ...]
-    dated: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,47 +91,65 @@ class Design(PredictorDesign):
         """The outcome's column, or its expression."""
         return self._formula.outcome_name
 
+    @property
+    def outcome_form(self) -> OutcomeForm:
+        """The censoring and truncation that the formula allows."""
+        return self._formula.response.form(self._learned.kinds)
+
     @cached_property
     def outcome_transform(self) -> OutcomeTransform | None:
         """How to get back to the outcome's column, if the outcome is a monotone transform of it."""
         transform = inverted(self._formula.outcome, self._learned.transforms)
-        if transform and any(step.needs_one_side for step in transform.steps):
-            return transform if self._learned.one_sided else None
-        return transform
+        if transform is None or transform.column in self._formula.derived:
+            return None
+        two_sided = any(step.needs_one_side for step in transform.steps)
+        return None if two_sided and not self._learned.one_sided else transform
+
+    def log_jacobian(self, encoded: Encoded) -> Floats:
+        """What turns each fitted row's log likelihood into that of the outcome's own column."""
+        if self.outcome_transform is None or encoded.original is None:
+            return np.zeros(encoded.rows)
+        each = self.outcome_transform.log_jacobian(encoded.original)
+        # A censored row has a probability, which is the same on any scale.
+        return np.where(np.equal(*encoded.censoring), each, 0.0) if encoded.censoring else each
 
     @property
     def outcome_columns(self) -> list[str]:
-        """The columns that the outcome is made from."""
-        return columns_of([self._formula.outcome])
+        """The columns that the outcome and its bounds are made from."""
+        response = self._formula.response
+        return self._formula.sources([*response.required, *response.bounds])
 
     @property
     def offset_columns(self) -> list[str]:
         """The columns that only offsets use."""
-        sides = self._formula.sides.values()
-        others = set(columns_of(p for side in sides for term in side.every_term for p in term))
-        return [name for name in columns_of(self._formula.offsets) if name not in others]
+        formula = self._formula
+        terms = (term for side in formula.sides.values() for term in side.every_term)
+        others = set(formula.sources(part for term in terms for part in term))
+        return [name for name in formula.sources(formula.offsets) if name not in others]
 
     @property
     def compared_columns(self) -> list[str]:
-        """The columns that stand in a comparison, which makes predictions jump."""
-        nodes = (node for part in self._formula.parts for node in part.walk())
-        return columns_of(node for node in nodes if node.joins(*COMPARISONS))
+        """The columns at some of whose values predictions jump, as in a comparison."""
+        formula = self._formula
+        nodes = (node for part in formula.parts for node in part.walk())
+        jumps = (n for n in nodes if n.joins(*COMPARISONS, "%") or n.word in formula.derived)
+        return formula.sources(jumps)
 
-    @property
+    @cached_property
     def columns(self) -> tuple[str, ...]:
         """All the columns that a fit reads."""
-        return self._fitting_needs.columns
+        return self._roles.read_columns(self._formula)
 
     @cached_property
     def variables(self) -> dict[str, Variable]:
-        """The columns that the right side uses, by name."""
-        learned, variables = self._learned, {}
-        for name in columns_of(self._formula.parts):
-            levels, dated = learned.levels.get(name, ()), learned.kinds.get(name) == "dates"
-            variables[name] = Variable(name, "factor" if levels else "number", levels, dated)
-        for name, levels in learned.group_levels.items():
-            variables.setdefault(name, Variable(name, "group", levels, False))
-        return variables
+        """The table's columns that the right sides use, by name."""
+        return variables_of(self._formula, self._learned)
+
+    @property
+    def derived_factors(self) -> dict[str, tuple[str, ...]]:
+        """The levels of factors such as weekday(d), which ``changes`` can set as if columns."""
+        levels = self._learned.levels
+        return {name: own for name, own in levels.items() if name in self._formula.derived}
 
     @property
     def references(self) -> dict[str, str]:
@@ -218,7 +230,7 @@ class Design(PredictorDesign):
         for name, value in (changes or {}).items():
             table = table.replace(name, self._column(name, value, table.rows))
         selection = select(table, needs, grouped=grouped)
-        rows = ModelFrame(table, selection, learned.transforms)
+        rows = ModelFrame(needs.view(table), selection, learned.transforms)
         self._check_dates(rows)
 
         sides = self._sides
@@ -235,8 +247,9 @@ class Design(PredictorDesign):
 
     def count(self, table: Table) -> RowCounts:
         """How many of the rows of ``table`` a fit uses, with the sums that identify them."""
-        table = self.read(table)
-        return RowCounts.of(self._formula, table, select(table, self._fitting_needs))
+        needs = self._fitting_needs
+        view = needs.view(table := self.read(table))
+        return RowCounts.of(self._formula, view, select(table, needs))
 
     def differing_column(self, counts: RowCounts) -> str | None:
         """A column in which rows of the same total weight differ from those learned from."""
@@ -267,7 +280,8 @@ class Design(PredictorDesign):
         texts = text_columns(self._formula, self._learned.kinds)
         bare = {part.word for part in self._formula.parts if part.kind == "name"}
         needs = needs.settled(bare - texts, texts)
-        return needs._replace(fills=self._learned.blanks.fills(fitting))
+        lumps = lumps_of(self._formula, self._learned.group_levels | self._learned.levels)
+        return needs._replace(fills=self._learned.blanks.fills(fitting), lumps=lumps)
 
     @cached_property
     def _fitting_needs(self) -> Needs:
@@ -276,7 +290,9 @@ class Design(PredictorDesign):
     def _predicting_needs(self, groups: bool) -> Needs:
         formula, learned = self._formula, self._learned
         parts = formula.parts if groups else formula.fixed_parts
-        needs = self._settled(Needs.of(parts, formula.grouping_columns if groups else ()), False)
+        needs = self._settled(
+            Needs.of(formula, parts, formula.grouping_columns if groups else ()), False
+        )
         return needs._replace(known=tuple({**learned.group_levels, **learned.levels}.items()))
 
     def _column(self, name: str, value: Column | Floats | float | str, rows: int) -> Column:
@@ -370,11 +386,15 @@ class Draft:
     @property
     def columns(self) -> tuple[str, ...]:
         """Those that a fit reads."""
-        return self._needs.columns
+        return self.roles.read_columns(self.formula)
 
     @property
     def outcome_name(self) -> str:
         return self.formula.outcome_name
+
+    @property
+    def outcome_form(self) -> OutcomeForm:
+        return self.formula.response.form({})
 
     @property
     def part_names(self) -> tuple[str, ...]:
@@ -393,7 +413,7 @@ class Draft:
     def encode(self, table: Table, *, fitting: bool) -> Encoded:
         """The usable rows with their offsets, but without their predictors."""
         selection = select(table, self._needs)
-        rows = ModelFrame(table, selection, {})
+        rows = ModelFrame(self._needs.view(table), selection, {})
         matrices = {name: offset_alone(side, rows) for name, side in self.formula.sides.items()}
         return self.roles.encoded(
             self.formula, rows, matrices, _report(table, selection, {}), fitting

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from credo.formula.learn.transforms import Scale, Transform
-from credo.formula.parse.arithmetic import COMPARISONS, bare, evaluated
+from credo.formula.parse.arithmetic import COMPARISONS, bare, constant_value
 from credo.formula.parse.syntax import Expression
 from credo.formula.parse.terms import columns_of, distinct
 from credo.numerics.arrays import Floats
@@ -134,7 +134,7 @@ def inverted(outcome: Expression, learned: Mapping[str, Transform]) -> OutcomeTr
         if len(holders) > 1 or (own := _steps(node, holders[0], learned)) is None:
             return None
         steps, node = own + steps, bare(node.parts[holders[0]])
-    if all(math.isfinite(step.by) and (step.by or step.kind == "add") for step in steps):
+    if steps and all(math.isfinite(step.by) and (step.by or step.kind == "add") for step in steps):
         return OutcomeTransform(node.word, tuple(steps))
     return None
 
@@ -147,14 +147,14 @@ def _steps(
         return [_MonotoneStep("times", float(node.word + "1"))]
     if isinstance(scale := learned.get(node.text), Scale):
         return [_MonotoneStep("add", -scale.mean), _MonotoneStep("times", 1 / scale.sd)]
-    if node.kind != "chain" or node.joins(*COMPARISONS):
+    if node.kind != "chain" or node.joins(*COMPARISONS, "%"):
         return _FUNCTION_STEPS.get(node.word)
     steps = []
     if place:
         before = node._replace(parts=node.parts[:place], operators=node.operators[: place - 1])
-        steps += _from_left(_constant(before), node.operators[place - 1])
+        steps += _from_left(constant_value(before), node.operators[place - 1])
     for operator, part in zip(node.operators[place:], node.parts[place + 1 :], strict=True):
-        steps.append(_from_right(operator, _constant(part)))
+        steps.append(_from_right(operator, constant_value(part)))
     return steps
 
 
@@ -171,9 +171,3 @@ def _from_right(operator: str, constant: Floats) -> _MonotoneStep:
         return _MonotoneStep("add", float(constant if operator == "+" else -constant))
     by = float(1 / constant if operator == "/" else constant)
     return _MonotoneStep("power" if operator == "^" else "times", by)
-
-
-def _constant(node: Expression) -> Floats:
-    if node.kind == "number":
-        return np.array(float(node.word))
-    return evaluated(node, [_constant(part) for part in node.parts])

@@ -3,11 +3,12 @@
 from dataclasses import replace
 from typing import NamedTuple
 
+from credo.formula.encode.censoring import observed_outcome
 from credo.formula.encode.matrix import DesignMatrix, Encoded, RowReport
 from credo.formula.encode.model_frame import ModelFrame
 from credo.formula.encode.selection import Needs
 from credo.formula.outcome import sole_column
-from credo.formula.parse.terms import MAIN, Formula
+from credo.formula.parse.terms import MAIN, Formula, columns_of
 
 
 class ColumnRoles(NamedTuple):
@@ -28,13 +29,21 @@ class ColumnRoles(NamedTuple):
 
     def needs(self, formula: Formula) -> Needs:
         """How a fit reads its columns, before their kinds are known."""
+        response = formula.response
         groups = [*formula.grouping_columns, *self.labels]
-        needs = Needs.of([formula.outcome, *formula.parts], groups)
+        needs = Needs.of(formula, [*response.required, *formula.parts], groups)
+        # An outcome that has bounds is a number, whatever its column holds.
+        timed = [node for node in (response.value, response.entry) if node and response.is_partial]
         return needs._replace(
-            numbers=needs.numbers + self.others,
+            numbers=(*needs.numbers, *columns_of(timed), *self.others),
             weights=self.weights,
             weight_scale=self.weight_scale,
         )
+
+    def read_columns(self, formula: Formula) -> tuple[str, ...]:
+        """All the table's columns that a fit reads."""
+        bounds = formula.sources(formula.response.bounds)
+        return tuple(dict.fromkeys([*self.needs(formula).columns, *bounds]))
 
     def encoded(
         self,
@@ -53,10 +62,13 @@ class ColumnRoles(NamedTuple):
         if self.weights and self.weight_scale != 1:
             weights[self.weights[0]] = weights[self.weights[0]] * self.weight_scale
         sole = sole_column(formula.outcome)
+        outcome, censoring, truncation = observed_outcome(formula.response, rows)
         return replace(
             encoded,
-            outcome=rows.outcome(formula.outcome),
+            outcome=outcome,
             original=rows.values(sole[0]) if sole else None,
+            censoring=censoring,
+            truncation=truncation,
             weights=weights,
             labels={name: rows.groups[name] for name in self.labels},
         )

@@ -28,6 +28,7 @@ _DEFAULTS: Fields = {
     "labels": (),
     "weight_scale": 1.0,
     "parameters": (),
+    "constants": (),
     "conventions": {},
     "blanks": {"means": {}, "patterns": {}},
     "level_weights": {},
@@ -43,6 +44,7 @@ def stored(formula: Formula, learned: LearnedState, roles: ColumnRoles) -> Field
         "dotted": formula.dotted,
         "intercept": formula.sides[MAIN].intercept,
         "parameters": formula.parameters,
+        "constants": formula.constants,
         **roles._asdict(),
         "names": [layout.names for layout in layouts],
         **learned._asdict(),
@@ -59,8 +61,8 @@ def restored(fields: Fields) -> tuple[Formula, LearnedState, ColumnRoles]:
     """The arguments of ``stored``. Fields that do not fit together are an ``ArchiveError``."""
     try:
         fields = _DEFAULTS | fields
-        dotted, parameters = _texts(fields["dotted"]), _texts(fields["parameters"])
-        formula = expand(fields["formula"], dotted, bool(fields["intercept"]), parameters)
+        dotted, *names = (_texts(fields[key]) for key in ("dotted", "parameters", "constants"))
+        formula = expand(fields["formula"], dotted, bool(fields["intercept"]), *names)
         blanks = _blanks(fields["blanks"], formula)
         formula = with_indicators(formula, blanks.patterns, text_columns(formula, fields["kinds"]))
         weights, others, labels = (_texts(fields[role]) for role in ("weights", "others", "labels"))
@@ -84,7 +86,9 @@ def _learned(formula: Formula, blanks: KeptBlanks, fields: Fields) -> LearnedSta
     variates = {variate.text for block in blocks for variate, _ in block.monomial.powers}
     spreads = [_spreads(own, len(each)) for own, each in zip(fields["spreads"], names, strict=True)]
     conventions = {
-        n: Convention(dated=kind == "dates") for n, kind in kinds.items() if kind != "text"
+        n: Convention(dated=kind == "dates")
+        for n, kind in kinds.items()
+        if kind != "text" and n not in formula.derived
     }
     conventions |= {name: Convention.restored(own) for name, own in fields["conventions"].items()}
     weights = {n: _positive(own, len(levels[n])) for n, own in fields["level_weights"].items()}
@@ -119,7 +123,8 @@ def _counts(fields: Fields, formula: Formula) -> RowCounts:
         _whole(fields.get("filled_by_column", {})),
     )
     weight = float(_positive(fields["weight"]))
-    return RowCounts(used, missing, weightless, weight, lacking, pairing, filled)
+    censored = tuple(map(int, _floats(fields.get("censored", [0] * 4), 4)))
+    return RowCounts(used, missing, weightless, weight, lacking, pairing, filled, censored)
 
 
 def _blanks(fields: Fields, formula: Formula) -> KeptBlanks:

@@ -3,13 +3,16 @@
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from credo.data.columns import Codes, Column, Labels
 from credo.errors import quoted
 from credo.numerics.arrays import Flags, Floats
+
+Range: TypeAlias = tuple[Floats, Floats]
+"""Each row's lower and upper bound, which may be infinite."""
 
 
 class DenseColumn(NamedTuple):
@@ -133,6 +136,9 @@ class Encoded(DesignMatrix):
     ``kept`` flags the usable rows, or is None if they are all. Rows for fitting also have their
     ``outcome``, the ``original`` values of its column if it is an expression of one, and the
     columns that were named as ``weights`` (with the other numbers) and as ``labels``.
+
+    With ``censoring``, the true outcome lies in that range, and ``outcome`` is only typical of it.
+    With ``truncation``, a row outside that range could not have been seen.
     """
 
     parts: Mapping[str, DesignMatrix]
@@ -140,5 +146,7 @@ class Encoded(DesignMatrix):
     report: RowReport
     outcome: Column | None = None
     original: Floats | None = None
+    censoring: Range | None = None
+    truncation: Range | None = None
     weights: dict[str, Floats] = field(default_factory=dict)
     labels: dict[str, Labels] = field(default_factory=dict)

@@ -6,13 +6,13 @@ from typing import Protocol
 import numpy as np
 
 from credo.data.columns import Column, Numbers
-from credo.data.table import Table
 from credo.errors import DataError, LimitError, quoted
+from credo.formula.encode.derived import DerivedTable
 from credo.formula.encode.selection import Selection, first_unsound
 from credo.formula.parse.arithmetic import LEARNED, evaluated
 from credo.formula.parse.syntax import Expression
 from credo.formula.parse.terms import columns_of
-from credo.numerics.arrays import Floats
+from credo.numerics.arrays import Flags, Floats
 
 MOST_VALUES = 2**30
 
@@ -38,9 +38,9 @@ class ModelFrame:
     """Evaluates each expression once in the selected rows."""
 
     def __init__(
-        self, table: Table, selection: Selection, transforms: Mapping[str, StatefulTransform]
+        self, table: DerivedTable, selection: Selection, transforms: Mapping[str, StatefulTransform]
     ) -> None:
-        self._table, self._transforms = table, transforms
+        self.table, self._transforms = table, transforms
         self._values: dict[str, Floats] = {}
         self.kept, self.count, self.weights = selection.kept, selection.rows, selection.weights
         self.numbers, self.labels = selection.numbers, selection.labels
@@ -48,7 +48,17 @@ class ModelFrame:
 
     def place(self, row: int) -> str:
         """Where the user finds one of the kept rows."""
-        return self._table.place(row if self.kept is None else int(np.flatnonzero(self.kept)[row]))
+        return self.table.table.place(
+            row if self.kept is None else int(np.flatnonzero(self.kept)[row])
+        )
+
+    def refuse(
+        self, wrong: Flags, fault: str, values: Floats, way_out: str = "Correct or remove that row."
+    ) -> None:
+        """Raise an error for the first row that is ``wrong``, with its value."""
+        if wrong.any():
+            row = int(wrong.argmax())
+            raise DataError(f"{fault} {values[row]:g} in {self.place(row)}. {way_out}")
 
     def has_values(self, name: str) -> bool:
         """Whether any row has a value of its own in a column."""
@@ -60,7 +70,7 @@ class ModelFrame:
             return self.labels[node.parts[0].word]
         if node.kind != "name":
             return Numbers(self.values(node))
-        numeric = isinstance(self._table.column(node.word), Numbers)
+        numeric = isinstance(self.table.column(node.word), Numbers)
         return self.numbers[node.word] if numeric else self.labels[node.word]
 
     def values(self, node: Expression) -> Floats:

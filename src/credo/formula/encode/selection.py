@@ -11,8 +11,10 @@ import numpy as np
 from credo.data.columns import Labels, Numbers, match_levels
 from credo.data.table import Table
 from credo.errors import DataError, quoted
+from credo.formula.encode.derived import DerivedTable
+from credo.formula.parse.derived import sources
 from credo.formula.parse.syntax import Expression
-from credo.formula.parse.terms import columns_of
+from credo.formula.parse.terms import Formula, columns_of
 from credo.numerics.arrays import Flags, Floats
 from credo.numerics.threads import parallel_map
 
@@ -31,7 +33,7 @@ class Needs(NamedTuple):
 
     A ``known`` level of a column is never taken for a missing value, and a row that has another
     level of a ``closed`` column is not usable. A blank in one of the ``fills`` becomes the number
-    given there, or the level ``BLANK``.
+    given there, or the level ``BLANK``. The last two fields are those of a ``DerivedTable``.
     """
 
     numbers: tuple[str, ...] = ()
@@ -43,9 +45,11 @@ class Needs(NamedTuple):
     known: tuple[tuple[str, tuple[str, ...]], ...] = ()
     closed: tuple[str, ...] = ()
     fills: tuple[tuple[str, float], ...] = ()
+    derived: tuple[tuple[str, Expression], ...] = ()
+    lumps: tuple[tuple[str, tuple[str, ...]], ...] = ()
 
     @classmethod
-    def of(cls, parts: Sequence[Expression], groups: Iterable[str] = ()) -> "Needs":
+    def of(cls, formula: Formula, parts: Sequence[Expression], groups: Iterable[str]) -> "Needs":
         """The columns that parts of terms and groupings read, before their kinds are known."""
         expressions = [part for part in parts if part.kind != "name" and not part.calls("C")]
         return cls(
@@ -53,12 +57,17 @@ class Needs(NamedTuple):
             tuple(columns_of(part for part in parts if part.calls("C"))),
             tuple(part.word for part in parts if part.kind == "name"),
             tuple(groups),
+            derived=tuple(formula.derived.items()),
         )
 
     @property
     def columns(self) -> tuple[str, ...]:
+        """The table's own columns among them, and those that derived ones come from."""
         every = self.numbers + self.labels + self.groups + self.either + self.weights
-        return tuple(dict.fromkeys(every))
+        return tuple(sources(every, dict(self.derived)))
+
+    def view(self, table: Table) -> DerivedTable:
+        return DerivedTable(table, self.derived, self.lumps)
 
     def settled(self, numbers: Collection[str], labels: Collection[str]) -> "Needs":
         """The same, given which of the ``either`` columns are ``numbers`` and ``labels``."""
@@ -71,10 +80,11 @@ class Needs(NamedTuple):
 
 def read(table: Table, needs: Needs) -> tuple[dict[str, Numbers], dict[str, Labels]]:
     """The whole columns that are needed, apart from groups."""
-    numbers = {name: table.numbers(name) for name in (*needs.numbers, *needs.weights)}
+    view = needs.view(table)
+    numbers = {name: view.numbers(name) for name in (*needs.numbers, *needs.weights)}
     labels = _labels(table, needs.labels, needs)
     for name in needs.either:
-        if isinstance(column := table.column(name), Numbers):
+        if isinstance(column := view.column(name), Numbers):
             numbers[name] = column
         else:
             labels[name] = column
@@ -82,8 +92,8 @@ def read(table: Table, needs: Needs) -> tuple[dict[str, Numbers], dict[str, Labe
 
 
 def _labels(table: Table, names: Sequence[str], needs: Needs) -> dict[str, Labels]:
-    known = dict(needs.known)
-    return {name: table.labels(name, known.get(name, ())) for name in names}
+    known, view = dict(needs.known), needs.view(table)
+    return {name: view.labels(name, known.get(name, ())) for name in names}
 
 
 class Selection(NamedTuple):

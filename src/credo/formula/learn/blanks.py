@@ -52,14 +52,14 @@ class BlankStatistics(NamedTuple):
 
     @classmethod
     def of(cls, needs: Needs, table: Table) -> "BlankStatistics":
-        rows = ModelFrame(table, select(table, needs), {})
+        rows = ModelFrame(needs.view(table), select(table, needs), {})
         digests, moments = {}, {}
         for name, blank in rows.filled.items():
             digests[name] = blake2b(np.packbits(blank).tobytes()).digest()
             if name in rows.numbers and not blank.all():
                 weights = None if rows.weights is None else rows.weights[~blank]
                 moments[name] = Moments.of(rows.numbers[name].values[~blank], weights)
-        kinds = kinds_of(table, rows)
+        kinds = kinds_of(rows)
         return cls(rows.count, Counter(counted(rows.filled)), kinds, digests, moments)
 
     def merge(self, later: "BlankStatistics") -> "BlankStatistics":
@@ -91,7 +91,7 @@ def blank_statistics(
     formula: Formula, needs: Needs, roles: tuple[str, ...], chunks: Chunks[Table]
 ) -> BlankStatistics:
     """Make one pass. No blank is kept in the outcome, an offset, or one of the ``roles``."""
-    required = {*columns_of([formula.outcome, *formula.offsets]), *roles}
+    required = {*columns_of([*formula.response.required, *formula.offsets]), *roles}
     fills = tuple((name, 0.0) for name in formula.predictor_columns if name not in required)
     summarise = partial(BlankStatistics.of, needs._replace(fills=fills))
     return chunks.reduce(summarise, BlankStatistics.merge)

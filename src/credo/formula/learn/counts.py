@@ -1,12 +1,15 @@
 """How many rows a design was learned from, and the checksums by which they are known again."""
 
 from collections import Counter
+from operator import add
 from typing import NamedTuple
 
 import numpy as np
 
 from credo.data.columns import Column
-from credo.data.table import Table
+from credo.formula.encode.censoring import censored_counts
+from credo.formula.encode.derived import DerivedTable
+from credo.formula.encode.model_frame import ModelFrame
 from credo.formula.encode.selection import Selection, counted
 from credo.formula.parse.terms import Formula, columns_of
 from credo.numerics.arrays import Floats
@@ -16,7 +19,8 @@ from credo.statistics.same_rows import as_scores, checksums
 class RowCounts(NamedTuple):
     """How many rows were used, lacked a value, or had no weight; and the weight of those used.
 
-    ``pairing`` holds the checksums of the ``checked_columns``.
+    ``pairing`` holds the checksums of the ``checked_columns``. If the outcome has censoring,
+    ``censored`` counts the rows that are exact, and censored to the right, left and an interval.
     """
 
     used: int
@@ -26,20 +30,22 @@ class RowCounts(NamedTuple):
     missing_by_column: dict[str, int]
     pairing: Floats
     filled_by_column: dict[str, int]
+    censored: tuple[int, ...]
 
     @classmethod
-    def of(cls, formula: Formula, table: Table, rows: Selection) -> "RowCounts":
+    def of(cls, formula: Formula, view: DerivedTable, rows: Selection) -> "RowCounts":
         """The counts of one chunk, of which ``rows`` are used."""
         columns: dict[str, Column] = {**rows.groups, **rows.labels, **rows.numbers}
         scores = [as_scores(columns[name]) for name in checked_columns(formula)]
         return cls(
             used=rows.rows,
             missing=rows.missing,
-            weightless=table.rows - rows.rows - rows.missing,
+            weightless=view.table.rows - rows.rows - rows.missing,
             weight=float(rows.rows if rows.weights is None else rows.weights.sum()),
             missing_by_column=rows.missing_by_column,
             pairing=checksums(scores, rows.weights),
             filled_by_column=counted(rows.filled),
+            censored=tuple(censored_counts(formula.response, ModelFrame(view, rows, {})).tolist()),
         )
 
     @np.errstate(all="ignore")
@@ -53,9 +59,12 @@ class RowCounts(NamedTuple):
             dict(Counter(self.missing_by_column) + Counter(other.missing_by_column)),
             self.pairing + other.pairing,
             dict(Counter(self.filled_by_column) + Counter(other.filled_by_column)),
+            tuple(map(add, self.censored, other.censored)),
         )
 
 
 def checked_columns(formula: Formula) -> list[str]:
     """The outcome's column and two more, which show a shuffle and cost a fit next to nothing."""
-    return list(dict.fromkeys([*columns_of([formula.outcome]), *formula.predictor_columns]))[:3]
+    lumps = {name for name, node in formula.derived.items() if node.calls("lump")}
+    names = dict.fromkeys([*columns_of(formula.response.required), *formula.predictor_columns])
+    return [name for name in names if name not in lumps][:3]  # Lumps change after the first pass.

@@ -11,9 +11,11 @@ from credo.data.columns import Labels
 from credo.data.options import Convention
 from credo.data.table import Table
 from credo.errors import DataError, quoted
+from credo.formula.encode.derived import OTHER
 from credo.formula.encode.model_frame import ModelFrame, require_room
 from credo.formula.encode.selection import BLANK, Needs, read, select
 from credo.formula.learn.counts import RowCounts
+from credo.formula.parse.derived import sources
 from credo.formula.parse.syntax import Expression
 from credo.formula.parse.terms import Formula
 from credo.numerics.arrays import Floats
@@ -48,6 +50,19 @@ class LevelWeights(NamedTuple):
         """Some of the levels, in the order given."""
         levels = tuple(self.levels[position] for position in positions)
         return LevelWeights(levels, self.weights[list(positions)], self.order)
+
+    def lumped(self, count: int) -> "LevelWeights":
+        """The ``count`` heaviest levels, then one for all the others. Ties go by spelling."""
+        weights = dict(zip(self.levels, self.weights.tolist(), strict=True))
+        # Rounding in the sums of weights must not decide a tie.
+        ranked = sorted(weights.keys() - {BLANK, OTHER}, key=lambda v: (-np.float32(weights[v]), v))
+        rest = {*ranked[count:], OTHER} & weights.keys()
+        totals = {
+            level: own for level, own in weights.items() if level not in rest and level != BLANK
+        }
+        totals |= {OTHER: sum(weights[level] for level in sorted(rest))} if rest else {}
+        totals |= {BLANK: weights[BLANK]} if BLANK in weights else {}
+        return LevelWeights(tuple(totals), np.array([*totals.values()]), "declared")
 
     def used(self) -> "LevelWeights":
         """The levels that have rows."""
@@ -103,7 +118,8 @@ def first_pass(
         moments = Moments.of_columns([numbers[node.word].values for node in plain])
         finite = {node.word for node in compress(plain, np.isfinite(moments.mean))}
     selection = select(table, needs, finite)
-    rows, counts = ModelFrame(table, selection, {}), RowCounts.of(formula, table, selection)
+    rows = ModelFrame(needs.view(table), selection, {})
+    counts = RowCounts.of(formula, rows.table, selection)
     if not rows.count:
         return DesignStatistics(counts, {}, {}, {}, [], Moments())
     computed = [node for node in expressions if node.kind != "name"]
@@ -113,11 +129,12 @@ def first_pass(
     elif computed:
         moments = Moments.side_by_side([moments, measure(rows, computed)])
     factors = {name: rows.groups[name] for name in formula.grouping_columns} | rows.labels
+    columns = (*needs.columns, *formula.sources(formula.response.bounds))
     return DesignStatistics(
         counts,
-        kinds_of(table, rows),
-        {name: table.convention(name) for name in needs.columns if rows.has_values(name)},
-        {name: _tally(table, name, labels, rows) for name, labels in factors.items()},
+        _source_kinds(formula, rows) | kinds_of(rows),
+        {name: table.convention(name) for name in columns if rows.has_values(name)},
+        {name: _tally(name, labels, rows) for name, labels in factors.items()},
         [node.text for node in plain + computed],
         moments,
     )
@@ -128,23 +145,22 @@ def measure(rows: ModelFrame, expressions: Sequence[Expression]) -> Moments:
     return Moments.of_columns([rows.values(node) for node in expressions], rows.weights)
 
 
-def kinds_of(table: Table, rows: ModelFrame) -> dict[str, str]:
+def kinds_of(rows: ModelFrame) -> dict[str, str]:
     """The kind of each column of numbers or levels, unless it is blank throughout the ``rows``."""
     kinds = dict.fromkeys(rows.labels, "text")
     kinds |= {name: "dates" if own.dated else "numbers" for name, own in rows.numbers.items()}
-    kinds |= {name: _kind(table, name) for name in rows.labels if name in rows.numbers}
+    both = (name for name in rows.labels if name in rows.numbers)
+    kinds |= {name: rows.table.kind(name) for name in both}
     return {name: kind for name, kind in kinds.items() if rows.has_values(name)}
 
 
-def _kind(table: Table, name: str) -> str:
-    try:
-        column = table.column(name)
-    except DataError:  # Numbers mixed with text are refused as a column, but make sound labels.
-        return "text"
-    return "text" if isinstance(column, Labels) else "dates" if column.dated else "numbers"
+def _source_kinds(formula: Formula, rows: ModelFrame) -> dict[str, str]:
+    """The kinds of the columns that derived ones come from."""
+    filled = filter(rows.has_values, formula.derived.keys() & set(formula.predictor_columns))
+    return {name: rows.table.kind(name) for name in sources(sorted(filled), formula.derived)}
 
 
-def _tally(table: Table, name: str, labels: Labels, rows: ModelFrame) -> LevelWeights:
+def _tally(name: str, labels: Labels, rows: ModelFrame) -> LevelWeights:
     weights = np.bincount(labels.codes, rows.weights, len(labels.levels)).astype(float)
-    order = "declared" if labels.declared else _kind(table, name)
+    order = "declared" if labels.declared else rows.table.kind(name)
     return LevelWeights(labels.levels, weights, order)

@@ -24,7 +24,7 @@ def _unnamed(formula: Formula) -> list[str]:
     """The columns that only "." brings in."""
     if not formula.dotted:
         return []
-    written = set(written_columns(formula.text))
+    written = {*written_columns(formula.text), *formula.derived}
     return [name for name in formula.predictor_columns if name not in written]
 
 

@@ -25,7 +25,8 @@ from credo.formula.learn.passes import Learner, PassRequest, run_together
 from credo.formula.learn.spreads import Spreads, learn_spreads
 from credo.formula.learn.transforms import Scale, Transform, learn_transform
 from credo.formula.outcome import inverted, sole_column
-from credo.formula.parse.arithmetic import LEARNED
+from credo.formula.parse.arithmetic import LEARNED, literal
+from credo.formula.parse.derived import compared, compares_text
 from credo.formula.parse.names import subtracted
 from credo.formula.parse.syntax import Expression
 from credo.formula.parse.terms import Formula, distinct
@@ -89,7 +90,11 @@ def learn(
     texts = text_columns(formula, found.kinds)
     measured = _by_expression(found.measured, found.moments)
     names = [name for part in formula.parts if (name := factor_of(part, texts)) is not None]
-    factors = {name: found.tallies[name].used() for name in names}
+    tallies = {name: _pooled(formula, name, own.used()) for name, own in found.tallies.items()}
+    needs = needs._replace(lumps=lumps_of(formula, {n: own.levels for n, own in tallies.items()}))
+    _require_matches(formula, measured)
+    _require_events(formula, counts)
+    factors = {name: tallies[name] for name in names}
     _require_levels(factors)
     factors = {name: _reference_first(name, tally, formula) for name, tally in factors.items()}
     levels = {name: tally.levels for name, tally in factors.items()}
@@ -110,7 +115,7 @@ def learn(
         measured |= run([_measure([e for e in expressions if e.text not in measured])])[0]
     centres = {v.text: float(measured[v.text].mean) for v in formula.variates if v.text in measured}
 
-    grouped = {name: found.tallies[name].used() for name in formula.grouping_columns}
+    grouped = {name: tallies[name] for name in formula.grouping_columns}
     learners: list[Learner[Any]] = [
         *(learn_spreads(layout, factors, measured, centres, counts.weight) for layout in layouts),
         *(learn_grouping(group.columns, grouped) for group in formula.groups),
@@ -168,7 +173,7 @@ def _stages(formula: Formula) -> list[tuple[list[Expression], list[Expression]]]
     checked = [node for node in (formula.outcome, *formula.offsets) if not _stage(node)]
     wanted = [*formula.variates, *(call.parts[0] for call in calls)]
     wanted += [node for node in checked if not node.calls("C")]
-    wanted = distinct(wanted + sole_column(formula.outcome))
+    wanted = distinct(wanted + sole_column(formula.outcome) + _text_comparisons(formula))
     return [
         ([c for c in calls if _stage(c) == stage], [w for w in wanted if _stage(w) == stage])
         for stage in range(max(map(_stage, calls), default=0) + 1)
@@ -204,6 +209,49 @@ def _require_rows(counts: RowCounts) -> None:
         f"No row has a value in every column that the model uses: {quoted([name])} is missing in "
         f"{count:,} of {counts.missing + counts.weightless:,} rows. Fill it in, or leave it out."
     )
+
+
+def lumps_of(formula: Formula, levels: Levels) -> tuple[tuple[str, tuple[str, ...]], ...]:
+    """The levels of each call of lump."""
+    lumps = (name for name, node in formula.derived.items() if node.calls("lump"))
+    return tuple((name, levels[name]) for name in lumps if name in levels)
+
+
+def _pooled(formula: Formula, name: str, tally: LevelWeights) -> LevelWeights:
+    if (node := formula.derived.get(name)) and node.calls("lump"):
+        return tally.lumped(int(literal(node.parts[1]) or 0))
+    return tally
+
+
+def _text_comparisons(formula: Formula) -> list[Expression]:
+    """The derived columns that say whether a column is some text."""
+    read = (*formula.response.required, *formula.parts)
+    names = (n for part in read if not part.calls("C") for n in part.walk() if n.kind == "name")
+    tests = {
+        name
+        for name, node in formula.derived.items()
+        if compares_text(node) and node.joins("==", "!=")
+    }
+    return [node for node in names if node.word in tests]
+
+
+def _require_matches(formula: Formula, measured: Mapping[str, Moments]) -> None:
+    """Refuse text that no row has, which is most likely misspelled."""
+    for test in _text_comparisons(formula):
+        node, own = formula.derived[test.word], measured[test.text]
+        if (own.high if node.joins("==") else 1 - own.low) == 0:
+            name, text = compared(node)
+            raise DataError(
+                f"{quoted([name])} is never {quoted([text])} in the rows used. Check the spelling."
+            )
+
+
+def _require_events(formula: Formula, counts: RowCounts) -> None:
+    if (event := formula.response.event) and not counts.censored[0]:
+        raise DataError(
+            f"No row has an event, as {quoted([event.text])} is 0 or false in all those "
+            "used. Check which value means one."
+        )
 
 
 def _require_levels(factors: Mapping[str, LevelWeights]) -> None:

@@ -51,7 +51,7 @@ def _summaries(
     transforms: Mapping[str, StatefulTransform],
     table: Table,
 ) -> dict[int, object]:
-    rows = ModelFrame(table, select(table, needs), transforms)
+    rows = ModelFrame(needs.view(table), select(table, needs), transforms)
     return {index: request.summarise(rows) for index, request in requests.items() if rows.count}
 
 

@@ -29,6 +29,7 @@ OPERATORS: dict[str, np.ufunc] = {
     "-": np.subtract,
     "*": np.multiply,
     "/": np.divide,
+    "%": np.mod,
     "^": np.power,
     "<": np.less,
     "<=": np.less_equal,
@@ -38,6 +39,7 @@ OPERATORS: dict[str, np.ufunc] = {
     "!=": np.not_equal,
 }
 COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
+CALENDAR = ("weekday", "month", "hour")
 BASES = tuple(MOST_BASIS_COLUMNS)
 LEARNED = ("scale", *BASES)
 
@@ -48,6 +50,10 @@ _ELSEWHERE = {
     **dict.fromkeys(["ns", "bs", "cr", "s", "rcs"], "Write spline(x, 5) for a smooth curve."),
     **dict.fromkeys(["ln", "np.log"], "Write log(x)."),
     "cbind": "Make the successes the outcome, and give the column of trials as trials=.",
+    **dict.fromkeys(
+        ["Surv", "surv", "censored", "interval", "truncated"],
+        "surv, censored, interval and truncated stand around the whole outcome, in lower case.",
+    ),
     "Q": "Put an odd name in backticks, as in `body mass`.",
 }
 
@@ -65,8 +71,16 @@ def evaluated(node: Expression, operands: Sequence[Floats]) -> Floats:
     return values
 
 
-def check_arithmetic(expression: Expression) -> None:
-    """Refuse an expression that does not give one number for each row."""
+@np.errstate(all="ignore")
+def constant_value(node: Expression) -> Floats:
+    """The value of arithmetic that has no column."""
+    if node.kind == "number":
+        return np.array(float(node.word))
+    return evaluated(node, [constant_value(part) for part in node.parts])
+
+
+def check_arithmetic(expression: Expression, constant: bool = False) -> None:
+    """Refuse an expression that does not give one number for each row, or a ``constant``."""
     for node in reversed(list(expression.walk())):
         shown = quoted([node.text])
         if node.calls(*_WHOLE_TERMS):
@@ -79,11 +93,11 @@ def check_arithmetic(expression: Expression) -> None:
         elif node.kind == "text":
             raise FormulaError(
                 f"Text in quotes, such as {node.text[:60]}, is not a number. "
-                "A column's name goes in backticks, and C(x) makes a factor."
+                "A column's name goes in backticks, and text is compared as in I(plan == 'pro')."
             )
         elif node.kind == "dot" or node.joins(":", "|", "||"):
             raise FormulaError(f'{shown} is not arithmetic. Use columns, numbers and "+ - * / ^".')
-    if not any(node.kind == "name" for node in expression.walk()):
+    if not constant and not any(node.kind == "name" for node in expression.walk()):
         raise FormulaError(
             f"{quoted([expression.text])} uses no column. "
             "A column whose name is a number goes in backticks."
@@ -93,9 +107,20 @@ def check_arithmetic(expression: Expression) -> None:
 def _check_call(call: Expression) -> None:
     known = [*FUNCTIONS, "I", "scale"]
     if call.word not in known:
-        way_out = _ELSEWHERE.get(call.word) or suggestion(call.word, [*_WHOLE_TERMS, *known])
+        way_out = _ELSEWHERE.get(call.word) or suggestion(
+            call.word, [*_WHOLE_TERMS, *known, *CALENDAR, "lump"]
+        )
         raise FormulaError(f"Formulas have no function {quoted([call.word])}. {way_out}")
     only_argument(call)
+
+
+def check_fixed(expression: Expression, within: Expression, constant: bool = False) -> None:
+    """Refuse an expression that is not arithmetic, or that must first be learned from the rows."""
+    check_arithmetic(expression, constant)
+    if any(node.calls(*LEARNED) for node in expression.walk()):
+        raise FormulaError(
+            f"scale(...) cannot stand inside {quoted([within.text])}. Write out the arithmetic."
+        )
 
 
 def only_argument(call: Expression) -> Expression:
@@ -113,7 +138,7 @@ def basis_size(call: Expression) -> int:
     size = call.parts[-1]
     if size.kind == "keyword" and size.word == _SIZE_KEYWORDS[call.word]:
         size = size.parts[0]
-    count = _literal(size) if len(call.parts) == 2 and call.parts[0].kind != "keyword" else None
+    count = literal(size) if len(call.parts) == 2 and call.parts[0].kind != "keyword" else None
     if count is None or count < 1 or not count.is_integer():
         raise FormulaError(
             f"{call.word} takes a column and a whole number of at least 1, as in "
@@ -131,7 +156,7 @@ def bare(node: Expression) -> Expression:
     return node
 
 
-def _literal(node: Expression) -> float | None:
+def literal(node: Expression) -> float | None:
     node = bare(node)
     return float(node.word) if node.kind == "number" else None
 
@@ -180,14 +205,14 @@ def _as_product(node: Expression) -> Monomial | None:
         return Monomial(float(node.word + "1")).times(_monomial(node.parts[0]))
     product = Monomial()
     if node.joins("^"):
-        power = _literal(node.parts[1])
+        power = literal(node.parts[1])
         if power is None or not power.is_integer() or not 1 <= power <= MOST_POWER:
             return None
         base = _monomial(node.parts[0])
         for _ in range(int(power)):
             product = product.times(base)
         return product
-    if not node.joins("*", "/") or len(node.parts) > MOST_POWER:
+    if not node.joins("*", "/") or node.joins("%") or len(node.parts) > MOST_POWER:
         return None
     for operator, part in zip(("*", *node.operators), map(_monomial, node.parts), strict=True):
         if operator == "/" and part.powers:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from credo.data.table import find_name
 from credo.errors import FormulaError, ParameterError, quoted, suggestion
+from credo.formula.parse.derived import CONSTANTS
 from credo.formula.parse.syntax import backticked, equations, name_node
 from credo.formula.parse.terms import Formula, columns_of, expand
 
@@ -28,12 +29,13 @@ def read_formula(
                 f"{type(name).__name__}."
             )
     try:
-        written = written_columns(text)
+        constants = tuple(name for name in CONSTANTS if find_name(name, names) is None)
+        written = [name for name in written_columns(text) if name not in constants]
         # A heading in another letter case goes by the name that the user typed.
         typed = {find_name(name, names): name for name in (*written, *reserved)}
         spelled = (typed.get(name, name) for name in names)
         available = tuple(name for name in spelled if name not in reserved)
-        formula = expand(text, available, force_intercept, parameters)
+        formula = expand(text, available, force_intercept, parameters, constants)
         _require(written, names)
     except FormulaError as error:
         odd = [name for name in names if _lacks_backticks(name, text)]

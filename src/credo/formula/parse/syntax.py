@@ -34,7 +34,7 @@ equation: bars "~" bars
 BAR: /\|\|?/
 COMPARE: /[<>]=?|[=!]=/
 SIGN: /[+-]/
-TIMES: /\*(?!\*)|\//
+TIMES: /\*(?!\*)|\/|%/
 COLON: ":"
 POWER: /\^|\*\*/
 DOT: "."
@@ -65,12 +65,12 @@ class Expression(NamedTuple):
         return self.kind == "call" and self.word in functions
 
     def joins(self, *operators: str) -> bool:
-        """Whether this is a chain of the rank of the ``operators``."""
-        return self.kind == "chain" and self.operators[0] in operators
+        """Whether this is a chain that has one of the ``operators``."""
+        return self.kind == "chain" and any(own in operators for own in self.operators)
 
     def walk(self) -> Iterator["Expression"]:
-        """Every node of the tree, parts before their whole, without the values of keywords."""
-        if self.kind != "keyword":
+        """Every node of the tree, parts before their whole, without any reference level."""
+        if (self.kind, self.word) != ("keyword", "ref"):
             for part in self.parts:
                 yield from part.walk()
         yield self
@@ -195,6 +195,8 @@ def _way_out(text: str, place: int) -> str:
         return 'An equation has only one "~". Join predictors with "+", and equations with ";".'
     if found == ")" and before.count("(") <= before.count(")"):
         return 'This ")" closes nothing. Remove it, or add the "(".'
+    if found == "%" and before[-1] == "%":
+        return 'For a remainder, write one "%", as in x % 7.'
     if found in ")~+-*/:^|" and before[-1] in "(~+-*/:^|,=":
         return f'A term must come between "{before[-1]}" and "{found}".'
     if not found.isascii() and not re.match(_NAME, found):

@@ -13,6 +13,8 @@ from credo.formula.parse.arithmetic import (
     monomials,
     only_argument,
 )
+from credo.formula.parse.derived import sources, with_derived
+from credo.formula.parse.response import Response, response_of
 from credo.formula.parse.syntax import Expression, equations, name_node
 
 MAIN = ""
@@ -55,15 +57,25 @@ class Formula:
 
     ``sides`` has the outcome's right side under ``MAIN``, then each parameter's under its name.
     ``dotted`` lists the columns that "." stood for, and ``parameters`` the names that the family
-    keeps for itself.
+    keeps for itself. ``constants`` are the names, such as pi, that are not columns.
     """
 
     text: str
-    outcome: Expression
+    response: Response
     sides: dict[str, RightSide]
     references: dict[str, str]
     dotted: tuple[str, ...]
     parameters: tuple[str, ...]
+    constants: tuple[str, ...]
+    derived: dict[str, Expression]
+
+    @property
+    def outcome(self) -> Expression:
+        return self.response.value
+
+    def sources(self, nodes: Iterable[Expression]) -> list[str]:
+        """The table's own columns that expressions read."""
+        return sources(columns_of(nodes), self.derived)
 
     @cached_property
     def terms(self) -> list[Product]:
@@ -131,7 +143,11 @@ def columns_of(nodes: Iterable[Expression]) -> list[str]:
 
 @lru_cache(maxsize=64)
 def expand(
-    text: str, available: tuple[str, ...], force_intercept: bool, parameters: tuple[str, ...] = ()
+    text: str,
+    available: tuple[str, ...],
+    force_intercept: bool,
+    parameters: tuple[str, ...] = (),
+    constants: tuple[str, ...] = (),
 ) -> Formula:
     """Give a formula its meaning. "." draws on the ``available`` columns.
 
@@ -142,8 +158,11 @@ def expand(
     (left, right), *others = equations(text)
     taken = set(columns_of([left]))
     expander = _Expander([name for name in available if name not in taken])
-    outcome = expander.outcome(left)
-    sides = {MAIN: expander.side(right, force_intercept)}
+    derived: dict[str, Expression] = {}
+    response = response_of(with_derived(left, constants, derived), derived)
+    if not response.is_partial:
+        response = Response(expander.outcome(response.value))
+    sides = {MAIN: expander.side(with_derived(right, constants, derived), force_intercept)}
     for parameter, right in others:
         if parameter.kind != "name":
             raise FormulaError(
@@ -154,13 +173,21 @@ def expand(
             raise FormulaError(
                 f'{quoted([parameter.word])} has two equations. Join their terms with "+".'
             )
-        sides[parameter.word] = expander.side(right, False)
+        sides[parameter.word] = expander.side(with_derived(right, constants, derived), False)
     dotted = tuple(name for name in available if name in expander.dotted)
-    formula = Formula(text, outcome, sides, expander.references, dotted, parameters)
-    if any(part.text == outcome.text for part in formula.parts):
-        raise FormulaError(
-            f"{quoted([outcome.text])} is both the outcome and a predictor. Remove it on the right."
-        )
+    formula = Formula(
+        text, response, sides, expander.references, dotted, parameters, constants, derived
+    )
+    predictors = {part.text for part in formula.parts}
+    for node in (response.value, response.event, *response.ends):
+        if node and node.text in predictors:
+            raise FormulaError(
+                f"{quoted([node.text])} is both the outcome and a predictor. Remove it on the "
+                "right."
+            )
+    written = columns_of([left, *(right for _, right in equations(text))])
+    if twins := derived.keys() & {*written, *dotted}:
+        raise FormulaError(f"The column {quoted(twins)} has the name of a term. Rename the column.")
     return formula
 
 
@@ -250,7 +277,7 @@ class _Expander:
         if node.calls("offset"):
             check_arithmetic(only_argument(node))
             return _Sum(offsets={node.text: node})
-        if node.joins("*", "/", ":"):
+        if node.joins("*", "/", ":") and not node.joins("%"):
             return self._product(node)
         return _single_terms([self._part(node)])
 
@@ -268,8 +295,8 @@ class _Expander:
                 f'{shown} is ambiguous. Write interactions with "*", as in (a + b) * (a + b), '
                 "or a power of a sum inside I(...)."
             )
-        if node.kind == "chain" and not node.joins("^"):
-            raise FormulaError(f"Put the comparison {shown} inside I(...).")
+        if node.kind == "chain" and node.operators not in (("^",), ("%",)):
+            raise FormulaError(f"Put {shown} inside I(...).")
         if node.calls("C"):
             return self._factor(node)
         if node.calls(*BASES):
