@@ -1,10 +1,9 @@
 """A formula with all that it has learned from a table, ready to encode any rows."""
 
 import math
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -17,39 +16,26 @@ from credo.formula.encode.encoding import Encoder
 from credo.formula.encode.groups import GroupTerm
 from credo.formula.encode.matrix import DesignMatrix, Encoded, RowReport
 from credo.formula.encode.model_frame import ModelFrame, require_room
-from credo.formula.encode.selection import Needs, Selection, counted, select
-from credo.formula.learn.blanks import (
-    KeptBlanks,
-    blank_statistics,
-    refuse_heavy_loss,
-    with_indicators,
-)
+from credo.formula.encode.selection import Needs, counted, select
 from credo.formula.learn.counts import RowCounts, checked_columns
-from credo.formula.learn.first_pass import DesignStatistics
-from credo.formula.learn.identifiers import postcodes
 from credo.formula.learn.learning import (
-    first_statistics,
-    learn,
-    learns_outcome,
     lumps_of,
     relearn_groups,
     text_columns,
 )
 from credo.formula.outcome import OutcomeTransform, inverted
 from credo.formula.parse.arithmetic import COMPARISONS
-from credo.formula.parse.names import read_formula
 from credo.formula.parse.response import OutcomeForm
-from credo.formula.parse.terms import MAIN, Formula
-from credo.formula.predictor import PredictorDesign, offset_alone
+from credo.formula.parse.terms import MAIN
+from credo.formula.predictor import PredictorDesign
 from credo.formula.roles import ColumnRoles
 from credo.formula.saving import restored, stored
 from credo.formula.variables import Variable, variables_of
 from credo.numerics.arrays import Flags, Floats
 from credo.statistics.same_rows import first_mismatch
 
-__all__ = ["Design", "DesignMatrix", "Draft", "Encoded", "GroupTerm", "PredictorDesign", "Variable"]
+__all__ = ["Design", "DesignMatrix", "Encoded", "GroupTerm", "PredictorDesign", "Variable"]
 
-BLANKS = ("keep", "drop")
 NEW_LEVELS = ("error", "empty", "average")
 
 
@@ -242,7 +228,7 @@ class Design(PredictorDesign):
         matrices = {n: side._matrix(rows, encoder, fitting, groups) for n, side in sides.items()}
         untried = {n: own for n, own in rows.filled.items() if n not in learned.blanks.patterns}
         averaged = {name: untried[name] for name in untried if name in rows.numbers}
-        report = _report(table, selection, counted(averaged | encoder.unseen))
+        report = RowReport.of(table.rows, selection, counted(averaged | encoder.unseen))
         return self._roles.encoded(self._formula, rows, matrices, report, fitting)
 
     def count(self, table: Table) -> RowCounts:
@@ -336,109 +322,3 @@ class Design(PredictorDesign):
         """Rebuild a design from ``to_fields()``, checking that the fields agree."""
         formula, learned, roles = restored(fields)
         return cls(formula, learned, MAIN, roles)
-
-
-def _report(table: Table, selection: Selection, averaged: dict[str, int]) -> RowReport:
-    blank, unseen = Counter(selection.missing_by_column), Counter(selection.unseen_by_column)
-    return RowReport(table.rows, selection.missing, blank, unseen, Counter(averaged))
-
-
-@dataclass(frozen=True, eq=False)
-class Draft:
-    """A formula that has been read against a table's names, and has yet to see its rows."""
-
-    formula: Formula
-    roles: ColumnRoles
-    blanks: str | None
-
-    @classmethod
-    def read(
-        cls,
-        text: str,
-        names: Sequence[str],
-        weights: Sequence[str] = (),
-        others: Sequence[str] = (),
-        force_intercept: bool = False,
-        *,
-        labels: Sequence[str] = (),
-        blanks: str | None = "drop",
-        weight_scale: float = 1.0,
-        parameters: Sequence[str] = (),
-        index: Sequence[str] = (),
-    ) -> "Draft":
-        """Read a formula, for a table whose columns have these ``names``.
-
-        ``ColumnRoles`` explains four of the arguments. ``blanks`` is one of ``BLANKS``, or None to
-        drop rows unless that loses most of them. No coefficient takes the name of one of the
-        family's ``parameters``, and "." leaves out the columns of a saved frame's ``index``.
-        """
-        if blanks is not None:
-            require_choice("rule for blanks", blanks, BLANKS)
-        roles = ColumnRoles(tuple(weights), tuple(others), tuple(labels), weight_scale)
-        reserved = (*roles.columns, *index)
-        formula = read_formula(text, tuple(names), reserved, force_intercept, tuple(parameters))
-        return cls(formula, roles, blanks)
-
-    @cached_property
-    def _needs(self) -> Needs:
-        return self.roles.needs(self.formula).settled((), postcodes(self.formula))
-
-    @property
-    def columns(self) -> tuple[str, ...]:
-        """Those that a fit reads."""
-        return self.roles.read_columns(self.formula)
-
-    @property
-    def outcome_name(self) -> str:
-        return self.formula.outcome_name
-
-    @property
-    def outcome_form(self) -> OutcomeForm:
-        return self.formula.response.form({})
-
-    @property
-    def part_names(self) -> tuple[str, ...]:
-        """The parameters that have an equation, in the order written."""
-        return tuple(self.formula.sides)[1:]
-
-    @property
-    def shares_first_pass(self) -> bool:
-        """Whether ``survey`` and ``encode`` can be used, as they need nothing learned first."""
-        return self.blanks != "keep" and not learns_outcome(self.formula)
-
-    def survey(self, table: Table) -> DesignStatistics:
-        """One chunk's part of the first pass."""
-        return first_statistics(self.formula, self._needs, table)
-
-    def encode(self, table: Table, *, fitting: bool) -> Encoded:
-        """The usable rows with their offsets, but without their predictors."""
-        selection = select(table, self._needs)
-        rows = ModelFrame(self._needs.view(table), selection, {})
-        matrices = {name: offset_alone(side, rows) for name, side in self.formula.sides.items()}
-        return self.roles.encoded(
-            self.formula, rows, matrices, _report(table, selection, {}), fitting
-        )
-
-    def learn(self, chunks: Chunks[Table], found: DesignStatistics | None = None) -> Design:
-        """The design, given what the first pass ``found`` if that has been made."""
-        formula, needs, kept = self.formula, self._needs, KeptBlanks({}, {})
-        roles = self.roles.columns
-        if self.blanks == "keep" and (seen := blank_statistics(formula, needs, roles, chunks)).rows:
-            kept, texts = seen.kept(), text_columns(formula, seen.kinds)
-            needs = needs.settled(kept.means.keys() - texts, texts)
-            needs = needs._replace(fills=kept.fills(fitting=True))
-            formula = with_indicators(formula, kept.patterns, texts)
-        if found is None:
-            found = chunks.reduce(partial(first_statistics, formula, needs), DesignStatistics.merge)
-        if self.blanks is None and found.counts.missing > found.counts.used:
-            refuse_heavy_loss(found.counts, blank_statistics(formula, needs, roles, chunks))
-        learned = learn(formula, needs, kept, chunks, found)
-        return Design(formula, learned, MAIN, self.roles)
-
-
-def learn_design(
-    text: str, chunks: Chunks[Table], *, weights: Sequence[str] = (), others: Sequence[str] = ()
-) -> Design:
-    """Learn a formula's levels, centres and knots."""
-    draft = Draft.read(text, chunks.names, weights, others)
-    return draft.learn(chunks.only(draft.columns))

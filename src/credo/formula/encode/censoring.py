@@ -6,7 +6,7 @@ from credo.data.columns import Column, Numbers, label_of, truth
 from credo.errors import DataError, quoted
 from credo.formula.encode.matrix import Range
 from credo.formula.encode.model_frame import ModelFrame
-from credo.formula.parse.response import Bounds, Response
+from credo.formula.parse.response import BoundPair, Response
 from credo.formula.parse.syntax import Expression
 from credo.numerics.arrays import Floats, Integers
 
@@ -58,7 +58,7 @@ def censored_counts(response: Response, rows: ModelFrame) -> Integers:
     )
 
 
-def _ranges(bounds: Bounds, rows: ModelFrame) -> Range:
+def _ranges(bounds: BoundPair, rows: ModelFrame) -> Range:
     """The bounds in each row. One that is absent or blank is infinite."""
     ends = []
     for node, end in zip(bounds, (-np.inf, np.inf), strict=True):

@@ -9,6 +9,7 @@ import numpy as np
 
 from credo.data.columns import Codes, Column, Labels
 from credo.errors import quoted
+from credo.formula.encode.selection import Selection
 from credo.numerics.arrays import Flags, Floats
 
 Range: TypeAlias = tuple[Floats, Floats]
@@ -91,6 +92,12 @@ class RowReport(NamedTuple):
     blank: Counter[str]
     unseen: Counter[str]
     averaged: Counter[str]
+
+    @classmethod
+    def of(cls, rows: int, selection: Selection, averaged: Mapping[str, int]) -> "RowReport":
+        """The report on a table of so many ``rows``."""
+        blank, unseen = Counter(selection.missing_by_column), Counter(selection.unseen_by_column)
+        return cls(rows, selection.missing, blank, unseen, Counter(averaged))
 
     def merge(self, other: "RowReport") -> "RowReport":
         """The report on the rows of both."""

@@ -21,7 +21,7 @@ _SIGNATURES = {
 }
 
 
-class Bounds(NamedTuple):
+class BoundPair(NamedTuple):
     """Two expressions, or None for no bound."""
 
     low: Expression | None = None
@@ -67,9 +67,9 @@ class Response(NamedTuple):
     value: Expression
     event: Expression | None = None
     entry: Expression | None = None
-    limits: Bounds = Bounds()
-    ends: Bounds = Bounds()
-    window: Bounds = Bounds()
+    limits: BoundPair = BoundPair()
+    ends: BoundPair = BoundPair()
+    window: BoundPair = BoundPair()
 
     @property
     def required(self) -> list[Expression]:
@@ -116,11 +116,11 @@ def response_of(left: Expression, derived: dict[str, Expression]) -> Response:
         if call.calls("surv"):
             response = response._replace(event=plain[1], entry=keywords.get("entry"))
         elif call.calls("interval"):
-            response = response._replace(value=named(call, derived), ends=Bounds(*plain))
+            response = response._replace(value=named(call, derived), ends=BoundPair(*plain))
         elif call.calls("censored"):
-            response = response._replace(limits=Bounds(**keywords))
+            response = response._replace(limits=BoundPair(**keywords))
         else:
-            response = response._replace(window=Bounds(**keywords))
+            response = response._replace(window=BoundPair(**keywords))
     for node in (*response.required, *response.bounds) if seen else ():
         check_fixed(node, left, constant=node not in (response.value, response.event))
     return response

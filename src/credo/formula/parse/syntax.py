@@ -151,11 +151,6 @@ def _parser() -> Lark:
     return Lark(_GRAMMAR, parser="lalr", lexer="basic", transformer=_Builder())
 
 
-def parse(text: str) -> Equation:
-    """The outcome's equation."""
-    return equations(text)[0]
-
-
 @lru_cache(maxsize=64)
 def equations(text: str) -> tuple[Equation, ...]:
     """The outcome's equation, and one for each parameter that follows a ";".
