@@ -12,12 +12,12 @@ from credo.formula.parse.terms import Formula
 from credo.statistics.moments import Moments
 
 _MANY_LEVELS, _MANY_TO_CROSS = 20, 1_000
-_ID = re.compile(r"(.* )?(id|uuid|guid)|id .*|row ?(names?|number|num)|unnamed \d+")
-_POSTCODE = re.compile(r"(.* )?(zip|zip ?code|post(al)? ?code)")
-
-
-def _words(name: str) -> str:
-    return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))).lower()
+# The start of a word in a heading such as customer_id or PassengerId.
+_WORD = r"(?:^|[\W_]|(?-i:(?<=[a-z])(?=[A-Z])))"
+_ID = re.compile(
+    rf"(?i){_WORD}(id|uuid|guid)$|^(id[\W_]|row[\W_]?(names?|number|num)$|unnamed\W+\d+$)"
+)
+_POSTCODE = re.compile(rf"(?i){_WORD}(zip|(zip|post|postal)[\W_]?code)$")
 
 
 def _unnamed(formula: Formula) -> list[str]:
@@ -30,7 +30,7 @@ def _unnamed(formula: Formula) -> list[str]:
 
 def postcodes(formula: Formula) -> list[str]:
     """The columns from "." that are levels even if they are held as numbers."""
-    return [name for name in _unnamed(formula) if _POSTCODE.fullmatch(_words(name))]
+    return [name for name in _unnamed(formula) if _POSTCODE.search(name)]
 
 
 def refuse_dotted_ids(
@@ -43,7 +43,7 @@ def refuse_dotted_ids(
             2 < size == counts.used == counts.weight
         ):
             faults[name] = f"has {size:,} different values in {counts.used:,} rows"
-        elif not size and _ID.fullmatch(_words(name)):
+        elif not size and _ID.search(name):
             own = measured[name_node(name).text]
             if own.low % 1 == own.high % 1 == 0 and own.high - own.low > 1:
                 faults[name] = "is named as one and holds whole numbers"
