@@ -13,13 +13,12 @@ from credo.inference.engine import RouteChoice
 from credo.inference.hmc.sampler import Effort
 from credo.inference.priors import checked_priors
 from credo.inference.results import METHODS
-from credo.numerics.arrays import Seed, checked_seed, generator, tails
+from credo.numerics.arrays import Seed, checked_seed, tails
 from credo.numerics.keywords import strict
 from credo.numerics.threads import serial_blas, using_threads
 from credo.regression.problem import build_model
 from credo.regression.roles import Roles
-from credo.regression.solve import Plan, solve
-from credo.regression.survey import design_based
+from credo.regression.solve import DEFAULT_PRIORS, Plan, solve_anew
 
 
 @strict
@@ -30,6 +29,7 @@ def regress(
     family: str | None = None,
     method: str = "posterior",
     priors: Any = None,
+    default_priors: str = "adaptive",
     weights: str | None = None,
     weights_are: str | None = None,
     strata: str | None = None,
@@ -52,7 +52,8 @@ def regress(
     poisson, negbinomial or gamma, and is chosen from the outcome if left out. ``method`` is
     posterior, map or mle. ``priors`` maps parameter names, or ``"coef"`` for every other slope, to
     distributions or to numbers that fix them. For the normal family, one ``NormalInverseGamma``
-    in its place gives the exact posterior.
+    in its place gives the exact posterior. The other priors are defaults, which widen where they
+    would pull the answer from the data, unless ``default_priors`` is "fixed".
 
     ``weights`` names a column that ``weights_are`` "frequencies" (the default for whole numbers),
     "precisions", or "sampling" weights from a survey with these ``strata`` and ``clusters``.
@@ -74,10 +75,11 @@ def regress(
         raise ParameterError('The first argument is the formula, as in regress("y ~ x", data).')
     require_choice("method", method, METHODS)
     require_choice("route", route, ("auto", "gaussian", "hmc"))
+    require_choice("default_priors", default_priors, DEFAULT_PRIORS)
     tails(prob)
     conjugate = priors if type(priors).__name__ == "NormalInverseGamma" else None
     by_name = checked_priors(priors if conjugate is None else None, method)
-    plan = Plan(method, by_name, Effort.checked(effort, draws), route, conjugate)
+    plan = Plan(method, by_name, Effort.checked(effort, draws), route, conjugate, default_priors)
     seed = checked_seed(rng)
     roles = Roles(weights, trials, se, weights_are, strata, clusters)
     if conjugate is not None and weights_are in ("sampling", "precisions"):
@@ -85,7 +87,5 @@ def regress(
     with using_threads(threads), serial_blas(), np.errstate(all="ignore"):
         tables = as_chunks(data)
         problem = build_model(formula, tables, family, roles, levels, event, blanks)
-        answer = solve(problem, plan, seed)
-        if problem.model.is_survey:
-            answer = design_based(problem, plan.priors_of(problem.model), answer, generator(seed))
+        plan, answer = solve_anew(problem, plan, seed)
     return Regression(problem.model, plan, answer, problem.reason, float(prob), tables)

@@ -1,5 +1,6 @@
 """A fit as plain data for the archive, and back. No training row is among it."""
 
+import math
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -37,7 +38,10 @@ def from_fields(fields: dict[str, Any]) -> tuple[Model, Plan, Answer]:
     centre, unit = float(fields["centre"]), float(fields["unit"])
     model = Model(design, family, centre, unit, roles, float(fields.get("mean_precision", 1.0)))
     priors = checked_priors(plan["priors"], plan["method"])
-    plan = Plan(**plan | {"priors": priors, "effort": Effort(**plan["effort"])})
+    widths = {name: float(width) for name, width in dict(plan.get("widths", {})).items()}
+    plan = Plan(**plan | {"priors": priors, "effort": Effort(**plan["effort"]), "widths": widths})
+    if not all(1 <= width < math.inf for width in widths.values()):
+        raise ValueError("its priors have impossible widths")
     if "levels" in family.options and len(family.levels) < 2:
         raise ValueError("its outcome has no levels")
     _ = Priors(model, priors, defaults=False).owners  # This checks their names.

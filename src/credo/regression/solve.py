@@ -21,6 +21,7 @@ from credo.regression.posterior import posterior, posterior_modes
 from credo.regression.priors import Priors
 from credo.regression.problem import Problem
 from credo.regression.subsampling.verified import is_out_of_core
+from credo.regression.survey import design_based
 from credo.regression.widening import RoughFit, giving_way, is_pulled
 
 if TYPE_CHECKING:
@@ -91,6 +92,8 @@ def solve_anew(
             answer = posterior(context, plan.effort, plan.route, generator(rng), optima)
         else:
             answer = estimate(context, plan.method, problem.log_constant(), optima)
+    if model.is_survey:
+        answer = design_based(problem, context.priors, answer, generator(rng))
     return replace(plan, widths=context.priors.widths), answer
 
 

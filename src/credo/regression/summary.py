@@ -89,14 +89,16 @@ def prior_texts(priors: Priors, positions: list[int]) -> list[str]:
                 texts[position] = brief(prior) + " *" * term.default
     for covariance in priors.model.covariances:
         texts |= dict.fromkeys(covariance.effects.ravel().tolist(), "")
-        rates = 1 / priors.typical_sds(covariance)
-        defaults = [f"Exponential(rate={number(rate)})" for rate in rates]
+        defaults = [*map(brief, priors.sd_defaults(covariance))]
         for j, default in enumerate(
             defaults + ["LKJ(1)"] * len(covariance.pairs), covariance.start
         ):
             if j not in priors.fixed and priors.defaults:
                 star = " *" * (not priors.as_printed(covariance))
                 texts[j] = brief(priors.on_scales[j]) if j in priors.on_scales else default + star
+    for j in positions:
+        if priors.model.names[j] in priors.widths:
+            texts[j] = f"widened {texts[j]}"
     return [texts.get(j, "Flat()" * priors.defaults) for j in positions]
 
 

@@ -33,6 +33,9 @@ def command(
         list[str] | None,
         typer.Option(metavar="NAME=PRIOR", help="Such as 'x=Normal(0, 2)' or df=4. Repeatable."),
     ] = None,
+    default_priors: Annotated[
+        str, option("NAME", "adaptive, to widen those that pull against the data, or fixed.")
+    ] = "adaptive",
     weights: Annotated[str | None, option("COLUMN", "The weight of each row.")] = None,
     weights_are: Annotated[
         str | None,
@@ -84,6 +87,7 @@ def command(
         family=family,
         method=method,
         priors=read_priors(prior or []),
+        default_priors=default_priors,
         weights=weights,
         weights_are=weights_are,
         strata=strata,
