@@ -63,7 +63,7 @@ def test_ab(data, tmp_path_factory):
     state = tmp_path_factory.mktemp("state") / "test.credo"
     found, wanted = credo.ab(data, "y", "g", state=state), credo.ab(FRAME, "y", "g")
     assert found.p_best == pytest.approx(wanted.p_best, abs=1e-8)
-    assert found.learned.missing == 1
+    assert found.record()["rows_missing"] == 1
     with pytest.raises(credo.DataError, match="already counted"):
         credo.ab(FRAME, state=state)
 

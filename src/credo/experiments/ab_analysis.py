@@ -27,7 +27,7 @@ _SURELY = 1e-6
 _FEW_BLANKS, _EVEN_BLANKS = 0.2, 0.05  # A share of the rows, and a p-value.
 
 
-class Change(NamedTuple):
+class Contrast(NamedTuple):
     """A posterior median, and the ends of its interval."""
 
     median: float
@@ -259,9 +259,9 @@ class ABAnalysis:
         return self._posteriors.contrast(self.arms.index(self.control), self.settings.prob)
 
     @property
-    def difference(self) -> dict[str, Change]:
+    def difference(self) -> dict[str, Contrast]:
         """Each other arm's mean less the control's."""
-        return self._by_other(map(Change._make, self._differences.T.tolist()))
+        return self._by_other(map(Contrast._make, self._differences.T.tolist()))
 
     @cached_property
     def _lifts(self) -> Floats:
@@ -271,9 +271,9 @@ class ABAnalysis:
         return np.asarray(np.expm1(each.contrast(base, self.settings.prob, each.origin)))
 
     @property
-    def lift(self) -> dict[str, Change]:
+    def lift(self) -> dict[str, Contrast]:
         """That difference as a share of the control's mean. It is NaN if a mean may be below 0."""
-        return self._by_other(map(Change._make, self._lifts.T.tolist()))
+        return self._by_other(map(Contrast._make, self._lifts.T.tolist()))
 
     @property
     def best(self) -> str:

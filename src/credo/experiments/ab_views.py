@@ -10,7 +10,7 @@ from credo.beliefs.belief_plot import crest
 from credo.display.plots import BAND_OPACITY, COLOURS, canvas
 from credo.display.summary import Summary, Table, number
 from credo.errors import ParameterError, quoted
-from credo.experiments.ab_analysis import ABAnalysis, Change
+from credo.experiments.ab_analysis import ABAnalysis, Contrast
 from credo.experiments.posteriors import dispersions
 from credo.statistics.batch import left_out
 
@@ -24,7 +24,7 @@ _MODELS = {
     "revenue": "Amounts that are often 0, such as revenue: each mean has a Gamma posterior, which "
     "approximates the Bayesian bootstrap and assumes no shape for the amounts.",
 }
-_NONE = Change(math.nan, math.nan, math.nan)
+_NONE = Contrast(math.nan, math.nan, math.nan)
 _MOST_CURVES = len(COLOURS)
 
 

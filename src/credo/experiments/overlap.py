@@ -60,7 +60,11 @@ class _Scan(NamedTuple):
             for keys in (each.sketch[0] for each in counted)
         ]
         sketch = _least(hashes, np.ones(len(hashes)))
-        return cls(CountedTable(table.rows, int(sums[-1]), sketch), np.array(inside), recurrences)
+        return cls(
+            CountedTable(table.rows, int(sums[-1]), sketch),
+            np.array(inside, dtype=bool),
+            recurrences,
+        )
 
     def merge(self, later: "_Scan") -> "_Scan":
         (rows, value, sketch), more = self.table, later.table

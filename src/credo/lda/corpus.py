@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from credo.data.chunks.base import Chunks
-from credo.distributions.fitting.vector_rows import repeated
 from credo.errors import DataError, ParameterError, require_choice
-from credo.lda.documents import Documents, Source
+from credo.lda.documents import Documents, DocumentSource
 from credo.lda.fitting import lengths_of
 from credo.numerics.arrays import Floats
+from credo.statistics.reading import repeated
 
 EXCERPT = 700
 """The characters of an example document that are shown."""
@@ -28,7 +28,7 @@ class Corpus:
     ``copies`` has each row as many times as its weight, and is what a fit sees.
     """
 
-    source: Source
+    source: DocumentSource
     counts: Chunks[Any]
     copies: Chunks[Any]
     vocabulary: tuple[str, ...]
@@ -64,7 +64,7 @@ class Corpus:
         return {row: excerpt for part in parts for row, excerpt in part.items()}
 
 
-def new_corpus(source: Source, vocabulary: Iterable[str] | None, **rules: Any) -> Corpus:
+def new_corpus(source: DocumentSource, vocabulary: Iterable[str] | None, **rules: Any) -> Corpus:
     """A corpus to fit. Counts keep their columns, and the ``rules`` choose the words of texts."""
     for name in rules:
         require_choice("keyword", name, _RULES)
@@ -80,9 +80,9 @@ def new_corpus(source: Source, vocabulary: Iterable[str] | None, **rules: Any) -
         words = tuple(map(str, range(width or 0))) if vocabulary is None else _checked(vocabulary)
         corpus = corpus_over(source, words, named=vocabulary is not None)
     else:
-        from credo.lda.vocabulary import Rules, build_vocabulary
+        from credo.lda.vocabulary import WordRules, build_vocabulary
 
-        chosen, copies, note = build_vocabulary(_copied(source), Rules(**rules))
+        chosen, copies, note = build_vocabulary(_copied(source), WordRules(**rules))
         counts = _counted(source.chunks, chosen, True) if source.weighted else copies
         corpus = Corpus(source, counts, copies, tuple(chosen), note=note)
     if not (corpus.lengths * (1 if corpus.weights is None else corpus.weights)).any():
@@ -93,7 +93,7 @@ def new_corpus(source: Source, vocabulary: Iterable[str] | None, **rules: Any) -
     return corpus
 
 
-def corpus_over(source: Source, vocabulary: Sequence[str], named: bool) -> Corpus:
+def corpus_over(source: DocumentSource, vocabulary: Sequence[str], named: bool) -> Corpus:
     """Count the words of ``vocabulary``, and pass over any others."""
     counts = _counted(source.chunks, vocabulary, named)
     copies = _counted(_copied(source), vocabulary, named) if source.weighted else counts
@@ -104,7 +104,7 @@ def _counted(documents: Chunks[Documents], vocabulary: Sequence[str], named: boo
     return documents.map(partial(_counts, vocabulary, named))
 
 
-def _copied(source: Source) -> Chunks[Documents]:
+def _copied(source: DocumentSource) -> Chunks[Documents]:
     return source.chunks.map(_copies) if source.weighted else source.chunks
 
 

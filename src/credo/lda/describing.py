@@ -4,8 +4,8 @@ from typing import Any
 
 from credo.display.summary import Block, Summary, Table, number
 from credo.lda.corpus import shortened
-from credo.lda.ranking import View, distinctive_words, example_documents
-from credo.lda.record import Record
+from credo.lda.ranking import TopicView, distinctive_words, example_documents
+from credo.lda.record import TopicRecord
 from credo.lda.text_files import skipped_note
 
 _WORDS, _WORDS_WIDTH, _EXCERPT_WIDTH, _NAME_WIDTH = 10, 72, 84, 30
@@ -20,12 +20,12 @@ def counted(count: float, noun: str) -> str:
     return f"{count:,.0f} {noun}{'' if count == 1 else 's'}"
 
 
-def title_of(record: Record) -> str:
+def title_of(record: TopicRecord) -> str:
     """How many topics there are, in how many documents."""
     return f"{counted(len(record.alpha), 'topic')} in {counted(len(record.lengths), 'document')}"
 
 
-def warnings_on(record: Record) -> list[str]:
+def warnings_on(record: TopicRecord) -> list[str]:
     """What the reader must not miss."""
     notes = [skipped_note(record.skipped)] if record.skipped else []
     if not record.converged:
@@ -36,7 +36,7 @@ def warnings_on(record: Record) -> list[str]:
     return notes
 
 
-def notes_on(record: Record) -> list[str]:
+def notes_on(record: TopicRecord) -> list[str]:
     """What was fitted, and how."""
     corpus = (
         f"{counted(record.lengths.sum(), 'token')} of {counted(len(record.vocabulary), 'word')}. "
@@ -54,7 +54,7 @@ def notes_on(record: Record) -> list[str]:
     ]
 
 
-def summarise(view: View) -> Summary:
+def summarise(view: TopicView) -> Summary:
     """The table of topics, and the best example of each."""
     record = view.record
     measures = {"share": [f"{share:.1%}" for share in record.topic_shares]}
@@ -82,7 +82,7 @@ def summarise(view: View) -> Summary:
     return Summary(title_of(record), blocks)
 
 
-def figures_of(view: View) -> dict[str, Any]:
+def figures_of(view: TopicView) -> dict[str, Any]:
     """What ``--json`` prints."""
     record = view.record
     topics = [
@@ -114,7 +114,7 @@ def _fitting(words: list[str], width: int) -> str:
     return shortened(", ".join(words), width)
 
 
-def _example(view: View, row: int) -> str:
+def _example(view: TopicView, row: int) -> str:
     name, excerpt = shortened(view.record.name_of(row), _NAME_WIDTH), view.excerpts.get(row)
     if excerpt is None:
         return name

@@ -10,13 +10,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from credo.data.cells import is_a, text_series
-from credo.data.chunks.base import Chunks, as_chunks
+from credo.data.chunks.base import Chunks
+from credo.data.read import as_chunks
 from credo.data.table import Table
-from credo.distributions.fitting.vector_rows import checked_weights
 from credo.errors import DataError, ParameterError, quoted, suggestion
 from credo.lda.text_files import holds_plain_text, read_folder, read_lines
 from credo.numerics.arrays import Floats
 from credo.numerics.threads import require_polars_threads
+from credo.statistics.reading import checked_weights, read_weights
 
 if TYPE_CHECKING:
     import polars as pl
@@ -43,7 +44,7 @@ class Documents:
 
 
 @dataclass(frozen=True)
-class Source:
+class DocumentSource:
     """Documents in one chunk in memory, or in many on a cluster.
 
     ``first`` is the number of the first document: a file's rows count from 1. ``table`` is the
@@ -57,7 +58,7 @@ class Source:
     skipped: list[str] = field(default_factory=list)
     weighted: bool = False
 
-    def with_weights(self, weights: Any) -> "Source":
+    def with_weights(self, weights: Any) -> "DocumentSource":
         """The same documents, each counting as many times as its entry in ``weights``."""
         if weights is None:
             return self
@@ -78,7 +79,7 @@ def read_source(
     label: str | None = None,
     usual: str | None = None,
     weights: Any = None,
-) -> Source:
+) -> DocumentSource:
     """The documents that a ``source`` argument stands for. ``usual`` is a column to try."""
     if not hasattr(source, "tocsr"):
         require_polars_threads()
@@ -91,8 +92,8 @@ def read_source(
     return _without_table(source).with_weights(weights)
 
 
-def _without_table(source: Any) -> Source:
-    if isinstance(source, Source):
+def _without_table(source: Any) -> DocumentSource:
+    if isinstance(source, DocumentSource):
         return source
     if isinstance(source, str | os.PathLike):
         return from_files(Path(source).expanduser(), None)
@@ -101,12 +102,12 @@ def _without_table(source: Any) -> Source:
     if is_a(source, "dask.bag", "Bag"):
         from credo.data.chunks.cluster import chunks_of_bag
 
-        return Source(_placed(chunks_of_bag(source), _from_items))
+        return DocumentSource(_placed(chunks_of_bag(source), _from_items))
     if hasattr(source, "tocsr") or (isinstance(source, np.ndarray) and source.ndim == 2):
-        return Source(Chunks([Documents(_checked_counts(source))], ()))
+        return DocumentSource(Chunks([Documents(_checked_counts(source))], ()))
     if not isinstance(source, Iterable) or isinstance(source, bytes | set | frozenset):
         raise DataError(f"The documents must be {_KINDS}, not {quoted([type(source).__name__])}.")
-    return Source(Chunks([_from_items(source)], ()))
+    return DocumentSource(Chunks([_from_items(source)], ()))
 
 
 def _is_table(source: object) -> bool:
@@ -121,7 +122,7 @@ def from_table(
     usual: str | None,
     first: int,
     weights: Any = None,
-) -> Source:
+) -> DocumentSource:
     """The documents in one column. A table with a single column needs no name for it."""
     if text is None and usual is not None:
         text = chunks.find(usual)
@@ -135,7 +136,7 @@ def from_table(
     text = names[0] if text is None else str(text)
     used = chunks.only(name for name in (text, label, column) if name is not None)
     documents = _placed(used, partial(_from_columns, text, label, column))
-    source = Source(documents, first, text, chunks.to_table() if chunks.in_memory else None)
+    source = DocumentSource(documents, first, text, chunks.to_table() if chunks.in_memory else None)
     return source.with_weights(weights) if column is None else replace(source, weighted=True)
 
 
@@ -174,7 +175,8 @@ def _from_columns(text: str, label: str | None, weights: str | None, table: Tabl
     else:
         content = table.texts(text)
     names = None if label is None else table.texts(label)
-    return Documents(content, names, None if weights is None else table.weights(weights))
+    counts = read_weights(table, weights)  # A document with no weight is scored, and not fitted.
+    return Documents(content, names, None if counts is None else np.nan_to_num(counts))
 
 
 def _from_items(items: Any) -> Documents:
@@ -239,12 +241,12 @@ def _checked_counts(matrix: Any) -> Any:
     return counts
 
 
-def from_files(path: Path, encoding: str | None) -> Source:
+def from_files(path: Path, encoding: str | None) -> DocumentSource:
     """The documents in a folder's files, or in a file's lines."""
     import polars as pl
 
     if not path.is_dir():
-        return Source(Chunks([_from_items(read_lines(path, encoding))], ()), first=1)
+        return DocumentSource(Chunks([_from_items(read_lines(path, encoding))], ()), first=1)
     texts, skipped = read_folder(path, encoding)
     documents = Documents(pl.Series(list(texts.values())), pl.Series(list(texts)))
-    return Source(Chunks([documents], ()), skipped=skipped)
+    return DocumentSource(Chunks([documents], ()), skipped=skipped)

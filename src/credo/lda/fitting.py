@@ -11,8 +11,8 @@ from credo.data.chunks.base import Chunks
 from credo.errors import LimitError, ParameterError
 from credo.lda.loops import Singles, as_lanes
 from credo.lda.merging import merged_topics, with_spares
-from credo.lda.priors import Priors, Sizes, checked_prior
-from credo.lda.shard import Counts, Step
+from credo.lda.priors import CorpusSizes, DirichletPriors, checked_prior
+from credo.lda.shard import SweepSettings, TopicCounts
 from credo.lda.shards import shards_of
 from credo.numerics.arrays import Floats, whole_number
 from credo.numerics.simd.vectors import padded
@@ -33,7 +33,7 @@ _LEARN_FROM, _LEARN_EVERY = 10, 5
 
 
 @dataclass(frozen=True)
-class Settings:
+class TopicSettings:
     """What the user asked for. A prior that is None is learned."""
 
     k: int
@@ -41,7 +41,7 @@ class Settings:
     eta: float | None = None
 
     @classmethod
-    def checked(cls, k: object, alpha: object, eta: object) -> "Settings":
+    def checked(cls, k: object, alpha: object, eta: object) -> "TopicSettings":
         """The settings that the user's arguments stand for."""
         if isinstance(k, range | list | tuple):
             raise ParameterError("k must be one number. To compare several, use credo.choose_k.")
@@ -55,22 +55,22 @@ class Settings:
 
 
 @dataclass(frozen=True)
-class Fitted:
+class FittedTopics:
     """Posterior means, with the largest topic first."""
 
     topic_word: Floats
     doc_topic: Floats
     sizes: Floats
-    priors: Priors
+    priors: DirichletPriors
     sweeps: int
     settled: bool
 
 
-def fit(counts: Chunks[Any], settings: Settings, rng: np.random.Generator) -> Fitted:
+def fit(counts: Chunks[Any], settings: TopicSettings, rng: np.random.Generator) -> FittedTopics:
     """Fit to chunks of a sparse matrix of documents by words, which holds at least one token."""
-    run = _Run(counts, settings, seed=int(rng.integers(2**62)))
+    run = _Sweeps(counts, settings, seed=int(rng.integers(2**62)))
     with progress("Fitting topics") as report:
-        broad = Priors.broad(run.sizes, run.words.k)
+        broad = DirichletPriors.broad(run.sizes, run.words.k)
         for sweep in range(COOLING_SWEEPS):
             priors = broad.towards(run.priors, sweep / COOLING_SWEEPS)
             run.sweep(priors, _MOMENTUM if sweep >= _CALM_SWEEPS else 0.0)
@@ -94,29 +94,29 @@ def _momentum_at(sweep: int) -> float:
     return 0.0 if sweep == 0 else _MOMENTUM if sweep < _DAMP_FROM else -0.5
 
 
-class _Run:
+class _Sweeps:
     """A fit under way. ``priors`` are those given, or else the best learned so far."""
 
-    def __init__(self, counts: Chunks[Any], settings: Settings, seed: int) -> None:
+    def __init__(self, counts: Chunks[Any], settings: TopicSettings, seed: int) -> None:
         k = with_spares(settings.k)
         word_tokens = counts.reduce(partial(_word_tokens, k), add)
         self.settings, self.sweeps = settings, 0
         self.sizes = _sizes(np.concatenate(list(counts.each(lengths_of))), word_tokens)
-        self.words = Counts(word_tokens, k)
+        self.words = TopicCounts(word_tokens, k)
         self.shards = shards_of(counts, self.words, seed)
-        broad = Priors.broad(self.sizes, k)
-        self.priors = Priors(
+        broad = DirichletPriors.broad(self.sizes, k)
+        self.priors = DirichletPriors(
             broad.alpha / 10 if settings.alpha is None else np.full(k, settings.alpha.mean()),
             settings.eta or broad.eta / 2,
         )
 
-    def sweep(self, priors: Priors, momentum: float) -> float:
+    def sweep(self, priors: DirichletPriors, momentum: float) -> float:
         """Sweep once, and now and then learn. Gives the share of tokens that moved last time."""
         words, sizes = self.words, self.sizes
         learning = self.sweeps >= _LEARN_FROM and self.sweeps % _LEARN_EVERY == 0
         topic_sizes, _ = words.advance(momentum, as_lanes(np.full(words.k, priors.eta)))
         scale = 1 / (topic_sizes + sizes.words * priors.eta)
-        step = Step(priors.alpha, priors.eta, scale, sizes.left_out, momentum, learning)
+        step = SweepSettings(priors.alpha, priors.eta, scale, sizes.left_out, momentum, learning)
         moved, draws = self.shards.sweep(step, words)
         if learning and self.settings.alpha is None:
             self.priors = self.priors.with_learned_alpha(draws, sizes)
@@ -134,7 +134,7 @@ class _Run:
         self.shards.merge(groups)
         given = self.settings.alpha
         learned: Any = np.bincount(groups, self.priors.alpha) * (self.settings.k / len(groups))
-        self.priors = Priors(learned if given is None else given, self.priors.eta)
+        self.priors = DirichletPriors(learned if given is None else given, self.priors.eta)
 
 
 def lengths_of(counts: Any) -> Floats:
@@ -151,16 +151,16 @@ def _word_tokens(k: int, counts: Any) -> Floats:
     return np.asarray(counts.sum(axis=0), dtype=np.float64)
 
 
-def _sizes(lengths: Floats, word_tokens: Floats) -> Sizes:
+def _sizes(lengths: Floats, word_tokens: Floats) -> CorpusSizes:
     """Empty documents say nothing, so they change nothing."""
     distinct, documents = np.unique(lengths[lengths > 0], return_counts=True)
     words = len(word_tokens), int(np.count_nonzero(word_tokens))
-    return Sizes(distinct, documents.astype(np.float64), *words)
+    return CorpusSizes(distinct, documents.astype(np.float64), *words)
 
 
 def _means(
-    by_word: Singles, by_document: Singles, priors: Priors, sweeps: int, settled: bool
-) -> Fitted:
+    by_word: Singles, by_document: Singles, priors: DirichletPriors, sweeps: int, settled: bool
+) -> FittedTopics:
     sizes = by_word.sum(axis=0, dtype=np.float64)[: len(priors.alpha)]
     order = np.argsort(-sizes, kind="stable")
     alpha = priors.alpha[order]
@@ -168,4 +168,6 @@ def _means(
     doc_topic = by_document.take(order, axis=1) + alpha
     for rows in (topic_word, doc_topic):
         rows /= rows.sum(axis=1, keepdims=True)
-    return Fitted(topic_word, doc_topic, sizes[order], Priors(alpha, priors.eta), sweeps, settled)
+    return FittedTopics(
+        topic_word, doc_topic, sizes[order], DirichletPriors(alpha, priors.eta), sweeps, settled
+    )

@@ -15,8 +15,8 @@ from credo.files import PathLike
 from credo.lda import ranking, scores
 from credo.lda.corpus import Corpus, corpus_over
 from credo.lda.documents import read_source
-from credo.lda.fitting import Fitted, Settings, fit
-from credo.lda.record import Record
+from credo.lda.fitting import FittedTopics, TopicSettings, fit
+from credo.lda.record import TopicRecord
 from credo.numerics.arrays import Flags, Floats, Seed, frozen, generator, whole_number
 from credo.numerics.threads import using_threads
 from credo.progress import progress
@@ -32,7 +32,7 @@ class TopicModel(Saveable, Summarised):
     outside the vocabulary.
     """
 
-    def __init__(self, record: Record, corpus: Corpus | None = None) -> None:
+    def __init__(self, record: TopicRecord, corpus: Corpus | None = None) -> None:
         self._record, self._corpus = record, corpus
 
     @property
@@ -168,7 +168,7 @@ class TopicModel(Saveable, Summarised):
         with progress("Refitting") as report:
             # Spawned, so that the seed of the fit itself does not give the same fit again.
             for run, random in enumerate(generator(rng).spawn(runs)):
-                other = fit(self._corpus.copies, Settings(self.k, alpha, eta), random)
+                other = fit(self._corpus.copies, TopicSettings(self.k, alpha, eta), random)
                 likeness += scores.matched_likeness(self.topic_word, other.topic_word) / runs
                 report((run + 1) / runs)
         return likeness
@@ -234,10 +234,10 @@ class TopicModel(Saveable, Summarised):
         rows = {row for rows in self.top_documents(ranking.EXAMPLES) for row in rows}
         return self._corpus.excerpts(sorted(rows)) if self._corpus else {}
 
-    def _view(self, stability: Any) -> "ranking.View":
+    def _view(self, stability: Any) -> "ranking.TopicView":
         if stability is not None and np.shape(stability) != (self.k,):
             raise ParameterError("stability must be what this model's stability() returned.")
-        return ranking.View(self._record, self._coherence, self._excerpts, stability)
+        return ranking.TopicView(self._record, self._coherence, self._excerpts, stability)
 
     def _detached(self) -> Self:
         """A copy that holds what it shows of its documents, and not the documents."""
@@ -251,7 +251,7 @@ class TopicModel(Saveable, Summarised):
     @classmethod
     def _restore(cls, fields: dict[str, Any]) -> Self:
         coherence = np.asarray(fields.pop("coherence"), dtype=np.float64)
-        model = cls(Record(**fields).checked())
+        model = cls(TopicRecord(**fields).checked())
         model._coherence = coherence.reshape(model.k)
         return model
 
@@ -259,7 +259,7 @@ class TopicModel(Saveable, Summarised):
 _PRIORS = ("alpha", "eta")
 
 
-def _own_shares(corpus: Corpus, fitted: Fitted) -> Floats:
+def _own_shares(corpus: Corpus, fitted: FittedTopics) -> Floats:
     """The shares of each document's first copy. One that has no weight is taken as a new one."""
     if (weights := corpus.weights) is None:
         return fitted.doc_topic
@@ -269,10 +269,10 @@ def _own_shares(corpus: Corpus, fitted: Fitted) -> Floats:
     return shares
 
 
-def fit_model(corpus: Corpus, settings: Settings, rng: np.random.Generator) -> TopicModel:
+def fit_model(corpus: Corpus, settings: TopicSettings, rng: np.random.Generator) -> TopicModel:
     """Fit a corpus."""
     fitted = fit(corpus.copies, settings, rng)
-    record = Record(
+    record = TopicRecord(
         topic_word=fitted.topic_word,
         doc_topic=_own_shares(corpus, fitted),
         topic_shares=fitted.sizes / fitted.sizes.sum(),

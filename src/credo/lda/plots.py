@@ -8,7 +8,7 @@ from credo.display.summary import harmless
 from credo.errors import ParameterError
 from credo.lda.corpus import shortened
 from credo.lda.ranking import distinctive_words
-from credo.lda.record import Record
+from credo.lda.record import TopicRecord
 from credo.numerics.arrays import Floats
 
 if TYPE_CHECKING:
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 _PANELS, _COLUMNS, _WORDS = 20, 5, 8
 
 
-def plot_words(record: Record, topics: Sequence[int] | None) -> "Figure":
+def plot_words(record: TopicRecord, topics: Sequence[int] | None) -> "Figure":
     """A panel of bars for each topic."""
     every = range(len(record.alpha))
     chosen = every[:_PANELS] if topics is None else topics

@@ -20,7 +20,7 @@ further. Past these values that would run on until overlapping topics had blurre
 
 
 @dataclass(frozen=True)
-class Sizes:
+class CorpusSizes:
     """How many documents have each length, how many words there are, and how many occur."""
 
     lengths: Floats
@@ -52,14 +52,14 @@ class Sizes:
 
 
 @dataclass(frozen=True)
-class Priors:
+class DirichletPriors:
     """Pseudo-counts: ``alpha`` for each topic in a document, ``eta`` for each word in a topic."""
 
     alpha: Floats
     eta: float
 
     @classmethod
-    def broad(cls, sizes: Sizes, k: int) -> "Priors":
+    def broad(cls, sizes: CorpusSizes, k: int) -> "DirichletPriors":
         """Priors under which tokens move freely between topics.
 
         The first topic has more room in every document. It so gathers the words that all
@@ -70,16 +70,16 @@ class Priors:
         alpha[0] += min(10, k * most_alpha / 20)
         return cls(alpha, min(0.15, 0.6 * most_eta))
 
-    def towards(self, other: "Priors", share: float) -> "Priors":
+    def towards(self, other: "DirichletPriors", share: float) -> "DirichletPriors":
         """The priors that lie this ``share`` of the way to ``other``, on the log scale."""
         if share >= 1:
             return other
-        return Priors(
+        return DirichletPriors(
             self.alpha * (other.alpha / self.alpha) ** share,
             self.eta * (other.eta / self.eta) ** share,
         )
 
-    def with_learned_alpha(self, draws: Floats, sizes: Sizes) -> "Priors":
+    def with_learned_alpha(self, draws: Floats, sizes: CorpusSizes) -> "DirichletPriors":
         """Minka's fixed point, given each topic's draws from the prior."""
         from scipy.special import digamma
 
@@ -97,7 +97,9 @@ class Priors:
         shares /= shares.sum()
         return replace(self, alpha=np.maximum(total * shares, LEAST))
 
-    def with_learned_eta(self, draws: Floats, topic_sizes: Floats, sizes: Sizes) -> "Priors":
+    def with_learned_eta(
+        self, draws: Floats, topic_sizes: Floats, sizes: CorpusSizes
+    ) -> "DirichletPriors":
         """The same for eta, which all topics and words share."""
         from scipy.special import digamma
 

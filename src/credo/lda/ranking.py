@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from credo.lda.record import Record
+from credo.lda.record import TopicRecord
 from credo.lda.scores import best_in_rows
 from credo.numerics.arrays import Floats
 
@@ -15,21 +15,21 @@ LIFT_WEIGHT = 0.4
 
 
 @dataclass(frozen=True)
-class View:
+class TopicView:
     """What a summary or a report shows."""
 
-    record: Record
+    record: TopicRecord
     coherence: Floats
     excerpts: dict[int, Any]
     stability: Floats | None
 
 
-def word_chances(record: Record) -> Floats:
+def word_chances(record: TopicRecord) -> Floats:
     """Each word's probability in the whole corpus."""
     return np.asarray(np.einsum("k,kw->w", record.topic_shares, record.topic_word))
 
 
-def distinctive_words(record: Record, count: int) -> list[list[int]]:
+def distinctive_words(record: TopicRecord, count: int) -> list[list[int]]:
     """Up to ``count`` words for each topic, among those that it uses more than the corpus does."""
     overall = word_chances(record)
     discount, ranked = overall**-LIFT_WEIGHT, []
@@ -41,7 +41,7 @@ def distinctive_words(record: Record, count: int) -> list[list[int]]:
     return ranked
 
 
-def example_documents(record: Record, count: int) -> list[list[int]]:
+def example_documents(record: TopicRecord, count: int) -> list[list[int]]:
     """Up to ``count`` documents for each topic, with a high share of it over a fair length."""
     lengths = record.lengths
     weight = lengths / (lengths + np.median(lengths[lengths > 0]) / 2)

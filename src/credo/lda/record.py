@@ -10,7 +10,7 @@ from credo.numerics.arrays import Floats
 
 
 @dataclass(frozen=True, eq=False)
-class Record:
+class TopicRecord:
     """What is saved. Of the documents it has the lengths, shares and names, but no text."""
 
     topic_word: Floats
@@ -38,7 +38,7 @@ class Record:
             return self.names[row]
         return f"{'row' if self.first else 'document'} {row + self.first}"
 
-    def checked(self) -> "Record":
+    def checked(self) -> "TopicRecord":
         """Refuse parts that do not fit together, as the compiled loops check no bounds."""
         k, words, documents = len(self.alpha), len(self.vocabulary), len(self.lengths)
         checked_prior("alpha", self.alpha, k)

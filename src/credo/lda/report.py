@@ -9,8 +9,14 @@ from credo.display.pages import render, write_page
 from credo.files import PathLike
 from credo.lda.describing import notes_on, title_of, warnings_on
 from credo.lda.layout import circles
-from credo.lda.ranking import EXAMPLES, View, distinctive_words, example_documents, word_chances
-from credo.lda.record import Record
+from credo.lda.ranking import (
+    EXAMPLES,
+    TopicView,
+    distinctive_words,
+    example_documents,
+    word_chances,
+)
+from credo.lda.record import TopicRecord
 from credo.lda.tokens import PIECE, positions_in, words_in
 
 _WORDS = 12
@@ -25,7 +31,7 @@ class Example(NamedTuple):
     pieces: list[tuple[str, int | None]]
 
 
-def write_report(view: View, path: PathLike) -> None:
+def write_report(view: TopicView, path: PathLike) -> None:
     """Write the page."""
     record = view.record
     centres, radii = circles(record.topic_word, record.topic_shares)
@@ -59,7 +65,7 @@ def write_report(view: View, path: PathLike) -> None:
     write_page(render("credo.lda", "topics.html", title_of(record), topics=topics, **notes), path)
 
 
-def _mix(record: Record, row: int, topic: int) -> list[tuple[int, float]]:
+def _mix(record: TopicRecord, row: int, topic: int) -> list[tuple[int, float]]:
     shares = record.doc_topic[row]
     main = np.argsort(-shares, kind="stable")[:5].tolist()
     return [
@@ -67,7 +73,9 @@ def _mix(record: Record, row: int, topic: int) -> list[tuple[int, float]]:
     ]
 
 
-def _coloured(record: Record, excerpts: dict[int, Any]) -> dict[int, list[tuple[str, int | None]]]:
+def _coloured(
+    record: TopicRecord, excerpts: dict[int, Any]
+) -> dict[int, list[tuple[str, int | None]]]:
     """Cut each excerpt into pieces, and give each word the topic likeliest to have written it."""
     if not excerpts:
         return {}

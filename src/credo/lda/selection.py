@@ -12,7 +12,7 @@ from credo.display.summary import Summarised, Summary, Table, number
 from credo.errors import DataError, LimitError, ParameterError
 from credo.lda.corpus import new_corpus
 from credo.lda.documents import read_source
-from credo.lda.fitting import Settings, fit, lengths_of
+from credo.lda.fitting import TopicSettings, fit, lengths_of
 from credo.lda.model import TopicModel, fit_model
 from credo.lda.scores import completion
 from credo.lda.shard import content_keys
@@ -134,12 +134,12 @@ def choose_k(
     )
 
 
-def _candidates(ks: Any, alpha: object, eta: object) -> list[Settings]:
+def _candidates(ks: Any, alpha: object, eta: object) -> list[TopicSettings]:
     if isinstance(ks, str) or not isinstance(ks, Iterable):
         raise ParameterError(f"k must list the numbers to compare, as range(5, 30, 5), not {ks!r}.")
     candidates = {}
     for k in ks:
-        settings = Settings.checked(k, alpha, eta)
+        settings = TopicSettings.checked(k, alpha, eta)
         candidates[settings.k] = settings
         if len(candidates) > MOST_CANDIDATES:
             raise LimitError(f"At most {MOST_CANDIDATES} numbers of topics can be compared.")

@@ -30,7 +30,7 @@ _MOST_BLOCKS = 32
 _TILE = 2**16  # Counts of the documents that a sweep keeps in the processor's cache.
 
 
-class Counts:
+class TopicCounts:
     """Tokens by topic for each row, which is a document or a word.
 
     A sweep reads ``current``, which includes the prior, and adds to ``fresh``.
@@ -89,7 +89,7 @@ class Counts:
 
 
 @dataclass(frozen=True)
-class Step:
+class SweepSettings:
     """The settings of one sweep."""
 
     alpha: Floats
@@ -109,7 +109,7 @@ class Shard:
     """
 
     def __init__(self, counts: Any, k: int, seed: int) -> None:
-        self.documents = Counts(counts.sum(axis=1), k)
+        self.documents = TopicCounts(counts.sum(axis=1), k)
         self._seed = seed
         cells = max(counts.nnz * padded(k) / _CELL_WORK, 1)
         blocks = min(2 ** round(np.log2(cells) / 2), _MOST_BLOCKS)
@@ -145,7 +145,9 @@ class Shard:
         for fresh, rows in ((self.documents.fresh, documents), (fresh_words, words)):
             np.add.at(fresh.reshape(-1), rows * np.int64(fresh.shape[1]) + topics, counts)
 
-    def sweep(self, step: Step, words: Singles, fresh_words: Singles) -> tuple[float, Floats]:
+    def sweep(
+        self, step: SweepSettings, words: Singles, fresh_words: Singles
+    ) -> tuple[float, Floats]:
         """Renew the documents' counts, and add their tokens to ``fresh_words``.
 
         Gives the tokens that the sweep before moved and, if learning, the draws from alpha.

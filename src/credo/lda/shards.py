@@ -7,18 +7,18 @@ import numpy as np
 
 from credo.data.chunks.base import Chunks
 from credo.lda.loops import Singles, rows_of_lanes
-from credo.lda.shard import Counts, Shard, Step
+from credo.lda.shard import Shard, SweepSettings, TopicCounts
 from credo.numerics.arrays import Floats, Integers
 
 
-class Here:
+class LocalShard:
     """One shard, which adds straight to the words' counts."""
 
-    def __init__(self, counts: Chunks[Any], words: Counts, seed: int) -> None:
+    def __init__(self, counts: Chunks[Any], words: TopicCounts, seed: int) -> None:
         (self._shard,) = counts.each(partial(Shard, k=words.k, seed=seed))
         self._shard.start(words.fresh)
 
-    def sweep(self, step: Step, words: Counts) -> tuple[float, Floats]:
+    def sweep(self, step: SweepSettings, words: TopicCounts) -> tuple[float, Floats]:
         return self._shard.sweep(step, words.current, words.fresh)
 
     def products(self) -> Floats:
@@ -44,11 +44,11 @@ class OnWorkers:
     A sweep makes new shards and leaves the old, so that Dask can redo the work of a lost worker.
     """
 
-    def __init__(self, counts: Chunks[Any], words: Counts, seed: int) -> None:
+    def __init__(self, counts: Chunks[Any], words: TopicCounts, seed: int) -> None:
         self._swept = counts.map(partial(_started, words.k, seed))
         self._gather(words)
 
-    def sweep(self, step: Step, words: Counts) -> tuple[float, Floats]:
+    def sweep(self, step: SweepSettings, words: TopicCounts) -> tuple[float, Floats]:
         self._swept = self._swept.map(partial(_swept, step, words.current.copy()))
         return self._gather(words)
 
@@ -61,7 +61,7 @@ class OnWorkers:
     def document_counts(self) -> Singles:
         return np.concatenate(list(self._swept.each(_document_counts)))
 
-    def _gather(self, words: Counts) -> tuple[float, Floats]:
+    def _gather(self, words: TopicCounts) -> tuple[float, Floats]:
         moved, draws = 0.0, np.zeros(words.k)
         for part in self._swept.each(_without_shard):
             words.fresh += part[0]
@@ -69,9 +69,9 @@ class OnWorkers:
         return moved, draws
 
 
-def shards_of(counts: Chunks[Any], words: Counts, seed: int) -> Here | OnWorkers:
+def shards_of(counts: Chunks[Any], words: TopicCounts, seed: int) -> LocalShard | OnWorkers:
     """Start a shard on each chunk, and add its tokens to ``words``."""
-    return (Here if counts.in_memory else OnWorkers)(counts, words, seed)
+    return (LocalShard if counts.in_memory else OnWorkers)(counts, words, seed)
 
 
 def _started(k: int, seed: int, counts: Any) -> _Swept:
@@ -80,7 +80,7 @@ def _started(k: int, seed: int, counts: Any) -> _Swept:
     return _Swept(shard, words, 0.0, np.zeros(k))
 
 
-def _swept(step: Step, current: Singles, before: _Swept) -> _Swept:
+def _swept(step: SweepSettings, current: Singles, before: _Swept) -> _Swept:
     shard, words = before.shard.copy(), rows_of_lanes(*current.shape)
     return _Swept(shard, words, *shard.sweep(step, np.require(current, requirements="W"), words))
 

@@ -54,7 +54,7 @@ def words_in(stretches: pl.Series) -> pl.DataFrame:
 
 
 @dataclass(frozen=True)
-class Counted:
+class WordCounts:
     """A sparse matrix of documents by every word that they hold, and those ``words``."""
 
     words: pl.Series
@@ -81,7 +81,7 @@ def positions_in(vocabulary: pl.Series, words: pl.Series) -> Any:
     return found["position"].cast(pl.Int32).fill_null(-1).to_numpy()
 
 
-def count_words(documents: Documents) -> Counted:
+def count_words(documents: Documents) -> WordCounts:
     """Count texts' words, or token lists' tokens as they are."""
     content = documents.content
     sizes = content.list.len() if documents.tokenised else content.str.len_bytes()
@@ -90,25 +90,27 @@ def count_words(documents: Documents) -> Counted:
     count = _count_tokens if documents.tokenised else _count_texts
     parts = parallel_map(count, [content[a:b] for a, b in pairwise(cuts)])
     words = pl.concat([part.words for part in parts]).unique().sort()
-    return Counted(words, sparse.vstack(parallel_map(lambda p: p.over(words), parts), format="csr"))
+    return WordCounts(
+        words, sparse.vstack(parallel_map(lambda p: p.over(words), parts), format="csr")
+    )
 
 
-def _count_tokens(lists: pl.Series) -> Counted:
+def _count_tokens(lists: pl.Series) -> WordCounts:
     tokens = lists.to_frame("word").with_row_index("position").explode("word")
     return _counted(tokens.filter(pl.col("word") != ""), len(lists))
 
 
-def _count_texts(texts: pl.Series) -> Counted:
+def _count_texts(texts: pl.Series) -> WordCounts:
     # Splitting at spaces is quick, and leaves the Unicode rules only the distinct stretches.
     stretches = _count_tokens(texts.str.split(" "))
     inside = _counted(words_in(stretches.words), len(stretches.words))
-    return Counted(inside.words, stretches.counts @ inside.counts)
+    return WordCounts(inside.words, stretches.counts @ inside.counts)
 
 
-def _counted(tokens: pl.DataFrame, rows: int) -> Counted:
+def _counted(tokens: pl.DataFrame, rows: int) -> WordCounts:
     words = tokens["word"].unique()
     columns = positions_in(words, tokens["word"])
-    return Counted(words, _ones(tokens["position"].to_numpy(), columns, (rows, len(words))))
+    return WordCounts(words, _ones(tokens["position"].to_numpy(), columns, (rows, len(words))))
 
 
 def _ones(rows: Any, columns: Any, shape: tuple[int, int]) -> Any:

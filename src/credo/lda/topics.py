@@ -5,7 +5,7 @@ from typing import Any
 
 from credo.lda.corpus import new_corpus
 from credo.lda.documents import read_source
-from credo.lda.fitting import Settings
+from credo.lda.fitting import TopicSettings
 from credo.lda.model import TopicModel, fit_model
 from credo.numerics.arrays import Seed, generator
 from credo.numerics.threads import using_threads
@@ -45,7 +45,7 @@ def topics(
     >>> sorted(sorted(words) for words in model.top_words())
     [['bonds', 'fell', 'rose', 'stocks'], ['cats', 'nap', 'purr']]
     """
-    settings, random = Settings.checked(k, alpha, eta), generator(rng)
+    settings, random = TopicSettings.checked(k, alpha, eta), generator(rng)
     with using_threads(threads):
         corpus = new_corpus(
             read_source(source, text, label, weights=weights), vocabulary, **word_rules

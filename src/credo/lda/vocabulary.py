@@ -12,7 +12,7 @@ from credo.data.chunks.base import Chunks
 from credo.errors import DataError, ParameterError, quoted
 from credo.lda.documents import Documents
 from credo.lda.stop_words import languages_in, stop_words_of
-from credo.lda.tokens import Counted, count_words, words_in
+from credo.lda.tokens import WordCounts, count_words, words_in
 from credo.numerics.arrays import whole_number
 
 MOST_WORDS, MOST_SHARE = 50_000, 0.5
@@ -25,7 +25,7 @@ _NO_WORD = r"^(?:[^\p{Han}\p{Hangul}]|\p{Hiragana}{2})$"
 
 
 @dataclass(frozen=True)
-class Rules:
+class WordRules:
     """The arguments that choose the words. A limit that is None takes its default."""
 
     language: str | Iterable[str] | None = "auto"
@@ -58,13 +58,13 @@ def checked_words(name: str, words: Any) -> tuple[str, ...]:
 
 
 def build_vocabulary(
-    documents: Chunks[Documents], rules: Rules
+    documents: Chunks[Documents], rules: WordRules
 ) -> tuple[list[str], Chunks[Any], str]:
     """The sorted words, the counts over them, and a sentence on what was left out."""
     tokenised = any(list(documents.each(_is_tokenised)))
     counted = documents.map(count_words)
     rows = sum(counted.each(_rows_with_words))
-    tally = pl.concat(list(counted.each(Counted.tally))).group_by("word").sum()
+    tally = pl.concat(list(counted.each(WordCounts.tally))).group_by("word").sum()
     if tally.is_empty():
         raise DataError(
             "The vocabulary is empty, as the documents hold no words. Check that this is the "
@@ -94,7 +94,7 @@ def build_vocabulary(
     stops = [f"stop words ({', '.join(languages)})"] * bool(languages)
     left_out = [*stops, *["your stop words"] * bool(len(own)), *limits]
     note = f"Left out: {'; '.join(left_out)}." if left_out else ""
-    return words.to_list(), counted.map(partial(Counted.over, vocabulary=words)), note
+    return words.to_list(), counted.map(partial(WordCounts.over, vocabulary=words)), note
 
 
 def counts_over(vocabulary: Iterable[str], documents: Documents) -> Any:
@@ -106,7 +106,7 @@ def _is_tokenised(documents: Documents) -> bool:
     return documents.tokenised
 
 
-def _rows_with_words(counted: Counted) -> int:
+def _rows_with_words(counted: WordCounts) -> int:
     return int((counted.counts.sum(axis=1) > 0).sum())
 
 
@@ -128,7 +128,7 @@ def _spelled(words: Iterable[str], tokenised: bool) -> pl.Series:
     return given if tokenised else words_in(given)["word"]
 
 
-def _limited(tally: pl.DataFrame, rows: int, rules: Rules) -> tuple[pl.DataFrame, list[str]]:
+def _limited(tally: pl.DataFrame, rows: int, rules: WordRules) -> tuple[pl.DataFrame, list[str]]:
     """Apply the limits on frequency, and describe those that left something out."""
     documents, limits = pl.col("documents"), []
 

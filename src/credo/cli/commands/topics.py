@@ -21,7 +21,7 @@ from credo.cli.reading import Reading, reads_tables
 from credo.errors import ParameterError
 
 if TYPE_CHECKING:
-    from credo.lda.documents import Source
+    from credo.lda.documents import DocumentSource
 
 
 @reads_tables
@@ -92,7 +92,6 @@ def command(
         "eta": eta,
     }
     options: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
-    _protect([source, model], [report, output, save])
     with using_threads(threads):
         if model is not None:
             if (
@@ -132,14 +131,6 @@ def command(
         raise typer.Exit(FAILED_CHECKS)
 
 
-def _protect(inputs: list[Path | None], outputs: list[Path | None]) -> None:
-    seen = {path.resolve() for path in inputs if path and str(path) != "-"}
-    for path in filter(None, outputs):
-        if path.resolve() in seen:
-            raise ParameterError(f'"{path}" would be written over. Give each file its own name.')
-        seen.add(path.resolve())
-
-
 def _read(
     path: Path,
     reading: Reading,
@@ -147,7 +138,7 @@ def _read(
     label: str | None,
     usual: str | None = None,
     weights: str | None = None,
-) -> "Source":
+) -> "DocumentSource":
     from credo.lda.documents import from_files, from_table
     from credo.lda.text_files import holds_plain_text
 
