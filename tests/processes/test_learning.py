@@ -26,8 +26,9 @@ from credo.processes.covariances import (
     Periodic,
     SquaredExponential,
 )
-from credo.processes.evidence import Evidence
+from credo.processes.evidence import MarginalLikelihood
 from credo.processes.hyperparameters import Axis
+from credo.processes.posterior import Hyperposterior
 
 KINDS = [getattr(covariances, name) for name in covariances.__all__]
 KINDS = [kind for kind in KINDS if issubclass(kind, Term) and not kind.__abstractmethods__]
@@ -41,7 +42,7 @@ def surface(rows, inputs=2, seed=0):
 
 def evidence(covariance, x, y, df=np.inf):
     scales = Scales([Axis(values, i) for i, values in enumerate(x.T)], [""] * x.shape[1], 1.0)
-    return Evidence(covariance._scaled_to(scales), x, y, df, 1e-3, 1.0)
+    return Hyperposterior(MarginalLikelihood(covariance._scaled_to(scales), x, y, df, 1e-3, 1.0))
 
 
 @pytest.mark.parametrize(("rows", "df"), [(12, 4.0), (200, np.inf)])
@@ -49,7 +50,7 @@ def evidence(covariance, x, y, df=np.inf):
 def test_gradients_match_finite_differences(kind, rows, df):
     other = Matern52(credo.Uniform(1, 3), inputs=0) + Constant(credo.Gamma(2, rate=2))
     target = evidence(kind() * other + Noise(), *surface(rows), df)
-    point = np.random.default_rng(1).normal(0.3, 0.2, (len(target.free), 1))
+    point = np.random.default_rng(1).normal(0.3, 0.2, (target.parameters.size, 1))
     steps = 1e-5 * np.eye(len(point))
     want = (target.values(point + steps) - target.values(point - steps)) / 2e-5
     assert_allclose(target.expand(point[:, 0]).gradient, want, 1e-6, 1e-6)
@@ -65,9 +66,11 @@ def test_the_maximum_is_scikit_learns(rows):
     assert_allclose(gp.predict_mean(x + 0.1), other.predict(x + 0.1), atol=1e-3)
 
 
-def test_a_climb_does_not_rebound_from_the_walls_of_irrelevant_inputs(monkeypatch):
-    expand, points = Evidence.expand, []
-    monkeypatch.setattr(Evidence, "expand", lambda *own: points.append(own) or expand(*own))
+def test_a_search_does_not_rebound_from_the_walls_of_irrelevant_inputs(monkeypatch):
+    expand, points = MarginalLikelihood.expand, []
+    monkeypatch.setattr(
+        MarginalLikelihood, "expand", lambda *own: points.append(own) or expand(*own)
+    )
     for seed in range(5):
         gp = GaussianProcess(SquaredExponential()).fit(*surface(60, 6, seed))
         assert max(gp.covariance.terms[0].length) > 100
@@ -176,10 +179,10 @@ def test_memory_is_a_matrix_or_two_whatever_the_hyperparameters():
     target = evidence(Matern52() + Linear() + Noise(), x, y)
     tracemalloc.start()
     with using_threads(1):  # Each thread has tiles of its own.
-        target.expand(np.zeros(len(target.free)))
+        target.expand(np.zeros(target.parameters.size))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert len(target.free) == 26
+    assert target.parameters.size == 26
     assert peak < 3 * 8 * 1200**2
 
 
@@ -255,3 +258,30 @@ def test_the_predict_command_takes_a_saved_process(cli, tmp_path):
     assert lines[0] == expected.columns == ["id", "x", "mean", "lower", "upper"]
     assert float(lines[3][4]) == pytest.approx(expected["upper"][2])
     assert cli("predict", model, new, "--groups", "new").status == 2
+
+
+def test_the_command_takes_a_season_for_each_period(cli, tmp_path):
+    t = np.arange(110.0)
+    truth = np.sin(2 * np.pi * t / 7) + 2 * np.cos(2 * np.pi * t / 25)
+    y = truth[:100] + 0.05 * np.random.default_rng(0).normal(size=100)
+    pl.DataFrame({"t": t[:100], "y": y}).write_csv(path := tmp_path / "y.csv")
+    options = ("--period", 7, "--period", 25, "--ahead", 10, "-o", tmp_path / "out.csv", "--json")
+    settings = json.loads(cli("smooth", path, "-x", "t", "-y", "y", *options).out)[
+        "hyperparameters"
+    ]
+    assert (settings["Periodic#1.period"], settings["Periodic#2.period"]) == (25, 7)
+    assert_allclose(pl.read_csv(tmp_path / "out.csv")["mean"][100:], truth[100:], atol=0.1)
+
+
+def test_typed_months_carry_on_into_the_next_year(cli, tmp_path):
+    months = pl.DataFrame({"t": range(202305, 202313), "y": [1.0, 3, 2, 5, 4, 6, 8, 7]})
+    months.write_parquet(path := tmp_path / "y.parquet")
+    assert "2024-01-01" in cli("smooth", path, "-x", "t", "-y", "y", "--ahead", 1).out
+
+
+def test_a_saved_process_reads_new_rows_as_it_read_its_own(tmp_path):
+    days = [f"{day:02}/02/2024" for day in range(1, 25)]
+    gp = GaussianProcess().fit("day", "y", data={"day": days, "y": np.sin(np.arange(24) / 3)})
+    gp.save(tmp_path / "gp.credo")
+    means = credo.load(tmp_path / "gp.credo").predict_mean({"day": ["03/02/2024"]})
+    assert means == pytest.approx(np.sin(2 / 3), abs=0.01)

@@ -3,12 +3,12 @@
 import copy
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, reduce
 from itertools import accumulate, pairwise
 from numbers import Real
-from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -20,15 +20,11 @@ from credo.numerics.keywords import Strict
 from credo.numerics.primitives import Value
 from credo.processes import hyperparameters
 from credo.processes.hyperparameters import Axis, Free, Rule, Setting, checked, resolved
-from credo.processes.pairs import Pairs
+from credo.processes.inputs import read_inputs
+from credo.processes.pairs import Pairs, Slopes
+from credo.processes.tiles import between, within
 
 MOST_TERMS = 64
-
-Slopes: TypeAlias = Callable[[Floats, Value], None]
-"""Writes a covariance's derivative in the log of each setting, times a factor, into an array.
-
-That has the shape (members, settings, rows, columns).
-"""
 
 
 class Scales(NamedTuple):
@@ -76,9 +72,6 @@ class Covariance(Strict, ABC):
 
     def __call__(self, x: Any, other: Any = None) -> Floats:
         """The matrix between the rows of ``x`` and of ``other``, or, with noise, within ``x``."""
-        from credo.processes.inputs import read_inputs
-        from credo.processes.tiles import between, within
-
         inputs, a = read_inputs(x)
         complete = self._complete(inputs.names)
         if other is None:

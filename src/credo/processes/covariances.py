@@ -17,8 +17,8 @@ import numpy as np
 from credo.numerics.arrays import Floats
 from credo.numerics.primitives import Value
 from credo.processes import hyperparameters
-from credo.processes.algebra import Covariance, Slopes, Term
-from credo.processes.pairs import Pairs
+from credo.processes.algebra import Covariance, Term
+from credo.processes.pairs import Pairs, Slopes
 
 __all__ = [
     "Constant",

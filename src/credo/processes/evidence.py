@@ -1,19 +1,17 @@
-"""The marginal likelihood of the hyperparameters, as a target for the engine.
+"""The marginal likelihood of a process's hyperparameters, with the average information.
 
-With K the covariance of the rows, r their residuals from the mean and α = K⁻¹ r, the slope in a
-setting is ½ (w αᵀ D α - tr K⁻¹ D), where D is the slope of K and w is 1 for a Gaussian process.
+With K the covariance of the rows, r their residuals from the mean and α = K⁻¹ r, the gradient in a
+setting is ½ (w αᵀ D α - tr K⁻¹ D), where D is that of K and w is 1 for a Gaussian process.
 The curvature is the average information, ½ (D α)ᵀ K⁻¹ (D α), which costs no further matrix.
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from credo.distributions.continuous.log_normal import LogNormal
 from credo.distributions.multivariate.multivariate_student_t import log_height
-from credo.inference.bounds import Bounds
 from credo.numerics.arrays import Floats
 from credo.numerics.linalg import cholesky, lapack
 from credo.numerics.linalg.cholesky import EPSILON
@@ -25,9 +23,8 @@ from credo.processes import tiles
 from credo.processes.algebra import Covariance
 from credo.processes.hyperparameters import Free
 
-_WALL = 4.0
+WALL = 4.0
 """The curvature of the penalty outside a setting's range, where the evidence is flat."""
-_LOG_SDS = {"sd": 1.0, "noise": 1.5, "length": 1.25, "period": 1.0, "shape": 1.0}
 
 
 def log_marginal(df: float, rows: int, log_det: Value, distance: Value) -> Value:
@@ -39,10 +36,10 @@ def log_marginal(df: float, rows: int, log_det: Value, distance: Value) -> Value
 
 
 @dataclass(frozen=True)
-class Evidence:
-    """The log evidence, in units of ``unit``, plus any priors, over the logs of the free settings.
+class MarginalLikelihood:
+    """The log evidence, in units of ``unit``, as a target over the logs of the free settings.
 
-    A setting whose prior has bounds is mapped onto them.
+    With ``walls``, a setting that has no prior is held softly within its range.
     """
 
     covariance: Covariance
@@ -51,7 +48,7 @@ class Evidence:
     df: float
     jitter: float
     unit: float
-    default_priors: bool = False
+    walls: bool = True
 
     @cached_property
     def places(self) -> list[int]:
@@ -59,23 +56,14 @@ class Evidence:
 
     @cached_property
     def free(self) -> list[Free]:
-        free = [self.covariance._settings()[place] for place in self.places]
-        if not self.default_priors:
-            return free
-        return [
-            replace(own, prior=own.prior or LogNormal(_log_centre(own), _LOG_SDS[own.role]))
-            for own in free
-        ]
+        settings = self.covariance._settings()
+        return [settings[place] for place in self.places]
 
     @cached_property
-    @np.errstate(divide="ignore")
-    def _bounds(self) -> Bounds:
-        ends = [own.prior.support if own.prior else (0.0, math.inf) for own in self.free]
-        return Bounds(*np.log(ends).T)
-
-    @cached_property
-    def _walls(self) -> Floats:
-        ends = [(1e-300, 1e300) if own.prior else (own.low, own.high) for own in self.free]
+    def ranges(self) -> Floats:
+        """The logs of each setting's walls, as (2, size, 1)."""
+        walled = (own if self.walls and not own.prior else None for own in self.free)
+        ends = [(own.low, own.high) if own else (1e-300, 1e300) for own in walled]
         return np.asarray(np.log(ends).T[..., None])
 
     @cached_property
@@ -93,64 +81,17 @@ class Evidence:
         return 1e-5 + rows**2 * (2e-8 + 4e-9 * len(self.free)) + 3e-11 * rows**3
 
     @np.errstate(all="ignore")
-    def rounding(self, point: Floats) -> float:
+    def rounding(self, settings: Floats) -> float:
         """About how far rounding moves the value here, which is much where there is no noise."""
-        covariance = self.covariance._with(self.places, self.settings(point[:, None])[:, 0])
+        covariance = self.covariance._with(self.places, settings)
         whole, latent = (tiles.variances(covariance, self.x, noise) for noise in (True, False))
         noise = np.maximum(whole - latent, max(self.jitter, EPSILON) * whole)
         return float(EPSILON * np.nansum(whole / noise))
 
-    def of_rows(self, rows: np.ndarray) -> "Evidence":
-        return replace(self, x=self.x[rows], residuals=self.residuals[rows])
-
-    def settings(self, points: Floats) -> Floats:
-        """The free settings (size, S) at these points."""
-        return np.exp(self._logs(points)[0])
-
-    def points(self, settings: Floats) -> Floats:
-        """The points (size, S) of these free settings."""
-        points, which = np.log(settings), self._bounds.which
-        for point in points.T if len(which) else ():
-            point[which] = self._bounds.unconstrain(point[which], 0.01)
-        return points
-
-    def brakes(self, point: Floats, gradient: Floats) -> Floats:
-        """Further curvature that ends a step at a wall ahead, from which it would rebound."""
-        gaps, pull = self._walls[..., 0] - point, abs(gradient)
-        room = np.where(gradient > 0, gaps[1], -gaps[0])
-        return np.where((room > 0) & (room < 1.5), pull / (room + pull / _WALL), 0.0)
-
-    def _logs(self, points: Floats) -> tuple[Floats, Floats, Floats, Floats]:
-        """The settings' logs, their slopes, and the log Jacobian with its own slopes."""
-        logs, slopes, tilt = points.copy(), np.ones(points.shape), np.zeros(points.shape)
-        if not len(which := self._bounds.which):
-            return logs, slopes, tilt[0], tilt
-        mapped = self._bounds.constrain(points[which])
-        logs[which], slopes[which], tilt[which] = mapped[:3]
-        return logs, slopes, mapped.log_jacobian, tilt
-
-    def _prior(self, logs: Floats) -> tuple[Floats, Floats, Floats]:
-        """The log prior of the logs, its slopes, and as much of its curvature as is positive."""
-        beyond = logs - logs.clip(*self._walls)
-        value, slopes, bends = (
-            -0.5 * _WALL * (beyond**2).sum(0),
-            -_WALL * beyond,
-            _WALL * (beyond != 0),
-        )
-        for place, own in enumerate(self.free):
-            if own.prior:
-                setting = np.exp(logs[place])
-                first, second = own.prior.derivatives(setting)
-                value = value + own.prior.logpdf(setting) + logs[place]
-                slopes[place] += setting * first + 1
-                bends[place] += np.maximum(-setting * (first + setting * second), 0.0)
-        return value, slopes, bends
-
     @np.errstate(all="ignore")
-    def _evaluate(self, points: Floats, order: int) -> tuple[Floats, Floats, Floats]:
+    def _evaluate(self, logs: Floats, order: int) -> tuple[Floats, Floats, Floats]:
         """The value (S,), and to ``order``, the gradient (size, S) and one point's curvature."""
-        logs, chain, jacobian, tilt = self._logs(points)
-        count, rows = points.shape[1], len(self.x)
+        count, rows = logs.shape[1], len(self.x)
         settings = self._fixed.repeat(count, axis=0)
         settings[:, self.places] = np.exp(logs).T
         matrices, kept = self._triangle.matrices(settings)
@@ -163,27 +104,24 @@ class Evidence:
                 if order:
                     solved[member] = lapack.solve_whitened(matrix, white[member])
                     lapack.invert_in_place(matrix)
-        prior, slopes, bends = self._prior(logs)
+        beyond = logs - logs.clip(*self.ranges)
         log_dets, distances = 2 * np.log(pivots / self.unit).sum(axis=1), np.vecdot(white, white)
-        value = log_marginal(self.df, rows, log_dets, distances) + prior + jacobian
+        value = log_marginal(self.df, rows, log_dets, distances) - WALL / 2 * (beyond**2).sum(0)
         if not order:
-            return value, slopes, bends
+            return value, beyond, beyond
         diagonals *= 0.5
         contracted = self._triangle.contract(settings, kept, matrices, solved)
         traces, pushed = (part.take(self.places, axis=1) for part in contracted)
         weights = 1 + (rows + 2 - distances) / (self.df - 2 + distances)
         pulls = weights[:, None] * np.vecdot(pushed, solved[:, None])
-        gradient = (0.5 * (pulls - traces).T + slopes) * chain + tilt
+        gradient = 0.5 * (pulls - traces).T - WALL * beyond
         if order == 1:
-            return value, gradient, bends
+            return value, gradient, beyond
         half = pushed[0].dot(matrices[0]).dot(pushed[0].T)
         information = 0.5 * weights[0] * (half + half.T)
         if self.df < math.inf:  # Its common scale absorbs some of what the rows say of the sds.
             information -= 0.5 * cholesky.outer(pulls[0]) / (self.df + rows)
-        information.flat[:: len(half) + 1] += bends[:, 0]
-        if len(self._bounds.which):
-            information = information * cholesky.outer(chain[:, 0])
-            information += np.diag(0.5 * (chain[:, 0] != 1))
+        information.flat[:: len(half) + 1] += WALL * (beyond[:, 0] != 0)
         return value, gradient, information
 
     def _batches(self, points: Floats) -> list[Floats]:
@@ -200,11 +138,4 @@ class Evidence:
 
     def expand(self, point: Floats) -> Expansion:
         value, gradient, information = self._evaluate(point[:, None], 2)
-        # Where the evidence levels off, the information fades faster than the slope. Adding the
-        # slope's size holds such a step to 1, and vanishes at the maximum.
-        information.flat[:: len(point) + 1] += abs(gradient[:, 0]) + 1e-4
         return Expansion(float(value[0]), gradient[:, 0], Curvature.dense(information))
-
-
-def _log_centre(free: Free) -> float:
-    return math.log(free.typical * (0.25 if free.role == "noise" else 1.0))

@@ -10,22 +10,24 @@ from credo.inference.diagnostics.verdict import Diagnostics
 from credo.inference.engine import sample_posterior
 from credo.inference.hmc.sampler import Effort
 from credo.numerics.arrays import Floats
-from credo.numerics.linalg.curvature import Curvature
+from credo.numerics.optimize.differences import Differenced
+from credo.numerics.optimize.modes import distinct
 from credo.numerics.optimize.newton import Mode
 from credo.processes.algebra import Covariance, Scales
-from credo.processes.climbing import Summit, finish
 from credo.processes.conditioned import JITTER
 from credo.processes.covariances import Noise
-from credo.processes.evidence import Evidence
+from credo.processes.evidence import MarginalLikelihood
 from credo.processes.hyperparameters import Axis
-from credo.processes.inputs import Rows
+from credo.processes.inputs import TrainingRows
 from credo.processes.learning import learn, learn_default
+from credo.processes.posterior import Hyperposterior
+from credo.processes.search import Candidate, finish
 from credo.statistics.moments import Moments
 
 MOST_POSTERIOR_ROWS = 300
 
 
-class Learned(NamedTuple):
+class LearnedSettings(NamedTuple):
     """A covariance with every setting known, and the places of the ``free`` ones among them.
 
     ``draws`` has the shape (free, draws, chains), if a posterior was asked for.
@@ -40,12 +42,12 @@ class Learned(NamedTuple):
 
 def fit(
     template: Covariance | None,
-    rows: Rows,
+    rows: TrainingRows,
     mean: float,
     df: float,
     rng: np.random.Generator | None,
     effort: Effort,
-) -> Learned:
+) -> LearnedSettings:
     """Maximise the evidence, or with an ``rng``, draw from the posterior."""
     if rng is not None and len(rows.y) > MOST_POSTERIOR_ROWS:
         raise LimitError(
@@ -58,52 +60,40 @@ def fit(
     unit = float(np.hypot(moments.sd, moments.distance(mean)))
     scales = Scales([Axis(values, i) for i, values in enumerate(x.T)], rows.inputs.names, unit)
 
-    def evidence_of(covariance: Covariance) -> Evidence:
+    def evidence_of(covariance: Covariance) -> MarginalLikelihood:
         scaled = covariance._scaled_to(scales)
-        evidence = Evidence(scaled, x, rows.y[order] - mean, df, _jitter(scaled), unit)
+        evidence = MarginalLikelihood(scaled, x, rows.y[order] - mean, df, _jitter(scaled), unit)
         if evidence.free:
             _require_spread(rows, moments)
         return evidence
 
     if template is None:
-        summits = [learn_default(evidence_of)]
+        best = learn_default(lambda covariance: Hyperposterior(evidence_of(covariance)))
     else:
         noisy = any(term.noise for term in template.terms)
         evidence = evidence_of(template if noisy else template + Noise())
         if not evidence.free:
-            return Learned(evidence.covariance, evidence.jitter)
-        summits = learn(evidence)
-    evidence = summits[0].evidence
-    free = tuple(evidence.places)
-    point, draws, diagnostics = finish(summits[0]).point, None, None
+            return LearnedSettings(evidence.covariance, evidence.jitter)
+        best = learn(Hyperposterior(evidence))[0]
+    target, evidence = best.target, best.target.evidence
+    point, free, draws, checks = finish(best).point, tuple(evidence.places), None, None
     if rng is not None:
-        evidence = replace(evidence, default_priors=True)
-        modes = _modes(evidence, point)
-        posterior = sample_posterior(evidence, modes, rng, effort=effort, route="hmc")
-        flat = evidence.settings(posterior.centred.reshape(len(free), -1))
-        point, draws, diagnostics = (
-            modes[0].point,
-            flat.reshape(posterior.centred.shape),
-            posterior.diagnostics,
+        target = Hyperposterior(replace(evidence, walls=False))
+        modes = distinct(map(finish, [Candidate(target, point, 0.0), *learn(target)]))
+        modes = [_with_true_curvature(target, mode) for mode in modes]
+        answer = sample_posterior(
+            target, modes, rng, keep=target.settings, effort=effort, route="hmc"
         )
-    best = evidence.covariance._with(free, evidence.settings(point[:, None])[:, 0].tolist())
-    return Learned(best, evidence.jitter, free, draws, diagnostics)
+        point, draws, checks = modes[0].point, answer.centred, answer.diagnostics
+    covariance = evidence.covariance._with(free, target.settings(point[:, None])[:, 0].tolist())
+    return LearnedSettings(covariance, evidence.jitter, free, draws, checks)
 
 
-def _modes(evidence: Evidence, known: Floats) -> list[Mode]:
-    """The posterior's distinct modes, from the highest, each with its true curvature."""
-    modes: list[Mode] = []
-    found = map(finish, [Summit(evidence, known, 0.0), *learn(evidence)])
-    for mode in sorted(found, key=lambda mode: -mode.value):
-        if all(abs(mode.point - other.point).max() > 0.05 for other in modes):
-            steps = 1e-3 * np.diag(mode.factor.pivots() ** -0.5)
-            slopes = evidence.gradient(mode.point[:, None] + np.hstack([steps, -steps]))[1]
-            ahead, behind = np.split(slopes, 2, axis=1)
-            bend = (behind - ahead) / (4 * steps.diagonal())
-            modes.append(
-                replace(mode, factor=Curvature.dense(bend + bend.T).factor() or mode.factor)
-            )
-    return modes
+def _with_true_curvature(target: Hyperposterior, mode: Mode) -> Mode:
+    """The search used the average information, and chains are better started from the Hessian."""
+    axes = mode.factor.unwhiten(np.eye(len(mode.point)))
+    here = Differenced(target.values, axes, exact_gradient=target.gradient).expand(mode.point)
+    return replace(mode, factor=here.curvature.factor() or mode.factor)
 
 
 def _jitter(covariance: Covariance) -> float:
@@ -112,7 +102,7 @@ def _jitter(covariance: Covariance) -> float:
     return 0.0 if any(fixed) else JITTER
 
 
-def _require_spread(rows: Rows, moments: Moments) -> None:
+def _require_spread(rows: TrainingRows, moments: Moments) -> None:
     name = quoted([rows.outcome])
     if moments.low == moments.high:
         raise FitError(

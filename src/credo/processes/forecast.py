@@ -5,12 +5,22 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from credo.data.columns import Numbers
+from credo.data.parsing.dates import read_packed_dates
 from credo.data.table import Table, as_table
 from credo.errors import DataError, LimitError, quoted
 from credo.numerics.arrays import Floats, whole_number
 
 MOST_STEPS = 100_000
 _DAY = 86_400_000
+
+
+def with_calendar(table: Table, x: str) -> Table:
+    """The table, with ``x`` as dates if it holds numbers such as 202312, whose next is 202401."""
+    column = table.numbers(x)
+    if column.dated or (days := read_packed_dates(column.values)) is None:
+        return table
+    return table.replace(x, Numbers(days, dated=True))
 
 
 def with_future(table: Table, x: str, y: str, steps: int) -> Table:

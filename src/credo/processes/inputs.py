@@ -1,16 +1,18 @@
 """The inputs and outcomes of a process: arrays, dates or a table's columns."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from credo.distributions.core.domains import as_numbers
-from credo.distributions.fitting.vector_rows import checked_weights, is_table, whole_weights
+from credo.data.options import Convention
 from credo.errors import DataError, LimitError, ParameterError, quoted
-from credo.numerics.arrays import Floats
+from credo.numerics.arrays import Floats, as_numbers
+from credo.statistics.reading import checked_weights, is_table, read_weights, whole_weights
 
 MOST_ROWS = 20_000
 MOST_INPUTS = 200
+
+Reading: TypeAlias = dict[str, Convention]
 
 
 class Inputs(NamedTuple):
@@ -19,10 +21,17 @@ class Inputs(NamedTuple):
     names: tuple[str, ...]
     dated: tuple[bool, ...]
     named: bool
+    conventions: tuple[Convention, ...] = ()
+    """How a table's columns were read, which settles what new rows leave in doubt."""
+
+    @property
+    def _reading(self) -> dict[str, Convention]:
+        kept = self.conventions or [Convention(dated=dated) for dated in self.dated]
+        return dict(zip(self.names, kept, strict=True)) if self.named else {}
 
     def read(self, new: Any, gaps: bool = False) -> Floats:
         """New points as a matrix. A table's columns are found by name, if the inputs had names."""
-        found, x = _matrix(new, self.names if self.named else None)
+        found, x = _matrix(new, self.names if self.named else None, self._reading)
         if x.shape == (len(self.names), 1) and np.ndim(new) == 1 and not is_table(new):
             found, x = found._replace(dated=found.dated * len(x)), x.T
         if x.shape[1] != len(self.names):
@@ -38,7 +47,7 @@ class Inputs(NamedTuple):
         return x
 
 
-class Rows(NamedTuple):
+class TrainingRows(NamedTuple):
     """Observations, less the ``dropped`` ones that miss a value."""
 
     inputs: Inputs
@@ -48,8 +57,13 @@ class Rows(NamedTuple):
     dropped: int
 
     @classmethod
-    def read(cls, x: Any, y: Any, data: Any, weights: Any, known: Inputs | None = None) -> "Rows":
+    def read(
+        cls, x: Any, y: Any, data: Any, weights: Any, known: Inputs | None = None
+    ) -> "TrainingRows":
         """From values, or from the names of columns in ``data``, or in ``x`` if that is a table."""
+        from credo.data.frames import require_aligned
+
+        require_aligned({"x": x, "y": y, "weights": weights})
         outcome, names = str(getattr(y, "name", None) or "y"), None
         if data is not None or isinstance(y, str):
             from credo.data.read import as_chunks
@@ -65,8 +79,10 @@ class Rows(NamedTuple):
                 raise ParameterError(
                     "With data=, x must be the name of a column, or a list of them."
                 )
-            weights = table.weights(weights) if isinstance(weights, str) else weights
             x, y = table, table.numbers(y).values
+            if isinstance(weights, str):  # A row with no weight is left out, as one with no y is.
+                weights = np.asarray(read_weights(table, weights))
+                y, weights = np.where(np.isnan(weights), np.nan, y), np.nan_to_num(weights)
         inputs, x = _matrix(x, names) if known is None else (known, known.read(x, gaps=True))
         y = np.atleast_1d(as_numbers("y", y, DataError))
         if y.size != len(y) or len(y) != len(x):
@@ -97,7 +113,7 @@ def read_inputs(x: Any) -> tuple[Inputs, Floats]:
     return inputs, matrix
 
 
-def _matrix(source: Any, names: Any) -> tuple[Inputs, Floats]:
+def _matrix(source: Any, names: Any, reading: Reading | None = None) -> tuple[Inputs, Floats]:
     if (
         isinstance(source, str)
         and source[:4].isdigit()
@@ -106,7 +122,7 @@ def _matrix(source: Any, names: Any) -> tuple[Inputs, Floats]:
     ):
         source = [source]  # One date, and not the name of a file.
     if is_table(source) and not hasattr(source, "dtype"):
-        return _from_table(source, names, named=True)
+        return _from_table(source, names, True, reading)
     name = getattr(source, "name", None)
     try:
         array = np.atleast_1d(np.asarray(source))
@@ -122,17 +138,20 @@ def _matrix(source: Any, names: Any) -> tuple[Inputs, Floats]:
     if array.dtype.kind in "biuf":
         return Inputs(tuple(names), (False,) * len(names), name in names), array.astype(float)
     columns = [column.tolist() if array.dtype.kind == "O" else column for column in array.T]
-    return _from_table(dict(zip(names, columns, strict=True)), names, named=name in names)
+    return _from_table(dict(zip(names, columns, strict=True)), names, name in names, reading)
 
 
-def _from_table(source: Any, names: Any, named: bool) -> tuple[Inputs, Floats]:
+def _from_table(
+    source: Any, names: Any, named: bool, reading: Reading | None
+) -> tuple[Inputs, Floats]:
     from credo.data.table import as_table
 
-    table = as_table(source)
+    table = as_table(source).read_as(reading or {})
     names = tuple(table.names if names is None else names)
     _require_width(len(names))
     columns = [table.numbers(name) for name in names]
-    inputs = Inputs(names, tuple(column.dated for column in columns), named)
+    dated, conventions = (column.dated for column in columns), map(table.convention, names)
+    inputs = Inputs(names, tuple(dated), named, tuple(conventions))
     return inputs, np.column_stack([column.values for column in columns])
 
 

@@ -1,11 +1,11 @@
 """Search for the hyperparameters with the highest evidence.
 
-A grid of starts is screened, and the best are climbed on a few hundred rows. All the rows then
-judge between the summits, and one last climb finishes the winner.
+A grid of starts is screened, and the best are maximised on a few hundred rows. All the rows then
+judge between the modes, and one last search finishes the winner.
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from itertools import accumulate, pairwise, product
 
 import numpy as np
@@ -13,7 +13,6 @@ import numpy as np
 from credo.numerics.arrays import Flags, Floats
 from credo.numerics.linalg import lapack
 from credo.processes.algebra import Covariance
-from credo.processes.climbing import Summit, climb, leap
 from credo.processes.covariances import (
     Linear,
     Matern32,
@@ -22,9 +21,10 @@ from credo.processes.covariances import (
     Periodic,
     SquaredExponential,
 )
-from credo.processes.evidence import Evidence
 from credo.processes.hyperparameters import Axis, Role
 from credo.processes.periods import likely_periods
+from credo.processes.posterior import Hyperposterior
+from credo.processes.search import Candidate, approach, newton_step
 
 _FEW_ROWS = 250
 _SHORT, _LONG = (0.01, 0.04, 0.15), (0.5, 2.0)
@@ -35,54 +35,58 @@ _SEASON_MARGIN = 10.0
 """The log evidence by which a season must win, to pay for its further settings."""
 
 
-def learn(evidence: Evidence) -> list[Summit]:
-    """The summits that were found, from the highest, each judged on all the rows."""
-    parts, found = _parts(evidence), []
+def learn(target: Hyperposterior) -> list[Candidate]:
+    """The modes that were found, from the highest, each judged on all the rows."""
+    parts, found = _parts(target), []
     for part in parts:
-        with lapack.threads_for(len(part.x)):
-            own: list[Summit] = []
-            for start in _starts(part, evidence):
-                own.append(climb(part, start, own))
+        with lapack.threads_for(len(part.evidence.x)):
+            own: list[Candidate] = []
+            for start in _starts(part, target):
+                own.append(approach(part, start, own))
         found += own
-    points = np.array([summit.point for summit in found]).T
-    heights = np.array([s.height for s in found]) if len(parts) == 1 else evidence.values(points)
-    return [Summit(evidence, points[:, i], heights[i]) for i in np.argsort(-heights, kind="stable")]
+    points = np.array([candidate.point for candidate in found]).T
+    heights = np.array([s.height for s in found]) if len(parts) == 1 else target.values(points)
+    return [
+        Candidate(target, points[:, i], heights[i]) for i in np.argsort(-heights, kind="stable")
+    ]
 
 
-def learn_default(evidence_of: Callable[[Covariance], Evidence]) -> Summit:
+def learn_default(target_of: Callable[[Covariance], Hyperposterior]) -> Candidate:
     """Choose the smoothness by the evidence too, and for one input, whether there is a season."""
-    first = learn(evidence_of(Matern52() + Noise()))[0]
-    rivals, lengths = [_refined(first)], _having(first.evidence, "length")
+    first = learn(target_of(Matern52() + Noise()))[0]
+    rivals, lengths = [_refined(first)], _having(first.target, "length")
     for kind, stretch in _STRETCHES.items():
         start = first.point + math.log(stretch) * lengths
-        rivals.append(_refined(Summit(evidence_of(kind() + Noise()), start, -math.inf)))
+        rivals.append(_refined(Candidate(target_of(kind() + Noise()), start, -math.inf)))
         if rivals[-1].height > rivals[0].height:
             break  # If a smoother function does better, a rougher one will not.
-    x, residuals = first.evidence.x, first.evidence.residuals
+    x, residuals = first.target.evidence.x, first.target.evidence.residuals
     if x.shape[1] == 1 and np.ptp(x) and likely_periods(Axis(x[:, 0], 0), residuals)[1]:
-        season = _refined(learn(evidence_of(seasonal()))[0])
+        season = _refined(learn(target_of(seasonal()))[0])
         rivals.append(season._replace(height=season.height - _SEASON_MARGIN))
     return max(rivals, key=lambda rival: rival.height)
 
 
-def seasonal(period: object = None) -> Covariance:
-    """A line and a slow bend in it, a season that may drift, long and short swings, and noise."""
-    trend, season = Linear() + SquaredExponential(), SquaredExponential() * Periodic(period)
-    return trend + season + Matern32() + Matern32() + Noise()
+def seasonal(periods: Sequence[float | None] = (None,)) -> Covariance:
+    """A line and a slow bend in it, seasons that may drift, long and short swings, and noise."""
+    seasons = (SquaredExponential() * Periodic(period) for period in periods)
+    return sum(seasons, Linear() + SquaredExponential()) + Matern32() + Matern32() + Noise()
 
 
-def _refined(summit: Summit) -> Summit:
-    """The summit itself on few rows. On many, one Newton step towards it, and its likely height.
+def _refined(candidate: Candidate) -> Candidate:
+    """The mode itself on few rows. On many, one Newton step towards it, and its likely height.
 
     A mere start has no height yet.
     """
-    evidence = summit.evidence
-    if len(evidence.x) <= _FEW_ROWS:
-        return summit if summit.height > -math.inf else climb(evidence, summit.point)
-    part = evidence.of_rows(_spread_rows(len(evidence.x), max(_FEW_ROWS, len(evidence.x) // 4)))
-    with lapack.threads_for(len(part.x)):
-        points = np.array([summit.point, climb(part, summit.point).point]).T
-    return leap(evidence, points[:, evidence.values(points).argmax()])
+    target = candidate.target
+    if len(target.evidence.x) <= _FEW_ROWS:
+        return candidate if candidate.height > -math.inf else approach(target, candidate.point)
+    part = target.of_rows(
+        _spread_rows(len(target.evidence.x), max(_FEW_ROWS, len(target.evidence.x) // 4))
+    )
+    with lapack.threads_for(len(part.evidence.x)):
+        points = np.array([candidate.point, approach(part, candidate.point).point]).T
+    return newton_step(target, points[:, target.values(points).argmax()])
 
 
 def _spread_rows(rows: int, count: int) -> np.ndarray:
@@ -90,30 +94,32 @@ def _spread_rows(rows: int, count: int) -> np.ndarray:
     return np.sort(np.argsort(np.arange(rows) * (5**0.5 - 1) / 2 % 1)[:count])
 
 
-def _parts(evidence: Evidence) -> list[Evidence]:
+def _parts(target: Hyperposterior) -> list[Hyperposterior]:
     """Rows from all over, which show long scales, and close neighbours, which show short ones."""
-    x = evidence.x
+    x = target.evidence.x
     if len(x) <= _FEW_ROWS:
-        return [evidence]
+        return [target]
     spans = np.ptp(x, axis=0)
     # Irrational weights break ties between rows on a grid in a way that rounding cannot change.
     gaps = (x - x[len(x) // 2]) / np.where(spans > 0, spans, 1.0) - 1e-6 * np.pi
     nearest = np.argsort(gaps**2 @ (1 + 1e-3 * np.sqrt(2 + np.arange(len(spans)))))[:_FEW_ROWS]
-    return [evidence.of_rows(rows) for rows in (_spread_rows(len(x), _FEW_ROWS), np.sort(nearest))]
+    return [target.of_rows(rows) for rows in (_spread_rows(len(x), _FEW_ROWS), np.sort(nearest))]
 
 
-def _starts(part: Evidence, whole: Evidence) -> Iterator[Floats]:
+def _starts(part: Hyperposterior, whole: Hyperposterior) -> Iterator[Floats]:
     """For each likely period, the best of a grid in each group of lengths, from the highest."""
-    free, (rows, inputs) = part.free, part.x.shape
+    free, (rows, inputs) = part.evidence.free, part.evidence.x.shape
     low = np.array([[0.0 if own.prior else own.low] for own in free])
     periods = {
-        place: likely_periods(Axis(whole.x[:, own.column], own.column), whole.residuals)[0]
+        place: likely_periods(
+            Axis(whole.evidence.x[:, own.column], own.column), whole.evidence.residuals
+        )[0]
         for place, own in enumerate(free)
         if own.role == "period"
     }
     lengths, noises = _having(part, "length"), _having(part, "noise")
     groups: list[tuple[float, ...]] = [_LONG, _SHORT] if lengths.any() else [(1.0,)]
-    # Few rows leave more doubt over which inputs matter, and make further climbs cheap.
+    # Few rows leave more doubt over which inputs matter, and make further searches cheap.
     if lengths.any() and inputs > 1 and rows < _FEW_ROWS / 2:
         groups = [(1.5, 4.0), (0.5,), _SHORT]
     grids = [list(product(own, _NOISES if noises.any() else [1.0])) for own in groups]
@@ -130,5 +136,5 @@ def _starts(part: Evidence, whole: Evidence) -> Iterator[Floats]:
         yield from points.T[sorted(best, key=lambda place: -heights[place])]
 
 
-def _having(evidence: Evidence, role: Role) -> Flags:
-    return np.array([own.role == role for own in evidence.free])
+def _having(target: Hyperposterior, role: Role) -> Flags:
+    return np.array([own.role == role for own in target.evidence.free])

@@ -1,6 +1,8 @@
 """Pairs of points, at which a covariance function is evaluated."""
 
+from collections.abc import Callable
 from functools import cached_property
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
@@ -43,3 +45,18 @@ class Pairs:
         gaps: Floats = (self.a / unit).clip(-1e100, 1e100) - self.b / unit
         gaps *= gaps
         return gaps
+
+
+Slopes: TypeAlias = Callable[[Floats, Value], None]
+"""Writes a covariance's derivative in the log of each setting, times a factor, into an array.
+
+That has the shape (members, settings, rows, columns).
+"""
+
+
+class Evaluable(Protocol):
+    """What filling a matrix asks of a covariance function."""
+
+    def _settings(self) -> list[Any]: ...
+
+    def _evaluate(self, pairs: Pairs, settings: Floats) -> tuple[Value, Slopes]: ...

@@ -7,7 +7,7 @@ import numpy as np
 from credo.display.plots import BAND_OPACITY, COLOURS, canvas, new_figure, styled
 from credo.errors import ParameterError, quoted, suggestion
 from credo.numerics.arrays import Floats
-from credo.processes.state import State
+from credo.processes.state import ProcessState
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 _MOST_PANELS = 12
 
 
-def plot(state: State, new: Any, along: Any, prob: float, ax: "Axes | None") -> Any:
+def plot(state: ProcessState, new: Any, along: Any, prob: float, ax: "Axes | None") -> Any:
     inputs = state.rows.inputs
     names = inputs.names
     reach = state.rows.x if new is None else np.vstack([state.rows.x, inputs.read(new, gaps=True)])
@@ -51,7 +51,7 @@ def plot(state: State, new: Any, along: Any, prob: float, ax: "Axes | None") -> 
     return figure
 
 
-def _draw(state: State, reach: Floats, column: int, prob: float, ax: "Axes") -> None:
+def _draw(state: ProcessState, reach: Floats, column: int, prob: float, ax: "Axes") -> None:
     rows, middle = state.rows, np.nanmedian(reach, axis=0)
     ends = np.nanmin(reach[:, column]), np.nanmax(reach[:, column])
     steps = np.linspace(*ends, 200 if len(middle) > 1 else min(max(300, 3 * len(reach)), 2000))

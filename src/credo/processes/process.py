@@ -17,9 +17,9 @@ from credo.numerics.linalg import lapack
 from credo.numerics.threads import using_threads
 from credo.processes import fitting, views
 from credo.processes.algebra import Covariance, restore
-from credo.processes.fitting import Learned
-from credo.processes.inputs import Rows, read_inputs
-from credo.processes.state import State
+from credo.processes.fitting import LearnedSettings
+from credo.processes.inputs import TrainingRows, read_inputs
+from credo.processes.state import ProcessState
 from credo.statistics.moments import Moments
 
 if TYPE_CHECKING:
@@ -41,7 +41,7 @@ class Process(Saveable, Summarised):
         self._mean = None if mean is None else REAL.check(type(self).__name__, "mean", mean)
         if np.ndim(self._mean):  # type: ignore[arg-type]
             raise ParameterError("mean must be one number. Subtract any other mean from y.")
-        self._state: State | None = None
+        self._state: ProcessState | None = None
 
     def fit(
         self,
@@ -63,7 +63,7 @@ class Process(Saveable, Summarised):
         """
         require_choice("method", method, ["mle", "posterior"])
         source = generator(rng) if method == "posterior" else None
-        rows = Rows.read(x, y, data, weights)
+        rows = TrainingRows.read(x, y, data, weights)
         if not len(rows.y):
             raise DataError("There is no row with a value for every input and for the outcome.")
         mean = Moments.of(np.sort(rows.y)).mean if self._mean is None else self._mean
@@ -71,20 +71,20 @@ class Process(Saveable, Summarised):
             learned = fitting.fit(
                 self._template, rows, mean, self.df, source, Effort.checked(effort, None)
             )
-            return self._holding(State.of(rows, learned, mean, self.df, len(rows.y)))
+            return self._holding(ProcessState.of(rows, learned, mean, self.df, len(rows.y)))
 
     @property
     def df(self) -> float:
         """The degrees of freedom, which are infinite for a Gaussian process."""
         return self._df
 
-    def _holding(self, state: State) -> Self:
+    def _holding(self, state: ProcessState) -> Self:
         process = copy.copy(self)
         process._state = state
         return process
 
     @property
-    def _fitted(self) -> State:
+    def _fitted(self) -> ProcessState:
         if self._state is None:
             raise ParameterError(f"This {type(self).__name__} has seen no rows. Call fit first.")
         return self._state
@@ -93,7 +93,7 @@ class Process(Saveable, Summarised):
         """Condition on more rows at the same hyperparameters, in time n² for each row."""
         if self._state is None:
             return self.fit(x, y, data=data, weights=weights)
-        more = Rows.read(x, y, data, weights, self._state.rows.inputs)
+        more = TrainingRows.read(x, y, data, weights, self._state.rows.inputs)
         return self._holding(self._state.extended(more))
 
     def predict(self, new: Any, *, noise: bool = True, joint: bool = False) -> Any:
@@ -108,12 +108,12 @@ class Process(Saveable, Summarised):
             raise ParameterError("Call fit first, or give a covariance with every setting.")
         inputs, x = read_inputs(new)
         rows, known = (
-            Rows(inputs, "y", x[:0], np.empty(0), 0),
+            TrainingRows(inputs, "y", x[:0], np.empty(0), 0),
             self._template._complete(inputs.names),
         )
-        return State.of(rows, Learned(known, 0.0), self._mean or 0.0, self.df, 0).predict(
-            x, noise, joint
-        )
+        return ProcessState.of(
+            rows, LearnedSettings(known, 0.0), self._mean or 0.0, self.df, 0
+        ).predict(x, noise, joint)
 
     def predict_mean(self, new: Any) -> Floats:
         """``predict(new).mean`` alone, which is far quicker after a fit to many rows."""
@@ -140,9 +140,9 @@ class Process(Saveable, Summarised):
     @property
     def prior(self) -> Self:
         """The process at the best hyperparameters, before it has seen any rows."""
-        rows, learned = self._fitted.rows, Learned(*self._fitted.learned[:3])
+        rows, learned = self._fitted.rows, LearnedSettings(*self._fitted.learned[:3])
         empty = rows._replace(x=rows.x[:0], y=rows.y[:0], dropped=0)
-        return self._holding(State.of(empty, learned, self._fitted.best.mean, self.df, 0))
+        return self._holding(ProcessState.of(empty, learned, self._fitted.best.mean, self.df, 0))
 
     @property
     def covariance(self) -> Covariance | None:
@@ -171,15 +171,12 @@ class Process(Saveable, Summarised):
     @property
     def hyperparameters(self) -> dict[str, float]:
         """Every setting of the covariance, by name."""
-        covariance, inputs = self._fitted.learned.covariance, self._fitted.rows.inputs
-        return dict(zip(views.labels(covariance, inputs), covariance._settings(), strict=True))
+        return views.hyperparameters(self._fitted)
 
     @property
     def draws(self) -> dict[str, Floats]:
         """After ``method="posterior"``, each learned setting's draws, as (chains, draws)."""
-        learned, names = self._fitted.learned, list(self.hyperparameters)
-        pairs = () if learned.draws is None else zip(learned.free, learned.draws, strict=True)
-        return {names[place]: frozen(draws.T) for place, draws in pairs}
+        return views.draws_by_name(self._fitted)
 
     @property
     def diagnostics(self) -> Diagnostics | None:
@@ -187,11 +184,11 @@ class Process(Saveable, Summarised):
         return None if self._state is None else self._state.learned.diagnostics
 
     def summary(self) -> Summary:
-        return views.summarise(self)
+        return views.summarise(self._state, self._template, self.df)
 
     def record(self) -> dict[str, Any]:
         """The summary's numbers, for JSON."""
-        return views.record(self)
+        return views.record(self._fitted)
 
     def plot(
         self, new: Any = None, *, along: Any = None, prob: float = 0.95, ax: "Axes | None" = None
@@ -214,4 +211,4 @@ class Process(Saveable, Summarised):
     def _restore(cls, fields: dict[str, Any]) -> Self:
         template, state = fields["arguments"]["covariance"], fields["state"]
         process = cls(**fields["arguments"] | {"covariance": template and restore(template)})
-        return process._holding(State.restore(state, process.df)) if state else process
+        return process._holding(ProcessState.restore(state, process.df)) if state else process

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from credo.data.options import Convention
 from credo.distributions.derived.mixture import Mixture
 from credo.errors import FitError, LimitError, ParameterError
 from credo.inference.diagnostics.verdict import Diagnostics
@@ -13,8 +14,8 @@ from credo.numerics.arrays import Floats
 from credo.numerics.linalg import lapack
 from credo.processes.algebra import restore
 from credo.processes.conditioned import Conditioned
-from credo.processes.fitting import MOST_POSTERIOR_ROWS, Learned
-from credo.processes.inputs import Inputs, Rows, require_rows
+from credo.processes.fitting import MOST_POSTERIOR_ROWS, LearnedSettings
+from credo.processes.inputs import Inputs, TrainingRows, require_rows
 
 MEMBERS = 128
 """How many posterior draws of the hyperparameters a prediction averages over."""
@@ -22,16 +23,18 @@ MOST_JOINT_CELLS = 2 * 10**8
 
 
 @dataclass(frozen=True)
-class State:
+class ProcessState:
     """The first ``fitted_rows`` of the ``rows`` are those that the settings were learned from."""
 
-    rows: Rows
-    learned: Learned
+    rows: TrainingRows
+    learned: LearnedSettings
     best: Conditioned
     fitted_rows: int
 
     @classmethod
-    def of(cls, rows: Rows, learned: Learned, mean: float, df: float, fitted_rows: int) -> "State":
+    def of(
+        cls, rows: TrainingRows, learned: LearnedSettings, mean: float, df: float, fitted_rows: int
+    ) -> "ProcessState":
         prior = Conditioned.prior(learned.covariance, mean, df, learned.jitter, rows.x.shape[1])
         with lapack.threads_for(len(rows.y)):
             return cls(rows, learned, prior.extended(rows.x, rows.y), fitted_rows)
@@ -44,15 +47,17 @@ class State:
             return [best]
         draws = draws.reshape(len(free), -1)
         picks = draws[:, np.linspace(0, draws.shape[1] - 1, MEMBERS).astype(int)].T.tolist()
-        drawn = (Learned(covariance._with(free, values), jitter) for values in picks)
-        return [State.of(self.rows, learned, best.mean, best.df, 0).best for learned in drawn]
+        drawn = (LearnedSettings(covariance._with(free, values), jitter) for values in picks)
+        return [
+            ProcessState.of(self.rows, learned, best.mean, best.df, 0).best for learned in drawn
+        ]
 
     def _log_weights(self) -> Floats:
         """How well each member predicted the rows that came after the posterior was drawn."""
         seen = self.fitted_rows
         return np.array([m.log_evidence - m.first(seen).log_evidence for m in self._members])
 
-    def extended(self, more: Rows) -> "State":
+    def extended(self, more: TrainingRows) -> "ProcessState":
         rows, count = self.rows, len(self.rows.y) + len(more.y)
         require_rows(count)
         drawn = self.learned.draws is not None
@@ -65,7 +70,7 @@ class State:
             members = [member.extended(more.x, more.y) for member in self._members]
             best = self.best.extended(more.x, more.y) if drawn else members[0]
         y, dropped = np.append(rows.y, more.y), rows.dropped + more.dropped
-        grown = State(
+        grown = ProcessState(
             rows._replace(x=best.x, y=y, dropped=dropped), self.learned, best, self.fitted_rows
         )
         vars(grown)["_members"] = members
@@ -116,30 +121,34 @@ class State:
         """The rows are saved and the factor is not, as it is far larger."""
         covariance, checks = self.learned.covariance._record(), self.learned.diagnostics
         changed = {"covariance": covariance, "diagnostics": checks and asdict(checks)}
+        inputs = self.rows.inputs
+        conventions = {"conventions": [each._asdict() for each in inputs.conventions]}
         return {
-            "rows": self.rows._asdict() | {"inputs": self.rows.inputs._asdict()},
+            "rows": self.rows._asdict() | {"inputs": inputs._asdict() | conventions},
             "learned": self.learned._asdict() | changed,
             "mean": self.best.mean,
             "fitted_rows": self.fitted_rows,
         }
 
     @classmethod
-    def restore(cls, fields: dict[str, Any], df: float) -> "State":
+    def restore(cls, fields: dict[str, Any], df: float) -> "ProcessState":
         saved, learned = fields["rows"], fields["learned"]
-        names, dated, named = (saved["inputs"][key] for key in Inputs._fields)
+        names, dated, named = (saved["inputs"][key] for key in ("names", "dated", "named"))
+        conventions = tuple(map(Convention.restored, saved["inputs"].get("conventions", ())))
         free, draws = tuple(map(int, learned["free"])), learned["draws"]
         if not (
             all(isinstance(name, str) for name in names)
             and len(names) == len(dated) == saved["x"].shape[1]
+            and len(conventions) in (0, len(names))
             and (draws is None or (draws.ndim == 3 and len(draws) == len(free) and draws.size))
         ):
             raise ValueError("its inputs or draws do not match its rows")
-        rows = Rows.read(saved["x"], saved["y"], None, None)._replace(
-            inputs=Inputs(tuple(names), tuple(dated), bool(named)),
+        rows = TrainingRows.read(saved["x"], saved["y"], None, None)._replace(
+            inputs=Inputs(tuple(names), tuple(dated), bool(named), conventions),
             outcome=str(saved["outcome"]),
             dropped=int(saved["dropped"]),
         )
-        learned = Learned(
+        learned = LearnedSettings(
             restore(learned["covariance"])._complete(names),
             float(learned["jitter"]),
             free,

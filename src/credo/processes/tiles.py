@@ -13,8 +13,7 @@ import numpy as np
 from credo.numerics.arrays import Floats
 from credo.numerics.primitives import Value
 from credo.numerics.threads import parallel_map, ranges
-from credo.processes.algebra import Covariance, Slopes
-from credo.processes.pairs import Pairs
+from credo.processes.pairs import Evaluable, Pairs, Slopes
 
 Result = TypeVar("Result")
 Kept: TypeAlias = dict[tuple[int, int], Slopes]
@@ -32,12 +31,12 @@ def _slices(count: int, side: int) -> list[slice]:
     return [slice(*ends) for ends in ranges(count, -(-count // max(-(-count // side), 1)) or 1)]
 
 
-def _own(covariance: Covariance) -> Floats:
+def _own(covariance: Evaluable) -> Floats:
     return np.array([covariance._settings()])
 
 
 @np.errstate(all="ignore")
-def variances(covariance: Covariance, x: Floats, noise: bool) -> Floats:
+def variances(covariance: Evaluable, x: Floats, noise: bool) -> Floats:
     """The covariance of each row with itself."""
     result, points = np.empty((1, len(x), 1)), x.T[:, :, None]
     if len(x):
@@ -46,7 +45,7 @@ def variances(covariance: Covariance, x: Floats, noise: bool) -> Floats:
 
 
 @np.errstate(all="ignore")
-def between(covariance: Covariance, a: Floats, b: Floats) -> Floats:
+def between(covariance: Evaluable, a: Floats, b: Floats) -> Floats:
     """The matrix between two sets of observations, which share no noise."""
     result, settings = np.empty((len(a), len(b))), _own(covariance)
 
@@ -60,7 +59,7 @@ def between(covariance: Covariance, a: Floats, b: Floats) -> Floats:
 
 
 @np.errstate(all="ignore")
-def within(covariance: Covariance, x: Floats, jitter: float = 0.0, noise: bool = True) -> Floats:
+def within(covariance: Evaluable, x: Floats, jitter: float = 0.0, noise: bool = True) -> Floats:
     """The lower triangle of the rows' matrix, with the diagonal raised by the share ``jitter``."""
     lower: Floats = Triangle(covariance, x, jitter, noise).matrices(_own(covariance))[0][0]
     return lower
@@ -69,9 +68,7 @@ def within(covariance: Covariance, x: Floats, jitter: float = 0.0, noise: bool =
 class Triangle:
     """The tiles on and below the diagonal of the rows' matrix, at any settings."""
 
-    def __init__(
-        self, covariance: Covariance, x: Floats, jitter: float, noise: bool = True
-    ) -> None:
+    def __init__(self, covariance: Evaluable, x: Floats, jitter: float, noise: bool = True) -> None:
         self._covariance, self._x, self._jitter, self._noise = covariance, x, jitter, noise
         self._count = len(covariance._settings())
         self._small = self._count * len(x) ** 2 <= _KEPT_CELLS

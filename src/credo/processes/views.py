@@ -2,18 +2,16 @@
 
 import math
 from collections import Counter
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from credo.display.summary import Block, Summary, Table, number
-from credo.distributions.fitting.vector_rows import is_table
-from credo.numerics.arrays import Floats
+from credo.numerics.arrays import Floats, frozen
 from credo.processes.algebra import Covariance, Product, Sum
 from credo.processes.inputs import Inputs
-
-if TYPE_CHECKING:
-    from credo.processes.process import Process
+from credo.processes.state import ProcessState
+from credo.statistics.reading import is_table
 
 
 def _term_names(covariance: Covariance) -> list[str]:
@@ -38,8 +36,16 @@ def _described(covariance: Covariance, inputs: Inputs) -> list[tuple[str, bool]]
     return described
 
 
-def labels(covariance: Covariance, inputs: Inputs) -> list[str]:
-    return [label for label, _ in _described(covariance, inputs)]
+def hyperparameters(state: ProcessState) -> dict[str, float]:
+    covariance = state.learned.covariance
+    labels = (label for label, _ in _described(covariance, state.rows.inputs))
+    return dict(zip(labels, covariance._settings(), strict=True))
+
+
+def draws_by_name(state: ProcessState) -> dict[str, Floats]:
+    learned, names = state.learned, list(hyperparameters(state))
+    pairs = () if learned.draws is None else zip(learned.free, learned.draws, strict=True)
+    return {names[place]: frozen(draws.T) for place, draws in pairs}
 
 
 def _outline(covariance: Covariance, names: list[str]) -> str:
@@ -51,23 +57,19 @@ def _outline(covariance: Covariance, names: list[str]) -> str:
     return " * ".join(f"({text})" if summed else text for text, summed in parts)
 
 
-def summarise(process: "Process") -> Summary:
-    kind = (
-        "Gaussian process" if process.df == math.inf else f"Student-t process (df {process.df:g})"
-    )
-    if process._state is None:
-        return Summary(
-            f"{kind}, not fitted", [f"Covariance: {process.covariance or 'to be chosen'}"]
-        )
-    rows, learned, best = process._state.rows, process._state.learned, process._state.best
+def summarise(state: ProcessState | None, template: Covariance | None, df: float) -> Summary:
+    kind = "Gaussian process" if df == math.inf else f"Student-t process (df {df:g})"
+    if state is None:
+        return Summary(f"{kind}, not fitted", [f"Covariance: {template or 'to be chosen'}"])
+    rows, learned, best = state.rows, state.learned, state.best
     dropped = f" ({rows.dropped:,} left out for missing values)" if rows.dropped else ""
-    chosen = ", chosen by the evidence" if process._template is None else ""
+    chosen = ", chosen by the evidence" if template is None else ""
     outline = _outline(learned.covariance, _term_names(learned.covariance))
     blocks: list[Block] = [
         f"Rows: {len(rows.y):,}{dropped}. Prior mean: {number(best.mean, digits=4)}. "
-        f"Log evidence: {process.log_evidence:,.2f}.",
+        f"Log evidence: {best.log_evidence:,.2f}.",
         f"Covariance{chosen}: {outline}",
-        _settings(process),
+        _settings(state),
     ]
     if learned.diagnostics:
         blocks.append(learned.diagnostics.verdict)
@@ -76,9 +78,9 @@ def summarise(process: "Process") -> Summary:
     return Summary(f"{kind}: {rows.outcome} from {', '.join(rows.inputs.names)}", blocks)
 
 
-def _settings(process: "Process") -> Table:
-    rows, learned = process._fitted.rows, process._fitted.learned
-    draws, lines = process.draws, []
+def _settings(state: ProcessState) -> Table:
+    rows, learned = state.rows, state.learned
+    draws, lines = draws_by_name(state), []
     settings = zip(
         _described(learned.covariance, rows.inputs), learned.covariance._settings(), strict=True
     )
@@ -94,18 +96,18 @@ def _settings(process: "Process") -> Table:
     return Table(header, lines, labels=2)
 
 
-def record(process: "Process") -> dict[str, Any]:
-    rows, learned, best = process._fitted.rows, process._fitted.learned, process._fitted.best
+def record(state: ProcessState) -> dict[str, Any]:
+    rows, learned, best = state.rows, state.learned, state.best
     return {
         "outcome": rows.outcome,
         "inputs": rows.inputs.names,
         "rows": len(rows.y),
         "rows_dropped": rows.dropped,
-        "df": process.df,
+        "df": best.df,
         "mean": best.mean,
         "covariance": _outline(learned.covariance, _term_names(learned.covariance)),
-        "hyperparameters": process.hyperparameters,
-        "log_evidence": process.log_evidence,
+        "hyperparameters": hyperparameters(state),
+        "log_evidence": best.log_evidence,
     }
 
 

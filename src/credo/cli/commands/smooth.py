@@ -25,8 +25,10 @@ def command(
         Path | None, typer.Option(help="Predict this table's rows, not the fitted ones.")
     ] = None,
     period: Annotated[
-        float | None,
-        typer.Option(help="A season's length, in days for dates. [default: found if clear]"),
+        list[float] | None,
+        typer.Option(
+            help="A season's length, in days for dates. Repeatable. [default: found if clear]"
+        ),
     ] = None,
     df: Annotated[
         float | None, typer.Option(help="Use a Student-t process with this df, such as 5.")
@@ -56,7 +58,7 @@ def command(
     from credo.data.io.write import write_table
     from credo.display.plots import save_plot
     from credo.numerics.arrays import tails
-    from credo.processes.forecast import with_future
+    from credo.processes.forecast import with_calendar, with_future
     from credo.processes.learning import seasonal
 
     require_choice("interval", interval, ["outcome", "mean"])
@@ -65,9 +67,9 @@ def command(
         raise ParameterError("--ahead and --at both say which rows to predict. Give one.")
     if len(x) > 1 and (ahead or period):
         raise ParameterError("--ahead and --period need one --x. To predict from more, use --at.")
-    table = reading.table(data)
+    table = with_calendar(reading.table(data), x[0]) if ahead else reading.table(data)
     new = reading.table(at) if at else with_future(table, x[0], y, ahead) if ahead else table
-    covariance = None if period is None else seasonal(period)
+    covariance = seasonal(sorted(set(period), reverse=True)) if period else None
     blank = (
         credo.GaussianProcess(covariance) if df is None else credo.StudentTProcess(covariance, df)
     )

@@ -10,7 +10,7 @@ from credo.distributions.core.base import Shape, moment
 from credo.distributions.core.domains import POSITIVE, REAL
 from credo.distributions.core.family import Formulas, Parametric, centre_and_scale
 from credo.distributions.core.scalar import Expanded
-from credo.distributions.fitting.location_scale import chain, chain_terms, climb
+from credo.distributions.fitting.location_scale import chain, chain_terms, maximise
 from credo.numerics.arrays import Floats
 from credo.numerics.compiling import jitable
 from credo.numerics.primitives import Value, anywhere, at_most, copysign, exp, log, log1p, where
@@ -106,7 +106,7 @@ class Logistic(Parametric):
             cls._require_spread(data, fixed.get("loc"))
         scale = fixed.get("scale") or 0.55 * math.hypot(data.moments.sd, data.moments.distance(loc))
         free = [axis for axis, name in enumerate(cls.parameters) if name not in fixed]
-        point, _, peak = climb(surface, np.array([loc, math.log(scale)]), free, lambda _: False)
+        point, _, peak = maximise(surface, np.array([loc, math.log(scale)]), free)
         if not peak:
             raise cls._no_maximum("it is flat to within rounding", "Leave the scale free.")
         return cls(**{"loc": point[0], "scale": math.exp(point[1])} | fixed)

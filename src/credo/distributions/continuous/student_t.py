@@ -10,11 +10,14 @@ from credo.distributions.core.base import Shape, moment, one_of
 from credo.distributions.core.domains import POSITIVE, POSITIVE_OR_INFINITE, REAL
 from credo.distributions.core.family import Formulas, Parametric, centre_and_scale
 from credo.distributions.core.scalar import Expanded
+from credo.distributions.fitting.location_scale import chain_terms
+from credo.distributions.fitting.student_t_fit import estimate_student
 from credo.numerics.compiling import jitable
 from credo.numerics.elementwise import evaluate
 from credo.numerics.primitives import (
     Value,
     anywhere,
+    at_least,
     at_most,
     copysign,
     exp,
@@ -91,6 +94,20 @@ def student_kernel(z: Value, df: Value, scale: Value) -> Expanded:
     return -0.5 * (df + 1) * log_fall(z, df), -weight * z, weight * (1 - 2 * share) / scale
 
 
+@jitable
+def _fit_terms(x: Value, loc: Value, scale: Value, df: Value) -> tuple[Value, ...]:
+    """What the gradient and the Hessian of the log likelihood need from each row."""
+    # Clipping keeps the square finite, and changes the bounded terms by less than rounding.
+    z = at_most(at_least((x - loc) / scale, -1e100), 1e100)
+    inverse = 1.0 / (df + z * z)
+    far = z * z * inverse
+    weight = (df + 1.0) * inverse
+    first, second, third, fourth, fifth = chain_terms(z, weight * z, weight * (1.0 - 2.0 * far))
+    mixed = z * inverse * (1.0 - weight)
+    fall = log_fall((x - loc) / scale, df)
+    return first, second, third, fourth, fifth, fall, far * far, mixed, mixed * z
+
+
 class StudentT(Parametric):
     """Student's t, given its ``scale`` or its ``precision``, 1 / scale². ``df=inf`` is the normal.
 
@@ -163,13 +180,11 @@ class StudentT(Parametric):
 
     @classmethod
     def _fit(cls, data: Observations, **fixed: Value) -> Self:
-        from credo.distributions.fitting.student_t_fit import estimate_student
-
         if "precision" in fixed:
             fixed["scale"] = cls(1, 0, fixed.get("scale"), precision=fixed.pop("precision")).scale
         if "scale" not in fixed:
             cls._require_spread(data, fixed.get("loc"))
-        found = estimate_student(data, fixed)
+        found = estimate_student(data, _fit_terms, fixed)
         if found is None:
             raise cls._no_maximum(
                 "it grows without end while the scale shrinks onto one value",

@@ -2,11 +2,16 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from credo.numerics.arrays import Floats
 from credo.numerics.compiling import jitable
+from credo.numerics.linalg.curvature import Curvature
+from credo.numerics.optimize.newton import find_mode
+from credo.numerics.optimize.objective import Continued, Expansion
 from credo.numerics.primitives import Value
 from credo.statistics.moments import Tally
 
@@ -17,21 +22,21 @@ Derivatives in loc are per unit of the current scale, so that steps do not depen
 """
 
 SKETCH_SIZE = 256
-_MOST_STEPS = 200
-_LONGEST_STEP = 2.0
+_MAX_STEP = 2.0
+_ROWS = 1e8  # The search judges distances in the sds of so many rows, whatever their number.
 
 
 @jitable
-def chain_terms(z: Value, pull: Value, bend: Value) -> tuple[Value, Value, Value, Value, Value]:
+def chain_terms(z: Value, first: Value, second: Value) -> tuple[Value, Value, Value, Value, Value]:
     """What derivatives in loc and log scale need, from those of -log density in z."""
-    return pull, pull * z, bend, bend * z, bend * z * z
+    return first, first * z, second, second * z, second * z * z
 
 
 def chain(means: list[float]) -> tuple[list[float], list[list[float]]]:
     """The gradient and Hessian in loc and log scale, from the means of ``chain_terms``."""
-    pull, pull_z, bend, bend_z, bend_z2 = means
-    across = -(bend_z + pull)
-    return [pull, pull_z - 1], [[-bend, across], [across, -(bend_z2 + pull_z)]]
+    first, first_z, second, second_z, second_z2 = means
+    across = -(second_z + first)
+    return [first, first_z - 1], [[-second, across], [across, -(second_z2 + first_z)]]
 
 
 def robust_start(sketch: Tally, loc: float | None, fallback: float) -> tuple[float, float]:
@@ -44,39 +49,59 @@ def robust_start(sketch: Tally, loc: float | None, fallback: float) -> tuple[flo
     return centre, float(Tally(distances[order], sketch.weights[order]).quantiles(0.5))
 
 
-def climb(
-    surface: Surface, start: Floats, free: list[int], strayed: Callable[[Floats], bool]
-) -> tuple[Floats, float, bool]:
-    """The point reached by moving the ``free`` coordinates, its height, and whether it is a peak.
+@dataclass(frozen=True, eq=False)
+class _Restricted:
+    """A surface over its ``free`` coordinates, with the location in scales from its ``start``."""
 
-    The climb is given up once it has ``strayed``.
-    """
-    point, block = start, np.ix_(free, free)
-    height, gradient, hessian = surface(point)
-    for _ in range(_MOST_STEPS):
-        if not free or not math.isfinite(height + hessian.sum()):
-            return point, height, not free
-        curvatures, axes = np.linalg.eigh(-hessian[block])
-        # Away from a peak, the size of the curvature still gives a step that leads uphill.
-        step = np.zeros(len(point))
-        step[free] = axes @ (gradient[free] @ axes / np.maximum(abs(curvatures), 1e-15))
-        length, promised = abs(step).max(), gradient @ step
-        scale = math.exp(point[1])
-        step[0] *= scale
+    surface: Surface
+    start: Floats
+    free: list[int]
+    concave: bool = False
+    cost = 1.0
+
+    def whole(self, moves: Floats) -> Floats:
+        point = np.zeros(len(self.start))
+        point[self.free] = moves
+        point[0] *= math.exp(self.start[1])
+        return point + self.start
+
+    def expand(self, moves: Floats) -> Continued:
+        height, gradient, hessian = self.surface(point := self.whole(moves))
+        sizes, axes = np.linalg.eigh(np.nan_to_num(-hessian[self.free][:, self.free]))
+        units = np.where(np.array(self.free) == 0, np.exp(self.start[1] - point[1]), 1.0)
+        # Away from a mode, the size of the curvature still gives a step that leads uphill.
+        root = units[:, None] * axes * np.sqrt(_ROWS * np.maximum(abs(sizes), 1e-15))
+        gradient, curvature = _ROWS * units * gradient[self.free], Curvature.dense(root @ root.T)
+        nearby = replace(self, concave=bool((sizes > 0).all()))
+        return Continued(Expansion(_ROWS * height, gradient, curvature), nearby)
+
+
+class Maximum(NamedTuple):
+    """Where a search ended, its height there, and whether it ``converged``."""
+
+    point: Floats
+    height: float
+    converged: bool
+
+
+def maximise(
+    surface: Surface,
+    start: Floats,
+    free: list[int],
+    strayed: Callable[[Floats], bool] = lambda point: False,
+) -> Maximum:
+    """Move the ``free`` coordinates, and give up once they have ``strayed``."""
+    target = _Restricted(surface, start, free)
+    mode = find_mode(
+        target,
+        np.zeros(len(free)),
+        np.where(np.array(free) == 0, math.inf, _MAX_STEP),
         # The location cannot be set more finely than its own rounding.
-        settled = length < 1e-7 + 4 * math.ulp(point[0]) / scale or promised < 1e-22
-        if settled:
-            return point + step * (length < 1e-3), height, bool(curvatures[0] > 0)
-        if length > _LONGEST_STEP and abs(step[1:]).max() > _LONGEST_STEP:
-            step *= _LONGEST_STEP / abs(step[1:]).max()
-        for _ in range(60):
-            trial = surface(point + step)
-            if trial[0] >= height - 1e-14 * (1 + abs(height)):
-                break
-            step /= 2
-        else:
-            break
-        point, (height, gradient, hessian) = point + step, trial
-        if strayed(point):
-            break
-    return point, height, False
+        enough=_ROWS * (1e-22 + (4 * math.ulp(start[0]) / math.exp(start[1])) ** 2 * (0 in free)),
+        strayed=lambda moves: strayed(target.whole(moves)),
+    )
+    concave = isinstance(mode.nearby, _Restricted) and mode.nearby.concave
+    # The scale may be running to 0 along a stretch that is level to within rounding.
+    level = 1 in free and not mode.sds[free.index(1)] < 1
+    converged = mode.ending == "converged" and concave and not level
+    return Maximum(target.whole(mode.point), mode.value / _ROWS, converged or not free)

@@ -1,45 +1,37 @@
-"""The Student-t's maximum likelihood, which may lie at infinite df or be one of several peaks."""
+"""The Student-t's maximum likelihood, which may lie at infinite df or be one of several modes."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
-from credo.distributions.continuous.student_t import log_fall, log_height
 from credo.distributions.fitting.location_scale import (
     SKETCH_SIZE,
+    Maximum,
     Surface,
     chain,
-    chain_terms,
-    climb,
+    maximise,
     robust_start,
 )
-from credo.distributions.fitting.observations import Observations, Rows
 from credo.numerics.arrays import Floats
 from credo.numerics.compiling import jitable
-from credo.numerics.primitives import Value, at_least, at_most, exp
+from credo.numerics.primitives import Value, exp
+from credo.numerics.special.deviance import student_log_height
 from credo.numerics.special.gamma import LOG_ROOT_TWO_PI, digamma_rise, trigamma
+from credo.statistics.batch import Batch
+from credo.statistics.dataset import Observations
 from credo.statistics.moments import Tally
 
 _NAMES = ("loc", "scale", "df")
 # Past this df the likelihood differs from the normal's by less than its rounding.
 _LOG_MOST_DF = math.log(1e7)
-# Past this df, a climb on data with no excess kurtosis only leads on to the normal.
+# Past this df, a search on data with no excess kurtosis only leads on to the normal.
 _LOG_NEARLY_NORMAL = math.log(100)
 _LOG_LEAST_DF = math.log(1e-3)
 _FEW_VALUES = 60
+_SAME = 0.05  # A sketch's mode this near to that of all the rows would only lead to it again.
 
-
-@jitable
-def _terms(x: Value, loc: Value, scale: Value, df: Value) -> tuple[Value, ...]:
-    # Clipping keeps the square finite, and changes the bounded terms by less than rounding.
-    z = at_most(at_least((x - loc) / scale, -1e100), 1e100)
-    inverse = 1.0 / (df + z * z)
-    far = z * z * inverse
-    weight = (df + 1.0) * inverse
-    first, second, third, fourth, fifth = chain_terms(z, weight * z, weight * (1.0 - 2.0 * far))
-    pull_in_df = z * inverse * (1.0 - weight)
-    fall = log_fall((x - loc) / scale, df)
-    return first, second, third, fourth, fifth, fall, far * far, pull_in_df, pull_in_df * z
+Terms = Callable[..., tuple[Value, ...]]
 
 
 @jitable
@@ -48,11 +40,11 @@ def _fourth_power(x: Value, loc: Value, scale: Value) -> Value:
     return (z * z) * (z * z)
 
 
-def _surface(data: Observations) -> Surface:
+def _surface(data: Observations, terms: Terms) -> Surface:
     def surface(point: Floats) -> tuple[float, Floats, Floats]:
         loc, log_scale, log_df = point.tolist()
         df, half = math.exp(log_df), 0.5 * math.exp(log_df)
-        means = data.averages(_terms, loc, exp(log_scale), df, outputs=9).tolist()
+        means = data.averages(terms, loc, exp(log_scale), df, outputs=9).tolist()
         fall, far_squared, with_loc, with_scale = means[5:]
         gradient, hessian = chain(means[:5])
         far = means[1] / (df + 1)
@@ -61,13 +53,13 @@ def _surface(data: Observations) -> Surface:
         curve += 0.5 * ((df + 1) * far_squared - 2 * far)
         across = [df * with_loc, df * with_scale, curve + in_df]
         rows = [[*hessian[0], across[0]], [*hessian[1], across[1]], across]
-        height = log_height(df) - log_scale - (half + 0.5) * fall
+        height = student_log_height(df, 1.0) - log_scale - (half + 0.5) * fall
         return height, np.array([*gradient, in_df]), np.array(rows)
 
     return surface
 
 
-def _normal_limit(data: Observations, fixed: dict[str, float]) -> tuple[Floats, float, bool]:
+def _normal_limit(data: Observations, fixed: dict[str, float]) -> Maximum:
     """The best point at infinite df, its height, and whether heavier tails would lower it."""
     loc: float = fixed.get("loc", float(data.moments.mean))
     spread = math.hypot(data.moments.sd, data.moments.distance(loc))
@@ -76,7 +68,7 @@ def _normal_limit(data: Observations, fixed: dict[str, float]) -> tuple[Floats, 
     # The slope of the likelihood in 1 / df, at 0.
     slope = data.average(_fourth_power, loc, scale) - 2 * second - 1
     height = -0.5 * second - math.log(scale) - LOG_ROOT_TWO_PI
-    return np.array([loc, math.log(scale), math.inf]), height, slope < 1e-6
+    return Maximum(np.array([loc, math.log(scale), math.inf]), height, slope < 1e-6)
 
 
 def _tightest_third(sketch: Tally, spread: float) -> tuple[float, float]:
@@ -87,10 +79,10 @@ def _tightest_third(sketch: Tally, spread: float) -> tuple[float, float]:
     return float(lows[best] + highs[best]), float(highs[best] - lows[best]) or 0.2 * spread
 
 
-def _peaks(
-    data: Observations, fixed: dict[str, float], light_tails: bool
-) -> list[tuple[Floats, float, bool]]:
-    """Interior maxima, from a robust start and then from others, which climb on a sketch."""
+def _modes(
+    data: Observations, terms: Terms, fixed: dict[str, float], light_tails: bool
+) -> list[Maximum]:
+    """Interior maxima, from a robust start and then from others, which are searched on a sketch."""
     sketch = data.sketch(SKETCH_SIZE)
     centre, spread = robust_start(sketch, fixed.get("loc"), data.moments.sd or 1.0)
     free = [axis for axis, name in enumerate(_NAMES) if name not in fixed]
@@ -106,32 +98,36 @@ def _peaks(
         values = {"loc": loc, "scale": scale, "df": df} | fixed
         return np.array([values["loc"], math.log(values["scale"]), math.log(values["df"])])
 
-    whole = _surface(data)
-    first = climb(whole, start(centre, 1.3 * spread, 4.0), free, strayed)
-    # With a free scale and df above 1, each df has a single peak.
-    if first[2] and fixed.get("df", 0) > 1 and "scale" not in fixed:
+    whole, brief = _surface(data, terms), _surface(Observations(Batch(*sketch)), terms)
+    first = maximise(whole, start(centre, 1.3 * spread, 4.0), free, strayed)
+    # With a free scale and df above 1, each df has a single mode.
+    if first.converged and fixed.get("df", 0) > 1 and "scale" not in fixed:
         return [first]
-    # Another peak would have heavier tails, and sit on a cluster of the values.
+    # Another mode would have heavier tails, and sit on a cluster of the values.
     starts = [start(*_tightest_third(sketch, spread), 0.6)]
-    if first[0][2] < math.log(1.5) or "scale" in fixed or len(sketch.values) <= _FEW_VALUES:
+    if first.point[2] < math.log(1.5) or "scale" in fixed or len(sketch.values) <= _FEW_VALUES:
         places = np.unique(sketch.quantiles(np.linspace(0.1, 0.9, 5))) if 0 in free else [centre]
         starts += [start(place, 0.2 * spread, 0.7) for place in places]
-    brief = _surface(Observations(Rows(*sketch, str)))
-    found = [peak for point in starts if (peak := climb(brief, point, free, strayed))[2]]
-    best = max(found, key=lambda peak: peak[1], default=None)
-    second = [] if best is None else [climb(whole, best[0], free, strayed)]
-    return [peak for peak in (first, *second) if peak[2]]
+    ends = [end for point in starts if (end := maximise(brief, point, free, strayed)).converged]
+    found = [first] * first.converged
+    if best := max(ends, key=lambda end: end.height, default=None):
+        gaps = abs(best.point - first.point) / [math.exp(first.point[1]), 1.0, 3.0]
+        if not (found and gaps.max() < _SAME):
+            found.append(maximise(whole, best.point, free, strayed))
+    return [mode for mode in found if mode.converged]
 
 
-def estimate_student(data: Observations, fixed: dict[str, float]) -> dict[str, float] | None:
+def estimate_student(
+    data: Observations, terms: Terms, fixed: dict[str, float]
+) -> dict[str, float] | None:
     """The parameters at the highest local maximum, or None if there is none."""
-    peaks = []
+    modes = []
     if fixed.get("df", math.inf) > math.exp(_LOG_MOST_DF):
         limit = _normal_limit(data, fixed)
-        peaks = [limit] if limit[2] or "df" in fixed else []
-    if not (peaks and "df" in fixed):
-        peaks += _peaks(data, fixed, light_tails=bool(peaks))
-    if not peaks:
+        modes = [limit] if limit.converged or "df" in fixed else []
+    if not (modes and "df" in fixed):
+        modes += _modes(data, terms, fixed, light_tails=bool(modes))
+    if not modes:
         return None
-    loc, log_scale, log_df = max(peaks, key=lambda peak: peak[1])[0].tolist()
+    loc, log_scale, log_df = max(modes, key=lambda mode: mode.height).point.tolist()
     return {"df": math.exp(log_df), "loc": loc, "scale": math.exp(log_scale)} | fixed

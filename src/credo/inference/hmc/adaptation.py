@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from credo.inference.hmc.metric import Metric, Scatter
+from credo.inference.hmc.metric import Metric, WindowMoments
 from credo.inference.hmc.mode_jumps import ModeJumps
 from credo.inference.hmc.transition import DIVERGENT, QUARTER_TURN, place, transition
 from credo.inference.target import Density
@@ -145,7 +145,7 @@ class _Watcher:
     """Gathers what adaptation needs from each state in turn."""
 
     def __init__(self, ensemble: Ensemble) -> None:
-        self.scatter = Scatter(ensemble.metric)
+        self.scatter = WindowMoments(ensemble.metric)
         self._ensemble = ensemble
         self._last = ensemble.chains.white
         self._jumps = np.zeros(len(self._last))

@@ -46,7 +46,7 @@ class Metric:
             self.lead.T, self.base.whiten_gradient(gradient) if self.base else gradient
         )
 
-    def refitted(self, seen: "Scatter", white: Floats) -> tuple["Metric", Floats]:
+    def refitted(self, seen: "WindowMoments", white: Floats) -> tuple["Metric", Floats]:
         """The metric that suits what the chains have ``seen``, and ``white`` in its terms.
 
         It gives the draws and their gradients the same covariance. For a Gaussian that is exact
@@ -69,7 +69,7 @@ def _power(matrix: Floats, power: float) -> Floats:
     return result
 
 
-class Scatter:
+class WindowMoments:
     """Running moments of white draws and of their gradients."""
 
     def __init__(self, metric: Metric) -> None:

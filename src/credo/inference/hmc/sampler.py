@@ -63,7 +63,7 @@ def sample_hmc(
     The result holds ``keep(points)``, and the checks are made on ``judge`` of those.
     """
     with np.errstate(all="ignore"), progress("Sampling") as report:
-        run = _Run(keep, judge, effort, report)
+        run = _Sampling(keep, judge, effort, report)
         ensemble = Ensemble(target, metric, mode_jumps, rng, run.show)
         # About 30 seconds' worth, but enough for a hard posterior however costly a gradient is.
         usual = max(10_000, min(30 / (ensemble.cost * ensemble.count + OVERHEAD), 2e5))
@@ -80,7 +80,7 @@ def sample_hmc(
 
 
 @dataclass
-class _Run:
+class _Sampling:
     keep: Reader
     judge: Reader
     effort: Effort

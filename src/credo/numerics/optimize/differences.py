@@ -1,7 +1,7 @@
 """Derivatives by finite differences, along axes that are each about one sd long.
 
 Along such axes, differences of fourth order are good to about eight figures, however unlike or
-correlated the coordinates are. Each expansion refits the axes, and hands them on.
+correlated the coordinates are. An expansion refits the axes if it must, and hands them on.
 """
 
 import math
@@ -72,9 +72,9 @@ class Differenced:
             sizes = np.maximum(abs(sizes), 1e-8 * max(abs(sizes).max(), 1.0))
             axes = used.axes @ directions
             growth = np.minimum(sizes**-0.5, 1 / (abs(axes.T) / self.longest + 1e-300).max(axis=1))
-            refitted = replace(used, axes=_triangle(axes * growth))
             if growth.min() > 0.3 and growth.max() < 3:
                 break
+            refitted = replace(used, axes=_triangle(axes * growth))
         curvature = _Whitened(matrix, np.empty((0, len(point))), np.empty((0, 1, 1)), used.axes)
         return Continued(Expansion(value, used._inverse.T @ gradient, curvature), refitted)
 
