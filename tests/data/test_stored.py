@@ -104,6 +104,7 @@ def test_categories_are_those_of_the_frame_that_was_saved(tmp_path, monkeypatch,
 def test_a_named_index_can_still_be_used(tmp_path):
     pd.DataFrame(DATA, index=pd.Index(X**2, name="id")).to_parquet(path := tmp_path / "t.parquet")
     assert as_chunks(path).index_names == ("id",)
+    assert list(credo.regress("y ~ .", path, method="mle").coef) == ["Intercept", "x", "sigma"]
     assert "id" in credo.regress("y ~ id", path, method="mle").coef
 
 

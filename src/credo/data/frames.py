@@ -240,7 +240,9 @@ def frame_like(kind: str, columns: Mapping[str, Any]) -> Any:
 
 def _for_pandas(values: Iterable[Any]) -> Any:
     if isinstance(values, Labels):
-        return import_module("pandas").Categorical.from_codes(values.codes, values.levels)
+        return import_module("pandas").Categorical.from_codes(
+            values.codes, values.levels, ordered=values.ordered
+        )
     return (
         np.asarray(values) if is_a(values, "polars", "Series") else getattr(values, "array", values)
     )
