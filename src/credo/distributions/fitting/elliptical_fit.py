@@ -93,7 +93,7 @@ def estimate_student(
 class Sample:
     """Rows that may have gaps, with what EM needs to know of them first."""
 
-    def __init__(self, data: Vectors, owner: str, ridge: float = 0.0) -> None:
+    def __init__(self, data: Vectors, owner: str, ridge: Floats | float = 0.0) -> None:
         """``ridge`` is the share of each column's variance that EM adds to it."""
         self.data, self.owner, self._ridge = data, owner, ridge
 
@@ -162,7 +162,7 @@ class Sample:
             if not spread.all():
                 raise self.collapse(int(spread.argmin()))
             self._require_pairs()
-        ridge = self._ridge * spread**2 if self._ridge else None
+        ridge = self._ridge * spread**2 if np.any(self._ridge) else None
         em = ExpectationMaximisation(self.gaps, centre is None, matrix is None, df is None, ridge)
         found = em.maximise(
             State(start - self.origin, matrix or DiagonalMatrix(spread**2), df or 4.0), passes
