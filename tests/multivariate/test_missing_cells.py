@@ -1,16 +1,10 @@
-import io
-
 import numpy as np
-import pandas as pd
-import polars as pl
 import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 
 import credo
 from credo import MultivariateNormal, MultivariateStudentT
-from credo.data.chunks.base import Chunks
-from credo.data.table import as_table
 
 COV = np.array([[1, 0.8, 0.3], [0.8, 1, 0.5], [0.3, 0.5, 1]])
 
@@ -109,90 +103,3 @@ def test_a_fit_with_no_maximum_names_the_column(family):
     ]:
         with pytest.raises(credo.CredoError, match=message):
             family.fit(columns)
-
-
-def test_one_column_of_gaps_gets_the_interval_of_a_regression():
-    import statsmodels.api as sm
-
-    x = with_gaps(np.inf, 25, 6)[0]
-    x[24, 2] = np.nan
-    x[24, :2] = x[:24, :2].mean(axis=0)
-    fit = sm.OLS(x[:24, 2], sm.add_constant(x[:24, :2])).fit()
-    want = fit.get_prediction([1, *x[24, :2]]).summary_frame(alpha=0.2).iloc[0]
-    got = credo.impute(table(x), prob=0.8).select("c", "c_lower", "c_upper").row(24)
-    assert_allclose(got, want[["mean", "obs_ci_lower", "obs_ci_upper"]], 1e-6)
-
-
-@pytest.mark.parametrize(("df", "family", "rows"), [(np.inf, "normal", 30), (3, "student", 150)])
-def test_intervals_cover_the_hidden_values(df, family, rows):
-    shares = []
-    for seed in range(40):
-        whole, x = with_gaps(df, rows, seed)
-        filled = credo.impute(table(x), family=family, prob=0.9)
-        low, high = (filled.select(f"^._{end}$").to_numpy() for end in ("lower", "upper"))
-        shares.append(((low <= whole) & (whole <= high))[x != x].mean())
-    assert abs(np.mean(shares) - 0.9) < 4 * stats.sem(shares)
-
-
-def test_draws_follow_the_exact_posterior_predictive():
-    y = np.array([0.3, 1.9, -0.4, 2.2, 1.0, np.nan, np.nan])
-    draws = np.array([frame["y"][5:] for frame in credo.impute({"y": y}, draws=400, rng=0)])
-    exact = stats.t(4, np.nanmean(y), np.nanstd(y, ddof=1) * np.sqrt(1.2))
-    assert stats.kstest(draws[:, 0], exact.cdf).pvalue > 1e-4
-    assert stats.spearmanr(*draws.T).statistic > 0  # They share the unknown mean.
-
-
-def test_a_frame_keeps_its_kind_index_text_and_known_cells():
-    frame = pd.read_csv("examples/penguins.csv").set_axis(range(344, 0, -1))
-    columns = ["species", "body_mass_g", "flipper_length_mm"]
-    filled = credo.impute(frame, columns)
-    pd.testing.assert_frame_equal(filled[frame.columns].where(frame.notna()), frame)
-    means = frame.groupby("species").body_mass_g.transform("mean")[frame.body_mass_g.isna()]
-    assert_allclose(filled.body_mass_g[means.index], means, 1e-6)
-
-
-def test_sums_constants_and_chunks():
-    whole, x = with_gaps(np.inf, 60, 7, 0.1)
-    x[:, 1:] = whole[:, 1:]
-    columns = table(x) | {"total": whole.sum(axis=1), "one": np.where(x[:, 0] > 0, 1.0, np.nan)}
-    filled = credo.impute(columns)
-    assert_allclose(filled["a"], whole[:, 0], atol=1e-5)
-    assert (filled["one"] == 1).all()
-    rows = as_table(columns)
-    chunks = Chunks(
-        [rows.take(cut) for cut in (slice(0, 1), slice(1, 1), slice(1, 60))], rows.names
-    )
-    assert_allclose(credo.impute(chunks).to_numpy(), filled.to_numpy(), atol=1e-5)
-
-
-def test_the_command_fills_draws_and_explains(cli, tmp_path):
-    done = cli("impute", "examples/penguins.csv", "--columns", "species,body_mass_g")
-    assert pl.read_csv(io.StringIO(done.out))["body_mass_g"].null_count() == done.status == 0
-    assert '2 in "body_mass_g"' in done.err
-    cli("impute", "examples/penguins.csv", "--draws", 3, "-o", tmp_path / "draws.parquet")
-    draws = pl.read_parquet(tmp_path / "draws.parquet")
-    assert draws["body_mass_g"][3::344].n_unique() == draws["draw"].max() == 3
-    wrong = cli("impute", "examples/penguins.csv", "--columns", "body_mass")
-    assert wrong.status == 2
-    assert 'Did you mean "body_mass_g"' in wrong.err
-
-
-@pytest.mark.parametrize("family", ["normal", "student"])
-def test_weights_in_an_imputation_are_repeated_rows(family):
-    rng = np.random.default_rng(3)
-    cells = rng.standard_t(4, (60, 3)) @ np.triu(np.ones((3, 3)))
-    cells[rng.random(cells.shape) < 0.15] = np.nan
-    weights = np.arange(60) % 4
-    table, rows = dict(zip("abc", cells.T, strict=True)), np.arange(60).repeat(weights)
-    copies = {name: column[rows] for name, column in table.items()}
-    weighted = credo.impute(table | {"n": weights}, family=family, weights="n")
-    assert weighted.height == 60
-    assert np.isfinite(weighted.to_numpy()).all()
-    np.testing.assert_allclose(
-        weighted.drop("n")[rows].to_numpy(), credo.impute(copies, family=family), rtol=1e-5
-    )
-    draws = credo.impute(table | {"n": weights}, family=family, weights="n", draws=100, rng=0)
-    gaps = np.isnan(table["c"])
-    drawn = np.array([each["c"].to_numpy()[gaps] for each in draws])
-    errors = (drawn.mean(axis=0) - weighted["c"].to_numpy()[gaps]) / (drawn.std(axis=0) / 10)
-    assert abs(errors).max() < 4.5

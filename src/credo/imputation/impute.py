@@ -1,26 +1,32 @@
-"""Fill a table's missing numbers from its other columns."""
+"""Fill a table's missing cells from its other columns."""
 
 import logging
+import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from credo.data.chunks.base import Chunks, as_chunks
-from credo.data.columns import Labels, Numbers, match_levels
+from credo.data.chunks.base import Chunks
+from credo.data.read import as_chunks
 from credo.data.table import Table
-from credo.distributions.fitting.vector_rows import Block, Vectors, table_blocks
-from credo.errors import DataError, LimitError, ParameterError, quoted, require_choice
+from credo.errors import DataError, FitError, LimitError, quoted, require_choice
 from credo.files import PathLike
-from credo.imputation.model import Imputer, drawn
-from credo.numerics.arrays import Floats, Seed, generator, tails, whole_number
+from credo.imputation.columns import MOST_LEVELS, HeldValues
+from credo.imputation.filling import FilledColumns, Filler, added_names
+from credo.imputation.model import Imputer
+from credo.numerics.arrays import Seed, generator, tails, whole_number
 from credo.numerics.keywords import require_names, strict
-from credo.numerics.row_blocks import map_blocks
-from credo.statistics.moments import Moments
+from credo.statistics.dataset import Vectors
+from credo.statistics.reading import other_columns
 
-MOST_LEVELS = 200
+Fill: TypeAlias = Callable[[Table], FilledColumns]
+
+_ROWS_FOR_EACH, _MOST_HELPERS = 10, 60
+"""Text without gaps helps unasked while the model has so many rows a column, and so few columns."""
+
 MOST_DRAWS = 10_000
 
 
@@ -31,24 +37,27 @@ def impute(
     *,
     family: str = "normal",
     weights: str | None = None,
+    restrict: bool = True,
     prob: float = 0.95,
     draws: int | None = None,
     rng: Seed = None,
     to: PathLike | None = None,
 ) -> Any:
-    """The table with each missing number filled from the rest of its row.
+    """The table with each gap filled from the rest of its row, as its column could hold it.
 
-    ``columns``, by default all the numeric ones, are modelled as one multivariate "normal" or
-    "student". A text or date column that is named helps to predict, and is not itself filled. Each
-    column with gaps gains ``<name>_lower`` and ``<name>_upper``, an approximate ``prob`` interval.
+    ``columns``, by default the numbers and the text with few levels, are modelled as one
+    multivariate "normal" or "student". A date column that is named helps, and is not filled. A
+    column of numbers with gaps gains ``<name>_lower`` and ``<name>_upper``, an approximate ``prob``
+    interval, and one of text gains ``<name>_prob``, the probability of its level. Without
+    ``restrict``, numbers are the model's own, which may be fractions or below 0 in any column.
     ``weights`` names a column that says how many times each row counts in the model.
 
     With ``draws``, the result is instead a list of that many tables for multiple imputation, whose
     gaps are drawn from the posterior. ``to`` names a file to write in place of a result, or is "-"
     for standard output. There, draws are stacked and numbered in a column ``draw``.
 
-    >>> impute({"x": [1, 2, 3, 4, 5], "y": [2, 5, 5, 8, None]})["y"][4]
-    9.4999...
+    >>> impute({"x": [1, 2, 3, 4, 5], "y": [2.5, 5, 5, 8, None]})["y"][4]
+    9.2499...
     """
     require_choice("family", family, ["normal", "student"])
     tail, source = tails(prob)[0], generator(rng)
@@ -58,30 +67,36 @@ def impute(
         data = {f"x{place}": column for place, column in enumerate(data.T)}
     chunks = as_chunks(data)
     require_names(weights=weights)
-    plan = _Plan.of(chunks, columns, weights)
-    if plan.levels and family == "student":
-        raise ParameterError(
-            f'The student family takes no text, as in {quoted(plan.levels)}. Use family="normal".'
+    held = _read_columns(chunks, columns, weights)
+    usable, fit = _usable(held, columns is not None), partial(_fit, chunks, weights, restrict)
+    numbers = [column for column in usable if not column.is_text]
+    try:
+        # Levels cannot share a Student-t with the numbers, so there they get a normal of their own.
+        models = (
+            [fit(usable)]
+            if family == "normal"
+            else [fit(numbers, True), fit(usable, only_text=True)]
         )
-    suffixes = ("", "_lower", "_upper") if draws is None else ("",)
-    numbered = draws is not None and to is not None
-    added = [name + suffix for name in plan.gaps for suffix in suffixes[1:]] + ["draw"] * numbered
+    except (DataError, FitError):
+        if columns is not None or len(numbers) in (0, len(usable)):
+            raise
+        models = [
+            fit(numbers, family == "student")
+        ]  # Text that was not asked for must not stop it.
+    targets, numbered = [c for filler, _ in models for c in filler.targets], None not in (draws, to)
+    added = [name for c in targets for name in added_names(c) if not draws] + ["draw"] * numbered
     if taken := [name for name in added if name in chunks.names]:
         raise DataError(f"The result adds {quoted(taken)}, which the table has. Rename it first.")
-    fills: list[Callable[[Block], Floats] | None] = [None] * (draws or 1)
-    df = np.inf
-    if plan.gaps.keys() - plan.constants.keys():
-        rows = Vectors.of_chunks(chunks, plan.cells, plan.labels, weights)
-        imputer = Imputer(rows, family == "student")
-        fills, df = [partial(imputer.model.intervals, tail)], imputer.model.state.df
-        if draws is not None:
-            states = list(imputer.states(draws, source))
-            fills = [partial(drawn, state, int(source.integers(2**63))) for state in states]
-    logging.getLogger("credo").info(plan.report(df, prob if draws is None else None))
-    works = [
-        partial(plan.answer, fill, suffixes, number if numbered else None)
-        for number, fill in enumerate(fills, 1)
-    ]
+    fills: list[list[Fill]] = [[] for _ in range(draws or 1)]
+    for filler, imputer in models:
+        if draws is None:
+            fills[0].append(partial(filler.estimates, imputer.model if imputer else None, tail))
+            continue
+        states = list(imputer.states(draws, source)) if imputer else [None] * draws
+        for own, state in zip(fills, states, strict=True):
+            own.append(partial(filler.draws, state, int(source.integers(2**63))))
+    logging.getLogger("credo").info(_report(held, models, None if draws else prob))
+    works = [partial(_answer, own, number * numbered) for number, own in enumerate(fills, 1)]
     if to is None:
         return chunks.answer(works[0]) if draws is None else [chunks.answer(work) for work in works]
     from credo.data.io.write import write_frames
@@ -89,124 +104,88 @@ def impute(
     return write_frames(chain.from_iterable(map(chunks.each, works)), None if to == "-" else to)
 
 
-class _Survey(NamedTuple):
-    """One column: its numbers or its levels, and how many cells it could have filled."""
-
-    moments: Moments
-    levels: frozenset[str]
-    gaps: int
-    dated: bool
-
-    def merge(self, other: "_Survey") -> "_Survey":
-        moments, levels = self.moments.merge(other.moments), self.levels | other.levels
-        if len(levels) > MOST_LEVELS:
-            levels = frozenset(sorted(levels)[: MOST_LEVELS + 1])
-        return _Survey(moments, levels, self.gaps + other.gaps, self.dated or other.dated)
+def _answer(fills: list[Fill], number: int, table: Table) -> Any:
+    columns = {name: values for fill in fills for name, values in fill(table).items()}
+    numbering = {"draw": np.full(table.rows, number)} if number else {}
+    return table.answer(columns | numbering, keep=True)
 
 
-def _survey(names: Sequence[str], weights: str | None, table: Table) -> list[_Survey]:
-    counted = slice(None) if weights is None else table.weights(weights) > 0
-
-    def of(column: Numbers | Labels) -> _Survey:
-        if isinstance(column, Labels):
-            levels = frozenset(column.take(counted).used().levels[: MOST_LEVELS + 1])
-            return _Survey(Moments(), levels, int(column.missing.sum()), False)
-        missing = column.missing
-        present = column.values[counted][~missing[counted]]
-        return _Survey(Moments.of(present), frozenset(), int(missing.sum()), column.dated)
-
-    return [of(table.column(name)) for name in names]
-
-
-def _merge(one: list[_Survey], other: list[_Survey]) -> list[_Survey]:
-    return [mine.merge(theirs) for mine, theirs in zip(one, other, strict=True)]
-
-
-class _Plan(NamedTuple):
-    """The columns that vary, the text that helps, and the columns to fill with their gap counts."""
-
-    numbers: list[str]
-    levels: dict[str, list[str]]
-    constants: dict[str, float]
-    gaps: dict[str, int]
-
-    @classmethod
-    def of(
-        cls, chunks: Chunks[Table], columns: Sequence[str] | None, weights: str | None
-    ) -> "_Plan":
-        every = [name for name in chunks.names if weights is None or name != chunks.find(weights)]
-        asked = every if columns is None else [columns] if isinstance(columns, str) else columns
-        names = list(dict.fromkeys(chunks.find(name) or name for name in asked))
-        plan = cls([], {}, {}, {})
-        try:
-            surveys = chunks.reduce(partial(_survey, names, weights), _merge)
-        except DataError as error:
-            if columns is not None:
-                raise
-            raise DataError(
-                f"{error} To leave a column out, list the others in columns."
-            ) from error
-        for name, found in zip(names, surveys, strict=True):
-            if columns is None and (found.dated or not found.moments.weight):
-                continue
-            if not found.moments.weight:
-                if not 0 < len(found.levels) <= MOST_LEVELS:
-                    cause = f"has more than {MOST_LEVELS} levels" if found.levels else "is empty"
-                    raise DataError(f"{quoted([name])} {cause}, so it cannot help. Leave it out.")
-                plan.levels[name] = sorted(found.levels)
-                continue
-            if found.moments.low == found.moments.high and np.isfinite(found.moments.low):
-                plan.constants[name] = found.moments.low
-            else:
-                plan.numbers.append(name)
-            if found.gaps and not found.dated:
-                plan.gaps[name] = found.gaps
-        if not plan.numbers and not plan.constants:
-            raise DataError(f"Only numbers can be imputed, and {quoted(names)} hold none.")
-        return plan
-
-    @property
-    def labels(self) -> list[str]:
-        indicators = (f"{name}[{level}]" for name, own in self.levels.items() for level in own[1:])
-        return [*self.numbers, *indicators]
-
-    def cells(self, table: Table) -> Floats:
-        """The numbers, and then an indicator for each level but the first."""
-        columns = [table.numbers(name).values for name in self.numbers]
-        for name, levels in self.levels.items():
-            codes = match_levels(table.labels(name, levels), levels)[0]
-            columns += [np.where(codes < 0, np.nan, codes == i) for i in range(1, len(levels))]
-        return np.array(columns).T
-
-    def answer(
-        self,
-        fill: Callable[[Block], Floats] | None,
-        suffixes: Sequence[str],
-        number: int | None,
-        table: Table,
-    ) -> Any:
-        """The chunk with its gaps filled. ``fill`` gives a matrix for each of the ``suffixes``."""
-        blocks = [] if fill is None else map_blocks(fill, table_blocks(self.cells, None, table))
-        columns = {}
-        for name in self.gaps:
-            for part, suffix in enumerate(suffixes):
-                if name in self.constants:
-                    own = table.numbers(name)
-                    columns[name + suffix] = np.where(own.missing, self.constants[name], own.values)
-                else:
-                    place = self.numbers.index(name)
-                    columns[name + suffix] = np.concatenate([b[part, :, place] for b in blocks])
-        numbering = {} if number is None else {"draw": np.full(table.rows, number)}
-        return table.answer(columns | numbering, keep=True)
-
-    def report(self, df: float, prob: float | None) -> str:
-        used = quoted([*self.numbers, *self.constants, *self.levels], 12)
-        if not self.gaps:
-            return f"No number is missing in {used}."
-        counts = ", ".join(f"{count:,} in {quoted([name])}" for name, count in self.gaps.items())
-        family = "normal" if df == np.inf else f"Student-t (df {df:.3g})"
-        intervals = "" if prob is None else f" The {100 * prob:g}% intervals are approximate."
-        return (
-            f"Missing cells filled: {counts}. The model is a multivariate {family} of {used}, "
-            f"which assumes that a cell's own value is not why it is missing.{intervals}"
+def _read_columns(
+    chunks: Chunks[Table], columns: Sequence[str] | None, weights: str | None
+) -> list[HeldValues]:
+    asked = other_columns(chunks.names, weights) if columns is None else columns
+    asked = [asked] if isinstance(asked, str) else asked
+    names = list(dict.fromkeys(chunks.find(name) or name for name in asked))
+    try:
+        return chunks.reduce(
+            partial(HeldValues.of, names, weights), lambda *both: list(map(HeldValues.merge, *both))
         )
+    except DataError as error:
+        if columns is not None:
+            raise
+        raise DataError(f"{error} To leave a column out, list the others in columns.") from error
+
+
+def _usable(held: list[HeldValues], named: bool) -> list[HeldValues]:
+    """The columns to model: numbers, and then text, which is no id and has the rows for it."""
+    numbers = [column for column in held if not column.is_text and (named or not column.dated)]
+    texts = sorted(
+        (column for column in held if column.is_text), key=lambda c: (not c.gaps, c.width)
+    )
+    usable = numbers
+    for column in texts:
+        if not 0 < len(column.levels) <= MOST_LEVELS:
+            cause = f"has more than {MOST_LEVELS} levels" if column.levels else "is empty"
+            if named:
+                raise DataError(
+                    f"{quoted([column.name])} {cause}, so it cannot help. Leave it out."
+                )
+            continue
+        more = [*usable, column]
+        size = sum(each.width for each in more)
+        rows = min(each.present for each in more if each.width or each is column)
+        room = min(rows / _ROWS_FOR_EACH, _MOST_HELPERS)
+        room = min(rows - 1, 2 * _MOST_HELPERS) if column.gaps else room
+        if named or (size <= room and len(column.levels) <= max(column.present / 2, 2)):
+            usable = more
+    if not usable:
+        names = quoted(column.name for column in held)
+        raise DataError(f"Only numbers and text with few levels can be imputed, not {names}.")
+    return usable
+
+
+def _fit(
+    chunks: Chunks[Table],
+    weights: str | None,
+    restrict: bool,
+    columns: list[HeldValues],
+    heavy: bool = False,
+    only_text: bool = False,
+) -> tuple[Filler, Imputer | None]:
+    targets = [c for c in columns if c.gaps and not c.dated and (c.is_text or not only_text)]
+    filler = Filler(columns, targets, restrict)
+    if not any(column.width for column in targets):
+        return filler, None
+    rows = Vectors.of_chunks(chunks, filler.cells, filler.labels, weights)
+    sizes = [c.candidates[1][1:] if c.is_text else [math.inf] * c.width for c in columns]
+    return filler, Imputer(rows, heavy, np.concatenate(sizes))
+
+
+def _report(
+    held: list[HeldValues], models: list[tuple[Filler, Imputer | None]], prob: float | None
+) -> str:
+    filled = {c.name: c.gaps for filler, _ in models for c in filler.targets}
+    used = quoted((column.name for column in models[-1][0].columns), 12)
+    note = f"No cell is missing in {used}."
+    if filled:
+        counts = ", ".join(f"{count:,} in {quoted([name])}" for name, count in filled.items())
+        df = min((imputer.model.state.df for _, imputer in models if imputer), default=math.inf)
+        family = "normal" if df == math.inf else f"Student-t (df {df:.3g})"
+        note = (
+            f"Missing cells filled: {counts}. The model is a multivariate {family} of {used}, "
+            "which assumes that a cell's own value is not why it is missing."
+        )
+        note += "" if prob is None else f" The {100 * prob:g}% intervals are approximate."
+    if left := [column.name for column in held if column.gaps and column.name not in filled]:
+        note += f" Not filled, as they hold dates or too little for each level: {quoted(left, 12)}."
+    return note

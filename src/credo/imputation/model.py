@@ -1,4 +1,4 @@
-"""The model behind ``impute``: a value, an interval or a draw for each missing cell."""
+"""A joint normal or Student-t for a table with gaps: EM, and data augmentation (Schafer, 1997)."""
 
 import math
 from collections.abc import Iterator
@@ -12,18 +12,21 @@ from credo.distributions.continuous.student_t import StudentT
 from credo.distributions.fitting.elliptical_fit import Sample
 from credo.distributions.fitting.expectation_maximisation import State
 from credo.distributions.fitting.gaps import Gaps
-from credo.distributions.fitting.vector_rows import Block, Vectors, repeated
 from credo.distributions.multivariate.inverse_wishart import InverseWishart
 from credo.errors import DataError
 from credo.numerics.arrays import Floats
 from credo.numerics.linalg import cholesky
 from credo.numerics.linalg.mahalanobis import squared_lengths
-from credo.numerics.linalg.positive_definite import Dense
+from credo.numerics.linalg.positive_definite import PositiveDefinite
 from credo.progress import progress
+from credo.statistics.batch import Batch
+from credo.statistics.dataset import Vectors
+from credo.statistics.reading import repeated
 from credo.statistics.vector_moments import VectorMoments
 
 _LEAST_RIDGE = 1e-8
 """Lets one column be an exact sum of others, and is otherwise too small to matter."""
+_PASSES_WITH_LEVELS, _SLOWNESS_WITH_LEVELS = 90, 10.0
 
 
 class Imputation(NamedTuple):
@@ -32,7 +35,13 @@ class Imputation(NamedTuple):
     state: State
     rows: Floats
 
-    def intervals(self, tail: float, block: Block) -> Floats:
+    def quantiles(self, tail: float) -> Floats:
+        """The Student-t quantile for each number of cells that a row has, and each column."""
+        seen = np.arange(len(self.rows))[:, None]
+        df = 1 / (1 / (self.rows - seen - 1).clip(1) + 1 / (self.state.df + seen))
+        return np.asarray(StudentT(df).quantile(tail, upper=True))
+
+    def intervals(self, quantiles: Floats, block: Batch) -> Floats:
         """The filled cells, their lower ends and their upper ends, stacked on a first axis.
 
         The interval is that of a regression of the column on the cells that the row has. So it is
@@ -43,20 +52,19 @@ class Imputation(NamedTuple):
         distances, reach = squared_lengths(matrix.whiten(filled.x)), np.zeros(block.x.shape)
         for group, roots in gaps.each(filled):
             (rows, columns), seen = group.cells, gaps.seen[group.rows[0]]
-            spare = (self.rows - seen - 1).clip(1)
-            quantiles = StudentT(1 / (1 / spare + 1 / (df + seen))).quantile(tail, upper=True)
+            spare, own = (self.rows - seen - 1).clip(1), quantiles[int(seen), columns]
             stretch = 1 + (distances[rows] - seen) / (df + seen)
             leverage = (1 + distances[rows]) / self.rows[columns]
             variances = squared_lengths(roots)[group.which] * (1 + (seen + 1) / spare[columns])
-            reach[rows, columns] = quantiles[columns] * np.sqrt(variances * (stretch + leverage))
+            reach[rows, columns] = own * np.sqrt(variances * (stretch + leverage))
         values = np.where(np.isnan(block.x), centre + filled.x, block.x)
         return np.array([values, values - reach, values + reach])
 
 
-def drawn(state: State, seed: int, block: Block) -> Floats:
-    """The block with a random value in each gap, with a first axis of length 1."""
+def drawn(state: State, seed: int, block: Batch) -> Floats:
+    """The block with a random value in each gap."""
     gaps = _draw_gaps(state, seed, Gaps.of(block))[0]
-    return np.where(np.isnan(block.x), state.centre + gaps, block.x)[None]
+    return np.where(np.isnan(block.x), state.centre + gaps, block.x)
 
 
 def _draw_gaps(state: State, seed: int, gaps: Gaps) -> tuple[Floats, Floats]:
@@ -80,11 +88,14 @@ def _drawn_moments(state: State, seed: int, gaps: Gaps) -> VectorMoments:
 class Imputer:
     """Fits the model by EM, and draws its parameters from their posterior."""
 
-    def __init__(self, data: Vectors, heavy: bool) -> None:
+    def __init__(self, data: Vectors, heavy: bool, level_rows: Floats) -> None:
+        """``level_rows`` has the rows of each indicator's level, and infinity for a number."""
         complete, self._rows = data.blocks.reduce(_count_rows, add)
         # With so few whole rows a plane passes through them all, and the likelihood has no
-        # maximum. A ridge that is worth one row rules that out.
-        self._ridge = _LEAST_RIDGE if complete > data.size else max(1 / self._rows, _LEAST_RIDGE)
+        # maximum. A ridge that is worth one row rules that out. Each level has one too.
+        self._ridge = np.maximum(
+            1 / level_rows + (complete <= data.size) / self._rows, _LEAST_RIDGE
+        )
         self._sample = sample = Sample(data, "imputation", self._ridge)
         held = sample.columns.weight
         if held.min() <= data.size:
@@ -92,9 +103,14 @@ class Imputer:
                 f"{data.label(int(held.argmin()))} has {held.min():.0f} values, too few to learn "
                 f"how it goes with {data.size - 1} other columns. Choose fewer columns."
             )
-        found = (
-            sample.best_student(None, None, None) if heavy else sample.climb(math.inf, None, None)
-        )
+        if np.isfinite(level_rows).any():
+            # What the rows say nothing of, such as a rare level beside a gap, would never settle.
+            found = sample.climb(math.inf, None, None, _PASSES_WITH_LEVELS)
+            found = found._replace(slowness=min(found.slowness, _SLOWNESS_WITH_LEVELS))
+        elif heavy:
+            found = sample.best_student(None, None, None)
+        else:
+            found = sample.climb(math.inf, None, None)
         # A row tells less where its predictors are missing too, so count the rows of each pair.
         paired = (sample.together.sum(axis=1) - held) / (data.size - 1) if data.size > 1 else held
         self.model = Imputation(sample.settled(found), paired)
@@ -115,23 +131,26 @@ class Imputer:
                 report(step / (count * self._steps))
                 work = partial(_drawn_moments, state, int(rng.integers(2**63)))
                 moments = rows.reduce(work, VectorMoments.merge)
-                posterior = InverseWishart(self._rows - 1, Dense(moments.scatter + ridge))
-                matrix = Dense(posterior.sample_cholesky(rng=rng), "lower")
-                noise = matrix.colour(rng.standard_normal(matrix.size)) / math.sqrt(moments.weight)
+                posterior = InverseWishart(
+                    self._rows - 1, PositiveDefinite(moments.scatter + ridge)
+                )
+                matrix = PositiveDefinite(posterior.sample_cholesky(rng=rng), "lower")
+                noise = matrix.unwhiten(rng.standard_normal(matrix.size)) / math.sqrt(
+                    moments.weight
+                )
                 state = State(state.centre + moments.mean + noise, matrix, state.df)
                 if not step % self._steps:
                     yield state._replace(centre=origin + state.centre)
 
 
-def _copies(block: Block) -> Block:
+def _copies(block: Batch) -> Batch:
     """Each time that a row counts, its gaps are drawn anew."""
     if block.weights is None:
         return block
-    rows = repeated(block.weights, "a multiple imputation")
-    return Block(block.x[rows], None, np.asarray(block.origins)[rows], block.place)
+    return block.take(repeated(block.weights, "a multiple imputation"))._replace(weights=None)
 
 
-def _count_rows(block: Block) -> Floats:
+def _count_rows(block: Batch) -> Floats:
     """How many rows hold every column, and how many hold any."""
     seen = block.x == block.x
     return np.array([block.counts @ seen.all(axis=1), block.counts @ seen.any(axis=1)])

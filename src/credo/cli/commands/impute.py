@@ -19,7 +19,7 @@ def command(
             "--columns",
             "--column",
             metavar="A,B,C",
-            help="The columns to model. Text ones only help to predict. [default: all numbers]",
+            help="The columns to model. [default: numbers, and text with few levels]",
         ),
     ] = None,
     family: Annotated[
@@ -28,6 +28,9 @@ def command(
     weights: Annotated[
         str | None, typer.Option(metavar="COLUMN", help="How many times each row counts.")
     ] = None,
+    restrict: Annotated[
+        bool, typer.Option(help="Keep numbers to their column's signs, bounds and steps.")
+    ] = True,
     draws: Annotated[
         int | None,
         typer.Option(help="Stack this many random completions, in place of intervals."),
@@ -42,7 +45,7 @@ def command(
     seed: Seed = 0,
     threads: Threads = None,
 ) -> None:
-    """Fill a table's missing numbers from its other columns, with intervals."""
+    """Fill a table's missing cells from its other columns, with intervals."""
     from credo.imputation.impute import impute
     from credo.numerics.threads import using_threads
 
@@ -58,6 +61,7 @@ def command(
             names or None,
             family=family,
             weights=weights,
+            restrict=restrict,
             prob=prob,
             draws=draws,
             rng=seed,

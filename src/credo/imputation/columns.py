@@ -1,0 +1,145 @@
+"""What each column to be imputed holds, and so which values it could hold."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from credo.data.cells import series_of
+from credo.data.columns import Labels, match_levels
+from credo.data.table import Table
+from credo.numerics.arrays import Floats
+from credo.statistics.moments import Moments, Tally
+from credo.statistics.reading import read_weights
+
+if TYPE_CHECKING:
+    import polars as pl
+
+MOST_LEVELS = 200
+SKETCH = 256
+"""The most values that stand for the distribution of a column of numbers."""
+
+_FEW_VALUES, _REPEATS = 12, 5
+
+
+@dataclass(frozen=True)
+class HeldValues:
+    """A column's numbers or its levels, and how many of its cells are ``gaps``."""
+
+    name: str
+    gaps: int
+    levels: Counter[str]
+    moments: Moments
+    tally: Tally
+    whole: bool = True
+    dated: bool = False
+
+    @classmethod
+    def of(cls, names: Sequence[str], weights: str | None, table: Table) -> "list[HeldValues]":
+        given = read_weights(table, weights)
+        counts = np.ones(table.rows) if given is None else np.nan_to_num(given)
+
+        def held(name: str) -> HeldValues:
+            column = table.column(name)
+            missing = column.missing
+            gaps, kept = int(missing.sum()), ~missing & (counts > 0)
+            if isinstance(column, Labels):
+                codes = Tally.of(column.codes[kept].astype(float), counts[kept])
+                each = zip(codes.values[: MOST_LEVELS + 1], codes.weights, strict=False)
+                levels = Counter({column.levels[int(code)]: count for code, count in each})
+                return cls(name, gaps, levels, Moments(), Tally.of(counts[:0]))
+            x, own = column.values[kept], None if given is None else counts[kept]
+            whole, tally = bool((x == np.floor(x)).all()), Tally.of(x, own).thinned(16 * SKETCH)
+            return cls(name, gaps, Counter(), Moments.of(x, own), tally, whole, column.dated)
+
+        return list(map(held, names))
+
+    def merge(self, other: "HeldValues") -> "HeldValues":
+        levels = Counter(dict((self.levels + other.levels).most_common(MOST_LEVELS + 1)))
+        moments, tally = self.moments.merge(other.moments), self.tally.merge(other.tally)
+        flags = self.whole and other.whole, self.dated or other.dated
+        gaps = self.gaps + other.gaps
+        return HeldValues(self.name, gaps, levels, moments, tally.thinned(16 * SKETCH), *flags)
+
+    @property
+    def is_text(self) -> bool:
+        return not self.moments.weight
+
+    @property
+    def present(self) -> float:
+        """The weight of the rows that hold a value."""
+        return float(self.moments.weight or self.levels.total())
+
+    @cached_property
+    def labels(self) -> list[str]:
+        return sorted(self.levels)
+
+    @property
+    def width(self) -> int:
+        """The columns that stand for it: none for a constant, and for text one less than levels."""
+        low, high = self.moments.low, self.moments.high
+        return len(self.levels) - 1 if self.is_text else int(low < high or math.isinf(low))
+
+    def encoded(self, table: Table) -> Floats:
+        """Those columns, side by side."""
+        if not self.is_text:
+            return table.numbers(self.name).values[:, None][:, : self.width]
+        codes = match_levels(table.labels(self.name, self.labels), self.labels)[0][:, None]
+        return np.where(codes < 0, np.nan, codes == np.arange(1, len(self.labels)))
+
+    @cached_property
+    def candidates(self) -> tuple[Floats, Floats]:
+        """The values that it has held, encoded in a row each, and the weight of each."""
+        if self.is_text:
+            return np.eye(len(self.labels))[:, 1:], np.array([self.levels[n] for n in self.labels])
+        values, weights = self.tally.thinned(SKETCH)
+        return values[:, None], weights
+
+    @property
+    def is_listed(self) -> bool:
+        """Whether it keeps to a few values, such as levels, yes and no, or a menu of doses."""
+        values = self.tally.values
+        few = len(values) <= min(_FEW_VALUES, self.present / _REPEATS)
+        return self.is_text or few or set(values.tolist()) == {0, 1}
+
+    @cached_property
+    def bounds(self) -> tuple[float, float]:
+        """A number keeps its sign, a share or a percentage its top, and a pile-up marks an end."""
+        (low, high), weights = self.moments[4:], self.tally.weights
+        piled = weights[[0, -1]] >= max(_REPEATS, 0.02 * self.present, 2 * np.median(weights))
+        floor = low if piled[0] else 0.0 if low >= 0 else -math.inf
+        tops = [top for top in (1.0, 100.0) if low >= 0 and 0.8 * top <= high <= top]
+        return floor, high if piled[1] else 0.0 if high <= 0 else min(tops, default=math.inf)
+
+    @property
+    def is_restricted(self) -> bool:
+        """Whether a normal distribution would give it values that it could not hold."""
+        if self.is_listed:
+            return True
+        (floor, ceiling), (mean, sd) = self.bounds, (self.moments.mean, self.moments.sd)
+        return bool(mean - 3 * sd < floor or mean + 3 * sd > ceiling)
+
+    def nearest(self, x: Floats) -> Floats:
+        """The nearest numbers that it could hold. Past a bound, the last that it has held."""
+        if self.is_listed:
+            values = self.tally.values
+            return np.asarray(values[np.searchsorted((values[1:] + values[:-1]) / 2, x)])
+        x, (floor, ceiling) = x.round() if self.whole else x, self.bounds
+        return np.where(x <= floor, self.moments.low, np.where(x >= ceiling, self.moments.high, x))
+
+    def with_levels(self, table: Table, codes: Floats) -> "Labels | pl.Series":
+        """The table's column of text, in its own type, with these levels in its gaps."""
+        own = table.labels(self.name, self.labels)
+        gaps = np.flatnonzero(own.missing)
+        chosen = Labels(codes[gaps].astype(np.int32), tuple(self.labels))
+        if own.declared:
+            filled = own.codes.copy()
+            filled[gaps] = match_levels(chosen, own.levels)[0]
+            return replace(own, codes=filled)
+        texts = table.texts(self.name).clone().scatter(gaps, series_of("", chosen).cast(str))
+        is_boolean = str(getattr(table.frame.cells(self.name), "dtype", "")) == "Boolean"
+        return texts == "true" if is_boolean else texts
