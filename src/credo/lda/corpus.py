@@ -2,23 +2,31 @@
 
 import hashlib
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from credo.data.chunks.base import Chunks
 from credo.errors import DataError, ParameterError, require_choice
-from credo.lda.documents import Documents, DocumentSource
+from credo.lda.documents import CountMatrix, Documents, DocumentSource
 from credo.lda.fitting import lengths_of
+from credo.lda.tokens import Tokeniser
+from credo.lda.vocabulary import (
+    WordRules,
+    build_vocabulary,
+    checked_words,
+    counts_over,
+    tokeniser_for,
+)
 from credo.numerics.arrays import Floats
 from credo.statistics.reading import repeated
 
 EXCERPT = 700
 """The characters of an example document that are shown."""
 
-_RULES = ("language", "stop_words", "keep_words", "min_documents", "max_share", "max_words")
+Excerpt: TypeAlias = str | list[str]
 
 
 @dataclass(frozen=True)
@@ -29,10 +37,11 @@ class Corpus:
     """
 
     source: DocumentSource
-    counts: Chunks[Any]
-    copies: Chunks[Any]
+    counts: Chunks[CountMatrix]
+    copies: Chunks[CountMatrix]
     vocabulary: tuple[str, ...]
-    named: bool = True
+    tokeniser: Tokeniser | None
+    """None where the vocabulary only numbers the columns of counts."""
     note: str = ""
 
     @cached_property
@@ -51,7 +60,7 @@ class Corpus:
         parts = list(self.source.chunks.each(_names))
         return None if parts[0] is None else [name for part in parts for name in part or ()]
 
-    def excerpts(self, rows: Iterable[int]) -> dict[int, Any]:
+    def excerpts(self, rows: Iterable[int]) -> dict[int, Excerpt]:
         """How these documents begin: as a text, or as a list of tokens. Counts have neither."""
         # A worker is not told which chunk it holds, so each is asked for by its fingerprint.
         wanted: dict[bytes, dict[int, int]] = {}
@@ -67,7 +76,7 @@ class Corpus:
 def new_corpus(source: DocumentSource, vocabulary: Iterable[str] | None, **rules: Any) -> Corpus:
     """A corpus to fit. Counts keep their columns, and the ``rules`` choose the words of texts."""
     for name in rules:
-        require_choice("keyword", name, _RULES)
+        require_choice("keyword", name, (rule.name for rule in fields(WordRules)))
     width = next(source.chunks.each(_width))
     if width is not None and rules:
         raise ParameterError(
@@ -78,13 +87,12 @@ def new_corpus(source: DocumentSource, vocabulary: Iterable[str] | None, **rules
         if rules:
             raise ParameterError(f"Give either vocabulary= or {next(iter(rules))}=, not both.")
         words = tuple(map(str, range(width or 0))) if vocabulary is None else _checked(vocabulary)
-        corpus = corpus_over(source, words, named=vocabulary is not None)
+        tokeniser = tokeniser_for(words)
+        corpus = corpus_over(source, words, None if vocabulary is None else tokeniser)
     else:
-        from credo.lda.vocabulary import WordRules, build_vocabulary
-
-        chosen, copies, note = build_vocabulary(_copied(source), WordRules(**rules))
-        counts = _counted(source.chunks, chosen, True) if source.weighted else copies
-        corpus = Corpus(source, counts, copies, tuple(chosen), note=note)
+        chosen, copies, tokeniser, note = build_vocabulary(_copied(source), WordRules(**rules))
+        counts = _counted(source.chunks, chosen, tokeniser) if source.weighted else copies
+        corpus = Corpus(source, counts, copies, tuple(chosen), tokeniser, note)
     if not (corpus.lengths * (1 if corpus.weights is None else corpus.weights)).any():
         raise DataError(
             "The vocabulary is empty: no document has a count above 0 for any word. Check the "
@@ -93,15 +101,19 @@ def new_corpus(source: DocumentSource, vocabulary: Iterable[str] | None, **rules
     return corpus
 
 
-def corpus_over(source: DocumentSource, vocabulary: Sequence[str], named: bool) -> Corpus:
+def corpus_over(
+    source: DocumentSource, vocabulary: Sequence[str], tokeniser: Tokeniser | None
+) -> Corpus:
     """Count the words of ``vocabulary``, and pass over any others."""
-    counts = _counted(source.chunks, vocabulary, named)
-    copies = _counted(_copied(source), vocabulary, named) if source.weighted else counts
-    return Corpus(source, counts, copies, tuple(vocabulary), named)
+    counts = _counted(source.chunks, vocabulary, tokeniser)
+    copies = _counted(_copied(source), vocabulary, tokeniser) if source.weighted else counts
+    return Corpus(source, counts, copies, tuple(vocabulary), tokeniser)
 
 
-def _counted(documents: Chunks[Documents], vocabulary: Sequence[str], named: bool) -> Chunks[Any]:
-    return documents.map(partial(_counts, vocabulary, named))
+def _counted(
+    documents: Chunks[Documents], vocabulary: Sequence[str], tokeniser: Tokeniser | None
+) -> Chunks[CountMatrix]:
+    return documents.map(partial(_counts, vocabulary, tokeniser))
 
 
 def _copied(source: DocumentSource) -> Chunks[Documents]:
@@ -117,9 +129,7 @@ def _weights(documents: Documents) -> Floats:
     return documents.weights
 
 
-def _checked(vocabulary: Any) -> tuple[str, ...]:
-    from credo.lda.vocabulary import checked_words
-
+def _checked(vocabulary: object) -> tuple[str, ...]:
     if isinstance(vocabulary, dict):  # As scikit-learn's vocabulary_, from word to column.
         vocabulary = sorted(vocabulary, key=vocabulary.__getitem__)
     words = checked_words("vocabulary", vocabulary)
@@ -132,16 +142,16 @@ def _width(documents: Documents) -> int | None:
     return documents.content.shape[1] if documents.counted else None
 
 
-def _counts(vocabulary: Sequence[str], named: bool, documents: Documents) -> Any:
+def _counts(
+    vocabulary: Sequence[str], tokeniser: Tokeniser | None, documents: Documents
+) -> CountMatrix:
     if not documents.counted:
-        if not named:
+        if tokeniser is None:
             raise DataError(
                 "This model was fitted to counts, and knows no words. Give it counts with the same "
                 "columns, or fit it again with vocabulary=."
             )
-        from credo.lda.vocabulary import counts_over
-
-        return counts_over(vocabulary, documents)
+        return counts_over(vocabulary, tokeniser, documents)
     if documents.content.shape[1] != len(vocabulary):
         raise DataError(
             f"The counts have {documents.content.shape[1]:,} columns, but the vocabulary has "
@@ -162,7 +172,7 @@ def _fingerprint(documents: Documents) -> tuple[bytes, int]:
     return hashlib.sha256(texts.hash().to_numpy().tobytes()).digest(), len(content)
 
 
-def _excerpts(wanted: dict[bytes, dict[int, int]], documents: Documents) -> dict[int, Any]:
+def _excerpts(wanted: dict[bytes, dict[int, int]], documents: Documents) -> dict[int, Excerpt]:
     if not (places := wanted[_fingerprint(documents)[0]]):
         return {}
     chosen = documents.content.gather(list(places.values()))

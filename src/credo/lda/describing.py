@@ -1,6 +1,6 @@
 """A topic model in words."""
 
-from typing import Any
+import polars as pl
 
 from credo.display.summary import Block, Summary, Table, number
 from credo.lda.corpus import shortened
@@ -9,6 +9,7 @@ from credo.lda.record import TopicRecord
 from credo.lda.text_files import skipped_note
 
 _WORDS, _WORDS_WIDTH, _EXCERPT_WIDTH, _NAME_WIDTH = 10, 72, 84, 30
+_GROUPS, _TOPICS = 60, 15
 
 
 def counted(count: float, noun: str) -> str:
@@ -82,7 +83,20 @@ def summarise(view: TopicView) -> Summary:
     return Summary(title_of(record), blocks)
 
 
-def figures_of(view: TopicView) -> dict[str, Any]:
+def summarise_groups(grouped: pl.DataFrame) -> Summary:
+    """The table of ``shares_by``, for the largest topics."""
+    by, _, *topics = grouped.columns
+    rows = [
+        ["(blank)" if group is None else str(group), f"{count:,}", *(f"{s:.0%}" for s in shares)]
+        for group, count, *shares in grouped[:_GROUPS, : _TOPICS + 2].iter_rows()
+    ]
+    header = [by, "documents", *map(str, range(min(len(topics), _TOPICS)))]
+    cut = len(topics) > _TOPICS or len(grouped) > _GROUPS
+    notes = ["This is the start of the table, which -o writes whole."] * cut
+    return Summary("Each topic's mean share of a document", [Table(header, rows), *notes])
+
+
+def figures_of(view: TopicView) -> dict[str, object]:
     """What ``--json`` prints."""
     record = view.record
     topics = [

@@ -1,11 +1,11 @@
 """Documents from whatever the user has: texts, token lists, a table, a folder or counts."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
@@ -21,6 +21,10 @@ from credo.statistics.reading import checked_weights, read_weights
 
 if TYPE_CHECKING:
     import polars as pl
+    from scipy.sparse import csr_array
+
+CountMatrix: TypeAlias = "csr_array"
+"""Tokens, with a row for each document and a column for each word."""
 
 _MIXED = "Some documents are texts and others token lists. Give one or the other."
 _KINDS = "texts, lists of tokens, a table, a folder of text files, or a sparse matrix of counts"
@@ -47,18 +51,24 @@ class Documents:
 class DocumentSource:
     """Documents in one chunk in memory, or in many on a cluster.
 
-    ``first`` is the number of the first document: a file's rows count from 1. ``table`` is the
-    user's frame, whose kind and index the answers take.
+    ``first`` is the number of the first document: a file's rows count from 1. ``rows`` are the
+    user's table, whose kind and index the answers take.
     """
 
     chunks: Chunks[Documents]
     first: int = 0
     column: str | None = None
-    table: Table | None = None
+    rows: Chunks[Table] | None = None
     skipped: list[str] = field(default_factory=list)
     weighted: bool = False
 
-    def with_weights(self, weights: Any) -> "DocumentSource":
+    def table(self, user: str) -> Table:
+        """The documents' table, whole, for a ``user`` of its other columns."""
+        if self.rows is None:
+            raise ParameterError(f"{user} takes columns of a table, and these documents have none.")
+        return self.rows.to_table()
+
+    def with_weights(self, weights: object) -> "DocumentSource":
         """The same documents, each counting as many times as its entry in ``weights``."""
         if weights is None:
             return self
@@ -69,7 +79,7 @@ class DocumentSource:
         return replace(self, chunks=self.chunks.map(partial(_weighed, weights)), weighted=True)
 
 
-def _weighed(weights: Any, documents: Documents) -> Documents:
+def _weighed(weights: object, documents: Documents) -> Documents:
     return replace(documents, weights=checked_weights(weights, documents.content.shape[0]).copy())
 
 
@@ -78,7 +88,7 @@ def read_source(
     text: str | None = None,
     label: str | None = None,
     usual: str | None = None,
-    weights: Any = None,
+    weights: object = None,
 ) -> DocumentSource:
     """The documents that a ``source`` argument stands for. ``usual`` is a column to try."""
     if not hasattr(source, "tocsr"):
@@ -121,7 +131,7 @@ def from_table(
     label: str | None,
     usual: str | None,
     first: int,
-    weights: Any = None,
+    weights: object = None,
 ) -> DocumentSource:
     """The documents in one column. A table with a single column needs no name for it."""
     if text is None and usual is not None:
@@ -136,11 +146,11 @@ def from_table(
     text = names[0] if text is None else str(text)
     used = chunks.only(name for name in (text, label, column) if name is not None)
     documents = _placed(used, partial(_from_columns, text, label, column))
-    source = DocumentSource(documents, first, text, chunks.to_table() if chunks.in_memory else None)
+    source = DocumentSource(documents, first, text, chunks)
     return source.with_weights(weights) if column is None else replace(source, weighted=True)
 
 
-def _placed(chunks: Chunks[Any], read: Any) -> Chunks[Documents]:
+def _placed(chunks: Chunks[Any], read: Callable[[Any], Documents]) -> Chunks[Documents]:
     """Documents stay on a cluster, and otherwise come together in memory."""
     import polars as pl
 
@@ -218,7 +228,7 @@ def _is_missing(item: object) -> bool:
     return (isinstance(item, float) and item != item) or type(item).__name__ == "NAType"
 
 
-def _checked_counts(matrix: Any) -> Any:
+def _checked_counts(matrix: Any) -> CountMatrix:
     from scipy.sparse import csr_array
 
     if matrix.ndim != 2 or matrix.dtype.kind not in "biuf":

@@ -1,4 +1,4 @@
-"""Fit topics to counts: sweep while the priors cool, and go on until the tokens settle."""
+"""Fit LDA by collapsed variational Bayes (CVB0), with annealed priors and momentum."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -9,6 +9,7 @@ import numpy as np
 
 from credo.data.chunks.base import Chunks
 from credo.errors import LimitError, ParameterError
+from credo.lda.documents import CountMatrix
 from credo.lda.loops import Singles, as_lanes
 from credo.lda.merging import merged_topics, with_spares
 from credo.lda.priors import CorpusSizes, DirichletPriors, checked_prior
@@ -66,7 +67,9 @@ class FittedTopics:
     settled: bool
 
 
-def fit(counts: Chunks[Any], settings: TopicSettings, rng: np.random.Generator) -> FittedTopics:
+def fit(
+    counts: Chunks[CountMatrix], settings: TopicSettings, rng: np.random.Generator
+) -> FittedTopics:
     """Fit to chunks of a sparse matrix of documents by words, which holds at least one token."""
     run = _Sweeps(counts, settings, seed=int(rng.integers(2**62)))
     with progress("Fitting topics") as report:
@@ -97,7 +100,7 @@ def _momentum_at(sweep: int) -> float:
 class _Sweeps:
     """A fit under way. ``priors`` are those given, or else the best learned so far."""
 
-    def __init__(self, counts: Chunks[Any], settings: TopicSettings, seed: int) -> None:
+    def __init__(self, counts: Chunks[CountMatrix], settings: TopicSettings, seed: int) -> None:
         k = with_spares(settings.k)
         word_tokens = counts.reduce(partial(_word_tokens, k), add)
         self.settings, self.sweeps = settings, 0
@@ -137,12 +140,12 @@ class _Sweeps:
         self.priors = DirichletPriors(learned if given is None else given, self.priors.eta)
 
 
-def lengths_of(counts: Any) -> Floats:
+def lengths_of(counts: CountMatrix) -> Floats:
     """Each document's tokens."""
     return np.asarray(counts.sum(axis=1), dtype=np.float64)
 
 
-def _word_tokens(k: int, counts: Any) -> Floats:
+def _word_tokens(k: int, counts: CountMatrix) -> Floats:
     if sum(counts.shape) * padded(k) > MOST_COUNTS:
         raise LimitError(
             f"(documents + words) × k is {sum(counts.shape) * k:,}, and the limit for one process "

@@ -7,17 +7,22 @@ from operator import add
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+import polars as pl
 
 from credo.archive.saveable import Saveable
+from credo.data.frames import frame_like
 from credo.display.summary import Summarised, Summary
 from credo.errors import DataError, ParameterError
 from credo.files import PathLike
 from credo.lda import ranking, scores
-from credo.lda.corpus import Corpus, corpus_over
+from credo.lda.corpus import Corpus, Excerpt, corpus_over
 from credo.lda.documents import read_source
 from credo.lda.fitting import FittedTopics, TopicSettings, fit
 from credo.lda.record import TopicRecord
+from credo.lda.tokens import Tokeniser
+from credo.lda.trends import GroupShares, shares_by
 from credo.numerics.arrays import Flags, Floats, Seed, frozen, generator, whole_number
+from credo.numerics.keywords import require_names
 from credo.numerics.threads import using_threads
 from credo.progress import progress
 
@@ -99,10 +104,18 @@ class TopicModel(Saveable, Summarised):
         with using_threads(threads):
             return self._folded(self._read(new, text))
 
-    def shares(self, new: Any = None, *, text: str | None = None, label: str | None = None) -> Any:
+    def shares(
+        self,
+        new: Any = None,
+        *,
+        text: str | None = None,
+        label: str | None = None,
+        keep: bool = False,
+    ) -> Any:
         """A table with a row for each fitted document, or for each ``new`` one.
 
         Its columns are ``document``, ``tokens``, ``empty``, ``topic`` (the largest) and the shares.
+        ``keep`` puts the table's own columns first. A name that it has gets the prefix ``lda_``.
         """
         record, corpus = self._record, self._corpus
         if new is None:
@@ -112,23 +125,46 @@ class TopicModel(Saveable, Summarised):
             corpus = self._read(new, text, label)
             shares, lengths = self._folded(corpus), corpus.lengths
             names, first = corpus.names(), corpus.source.first
-        import polars as pl
-
         columns = {
             "document": np.arange(len(shares)) + first if names is None else pl.Series(names),
             "tokens": lengths.astype(np.int64),
             "empty": lengths == 0,
             "topic": pl.Series(shares.argmax(axis=1)).set(pl.Series(lengths == 0), None),
-            **{f"topic_{topic}": column.copy() for topic, column in enumerate(shares.T)},
+            **_topic_columns(shares),
         }
-        table = corpus and corpus.source.table
-        return table.answer(columns) if table else pl.DataFrame(columns)
+        if keep:
+            table = _held(corpus, "keep=").source.table("keep=")
+            added = {"lda_" * (name in table.names) + name: own for name, own in columns.items()}
+            return table.answer(added, keep=True)
+        rows = corpus.source.rows if corpus else None
+        return rows.to_table().answer(columns) if rows and rows.in_memory else pl.DataFrame(columns)
 
-    def save_shares(self, path: PathLike) -> None:
+    def shares_by(
+        self, by: str, new: Any = None, *, period: str | None = None, text: str | None = None
+    ) -> Any:
+        """The mean shares of the fitted documents, or of ``new`` ones, in each level of a column.
+
+        Dates are gathered into a ``period``: "hour", "day", "week", "month", "quarter" or "year".
+        Empty documents do not count.
+        """
+        corpus = _held(self._corpus, "by=") if new is None else self._read(new, text)
+        groups, documents, shares = self._grouped(by, period, None if new is None else corpus)
+        columns = {"documents": documents.astype(np.int64), **_topic_columns(shares)}
+        kind = corpus.source.rows.kind if corpus.source.rows else "polars"
+        return frame_like(kind, {"by_" * (groups.name in columns) + groups.name: groups} | columns)
+
+    def _grouped(self, by: str, period: str | None, new: Corpus | None = None) -> GroupShares:
+        require_names(by=by)
+        corpus = new or _held(self._corpus, "by=")
+        weights = np.where(corpus.lengths > 0, 1.0 if corpus.weights is None else corpus.weights, 0)
+        shares = self.doc_topic if new is None else self._folded(new)
+        return shares_by(corpus.source.table("by="), by, period, shares, weights)
+
+    def save_shares(self, path: PathLike, *, keep: bool = False) -> None:
         """Write ``shares()`` in the format that the name ends with, such as .csv or .parquet."""
         from credo.data.io.write import write_table
 
-        write_table(self.shares(), path)
+        write_table(self.shares(keep=keep), path)
 
     def perplexity(self, new: Any, *, text: str | None = None, rng: Seed = 0) -> float:
         """Perplexity by document completion: lower is better, and blind guessing scores ``words``.
@@ -158,17 +194,13 @@ class TopicModel(Saveable, Summarised):
         that partners have in common is averaged.
         """
         runs, record = whole_number("runs", runs), self._record
-        if self._corpus is None:
-            raise ParameterError(
-                "Stability needs the documents, which this model does not hold. Call "
-                "with_documents(source) first."
-            )
+        corpus = _held(self._corpus, "Stability")
         alpha, eta = (None if name in record.learned else getattr(self, name) for name in _PRIORS)
         likeness = np.zeros(self.k)
         with progress("Refitting") as report:
             # Spawned, so that the seed of the fit itself does not give the same fit again.
             for run, random in enumerate(generator(rng).spawn(runs)):
-                other = fit(self._corpus.copies, TopicSettings(self.k, alpha, eta), random)
+                other = fit(corpus.copies, TopicSettings(self.k, alpha, eta), random)
                 likeness += scores.matched_likeness(self.topic_word, other.topic_word) / runs
                 report((run + 1) / runs)
         return likeness
@@ -203,16 +235,22 @@ class TopicModel(Saveable, Summarised):
 
         write_report(self._view(stability), path)
 
-    def plot(self, topics: Sequence[int] | None = None) -> "Figure":
-        """Bars for the distinctive words of these topics, or of the twenty largest."""
-        from credo.lda.plots import plot_words
+    def plot(
+        self,
+        topics: Sequence[int] | None = None,
+        *,
+        by: str | None = None,
+        period: str | None = None,
+    ) -> "Figure":
+        """A panel for these topics, or the twenty largest: words, or shares ``by`` a column."""
+        from credo.lda.plots import plot_topics
 
-        return plot_words(self._record, topics)
+        return plot_topics(self._record, topics, None if by is None else self._grouped(by, period))
 
     def _read(self, new: Any, text: str | None, label: str | None = None) -> Corpus:
         record = self._record
         source = read_source(new, text, label, usual=record.column)
-        return corpus_over(source, record.vocabulary, named=record.named)
+        return corpus_over(source, record.vocabulary, record.tokeniser if record.named else None)
 
     def _folded(self, corpus: Corpus) -> Floats:
         parts = corpus.counts.each(partial(scores.fold_in, self.topic_word, self.alpha))
@@ -230,14 +268,19 @@ class TopicModel(Saveable, Summarised):
         return self._npmi(self._corpus)
 
     @cached_property
-    def _excerpts(self) -> dict[int, Any]:
+    def _excerpts(self) -> dict[int, Excerpt]:
         rows = {row for rows in self.top_documents(ranking.EXAMPLES) for row in rows}
         return self._corpus.excerpts(sorted(rows)) if self._corpus else {}
 
-    def _view(self, stability: Any) -> "ranking.TopicView":
+    def _view(self, stability: Sequence[float] | Floats | None) -> "ranking.TopicView":
         if stability is not None and np.shape(stability) != (self.k,):
             raise ParameterError("stability must be what this model's stability() returned.")
-        return ranking.TopicView(self._record, self._coherence, self._excerpts, stability)
+        return ranking.TopicView(
+            self._record,
+            self._coherence,
+            self._excerpts,
+            None if stability is None else np.asarray(stability),
+        )
 
     def _detached(self) -> Self:
         """A copy that holds what it shows of its documents, and not the documents."""
@@ -246,17 +289,36 @@ class TopicModel(Saveable, Summarised):
         return twin
 
     def _fields(self) -> dict[str, Any]:
-        return {**vars(self._record), "coherence": self._coherence}
+        tokeniser = vars(self._record.tokeniser)
+        return {**vars(self._record), "coherence": self._coherence, "tokeniser": tokeniser}
 
     @classmethod
     def _restore(cls, fields: dict[str, Any]) -> Self:
         coherence = np.asarray(fields.pop("coherence"), dtype=np.float64)
-        model = cls(TopicRecord(**fields).checked())
+        saved = fields.pop("tokeniser", {"boundaries": False, "dotless": False, "phrases": ()})
+        flags, phrases = (
+            (bool(saved["boundaries"]), bool(saved["dotless"])),
+            tuple(saved["phrases"]),
+        )
+        model = cls(TopicRecord(**fields, tokeniser=Tokeniser(*flags, phrases)).checked())
         model._coherence = coherence.reshape(model.k)
         return model
 
 
 _PRIORS = ("alpha", "eta")
+
+
+def _held(corpus: Corpus | None, user: str) -> Corpus:
+    if corpus is None:
+        raise ParameterError(
+            f"{user} needs the documents, which this model does not hold. Call "
+            "with_documents(source) first."
+        )
+    return corpus
+
+
+def _topic_columns(shares: Floats) -> dict[str, Floats]:
+    return {f"topic_{topic}": column.copy() for topic, column in enumerate(shares.T)}
 
 
 def _own_shares(corpus: Corpus, fitted: FittedTopics) -> Floats:
@@ -282,7 +344,8 @@ def fit_model(corpus: Corpus, settings: TopicSettings, rng: np.random.Generator)
         sweeps=fitted.sweeps,
         converged=fitted.settled,
         vocabulary=corpus.vocabulary,
-        named=corpus.named,
+        named=corpus.tokeniser is not None,
+        tokeniser=corpus.tokeniser or Tokeniser(),
         left_out=corpus.note,
         lengths=corpus.lengths,
         names=corpus.names(),

@@ -1,10 +1,10 @@
 """The words and documents that show a topic best."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
+from credo.lda.corpus import Excerpt
 from credo.lda.record import TopicRecord
 from credo.lda.scores import best_in_rows
 from credo.numerics.arrays import Floats
@@ -20,7 +20,7 @@ class TopicView:
 
     record: TopicRecord
     coherence: Floats
-    excerpts: dict[int, Any]
+    excerpts: dict[int, Excerpt]
     stability: Floats | None
 
 

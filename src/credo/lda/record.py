@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from credo.lda.priors import checked_prior
+from credo.lda.tokens import Tokeniser
 from credo.numerics.arrays import Floats
 
 
@@ -31,6 +32,7 @@ class TopicRecord:
     column: str | None
     skipped: list[str]
     weights: Floats | None
+    tokeniser: Tokeniser
 
     def name_of(self, row: int) -> str:
         """What the user calls a document."""
@@ -46,6 +48,7 @@ class TopicRecord:
         shapes = (k, words), (documents, k), (k,)
         arrays = self.topic_word, self.doc_topic, self.topic_shares
         texts = [*self.vocabulary, *(self.names or ()), *self.skipped, *self.learned, self.left_out]
+        texts += self.tokeniser.phrases
         if not (
             all(array.shape == shape for array, shape in zip(arrays, shapes, strict=True))
             and all((array >= 0).all() and np.allclose(array.sum(-1), 1) for array in arrays)

@@ -1,12 +1,13 @@
 """The HTML report of a topic model."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from credo.display.pages import render, write_page
 from credo.files import PathLike
+from credo.lda.corpus import Excerpt
 from credo.lda.describing import notes_on, title_of, warnings_on
 from credo.lda.layout import circles
 from credo.lda.ranking import (
@@ -17,7 +18,7 @@ from credo.lda.ranking import (
     word_chances,
 )
 from credo.lda.record import TopicRecord
-from credo.lda.tokens import PIECE, positions_in, words_in
+from credo.lda.word_counts import positions_in
 
 _WORDS = 12
 _GOLDEN_ANGLE = 137.508  # Keeps the hues of topics with near numbers far apart.
@@ -74,22 +75,29 @@ def _mix(record: TopicRecord, row: int, topic: int) -> list[tuple[int, float]]:
 
 
 def _coloured(
-    record: TopicRecord, excerpts: dict[int, Any]
+    record: TopicRecord, excerpts: dict[int, Excerpt]
 ) -> dict[int, list[tuple[str, int | None]]]:
     """Cut each excerpt into pieces, and give each word the topic likeliest to have written it."""
     if not excerpts:
         return {}
     if isinstance(next(iter(excerpts.values())), str):
-        cut = pl.Series(list(excerpts.values())).str.extract_all(f"(?is){PIECE}|.")
+        cut = pl.Series(list(excerpts.values())).str.extract_all(
+            f"(?is){record.tokeniser.pattern}|."
+        )
         pieces = pl.DataFrame({"row": list(excerpts), "piece": cut}).explode("piece")
-        words = words_in(pieces["piece"])
+        words = record.tokeniser.words_in(pieces["piece"])
     else:
         spaced = [
             [p for token in tokens if token for p in (token, " ")] for tokens in excerpts.values()
         ]
         pieces = pl.DataFrame({"row": list(excerpts), "piece": spaced}).explode("piece")
         words = pieces.select(word="piece").with_row_index("position")
-    columns = positions_in(pl.Series(list(record.vocabulary)), words["word"])
+    # Both words of a phrase, which a space parts, stand for it.
+    word, spaced_next = pl.col("word"), pl.col("position").diff(-1) == -2
+    pair = pl.when(spaced_next).then(word + " " + word.shift(-1))
+    phrase = pl.when(pair.is_in(list(record.tokeniser.phrases))).then(pair)
+    words = words.with_columns(word=pl.coalesce(phrase.shift(1), phrase, word))
+    columns = positions_in(pl.Series(list(record.vocabulary)), words["word"], capitals=True)
     known = zip(
         words["position"].to_numpy()[columns >= 0].tolist(), columns[columns >= 0], strict=True
     )

@@ -1,11 +1,11 @@
 """What fixed topics say of documents, and how good the topics are."""
 
-from typing import Any
-
 import numpy as np
 
+from credo.lda.documents import CountMatrix
 from credo.lda.loops import as_lanes, fold_documents, rows_of_lanes
 from credo.numerics.arrays import Floats, Integers
+from credo.numerics.primitives import Value
 from credo.numerics.threads import parallel_map, ranges, serial_blas
 
 TOP_WORDS = 10
@@ -14,7 +14,7 @@ _DOCUMENTS, _CELLS = 64, 2**18  # In one piece of work.
 _DOCUMENTS_IN_BITS = 2**15
 
 
-def fold_in(topic_word: Floats, alpha: Floats, counts: Any) -> Floats:
+def fold_in(topic_word: Floats, alpha: Floats, counts: CountMatrix) -> Floats:
     """Each document's topic shares. An empty document has the prior mean."""
     by_word = as_lanes((topic_word / topic_word.max(axis=0)).T)  # Keeps rare words in range.
     starts, words = counts.indptr.astype(np.int64), counts.indices.astype(np.int32)
@@ -28,7 +28,7 @@ def fold_in(topic_word: Floats, alpha: Floats, counts: Any) -> Floats:
     return np.asarray(shares / shares.sum(axis=1, keepdims=True))
 
 
-def completion(topic_word: Floats, alpha: Floats, seed: int, counts: Any) -> Floats:
+def completion(topic_word: Floats, alpha: Floats, seed: int, counts: CountMatrix) -> Floats:
     """Each document's log probability, with each random half predicted from the other."""
     tokens = counts.data.astype(np.int64)
     one, other = counts.astype(np.float64), counts.astype(np.float64)
@@ -46,10 +46,10 @@ def completion(topic_word: Floats, alpha: Floats, seed: int, counts: Any) -> Flo
     )
 
 
-def _log_probability(by_word: Floats, shares: Floats, counts: Any) -> Floats:
+def _log_probability(by_word: Floats, shares: Floats, counts: CountMatrix) -> Floats:
     pairs = counts.tocoo()
 
-    def chances(piece: tuple[int, int]) -> Any:
+    def chances(piece: tuple[int, int]) -> Value:
         run = slice(*piece)
         return np.einsum("ik,ik->i", shares[pairs.row[run]], by_word[pairs.col[run]])
 
@@ -68,7 +68,7 @@ def best_in_rows(scores: Floats, count: int) -> Integers:
     return best
 
 
-def documents_sharing(words: Integers, counts: Any) -> Floats:
+def documents_sharing(words: Integers, counts: CountMatrix) -> Floats:
     """For each row of ``words``, a matrix of how many documents hold each two of them."""
     distinct, places = np.unique(words, return_inverse=True)
     shared = np.zeros((*words.shape, words.shape[1]))

@@ -11,7 +11,7 @@ from credo.archive.saveable import Saveable
 from credo.display.summary import Summarised, Summary, Table, number
 from credo.errors import DataError, LimitError, ParameterError
 from credo.lda.corpus import new_corpus
-from credo.lda.documents import read_source
+from credo.lda.documents import CountMatrix, read_source
 from credo.lda.fitting import TopicSettings, fit, lengths_of
 from credo.lda.model import TopicModel, fit_model
 from credo.lda.scores import completion
@@ -134,7 +134,7 @@ def choose_k(
     )
 
 
-def _candidates(ks: Any, alpha: object, eta: object) -> list[TopicSettings]:
+def _candidates(ks: object, alpha: object, eta: object) -> list[TopicSettings]:
     if isinstance(ks, str) or not isinstance(ks, Iterable):
         raise ParameterError(f"k must list the numbers to compare, as range(5, 30, 5), not {ks!r}.")
     candidates = {}
@@ -148,7 +148,7 @@ def _candidates(ks: Any, alpha: object, eta: object) -> list[TopicSettings]:
     return [candidates[k] for k in sorted(candidates)]
 
 
-def _part(seed: int, held: bool, counts: Any) -> Any:
+def _part(seed: int, held: bool, counts: CountMatrix) -> CountMatrix:
     """Split by content, so that a copy of a held-out document is never trained on."""
     pairs = counts.tocoo()
     keys = content_keys(pairs.row, pairs.col, pairs.data, counts.shape[0], seed)

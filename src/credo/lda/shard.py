@@ -8,7 +8,9 @@ from queue import SimpleQueue
 from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
+from credo.lda.documents import CountMatrix
 from credo.lda.loops import (
     Singles,
     advance_rows,
@@ -23,6 +25,7 @@ from credo.numerics.simd.vectors import padded
 from credo.numerics.threads import parallel_map, ranges, serial_blas
 
 Cell: TypeAlias = tuple[int, int]
+Keys64: TypeAlias = NDArray[np.uint64]
 
 _ROW_PIECE = 2**17  # Counts in one piece of work on rows.
 _CELL_WORK = 2**19  # The pairs × topics in a cell that repay waking a thread.
@@ -108,7 +111,7 @@ class Shard:
     its additions in one order, and the number of threads cannot change a bit of the result.
     """
 
-    def __init__(self, counts: Any, k: int, seed: int) -> None:
+    def __init__(self, counts: CountMatrix, k: int, seed: int) -> None:
         self.documents = TopicCounts(counts.sum(axis=1), k)
         self._seed = seed
         cells = max(counts.nnz * padded(k) / _CELL_WORK, 1)
@@ -166,7 +169,9 @@ class Shard:
         return twin
 
 
-def content_keys(documents: Any, words: Any, counts: Any, rows: int, seed: int) -> Any:
+def content_keys(
+    documents: Integers, words: Integers, counts: Singles, rows: int, seed: int
+) -> Keys64:
     """A random 64-bit key for each document, which only the seed and its own pairs decide."""
     keys = np.zeros(rows, dtype=np.uint64)
     word_keys = _scrambled(words.astype(np.uint64) + np.uint64(seed))
@@ -198,7 +203,7 @@ def _blocks(starts: Integers, count: int) -> Integers:
     return (starts[:-1].astype(np.int64) * count // (int(starts[-1]) + 1)).astype(np.uint16)
 
 
-def _scrambled(keys: Any) -> Any:
+def _scrambled(keys: Keys64) -> Keys64:
     """SplitMix64's mixing of 64-bit keys."""
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
         keys = (keys ^ (keys >> np.uint64(shift))) * np.uint64(factor)

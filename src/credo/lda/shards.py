@@ -1,11 +1,12 @@
 """Where the shards of a fit live: in this process, or each with its partition on a cluster."""
 
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from credo.data.chunks.base import Chunks
+from credo.lda.documents import CountMatrix
 from credo.lda.loops import Singles, rows_of_lanes
 from credo.lda.shard import Shard, SweepSettings, TopicCounts
 from credo.numerics.arrays import Floats, Integers
@@ -14,7 +15,7 @@ from credo.numerics.arrays import Floats, Integers
 class LocalShard:
     """One shard, which adds straight to the words' counts."""
 
-    def __init__(self, counts: Chunks[Any], words: TopicCounts, seed: int) -> None:
+    def __init__(self, counts: Chunks[CountMatrix], words: TopicCounts, seed: int) -> None:
         (self._shard,) = counts.each(partial(Shard, k=words.k, seed=seed))
         self._shard.start(words.fresh)
 
@@ -44,7 +45,7 @@ class OnWorkers:
     A sweep makes new shards and leaves the old, so that Dask can redo the work of a lost worker.
     """
 
-    def __init__(self, counts: Chunks[Any], words: TopicCounts, seed: int) -> None:
+    def __init__(self, counts: Chunks[CountMatrix], words: TopicCounts, seed: int) -> None:
         self._swept = counts.map(partial(_started, words.k, seed))
         self._gather(words)
 
@@ -69,12 +70,12 @@ class OnWorkers:
         return moved, draws
 
 
-def shards_of(counts: Chunks[Any], words: TopicCounts, seed: int) -> LocalShard | OnWorkers:
+def shards_of(counts: Chunks[CountMatrix], words: TopicCounts, seed: int) -> LocalShard | OnWorkers:
     """Start a shard on each chunk, and add its tokens to ``words``."""
     return (LocalShard if counts.in_memory else OnWorkers)(counts, words, seed)
 
 
-def _started(k: int, seed: int, counts: Any) -> _Swept:
+def _started(k: int, seed: int, counts: CountMatrix) -> _Swept:
     shard, words = Shard(counts, k, seed), rows_of_lanes(counts.shape[1], k)
     shard.start(words)
     return _Swept(shard, words, 0.0, np.zeros(k))

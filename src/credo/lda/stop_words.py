@@ -26,7 +26,7 @@ def _lists() -> pl.DataFrame:
     ]
     # An entry such as "i.e." or "bis." is folded, as the words of a text are.
     lists = pl.DataFrame({"language": languages, "word": words}).explode("word")
-    return lists.with_columns(folded(lists["word"])).unique()
+    return lists.with_columns(folded(pl.col("word"))).unique()
 
 
 def stop_words_of(languages: Sequence[str]) -> pl.Series:

@@ -1,118 +1,89 @@
-"""Cut documents into words, and count them."""
+"""Cut text into words, by Unicode's word boundaries (UAX #29), and fold their letter case.
 
+The boundaries are tailored: a full stop or a colon ends a word, as texts often lack the space after
+one, and a clitic such as l' or 's comes off its word.
+"""
+
+from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import pairwise
-from typing import Any
 
-import numpy as np
 import polars as pl
-from scipy import sparse
-
-from credo.lda.documents import Documents
-from credo.numerics.threads import parallel_map
 
 LONGEST_WORD = 60
 
-_BATCH = 2**20  # Characters or tokens.
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー"
 _LINK = r"(?:https?://|www\.)\S+|[\w.+-]+@[\w-]+\.[\w.-]+|&#?\w+;|</?[a-z][a-z0-9]*/?>"
-PIECE = (
-    rf"{_LINK}|(?:\p{{Latin}}\.){{2,}}|\p{{Han}}+|[\p{{Katakana}}ー]+|\p{{Hiragana}}+"
-    rf"|[\w\xad--[{_UNSPACED}]]+"
-)
-"""A stretch of text that gives words together: a link, initials, or a run of one kind of script."""
-
-
-def folded(words: pl.Series) -> pl.Series:
-    """Words in the one spelling under which they are counted."""
-    plain = words.str.normalize("NFKC").str.to_lowercase().str.replace_all("i\u0307", "i")
-    return plain.str.replace_all(r"[.\xad]", "").str.strip_chars("_")
-
-
-def words_in(stretches: pl.Series) -> pl.DataFrame:
-    """The ``word``s of each stretch of text, beside that stretch's ``position``."""
-    pieces = (
-        stretches.str.normalize("NFKC")
-        .str.to_lowercase()
-        .str.extract_all(PIECE)
-        .to_frame("word")
-        .with_row_index("position")
-        .explode("word")
-        .filter(~pl.col("word").str.contains(f"^(?:{_LINK})$"), pl.col("word").str.contains(r"\pL"))
-    )
-    pieces = pieces.with_columns(folded(pieces["word"]))
-    word, length = pl.col("word"), pl.col("word").str.len_chars()
-    # Chinese and Japanese mark no ends of words, and most of their words have two characters.
-    unspaced = word.str.contains(r"^\p{Han}{3}")
-    bigrams = (
-        pieces.filter(unspaced)
-        .with_columns(start=pl.int_ranges(length - 1))
-        .explode("start")
-        .select("position", word.str.slice(pl.col("start"), 2))
-    )
-    return pl.concat([pieces.filter(~unspaced, length <= LONGEST_WORD), bigrams])
+_SET_APART = rf"{_LINK}|(?:\p{{Latin}}\.){{2,}}|\p{{Han}}+|[\p{{Katakana}}ー]+|\p{{Hiragana}}+"
+_PART, _LETTER = rf"[\w\xad--[{_UNSPACED}]]", rf"[\pL\pM--[{_UNSPACED}]]"
+_BRIDGES = [
+    rf"{_LETTER}(?:[\p{{wb=MidLetter}}\p{{wb=MidNumLet}}'׳--[.:]]{_LETTER})+",
+    r'\p{Hebrew}"\p{Hebrew}',
+    r"\d(?:[.,]\d)+",
+]
+_ELIDED = r"^(?:[cdjlmnst]|\w*qu|(?:a|co|da|de|ne|que|su)ll|quest|anch|un|tutt|senz)'"
+_ENCLITIC = r"(?:'(?:[sdmlnt]s|[sdml]|ll|ve|re))+$"
+_CAPITAL_SPELLINGS = dict(zip("ßάέήίόύώΐΰ", ["ss", *"αεηιουωϊϋ"], strict=True))
+_TURKIC, _TURKIC_SHARE = frozenset("ığə"), 0.1
 
 
 @dataclass(frozen=True)
-class WordCounts:
-    """A sparse matrix of documents by every word that they hold, and those ``words``."""
+class Tokeniser:
+    """How a model cuts its documents, and new ones after them.
 
-    words: pl.Series
-    counts: Any
+    ``dotless`` is the letter case of Turkish and Azerbaijani, where I is the capital of ı. Models
+    of the first release have no ``boundaries``: their words are plain runs of letters and digits.
+    """
 
-    def tally(self) -> pl.DataFrame:
-        """Each ``word`` with its ``documents`` and ``tokens``."""
-        documents = np.bincount(self.counts.indices, minlength=len(self.words))
-        tokens = self.counts.sum(axis=0)
-        return pl.DataFrame({"word": self.words, "documents": documents, "tokens": tokens})
+    boundaries: bool = True
+    dotless: bool = False
+    phrases: tuple[str, ...] = ()
 
-    def over(self, vocabulary: pl.Series) -> Any:
-        """The counts with a column for each word of ``vocabulary``, and no others."""
-        columns = positions_in(vocabulary, self.words)
-        known = np.flatnonzero(columns >= 0)
-        counts = self.counts @ _ones(known, columns[known], (len(self.words), len(vocabulary)))
-        return counts.sorted_indices()
+    @property
+    def pattern(self) -> str:
+        """A stretch of text that gives words together: a link, initials, or a run of one script."""
+        return rf"{_SET_APART}|(?:{'|'.join([*_BRIDGES * self.boundaries, _PART])})+"
 
+    def pieces(self, stretches: pl.Series) -> pl.DataFrame:
+        """Each ``word`` in order, beside its stretch's ``position``. Anything else is a null."""
+        text, word = stretches.str.normalize("NFKC"), pl.col("word")
+        if self.dotless:
+            text = text.str.replace_all("I", "ı")
+        found = text.str.to_lowercase().str.extract_all(rf"{self.pattern}|[^\s-]")
+        pieces = found.to_frame("word").with_row_index("position").explode("word").drop_nulls()
+        is_word = word.str.contains(r"\pL") & ~word.str.contains(f"^(?:{_LINK})$")
+        pieces = pieces.with_columns(pl.when(is_word).then(self._folded(word)))
+        # Chinese and Japanese mark no ends of words, and most of their words have two characters.
+        length, unspaced = word.str.len_chars(), word.str.contains(r"^\p{Han}{3}")
+        starts = pl.int_ranges(pl.when(unspaced).then(length - 1).otherwise(1))
+        pairs = pl.when(unspaced).then(word.str.slice(pl.col("start"), 2))
+        words = pairs.when(length <= LONGEST_WORD).then(word)
+        return pieces.with_columns(start=starts).explode("start").select("position", word=words)
 
-def positions_in(vocabulary: pl.Series, words: pl.Series) -> Any:
-    """Where each of ``words`` stands in ``vocabulary``, or -1."""
-    known = vocabulary.to_frame("word").with_row_index("position")
-    found = words.to_frame("word").join(known, on="word", how="left", maintain_order="left")
-    return found["position"].cast(pl.Int32).fill_null(-1).to_numpy()
+    def words_in(self, stretches: pl.Series) -> pl.DataFrame:
+        """The ``word``s of each stretch of text, beside that stretch's ``position``."""
+        return self.pieces(stretches).drop_nulls()
 
-
-def count_words(documents: Documents) -> WordCounts:
-    """Count texts' words, or token lists' tokens as they are."""
-    content = documents.content
-    sizes = content.list.len() if documents.tokenised else content.str.len_bytes()
-    batch = sizes.fill_null(0).to_numpy().cumsum(dtype=np.int64) // _BATCH
-    cuts = [0, *(np.flatnonzero(np.diff(batch)) + 1).tolist(), len(content)]
-    count = _count_tokens if documents.tokenised else _count_texts
-    parts = parallel_map(count, [content[a:b] for a, b in pairwise(cuts)])
-    words = pl.concat([part.words for part in parts]).unique().sort()
-    return WordCounts(
-        words, sparse.vstack(parallel_map(lambda p: p.over(words), parts), format="csr")
-    )
-
-
-def _count_tokens(lists: pl.Series) -> WordCounts:
-    tokens = lists.to_frame("word").with_row_index("position").explode("word")
-    return _counted(tokens.filter(pl.col("word") != ""), len(lists))
-
-
-def _count_texts(texts: pl.Series) -> WordCounts:
-    # Splitting at spaces is quick, and leaves the Unicode rules only the distinct stretches.
-    stretches = _count_tokens(texts.str.split(" "))
-    inside = _counted(words_in(stretches.words), len(stretches.words))
-    return WordCounts(inside.words, stretches.counts @ inside.counts)
+    def _folded(self, word: pl.Expr) -> pl.Expr:
+        if not self.boundaries:
+            return folded(word)
+        # A point between digits stays. Turkish sets a name's endings off with an apostrophe.
+        word = pl.when(word.str.contains(r"\d\.")).then(word).otherwise(folded(word))
+        word = word.str.replace_all("[‘’ʼ]", "'").str.replace(_ELIDED, "")
+        return word.str.replace("'.*" if self.dotless else _ENCLITIC, "")
 
 
-def _counted(tokens: pl.DataFrame, rows: int) -> WordCounts:
-    words = tokens["word"].unique()
-    columns = positions_in(words, tokens["word"])
-    return WordCounts(words, _ones(tokens["position"].to_numpy(), columns, (rows, len(words))))
+def folded(word: pl.Expr) -> pl.Expr:
+    """Words in the one spelling under which they are counted."""
+    plain = word.str.normalize("NFKC").str.to_lowercase().str.replace_all("i\u0307", "i")
+    return plain.str.replace_all(r"[.\xad]", "").str.strip_chars("_")
 
 
-def _ones(rows: Any, columns: Any, shape: tuple[int, int]) -> Any:
-    places = rows.astype(np.int32), columns.astype(np.int32)
-    return sparse.csr_array((np.ones(len(rows)), places), shape=shape)
+def in_capitals(words: pl.Series) -> pl.Series:
+    """What words come to when written in capitals, which have no ß and no Greek accents."""
+    return words.str.replace_many(_CAPITAL_SPELLINGS)
+
+
+def is_turkic(tokens: Iterable[tuple[str, float]]) -> bool:
+    """From words and their counts: whether Turkish's own letters are in a fair share of them."""
+    excess = (count * ((not _TURKIC.isdisjoint(word)) - _TURKIC_SHARE) for word, count in tokens)
+    return sum(excess) > 0

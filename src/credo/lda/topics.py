@@ -36,7 +36,8 @@ def topics(
     ``weights``, a column or whole numbers, says how many times each document counts.
 
     These keywords choose the words: ``language`` (codes such as "de", or None), ``stop_words``,
-    ``keep_words``, ``min_documents``, ``max_share`` and ``max_words``.
+    ``keep_words``, ``min_documents``, ``max_share``, ``max_words`` and ``phrases`` (True to find
+    common pairs of words, or a list of pairs).
 
     >>> texts = ["Cats purr and cats nap.", "Stocks fell as bonds rose.", ""] * 3
     >>> model = topics(texts, k=2, rng=0)

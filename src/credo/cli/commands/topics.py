@@ -1,6 +1,8 @@
 """``credo topics``."""
 
+import json
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -58,6 +60,12 @@ def command(
     max_words: Annotated[
         int | None, option(None, "Keep only this many of the commonest words.")
     ] = None,
+    phrases: Annotated[
+        bool, typer.Option("--phrases", help="Count common pairs, such as New York, as words.")
+    ] = False,
+    phrase: Annotated[
+        list[str] | None, option("PAIRS", "Count just these pairs as words: a b,c d or a file.")
+    ] = None,
     alpha: Annotated[float | None, option(None, "Fix the prior on documents' shares.")] = None,
     eta: Annotated[float | None, option(None, "Fix the prior on topics' words.")] = None,
     stability: Annotated[
@@ -71,6 +79,16 @@ def command(
         Path | None,
         option(None, "Write each document's shares, as CSV or Parquet.", "-o", "--output"),
     ] = None,
+    keep: Annotated[
+        bool, typer.Option("--keep", help="Put the table's own columns before the shares.")
+    ] = False,
+    by: Annotated[
+        str | None, option("COLUMN", "Give the mean shares in each level or period of this.")
+    ] = None,
+    period: Annotated[
+        str | None, option("NAME", "For dates in --by: hour, day, week, month, quarter or year.")
+    ] = None,
+    plot: Annotated[Path | None, option(None, "Draw the topics' words, or shares --by.")] = None,
     save: Save = None,
     as_json: AsJson = False,
     seed: Seed = 0,
@@ -79,6 +97,8 @@ def command(
     """Find the topics in a collection of texts."""
     import credo
     from credo.data.io.write import write_table
+    from credo.display.plots import save_plot
+    from credo.lda.describing import summarise_groups
     from credo.numerics.threads import using_threads
 
     given = {
@@ -88,39 +108,63 @@ def command(
         "min_documents": min_documents,
         "max_share": max_share,
         "max_words": max_words,
+        "phrases": _words(phrase, reading) or phrases or None,
         "alpha": alpha,
         "eta": eta,
     }
     options: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
+    if (keep and by) or (period and not by) or (phrases and phrase):
+        raise ParameterError(
+            "--period goes with --by, but --keep does not. Nor does --phrase go with --phrases."
+        )
+    if keep and output is None and model is None:
+        raise ParameterError("--keep adds columns to the file of shares. Name that with -o.")
     with using_threads(threads):
         if model is not None:
             if (
                 options
                 or as_json
-                or any(each is not None for each in (k, weights, stability, report, save))
+                or any(each is not None for each in (k, weights, stability, report, plot, save))
             ):
                 raise ParameterError("--model fits nothing, so it takes no options of a fit.")
             if not isinstance(saved := credo.load(model), credo.TopicModel):
                 raise ParameterError(f'"{model}" holds no topic model. Save one with credo topics.')
-            write_table(saved.shares(_read(source, reading, text, label, saved.column)), output)
+            new = _read(source, reading, text, label, saved.column)
+            shares = saved.shares_by(by, new, period=period) if by else saved.shares(new, keep=keep)
+            write_table(shares, output)
             return
         ks, documents = _numbers(k or "10"), _read(source, reading, text, label, weights=weights)
+        if by:  # A wrong name should not have to wait for the fit.
+            documents.table("--by").column(by)
+        elif keep:
+            documents.table("--keep")
         if isinstance(ks, int):
             choice, fitted = None, credo.topics(documents, ks, rng=seed, **options)
         else:
             choice = credo.choose_k(documents, ks, rng=seed, **options)
             fitted = choice.model
-        steadiness = None
-        if stability is not None:
-            steadiness = fitted.with_documents(documents).stability(stability, rng=seed)
+        if reading.scheduler is not None and (by or keep or stability is not None):
+            fitted = fitted.with_documents(documents)
+        steadiness = None if stability is None else fitted.stability(stability, rng=seed)
+        grouped = fitted.shares_by(by, period=period) if by else None
         if as_json:
             tried = choice and dict(zip(choice.ks, choice.perplexity, strict=True))
-            show_json(fitted.record(steadiness) | ({"perplexity": tried} if tried else {}))
+            more = {
+                "perplexity": tried,
+                "by": None if grouped is None else json.loads(grouped.write_json()),
+            }
+            show_json(fitted.record(steadiness) | {name: v for name, v in more.items() if v})
         elif str(output) != "-":
-            show("\n\n".join(str(part) for part in (choice, fitted.summary(steadiness)) if part))
-        writers: list[tuple[Path | None, Any]] = [
+            parts = (
+                choice,
+                fitted.summary(steadiness),
+                grouped is not None and summarise_groups(grouped),
+            )
+            show("\n\n".join(str(part) for part in parts if part))
+        writers: list[tuple[Path | None, Callable[[Path], None]]] = [
             (save, fitted.save),
-            (output, fitted.save_shares),
+            (output, lambda path: write_table(grouped if by else fitted.shares(keep=keep), path)),
+            (plot, lambda path: save_plot(fitted.plot(by=by, period=period), path)),
             (report, lambda path: fitted.report(path, steadiness)),
         ]
         for path, write in writers:
