@@ -7,6 +7,7 @@ from typing import NamedTuple
 from credo.distributions.continuous.exponential import Exponential
 from credo.distributions.continuous.flat import Flat
 from credo.distributions.continuous.normal import Normal
+from credo.distributions.core.univariate import Univariate
 from credo.errors import FitError, ParameterError, quoted, suggestion
 from credo.estimation.independent_rows import IndependentRows
 from credo.inference.priors import Prior
@@ -43,6 +44,15 @@ def complete(rows: IndependentRows, given: Mapping[str, Prior], method: str) -> 
             "a proper prior, or leave the default."
         )
     return NamedPriors(chosen, defaults)
+
+
+def own_priors(rows: IndependentRows, priors: NamedPriors) -> dict[int, Univariate]:
+    """The proper priors that the user gave, by position."""
+    return {
+        position: prior
+        for position, name in enumerate(rows.layout.names)
+        if name not in priors.defaults and isinstance(prior := priors.by_name.get(name), Univariate)
+    }
 
 
 def require_fit(fitted: object, name: str) -> None:

@@ -127,7 +127,8 @@ class Estimate(Fitted):
         table = self._parameter_table(self.prob if prob is None else prob, listed, left_out)
         blocks: list[Block] = [Table((), facts, labels=2), table]
         if self._priors.defaults:
-            blocks.append("* Default prior: weak, and in the data's own units.")
+            wider = " It was widened where the data outgrew it." * bool(self._priors.widened)
+            blocks.append(f"* Default prior: weak, and in the data's own units.{wider}")
         blocks += [f"Note: {note}" for note in self.notes]
         return Summary(f"{self.family} distribution", [*blocks, self._verdict()])
 

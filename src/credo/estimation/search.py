@@ -12,11 +12,13 @@ from credo.distributions.core.univariate import Univariate
 from credo.errors import FitError, quoted
 from credo.estimation.independent_rows import IndependentRows, Start
 from credo.estimation.pieces import components, pieces
-from credo.inference.fit import Optimum, maximise
+from credo.inference.fit import Optimum, Readout, maximise
 from credo.inference.log_posterior import LogPosterior
 from credo.inference.parameters import Parameters
+from credo.inference.prior_checks import has_heavy_tails
 from credo.inference.priors import Prior
 from credo.numerics.arrays import Floats
+from credo.numerics.linalg.matrices import identity
 from credo.numerics.optimize.differences import Differenced
 from credo.numerics.optimize.modes import differ
 from credo.numerics.optimize.newton import Mode, positive_factor
@@ -106,6 +108,11 @@ def natural(optimum: Optimum) -> Floats:
     return optimum.target.parameters.natural(optimum.values[:, None])[:, 0]
 
 
+def readout_of(optimum: Optimum) -> Readout:
+    parameters = optimum.target.parameters
+    return Readout([*parameters.slices], parameters.to_natural, identity(parameters.size))
+
+
 def find_optima(
     rows: IndependentRows,
     priors: Mapping[str, Prior],
@@ -169,14 +176,15 @@ def _at(target: RowsPosterior, known: Floats) -> Optimum:
 
 
 def _prior_starts(target: RowsPosterior, first: Optimum) -> Iterator[Start]:
-    """A prior that disagrees with the data, or is a mixture, can add a mode of its own."""
+    """A prior that disagrees with the data, has heavy tails or is a mixture can add a mode."""
     doubters: dict[str, float] = {}
+    converged = first.mode.ending == "converged"
     for block, value in zip(target.parameters.blocks, natural(first).tolist(), strict=True):
         if not isinstance(prior := block.prior, Univariate):
             continue
         if len(parts := components(prior)) > 1:
             yield from ({block.name: float(part.median)} for _, part in parts)
-        elif not (first.mode.ending == "converged" and 0.01 < prior.cdf(value) < 0.99):
+        elif has_heavy_tails(prior) or not (converged and 0.01 < prior.cdf(value) < 0.99):
             doubters[block.name] = float(prior.median)
     if doubters:
         yield doubters

@@ -1,5 +1,6 @@
 """From independent rows and their priors to an estimate, by any method."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -7,21 +8,24 @@ from typing import Any
 
 import numpy as np
 
-from credo.errors import ParameterError, quoted
+from credo.distributions.core.univariate import Univariate
+from credo.errors import FitError, ParameterError, quoted
 from credo.estimation.independent_rows import IndependentRows
-from credo.estimation.pieces import Overlay
-from credo.estimation.priors import NamedPriors
+from credo.estimation.pieces import Overlay, halved
+from credo.estimation.priors import NamedPriors, own_priors
 from credo.estimation.profile import RowsProfile, UniformProfile
 from credo.estimation.result import Estimate
-from credo.estimation.search import find_optima, natural, no_mode
+from credo.estimation.search import find_optima, natural, no_mode, readout_of
+from credo.estimation.widening import widened
 from credo.inference.answer import Answer
 from credo.inference.engine import sample_posterior
-from credo.inference.fit import Optimum, Readout, fit, second_mode
+from credo.inference.fit import Optimum, fit, second_mode, with_tails_checked
 from credo.inference.hmc.sampler import Effort
+from credo.inference.prior_checks import conflicts
 from credo.inference.results import mean_and_sd, quantiles
-from credo.numerics.linalg.matrices import identity
 
 _NEGLIGIBLE = 7.0
+_MOST_HALVED = 3
 
 
 def solve(
@@ -37,34 +41,58 @@ def solve(
     best = rows.fitted() if method == "mle" else None
     known = None if best is None else layout.values(best)
     optima = find_optima(rows, priors.by_name, sampled, known)
-    parameters = optima[0].target.parameters
-    readout = Readout(layout.names, parameters.to_natural, identity(parameters.size))
+    if wider := widened(rows, priors, optima[0]):
+        priors, optima = wider, find_optima(rows, wider.by_name, sampled)
+    parameters, own = optima[0].target.parameters, own_priors(rows, priors)
+    readout = readout_of(optima[0])._replace(priors=own)
     by_piece = _by_piece(optima)
-    if sampled and len(by_piece) > 1:
-        overlay = Overlay(by_piece)
+    if sampled and len(to_draw := _halves(rows, priors) or by_piece) > 1:
+        overlay = Overlay(to_draw)
         keep = partial(overlay.natural, rng)
         answer = sample_posterior(
             overlay, overlay.modes(), rng, keep=keep, effort=effort, route="rejection"
         )
+        answer = with_tails_checked(answer, optima, readout)
     else:
         answer = fit(optima, readout, partial(no_mode, rows, method), rng, effort, "rejection")
     near = [each for each in by_piece[0] if each.mode.value >= optima[0].mode.value - _NEGLIGIBLE]
-    answer = replace(answer, notes=(rows.note, second_mode(near, readout)))
+    answer = replace(answer, notes=(rows.note, second_mode(near, readout), *_conflicts(rows, own)))
 
     if sampled:
         draws = answer.centred.reshape(parameters.size, -1)
         checked = draws[:, np.unique([draws.argmin(axis=1), draws.argmax(axis=1)])]
     else:
         checked = np.column_stack([natural(each) for each in optima])
-    own = known is not None and not optima[0].mode.step.any()
-    if (len(optima) > 1 or not own) and (finer := rows.refined(checked - rows.origins)):
+    kept = known is not None and not optima[0].mode.step.any()
+    if (len(optima) > 1 or not kept) and (finer := rows.refined(checked - rows.origins)):
         return solve(finer, priors, method, effort, rng)
     if not sampled:
-        return _point_estimate(rows, priors, method, optima, answer, best if own else None)
+        return _point_estimate(rows, priors, method, optima, answer, best if kept else None)
     # Means keep a vector's constraints. Medians keep the ratios that tie skewed scalars together.
     central = mean_and_sd(draws)[0] if layout.vector else quantiles(draws.copy(), np.array(0.5))
     central = np.array([*map(rows.fixed.get, layout.names, central)])
     return Estimate(method, answer, layout, layout.member(central), priors, rows.weight)
+
+
+def _conflicts(rows: IndependentRows, own: dict[int, Univariate]) -> list[str]:
+    """Compare the user's ``own`` priors with the maximum likelihood, if there is one."""
+    if not own or isinstance(rows.best, FitError):
+        return []
+    known = None if rows.best is None else rows.layout.values(rows.best)
+    bare = find_optima(replace(rows, starts=()), rows.fixed, False, known)[0]
+    if bare.mode.ending != "converged":
+        return []
+    errors = bare.errors(readout_of(bare))
+    errors[[*bare.target.parameters.pinned]] = np.nan
+    return conflicts(own, rows.layout.names, natural(bare), errors)
+
+
+def _halves(rows: IndependentRows, priors: NamedPriors) -> list[list[Optimum]]:
+    """The pieces that narrow, heavy-tailed priors are drawn in, if there are any."""
+    errors = {block.name: float(block.unit) / math.sqrt(rows.weight) for block in rows.blocks}
+    cut = {name: halved(prior, errors[name]) for name, prior in priors.by_name.items()}
+    count = sum(cut[name] is not prior for name, prior in priors.by_name.items())
+    return _by_piece(find_optima(rows, cut, jacobian=True)) if 0 < count <= _MOST_HALVED else []
 
 
 def _by_piece(optima: Sequence[Optimum]) -> list[list[Optimum]]:

@@ -1,20 +1,29 @@
 """From a log posterior and some starts to an answer, by any method."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
+from types import MappingProxyType
 from typing import NamedTuple
 
 import numpy as np
 
 from credo.display.summary import number
-from credo.errors import FitError
+from credo.distributions.core.univariate import Univariate
+from credo.errors import FitError, quoted
 from credo.inference.answer import Answer
 from credo.inference.diagnostics.verdict import Diagnostics
 from credo.inference.engine import USUAL_EFFORT, RouteChoice, sample_posterior
 from credo.inference.hmc.sampler import Effort, Reader
 from credo.inference.laplace import gaussian_draws
 from credo.inference.log_posterior import LogPosterior
+from credo.inference.prior_checks import (
+    MOST_SD_ERROR,
+    ModeAxis,
+    has_heavy_tails,
+    holds_mode,
+    sd_error,
+)
 from credo.inference.target import Target, anchored
 from credo.numerics.arrays import Flags, Floats, Integers
 from credo.numerics.linalg.matrices import Affine, Matrix, by_rows, dense, identity
@@ -31,7 +40,8 @@ class Readout(NamedTuple):
     """The centred parameters are ``to_centred`` of the values, and ``to_printed`` prints those.
 
     Chains are checked on ``judge`` of the centred draws. ``own`` has the printed parameter that
-    each value stands for, if they are not in the same order.
+    each value stands for, if they are not in the same order. ``priors`` has the user's own, by
+    printed parameter.
     """
 
     names: Sequence[str]
@@ -39,6 +49,7 @@ class Readout(NamedTuple):
     to_printed: Matrix
     judge: Reader = np.asarray
     own: Sequence[int] | Integers = ()
+    priors: Mapping[int, Univariate] = MappingProxyType({})
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,9 +77,18 @@ class Optimum:
         free = self.target.parameters.restrict(mapping)
         return lambda points: free(self.target.constrain(points))
 
-    def printed(self, readout: Readout) -> Floats:
+    def _printer(self, readout: Readout) -> Reader:
         (matrix, shift), outer = readout.to_centred, readout.to_printed
-        return self.reader(Affine(outer @ matrix, outer @ shift))(self.mode.point[:, None])[:, 0]
+        return self.reader(Affine(outer @ matrix, outer @ shift))
+
+    def printed(self, readout: Readout) -> Floats:
+        return self._printer(readout)(self.mode.point[:, None])[:, 0]
+
+    def axis(self, readout: Readout) -> ModeAxis:
+        """That of the one parameter that ``readout`` prints."""
+        gradient = dense(self._gradients(readout))[0] / self.errors(readout)
+        direction = self.mode.factor.solve(gradient)
+        return ModeAxis(self.target, self.mode, direction, self._printer(readout))
 
     def _gradients(self, readout: Readout) -> Matrix:
         """Of each printed parameter, in the coordinates."""
@@ -169,9 +189,32 @@ def fit(
         return point_estimate(best, readout)
     modes = [each.mode for each in optima if each.mode.ending == "converged"]
     keep, judge = best.reader(readout.to_centred), readout.judge
-    return sample_posterior(
+    answer = sample_posterior(
         target, modes, rng, keep=keep, judge=judge, effort=effort, route=route, surrogate=surrogate
     )
+    return with_tails_checked(answer, optima, readout)
+
+
+def with_tails_checked(answer: Answer, optima: Sequence[Optimum], readout: Readout) -> Answer:
+    """Fail the verdict where a narrow, heavy-tailed prior leaves an sd that draws cannot give."""
+    heavy = [j for j, prior in readout.priors.items() if has_heavy_tails(prior)]
+    if not heavy or not (checks := answer.diagnostics).ok:
+        return answer
+    centred = answer.centred.reshape(len(answer.centred), -1)[: readout.to_printed.shape[1]]
+    ess = float(np.fmin(np.fmin(checks.bulk_ess, checks.tail_ess), centred.shape[1]))
+    found = [each for each in optima if each.mode.ending == "converged"]
+    figures = [(each.printed(readout), each.errors(readout)) for each in found]
+    for j in heavy:
+        prior, outer = readout.priors[j], readout.to_printed[[j]]
+        if any(holds_mode(prior, values[j], sds[j]) for values, sds in figures):
+            axes = [each.axis(readout._replace(to_printed=outer)) for each in found]
+            if not sd_error(axes, prior, (outer @ centred)[0], ess) <= MOST_SD_ERROR:
+                warning = (
+                    f"the prior on {quoted([readout.names[j]])} is narrow with heavy tails, so the "
+                    "sd rests on values too rare to draw (widen that prior, or use a Normal)"
+                )
+                return replace(answer, diagnostics=replace(checks, warning=warning))
+    return answer
 
 
 def second_mode(optima: Sequence[Optimum], readout: Readout, among: slice = slice(None)) -> str:

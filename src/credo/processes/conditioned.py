@@ -16,7 +16,7 @@ from credo.numerics.arrays import Floats
 from credo.numerics.linalg import cholesky, lapack
 from credo.numerics.linalg.cholesky import EPSILON
 from credo.numerics.linalg.mahalanobis import squared_lengths
-from credo.numerics.linalg.positive_definite import Dense
+from credo.numerics.linalg.positive_definite import PositiveDefinite
 from credo.numerics.primitives import Value
 from credo.numerics.threads import ranges
 from credo.processes import tiles
@@ -150,7 +150,7 @@ class Conditioned:
         else:
             raise FitError(f"{self.covariance!r} is not positive definite at these points.")
         lower *= math.sqrt(self._stretch(rows, self._distance))
-        mean, matrix = self.mean + np.vecdot(gains, self.white), Dense(lower, "lower")
+        mean, matrix = self.mean + np.vecdot(gains, self.white), PositiveDefinite(lower, "lower")
         if self.df == math.inf:
             return MultivariateNormal(mean, matrix)
         return MultivariateStudentT(self.df + rows, mean, matrix)

@@ -11,13 +11,13 @@ from functools import cached_property
 
 import numpy as np
 
-from credo.distributions.multivariate.multivariate_student_t import log_height
 from credo.numerics.arrays import Floats
 from credo.numerics.linalg import cholesky, lapack
 from credo.numerics.linalg.cholesky import EPSILON
 from credo.numerics.linalg.curvature import Curvature
 from credo.numerics.optimize.objective import Expansion
 from credo.numerics.primitives import Value
+from credo.numerics.special.deviance import student_log_height
 from credo.numerics.special.gamma import LOG_ROOT_TWO_PI
 from credo.processes import tiles
 from credo.processes.algebra import Covariance
@@ -31,7 +31,7 @@ def log_marginal(df: float, rows: int, log_det: Value, distance: Value) -> Value
     """The log density of rows whose covariance has this determinant, at this squared distance."""
     if df == math.inf:
         return -0.5 * (log_det + distance) - rows * LOG_ROOT_TWO_PI
-    height = log_height(df, float(rows)) - 0.5 * rows * math.log1p(-2 / df)
+    height = student_log_height(df, float(rows)) - 0.5 * rows * math.log1p(-2 / df)
     return height - 0.5 * log_det - 0.5 * (df + rows) * np.log1p(distance / (df - 2))
 
 
