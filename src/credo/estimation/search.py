@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Self
 
 import numpy as np
 
@@ -46,8 +45,9 @@ class RowsPosterior(LogPosterior):
         size = len(parameters.free)
         self._axes = np.eye(size) / math.sqrt(1 + rows.weight) if axes is None else axes
 
-    def over(self, parameters: Parameters, axes: Floats | None = None) -> Self:
-        return type(self)(self.rows, parameters, self.jacobian, self._log_share, axes)
+    def over(self, parameters: Parameters, axes: Floats | None = None) -> "RowsPosterior":
+        kind = RowsPosterior if parameters.pinned else type(self)
+        return kind(self.rows, parameters, self.jacobian, self._log_share, axes)
 
     @property
     def cost(self) -> float:
@@ -131,7 +131,9 @@ def find_optima(
         elif end.mode.ending != "converged" and _NonCentred.suits(target):
             end = _maximise(target := _NonCentred(rows, target.parameters, True, log_share), {})
         ends = [end]
-        for start in (*starts[1:], *rows.starts, *_prior_starts(target, end)):
+        changes = [*_prior_starts(target, end)]
+        moved = ({**start, **change} for start in starts for change in changes)
+        for start in (*starts[1:], *rows.starts, *moved):
             new = _maximise(target, start)
             ends += [] if any(_repeats(new, old) for old in ends) else [new]
         found += ends

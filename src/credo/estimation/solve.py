@@ -19,7 +19,7 @@ from credo.estimation.search import find_optima, natural, no_mode, readout_of
 from credo.estimation.widening import widened
 from credo.inference.answer import Answer
 from credo.inference.engine import sample_posterior
-from credo.inference.fit import Optimum, fit, second_mode, with_tails_checked
+from credo.inference.fit import Optimum, fit, second_mode, with_prior_modes, with_tails_checked
 from credo.inference.hmc.sampler import Effort
 from credo.inference.prior_checks import conflicts
 from credo.inference.results import mean_and_sd, quantiles
@@ -45,8 +45,10 @@ def solve(
         priors, optima = wider, find_optima(rows, wider.by_name, sampled)
     parameters, own = optima[0].target.parameters, own_priors(rows, priors)
     readout = readout_of(optima[0])._replace(priors=own)
+    if len(_by_piece(optima)) == 1:
+        optima = with_prior_modes(optima, readout)
     by_piece = _by_piece(optima)
-    if sampled and len(to_draw := _halves(rows, priors) or by_piece) > 1:
+    if sampled and len(to_draw := _halves(rows, priors, optima) or by_piece) > 1:
         overlay = Overlay(to_draw)
         keep = partial(overlay.natural, rng)
         answer = sample_posterior(
@@ -87,12 +89,17 @@ def _conflicts(rows: IndependentRows, own: dict[int, Univariate]) -> list[str]:
     return conflicts(own, rows.layout.names, natural(bare), errors)
 
 
-def _halves(rows: IndependentRows, priors: NamedPriors) -> list[list[Optimum]]:
+def _halves(
+    rows: IndependentRows, priors: NamedPriors, optima: Sequence[Optimum]
+) -> list[list[Optimum]]:
     """The pieces that narrow, heavy-tailed priors are drawn in, if there are any."""
     errors = {block.name: float(block.unit) / math.sqrt(rows.weight) for block in rows.blocks}
     cut = {name: halved(prior, errors[name]) for name, prior in priors.by_name.items()}
     count = sum(cut[name] is not prior for name, prior in priors.by_name.items())
-    return _by_piece(find_optima(rows, cut, jacobian=True)) if 0 < count <= _MOST_HALVED else []
+    if not 0 < count <= _MOST_HALVED:
+        return []
+    starts = [dict(zip(rows.layout.names, natural(each), strict=True)) for each in optima]
+    return _by_piece(find_optima(rows, cut, True, starts=starts))
 
 
 def _by_piece(optima: Sequence[Optimum]) -> list[list[Optimum]]:

@@ -13,7 +13,7 @@ from credo.distributions.core.univariate import Univariate
 from credo.errors import FitError, quoted
 from credo.inference.answer import Answer
 from credo.inference.diagnostics.verdict import Diagnostics
-from credo.inference.engine import USUAL_EFFORT, RouteChoice, sample_posterior
+from credo.inference.engine import CHEAP, USUAL_EFFORT, RouteChoice, sample_posterior
 from credo.inference.hmc.sampler import Effort, Reader
 from credo.inference.laplace import gaussian_draws
 from credo.inference.log_posterior import LogPosterior
@@ -22,12 +22,13 @@ from credo.inference.prior_checks import (
     ModeAxis,
     has_heavy_tails,
     holds_mode,
+    may_hide_mode,
     sd_error,
 )
 from credo.inference.target import Target, anchored
 from credo.numerics.arrays import Flags, Floats, Integers
 from credo.numerics.linalg.matrices import Affine, Matrix, by_rows, dense, identity
-from credo.numerics.optimize.modes import distinct, find_modes
+from credo.numerics.optimize.modes import differ, distinct, find_modes
 from credo.numerics.optimize.newton import Mode, find_mode
 
 POINT_DRAWS = 1024
@@ -144,6 +145,34 @@ def _pinned(optimum: Optimum, sample: Target | None) -> Optimum:
     [there] = maximise(target, [optimum.values], sample)
     no_lower = there.mode.value > mode.value - _LEVEL or mode.ending == "drifting"
     return there if no_lower else optimum
+
+
+def with_prior_modes(optima: Sequence[Optimum], readout: Readout) -> list[Optimum]:
+    """Add any mode at the centre of a heavy-tailed prior that the data have pulled away from.
+
+    A Gaussian understates what is there, since the noise can grow to meet the prior.
+    """
+    best, found = optima[0], list(optima)
+    heavy = {j: prior for j, prior in readout.priors.items() if has_heavy_tails(prior)}
+    if not heavy or best.mode.ending != "converged":
+        return found
+    target, parameters = best.target, best.target.parameters
+    values, sds = best.printed(readout), best.errors(readout)
+    for j, prior in heavy.items():
+        if not may_hide_mode(prior, values[j], sds[j], few_rows=target.cost <= CHEAP):
+            continue
+        own = readout._replace(to_printed=readout.to_printed[[j]])
+        if (start := best.axis(own).reaching(prior.median)) is None:
+            continue
+        # The others adapt first, or the data would pull this one straight back.
+        moving = np.flatnonzero(dense(best._gradients(own))[0, : len(best.mode.factor.head)])
+        there = parameters.values(start[:, None])[:, 0]
+        held = target.over(parameters.pinning({at: there[at] for at in parameters.free[moving]}))
+        [mode] = search(target, [Optimum(held, search(held, [there])[0]).values])
+        alike = (each.mode for each in found if len(each.mode.point) == len(start))
+        if mode.ending == "converged" and all(differ(mode, other) for other in alike):
+            found.append(Optimum(target, mode))
+    return sorted(found, key=lambda each: (each.mode.ending != "converged", -each.mode.value))
 
 
 def point_estimate(optimum: Optimum, readout: Readout) -> Answer:

@@ -148,9 +148,9 @@ class LogPosterior:
         other.likelihood = likelihood
         return other
 
-    def over(self, parameters: Parameters) -> Self:
+    def over(self, parameters: Parameters) -> "LogPosterior":
         """The same with other parameters, such as these with some pinned."""
-        return type(self)(self.likelihood, parameters, self.jacobian)
+        return LogPosterior(self.likelihood, parameters, self.jacobian)
 
     def constrain(self, points: Floats) -> Floats:
         """The free values, for columns of coordinates."""

@@ -21,7 +21,7 @@ _LIGHT_TAILED = {"Normal", "HalfNormal", "Logistic", "Uniform", "Exponential", "
 _LIGHT_TAILED |= {"LogNormal"}  # On the log scale, where it is sampled.
 _DATA_REACH, _LEAST_CHANCE = 3.0, 0.002
 _DISTANCES = np.append(0.0, 1.1 ** np.arange(207.0))  # In sds at the mode.
-_FAR = 25  # The one that is about 10.
+_NEAR = np.linspace(0.0, 10.0, 16)
 MOST_SD_ERROR = 0.07
 
 
@@ -62,6 +62,16 @@ def holds_mode(prior: Univariate, value: float, sd: float) -> bool:
     return bool(curvature > 0.5 or 0.2 < prior.probability(value - sd, value + sd) < 0.9)
 
 
+def may_hide_mode(prior: Univariate, value: float, sd: float, few_rows: bool) -> bool:
+    """Whether a prior is so narrow, and so far from a mode, that its centre may hold another."""
+    centre, width = prior.median, np.ptp(prior.interval(0.2))
+    if not (sd > 0 and abs(value - centre) > 3 * max(width, min(sd, 3 * width))):
+        return False
+    # This is the least that a thousand rows can lose by the move, whatever their noise becomes.
+    loss = 0.0 if few_rows else 500 * math.log1p(((value - centre) / sd) ** 2 / 1000)
+    return bool(loss < prior.logpdf(centre) - prior.logpdf(value) + 15)
+
+
 class ModeAxis(NamedTuple):
     """One printed parameter about a ``mode``. It moves by one sd along ``direction``.
 
@@ -77,6 +87,19 @@ class ModeAxis(NamedTuple):
         """The points so many sds from the mode, and the parameter there."""
         points = self.mode.point[:, None] + np.outer(self.direction, distances)
         return points, self.read(points)[0]
+
+    @np.errstate(all="ignore")
+    def reaching(self, value: float) -> Floats | None:
+        """The point at which the parameter has this value, if it can."""
+        from scipy.optimize import brentq
+
+        distances = np.append(-_DISTANCES[:0:-1], _DISTANCES)
+        above = self.at(distances)[1] > value
+        for at in np.flatnonzero(above[1:] != above[:-1])[:1]:
+            ends = distances[at : at + 2]
+            distance = brentq(lambda each: self.at(np.array([each]))[1][0] - value, *ends)
+            return self.at(np.array([distance]))[0][:, 0]
+        return None
 
 
 @np.errstate(all="ignore")
@@ -102,11 +125,12 @@ def sd_error(axes: Sequence[ModeAxis], prior: Univariate, draws: Floats, ess: fl
 def _unseen(axis: ModeAxis, side: float, prior: Univariate, draws: Floats) -> float | None:
     """The variance past the draws on one side, over theirs. None if the data cut that tail off."""
     target, mode, mean, sd = axis.target, axis.mode, draws.mean(), draws.std()
-    points, x = axis.at(side * _DISTANCES)
-    heights = np.fmax(target.values(points), -math.inf)
-    from_data = np.nan_to_num(heights - prior.logpdf(x), nan=-math.inf, posinf=-math.inf)
-    if from_data[_FAR] < from_data[0] - 1:
-        return None
+    for distances in (_NEAR, _DISTANCES):
+        points, x = axis.at(side * distances)
+        heights = np.fmax(target.values(points), -math.inf)
+        from_data = np.nan_to_num(heights - prior.logpdf(x), nan=-math.inf, posinf=-math.inf)
+        if distances is _NEAR and from_data[-1] < from_data[0] - 1:
+            return None
     beyond = ((x < draws.min()) | (x > draws.max())) & np.isfinite(heights + x)
     masses = np.exp(heights - heights[0]) * np.gradient(_DISTANCES) / math.sqrt(2 * math.pi)
     variance = float(masses[beyond] @ ((x[beyond] - mean) / sd) ** 2)
