@@ -6,20 +6,22 @@ import pytest
 import credo
 
 FAR = [
-    (credo.StudentT(60, 3, 2), "df", {}),
-    (credo.NegativeBinomial(3000, 0.97), "r", {}),
-    (credo.BetaBinomial(50, 4000, 2000), "a", {"n": 50}),
+    (credo.StudentT(60, 3, 2), "df", 20, {}),
+    (credo.NegativeBinomial(3000, 0.97), "r", 4, {}),
+    (credo.BetaBinomial(50, 4000, 2000), "a", 60, {"n": 50}),
 ]
 
 
-@pytest.mark.parametrize(("truth", "name", "known"), FAR, ids=lambda each: type(each).__name__)
+@pytest.mark.parametrize(("truth", "name", "weight", "known"), FAR, ids=["df", "r", "a"])
 @pytest.mark.parametrize("method", ["map", "posterior"])
-def test_a_default_gives_way_to_data_that_settle_a_parameter(truth, name, known, method, tmp_path):
+def test_a_default_gives_way_to_data_that_settle_a_parameter(
+    truth, name, weight, known, method, tmp_path
+):
     x = truth.quantile((np.arange(20_000) + 0.5) / 20_000)
-    weights = np.full(len(x), 60.0 if known else 20.0)
+    weights = np.full(len(x), weight)
     best = credo.estimate(type(truth), x, weights, method="mle", **known)
-    # These likelihoods level off, so a flat prior must end somewhere.
-    level = {each: credo.Uniform(0, 5 * value) for each, value in best.coef.items()}
+    # These likelihoods level off, so a prior can only be nearly flat.
+    level = {each: credo.Exponential(rate=0.01 / value) for each, value in best.coef.items()}
     fit, flat = (
         credo.estimate(type(truth), x, weights, method=method, priors=priors, rng=0, **known)
         for priors in (None, level)

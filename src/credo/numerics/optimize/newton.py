@@ -15,6 +15,7 @@ from credo.numerics.optimize.objective import Continued, Curved, Expansion
 from credo.progress import progress
 
 MOST_STEPS = 200
+_BLUR = 1e-2
 
 Ending = Literal["converged", "drifting", "failed"]
 
@@ -122,7 +123,10 @@ def _line_search(
     for attempt in range(24):
         there = target.expand(further := point + step)
         rise = there.value - here.value
-        if rise >= 1e-4 * promised - rounding and math.isfinite(there.gradient.dot(step)):
+        slope = there.gradient.dot(step)
+        # Huge counts round the value more coarsely, but not the slope (Hager and Zhang, 2005).
+        blurred = promised < _BLUR and abs(rise) < _BLUR and abs(slope) < 0.5 * promised
+        if (rise >= 1e-4 * promised - rounding or blurred) and math.isfinite(slope):
             return further, there
         # The top of the parabola through what is known, within bounds. Where the density is
         # nearly straight, a step can be many powers of ten too long.
