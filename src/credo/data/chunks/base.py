@@ -91,11 +91,3 @@ class Chunks(Generic[T]):
 
 def _detached(table: Table) -> Table:
     return Table(table.frame.only(table.frame.names), table.options)
-
-
-def as_chunks(data: Any) -> Chunks[Table]:
-    """See ``credo.data.read.as_chunks``."""
-    from importlib import import_module
-
-    chunks: Chunks[Table] = import_module("credo.data.read").as_chunks(data)
-    return chunks
