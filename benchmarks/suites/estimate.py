@@ -100,7 +100,7 @@ def posterior_row(name, rows):
 def run():
     parts = os.environ.get("PARTS", "errors posteriors").split()
     if "errors" in parts:
-        yield from (errors_row(name, rows) for rows in (1000, 300_000) for name in TRUTHS)
+        yield from (errors_row(name, 300_000) for name in TRUTHS)
     if "posteriors" in parts:
         rows = [posterior_row(*case) for case in POSTERIORS]
         yield from rows

@@ -109,7 +109,9 @@ def _require_family(family: Any) -> None:
             "The first argument is a family that can be fitted, as in estimate(credo.Gamma, x), "
             f"not {shown}."
         )
-    if not (issubclass(family, Parametric) or family.__name__ in _SHARES + _VECTORS):
+    # Differences cannot measure the curvature of a Laplace's likelihood, which has corners.
+    smooth = issubclass(family, Parametric) and family.__name__ != "Laplace"
+    if not (smooth or family.__name__ in _SHARES + _VECTORS):
         raise ParameterError(
             f"estimate does not take {family.__name__}. Its fit gives the maximum likelihood, and "
             "credo.Belief the exact posterior under a conjugate prior, where there is one."

@@ -12,7 +12,7 @@ from credo.distributions.continuous.beta import Beta
 from credo.distributions.continuous.exponential import Exponential
 from credo.distributions.continuous.gamma import Gamma
 from credo.distributions.continuous.log_normal import LogNormal
-from credo.distributions.core.domains import REAL
+from credo.distributions.core.domains import POSITIVE, REAL
 from credo.distributions.core.univariate import Univariate
 from credo.distributions.counts.bernoulli import Bernoulli
 from credo.distributions.counts.binomial import successes
@@ -105,7 +105,7 @@ class _Column:
             given=lambda more: scalar_rows(family, self.data, {**self.known, **more}, {}),
             improper=self._improper,
             starts=self._starts(),
-            branches="df" in self._typical and weight <= _VERY_FEW_ROWS,
+            branches=self._kind == "StudentT" and weight <= _VERY_FEW_ROWS,
             refined=self._refined,
         )
 
@@ -200,14 +200,17 @@ class _Column:
     @property
     def _may_split(self) -> bool:
         """Only very heavy tails, or a scale that cannot grow, give the location several modes."""
-        if "df" not in self._typical or "loc" in self.known:
+        if self._kind not in ("StudentT", "Cauchy") or "loc" in self.known:
             return False
-        return self._typical["df"] <= 1.5 or self.layout.names[-1] in self.known
+        return self._typical.get("df", 2.0) <= 1.5 or self.layout.names[-1] in self.known
 
     @cached_property
     def _condensed(self) -> Tally | None:
         """Values that stand in for many rows of a smooth family with no sufficient statistic."""
-        exact = self.layout.family.discrete or self._kind in {*_EXPONENTIAL_FAMILIES, "Uniform"}
+        family = self.layout.family
+        # Bins in x cannot follow a density that depends on log x near 0.
+        exact = family.discrete or family.observable is POSITIVE
+        exact = exact or self._kind in {*_EXPONENTIAL_FAMILIES, "Uniform"}
         if exact or self.bins is None or isinstance(self.fitted, FitError):
             return None
         core = self._scale * math.sqrt(min(self._typical.get("df", 1.0), 1.0))
@@ -261,7 +264,7 @@ class _Column:
 
     def _default_prior(self, name: str) -> Univariate:
         family, moments, typical = self.layout.family, self.data.moments, self._typical[name]
-        if name in _UNITLESS_PRIORS:
+        if name in _UNITLESS_PRIORS and self._kind != "ChiSquared":
             return _UNITLESS_PRIORS[name]
         if not family.discrete:
             require_fit(self.fitted, name)
@@ -278,7 +281,11 @@ class _Column:
 
     def _improper(self, flat: set[str]) -> str:
         overdispersed = "r" in flat and "p" not in self.known
-        if "df" in flat or overdispersed or (flat == {"a", "b"} and "n" in self.known):
+        if (
+            ("df" in flat and self._has_scale)
+            or overdispersed
+            or (flat == {"a", "b"} and "n" in self.known)
+        ):
             return LEVELS_OFF
         # The likelihood falls as width^-rows, and flat priors grow as width^count.
         widens = self._has_scale and self.layout.names[-1] in flat & _SCALES

@@ -1,4 +1,4 @@
-"""The Gaussian at the mode, and the check that says whether it will do."""
+"""Laplace's approximation, the Gaussian at the mode, and the check that says whether it will do."""
 
 import math
 from collections.abc import Callable

@@ -21,7 +21,7 @@ from credo.processes.hyperparameters import Axis
 from credo.processes.inputs import TrainingRows
 from credo.processes.learning import learn, learn_default
 from credo.processes.posterior import Hyperposterior
-from credo.processes.search import Candidate, finish
+from credo.processes.search import RoughMode, finish
 from credo.statistics.moments import Moments
 
 MOST_POSTERIOR_ROWS = 300
@@ -79,7 +79,7 @@ def fit(
     point, free, draws, checks = finish(best).point, tuple(evidence.places), None, None
     if rng is not None:
         target = Hyperposterior(replace(evidence, walls=False))
-        modes = distinct(map(finish, [Candidate(target, point, 0.0), *learn(target)]))
+        modes = distinct(map(finish, [RoughMode(target, point, 0.0), *learn(target)]))
         modes = [_with_true_curvature(target, mode) for mode in modes]
         answer = sample_posterior(
             target, modes, rng, keep=target.settings, effort=effort, route="hmc"

@@ -24,7 +24,7 @@ from credo.processes.covariances import (
 from credo.processes.hyperparameters import Axis, Role
 from credo.processes.periods import likely_periods
 from credo.processes.posterior import Hyperposterior
-from credo.processes.search import Candidate, approach, newton_step
+from credo.processes.search import RoughMode, approach, newton_step
 
 _FEW_ROWS = 250
 _SHORT, _LONG = (0.01, 0.04, 0.15), (0.5, 2.0)
@@ -35,29 +35,29 @@ _SEASON_MARGIN = 10.0
 """The log evidence by which a season must win, to pay for its further settings."""
 
 
-def learn(target: Hyperposterior) -> list[Candidate]:
+def learn(target: Hyperposterior) -> list[RoughMode]:
     """The modes that were found, from the highest, each judged on all the rows."""
     parts, found = _parts(target), []
     for part in parts:
         with lapack.threads_for(len(part.evidence.x)):
-            own: list[Candidate] = []
+            own: list[RoughMode] = []
             for start in _starts(part, target):
                 own.append(approach(part, start, own))
         found += own
     points = np.array([candidate.point for candidate in found]).T
     heights = np.array([s.height for s in found]) if len(parts) == 1 else target.values(points)
     return [
-        Candidate(target, points[:, i], heights[i]) for i in np.argsort(-heights, kind="stable")
+        RoughMode(target, points[:, i], heights[i]) for i in np.argsort(-heights, kind="stable")
     ]
 
 
-def learn_default(target_of: Callable[[Covariance], Hyperposterior]) -> Candidate:
+def learn_default(target_of: Callable[[Covariance], Hyperposterior]) -> RoughMode:
     """Choose the smoothness by the evidence too, and for one input, whether there is a season."""
     first = learn(target_of(Matern52() + Noise()))[0]
     rivals, lengths = [_refined(first)], _having(first.target, "length")
     for kind, stretch in _STRETCHES.items():
         start = first.point + math.log(stretch) * lengths
-        rivals.append(_refined(Candidate(target_of(kind() + Noise()), start, -math.inf)))
+        rivals.append(_refined(RoughMode(target_of(kind() + Noise()), start, -math.inf)))
         if rivals[-1].height > rivals[0].height:
             break  # If a smoother function does better, a rougher one will not.
     x, residuals = first.target.evidence.x, first.target.evidence.residuals
@@ -73,7 +73,7 @@ def seasonal(periods: Sequence[float | None] = (None,)) -> Covariance:
     return sum(seasons, Linear() + SquaredExponential()) + Matern32() + Matern32() + Noise()
 
 
-def _refined(candidate: Candidate) -> Candidate:
+def _refined(candidate: RoughMode) -> RoughMode:
     """The mode itself on few rows. On many, one Newton step towards it, and its likely height.
 
     A mere start has no height yet.

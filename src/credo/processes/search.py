@@ -22,7 +22,7 @@ _JOINED = 5.0
 """The squared distance from a known mode within which a search would only find it again."""
 
 
-class Candidate(NamedTuple):
+class RoughMode(NamedTuple):
     """A point near a mode of its ``target``, with the height and any curvature there."""
 
     target: Hyperposterior
@@ -49,7 +49,7 @@ class _Secant:
     """
 
     target: Hyperposterior
-    known: Sequence[Candidate] = ()
+    known: Sequence[RoughMode] = ()
     last: tuple[Floats, Expansion] | None = None
 
     @property
@@ -88,24 +88,24 @@ class _Secant:
         return any((aim - top).dot(matrix).dot(aim - top) < _JOINED for top, matrix in above)
 
 
-def approach(target: Hyperposterior, start: Floats, known: Sequence[Candidate] = ()) -> Candidate:
+def approach(target: Hyperposterior, start: Floats, known: Sequence[RoughMode] = ()) -> RoughMode:
     """Go most of the way to a mode, but stop on a path to one that is ``known``."""
     mode = find_mode(_Secant(target, known), start, _MAX_STEP, enough=_ROUGHLY)
     last = mode.nearby.last if isinstance(mode.nearby, _Secant) else None
     height = mode.value if mode.value == mode.value else -math.inf
-    return Candidate(target, mode.point, height, last and last[1].curvature.head)
+    return RoughMode(target, mode.point, height, last and last[1].curvature.head)
 
 
-def newton_step(target: Hyperposterior, start: Floats) -> Candidate:
+def newton_step(target: Hyperposterior, start: Floats) -> RoughMode:
     """One step, and the height that it promises."""
     value, gradient, curvature = _damped(target, start)
     if (factor := curvature.factor()) is None:
-        return Candidate(target, start, -math.inf)
+        return RoughMode(target, start, -math.inf)
     step = factor.solve(gradient)
-    return Candidate(target, start + step, value + float(step.dot(gradient)) / 2)
+    return RoughMode(target, start + step, value + float(step.dot(gradient)) / 2)
 
 
-def finish(candidate: Candidate) -> Mode:
+def finish(candidate: RoughMode) -> Mode:
     """Go on with all the rows until the maximum is found, or say that it was not."""
     target, start = candidate[:2]
     rounding = target.evidence.rounding(target.settings(start[:, None])[:, 0])

@@ -76,7 +76,7 @@ class _Restricted:
         return Continued(Expansion(_ROWS * height, gradient, curvature), nearby)
 
 
-class Maximum(NamedTuple):
+class SurfaceMode(NamedTuple):
     """Where a search ended, its height there, and whether it ``converged``."""
 
     point: Floats
@@ -89,7 +89,7 @@ def maximise(
     start: Floats,
     free: list[int],
     strayed: Callable[[Floats], bool] = lambda point: False,
-) -> Maximum:
+) -> SurfaceMode:
     """Move the ``free`` coordinates, and give up once they have ``strayed``."""
     target = _Restricted(surface, start, free)
     mode = find_mode(
@@ -104,4 +104,4 @@ def maximise(
     # The scale may be running to 0 along a stretch that is level to within rounding.
     level = 1 in free and not mode.sds[free.index(1)] < 1
     converged = mode.ending == "converged" and concave and not level
-    return Maximum(target.whole(mode.point), mode.value / _ROWS, converged or not free)
+    return SurfaceMode(target.whole(mode.point), mode.value / _ROWS, converged or not free)

@@ -7,8 +7,8 @@ import numpy as np
 
 from credo.distributions.fitting.location_scale import (
     SKETCH_SIZE,
-    Maximum,
     Surface,
+    SurfaceMode,
     chain,
     maximise,
     robust_start,
@@ -59,7 +59,7 @@ def _surface(data: Observations, terms: Terms) -> Surface:
     return surface
 
 
-def _normal_limit(data: Observations, fixed: dict[str, float]) -> Maximum:
+def _normal_limit(data: Observations, fixed: dict[str, float]) -> SurfaceMode:
     """The best point at infinite df, its height, and whether heavier tails would lower it."""
     loc: float = fixed.get("loc", float(data.moments.mean))
     spread = math.hypot(data.moments.sd, data.moments.distance(loc))
@@ -68,7 +68,7 @@ def _normal_limit(data: Observations, fixed: dict[str, float]) -> Maximum:
     # The slope of the likelihood in 1 / df, at 0.
     slope = data.average(_fourth_power, loc, scale) - 2 * second - 1
     height = -0.5 * second - math.log(scale) - LOG_ROOT_TWO_PI
-    return Maximum(np.array([loc, math.log(scale), math.inf]), height, slope < 1e-6)
+    return SurfaceMode(np.array([loc, math.log(scale), math.inf]), height, slope < 1e-6)
 
 
 def _tightest_third(sketch: Tally, spread: float) -> tuple[float, float]:
@@ -81,7 +81,7 @@ def _tightest_third(sketch: Tally, spread: float) -> tuple[float, float]:
 
 def _modes(
     data: Observations, terms: Terms, fixed: dict[str, float], light_tails: bool
-) -> list[Maximum]:
+) -> list[SurfaceMode]:
     """Interior maxima, from a robust start and then from others, which are searched on a sketch."""
     sketch = data.sketch(SKETCH_SIZE)
     centre, spread = robust_start(sketch, fixed.get("loc"), data.moments.sd or 1.0)

@@ -1,4 +1,4 @@
-"""Chains that tune their own step, their trajectories' length and their metric."""
+"""Warm-up: adaptation of the step size, the integration time and the mass matrix."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -34,8 +34,8 @@ class Ensemble:
         self.on_move, size = on_move, len(metric.centre)
         self.cost = target.cost + 1e-8 * size
         self.gradients, self.budget = 0, math.inf
-        self.time = self.angle = QUARTER_TURN
-        self.rejection = 0.15  # The rate that tuning aims for.
+        self.integration_time = self.step_size = QUARTER_TURN
+        self.rejection_rate = 0.15  # The rate that tuning aims for.
         # More chains share Python's overhead, but each needs its own warm-up.
         count = 64 if self.cost < 5e-6 else 32 if self.cost < 2e-5 else WIDTH
         self.chains = place(target, metric, rng.standard_normal((size, count)))
@@ -57,26 +57,26 @@ class Ensemble:
 
     @property
     def steps(self) -> int:
-        return min(math.ceil(self.time / self.angle - 1e-9), _MOST_STEPS)
+        return min(math.ceil(self.integration_time / self.step_size - 1e-9), _MOST_STEPS)
 
     @property
-    def step_angle(self) -> float:
+    def used_step_size(self) -> float:
         """Two steps have room to run a little past a quarter turn, which pays for rejections."""
         overshoot = _OVERSHOOT if self.steps == 2 else 1.0
-        return min(overshoot * self.time / self.steps, self.angle)
+        return min(overshoot * self.integration_time / self.steps, self.step_size)
 
     def advance(self, iterations: int, refine: bool = False) -> Iterator[Floats]:
         """Move the chains, and give each transition's errors in energy."""
         steps = self.steps
-        angle = self.step_angle
+        step_size = self.used_step_size
         # Jitter avoids periodic orbits, and its short steps free a chain from a stiff corner.
         low, high = (0.85, 1.15) if steps <= 2 else (0.55, 1.3)
-        for angles in angle * self.rng.uniform(low, high, (iterations, self.count)):
+        for step_sizes in step_size * self.rng.uniform(low, high, (iterations, self.count)):
             self.chains, error, gradients = transition(
                 self.target,
                 self.metric,
                 self.chains,
-                angles,
+                step_sizes,
                 steps,
                 refine and self.spent < 1,
                 self.rng,
@@ -94,7 +94,7 @@ class Ensemble:
         if self.steps > 2 or seen.correlation() > 0.3:
             self._refit(seen)
             if self.steps <= 2:
-                self.angle = QUARTER_TURN
+                self.step_size = QUARTER_TURN
                 self._tune(2)
                 return
             if self.steps * self.cost > 2e-5:  # Each chain must be long, whatever their number.
@@ -109,13 +109,13 @@ class Ensemble:
         self._tune(window // 3, seen)
         # The slowest coordinate turns through acos(correlation) in the present time.
         turned = math.acos(min(max(seen.correlation(moves_only=True) - 0.2, 0.0), 0.7))
-        self.time = min(self.time * QUARTER_TURN / turned, 6 * QUARTER_TURN)
+        self.integration_time = min(self.integration_time * QUARTER_TURN / turned, 6 * QUARTER_TURN)
         self._refit(seen)
         self._tune(max(3, window // 8))
 
     def take_more_care(self, diverged: bool) -> None:
-        self.rejection /= 3 if diverged else 1.5
-        self.angle /= 2 if diverged else 1
+        self.rejection_rate /= 3 if diverged else 1.5
+        self.step_size /= 2 if diverged else 1
 
     def _tune(self, rounds: int, seen: "_Watcher | None" = None) -> None:
         """Find the longest step that is rejected no more often than the aim, and never diverges."""
@@ -126,13 +126,13 @@ class Ensemble:
                 if seen:
                     seen.look()
             clipped = np.fmin(np.maximum(np.concatenate(errors), 0), DIVERGENT)
-            rate = max(float(np.mean(-np.expm1(-clipped))), self.rejection / 16)
+            rate = max(float(np.mean(-np.expm1(-clipped))), self.rejection_rate / 16)
             # Rejections grow with the square of the step, and later rounds only fine-tune.
-            change = (self.rejection / rate) ** (0.5 / math.sqrt(1 + round_ / 2))
+            change = (self.rejection_rate / rate) ** (0.5 / math.sqrt(1 + round_ / 2))
             if clipped.max() >= DIVERGENT:
                 change = min(change, 0.7)
-            used = self.step_angle
-            self.angle = min(used * min(max(change, 0.3), 2.0), QUARTER_TURN)
+            used = self.used_step_size
+            self.step_size = min(used * min(max(change, 0.3), 2.0), QUARTER_TURN)
             if self.spent > 0.8:
                 return
 

@@ -1,4 +1,4 @@
-"""The change of coordinates that makes a posterior look like a standard normal."""
+"""The Euclidean metric of HMC, held as a square root of the inverse mass matrix."""
 
 from dataclasses import dataclass
 

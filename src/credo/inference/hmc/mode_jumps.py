@@ -1,4 +1,4 @@
-"""Moves between separate modes, which trajectories would seldom cross."""
+"""Metropolis-Hastings jumps between separate modes, which trajectories would seldom cross."""
 
 import math
 from collections.abc import Sequence

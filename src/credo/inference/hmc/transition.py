@@ -52,14 +52,14 @@ def place(target: Density, metric: Metric, white: Floats) -> Chains:
 
 
 def follow(
-    target: Density, metric: Metric, start: Chains, momentum: Floats, angle: Floats, steps: int
+    target: Density, metric: Metric, start: Chains, momentum: Floats, step_size: Floats, steps: int
 ) -> Trajectories:
-    """Take ``steps`` steps of each chain's ``angle``.
+    """Take ``steps`` steps of each chain's ``step_size``.
 
     A step rotates exactly under the standard normal and kicks with the remaining force. Written
-    out, that is a leapfrog step with a drift of sin(angle) and half kicks of tan(angle / 2).
+    out, that is a leapfrog step with a drift of sin(step_size) and half kicks of tan(step_size / 2).
     """
-    drift, kick = np.sin(angle), np.tan(angle / 2)
+    drift, kick = np.sin(step_size), np.tan(step_size / 2)
     end, moving = start, momentum + kick * start.force
     for step in range(steps):
         end = place(target, metric, end.white + drift * moving)
@@ -72,7 +72,7 @@ def transition(
     target: Density,
     metric: Metric,
     start: Chains,
-    angle: Floats,
+    step_size: Floats,
     steps: int,
     refine: bool,
     rng: np.random.Generator,
@@ -84,14 +84,14 @@ def transition(
     only if the way back needs just as fine steps, which keeps the transition reversible.
     """
     momentum = rng.standard_normal(start.white.shape)
-    end, _, error = follow(target, metric, start, momentum, angle, steps)
+    end, _, error = follow(target, metric, start, momentum, step_size, steps)
     penalty, gradients = error, steps
     for level, fineness in enumerate(_REFINEMENTS[1:] if refine else (), 1):
         lost = (~(error < DIVERGENT)).nonzero()[0]
         if not len(lost) or steps * fineness > _MOST_REFINED_STEPS:
             break
         which, penalty = np.resize(lost, padded(len(lost))), penalty.copy()
-        coarse = angle[which]
+        coarse = step_size[which]
         fine = follow(
             target,
             metric,
