@@ -57,7 +57,7 @@ def follow(
     """Take ``steps`` steps of each chain's ``step_size``.
 
     A step rotates exactly under the standard normal and kicks with the remaining force. Written
-    out, that is a leapfrog step with a drift of sin(step_size) and half kicks of tan(step_size / 2).
+    out, that is a leapfrog step of size h with a drift of sin(h) and half kicks of tan(h / 2).
     """
     drift, kick = np.sin(step_size), np.tan(step_size / 2)
     end, moving = start, momentum + kick * start.force
