@@ -71,7 +71,14 @@ def test_regress_takes_the_exact_route_with_weights_and_an_offset(kind, kappa):
     table["o"] = table["o"].round()
     prior = credo.NormalInverseGamma(np.linspace(-1, 1, 6), kappa, 2, 3)
     mean, sds, shape, scale, evidence = by_mpmath(x, table["y"] - table["o"], table["w"], prior)
-    fit = credo.regress("y ~ a + b + c + g + offset(o)", table, priors=prior, weights="w", rng=0)
+    fit = credo.regress(
+        "y ~ a + b + c + g + offset(o)",
+        table,
+        priors=prior,
+        weights="w",
+        weights_are="frequencies",
+        rng=0,
+    )
     assert fit.diagnostics.route == "exact"
     coef, sd = (np.array([*values.values()]) for values in (fit.coef, fit.sd))
     assert abs((coef[:-1] - mean) / sds).max() < 1e-6

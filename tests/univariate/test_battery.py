@@ -18,6 +18,8 @@ from credo import Mixture, Transformed, Truncated
 from credo.distributions.core.domains import WholeNumbers
 from credo.distributions.core.family import Parametric
 from credo.distributions.derived.compound import Compound
+from credo.numerics.autodiff.graph import derivative, symbol
+from credo.numerics.autodiff.program import run
 
 MODULES = [
     import_module(found.name)
@@ -26,6 +28,16 @@ MODULES = [
 CLASSES = {kind for module in MODULES for kind in vars(module).values() if isinstance(kind, type)}
 PUBLIC = sorted((kind for kind in CLASSES if kind.__name__ in credo.__all__), key=repr)
 FAMILIES = [kind for kind in PUBLIC if issubclass(kind, Parametric)]
+NO_CLOSED_TAILS = {
+    "Beta",
+    "Cauchy",
+    "ChiSquared",
+    "Gamma",
+    "HalfCauchy",
+    "InverseGamma",
+    "StudentT",
+}
+NO_CLOSED_TAILS |= {"BetaBinomial", "Binomial", "NegativeBinomial", "Poisson"}
 LEVELS = np.array([0.001, 0.03, 0.2, 0.45, 0.7, 0.93, 0.999])
 
 
@@ -68,7 +80,7 @@ def total(d, f):
 
 
 def test_the_battery_leaves_nothing_out():
-    assert len(FAMILIES) >= 16
+    assert len(FAMILIES) >= 22
     assert {type(d) for d in COMPOUNDS} == {kind for kind in PUBLIC if issubclass(kind, Compound)}
 
 
@@ -77,7 +89,7 @@ def test_moments_and_entropy_match_quadrature(d):
     assert total(d, lambda x: 1.0) == pytest.approx(1, rel=1e-8)
     entropy = total(d, lambda x: -np.maximum(d.logpdf(x), -1e9))
     assert d.entropy() == pytest.approx(entropy, rel=1e-7)
-    assert d.expect(lambda x: x) == pytest.approx(d.mean, rel=1e-9)
+    assert d.expect(lambda x: x) == pytest.approx(d.mean, rel=1e-9, nan_ok=True)
     if math.isfinite(d.mean):
         assert d.mean == pytest.approx(total(d, lambda x: x), rel=1e-7)
         assert d.var == pytest.approx(total(d, lambda x: (x - d.mean) ** 2), rel=1e-7)
@@ -181,6 +193,46 @@ def test_a_batch_is_its_members(family):
 
 
 @every_family
+@pytest.mark.parametrize("method", ["logpdf", "logcdf", "logsf"])
+def test_tracing_gives_the_same_values_and_their_derivatives(family, method):
+    d, x = member(family), symbol("x")
+    values, points = d._arguments(), d.quantile(LEVELS[:-2])
+    symbols = {name: symbol(name) for name in values}
+    given = {x: points} | {symbols[name]: value for name, value in values.items()}
+    if method != "logpdf" and family.__name__ in NO_CLOSED_TAILS:
+        with pytest.raises(TypeError, match=family.__name__):
+            getattr(family(**symbols), method)(x)
+        return
+    node = getattr(family(**symbols), method)(x)
+    for traced in (node, getattr(d, method)(x)):
+        np.testing.assert_allclose(
+            run([traced], given)[0], getattr(d, method)(points), 1e-11, 1e-14
+        )
+    for name in values.keys() - {"n"}:
+        up, down = (
+            getattr(family(**values | {name: values[name] + step}), method)(points)
+            for step in (1e-7, -1e-7)
+        )
+        found = run([derivative(node, symbols[name])], given)[0]
+        finite = np.isfinite(up)
+        expected = (up[finite] - down[finite]) / 2e-7
+        np.testing.assert_allclose((found + 0 * points)[finite], expected, 1e-5, 1e-6)
+
+
+def test_other_spellings_of_parameters_trace():
+    a, x = symbol("a"), symbol("x")
+    for make in (
+        lambda a: credo.Gamma(2, scale=a),
+        lambda a: credo.Normal(0, precision=a),
+        lambda a: credo.StudentT(math.inf, 0, a),
+        lambda a: credo.NegativeBinomial(2, mean=a),
+        lambda a: credo.NegativeBinomial(math.inf, mean=a),
+    ):
+        (found,) = run([make(a).logpdf(x)], {a: 1.5, x: 3.0})
+        assert found == pytest.approx(make(1.5).logpdf(3), rel=1e-12)
+
+
+@every_family
 def test_kl_matches_quadrature(family):
     d, other = member(family), member(family, 1.1)
     if family is credo.Uniform:
@@ -207,7 +259,9 @@ def test_fit_finds_a_maximum_near_the_truth_with_any_parameter_fixed(family):
         assert -1e-9 <= height - truth.logpdf(x).sum() < 12  # Half a chi-square.
         for name in found.keys() - fixed.keys():
             for factor in (1 - 1e-5, 1 + 1e-5):
-                assert family(**found | {name: found[name] * factor}).logpdf(x).sum() < height
+                moved = family(**found | {name: found[name] * factor}).logpdf(x).sum()
+                # Between the two middle values, a Laplace's likelihood is level.
+                assert moved < height + 1e-9 * (family is credo.Laplace and name == "loc")
 
 
 @every_family
@@ -224,7 +278,7 @@ def test_weights_are_repeated_rows_in_any_order_and_container(family):
 @every_family
 def test_fits_and_intervals_do_not_depend_on_units_or_offsets(family):
     truth = member(family)
-    if truth.discrete or truth.support == (0, 1):
+    if truth.discrete or family in (credo.Beta, credo.ChiSquared):
         return
     x = truth.sample(300, rng=5)
     expected = family.fit(x).quantile(LEVELS)

@@ -42,6 +42,16 @@ def _many_digits():
         (BetaBinomial(1, 1e-9, 1), "logpdf", 0, -math.log1p(1e-9)),
         (Binomial(81e10, 3.16e-9), "quantile", 0.9999999999615, 2896),
         (StudentT(1), "quantile", 0.5 + 2**-50, math.pi * 2**-50),
+        (credo.Weibull(40, 1), "logcdf", 1e-20, 40 * math.log(1e-20)),
+        (credo.Weibull(0.01, 1e200), "logsf", 1e-200, -1e-4),
+        (credo.Weibull(1, 2), "logpdf", 0, -math.log(2)),
+        (credo.LogLogistic(3, 2), "logsf", 2e200, -600 * math.log(10)),
+        (credo.LogLogistic(2, 1), "quantile", 1e-300, 1e-150),
+        (credo.Cauchy(0, 1), "sf", 1e200, 1e-200 / math.pi),
+        (credo.Cauchy(0, 1), "quantile", 0.5 + 2**-50, math.pi * 2**-50),
+        (credo.Laplace(0, 1), "logcdf", 600, -0.5 * math.exp(-600)),
+        (credo.Geometric(1e-18), "cdf", 4, 5e-18),
+        (credo.ChiSquared(2), "logsf", 4000, -2000),
         (credo.HalfNormal(1), "cdf", 1e-200, 1e-200 * math.sqrt(2 / math.pi)),
     ],
     ids=repr,
@@ -95,6 +105,18 @@ def test_differences_do_not_cancel(rise, exact, step):
     x = np.logspace(-9, 12, 22)
     expected = [float(exact(mp.mpf(value) + step) - exact(value)) for value in x]
     np.testing.assert_allclose(rise(x, step), expected, rtol=1e-12)
+
+
+@pytest.mark.parametrize("shape", [2.5, 90, 150, 170, 990, 1010, 1e9])
+def test_the_sds_of_narrow_survival_times(shape):
+    step = 1 / mp.mpf(shape)
+    for family, moment in [
+        (credo.Weibull, lambda k: mp.gamma(1 + k * step)),
+        (credo.LogLogistic, lambda k: 1 / mp.sincpi(k * step)),
+    ]:
+        exact = [moment(1), mp.sqrt(moment(2) - moment(1) ** 2)]
+        d = family(shape, 1)
+        np.testing.assert_allclose([d.mean, d.sd], np.array(exact, float), rtol=1e-11)
 
 
 def test_tails_and_quantiles_over_random_shapes():

@@ -165,6 +165,13 @@ class Observations(Dataset):
             lambda first, second: first.merge(second).thinned(size),
         )
 
+    def median(self) -> float:
+        """The exact weighted median. Only the values near it are held, if a sketch finds them."""
+        low, high = self.sketch(4096).quantiles([0.49, 0.51])
+        near = self.transformed(lambda x: x.clip(low, high)).tally
+        middle = near.median
+        return middle if low < middle < high else self.tally.median
+
     def beside(self, values: Floats, name: str) -> Batch:
         """An array's rows, with their entries of ``values`` as what is given."""
         if values.shape != (self._length,):

@@ -272,6 +272,12 @@ class Tally(NamedTuple):
         running = np.cumsum(self.weights)
         return self.values[np.searchsorted(running, np.multiply(levels, running[-1]))]
 
+    @property
+    def median(self) -> float:
+        """The middle of the values that have at most half of the weight on either side."""
+        mirrored = Tally(self.values[::-1], self.weights[::-1])
+        return float(0.5 * self.quantiles(0.5) + 0.5 * mirrored.quantiles(0.5))
+
     def thinned(self, size: int) -> "Tally":
         """At most ``size`` evenly spaced quantiles, which share the whole weight."""
         if len(self.values) <= size:

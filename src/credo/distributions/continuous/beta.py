@@ -14,6 +14,7 @@ from credo.distributions.core.family import Formulas, Parametric
 from credo.distributions.core.scalar import Expanded
 from credo.errors import FitError
 from credo.numerics.arrays import Seed, generator
+from credo.numerics.autodiff import functions as traceable
 from credo.numerics.compiling import jitable
 from credo.numerics.elementwise import evaluate
 from credo.numerics.optimize.roots import positive_crossing
@@ -167,6 +168,11 @@ class Beta(Parametric):
         apart = evaluate(beta_deviance, other.a, other.b, gap, *self._log_shares())
         peaks = evaluate(beta_peak, self.a, self.b) - evaluate(beta_peak, other.a, other.b)
         return apart + peaks + self._remainders(other.a - self.a, other.b - self.b)
+
+    def _traced(self, x: Value) -> Value:
+        a, b, log_gamma = self.a, self.b, traceable.log_gamma
+        constant = log_gamma(a + b) - log_gamma(a) - log_gamma(b)
+        return constant + (a - 1.0) * log(x) + (b - 1.0) * log1p(-x)
 
     def _log_kernel(self, x: Value) -> Expanded:
         a, b, y = self.a - 1, self.b - 1, 1 - x

@@ -14,7 +14,7 @@ from credo.numerics.compiling import jitable
 from credo.numerics.elementwise import evaluate
 from credo.numerics.primitives import Value, anywhere, log, log1p, where
 from credo.numerics.special.deviance import log_shortfall
-from credo.numerics.special.tails import CDF, log_complement, view_tail
+from credo.numerics.special.tails import CDF, LOG_CDF, log_complement, view_tail
 from credo.statistics.dataset import Observations
 
 
@@ -29,7 +29,7 @@ def _tail(x: Value, rate: Value, wanted: Value) -> Value:
 
 
 @jitable
-def _quantile(level: Value, rate: Value, given: Value) -> Value:
+def exponential_quantile(level: Value, rate: Value, given: Value) -> Value:
     if anywhere(given != CDF):
         log_level = where(abs(given) == CDF, log(level), level)
         return (0.0 - where(given > 0.0, log_complement(log_level), log_level)) / rate
@@ -44,7 +44,7 @@ class Exponential(ScaleFamily):
     """
 
     parameters: ClassVar = {"rate": POSITIVE}
-    _formulas = Formulas(_log_density, _tail, _quantile)
+    _formulas = Formulas(_log_density, _tail, exponential_quantile)
     _scale_power = -1
     rate: Value
 
@@ -65,6 +65,12 @@ class Exponential(ScaleFamily):
     def _kl(self, other: Self) -> Value:
         gap = (other.rate - self.rate) / self.rate
         return evaluate(log_shortfall, gap, np.log(other.rate) - np.log(self.rate))
+
+    def _traced(self, x: Value) -> Value:
+        return log(self.rate) - self.rate * x
+
+    def _traced_tail(self, x: Value, side: float) -> Value:
+        return view_tail(-self.rate * x, -1.0, side * LOG_CDF)
 
     def _log_kernel(self, x: Value) -> Expanded:
         return -self.rate * x, -self.rate, 0.0

@@ -12,12 +12,18 @@ from credo.distributions.core.domains import POSITIVE
 from credo.distributions.core.family import Formulas, Parametric
 from credo.distributions.core.scalar import Expanded
 from credo.numerics.arrays import Seed, generator
+from credo.numerics.autodiff import functions as traceable
 from credo.numerics.compiling import jitable
 from credo.numerics.elementwise import evaluate
 from credo.numerics.optimize.roots import positive_crossing
 from credo.numerics.primitives import Value, anywhere, at_least, log, sqrt, where
 from credo.numerics.special.deviance import gamma_kernel, gamma_peak, log_shortfall, product_gap
-from credo.numerics.special.gamma import digamma, digamma_remainder, remainder_slope
+from credo.numerics.special.gamma import (
+    LOG_ROOT_TWO_PI,
+    digamma,
+    digamma_remainder,
+    remainder_slope,
+)
 from credo.numerics.special.incomplete import endless, gamma_tail, quantile_shift, scaled_exp
 from credo.numerics.special.tails import CDF, SF
 from credo.statistics.dataset import Observations
@@ -177,6 +183,11 @@ class Gamma(Parametric):
 
     def _kl(self, other: Self) -> Value:
         return gamma_kl(self.shape, self.rate, other.shape, other.rate)
+
+    def _traced(self, x: Value) -> Value:
+        ratio, peak = x * self.rate / self.shape, 0.5 * log(self.shape) - LOG_ROOT_TWO_PI
+        fall = self.shape * (ratio - 1.0 - log(ratio))
+        return peak - traceable.stirling_remainder(self.shape) - fall - log(x)
 
     def _log_kernel(self, x: Value) -> Expanded:
         power = self.shape - 1

@@ -21,6 +21,7 @@ from credo.numerics.primitives import (
     exp,
     expm1,
     log,
+    log1p,
     polynomial,
     where,
 )
@@ -38,7 +39,7 @@ def _log_density(x: Value, scale: Value) -> Value:
 
 
 @jitable
-def _tail(x: Value, scale: Value, wanted: Value) -> Value:
+def half_cauchy_tail(x: Value, scale: Value, wanted: Value) -> Value:
     # The upper tail at z is the lower tail at 1 / z.
     x = at_least(x, 0.0)
     z = at_most(x, scale) / at_least(x, scale)
@@ -49,7 +50,7 @@ def _tail(x: Value, scale: Value, wanted: Value) -> Value:
 
 
 @jitable
-def _quantile(level: Value, scale: Value, given: Value) -> Value:
+def half_cauchy_quantile(level: Value, scale: Value, given: Value) -> Value:
     rest = 1.0 - level
     if anywhere(abs(given) == LOG_CDF):
         level, rest = exp(level), -expm1(level)
@@ -76,7 +77,7 @@ class HalfCauchy(ScaleFamily):
     """
 
     parameters: ClassVar = {"scale": POSITIVE}
-    _formulas = Formulas(_log_density, _tail, _quantile)
+    _formulas = Formulas(_log_density, half_cauchy_tail, half_cauchy_quantile)
     scale: Value
 
     def __init__(self, scale: ArrayLike) -> None:
@@ -96,6 +97,10 @@ class HalfCauchy(ScaleFamily):
     def _kl(self, other: Self) -> Value:
         gap = self.scale - other.scale
         return np.log1p(0.25 * (gap / self.scale) * (gap / other.scale))
+
+    def _traced(self, x: Value) -> Value:
+        z = x / self.scale
+        return -log1p(z * z) - log(self.scale) - math.log(0.5 * math.pi)
 
     def _log_kernel(self, x: Value) -> Expanded:
         return student_kernel(x / self.scale, 1.0, self.scale)

@@ -11,11 +11,12 @@ from credo.distributions.core.base import Sampler, Shape, moment
 from credo.distributions.core.domains import POSITIVE
 from credo.distributions.core.family import Formulas, ScaleFamily
 from credo.distributions.core.scalar import Expanded
+from credo.numerics.autodiff import functions as traceable
 from credo.numerics.compiling import jitable
 from credo.numerics.primitives import Value, at_least, exp, log, log1p, polynomial, where
 from credo.numerics.special.gamma import LOG_ROOT_TWO_PI
 from credo.numerics.special.normal import normal_distance, normal_log_tail
-from credo.numerics.special.tails import LOG_HALF, smaller_tail, view_tail
+from credo.numerics.special.tails import LOG_CDF, LOG_HALF, smaller_tail, view_tail
 from credo.statistics.dataset import Observations
 
 # erf(z / √2) / z in z², for z below 1/2.
@@ -80,6 +81,13 @@ class HalfNormal(ScaleFamily):
 
     def _kl(self, other: Self) -> Value:
         return normal_kl(0.0, self.scale, other.scale)
+
+    def _traced(self, x: Value) -> Value:
+        return Normal(0.0, self.scale)._traced(x) - LOG_HALF
+
+    def _traced_tail(self, x: Value, side: float) -> Value:
+        upper = traceable.log_normal_cdf(-x / self.scale) - LOG_HALF
+        return view_tail(upper, -1.0, side * LOG_CDF)
 
     def _log_kernel(self, x: Value) -> Expanded:
         z = x / self.scale

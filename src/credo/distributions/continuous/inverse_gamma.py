@@ -16,7 +16,6 @@ from credo.distributions.continuous.gamma import (
 from credo.distributions.core.base import Shape, derived, moment
 from credo.distributions.core.domains import POSITIVE
 from credo.distributions.core.family import Formulas, Parametric
-from credo.distributions.core.scalar import Expanded
 from credo.numerics.arrays import Seed
 from credo.numerics.compiling import jitable
 from credo.numerics.elementwise import evaluate
@@ -92,9 +91,8 @@ class InverseGamma(Parametric):
     def _kl(self, other: Self) -> Value:
         return gamma_kl(self.shape, self.scale, other.shape, other.scale)
 
-    def _log_kernel(self, x: Value) -> Expanded:
-        ratio, power = self.scale / x, self.shape + 1
-        return -power * np.log(x) - ratio, (ratio - power) / x, (power - 2 * ratio) / x / x
+    def _traced(self, x: Value) -> Value:
+        return self._reciprocal._traced(1.0 / x) - 2.0 * log(x)
 
     def _inverse(self, level: Value, given: Value) -> Value:
         shift = gamma_shift(level, self.shape, -given)

@@ -49,6 +49,12 @@ def _log_ratio(x: Value, centre: Value, sd: Value) -> Value:
     return rough
 
 
+def logs_about_mean(data: Observations) -> Observations:
+    """The logs of the values over their mean, which keep the spread of nearly constant data."""
+    centre, sd = data.moments.mean, data.moments.sd
+    return data.transformed(lambda x: evaluate(_log_ratio, x, centre, sd))
+
+
 class LogNormal(Parametric):
     """The distribution of exp(X), for X from Normal(log_mean, log_sd).
 
@@ -88,6 +94,12 @@ class LogNormal(Parametric):
     def _kl(self, other: Self) -> Value:
         return normal_kl(self.log_mean - other.log_mean, self.log_sd, other.log_sd)
 
+    def _traced(self, x: Value) -> Value:
+        return Normal(*self._terms)._traced(log(x)) - log(x)
+
+    def _traced_tail(self, x: Value, side: float) -> Value:
+        return Normal(*self._terms)._traced_tail(log(x), side)
+
     def _log_kernel(self, x: Value) -> Expanded:
         z = ((log_x := np.log(x)) - self.log_mean) / self.log_sd
         fall = 1 + z / self.log_sd
@@ -102,9 +114,7 @@ class LogNormal(Parametric):
 
     @classmethod
     def _fit(cls, data: Observations, **fixed: Value) -> Self:
-        # Logs of ratios keep the spread of data that are nearly constant.
-        centre, sd = data.moments.mean, data.moments.sd
-        logs = data.transformed(lambda x: evaluate(_log_ratio, x, centre, sd)).moments
+        centre, logs = data.moments.mean, logs_about_mean(data).moments
         log_mean, log_sd = fixed.get("log_mean"), fixed.get("log_sd")
         if log_sd is None:
             shifted = None if log_mean is None else log_mean - math.log(centre)

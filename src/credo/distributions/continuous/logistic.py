@@ -1,17 +1,16 @@
 """The logistic distribution."""
 
 import math
-from typing import ClassVar, Self
+from typing import Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from credo.distributions.core.base import Shape, moment
-from credo.distributions.core.domains import POSITIVE, REAL
-from credo.distributions.core.family import Formulas, Parametric, centre_and_scale
+from credo.distributions.core.family import Formulas, LocationScale
 from credo.distributions.core.scalar import Expanded
 from credo.distributions.fitting.location_scale import chain, chain_terms, maximise
 from credo.numerics.arrays import Floats
+from credo.numerics.autodiff import functions as traceable
 from credo.numerics.compiling import jitable
 from credo.numerics.primitives import Value, anywhere, at_most, copysign, exp, log, log1p, where
 from credo.numerics.special.tails import LOG_CDF, LOG_HALF, smaller_tail
@@ -25,7 +24,7 @@ def _log_density(x: Value, loc: Value, scale: Value) -> Value:
 
 
 @jitable
-def _tail(x: Value, loc: Value, scale: Value, wanted: Value) -> Value:
+def logistic_tail(x: Value, loc: Value, scale: Value, wanted: Value) -> Value:
     z = copysign(1.0, wanted) * ((x - loc) / scale)
     small = exp(-abs(z))
     if anywhere(abs(wanted) == LOG_CDF):
@@ -34,14 +33,14 @@ def _tail(x: Value, loc: Value, scale: Value, wanted: Value) -> Value:
 
 
 @jitable
-def _quantile(level: Value, loc: Value, scale: Value, given: Value) -> Value:
+def logistic_quantile(level: Value, loc: Value, scale: Value, given: Value) -> Value:
     log_tail, side, inside = smaller_tail(level, given)
     log_twice_tail = where(inside < 0.5, log1p(-inside), log_tail - LOG_HALF)
     return loc - side * scale * (log1p(inside) - log_twice_tail)
 
 
 @jitable
-def _pull_and_bend(z: Value) -> tuple[Value, Value]:
+def _standard_derivatives(z: Value) -> tuple[Value, Value]:
     """The first two derivatives of the standard -log density."""
     small = exp(-abs(z))
     share = 1.0 / (1.0 + small)
@@ -51,44 +50,36 @@ def _pull_and_bend(z: Value) -> tuple[Value, Value]:
 @jitable
 def _fit_terms(x: Value, loc: Value, scale: Value) -> tuple[Value, ...]:
     z = (x - loc) / scale
-    pull, bend = _pull_and_bend(z)
-    first, second, third, fourth, fifth = chain_terms(z, pull, bend)
+    gradient, curvature = _standard_derivatives(z)
+    first, second, third, fourth, fifth = chain_terms(z, gradient, curvature)
     return _log_density(z, 0.0 * z, 1.0), first, second, third, fourth, fifth
 
 
-class Logistic(Parametric):
+class Logistic(LocationScale):
     """The distribution whose cdf is 1 / (1 + exp(-(x - loc) / scale)).
 
     >>> round(Logistic(0, 1).quantile(0.75), 6)
     1.098612
     """
 
-    parameters: ClassVar = {"loc": REAL, "scale": POSITIVE}
-    _formulas = Formulas(_log_density, _tail, _quantile)
-    observable = REAL
-    loc: Value
-    scale: Value
-
-    def __init__(self, loc: ArrayLike, scale: ArrayLike) -> None:
-        super().__init__(loc, scale)
-
-    @moment
-    def mean(self) -> Value:
-        return self.loc
+    _formulas = Formulas(_log_density, logistic_tail, logistic_quantile)
 
     @moment
     def sd(self) -> Value:
         return self.scale * (math.pi / math.sqrt(3))
 
-    @moment
-    def mode(self) -> Value:
-        return self.loc
-
     def _entropy(self) -> Value:
         return np.log(self.scale) + 2
 
+    def _traced(self, x: Value) -> Value:
+        z = (x - self.loc) / self.scale
+        return traceable.log_logistic(z) + traceable.log_logistic(-z) - log(self.scale)
+
+    def _traced_tail(self, x: Value, side: float) -> Value:
+        return traceable.log_logistic(side * (x - self.loc) / self.scale)
+
     def _log_kernel(self, x: Value) -> Expanded:
-        first, second = _pull_and_bend((x - self.loc) / self.scale)
+        first, second = _standard_derivatives((x - self.loc) / self.scale)
         return self._logpdf(x), -first / self.scale, -second / self.scale / self.scale
 
     def _draw(self, rng: "np.random.Generator", shape: Shape) -> Value:
@@ -110,7 +101,3 @@ class Logistic(Parametric):
         if not peak:
             raise cls._no_maximum("it is flat to within rounding", "Leave the scale free.")
         return cls(**{"loc": point[0], "scale": math.exp(point[1])} | fixed)
-
-    @classmethod
-    def _between(cls, low: float, high: float, tail: float, **fixed: float) -> Self:
-        return cls(*centre_and_scale(cls(0, 1), low, high, tail))

@@ -11,6 +11,7 @@ from credo.distributions.core.domains import POSITIVE, REAL
 from credo.distributions.core.family import Formulas, Parametric, centre_and_scale
 from credo.distributions.core.scalar import Expanded
 from credo.errors import FitError
+from credo.numerics.autodiff import functions as traceable
 from credo.numerics.compiling import jitable
 from credo.numerics.elementwise import evaluate
 from credo.numerics.primitives import Value, copysign, log
@@ -96,6 +97,13 @@ class Normal(Parametric):
 
     def _kl(self, other: Self) -> Value:
         return normal_kl(self.mean - other.mean, self.sd, other.sd)
+
+    def _traced(self, x: Value) -> Value:
+        z = (x - self.mean) / self.sd
+        return -0.5 * z * z - log(self.sd) - LOG_ROOT_TWO_PI
+
+    def _traced_tail(self, x: Value, side: float) -> Value:
+        return traceable.log_normal_cdf(side * (x - self.mean) / self.sd)
 
     def _log_kernel(self, x: Value) -> Expanded:
         z = (self.mean - x) / self.sd

@@ -12,6 +12,7 @@ from credo.distributions.core.family import Formulas, Parametric, centre_and_sca
 from credo.distributions.core.scalar import Expanded
 from credo.distributions.fitting.location_scale import chain_terms
 from credo.distributions.fitting.student_t_fit import estimate_student
+from credo.numerics.autodiff import functions as traceable
 from credo.numerics.compiling import jitable
 from credo.numerics.elementwise import evaluate
 from credo.numerics.primitives import (
@@ -30,7 +31,7 @@ from credo.numerics.primitives import (
 )
 from credo.numerics.special.gamma import LOG_ROOT_TWO_PI, digamma_rise, stirling_remainder
 from credo.numerics.special.incomplete import beta_tail, quantile_shift, scaled_exp
-from credo.numerics.special.tails import LOG_HALF, LOG_SF, smaller_tail, view_tail
+from credo.numerics.special.tails import LOG_HALF, LOG_SF, both_tails, view_tail
 from credo.statistics.dataset import Observations
 
 # Degrees of freedom that stand in for infinity: the normal's digits hold out to 1e90 scales.
@@ -70,13 +71,6 @@ def _tail(x: Value, df: Value, loc: Value, scale: Value, wanted: Value) -> Value
     share, half = odds * y, 0.5 * df
     both = beta_tail(0.5, half, share, y, half * share - 0.5 * y, log(share), log_y, LOG_SF)
     return view_tail(both + LOG_HALF, copysign(1.0, -z), wanted)
-
-
-@jitable
-def _both_tails(level: Value, given: Value) -> tuple[Value, Value]:
-    """The log of the probability of being further out than a quantile, and the side it is on."""
-    log_tail, side, inside = smaller_tail(level, given)
-    return where(inside < 0.5, log1p(-inside), log_tail - LOG_HALF), side
 
 
 @jitable
@@ -166,11 +160,17 @@ class StudentT(Parametric):
         height = evaluate(log_height, self._df) - log(self.scale)
         return evaluate(_log_density, x, *self._terms, height)
 
+    def _traced(self, x: Value) -> Value:
+        z, half = (x - self.loc) / self.scale, 0.5 * self._df
+        remainders = traceable.stirling_remainder(half + 0.5) - traceable.stirling_remainder(half)
+        height = remainders + half * log1p(1.0 / self._df) - (0.5 + LOG_ROOT_TWO_PI)
+        return height - log(self.scale) - (half + 0.5) * log1p(z * z / self._df)
+
     def _log_kernel(self, x: Value) -> Expanded:
         return student_kernel((x - self.loc) / self.scale, self._df, self.scale)
 
     def _inverse(self, level: Value, given: Value) -> Value:
-        log_both, side = evaluate(_both_tails, level, given, outputs=2)
+        log_both, side = evaluate(both_tails, level, given, outputs=2)
         shift = quantile_shift(log_both, 0.5, 0.5 * self._df, LOG_SF)
         return self.loc - side * evaluate(scaled_exp, self.scale, 0.5 * shift)
 

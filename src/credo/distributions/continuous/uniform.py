@@ -87,6 +87,12 @@ class Uniform(Parametric):
     def _entropy(self) -> Value:
         return -self._logpdf(self.low)
 
+    def _traced(self, x: Value) -> Value:
+        return _log_density(x, self.low, self.high)
+
+    def _traced_tail(self, x: Value, side: float) -> Value:
+        return _tail(x, self.low, self.high, side * LOG_CDF)
+
     def _log_kernel(self, x: Value) -> Expanded:
         return self._logpdf(x), 0.0, 0.0
 

@@ -6,10 +6,8 @@ import sys
 import numpy as np
 
 from credo.errors import ParameterError
-from credo.numerics.arrays import as_numbers as as_numbers
-from credo.numerics.arrays import brief
-from credo.numerics.arrays import first_fault as first_fault
-from credo.numerics.primitives import Value, floor
+from credo.numerics.arrays import as_numbers, brief, first_fault
+from credo.numerics.primitives import Symbolic, Value, floor
 
 
 class Domain:
@@ -29,6 +27,8 @@ class Domain:
 
     def check(self, owner: str, name: str, value: object) -> Value:
         """``value`` as a float or a read-only copy, or an error that names what is wrong."""
+        if isinstance(value, Symbolic) and not self.rank:
+            return value
         number = float(value) if isinstance(value, (float, int)) and abs(value) < 1e300 else None
         if number is not None and not self.rank and self.contains(number):
             return number + 0.0

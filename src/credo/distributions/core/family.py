@@ -3,7 +3,7 @@
 import math
 from abc import abstractmethod
 from collections.abc import Callable, Mapping
-from functools import cached_property
+from functools import cache, cached_property
 from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -11,13 +11,15 @@ from numpy.typing import ArrayLike
 
 from credo.data.frames import require_aligned
 from credo.distributions.core.base import Sampler, moment
-from credo.distributions.core.domains import NON_NEGATIVE, Domain, Interval
-from credo.distributions.core.scalar import require_order
+from credo.distributions.core.domains import NON_NEGATIVE, POSITIVE, REAL, Domain, Interval
+from credo.distributions.core.scalar import Expanded, require_order
 from credo.distributions.core.univariate import Univariate
 from credo.errors import ParameterError
 from credo.numerics.arrays import tails
+from credo.numerics.autodiff.graph import derivative, symbol
+from credo.numerics.autodiff.program import Program
 from credo.numerics.elementwise import evaluate
-from credo.numerics.primitives import Value
+from credo.numerics.primitives import Symbolic, Value
 from credo.statistics.dataset import Observations, require_weight
 
 
@@ -33,7 +35,11 @@ class Formulas(NamedTuple):
 
 
 class Parametric(Univariate):
-    """A distribution with named parameters. ``observable`` is the data that ``fit`` accepts."""
+    """A distribution with named parameters. ``observable`` is the data that ``fit`` accepts.
+
+    A parameter, or x, may be a symbol of ``numerics.autodiff``. It is then not checked, and
+    ``logpdf`` gives the traced log density, as ``logcdf`` and ``logsf`` do for closed forms.
+    """
 
     observable: ClassVar[Domain]
     # Further keywords of ``fit``: another name for a parameter has a domain, and an option none.
@@ -57,6 +63,33 @@ class Parametric(Univariate):
     def _inverse(self, level: Value, given: Value) -> Value:
         assert self._formulas.quantile is not None
         return evaluate(self._formulas.quantile, level, *self._terms, given)
+
+    @abstractmethod
+    def _traced(self, x: Value) -> Value:
+        """The log density within the support, as a sum of terms that can be differentiated."""
+
+    def _traced_tail(self, x: Value, side: float) -> Value:
+        """The same for the log of the lower tail, if ``side`` is 1, or of the upper, if -1."""
+        raise TypeError(f"The tails of {type(self).__name__} cannot be traced.")
+
+    def _traces(self, x: object) -> bool:
+        return any(isinstance(each, Symbolic) for each in (x, *self._terms))
+
+    def logpdf(self, x: Value) -> Value:
+        return self._traced(x) if self._traces(x) else super().logpdf(x)
+
+    def logcdf(self, x: Value) -> Value:
+        return self._traced_tail(x, 1.0) if self._traces(x) else super().logcdf(x)
+
+    def logsf(self, x: Value) -> Value:
+        return self._traced_tail(x, -1.0) if self._traces(x) else super().logsf(x)
+
+    def _log_kernel(self, x: Value) -> Expanded:
+        """By automatic differentiation. Common priors have their own, which is thrice as quick."""
+        if self.discrete:
+            return super()._log_kernel(x)
+        value, first, second = _kernel_program(type(self)).run(x, *self._arguments().values())
+        return value, first, second
 
     def _bulk_sampler(self) -> Sampler:
         return self._draw if self._formulas.quantile is None else self._draw_by_inversion
@@ -138,8 +171,11 @@ class Parametric(Univariate):
         100.0
         """
         fixed = cls._checked(fixed)
+        one_end = len(cls.parameters) == 1 and not cls.discrete
         ends = [
-            cls.observable.check(f"{cls.__name__}.between", name, value)
+            (NON_NEGATIVE if one_end else cls.observable).check(
+                f"{cls.__name__}.between", name, value
+            )
             for name, value in (("low", low), ("high", high))
         ]
         if np.ndim(low) or np.ndim(high):
@@ -147,6 +183,11 @@ class Parametric(Univariate):
         require_order(*ends)
         for name in fixed.keys() - cls._shape_parameters:
             raise ParameterError(f"The two ends settle {cls.__name__}'s {name}. Leave it out.")
+        if one_end and low != 0:
+            raise ParameterError(
+                f"{cls.__name__} has one parameter, so it cannot meet two ends. Give low=0 to put "
+                f"prob below {high:g}, or choose a Gamma or a LogNormal."
+            )
         return cls._between(ends[0], ends[1], tails(prob)[0], **fixed)
 
     @classmethod
@@ -155,6 +196,14 @@ class Parametric(Univariate):
             f"{cls.__name__} takes whole values, so its tails cannot be set exactly. "
             "Choose a Beta for a probability, or a Gamma for a rate."
         )
+
+
+@cache
+def _kernel_program(family: type[Parametric]) -> Program:
+    x, parameters = symbol("x"), {name: symbol(name) for name in family.parameters}
+    value = family(**parameters)._traced(x)
+    first = derivative(value, x)
+    return Program([[x, *parameters.values()]], [[value, first, derivative(first, x)]])
 
 
 class ScaleFamily(Parametric):
@@ -184,12 +233,31 @@ class ScaleFamily(Parametric):
     @classmethod
     def _between(cls, low: float, high: float, tail: float, **fixed: float) -> Self:
         """The member with both tails' share above ``high``."""
-        if low != 0:
-            raise ParameterError(
-                f"{cls.__name__} has one parameter, so it cannot meet two ends. Give low=0 to put "
-                f"prob below {high:g}, or choose a Gamma or a LogNormal."
-            )
         return cls._of((high / cls._of(1.0).quantile(2 * tail, upper=True)) ** cls._scale_power)
+
+
+class LocationScale(Parametric):
+    """A family that is symmetric about its mode, ``loc``."""
+
+    parameters: ClassVar = {"loc": REAL, "scale": POSITIVE}
+    observable = REAL
+    loc: Value
+    scale: Value
+
+    def __init__(self, loc: ArrayLike, scale: ArrayLike) -> None:
+        super().__init__(loc, scale)
+
+    @moment
+    def mean(self) -> Value:
+        return self.loc
+
+    @moment
+    def mode(self) -> Value:
+        return self.loc
+
+    @classmethod
+    def _between(cls, low: float, high: float, tail: float, **fixed: float) -> Self:
+        return cls(*centre_and_scale(cls(0, 1), low, high, tail))
 
 
 def centre_and_scale(
@@ -200,6 +268,3 @@ def centre_and_scale(
     if reach == math.inf:
         raise ParameterError(f"The tails of {standard!r} are too heavy for so large a prob.")
     return 0.5 * low + 0.5 * high, (0.5 * high - 0.5 * low) / reach
-
-
-Family = Parametric

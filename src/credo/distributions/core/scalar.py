@@ -12,7 +12,7 @@ from credo.distributions.core.base import Proper, moment, plain
 from credo.errors import DataError, ParameterError
 from credo.numerics.arrays import Floats, as_numbers, first_fault, tails
 from credo.numerics.integrate.quadrature import gauss_legendre
-from credo.numerics.primitives import Value, anywhere, at_most, floor, where
+from credo.numerics.primitives import Symbolic, Value, anywhere, at_most, floor, where
 from credo.numerics.special.tails import CDF, LOG_CDF, LOG_SF, SF, log_complement
 
 Expanded: TypeAlias = tuple[Value, Value, Value]
@@ -55,9 +55,6 @@ class Scalar(Proper):
         x is an array within the support, and is not checked. Each result broadcasts with it.
         """
         raise ParameterError(f"{type(self).__name__} takes whole values, so it has no derivatives.")
-
-    def _derivatives(self, x: Value) -> tuple[Value, Value]:
-        return self._log_kernel(x)[1:]
 
     def _points(self, x: object, name: str = "x") -> Value:
         points = as_numbers(name, x, DataError)
@@ -186,7 +183,7 @@ class Scalar(Proper):
 def require_order(low: Value, high: Value, strict: bool = True) -> None:
     """Refuse a ``low`` above its ``high``, or also one equal to it."""
     wrong = low >= high if strict else low > high
-    if anywhere(wrong):
+    if not isinstance(wrong, Symbolic) and anywhere(wrong):
         allowed = ~np.asarray(wrong)
         raise ParameterError(
             f"low must be {'below' if strict else 'at most'} high, but low is "

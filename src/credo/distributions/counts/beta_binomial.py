@@ -11,10 +11,11 @@ from credo.distributions.core.base import Shape, derived, moment, plain
 from credo.distributions.core.counting import CountFamily, clip_tail, only_counts
 from credo.distributions.core.domains import MIXED_TRIALS, POSITIVE
 from credo.distributions.core.family import Formulas
-from credo.distributions.counts.binomial import Binomial, binomial_log_mass, successes
+from credo.distributions.counts.binomial import Binomial, binomial_log_mass, log_choose, successes
 from credo.distributions.fitting.concentrations import Trials
 from credo.errors import ParameterError
 from credo.numerics.arrays import Floats
+from credo.numerics.autodiff import functions as traceable
 from credo.numerics.compiling import jitable
 from credo.numerics.elementwise import evaluate
 from credo.numerics.integrate.quadrature import summation_rule
@@ -157,6 +158,11 @@ class BetaBinomial(CountFamily):
         return clip_tail(
             k, self.n, view_tail(smaller, where(lower < upper, 1.0, -1.0), wanted), wanted
         )
+
+    def _traced(self, x: Value) -> Value:
+        (n, a, b), log_gamma = self._terms, traceable.log_gamma
+        rises = log_gamma(a + x) - log_gamma(a) + log_gamma(b + n - x) - log_gamma(b)
+        return rises - log_gamma(a + b + n) + log_gamma(a + b) + log_choose(n, x)
 
     def _draw_by_numpy(self, rng: "np.random.Generator", shape: Shape) -> Value:
         chances = rng.beta(self.a, self.b, shape)

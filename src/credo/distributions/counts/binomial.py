@@ -13,6 +13,7 @@ from credo.distributions.core.family import Formulas
 from credo.distributions.counts.poisson import Poisson
 from credo.errors import FitError
 from credo.numerics.arrays import Floats
+from credo.numerics.autodiff import functions as traceable
 from credo.numerics.compiling import jitable
 from credo.numerics.elementwise import evaluate
 from credo.numerics.optimize.roots import first_whole
@@ -43,6 +44,12 @@ def _tail(x: Value, n: Value, p: Value, wanted: Value) -> Value:
     a, b = k + 1.0, at_least(n - k, 1.0)
     inside = beta_tail(a, b, p, 1.0 - p, beta_gap(a, b, p, 1.0 - p), log(p), log1p(-p), -wanted)
     return clip_tail(x, n, inside, wanted)
+
+
+def log_choose(n: Value, k: Value) -> Value:
+    """The log of the binomial coefficient, for tracing."""
+    log_gamma = traceable.log_gamma
+    return log_gamma(n + 1.0) - log_gamma(k + 1.0) - log_gamma(n - k + 1.0)
 
 
 def binomial_kl(n: Value, p: Value, other_p: Value) -> Value:
@@ -120,6 +127,9 @@ class Binomial(CountFamily):
 
     def _kl(self, other: Self) -> Value | None:
         return binomial_kl(self.n, self.p, other.p) if np.all(self.n == other.n) else None
+
+    def _traced(self, x: Value) -> Value:
+        return log_choose(self.n, x) + x * log(self.p) + (self.n - x) * log1p(-self.p)
 
     def _draw_by_numpy(self, rng: "np.random.Generator", shape: Shape) -> Value:
         return rng.binomial(np.asarray(self.n, dtype=np.int64), self.p, shape)

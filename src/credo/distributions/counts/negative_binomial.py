@@ -16,6 +16,7 @@ from credo.distributions.core.counting import (
 from credo.distributions.core.domains import NON_NEGATIVE, POSITIVE, POSITIVE_OR_INFINITE, Interval
 from credo.distributions.core.family import Formulas
 from credo.numerics.arrays import frozen
+from credo.numerics.autodiff import functions as traceable
 from credo.numerics.compiling import jitable
 from credo.numerics.elementwise import evaluate
 from credo.numerics.optimize.roots import positive_crossing
@@ -135,6 +136,12 @@ class NegativeBinomial(CountFamily):
     @moment
     def mode(self) -> Value:
         return floor(at_least(self.mean * (1 - 1 / self.r), 0.0))
+
+    def _traced(self, x: Value) -> Value:
+        # log Γ(x + r) - log Γ(r) in Stirling's form, whose large terms cancel on paper.
+        (r, p, q), remainder = self._terms, traceable.stirling_remainder
+        rise = (x + r - 0.5) * log1p(x / r) + remainder(x + r) - remainder(r)
+        return rise + x * log(r * q) - r * log1p(q / p) - x - traceable.log_gamma(x + 1.0)
 
     def _draw_by_numpy(self, rng: "np.random.Generator", shape: Shape) -> Value:
         r, p, q = self._terms

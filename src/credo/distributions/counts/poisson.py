@@ -16,6 +16,7 @@ from credo.distributions.core.counting import (
 )
 from credo.distributions.core.domains import NON_NEGATIVE
 from credo.distributions.core.family import Formulas
+from credo.numerics.autodiff import functions as traceable
 from credo.numerics.compiling import jitable
 from credo.numerics.primitives import Value, at_least, at_most, floor, log, where
 from credo.numerics.special.deviance import gamma_kernel
@@ -70,6 +71,9 @@ class Poisson(CountFamily):
 
     def _kl(self, other: Self) -> Value:
         return count_kl(self.rate, other.rate, other.rate - self.rate)
+
+    def _traced(self, x: Value) -> Value:
+        return x * log(self.rate) - self.rate - traceable.log_gamma(x + 1.0)
 
     def _draw_by_numpy(self, rng: "np.random.Generator", shape: Shape) -> Value:
         return rng.poisson(self.rate, shape)

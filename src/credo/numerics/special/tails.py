@@ -62,6 +62,13 @@ def smaller_tail(level: Value, given: Value) -> tuple[Value, Value, Value]:
 
 
 @jitable
+def both_tails(level: Value, given: Value) -> tuple[Value, Value]:
+    """The log of the probability of being further out than a quantile, and the side it is on."""
+    log_tail, side, inside = smaller_tail(level, given)
+    return where(inside < 0.5, log1p(-inside), log_tail - LOG_HALF), side
+
+
+@jitable
 def log_sum(first: Value, second: Value) -> Value:
     """log(p + q), from their logs."""
     gap = where(first == second, 0.0, -abs(first - second))
