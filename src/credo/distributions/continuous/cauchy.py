@@ -8,7 +8,7 @@ import numpy as np
 from credo.distributions.continuous.half_cauchy import half_cauchy_quantile, half_cauchy_tail
 from credo.distributions.continuous.student_t import StudentT, log_fall
 from credo.distributions.core.base import moment
-from credo.distributions.core.family import Formulas, LocationScale
+from credo.distributions.core.family import Formulas, SymmetricFamily
 from credo.errors import FitError
 from credo.numerics.compiling import jitable
 from credo.numerics.primitives import (
@@ -43,7 +43,7 @@ def _quantile(level: Value, loc: Value, scale: Value, given: Value) -> Value:
     return loc - side * half_cauchy_quantile(log_both, scale, LOG_SF)
 
 
-class Cauchy(LocationScale):
+class Cauchy(SymmetricFamily):
     """A Student-t with one degree of freedom. It has no mean, and its quartiles are loc ± scale.
 
     >>> round(Cauchy(0, 2).cdf(2), 12)

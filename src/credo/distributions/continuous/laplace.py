@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from credo.distributions.core.base import moment
-from credo.distributions.core.family import Formulas, LocationScale
+from credo.distributions.core.family import Formulas, SymmetricFamily
 from credo.numerics.compiling import jitable
 from credo.numerics.elementwise import evaluate
 from credo.numerics.primitives import (
@@ -46,7 +46,7 @@ def _distance(x: Value, loc: Value) -> Value:
     return abs(x - loc)
 
 
-class Laplace(LocationScale):
+class Laplace(SymmetricFamily):
     """The double exponential, with density ∝ exp(-|x - loc| / scale).
 
     ``fit`` gives the median, and the mean distance from it.

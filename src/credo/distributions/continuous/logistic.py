@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from credo.distributions.core.base import Shape, moment
-from credo.distributions.core.family import Formulas, LocationScale
+from credo.distributions.core.family import Formulas, SymmetricFamily
 from credo.distributions.core.scalar import Expanded
 from credo.distributions.fitting.location_scale import chain, chain_terms, maximise
 from credo.numerics.arrays import Floats
@@ -55,7 +55,7 @@ def _fit_terms(x: Value, loc: Value, scale: Value) -> tuple[Value, ...]:
     return _log_density(z, 0.0 * z, 1.0), first, second, third, fourth, fifth
 
 
-class Logistic(LocationScale):
+class Logistic(SymmetricFamily):
     """The distribution whose cdf is 1 / (1 + exp(-(x - loc) / scale)).
 
     >>> round(Logistic(0, 1).quantile(0.75), 6)

@@ -236,7 +236,7 @@ class ScaleFamily(Parametric):
         return cls._of((high / cls._of(1.0).quantile(2 * tail, upper=True)) ** cls._scale_power)
 
 
-class LocationScale(Parametric):
+class SymmetricFamily(Parametric):
     """A family that is symmetric about its mode, ``loc``."""
 
     parameters: ClassVar = {"loc": REAL, "scale": POSITIVE}

@@ -9,7 +9,7 @@ from credo.distributions.core.domains import REAL
 from credo.distributions.fitting.expectation_maximisation import (
     MOST_DF,
     ExpectationMaximisation,
-    Maximum,
+    EmResult,
     State,
 )
 from credo.distributions.fitting.gaps import Gaps
@@ -150,7 +150,7 @@ class Sample:
         centre: Floats | None,
         matrix: PositiveDefinite | None,
         passes: int = MOST_PASSES,
-    ) -> Maximum:
+    ) -> EmResult:
         """Run EM with the parameters that are not None fixed."""
         self.require_width(MOST_COLUMNS_BY_EM)
         columns = self.columns
@@ -172,7 +172,7 @@ class Sample:
 
     def best_student(
         self, df: float | None, loc: Floats | None, scale: PositiveDefinite | None
-    ) -> Maximum:
+    ) -> EmResult:
         found = self.climb(df, loc, scale)
         if df is not None or found.collapsed is not None:
             return found
@@ -190,7 +190,7 @@ class Sample:
                 "how they vary together. Leave one of them out."
             )
 
-    def settled(self, found: Maximum) -> State:
+    def settled(self, found: EmResult) -> State:
         """The state that EM converged to, or an error that says why there is none."""
         if found.collapsed is not None:
             raise self.collapse(found.collapsed, heavy=found.state.df < math.inf)

@@ -37,7 +37,7 @@ class State(NamedTuple):
     df: float
 
 
-class Maximum(NamedTuple):
+class EmResult(NamedTuple):
     """Where EM ended, with the log likelihood just before. ``collapsed`` is a column or None.
 
     ``slowness`` is about how many plain steps shrink an error by a factor of e, and is infinite
@@ -140,7 +140,7 @@ class ExpectationMaximisation:
         return moved, (moved / df) ** min(follow - 1, 1.0)
 
     @np.errstate(all="ignore")
-    def maximise(self, state: State, most_passes: int) -> Maximum:
+    def maximise(self, state: State, most_passes: int) -> EmResult:
         """Take two steps, then extrapolate along them (Varadhan and Roland's SQUAREM)."""
         floor, reach, slowness, loglik = 1e-60 * state.matrix.diagonal, 1.0, 1.0, -math.inf
         with progress("Fitting by EM") as report:
@@ -152,10 +152,10 @@ class ExpectationMaximisation:
                     shares = _unexplained(state.matrix)
                     sound = (shares > _LEAST_UNEXPLAINED) & (state.matrix.diagonal > floor)
                     if self.free_matrix and not sound.all():
-                        return Maximum(state, loglik, slowness, int(sound.argmin()))
+                        return EmResult(state, loglik, slowness, int(sound.argmin()))
                     # Filling the gaps loses digits as the matrix nears singular.
                     if _change(path[-1], state) < max(_TOLERANCE, 2e-14 / shares.min()):
-                        return Maximum(state, loglik, slowness)
+                        return EmResult(state, loglik, slowness)
                     path.append(state)
                 ahead, length = self._extrapolate(path, reach)
                 after, height = self.step(ahead) if ahead else (state, -math.inf)
@@ -164,7 +164,7 @@ class ExpectationMaximisation:
                     slowness = max(slowness, length)
                 else:
                     reach = max(1.0, length / 4)
-        return Maximum(state, loglik, math.inf)
+        return EmResult(state, loglik, math.inf)
 
     def _extrapolate(self, path: list[State], reach: float) -> tuple[State | None, float]:
         """Where steps that shrink as these two did would end, if that is a valid state."""
