@@ -8,8 +8,8 @@ import numpy as np
 from credo.distributions.core.domains import REAL
 from credo.distributions.fitting.expectation_maximisation import (
     MOST_DF,
-    ExpectationMaximisation,
     EmResult,
+    ExpectationMaximisation,
     State,
 )
 from credo.distributions.fitting.gaps import Gaps

@@ -167,6 +167,3 @@ class MultivariateStudentT(Elliptical):
                 "The likelihood is highest as df grows without limit, which is a normal."
             )
         return fitted
-
-
-log_height = student_log_height

@@ -83,9 +83,6 @@ class PositiveDefinite:
         """L z, which has covariance A where z is standard."""
         return applied(self.lower, vectors)
 
-    def colour(self, vectors: Floats) -> Floats:
-        return self.unwhiten(vectors)
-
     def whiten(self, vectors: Floats) -> Floats:
         return applied(self.whitener, vectors)
 
@@ -183,6 +180,3 @@ class DiagonalMatrix(PositiveDefinite):
 
     def whiten_columns(self, matrices: Floats) -> Floats:
         return matrices / self._roots[..., None]
-
-
-Dense = PositiveDefinite
