@@ -205,7 +205,8 @@ def _summarise(batch: Batch, kind: str | None) -> Arm:
         find_pair(family, "jeffreys", {}).summarise(batch._replace(groups=None, weights=None))
     else:
         batch.require_within(REAL, f"A {kind or 'value'}")
-    sums = [batch.total(1.0 * part) for part in (x, x != np.floor(x), x == 0, (-x).clip(0))]
+    parts = x, x != np.floor(x), x == 0, np.maximum(-x, 0.0)
+    sums = [batch.total(part) if part.any() else np.zeros(batch.count) for part in parts]
     if sizes is None:
         moments = _moments(batch, x, None)
         return Arm(*moments, moments.weight, *sums)

@@ -123,7 +123,8 @@ def fit_prior(population: GroupModel, chunks: Chunks[GroupTotals]) -> FittedPrio
         1 + 1e-3 * abs(highest)
     ):
         target = likelihood._replace(unit=math.sqrt(variances[top]))
-        mode = find_mode(target, np.array([means[top], grid[top]]), np.array([math.inf, _STEP]))
+        start, longest = np.array([means[top], grid[top]]), np.array([math.inf, _STEP])
+        mode = find_mode(target, start, longest, enough=1e-8)
         if mode.ending == "failed":
             raise FitError("The marginal likelihood has no clear peak. Check the groups' sizes.")
         if mode.value > highest:
