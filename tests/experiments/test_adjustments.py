@@ -24,6 +24,7 @@ def visitors(seed=0, rows=3000, effect=0.1):
 
 def test_each_segment_is_the_test_of_its_own_rows(cli, tmp_path):
     frame = visitors()
+    frame.loc[:9, "device"] = "(blank)"
     test = credo.ab(frame, "bought", "arm", segment="device")
     assert test.lift["B"] == pytest.approx(credo.ab(frame, "bought", "arm").lift["B"])
     for name, part in frame.fillna("(blank)").groupby("device"):

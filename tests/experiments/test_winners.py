@@ -212,3 +212,15 @@ def test_a_released_state_knows_its_tables_and_goes_on_under_todays_rules(tmp_pa
     whole = credo.ab(pd.concat(map(released_day, (1, 2, 3))), "spent", "arm")
     assert test.lift["B"] == pytest.approx(whole.lift["B"])
     assert test.threshold == threshold(0.95, 1.5)
+
+
+def test_saved_results_remember_how_their_columns_were_read(cli, tmp_path):
+    path, state, saved = (tmp_path / name for name in ("t.tsv", "s.credo", "p.credo"))
+    path.write_text(
+        "arm\ty\tse\n" + "".join(f"{'AB'[n % 2]}\t{n + 1}.250\t900\n" for n in range(8))
+    )
+    assert cli("ab", path, "y", "--by", "arm", "--decimal", ",", "--state", state).status == 0
+    assert cli("shrink", path, "y", "--se", "se", "--decimal", ",", "--save", saved).status == 0
+    path.write_text("arm\ty\tse\nA\t4.250\t900\nB\t5.250\t900\n")
+    assert credo.ab(path, state=state).table()["observed"].to_list() == pytest.approx([4250, 5250])
+    assert credo.load(saved).table(path)["raw"].to_list() == [4250, 5250]

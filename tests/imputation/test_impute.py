@@ -194,6 +194,8 @@ def test_text_keeps_its_type_and_ids_are_named_and_left(caplog):
     kind = pd.CategoricalDtype(["small", "big"], ordered=True)
     ordered = credo.impute(pd.DataFrame({"x": x, "size": pd.Series(sizes, dtype=kind)}))
     assert (ordered["size"].dtype, ordered["size"][31]) == (kind, "big")
+    doses = pd.Series(sizes).map({"small": 5, "big": 10}).astype("Int64").astype("category")
+    assert credo.impute(pd.DataFrame({"x": x, "dose": doses}))["dose"][31] == 10
 
 
 def test_text_that_is_never_beside_a_number_does_not_stop_the_numbers():

@@ -14,6 +14,9 @@ from credo.data.table import Table
 from credo.errors import DataError, ParameterError, quoted
 from credo.experiments.ab_test import ABTest
 from credo.experiments.arms import Visits, columns_of, read_visits
+from credo.experiments.conventions import (
+    conventions_of,
+)
 from credo.experiments.overlap import require_new
 from credo.experiments.settings import ROW_ROLES, ABSettings, ArmPrior
 from credo.files import PathLike
@@ -131,10 +134,12 @@ def _added(
             f"{quoted(chunks.names, 12)}."
         )
     settings = _settings(earlier, given)
-    visits = chunks.only(_used(settings)).reduce(partial(read_visits, settings), Visits.merge)
+    used, known = _used(settings), {} if earlier is None else earlier.conventions
+    visits = chunks.only(used).reduce(partial(read_visits, settings, known), Visits.merge)
     if earlier is not None:
         visits = earlier.visits.merge(visits.spelled_as(earlier.visits))
-    test = ABTest(settings, visits, _frames=chunks.kind)
+    conventions = conventions_of(chunks, used, known)
+    test = ABTest(settings, visits, conventions=conventions, _frames=chunks.kind)
     if earlier is None and settings.event is not None and not test.statistics.total.any():
         raise DataError(
             f"No row of {quoted([settings.outcome])} is {quoted([settings.event])}. Check event=."

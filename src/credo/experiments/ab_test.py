@@ -11,6 +11,11 @@ from credo.display.summary import Summarised, Summary
 from credo.experiments import ab_views
 from credo.experiments.ab_analysis import ABAnalysis
 from credo.experiments.arms import Arm, Stratum, StratumSums, Visits
+from credo.experiments.conventions import (
+    Conventions,
+    restored_conventions,
+    saved_conventions,
+)
 from credo.experiments.overlap import CountedTable
 from credo.experiments.settings import ABSettings
 from credo.statistics.vector_moments import VectorMoments
@@ -28,6 +33,7 @@ class ABTest(ABAnalysis, Summarised, Saveable):
 
     sources: tuple[CountedTable, ...] = ()
     inherited: dict[str, str] = field(default_factory=dict)
+    conventions: Conventions = field(default_factory=dict)
     _frames: str = "polars"
 
     @property
@@ -60,6 +66,7 @@ class ABTest(ABAnalysis, Summarised, Saveable):
             "first_look": self.first_look,
             "sources": self.sources,
             "inherited": self.inherited,
+            **saved_conventions(self.conventions),
         }
 
     @classmethod
@@ -77,7 +84,8 @@ class ABTest(ABAnalysis, Summarised, Saveable):
         if (first := fields["first_look"]) is not None and not 0 < first < np.inf:
             raise ValueError("its first look has no size")
         visits = Visits(strata, int(fields["missing"]))
-        return cls(settings, visits, first, None, sources, dict(fields["inherited"]))
+        inherited, conventions = dict(fields["inherited"]), restored_conventions(fields)
+        return cls(settings, visits, first, None, sources, inherited, conventions)
 
 
 def _checked_sums(settings: ABSettings, arm: list[float], joint: list[Any] | None) -> StratumSums:

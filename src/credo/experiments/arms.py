@@ -11,6 +11,9 @@ from credo.data.columns import Numbers
 from credo.data.table import Table
 from credo.distributions.core.domains import COUNT, NON_NEGATIVE, REAL
 from credo.errors import DataError, LimitError, quoted
+from credo.experiments.conventions import (
+    Conventions,
+)
 from credo.experiments.settings import ABSettings
 from credo.numerics.arrays import Floats
 from credo.numerics.primitives import Value
@@ -142,8 +145,9 @@ def columns_of(settings: ABSettings) -> Columns:
     return Columns(x, size, settings.weights, settings.by, gaps=settings.sd is None)
 
 
-def read_visits(settings: ABSettings, table: Table) -> Visits:
+def read_visits(settings: ABSettings, conventions: Conventions, table: Table) -> Visits:
     """Check a table's rows, and sum them."""
+    table = table.read_as(conventions)
     if settings.event is not None:
         table = table.replace(settings.outcome, _events(table, settings.outcome, settings.event))
     batch = columns_of(settings).read(table)
@@ -154,7 +158,8 @@ def read_visits(settings: ABSettings, table: Table) -> Visits:
     segment: Value = 0
     if settings.segment is not None:
         keys, segment = read_groups(table, settings.segment)
-        segments, segment = [NO_SEGMENT, *map(str, keys.tolist())], segment + 1
+        segments = list(dict.fromkeys([*map(str, keys.tolist()), NO_SEGMENT]))
+        segment = np.where(segment < 0, segments.index(NO_SEGMENT), segment)
     _require_few(len(arms), len(segments) - 1)
 
     blank = np.isnan(batch.x) if batch.x.ndim == 1 else np.zeros(len(batch.x), dtype=bool)

@@ -10,7 +10,6 @@ import numpy as np
 
 from credo.data.columns import label_of
 from credo.data.table import find_name
-from credo.distributions.continuous.gamma import Gamma
 from credo.errors import ParameterError, quoted
 from credo.numerics.arrays import Floats
 
@@ -30,8 +29,8 @@ def read_split(split: object) -> SplitPlan:
     >>> read_split("90/10"), read_split("old=2, new=1")
     ([90.0, 10.0], {'old': 2.0, 'new': 1.0})
     """
-    if split is None or (isinstance(split, str) and split in ("equal", "any")):
-        return split
+    if split is None or (isinstance(split, str) and split.lower() in ("equal", "any")):
+        return split and split.lower()
     with suppress(TypeError, ValueError):
         parts = split
         if isinstance(split, str):
@@ -69,7 +68,9 @@ def planned_shares(split: SplitPlan, arms: Sequence[str], sizes: Floats) -> dict
 
 def chi_squared_tail(statistic: float, df: float) -> float:
     """The p-value of a chi-squared statistic, or 1 if there is nothing to test."""
-    return float(Gamma(df / 2, rate=0.5).sf(max(statistic, 0.0))) if df > 0 else 1.0
+    from scipy.special import chdtrc  # As in comparison.py, it spares a command loading Numba.
+
+    return float(chdtrc(df, max(statistic, 0.0))) if df > 0 else 1.0
 
 
 def mismatch(sizes: Floats, shares: Floats) -> float:

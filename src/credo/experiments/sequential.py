@@ -89,4 +89,4 @@ def sample_size(
     rivals = len(shares) - 1
     score = sum(float(_STANDARD.quantile(1 - (1 - p) / rivals)) for p in (needed, power))
     variance = variances[0] / min(shares[:1] if rivals == 1 else shares)
-    return math.ceil(score**2 * (variance + variances[1] / min(shares[1:])) * sum(shares))
+    return math.ceil(max(score, 0) ** 2 * (variance + variances[1] / min(shares[1:])) * sum(shares))

@@ -9,6 +9,9 @@ import numpy as np
 from credo.data.read import as_chunks
 from credo.data.table import Table
 from credo.errors import ParameterError
+from credo.experiments.conventions import (
+    conventions_of,
+)
 from credo.experiments.marginal import fit_prior
 from credo.experiments.shrink_rows import ShrinkRoles
 from credo.experiments.shrinkage import Shrinkage
@@ -48,11 +51,12 @@ def shrink(
     if not named and by is not None:
         role = "trials" if all(tables.only([outcome]).each(partial(_is_binary, outcome))) else "se"
     roles = ShrinkRoles(role, outcome, sizes[role], weights, by)
-    groups, missing = roles.pool(tables)
+    groups, missing = roles.pool(tables, {})
     tallies = groups.only(roles.pooled.columns.used).map(roles.pooled.tallied)
     missing += sum(tallies.each(itemgetter(1)))
     fitted = fit_prior(roles.population, tallies.map(itemgetter(0)))
-    return Shrinkage(roles, fitted, float(prob), missing, groups)
+    conventions = conventions_of(tables, roles.columns.used, {})
+    return Shrinkage(roles, fitted, float(prob), missing, conventions, groups)
 
 
 def _is_binary(outcome: str, table: Table) -> bool:

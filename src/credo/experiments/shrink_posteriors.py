@@ -12,6 +12,9 @@ from credo.data.read import as_chunks
 from credo.data.table import Table
 from credo.distributions.core.univariate import Univariate
 from credo.errors import ParameterError
+from credo.experiments.conventions import (
+    Conventions,
+)
 from credo.experiments.marginal import FittedPrior
 from credo.experiments.shrink_rows import ShrinkRoles, distinct
 from credo.files import PathLike
@@ -28,7 +31,8 @@ class GroupPosteriors:
     roles: ShrinkRoles
     fitted: FittedPrior
     prob: float
-    missing: int = 0
+    missing: int
+    conventions: Conventions
     _groups: Chunks[Table] | None = None
 
     @property
@@ -61,7 +65,7 @@ class GroupPosteriors:
     def groups(self, new: Any = None) -> Chunks[Table]:
         """The chunks of ``new``, or else of the fitted table, with a row for each group."""
         if new is not None:
-            return self.roles.pool(as_chunks(new))[0]
+            return self.roles.pool(as_chunks(new), self.conventions)[0]
         if self._groups is None:
             raise ParameterError("A loaded prior holds no rows. Pass a table, as in table(data).")
         return self._groups
@@ -74,7 +78,7 @@ class GroupPosteriors:
 
     def estimates(self, table: Table) -> Floats:
         """The ``COLUMNS`` for a table of groups, which are NaN where a row lacks a value."""
-        batch = self.roles.pooled.read(table)
+        batch = self.roles.pooled.read(table.read_as(self.conventions))
         x, sizes, places = distinct(batch.x, batch.given)
         parts = map_blocks(lambda rows: self._of(x[rows], sizes[rows]), row_blocks(len(x), 1))
         found = np.concatenate(parts, axis=1)

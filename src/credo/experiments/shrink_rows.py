@@ -12,6 +12,9 @@ from credo.data.frames import frame_like
 from credo.data.read import as_chunks
 from credo.data.table import Table
 from credo.errors import FitError, quoted
+from credo.experiments.conventions import (
+    Conventions,
+)
 from credo.experiments.marginal import GroupTotals
 from credo.experiments.populations import POPULATIONS, GroupModel
 from credo.numerics.arrays import Floats, Integers
@@ -56,13 +59,14 @@ class ShrinkRoles(NamedTuple):
         self.population.check(batch)
         return batch._replace(given=self.population.sizes(batch.given))
 
-    def pool(self, tables: Chunks[Table]) -> tuple[Chunks[Table], int]:
+    def pool(self, tables: Chunks[Table], conventions: Conventions) -> tuple[Chunks[Table], int]:
         """A table with a row for each group, and how many rows were left out of it."""
         if self.by is None:
             return tables, 0
         counted = self.population.counted
         joined = partial(Learned.then, empty=Totals(0.0, np.zeros(2)) if counted else Moments())
-        sums, _, keys, missing = tables.only(self.columns.used).reduce(self._pool, joined)
+        work = partial(self._pool, conventions)
+        sums, _, keys, missing = tables.only(self.columns.used).reduce(work, joined)
         assert keys is not None
         if counted:
             x, size = sums.sums.reshape(-1, 2).T
@@ -82,8 +86,8 @@ class ShrinkRoles(NamedTuple):
             )
         return float(np.hypot.reduce(groups.sd * np.sqrt(groups.weight / freedom)))
 
-    def _pool(self, table: Table) -> Learned:
-        batch = self._sized(self.columns.read(table))
+    def _pool(self, conventions: Conventions, table: Table) -> Learned:
+        batch = self._sized(self.columns.read(table.read_as(conventions)))
         sums: Totals | Moments = Totals.of(batch, (batch.x, batch.given))
         if not self.population.counted and batch.groups is not None:
             sums = Moments.of_groups(batch.x, batch.groups, batch.count, batch.given * batch.counts)

@@ -5,6 +5,10 @@ from typing import TYPE_CHECKING, Any
 from credo.archive.saveable import Saveable
 from credo.display.summary import Summarised, Summary
 from credo.experiments import shrink_views
+from credo.experiments.conventions import (
+    restored_conventions,
+    saved_conventions,
+)
 from credo.experiments.marginal import FittedPrior
 from credo.experiments.populations import POPULATIONS
 from credo.experiments.shrink_posteriors import GroupPosteriors
@@ -33,7 +37,11 @@ class Shrinkage(GroupPosteriors, Summarised, Saveable):
 
     def _fields(self) -> dict[str, Any]:
         parts = {"roles": self.roles._asdict(), "fitted": self.fitted._asdict()}
-        return parts | {"prob": self.prob, "missing": self.missing}
+        return parts | {
+            "prob": self.prob,
+            "missing": self.missing,
+            **saved_conventions(self.conventions),
+        }
 
     @classmethod
     def _restore(cls, fields: dict[str, Any]) -> "Shrinkage":
@@ -46,7 +54,9 @@ class Shrinkage(GroupPosteriors, Summarised, Saveable):
         POPULATIONS[roles.role].distribution(fitted.mean, min(fitted.strength, 1.0))
         if fitted.doubts.ndim != 2 or len(fitted.doubts) != 4 or roles.outcome is None:
             raise ValueError("its prior is incomplete")
-        return cls(roles, fitted, fields["prob"], int(fields["missing"]))
+        return cls(
+            roles, fitted, fields["prob"], int(fields["missing"]), restored_conventions(fields)
+        )
 
     def __reduce__(self) -> tuple[Any, ...]:
         return self._restore, (self._fields(),)  # Work that goes to a cluster carries no rows.

@@ -5,19 +5,16 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from credo.data.cells import series_of
 from credo.data.columns import Labels, match_levels
+from credo.data.frames import kind_of
 from credo.data.table import Table
 from credo.numerics.arrays import Floats
 from credo.statistics.moments import Moments, Tally
 from credo.statistics.reading import read_weights
-
-if TYPE_CHECKING:
-    import polars as pl
 
 MOST_LEVELS = 200
 SKETCH = 256
@@ -131,7 +128,7 @@ class HeldValues:
         x, (floor, ceiling) = x.round() if self.whole else x, self.bounds
         return np.where(x <= floor, self.moments.low, np.where(x >= ceiling, self.moments.high, x))
 
-    def with_levels(self, table: Table, codes: Floats) -> "Labels | pl.Series":
+    def with_levels(self, table: Table, codes: Floats) -> object:
         """The table's column of text, in its own type, with these levels in its gaps."""
         own = table.labels(self.name, self.labels)
         gaps = np.flatnonzero(own.missing)
@@ -139,6 +136,10 @@ class HeldValues:
         if own.declared:
             filled = own.codes.copy()
             filled[gaps] = match_levels(chosen, own.levels)[0]
+            if kind_of(table.frame.native) == "pandas":  # Its categories need not be text.
+                array = table.answer({}, keep=True).iloc[:, table.names.index(self.name)].array
+                if len(getattr(array, "categories", ())) == len(own.levels):
+                    return array.from_codes(filled, dtype=array.dtype)
             return replace(own, codes=filled)
         texts = table.texts(self.name).clone().scatter(gaps, series_of("", chosen).cast(str))
         is_boolean = str(getattr(table.frame.cells(self.name), "dtype", "")) == "Boolean"

@@ -5,25 +5,21 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
-from credo.data.columns import Labels
 from credo.data.table import Table
 from credo.distributions.fitting.expectation_maximisation import State
 from credo.distributions.fitting.gaps import Gaps
 from credo.imputation.columns import HeldValues
 from credo.imputation.donors import donor_chances, quantiles
 from credo.imputation.model import Imputation, drawn
-from credo.numerics.arrays import Floats, Integers
+from credo.numerics.arrays import Floats
 from credo.numerics.row_blocks import map_blocks
 from credo.statistics.batch import Batch
 
-if TYPE_CHECKING:
-    import polars as pl
-
-FilledColumns: TypeAlias = "dict[str, Floats | Integers | Labels | pl.Series]"
+FilledColumns: TypeAlias = dict[str, object]
 
 
 def added_names(column: HeldValues) -> list[str]:
