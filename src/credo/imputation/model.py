@@ -105,12 +105,12 @@ class Imputer:
             )
         if np.isfinite(level_rows).any():
             # What the rows say nothing of, such as a rare level beside a gap, would never settle.
-            found = sample.climb(math.inf, None, None, _PASSES_WITH_LEVELS)
+            found = sample.run_em(math.inf, None, None, _PASSES_WITH_LEVELS)
             found = found._replace(slowness=min(found.slowness, _SLOWNESS_WITH_LEVELS))
         elif heavy:
             found = sample.best_student(None, None, None)
         else:
-            found = sample.climb(math.inf, None, None)
+            found = sample.run_em(math.inf, None, None)
         # A row tells less where its predictors are missing too, so count the rows of each pair.
         paired = (sample.together.sum(axis=1) - held) / (data.size - 1) if data.size > 1 else held
         self.model = Imputation(sample.settled(found), paired)

@@ -40,7 +40,7 @@ def estimate_normal(
     sample.require_width(MOST_COLUMNS)
     moments = data.moments()
     if not (moments.finite and abs(moments.root).max() < 1e150):
-        state = sample.settled(sample.climb(math.inf, mean, cov))
+        state = sample.settled(sample.run_em(math.inf, mean, cov))
         most = sample.together.max() if lost else 1.0
         return state.centre, state.matrix.scaled(most / _spare(most, lost))
     require_weight(moments.weight, sample.owner)
@@ -144,7 +144,7 @@ class Sample:
                 'that the rows are on the first axis, or fit a normal with structure="diagonal".'
             )
 
-    def climb(
+    def run_em(
         self,
         df: float | None,
         centre: Floats | None,
@@ -173,15 +173,15 @@ class Sample:
     def best_student(
         self, df: float | None, loc: Floats | None, scale: PositiveDefinite | None
     ) -> EmResult:
-        found = self.climb(df, loc, scale)
+        found = self.run_em(df, loc, scale)
         if df is not None or found.collapsed is not None:
             return found
         if found.state.df < MOST_DF:
             # A normal converges slowly on heavy tails, but its height is soon near enough.
-            limit = self.climb(math.inf, loc, scale, passes=60)
+            limit = self.run_em(math.inf, loc, scale, passes=60)
             if limit.collapsed is not None or limit.loglik <= found.loglik:
                 return found
-        return self.climb(math.inf, loc, scale)
+        return self.run_em(math.inf, loc, scale)
 
     def _require_pairs(self) -> None:
         for i, j in np.argwhere(self.together == 0)[:1]:
