@@ -1,184 +1,415 @@
-"""Average predictions over a table in which one column has been changed."""
+"""The one pipeline of marginal standardisation: make rows, predict draws, and average them.
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import partial
-from itertools import pairwise
-from typing import NamedTuple
+Means, curves and effects choose the scenarios, and compare what comes back.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from itertools import pairwise, product
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from credo.analysis.draws import in_blocks
-from credo.analysis.population import Population, read
+from credo.analysis.estimates import Label, heading, require_few
+from credo.analysis.identification import twin_points
+from credo.analysis.population import Population, beside_predictors, read, subsample, table_of
+from credo.analysis.scenarios import Change, Extent, listed, set_values, values_of
+from credo.analysis.surrogate import across_draws
 from credo.data.chunks.base import Chunks
-from credo.data.columns import Labels, Numbers
+from credo.data.columns import Codes, Column, Labels, Numbers
 from credo.data.parsing.typed import date_label
-from credo.data.table import Table
+from credo.data.table import Table, find_name
 from credo.display.summary import number
-from credo.errors import LimitError, quoted
+from credo.errors import LimitError, ParameterError, quoted, require_choice
 from credo.formula.design import Encoded
-from credo.numerics.arrays import Floats
+from credo.numerics.arrays import Floats, tails
+from credo.numerics.keywords import require_names
 from credo.numerics.threads import ranges
 from credo.progress import progress
-from credo.regression.linear import LinearPredictors
+from credo.regression.fit import FittedRegression
+from credo.regression.linear import LinearPredictors, group_terms
 from credo.regression.model import Model
+from credo.regression.response import Response, node_count
 
-MOST_LEVELS = 200
-_MOST_VALUES = 12  # A number with more distinct values is split at its quartiles.
+MOST_COMBINATIONS = 1_000_000
+_MOST_VALUES = 12  # A number with more distinct values is taken at its quartiles.
 _SLAB = 512  # Draws at a time, so that their coefficients stay in the cache.
+_SAMPLE, _LONG_CURVE, _MOST_NUMBERS = 5000, 12, 2**25
+
+_GROUP_REMARKS = {
+    "average": "These average over the distribution of groups, so the intervals are for groups at "
+    'large. For the fitted groups, as in poststratification, use groups="own".',
+    "own": "Each row keeps its own group's effects, so the intervals are for these groups alone.",
+    "new": "These are for one new group, so the intervals include the spread between groups.",
+    "typical": "These are for a typical group, whose effects are 0.",
+}
 
 
-class Change(NamedTuple):
-    """Set ``name`` to ``value`` in every row, or else add ``shift`` to it.
+class Request(NamedTuple):
+    """The keywords that all averages share, as the user gave them."""
 
-    With a ``scale``, the shift is a tiny step each way, and the prediction is divided by the
-    distance between those. Two such changes, of shift 1 and -1, differ by the slope.
-    """
-
-    name: str
-    value: float | str | None = None
-    shift: float = 0.0
-    scale: float = 0.0
-
-    def applied(self, table: Table) -> tuple[Table, Floats | float]:
-        """The changed table, and what multiplies each row's prediction."""
-        if isinstance(self.value, str):
-            level = Labels(np.zeros(table.rows, np.int32), (self.value,))
-            return table.replace(self.name, level), 1.0
-        column = table.numbers(self.name)
-        x = column.values
-        factor: Floats | float = 1.0
-        if self.value is not None:
-            x = np.full(table.rows, self.value)
-        elif self.scale:
-            # Steps shrink with x, so that they stay on its side of 0, as a logarithm needs.
-            step = np.clip(1e-5 * abs(x), 1e-8 * self.scale, 1e-5 * self.scale)
-            step = np.maximum(step, np.spacing(abs(x)))
-            x, factor = x + self.shift * step, 1 / ((x + step) - (x - step))
-        else:
-            x = x + self.shift
-        return table.replace(self.name, Numbers(x, column.dated)), factor
+    by: str | Sequence[str] | None = None
+    within: str | Sequence[str] | None = None
+    at: Mapping[str, Any] | None = None
+    over: str = "rows"
+    groups: str | None = None
+    data: Any = None
+    weights: str | None = None
+    prob: float = 0.95
 
 
-@dataclass(frozen=True)
-class Split:
-    """Rows set apart by a column's levels, or by the ranges between its ``edges``."""
+class Strata(NamedTuple):
+    """Rows set apart by each column's levels, or by the ranges between its edges."""
 
-    name: str | None = None
-    edges: tuple[float, ...] = ()
+    edges: dict[str, tuple[float, ...]]
 
-    @classmethod
-    def of(cls, model: Model, sample: Table, name: str | None) -> "Split":
-        column = None if name is None else read(model, sample, name)
-        if not isinstance(column, Numbers) or len(np.unique(column.values)) <= _MOST_VALUES:
-            return cls(name)
-        edges = np.quantile(column.values, [0.25, 0.5, 0.75], method="inverted_cdf")
-        return cls(name, tuple(np.unique(edges).tolist()))
-
-    def labels(self, model: Model, table: Table) -> Labels:
-        if self.name is None:
-            return Labels(np.zeros(table.rows, np.int32), ("",))
-        column = read(model, table, self.name)
-        if not self.edges:
-            return (column if isinstance(column, Labels) else table.labels(self.name)).used()
+    def labels(self, model: Model, table: Table, name: str) -> Labels:
+        column, edges = read(model, table, name), self.edges[name]
+        if not edges:
+            return (column if isinstance(column, Labels) else table.labels(name)).used()
         assert isinstance(column, Numbers)
-        reach = (self.edges[-1] - self.edges[0]) / 10
-        ends = [date_label(end) if column.dated else number(end, reach) for end in self.edges]
+        reach = (edges[-1] - edges[0]) / 10
+        ends = [date_label(end) if column.dated else number(end, reach) for end in edges]
         inner = (f"over {low}, to {high}" for low, high in pairwise(ends))
-        codes = np.searchsorted(self.edges, column.values).astype(np.int32)
+        codes = np.searchsorted(edges, column.values).astype(np.int32)
         return Labels(codes, (f"up to {ends[0]}", *inner, f"over {ends[-1]}"))
 
+    def of(self, model: Model, table: Table) -> tuple[list[tuple[str, ...]], Codes]:
+        """The strata that have rows, and each row's position among them."""
+        columns = [self.labels(model, table, name) for name in self.edges]
+        first, codes = _distinct([own.codes for own in columns], table.rows)
+        return [tuple(own.levels[own.codes[row]] for own in columns) for row in first], codes
 
-class _Layout(NamedTuple):
-    """What a chunk needs to know of the averages, which a cluster can be sent."""
 
-    split: Split
-    levels: tuple[str, ...]
-    outcomes: int
+def _distinct(columns: Sequence[np.ndarray], rows: int) -> tuple[np.ndarray, Codes]:
+    """A row for each distinct combination, in sorted order, and each row's position among them."""
+    first, codes = np.zeros(min(rows, 1), np.intp), np.zeros(rows, np.intp)
+    for column in columns:
+        own = np.unique(column, return_inverse=True)[1]
+        _, first, codes = np.unique(codes * rows + own, return_index=True, return_inverse=True)
+    return first, codes.astype(np.int32)
+
+
+class _Cells(NamedTuple):
+    """Rows to average, with each one's weight and the position of its stratum."""
+
+    table: Table
+    weights: Floats
+    codes: Codes
 
 
 @dataclass(frozen=True, eq=False)
 class Averages:
-    """Averages over ``people``, within each of ``levels``, which have these total ``weights``."""
+    """Averages over ``people`` within ``strata``, with columns set to each combination of ``held``.
 
-    model: Model
+    ``sample`` is a spread of the rows, which only chooses values and fills plots.
+    """
+
+    fit: FittedRegression
+    request: Request
+    response: Response
+    rows: Chunks[Table]
     people: Chunks[Population]
-    split: Split
-    levels: tuple[str, ...]
-    weights: Floats
-    rows: int
+    sample: Table
+    held: dict[str, list[Label]]
+    strata: Strata
 
     @classmethod
-    def of(cls, model: Model, people: Chunks[Population], split: Split) -> "Averages":
-        weights: dict[str, float] = {}
-        rows = 0
-        for count, found in people.each(partial(_weights, model, split)):
-            rows += count
-            for level, weight in found.items():
-                weights[level] = weights.get(level, 0.0) + weight
-        weights = {level: weight for level, weight in weights.items() if weight}
-        if len(weights) > MOST_LEVELS:
-            raise LimitError(
-                f"{quoted([split.name])} has {len(weights):,} levels, and by= takes at most "
-                f"{MOST_LEVELS}. Choose a coarser column, or pass some of the rows as data=."
+    def of(
+        cls, fit: FittedRegression, focal: Sequence[str], scale: str, request: Request
+    ) -> "Averages":
+        """Make the rows. A predictor in ``by`` is set, if there is a ``focal`` column to compare."""
+        model, variables = fit.model, fit.model.design.variables
+        require_choice("set of rows", request.over, ("rows", "balanced"))
+        require_names(weights=request.weights)
+        tails(request.prob)
+        rows, at = fit.rows(request.data), set_values(model.design, request.at)
+        by, within = (
+            [find_name(name, [*variables]) or name for name in listed(key, names)]
+            for key, names in (("by", request.by), ("within", request.within))
+        )
+        settable = {name for name, own in variables.items() if own.kind != "group"} - {*focal}
+        settable = settable if focal or request.over == "balanced" else {*at}
+        held = [name for name in dict.fromkeys([*by, *at]) if name in settable]
+        apart = [name for name in dict.fromkeys([*by, *within]) if name not in held]
+        response = Response.checked(model, scale, request.groups or "average")
+        response = replace(response, own=frozenset(apart if request.groups is None else ()))
+        if request.over == "balanced" and (apart or response.groups == "own"):
+            raise ParameterError(
+                'over="balanced" makes its own rows, which have no group and no column outside '
+                f'the formula. Use over="rows", or leave out {quoted(apart or ["own"])}.'
             )
-        return cls(model, people, split, tuple(weights), np.array([*weights.values()]), rows)
+        absent = {
+            name: variables[name].levels
+            for name in (*focal, *held)
+            if not rows.find(name) and (variables[name].levels or name in at)
+        }
+        others = [*apart, *filter(None, [request.weights])]
+        used = [*filter(rows.find, [*variables, *beside_predictors(model)]), *others]
+        people = rows.only(used).map(partial(_people, response, absent, apart, request.weights))
+        sample = subsample(model, people, apart, _SAMPLE, least=1000).table
+        values = {name: at.get(name) or _usual(model, sample, name) for name in held}
+        edges = {name: _quartiles(read(model, sample, name)) for name in apart}
+        return cls(fit, request, response, rows, people, sample, values, Strata(edges))
+
+    @cached_property
+    def _census(self) -> tuple[int, list[tuple[str, ...]]]:
+        counts, found = zip(*self.people.each(partial(_census, self.response, self.strata)))  # noqa: B905
+        return sum(counts), list(dict.fromkeys(level for part in found for level in part))
+
+    @property
+    def levels(self) -> list[tuple[str, ...]]:
+        """The strata that have rows."""
+        return self._census[1]
+
+    def extents(self, names: Sequence[str]) -> dict[str, Extent]:
+        """The mean and range of some numbers, over all the rows."""
+        parts = np.array(list(self.people.each(partial(_extents, names)))).reshape(
+            -1, len(names), 4
+        )
+        return {
+            name: Extent(float(own[0].sum() / own[1].sum()), own[2].min(), own[3].max())
+            for name, own in zip(names, parts.transpose(1, 2, 0), strict=True)
+        }
 
     @property
     def outcomes(self) -> tuple[str, ...]:
         """The levels that each have a probability, or one blank where there is a single mean."""
-        return self.model.family.levels if self.model.family.categorical else ("",)
+        return self.fit.levels if self.fit.model.family.categorical else ("",)
 
-    def under(self, changes: Sequence[Change], draws: Floats) -> Floats:
-        """The average prediction under each change, as (changes, levels, outcomes, S)."""
-        layout = _Layout(self.split, self.levels, len(self.outcomes))
-        pieces = (draws[:, slice(*piece)].copy() for piece in ranges(draws.shape[1], _SLAB))
-        work = partial(
-            _sums, [LinearPredictors(self.model, each) for each in pieces], layout, changes
+    @cached_property
+    def _points(self) -> tuple[Floats, tuple[str, ...]]:
+        return twin_points(self.fit, self.rows)
+
+    @cached_property
+    def _encoded(self) -> Encoded:
+        return self.response.encode(self.sample)
+
+    def about(self, title: str) -> dict[str, Any]:
+        """The fields of any estimates that are made of these averages."""
+        response, weights = self.response, self.request.weights
+        over = f"{self._census[0]:,} rows" + f", weighted by {weights}" * bool(weights)
+        if self.request.over == "balanced":
+            over = "all combinations of the other factors, with numbers at their means"
+        terms = [own.term for own in self.fit.model.covariances]
+        kept = dict.fromkeys(term.name for term in terms if response.own and response.keeps(term))
+        remarks = [f"Each row keeps its own effects of {quoted(kept)}."] * bool(kept)
+        remarks += [_GROUP_REMARKS[response.groups]] * any(own.name not in kept for own in terms)
+        return {
+            "fit": self.fit,
+            "rows": self.rows,
+            "title": f"{title} {response.words()}, over {over}",
+            "prob": self.request.prob,
+            "median": bool(self.fit.model.covariances or response.transform)
+            and bool(response.unstable(self._encoded).any()),
+            "remarks": (*remarks, *self._points[1]),
+        }
+
+    def labels(
+        self, first: Mapping[str, Sequence[Label]], count: int
+    ) -> tuple[dict[str, list[Label]], tuple[str, ...]]:
+        """The labels of ``count`` scenarios' averages, and the names of those for ``by``."""
+        keys = tuple(heading(name, [*first]) for name in (*self.held, *self.strata.edges))
+        cells = product(range(count), product(*self.held.values()), self.levels, self.outcomes)
+        rows = [(*(own[j] for own in first.values()), *a, *b, c) for j, a, b, c in cells]
+        columns = map(list, zip(*rows, strict=True))
+        names = [*first, *keys] + ["outcome"] * self.fit.model.family.categorical
+        return dict(zip(names, columns, strict=False)), keys
+
+    def under(self, changes: Sequence[Change], budget: float) -> tuple[Floats, int]:
+        """The average under each change, and the step between the draws that it has.
+
+        The axes are the changes, the rest of ``labels``, and the columns of ``Estimates.values``.
+        ``budget`` is the number of predictions past which draws are interpolated or thinned.
+        """
+        model, response = self.fit.model, self.response
+        combinations = math.prod(map(len, self.held.values()))
+        require_few(count := len(changes) * combinations * len(self.levels) * len(self.outcomes))
+        fixed = [dict(zip(self.held, own, strict=True)) for own in product(*self.held.values())]
+        scenarios = [(change, others) for change in changes for others in fixed]
+        every = self._cells(changes)
+        cells, rows = every, sum(every.each(_length))
+        if rows > _SAMPLE and len(changes) > _LONG_CURVE and not self.strata.edges:
+            few = Chunks[Population]([Population(self.sample, np.ones(self.sample.rows))], ())
+            cells, rows = replace(self, people=few)._cells(changes), self.sample.rows
+
+        def figures(draws: Floats, over: Chunks[_Cells] = cells, at_large: bool = False) -> Floats:
+            slabs = [draws[:, slice(*piece)].copy() for piece in ranges(draws.shape[1], _SLAB)]
+            work = partial(_sums, response, slabs, scenarios, len(self.levels), at_large)
+            sums, weights = map(sum, zip(*over.each(work), strict=True))
+            means = np.asarray(sums) / np.asarray(weights)[:, None, None]
+            return np.asarray(means.reshape(len(changes), -1, draws.shape[1]))
+
+        draws = self.fit.answer.centred.swapaxes(1, 2).reshape(len(self.fit.answer.centred), -1)
+        cost, used = rows * len(scenarios) * len(self.outcomes), np.ones(len(draws), dtype=bool)
+        for term in group_terms(model, self._encoded) if model.covariances else ():
+            used[term.covariance.effects] = response.keeps(term.covariance.term)
+        if not response.affine and response.groups == "average" and model.covariances:
+            cost *= node_count(LinearPredictors(model, draws))
+        most = _MOST_NUMBERS // count
+        found, step = across_draws(figures, draws, used, cost, budget, most, response.affine)
+        twins = self._points[0]
+        if self.fit.answer.estimate is None and cells is every and not np.ptp(twins, axis=1).any():
+            return np.concatenate([found[..., [0, 0]], found], axis=-1), step
+        points = figures(twins, every, at_large=True)
+        if cells is not every:  # The sample gave the spread, and all the rows give the level.
+            rough, exact = figures(twins[:, :1], at_large=True), points[..., :1]
+            scaled = not response.affine and (rough > 0).all()
+            found = found * (exact / rough) if scaled else found + (exact - rough)
+        return np.concatenate([points, found], axis=-1), step
+
+    def _cells(self, changes: Sequence[Change]) -> Chunks[_Cells]:
+        variables, name = self.fit.model.design.variables, changes[0].name
+        moves = name is not None and changes[0].value is None
+        free = [own for own in variables if own not in self.held and (moves or own != name)]
+        if self.request.over == "balanced":
+            table = self._grid([own for own in free if variables[own].kind == "factor"])
+            return Chunks([_Cells(table, np.ones(table.rows), np.zeros(table.rows, np.int32))], ())
+        if self.response.groups == "own" or self.response.own:  # Any column may define groups.
+            free = [*variables]
+        else:
+            free = [own for own in free if variables[own].kind != "group"]
+        present = name if moves else None
+        trials = self.fit.model.trials if self.request.weights is None else None
+        options = self.response, self.strata, self.levels, free, present, trials
+        return self.people.map(partial(_collapsed, *options))
+
+    def _grid(self, factors: Sequence[str]) -> Table:
+        """The reference grid: every combination of the ``factors``, with numbers at their means."""
+        variables = self.fit.model.design.variables
+        shape = [len(variables[name].levels) for name in factors]
+        if (rows := math.prod(shape)) > MOST_COMBINATIONS:
+            raise LimitError(
+                f"The other factors have {rows:,} combinations, and the limit is "
+                f'{MOST_COMBINATIONS:,}. Use over="rows".'
+            )
+        codes = dict(zip(factors, np.indices(shape, np.int32).reshape(-1, rows), strict=True))
+        numbers = [name for name, own in variables.items() if own.kind == "number"]
+        extents = self.extents(numbers) if numbers else {}
+        columns: dict[str, Column] = {
+            name: Numbers(np.full(rows, extents[name].mean), own.dated)
+            if name in extents
+            else Labels(codes.get(name, np.zeros(rows, np.int32)), own.levels, declared=True)
+            for name, own in variables.items()
+        }
+        return table_of(columns, rows)
+
+
+def _quartiles(column: Column) -> tuple[float, ...]:
+    """Those of a number with many values, and otherwise none."""
+    if not isinstance(column, Numbers) or len(np.unique(column.values)) <= _MOST_VALUES:
+        return ()
+    edges = np.nanquantile(column.values, [0.25, 0.5, 0.75], method="inverted_cdf")
+    return tuple(np.unique(edges).tolist())
+
+
+def _usual(model: Model, sample: Table, name: str) -> list[Label]:
+    return [*_quartiles(read(model, sample, name))] or values_of(model.design, sample, name)
+
+
+def _people(
+    response: Response,
+    absent: Mapping[str, tuple[str, ...]],
+    apart: Sequence[str],
+    weights: str | None,
+    table: Table,
+) -> Population:
+    """A column that will be set in every row may be ``absent`` from the table."""
+    table, variables = response.completed(table), response.model.design.variables
+    for name, levels in absent.items():
+        ones = Numbers(np.ones(table.rows), variables[name].dated)
+        table = table.replace(
+            name, Labels(np.zeros(table.rows, np.int32), levels) if levels else ones
         )
-        return np.asarray(sum(self.people.each(work)) / self.weights[:, None, None])
+    return Population.of(response.model, apart, weights, table)
 
 
-def _counted(model: Model, people: Population) -> Floats:
-    """A row counts once for each of its trials, as it would if they were rows of their own."""
-    if model.trials and people.table.find(model.trials):
-        return people.weights * np.nan_to_num(people.table.numbers(model.trials).values, nan=1.0)
-    return people.weights
+def _census(
+    response: Response, strata: Strata, people: Population
+) -> tuple[int, list[tuple[str, ...]]]:
+    return people.table.rows, strata.of(response.model, people.table)[0]
 
 
-def _weights(model: Model, split: Split, people: Population) -> tuple[int, dict[str, float]]:
-    labels = split.labels(model, people.table)
-    sums = np.bincount(labels.codes, _counted(model, people), len(labels.levels))
-    return people.table.rows, dict(zip(labels.levels, sums.tolist(), strict=True))
+def _extents(names: Sequence[str], people: Population) -> list[tuple[float, ...]]:
+    found = []
+    for name in names:
+        x = people.table.numbers(name).values
+        x, weights = x[~np.isnan(x)], people.weights[~np.isnan(x)]
+        found.append((weights @ x, weights.sum(), x.min(initial=np.inf), x.max(initial=-np.inf)))
+    return [*found]
+
+
+def _length(cells: _Cells) -> int:
+    return cells.table.rows
+
+
+def _collapsed(
+    response: Response,
+    strata: Strata,
+    levels: list[tuple[str, ...]],
+    free: Sequence[str],
+    present: str | None,
+    trials: str | None,
+    people: Population,
+) -> _Cells:
+    """The rows that have the column ``present``, as one where they agree in the ``free`` ones.
+
+    A row counts once for each of its ``trials``, as it would if they were rows of their own.
+    """
+    model, (table, weights) = response.model, people
+    if trials and table.find(trials):
+        weights = weights * np.nan_to_num(table.numbers(trials).values, nan=1.0)
+    if present and (gaps := table.numbers(present).missing).any():
+        table, weights = table.take(~gaps), weights[~gaps]
+    (own, codes), places = strata.of(model, table), {level: j for j, level in enumerate(levels)}
+    codes = np.array([places[level] for level in own], np.int32)[codes]
+    columns = (read(model, table, name) for name in free)
+    keys = [column.values if isinstance(column, Numbers) else column.codes for column in columns]
+    if any(len(np.unique(key[:_SAMPLE])) > len(key[:_SAMPLE]) / 2 for key in keys):
+        return _Cells(table, weights, codes)
+    first, merged = _distinct([codes, *keys], table.rows)
+    return _Cells(table.take(first), np.bincount(merged, weights).astype(np.float64), codes[first])
 
 
 def _sums(
-    linears: Sequence[LinearPredictors],
-    layout: _Layout,
-    changes: Sequence[Change],
-    people: Population,
-) -> Floats:
-    model, (split, levels, outcomes) = linears[0].model, layout
-    labels = split.labels(model, people.table)
-    known = np.array([levels.index(own) if own in levels else -1 for own in labels.levels], int)
-    codes, counted = known[labels.codes], _counted(model, people)
+    response: Response,
+    slabs: Sequence[Floats],
+    scenarios: Sequence[tuple[Change, dict[str, Label]]],
+    levels: int,
+    at_large: bool,
+    cells: _Cells,
+) -> tuple[Floats, Floats]:
+    """The weighted sums (scenarios, strata, outcomes, S), and the weight of each stratum."""
+    model = response.model
+    outcomes = len(model.family.levels) if model.family.categorical else 1
+    if scenarios[0][0].reach and response.affine and model.design.intercept is not None:
+        # The intercept cancels, and a large one would take a slope's digits with it.
+        others = np.arange(len(slabs[0])) != model.main.coefficients[0, model.design.intercept]
+        slabs = [np.where(others[:, None], slab, 0.0) for slab in slabs]
+    linears = [LinearPredictors(model, slab, seed) for seed, slab in enumerate(slabs)]
 
     def summed(linear: LinearPredictors, encoded: Encoded, weights: Floats) -> Floats:
-        count = linear.draws.shape[1]
+        total = np.zeros((levels, outcomes, count := linear.draws.shape[1]))
 
-        def block(rows: slice) -> Floats:
-            means = linear.mean(encoded, rows)
-            shares = (codes[rows] == np.arange(len(levels))[:, None]) * weights[rows]
-            return np.asarray(shares @ means.reshape(outcomes, -1, count)).swapaxes(0, 1)
+        def block(rows: slice) -> tuple[np.ndarray, Floats]:
+            own = np.unique(cells.codes[rows]) if levels > 1 else np.zeros(1, np.intp)
+            means = response(linear, encoded, rows).reshape(outcomes, -1, count)
+            return own, ((cells.codes[rows] == own[:, None]) * weights[rows]) @ means
 
-        blocks = in_blocks(block, encoded.rows, outcomes * count)
-        return sum(blocks, start=np.zeros((len(levels), outcomes, count)))
+        for own, sums in in_blocks(block, encoded.rows, outcomes * count):
+            total[own] += sums.swapaxes(0, 1)
+        return total
 
-    sums = []
+    found = np.zeros((len(scenarios), levels, outcomes, sum(slab.shape[1] for slab in slabs)))
     with progress("Averaging predictions") as report:
-        for done, change in enumerate(changes):
-            report(done / len(changes))
-            table, factor = change.applied(people.table)
-            encoded, weights = model.design.encode(table, fitting=False), counted * factor
-            sums.append(np.dstack([summed(linear, encoded, weights) for linear in linears]))
-    return np.array(sums)
+        for done, (change, fixed) in enumerate(scenarios):
+            report(done / len(scenarios))
+            for changes, factor in change.applied(cells.table):
+                encoded = response.encode(cells.table, {**fixed, **changes})
+                encoded = response.at_large(encoded) if at_large else encoded
+                weights = cells.weights * factor
+                found[done] += np.dstack([summed(own, encoded, weights) for own in linears])
+    return found, np.bincount(cells.codes, cells.weights, levels).astype(np.float64)

@@ -1,231 +1,213 @@
-"""Average effects on the outcome's own scale, found by changing the data and predicting again."""
+"""Average marginal effects and contrasts, found by changing the data and predicting again."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
-from itertools import product
-from typing import TYPE_CHECKING, Any, NamedTuple, cast
+from numbers import Real
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from credo.analysis.averages import Averages, Change, Split
-from credo.analysis.contrasts import chosen_variables, contrasts_of
-from credo.analysis.population import people_of, spread_of
-from credo.analysis.result import Result, bound_names, interval_text
-from credo.analysis.surrogate import across_draws
-from credo.display.summary import Block, Table, cell, chance
-from credo.errors import ParameterError, require_choice
-from credo.inference.results import mean_and_sd, quantiles
-from credo.numerics.arrays import Floats, tails
+from credo.analysis.averages import Averages, Request
+from credo.analysis.estimates import COMPARISONS, POINTS, Estimates, Label, compared
+from credo.analysis.plots import plot_intervals
+from credo.analysis.result import interval_text
+from credo.analysis.scenarios import (
+    Change,
+    chosen_variables,
+    listed,
+    slope,
+    value_of,
+    value_text,
+    values_of,
+)
+from credo.display.summary import Block
+from credo.errors import ParameterError, quoted, require_choice
+from credo.formula.design import Variable
 from credo.regression.fit import FittedRegression
-from credo.regression.model import Model
-from credo.regression.predict import quantile_multiple
+from credo.regression.response import Response
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+    from matplotlib.axes import Axes
 
-    from credo.analysis.methods import Regression
-
-SCALES = {"difference": "Average effects on", "ratio": "Ratios of", "odds": "Odds ratios for"}
-_SAMPLE, _MOST_SENTENCES, _BUDGET = 20_000, 6, 2**27
+_TITLES = {"ratio": "Ratios of", "odds": "Odds ratios for"}
+_MOST_SENTENCES, _BUDGET = 6, 2**27
 
 
-class _Row(NamedTuple):
-    variable: str
-    contrast: str
-    by: str
-    outcome: str
-    phrase: str
-    step: float
+class Contrast(NamedTuple):
+    """A short ``label`` for a table, and a ``phrase`` that can begin a sentence.
 
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Effects(Result):
-    """One row for each contrast, level of ``by`` and level of the outcome.
-
-    ``sentences`` says each row in words, and ``draws`` is (rows, S). ``p_positive`` is the
-    probability that the prediction rises.
+    The phrase for a slope speaks of ``units``, a round number that suits the variable's spread.
     """
 
-    by: str | None
-    scale: str
-    prob: float
-    count: int
-    sentences: tuple[str, ...]
-    draws: Floats
+    variable: str
+    label: str
+    phrase: str
+    units: float = 1.0
 
-    def record(self) -> dict[str, Any]:
-        about = {"by": self.by, "scale": self.scale, "prob": self.prob}
-        return super().record() | about | {"sentences": self.sentences}
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Effects(Estimates):
+    """One row for each contrast, level of ``by`` and level of the outcome.
+
+    ``p_positive`` is the probability that the prediction rises.
+    """
+
+    contrasts: Sequence[Contrast]
+    response: Response
+    scale: str
 
     @property
-    def notes(self) -> list[str]:
-        note = (
-            "Note: each row keeps its own group's effects, so the intervals are for these groups. "
-            "For groups at large, see the coefficients."
-        )
-        return [note] if self.fit.model.design.groups else []
+    def _headings(self) -> Mapping[str, str]:
+        return {self.axes[0]: "by"} if len(self.axes) == 1 else {}
 
-    def figures(self) -> Table:
-        """The table that the summary prints."""
-        labels = [
-            name for name in ("variable", "contrast", "by", "outcome") if name in self.columns
-        ]
-        header = [{"variable": "", "by": self.by or ""}.get(name, name) for name in labels]
-        figures = [name for name in self.columns if name not in labels]
-        header += [*figures[:2], *bound_names(self.prob), "P(rise)"][: len(figures)]
-        sds = self.columns[figures[1]]
-        cells = [list(map(cell, self.columns[name], sds)) for name in figures[:4]]
-        cells += [list(map(chance, self.columns[name])) for name in figures[4:]]
-        rows = zip(*(self.columns[name] for name in labels), *cells, strict=True)
-        return Table(header, list(rows), labels=len(labels))
+    @property
+    def _ends(self) -> np.ndarray:
+        ends = np.array([self["estimate"], self["lower"], self["upper"]])
+        return np.asarray(ends * [contrast.units for contrast in self.contrasts])
+
+    @property
+    def sentences(self) -> tuple[str, ...]:
+        """Each row in words."""
+        return tuple(self._sentence(row, *ends) for row, ends in enumerate(self._ends.T.tolist()))
+
+    def _sentence(self, row: int, middle: float, lower: float, upper: float) -> str:
+        start, outcomes = self.contrasts[row].phrase, self.labels.get("outcome")
+        target = self.response.words(str(outcomes[row]) if outcomes else "")
+        if places := [f"{key} is {self.text(key, self.labels[key][row])}" for key in self.axes]:
+            start = f"Where {' and '.join(places)}, {start[0].lower()}{start[1:]}"
+        if math.isnan(middle):
+            return f"{start} has an effect that the data cannot identify."
+        doubt = ", so the direction is not clear" * (lower < (self.null or 0) < upper)
+        verb = "multiplies" if self.null else "changes"
+        amount = "+" * (middle > 0 and not self.null) + interval_text(
+            middle, lower, upper, self.prob
+        )
+        return f"{start} {verb} {'the odds behind ' * (self.scale == 'odds')}{target} by {amount}{doubt}."
+
+    def record(self) -> dict[str, Any]:
+        by = self.axes[0] if len(self.axes) == 1 else self.axes or None
+        return super().record() | {"by": by, "scale": self.scale, "sentences": self.sentences}
 
     def _describe(self) -> tuple[str, list[Block]]:
-        title = f"{SCALES[self.scale]} {predicted(self.fit.model)}, over {self.count:,} rows"
-        words = self.sentences if len(self.sentences) <= _MOST_SENTENCES else ()
-        return title, [self.figures(), *words, *self.notes]
+        words = self.sentences if len(self) <= _MOST_SENTENCES else ()
+        return self.title, [self.figures(), *words, *self.notes]
 
-    def plot(self) -> "Figure":
-        """The average prediction as each variable changes, with bands."""
-        variables = list(dict.fromkeys(self.columns["variable"]))
-        figure: Figure = cast("Regression", self.fit).plot(
-            "effects", variables, by=self.by, data=self.rows, prob=self.prob
-        )
-        return figure
-
-
-def predicted(model: Model, level: str = "") -> str:
-    """What a prediction is, in a few words."""
-    family, outcome = model.family, model.design.outcome_name
-    if model.trials:
-        return f"the chance that a trial counts in {outcome}"
-    if family.categorical and not level:
-        return f"the probability of each level of {outcome}"
-    if family.levels:
-        return f"P({outcome} = {level or family.levels[1]})"
-    return f"the {family.centre} of {outcome}"
+    def plot(self, ax: "Axes | None" = None) -> Any:
+        """A figure of each contrast with its interval, or the axes if they were given."""
+        keys, names = [*self.labels][2:], []
+        for row, (variable, label, _, units) in enumerate(self.contrasts):
+            amount = label if units == 1 else f"per {units:,.10g} {label.split()[-1]}s"
+            places = (f", {key} {self.text(key, self.labels[key][row])}" for key in keys)
+            names.append(f"{variable}: {amount}{''.join(places)}")
+        title = f"{self.title.partition(', over')[0]}, with {100 * self.prob:.4g}% intervals"
+        middle, lower, upper = self._ends
+        axes = plot_intervals(names, middle, lower, upper, title, ax, self.null)
+        return axes.figure if ax is None else axes
 
 
 def effects(
-    fit: FittedRegression,
-    names: Any,
-    by: str | None,
-    change: Any,
-    between: Any,
-    scale: str,
-    data: Any,
-    prob: float,
+    fit: FittedRegression, names: Any, change: Any, between: Any, scale: str, request: Request
 ) -> Effects:
-    model, design = fit.model, fit.model.design
-    variables = chosen_variables(design, names, by)
-    _check_request(model, len(variables), by, change, between, scale)
-    tails(prob)
-    rows, others = fit.rows(data), [] if by is None else [by]
-    people = people_of(model, others, rows)
-    sample = spread_of(model, people, others, _SAMPLE, least=1000).table
-    averages = Averages.of(model, people, Split.of(model, sample, by))
-
-    additive, labels, found = scale == "difference", list[_Row](), []
-    for variable in variables:
-        own = contrasts_of(design, variable, sample, change, between, slopes=additive)
-        figures = partial(_contrasted, averages, own.changes, scale)
-        found.append(estimated(fit, averages, figures, len(own.changes), _BUDGET, additive))
-        cells = product(range(len(own.labels)), averages.levels, averages.outcomes)
-        labels += [
-            _Row(variable.name, own.labels[j], level, outcome, own.phrases[j], own.step)
-            for j, level, outcome in cells
-        ]
-    count = min(each.shape[1] for each, _ in found)
-    draws = np.vstack([each[:, np.arange(count) * each.shape[1] // count] for each, _ in found])
-    point = np.concatenate([at for _, at in found])
-
-    listed = ["variable", "contrast"] + ["by"] * (by is not None)
-    listed += ["outcome"] * model.family.categorical
-    columns: dict[str, Any] = {name: [getattr(row, name) for row in labels] for name in listed}
-    columns |= summarised(fit, draws, point, prob, symmetric=additive)
-    *_, middle, _, lower, upper = columns.values()
-    if not len(point):
-        columns["p_positive"] = (draws > float(not additive)).mean(axis=1)
-    sentences = tuple(
-        _sentence(model, row, by, scale, ends * row.step, prob)
-        for row, ends in zip(labels, np.column_stack([middle, lower, upper]), strict=True)
-    )
-    return Effects(fit, rows, columns, by, scale, prob, averages.rows, sentences, draws)
-
-
-def _check_request(
-    model: Model, count: int, by: Any, change: Any, between: Any, scale: str
-) -> None:
-    require_choice("scale", scale, SCALES)
-    if not count:
+    require_choice("scale", scale, (*COMPARISONS, "original", "link"))
+    taken = [*listed("by", request.by), *(request.at if isinstance(request.at, Mapping) else ())]
+    variables = chosen_variables(fit.model.design, names, taken)
+    if not variables:
         raise ParameterError("This model has no predictor to have an effect. Add one, or name one.")
-    if not isinstance(by, str | None):
-        raise ParameterError(f"by= takes the name of one column, not {by!r}.")
     if change is not None and between is not None:
         raise ParameterError("Give either change= or between=, not both.")
-    if count > 1 and between is not None:
+    if len(variables) > 1 and between is not None:
         raise ParameterError('between= is for one variable, as in effects("x", between=(0, 1)).')
-    if scale == "odds" and not model.family.levels:
+    if scale == "odds" and not fit.levels:
         raise ParameterError('Only a probability has odds. Use scale="ratio" for a mean.')
+    how = scale if scale in _TITLES else "difference"
+    on = {"difference": "modelled", "ratio": "original", "odds": "modelled"}.get(scale, scale)
+    averages = Averages.of(fit, [variable.name for variable in variables], on, request)
+    if both := [own.name for own in variables if own.name in (request.at or ())]:
+        raise ParameterError(f"at= holds other columns still. For {quoted(both)}, use between=.")
+
+    contrasts, parts = list[Contrast](), []
+    for variable in variables:
+        changes, own = _contrasts(averages, variable, change, between, how == "difference")
+        values, step = averages.under(changes, _BUDGET)
+        values = values if len(values) == 1 else compared(values[1:], values[:1], how)
+        contrasts += own
+        parts.append((values.reshape(-1, values.shape[-1]), step))
+    step = max(own for _, own in parts)
+    rows = [np.hstack([v[:, :POINTS], v[:, POINTS :: step // own]]) for v, own in parts]
+    first: dict[str, list[Label]] = {
+        "variable": [contrast.variable for contrast in contrasts],
+        "contrast": [contrast.label for contrast in contrasts],
+    }
+    labels, keys = averages.labels(first, len(contrasts))
+    about = averages.about(_TITLES.get(scale, "Average effects on"))
+    about["median"] |= how != "difference"
+    return Effects(
+        **about,
+        labels=labels,
+        values=np.vstack(rows),
+        step=step,
+        axes=keys,
+        null=float(how != "difference"),
+        symmetric=not about["median"],
+        contrasts=[
+            own for own in contrasts for _ in range(len(labels["variable"]) // len(contrasts))
+        ],
+        response=averages.response,
+        scale=scale,
+    )
 
 
-def _contrasted(averages: Averages, changes: list[Change], scale: str, draws: Floats) -> Floats:
-    model = averages.model
-    if scale == "difference" and model.family.location_scale:
-        # The intercept cancels, and a large one would take the differences' digits with it.
-        draws = draws.copy()
-        draws[model.main.coefficients[0, model.design.intercept or 0]] *= (
-            model.design.intercept is None
-        )
-    means = averages.under(changes, draws)
-    if scale == "odds":
-        means = means / (1 - means)
-    return np.asarray(means[1:] - means[0] if scale == "difference" else means[1:] / means[0])
+def _contrasts(
+    averages: Averages, variable: Variable, change: Any, between: Any, slopes: bool
+) -> tuple[list[Change], list[Contrast]]:
+    """What was asked for, or else each level against the first, or else a slope if ``slopes``.
+
+    Each change after the first is set against the first, and one alone is a slope.
+    """
+    design, sample, name = averages.fit.model.design, averages.sample, variable.name
+    if between is not None:
+        if isinstance(between, str) or not np.iterable(between) or len(between := [*between]) < 2:
+            raise ParameterError(f"between= takes two values, as in (0, 10), not {between!r}.")
+        return _between(variable, [value_of(variable, value) for value in between])
+    if change is not None:
+        if variable.levels:
+            raise ParameterError(
+                f"{quoted([name])} has levels, so nothing can be added to it. Name two of them "
+                "with between=, or leave out change=."
+            )
+        if not isinstance(change, Real) or not 0 < abs(float(change)) < math.inf:
+            raise ParameterError(f"change= takes a number other than 0, not {change!r}.")
+        return _shift(variable, float(change))
+    if variable.levels:
+        return _between(variable, values_of(design, sample, name))
+    x = sample.numbers(name).values
+    x, gap = x[~np.isnan(x)], design.gap[design.names.index(name)] if name in design.names else 1
+    if gap == 1 and np.isin(x, (0, 1)).all():
+        return _between(variable, [0.0, 1.0])
+    if not slopes:
+        return _shift(variable, 1.0)
+    extent = averages.extents([name])[name]
+    sd = float(x.std()) or max(abs(extent.mean), 1.0)
+    if (found := slope(design, name, sample.take([0]), extent, sd)) is None:
+        return _shift(variable, float(f"{sd:.2g}"))
+    unit = "day" if variable.dated else "unit"
+    units = 1.0 if 0.3 < sd < 30 else 10.0 ** math.floor(math.log10(sd))
+    amount = unit if units == 1 else f"{units:,.10g} {unit}s"
+    return [found], [Contrast(name, f"per {unit}", f"Each further {amount} of {name}", units)]
 
 
-def estimated(
-    fit: FittedRegression,
-    averages: Averages,
-    figures: Callable[[Floats], Floats],
-    changes: int,
-    budget: float,
-    additive: bool,
-) -> tuple[Floats, Floats]:
-    """Figures made of averages, as (figures, S), and at the point estimate if there is one."""
-    centred, estimate = fit.answer.centred, fit.answer.estimate
-    linear = additive and fit.model.family.location_scale
-    cost = changes * averages.rows * len(averages.outcomes)
-    draws = centred.swapaxes(1, 2).reshape(len(centred), -1)
-    found = across_draws(figures, draws, cost, budget, linear)
-    point = np.empty(0) if estimate is None else figures(estimate[:, None]).ravel()
-    return found.reshape(-1, found.shape[-1]), point
+def _shift(variable: Variable, size: float) -> tuple[list[Change], list[Contrast]]:
+    name, unit = variable.name, " days" * variable.dated
+    phrase = f"{'Raising' if size > 0 else 'Lowering'} {name} by {abs(size):,.10g}{unit}"
+    return [Change(name), Change(name, shift=size)], [
+        Contrast(name, f"{size:+,.10g}{unit}", phrase)
+    ]
 
 
-def summarised(
-    fit: FittedRegression, draws: Floats, point: Floats, prob: float, symmetric: bool
-) -> dict[str, Floats]:
-    """The middle, spread and interval of each row of draws."""
-    means, sds = mean_and_sd(draws)
-    lower, upper = quantiles(draws.copy(), np.array(tails(prob)))
-    if not len(point):
-        return {"mean": means, "sd": sds, "lower": lower, "upper": upper}
-    if symmetric:
-        reach = quantile_multiple(tails(prob)[1], fit.answer.freedom) * sds
-        lower, upper = point - reach, point + reach
-    return {"estimate": point, "se": sds, "lower": lower, "upper": upper}
-
-
-def _sentence(
-    model: Model, row: _Row, by: str | None, scale: str, ends: Floats, prob: float
-) -> str:
-    (middle, lower, upper), target, start = ends.tolist(), predicted(model, row.outcome), row.phrase
-    if by is not None:
-        start = f"Where {by} is {row.by}, {start[0].lower()}{start[1:]}"
-    doubt = ", so the direction is not clear" * (lower < float(scale != "difference") < upper)
-    if scale != "difference":
-        verb, target = "multiplies", "the odds behind " * (scale == "odds") + target
-    elif middle < 0:
-        verb, middle, lower, upper = "lowers", -middle, -upper, -lower
-    else:
-        verb = "raises"
-    return f"{start} {verb} {target} by {interval_text(middle, lower, upper, prob)}{doubt}."
+def _between(variable: Variable, values: Sequence[Label]) -> tuple[list[Change], list[Contrast]]:
+    name, (first, *others) = variable.name, (value_text(variable, value) for value in values)
+    return [Change(name, value) for value in values], [
+        Contrast(name, f"{other} vs {first}", f"Changing {name} from {first} to {other}")
+        for other in others
+    ]

@@ -1,19 +1,18 @@
 """A fitted regression, with the methods that answer questions about it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
 from credo.errors import ParameterError, require_choice
 from credo.files import PathLike
-from credo.numerics.arrays import Seed
+from credo.numerics.arrays import Floats, Seed
 from credo.numerics.threads import serial_blas, using_threads
 from credo.regression.fit import FittedRegression
-from credo.regression.predict import Predictions
 
+# A fit is often made only to be printed, so each answer's module loads when it is asked for.
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
@@ -21,11 +20,14 @@ if TYPE_CHECKING:
     from credo.analysis.checks.sensitivity import Sensitivity
     from credo.analysis.comparison.evidence import Evidence
     from credo.analysis.comparison.loo import Loo
-    from credo.analysis.curves import Curve
     from credo.analysis.effects import Effects
+    from credo.analysis.estimates import Estimates
+    from credo.analysis.means import Means
     from credo.analysis.ratios import Ratios
 
-PLOTS = "coefficients", "effects", "checks", "traces", "groups"
+Names: TypeAlias = str | Sequence[str] | None
+
+PLOTS = "coefficients", "effects", "checks", "traces", "groups", "forest"
 
 
 @contextmanager
@@ -50,6 +52,8 @@ class Regression(FittedRegression):
         *,
         interval: str | None = None,
         groups: str = "own",
+        scale: str = "modelled",
+        new_levels: str = "error",
         prob: float | None = None,
         keep: bool = False,
         to: PathLike | None = None,
@@ -60,13 +64,16 @@ class Regression(FittedRegression):
 
         The columns are ``mean``, ``lower`` and ``upper``. The interval is for the mean, or, with
         ``interval="outcome"``, for a new outcome. An outcome with several levels gets the
-        probability of each, and bounds only if an ``interval`` is named. A row with a missing
-        value gets missing predictions. ``keep`` puts the table's own columns first, and ``to``
-        writes the result to a file (or "-", standard output) as it goes, in bounded memory.
+        probability of each, and bounds only if an ``interval`` is named. ``keep`` puts the table's
+        own columns first, and ``to`` writes the result to a file (or "-", standard output) as it
+        goes, in bounded memory. ``scale="original"`` undoes a transform such as ``log(y)``.
+
+        A row with a missing value gets no prediction, and a warning in the log counts those. A
+        level that was not fitted is an "error", unless ``new_levels`` is "empty" or "average".
 
         With group terms, a row uses its ``"own"`` group's effects, and a group that was not
-        fitted adds the spread between groups. ``groups="new"`` treats every row so, and
-        ``"population"`` sets the effects to 0.
+        fitted adds the spread between groups. ``groups="new"`` treats every row so, ``"average"``
+        averages over all groups, and ``"typical"`` (or ``"population"``) sets the effects to 0.
 
         >>> import credo
         >>> table = {"x": [1, 2, 3, 4, 5, 6], "y": [1, 3, 2, 5, 4, 6]}
@@ -74,72 +81,171 @@ class Regression(FittedRegression):
         >>> fit.predict({"x": [1, None, 6]})["mean"].round(3).to_list()
         [1.286, nan, 5.714]
         """
-        predictor = Predictions(
-            self.model,
-            self.answer,
-            interval,
-            groups,
-            self.prob if prob is None else prob,
-            rng,
-            threads,
-        )
-        work = partial(predictor.frame, keep=keep)
-        rows, model = self.rows(new), self.model
-        if not keep:
-            sizes = [name for name in (model.trials, model.se) if name and rows.find(name)]
-            rows = rows.only([*model.design.variables, *sizes])
-        return rows.answer(work) if to is None else rows.write(work, to)
+        from credo.analysis.predictions import predict, settings
+
+        how = settings(self, interval, groups, scale, new_levels, self._prob(prob), rng, threads)
+        return predict(how, self.rows(new), keep, to)
+
+    def predict_draws(
+        self,
+        new: Any = None,
+        outcome: bool = False,
+        *,
+        groups: str = "own",
+        scale: str = "modelled",
+        new_levels: str = "error",
+        draws: int | None = None,
+        rng: Seed = 0,
+        threads: int | None = None,
+    ) -> Floats:
+        """Joint draws of each row's mean, or of a new ``outcome``, as (draws, rows).
+
+        There are at most ``draws``. With several levels, a last axis has their probabilities, and
+        an outcome is a position in ``levels``. The other keywords are those of ``predict``.
+        """
+        from credo.analysis.predictions import predict_draws, settings
+
+        interval = "outcome" if outcome else "mean"
+        how = settings(self, interval, groups, scale, new_levels, self.prob, rng, threads)
+        with working(threads):
+            return predict_draws(how, self.rows(new), draws)
+
+    def means(
+        self,
+        variable: Names = None,
+        by: Names = None,
+        *,
+        at: Mapping[str, Any] | None = None,
+        within: Names = None,
+        over: str = "rows",
+        groups: str | None = None,
+        scale: str = "modelled",
+        data: Any = None,
+        weights: str | None = None,
+        prob: float | None = None,
+        threads: int | None = None,
+    ) -> "Means":
+        """Marginal means: the average prediction with ``variable`` and ``by`` set in every row.
+
+        ``at`` gives the values for any column. ``within`` splits the rows instead, as ``by`` does
+        with no ``variable``, or for a column that is no predictor. The average is ``over`` the
+        "rows" of ``data``, which count by ``weights``, or is "balanced" over the other factors.
+        ``groups`` is "average", "own", "new" or "typical". By default it is "average", but for
+        groups that split the rows. ``scale`` is "modelled", "original" or "link".
+
+        >>> import credo
+        >>> table = {"g": [*"aabbb"], "y": [1, 3, 4, 5, 9]}
+        >>> means = credo.regress("y ~ g", table, method="mle").means("g")
+        >>> means["estimate"].round(6), means.pairs()["estimate"].round(6)
+        (array([2., 6.]), array([4.]))
+        """
+        from credo.analysis.averages import Request
+        from credo.analysis.means import means
+
+        request = Request(by, within, at, over, groups, data, weights, self._prob(prob))
+        with working(threads):
+            return means(self, variable, scale, request)
+
+    def curve(
+        self,
+        variable: str,
+        by: Names = None,
+        *,
+        at: Sequence[Any] | Mapping[str, Any] | None = None,
+        within: Names = None,
+        over: str = "rows",
+        groups: str | None = None,
+        scale: str = "modelled",
+        data: Any = None,
+        weights: str | None = None,
+        prob: float | None = None,
+        threads: int | None = None,
+    ) -> "Means":
+        """The ``means`` across a column's whole range, or ``at`` a list of its values."""
+        from credo.analysis.averages import Request
+        from credo.analysis.means import Curve, means
+
+        at = at if isinstance(at, Mapping | None) else {variable: at}
+        request = Request(by, within, at, over, groups, data, weights, self._prob(prob))
+        with working(threads):
+            return means(self, str(variable), scale, request, Curve)
 
     def effects(
         self,
-        variable: str | Sequence[str] | None = None,
-        by: str | None = None,
+        variable: Names = None,
+        by: Names = None,
         *,
         change: float | None = None,
         between: Sequence[Any] | None = None,
         scale: str = "difference",
+        at: Mapping[str, Any] | None = None,
+        within: Names = None,
+        over: str = "rows",
+        groups: str | None = None,
         data: Any = None,
+        weights: str | None = None,
         prob: float | None = None,
         threads: int | None = None,
     ) -> "Effects":
         """The average change in the prediction when a column changes in every row.
 
         A number gets its average slope, and a factor each level against its first. ``change``
-        adds an amount instead, and ``between`` sets each later value against the first. ``by``
-        averages within the levels, or the quartiles, of another column. ``scale`` may be "ratio"
-        or "odds", for the ratio of the averages or of their odds. ``data`` may be any rows.
+        adds an amount instead, and ``between`` sets each later value against the first. ``scale``
+        may be "ratio" or "odds", for the ratio of the averages or of their odds, or "original" or
+        "link", for a difference on that scale. The other keywords are those of ``means``.
 
         >>> import credo
         >>> table = {"x": [1, 2, 3, 4, 5], "y": [1.1, 3.8, 9.2, 15.8, 25.1]}
         >>> credo.regress("y ~ x + x^2", table, method="mle").effects("x")["estimate"].round(2)
         array([6.])
         """
+        from credo.analysis.averages import Request
         from credo.analysis.effects import effects
 
+        request = Request(by, within, at, over, groups, data, weights, self._prob(prob))
         with working(threads):
-            return effects(self, variable, by, change, between, scale, data, self._prob(prob))
+            return effects(self, variable, change, between, scale, request)
 
-    def curve(
+    def derive(
         self,
-        variable: str,
-        by: str | None = None,
+        expression: str | Sequence[str] | Mapping[str, str],
         *,
-        at: Sequence[Any] | None = None,
         data: Any = None,
         prob: float | None = None,
-        threads: int | None = None,
-    ) -> "Curve":
-        """The average prediction with a column set to each value ``at``, or across its range."""
-        from credo.analysis.curves import curves
+    ) -> "Estimates":
+        """Any arithmetic on parameters, such as ``"-Intercept / dose"``, or a list or dict of them.
+
+        Only a loaded model with collinear columns needs its rows, to say what they identify.
+        """
+        from credo.analysis.derived import derive
+
+        with working(None):
+            return derive(self, expression, data, self._prob(prob))
+
+    def r2(
+        self, data: Any = None, *, prob: float | None = None, threads: int | None = None
+    ) -> "Estimates":
+        """The share of the outcome's variance that is predicted, with and without any groups."""
+        from credo.analysis.derived import r2
 
         with working(threads):
-            return curves(self, str(variable), by, at, data, self._prob(prob))[0]
+            return r2(self, data, self._prob(prob))
+
+    def variance_shares(
+        self, data: Any = None, *, prob: float | None = None, threads: int | None = None
+    ) -> "Estimates":
+        """Each grouping's share of the variance that is left: the ICC, or with ``se=``, I²."""
+        from credo.analysis.derived import variance_shares
+
+        with working(threads):
+            return variance_shares(self, data, self._prob(prob))
 
     def ratios(self, prob: float | None = None) -> "Ratios":
         """Odds ratios, or rate ratios for counts: exp of each coefficient, with its interval."""
         from credo.analysis.ratios import ratios
 
-        return ratios(self, self._prob(prob))
+        with working(None):
+            return ratios(self, self._prob(prob))
 
     def probability(self, statement: str) -> float:
         """The posterior probability of a statement such as ``"a > b and abs(g[x]) < 0.1"``.
@@ -237,34 +343,37 @@ class Regression(FittedRegression):
         kind: str = "coefficients",
         names: str | Sequence[str] | None = None,
         *,
-        by: str | None = None,
+        by: Names = None,
         data: Any = None,
         prob: float | None = None,
         ax: "Axes | None" = None,
     ) -> Any:
-        """Plot "coefficients" on axes, or a figure of "effects", "checks", "traces" or "groups".
+        """Plot "coefficients", "forest", "effects", "checks", "traces" or "groups".
 
-        ``names`` chooses the parameters, the variables or the grouping.
+        The first two give axes, and the others a figure. ``names`` chooses the parameters, the
+        variables or the grouping.
         """
-        from credo.analysis.report import plots as fit_plots
+        from credo.analysis.averages import Request
+        from credo.analysis.report import plots
 
         require_choice("plot", kind, PLOTS)
-        if (by is not None and kind != "effects") or (ax is not None and kind != "coefficients"):
-            raise ParameterError('by= is for the plot of "effects", and ax= for "coefficients".')
-        fit, prob = self, self._prob(prob)
+        if (by and kind != "effects") or (
+            ax is not None and kind not in ("coefficients", "forest")
+        ):
+            raise ParameterError('by= is for "effects", and ax= for "coefficients" and "forest".')
+        prob = self._prob(prob)
         with working(None):
             if kind == "effects":
-                from credo.analysis.curve_plots import plot_curves
-                from credo.analysis.curves import curves
-
-                return plot_curves(curves(fit, names, by, None, data, prob))
+                return plots.plot_effects(self, names, Request(by, data=data, prob=prob))
             if kind == "checks":
                 return self.check(data).plot()
             if kind == "traces":
-                return fit_plots.plot_traces(fit, names)
+                return plots.plot_traces(self, names)
             if kind == "groups":
-                return fit_plots.plot_groups(fit, names, prob)
-            return fit_plots.plot_coefficients(fit, names, prob, ax)
+                return plots.plot_groups(self, names, prob)
+            if kind == "forest":
+                return plots.plot_forest(self, data, prob, ax)
+            return plots.plot_coefficients(self, names, prob, ax)
 
     def report(
         self,

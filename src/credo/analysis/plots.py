@@ -1,5 +1,6 @@
 """Plots of named intervals, and of other plain figures."""
 
+import textwrap
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -62,18 +63,19 @@ def plot_intervals(
     upper: Floats,
     title: str,
     ax: "Axes | None" = None,
-    ratios: bool = False,
+    null: float | None = 0.0,
 ) -> "Axes":
-    """A point and a line for each name, beside a rule at no effect."""
+    """A point and a line for each name, beside a rule at ``null``. If that is 1, they are ratios."""
     with canvas(ax, list_size(names)) as ax:
         places, many = np.arange(len(names)), len(names) > MOST_NAMES
-        ax.axvline(float(ratios), color=GREY, linewidth=0.8)
+        if null is not None:
+            ax.axvline(null, color=GREY, linewidth=0.8)
         opacity = 2 * BAND_OPACITY if many else 1.0
         ax.hlines(places, lower, upper, COLOURS[0], linewidth=0.7 if many else 1.8, alpha=opacity)
         ax.plot(middle, places, "o", color=COLOURS[0], markersize=1.5 if many else 5)
         _name_rows(ax, names)
-        ax.set_xlabel(harmless(title))
-        if ratios:
+        ax.set_xlabel(textwrap.fill(harmless(title), 60))
+        if null == 1:
             ax.set_xscale("log")
             _plain_log_ticks(ax)
     return ax

@@ -1,11 +1,12 @@
 """A chunk's usable rows with their outcomes, and each one's log density under many draws."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
 
 from credo.data.chunks.base import Chunks
+from credo.data.columns import Numbers
 from credo.data.table import Table
 from credo.errors import DataError, quoted
 from credo.families.base import ENDLESS
@@ -87,14 +88,38 @@ class ObservedRows:
         columns = np.column_stack(np.broadcast_arrays(*data.values(), *derived))
         return columns, shared_picks(self.model, self.y)
 
+    @cached_property
+    def log_jacobian(self) -> Floats:
+        """What turns each row's log density of a transformed outcome into that of its column."""
+        transform, original = self.model.design.outcome_transform, self.encoded.original
+        if transform is None or original is None or self.model.family.support.discrete:
+            return np.zeros(self.rows)
+        return transform.log_jacobian(original)
+
     def log_density(self, linear: LinearPredictors, rows: slice) -> Floats:
         """The log density of each row, with all constants, as (rows, S) with S a multiple of 16."""
+        return self.log_density_at(linear(self.encoded, rows), linear.draws, rows)
+
+    def log_density_at(self, eta: Floats, draws: Floats, rows: slice | Integers) -> Floats:
+        """The same, given linear predictors that may be overwritten."""
         model, (data, picks) = self.model, self._data
-        eta = np.ascontiguousarray(linear(self.encoded, rows))
-        shared = np.nan_to_num(
-            linear.draws[model.shared], nan=np.nan, posinf=ENDLESS, neginf=-ENDLESS
-        )
+        shared = np.nan_to_num(draws[model.shared], nan=np.nan, posinf=ENDLESS, neginf=-ENDLESS)
+        eta = np.ascontiguousarray(eta)
         return pointwise_pass(model.kernel.pointwise, data[rows], eta, shared, picks[rows])
+
+
+def held_out(model: Model, table: Table) -> tuple[ObservedRows, Table]:
+    """The cases of rows whose groups may be new, and those of the rows that are used."""
+    design = model.design
+    table = design.read(table)
+    if model.weights and not table.find(model.weights):
+        table = table.replace(model.weights, Numbers(np.ones(table.rows)))
+    regrouped = replace(model, design=design.recounted(design.counts, Chunks.of(table)))
+    cases = ObservedRows.of(regrouped, table)
+    kept, original = cases.encoded.kept, cases.encoded.original
+    used = table if kept is None else table.take(kept)
+    encoded = replace(design.encode(used, fitting=False), kept=kept, original=original)
+    return replace(cases, model=model, encoded=encoded), used
 
 
 def cases_of(model: Model, tables: Chunks[Table]) -> Chunks[ObservedRows]:

@@ -2,18 +2,18 @@
 
 import math
 from collections.abc import Sequence
-from functools import partial, reduce
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from credo.data.chunks.base import Chunks
 from credo.data.columns import Column, Labels, Numbers, labelled
-from credo.data.frames import DictFrame
-from credo.data.table import Table
+from credo.data.table import Table, as_table
 from credo.errors import DataError
 from credo.numerics.arrays import Floats
 from credo.regression.model import Model
+from credo.statistics.reading import read_weights
 
 
 class Population(NamedTuple):
@@ -23,36 +23,38 @@ class Population(NamedTuple):
     weights: Floats
 
     @classmethod
-    def of(cls, model: Model, others: Sequence[str], table: Table) -> "Population":
-        """Rows need the predictors and ``others``, and all that a fit needs if the table has it."""
-        weights = np.ones(table.rows)
-        columns = [read(model, table, name) for name in (*model.design.variables, *others)]
-        gaps = [column.missing for column in columns]
-        for name in filter(table.find, beside_predictors(model)):
-            missing = read(model, table, name).missing
-            gaps += [] if missing.all() else [missing]
-        if model.weights and table.find(model.weights):
-            weights = table.numbers(model.weights).values
-        if model.trials and table.find(model.trials):
-            gaps.append(table.numbers(model.trials).values == 0)
-        kept = ~reduce(np.logical_or, gaps, ~(weights != 0))
-        if not kept.all():
-            table, weights = table.take(kept), weights[kept]
-        if model.weights and table.find(model.weights):
-            weights = table.weights(model.weights)
-        return cls(table, weights)
+    def of(
+        cls, model: Model, others: Sequence[str], weights: str | None, table: Table
+    ) -> "Population":
+        """Rows need the predictors and ``others``, and all that a fit needs if the table has it.
+
+        They count by the column ``weights``, or else by the fit's.
+        """
+        table = model.design.read(table)
+        kept = model.design.usable(table)
+        for name in others:
+            kept = kept & ~read(model, table, name).missing
+        counts = np.ones(table.rows) if weights is None else read_weights(table, weights)
+        for name in filter(table.find, beside_predictors(model) * (weights is None)):
+            if not (missing := read(model, table, name).missing).all():
+                kept = kept & ~missing
+            if name == model.weights:
+                counts = read_weights(table, name)
+            if name == model.trials:
+                kept = kept & (table.numbers(name).values != 0)
+        kept = kept & (counts > 0)
+        return cls(table, counts) if kept.all() else cls(table.take(kept), counts[kept])
 
 
 def people_of(model: Model, others: Sequence[str], tables: Chunks[Table]) -> Chunks[Population]:
     """The population of each chunk."""
     used = [*model.design.variables, *others, *filter(tables.find, beside_predictors(model))]
-    return tables.only(used).map(partial(Population.of, model, others))
+    return tables.only(used).map(partial(Population.of, model, others, None))
 
 
 def beside_predictors(model: Model) -> list[str]:
     """The columns that a fit reads for its outcome, weights, trials and standard errors."""
-    roles = filter(None, (model.weights, model.trials, model.se))
-    return [*model.design.outcome_columns, *roles]
+    return [name for name in model.design.columns if name not in model.design.variables]
 
 
 def read(model: Model, table: Table, name: str) -> Column:
@@ -62,16 +64,24 @@ def read(model: Model, table: Table, name: str) -> Column:
     return table.numbers(name) if variable.kind == "number" else table.labels(name, variable.levels)
 
 
-class Spread(NamedTuple):
+def table_of(columns: dict[str, Column], rows: int) -> Table:
+    """A table of columns that have been read."""
+    table = as_table({"": np.zeros(rows)})
+    for name, column in columns.items():
+        table = table.replace(name, column)
+    return table
+
+
+class Subsample(NamedTuple):
     """Rows that each count once, whatever their weights say, and stand for ``step`` rows."""
 
     table: Table
     step: int
 
 
-def spread_of(
+def subsample(
     model: Model, people: Chunks[Population], others: Sequence[str], most: int, least: int = 1
-) -> Spread:
+) -> Subsample:
     """At most ``most`` rows from all through the table, with each weight made into repeats.
 
     Where the weights add up to less than ``least``, they are scaled up to it.
@@ -83,12 +93,9 @@ def spread_of(
         )
     step, scale = math.ceil(total / most), math.ceil(least / total)
     names = dict.fromkeys([*model.design.variables, *others, *beside_predictors(model)])
-    parts = list(people.each(partial(_picked, model, [*names], step, scale)))
+    counts, parts = zip(*people.each(partial(_picked, model, [*names], step, scale)), strict=True)
     columns = {name: _joined([part[name] for part in parts]) for name in parts[0]}
-    table = Table(DictFrame({"": np.zeros(len(columns.pop("")))}))
-    for name, column in columns.items():
-        table = table.replace(name, column)
-    return Spread(table, step)
+    return Subsample(table_of(columns, sum(counts)), step)
 
 
 def _total(people: Population) -> float:
@@ -97,15 +104,14 @@ def _total(people: Population) -> float:
 
 def _picked(
     model: Model, names: list[str], step: int, scale: int, people: Population
-) -> dict[str, Column]:
+) -> tuple[int, dict[str, Column]]:
     """One row from each run of ``step``, at random so that no cycle in the rows can show."""
     ends = np.cumsum(people.weights * scale)
     total = float(ends[-1]) if len(ends) else 0.0
     starts = np.arange(math.ceil(total / step)) * float(step)
     places = starts + np.random.default_rng(len(ends)).integers(step, size=len(starts)) + 0.5
     table = people.table.take(ends.searchsorted(places[places <= total]))
-    columns = {name: read(model, table, name) for name in names if table.find(name)}
-    return columns | {"": Numbers(np.zeros(table.rows))}
+    return table.rows, {name: read(model, table, name) for name in names if table.find(name)}
 
 
 def _joined(columns: list[Column]) -> Column:
@@ -116,5 +122,5 @@ def _joined(columns: list[Column]) -> Column:
         return Numbers(np.concatenate([column.values for column in numbers]), numbers[0].dated)
     labels = [column for column in filled if isinstance(column, Labels)]
     starts = np.cumsum([0, *(len(column.levels) for column in labels)])
-    codes = np.concatenate([c.codes + start for c, start in zip(labels, starts, strict=False)])
-    return labelled(codes, [level for c in labels for level in c.levels], sort=False)
+    codes = [np.where(c.missing, -1, c.codes + at) for c, at in zip(labels, starts, strict=False)]
+    return labelled(np.concatenate(codes), [own for c in labels for own in c.levels], sort=False)

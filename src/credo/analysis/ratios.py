@@ -1,58 +1,36 @@
 """Odds and rate ratios: the coefficients of a model with a logit or log link, exponentiated."""
 
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
-
 import numpy as np
 
-from credo.analysis.result import Result, bound_names
-from credo.display.summary import Block, Table, chance, number
+from credo.analysis.estimates import Estimates
+from credo.analysis.identification import twin_points
 from credo.errors import ParameterError
+from credo.numerics.arrays import Flags, Floats
 from credo.regression.fit import FittedRegression
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Ratios(Result):
+class Ratios(Estimates):
     """``ratio`` is the posterior median of exp(coefficient), or that at the estimate."""
 
-    prob: float
-
-    def _describe(self) -> tuple[str, list[Block]]:
-        names, *figures = self.columns.values()
-        # A ratio near 1 needs the digits that show its distance from it.
-        reach = [
-            (high - low) / 4 if high < 2 * low else None
-            for low, high in zip(*figures[1:3], strict=True)
-        ]
-        cells = [list(map(number, column, reach)) for column in figures[:3]]
-        cells += [list(map(chance, column)) for column in figures[3:]]
-        header = ["", "ratio", *bound_names(self.prob), "P(>1)"][: 1 + len(cells)]
-        design = self.fit.model.design
-        note = "Each is for one more unit of its column, with the other columns held still"
-        note += ", within one group." if design.groups else "."
-        if len(design.terms) - ("Intercept" in design.names) > len(design.variables):
-            note += (
-                " A variable in an interaction or a power has no single ratio: effects(scale="
-                '"odds") or "ratio" gives its average.'
-            )
-        title = f"{self.fit.model.family.ratios}: {self.fit.formula}"
-        return title, [Table(header, list(zip(names, *cells, strict=True))), note]
-
-    def plot(self, ax: "Axes | None" = None) -> "Axes":
-        """Each ratio with its interval, on a log scale."""
-        from credo.analysis.plots import plot_intervals
-
-        names, ratios, lower, upper, *_ = self.columns.values()
-        return plot_intervals(
-            names, ratios, lower, upper, self.fit.model.family.ratios, ax, ratios=True
-        )
+    def _figures(self) -> dict[str, Floats | Flags]:
+        found = super()._figures()
+        if self.fit.answer.estimate is not None:  # The coefficients' own intervals are not drawn.
+            _, _, errors, *ends = self.fit._columns(self.prob, self.fit.model.main.slopes).values()
+            found |= {"se": errors * found["estimate"], "lower": np.exp(ends[0])}
+            found["upper"] = np.exp(ends[1])
+        names = {"median": "ratio", "estimate": "ratio", "p_positive": "p_above_1"}
+        return {names.get(name, name): own for name, own in found.items()}
 
 
 def ratios(fit: FittedRegression, prob: float) -> Ratios:
-    if not fit.model.family.ratios:
+    transform, title = fit.model.design.outcome_transform, fit.model.family.ratios
+    if (
+        fit.model.family.location_scale
+        and transform
+        and [s.kind for s in transform.steps] == ["log"]
+    ):
+        title = f"Ratios of {transform.column}"
+    if not title:
         scale = "odds" if fit.levels else "ratio"
         raise ParameterError(
             f"The coefficients of the {fit.family} family are not logs of ratios. Use "
@@ -60,12 +38,24 @@ def ratios(fit: FittedRegression, prob: float) -> Ratios:
         )
     if not len(positions := fit.model.main.slopes):
         raise ParameterError("This model has no predictor to have a ratio. Add one.")
-    names, middle, _, lower, upper, *above = fit._columns(prob, positions).values()
-    if above:
-        middle = np.median(fit.printed[positions], axis=(1, 2))
-    with np.errstate(over="ignore"):
-        figures = dict(
-            zip(("ratio", "lower", "upper"), np.exp([middle, lower, upper]), strict=True)
+    design, (points, remarks) = fit.model.design, twin_points(fit, None)
+    draws = fit.printed[positions].swapaxes(1, 2).reshape(len(positions), -1)
+    note = "Each is for one more unit of its column, with the other columns held still"
+    note += ", within one group." if design.groups else "."
+    if len(design.terms) - ("Intercept" in design.names) > len(design.variables):
+        note += (
+            ' A variable in an interaction or a power has no single ratio: effects(scale="odds") '
+            'or "ratio" gives its average.'
         )
-    columns = {"parameter": names, **figures} | ({"p_above_1": above[0]} if above else {})
-    return Ratios(fit, fit._tables, columns, prob)
+    return Ratios(
+        fit,
+        fit._tables,
+        title=f"{title}: {fit.formula}",
+        labels={"parameter": [fit.model.names[j] for j in positions.tolist()]},
+        values=np.exp(np.hstack([fit._printed(points)[positions], draws])),
+        prob=prob,
+        axes=("parameter",),
+        null=1.0,
+        median=True,
+        remarks=(note, *remarks),
+    )

@@ -25,6 +25,9 @@ class Result(Summarised):
     rows: Chunks[Table] | None
     columns: Mapping[str, Any]
 
+    _estimates = "median", "ratio", "fitted", "difference", "elpd"
+    """The names that the column of estimates may have, beside "mean" and "estimate"."""
+
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
             object.__setattr__(self, name, _read_only(value))
@@ -35,7 +38,13 @@ class Result(Summarised):
         return self.fit.diagnostics
 
     def __getitem__(self, name: str) -> np.ndarray:
-        return column(self.columns, name)
+        """A column. "estimate" and "sd" work under every method."""
+        if name not in self.columns and name in ("estimate", "mean"):
+            name = next((own for own in self._estimates if own in self.columns), name)
+        return column(
+            self.columns,
+            "difference_se" if name == "sd" and "difference_se" in self.columns else name,
+        )
 
     def table(self) -> Any:
         """The figures, in the kind of frame that the rows came in, or else in Polars."""

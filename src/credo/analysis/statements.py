@@ -1,8 +1,8 @@
-"""The posterior probability of a statement about parameters, which is parsed but never run."""
+"""Arithmetic and statements about parameters, which are parsed but never run."""
 
 import ast
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import reduce
 from itertools import pairwise
 from typing import Any
@@ -29,7 +29,10 @@ _OPERATORS: dict[type, Any] = {
     ast.GtE: np.greater_equal,
 }
 _SIGNS = {"^": "**", "&&": " and ", "&": " and ", "||": " or ", "|": " or ", "≥": ">=", "≤": "<="}
-_FORM = 'Compare parameters or numbers with < or >, as in "a > b" or "abs(a) < 0.1 and b > 0".'
+_FORM = (
+    'A quantity is arithmetic on parameters, as in "a / b". A probability compares them with < or '
+    '>, as in "abs(a) < 0.1 and b > 0".'
+)
 
 
 def probability(statement: object, draws: Mapping[str, Floats]) -> float:
@@ -38,26 +41,23 @@ def probability(statement: object, draws: Mapping[str, Floats]) -> float:
     >>> probability("g[b] > 2 * x", {"g[b]": np.array([1.0, 3, 5, 7]), "x": np.ones(4)})
     0.75
     """
-    if not isinstance(statement, str):
-        raise ParameterError(f"A statement is text, not {statement!r}. {_FORM}")
-    if len(statement) > MOST_CHARACTERS:
-        raise LimitError(f"A statement may have {MOST_CHARACTERS} characters. Use a shorter one.")
-    reader = _Reader(statement, draws)
-    try:
-        tree = ast.parse(reader.text, mode="eval").body
-        with np.errstate(all="ignore"):
-            return float(np.mean(reader.truth(tree)))
-    except ParameterError:
-        raise
-    except (SyntaxError, ValueError, OverflowError, RecursionError, MemoryError):
-        raise reader.unreadable() from None
+    return Reader(statement, draws, np.asarray).probability()
 
 
-class _Reader:
-    """Parameters' names hold any characters, so each gives way to a plain one before parsing."""
+class Reader:
+    """Parameters' names hold any characters, so each gives way to a plain one before parsing.
 
-    def __init__(self, statement: str, draws: Mapping[str, Floats]) -> None:
-        self._statement, self._draws = statement, draws
+    ``fetch`` gives a parameter's values from its entry in ``draws``.
+    """
+
+    def __init__(
+        self, statement: object, draws: Mapping[str, Any], fetch: Callable[[Any], Floats]
+    ) -> None:
+        if not isinstance(statement, str):
+            raise ParameterError(f"A statement is text, not {statement!r}. {_FORM}")
+        if len(statement) > MOST_CHARACTERS:
+            raise LimitError(f"A statement may have {MOST_CHARACTERS} characters. Shorten it.")
+        self._statement, self._draws, self._fetch = statement, draws, fetch
         spellings = {name: name for name in draws if name in statement}
         spellings |= {f"`{name}`": name for name in spellings if f"`{name}`" not in spellings}
         spellings |= {
@@ -76,6 +76,35 @@ class _Reader:
         signs = "|".join(map(re.escape, _SIGNS))
         self.text = " ".join(re.sub(f"{known}|{signs}", plain, statement).split())
 
+    def probability(self) -> float:
+        return float(np.mean(self._read(self.truth)))
+
+    def quantity(self) -> Floats:
+        """The value of arithmetic, in each draw."""
+        return np.asarray(self._read(self._defined))
+
+    @property
+    def unbounded(self) -> bool:
+        """Whether it may have no mean, as it exponentiates or divides by more than a number."""
+        return bool(re.search(r"/(?! ?[\d.])|exp|\*\*(?! ?[\d.])", self.text))
+
+    def _read(self, meaning: Callable[[ast.expr], Any]) -> Any:
+        try:
+            with np.errstate(all="ignore"):
+                return meaning(ast.parse(self.text, mode="eval").body)
+        except ParameterError:
+            raise
+        except (SyntaxError, ValueError, OverflowError, RecursionError, MemoryError):
+            raise self.unreadable() from None
+
+    def _defined(self, node: ast.expr) -> Any:
+        if np.isnan(values := self.value(node)).any():
+            raise ParameterError(
+                f"{quoted([self._statement])} has no value in some draws, as a logarithm has none "
+                "below 0. Write it so that it always has one."
+            )
+        return values
+
     def unreadable(self) -> ParameterError:
         for word in re.findall(r"[^\s<>=()+*^&-]+", self._statement):
             plain = word in {*FUNCTIONS, "and", "or", "not", "/", "|"} or word[0] in "0123456789."
@@ -93,12 +122,7 @@ class _Reader:
             case ast.UnaryOp(ast.Not(), operand):
                 return np.logical_not(self.truth(operand))
             case ast.Compare(left, ops, others) if all(type(op) in _OPERATORS for op in ops):
-                sides = [self.value(side) for side in (left, *others)]
-                if any(np.isnan(side).any() for side in sides):
-                    raise ParameterError(
-                        f"{quoted([self._statement])} has no value in some draws, as a logarithm "
-                        "has none below 0. Write it so that it always has one."
-                    )
+                sides = [self._defined(side) for side in (left, *others)]
                 pairs = zip(ops, pairwise(sides), strict=True)
                 return reduce(np.logical_and, (_OPERATORS[type(op)](*pair) for op, pair in pairs))
         raise self.unreadable()
@@ -108,7 +132,7 @@ class _Reader:
             case ast.Constant(int(value) | float(value)):
                 return np.float64(value)
             case ast.Name(name) if name in self._names:
-                return self._draws[self._names[name]]
+                return self._fetch(self._draws[self._names[name]])
             case ast.UnaryOp(op, operand) if type(op) in _OPERATORS:
                 return _OPERATORS[type(op)](self.value(operand))
             case ast.BinOp(left, sign, right) if type(sign) in _OPERATORS:

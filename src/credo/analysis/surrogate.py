@@ -1,4 +1,4 @@
-"""A smooth figure at every draw, from its values at a few.
+"""A polynomial surrogate: a smooth figure at every draw, from its values at a few.
 
 An average prediction is linear in the parameters under an identity link, and otherwise nearly a
 polynomial of low degree once rows are many. A fitted one stands in if it misses by little.
@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from credo.numerics.arrays import Floats
+from credo.numerics.arrays import Flags, Floats
 
 MOST_MISS = 0.01
 """The root mean square error that is allowed, in the figure's own sds."""
@@ -19,24 +19,37 @@ _LEAST_DRAWS, _AMPLE_DRAWS, _MOST_TERMS = 1024, 4096, 300
 
 
 def across_draws(
-    figures: Callable[[Floats], Floats], draws: Floats, cost: float, budget: float, linear: bool
-) -> Floats:
-    """``figures(draws)``, whose last axis follows the draws, or some of them if that is slow.
+    figures: Callable[[Floats], Floats],
+    draws: Floats,
+    used: Flags,
+    cost: float,
+    budget: float,
+    most: int,
+    linear: bool,
+) -> tuple[Floats, int]:
+    """``figures(draws)``, whose last axis follows the draws, and the step between those it has.
 
-    One draw takes ``cost`` predictions, and the ``budget`` is for them all.
+    Only the ``used`` parameters matter. One draw takes ``cost`` predictions, the ``budget`` is for
+    them all, and there is room for about ``most``. A step is a power of 2, so any two share draws.
     """
-    size, count = draws.shape
+    step = step_for(draws.shape[1], most)
+    draws = draws[:, ::step]
+    size, count = int(used.sum()), draws.shape[1]
     degrees = [1] if linear else [1, 2] if cost * count > budget else [2] * (cost * count > _QUICK)
     for degree in degrees:
         terms = math.comb(size + degree, degree)
         if terms <= _MOST_TERMS and 2 * (probes := 16 + 3 * terms) <= count:
             chosen = np.arange(probes) * count // probes
-            found = _extended(figures(draws[:, chosen]), _powers(draws, degree), chosen)
+            found = _extended(figures(draws[:, chosen]), _powers(draws[used], degree), chosen)
             if found is not None:
-                return found
-    enough = max(min(budget / cost, _AMPLE_DRAWS), _AFFORDABLE / cost, _LEAST_DRAWS)
-    kept = min(count, int(enough))
-    return figures(draws[:, np.arange(kept) * count // kept])
+                return found, step
+    more = step_for(count, max(min(budget / cost, _AMPLE_DRAWS), _AFFORDABLE / cost, _LEAST_DRAWS))
+    return figures(draws[:, ::more]), step * more
+
+
+def step_for(count: int, wanted: float) -> int:
+    """The power of 2 that thins so many draws to about the number ``wanted``."""
+    return int(2 ** max(round(math.log2(count / wanted)), 0))
 
 
 def _powers(draws: Floats, degree: int) -> Floats:
@@ -49,13 +62,16 @@ def _powers(draws: Floats, degree: int) -> Floats:
 
 
 def _extended(found: Floats, powers: Floats, chosen: np.ndarray) -> Floats | None:
+    """The fit must also suit the differences along the first axis, which may vary far less."""
     flat = found.reshape(-1, len(chosen))
     if not np.isfinite(flat).all():
         return None
     fitted = np.linalg.lstsq(powers[:, chosen].T, (flat - flat[:, :1]).T)[0].T @ powers
-    fitted += flat[:, :1]
+    fitted = (fitted + flat[:, :1]).reshape(*found.shape[:-1], -1)
     # The fit has soaked up a share of the misses here, and adds as much at the other draws.
-    misses = (fitted[:, chosen] - flat).std(axis=1) / (1 - len(powers) / len(chosen))
-    if (misses > MOST_MISS * flat.std(axis=1)).any():
-        return None
-    return np.asarray(fitted.reshape(*found.shape[:-1], -1))
+    misses = (fitted[..., chosen] - found) / (1 - len(powers) / len(chosen))
+    rounding = 1e-13 * abs(found).max()
+    for miss, figure in ((misses, found), (np.diff(misses, axis=0), np.diff(found, axis=0))):
+        if (miss.std(axis=-1) > MOST_MISS * figure.std(axis=-1) + rounding).any():
+            return None
+    return np.asarray(fitted)

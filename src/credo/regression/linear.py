@@ -1,34 +1,79 @@
 """The linear predictors of encoded rows, for many draws of the centred parameters at once."""
 
+import zlib
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
+from credo.data.columns import Codes
 from credo.distributions.continuous.normal import Normal
 from credo.formula.design import DesignMatrix, Encoded
+from credo.formula.encode.matrix import NewGroups
 from credo.numerics.arrays import Floats
 from credo.regression.model import Model
 from credo.regression.predictor import Predictor
+from credo.regression.random_effects.covariances import GroupCovariance
+
+
+class TermRows(NamedTuple):
+    """A group term's rows in the linear predictor at ``index``, as ``DesignMatrix`` has them."""
+
+    index: int
+    covariance: GroupCovariance
+    codes: Codes
+    columns: list[Floats | None]
+    new: NewGroups | None
+
+
+def group_terms(model: Model, encoded: Encoded) -> Iterator[TermRows]:
+    """One for each of the model's covariances, unless the rows were encoded without groups."""
+    first, covariances = 0, iter(model.covariances)
+    for predictor, matrix in model.matrices(encoded):
+        for (codes, columns), new in zip(matrix.groups, matrix.new_groups, strict=True):
+            for index in range(first, first + len(predictor.prefixes)):
+                yield TermRows(index, next(covariances), codes, columns, new)
+        first += len(predictor.prefixes)
 
 
 @dataclass(frozen=True, eq=False)
 class LinearPredictors:
-    """``draws`` is (parameters, S)."""
+    """``draws`` is (parameters, S), and ``seed`` decides the effects of new groups."""
 
     model: Model
     draws: Floats
+    seed: int = 0
 
-    def __reduce__(self) -> tuple[type["LinearPredictors"], tuple[Model, Floats]]:
-        return LinearPredictors, (self.model, self.draws)
+    def __reduce__(self) -> tuple[type["LinearPredictors"], tuple[Model, Floats, int]]:
+        return LinearPredictors, (self.model, self.draws, self.seed)
 
     def __call__(self, encoded: Encoded, rows: slice, offset: bool = True) -> Floats:
         """The linear predictors of some rows, as (linear predictors, rows, S).
 
-        A group that was not fitted gets effects drawn from the population of groups.
+        A new group's effects are drawn from the distribution of groups. A row that is in no group
+        at all gets none, and ``variances`` says how large they could be.
         """
-        each = [self._linear(*pair, rows, offset) for pair in self.model.matrices(encoded)]
-        return each[0] if len(each) == 1 else np.concatenate(each)
+        each = [self._fixed(*pair, rows, offset) for pair in self.model.matrices(encoded)]
+        eta = each[0] if len(each) == 1 else np.concatenate(each)
+        for term in group_terms(self.model, encoded):
+            codes = term.codes[rows]
+            if term.new is None and (codes < 0).all():
+                continue
+            effects = self.draws[term.covariance.effects[codes].T]
+            if len(unseen := np.flatnonzero(codes < 0)):
+                effects[:, unseen] = self._new_effects(term, rows, unseen)
+            for own, values in zip(effects, term.columns, strict=True):
+                eta[term.index] += own if values is None else own * values[rows, None]
+        return eta
+
+    def variances(self, encoded: Encoded, rows: slice) -> Iterator[tuple[TermRows, Floats]]:
+        """The variance (rows, S) that each group term adds in the rows that are in no group."""
+        for term in group_terms(self.model, encoded):
+            if term.new is None and (absent := term.codes[rows] < 0).any():
+                z = np.array([absent * (1.0 if x is None else x[rows]) for x in term.columns]).T
+                yield term, np.asarray(((z @ self.roots[term.covariance.start].T) ** 2).sum(axis=0))
 
     def inputs(self, encoded: Encoded, rows: slice) -> list[Floats]:
         """What the family takes, for some rows."""
@@ -44,9 +89,10 @@ class LinearPredictors:
         others = (values[each.name] for each in model.family.parameters)
         return [*eta[:count], *others, *self.draws[model.cuts, None]]
 
-    def mean(self, encoded: Encoded, rows: slice) -> Floats:
-        """The expected outcome (rows, S), or each level's probability (levels, rows, S)."""
-        return self.model.family.mean(self.inputs(encoded, rows))
+    @cached_property
+    def roots(self) -> dict[int, Floats]:
+        """The roots (S, d, d) of each covariance, by its ``start``."""
+        return {own.start: own.root(self.draws[own.positions]) for own in self.model.covariances}
 
     @cached_property
     def _dense(self) -> dict[Predictor, Floats]:
@@ -54,22 +100,26 @@ class LinearPredictors:
         return {p: self.draws[p.coefficients[:, p.design.dense]] for p in self.model.predictors}
 
     @cached_property
-    def _new_effects(self) -> dict[int, Floats]:
-        """A new group's effects as (S, effects), by the position of each covariance's first.
+    def _scores(self) -> Floats:
+        count = self.draws.shape[1]
+        return np.atleast_1d(Normal(0.0, 1.0).quantile((np.arange(count) + 0.5) / count))
 
-        All new groups share them, so that no row's prediction depends on the other rows. They
-        are evenly spaced quantiles, shuffled among the draws, and so are 0 for a single point.
+    def _new_effects(self, term: TermRows, rows: slice, unseen: np.ndarray) -> Floats | float:
+        """Evenly spaced quantiles as (effects, rows, S), shuffled among the draws.
+
+        Only a group's label decides the shuffle, so no row's draws depend on the other rows.
         """
-        rng, count = np.random.default_rng(0), self.draws.shape[1]
-        quantiles = np.atleast_1d(Normal(0.0, 1.0).quantile((np.arange(count) + 0.5) / count))
-        effects = {}
-        for covariance in self.model.covariances:
-            white = rng.permuted(np.tile(quantiles, (covariance.width, 1)), axis=1)
-            root = covariance.root(self.draws[covariance.positions])
-            effects[covariance.effects.item(0)] = np.einsum("sij,js->si", root, white)
-        return effects
+        if term.new is None:
+            return 0.0
+        groups, places = np.unique(term.new.codes[rows][unseen], return_inverse=True)
+        scores, start = np.tile(self._scores, (term.covariance.width, 1)), term.covariance.start
+        keys = (zlib.crc32(term.new.labels[own].encode(errors="replace")) for own in groups)
+        white = [
+            np.random.default_rng([self.seed, start, k]).permuted(scores, axis=1) for k in keys
+        ]
+        return np.asarray(np.einsum("sij,gjs->igs", self.roots[start], white)[:, places])
 
-    def _linear(
+    def _fixed(
         self, predictor: Predictor, matrix: DesignMatrix, rows: slice, offset: bool
     ) -> Floats:
         given = {column.position: column for column in matrix.dense}
@@ -83,14 +133,8 @@ class LinearPredictors:
             eta += (
                 self.draws[predictor.coefficients[:, start + codes[rows].clip(0)]] * scale[:, None]
             )
-        for (codes, columns), own in zip(matrix.groups, predictor.effects, strict=False):
-            unseen = np.flatnonzero(codes[rows] < 0)
-            for effect, values in enumerate(columns):
-                effects = self.draws[own[:, codes[rows], effect]]
-                for part, first in zip(effects, own[:, 0, 0].tolist(), strict=True):
-                    if len(unseen):
-                        part[unseen] = self._new_effects[first][:, effect]
-                eta += effects if values is None else effects * values[rows, None]
+        for levels in matrix.averaged:
+            eta += [levels.times(self.draws[own], rows) for own in predictor.coefficients]
         if offset and matrix.offset is not None:
             eta += matrix.offset[rows, None]
         return eta

@@ -1,28 +1,27 @@
-"""Predictions with intervals, a block of rows at a time."""
+"""Each row's prediction, as an interval or as draws, a block of rows at a time."""
 
 import math
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cached_property
 from statistics import NormalDist
-from typing import Any, TypeVar
 
 import numpy as np
 
-from credo.data.columns import Labels
 from credo.data.table import Table
-from credo.errors import DataError, quoted, require_choice
-from credo.formula.design import DesignMatrix, Encoded
+from credo.errors import DataError, quoted
+from credo.formula.design import Encoded, GroupTerm
+from credo.formula.encode.matrix import NewGroups, RowReport
 from credo.inference.answer import Answer
 from credo.inference.results import quantiles
-from credo.numerics.arrays import Floats, Seed, generator, tails
+from credo.numerics.arrays import Floats, tails
 from credo.numerics.threads import parallel_map, ranges, serial_blas, using_threads
 from credo.progress import progress
 from credo.regression.linear import LinearPredictors
-from credo.regression.model import Model
+from credo.regression.response import Response, normal_rule
 
 _BLOCK = 2**18  # Rows times draws.
 _LEAST_OUTCOMES = 4000
-_NODES, _NODE_WEIGHTS = np.polynomial.hermite_e.hermegauss(12)
 
 
 def quantile_multiple(level: float, freedom: float) -> float:
@@ -34,204 +33,209 @@ def quantile_multiple(level: float, freedom: float) -> float:
     return float(StudentT(freedom, 0.0, 1.0).quantile(level))
 
 
-Matrix = TypeVar("Matrix", bound=DesignMatrix)
+def _as_one(term: GroupTerm, new: NewGroups | None) -> NewGroups | None:
+    """An interval is for one row at a time, so all new groups can share their draws."""
+    return new and NewGroups(np.zeros_like(new.codes), ("",))
 
 
-def _in_new_groups(matrix: Matrix) -> Matrix:
-    return replace(matrix, groups=[(np.full_like(c, -1), each) for c, each in matrix.groups])
-
-
+@dataclass(frozen=True, eq=False)
 class Predictions:
-    """One call's settings, applied to any number of chunks."""
+    """One call's settings, applied to any number of chunks. ``interval`` is what they bound."""
 
-    def __init__(
-        self,
-        model: Model,
-        answer: Answer,
-        interval: str | None,
-        groups: str,
-        prob: float,
-        rng: Seed,
-        threads: int | None,
-    ) -> None:
-        self.model, self.result = model, answer
-        self.family = model.family
-        self.classes = self.family.categorical
-        if interval is not None:
-            require_choice("interval", interval, ("mean", "outcome"))
-        require_choice("choice of groups", groups, ("own", "new", "population"))
-        self.groups = groups
-        self.interval = interval or (None if self.classes else "mean")
-        self.tails, self.threads = np.array(tails(prob)), threads
-        self.seed = int(generator(rng).integers(2**63))
+    response: Response
+    answer: Answer
+    interval: str | None
+    prob: float
+    new_levels: str
+    seed: int
+    threads: int | None
 
-    def frame(self, table: Table, keep: bool = False) -> Any:
-        """One chunk's predictions, after its own columns if they are to be kept."""
-        columns = self.columns(table)
-        while keep and any(map(table.find, columns)):
-            columns = {f"predicted {name}": values for name, values in columns.items()}
-        return table.answer(columns, keep=keep)
+    @cached_property
+    def _tails(self) -> Floats:
+        return np.array(tails(self.prob))
 
     @cached_property
     def linear(self) -> LinearPredictors:
-        return LinearPredictors(
-            self.model, self.result.centred.reshape(len(self.result.centred), -1)
-        )
+        """With the draws in the order of ``fit.draws``, one chain after another."""
+        draws = self.answer.centred.swapaxes(1, 2)
+        return LinearPredictors(self.response.model, draws.reshape(len(draws), -1))
 
     @cached_property
-    def centre(self) -> LinearPredictors:
+    def _centre(self) -> LinearPredictors:
         """At the estimate, or at the posterior mean."""
-        estimate = self.result.estimate
+        estimate = self.answer.estimate
         point = self.linear.draws.mean(axis=1) if estimate is None else estimate
-        return LinearPredictors(self.model, point[:, None])
+        return LinearPredictors(self.response.model, point[:, None])
 
     @cached_property
-    def spread(self) -> LinearPredictors | None:
-        """Where the answer is a Gaussian: columns whose predictors' squares sum to a variance."""
-        plain = self.interval == "mean" or math.isfinite(self.result.freedom)
-        plain = plain and not (self.model.covariances or self.model.design.parts)
-        if self.classes or not plain or self.result.diagnostics.route != "gaussian":
+    def _spread(self) -> LinearPredictors | None:
+        """Columns whose predictors' squares sum to η's variance, if a Gaussian η is all it takes."""
+        model, gaussian = self.response.model, self.answer.diagnostics.route == "gaussian"
+        plain = self.interval == "mean" or math.isfinite(self.answer.freedom)
+        if not (plain and gaussian) or model.covariances or model.linear_predictors > 1:
             return None
-        count = self.model.coefficient_count
-        return LinearPredictors(self.model, self.result.root[:count, :count])
+        eta = np.full((1, 1, self.linear.draws.shape[1]), model.centre)
+        if model.family.categorical or np.ptp(self.response.at(self.linear, eta)):
+            return None
+        count = model.coefficient_count
+        return LinearPredictors(model, self.answer.root[:count, :count])
 
     @property
     def names(self) -> list[str]:
-        if not self.classes:
+        family = self.response.model.family
+        if not family.categorical:
             return ["mean", "lower", "upper"]
-        levels = self.family.levels
-        if self.interval != "mean":
-            return [*levels]
-        return [*levels, *(f"{level} {end}" for end in ("lower", "upper") for level in levels)]
+        ends = ("lower", "upper") * (self.interval == "mean")
+        return [*family.levels, *(f"{level} {end}" for end in ends for level in family.levels)]
 
-    def columns(self, table: Table) -> dict[str, Any]:
-        """The predictions for one chunk."""
+    def columns(self, table: Table) -> tuple[dict[str, Floats | list[str | None]], RowReport, int]:
+        """One chunk's predictions, what became of its rows, and how many have medians."""
+        response, family = self.response, self.response.model.family
         with using_threads(self.threads), serial_blas(), np.errstate(all="ignore"):
-            encoded = self._encode(table)
-            sizes = self._sizes(table, encoded)
-            plug_in = self.classes and self.interval != "mean" and self.result.estimate is not None
-            width = (self.centre if plug_in else self.spread or self.linear).draws.shape[1]
-            width *= max(len(self.family.levels) * self.classes, 1)
-            width = max(width, len(encoded.dense), 8)
-            pieces = ranges(encoded.rows, max(_BLOCK // width, 1))
-            values = np.empty((len(self.names), encoded.rows))
-            with progress("Predicting") as report:
+            table = response.completed(table)
+            encoded = response.regrouped(response.encode(table, None, self.new_levels), _as_one)
+            sizes, sampled = self._sizes(table, encoded), self.answer.estimate is None
+            medians, at_large = response.unstable(encoded) & sampled, response.at_large(encoded)
 
-                def work(piece: tuple[int, int]) -> None:
-                    rows = slice(*piece)
-                    values[:, rows] = self._block(
-                        encoded, rows, None if sizes is None else sizes[rows]
-                    )
-                    report(piece[1] / encoded.rows)
+            def block(rows: slice) -> Floats:
+                if self._spread is not None and not medians.any():
+                    return self._from_gaussian(self._spread, encoded, rows)
+                draws = None
+                if self.interval == "mean" or sampled:
+                    draws = response(self.linear, encoded, rows)
+                if draws is None or not sampled:
+                    mean = response(self._centre, at_large, rows)[..., 0]
+                elif medians[rows].any():
+                    middle = np.median(response(self.linear, at_large, rows), axis=-1)
+                    mean = np.where(medians[rows], middle, draws.mean(axis=-1))
+                else:
+                    mean = draws.mean(axis=-1)
+                if draws is not None and self.interval == "mean":
+                    return np.vstack([mean, *quantiles(draws, self._tails)])
+                if family.categorical:
+                    return mean
+                own = None if sizes is None else sizes[rows]
+                mean = mean * own if response.model.trials and own is not None else mean
+                return np.vstack([mean, self._outcome_bounds(encoded, rows, own)])
 
-                parallel_map(work, pieces)
-        if encoded.kept is not None:
-            values, found = np.full((len(values), table.rows), np.nan), values
-            values[:, encoded.kept] = found
-        columns: dict[str, Any] = dict(zip(self.names, values, strict=True))
-        if self.classes and self.interval == "outcome":
-            name = "likely levels" + "_" * any(each == "likely levels" for each in columns)
-            columns[name] = self._likely_levels(values)
-        return columns
+            plug_in = family.categorical and self.interval != "mean" and not sampled
+            width = (self._centre if plug_in else self._spread or self.linear).draws.shape[1]
+            values = self._filled(block, encoded, len(self.names), width)
+        columns: dict[str, Floats | list[str | None]] = dict(zip(self.names, values, strict=True))
+        if family.categorical and self.interval == "outcome":
+            columns["likely levels" + "_" * ("likely levels" in columns)] = self._likely(values)
+        return columns, encoded.report, int(medians.sum())
 
-    def _encode(self, table: Table) -> Encoded:
-        design = self.model.design
-        if self.groups != "new":
-            return design.encode(table, fitting=False, groups=self.groups == "own")
-        for name, kind, levels, _ in design.variables.values():
-            if kind == "group":  # The table need not have the column.
-                table = table.replace(name, Labels(np.zeros(table.rows, np.int32), levels[:1]))
-        encoded = design.encode(table, fitting=False)
-        parts = {name: _in_new_groups(matrix) for name, matrix in encoded.parts.items()}
-        return replace(_in_new_groups(encoded), parts=parts)
+    def draws(self, linear: LinearPredictors, chunk: int, table: Table) -> tuple[Floats, RowReport]:
+        """Draws of the mean or of a new outcome, as (S, rows), or (S, rows, levels) of chances."""
+        response, family, count = self.response, self.response.model.family, len(linear.draws.T)
+        table = response.completed(table)
+        encoded = response.encode(table, None, self.new_levels)
+        sizes = self._sizes(table, encoded)
+
+        def block(rows: slice) -> Floats:
+            if self.interval != "outcome":
+                values = response(linear, encoded, rows)
+            else:
+                own = None if sizes is None else sizes[rows]
+                rng = np.random.default_rng([self.seed, chunk, rows.start])
+                values = self._original(self._simulated(linear.inputs(encoded, rows), own, rng))
+            return values.swapaxes(-1, -2).reshape(-1, values.shape[-2])
+
+        levels = len(family.levels) * (family.categorical and self.interval != "outcome")
+        values = self._filled(block, encoded, count * (levels or 1), count)
+        shaped = np.moveaxis(values.reshape(levels, count, table.rows), 0, 2) if levels else values
+        return shaped, encoded.report
+
+    def _filled(
+        self, block: Callable[[slice], Floats], encoded: Encoded, height: int, width: int
+    ) -> Floats:
+        """The ``block`` of all the rows side by side, with NaN in those that cannot be used."""
+        family, given = self.response.model.family, encoded.report.rows
+        width = max(width * max(len(family.levels) * family.categorical, 1), len(encoded.dense), 8)
+        values = np.full((height, given), np.nan)
+        places = None if encoded.kept is None else np.flatnonzero(encoded.kept)
+        with progress("Predicting") as report:
+
+            def work(piece: tuple[int, int]) -> None:
+                rows = slice(*piece)
+                values[:, rows if places is None else places[rows]] = block(rows)
+                report(piece[1] / encoded.rows)
+
+            parallel_map(work, ranges(encoded.rows, max(_BLOCK // width, 1)))
+        return values
 
     def _sizes(self, table: Table, encoded: Encoded) -> Floats | None:
         """Each row's trials or standard error, on which a new outcome depends."""
-        name = self.model.trials or self.model.se
-        if self.interval != "outcome" or name is None:
+        model = self.response.model
+        if self.interval != "outcome" or (name := model.trials or model.se) is None:
             return None
         sizes = table.numbers(name).values
-        bad = (sizes < 0) | np.isinf(sizes) | (bool(self.model.trials) & (sizes % 1 > 0))
+        bad = (sizes < 0) | np.isinf(sizes) | (bool(model.trials) & (sizes % 1 > 0))
         if bad.any():
-            rule = "a whole number of trials" if self.model.trials else "a standard error"
+            rule = "a whole number of trials" if model.trials else "a standard error"
             raise DataError(
                 f"A new outcome needs {rule}, but {quoted([name])} is {sizes[bad.argmax()]:g} in "
                 f"{table.place(int(bad.argmax()))}. Correct that row."
             )
         return sizes if encoded.kept is None else sizes[encoded.kept]
 
-    def _block(self, encoded: Encoded, rows: slice, sizes: Floats | None) -> Floats:
-        if self.spread is not None:
-            return self._from_gaussian(self.spread, encoded, rows)
-        mean_of, point = self.family.mean, self.result.estimate is not None
-        if point:
-            mean = self.centre.mean(encoded, rows)[..., 0]
-            if self.classes and self.interval != "mean":
-                return mean
-        inputs = self.linear.inputs(encoded, rows)
-        if self.classes:
-            chances = mean_of(inputs)
-            mean = mean if point else chances.mean(axis=-1)
-            if self.interval != "mean":
-                return mean
-            return np.concatenate([mean, *quantiles(chances, self.tails)])
-        mean = mean if point else mean_of(inputs).mean(axis=-1)
-        if self.interval == "mean":  # The mean rises with η, so it has η's quantiles.
-            bounds = mean_of([quantiles(inputs[0], self.tails)])
-        else:
-            bounds = self._outcome_bounds(inputs, sizes, rows.start)
-            if self.model.trials and sizes is not None:
-                mean = mean * sizes
-        return np.concatenate([mean[None], bounds])
-
     def _from_gaussian(self, spread: LinearPredictors, encoded: Encoded, rows: slice) -> Floats:
-        eta, *others = self.centre.inputs(encoded, rows)
-        parts = spread(encoded, rows, offset=False)[0] / self.model.unit
-        sd = np.sqrt(np.einsum("ij,ij->i", parts, parts))[:, None] * self.model.unit
-        if self.result.estimate is None:
-            at_nodes = self.family.mean([eta + sd * _NODES])
-            mean = at_nodes @ (_NODE_WEIGHTS / _NODE_WEIGHTS.sum())
-        else:
-            mean = self.family.mean([eta])[:, 0]
+        model, centre = self.response.model, self._centre
+        eta, parts = centre(encoded, rows), spread(encoded, rows, offset=False)[0] / model.unit
+        sd = np.sqrt(np.einsum("ij,ij->i", parts, parts))[:, None] * model.unit
+        nodes, weights = normal_rule((12 if self.answer.estimate is None else 1,))
+        mean = self.response.at(centre, eta + sd * nodes.T) @ weights
         if self.interval == "outcome":
-            sd = np.hypot(sd, self.family.spread([eta, *others], {}))
-        bounds = self.family.mean([eta + sd * self._multiples])
-        return np.concatenate([mean[None], bounds.T])
+            sd = np.hypot(sd, model.family.spread(centre.inputs_from(eta), {}))
+        bounds = self.response.at(centre, eta + sd * self._multiples)
+        return np.vstack([mean, np.minimum(*bounds.T), np.maximum(*bounds.T)])
 
     @cached_property
     def _multiples(self) -> Floats:
-        multiple = quantile_multiple(self.tails[1], self.result.freedom)
-        return np.array([-multiple, multiple])
+        return quantile_multiple(self._tails[1], self.answer.freedom) * np.array([-1.0, 1.0])
 
     @cached_property
     def _noise(self) -> Floats:
         """Evenly spaced quantiles of the noise, shuffled among the draws, for every row to use."""
-        shared = np.tile(self.linear.draws[self.model.shared], self._repeats)
+        model = self.response.model
+        shared = np.tile(self.linear.draws[model.shared], self._repeats)
         order = np.random.default_rng(self.seed).permutation(shared.shape[1])
-        noise = self.family.outcome([np.zeros(1), *shared], {})
+        noise = model.family.outcome([np.zeros(1), *shared], {})
         return np.where(shared[0] > 0, noise.quantile((order + 0.5) / len(order)), 0.0)
 
     @property
     def _repeats(self) -> int:
         return math.ceil(_LEAST_OUTCOMES / len(self.linear.draws.T))
 
-    def _outcome_bounds(self, inputs: list[Floats], sizes: Floats | None, first: int) -> Floats:
-        inputs = [np.tile(values, self._repeats) for values in inputs]
-        if self.family.location_scale and not self.model.design.parts:
-            scale = 1.0 if sizes is None else sizes[:, None]
-            return quantiles(inputs[0] + scale * self._noise, self.tails)
-        rng = np.random.default_rng([self.seed, first])
-        known = (
-            {} if sizes is None else dict.fromkeys(self.model.known, np.nan_to_num(sizes)[:, None])
-        )
-        outcomes = np.sort(self.family.simulate(inputs, known, rng))
-        bounds: Floats = outcomes[:, np.ceil(self.tails * outcomes.shape[1]).astype(int) - 1].T
-        return bounds if sizes is None else np.where(np.isnan(sizes), np.nan, bounds)
+    def _simulated(
+        self, inputs: list[Floats], sizes: Floats | None, rng: np.random.Generator
+    ) -> Floats:
+        model = self.response.model
+        if sizes is None:
+            return model.family.simulate(inputs, {}, rng)
+        known = dict.fromkeys(model.known, np.nan_to_num(sizes)[:, None])
+        return np.where(np.isnan(sizes)[:, None], np.nan, model.family.simulate(inputs, known, rng))
 
-    def _likely_levels(self, chances: Floats) -> list[str | None]:
+    def _original(self, outcomes: Floats) -> Floats:
+        return self.response.transform.inverse(outcomes) if self.response.transform else outcomes
+
+    def _outcome_bounds(self, encoded: Encoded, rows: slice, sizes: Floats | None) -> Floats:
+        model = self.response.model
+        inputs = [np.tile(values, self._repeats) for values in self.linear.inputs(encoded, rows)]
+        if model.family.location_scale and not model.design.parts:
+            scale = 1.0 if sizes is None else sizes[:, None]
+            bounds = quantiles(inputs[0] + scale * self._noise, self._tails)
+        else:
+            rng = np.random.default_rng([self.seed, rows.start])
+            outcomes = np.sort(self._simulated(inputs, sizes, rng))
+            bounds = outcomes[:, np.ceil(self._tails * outcomes.shape[1]).astype(int) - 1].T
+        return np.sort(self._original(bounds), axis=0)
+
+    def _likely(self, chances: Floats) -> list[str | None]:
         """The levels that hold ``prob`` of a new outcome: a range if ordered, else the fewest."""
-        levels, (low, high) = np.array(self.family.levels, dtype=object), self.tails
-        if self.family.cuts:
+        family, (low, high) = self.response.model.family, self._tails
+        if family.cuts:
             below = chances.cumsum(axis=0)
             inside = (below >= low) & (below - chances < high)
         else:
@@ -239,5 +243,5 @@ class Predictions:
             ranked, inside = np.take_along_axis(chances, order, 0), np.empty(chances.shape, bool)
             np.put_along_axis(inside, order, ranked.cumsum(axis=0) - ranked < high - low, 0)
         sets, which = np.unique(inside.T, axis=0, return_inverse=True)
-        texts = [", ".join(levels[chosen]) or None for chosen in sets]
+        texts = [", ".join(np.array(family.levels, dtype=object)[own]) or None for own in sets]
         return [texts[index] for index in which.tolist()]

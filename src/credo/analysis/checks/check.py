@@ -16,7 +16,7 @@ from credo.analysis.checks.predictive_checks import (
 )
 from credo.analysis.checks.replicated_statistics import Replications
 from credo.analysis.draws import require_noise, thinned
-from credo.analysis.population import people_of, spread_of
+from credo.analysis.population import people_of, subsample
 from credo.analysis.prior_draws import JointPrior, improper_names
 from credo.analysis.result import Result
 from credo.analysis.training import training_cases
@@ -88,7 +88,7 @@ def check(fit: FittedRegression, data: Any, rng: Seed) -> Checks:
     model, rows, random = fit.model, fit.rows(data), generator(rng)
     odd = outliers(fit, training_cases(fit, rows))
     people, classes = people_of(model, (), rows), max(model.linear_predictors, model.family.cuts)
-    sample, step = spread_of(model, people, (), _MOST_ROWS // max(classes // 4, 1))
+    sample, step = subsample(model, people, (), _MOST_ROWS // max(classes // 4, 1))
     draws = thinned(fit, np.clip(_BUDGET / sample.rows, _LEAST_DRAWS, _MOST_DRAWS))
     replications = Replications(model, sample, draws)
     statistics = replications.compare(random)
@@ -96,7 +96,7 @@ def check(fit: FittedRegression, data: Any, rng: Seed) -> Checks:
     notes = [f"Outliers are sought in every row, and the other checks use one in {step:,}."]
     notes *= step > 1
     if (prior := _prior_draws(fit, random)) is not None:
-        few = Replications(model, spread_of(model, people, (), _PRIOR_ROWS).table, draws)
+        few = Replications(model, subsample(model, people, (), _PRIOR_ROWS).table, draws)
         findings.append(prior_finding(few, prior, random))
     elif fit.method != "mle":
         notes.append("A flat prior simulates nothing, so there is no prior predictive check.")

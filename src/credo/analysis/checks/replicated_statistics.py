@@ -60,7 +60,7 @@ class Replications:
     def edges(self) -> Floats:
         """For each class, the predictions that cut the rows into bins of about equal size."""
         linear = LinearPredictors(self.model, self.draws[:, :: self.draws.shape[1] // 16])
-        mean = linear.mean(self.cases.encoded, slice(None))
+        mean = self.model.family.mean(linear.inputs(self.cases.encoded, slice(None)))
         bins = min(max(self.cases.rows // 15, 3), _BINS)
         pooled = mean.reshape(-1, self.cases.rows * linear.draws.shape[1])
         return np.quantile(pooled, np.arange(1, bins) / bins, axis=1).T

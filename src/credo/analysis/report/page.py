@@ -3,14 +3,16 @@
 import warnings
 from collections.abc import Callable
 from importlib.metadata import version
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
+from credo.analysis.averages import Request
 from credo.analysis.checks.check import check, p_text
 from credo.analysis.checks.sensitivity import sensitivity
 from credo.analysis.comparison.loo import loo
-from credo.analysis.contrasts import chosen_variables
 from credo.analysis.effects import effects
 from credo.analysis.ratios import ratios
+from credo.analysis.report import plots
+from credo.analysis.scenarios import chosen_variables
 from credo.display.pages import render, write_page
 from credo.display.plots import to_svg
 from credo.display.summary import Block, Table, harmless
@@ -18,9 +20,7 @@ from credo.distributions.core.base import Distribution
 from credo.errors import FitError, LimitError, ParameterError
 from credo.files import PathLike
 from credo.numerics.arrays import Seed, generator
-
-if TYPE_CHECKING:
-    from credo.analysis.methods import Regression
+from credo.regression.fit import FittedRegression
 
 Part = TypeVar("Part")
 
@@ -28,7 +28,9 @@ _MOST_VARIABLES, _MOST_LEVELS, _MOST_SENTENCES = 12, 30, 24
 _MOST_REFITTED = 200_000  # Rows, past which the page leaves out what takes further fits.
 
 
-def report(fit: "Regression", path: PathLike, data: Any, command: str | None, rng: Seed) -> None:
+def report(
+    fit: FittedRegression, path: PathLike, data: Any, command: str | None, rng: Seed
+) -> None:
     model, rows, random, notes = fit.model, fit.rows(data), generator(rng), [*fit.notes]
     posterior, modest = fit.answer.estimate is None, model.design.rows_used <= _MOST_REFITTED
 
@@ -40,14 +42,13 @@ def report(fit: "Regression", path: PathLike, data: Any, command: str | None, rn
             notes.append(str(error))
             return None
 
+    request = Request(data=rows, prob=fit.prob)
     checks = attempt(True, lambda: check(fit, rows, random))
     variables = chosen_variables(model.design, None)
     names = [each.name for each in variables if len(each.levels) <= _MOST_LEVELS][:_MOST_VARIABLES]
     if len(names) < len(variables):
         notes.append(f"The page has the effects of {len(names)} of {len(variables)} variables.")
-    found = attempt(
-        names, lambda: effects(fit, names, None, None, None, "difference", rows, fit.prob)
-    )
+    found = attempt(names, lambda: effects(fit, names, None, None, "difference", request))
     scores = attempt(checks and posterior and modest, lambda: loo(fit, rows, None, random))
     swayed = checks and fit.method != "mle" and modest
     moves = attempt(swayed, lambda: sensitivity(fit, rows, 2.0, random))
@@ -58,10 +59,14 @@ def report(fit: "Regression", path: PathLike, data: Any, command: str | None, rn
     verdicts += [("Fit to the data", checks.ok, checks.verdict)] if checks else []
     verdicts += [("Priors", not moves.sensitive, moves.verdict)] if moves else []
     drawings: dict[str, tuple[object, Callable[[], Any]]] = {
-        "effects": (found, lambda: fit.plot("effects", names, data=rows)),
-        "coefficients": (len(model.main.slopes) > 1, fit.plot),
-        "groups": (model.covariances, lambda: fit.plot("groups")),
-        "traces": (fit.diagnostics.route == "hmc", lambda: fit.plot("traces")),
+        "effects": (found, lambda: plots.plot_effects(fit, names, request)),
+        "coefficients": (
+            len(model.main.slopes) > 1,
+            lambda: plots.plot_coefficients(fit, None, fit.prob, None),
+        ),
+        "groups": (model.covariances, lambda: plots.plot_groups(fit, None, fit.prob)),
+        "forest": (model.se, lambda: plots.plot_forest(fit, rows, fit.prob, None)),
+        "traces": (fit.diagnostics.route == "hmc", lambda: plots.plot_traces(fit, None)),
         "checks": (checks, lambda: checks and checks.plot()),
     }
     with warnings.catch_warnings():
@@ -95,7 +100,7 @@ def report(fit: "Regression", path: PathLike, data: Any, command: str | None, rn
     write_page(page, path)
 
 
-def _tables(fit: "Regression") -> tuple[Table, Table, list[Block]]:
+def _tables(fit: FittedRegression) -> tuple[Table, Table, list[Block]]:
     """The summary's facts and parameters, with the priors moved to a table of their own."""
     blocks = fit.summary().blocks
     facts, parameters = [block for block in blocks if isinstance(block, Table)][:2]
@@ -107,7 +112,7 @@ def _tables(fit: "Regression") -> tuple[Table, Table, list[Block]]:
     return facts, figures, [priors, *stars]
 
 
-def program(fit: "Regression") -> list[str]:
+def program(fit: FittedRegression) -> list[str]:
     """The lines of Python that fit the same model."""
     model, plan = fit.model, fit.plan
     ordered = fit.levels and not model.trials

@@ -1,15 +1,24 @@
-"""Plots of a fit's parameters: coefficients, group effects and traces."""
+"""Plots of a fit's parameters: coefficients, curves, group effects, a forest plot and traces."""
 
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from credo.analysis.draws import require_posterior
-from credo.analysis.plots import MOST_NAMES, label, list_size, panels, plot_intervals
-from credo.display.plots import COLOURS, new_figure, styled
+from credo.analysis.averages import Request
+from credo.analysis.curve_plots import plot_curves
+from credo.analysis.draws import centre, require_posterior
+from credo.analysis.means import Curve, means
+from credo.analysis.plots import MOST_NAMES, label, legend, list_size, panels, plot_intervals
+from credo.analysis.pointwise import held_out
+from credo.analysis.scenarios import chosen_variables
+from credo.analysis.training import training_cases
+from credo.display.plots import COLOURS, canvas, new_figure, styled
 from credo.display.summary import number
 from credo.errors import ParameterError, quoted, suggestion
+from credo.numerics.arrays import tails
 from credo.regression.fit import FittedRegression
+from credo.regression.linear import LinearPredictors
+from credo.regression.predict import quantile_multiple
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -53,6 +62,52 @@ def plot_coefficients(fit: FittedRegression, names: Any, prob: float, ax: "Axes 
     if len(shown) > MOST_NAMES:
         title += f" ({len(shown):,} of them, in order)"
     return plot_intervals(shown, middle * scales, lower * scales, upper * scales, title, ax)
+
+
+def plot_effects(fit: FittedRegression, names: Any, request: Request) -> "Figure":
+    """The curve of each variable."""
+    chosen = [own.name for own in chosen_variables(fit.model.design, names, request.by)]
+    curves = [means(fit, name, "modelled", request, Curve) for name in chosen]
+    return plot_curves([(c, c.averages, name) for c, name in zip(curves, chosen, strict=True)])
+
+
+def plot_forest(fit: FittedRegression, data: Any, prob: float, ax: "Axes | None") -> "Axes":
+    """Each study with its own interval and its shrunken estimate, above the pooled mean."""
+    model = fit.model
+    if not model.se:
+        raise ParameterError("A forest plot needs each row's standard error. Fit with se=.")
+    training_cases(fit, rows := fit.rows(data))
+    cases, table = held_out(model, rows.only(model.design.columns).to_table())
+    studies = [own.name for own in model.design.variables.values() if own.kind == "group"]
+    columns = [table.labels(name) for name in studies]
+    names = [
+        " ".join(own.levels[own.codes[row]] for own in columns) or table.place(row)
+        for row in range(table.rows)
+    ]
+    request, errors = Request(data=rows, prob=prob), cases.known()["se"][:, 0]
+    pooled = {"pooled mean": "average"} | ({"a new study": "new"} if studies else {})
+    totals = [means(fit, None, "modelled", request._replace(groups=g)) for g in pooled.values()]
+    reach = quantile_multiple(tails(prob)[1], np.inf) * errors
+    ends = [
+        np.append(own, [total[name] for total in totals])
+        for own, name in (
+            (cases.y, "estimate"),
+            (cases.y - reach, "lower"),
+            (cases.y + reach, "upper"),
+        )
+    ]
+    title = f"{model.design.outcome_name}, with {100 * prob:.4g}% intervals"
+    with canvas(ax, list_size([*names, *pooled, "legend"])) as ax:
+        plot_intervals([*names, *pooled], ends[0], ends[1], ends[2], title, ax)
+        handles, below = [ax.lines[-1]], np.arange(len(pooled)) + len(names)
+        ax.hlines(below, ends[1][below], ends[2][below], COLOURS[1], linewidth=2.4)
+        ax.plot(ends[0][below], below, "D", color=COLOURS[1], markersize=7)
+        if model.design.variables:
+            fitted = LinearPredictors(model, centre(fit))(cases.encoded, slice(None))[0, :, 0]
+            handles += ax.plot(fitted, range(len(names)), "|", color=COLOURS[-1], markersize=9)
+        kinds = ["as reported", "under the model"][: len(handles)]
+        legend(ax, handles, kinds, loc="lower left", bbox_to_anchor=(0, 1), ncols=2)
+    return ax
 
 
 def plot_groups(fit: FittedRegression, grouping: Any, prob: float) -> "Figure":

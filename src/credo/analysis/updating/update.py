@@ -23,7 +23,7 @@ from credo.numerics.keywords import require_names
 from credo.regression.fit import FittedRegression
 from credo.regression.model import Model
 from credo.regression.solve import solve
-from credo.statistics.reading import repeated
+from credo.statistics.reading import read_weights, repeated
 
 Fit = TypeVar("Fit", bound=FittedRegression)
 
@@ -88,5 +88,7 @@ def _from_posterior(
 def _weighed(model: Model, weights: str, table: Table) -> Table:
     """The table with its ``weights`` as the model's own, or if it has none, as repeated rows."""
     if model.weights is not None:
-        return table.replace(model.weights, Numbers(table.weights(weights)))
-    return table.take(repeated(table.weights(weights), "a regression that was fitted without any"))
+        return table.replace(model.weights, Numbers(read_weights(table, weights)))
+    return table.take(
+        repeated(read_weights(table, weights), "a regression that was fitted without any")
+    )
