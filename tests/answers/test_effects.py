@@ -97,11 +97,11 @@ def test_a_variable_with_no_slope_gets_a_stated_change(simulate):
     assert found["estimate"][[0, 2]] == pytest.approx([crossing, fit.coef["d"]])
 
 
-def test_by_splits_a_number_at_its_quartiles(fitted):
+def test_within_splits_a_number_at_its_quartiles(fitted):
     fit, data = fitted("normal", "y ~ a * b + a^2 + g")
     slopes = fit.coef["a"] + fit.coef["a:b"] * data.b + 2 * fit.coef["a^2"] * data.a
     truth = slopes.groupby(pd.qcut(data.b, 4), observed=True).mean()
-    np.testing.assert_allclose(fit.effects("a", by="b")["mean"], truth, rtol=1e-6)
+    np.testing.assert_allclose(fit.effects("a", within="b")["mean"], truth, rtol=1e-6)
 
 
 @pytest.mark.parametrize("family", ["logistic", "poisson"])

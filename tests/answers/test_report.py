@@ -66,9 +66,9 @@ def test_plots_draw_the_figures_of_the_tables(fitted):
     means = ax.lines[-1].get_xdata()
     assert means == pytest.approx([fit.coef[name] for name in names])
     assert (np.diff(means) <= 0).all()
-    [ax], curve = fit.effects("a").plot().axes, fit.curve("a")
+    [ax], curve = fit.plot("effects", "a").axes, fit.curve("a")
     np.testing.assert_array_equal(ax.lines[0].get_xydata().T, [curve["value"], curve["mean"]])
-    band = ax.collections[0].get_paths()[0].vertices[:, 1]
+    band = ax.collections[-1].get_paths()[0].vertices[:, 1]
     assert (band.min(), band.max()) == (curve["lower"].min(), curve["upper"].max())
     trace = fit.plot("traces", "a").axes[0].lines[1].get_ydata()
     np.testing.assert_array_equal(trace, fit.draws["a"][1, : len(trace)])

@@ -16,7 +16,7 @@ from credo.analysis.draws import in_blocks
 from credo.analysis.estimates import Label, heading, require_few
 from credo.analysis.identification import twin_points
 from credo.analysis.population import Population, beside_predictors, read, subsample, table_of
-from credo.analysis.scenarios import Change, Extent, listed, set_values, values_of
+from credo.analysis.scenarios import Change, Extent, listed, set_values, values_of, variables_of
 from credo.analysis.surrogate import across_draws
 from credo.data.chunks.base import Chunks
 from credo.data.columns import Codes, Column, Labels, Numbers
@@ -121,8 +121,8 @@ class Averages:
     def of(
         cls, fit: FittedRegression, focal: Sequence[str], scale: str, request: Request
     ) -> "Averages":
-        """Make the rows. A predictor in ``by`` is set, if there is a ``focal`` column to compare."""
-        model, variables = fit.model, fit.model.design.variables
+        """Make the rows. A predictor in ``by`` is set, if a ``focal`` column is compared."""
+        model, variables = fit.model, variables_of(fit.model.design)
         require_choice("set of rows", request.over, ("rows", "balanced"))
         require_names(weights=request.weights)
         tails(request.prob)
@@ -145,7 +145,9 @@ class Averages:
         absent = {
             name: variables[name].levels
             for name in (*focal, *held)
-            if not rows.find(name) and (variables[name].levels or name in at)
+            if name in model.design.variables
+            and not rows.find(name)
+            and (variables[name].levels or name in at)
         }
         others = [*apart, *filter(None, [request.weights])]
         used = [*filter(rows.find, [*variables, *beside_predictors(model)]), *others]
@@ -157,7 +159,9 @@ class Averages:
 
     @cached_property
     def _census(self) -> tuple[int, list[tuple[str, ...]]]:
-        counts, found = zip(*self.people.each(partial(_census, self.response, self.strata)))  # noqa: B905
+        counts, found = zip(
+            *self.people.each(partial(_census, self.response, self.strata)), strict=True
+        )
         return sum(counts), list(dict.fromkeys(level for part in found for level in part))
 
     @property
@@ -247,7 +251,7 @@ class Averages:
         cost, used = rows * len(scenarios) * len(self.outcomes), np.ones(len(draws), dtype=bool)
         for term in group_terms(model, self._encoded) if model.covariances else ():
             used[term.covariance.effects] = response.keeps(term.covariance.term)
-        if not response.affine and response.groups == "average" and model.covariances:
+        if not response.affine and response.groups == "average" and not used.all():
             cost *= node_count(LinearPredictors(model, draws))
         most = _MOST_NUMBERS // count
         found, step = across_draws(figures, draws, used, cost, budget, most, response.affine)
@@ -262,7 +266,8 @@ class Averages:
         return np.concatenate([points, found], axis=-1), step
 
     def _cells(self, changes: Sequence[Change]) -> Chunks[_Cells]:
-        variables, name = self.fit.model.design.variables, changes[0].name
+        design, name = self.fit.model.design, changes[0].name
+        variables = variables_of(design) if self.request.over == "balanced" else design.variables
         moves = name is not None and changes[0].value is None
         free = [own for own in variables if own not in self.held and (moves or own != name)]
         if self.request.over == "balanced":
@@ -279,7 +284,7 @@ class Averages:
 
     def _grid(self, factors: Sequence[str]) -> Table:
         """The reference grid: every combination of the ``factors``, with numbers at their means."""
-        variables = self.fit.model.design.variables
+        variables = variables_of(self.fit.model.design)
         shape = [len(variables[name].levels) for name in factors]
         if (rows := math.prod(shape)) > MOST_COMBINATIONS:
             raise LimitError(
@@ -307,7 +312,10 @@ def _quartiles(column: Column) -> tuple[float, ...]:
 
 
 def _usual(model: Model, sample: Table, name: str) -> list[Label]:
-    return [*_quartiles(read(model, sample, name))] or values_of(model.design, sample, name)
+    number = not variables_of(model.design)[name].levels
+    return [*(_quartiles(sample.numbers(name)) if number else ())] or values_of(
+        model.design, sample, name
+    )
 
 
 def _people(
@@ -334,12 +342,13 @@ def _census(
 
 
 def _extents(names: Sequence[str], people: Population) -> list[tuple[float, ...]]:
-    found = []
+    found: list[tuple[float, ...]] = []
     for name in names:
         x = people.table.numbers(name).values
         x, weights = x[~np.isnan(x)], people.weights[~np.isnan(x)]
-        found.append((weights @ x, weights.sum(), x.min(initial=np.inf), x.max(initial=-np.inf)))
-    return [*found]
+        ends = x.min(initial=np.inf), x.max(initial=-np.inf)
+        found.append((float(weights @ x), weights.sum(), *ends))
+    return found
 
 
 def _length(cells: _Cells) -> int:

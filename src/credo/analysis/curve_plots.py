@@ -11,6 +11,7 @@ from credo.analysis.estimates import Estimates
 from credo.analysis.plots import MOST_NAMES, label, legend, panels
 from credo.analysis.pointwise import held_out
 from credo.analysis.population import read
+from credo.analysis.scenarios import variables_of
 from credo.data.columns import Labels
 from credo.display.plots import BAND_OPACITY, COLOURS, GREY, canvas, styled
 from credo.errors import CredoError, LimitError, ParameterError
@@ -59,7 +60,7 @@ def plot_means(
 ) -> "Axes":
     """A line and a band along a number, or points and intervals at levels, joined if ordered."""
     (axis, *others), design = means.labels, means.fit.model.design
-    variable, keys = design.variables[name], [k for k in others if len({*means.labels[k]}) > 1]
+    variable, keys = variables_of(design)[name], [k for k in others if len({*means.labels[k]}) > 1]
     lines, middle, lower, upper = (
         _texts(means, keys),
         means["estimate"],
@@ -70,10 +71,9 @@ def plot_means(
     apart = bool(variable.levels) or len(values) <= 2
     places = dict(zip(values, range(len(values)) if apart else values, strict=True))
     x = np.array([places[value] for value in means.labels[axis]], dtype=np.float64)
-    column = read(means.fit.model, averages.sample, name)
-    joined = isinstance(column, Labels) and (
-        column.ordered or all(re.search(r"\d", level) for level in variable.levels)
-    )
+    column = read(means.fit.model, averages.sample, name) if name in design.variables else None
+    joined = column is None or (isinstance(column, Labels) and column.ordered)
+    joined = joined or all(re.search(r"\d", level) for level in variable.levels or "-")
     shifts = [apart * (0.5 * (place + 0.5) / len(names) - 0.25) for place in range(len(names))]
     with canvas(ax) as ax:
         if variable.dated and not apart:
@@ -113,7 +113,7 @@ def _plot_data(
 ) -> None:
     """The rows as dots in their lines' colours, or for two outcomes their shares within bins."""
     model, response = averages.fit.model, averages.response
-    if model.family.categorical or response.scale == "link":
+    if model.family.categorical or response.scale == "link" or not averages.sample.find(name):
         return
     try:
         cases, table = held_out(model, averages.sample)

@@ -87,11 +87,12 @@ def _noise(cases: ObservedRows, inputs: list[Floats], rows: slice) -> Floats:
     family = cases.model.family
     if family.categorical:
         return family.spread(inputs, {}) ** 2
-    return np.asarray(family.outcome(inputs, {} if cases.model.trials else cases.known(rows)).var)
+    known = {key: own for key, own in cases.known(rows).items() if key == "se"}
+    return np.asarray(family.outcome(inputs, known).sd ** 2)
 
 
 def _r2_terms(linear: LinearPredictors, cases: ObservedRows, rows: slice) -> Floats:
-    """The noise, then each class's mean and its square: in its own groups, and averaged over all."""
+    """The noise, then each class's mean and its square: in its own groups, and over all."""
     model, response = cases.model, Response(cases.model)
     inputs = linear.inputs(cases.encoded, rows)
     means = [model.family.mean(inputs)]
@@ -109,7 +110,7 @@ def r2(fit: FittedRegression, data: Any, prob: float) -> Estimates:
     model, (found, step) = fit.model, _averaged(fit, data, _r2_terms)
     means, squares = found[1:].reshape(2, 1 + bool(model.covariances), -1, found.shape[-1])
     explained, noise = (squares - means**2).clip(0).sum(axis=1), found[0]
-    if math.isfinite(fit.answer.freedom):  # Least squares divides its residuals by their freedom.
+    if math.isfinite(fit.answer.freedom) and not model.is_survey:  # As least squares defines it.
         noise = noise * fit.answer.freedom / model.design.total_weight
     return Estimates(
         fit,
@@ -130,7 +131,7 @@ def _share_terms(linear: LinearPredictors, cases: ObservedRows, rows: slice) -> 
     model, family = cases.model, cases.model.family
     encoded = Response(model).regrouped(cases.encoded, lambda *_: None, lambda _: False)
     eta = linear(encoded, rows)
-    found = [own for term, own in linear.variances(encoded, rows) if not term.index]
+    found = [own for term, own in linear.variances(encoded, rows) if not term.place]
     if family.levels:  # The link's inverse is the cdf of a latent outcome's noise.
         x = np.linspace(-40, 40, 16_001)
         masses, x = np.diff(family.link.inverse(x)), (x[1:] + x[:-1]) / 2

@@ -83,7 +83,8 @@ class Effects(Estimates):
         amount = "+" * (middle > 0 and not self.null) + interval_text(
             middle, lower, upper, self.prob
         )
-        return f"{start} {verb} {'the odds behind ' * (self.scale == 'odds')}{target} by {amount}{doubt}."
+        target = "the odds behind " * (self.scale == "odds") + target
+        return f"{start} {verb} {target} by {amount}{doubt}."
 
     def record(self) -> dict[str, Any]:
         by = self.axes[0] if len(self.axes) == 1 else self.axes or None

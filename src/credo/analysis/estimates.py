@@ -198,7 +198,8 @@ class Estimates(Result):
             found = [(base, row) for base, rows in chosen for row in rows if row != base]
         if not found:
             raise ParameterError(f"{quoted([key])} has one value here, so there is no pair.")
-        first, later = np.array(sorted(found)).T
+        order = {text: place for place, text in enumerate(dict.fromkeys(texts))}
+        first, later = np.array(sorted(found, key=lambda pair: [order[texts[j]] for j in pair])).T
         labels = {name: [own[j] for j in later] for name, own in self.labels.items()}
         labels[key] = [f"{texts[b]} vs {texts[a]}" for a, b in zip(first, later, strict=True)]
         kind = {"difference": "Differences", "ratio": "Ratios", "odds": "Odds ratios"}[scale]

@@ -33,7 +33,7 @@ def twin_points(fit: FittedRegression, data: Any) -> tuple[Floats, tuple[str, ..
     except CredoError:
         return points, (_UNCHECKED,)
     sds = fit.answer.centred[:count].std(axis=(1, 2))  # A fixed coefficient cannot move.
-    products = cases.reduce(partial(_products, np.diag(1.0 * (sds > 0))), np.add)
+    products = np.asarray(sum(cases.each(partial(_products, np.diag(1.0 * (sds > 0))))))
     scales = np.where(products.diagonal() > 0, products.diagonal() ** -0.5, sds)
     values, vectors = np.linalg.eigh(products * scales * scales[:, None])
     null = vectors[:, values < 1e-11] * scales[:, None]

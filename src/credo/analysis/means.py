@@ -10,7 +10,14 @@ from credo.analysis.averages import Averages, Request
 from credo.analysis.curve_plots import plot_means
 from credo.analysis.draws import centre
 from credo.analysis.estimates import Estimates, Label, heading
-from credo.analysis.scenarios import Change, chosen_variables, listed, set_values, values_of
+from credo.analysis.scenarios import (
+    Change,
+    chosen_variables,
+    listed,
+    set_values,
+    values_of,
+    variables_of,
+)
 from credo.regression.fit import FittedRegression
 from credo.regression.linear import LinearPredictors
 from credo.regression.response import Response
@@ -80,7 +87,7 @@ def _values(averages: Averages, name: str, smooth: bool) -> list[Label]:
     """A factor's levels or a number's few values, or else its quartiles or a ``smooth`` curve's."""
     design, sample = averages.fit.model.design, averages.sample
     values = values_of(design, sample, name)
-    if design.variables[name].levels or len(values) <= (2 if smooth else _FEW):
+    if variables_of(design)[name].levels or len(values) <= (2 if smooth else _FEW):
         return values
     if not smooth:
         x = sample.numbers(name).values
@@ -88,7 +95,11 @@ def _values(averages: Averages, name: str, smooth: bool) -> list[Label]:
     _, low, high = averages.extents([name])[name]
     # Half the points follow the data, so that a skewed variable's curve is smooth where it bends.
     even, levels = np.linspace(low, high, _POINTS // 2 + 1), np.linspace(0, 1, _POINTS // 2 + 2)
-    return [*_refined(averages, name, np.union1d(even, np.quantile(values, levels[1:-1]))).tolist()]
+    return [
+        *_refined(
+            averages, name, np.union1d(even, np.quantile(np.array(values), levels[1:-1]))
+        ).tolist()
+    ]
 
 
 def _refined(averages: Averages, name: str, points: np.ndarray) -> np.ndarray:

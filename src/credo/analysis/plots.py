@@ -65,7 +65,7 @@ def plot_intervals(
     ax: "Axes | None" = None,
     null: float | None = 0.0,
 ) -> "Axes":
-    """A point and a line for each name, beside a rule at ``null``. If that is 1, they are ratios."""
+    """A point and a line for each name, beside a rule at ``null``. At 1, they are ratios."""
     with canvas(ax, list_size(names)) as ax:
         places, many = np.arange(len(names)), len(names) > MOST_NAMES
         if null is not None:

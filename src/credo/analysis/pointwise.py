@@ -1,6 +1,6 @@
 """A chunk's usable rows with their outcomes, and each one's log density under many draws."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -9,15 +9,11 @@ from credo.data.chunks.base import Chunks
 from credo.data.columns import Numbers
 from credo.data.table import Table
 from credo.errors import DataError, quoted
-from credo.families.base import ENDLESS
 from credo.families.outcome import Outcome, OutcomeSummary, level_codes
-from credo.formula.design import Encoded
-from credo.numerics.arrays import Floats, Integers
-from credo.numerics.elementwise import evaluate
-from credo.regression.linear import LinearPredictors
+from credo.formula.design import DesignMatrix, Encoded
+from credo.numerics.arrays import Floats
 from credo.regression.model import Model
-from credo.regression.passes.pointwise import pointwise_pass
-from credo.regression.passes.shared_term import shared_picks
+from credo.regression.passes.pointwise import RowDensities
 from credo.regression.problem import Problem
 
 
@@ -74,38 +70,16 @@ class ObservedRows:
         return every
 
     @cached_property
-    def _data(self) -> tuple[Floats, Integers]:
-        """The kernel's data for each row, and the shared parameters that it picks."""
-        data: dict[str, Floats | float] = {
-            "y": self.y,
-            **self.outcome.known,
-            **self.model.family.constants(),
-        }
-        derived = (
-            evaluate(each.function, *(data[name] for name in each.names))
-            for each in self.model.kernel.pointwise.derived
-        )
-        columns = np.column_stack(np.broadcast_arrays(*data.values(), *derived))
-        return columns, shared_picks(self.model, self.y)
-
-    @cached_property
     def log_jacobian(self) -> Floats:
         """What turns each row's log density of a transformed outcome into that of its column."""
-        transform, original = self.model.design.outcome_transform, self.encoded.original
-        if transform is None or original is None or self.model.family.support.discrete:
-            return np.zeros(self.rows)
-        return transform.log_jacobian(original)
+        return self.model.design.log_jacobian(self.encoded) * (
+            not self.model.family.support.discrete
+        )
 
-    def log_density(self, linear: LinearPredictors, rows: slice) -> Floats:
-        """The log density of each row, with all constants, as (rows, S) with S a multiple of 16."""
-        return self.log_density_at(linear(self.encoded, rows), linear.draws, rows)
-
-    def log_density_at(self, eta: Floats, draws: Floats, rows: slice | Integers) -> Floats:
-        """The same, given linear predictors that may be overwritten."""
-        model, (data, picks) = self.model, self._data
-        shared = np.nan_to_num(draws[model.shared], nan=np.nan, posinf=ENDLESS, neginf=-ENDLESS)
-        eta = np.ascontiguousarray(eta)
-        return pointwise_pass(model.kernel.pointwise, data[rows], eta, shared, picks[rows])
+    @cached_property
+    def log_density(self) -> RowDensities:
+        """Each row's log density as (rows, S), given linear predictors and a slice of the rows."""
+        return RowDensities(self.model, self.encoded, self.outcome)
 
 
 def held_out(model: Model, table: Table) -> tuple[ObservedRows, Table]:
@@ -116,9 +90,10 @@ def held_out(model: Model, table: Table) -> tuple[ObservedRows, Table]:
         table = table.replace(model.weights, Numbers(np.ones(table.rows)))
     regrouped = replace(model, design=design.recounted(design.counts, Chunks.of(table)))
     cases = ObservedRows.of(regrouped, table)
-    kept, original = cases.encoded.kept, cases.encoded.original
-    used = table if kept is None else table.take(kept)
-    encoded = replace(design.encode(used, fitting=False), kept=kept, original=original)
+    used = table if (kept := cases.encoded.kept) is None else table.take(kept)
+    own = design.encode(used, fitting=False)
+    matrices = {each.name: getattr(own, each.name) for each in fields(DesignMatrix)}
+    encoded = replace(cases.encoded, parts=own.parts, **matrices)
     return replace(cases, model=model, encoded=encoded), used
 
 

@@ -34,7 +34,7 @@ class Population(NamedTuple):
         kept = model.design.usable(table)
         for name in others:
             kept = kept & ~read(model, table, name).missing
-        counts = np.ones(table.rows) if weights is None else read_weights(table, weights)
+        counts = read_weights(table, weights)
         for name in filter(table.find, beside_predictors(model) * (weights is None)):
             if not (missing := read(model, table, name).missing).all():
                 kept = kept & ~missing
@@ -42,6 +42,7 @@ class Population(NamedTuple):
                 counts = read_weights(table, name)
             if name == model.trials:
                 kept = kept & (table.numbers(name).values != 0)
+        counts = np.ones(table.rows) if counts is None else counts
         kept = kept & (counts > 0)
         return cls(table, counts) if kept.all() else cls(table.take(kept), counts[kept])
 

@@ -66,8 +66,9 @@ def predict(predictions: Predictions, rows: Chunks[Table], keep: bool, to: PathL
             seen.append(part._replace(frame=None))
             yield part.frame
 
+    found = None
     if to is not None:
-        found = write_frames(frames(), to)
+        write_frames(frames(), to)
     elif type(rows).answer is Chunks.answer:
         found = Chunks(frames(), ()).answer(lambda frame: frame)
     else:  # Each part is worked on when and where its owner chooses, and speaks for itself.

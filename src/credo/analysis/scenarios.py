@@ -85,32 +85,39 @@ def listed(keyword: str, names: Any) -> list[str]:
     return list(dict.fromkeys(map(str, names)))
 
 
+def variables_of(design: Design) -> dict[str, Variable]:
+    """The predictors' columns, and factors such as weekday(d) that can be set as if they were."""
+    derived = design.derived_factors.items()
+    return design.variables | {name: Variable(name, "factor", own, False) for name, own in derived}
+
+
 def chosen_variables(design: Design, names: Any, by: Any = None) -> list[Variable]:
     """The variables that were named, or else all but ``by``, groups, offsets and huge factors."""
     if names is not None:
         return [_variable(design, name) for name in listed("variable", names)]
-    taken = [find_name(name, [*design.variables]) for name in listed("by", by)]
+    variables = variables_of(design)
+    taken = [find_name(name, [*variables]) for name in listed("by", by)] + [*design.offset_columns]
+    if design.derived_factors:  # These speak for their columns, unless those are also terms.
+        taken += [name for name in design.compared_columns if name not in design.names]
     return [
         variable
-        for name, variable in design.variables.items()
-        if variable.kind != "group"
-        and name not in (*taken, *design.offset_columns)
-        and len(variable.levels) <= MOST_LEVELS
+        for name, variable in variables.items()
+        if variable.kind != "group" and name not in taken and len(variable.levels) <= MOST_LEVELS
     ]
 
 
 def _variable(design: Design, name: str) -> Variable:
-    if (own := find_name(name, [*design.variables])) is None:
+    if (own := find_name(name, [*(variables := variables_of(design))])) is None:
         raise ParameterError(
             f"{quoted([name])} is not a column that the predictors use. "
-            f"{suggestion(name, design.variables)}"
+            f"{suggestion(name, variables)}"
         )
-    if design.variables[own].kind == "group":
+    if variables[own].kind == "group":
         raise ParameterError(
             f"{quoted([own])} only defines groups, and a row never changes its group. For each "
             f'group\'s average use means(by="{own}"), and for its deviation group_effects().'
         )
-    return design.variables[own]
+    return variables[own]
 
 
 def set_values(design: Design, at: Mapping[str, Any] | None) -> dict[str, list[float | str]]:
@@ -130,7 +137,7 @@ def set_values(design: Design, at: Mapping[str, Any] | None) -> dict[str, list[f
 
 def values_of(design: Design, sample: Table, name: str) -> list[float | str]:
     """A factor's levels, or a number's distinct values."""
-    if not (levels := design.variables[name].levels):
+    if not (levels := variables_of(design)[name].levels):
         x = sample.numbers(name).values
         return [*np.unique(x[~np.isnan(x)]).tolist()]
     if len(levels) > MOST_LEVELS:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -16,13 +16,12 @@ from credo.display.summary import Block, Summary, number
 from credo.display.summary import Table as TextTable
 from credo.distributions.continuous.gamma import Gamma
 from credo.errors import ParameterError
-from credo.files import PathLike
 from credo.inference.answer import Answer
 from credo.inference.fitted import Fitted
 from credo.inference.profile import wald_intervals
-from credo.numerics.arrays import Flags, Floats, Integers, Seed, frozen, tails
+from credo.numerics.arrays import Flags, Floats, Integers, frozen, tails
 from credo.regression.model import Model
-from credo.regression.predict import Predictions, quantile_multiple
+from credo.regression.predict import quantile_multiple
 from credo.regression.priors import Priors
 from credo.regression.problem import Problem
 from credo.regression.profile import RegressionProfile
@@ -218,52 +217,6 @@ class FittedRegression(Fitted):
             **self._weights_record(),
             **self._record(),
         }
-
-    def predict(
-        self,
-        new: Any = None,
-        *,
-        interval: str | None = None,
-        groups: str = "own",
-        prob: float | None = None,
-        keep: bool = False,
-        to: PathLike | None = None,
-        rng: Seed = 0,
-        threads: int | None = None,
-    ) -> Any:
-        """Predict each row of ``new``, or of the table that was fitted.
-
-        The columns are ``mean``, ``lower`` and ``upper``. The interval is for the mean, or, with
-        ``interval="outcome"``, for a new outcome. An outcome with several levels gets the
-        probability of each, and bounds only if an ``interval`` is named. A row with a missing
-        value gets missing predictions. ``keep`` puts the table's own columns first, and ``to``
-        writes the result to a file (or "-", standard output) as it goes, in bounded memory.
-
-        With group terms, a row uses its ``"own"`` group's effects, and a group that was not
-        fitted adds the spread between groups. ``groups="new"`` treats every row so, and
-        ``"population"`` sets the effects to 0.
-
-        >>> import credo
-        >>> table = {"x": [1, 2, 3, 4, 5, 6], "y": [1, 3, 2, 5, 4, 6]}
-        >>> fit = credo.regress("y ~ x", table, method="mle")
-        >>> fit.predict({"x": [1, None, 6]})["mean"].round(3).to_list()
-        [1.286, nan, 5.714]
-        """
-        predictor = Predictions(
-            self.model,
-            self.answer,
-            interval,
-            groups,
-            self.prob if prob is None else prob,
-            rng,
-            threads,
-        )
-        work = partial(predictor.frame, keep=keep)
-        rows, model = self.rows(new), self.model
-        if not keep:
-            sizes = [name for name in (model.trials, model.se) if name and rows.find(name)]
-            rows = rows.only([*model.design.variables, *sizes])
-        return rows.answer(work) if to is None else rows.write(work, to)
 
     def rows(self, data: Any = None) -> Chunks[Table]:
         """The chunks of ``data``, or else of the table that was fitted."""

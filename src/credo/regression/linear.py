@@ -19,9 +19,9 @@ from credo.regression.random_effects.covariances import GroupCovariance
 
 
 class TermRows(NamedTuple):
-    """A group term's rows in the linear predictor at ``index``, as ``DesignMatrix`` has them."""
+    """A group term's rows in the linear predictor at ``place``, as ``DesignMatrix`` has them."""
 
-    index: int
+    place: int
     covariance: GroupCovariance
     codes: Codes
     columns: list[Floats | None]
@@ -65,7 +65,7 @@ class LinearPredictors:
             if len(unseen := np.flatnonzero(codes < 0)):
                 effects[:, unseen] = self._new_effects(term, rows, unseen)
             for own, values in zip(effects, term.columns, strict=True):
-                eta[term.index] += own if values is None else own * values[rows, None]
+                eta[term.place] += own if values is None else own * values[rows, None]
         return eta
 
     def variances(self, encoded: Encoded, rows: slice) -> Iterator[tuple[TermRows, Floats]]:

@@ -69,13 +69,15 @@ class Predictions:
 
     @cached_property
     def _spread(self) -> LinearPredictors | None:
-        """Columns whose predictors' squares sum to η's variance, if a Gaussian η is all it takes."""
+        """Columns whose predictors' squares sum to η's variance, where a Gaussian η will do."""
         model, gaussian = self.response.model, self.answer.diagnostics.route == "gaussian"
-        plain = self.interval == "mean" or math.isfinite(self.answer.freedom)
+        least_squares = math.isfinite(self.answer.freedom) and model.has_sufficient_statistics
+        plain = self.interval == "mean" or (least_squares and not model.known)
         if not (plain and gaussian) or model.covariances or model.linear_predictors > 1:
             return None
         eta = np.full((1, 1, self.linear.draws.shape[1]), model.centre)
-        if model.family.categorical or np.ptp(self.response.at(self.linear, eta)):
+        exact = self.interval == "outcome" and self.answer.estimate is not None
+        if model.family.categorical or (not exact and np.ptp(self.response.at(self.linear, eta))):
             return None
         count = model.coefficient_count
         return LinearPredictors(model, self.answer.root[:count, :count])
@@ -168,14 +170,20 @@ class Predictions:
     def _sizes(self, table: Table, encoded: Encoded) -> Floats | None:
         """Each row's trials or standard error, on which a new outcome depends."""
         model = self.response.model
-        if self.interval != "outcome" or (name := model.trials or model.se) is None:
+        if self.interval != "outcome" or not model.known:
             return None
-        sizes = table.numbers(name).values
-        bad = (sizes < 0) | np.isinf(sizes) | (bool(model.trials) & (sizes % 1 > 0))
+        [(key, name)] = model.known.items()
+        sizes = model.roles.as_known(key, table.numbers(name).values)
+        bad = (
+            (table.numbers(name).values < 0)
+            | np.isinf(sizes)
+            | (bool(model.trials) & (sizes % 1 > 0))
+        )
         if bad.any():
-            rule = "a whole number of trials" if model.trials else "a standard error"
+            rule = "a whole number of trials" if model.trials else "a standard error or precision"
+            value = table.numbers(name).values[bad.argmax()]
             raise DataError(
-                f"A new outcome needs {rule}, but {quoted([name])} is {sizes[bad.argmax()]:g} in "
+                f"A new outcome needs {rule}, but {quoted([name])} is {value:g} in "
                 f"{table.place(int(bad.argmax()))}. Correct that row."
             )
         return sizes if encoded.kept is None else sizes[encoded.kept]
@@ -188,12 +196,15 @@ class Predictions:
         mean = self.response.at(centre, eta + sd * nodes.T) @ weights
         if self.interval == "outcome":
             sd = np.hypot(sd, model.family.spread(centre.inputs_from(eta), {}))
-        bounds = self.response.at(centre, eta + sd * self._multiples)
+            bounds = self._original(eta[0] + sd * self._multiples)
+        else:
+            bounds = self.response.at(centre, eta + sd * self._multiples)
         return np.vstack([mean, np.minimum(*bounds.T), np.maximum(*bounds.T)])
 
     @cached_property
     def _multiples(self) -> Floats:
-        return quantile_multiple(self._tails[1], self.answer.freedom) * np.array([-1.0, 1.0])
+        multiple = quantile_multiple(self._tails[1], self.answer.freedom)
+        return np.array([-multiple, multiple])
 
     @cached_property
     def _noise(self) -> Floats:

@@ -97,7 +97,7 @@ class Response:
     def _has_mean(self) -> bool:
         """Whether undoing the transform gives a finite mean, which takes normal noise."""
         finite = all(kind != "exp" and by > 0 for kind, by in self._bends) and len(self._bends) < 2
-        return finite and self.model.family.gaussian and not self.model.se
+        return finite and self.model.family.gaussian and not self.model.known
 
     def words(self, level: str = "") -> str:
         """What it is, for a sentence."""
@@ -168,7 +168,7 @@ class Response:
     def unstable(self, encoded: Encoded) -> Flags:
         """The rows in which the posterior mean is infinite, or so near it that draws cannot tell.
 
-        That is where the prediction grows as exp(sd² / 2), whose tail few groups or rows leave long.
+        That is where the prediction grows as exp(sd² / 2), whose tail is long with few groups.
         """
         model, rows = self.model, np.zeros(encoded.rows, dtype=bool)
         if self.affine or (math.isfinite(model.family.link.inverse(math.inf)) and not self._bends):
@@ -182,7 +182,7 @@ class Response:
         """The expected outcome (rows, S), or each level's probability (levels, rows, S)."""
         eta, variances = linear(encoded, rows), dict[int, Floats]()
         for term, variance in () if self.affine else linear.variances(encoded, rows):
-            variances[term.index] = variances.get(term.index, 0.0) + variance
+            variances[term.place] = variances.get(term.place, 0.0) + variance
         if not variances:
             return self.at(linear, eta)
         which, sds = [*variances], np.sqrt([*variances.values()])

@@ -14,15 +14,14 @@ import numpy as np
 
 from credo.errors import FitError
 from credo.inference.answer import Answer
-from credo.inference.bounds import Bounds
 from credo.inference.engine import RouteChoice, sample_posterior
 from credo.inference.target import Quadratic, TargetSum
 from credo.numerics.arrays import Floats, Integers
 from credo.numerics.linalg.curvature import Curvature
-from credo.numerics.linalg.matrices import dense
 from credo.numerics.optimize.newton import Mode, find_mode
 from credo.regression.constraints import Parametrisation
 from credo.regression.context import FitContext
+from credo.regression.coordinates import coordinates_of
 from credo.regression.fit import FittedRegression
 from credo.regression.layout import ParameterLayout
 from credo.regression.passes.likelihood import LogLikelihood
@@ -111,24 +110,10 @@ def _require_summary(fit: FittedRegression) -> None:
         raise CannotCarry(f"its draws are too few to describe {size:,} parameters together")
 
 
-def _points(centred: Floats, parametrisation: Parametrisation) -> Floats:
-    """The inverse of ``parametrisation.centred``."""
-    parameters = parametrisation.parameters
-    (mapping, base), bounds = parameters.restrict(parametrisation.to_centred), parameters.bounds
-    mapping = dense(mapping)
-    sizes = np.hypot.reduce(mapping, axis=1, keepdims=True, initial=0.0)
-    moving = sizes[:, 0] > 0
-    scaled = (centred - base[:, None])[moving] / sizes[moving]
-    points = np.asarray(np.linalg.lstsq(mapping[moving] / sizes[moving], scaled)[0], np.float64)
-    count = points.shape[1]
-    every = Bounds(bounds.low.repeat(count), bounds.high.repeat(count))
-    points[bounds.which] = every.unconstrain(points[bounds.which].ravel(), 1e-12).reshape(-1, count)
-    return points
-
-
 def _gaussian(answer: Answer, parametrisation: Parametrisation) -> _Gaussian:
     most = None if answer.log_density is None else _MOST_DRAWS
-    points = _points(answer.centred.reshape(len(answer.centred), -1)[:, :most], parametrisation)
+    centred = answer.centred.reshape(len(answer.centred), -1)[:, :most]
+    points = coordinates_of(parametrisation, centred)[1]
     size, count = points.shape
     mean, root = points.mean(axis=1), np.linalg.cholesky(np.atleast_2d(np.cov(points)))
     white = np.asarray(np.linalg.solve(root, points - mean[:, None]), np.float64)

@@ -87,8 +87,7 @@ def _from_posterior(
 
 def _weighed(model: Model, weights: str, table: Table) -> Table:
     """The table with its ``weights`` as the model's own, or if it has none, as repeated rows."""
+    values = np.nan_to_num(np.asarray(read_weights(table, weights)))
     if model.weights is not None:
-        return table.replace(model.weights, Numbers(read_weights(table, weights)))
-    return table.take(
-        repeated(read_weights(table, weights), "a regression that was fitted without any")
-    )
+        return table.replace(model.weights, Numbers(values))
+    return table.take(repeated(values, "a regression that was fitted without any"))

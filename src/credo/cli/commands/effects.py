@@ -1,10 +1,10 @@
 """``credo effects``"""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from credo.cli import saved
+from credo.cli import averaging, saved
 from credo.cli.output import AsJson, Threads
 from credo.cli.reading import Reading, reads_tables
 from credo.errors import ParameterError
@@ -18,19 +18,22 @@ def command(
         list[str] | None, typer.Argument(help="The columns to change. [default: each predictor]")
     ] = None,
     data: saved.Data = None,
-    by: saved.By = None,
+    by: averaging.By = None,
+    at: averaging.At = None,
+    within: averaging.Within = None,
+    over: averaging.Over = "rows",
+    groups: averaging.Groups = None,
+    weights: averaging.Weights = None,
     change: Annotated[
         float | None, typer.Option(help="Add this much, in place of taking the slope.")
     ] = None,
     between: Annotated[
         str | None, typer.Option(metavar="A,B", help="Change the column from A to B.")
     ] = None,
-    at: Annotated[
-        str | None, typer.Option(metavar="A,B,C", help="Give the average prediction at each value.")
-    ] = None,
     scale: Annotated[
-        str, typer.Option(metavar="NAME", help="difference, ratio or odds.")
+        str, typer.Option(metavar="NAME", help="difference, ratio, odds, original or link.")
     ] = "difference",
+    pairs: averaging.Pairs = 0,
     prob: saved.ModelProb = None,
     output: saved.Output = None,
     plot: saved.Plot = None,
@@ -38,25 +41,26 @@ def command(
     threads: Threads = None,
 ) -> None:
     """Average effects and contrasts, on the outcome's scale."""
-    fit, rows = saved.regression(model), saved.rows(reading, data)
-    if at is None:
+    fit, sole = saved.regression(model), variables[0] if variables and not variables[1:] else None
+    options: dict[str, Any] = {
+        "at": averaging.settings(at, sole),
+        "data": saved.rows(reading, data),
+    }
+    options |= {"within": within, "over": over, "groups": groups, "weights": weights}
+    options |= {"prob": prob, "threads": threads}
+    found: Any
+    if sole is None or sole not in options["at"]:
+        listed = saved.values(between)
         found = fit.effects(
-            variables or None,
-            by,
-            change=change,
-            between=saved.values(between),
-            scale=scale,
-            data=rows,
-            prob=prob,
-            threads=threads,
+            variables or None, by, change=change, between=listed, scale=scale, **options
         )
-        saved.deliver(found, output, plot, as_json)
-    elif (
-        variables and len(variables) == 1 and (change, between, scale) == (None, None, "difference")
-    ):
-        curve = fit.curve(
-            variables[0], by, at=saved.values(at), data=rows, prob=prob, threads=threads
-        )
-        saved.deliver(curve, output, plot, as_json)
+    elif (change, between, scale) == (None, None, "difference"):
+        found = fit.curve(sole, by, **options)
     else:
-        raise ParameterError("--at takes one column, and no --change, --between or --scale.")
+        raise ParameterError(
+            "With the column's own values in --at, this gives its means. "
+            "Leave out --change, --between and --scale."
+        )
+    for _ in range(pairs):
+        found = found.pairs()
+    saved.deliver(found, output, plot, as_json)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from credo.cli import saved
+from credo.cli import averaging, saved
 from credo.cli.reading import Reading, reads_tables
 
 
@@ -15,19 +15,19 @@ def command(
     reading: Reading,
     output: Annotated[Path, typer.Option("-o", "--output", help="A PNG, SVG or PDF to write.")],
     kind: Annotated[
-        str, typer.Argument(help="coefficients, effects, checks, traces or groups.")
+        str, typer.Argument(help="coefficients, effects, checks, traces, groups or forest.")
     ] = "coefficients",
     names: Annotated[
         list[str] | None, typer.Argument(help="The parameters, variables or groupings to draw.")
     ] = None,
     data: saved.Data = None,
-    by: saved.By = None,
+    by: averaging.By = None,
     prob: saved.ModelProb = None,
 ) -> None:
     """Draw a saved regression."""
     from credo.display.plots import save_plot
 
     fit = saved.regression(model)
-    rows = saved.rows(reading, data) if kind in ("effects", "checks") else None
+    rows = saved.rows(reading, data) if kind in ("effects", "checks", "forest") else None
     save_plot(fit.plot(kind, names or None, by=by, data=rows, prob=prob), output)
     saved.flag_doubt(fit)

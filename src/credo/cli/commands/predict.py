@@ -2,10 +2,11 @@
 
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
+from credo.cli.averaging import Scale
 from credo.cli.output import Seed, Threads
 from credo.cli.reading import Reading, reads_tables
 from credo.cli.saved import ModelProb, Output, flag_doubt
@@ -27,8 +28,16 @@ def command(
     ] = None,
     groups: Annotated[
         str,
-        typer.Option(metavar="own|new|population", help="Whose group effects each row gets."),
+        typer.Option(metavar="own|new|average|typical", help="Whose group effects each row gets."),
     ] = "own",
+    scale: Scale = "modelled",
+    new_levels: Annotated[
+        str,
+        typer.Option(metavar="error|empty|average", help="What a level that was not fitted gets."),
+    ] = "error",
+    draws: Annotated[
+        int | None, typer.Option(metavar="N", help="Write so many joint draws, and no intervals.")
+    ] = None,
     prob: ModelProb = None,
     seed: Seed = 0,
     threads: Threads = None,
@@ -40,23 +49,31 @@ def command(
     fit = credo.load(model)
     if hasattr(fit, "bands"):  # Asking for its class would import every model.
         require_choice("interval", interval := interval or "outcome", ["outcome", "mean"])
-        if groups != "own":
-            raise ParameterError("A process has no groups. Leave out --groups.")
+        if (groups, scale, new_levels, draws) != ("own", "modelled", "error", None):
+            raise ParameterError("A process takes no --groups, --scale, --new-levels or --draws.")
         given = {} if prob is None else {"prob": prob}
         bands = partial(fit.bands, noise=interval == "outcome", keep=keep, **given)
         with using_threads(threads):
             reading.chunks(data).write(bands, output)
     elif isinstance(fit, credo.Regression):
-        fit.predict(
-            reading.chunks(data),
-            interval=interval,
-            groups=groups,
-            prob=prob,
-            keep=keep,
-            to=output or "-",
-            rng=seed,
-            threads=threads,
-        )
+        rows = reading.chunks(data)
+        options: dict[str, Any] = {"groups": groups, "scale": scale, "new_levels": new_levels}
+        options |= {"rng": seed, "threads": threads}
+        if draws is None:
+            fit.predict(rows, interval=interval, prob=prob, keep=keep, to=output or "-", **options)
+        else:
+            from credo.data.io.write import write_table
+
+            require_choice("interval", interval or "mean", ["outcome", "mean"])
+            table = rows.to_table()
+            values = fit.predict_draws(table, interval == "outcome", draws=draws, **options)
+            levels = [f"{level} " for level in fit.levels] if values.ndim == 3 else [""]
+            columns = {
+                f"{level}draw {place}": own
+                for place, draw in enumerate(values, 1)
+                for level, own in zip(levels, draw.reshape(table.rows, -1).T, strict=True)
+            }
+            write_table(table.answer(columns, keep=keep), output)
     else:
         raise ParameterError(
             f'"{model}" holds a {type(fit).__name__}, not a regression or a process. Save one with '

@@ -1,0 +1,31 @@
+"""``credo derive``"""
+
+from typing import Annotated
+
+import typer
+
+from credo.cli import saved
+from credo.cli.output import AsJson
+from credo.cli.reading import Reading, reads_tables
+
+
+@reads_tables
+def command(
+    model: saved.SavedModel,
+    reading: Reading,
+    expressions: Annotated[
+        list[str],
+        typer.Argument(
+            help='Such as "a / b", in quotes. Put -- before one that starts with a minus.'
+        ),
+    ],
+    data: saved.Data = None,
+    prob: saved.ModelProb = None,
+    output: saved.Output = None,
+    plot: saved.Plot = None,
+    as_json: AsJson = False,
+) -> None:
+    """Any arithmetic on a regression's parameters, with its interval."""
+    rows = None if data is None else reading.chunks(data)
+    found = saved.regression(model).derive(expressions, data=rows, prob=prob)
+    saved.deliver(found, output, plot, as_json)
