@@ -13,6 +13,7 @@ import pytest
 from credo import DataError
 from credo.data.columns import Labels, Numbers, match_levels
 from credo.data.table import as_table
+from credo.statistics.reading import read_weights
 
 DATA = {
     "x": [1.5, None, 3.0],
@@ -156,7 +157,7 @@ def test_less_usual_types(cells):
 )
 def test_bad_data(data, message):
     with pytest.raises(DataError, match=message):
-        as_table(data).weights("x")
+        read_weights(as_table(data), "x")
 
 
 @pytest.mark.parametrize(

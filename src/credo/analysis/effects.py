@@ -34,7 +34,7 @@ _TITLES = {"ratio": "Ratios of", "odds": "Odds ratios for"}
 _MOST_SENTENCES, _BUDGET = 6, 2**27
 
 
-class Contrast(NamedTuple):
+class NamedContrast(NamedTuple):
     """A short ``label`` for a table, and a ``phrase`` that can begin a sentence.
 
     The phrase for a slope speaks of ``units``, a round number that suits the variable's spread.
@@ -53,7 +53,7 @@ class Effects(Estimates):
     ``p_positive`` is the probability that the prediction rises.
     """
 
-    contrasts: Sequence[Contrast]
+    contrasts: Sequence[NamedContrast]
     response: Response
     scale: str
 
@@ -127,7 +127,7 @@ def effects(
     if both := [own.name for own in variables if own.name in (request.at or ())]:
         raise ParameterError(f"at= holds other columns still. For {quoted(both)}, use between=.")
 
-    contrasts, parts = list[Contrast](), []
+    contrasts, parts = list[NamedContrast](), []
     for variable in variables:
         changes, own = _contrasts(averages, variable, change, between, how == "difference")
         values, step = averages.under(changes, _BUDGET)
@@ -161,7 +161,7 @@ def effects(
 
 def _contrasts(
     averages: Averages, variable: Variable, change: Any, between: Any, slopes: bool
-) -> tuple[list[Change], list[Contrast]]:
+) -> tuple[list[Change], list[NamedContrast]]:
     """What was asked for, or else each level against the first, or else a slope if ``slopes``.
 
     Each change after the first is set against the first, and one alone is a slope.
@@ -195,20 +195,22 @@ def _contrasts(
     unit = "day" if variable.dated else "unit"
     units = 1.0 if 0.3 < sd < 30 else 10.0 ** math.floor(math.log10(sd))
     amount = unit if units == 1 else f"{units:,.10g} {unit}s"
-    return [found], [Contrast(name, f"per {unit}", f"Each further {amount} of {name}", units)]
+    return [found], [NamedContrast(name, f"per {unit}", f"Each further {amount} of {name}", units)]
 
 
-def _shift(variable: Variable, size: float) -> tuple[list[Change], list[Contrast]]:
+def _shift(variable: Variable, size: float) -> tuple[list[Change], list[NamedContrast]]:
     name, unit = variable.name, " days" * variable.dated
     phrase = f"{'Raising' if size > 0 else 'Lowering'} {name} by {abs(size):,.10g}{unit}"
     return [Change(name), Change(name, shift=size)], [
-        Contrast(name, f"{size:+,.10g}{unit}", phrase)
+        NamedContrast(name, f"{size:+,.10g}{unit}", phrase)
     ]
 
 
-def _between(variable: Variable, values: Sequence[Label]) -> tuple[list[Change], list[Contrast]]:
+def _between(
+    variable: Variable, values: Sequence[Label]
+) -> tuple[list[Change], list[NamedContrast]]:
     name, (first, *others) = variable.name, (value_text(variable, value) for value in values)
     return [Change(name, value) for value in values], [
-        Contrast(name, f"{other} vs {first}", f"Changing {name} from {first} to {other}")
+        NamedContrast(name, f"{other} vs {first}", f"Changing {name} from {first} to {other}")
         for other in others
     ]

@@ -171,9 +171,6 @@ def frame_of(data: Any) -> Frame:
     )
 
 
-DictFrame = frame_of
-
-
 def snapshot(data: Any) -> Any:
     """The data as it is now, whatever its owner does to it later."""
     if is_a(data, "pandas", "DataFrame") or is_a(data, "pandas", "Series"):

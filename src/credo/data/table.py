@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from credo.data.cells import is_a, series_of
-from credo.data.columns import Column, Labels, Numbers, label_of, truth
+from credo.data.columns import Column, Labels, Numbers, truth
 from credo.data.columns import find_name as find_name
 from credo.data.frames import Frame, frame_like, frame_of
 from credo.data.options import Convention, Options, option
@@ -104,19 +104,6 @@ class Table:
                 "that cell, or choose another column."
             )
         return Numbers(np.array([*values, None], dtype=np.float64)[column.codes])
-
-    def weights(self, name: str) -> Floats:
-        """The column as weights: how many times each row counts."""
-        values = self.numbers(name).values
-        allowed = (values >= 0) & (values < np.inf)
-        if not allowed.all():
-            row = int(allowed.argmin())
-            value = "missing" if np.isnan(values[row]) else label_of(values[row])
-            raise DataError(
-                f"Weights must be finite and not negative, but {quoted([name])} is {value} in "
-                f"{self.place(row)}. Correct or remove that row."
-            )
-        return values
 
     def labels(self, name: str, known: Sequence[str] = ()) -> Labels:
         """The column as a factor, whatever it holds, with numbers in numeric order.
