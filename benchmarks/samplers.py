@@ -33,7 +33,7 @@ def credo_rate(formula, frame, **options):
 
 
 def nutpie_rate(model, names):
-    """Four chains of 1,000 draws on two cores, with compiling left out."""
+    """The better of its two adaptations: four chains of 1,000 draws, with compiling left out."""
     import nutpie
 
     logging.getLogger("pymc").setLevel(logging.ERROR)
@@ -42,8 +42,12 @@ def nutpie_rate(model, names):
         compiled = nutpie.compile_pymc_model(model)
         options = {"cores": 2, "progress_bar": False, "save_warmup": False, "seed": 1}
         nutpie.sample(compiled, draws=5, tune=5, chains=2, **options)
-        seconds, trace = timed(lambda: nutpie.sample(compiled, draws=1000, chains=4, **options))
-    return least_ess([trace.posterior[name].to_numpy() for name in names]) / seconds
+        rates = []
+        for low_rank in (False, True):
+            options["low_rank_modified_mass_matrix"] = low_rank
+            seconds, trace = timed(lambda: nutpie.sample(compiled, draws=1000, chains=4, **options))
+            rates.append(least_ess([trace.posterior[name].to_numpy() for name in names]) / seconds)
+    return max(rates)
 
 
 def rate_row(case, ours, theirs, target):

@@ -69,6 +69,7 @@ from .experiments.ab_test import ABTest as ABTest
 from .experiments.sequential import visitors_needed as visitors_needed
 from .experiments.shrink import shrink as shrink
 from .experiments.shrinkage import Shrinkage as Shrinkage
+from .families.custom import Family as Family
 from .imputation.impute import impute as impute
 from .lda.model import TopicModel as TopicModel
 from .lda.selection import TopicChoice as TopicChoice

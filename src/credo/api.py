@@ -1,7 +1,8 @@
 """Fit a regression."""
 
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import scipy.linalg  # noqa: F401 - Every fit loads it, and its BLAS must be known to be limited.
@@ -9,6 +10,7 @@ import scipy.linalg  # noqa: F401 - Every fit loads it, and its BLAS must be kno
 from credo.analysis.methods import Regression
 from credo.data.read import as_chunks
 from credo.errors import ParameterError, require_choice
+from credo.families.registry import family_notes
 from credo.inference.engine import RouteChoice
 from credo.inference.hmc.sampler import Effort
 from credo.inference.priors import checked_priors
@@ -16,9 +18,12 @@ from credo.inference.results import METHODS
 from credo.numerics.arrays import Seed, checked_seed, tails
 from credo.numerics.keywords import strict
 from credo.numerics.threads import serial_blas, using_threads
-from credo.regression.problem import build_model
+from credo.regression.problem import OutcomeOptions, build_model
 from credo.regression.roles import Roles
 from credo.regression.solve import DEFAULT_PRIORS, Plan, solve_anew
+
+if TYPE_CHECKING:
+    from credo.families.custom import Family
 
 
 @strict
@@ -26,7 +31,8 @@ def regress(
     formula: str,
     data: Any,
     *,
-    family: str | None = None,
+    family: "str | Family | None" = None,
+    zeros: str | None = None,
     method: str = "posterior",
     priors: Any = None,
     default_priors: str = "adaptive",
@@ -48,12 +54,14 @@ def regress(
 ) -> Regression:
     """Fit ``formula`` to the table ``data``, and check the answer.
 
-    ``family`` is normal, student, logistic, probit, softmax, ordinal-probit, ordinal-logit,
-    poisson, negbinomial or gamma, and is chosen from the outcome if left out. ``method`` is
-    posterior, map or mle. ``priors`` maps parameter names, or ``"coef"`` for every other slope, to
-    distributions or to numbers that fix them. For the normal family, one ``NormalInverseGamma``
-    in its place gives the exact posterior. The other priors are defaults, which widen where they
-    would pull the answer from the data, unless ``default_priors`` is "fixed".
+    ``family`` is chosen from the outcome if left out. It is normal, student, logistic, probit,
+    cloglog, beta-binomial, softmax, ordinal-probit, ordinal-logit, poisson, negbinomial, gamma,
+    lognormal, weibull, loglogistic, cox, beta, or a ``credo.Family``. ``zeros`` is "inflated" or
+    "hurdle". ``method`` is posterior, map or mle. ``priors`` maps parameter names, or ``"coef"``
+    for every other slope, to distributions or to numbers that fix them. For the normal family, one
+    ``NormalInverseGamma`` in its place gives the exact posterior. The other priors are defaults,
+    which widen where they would pull the answer from the data, unless ``default_priors`` is
+    "fixed".
 
     ``weights`` names a column that ``weights_are`` "frequencies" (the default for whole numbers),
     "precisions", or "sampling" weights from a survey with these ``strata`` and ``clusters``.
@@ -86,6 +94,10 @@ def regress(
         raise ParameterError("One NormalInverseGamma prior takes only frequencies as weights.")
     with using_threads(threads), serial_blas(), np.errstate(all="ignore"):
         tables = as_chunks(data)
-        problem = build_model(formula, tables, family, roles, levels, event, blanks)
+        problem = build_model(
+            formula, tables, OutcomeOptions(family, zeros, levels, event), roles, blanks
+        )
         plan, answer = solve_anew(problem, plan, seed)
+    if problem.reason and (notes := family_notes(problem.model.family, problem.summary)):
+        answer = replace(answer, notes=(*answer.notes, *notes))
     return Regression(problem.model, plan, answer, problem.reason, float(prob), tables)

@@ -10,7 +10,8 @@ import credo
 from credo.data.read import as_chunks
 from credo.regression.context import FitContext
 from credo.regression.priors import Priors
-from credo.regression.problem import Roles, build_model
+from credo.regression.problem import OutcomeOptions, build_model
+from credo.regression.roles import Roles
 from tests.regression import worlds
 
 pytestmark = pytest.mark.parametrize("family", worlds.ALL)
@@ -48,15 +49,12 @@ def test_the_estimate_is_the_top_of_an_independent_likelihood(family):
 
 def test_derivatives_match_finite_differences(family):
     table = worlds.sample_table(family) | {"w": np.arange(300) % 3 + 0.5}
-    levels = worlds.options(family).get("levels")
-    problem = build_model(
-        "y ~ x * g + offset(z)",
-        as_chunks(table),
-        family,
-        Roles("w", weights_are="frequencies"),
-        levels,
-        None,
+    levels, trials = map(worlds.options(family).get, ("levels", "trials"))
+    roles, options = (
+        Roles("w", trials, weights_are="frequencies"),
+        OutcomeOptions(family, levels=levels),
     )
+    problem = build_model("y ~ x * g + offset(z)", as_chunks(table), options, roles)
     given = {"coef": credo.StudentT(4, 0, 2), problem.model.names[1]: credo.Uniform(-4, 5)}
     target = FitContext.of(problem, Priors(problem.model, given, defaults=True)).target(
         jacobian=True
@@ -121,7 +119,7 @@ def test_calibration(family):
         (truth, priors), x = worlds.draw_truth(family, rng), rng.normal(1, 1, 25)
         y = worlds.draw_outcome(family, truth, x, rng)
         if len(set(y)) > 1:  # A rule on the data alone leaves calibration as it is.
-            table = {"x": x, "y": y}
+            table = {"x": x, "y": y, "n": np.full(25, worlds.TRIALS)}
             found = credo.regress("y ~ x", table, priors=priors, rng=rng, **worlds.options(family))
             assert found.diagnostics.ok
             levels.append([np.mean(found.draws[name] < value) for name, value in truth.items()])

@@ -7,10 +7,13 @@ from scipy import special, stats
 import credo
 from credo.families.registry import FAMILIES, find_family
 
-ALL = list(FAMILIES)
+# Cox's baseline is not among the parameters that SciPy could be given, so it has its own tests.
+ALL = [name for name in FAMILIES if name != "cox"]
+TRIALS = 6
 SHARED = {
     "sigma": (credo.LogNormal(0, 0.3), stats.lognorm(0.3)),
     "df": (credo.Gamma(10, rate=2), stats.gamma(10, scale=0.5)),
+    "precision": (credo.LogNormal(2, 0.3), stats.lognorm(0.3, scale=np.e**2)),
     "shape": (credo.LogNormal(1, 0.5), stats.lognorm(0.5, scale=np.e)),
 }
 
@@ -37,6 +40,14 @@ def outcome(family, truth, x, extra=0.0):
         "logistic": lambda: stats.bernoulli(special.expit(eta)),
         "probit": lambda: stats.bernoulli(special.ndtr(eta)),
         "gamma": lambda: stats.gamma(truth["shape"], scale=np.exp(eta) / truth["shape"]),
+        "lognormal": lambda: stats.lognorm(truth["sigma"], scale=np.exp(eta)),
+        "weibull": lambda: stats.weibull_min(truth["shape"], scale=np.exp(eta)),
+        "loglogistic": lambda: stats.fisk(truth["shape"], scale=np.exp(eta)),
+        "beta": lambda: stats.beta(*(truth["precision"] * special.expit(s * eta) for s in (1, -1))),
+        "beta-binomial": lambda: stats.betabinom(
+            TRIALS, *(truth["precision"] * special.expit(s * eta) for s in (1, -1))
+        ),
+        "cloglog": lambda: stats.bernoulli(stats.gumbel_l.cdf(eta)),
         "poisson": lambda: stats.poisson(np.exp(eta)),
     }[family]()
 
@@ -52,7 +63,8 @@ def draw_outcome(family, truth, x, rng, extra=0.0):
     rows = outcome(family, truth, x, extra)
     if isinstance(rows, np.ndarray):
         return (rows.cumsum(axis=0)[:-1] < rng.random(len(x))).sum(axis=0)
-    return rows.rvs(random_state=rng)
+    y = rows.rvs(random_state=rng)
+    return y.clip(1e-300, 1 - 1e-16) if family == "beta" else y
 
 
 def draw_truth(family, rng):
@@ -72,7 +84,8 @@ def draw_truth(family, rng):
 
 def options(family):
     classes = family == "softmax" or family.startswith("ordinal")
-    return {"family": family} | ({"levels": [0, 1, 2]} if classes else {})
+    trials = {"trials": "n"} if "trials" in find_family(family).needs else {}
+    return {"family": family} | trials | ({"levels": [0, 1, 2]} if classes else {})
 
 
 def sample_table(family, rows=300, seed=0):
@@ -81,7 +94,13 @@ def sample_table(family, rows=300, seed=0):
     truth = draw_truth(family, rng)[0] | {"cut[1]": -0.5, "cut[2]": 0.7, "df": 3.0, "shape": 1.5}
     x, z = rng.normal(size=(2, rows))
     g = rng.choice(list("abcdef"), rows)
-    return {"x": x, "z": z, "g": g, "y": draw_outcome(family, truth, x, rng)}
+    return {
+        "x": x,
+        "z": z,
+        "g": g,
+        "n": np.full(rows, TRIALS),
+        "y": draw_outcome(family, truth, x, rng),
+    }
 
 
 def assert_uniform(levels):

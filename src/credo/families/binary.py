@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
+from types import MappingProxyType
 from typing import Self
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from credo.data.columns import Labels, match_levels
 from credo.distributions.counts.binomial import Binomial
 from credo.errors import DataError, ParameterError, quoted, suggestion
-from credo.families.base import LEVELS, Family, Inputs, Known
+from credo.families.base import LEVELS, Inputs, Known, RegressionFamily
 from credo.families.outcome import Outcome, OutcomeSummary, level_codes
 from credo.numerics.arrays import Floats
 from credo.numerics.autodiff.functions import log_gamma
@@ -23,11 +24,12 @@ def log_choose(trials: Value, events: Value) -> Value:
     return log_gamma(trials + 1.0) - log_gamma(events + 1.0) - log_gamma(trials - events + 1.0)
 
 
-class Binary(Family, ABC):
+class Binary(RegressionFamily, ABC):
     """``levels`` ends with the event, and y counts a row's events."""
 
     support = LEVELS
     options = ("event", "levels", "trials")
+    alternatives = MappingProxyType({"overdispersion": "beta-binomial"})
 
     @abstractmethod
     def log_chance(self, eta: Value, sign: Value) -> Value:
@@ -76,7 +78,7 @@ class Binary(Family, ABC):
 
     def start(self, summary: OutcomeSummary) -> tuple[Floats, Floats]:
         others, events = summary.weights(self.levels)
-        return np.array([np.log(events / others) * self.link.unit]), np.empty(0)
+        return np.array([self.link.forward(events / (events + others))]), np.empty(0)
 
     def observe(self, outcome: Outcome) -> Floats:
         column = outcome.column

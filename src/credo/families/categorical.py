@@ -4,12 +4,12 @@ from abc import ABC
 
 import numpy as np
 
-from credo.families.base import LEVELS, Family, Inputs, Known
+from credo.families.base import LEVELS, Inputs, Known, RegressionFamily
 from credo.families.outcome import Outcome, level_codes
 from credo.numerics.arrays import Floats
 
 
-class CategoricalFamily(Family, ABC):
+class CategoricalFamily(RegressionFamily, ABC):
     """``mean`` is the outcome's whole distribution, and y is a position among the levels."""
 
     support = LEVELS

@@ -9,7 +9,7 @@ from abc import ABC
 
 import numpy as np
 
-from credo.families.base import COUNTS, Family, Inputs, Known
+from credo.families.base import COUNTS, Inputs, Known, RegressionFamily
 from credo.families.links import LOG
 from credo.numerics.arrays import Floats
 from credo.numerics.autodiff.functions import stirling_remainder
@@ -30,10 +30,11 @@ def poisson_peak(y: Value) -> Value:
     return where(y > 0.0, -rest, 0.0)
 
 
-class CountOutcome(Family, ABC):
+class CountOutcome(RegressionFamily, ABC):
     support = COUNTS
     link = LOG
     ratios = "Rate ratios"
+    has_tails = costly_tails = True
 
     def simulate(self, inputs: Inputs, known: Known, rng: np.random.Generator) -> Floats:
         eta = inputs[0].clip(max=_LOG_MOST)

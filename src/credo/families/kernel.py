@@ -6,13 +6,13 @@ hoisted out of the loop over rows. A term with no linear predictor in it leaves 
 
 import operator
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from credo.families.base import Family
+from credo.families.base import RegressionFamily
 from credo.numerics.autodiff.graph import (
     Node,
     as_node,
@@ -57,10 +57,10 @@ class Kernel:
     """A ``family`` whose ``modelled`` parameters have formulas, for rows with ``known`` columns.
 
     Its inputs are the linear predictors, the shared parameters, then the cut points that a row
-    picks. Its data are y, the known columns, then the family's constants.
+    picks. Its data are y, the known columns, the family's own, then its constants.
     """
 
-    family: Family
+    family: RegressionFamily
     modelled: tuple[str, ...]
     known: tuple[str, ...]
 
@@ -69,11 +69,25 @@ class Kernel:
 
     @cached_property
     def data(self) -> tuple[str, ...]:
-        return "y", *self.known, *self.family.constants()
+        return "y", *self._varying, *self.family.constants()
+
+    @cached_property
+    def _varying(self) -> tuple[str, ...]:
+        return *self.known, *self.family.columns
+
+    @cached_property
+    def _cuts(self) -> list[str]:
+        return [f"cut {k}" for k in range(self._picks or self.family.cuts)]
+
+    @cached_property
+    def _picks(self) -> int:
+        return len(self.family.picks(np.empty(0)))
 
     @cached_property
     def shared(self) -> tuple[str, ...]:
-        return tuple(p.name for p in self.family.parameters if p.name not in self.modelled)
+        """The inputs that are the same in every row."""
+        own = (p.name for p in self.family.parameters if p.name not in self.modelled)
+        return *own, *([] if self._picks else self._cuts)
 
     @cached_property
     def _linear(self) -> tuple[str, ...]:
@@ -81,26 +95,26 @@ class Kernel:
 
     @cached_property
     def _inputs(self) -> list[Node]:
-        picks = [f"cut {k}" for k in range(len(self.family.picks(np.empty(0))))]
+        picks = self._cuts if self._picks else []
         return [symbol(name) for name in (*self._linear, *self.shared, *picks)]
 
     @cached_property
     def _density(self) -> Node:
         parameters = [
-            p.link.inverse(symbol(p.name)) if p.name in self.modelled else symbol(p.name)
+            p.link.traced(symbol(p.name)) if p.name in self.modelled else symbol(p.name)
             for p in self.family.parameters
         ]
-        picks = self._inputs[len(self._linear) + len(self.shared) :]
+        cuts = map(symbol, self._cuts)
         known = {name: symbol(name) for name in self.data[1:]}
         return as_node(
-            self.family.log_density(symbol("y"), symbol("eta"), *parameters, *picks, **known)
+            self.family.log_density(symbol("y"), symbol("eta"), *parameters, *cuts, **known)
         )
 
     @cached_property
     def _parts(self) -> tuple[Node, Node, Node]:
         """The sums of the terms for each row, for each distinct outcome, and with no parameter."""
         parts = [as_node(0.0)] * 3
-        varying = {*self._linear, *self.known}
+        varying = {*self._linear, *self._varying}
         if not self.family.support.discrete:
             varying.add("y")
         for term in [] if self.family.primitive else terms(self._density):
@@ -155,9 +169,11 @@ class Kernel:
         return Stages([*map(self._formula, derived)], len(hoisted), prepare, row)
 
 
-def kernel_of(family: Family, modelled: tuple[str, ...], known: tuple[str, ...]) -> Kernel:
-    """The kernel, which is traced once whatever the outcome's levels are."""
-    return _kernel(replace(family, levels=()), modelled, known)
+def kernel_of(
+    family: RegressionFamily, modelled: tuple[str, ...], known: tuple[str, ...]
+) -> Kernel:
+    """The kernel, which is traced once whatever the family has learned."""
+    return _kernel(family.template(), modelled, known)
 
 
 _kernel = cache(Kernel)

@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from credo.numerics.autodiff.functions import logistic
 from credo.numerics.jitable import jitable
-from credo.numerics.primitives import Value, exp, where
+from credo.numerics.primitives import Value, exp, expm1, where
 from credo.numerics.special.normal import ROOT_HALF, erfcx
 
 
@@ -18,6 +19,10 @@ class Link(NamedTuple):
     forward: Callable[[float], float]
     inverse: Callable[[Value], Value]
     unit: float = 1.0
+
+    def traced(self, eta: Value) -> Value:
+        """The inverse, in the form that a log density takes."""
+        return logistic(eta) if self is LOGIT else self.inverse(eta)
 
 
 @jitable
@@ -42,6 +47,15 @@ def _normal_cdf(eta: Value) -> Value:
     return where(eta > 0.0, 1.0 - tail, tail)
 
 
+@jitable
+def _gumbel_cdf(eta: Value) -> Value:
+    return -expm1(-exp(eta))
+
+
+def _cloglog(p: float) -> float:
+    return float(np.log(-np.log1p(-p)))
+
+
 def _logit(p: float) -> float:
     return float(np.log(p) - np.log1p(-p))
 
@@ -54,3 +68,4 @@ IDENTITY = Link("identity", _same, _same)
 LOG = Link("log", np.log, _exp)
 LOGIT = Link("logit", _logit, _logistic)
 PROBIT = Link("probit", _probit, _normal_cdf, unit=1 / 1.6)
+CLOGLOG = Link("complementary log-log", _cloglog, _gumbel_cdf)

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from credo.distributions.continuous.exponential import Exponential
-from credo.families.base import Family, Inputs, Known, Parameter
+from credo.families.base import Inputs, Known, Parameter, RegressionFamily
 from credo.families.outcome import OutcomeSummary, constant_outcome
 from credo.numerics.arrays import Floats
 from credo.numerics.primitives import Value, log
@@ -15,20 +15,29 @@ from credo.numerics.primitives import Value, log
 SIGMA = Parameter("sigma", lambda unit: Exponential(rate=1 / unit), is_scale=True, se_power=-1)
 
 
-class LocationScale(Family, ABC):
+class LocationScale(RegressionFamily, ABC):
     """The first parameter is ``SIGMA``, which a row's known standard error multiplies."""
 
     options = ("se", "precisions")
-    location_scale = True
+    location_scale = additive = has_tails = True
 
     @abstractmethod
     def log_noise(self, *values: Any, **_: Any) -> Value:
         """The log density of a standardised residual, given the parameters after sigma."""
 
+    def log_noise_tail(self, *values: Any, **_: Any) -> Value:
+        """The log of its tail, from it, a side and the same parameters."""
+        raise NotImplementedError
+
     def log_density(
         self, y: Value, eta: Value, sigma: Value, *shapes: Value, se: Value = 1.0
     ) -> Value:
         return self.log_noise((y - eta) / sigma / se, *shapes) - log(sigma) - log(se)
+
+    def log_tail(
+        self, y: Value, side: Value, eta: Value, sigma: Value, *shapes: Value, se: Value = 1.0
+    ) -> Value:
+        return self.log_noise_tail((y - eta) / sigma / se, side, *shapes)
 
     def learn(
         self, summary: OutcomeSummary, levels: Sequence[str] | None, event: str | None

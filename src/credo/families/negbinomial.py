@@ -6,7 +6,8 @@ from credo.families.base import Parameter
 from credo.families.counts import CountOutcome, log_count, poisson_peak
 from credo.numerics.arrays import Floats
 from credo.numerics.autodiff.functions import log_ratio, stirling_remainder
-from credo.numerics.primitives import Value, exp, log1p
+from credo.numerics.autodiff.tails import log_beta_tail
+from credo.numerics.primitives import Value, exp, log, log1p
 
 
 class NegativeBinomialFamily(CountOutcome):
@@ -19,6 +20,9 @@ class NegativeBinomialFamily(CountOutcome):
         fall = total * log_ratio((mean - y) / total, (mean + shape) / total)
         peak = stirling_remainder(total) - stirling_remainder(shape) - 0.5 * log1p(y / shape)
         return y * (eta - log_count(y)) - fall + peak + poisson_peak(y)
+
+    def log_tail(self, y: Value, side: Value, eta: Value, shape: Value) -> Value:
+        return log_beta_tail(eta - log(y + 1.0), log(y + 1.0), log(shape), -side)
 
     def distribution(self, mean: Floats, shape: Floats) -> NegativeBinomial:
         return NegativeBinomial(shape, mean=mean)

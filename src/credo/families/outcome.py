@@ -8,7 +8,7 @@ import numpy as np
 
 from credo.data.columns import Column, Labels, label_of, match_levels, truth
 from credo.errors import DataError, ParameterError, quoted, suggestion
-from credo.numerics.arrays import Floats, Integers
+from credo.numerics.arrays import Flags, Floats, Integers
 from credo.statistics.moments import Moments
 
 MOST_LEVELS = 200
@@ -23,6 +23,8 @@ class Outcome(NamedTuple):
     known: Mapping[str, Floats]
     offset: Floats | None
     place: Callable[[int], str]
+    censoring: tuple[Floats, Floats] | None = None
+    truncation: tuple[Floats | float, Floats | float] | None = None
 
     def numbers(self, title: str) -> Floats:
         """The outcome as numbers, with yes and no as 1 and 0."""
@@ -38,13 +40,20 @@ class Outcome(NamedTuple):
             )
         return np.array(answers, dtype=np.float64)[column.codes]
 
-    def refuse(self, bad: np.ndarray, rule: str, values: Floats, name: str = "") -> None:
+    def refuse(
+        self,
+        bad: np.ndarray,
+        rule: str,
+        values: Floats,
+        name: str = "",
+        way_out: str = "Correct or remove that row.",
+    ) -> None:
         """Raise an error that names the first ``bad`` row, if there is one."""
         if bad.any():
             first = int(bad.argmax())
             raise DataError(
                 f"{rule}, but {quoted([name or self.name])} is {label_of(values[first])} in "
-                f"{self.place(first)}. Correct or remove that row."
+                f"{self.place(first)}. {way_out}"
             )
 
 
@@ -54,7 +63,8 @@ class OutcomeSummary(NamedTuple):
     ``tally`` has the weight of each level in order. It is None past ``MOST_LEVELS`` numbers, or
     past two unless they were to be read as ``classes``.
     ``values`` and ``residuals`` summarise numbers before and after the offset is taken off, and
-    ``log_exposure`` is the log of the weighted sum of exp(offset).
+    ``log_exposure`` is the log of the weighted sum of exp(offset). ``exact`` and ``zeros`` are
+    the weights of the rows that are not censored, and of those at 0.
     """
 
     name: str
@@ -65,10 +75,12 @@ class OutcomeSummary(NamedTuple):
     values: Moments = Moments()
     residuals: Moments = Moments()
     log_exposure: float = -np.inf
+    exact: float = 0.0
+    zeros: float = 0.0
 
     @classmethod
     def of(cls, outcome: Outcome, classes: bool) -> "OutcomeSummary":
-        name, column, weights, known, offset, _ = outcome
+        name, column, weights, known, offset, *_ = outcome
         if isinstance(column, Labels):
             counts = np.bincount(column.codes, weights, len(column.levels))
             tally = dict(zip(column.levels, map(float, counts), strict=True))
@@ -79,15 +91,18 @@ class OutcomeSummary(NamedTuple):
             outcome.refuse(trials != np.floor(trials), rule, trials, "trials")
             rule = "Successes must be whole numbers from 0 to the number of trials"
             outcome.refuse((y != np.floor(y)) | (y < 0) | (y > trials), rule, y)
+            zeros = _weight(y == 0, weights)
             y, weights = y / trials, trials if weights is None else weights * trials
-            return cls(name, {"0": float((1 - y) @ weights), "1": float(y @ weights)})
+            return cls(name, {"0": float((1 - y) @ weights), "1": float(y @ weights)}, zeros=zeros)
         values = residuals = Moments.of(y, weights)
         log_exposure = math.log(values.weight) if values.weight else -math.inf
         if offset is not None and len(y):
             residuals, top = Moments.of(y - offset, weights), offset.max()
             log_exposure += top + np.log(np.average(np.exp(offset - top), weights=weights))
         counted = _tally(y, weights, values, classes)
-        return cls(name, counted, False, False, False, values, residuals, float(log_exposure))
+        exact = _weight(known["side"] == 0, weights) if "side" in known else float(values.weight)
+        figures = float(log_exposure), exact, _weight(y == 0, weights) if values.low == 0 else 0.0
+        return cls(name, counted, False, False, False, values, residuals, *figures)
 
     def merge(self, other: "OutcomeSummary") -> "OutcomeSummary":
         if self.tally == {}:  # A part with no rows may not know that the column is text.
@@ -104,6 +119,8 @@ class OutcomeSummary(NamedTuple):
             values=self.values.merge(other.values),
             residuals=self.residuals.merge(other.residuals),
             log_exposure=float(np.logaddexp(self.log_exposure, other.log_exposure)),
+            exact=self.exact + other.exact,
+            zeros=self.zeros + other.zeros,
         )
 
     @property
@@ -147,6 +164,10 @@ def constant_outcome(name: str, value: object) -> DataError:
         f"{quoted([name])} is {quoted([label_of(value)])} in every row that is used, so there is "
         "nothing to explain. Check the column, and which rows were dropped."
     )
+
+
+def _weight(rows: Flags, weights: Floats | None) -> float:
+    return float(np.count_nonzero(rows) if weights is None else weights @ rows)
 
 
 def _tally(

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from credo.conjugate.linear import Linear, Solution
+from credo.conjugate.linear import LinearPair, Solution
 from credo.distributions.multivariate.normal_inverse_gamma import NormalInverseGamma
 from credo.errors import LimitError, ParameterError, quoted
 from credo.formula.design import Design, Encoded
@@ -32,7 +32,7 @@ def conjugate_answer(
     model, design = problem.model, problem.model.design
     size, intercept = len(design.names), design.intercept is not None
     _require_conjugate(model, method)
-    pair = Linear(NormalInverseGamma, in_order(prior, design), {"intercept": intercept})
+    pair = LinearPair(NormalInverseGamma, in_order(prior, design), {"intercept": intercept})
     # The pair wants the constant first, and ``order`` lists the design's columns that way.
     order = np.argsort(np.arange(size) != design.intercept, kind="stable")
     to_printed = np.zeros((size, size))

@@ -162,6 +162,8 @@ class FittedRegression(Fitted):
             return f"Converged.{survey}"
         exact = math.isfinite(self.answer.freedom) or self.diagnostics.route == "exact"
         basis = "" if exact else " The intervals are an unchecked approximation."
+        if self.model.family.has_corner:
+            basis = " The density's corner is rounded, so all these figures are approximations."
         return f"Converged, with log likelihood {number(self.loglik, 0.1)}.{basis}"
 
     def facts(self) -> list[tuple[str, str]]:

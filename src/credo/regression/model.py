@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from credo.families.base import Family, Parameter
+from credo.families.base import Parameter, RegressionFamily
 from credo.families.kernel import Kernel, kernel_of
 from credo.formula.design import Design, DesignMatrix, Encoded
 from credo.numerics.arrays import Floats, Integers
@@ -27,7 +27,7 @@ class Model:
     """
 
     design: Design
-    family: Family
+    family: RegressionFamily
     centre: float
     unit: float
     roles: Roles = field(default_factory=Roles)
@@ -127,7 +127,7 @@ class Model:
     @cached_property
     def _shared_names(self) -> list[str]:
         own = [each.name for each in self.family.parameters if each not in self._modelled]
-        return own + [f"cut[{k + 1}]" for k in range(self.family.cuts)]
+        return own + [f"{self.family.cut_name}[{k + 1}]" for k in range(self.family.cuts)]
 
     @cached_property
     def population_size(self) -> int:

@@ -4,7 +4,7 @@ import math
 from dataclasses import asdict, replace
 from typing import Any
 
-from credo.families.registry import find_family
+from credo.families.registry import modified_family, saved_family
 from credo.formula.design import Design
 from credo.inference.answer import Answer
 from credo.inference.hmc.sampler import Effort
@@ -19,7 +19,10 @@ def to_fields(model: Model, plan: Plan, answer: Answer) -> dict[str, Any]:
     return {
         "design": model.design.to_fields(),
         "family": model.family.name,
+        "identity": model.family.identity(),
+        "zeros": model.family.zeros,
         "levels": model.family.levels,
+        "learned": {k: v for k, v in asdict(model.family).items() if k != "levels"},
         "centre": model.centre,
         "unit": model.unit,
         "roles": model.roles,
@@ -30,8 +33,17 @@ def to_fields(model: Model, plan: Plan, answer: Answer) -> dict[str, Any]:
 
 
 def from_fields(fields: dict[str, Any]) -> tuple[Model, Plan, Answer]:
-    family = replace(find_family(fields["family"]), levels=tuple(map(str, fields["levels"])))
     design, plan = Design.from_fields(fields["design"]), fields["plan"]
+    family = modified_family(
+        saved_family(fields["family"], fields.get("identity", {})),
+        fields.get("zeros"),
+        design.outcome_form,
+    )
+    learned: dict[str, Any] = {
+        name: tuple(map(float, value)) if isinstance(value, list | tuple) else float(value)
+        for name, value in fields.get("learned", {}).items()
+    }
+    family = replace(family, levels=tuple(map(str, fields["levels"])), **learned)
     roles = Roles(*fields["roles"])
     roles = roles._replace(weights_are=roles.weights and (roles.weights_are or "frequencies"))
     roles.check()

@@ -4,6 +4,7 @@ import numpy as np
 
 from credo.display.summary import number
 from credo.distributions.continuous.normal import Normal
+from credo.formula.design import Design
 from credo.inference.answer import Answer
 from credo.inference.priors import brief
 from credo.inference.results import METHODS
@@ -22,6 +23,8 @@ def facts(model: Model, plan: Plan, answer: Answer, reason: str) -> list[tuple[s
     modelled = model.family.describe(outcome)
     if model.trials:
         modelled = f"P(event), with {outcome} events in {model.trials} trials"
+    if model.family.zeros:
+        family += ", with a hurdle at 0" if model.family.zeros == "hurdle" else ", zero-inflated"
     for predictor in model.predictors[1:]:
         assert predictor.parameter is not None
         modelled += f", and the {predictor.parameter.link.name} of {predictor.parameter.name}"
@@ -36,6 +39,8 @@ def facts(model: Model, plan: Plan, answer: Answer, reason: str) -> list[tuple[s
     causes += [f"{design.rows_weightless:,} have no weight"] * bool(design.rows_weightless)
     listed = [("Family", family), ("Models", modelled)]
     listed.append(("Rows", rows + (f" ({', '.join(causes)})" if causes else "")))
+    if any(design.counts.censored):
+        listed.append(_censoring(design))
     if filled := design.counts.filled_by_column:
         kept = (f"{count:,} of {name}" for name, count in filled.items())
         listed.append(("Blanks kept", _first_few(list(kept), 6)))
@@ -55,6 +60,14 @@ def facts(model: Model, plan: Plan, answer: Answer, reason: str) -> list[tuple[s
 
 def _first_few(texts: list[str], most: int) -> str:
     return ", ".join(texts[:most]) + f", and {len(texts) - most:,} more" * (len(texts) > most)
+
+
+def _censoring(design: Design) -> tuple[str, str]:
+    exact, *others = design.counts.censored
+    if design.outcome_form.survival:
+        return "Events", f"{exact:,} ({design.outcome_form.event}); {others[0]:,} rows censored"
+    kinds = zip(others, ("above a bound", "below a bound", "between two"), strict=True)
+    return "Censored", ", ".join([*(f"{n:,} {kind}" for n, kind in kinds if n), f"{exact:,} exact"])
 
 
 def _weights(model: Model, answer: Answer) -> str:
@@ -112,4 +125,5 @@ def listed_positions(model: Model) -> tuple[list[int], dict[int, int]]:
                 for rest in predictor.coefficients[:, term.positions[_ROWS_OF_A_LONG_TERM:]]:
                     listed[rest], left_out[int(rest[0]) - 1] = False, len(rest)
     listed[[*model.hidden]] = False
+    listed[model.cuts] = model.family.ordered  # A baseline's coefficients mean nothing alone.
     return [*np.flatnonzero(listed).tolist(), *range(model.size, len(model.names))], left_out

@@ -22,10 +22,12 @@ def command(
         str | None,
         typer.Option(
             metavar="NAME",
-            help="normal, student, logistic, probit, softmax, ordinal-probit, ordinal-logit, "
-            "poisson, negbinomial or gamma. [default: chosen from the outcome]",
+            help="normal, student, logistic, probit, cloglog, beta-binomial, softmax, "
+            "ordinal-probit, ordinal-logit, poisson, negbinomial, gamma, lognormal, weibull, "
+            "loglogistic, cox or beta. [default: chosen from the outcome]",
         ),
     ] = None,
+    zeros: Annotated[str | None, option("inflated|hurdle", "Model extra zeros.")] = None,
     method: Annotated[
         str, typer.Option(metavar="NAME", help="posterior, map or mle.")
     ] = "posterior",
@@ -85,6 +87,7 @@ def command(
         formula,
         reading.chunks(data),
         family=family,
+        zeros=zeros,
         method=method,
         priors=read_priors(prior or []),
         default_priors=default_priors,

@@ -5,9 +5,19 @@ They take symbols, arrays or numbers.
 
 import math
 
-from credo.numerics.autodiff.graph import differentiable, opaque
+from credo.numerics.autodiff.graph import Node, differentiable, opaque, stand_in
 from credo.numerics.jitable import jitable
-from credo.numerics.primitives import Value, at_least, at_most, exp, log, polynomial, where
+from credo.numerics.primitives import (
+    Value,
+    at_least,
+    at_most,
+    exp,
+    expm1,
+    log,
+    log1p,
+    polynomial,
+    where,
+)
 from credo.numerics.special import gamma, normal
 
 FAR = 300.0
@@ -76,6 +86,19 @@ def logistic(x: Value) -> Value:
 def log_logistic(x: Value) -> Value:
     """-softplus(-x)."""
     return at_most(x, 0.0) - opaque(_twice_atanh)(_rarer(x)[1])
+
+
+def logit(p: Value) -> Value:
+    """The log odds. Those of a traced ``logistic`` are its argument, so that nothing is lost."""
+    if isinstance(p, Node) and p.function is stand_in and p is logistic(p.arguments[1]):
+        return p.arguments[1]
+    return log(at_least(p, 1e-100)) - log1p(-p)
+
+
+def log_gumbel_tail(z: Value, side: Value) -> Value:
+    """The upper tail (``side`` 1) or the lower (-1) of the log of a standard exponential."""
+    lower = where(z < -36.0, z, log(-expm1(-exp(at_most(z, 6.0)))))
+    return where(side > 0.0, -exp(z), lower)
 
 
 @differentiable(lambda excess, ratio: (1.0 / _ratio(excess, ratio), 0.0))

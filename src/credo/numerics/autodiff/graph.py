@@ -273,6 +273,25 @@ def hessian(gradient: Sequence[Node], by: Sequence[Node]) -> list[list[Node]]:
     return [[derivative(own, each) for each in by[: k + 1]] for k, own in enumerate(gradient)]
 
 
+def rewritten(node: Node, change: Callable[[Node], Value]) -> Node:
+    """The graph with ``change`` applied to each node, from the symbols up.
+
+    The steps inside a function that has its own derivative rule are left as they are.
+    """
+    done: dict[Node, Node] = {}
+
+    def visit(node: Node) -> Node:
+        if node.function is None or node.function is stand_in:
+            return node
+        if node not in done:
+            again = apply(node.function, *map(visit, node.arguments), rule=node.rule)
+            same = all(visit(each) is each for each in node.arguments)
+            done[node] = as_node(change(node if same else again))
+        return done[node]
+
+    return visit(node)
+
+
 def terms(node: Node) -> list[Node]:
     """The terms of a sum as it was written. One in brackets stays whole, unless it is the first."""
     if node.function is operator.add:

@@ -2,13 +2,15 @@
 
 import operator
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 from numba.core import types
 from numba.core.typing.templates import AbstractTemplate, signature
-from numba.extending import lower_builtin
+from numba.extending import lower_builtin, register_jitable
 
 from credo.numerics.autodiff.graph import Node, needs, reciprocal, schedule, stand_in
+from credo.numerics.jitable import JITABLE
 from credo.numerics.simd.vector_type import DOUBLES
 
 
@@ -22,6 +24,7 @@ def callable_type(
     def emit(context: Any, builder: Any, given: Any, values: Any) -> Any:
         def call(function: Any, *arguments: tuple[Any, Any]) -> tuple[Any, Any]:
             typing, kinds = context.typing_context, tuple(kind for kind, _ in arguments)
+            typing.refresh()
             callee = typing.resolve_value_type(function)
             found = callee.get_call_type(typing, kinds, {})
             result = context.get_function(callee, found)(builder, [v for _, v in arguments])
@@ -60,7 +63,7 @@ def callable_type(
             elif node.function is reciprocal:
                 known[node] = call(operator.truediv, constant(1.0), known[node.arguments[0]])
             else:
-                known[node] = call(node.function, *(known[each] for each in needs(node)))
+                known[node] = call(_compilable(node), *(known[each] for each in needs(node)))
         for window, index, node in targets:
             call(operator.setitem, window, position(index), known[node])
         return known[results[0]][1] if results else context.get_dummy_value()
@@ -73,6 +76,22 @@ def callable_type(
 
     lower_builtin(emit, types.VarArg(types.Any))(emit)
     return types.Function(Call)
+
+
+def _compilable(node: Node) -> object:
+    """A function that was not marked jitable is long, so it is compiled once and then called."""
+    function = node.function
+    if (
+        getattr(function, "__module__", "").startswith("credo.numerics.autodiff")
+        and function not in JITABLE
+    ):
+        return _outlined(function)
+    return function
+
+
+@cache
+def _outlined(function: object) -> object:
+    return register_jitable(error_model="numpy", no_cfunc_wrapper=True)(function)
 
 
 def _by_depth(order: list[Node]) -> list[Node]:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property, partial, reduce
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -84,6 +85,13 @@ class LogLikelihood:
     @cached_property
     def shared_term(self) -> SharedTerm:
         return SharedTerm(self.layout, self.totals.values, self.totals.weights)
+
+    @cached_property
+    def smoothed(self) -> "LogLikelihood":
+        """The same, with gradients that agree with ``expand`` where the density has a corner."""
+        if not self.layout.model.family.has_corner:
+            return self
+        return replace(self, chunks=self.chunks.map(attrgetter("smoothed")))
 
     def values(self, theta: Floats) -> Floats:
         return self._gradient(theta, wanted=False)[0]

@@ -5,7 +5,6 @@ from collections.abc import Callable
 import numpy as np
 
 from credo.families.base import ENDLESS
-from credo.families.kernel import Stages
 from credo.families.outcome import Outcome
 from credo.formula.design import Encoded
 from credo.numerics.arrays import Floats, Integers
@@ -22,8 +21,7 @@ class RowDensities:
     """The log density of each of a chunk's rows, with all its constants and without its weight."""
 
     def __init__(self, model: Model, encoded: Encoded, outcome: Outcome) -> None:
-        self._encoded, y = encoded, model.family.observe(outcome)
-        data: dict[str, Floats | float] = {"y": y, **outcome.known, **model.family.constants()}
+        self._encoded, data = encoded, model.family.data(outcome)
         derived = (
             evaluate(each.function, *(data[name] for name in each.names))
             for each in model.kernel.pointwise.derived
@@ -31,7 +29,7 @@ class RowDensities:
         self._data = np.column_stack(
             np.broadcast_arrays(*(data[name] for name in model.kernel.data), *derived)
         )
-        self._picks = shared_picks(model, y)
+        self._picks = shared_picks(model, self._data[:, 0])
 
     def __call__(self, linear: LinearPredictors, rows: slice) -> Floats:
         """As (rows, S), where S is a multiple of 16."""
@@ -46,15 +44,6 @@ class RowDensities:
             self._data[rows], eta, shared, picks, hoisted, work
         )
         return np.asarray(eta[0])
-
-
-def pointwise_pass(
-    stages: Stages, data: Floats, eta: Floats, shared: Floats, picks: Integers
-) -> Floats:
-    work = np.empty(2 * (len(eta) + picks.shape[1]) * WIDTH)
-    hoisted = np.empty((stages.hoisted, eta.shape[2]))
-    _pointwise_loop(stages.prepare, stages.row)(data, eta, shared, picks, hoisted, work)
-    return np.asarray(eta[0])
 
 
 @loop_over

@@ -9,6 +9,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from credo.data.columns import Codes
+from credo.families.base import IN_OUTCOME_UNITS
 from credo.families.kernel import DataFormula, Kernel, kernel_of
 from credo.families.outcome import Outcome, distinct_values
 from credo.formula.design import DesignMatrix, Encoded
@@ -20,7 +21,7 @@ from credo.regression.layout import ParameterLayout
 from credo.regression.model import Model
 from credo.regression.passes.curvature import Sums, curvature_pass
 from credo.regression.passes.gradient import gradient_pass
-from credo.regression.passes.tiles import COUNT, FIRST, TILE, RowSource
+from credo.regression.passes.tiles import COUNT, DATA, FIRST, TILE, RowSource
 from credo.regression.predictor import Predictor, effect_scales
 
 Part = TypeVar("Part")
@@ -55,12 +56,15 @@ class Slot(NamedTuple):
 
 def data_columns(model: Model, outcome: Outcome) -> dict[str, ScaledColumn]:
     """The kernel's data by name, standardised as the passes have them."""
-    location, unit = model.main.standardisation
-    columns = {"y": ScaledColumn(model.family.observe(outcome), location, 1 / unit)}
-    for name, values in outcome.known.items():
-        columns[name] = ScaledColumn(values, 0.0, 1 / model.se_unit if name == "se" else 1.0)
-    constants = model.family.constants().items()
-    return columns | {name: ScaledColumn(None, 0.0, value) for name, value in constants}
+    (location, unit), data, columns = model.main.standardisation, model.family.data(outcome), {}
+    for name in model.kernel.data:
+        if isinstance(values := data[name], float):
+            columns[name] = ScaledColumn(None, 0.0, values)
+        elif name in IN_OUTCOME_UNITS:
+            columns[name] = ScaledColumn(values, location, 1 / unit)
+        else:
+            columns[name] = ScaledColumn(values, 0.0, 1 / model.se_unit if name == "se" else 1.0)
+    return columns
 
 
 def derived_column(formula: DataFormula, data: Mapping[str, ScaledColumn]) -> ScaledColumn:
@@ -73,7 +77,7 @@ class PackedRows:
     """``columns`` and ``linear`` are as a tile has them.
 
     ``tally`` has the distinct outcomes if the kernel's shared term needs them, or else a 0, and
-    the weight of each.
+    the weight of each. ``rounded`` has the constants that round a corner in the density.
     """
 
     kernel: Kernel
@@ -85,6 +89,7 @@ class PackedRows:
     head: int
     block: int
     tally: tuple[Floats, Floats]
+    rounded: Mapping[str, float]
 
     @classmethod
     def of(cls, layout: ParameterLayout, chunk: tuple[Encoded, Outcome]) -> "PackedRows":
@@ -121,8 +126,28 @@ class PackedRows:
             slots.append(Slot(k, start, 1, codes, ScaledColumn(None)))
         inputs, shape = len(linear) + len(shared) + len(picks), (layout.head, layout.tail[1])
         return cls(
-            kernel, encoded.rows, (*columns,), np.array(linear), (*slots,), inputs, *shape, tally
+            kernel,
+            encoded.rows,
+            (*columns,),
+            np.array(linear),
+            (*slots,),
+            inputs,
+            *shape,
+            tally,
+            model.family.rounded_constants(),
         )
+
+    @property
+    def smoothed(self) -> "PackedRows":
+        """The same rows under the density with its corner rounded, which has a curvature."""
+        return self._rounded if self.rounded else self
+
+    @cached_property
+    def _rounded(self) -> "PackedRows":
+        columns = list(self.columns)
+        for name, value in self.rounded.items():
+            columns[DATA + self.kernel.data.index(name)] = ScaledColumn(None, 0.0, value)
+        return replace(self, columns=tuple(columns), rounded={})
 
     @property
     def main_columns(self) -> slice:
@@ -166,7 +191,9 @@ class PackedRows:
 
     def __getstate__(self) -> dict[str, object]:
         # Addresses mean nothing in another process.
-        return {name: value for name, value in vars(self).items() if name != "source"}
+        return {
+            name: value for name, value in vars(self).items() if name not in ("source", "_rounded")
+        }
 
     @cached_property
     def _products(self) -> int:
@@ -204,7 +231,7 @@ class PackedRows:
 
     def sums(self, theta: Floats, every: int, squares: bool) -> Sums:
         """The expansion at ``theta``, from one tile of rows in ``every``."""
-        stages, source, step = self.kernel.rows, self.source, every * TILE
+        stages, source, step = self.kernel.rows, self.smoothed.source, every * TILE
         seconds = self.cost / every * (8 + self._products / 3)
 
         def work(piece: tuple[int, int]) -> Sums:
@@ -257,5 +284,5 @@ def _address(values: np.ndarray | None, kind: type, count: int) -> int:
     if values is None:
         return 0
     if values.dtype != kind or values.shape != (count,) or not values.flags.c_contiguous:
-        raise TypeError(f"A pass needs {count} contiguous {kind}, not {values!r}.")
+        raise TypeError(f"A pass needs {count} contiguous {kind}, not {values!r:.200}.")
     return int(values.__array_interface__["data"][0])

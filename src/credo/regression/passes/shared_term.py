@@ -21,7 +21,7 @@ def shared_picks(model: Model, y: Floats) -> Integers:
 
     A row that lacks a cut point takes the first, which its density does not use.
     """
-    count, cuts = len(model.constant_parameters), model.family.picks(y)
+    count, cuts = len(model.kernel.shared), model.family.picks(y)
     picks = np.empty((len(y), count + len(cuts)), np.int64)
     for k in range(picks.shape[1]):
         picks[:, k] = k if k < count else count + cuts[k - count].clip(0)
@@ -46,10 +46,8 @@ class SharedTerm:
     def _rows(self) -> tuple[Floats, Integers]:
         model = self.layout.model
         data = np.ones((len(self.values), len(model.kernel.data)))
-        data[:, 0], data[:, 1 + len(model.known) :] = (
-            self.values,
-            [*model.family.constants().values()],
-        )
+        constants = [*model.family.constants().values()]
+        data[:, 0], data[:, data.shape[1] - len(constants) :] = self.values, constants
         return data, shared_picks(model, self.values)
 
     def _sums(self, shared: Floats, curvature: Floats) -> Floats:

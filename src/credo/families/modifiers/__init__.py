@@ -1,0 +1,1 @@
+"""Censoring, truncation and extra zeros: each makes a family from a family."""
