@@ -1,5 +1,6 @@
 from .analysis.comparison.compare import compare as compare
 from .analysis.methods import Regression as Regression
+from .analysis.report.paper import paper_table as paper_table
 from .api import regress as regress
 from .beliefs.belief import Belief as Belief
 from .data.read import read_table as read_table

@@ -49,6 +49,15 @@ def require_posterior(fit: FittedRegression, what: str) -> None:
         )
 
 
+def require_likelihood(fit: FittedRegression, what: str) -> None:
+    if fit.model.is_survey:
+        raise ParameterError(
+            f"{what} takes the rows as independent draws from the model, which a survey's are not. "
+            "Fit again with no weights, and with the strata and clusters as terms, or use score() "
+            "on other rows."
+        )
+
+
 def require_noise(fit: FittedRegression, what: str) -> None:
     model = fit.model
     if model.scale is not None and not fit.answer.centred[model.scale].any():

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from credo.analysis.checks.sensitivity import Sensitivity
     from credo.analysis.comparison.evidence import Evidence
     from credo.analysis.comparison.loo import Loo
+    from credo.analysis.comparison.score import Score
     from credo.analysis.effects import Effects
     from credo.analysis.estimates import Estimates
     from credo.analysis.means import Means
@@ -261,18 +262,29 @@ class Regression(FittedRegression):
         self,
         data: Any = None,
         *,
+        by: str | None = None,
         refits: int | None = None,
         rng: Seed = 0,
         threads: int | None = None,
     ) -> "Loo":
         """Leave-one-out cross-validation, by Pareto-smoothed importance sampling.
 
-        Up to ``refits`` rows on which that is unreliable are left out exactly, by fitting again.
+        ``by`` leaves out each level of a column in turn, and so judges predictions of new groups.
+        Up to ``refits`` rows or groups on which that is unreliable are left out by fitting again.
         """
         from credo.analysis.comparison.loo import loo
 
         with working(threads):
-            return loo(self, data, refits, rng)
+            return loo(self, data, by, refits, rng)
+
+    def score(
+        self, holdout: Any, *, prob: float | None = None, rng: Seed = 0, threads: int | None = None
+    ) -> "Score":
+        """How well it predicts rows that it was not fitted to, whose groups may be new."""
+        from credo.analysis.comparison.score import score
+
+        with working(threads):
+            return score(self, holdout, self._prob(prob), rng)
 
     def evidence(
         self, data: Any = None, *, rng: Seed = 0, threads: int | None = None

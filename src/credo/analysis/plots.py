@@ -109,7 +109,9 @@ def plot_shifts(
     return ax
 
 
-def plot_influence(shapes: Floats, refitted: Flags, limit: float, ax: "Axes | None") -> "Axes":
+def plot_influence(
+    shapes: Floats, refitted: Flags, limit: float, unit: str, ax: "Axes | None"
+) -> "Axes":
     with canvas(ax, (6.4, 3.2)) as ax:
         rows = np.flatnonzero(shapes > -np.inf)
         rows = rows[np.argsort(-shapes[rows], kind="stable")[:_MOST_DOTS]]
@@ -120,5 +122,5 @@ def plot_influence(shapes: Floats, refitted: Flags, limit: float, ax: "Axes | No
             legend(ax, dots, ["refitted"], loc="lower left", bbox_to_anchor=(0, 1))
         ax.axhline(limit, color=GREY, linewidth=0.8, linestyle="--")
         some = f" (the {_MOST_DOTS:,} highest)" * (len(rows) == _MOST_DOTS)
-        ax.set(xlabel=f"Row{some}", ylabel="Pareto k")
+        ax.set(xlabel=label(unit) + some, ylabel="Pareto k")
     return ax

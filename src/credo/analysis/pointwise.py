@@ -6,7 +6,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from credo.data.chunks.base import Chunks
-from credo.data.columns import Numbers
+from credo.data.columns import Labels, Numbers
 from credo.data.table import Table
 from credo.errors import DataError, quoted
 from credo.families.outcome import Outcome, OutcomeSummary, level_codes
@@ -83,15 +83,20 @@ class ObservedRows:
 
 
 def held_out(model: Model, table: Table) -> tuple[ObservedRows, Table]:
-    """The cases of rows whose groups may be new, and those of the rows that are used."""
+    """The cases of rows whose groups and levels may be new, and those of the rows that are used."""
     design = model.design
     table = design.read(table)
     if model.weights and not table.find(model.weights):
         table = table.replace(model.weights, Numbers(np.ones(table.rows)))
-    regrouped = replace(model, design=design.recounted(design.counts, Chunks.of(table)))
-    cases = ObservedRows.of(regrouped, table)
+    plain = table  # Only the outcome is read from this, with any level standing for all.
+    for name, kind, levels, _ in design.variables.values():
+        if kind == "factor":
+            codes = table.labels(name, levels).codes.clip(max=0)
+            plain = plain.replace(name, Labels(codes, levels[:1]))
+    regrouped = replace(model, design=design.recounted(design.counts, Chunks.of(plain)))
+    cases = ObservedRows.of(regrouped, plain)
     used = table if (kept := cases.encoded.kept) is None else table.take(kept)
-    own = design.encode(used, fitting=False)
+    own = design.encode(used, fitting=False, new_levels="average")
     matrices = {each.name: getattr(own, each.name) for each in fields(DesignMatrix)}
     encoded = replace(cases.encoded, parts=own.parts, **matrices)
     return replace(cases, model=model, encoded=encoded), used

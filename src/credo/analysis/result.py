@@ -1,7 +1,7 @@
 """What the answers share: a table of figures, a summary, and the verdict on their fit."""
 
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +11,7 @@ from credo.data.chunks.base import Chunks
 from credo.data.frames import frame_like
 from credo.data.table import Table
 from credo.display.summary import Block, Summarised, Summary, number
+from credo.errors import ParameterError
 from credo.inference.diagnostics.verdict import Diagnostics
 from credo.inference.results import ByName, column
 from credo.numerics.arrays import frozen, tails
@@ -70,6 +71,21 @@ def _read_only(value: Any) -> Any:
     if isinstance(value, dict):
         return ByName((name, _read_only(item)) for name, item in value.items())
     return frozen(value) if isinstance(value, np.ndarray) else value
+
+
+def named_fits(given: Sequence[Any], least: int, numbered: bool) -> dict[str, FittedRegression]:
+    """Fits by the names that they were given, or else by number or by what sets them apart."""
+    inner = given[0] if len(given) == 1 and isinstance(given[0], Mapping | list | tuple) else given
+    fits = list(inner.values() if isinstance(inner, Mapping) else inner)
+    if len(fits) < least or not all(isinstance(fit, FittedRegression) for fit in fits):
+        raise ParameterError(f"This takes {least} or more regressions, or a list or dict of them.")
+    if isinstance(inner, Mapping):
+        return {str(name): fit for name, fit in inner.items()}
+    mixed = len({fit.family for fit in fits}) > 1
+    names = [fit.formula + f" ({fit.family})" * mixed for fit in fits]
+    if numbered or len(set(names)) < len(names):
+        names = [f"({j})" if numbered else f"{j}: {name}" for j, name in enumerate(names, 1)]
+    return dict(zip(names, fits, strict=True))
 
 
 def bound_names(prob: float) -> list[str]:

@@ -19,11 +19,9 @@ Groups = Annotated[
 ]
 Weights = Annotated[str | None, option("COLUMN", "How much each row of --data counts.")]
 Scale = Annotated[str, typer.Option(metavar="NAME", help="modelled, original or link.")]
-Pairs = Annotated[
-    int,
-    typer.Option(
-        "--pairs", count=True, help="Give all differences. Twice, differences of those across --by."
-    ),
+Pairs = Annotated[bool, typer.Option("--pairs", help="Give the difference of every pair.")]
+Across = Annotated[
+    list[str] | None, option("COLUMN", "Then give differences across this --by. Repeatable.")
 ]
 
 

@@ -15,7 +15,7 @@ from credo.analysis.checks.predictive_checks import (
     prior_finding,
 )
 from credo.analysis.checks.replicated_statistics import Replications
-from credo.analysis.draws import require_noise, thinned
+from credo.analysis.draws import require_likelihood, require_noise, thinned
 from credo.analysis.population import people_of, subsample
 from credo.analysis.prior_draws import JointPrior, improper_names
 from credo.analysis.result import Result
@@ -85,6 +85,7 @@ def p_text(p: float) -> str:
 
 def check(fit: FittedRegression, data: Any, rng: Seed) -> Checks:
     require_noise(fit, "A predictive check")
+    require_likelihood(fit, "A predictive check")
     model, rows, random = fit.model, fit.rows(data), generator(rng)
     odd = outliers(fit, training_cases(fit, rows))
     people, classes = people_of(model, (), rows), max(model.linear_predictors, model.family.cuts)

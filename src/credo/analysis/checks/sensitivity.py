@@ -161,7 +161,9 @@ def sensitivity(fit: FittedRegression, data: Any, factor: Any, rng: Seed) -> Sen
     for side, stretch in zip(_SIDES, (1 / times, times), strict=True):
         given = {key: stretched(prior, stretch) for key, prior in fit.plan.priors.items()}
         plan = replace(fit.plan, conjugate=stretched(fit.plan.conjugate, stretch))
-        answer = solve(problem, plan, random, _Stretched(model, given, True, stretch))
+        answer = solve(
+            problem, plan, random, _Stretched(model, given, True, stretch, widths=plan.widths)
+        )
         fits[side] = replace(fit, answer=answer)
 
     figures = {side: [*each._columns(fit.prob, free).values()] for side, each in fits.items()}

@@ -1,6 +1,6 @@
 """Rank models of the same rows by how well they predict."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -9,15 +9,17 @@ import numpy as np
 
 from credo.analysis.comparison.loo import Loo, loo, weighted_total
 from credo.analysis.draws import require_posterior
-from credo.analysis.methods import Regression, working
+from credo.analysis.methods import working
+from credo.analysis.plots import plot_intervals
 from credo.analysis.pointwise import ObservedRows
-from credo.analysis.result import Result
+from credo.analysis.result import Result, named_fits
 from credo.data.table import Table as Rows
 from credo.display.summary import Block, Table
-from credo.errors import DataError, ParameterError, quoted
+from credo.errors import DataError, quoted
 from credo.inference.diagnostics.verdict import Diagnostics
 from credo.numerics.arrays import Floats, Seed, generator
 from credo.numerics.keywords import strict
+from credo.regression.fit import FittedRegression
 from credo.regression.model import Model
 from credo.statistics.same_rows import as_scores
 
@@ -70,12 +72,12 @@ class Comparison(Result):
                 "Note: this sets densities against probabilities, which is fair only where the "
                 "outcome moves in steps of 1 and its noise is well above 1."
             )
-        return "Comparison by leave-one-out cross-validation", blocks
+        blocks += dict.fromkeys(note for own in self.loos.values() for note in own.notes)
+        by = self.loos[self.best].by
+        return f"Comparison by cross-validation, leaving out each {by or 'row'}", blocks
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Each model's difference from the best, with two standard errors on each side."""
-        from credo.analysis.plots import plot_intervals
-
         middle, reach = self["difference"], 2 * self["difference_se"]
         label = "Difference in elpd from the best, ± 2 standard errors"
         return plot_intervals(
@@ -87,11 +89,12 @@ class Comparison(Result):
 def compare(
     *fits: Any,
     data: Any = None,
+    by: str | None = None,
     refits: int | None = None,
     rng: Seed = 0,
     threads: int | None = None,
 ) -> Comparison:
-    """Rank fits to the same rows by leave-one-out cross-validation.
+    """Rank fits to the same rows by cross-validation of each row, or of each group of ``by``.
 
     Give the fits one by one, as a list, or as a dict that names them. Each difference has its own
     standard error, from the rows' paired differences. Loaded models need their rows as ``data``.
@@ -101,11 +104,13 @@ def compare(
     >>> compare(credo.regress("y ~ 1", table, rng=0), credo.regress("y ~ x", table, rng=0)).best
     'y ~ x'
     """
-    named, random = _named(fits), generator(rng)
+    named, random = named_fits(fits, least=2, numbered=False), generator(rng)
+    for fit in named.values():
+        require_posterior(fit, "A comparison")
     with working(threads):
         rows = {name: fit.rows(data) for name, fit in named.items()}
         _require_same_rows(named, rows)
-        loos = {name: loo(fit, rows[name], refits, random) for name, fit in named.items()}
+        loos = {name: loo(fit, rows[name], by, refits, random) for name, fit in named.items()}
     loos = dict(sorted(loos.items(), key=lambda item: -item[1].elpd))
     used = [each["elpd"][each["weight"] > 0] for each in loos.values()]
     best = next(iter(loos.values()))
@@ -118,24 +123,7 @@ def compare(
     return Comparison(best.fit, best.rows, columns, loos)
 
 
-def _named(given: Sequence[Any]) -> dict[str, Regression]:
-    """The fits by the names that they were given, or by what sets them apart."""
-    inner = given[0] if len(given) == 1 and isinstance(given[0], Mapping | list | tuple) else given
-    fits = list(inner.values() if isinstance(inner, Mapping) else inner)
-    if len(fits) < 2 or not all(isinstance(fit, Regression) for fit in fits):
-        raise ParameterError("compare takes two or more regressions, as in compare(fit, other).")
-    for fit in fits:
-        require_posterior(fit, "A comparison")
-    if isinstance(inner, Mapping):
-        return {str(name): fit for name, fit in inner.items()}
-    mixed = len({fit.family for fit in fits}) > 1
-    names = [fit.formula + f" ({fit.family})" * mixed for fit in fits]
-    if len(set(names)) < len(names):
-        names = [f"{place}: {name}" for place, name in enumerate(names, 1)]
-    return dict(zip(names, fits, strict=True))
-
-
-def _require_same_rows(fits: Mapping[str, Regression], rows: Mapping[str, Any]) -> None:
+def _require_same_rows(fits: Mapping[str, FittedRegression], rows: Mapping[str, Any]) -> None:
     """Rows are the same if they agree, in order, in the outcome and in every shared column."""
     seen: dict[Any, tuple[str, Floats]] = {}
     for name, fit in fits.items():
@@ -167,8 +155,11 @@ def _marks(model: Model, shared: list[str], table: Rows) -> dict[Any, Floats]:
     """Numbers that identify the rows used, by column and description."""
     cases = ObservedRows.of(model, table)
     kept = np.ones(table.rows, dtype=bool) if cases.encoded.kept is None else cases.encoded.kept
+    outcome = as_scores(cases.outcome.column)
+    if model.design.outcome_transform and cases.encoded.original is not None:
+        outcome = cases.encoded.original
     marks: dict[Any, Floats] = {
-        ("", "the outcome"): as_scores(cases.outcome.column),
+        ("", "the outcome"): outcome,
         ("", "the weights"): cases.weights,
         ("", "the trials"): cases.trials,
         None: kept.astype(np.float64),

@@ -1,4 +1,4 @@
-"""The evidence: the probability of the data, averaged over the priors."""
+"""The evidence (the probability of the data, averaged over the priors), by bridge sampling."""
 
 import math
 from collections.abc import Callable
@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from credo.analysis.draws import require_noise, require_posterior
+from credo.analysis.draws import require_likelihood, require_noise, require_posterior
+from credo.analysis.pointwise import ObservedRows
 from credo.analysis.prior_draws import JointPrior, improper_names
 from credo.analysis.training import problem_of, training_cases
 from credo.display.summary import Summarised, Summary, number
@@ -32,7 +33,7 @@ _MOST_ERROR = 0.3
 
 @dataclass(frozen=True, repr=False)
 class Evidence(Summarised):
-    """``log_evidence`` is in the outcome's units, and ``error`` is its Monte Carlo standard error.
+    """``log_evidence`` is of the outcome's own column, and ``error`` is its Monte Carlo error.
 
     The difference between two models' log evidences is the log of their Bayes factor.
     """
@@ -75,8 +76,14 @@ class Evidence(Summarised):
 
 
 def evidence(fit: FittedRegression, data: Any, rng: Seed) -> Evidence:
+    require_likelihood(fit, "The evidence")
+    jacobian = 0.0
+    if fit.model.design.outcome_transform:
+        jacobian = sum(training_cases(fit, data).each(_log_jacobian))
     if fit.plan.conjugate is not None:
-        return Evidence(fit.formula, fit.answer.log_evidence, 0.0, False, fit.diagnostics)
+        return Evidence(
+            fit.formula, fit.answer.log_evidence + jacobian, 0.0, False, fit.diagnostics
+        )
     require_posterior(fit, "The evidence")
     require_noise(fit, "The evidence")
     if improper := improper_names(fit.priors):
@@ -104,8 +111,12 @@ def evidence(fit: FittedRegression, data: Any, rng: Seed) -> Evidence:
     else:
         answer = integrated(context)
     defaults = any(term.default for term in fit.priors.terms)
-    value = answer.log_evidence + constant + problem.log_constant()
+    value = answer.log_evidence + constant + problem.log_constant() + jacobian
     return Evidence(fit.formula, value, math.hypot(errors[-1], doubt), defaults, answer.diagnostics)
+
+
+def _log_jacobian(cases: ObservedRows) -> float:
+    return float(cases.weights @ cases.log_jacobian)
 
 
 def _modes(context: FitContext) -> list[Mode]:

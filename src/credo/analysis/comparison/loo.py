@@ -1,31 +1,45 @@
-"""Leave-one-out cross-validation: how well the model predicts each row from the others."""
+"""Cross-validation of each row or group, by Pareto-smoothed importance sampling (PSIS-LOO)."""
 
 import math
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from credo.analysis.draws import in_blocks, require_noise, require_posterior, thinned
+from credo.analysis.comparison.group_likelihood import GroupLikelihood
+from credo.analysis.comparison.refits import LeftOut, log_density_without
+from credo.analysis.draws import (
+    centre,
+    in_blocks,
+    require_likelihood,
+    require_noise,
+    require_posterior,
+    thinned,
+)
+from credo.analysis.plots import plot_influence
 from credo.analysis.pointwise import ObservedRows
 from credo.analysis.result import Result
-from credo.analysis.training import problem_of, recounted, training_cases
+from credo.analysis.training import training_cases
 from credo.data.chunks.base import Chunks
+from credo.data.table import Table as Rows
 from credo.display.summary import Block, Table, number
-from credo.errors import FitError
+from credo.errors import DataError, quoted
 from credo.inference.diagnostics.psis import leave_out, most_reliable_shape
 from credo.numerics.arrays import Floats, Seed, generator, whole_number
-from credo.progress import progress
+from credo.numerics.keywords import require_names
+from credo.numerics.threads import parallel_map
+from credo.progress import Report, progress
 from credo.regression.fit import FittedRegression
 from credo.regression.linear import LinearPredictors
-from credo.regression.solve import solve
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
 _MOST_DRAWS, _LEAST_DRAWS, _BUDGET = 16_384, 400, 2**27  # The budget is in rows times draws.
+_GROUP_DRAWS = 2048
 _LOOK_AGAIN = 0.5  # The Pareto k from which a row gets all the draws.
 _MOST_REFITS, _LEAST_REFITS, _REFIT_ROWS = 30, 3, 1_000_000
 
@@ -37,6 +51,7 @@ class Loo(Result):
     ``se`` is its standard error, and ``p_loo`` the effective number of parameters. The columns
     have one entry for each row of the table, which is NaN where the fit dropped the row.
     ``unreliable`` counts the rows whose Pareto k passed ``limit`` and that were not refitted.
+    With ``by``, whole groups take the place of rows.
     """
 
     elpd: float
@@ -44,6 +59,7 @@ class Loo(Result):
     p_loo: float
     limit: float
     unreliable: int
+    by: str | None
 
     @property
     def ok(self) -> bool:
@@ -52,32 +68,47 @@ class Loo(Result):
 
     @property
     def refitted(self) -> int:
-        """How many rows were left out exactly, by fitting again."""
+        """How many rows were left out by fitting again."""
         return int(self.columns["refitted"].sum())
 
     @property
     def verdict(self) -> str:
-        refitted = f"{self.refitted:,} refitted exactly"
+        unit = "group" if self.by else "row"
+        high = f"{unit}s with Pareto k above {self.limit:.2g}"
         if self.unreliable:
             return (
-                f"UNRELIABLE, and probably too high: rows with Pareto k above {self.limit:.2g}: "
-                f"{self.unreliable:,} left as they are, {refitted}. Allow more with refits= "
-                "(--refits), which needs data that fits in memory."
+                f"UNRELIABLE, and probably too high: {high}: {self.unreliable:,} left as they are, "
+                f"{self.refitted:,} refitted. A refit needs data in memory and must pass its "
+                "checks, and refits= (--refits) allows more."
             )
         if self.refitted:
-            return f"Reliable: rows with Pareto k above {self.limit:.2g}: {refitted}."
-        return f"Reliable: every row's Pareto k is below {self.limit:.2g}."
+            return f"Reliable: {high}: {self.refitted:,} refitted."
+        return f"Reliable: every {unit}'s Pareto k is below {self.limit:.2g}."
+
+    @property
+    def notes(self) -> list[str]:
+        """What a reader should know about these figures."""
+        design, notes = self.fit.model.design, []
+        if self.fit.model.covariances and not self.by:
+            notes.append(
+                "Note: this predicts a further row of a known group. For new groups, leave out "
+                "whole ones with by= (--by)."
+            )
+        if design.outcome_transform and not self.fit.model.family.support.discrete:
+            column = design.outcome_transform.column
+            notes.append(f"Note: the densities are of {column} itself, not {design.outcome_name}.")
+        return notes
 
     def table(self) -> Any:
-        """One row for each row of the table, in its kind of frame."""
-        if self.rows is not None and self.rows.in_memory:
+        """One row for each row or group of the table, in its kind of frame."""
+        if self.rows is not None and self.rows.in_memory and not self.by:
             first, *others = self.rows.each(lambda table: table)
             if not others:
                 return first.answer(self.columns)
         return super().table()
 
     def record(self) -> dict[str, Any]:
-        names = "elpd", "se", "p_loo", "refitted", "unreliable", "ok", "verdict"
+        names = "elpd", "se", "p_loo", "refitted", "unreliable", "ok", "verdict", "by", "notes"
         return {"formula": self.fit.formula} | {name: getattr(self, name) for name in names}
 
     def _describe(self) -> tuple[str, list[Block]]:
@@ -86,49 +117,109 @@ class Loo(Result):
             ("Its standard error", number(self.se, self.se or None)),
             ("Effective parameters", f"{self.p_loo:,.1f}"),
         ]
-        title = f"Leave-one-out cross-validation: {self.fit.formula}"
-        return title, [Table((), figures), self.verdict]
+        how = f"Cross-validation by {self.by}" if self.by else "Leave-one-out cross-validation"
+        return f"{how}: {self.fit.formula}", [Table((), figures), *self.notes, self.verdict]
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Each row's Pareto k, which is high where one row moves the posterior a lot."""
-        from credo.analysis.plots import plot_influence
-
-        return plot_influence(self.columns["pareto_k"], self.columns["refitted"], self.limit, ax)
+        return plot_influence(self["pareto_k"], self["refitted"], self.limit, self.by or "Row", ax)
 
 
-def loo(fit: FittedRegression, data: Any, refits: int | None, rng: Seed) -> Loo:
-    require_posterior(fit, "Cross-validation")
-    require_noise(fit, "Cross-validation")
+class _Smoothed(NamedTuple):
+    """Each unit's density left out and left in, its Pareto k and its weight, as (4, units).
+
+    If the rows are in memory, they are ``chunks``, in which ``locate`` finds a unit.
+    """
+
+    figures: Floats
+    limit: float
+    chunks: list[ObservedRows]
+    locate: Callable[[int], LeftOut]
+    labels: dict[str, Sequence[str]]
+
+
+def loo(fit: FittedRegression, data: Any, by: str | None, refits: int | None, rng: Seed) -> Loo:
+    for require in (require_posterior, require_noise, require_likelihood):
+        require(fit, "Cross-validation")
+    require_names(by=by)
     used, random = fit.model.design.rows_used, generator(rng)
     if refits is None:
         refits = min(max(_REFIT_ROWS // used, _LEAST_REFITS), _MOST_REFITS)
     refits, rows = whole_number("refits", refits, least=0), fit.rows(data)
     cases = training_cases(fit, rows)
+    with progress("Cross-validating") as report:
+        found = _by_row(fit, cases, report) if by is None else _by_group(fit, rows, by, random)
+    (elpd, within, shapes, weights), limit = found.figures, found.limit
+    doubtful, refitted = np.flatnonzero(shapes > limit), np.zeros(len(elpd), dtype=bool)
+    worst = doubtful[np.argsort(-shapes[doubtful], kind="stable")][: refits * bool(found.chunks)]
+    with progress("Refitting") as report:
+        for done, unit in enumerate(worst.tolist()):
+            report(done / len(worst))
+            out = found.locate(unit)
+            if (density := log_density_without(fit, found.chunks, out, random)) is not None:
+                jacobian = out.weights @ found.chunks[out.chunk].log_jacobian[out.rows]
+                elpd[unit], refitted[unit] = density + jacobian, True
+    total, se = weighted_total(elpd, weights)
+    columns = {"elpd": elpd, "pareto_k": shapes, "weight": weights, "refitted": refitted}
+    p_loo, left = weighted_total(within, weights)[0] - total, len(doubtful) - int(refitted.sum())
+    return Loo(fit, rows, {**found.labels, **columns}, total, se, p_loo, limit, left, by)
+
+
+def _by_row(fit: FittedRegression, cases: Chunks[ObservedRows], report: Report) -> _Smoothed:
     # With many rows, each barely moves the posterior, and few draws measure that. The total's
     # bias is about the number of parameters over twice the draws, so those set a floor.
-    enough = max(_BUDGET / used, _LEAST_DRAWS, 2 * fit.model.size)
+    enough = max(_BUDGET / fit.model.design.rows_used, _LEAST_DRAWS, 2 * fit.model.size)
     few, every = (
         LinearPredictors(fit.model, thinned(fit, min(n, _MOST_DRAWS))) for n in (enough, np.inf)
     )
-    with progress("Cross-validating") as report:
-        local = report if cases.in_memory else None
-        parts = list(cases.each(partial(_smoothed, few=few, every=every, report=local)))
-    elpd, within, shapes, weights = np.concatenate(parts, axis=1)
+    work = partial(_smoothed, few=few, every=every, report=report if cases.in_memory else None)
+    figures = np.concatenate(list(cases.each(work)), axis=1)
+    chunks = list(cases.each(lambda chunk: chunk)) if cases.in_memory else []
 
-    limit = most_reliable_shape(every.draws.shape[1])
-    doubtful, refitted = np.flatnonzero(shapes > limit), np.zeros(len(elpd), dtype=bool)
-    if cases.in_memory:
-        chunks = list(cases.each(lambda chunk: chunk))
-        with progress("Refitting") as report:
-            worst = doubtful[np.argsort(-shapes[doubtful], kind="stable")][:refits]
-            for done, row in enumerate(worst.tolist()):
-                report(done / len(worst))
-                if (exact := _without(fit, chunks, row, random)) is not None:
-                    elpd[row], refitted[row] = exact, True
-    total, se = weighted_total(elpd, weights)
-    columns = {"elpd": elpd, "pareto_k": shapes, "weight": weights, "refitted": refitted}
-    p_loo = weighted_total(within, weights)[0] - total
-    return Loo(fit, rows, columns, total, se, p_loo, limit, len(doubtful) - int(refitted.sum()))
+    def locate(row: int) -> LeftOut:
+        starts = np.cumsum([0, *(chunk.given for chunk in chunks)])
+        which = int(np.searchsorted(starts, row, side="right")) - 1
+        own, at = chunks[which], row - int(starts[which])
+        if own.encoded.kept is not None:
+            at = int(np.count_nonzero(own.encoded.kept[:at]))
+        return LeftOut(which, slice(at, at + 1), np.ones(1), min(float(own.weights[at]), 1.0))
+
+    return _Smoothed(figures, most_reliable_shape(every.draws.shape[1]), chunks, locate, {})
+
+
+def _by_group(
+    fit: FittedRegression, rows: Chunks[Rows], by: str, rng: np.random.Generator
+) -> _Smoothed:
+    model = fit.model
+    table = model.design.read(rows.only([*model.design.columns, by]).to_table())
+    if (kept := ObservedRows.of(model, table).encoded.kept) is not None:
+        table = table.take(kept)
+    groups = table.labels(by).used()
+    if groups.missing.any() or len(groups.levels) < 2:
+        blank = f"is blank in {table.place(int(groups.missing.argmax()))}"
+        fault = blank if groups.missing.any() else "has one value"
+        raise DataError(f"{quoted([by])} {fault}. Choose a column that puts each row in a group.")
+    order = np.argsort(groups.codes, kind="stable")
+    cases = ObservedRows.of(model, table.take(order))
+    units = GroupLikelihood.each(cases, groups.codes[order].astype(np.intp), centre(fit), rng)
+    enough = np.clip(_BUDGET / 8 / cases.rows, _LEAST_DRAWS, _GROUP_DRAWS)
+    linear = LinearPredictors(model, thinned(fit, enough))
+
+    def smoothed(unit: GroupLikelihood) -> Floats:
+        logs = unit(linear, seen=True) + cases.weights[unit.rows] @ cases.log_jacobian[unit.rows]
+        return np.append(leave_out(logs[None], np.ones(1)), 1.0)
+
+    def locate(group: int) -> LeftOut:
+        def integrated(draws: Floats, seen: bool) -> Floats:
+            return units[group](LinearPredictors(model, draws), seen)
+
+        return LeftOut(0, units[group].rows, cases.weights[units[group].rows], 1.0, integrated)
+
+    figures, limit = (
+        np.array(parallel_map(smoothed, units)).T,
+        most_reliable_shape(len(linear.draws.T)),
+    )
+    return _Smoothed(figures, limit, [cases], locate, {"group": groups.levels})
 
 
 def weighted_total(values: Floats, weights: Floats) -> tuple[float, float]:
@@ -140,7 +231,7 @@ def weighted_total(values: Floats, weights: Floats) -> tuple[float, float]:
 
 
 def _smoothed(
-    cases: ObservedRows, few: LinearPredictors, every: LinearPredictors, report: Any
+    cases: ObservedRows, few: LinearPredictors, every: LinearPredictors, report: Report | None
 ) -> Floats:
     """For each given row: its density left out and left in, its Pareto k, and its weight."""
     shares = np.minimum(cases.weights, 1.0)
@@ -155,30 +246,5 @@ def _smoothed(
     if few.draws.shape != every.draws.shape:
         for row in np.flatnonzero(found[2] > _LOOK_AGAIN).tolist():
             found[:, row : row + 1] = block(slice(row, row + 1), every)
+    found[:2] += cases.log_jacobian
     return cases.to_given(np.vstack([found, cases.weights]))
-
-
-def _without(
-    fit: FittedRegression, chunks: list[ObservedRows], row: int, rng: np.random.Generator
-) -> float | None:
-    """The log density of a row of the table under a fit without it, if that passes its checks."""
-    starts = np.cumsum([0, *(chunk.given for chunk in chunks)])
-    which = int(np.searchsorted(starts, row, side="right")) - 1
-    own, at = chunks[which], row - int(starts[which])
-    if own.encoded.kept is not None:
-        at = int(np.count_nonzero(own.encoded.kept[:at]))
-    weights, counts = own.weights.copy(), fit.model.design.counts
-    weights[at] -= (share := min(weights[at], 1.0))
-    left = counts.weight - share * own.trials[at]
-    if left <= 0:
-        return None
-    fewer = replace(own, outcome=own.outcome._replace(weights=weights))
-    rest = Chunks[ObservedRows]([*chunks[:which], fewer, *chunks[which + 1 :]], ())
-    model = recounted(fit.model, counts._replace(weight=left))
-    try:
-        refit = replace(fit, answer=solve(problem_of(model, rest), fit.plan, rng))
-    except FitError:  # Under flat priors, the other rows may not determine every coefficient.
-        return None
-    logs = own.log_density(LinearPredictors(fit.model, thinned(refit)), slice(at, at + 1))[0]
-    density = float(np.logaddexp.reduce(logs)) - math.log(len(logs))
-    return density if refit.diagnostics.ok and math.isfinite(density) else None

@@ -49,7 +49,7 @@ def report(
     if len(names) < len(variables):
         notes.append(f"The page has the effects of {len(names)} of {len(variables)} variables.")
     found = attempt(names, lambda: effects(fit, names, None, None, "difference", request))
-    scores = attempt(checks and posterior and modest, lambda: loo(fit, rows, None, random))
+    scores = attempt(checks and posterior and modest, lambda: loo(fit, rows, None, None, random))
     swayed = checks and fit.method != "mle" and modest
     moves = attempt(swayed, lambda: sensitivity(fit, rows, 2.0, random))
     if not modest and fit.method != "mle":
@@ -116,13 +116,14 @@ def program(fit: FittedRegression) -> list[str]:
     """The lines of Python that fit the same model."""
     model, plan = fit.model, fit.plan
     ordered = fit.levels and not model.trials
+    fixed = plan.default_priors == "fixed" and plan.method != "mle" and plan.conjugate is None
     options = {
         "family": fit.family,
         "method": plan.method if plan.method != "posterior" else None,
-        "priors": plan.priors or None,
-        "weights": model.weights,
-        "trials": model.trials,
-        "se": model.se,
+        "priors": plan.priors or plan.conjugate,
+        "default_priors": "fixed" if fixed else None,
+        **model.roles._asdict(),
+        "blanks": "keep" if model.design.blanks == "keep" else None,
         "levels": [*fit.levels] if ordered else None,
         "prob": fit.prob if fit.prob != 0.95 else None,
         "draws": plan.effort.draws or None,

@@ -15,7 +15,7 @@ from credo.data.chunks.base import Chunks
 from credo.data.columns import Numbers
 from credo.data.read import as_chunks
 from credo.data.table import Table
-from credo.errors import DataError, FitError
+from credo.errors import DataError, FitError, ParameterError
 from credo.formula.learn.counts import RowCounts
 from credo.inference.answer import Answer
 from credo.numerics.arrays import Seed, generator
@@ -32,6 +32,11 @@ _MOST_REFITTED, _MOST_PARTS = 100_000, 16
 
 
 def update(fit: Fit, more: Any, data: Any, weights: str | None, rng: Seed) -> Fit:
+    if fit.model.is_survey:
+        raise ParameterError(
+            "A survey's weights and clusters describe one whole sample, so rows cannot be added. "
+            "Fit all the rows together, with weights made for them all."
+        )
     model, new, random = fit.model, as_chunks(more), generator(rng)
     if weights is not None:
         require_names(weights=weights)

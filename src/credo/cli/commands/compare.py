@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from credo.cli import saved
-from credo.cli.output import AsJson, Seed, Threads
+from credo.cli.output import AsJson, Seed, Threads, option
 from credo.cli.reading import Reading, reads_tables
 
 
@@ -15,6 +15,7 @@ def command(
     models: Annotated[list[Path], typer.Argument(help="Two or more saved regressions.")],
     reading: Reading,
     data: saved.Data = None,
+    by: Annotated[str | None, option("COLUMN", "Leave out each of its groups in turn.")] = None,
     refits: saved.Refits = None,
     output: saved.Output = None,
     plot: saved.Plot = None,
@@ -26,5 +27,7 @@ def command(
     from credo.analysis.comparison.compare import compare
 
     fits = {str(path): saved.regression(path) for path in models}
-    found = compare(fits, data=saved.rows(reading, data), refits=refits, rng=seed, threads=threads)
+    found = compare(
+        fits, data=saved.rows(reading, data), by=by, refits=refits, rng=seed, threads=threads
+    )
     saved.deliver(found, output, plot, as_json)

@@ -33,7 +33,7 @@ def command(
     scale: Annotated[
         str, typer.Option(metavar="NAME", help="difference, ratio, odds, original or link.")
     ] = "difference",
-    pairs: averaging.Pairs = 0,
+    across: averaging.Across = None,
     prob: saved.ModelProb = None,
     output: saved.Output = None,
     plot: saved.Plot = None,
@@ -61,6 +61,6 @@ def command(
             "With the column's own values in --at, this gives its means. "
             "Leave out --change, --between and --scale."
         )
-    for _ in range(pairs):
-        found = found.pairs()
+    for name in across or ():
+        found = found.pairs(name)
     saved.deliver(found, output, plot, as_json)

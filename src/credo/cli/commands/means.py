@@ -22,7 +22,8 @@ def command(
     groups: averaging.Groups = None,
     weights: averaging.Weights = None,
     scale: averaging.Scale = "modelled",
-    pairs: averaging.Pairs = 0,
+    pairs: averaging.Pairs = False,
+    across: averaging.Across = None,
     compare: Annotated[
         str | None, typer.Option(metavar="NAME", help="Pairs as a difference, ratio or odds.")
     ] = None,
@@ -49,6 +50,8 @@ def command(
         prob=prob,
         threads=threads,
     )
-    for turn in range(pairs or bool(compare or against)):
-        found = found.pairs() if turn else found.pairs(scale=compare, against=against)
+    if pairs or compare or against:
+        found = found.pairs(scale=compare, against=against)
+    for name in across or ():
+        found = found.pairs(name)
     saved.deliver(found, output, plot, as_json)
