@@ -65,6 +65,39 @@ def test_rare_events_match_their_exact_posterior(parts):
     assert fit.sd["Intercept"] == pytest.approx(sd, rel=0.1)
 
 
+@pytest.mark.parametrize("streamed", [False, True])
+def test_one_row_that_walls_off_a_tail_is_kept(streamed, parts):
+    """The other rows leave 2% of the slope below 0, which an event far out rules out."""
+    each, more, far = 100_000, 224, 5000.0
+    ranks = np.arange(each)
+    table = {"x": np.r_[np.repeat([-1.0, 1.0], each), far]}
+    table["y"] = np.r_[ranks < each / 2 - more, ranks < each / 2 + more, 1.0]
+    grid = np.linspace(-0.03, 0.05, 16001)
+    logs = (each + 2 * more) * special.log_expit(grid) + (each - 2 * more) * special.log_expit(
+        -grid
+    )
+    mass = special.softmax(logs + special.log_expit(far * grid) - grid**2 / 2)
+    mean = mass @ grid
+    sd = (mass @ (grid - mean) ** 2) ** 0.5
+    data = parts(pl.DataFrame(table)) if streamed else table
+    for seed in range(3 if streamed else 12):
+        fit = credo.regress("y ~ x", data, priors={"x": credo.Normal(0, 1)}, rng=seed)
+        checks = fit.diagnostics
+        assert checks.ok
+        assert np.mean(fit.draws["x"] < -10 / far) == 0
+        assert abs(fit.coef["x"] - mean) < (checks.error + 4 / checks.bulk_ess**0.5) * sd
+
+
+def test_a_default_prior_gives_way_on_streamed_rows(parts):
+    rng = np.random.default_rng(0)
+    x = rng.lognormal(0, 3, 20_000)
+    frame = pl.DataFrame({"x": x, "y": x + rng.logistic(size=len(x)) > 1})
+    truth, folder = credo.regress("y ~ x", frame, method="mle"), parts(frame)
+    for method in ("map", "posterior"):
+        fit = credo.regress("y ~ x", folder, method=method, rng=0)
+        assert fit.coef["x"] == pytest.approx(truth.coef["x"], abs=0.3 * truth.sd["x"])
+
+
 def test_a_level_without_events_is_named(parts):
     frame = table("logistic").with_columns(y=pl.col("y") * (pl.col("g") != "r"))
     fit = credo.regress("y ~ x + g", parts(frame), rng=0)

@@ -84,6 +84,21 @@ def test_the_whitened_density_has_the_right_gradient(family):
     np.testing.assert_allclose((ahead - behind) / 2e-6, slopes, rtol=1e-5, atol=1e-5)
 
 
+@pytest.mark.parametrize("width", [3, 4])
+def test_the_prior_on_correlations_is_lkj(width):
+    """Under LKJ(1), a correlation among d effects is 2 Beta(d / 2, d / 2) - 1."""
+    rng = np.random.default_rng(0)
+    table = {f"x{j}": rng.normal(size=40) for j in range(width)}
+    table |= {"y": rng.normal(size=40), "se": np.full(40, 1e6), "g": np.arange(40) % 2}
+    formula = f"y ~ 1 + (0 + {' + '.join(f'x{j}' for j in range(width))} | g)"
+    fit = credo.regress(formula, table, se="se", draws=8000, rng=0)
+    squares = [draws**2 for name, draws in fit.draws.items() if name.startswith("cor(")]
+    assert len(squares) == width * (width - 1) // 2
+    for each in squares:  # The data say nothing, so these are draws from the prior.
+        error = each.std() / fit.diagnostics.tail_ess**0.5
+        assert each.mean() == pytest.approx(1 / (width + 1), abs=4 * error)
+
+
 def test_many_groups_are_sorted_and_keep_their_density():
     rng = np.random.default_rng(0)
     g, x = rng.permutation(np.arange(4800) % 1200), rng.normal(size=4800)

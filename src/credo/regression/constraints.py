@@ -145,8 +145,8 @@ class Parametrisation:
         """The coordinates of ``theta``, or of a point near it that keeps the constraints."""
         return self.parameters.point(self.values(theta))
 
-    def theta(self, point: Floats) -> Floats:
-        values = self.parameters.values(point[:, None])[:, 0].clip(max=ENDLESS)
+    def theta(self, point: Floats, parameters: Parameters | None = None) -> Floats:
+        values = (parameters or self.parameters).values(point[:, None])[:, 0].clip(max=ENDLESS)
         return values if self._to_theta is None else np.asarray(self._to_theta @ values)
 
     def centred(self, points: Floats, parameters: Parameters | None = None) -> Floats:

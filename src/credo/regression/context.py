@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from typing import ClassVar
 
 import numpy as np
 
@@ -13,10 +14,12 @@ from credo.inference.fit import Optimum, maximise
 from credo.inference.log_posterior import LogPosterior
 from credo.inference.target import anchored
 from credo.numerics.arrays import Floats
+from credo.numerics.optimize.modes import distinct
 from credo.numerics.optimize.newton import find_mode
 from credo.regression.collinearity import examine
 from credo.regression.constraints import Parametrisation
 from credo.regression.layout import ParameterLayout
+from credo.regression.level_modes import Summit, combinations, level_modes
 from credo.regression.model import Model
 from credo.regression.passes.likelihood import LogLikelihood
 from credo.regression.passes.rows import PackedRows
@@ -24,7 +27,14 @@ from credo.regression.passes.sufficient import SufficientStatistics
 from credo.regression.prior_modes import prior_mode_starts
 from credo.regression.priors import Priors
 from credo.regression.problem import Problem
+from credo.regression.rivals import Rival
 from credo.regression.starts import plain_start, resistant_starts, squares_start
+
+
+class Optima(list[Optimum]):
+    """Modes from the highest, and the ``rivals`` of the first, which chains must visit."""
+
+    rivals: Sequence[Rival] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +45,9 @@ class FitContext:
     priors: Priors
     summary: OutcomeSummary
     collinear: list[int]
+
+    near_centre: ClassVar[bool] = False
+    """Whether the rows stand for the data only near one mode, so that no other is sought."""
 
     @classmethod
     def of(cls, problem: Problem, priors: Priors) -> "FitContext":
@@ -90,11 +103,39 @@ class FitContext:
         likelihood = self.squares if self.priors.model.has_sufficient_statistics else self.rows
         return LogPosterior(likelihood, self.parametrisation.parameters, jacobian)
 
-    def maximise(self, target: LogPosterior, starts: Sequence[Floats] = ()) -> list[Optimum]:
+    def maximise(self, target: LogPosterior, starts: Sequence[Floats] = ()) -> Optima:
         """The modes above these values of θ, or above the usual starts, from the highest."""
         values = [*map(self.parametrisation.values, starts or self.starts())]
         many = target.likelihood is self.rows and self.rows.sample is not self.rows
-        return maximise(target, values, self.rows.sample if many else None)
+        optima = Optima(maximise(target, values, self.rows.sample if many else None))
+        if not (self.heavy_tailed and np.isfinite(optima[0].mode.point).all()):
+            return optima
+        # A search may have failed on the saddle between two modes of a level.
+        first = self._summit(optima[0])
+
+        def climb(theta: Floats) -> Summit[Optimum] | None:
+            [best] = maximise(target, [self.parametrisation.values(theta)])
+            return self._summit(best) if best.mode.ending == "converged" else None
+
+        summits, moves = level_modes(self.rows, first, climb)
+        theta = summits[0].theta
+        summits += filter(None, map(climb, combinations(theta, moves) if target.jacobian else ()))
+        every = [*optima, *(summit.found for summit in summits if summit is not first)]
+        if target.jacobian:
+            every = [Optimum(target, mode) for mode in distinct(each.mode for each in every)]
+        optima = Optima(sorted(every, key=lambda o: (o.mode.ending == "failed", -o.mode.value)))
+        optima.rivals = [Rival.of_level(self.rows.layout, theta, move) for move in moves]
+        return optima
+
+    @property
+    def heavy_tailed(self) -> bool:
+        """Whether a level's own location may have several modes."""
+        family = self.priors.model.family
+        return family.location_scale and not (family.log_concave or self.near_centre)
+
+    def _summit(self, optimum: Optimum) -> Summit[Optimum]:
+        theta = self.parametrisation.theta(optimum.mode.point, optimum.target.parameters)
+        return Summit(optimum, theta, optimum.mode.value)
 
     def with_effects_held(self, target: LogPosterior, theta: Floats) -> Optimum:
         """A search in which random effects have a plain prior, so only coefficients can drift."""

@@ -7,6 +7,8 @@ from credo.inference.fit import Optimum
 from credo.regression.constraints import Parametrisation
 from credo.regression.model import Model
 
+_EXTREME = 10.0  # On a log scale.
+
 TIES = (
     "A Student-t density has no bound when many rows can be fitted exactly, as when one value of "
     "the outcome is very common or rows are few. Fix df at a larger value, drop terms, or choose "
@@ -34,22 +36,63 @@ def drifting_names(parametrisation: Parametrisation, optimum: Optimum) -> list[s
     return [model.names[j] for j in np.argsort(-sizes) if sizes[j] > 0.05 * sizes.max()]
 
 
-def separation(names: list[str]) -> str:
+def drift(parametrisation: Parametrisation, optimum: Optimum) -> str:
+    """Why a search drifted. Only a discrete outcome is separated, and only by its mean."""
+    model, names = parametrisation.layout.model, drifting_names(parametrisation, optimum)
     verb = "grows" if len(names) == 1 else "grow"
-    return f"the data are separated: the fit keeps improving as {quoted(names)} {verb} without end"
+    rise = f"the fit keeps improving as {quoted(names)} {verb} without end"
+    first = model.names.index(names[0]) if names else 0
+    for predictor in model.predictors[1:]:
+        if first in predictor.coefficients and (parameter := predictor.parameter):
+            limit = f", towards the {parameter.limit} family" if parameter.limit else ""
+            return f"the data do not limit {parameter.name} in some rows: {rise}{limit}"
+    if model.family.support.discrete and first not in model.constant_parameters:
+        return f"the data are separated: {rise}"
+    return f"the data set no limit: {rise}"
+
+
+def _vanishing_noise(parametrisation: Parametrisation, optimum: Optimum) -> list[str]:
+    """The parameters of a continuous outcome's noise that a search has taken to an extreme."""
+    model = parametrisation.layout.model
+    if model.family.support.discrete:
+        return []
+    centred = parametrisation.centred(optimum.mode.point[:, None], optimum.target.parameters)[:, 0]
+    sizes = np.zeros(model.size)
+    for position, parameter in model.constant_parameters.items():
+        if parameter.bounds == (0, np.inf) and not parameter.limit:
+            sizes[position] = np.log(centred[position] / model.unit_of(parameter))
+    for each in model.predictors[1:]:
+        if each.parameter and not each.parameter.limit:
+            own = each.coefficients[0]
+            sizes[own] = centred[own] * each.spans(model.design.total_weight)
+            if each.design.intercept is not None:
+                sizes[own[each.design.intercept]] -= each.centre
+    return [model.names[j] for j in np.flatnonzero(abs(sizes) > _EXTREME)]
 
 
 def no_mode(parametrisation: Parametrisation, method: str, optimum: Optimum) -> FitError:
     """The error for a search that did not converge."""
+    model = parametrisation.layout.model
+    what = "likelihood" if method == "mle" else "posterior"
+    names = _vanishing_noise(parametrisation, optimum)
+    if names and (model.family.log_concave or len(model.predictors) > 1):
+        rows = "in all rows, or in those of some level" if len(model.predictors) > 1 else ""
+        return FitError(
+            f"The predictors can give the outcome exactly{rows and ' '}{rows}, so the {what} keeps "
+            f"rising as the noise there vanishes, through {quoted(names)}. Drop terms, merge levels "
+            "that have few rows, or fix that parameter with a prior that is a number."
+        )
     if optimum.mode.ending == "drifting":
-        cause = separation(drifting_names(parametrisation, optimum))
+        cause = drift(parametrisation, optimum)
         if method == "mle":
             return FitError(
                 f"There is no maximum-likelihood estimate, because {cause}. Use the default "
                 "method, whose priors keep the answer finite, or drop or merge those terms."
             )
-        return FitError(f"The posterior is improper, because {cause}. Give them proper priors.")
-    return no_maximum(parametrisation.layout.model, method)
+        priors = parametrisation.priors
+        if not all(map(priors.is_proper, priors.owners)):
+            return FitError(f"The posterior is improper, because {cause}. Give them proper priors.")
+    return no_maximum(model, method)
 
 
 def no_maximum(model: Model, method: str) -> FitError:

@@ -11,7 +11,7 @@ from credo.inference.answer import Answer
 from credo.inference.diagnostics.verdict import Diagnostics
 from credo.inference.fit import Optimum, point_estimate, second_mode
 from credo.inference.parameters import Parameters
-from credo.regression.context import FitContext
+from credo.regression.context import FitContext, Optima
 from credo.regression.failures import no_maximum, no_mode
 
 
@@ -23,7 +23,7 @@ def _freedom(context: FitContext) -> float:
     return context.residual_weight if least_squares else math.inf
 
 
-def point_modes(context: FitContext) -> list[Optimum]:
+def point_modes(context: FitContext) -> Optima:
     model, target, starts = context.priors.model, context.target(jacobian=False), context.starts()
     if (freedom := _freedom(context)) <= 0:
         raise no_maximum(model, "mle")

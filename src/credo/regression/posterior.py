@@ -12,11 +12,13 @@ from credo.inference.hmc.mode_jumps import weighty
 from credo.inference.hmc.sampler import Effort
 from credo.inference.log_posterior import LogPosterior
 from credo.numerics.optimize.newton import find_mode
-from credo.regression.context import FitContext
-from credo.regression.failures import TIES, drifting_names, no_mode, separation
+from credo.regression.context import FitContext, Optima
+from credo.regression.failures import TIES, drift, no_mode
 from credo.regression.point import other_modes
+from credo.regression.rivals import checked_for_rivals
 from credo.regression.subsampling.control_variates import held_subsample
 from credo.regression.subsampling.verified import (
+    has_wall,
     is_costly,
     is_out_of_core,
     refusal,
@@ -27,9 +29,9 @@ _NEAR = 0.25  # The squared length, in sds, of a last step to the mode.
 _SHORT = 0.1  # A longer step from the sample's mode shows that it lacks something: a rare level.
 
 
-def posterior_modes(context: FitContext) -> list[Optimum]:
+def posterior_modes(context: FitContext) -> Optima:
     target = context.target(jacobian=True)
-    return _near_mode(context, target) or context.maximise(target)
+    return Optima(_near_mode(context, target)) or context.maximise(target)
 
 
 def posterior(
@@ -37,7 +39,7 @@ def posterior(
     effort: Effort,
     route: RouteChoice,
     rng: np.random.Generator,
-    optima: list[Optimum] | None = None,
+    optima: Optima | None = None,
 ) -> Answer:
     """The first to pass: the Laplace approximation, HMC on a subsample, or HMC on all rows."""
     out_of_core = is_out_of_core(context)
@@ -51,6 +53,8 @@ def posterior(
     if out_of_core or (route == "auto" and is_costly(context)):
         chains = partial(posterior, effort=effort, route="hmc", rng=rng)
         surrogate = partial(subsampled_posterior, context, sample=chains, rng=rng)
+    if route == "auto" and surrogate and modes and has_wall(context, best):
+        route = "hmc"
     failure = partial(no_mode, parametrisation, "posterior")
     answer = fit(optima, parametrisation.readout, failure, rng, effort, route, surrogate)
 
@@ -63,7 +67,8 @@ def posterior(
         at_mode = best.printed(parametrisation.readout)[model.scale]
         if answer.centred[model.scale].min() < 1e-3 * at_mode:
             notes.append(f"Chains ran towards a sigma of 0. {TIES}")
-    return replace(answer, notes=tuple(dict.fromkeys(notes)))
+    answer = replace(answer, notes=tuple(dict.fromkeys(notes)))
+    return checked_for_rivals(answer, model, optima.rivals)
 
 
 def _near_mode(context: FitContext, target: LogPosterior) -> list[Optimum]:
@@ -97,5 +102,5 @@ def separation_notes(context: FitContext, best: Optimum) -> list[str]:
     end = bare.with_effects_held(bare.target(jacobian=False), theta)
     if end.mode.ending != "drifting" or end.target.parameters.limits_reached(end.mode.step):
         return []
-    cause = separation(drifting_names(bare.parametrisation, end))
+    cause = drift(bare.parametrisation, end)
     return [f"{cause[0].upper()}{cause[1:]}. Only the priors limit their size."]

@@ -10,11 +10,10 @@ import numpy as np
 from credo.errors import FitError, ParameterError
 from credo.inference.answer import Answer
 from credo.inference.engine import RouteChoice
-from credo.inference.fit import Optimum
 from credo.inference.hmc.sampler import Effort
 from credo.inference.priors import Prior
 from credo.numerics.arrays import Seed, generator
-from credo.regression.context import FitContext
+from credo.regression.context import FitContext, Optima
 from credo.regression.model import Model
 from credo.regression.point import estimate, exact_fit, point_modes
 from credo.regression.posterior import posterior, posterior_modes
@@ -101,11 +100,10 @@ def _nested(
     problem: Problem, context: FitContext, plan: Plan, rng: Seed
 ) -> tuple[FitContext, Answer]:
     from credo.regression.random_effects import fitting
+    from credo.regression.random_effects.search import NestedMode, nested_mode
 
     fitting.check_groups(context)
-    adapted = partial(
-        _adapted, plan=plan, search=fitting.nested_mode, rough=fitting.NestedMode.rough
-    )
+    adapted = partial(_adapted, plan=plan, search=nested_mode, rough=NestedMode.rough)
     found = None
     if plan.method == "posterior" and not is_out_of_core(context):
         context, found = adapted(context)
@@ -117,7 +115,7 @@ def _nested(
     return context, fitting.multilevel_posterior(context, plan.effort, plan.route, random, found)
 
 
-def _rough(optima: list[Optimum], context: FitContext) -> RoughFit | None:
+def _rough(optima: Optima, context: FitContext) -> RoughFit | None:
     return RoughFit.of(context, optima[0]) if optima[0].mode.ending == "converged" else None
 
 

@@ -7,10 +7,11 @@ import numpy as np
 from credo.families.outcome import OutcomeSummary
 from credo.numerics.arrays import Floats
 from credo.regression.layout import ParameterLayout
+from credo.regression.level_modes import residuals
 from credo.regression.passes.likelihood import LogLikelihood
 from credo.regression.passes.rows import PackedRows
 from credo.regression.passes.sufficient import SufficientStatistics
-from credo.regression.passes.tiles import DATA, WEIGHT
+from credo.regression.passes.tiles import WEIGHT
 
 _MOST_ROWS, _MOST_SUBSET_COLUMNS, _SUBSETS = 1000, 12, 40
 
@@ -92,11 +93,5 @@ def _even_rows(share: float, theta: Floats, rows: PackedRows) -> Floats:
     """An even spread of rows: y less its offset and factors, the weight, then the dense columns."""
     count = int(np.ceil(share * rows.count))
     picks = np.linspace(0, rows.count - 1, count).round().astype(np.intp)
-    table, dense = rows.read(picks), rows.main_columns
-    y = table[:, DATA] - table[:, dense.start - 1]
-    for slot in rows.slots:
-        if slot.input == 0 and slot.codes is not None:
-            codes = slot.codes[picks]
-            effects = theta[slot.start + codes * slot.stride]
-            y -= np.where(codes < 0, 0.0, effects * slot.values.read(picks))
-    return np.column_stack([y, table[:, WEIGHT], table[:, dense]])
+    table, y = rows.read(picks), residuals(rows, theta, picks, dense=False)
+    return np.column_stack([y, table[:, WEIGHT], table[:, rows.main_columns]])

@@ -3,14 +3,14 @@
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple, cast
+from typing import cast
 
 import numpy as np
 
 from credo.inference.log_posterior import LogPosterior
-from credo.inference.target import BlockDiagonal, Quadratic, TargetSum
+from credo.inference.target import BlockDiagonal
 from credo.numerics.arrays import Flags, Floats, Integers
-from credo.numerics.linalg.curvature import Curvature, Factor
+from credo.numerics.linalg.curvature import Curvature
 from credo.numerics.optimize.newton import Mode, find_mode
 from credo.numerics.optimize.objective import Continued, Expansion, Held
 from credo.numerics.simd.vectors import padded
@@ -25,14 +25,94 @@ _NUDGE = 3e-3  # In sds, for third derivatives as second differences of the grad
 _STEP = 1e-4  # For the outer curvature, as differences of the outer gradient.
 
 
-class Evaluation(NamedTuple):
-    """The marginal at one point, with the effects' precisions and the inner mode."""
+@dataclass(frozen=True, eq=False)
+class Spherical:
+    """The joint target times its effects' prior, with each group's effects b = Λu replaced by u.
+
+    No root Λ is inverted, so a singular one loses no accuracy, as in lme4 (Bates et al., 2015).
+    """
+
+    joint: LogPosterior
+    blocks: list[Integers]
+    roots: list[Floats]
+
+    @property
+    def cost(self) -> float:
+        return self.joint.cost
+
+    def _times(self, columns: Floats, matrices: list[Floats]) -> Floats:
+        """Multiply each group's rows by its matrix, for the groupings that ``columns`` reaches."""
+        out = columns.copy()
+        for block, matrix in zip(self.blocks, matrices, strict=True):
+            if (first := block.item(0)) < len(out):
+                own = out[first : first + block.size].reshape(*block.shape, -1)
+                own[:] = own * matrix if len(matrix) == 1 else matrix @ own
+        return out
+
+    def centred(self, columns: Floats) -> Floats:
+        return self._times(columns, self.roots)
+
+    def spherical(self, point: Floats) -> Floats:
+        return self._times(point, [np.linalg.inv(root) for root in self.roots])
+
+    def pulled(self, gradient: Floats) -> Floats:
+        return self._times(gradient, [root.T for root in self.roots])
+
+    def of(self, point: Floats, joint: Expansion) -> Expansion:
+        """The expansion at ``point``, from the ``joint`` target's own there."""
+        if not self.blocks:
+            return joint
+        value, gradient, curvature = joint
+        root, first = self.roots[-1], self.blocks[0].item(0)
+        head, cross = curvature.head, curvature.cross
+        if len(self.blocks) > 1:
+            head, cross = self.pulled(self.pulled(head).T), self.pulled(cross.T).T
+            head[range(first, len(head)), range(first, len(head))] += 1.0
+        cross = (root.T @ cross.reshape(*self.blocks[-1].shape, len(head))).reshape(cross.shape)
+        tail = root.T @ curvature.blocks @ root + np.eye(len(root))
+        gradient, effects = self.pulled(gradient), point[first:]
+        gradient[first:] -= effects
+        return Expansion(value - effects @ effects / 2, gradient, Curvature(head, cross, tail))
+
+    def expand(self, point: Floats) -> Expansion:
+        return self.of(point, self.joint.expand(self.centred(point)))
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluation:
+    """The marginal at one point, with the inner mode and what was found there."""
 
     value: float
     gradient: Floats
-    precisions: list[Floats]
-    mode: Mode
-    curvature: Curvature
+    conditional: Spherical
+    spherical: Mode
+    joint: Expansion
+    held: Integers
+
+    @cached_property
+    def point(self) -> Floats:
+        """The inner mode, in the joint target's coordinates, as all that follows is."""
+        return self.conditional.centred(self.spherical.point)
+
+    @cached_property
+    def precisions(self) -> list[Floats]:
+        """Those of each grouping's effects, kept finite where a covariance is singular."""
+        found = []
+        for root in self.conditional.roots:
+            sds = np.hypot.reduce(root, axis=1, initial=0.0)[:, None]
+            correlations = (root / sds) @ (root / sds).T + 1e-10 * np.eye(len(root))
+            found.append(np.linalg.inv(correlations) / sds / sds.T)
+        return found
+
+    @cached_property
+    def curvature(self) -> Curvature:
+        return BlockDiagonal(self.conditional.blocks, self.precisions) + self.joint.curvature
+
+    @cached_property
+    def mode(self) -> Mode:
+        own, factor = self.spherical, self.curvature.holding(self.held).factor()
+        step = self.conditional.centred(own.step)
+        return Mode(self.point, own.value, factor or own.factor, own.ending, step)
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,6 +150,12 @@ class Marginal:
     def quadratic(self) -> bool:
         return self.scales.layout.model.has_sufficient_statistics
 
+    @cached_property
+    def _one_step(self) -> bool:
+        """Whether one Newton step should reach the inner mode."""
+        free = len(self.joint.parameters.bounds.which) == self.bounded.sum() - self.scales.size
+        return self.quadratic and free and not self.scales.priors.multimodal
+
     def maximise(self, scales: Floats, enough: float) -> tuple["Marginal", Mode]:
         """The mode above these coordinates of the scales, and the marginal that starts there."""
         max_step = np.append(self.joint.parameters.max_step[self.outer], [1.5] * len(scales))
@@ -88,58 +174,80 @@ class Marginal:
         """That of the scales alone."""
         return float(self.scales.roots(point[len(self.outer) :, None]).log_prior[0])
 
-    def evaluate(self, point: Floats) -> Evaluation:
-        start = self.inner.copy()
-        start[self.outer] = point[: len(self.outer)]
-        roots = self.scales.roots(point[len(self.outer) :, None])
-        inverses = [np.linalg.inv(matrix[..., 0]) for matrix in roots.matrices]
-        precisions = [inverse.T @ inverse for inverse in inverses]
-        prior = Quadratic(np.zeros(len(start)), BlockDiagonal(self.blocks, precisions))
-        conditional = TargetSum(self.joint, prior)
-        # One step reaches the inner mode of a normal model that has only effects inside.
-        only_effects = len(self.outer) + sum(block.size for block in self.blocks) == len(start)
-        enough = math.inf if self.quadratic and only_effects else 1e-20
-        max_step = self.joint.parameters.max_step
-        mode = find_mode(Held(conditional, self.outer), start, max_step, enough, MOST_STEPS)
-        value, gradient, curvature = conditional.expand(mode.point)
-        factor = curvature.holding(self.outer).factor()
-        if mode.ending != "converged" or factor is None:
-            return Evaluation(-math.inf, np.full(len(point), np.nan), precisions, mode, curvature)
-        mode = Mode(mode.point, value, factor, mode.ending, mode.step)
+    def evaluate(self, point: Floats, near: bool = False) -> Evaluation:
+        """If ``inner`` is ``near`` enough to the inner mode, a linear correction does the rest."""
+        outer, start = self.outer, self.inner.copy()
+        start[outer] = point[: len(outer)]
+        roots = self.scales.roots(point[len(outer) :, None])
+        conditional = Spherical(self.joint, self.blocks, [each[..., 0] for each in roots.matrices])
+        mode, joint = self._inner_mode(conditional, conditional.spherical(start), near)
+        if mode.ending != "converged":
+            return Evaluation(-math.inf, point * np.nan, conditional, mode, joint, outer)
 
         # The determinant moves with the outer coordinates directly, and through the inner mode.
-        tilt, spreads = self._determinant(mode.point, factor)
-        inner_tilt = tilt.copy()
-        inner_tilt[self.outer] = 0.0
-        shift = factor.solve(inner_tilt)
-        outer = (gradient + tilt - curvature @ shift)[self.outer]
-        value += float(roots.log_prior[0] - np.log(factor.pivots()).sum() / 2)
-        in_roots = []
-        for block, inverse, spread in zip(self.blocks, inverses, spreads, strict=True):
-            value += len(block) * float(np.linalg.slogdet(inverse)[1])
-            effects, moves = mode.point[block] @ inverse.T, shift[block] @ inverse.T
-            seen = effects.T @ (effects + moves) + moves.T @ effects + inverse @ spread @ inverse.T
-            in_roots.append((inverse.T @ (seen - len(block) * np.eye(len(seen))))[..., None])
+        tilt, spreads = self._determinant(conditional, mode, joint.curvature)
+        inner_tilt = conditional.pulled(tilt)
+        inner_tilt[outer] = 0.0
+        shift = mode.factor.solve(inner_tilt)
+        falls = joint.curvature @ conditional.centred(np.column_stack([mode.step, shift]))
+        scores = joint.gradient - falls[:, 0]
+        whole = scores + tilt - falls[:, 1]
+        in_roots = [
+            (whole[block].T @ mode.point[block] + scores[block].T @ shift[block] - spread)[
+                ..., None
+            ]
+            for block, spread in zip(self.blocks, spreads, strict=True)
+        ]
         pull = self.anchor * self.bounded * point
-        gradient = np.concatenate([outer, roots.chain_rule(in_roots)[:, 0]]) - pull
-        return Evaluation(value - float(pull @ point) / 2, gradient, precisions, mode, curvature)
+        gradient = np.concatenate([whole[outer], roots.chain_rule(in_roots)[:, 0]]) - pull
+        value = (
+            mode.value
+            + roots.log_prior[0]
+            - (np.log(mode.factor.pivots()).sum() + pull @ point) / 2
+        )
+        return Evaluation(float(value), gradient, conditional, mode, joint, outer)
 
-    def _determinant(self, point: Floats, factor: Factor) -> tuple[Floats, list[Floats]]:
-        """The gradient of -½ log det, and each grouping's sum of its effects' covariances.
+    def _inner_mode(
+        self, conditional: Spherical, point: Floats, near: bool
+    ) -> tuple[Mode, Expansion]:
+        """The mode, and the joint target's expansion a last small step before it."""
+        held, max_step = Held(conditional, self.outer), self.joint.parameters.max_step
+        for search in [False] * (1 if near else 2 * self._one_step) + [True]:
+            if search:
+                mode = find_mode(held, point, max_step, 1e-10, MOST_STEPS)
+                point = mode.point
+            joint = self.joint.expand(conditional.centred(point))
+            value, gradient, curvature = conditional.of(point, joint)
+            if (factor := curvature.holding(self.outer).factor()) is None:
+                continue
+            gradient = gradient.copy()
+            gradient[self.outer] = 0.0
+            gain = float(gradient @ (step := factor.solve(gradient)))
+            if mode.ending == "converged" if search else near or gain < 1e-12:
+                return Mode(point + step, value + gain / 2, factor, "converged", step), joint
+            point = point + step if not search and gain < math.inf else point
+        return replace(mode, ending="drifting" if mode.ending == "drifting" else "failed"), joint
+
+    def _determinant(
+        self, conditional: Spherical, mode: Mode, curvature: Curvature
+    ) -> tuple[Floats, list[Floats]]:
+        """The gradient of -½ log det in the joint coordinates, and minus that in each root.
 
         Both are sums over the columns of the covariance's root. No row touches two blocks of the
         tail, so one column serves them all.
         """
+        factor, point = mode.factor, conditional.centred(mode.point)
         head, width = len(factor.head), factor.blocks.shape[1] * bool(len(factor.blocks))
-        sources = [*np.delete(np.arange(head), self.outer).tolist(), *range(head, head + width)]
+        sources = [*sorted({*range(head)} - {*self.outer.tolist()}), *range(head, head + width)]
         tilt, spreads = np.zeros(len(point)), [np.zeros((b.shape[1],) * 2) for b in self.blocks]
         for first, last in ranges(len(sources), 31):
             white = np.zeros((len(point), count := last - first))
             for column, source in enumerate(sources[first:last]):
                 white[source if source < head else slice(source, None, width), column] = 1.0
-            directions = factor.unwhiten(white)
+            directions = conditional.centred(spherical := factor.unwhiten(white))
+            falls = curvature @ directions
             for spread, block in zip(spreads, self.blocks, strict=True):
-                spread += np.einsum("gik,gjk->ij", directions[block], directions[block])
+                spread += np.einsum("gik,gjk->ij", falls[block], spherical[block])
             points = np.repeat(point[:, None], padded(2 * count + 1), axis=1)
             points[:, : 2 * count] += _NUDGE * np.hstack([directions, -directions])
             gradients = self.joint.gradient(points)[1]
@@ -151,21 +259,21 @@ class Marginal:
         matrix = np.eye(size)
         if not math.isfinite(here.value):
             return Expansion(here.value, here.gradient, Curvature.dense(matrix))
-        nearby = replace(self, inner=here.mode.point)
+        nearby = replace(self, inner=here.point)
         # The determinant of a normal model does not depend on its coefficients.
         differenced = self.bounded | (self.careful and not self.quadratic)
         if not differenced.all():
             columns = np.zeros((len(self.inner), len(outer)))
             columns[outer, np.arange(len(outer))] = 1.0
-            mixed = here.curvature @ columns
+            mixed = here.conditional.pulled(here.joint.curvature @ columns)
             own, mixed[outer] = mixed[outer], 0.0
-            matrix[: len(outer), : len(outer)] = own - mixed.T @ here.mode.factor.solve(mixed)
-        which = np.flatnonzero(differenced)
+            matrix[: len(outer), : len(outer)] = own - mixed.T @ here.spherical.factor.solve(mixed)
+        which, near = np.flatnonzero(differenced), self.quadratic or not self.careful
         changes = np.zeros((size, len(which)))
         for column, at in enumerate(which.tolist()):
             step = _STEP * np.eye(1, size, at)[0]
-            behind = nearby.evaluate(point - step).gradient if self.careful else here.gradient
-            ahead = nearby.evaluate(point + step).gradient
+            behind = nearby.evaluate(point - step, near).gradient if self.careful else here.gradient
+            ahead = nearby.evaluate(point + step, near).gradient
             changes[:, column] = (behind - ahead) / (_STEP * (1 + self.careful))
         matrix[which], matrix[:, which] = changes.T, changes
         curvature = Curvature.dense((matrix + matrix.T) / 2)

@@ -175,6 +175,17 @@ class GroupScales:
     def start(self) -> Floats:
         return self.parameters.point(np.where(self.is_sd, 0.5, 0.0))
 
+    def covering(self, theta: Floats, point: Floats) -> Floats:
+        """``point``, with each sd raised to the root mean square of its effects in ``theta``."""
+        values = self.parameters.values(point[:, None])[:, 0]
+        for part in self._parts:
+            effects = np.linalg.solve(
+                part.to_theta, theta[self.layout.index[part.covariance.effects]].T
+            )
+            sds = values[part.first : part.first + len(effects)]
+            np.maximum(sds, np.mean(effects**2, axis=1) ** 0.5, out=sds)
+        return self.parameters.point(values)
+
     def centred(self, points: Floats) -> Floats:
         """The centred sds and correlations, for columns of coordinates."""
         return self._centred(self.parameters.values(points))

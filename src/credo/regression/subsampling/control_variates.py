@@ -14,11 +14,15 @@ import numpy as np
 from credo.inference.target import Quadratic, TargetSum
 from credo.numerics.arrays import Floats
 from credo.numerics.optimize.objective import Expansion
+from credo.numerics.simd.vectors import WIDTH
 from credo.regression.passes.curvature import Sums
 from credo.regression.passes.likelihood import LogLikelihood
 from credo.regression.passes.rows import PackedRows
 from credo.regression.passes.subsets import drawn, joined
 from credo.regression.subsampling.remainders import remainders
+
+REACH = 4.0
+"""Probes lie this many times as far out as draws, to meet any row that walls off a tail."""
 
 _LIMITS = 2.0 ** np.arange(-80, 20)
 _LEAST_ROWS = 500  # Chains on fewer are no quicker.
@@ -68,12 +72,18 @@ class ControlVariates(LogLikelihood):
 
 
 def subsample(
-    whole: LogLikelihood, centre: Floats, probes: Floats, aim: float, most: float, seed: int
+    whole: LogLikelihood, centre: Floats, draws: Floats, aim: float, most: float, seed: int
 ) -> ControlVariates | None:
     """Expand around ``centre`` in two passes, keeping enough rows for an error of about ``aim``.
 
     Where that takes over ``most`` rows, the aim is eased up to four times. Beyond, there is none.
     """
+    moves = REACH * (draws[:, : WIDTH // 2] - centre[:, None])
+    probes = centre[:, None] + np.hstack([moves, -moves])
+    for position, parameter in whole.layout.model.constant_parameters.items():
+        at = whole.layout.index[position]  # Bounded, so it moves on the scale of its link.
+        middle, *ends = map(parameter.link.forward, [centre[at], *draws[at, :WIDTH]])
+        probes[at] = [parameter.link.inverse(middle + REACH * (end - middle)) for end in ends]
     counts, sums = np.sum([*whole.chunks.each(partial(_census, centre, probes))], axis=0)
     # With each limit, the rows above are all kept, and one below with the chance size / limit.
     below = np.cumsum(sums)[:-1]
@@ -102,8 +112,8 @@ def _sums(centre: Floats, rows: PackedRows) -> Sums:
 
 
 def _sizes(rows: PackedRows, centre: Floats, probes: Floats) -> Floats:
-    """The remainders. One that overflowed is past every limit, so its row is always kept."""
-    sizes: Floats = np.fmin(remainders(rows, centre, probes), 2 * _LIMITS[-1])
+    """The remainders, which are cubic. One that overflowed is past every limit, and is kept."""
+    sizes: Floats = np.fmin(remainders(rows, centre, probes) / REACH**3, 2 * _LIMITS[-1])
     return sizes
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from credo.families.base import ENDLESS
 from credo.inference.answer import Answer
 from credo.inference.diagnostics.verdict import MOST_GAUSSIAN_ERROR
 from credo.inference.engine import CHEAP
+from credo.inference.fit import Optimum
 from credo.inference.laplace import CHECK_DRAWS
 from credo.numerics.arrays import Floats
 from credo.numerics.linalg.curvature import Curvature
@@ -20,10 +22,11 @@ from credo.numerics.simd.vectors import WIDTH
 from credo.regression.context import FitContext
 from credo.regression.layout import ParameterLayout
 from credo.regression.passes.sufficient import SufficientStatistics
-from credo.regression.subsampling.control_variates import ControlVariates, subsample
+from credo.regression.subsampling.control_variates import REACH, ControlVariates, subsample
 
 _AIMS = (0.01, 0.01, 0.004, 0.001)  # A first try may fail only because its centre was poor.
 _LEAST_SAVING = 4
+_WALL = 20.0  # A fall below the Gaussian, at a probe, which no skew that passes the check gives.
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +34,8 @@ class _NearCentre(FitContext):
     """Searches start at the centre of the subsample, as it means nothing far from there."""
 
     rows: ControlVariates
+
+    near_centre: ClassVar[bool] = True
 
     def plain_start(self) -> Floats:
         return self.rows.rest.centre.copy()
@@ -59,6 +64,19 @@ def is_costly(context: FitContext) -> bool:
     return context.rows.cost > CHEAP and not context.priors.model.has_sufficient_statistics
 
 
+def has_wall(context: FitContext, best: Optimum) -> bool:
+    """Whether some row cuts off a tail of the Gaussian, which a few draws from it could miss."""
+    mode = best.mode
+    # A row can do that only if the posterior leaves its linear predictor very uncertain.
+    sds = np.delete(mode.sds, best.target.parameters.bounds.which)
+    if not sds.max(initial=0.0) ** 2 * context.priors.model.design.total_weight > 100:
+        return False
+    white = REACH * np.random.default_rng(0).standard_normal((len(mode.point), WIDTH // 2))
+    white = np.hstack([white, -white])
+    heights = best.target.values(mode.point[:, None] + mode.factor.unwhiten(white))
+    return not (mode.value - heights - (white * white).sum(axis=0) / 2).max() < _WALL
+
+
 def subsampled_posterior(
     context: FitContext,
     rough: Answer,
@@ -75,7 +93,7 @@ def subsampled_posterior(
     most = room if distant else whole.totals.rows / _LEAST_SAVING
     centre, theta = _spread(whole.layout, rough, rng)
     for aim in _AIMS:
-        subset = subsample(whole, centre, theta[:, :WIDTH], aim, most, int(rng.integers(2**63)))
+        subset = subsample(whole, centre, theta, aim, most, int(rng.integers(2**63)))
         if subset is None:
             cause = f"it is so far from Gaussian that over {most:,.0f} rows are needed exactly"
             break

@@ -1,0 +1,66 @@
+"""Starts for each mode of a group sd, by a scan of the marginal under one quadratic expansion.
+
+A slope that differs within and between groups gives the sd two modes: a small one if the slope
+between groups is taken, and a large one if the slope within them is.
+"""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from credo.numerics.arrays import Floats
+from credo.numerics.optimize.objective import Expansion
+from credo.regression.random_effects.marginal import Evaluation, Marginal, Spherical
+
+_GRID = np.exp(np.arange(-3.5, 4.0))  # In multiples of the noise, or of the sd's usual size.
+
+
+def sd_starts(marginal: Marginal, point: Floats, at: Evaluation) -> Iterator[tuple[Floats, Floats]]:
+    """The joint coordinates and those of the scales at each peak, but for that at ``point``."""
+    if not math.isfinite(at.value):
+        return
+    scales, joint, model = marginal.scales, marginal.joint, marginal.scales.layout.model
+    parameters, own = scales.parameters, point[len(marginal.outer) :]
+    sigma = np.flatnonzero(scales.layout.order[joint.parameters.free] == model.scale)
+    noise = float(np.prod(joint.parameters.constrain(at.point[:, None])[sigma]))
+    # The expansion is moved to where the effects are 0, which is the same point under any root.
+    origin = at.point.copy()
+    for block in marginal.blocks:
+        origin[block] = 0.0
+    value, gradient, curvature = at.joint
+    fall = (curvature @ (move := origin - at.point)[:, None])[:, 0]
+    moved = Expansion(value + move @ (gradient - fall / 2), gradient - fall, curvature)
+    held = joint.parameters.bounds.which
+    maximised = marginal.outer if len(marginal.blocks) == 1 else held
+    freedom = model.design.total_weight - joint.jacobian * model.coefficient_count
+
+    def height(roots: list[Floats]) -> tuple[float, Floats, float]:
+        """The marginal, the inner mode, and the factor by which every sd is best rescaled."""
+        conditional = Spherical(joint, marginal.blocks, roots)
+        value, gradient, curvature = conditional.of(origin, moved)
+        if (factor := curvature.holding(held).factor()) is None:
+            return -math.inf, origin, 1.0
+        gradient[held] = 0.0
+        step, logs, stretch = factor.solve(gradient), np.log(factor.pivots()), 1.0
+        rise = value + gradient @ step / 2 - at.spherical.value
+        if len(sigma) and freedom > 0:
+            stretch = math.sqrt(max(1 - 2 * rise / freedom, 0.1 / freedom))
+            rise = -freedom * math.log(stretch)
+        logs[maximised] = 0.0
+        return rise - logs.sum() / 2, conditional.centred(origin + step), stretch
+
+    values = parameters.values(own[:, None])[:, 0]
+    for k in np.flatnonzero(scales.is_sd[parameters.free]).tolist():
+        sds, trial = noise * _GRID, np.repeat(values[None], len(_GRID), axis=0)
+        here = np.log(values[parameters.free[k]] / sds).clip(max=len(_GRID) - 1)[0].clip(0)
+        trial[:, parameters.free[k]] = sds
+        roots = scales.roots(np.array([parameters.point(each) for each in trial]).T)
+        found = [height([each[..., j] for each in roots.matrices]) for j in range(len(_GRID))]
+        heights = np.array([each[0] for each in found]) + roots.log_prior
+        walls = np.pad(heights, 1, constant_values=-math.inf)
+        for j in np.flatnonzero((heights > walls[:-2]) & (heights > walls[2:])).tolist():
+            if abs(j - here) > 1 and heights[j] > heights[round(here)] - 50:
+                _, inner, stretch = found[j]
+                inner[sigma] += math.log(stretch)
+                yield inner, parameters.point(trial[j] * np.where(scales.is_sd, stretch, 1.0))

@@ -1,0 +1,214 @@
+"""The search for the modes of the group scales, with the effects integrated out."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from credo.errors import FitError
+from credo.inference.fit import Optimum
+from credo.numerics.arrays import Floats
+from credo.numerics.optimize.newton import Mode
+from credo.regression.context import FitContext
+from credo.regression.failures import no_mode
+from credo.regression.level_modes import Summit, level_modes
+from credo.regression.passes.rows import PackedRows
+from credo.regression.passes.subsets import taken
+from credo.regression.random_effects.marginal import Evaluation, Marginal
+from credo.regression.random_effects.scales import GroupScales
+from credo.regression.random_effects.sd_modes import sd_starts
+from credo.regression.rivals import Rival
+from credo.regression.widening import RoughFit
+
+_ANCHORS = 1e-5, 1e-8
+_CACHED_GROUPS = 1000
+_LOOSE = 15.0  # An sd this large, in a bounded coordinate, shows that the density is level.
+_LEVEL = 1e-5  # A fall in log density that is no loss.
+_WITHIN = (
+    "That happens when a slope differs within and between groups. Add the groups' means of the "
+    "predictors as columns."
+)
+
+
+def _start(context: FitContext) -> Floats:
+    model = context.priors.model
+    theta = context.starts()[0].copy() if context.priors.multimodal else context.plain_start()
+    if model.scale is not None:
+        spare = 1 - model.size / model.design.total_weight
+        sigma = context.squares.noise / math.sqrt(spare) if spare > 0.1 else 0.5
+        if not (model.has_sufficient_statistics or context.priors.multimodal) and spare > 0.1:
+            theta = context.squares.best + theta * (context.squares.best == 0)
+        theta[context.rows.layout.index[model.scale]] = sigma
+    return theta
+
+
+def _in_group_order(rows: PackedRows) -> PackedRows:
+    """Sorted by the largest grouping, so that a pass reads its effects in turn, not at random."""
+    codes = max(rows.slots, key=lambda slot: slot.start).codes
+    return rows if codes is None else taken(rows, np.argsort(codes, kind="stable"))
+
+
+class NestedMode(NamedTuple):
+    """The ``mode`` of the scales' marginal posterior, with the evaluation ``at`` it."""
+
+    marginal: Marginal
+    mode: Mode
+    at: Evaluation
+    rivals: Sequence[Rival] = ()
+
+    @classmethod
+    def above(cls, marginal: Marginal, scales: Floats, enough: float) -> "NestedMode":
+        marginal, mode = marginal.maximise(scales, enough)
+        return cls(marginal, mode, marginal.evaluate(mode.point))
+
+    @property
+    def scales(self) -> Floats:
+        return self.mode.point[len(self.marginal.outer) :]
+
+    @property
+    def height(self) -> float:
+        """What modes are ranked by: their mass in a posterior, and else their density."""
+        if not math.isfinite(self.at.value):
+            return -math.inf
+        sound = self.marginal.joint.jacobian and self.mode.ending == "converged"
+        return self.mode.log_mass if sound else self.at.value
+
+    def centred(self, context: FitContext) -> Floats:
+        marginal, point = self.marginal, self.at.point[:, None]
+        joint = context.parametrisation.centred(point, marginal.joint.parameters)
+        return np.append(joint, marginal.scales.centred(self.scales[:, None]))
+
+    def rough(self, context: FitContext) -> RoughFit | None:
+        """The coefficients' sds are given the scales, and only the effects are integrated out."""
+        marginal, mode, at, _ = self
+        if mode.ending != "converged" or not math.isfinite(at.value):
+            return None
+        inner = RoughFit.of(context, Optimum(marginal.joint, at.mode))
+        outer, scales = marginal.outer, marginal.scales.parameters
+        sigma = context.rows.layout.order[marginal.joint.parameters.free[outer]]
+        inner.sds[sigma] *= mode.sds[: len(outer)]
+        point, sds = self.scales, np.zeros(scales.size)
+        sds[scales.free] = scales.slopes(point) * mode.sds[len(outer) :]
+        values, sds = scales.to_natural(np.hstack([scales.values(point[:, None]), sds[:, None]])).T
+        count = len(at.mode.point) - sum(block.size for block in marginal.blocks)
+        effects = at.curvature.holding(np.arange(count)).factor() or at.mode.factor
+        loglik = at.value - at.mode.value + inner.loglik - marginal.log_prior(mode.point)
+        loglik += float(np.log(at.mode.factor.pivots() / effects.pivots()).sum()) / 2
+        return RoughFit(np.append(inner.values, values), np.append(inner.sds, sds), loglik)
+
+
+def nested_mode(context: FitContext) -> NestedMode:
+    """The heaviest mode of the posterior of the scales."""
+    rows, quadratic = context.rows, context.priors.model.has_sufficient_statistics
+    if rows.chunks.in_memory and rows.layout.tail[0] > _CACHED_GROUPS and not quadratic:
+        context = replace(context, rows=replace(rows, chunks=rows.chunks.map(_in_group_order)))
+    joint = context.target(jacobian=True)
+    parametrisation, layout = context.parametrisation, rows.layout
+    outer = np.flatnonzero(layout.order[joint.parameters.free] == layout.model.scale)
+    scales = GroupScales(layout, context.priors, jacobian=True)
+    marginal = Marginal(joint, scales, outer, parametrisation.point(_start(context)))
+    return _explored(context, NestedMode.above(marginal, scales.start(), 1e-3), 1e-3)
+
+
+def _explored(context: FitContext, best: NestedMode, enough: float) -> NestedMode:
+    """The best of the modes that can be foreseen from this one, with its rivals."""
+    if context.near_centre or not np.isfinite(best.at.point).all():
+        return best
+    marginal, parametrisation = replace(best.marginal, careful=False), context.parametrisation
+    found = [best]
+    for inner, scales in sd_starts(marginal, best.mode.point, best.at):
+        other = NestedMode.above(replace(marginal, inner=inner), scales, enough)
+        if all((abs(other.mode.point - old.mode.point) > old.mode.sds).any() for old in found):
+            found.append(other)
+    best, *others = sorted(found, key=lambda each: -each.height)
+    rivals = [
+        Rival(best.centred(context), other.centred(context), other.height - best.height, _WITHIN)
+        for other in others
+        if other.mode.ending == "converged"
+    ]
+    if context.heavy_tailed:
+
+        def climb(theta: Floats) -> Summit[NestedMode]:
+            start = replace(marginal, inner=parametrisation.point(theta))
+            scales = marginal.scales.covering(theta, best.scales)
+            return summit(NestedMode.above(start, scales, enough))
+
+        def summit(each: NestedMode) -> Summit[NestedMode]:
+            return Summit(each, parametrisation.theta(each.at.point), each.height)
+
+        (top, *_), moves = level_modes(context.rows, summit(best), climb)
+        rivals = rivals if top.found is best else []
+        rivals += [Rival.of_level(context.rows.layout, top.theta, move) for move in moves]
+        best = top.found
+    return best._replace(rivals=rivals)
+
+
+def marginal_maximum(context: FitContext, method: str) -> NestedMode:
+    """Search with what is bounded anchored, pin what lies at a limit, and search again freely."""
+    parametrisation, layout = context.parametrisation, context.rows.layout
+    joint, theta = context.target(jacobian=False), _start(context)
+    parameters, start = joint.parameters, parametrisation.point(theta)
+    if not layout.model.has_sufficient_statistics:
+        end = context.with_effects_held(joint, theta)
+        if end.mode.ending == "drifting" and not parameters.limits_reached(end.mode.step):
+            raise no_mode(parametrisation, method, end)
+        if end.mode.ending == "converged" and layout.model.family.log_concave:
+            start, bounded = end.mode.point.copy(), start[parameters.bounds.which]
+            start[parameters.bounds.which] = bounded  # The joint mode takes a noise too low.
+    outer = np.arange(len(start) - layout.model.size + layout.model.population_size)
+    scales = GroupScales(layout, context.priors, jacobian=False)
+    marginal = Marginal(joint, scales, outer, start, _ANCHORS[0])
+    found = first = _explored(context, NestedMode.above(marginal, scales.start(), 1e-6), 1e-6)
+    for _ in range(3):
+        if not math.isfinite(found.at.value):
+            break
+        marginal, rest = _pinned(found)
+        if found.marginal.anchor == _ANCHORS[1] and len(rest) == len(found.scales):
+            break
+        # For a normal model, care costs little, and the last step gives the curvature.
+        found = NestedMode.above(
+            marginal.with_care() if marginal.quadratic else marginal, rest, 1e-9
+        )
+    marginal, mode, at, _ = found
+    if mode.ending != "converged" or not math.isfinite(at.value):
+        end = replace(at.spherical, point=at.point, ending="failed")
+        raise no_mode(parametrisation, method, Optimum(marginal.joint, end))
+    if not marginal.careful:
+        factor = marginal.with_care().expand(mode.point).curvature.factor()
+        mode = replace(mode, factor=factor or mode.factor)
+    return NestedMode(marginal, mode, at, first.rivals)
+
+
+def _pinned(found: NestedMode) -> tuple[Marginal, Floats]:
+    """The marginal with each limit held that loses nothing, and the coordinates of its scales."""
+    marginal, mode, at, _ = found
+    parameters, scales, count = marginal.joint.parameters, marginal.scales, len(marginal.outer)
+    loose = marginal.bounded & ~(mode.sds < _LOOSE)
+    outwards = np.zeros(len(at.point))
+    outwards[:count] = np.where(loose, mode.point, 0.0)[:count]
+    joint = marginal.joint
+    if limits := parameters.limits_reached(outwards):
+        joint = joint.over(parameters.pinning(limits))
+    inner = joint.parameters.point(parameters.values(at.point[:, None])[:, 0])
+    marginal = Marginal(joint, scales, np.arange(count - len(limits)), inner, _ANCHORS[1])
+    values = scales.parameters.values(found.scales[:, None])[:, 0]
+
+    def height(trial: Marginal) -> float:
+        point = np.append(inner[trial.outer], trial.scales.parameters.point(values))
+        return replace(trial, anchor=0.0).evaluate(point).value
+
+    top = height(marginal) if loose[count:].any() else math.nan
+    ends = np.where(abs(found.scales) > 3, scales.parameters.bounds.limits(found.scales), 0.0)
+    for k in np.flatnonzero(loose[count:]).tolist():
+        if ends[k] == math.inf:
+            raise FitError(
+                "There is no estimate, because the groups separate the outcomes: the fit keeps "
+                "improving as a group sd grows. Use the default method, whose priors limit it."
+            )
+        pinned = {**marginal.scales.pinned, int(scales.parameters.free[k]): float(ends[k])}
+        trial = replace(marginal, scales=replace(scales, pinned=pinned))
+        if (mode.ending == "drifting" and ends[k]) or height(trial) > top - _LEVEL:
+            marginal = trial
+    return marginal, marginal.scales.parameters.point(values)
