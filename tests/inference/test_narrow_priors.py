@@ -13,7 +13,12 @@ def by_estimate(y, prior):
     return credo.estimate(credo.Normal, y, priors={"mean": prior, "sd": credo.Flat()}, rng=0)
 
 
-FITS = [by_estimate]
+def by_regress(y, prior):
+    priors = {"Intercept": prior, "sigma": credo.Flat()}
+    return credo.regress("y ~ 1", {"y": y}, family="normal", priors=priors, rng=0)
+
+
+FITS = [by_estimate, by_regress]
 
 
 def exact(prior, centre):

@@ -156,7 +156,8 @@ def test_an_update_that_is_not_gaussian_takes_few_passes(parts, passes):
     """The earlier posterior is Gaussian by its prior, and the new rows have few events."""
     priors = {"Intercept": credo.Normal(-9, 1.5)}
     old = {"y": [0, 1], "n": [1e-9, 1e-9]}
-    fit = replace(credo.regress("y ~ 1", old, priors=priors, weights="n", rng=0), _tables=None)
+    weights = {"weights": "n", "weights_are": "frequencies"}
+    fit = replace(credo.regress("y ~ 1", old, priors=priors, **weights, rng=0), _tables=None)
     frame = pl.DataFrame({"y": np.arange(40_000) % 20_000 == 7, "n": 1}).cast(pl.Float64)
     updated = fit.update(parts(frame), rng=0)
     assert (updated.diagnostics.route, len(passes) <= 20) == ("hmc", True)

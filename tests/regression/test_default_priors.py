@@ -130,11 +130,29 @@ def test_widths_are_printed_saved_and_reused(tmp_path):
     assert old.coef["revenue"] < fit.coef["revenue"] - 1.5 * fit.sd["revenue"]
 
 
-def test_a_prior_of_the_users_is_obeyed():
-    fit = credo.regress(
-        "y ~ revenue + cost", margins(), priors={"cost": credo.Normal(0, 0.001)}, rng=0
-    )
-    assert abs(fit.coef["cost"]) < 0.01
+@pytest.mark.parametrize("method", ["map", "posterior"])
+@pytest.mark.parametrize("groups", ["", " + (1 | g)"])
+def test_a_prior_of_the_users_is_obeyed_and_its_conflict_noted(groups, method):
+    for sd in (0.001, 1):
+        priors, formula = {"cost": credo.Normal(0, sd)}, "y ~ revenue + cost" + groups
+        fit = credo.regress(formula, margins(), method=method, priors=priors, rng=0)
+        assert fit.coef["cost"] == pytest.approx(-sd, abs=0.15)
+        assert ('prior on "cost" conflicts with the data' in "".join(fit.notes)) == (sd < 1)
+
+
+def test_a_conflict_is_noted_for_a_group_sd():
+    priors = {"sd(Intercept|Subject)": credo.HalfNormal(1)}
+    table, formula = r_table("lme4", "sleepstudy"), "Reaction ~ Days + (1 | Subject)"
+    assert "conflicts" in "".join(credo.regress(formula, table, priors=priors, rng=0).notes)
+
+
+def test_a_mode_at_a_narrow_prior_is_not_missed_beside_groups():
+    """Sigma can grow to meet the prior, which then holds nearly all the mass."""
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=100)
+    table = {"x": x, "y": 2.5 * x + rng.normal(size=100), "g": np.arange(100) % 10}
+    fit = credo.regress("y ~ x + (1 | g)", table, priors={"x": credo.StudentT(30, 0, 0.005)}, rng=0)
+    assert not fit.diagnostics.ok or abs(fit.coef["x"]) < 0.01
 
 
 def test_widths_do_not_depend_on_units_or_order():

@@ -167,13 +167,14 @@ def test_limits_and_separation_are_found_beside_groups():
         credo.regress("split ~ x + (1 | g)", table, method="mle")
 
 
-def test_an_estimate_that_laplaces_method_cannot_give_points_to_the_posterior():
+def test_a_student_estimate_matches_glmmtmb():
     table, formula = (
         r_table("mosaicData", "Utilities"),
         "gasbill ~ billingDays + (1 | thermsPerDay)",
     )
-    with pytest.raises(credo.FitError, match="Use the default method"):
-        credo.regress(formula, table, family="student", method="mle")
+    fit = credo.regress(formula, table, family="student", method="mle")
+    found = fit.loglik, fit.coef["df"], fit.coef["sigma"]
+    assert found == pytest.approx((-575.0826, 5.5933, 10.1826), abs=2e-3)
 
 
 def test_groups_that_mostly_have_one_row():

@@ -132,7 +132,8 @@ class Parametrisation:
     def readout(self) -> Readout:
         model = self.layout.model
         names, judge = model.names[: model.size], self.priors.judged
-        return Readout(names, self.to_centred, model.to_printed, judge, self.layout.order)
+        own = {j: prior for j, prior in self.priors.own.items() if j < model.size}
+        return Readout(names, self.to_centred, model.to_printed, judge, self.layout.order, own)
 
     def values(self, theta: Floats) -> Floats:
         """The values that give ``theta``."""

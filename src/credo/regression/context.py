@@ -10,7 +10,7 @@ import numpy as np
 
 from credo.errors import FitError, quoted
 from credo.families.outcome import OutcomeSummary
-from credo.inference.fit import Optimum, maximise
+from credo.inference.fit import Optimum, maximise, with_prior_modes
 from credo.inference.log_posterior import LogPosterior
 from credo.inference.target import anchored
 from credo.numerics.arrays import Floats
@@ -45,6 +45,8 @@ class FitContext:
     priors: Priors
     summary: OutcomeSummary
     collinear: list[int]
+    conflicts: Sequence[str] = ()
+    """Notes on any of the user's priors that conflict with the data."""
 
     near_centre: ClassVar[bool] = False
     """Whether the rows stand for the data only near one mode, so that no other is sought."""
@@ -69,7 +71,7 @@ class FitContext:
 
     @property
     def notes(self) -> list[str]:
-        notes = []
+        notes = [*self.conflicts]
         if self.collinear:
             names = _columns(self.priors.model, self.collinear)
             notes.append(f"{_relation(names)}, so the priors alone share out the effect.")
@@ -83,7 +85,7 @@ class FitContext:
         return self if self.rows.chunks.in_memory else replace(self, rows=self.rows.sample)
 
     def under(self, priors: Priors) -> "FitContext":
-        """The same rows under other priors, with the same bounds."""
+        """The same rows under other priors, which bound no further parameter."""
         if priors is self.priors:
             return self
         other = replace(self, priors=priors)
@@ -107,7 +109,10 @@ class FitContext:
         """The modes above these values of θ, or above the usual starts, from the highest."""
         values = [*map(self.parametrisation.values, starts or self.starts())]
         many = target.likelihood is self.rows and self.rows.sample is not self.rows
-        optima = Optima(maximise(target, values, self.rows.sample if many else None))
+        found = maximise(target, values, self.rows.sample if many else None)
+        if self.priors.multimodal and not self.near_centre:
+            found = with_prior_modes(found, self.parametrisation.readout)
+        optima = Optima(found)
         if not (self.heavy_tailed and np.isfinite(optima[0].mode.point).all()):
             return optima
         # A search may have failed on the saddle between two modes of a level.

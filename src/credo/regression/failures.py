@@ -79,8 +79,8 @@ def no_mode(parametrisation: Parametrisation, method: str, optimum: Optimum) -> 
         rows = "in all rows, or in those of some level" if len(model.predictors) > 1 else ""
         return FitError(
             f"The predictors can give the outcome exactly{rows and ' '}{rows}, so the {what} keeps "
-            f"rising as the noise there vanishes, through {quoted(names)}. Drop terms, merge levels "
-            "that have few rows, or fix that parameter with a prior that is a number."
+            f"rising as the noise there vanishes, through {quoted(names)}. Drop terms, merge "
+            "small levels, or fix that parameter with a prior that is a number."
         )
     if optimum.mode.ending == "drifting":
         cause = drift(parametrisation, optimum)

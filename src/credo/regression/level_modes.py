@@ -62,16 +62,17 @@ def level_modes(
     rows: LogLikelihood, first: Summit[Found], climb: Callable[[Floats], Summit[Found] | None]
 ) -> tuple[list[Summit[Found]], list[Move]]:
     """The best summit and others near it in height, and the moves from the best to its rivals."""
-    best, others, rivals = first, [], []
+    best = first
     for _ in range(4):
         moves = sorted(_moves(rows, best.theta), key=lambda move: -move[0].rise)
         rising = {move.positions.tobytes(): move for move, _ in reversed(moves) if move.rise > 0}
         tries = [climb(_moved(best.theta, [*rising.values()]))] if rising else []
-        others, rivals = [], []
+        others: list[Summit[Found]] = []
+        rivals: list[Move] = []
         for count, move in enumerate(move for move, deep in moves if deep):
             if count < _MOST_CLIMBS:  # Sigma and the tails adapt, which the scan cannot see.
                 tries.append(there := climb(move.of(best.theta)))
-                made = there and (there.theta - best.theta)[move.positions] @ move.change
+                made = ((there or best).theta - best.theta)[move.positions] @ move.change
                 if not there or made < move.change @ move.change / 2:
                     continue
                 others.append(there)

@@ -128,6 +128,17 @@ class Priors:
         return terms + [term for term in self.default_terms if term.positions[0] < self.model.size]
 
     @cached_property
+    def own(self) -> dict[int, Univariate]:
+        """The user's proper distributions, by position."""
+        chosen = ((j, self.given[key]) for j, key in self.owners.items())
+        return {j: prior for j, prior in chosen if not isinstance(prior, float | Flat)}
+
+    def flattened(self) -> "Priors":
+        """The same, with flat priors in the place of the user's ``own``."""
+        keys = {self.owners[j] for j in self.own}
+        return replace(self, given={**self.given, **dict.fromkeys(keys, Flat())})
+
+    @cached_property
     def multimodal(self) -> list[PriorGroup]:
         """The user's priors that may give a posterior further modes."""
         own = (term for term in self.terms if not term.default)

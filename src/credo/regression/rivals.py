@@ -10,12 +10,13 @@ import numpy as np
 from credo.display.summary import number
 from credo.errors import quoted
 from credo.inference.answer import Answer
+from credo.inference.diagnostics.verdict import MOST_GAUSSIAN_ERROR
 from credo.numerics.arrays import Floats
 from credo.regression.layout import ParameterLayout
 from credo.regression.level_modes import Move
 from credo.regression.model import Model
 
-_LEAST_SHARE, _MOST_VARIANCE = 0.003, 0.2  # Of the mass, and of the variance that draws show.
+_LEAST_SHARE, _MOST_VARIANCE = 0.003, 0.1  # Of the mass, and of the variance that draws show.
 _SLACK = 4.0
 
 
@@ -49,11 +50,18 @@ def checked_for_rivals(answer: Answer, model: Model, rivals: Sequence[Rival]) ->
         widest, share = gaps[: model.population_size].max(initial=0), math.exp(min(rise, 1)) / total
         at = int((gaps[: model.population_size] if widest > 5 else gaps).argmax())
         seen = np.mean(abs(draws[at] - there[at]) < abs(draws[at] - here[at]))
-        matters = share > _LEAST_SHARE or share * widest**2 > _MOST_VARIANCE
-        if matters and not share / _SLACK < seen < 1 - 1 / total / _SLACK / 4:
-            name, (first, second) = quoted([model.names[at]]), map(number, (here[at], there[at]))
+        if share / _SLACK < seen < 1 - 1 / total / _SLACK**2:
+            continue
+        name, (first, second) = quoted([model.names[at]]), map(number, (here[at], there[at]))
+        if share > _LEAST_SHARE or share * widest > MOST_GAUSSIAN_ERROR:
             warning = f"it has modes with {name} near {first} and {second}, and lacks one of them"
             checks = replace(answer.diagnostics, warning=warning)
             note = f"The posterior has more than one mode. {cause}"
             return replace(answer, diagnostics=checks, notes=(*answer.notes, note))
+        if share * widest**2 > _MOST_VARIANCE:
+            note = (
+                f"A far mode, with {name} near {second}, has a probability of about {share:.0e}. "
+                f"That is too rare to draw, so the sds leave it out. {cause}"
+            )
+            answer = replace(answer, notes=(*answer.notes, note))
     return answer

@@ -1,32 +1,29 @@
 """Answer a problem by the method that was asked for."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from functools import partial
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from credo.errors import FitError, ParameterError
+from credo.errors import ParameterError
 from credo.inference.answer import Answer
 from credo.inference.engine import RouteChoice
 from credo.inference.hmc.sampler import Effort
 from credo.inference.priors import Prior
 from credo.numerics.arrays import Seed, generator
-from credo.regression.context import FitContext, Optima
+from credo.regression.context import FitContext
 from credo.regression.model import Model
 from credo.regression.point import estimate, exact_fit, point_modes
 from credo.regression.posterior import posterior, posterior_modes
 from credo.regression.priors import Priors
 from credo.regression.problem import Problem
+from credo.regression.review import PriorReview, best_of
 from credo.regression.subsampling.verified import is_out_of_core
 from credo.regression.survey import design_based
-from credo.regression.widening import RoughFit, giving_way, is_pulled
 
 if TYPE_CHECKING:
     from credo.distributions.multivariate.normal_inverse_gamma import NormalInverseGamma
-
-Found = TypeVar("Found")
 
 DEFAULT_PRIORS = ("adaptive", "fixed")
 
@@ -86,7 +83,7 @@ def solve_anew(
         context, answer = _nested(problem, context, plan, rng)
     else:
         search = posterior_modes if sampled else point_modes
-        context, optima = _adapted(context, plan, search, _rough)
+        context, optima = PriorReview(search, best_of)(context, plan.adapts)
         if sampled:
             answer = posterior(context, plan.effort, plan.route, generator(rng), optima)
         else:
@@ -103,47 +100,16 @@ def _nested(
     from credo.regression.random_effects.search import NestedMode, nested_mode
 
     fitting.check_groups(context)
-    adapted = partial(_adapted, plan=plan, search=nested_mode, rough=NestedMode.rough)
-    found = None
+    review, found = PriorReview(nested_mode, NestedMode.rough), None
     if plan.method == "posterior" and not is_out_of_core(context):
-        context, found = adapted(context)
+        context, found = review(context, plan.adapts)
     elif plan.adapts:  # Out of core, the groups are large, so a sample of rows can judge.
-        context = context.under(adapted(context.in_memory())[0].priors)
+        judged = review(context.in_memory(), True)[0]
+        context = replace(context.under(judged.priors), conflicts=judged.conflicts)
     if plan.method != "posterior":
         return context, fitting.marginal_estimate(context, plan.method, problem.log_constant())
     random = generator(rng)
     return context, fitting.multilevel_posterior(context, plan.effort, plan.route, random, found)
-
-
-def _rough(optima: Optima, context: FitContext) -> RoughFit | None:
-    return RoughFit.of(context, optima[0]) if optima[0].mode.ending == "converged" else None
-
-
-def _adapted(
-    context: FitContext,
-    plan: Plan,
-    search: Callable[[FitContext], Found],
-    rough: Callable[[Found, FitContext], RoughFit | None],
-) -> tuple[FitContext, Found]:
-    """The context once its default priors have given way, and what ``search`` finds in it."""
-
-    def fitter(other: FitContext) -> RoughFit | None:
-        try:
-            return rough(search(other), other)
-        except FitError:
-            return None
-
-    found = search(context)
-    if not (plan.adapts and context.priors.default_terms):
-        return context, found
-    first = rough(found, context)
-    if is_out_of_core(context) and first and not is_pulled(context.priors, first):
-        # Passes are dear, so the rows that are in memory say whether any more are needed.
-        sample = context.in_memory()
-        if giving_way(sample, fitter(sample), fitter) is context.priors:
-            return context, found
-    wider = context.under(giving_way(context, first, fitter))
-    return wider, found if wider is context else search(wider)
 
 
 def _with_empty_levels(problem: Problem, plan: Plan, seen: np.ndarray, rng: Seed) -> Answer:

@@ -14,6 +14,7 @@ import numpy as np
 
 from credo.inference.fit import Optimum
 from credo.numerics.arrays import Flags, Floats
+from credo.numerics.linalg.matrices import Matrix
 from credo.regression.context import FitContext
 from credo.regression.priors import Priors, widened
 
@@ -30,15 +31,15 @@ _STAGES = ((2, 0.1), (8, 0.03), (32, 0.003))  # Multiples of the best width, and
 
 
 class RoughFit(NamedTuple):
-    """A mode, with sds, by position. Coefficients are as their defaults see them."""
+    """A mode, with sds, by position. The parameters are a map ``to`` of the centred ones."""
 
     values: Floats
     sds: Floats
     loglik: float
 
     @classmethod
-    def of(cls, context: FitContext, best: Optimum) -> "RoughFit":
-        readout = context.parametrisation.readout._replace(to_printed=context.priors.to_defaults)
+    def of(cls, context: FitContext, best: Optimum, to: Matrix) -> "RoughFit":
+        readout = context.parametrisation.readout._replace(to_printed=to)
         log_prior = best.target.transform(best.mode.point[:, None]).log_prior[0]
         return cls(best.printed(readout), best.errors(readout), best.mode.value - log_prior)
 
@@ -132,7 +133,7 @@ def _widen(
     far = np.where(pulls.continuous & ~collinear, _FAR, widths)
     if not (reference := under(far)[1] or under(far := widths)[1]):
         return priors, fit
-    there = _Pulls(priors, reference)
+    there = free = _Pulls(priors, reference)
     # Separation leaves a coefficient with a vast error, which only the wide prior limits.
     known = (there.shares < 1) | ((there.scores > 0.1) & (there.shares < 0.005 * far**2))
     known |= (there.scores > _CLEAR) & (far == _FAR)
@@ -143,8 +144,9 @@ def _widen(
             return priors, fit
         there = _Pulls(priors, reference)
 
-    clear = known & (there.scores * math.sqrt(trust) > _CLEAR)
-    pinned = clear | (known & ~there.positive & (there.shares < _PRECISE**2))
+    scores = known * free.scores * math.sqrt(trust)
+    clear = scores > _CLEAR
+    pinned = clear | (known & ~free.positive & (free.shares < _PRECISE**2))
     # If the defaults are right, the likelihood ratio is a sum of χ²s weighted by their shares.
     expected = pulls.shares.sum() + 1e-2 + pulls.positive.sum() * 1e-2
 
@@ -153,7 +155,8 @@ def _widen(
         ratio = 2 * trust * (reference.loglik - other.loglik)
         return bool(gaps.max(initial=0.0) > MOST_PULL or ratio > allowed)
 
-    if not fault(fit, expected + 8 * math.sqrt(expected)):
+    suspect = ((scores > 1) & (there.own > _STAGES[0][1])).any()
+    if not fault(fit, expected + 8 * math.sqrt(expected) if suspect else math.inf):
         return priors, fit
     best = there.best_widths(np.where(shared, 0.0, there.sds))
     found, last = (priors, fit), np.ones(len(at))

@@ -10,10 +10,13 @@ from credo.errors import FitError, quoted
 from credo.inference.answer import Answer
 from credo.inference.diagnostics.verdict import Diagnostics
 from credo.inference.engine import RouteChoice, sample_posterior
-from credo.inference.fit import POINT_DRAWS, Optimum
+from credo.inference.fit import POINT_DRAWS, Optimum, with_prior_modes, with_tails_checked
 from credo.inference.hmc.sampler import Effort
 from credo.inference.laplace import gaussian_draws
+from credo.inference.prior_checks import has_heavy_tails
+from credo.inference.target import BlockDiagonal, Quadratic, TargetSum
 from credo.numerics.arrays import Floats, Integers
+from credo.numerics.optimize.newton import find_mode
 from credo.regression.context import FitContext
 from credo.regression.failures import no_mode
 from credo.regression.point import limit_notes
@@ -21,7 +24,7 @@ from credo.regression.posterior import separation_notes
 from credo.regression.random_effects.marginal import Evaluation
 from credo.regression.random_effects.partial_noncentring import PartiallyNoncentred
 from credo.regression.random_effects.search import NestedMode, marginal_maximum, nested_mode
-from credo.regression.rivals import checked_for_rivals
+from credo.regression.rivals import Rival, checked_for_rivals
 from credo.regression.subsampling.verified import is_costly, is_out_of_core, subsampled_posterior
 
 
@@ -98,7 +101,32 @@ def multilevel_posterior(
         surrogate=partial(subsampled_posterior, context, sample=chains, rng=rng) if saves else None,
     )
     answer = replace(answer, notes=tuple(notes), log_density=None)
-    return checked_for_rivals(answer, context.priors.model, found.rivals)
+    rivals = [*found.rivals]
+    if any(map(has_heavy_tails, context.parametrisation.readout.priors.values())):
+        first, others = _given_scales(context, found)
+        answer = with_tails_checked(answer, [first], context.parametrisation.readout)
+        rivals += others
+    return checked_for_rivals(answer, context.priors.model, rivals)
+
+
+def _given_scales(context: FitContext, found: NestedMode) -> tuple[Optimum, list[Rival]]:
+    """The joint mode at the modal covariances, and others that heavy-tailed priors give it."""
+    joint, layout, readout = (
+        found.marginal.joint,
+        context.rows.layout,
+        context.parametrisation.readout,
+    )
+    blocks = [layout.index[block.positions] for block in layout.groupings]
+    prior = Quadratic(np.zeros(layout.model.size), BlockDiagonal(blocks, found.at.precisions))
+    target = joint.on(TargetSum(joint.likelihood, prior))
+    first = Optimum(target, find_mode(target, found.at.point, target.parameters.max_step))
+    here, cause = readout.to_centred(first.values[:, None])[:, 0], "Use wider or Normal priors."
+    return first, [
+        Rival(here, readout.to_centred(each.values[:, None])[:, 0], rise, cause)
+        for each in with_prior_modes([first], readout)
+        if each is not first
+        for rise in [each.mode.log_mass - first.mode.log_mass]
+    ]
 
 
 def marginal_estimate(context: FitContext, method: str, log_constant: float) -> Answer:

@@ -53,7 +53,7 @@ class Spherical:
         return self._times(columns, self.roots)
 
     def spherical(self, point: Floats) -> Floats:
-        return self._times(point, [np.linalg.inv(root) for root in self.roots])
+        return self._times(point, [np.linalg.inv(root).astype(float) for root in self.roots])
 
     def pulled(self, gradient: Floats) -> Floats:
         return self._times(gradient, [root.T for root in self.roots])
@@ -72,7 +72,7 @@ class Spherical:
         tail = root.T @ curvature.blocks @ root + np.eye(len(root))
         gradient, effects = self.pulled(gradient), point[first:]
         gradient[first:] -= effects
-        return Expansion(value - effects @ effects / 2, gradient, Curvature(head, cross, tail))
+        return Expansion(value - effects.dot(effects) / 2, gradient, Curvature(head, cross, tail))
 
     def expand(self, point: Floats) -> Expansion:
         return self.of(point, self.joint.expand(self.centred(point)))

@@ -30,7 +30,7 @@ def sd_starts(marginal: Marginal, point: Floats, at: Evaluation) -> Iterator[tup
         origin[block] = 0.0
     value, gradient, curvature = at.joint
     fall = (curvature @ (move := origin - at.point)[:, None])[:, 0]
-    moved = Expansion(value + move @ (gradient - fall / 2), gradient - fall, curvature)
+    moved = Expansion(value + move.dot(gradient - fall / 2), gradient - fall, curvature)
     held = joint.parameters.bounds.which
     maximised = marginal.outer if len(marginal.blocks) == 1 else held
     freedom = model.design.total_weight - joint.jacobian * model.coefficient_count
@@ -43,7 +43,7 @@ def sd_starts(marginal: Marginal, point: Floats, at: Evaluation) -> Iterator[tup
             return -math.inf, origin, 1.0
         gradient[held] = 0.0
         step, logs, stretch = factor.solve(gradient), np.log(factor.pivots()), 1.0
-        rise = value + gradient @ step / 2 - at.spherical.value
+        rise = value + float(gradient @ step) / 2 - at.spherical.value
         if len(sigma) and freedom > 0:
             stretch = math.sqrt(max(1 - 2 * rise / freedom, 0.1 / freedom))
             rise = -freedom * math.log(stretch)

@@ -10,6 +10,7 @@ import numpy as np
 from credo.errors import FitError
 from credo.inference.fit import Optimum
 from credo.numerics.arrays import Floats
+from credo.numerics.linalg.matrices import Matrix
 from credo.numerics.optimize.newton import Mode
 from credo.regression.context import FitContext
 from credo.regression.failures import no_mode
@@ -80,12 +81,12 @@ class NestedMode(NamedTuple):
         joint = context.parametrisation.centred(point, marginal.joint.parameters)
         return np.append(joint, marginal.scales.centred(self.scales[:, None]))
 
-    def rough(self, context: FitContext) -> RoughFit | None:
+    def rough(self, context: FitContext, to: Matrix) -> RoughFit | None:
         """The coefficients' sds are given the scales, and only the effects are integrated out."""
         marginal, mode, at, _ = self
         if mode.ending != "converged" or not math.isfinite(at.value):
             return None
-        inner = RoughFit.of(context, Optimum(marginal.joint, at.mode))
+        inner = RoughFit.of(context, Optimum(marginal.joint, at.mode), to)
         outer, scales = marginal.outer, marginal.scales.parameters
         sigma = context.rows.layout.order[marginal.joint.parameters.free[outer]]
         inner.sds[sigma] *= mode.sds[: len(outer)]
@@ -173,8 +174,8 @@ def marginal_maximum(context: FitContext, method: str) -> NestedMode:
         )
     marginal, mode, at, _ = found
     if mode.ending != "converged" or not math.isfinite(at.value):
-        end = replace(at.spherical, point=at.point, ending="failed")
-        raise no_mode(parametrisation, method, Optimum(marginal.joint, end))
+        last = replace(at.spherical, point=at.point, ending="failed")
+        raise no_mode(parametrisation, method, Optimum(marginal.joint, last))
     if not marginal.careful:
         factor = marginal.with_care().expand(mode.point).curvature.factor()
         mode = replace(mode, factor=factor or mode.factor)

@@ -71,6 +71,11 @@ class ControlVariates(LogLikelihood):
         return float(mean), float(np.nan_to_num(sd, nan=np.inf, posinf=np.inf))
 
 
+def may_have_wall(rows: LogLikelihood, sds: Floats) -> bool:
+    """Whether these sds of θ could leave a row's linear predictor uncertain by over 10."""
+    return bool(sds.max(initial=0.0) ** 2 * rows.layout.model.design.total_weight > 100)
+
+
 def subsample(
     whole: LogLikelihood, centre: Floats, draws: Floats, aim: float, most: float, seed: int
 ) -> ControlVariates | None:
@@ -78,12 +83,11 @@ def subsample(
 
     Where that takes over ``most`` rows, the aim is eased up to four times. Beyond, there is none.
     """
-    moves = REACH * (draws[:, : WIDTH // 2] - centre[:, None])
-    probes = centre[:, None] + np.hstack([moves, -moves])
-    for position, parameter in whole.layout.model.constant_parameters.items():
-        at = whole.layout.index[position]  # Bounded, so it moves on the scale of its link.
-        middle, *ends = map(parameter.link.forward, [centre[at], *draws[at, :WIDTH]])
-        probes[at] = [parameter.link.inverse(middle + REACH * (end - middle)) for end in ends]
+    probes = [draws[:, :WIDTH]]
+    if may_have_wall(whole, draws.std(axis=1)):
+        moves = REACH * (draws[:, : WIDTH // 2] - centre[:, None])
+        moves[whole.layout.index[whole.layout.model.shared]] = 0.0  # These have bounds to keep.
+        probes.append(centre[:, None] + np.hstack([moves, -moves]))
     counts, sums = np.sum([*whole.chunks.each(partial(_census, centre, probes))], axis=0)
     # With each limit, the rows above are all kept, and one below with the chance size / limit.
     below = np.cumsum(sums)[:-1]
@@ -111,13 +115,15 @@ def _sums(centre: Floats, rows: PackedRows) -> Sums:
     return rows.sums(centre, every=1, squares=False)
 
 
-def _sizes(rows: PackedRows, centre: Floats, probes: Floats) -> Floats:
-    """The remainders, which are cubic. One that overflowed is past every limit, and is kept."""
-    sizes: Floats = np.fmin(remainders(rows, centre, probes) / REACH**3, 2 * _LIMITS[-1])
+def _sizes(rows: PackedRows, centre: Floats, probes: list[Floats]) -> Floats:
+    """The remainders. A row that overflows, or that walls off a tail, is past every limit."""
+    sizes: Floats = np.fmin(remainders(rows, centre, probes[0]), 2 * _LIMITS[-1])
+    for far in probes[1:]:
+        sizes[~(remainders(rows, centre, far) < 1)] = 2 * _LIMITS[-1]
     return sizes
 
 
-def _census(centre: Floats, probes: Floats, rows: PackedRows) -> Floats:
+def _census(centre: Floats, probes: list[Floats], rows: PackedRows) -> Floats:
     """The number and the sum of the remainders under the first limit, the next, and so on."""
     sizes = _sizes(rows, centre, probes)
     bins = np.frexp(np.maximum(sizes / _LIMITS[0], 0.5))[1].clip(max=len(_LIMITS))
@@ -125,7 +131,7 @@ def _census(centre: Floats, probes: Floats, rows: PackedRows) -> Floats:
 
 
 def _split(
-    centre: Floats, probes: Floats, limit: float, seed: int, rows: PackedRows
+    centre: Floats, probes: list[Floats], limit: float, seed: int, rows: PackedRows
 ) -> tuple[Sums, PackedRows]:
     chances = np.minimum(_sizes(rows, centre, probes) / limit, 1.0)
     return _sums(centre, rows), drawn(rows, chances, seed)

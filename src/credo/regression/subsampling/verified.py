@@ -22,7 +22,12 @@ from credo.numerics.simd.vectors import WIDTH
 from credo.regression.context import FitContext
 from credo.regression.layout import ParameterLayout
 from credo.regression.passes.sufficient import SufficientStatistics
-from credo.regression.subsampling.control_variates import REACH, ControlVariates, subsample
+from credo.regression.subsampling.control_variates import (
+    REACH,
+    ControlVariates,
+    may_have_wall,
+    subsample,
+)
 
 _AIMS = (0.01, 0.01, 0.004, 0.001)  # A first try may fail only because its centre was poor.
 _LEAST_SAVING = 4
@@ -67,9 +72,7 @@ def is_costly(context: FitContext) -> bool:
 def has_wall(context: FitContext, best: Optimum) -> bool:
     """Whether some row cuts off a tail of the Gaussian, which a few draws from it could miss."""
     mode = best.mode
-    # A row can do that only if the posterior leaves its linear predictor very uncertain.
-    sds = np.delete(mode.sds, best.target.parameters.bounds.which)
-    if not sds.max(initial=0.0) ** 2 * context.priors.model.design.total_weight > 100:
+    if not may_have_wall(context.rows, np.delete(mode.sds, best.target.parameters.bounds.which)):
         return False
     white = REACH * np.random.default_rng(0).standard_normal((len(mode.point), WIDTH // 2))
     white = np.hstack([white, -white])
@@ -98,7 +101,11 @@ def subsampled_posterior(
             cause = f"it is so far from Gaussian that over {most:,.0f} rows are needed exactly"
             break
         try:
-            answer = sample(_NearCentre(subset, context.priors, context.summary, context.collinear))
+            answer = sample(
+                _NearCentre(
+                    subset, context.priors, context.summary, context.collinear, context.conflicts
+                )
+            )
         except FitError as error:
             cause = f"the search on a part of the rows failed ({error})"
             continue
