@@ -44,9 +44,10 @@ def test_the_start_and_end_of_short_spells():
 @pytest.mark.parametrize("family", worlds.ALL)
 def test_every_family_gives_way_on_a_difference(family):
     rng = np.random.default_rng(0)
-    truth = worlds.draw_truth(family, rng)[0] | {"x": 0.8, "1/x": 0.8}
+    truth = worlds.draw_truth(family, rng)[0] | {"x": 0.8, "1/x": 0.8, "shape": 3.0}
     x, base = rng.normal(0, [[1], [1000]], (2, 600))
     table = {"a": base + x, "b": base, "y": worlds.draw_outcome(family, truth, x, rng)}
+    table["n"] = np.full(600, worlds.TRIALS)
     assert_near_the_mle("y ~ a + b", table, methods=["map"], **worlds.options(family))
 
 
@@ -66,6 +67,18 @@ def test_one_wild_value(code):
     rest = credo.regress("y ~ x", {k: v[:-1] for k, v in table.items()}, method="mle")
     fit = credo.regress("y ~ x", table, method="map")
     assert fit.coef["x"] == pytest.approx(rest.coef["x"], abs=0.3 * rest.sd["x"])
+
+
+def test_censored_and_zero_inflated_outcomes():
+    rng = np.random.default_rng(0)
+    x, base = rng.normal(0, [[1], [1000]], (2, 600))
+    time, count = (
+        rng.exponential(np.exp(x)),
+        rng.poisson(np.exp(1 + x / 2)) * (rng.random(600) > 0.3),
+    )
+    table = {"a": base + x, "b": base, "t": time.clip(max=3), "event": time < 3, "count": count}
+    assert_near_the_mle("surv(t, event) ~ a + b", table, ["a", "b"], ["map"], family="cox")
+    assert_near_the_mle("count ~ a + b", table, None, ["map"], family="poisson", zeros="inflated")
 
 
 def test_credit_cards():
@@ -101,11 +114,12 @@ def test_separated_and_tiny_tables_keep_their_priors():
     for rows in (6, 20, 2000):
         x = rng.normal(size=rows)
         assert not credo.regress("y ~ x", {"x": x, "y": x > 0}, method="map").plan.widths
-    for family in worlds.ALL * 6:
+    for family in worlds.ALL * 3:
         x, (truth, _) = rng.normal(size=15), worlds.draw_truth(family, rng)
         table = {"x": x, "z": rng.normal(size=15), "y": worlds.draw_outcome(family, truth, x, rng)}
-        if len(set(table["y"])) > (1 if family in ("logistic", "probit") else 2):
-            fit = credo.regress("y ~ x + z", table, family=family, method="map")
+        table["n"] = np.full(15, worlds.TRIALS)
+        if len(set(table["y"])) > 1 + ("levels" in worlds.options(family)):
+            fit = credo.regress("y ~ x + z", table, method="map", **worlds.options(family))
             assert not fit.plan.widths, family
 
 

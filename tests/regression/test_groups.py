@@ -10,7 +10,7 @@ import credo
 from credo.data.read import as_chunks
 from credo.regression.context import FitContext
 from credo.regression.priors import Priors
-from credo.regression.problem import Roles, build_model
+from credo.regression.problem import OutcomeOptions, Roles, build_model
 from credo.regression.random_effects.fitting import nested_density
 from tests.regression import worlds
 from tests.regression.worlds import r_table
@@ -74,7 +74,7 @@ def test_eight_schools_against_quadrature():
 def test_the_whitened_density_has_the_right_gradient(family):
     table = worlds.sample_table(family) | {"h": np.arange(300) % 4}
     formula, levels = "y ~ x + (x + z | g) + (x || h)", worlds.options(family).get("levels")
-    problem = build_model(formula, as_chunks(table), family, Roles(), levels, None)
+    problem = build_model(formula, as_chunks(table), OutcomeOptions(family, levels=levels), Roles())
     nested = nested_density(FitContext.of(problem, Priors(problem.model, {}, defaults=True)))
     rng = np.random.default_rng(0)
     point = nested.gaussian.point[:, None] + rng.normal(0, 0.3, (len(nested.gaussian.point), 16))
@@ -104,7 +104,7 @@ def test_many_groups_are_sorted_and_keep_their_density():
     g, x = rng.permutation(np.arange(4800) % 1200), rng.normal(size=4800)
     table = {"g": g, "h": np.arange(4800) % 7, "x": x, "y": rng.poisson(2, 4800), "w": 1 + g % 3}
     problem = build_model(
-        "y ~ x + (1 | h) + (x | g)", as_chunks(table), "poisson", Roles("w"), None, None
+        "y ~ x + (1 | h) + (x | g)", as_chunks(table), OutcomeOptions("poisson"), Roles("w")
     )
     context = FitContext.of(problem, Priors(problem.model, {}, defaults=True))
     points = rng.normal(0, 0.1, (problem.model.size, 16))

@@ -48,6 +48,9 @@ class FitContext:
     conflicts: Sequence[str] = ()
     """Notes on any of the user's priors that conflict with the data."""
 
+    sounder: LogLikelihood | None = None
+    """The rows with any nearly collinear columns recombined, as wide priors need them."""
+
     near_centre: ClassVar[bool] = False
     """Whether the rows stand for the data only near one mode, so that no other is sought."""
 
@@ -65,9 +68,8 @@ class FitContext:
                 "determine every coefficient. Drop a term, or use the default method and priors."
             )
         # Proper priors condition the problem, and would be stiff in the recombined columns.
-        held = priors.defaults and all(map(priors.is_proper, priors.owners))
-        held = held and not model.family.location_scale
-        return cls(rows if held else sounder, priors, problem.summary, collinear)
+        held = priors.all_proper and not (priors.widths or model.family.location_scale)
+        return cls(rows if held else sounder, priors, problem.summary, collinear, (), sounder)
 
     @property
     def notes(self) -> list[str]:
@@ -75,21 +77,29 @@ class FitContext:
         if self.collinear:
             names = _columns(self.priors.model, self.collinear)
             notes.append(f"{_relation(names)}, so the priors alone share out the effect.")
-        if widths := self.priors.widths:
+        model = self.priors.model
+        unnamed = {model.names[j] for j in model.cuts if not model.family.ordered}
+        if widths := [name for name in self.priors.widths if name not in unnamed]:
             priors = "prior of {} was" if len(widths) == 1 else "priors of {} were"
             notes.append(f"The default {priors.format(quoted(widths))} widened to suit the data.")
         return notes
 
     def in_memory(self) -> "FitContext":
         """This, or the same on the weighted sample of rows that are not in memory."""
-        return self if self.rows.chunks.in_memory else replace(self, rows=self.rows.sample)
+        return (
+            self
+            if self.rows.chunks.in_memory
+            else replace(self, rows=self.rows.sample, sounder=(self.sounder or self.rows).sample)
+        )
 
     def under(self, priors: Priors) -> "FitContext":
         """The same rows under other priors, which bound no further parameter."""
         if priors is self.priors:
             return self
-        other = replace(self, priors=priors)
-        if "squares" in vars(self):  # They take a pass, and do not depend on the priors.
+        other = replace(self, priors=priors, rows=self.sounder or self.rows)
+        if (
+            "squares" in vars(self) and other.rows is self.rows
+        ):  # They take a pass, and do not depend on the priors.
             vars(other)["squares"] = self.squares
         return other
 
@@ -110,6 +120,9 @@ class FitContext:
         values = [*map(self.parametrisation.values, starts or self.starts())]
         many = target.likelihood is self.rows and self.rows.sample is not self.rows
         found = maximise(target, values, self.rows.sample if many else None)
+        if self.priors.all_proper and found[0].mode.ending == "drifting":
+            # There is a mode, and it is no higher: the priors are only very wide.
+            found[0] = replace(found[0], mode=replace(found[0].mode, ending="converged"))
         if self.priors.multimodal and not self.near_centre:
             found = with_prior_modes(found, self.parametrisation.readout)
         optima = Optima(found)
@@ -187,6 +200,8 @@ class FitContext:
         """Whether the predictors give the outcome to within rounding, which leaves sigma at 0."""
         model, layout = self.priors.model, self.rows.layout
         if (sigma := model.scale) is None or model.se or model.covariances:
+            return False
+        if model.family.modifiers or not model.family.location_scale:
             return False
         if any(
             at != sigma or low > 0 for at, (low, _) in self.priors.ranges.items() if at <= sigma

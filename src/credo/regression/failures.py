@@ -89,8 +89,7 @@ def no_mode(parametrisation: Parametrisation, method: str, optimum: Optimum) -> 
                 f"There is no maximum-likelihood estimate, because {cause}. Use the default "
                 "method, whose priors keep the answer finite, or drop or merge those terms."
             )
-        priors = parametrisation.priors
-        if not all(map(priors.is_proper, priors.owners)):
+        if not parametrisation.priors.all_proper:
             return FitError(f"The posterior is improper, because {cause}. Give them proper priors.")
     return no_maximum(model, method)
 

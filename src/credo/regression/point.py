@@ -56,6 +56,8 @@ def limit_notes(context: FitContext, parameters: Parameters, method: str) -> lis
     highest = f"The {'likelihood' if method == 'mle' else 'posterior'} is highest at"
     for at, value in parameters.pinned.items():
         name = model.names[position := int(context.rows.layout.order[at])]
+        if position in model.cuts and not model.family.ordered:
+            continue  # A flat stretch of a baseline is nothing to remark on.
         if math.isinf(value):
             simpler = model.constant_parameters[position].limit
             notes.append(f"{highest} infinite {name}, so this is the {simpler} family's fit.")

@@ -74,7 +74,7 @@ def posterior(
 def _near_mode(context: FitContext, target: LogPosterior) -> list[Optimum]:
     """Where passes are dear and a mode is sure to exist, stop short of its last digits."""
     priors = context.priors
-    sure = priors.model.family.log_concave and all(map(priors.is_proper, priors.owners))
+    sure = priors.model.family.log_concave and priors.all_proper
     if not (is_out_of_core(context) and sure) or priors.multimodal:
         return []
     start, max_step = (

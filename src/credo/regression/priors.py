@@ -224,6 +224,10 @@ class Priors:
         values[[*self.model.hidden, *self.fixed]] = 0.0
         return values
 
+    @property
+    def all_proper(self) -> bool:
+        return self.defaults and all(map(self.is_proper, self.owners))
+
     def is_proper(self, position: int) -> bool:
         """Whether something other than the data holds this parameter."""
         key = self.owners.get(position)

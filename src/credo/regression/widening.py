@@ -63,7 +63,7 @@ class _Pulls:
         self.shares = np.where(self.positive, 0.0, (self.sds / figures[1]) ** 2)
         # Flat in a positive parameter and flat in its logarithm are equally good references.
         slack = np.where(self.positive, 1 / self.values, 0.0)
-        self.own = (abs(figures[0]) - slack).clip(0) * self.sds
+        self.own = np.fmax((abs(figures[0]) - slack) * self.sds, 0.0)
         self.scores = abs(self.values - np.where(self.positive, 0.0, figures[3])) / self.sds
 
     @cached_property

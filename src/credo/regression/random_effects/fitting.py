@@ -48,6 +48,7 @@ def check_groups(context: FitContext) -> list[str]:
     if (
         model.scale is not None
         and model.design.groups
+        and not model.family.modifiers
         and context.squares.noise < 1e-9
         and context.squares.spare > 0
     ):

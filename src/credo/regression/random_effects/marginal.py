@@ -156,6 +156,16 @@ class Marginal:
         free = len(self.joint.parameters.bounds.which) == self.bounded.sum() - self.scales.size
         return self.quadratic and free and not self.scales.priors.multimodal
 
+    @cached_property
+    def _smooth(self) -> LogPosterior:
+        """The joint target as its curvature has it, with any corner rounded."""
+        return self.joint.on(getattr(self.joint.likelihood, "smoothed", self.joint.likelihood))
+
+    @property
+    def _ends(self) -> tuple[str, ...]:
+        """Under proper priors, a drift has all but reached a mode that very wide ones put far."""
+        return ("converged", "drifting") if self.scales.priors.all_proper else ("converged",)
+
     def maximise(self, scales: Floats, enough: float) -> tuple["Marginal", Mode]:
         """The mode above these coordinates of the scales, and the marginal that starts there."""
         max_step = np.append(self.joint.parameters.max_step[self.outer], [1.5] * len(scales))
@@ -223,7 +233,7 @@ class Marginal:
             gradient = gradient.copy()
             gradient[self.outer] = 0.0
             gain = float(gradient @ (step := factor.solve(gradient)))
-            if mode.ending == "converged" if search else near or gain < 1e-12:
+            if mode.ending in self._ends if search else near or gain < 1e-12:
                 return Mode(point + step, value + gain / 2, factor, "converged", step), joint
             point = point + step if not search and gain < math.inf else point
         return replace(mode, ending="drifting" if mode.ending == "drifting" else "failed"), joint
@@ -250,7 +260,7 @@ class Marginal:
                 spread += np.einsum("gik,gjk->ij", falls[block], spherical[block])
             points = np.repeat(point[:, None], padded(2 * count + 1), axis=1)
             points[:, : 2 * count] += _NUDGE * np.hstack([directions, -directions])
-            gradients = self.joint.gradient(points)[1]
+            gradients = self._smooth.gradient(points)[1]
             tilt += (gradients[:, : 2 * count] - gradients[:, -1:]).sum(axis=1) / (2 * _NUDGE**2)
         return tilt, spreads
 

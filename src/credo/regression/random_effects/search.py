@@ -153,7 +153,8 @@ def marginal_maximum(context: FitContext, method: str) -> NestedMode:
     parameters, start = joint.parameters, parametrisation.point(theta)
     if not layout.model.has_sufficient_statistics:
         end = context.with_effects_held(joint, theta)
-        if end.mode.ending == "drifting" and not parameters.limits_reached(end.mode.step):
+        drifts = end.mode.ending == "drifting" and not context.priors.all_proper
+        if drifts and not parameters.limits_reached(end.mode.step):
             raise no_mode(parametrisation, method, end)
         if end.mode.ending == "converged" and layout.model.family.log_concave:
             start, bounded = end.mode.point.copy(), start[parameters.bounds.which]
