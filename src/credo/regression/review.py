@@ -62,5 +62,5 @@ class PriorReview(Generic[Found]):
             low, high = prior.cdf(fit.values[at] + np.array([[-3], [3]]) * fit.sds[at])
             if not ((low > 0.002) & (high < 0.998) & (high - low < 0.8) & (high > low)).all():
                 bare = self._fit(context.under(priors.flattened()), model.to_printed)
-                return conflicts(priors.own, model.names, *bare[:2]) if bare else []
+                return conflicts(priors.own, model.names, bare.values, bare.sds) if bare else []
         return []

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -97,17 +98,20 @@ def _nested(
     problem: Problem, context: FitContext, plan: Plan, rng: Seed
 ) -> tuple[FitContext, Answer]:
     from credo.regression.random_effects import fitting
-    from credo.regression.random_effects.search import NestedMode, nested_mode
+    from credo.regression.random_effects.search import NestedMode, marginal_maximum, nested_mode
 
     fitting.check_groups(context)
-    review, found = PriorReview(nested_mode, NestedMode.rough), None
-    if plan.method == "posterior" and not is_out_of_core(context):
+    sampled, found = plan.method == "posterior", None
+    search = nested_mode if sampled else partial(marginal_maximum, method=plan.method)
+    review = PriorReview(search, NestedMode.rough)
+    if not is_out_of_core(context):
         context, found = review(context, plan.adapts)
-    elif plan.adapts:  # Out of core, the groups are large, so a sample of rows can judge.
-        judged = review(context.in_memory(), True)[0]
+    elif plan.method != "mle":  # The groups are large, so a sample of rows can judge the priors.
+        judged = review(context.in_memory(), plan.adapts)[0]
         context = replace(context.under(judged.priors), conflicts=judged.conflicts)
-    if plan.method != "posterior":
-        return context, fitting.marginal_estimate(context, plan.method, problem.log_constant())
+    if not sampled:
+        found, constant = found or search(context), problem.log_constant()
+        return context, fitting.marginal_estimate(context, plan.method, constant, found)
     random = generator(rng)
     return context, fitting.multilevel_posterior(context, plan.effort, plan.route, random, found)
 

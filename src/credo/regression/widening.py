@@ -7,14 +7,15 @@ priors themselves would expect. What the data leave undetermined keeps its defau
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
 from credo.inference.fit import Optimum
 from credo.numerics.arrays import Flags, Floats
-from credo.numerics.linalg.matrices import Matrix
+from credo.numerics.linalg.curvature import Factor
+from credo.numerics.linalg.matrices import Matrix, by_rows
 from credo.regression.context import FitContext
 from credo.regression.priors import Priors, widened
 
@@ -30,18 +31,40 @@ _GRID: Floats = np.exp2(np.arange(-5.0, 41.0))[:, None]
 _STAGES = ((2, 0.1), (8, 0.03), (32, 0.003))  # Multiples of the best width, and least own pulls.
 
 
-class RoughFit(NamedTuple):
-    """A mode, with sds, by position. The parameters are a map ``to`` of the centred ones."""
+@dataclass(frozen=True, eq=False)
+class RoughFit:
+    """The parameters at a mode, by position, and the Gaussian that they have there.
+
+    Its ``parts`` are independent: each has rows that map the coordinates of a curvature's factor.
+    """
 
     values: Floats
-    sds: Floats
+    parts: list[tuple[Matrix, Factor]]
     loglik: float
 
     @classmethod
     def of(cls, context: FitContext, best: Optimum, to: Matrix) -> "RoughFit":
-        readout = context.parametrisation.readout._replace(to_printed=to)
-        log_prior = best.target.transform(best.mode.point[:, None]).log_prior[0]
-        return cls(best.printed(readout), best.errors(readout), best.mode.value - log_prior)
+        """The parameters are ``to`` times the centred ones."""
+        parameters, point = best.target.parameters, best.mode.point
+        centred = parameters.restrict(context.parametrisation.to_centred)
+        rows = by_rows(to @ centred.matrix * parameters.slopes(point))
+        values = to @ centred(parameters.constrain(point[:, None]))[:, 0]
+        log_prior = best.target.transform(point[:, None]).log_prior[0]
+        return cls(values, [(rows, best.mode.factor)], best.mode.value - log_prior)
+
+    @cached_property
+    def sds(self) -> Floats:
+        sds = np.zeros(len(self.values))
+        for rows, factor in self.parts:
+            sds[: rows.shape[0]] = np.hypot(sds[: rows.shape[0]], factor.sds(rows))
+        return sds
+
+    def response(self, gradient: Floats) -> Floats:
+        """How far the mode would move if the log density gained this gradient."""
+        move = np.zeros(len(gradient))
+        for rows, factor in self.parts:
+            move[: rows.shape[0]] += rows @ factor.solve(rows.T @ gradient[: rows.shape[0]])
+        return move
 
 
 Fitter = Callable[[FitContext], RoughFit | None]
@@ -51,7 +74,7 @@ class _Pulls:
     """What each default prior does at a fit. Arrays run over ``positions``."""
 
     def __init__(self, priors: Priors, fit: RoughFit) -> None:
-        self.priors, self.terms = priors, priors.default_terms
+        self.priors, self.fit, self.terms = priors, fit, priors.default_terms
         self.positions = np.concatenate([term.positions for term in self.terms])
         self.values, self.sds = fit.values[self.positions], fit.sds[self.positions]
         figures, start = np.empty((4, len(self.positions))), 0
@@ -59,11 +82,12 @@ class _Pulls:
             own = slice(start, start := start + len(positions))
             figures[0, own], figures[1, own] = prior._log_kernel(self.values[own])[1], prior.sd
             figures[2, own], figures[3, own] = prior.support[0] == 0, prior.mean
+        self.gradient: Floats = figures[0]
         self.positive: Flags = figures[2] == 1
         self.shares = np.where(self.positive, 0.0, (self.sds / figures[1]) ** 2)
         # Flat in a positive parameter and flat in its logarithm are equally good references.
         slack = np.where(self.positive, 1 / self.values, 0.0)
-        self.own = np.fmax((abs(figures[0]) - slack) * self.sds, 0.0)
+        self.own = np.fmax((abs(self.gradient) - slack) * self.sds, 0.0)
         self.scores = abs(self.values - np.where(self.positive, 0.0, figures[3])) / self.sds
 
     @cached_property
@@ -76,9 +100,16 @@ class _Pulls:
 
     @property
     def slight(self) -> bool:
-        """Whether a bound on one Newton step to the flat-prior fit shows that none is needed."""
-        linear = self.own[~self.positive].sum()
-        if max(linear, self.own.max()) >= MOST_PULL * (1 - self.shares.sum()):
+        """Whether one Newton step towards the flat-prior fit shows that no more are needed."""
+        gradient, share = np.zeros(len(self.fit.values)), self.shares.sum()
+        gradient[self.positions] = np.where(self.positive, 0.0, self.gradient)
+        move = self.fit.response(gradient)
+        pulls = np.where(self.positive, self.own, abs(move[self.positions]) / self.sds)
+        # The priors' share of the curvature bounds how much a full step would add.
+        firm = (self.scores > _CLEAR * (1 - share) - 1) | (self.shares < 2 * _PRECISE**2)
+        if share > 0.5 or gradient @ move > 0.5:
+            return False
+        if pulls[firm].max(initial=0.0) > MOST_PULL * (1 - share):
             return False
         saturated = self.shares > _SATURATED
         quadratic = self.priors.model.has_sufficient_statistics

@@ -23,7 +23,7 @@ from credo.regression.point import limit_notes
 from credo.regression.posterior import separation_notes
 from credo.regression.random_effects.marginal import Evaluation
 from credo.regression.random_effects.partial_noncentring import PartiallyNoncentred
-from credo.regression.random_effects.search import NestedMode, marginal_maximum, nested_mode
+from credo.regression.random_effects.search import NestedMode, nested_mode
 from credo.regression.rivals import Rival, checked_for_rivals
 from credo.regression.subsampling.verified import is_costly, is_out_of_core, subsampled_posterior
 
@@ -130,10 +130,12 @@ def _given_scales(context: FitContext, found: NestedMode) -> tuple[Optimum, list
     ]
 
 
-def marginal_estimate(context: FitContext, method: str, log_constant: float) -> Answer:
-    """Maximise the Laplace approximation with the effects integrated out."""
+def marginal_estimate(
+    context: FitContext, method: str, log_constant: float, found: NestedMode
+) -> Answer:
+    """The estimate at the maximum of the Laplace approximation, which was ``found``."""
     notes, model = context.notes + check_groups(context), context.priors.model
-    marginal, mode, at, rivals = marginal_maximum(context, method)
+    marginal, mode, at, rivals = found
     parameters, scales, outer = marginal.joint.parameters, marginal.scales, marginal.outer
     parametrisation = context.parametrisation
 

@@ -20,6 +20,9 @@ from credo.regression.random_effects.scales import GroupScales
 MOST_STEPS = 60
 """For the inner and the outer search, whose costs multiply."""
 
+EXACT = 1e-12
+"""The squared distance from the inner mode, in sds, that a linear correction makes up for."""
+
 _MOST_CAREFUL = 60
 _NUDGE = 3e-3  # In sds, for third derivatives as second differences of the gradient.
 _STEP = 1e-4  # For the outer curvature, as differences of the outer gradient.
@@ -184,13 +187,13 @@ class Marginal:
         """That of the scales alone."""
         return float(self.scales.roots(point[len(self.outer) :, None]).log_prior[0])
 
-    def evaluate(self, point: Floats, near: bool = False) -> Evaluation:
-        """If ``inner`` is ``near`` enough to the inner mode, a linear correction does the rest."""
+    def evaluate(self, point: Floats, slack: float = 0.0) -> Evaluation:
+        """If ``inner`` is near the inner mode, plain Newton steps go on until within ``slack``."""
         outer, start = self.outer, self.inner.copy()
         start[outer] = point[: len(outer)]
         roots = self.scales.roots(point[len(outer) :, None])
         conditional = Spherical(self.joint, self.blocks, [each[..., 0] for each in roots.matrices])
-        mode, joint = self._inner_mode(conditional, conditional.spherical(start), near)
+        mode, joint = self._inner_mode(conditional, conditional.spherical(start), slack)
         if mode.ending != "converged":
             return Evaluation(-math.inf, point * np.nan, conditional, mode, joint, outer)
 
@@ -218,11 +221,11 @@ class Marginal:
         return Evaluation(float(value), gradient, conditional, mode, joint, outer)
 
     def _inner_mode(
-        self, conditional: Spherical, point: Floats, near: bool
+        self, conditional: Spherical, point: Floats, slack: float
     ) -> tuple[Mode, Expansion]:
         """The mode, and the joint target's expansion a last small step before it."""
         held, max_step = Held(conditional, self.outer), self.joint.parameters.max_step
-        for search in [False] * (1 if near else 2 * self._one_step) + [True]:
+        for search in [False] * (2 if slack or self._one_step else 0) + [True]:
             if search:
                 mode = find_mode(held, point, max_step, 1e-10, MOST_STEPS)
                 point = mode.point
@@ -233,7 +236,7 @@ class Marginal:
             gradient = gradient.copy()
             gradient[self.outer] = 0.0
             gain = float(gradient @ (step := factor.solve(gradient)))
-            if mode.ending in self._ends if search else near or gain < 1e-12:
+            if mode.ending in self._ends if search else gain < max(slack, EXACT):
                 return Mode(point + step, value + gain / 2, factor, "converged", step), joint
             point = point + step if not search and gain < math.inf else point
         return replace(mode, ending="drifting" if mode.ending == "drifting" else "failed"), joint
@@ -278,12 +281,15 @@ class Marginal:
             mixed = here.conditional.pulled(here.joint.curvature @ columns)
             own, mixed[outer] = mixed[outer], 0.0
             matrix[: len(outer), : len(outer)] = own - mixed.T @ here.spherical.factor.solve(mixed)
-        which, near = np.flatnonzero(differenced), self.quadratic or not self.careful
+        which = np.flatnonzero(differenced)
+        slack = math.inf if self.quadratic or not self.careful else EXACT
         changes = np.zeros((size, len(which)))
         for column, at in enumerate(which.tolist()):
             step = _STEP * np.eye(1, size, at)[0]
-            behind = nearby.evaluate(point - step, near).gradient if self.careful else here.gradient
-            ahead = nearby.evaluate(point + step, near).gradient
+            behind = (
+                nearby.evaluate(point - step, slack).gradient if self.careful else here.gradient
+            )
+            ahead = nearby.evaluate(point + step, slack).gradient
             changes[:, column] = (behind - ahead) / (_STEP * (1 + self.careful))
         matrix[which], matrix[:, which] = changes.T, changes
         curvature = Curvature.dense((matrix + matrix.T) / 2)

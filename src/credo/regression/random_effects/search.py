@@ -10,14 +10,14 @@ import numpy as np
 from credo.errors import FitError
 from credo.inference.fit import Optimum
 from credo.numerics.arrays import Floats
-from credo.numerics.linalg.matrices import Matrix
+from credo.numerics.linalg.matrices import Matrix, by_rows, dense
 from credo.numerics.optimize.newton import Mode
 from credo.regression.context import FitContext
 from credo.regression.failures import no_mode
 from credo.regression.level_modes import Summit, level_modes
 from credo.regression.passes.rows import PackedRows
 from credo.regression.passes.subsets import taken
-from credo.regression.random_effects.marginal import Evaluation, Marginal
+from credo.regression.random_effects.marginal import EXACT, Evaluation, Marginal
 from credo.regression.random_effects.scales import GroupScales
 from credo.regression.random_effects.sd_modes import sd_starts
 from credo.regression.rivals import Rival
@@ -62,7 +62,11 @@ class NestedMode(NamedTuple):
     @classmethod
     def above(cls, marginal: Marginal, scales: Floats, enough: float) -> "NestedMode":
         marginal, mode = marginal.maximise(scales, enough)
-        return cls(marginal, mode, marginal.evaluate(mode.point))
+        return cls(
+            marginal,
+            mode,
+            marginal.evaluate(mode.point, EXACT if mode.ending == "converged" else 0.0),
+        )
 
     @property
     def scales(self) -> Floats:
@@ -82,22 +86,24 @@ class NestedMode(NamedTuple):
         return np.append(joint, marginal.scales.centred(self.scales[:, None]))
 
     def rough(self, context: FitContext, to: Matrix) -> RoughFit | None:
-        """The coefficients' sds are given the scales, and only the effects are integrated out."""
+        """Inner coefficients have their sds given the scales. The likelihood is the marginal's."""
         marginal, mode, at, _ = self
         if mode.ending != "converged" or not math.isfinite(at.value):
             return None
         inner = RoughFit.of(context, Optimum(marginal.joint, at.mode), to)
-        outer, scales = marginal.outer, marginal.scales.parameters
-        sigma = context.rows.layout.order[marginal.joint.parameters.free[outer]]
-        inner.sds[sigma] *= mode.sds[: len(outer)]
-        point, sds = self.scales, np.zeros(scales.size)
-        sds[scales.free] = scales.slopes(point) * mode.sds[len(outer) :]
-        values, sds = scales.to_natural(np.hstack([scales.values(point[:, None]), sds[:, None]])).T
-        count = len(at.mode.point) - sum(block.size for block in marginal.blocks)
-        effects = at.curvature.holding(np.arange(count)).factor() or at.mode.factor
+        (rows, factor), outer, scales = inner.parts[0], marginal.outer, marginal.scales.parameters
+        first = context.priors.model.population_size
+        outer_rows = np.zeros((len(inner.values) + scales.size, len(mode.point)))
+        outer_rows[:first, : len(outer)] = dense(rows[:first][:, outer])
+        slopes = dense(scales.to_natural.matrix)[:, scales.free] * scales.slopes(self.scales)
+        outer_rows[len(inner.values) :, len(outer) :] = slopes
+        inner_rows = by_rows(rows[:first] * np.isin(range(len(at.point)), outer, invert=True))
+        values = np.append(inner.values, scales.to_natural(scales.values(self.scales[:, None])))
+        count = len(at.point) - sum(block.size for block in marginal.blocks)
+        effects = at.curvature.holding(np.arange(count)).factor() or factor
         loglik = at.value - at.mode.value + inner.loglik - marginal.log_prior(mode.point)
-        loglik += float(np.log(at.mode.factor.pivots() / effects.pivots()).sum()) / 2
-        return RoughFit(np.append(inner.values, values), np.append(inner.sds, sds), loglik)
+        loglik += float(np.log(factor.pivots() / effects.pivots()).sum()) / 2
+        return RoughFit(values, [(inner_rows, factor), (outer_rows, mode.factor)], loglik)
 
 
 def nested_mode(context: FitContext) -> NestedMode:
@@ -169,17 +175,13 @@ def marginal_maximum(context: FitContext, method: str) -> NestedMode:
         marginal, rest = _pinned(found)
         if found.marginal.anchor == _ANCHORS[1] and len(rest) == len(found.scales):
             break
-        # For a normal model, care costs little, and the last step gives the curvature.
-        found = NestedMode.above(
-            marginal.with_care() if marginal.quadratic else marginal, rest, 1e-9
-        )
+        found = NestedMode.above(marginal.with_care(), rest, 1e-6)
     marginal, mode, at, _ = found
+    if mode.ending == "drifting" and context.priors.all_proper:  # They are only very wide.
+        mode = replace(mode, ending="converged")
     if mode.ending != "converged" or not math.isfinite(at.value):
         last = replace(at.spherical, point=at.point, ending="failed")
         raise no_mode(parametrisation, method, Optimum(marginal.joint, last))
-    if not marginal.careful:
-        factor = marginal.with_care().expand(mode.point).curvature.factor()
-        mode = replace(mode, factor=factor or mode.factor)
     return NestedMode(marginal, mode, at, first.rivals)
 
 
