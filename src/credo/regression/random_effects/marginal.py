@@ -24,6 +24,7 @@ EXACT = 1e-12
 """The squared distance from the inner mode, in sds, that a linear correction makes up for."""
 
 _MOST_CAREFUL = 60
+_SHORT = 0.1
 _NUDGE = 3e-3  # In sds, for third derivatives as second differences of the gradient.
 _STEP = 1e-4  # For the outer curvature, as differences of the outer gradient.
 
@@ -134,6 +135,8 @@ class Marginal:
     inner: Floats
     anchor: float = 0.0
     careful: bool = False
+    last: tuple[Floats, Curvature] | None = None
+    """A point and the curvature there, which serves for short steps from it unless ``careful``."""
 
     cost = math.inf
 
@@ -173,7 +176,7 @@ class Marginal:
         """The mode above these coordinates of the scales, and the marginal that starts there."""
         max_step = np.append(self.joint.parameters.max_step[self.outer], [1.5] * len(scales))
         start = np.append(self.inner[self.outer], scales)
-        mode = find_mode(self, start, max_step, enough, MOST_STEPS // 2)
+        mode = find_mode(replace(self, last=None), start, max_step, enough, MOST_STEPS // 2)
         if mode.ending == "failed" and math.isfinite(mode.value):
             careful = cast(Marginal, mode.nearby or self).with_care()
             mode = find_mode(careful, mode.point, max_step, enough, MOST_STEPS // 2)
@@ -261,6 +264,11 @@ class Marginal:
             falls = curvature @ directions
             for spread, block in zip(spreads, self.blocks, strict=True):
                 spread += np.einsum("gik,gjk->ij", falls[block], spherical[block])
+            if self.quadratic and not self.joint.jacobian:  # The curvature goes as 1 / sigma².
+                sigma, parameters = self.scales.sigma(self.joint), self.joint.parameters
+                rates = parameters.slopes(point) / parameters.constrain(point[:, None])[:, 0]
+                tilt[sigma] += rates[sigma] * np.vdot(falls, directions)
+                continue
             points = np.repeat(point[:, None], padded(2 * count + 1), axis=1)
             points[:, : 2 * count] += _NUDGE * np.hstack([directions, -directions])
             gradients = self._smooth.gradient(points)[1]
@@ -273,6 +281,8 @@ class Marginal:
         if not math.isfinite(here.value):
             return Expansion(here.value, here.gradient, Curvature.dense(matrix))
         nearby = replace(self, inner=here.point)
+        if self.last and not self.careful and abs(point - self.last[0]).max(initial=0.0) < _SHORT:
+            return Continued(Expansion(here.value, here.gradient, self.last[1]), nearby)
         # The determinant of a normal model does not depend on its coefficients.
         differenced = self.bounded | (self.careful and not self.quadratic)
         if not differenced.all():
@@ -293,4 +303,5 @@ class Marginal:
             changes[:, column] = (behind - ahead) / (_STEP * (1 + self.careful))
         matrix[which], matrix[:, which] = changes.T, changes
         curvature = Curvature.dense((matrix + matrix.T) / 2)
+        nearby = replace(nearby, last=(point, curvature))
         return Continued(Expansion(here.value, here.gradient, curvature), nearby)

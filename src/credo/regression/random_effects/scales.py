@@ -18,10 +18,10 @@ from credo.distributions.continuous.flat import Flat
 from credo.distributions.core.univariate import Univariate
 from credo.distributions.derived.truncated import Truncated
 from credo.errors import ParameterError, quoted
-from credo.inference.log_posterior import Transform
+from credo.inference.log_posterior import LogPosterior, Transform
 from credo.inference.log_prior import PriorTerm
 from credo.inference.parameters import ParameterBlock, Parameters
-from credo.numerics.arrays import Flags, Floats
+from credo.numerics.arrays import Flags, Floats, Integers
 from credo.numerics.linalg.matrices import Affine
 from credo.regression.layout import ParameterLayout
 from credo.regression.predictor import effect_scales
@@ -171,6 +171,10 @@ class GroupScales:
         for at, (prior, a, b) in zip(self.parameters.free, self._free_priors, strict=True):
             values[at] = a + b * prior.sample(count, rng)
         return self._centred(values)
+
+    def sigma(self, joint: LogPosterior) -> Integers:
+        """The coordinate of ``joint`` that is the scale of the noise, if any is."""
+        return np.flatnonzero(self.layout.order[joint.parameters.free] == self.layout.model.scale)
 
     def start(self) -> Floats:
         return self.parameters.point(np.where(self.is_sd, 0.5, 0.0))

@@ -22,7 +22,7 @@ def sd_starts(marginal: Marginal, point: Floats, at: Evaluation) -> Iterator[tup
         return
     scales, joint, model = marginal.scales, marginal.joint, marginal.scales.layout.model
     parameters, own = scales.parameters, point[len(marginal.outer) :]
-    sigma = np.flatnonzero(scales.layout.order[joint.parameters.free] == model.scale)
+    sigma = scales.sigma(joint)
     noise = float(np.prod(joint.parameters.constrain(at.point[:, None])[sigma]))
     # The expansion is moved to where the effects are 0, which is the same point under any root.
     origin = at.point.copy()

@@ -113,9 +113,8 @@ def nested_mode(context: FitContext) -> NestedMode:
         context = replace(context, rows=replace(rows, chunks=rows.chunks.map(_in_group_order)))
     joint = context.target(jacobian=True)
     parametrisation, layout = context.parametrisation, rows.layout
-    outer = np.flatnonzero(layout.order[joint.parameters.free] == layout.model.scale)
     scales = GroupScales(layout, context.priors, jacobian=True)
-    marginal = Marginal(joint, scales, outer, parametrisation.point(_start(context)))
+    marginal = Marginal(joint, scales, scales.sigma(joint), parametrisation.point(_start(context)))
     return _explored(context, NestedMode.above(marginal, scales.start(), 1e-3), 1e-3)
 
 
@@ -157,14 +156,13 @@ def marginal_maximum(context: FitContext, method: str) -> NestedMode:
     parametrisation, layout = context.parametrisation, context.rows.layout
     joint, theta = context.target(jacobian=False), _start(context)
     parameters, start = joint.parameters, parametrisation.point(theta)
-    if not layout.model.has_sufficient_statistics:
-        end = context.with_effects_held(joint, theta)
-        drifts = end.mode.ending == "drifting" and not context.priors.all_proper
-        if drifts and not parameters.limits_reached(end.mode.step):
-            raise no_mode(parametrisation, method, end)
-        if end.mode.ending == "converged" and layout.model.family.log_concave:
-            start, bounded = end.mode.point.copy(), start[parameters.bounds.which]
-            start[parameters.bounds.which] = bounded  # The joint mode takes a noise too low.
+    end = context.with_effects_held(joint, theta)
+    drifts = end.mode.ending == "drifting" and not context.priors.all_proper
+    if drifts and not parameters.limits_reached(end.mode.step):
+        raise no_mode(parametrisation, method, end)
+    if end.mode.ending == "converged" and layout.model.family.log_concave:
+        start, bounded = end.mode.point.copy(), start[parameters.bounds.which]
+        start[parameters.bounds.which] = bounded  # The joint mode takes a noise too low.
     outer = np.arange(len(start) - layout.model.size + layout.model.population_size)
     scales = GroupScales(layout, context.priors, jacobian=False)
     marginal = Marginal(joint, scales, outer, start, _ANCHORS[0])
