@@ -1,10 +1,13 @@
-"""Open a report in headless Chromium."""
+"""Open a report in headless Chromium, and find what its reader could not read."""
 
 import shutil
 from contextlib import contextmanager
+from pathlib import Path
 
 import pytest
 from playwright.sync_api import sync_playwright
+
+A4 = 718  # The pixels between margins of 1 cm.
 
 
 @contextmanager
@@ -28,3 +31,20 @@ def opened(path, width=1280, height=900):
         yield page
         browser.close()
     assert not faults
+
+
+def illegible(page):
+    """The text that is tiny, cut off, overprinted or faint: wide, dark, on a phone and on paper."""
+    script, size = Path(__file__).with_name("illegible.js").read_text("utf-8"), page.viewport_size
+    faults = []
+    for width, media, scheme in (
+        (1280, "screen", "dark"),
+        (390, "screen", "light"),
+        (A4, "print", "dark"),
+    ):
+        page.emulate_media(media=media, color_scheme=scheme)
+        page.set_viewport_size({"width": width, "height": 900})
+        faults += [f"{media} at {width}: {fault}" for fault in page.evaluate(script)]
+    page.emulate_media(media="screen", color_scheme="light")
+    page.set_viewport_size(size)
+    return faults

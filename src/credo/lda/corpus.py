@@ -23,8 +23,8 @@ from credo.lda.vocabulary import (
 from credo.numerics.arrays import Floats
 from credo.statistics.reading import repeated
 
-EXCERPT = 700
-"""The characters of an example document that are shown."""
+LONGEST_EXCERPT = 20_000
+"""The characters up to which an example document is shown whole."""
 
 Excerpt: TypeAlias = str | list[str]
 
@@ -61,7 +61,7 @@ class Corpus:
         return None if parts[0] is None else [name for part in parts for name in part or ()]
 
     def excerpts(self, rows: Iterable[int]) -> dict[int, Excerpt]:
-        """How these documents begin: as a text, or as a list of tokens. Counts have neither."""
+        """These documents, as texts or token lists, to just past ``LONGEST_EXCERPT``."""
         # A worker is not told which chunk it holds, so each is asked for by its fingerprint.
         wanted: dict[bytes, dict[int, int]] = {}
         rows, start = np.array(list(rows), dtype=np.int64), 0
@@ -177,9 +177,15 @@ def _excerpts(wanted: dict[bytes, dict[int, int]], documents: Documents) -> dict
         return {}
     chosen = documents.content.gather(list(places.values()))
     if documents.tokenised:
-        return dict(zip(places, chosen.list.head(EXCERPT // 7).to_list(), strict=True))
-    texts = chosen.str.strip_chars().str.head(20 * EXCERPT).str.replace_all(r"\s+", " ")
-    return {row: shortened(text, EXCERPT) for row, text in zip(places, texts, strict=True)}
+        return dict(zip(places, chosen.list.head(LONGEST_EXCERPT).to_list(), strict=True))
+    texts = chosen.str.strip_chars().str.replace_all(r"\s*\n\s*", "\n")
+    texts = texts.str.replace_all(r"[\s--\n]+", " ").str.head(LONGEST_EXCERPT + 1)
+    return dict(zip(places, texts, strict=True))
+
+
+def as_text(excerpt: Excerpt) -> str:
+    """A text, or tokens with spaces between."""
+    return excerpt if isinstance(excerpt, str) else " ".join(filter(None, excerpt))
 
 
 def shortened(text: str, most: int) -> str:

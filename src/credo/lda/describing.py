@@ -3,7 +3,7 @@
 import polars as pl
 
 from credo.display.summary import Block, Summary, Table, number
-from credo.lda.corpus import shortened
+from credo.lda.corpus import as_text, shortened
 from credo.lda.ranking import TopicView, distinctive_words, example_documents
 from credo.lda.record import TopicRecord
 from credo.lda.text_files import skipped_note
@@ -132,5 +132,4 @@ def _example(view: TopicView, row: int) -> str:
     name, excerpt = shortened(view.record.name_of(row), _NAME_WIDTH), view.excerpts.get(row)
     if excerpt is None:
         return name
-    text = excerpt if isinstance(excerpt, str) else " ".join(filter(None, excerpt))
-    return shortened(f"{name}: {text}", _EXCERPT_WIDTH)
+    return shortened(f"{name}: {as_text(excerpt)}".replace("\n", " "), _EXCERPT_WIDTH)

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 from operator import add
 from typing import TYPE_CHECKING, Any, Self
@@ -20,7 +21,7 @@ from credo.lda.documents import read_source
 from credo.lda.fitting import FittedTopics, TopicSettings, fit
 from credo.lda.record import TopicRecord
 from credo.lda.tokens import Tokeniser
-from credo.lda.trends import GroupShares, shares_by
+from credo.lda.trends import GroupShares, date_column, shares_by
 from credo.numerics.arrays import Flags, Floats, Seed, frozen, generator, whole_number
 from credo.numerics.keywords import require_names
 from credo.numerics.threads import using_threads
@@ -148,7 +149,7 @@ class TopicModel(Saveable, Summarised):
         Empty documents do not count.
         """
         corpus = _held(self._corpus, "by=") if new is None else self._read(new, text)
-        groups, documents, shares = self._grouped(by, period, None if new is None else corpus)
+        groups, documents, shares, _ = self._grouped(by, period, None if new is None else corpus)
         columns = {"documents": documents.astype(np.int64), **_topic_columns(shares)}
         kind = corpus.source.rows.kind if corpus.source.rows else "polars"
         return frame_like(kind, {"by_" * (groups.name in columns) + groups.name: groups} | columns)
@@ -229,11 +230,29 @@ class TopicModel(Saveable, Summarised):
 
         return figures_of(self._view(stability))
 
-    def report(self, path: PathLike, stability: Sequence[float] | Floats | None = None) -> None:
-        """Write one HTML page that works offline. It quotes the example documents."""
+    def report(
+        self,
+        path: PathLike,
+        stability: Sequence[float] | Floats | None = None,
+        *,
+        documents: int | None = None,
+        by: str | None = None,
+        period: str | None = None,
+    ) -> None:
+        """Write one HTML page that works offline, and quotes ``documents`` examples of each topic.
+
+        It shows the shares ``by`` a column, which by default is the table's first of dates.
+        """
         from credo.lda.report import write_report
 
-        write_report(self._view(stability), path)
+        count = ranking.usual_examples(self.k) if documents is None else documents
+        examples = self.top_documents(count) if whole_number("documents", count, 0) else []
+        view = replace(self._view(stability), excerpts=self._excerpts_of(examples))
+        if by is None and self._corpus:
+            by = date_column(self._corpus.source.rows, self.column)
+        if by is None and period is not None:
+            raise ParameterError("period= is for dates, and these documents have none.")
+        write_report(view, examples, None if by is None else self._grouped(by, period), path)
 
     def plot(
         self,
@@ -269,8 +288,13 @@ class TopicModel(Saveable, Summarised):
 
     @cached_property
     def _excerpts(self) -> dict[int, Excerpt]:
-        rows = {row for rows in self.top_documents(ranking.EXAMPLES) for row in rows}
-        return self._corpus.excerpts(sorted(rows)) if self._corpus else {}
+        return self._excerpts_of(self.top_documents(1)) if self._corpus else {}
+
+    def _excerpts_of(self, examples: list[list[int]]) -> dict[int, Excerpt]:
+        rows = sorted({row for rows in examples for row in rows})
+        if self._corpus:
+            return self._corpus.excerpts(rows)
+        return {row: self._excerpts[row] for row in rows if row in self._excerpts}
 
     def _view(self, stability: Sequence[float] | Floats | None) -> "ranking.TopicView":
         if stability is not None and np.shape(stability) != (self.k,):
@@ -285,7 +309,8 @@ class TopicModel(Saveable, Summarised):
     def _detached(self) -> Self:
         """A copy that holds what it shows of its documents, and not the documents."""
         twin = copy.copy(self)
-        twin._coherence, twin._excerpts, twin._corpus = self._coherence, self._excerpts, None
+        twin._excerpts = self._excerpts_of(self.top_documents(ranking.usual_examples(self.k)))
+        twin._coherence, twin._corpus = self._coherence, None
         return twin
 
     def _fields(self) -> dict[str, Any]:

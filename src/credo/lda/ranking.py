@@ -9,7 +9,6 @@ from credo.lda.record import TopicRecord
 from credo.lda.scores import best_in_rows
 from credo.numerics.arrays import Floats
 
-EXAMPLES = 3
 LIFT_WEIGHT = 0.4
 """Words rank by log p(word | topic) − this × log p(word): Sievert and Shirley's relevance."""
 
@@ -22,6 +21,11 @@ class TopicView:
     coherence: Floats
     excerpts: dict[int, Excerpt]
     stability: Floats | None
+
+
+def usual_examples(k: int) -> int:
+    """How many documents a report quotes for each of ``k`` topics."""
+    return min(max(1000 // k, 3), 20)
 
 
 def word_chances(record: TopicRecord) -> Floats:

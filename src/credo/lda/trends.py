@@ -1,13 +1,15 @@
 """The mean topic shares of documents, over time or by any column."""
 
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
+from credo.data.chunks.base import Chunks
 from credo.data.columns import Numbers
 from credo.data.table import Table
-from credo.errors import ParameterError, quoted, require_choice
+from credo.errors import DataError, ParameterError, quoted, require_choice
 from credo.numerics.arrays import Floats
 
 _PERIODS = {"hour": "1h", "day": "1d", "week": "1w", "month": "1mo", "quarter": "1q", "year": "1y"}
@@ -20,6 +22,22 @@ class GroupShares(NamedTuple):
     groups: pl.Series
     documents: Floats
     shares: Floats
+    period: str | None
+
+
+def date_column(rows: Chunks[Table] | None, text: str | None) -> str | None:
+    """The first column of dates that are not all the same, if there is one."""
+    names = [name for name in rows.names if name != rows.find(text or "")] if rows else []
+    if not rows or not names:
+        return None
+    table = rows.only(names).to_table()
+    for name in names:
+        with suppress(DataError):  # A column that nobody asked for need not be readable.
+            column = table.column(name)
+            days = column.values if isinstance(column, Numbers) and column.dated else None
+            if days is not None and np.nanmin(days) < np.nanmax(days):
+                return name
+    return None
 
 
 def shares_by(
@@ -28,7 +46,7 @@ def shares_by(
     """Rows that lack a group come last. A group whose documents have no weight is left out."""
     column = table.column(by)
     if isinstance(column, Numbers) and column.dated:
-        keys = _periods(column.values, period)
+        keys, period = _periods(column.values, period)
     elif period is not None:
         raise ParameterError(f"period= is for dates, and {quoted([by])} holds none. Leave it out.")
     elif isinstance(column, Numbers):
@@ -46,11 +64,12 @@ def shares_by(
     documents = np.bincount(codes, weights, len(groups)).astype(np.float64)
     sums = np.array([np.bincount(codes, weights * own, len(groups)) for own in shares.T]).T
     groups = groups.cast(pl.String) if groups.dtype == pl.Enum else groups
-    return GroupShares(groups.alias(table.find(by) or by), documents, sums / documents[:, None])
+    groups = groups.alias(table.find(by) or by)
+    return GroupShares(groups, documents, sums / documents[:, None], period)
 
 
-def _periods(days: Floats, period: str | None) -> pl.Series:
-    """By default, the shortest that gives few periods, with enough documents in each."""
+def _periods(days: Floats, period: str | None) -> tuple[pl.Series, str]:
+    """Each day's start of a period. By default that is the shortest with enough documents."""
     moments = (
         pl.Series((days * 864e5).round(), nan_to_null=True).cast(pl.Int64).cast(pl.Datetime("ms"))
     )
@@ -60,4 +79,4 @@ def _periods(days: Floats, period: str | None) -> pl.Series:
     for name in list(_PERIODS)[1:] if period is None else [period]:
         if (starts := moments.dt.truncate(_PERIODS[name])).n_unique() <= most:
             break
-    return starts if name == "hour" else starts.dt.date()
+    return starts if name == "hour" else starts.dt.date(), name

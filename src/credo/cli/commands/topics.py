@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -75,6 +76,9 @@ def command(
         Path | None, option(None, "Give the shares under this saved model, and fit nothing.")
     ] = None,
     report: Annotated[Path | None, option(None, "Write an HTML report.")] = None,
+    documents: Annotated[
+        int | None, option("N", "Documents that the report quotes for each topic [default: 20].")
+    ] = None,
     output: Annotated[
         Path | None,
         option(None, "Write each document's shares, as CSV or Parquet.", "-o", "--output"),
@@ -119,6 +123,8 @@ def command(
         )
     if keep and output is None and model is None:
         raise ParameterError("--keep adds columns to the file of shares. Name that with -o.")
+    if documents is not None and (report is None or documents < 0):
+        raise ParameterError("--documents takes a count, from 0 up, and goes with --report.")
     with using_threads(threads):
         if model is not None:
             if (
@@ -133,18 +139,18 @@ def command(
             shares = saved.shares_by(by, new, period=period) if by else saved.shares(new, keep=keep)
             write_table(shares, output)
             return
-        ks, documents = _numbers(k or "10"), _read(source, reading, text, label, weights=weights)
+        ks, texts = _numbers(k or "10"), _read(source, reading, text, label, weights=weights)
         if by:  # A wrong name should not have to wait for the fit.
-            documents.table("--by").column(by)
+            texts.table("--by").column(by)
         elif keep:
-            documents.table("--keep")
+            texts.table("--keep")
         if isinstance(ks, int):
-            choice, fitted = None, credo.topics(documents, ks, rng=seed, **options)
+            choice, fitted = None, credo.topics(texts, ks, rng=seed, **options)
         else:
-            choice = credo.choose_k(documents, ks, rng=seed, **options)
+            choice = credo.choose_k(texts, ks, rng=seed, **options)
             fitted = choice.model
-        if reading.scheduler is not None and (by or keep or stability is not None):
-            fitted = fitted.with_documents(documents)
+        if reading.scheduler is not None and (by or keep or report or stability is not None):
+            fitted = fitted.with_documents(texts)
         steadiness = None if stability is None else fitted.stability(stability, rng=seed)
         grouped = fitted.shares_by(by, period=period) if by else None
         if as_json:
@@ -165,7 +171,12 @@ def command(
             (save, fitted.save),
             (output, lambda path: write_table(grouped if by else fitted.shares(keep=keep), path)),
             (plot, lambda path: save_plot(fitted.plot(by=by, period=period), path)),
-            (report, lambda path: fitted.report(path, steadiness)),
+            (
+                report,
+                partial(
+                    fitted.report, stability=steadiness, documents=documents, by=by, period=period
+                ),
+            ),
         ]
         for path, write in writers:
             if path is not None:
