@@ -102,6 +102,14 @@ def test_sigma_shape_and_a_group_sd():
     assert_near_the_mle("y ~ (1 | g)", table, ["sd(Intercept|g)"], ["map"], family="gamma")
 
 
+def test_the_sd_of_a_varying_slope_on_a_skewed_column():
+    rng = np.random.default_rng(0)
+    x, g = rng.lognormal(0, 3, 3000), np.arange(3000) % 30
+    table = {"x": x, "g": g, "y": x * rng.normal(0, 1, 30)[g] + rng.logistic(size=3000) > 0}
+    fit = credo.regress("y ~ 0 + (0 + x | g)", table, method="map")
+    assert fit.coef["sd(x|g)"] == pytest.approx(1, abs=0.4)
+
+
 def test_many_levels_do_not_drag_their_baseline():
     rng = np.random.default_rng(0)
     g = np.arange(40 * 60) % 40
@@ -114,6 +122,9 @@ def test_separated_and_tiny_tables_keep_their_priors():
     for rows in (6, 20, 2000):
         x = rng.normal(size=rows)
         assert not credo.regress("y ~ x", {"x": x, "y": x > 0}, method="map").plan.widths
+    g = np.arange(60) % 10
+    fit = credo.regress("y ~ (1 | g)", {"g": g, "y": g % 5}, family="ordinal-probit", rng=0)
+    assert not fit.plan.widths
     for family in worlds.ALL * 3:
         x, (truth, _) = rng.normal(size=15), worlds.draw_truth(family, rng)
         table = {"x": x, "z": rng.normal(size=15), "y": worlds.draw_outcome(family, truth, x, rng)}

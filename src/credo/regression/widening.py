@@ -161,7 +161,7 @@ def _widen(
 
     collinear = np.isin(at, context.collinear)
     widths = np.where(pulls.positive & (pulls.own < MOST_PULL / 5), 1.0, _NEAR)
-    far = np.where(pulls.continuous & ~collinear, _FAR, widths)
+    far = np.where((pulls.continuous | pulls.positive) & ~collinear & (widths > 1), _FAR, widths)
     if not (reference := under(far)[1] or under(far := widths)[1]):
         return priors, fit
     there = free = _Pulls(priors, reference)
@@ -169,7 +169,8 @@ def _widen(
     known = (there.shares < 1) | ((there.scores > 0.1) & (there.shares < 0.005 * far**2))
     known |= (there.scores > _CLEAR) & (far == _FAR)
     shared = collinear & pulls.continuous  # Only their sum is known, but that may be far out.
-    known = np.where(there.positive, there.scores > _KNOWN, known | shared)
+    within = there.best_widths(0 * there.sds) < far / 8  # An sd is not, if groups separate.
+    known = np.where(there.positive, (there.scores > _KNOWN) & within, known | shared)
     if (far[~known] > 1).any():
         if not (reference := under(np.where(known, far, 1.0))[1]):
             return priors, fit
@@ -186,7 +187,7 @@ def _widen(
         ratio = 2 * trust * (reference.loglik - other.loglik)
         return bool(gaps.max(initial=0.0) > MOST_PULL or ratio > allowed)
 
-    suspect = ((scores > 1) & (there.own > _STAGES[0][1])).any()
+    suspect = ((scores > (1 if known.all() else 3)) & (there.own > _STAGES[0][1])).any()
     if not fault(fit, expected + 8 * math.sqrt(expected) if suspect else math.inf):
         return priors, fit
     best = there.best_widths(np.where(shared, 0.0, there.sds))
