@@ -90,6 +90,13 @@ MAKERS = {type(each).__name__: lambda each=each: each for each in DISTRIBUTIONS}
     "Belief-linear": lambda: credo.Belief("linear").update(ROWS, column="y", x=["x"]),
     "Description": lambda: credo.describe(ROWS, column="count"),
     "Estimate": _estimate(credo.Normal, "y"),
+    "Estimate-function": lambda: credo.estimate(
+        lambda a, k, x: credo.Normal(a * np.sin(k * x), 2),
+        ROWS,
+        column="y",
+        priors={"a": credo.Normal(0, 3), "k": {1: 0.5, 2: 0.5}},
+        rng=0,
+    ),
     "Estimate-mle": _estimate(credo.NegativeBinomial, "count", method="mle"),
     "GaussianProcess": lambda: credo.GaussianProcess().fit("day", "y", data=ROWS),
     "ProbabilityTable": lambda: credo.ProbabilityTable.from_data(ROWS, ["won", "site"]),

@@ -29,7 +29,7 @@ def scalar_families():
     for module in pkgutil.walk_packages(package.__path__, "credo.distributions."):
         for value in vars(importlib.import_module(module.name)).values():
             named = isinstance(value, type) and issubclass(value, Parametric) and value.parameters
-            taken = named and value.__name__ in credo.__all__ and value.__name__ != "Laplace"
+            taken = named and value.__name__ in credo.__all__
             if taken and value.__module__ == module.name:
                 yield value
 
@@ -38,7 +38,7 @@ SCALARS = [
     family(**{name: VALUES.get(name, 2.0) for name in family.parameters})
     for family in scalar_families()
 ]
-SMOOTH = [each for each in SCALARS if not isinstance(each, credo.Uniform)]
+SMOOTH = [each for each in SCALARS if not isinstance(each, credo.Uniform | credo.Laplace)]
 
 
 def each_of(members):

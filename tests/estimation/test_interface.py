@@ -122,7 +122,7 @@ REFUSED = [
     (credo.Normal, X, {"sd": 1, "priors": {"precision": FLAT}}, "each settles the other"),
     (credo.Normal, X, {"mean": 0, "sd": 1}, "Every parameter is fixed"),
     (credo.Normal, X, {"priors": credo.NormalInverseGamma(0, 1, 1, 1)}, "credo.Belief"),
-    (credo.Normal, X, {"priors": {"sd": credo.Poisson(1)}}, "continuous"),
+    (credo.Normal, X, {"priors": {"sd": credo.Poisson(1)}}, "sd must be positive"),
     (credo.Normal, X, {"priors": {"sd": credo.Uniform(-2, -1)}}, "has no probability"),
     (credo.Normal, X, {"priors": {"sd": credo.HalfNormal(1)}, "method": "mle"}, "uses no prior"),
     (credo.Normal, X, {"columns": ["x"]}, "takes column="),

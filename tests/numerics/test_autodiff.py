@@ -87,7 +87,7 @@ def test_a_term_in_brackets_stays_whole():
 
 
 def test_what_cannot_be_traced_is_named():
-    with pytest.raises(TypeError, match="arctan"):
-        np.arctan(X)
+    with pytest.raises(TypeError, match="arccos"):
+        np.arccos(X)
     with pytest.raises(TypeError, match="where"):
         max(X, Y)

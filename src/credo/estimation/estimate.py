@@ -1,8 +1,9 @@
 """Estimate a distribution's parameters, and say how well they are known."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,16 +11,21 @@ import numpy as np
 from credo.data.frames import kind_of
 from credo.distributions.core.base import Distribution
 from credo.distributions.core.family import Parametric
+from credo.distributions.core.univariate import Univariate
 from credo.errors import LimitError, ParameterError, quoted, require_choice
+from credo.estimation.enumeration import enumerated, split_discrete
+from credo.estimation.evidence import evidence
+from credo.estimation.functions import OwnModel
 from credo.estimation.independent_rows import IndependentRows
-from credo.estimation.priors import complete
+from credo.estimation.priors import NamedPriors, complete
 from credo.estimation.result import Estimate
 from credo.estimation.scalars import scalar_rows
 from credo.estimation.solve import solve
+from credo.inference.evidence import Evidence
 from credo.inference.hmc.sampler import Effort
 from credo.inference.priors import Prior, checked_priors
 from credo.inference.results import METHODS
-from credo.numerics.arrays import Seed, checked_seed, generator, tails
+from credo.numerics.arrays import Floats, Seed, checked_seed, generator, tails
 from credo.numerics.threads import serial_blas, using_threads
 from credo.statistics.dataset import Observations
 
@@ -35,6 +41,7 @@ def estimate(
     *,
     method: str = "posterior",
     priors: Any = None,
+    start: Mapping[str, float] | None = None,
     column: str | None = None,
     columns: Sequence[str] | None = None,
     prob: float = 0.95,
@@ -50,6 +57,10 @@ def estimate(
     ``known`` parameters. ``method`` is posterior, map or mle. ``priors`` maps parameter names to
     distributions, or to numbers that fix them. The others get weak defaults, which are printed.
 
+    ``family`` may be a function of named parameters that returns a distribution, written with
+    NumPy. An argument that is a keyword here, has a default or names a column of the table ``x`` is
+    data. Each parameter needs a prior, but under "mle". ``start`` guides the search.
+
     ``prob`` is the probability in each printed interval. A posterior has at least ``draws``
     draws, and ``effort`` multiplies the work that may be spent on passing its checks.
 
@@ -61,41 +72,103 @@ def estimate(
     >>> estimate(credo.Gamma, waits, priors={"shape": credo.Uniform(0, 5)}, rng=0).diagnostics.ok
     True
     """
-    _require_family(family)
+    own = callable(family) and not isinstance(family, type)
+    if not own:
+        _require_family(family, start, known)
+    require_choice("method", method, METHODS)
+    tails(prob)
+    plan, rng = Effort.checked(effort, draws), checked_seed(rng)
+    known = {name: value for name, value in known.items() if value is not None}
+    with using_threads(threads), np.errstate(all="ignore"):
+        if own:
+            data = OwnModel.read(family, x, weights, column, known, start)
+        else:
+            data = _read(family, x, weights, column, columns)
+        task = _Task(family, data, {} if own else known, method, plan)
+        fit = task.solve(priors, generator(rng))
+    return replace(
+        fit,
+        prob=float(prob),
+        family=fit.layout.title,
+        _data=data if isinstance(data, Observations) else None,
+        _model=data if own else None,
+        _library=kind_of(x),
+        _null=task.evidence,
+        _again=partial(task.reweighted, fit.priors),
+    )
+
+
+@dataclass(frozen=True)
+class _Task:
+    """A family or a function with its ``data``, which can be fitted under any priors."""
+
+    family: Any
+    data: Any
+    known: dict[str, Any]
+    method: str
+    effort: Effort
+
+    def solve(self, priors: Any, rng: np.random.Generator) -> Estimate:
+        if not isinstance(self.data, OwnModel) and self.family.__name__ in _SHARES:
+            return _of_shares(
+                self.family, self.data, self.known, priors, self.method, self.effort, rng
+            )
+        rows, completed, discrete = self._posed(priors)
+        with serial_blas():
+            if discrete:
+                return enumerated(rows, completed, discrete, self.effort, rng)
+            return solve(rows, completed, self.method, self.effort, rng)
+
+    @np.errstate(all="ignore")
+    def evidence(self, priors: Mapping[str, Prior], rng: np.random.Generator) -> Evidence:
+        rows, completed, discrete = self._posed(priors)
+        if not discrete:
+            return evidence(rows, completed, self.effort, rng)
+        found = enumerated(rows, completed, discrete, self.effort, rng)._evidence
+        assert found is not None
+        return found(rng)
+
+    def reweighted(self, priors: Mapping[str, Prior], x: Floats, weights: Floats) -> Estimate:
+        data: Any = self.data
+        if isinstance(data, OwnModel):
+            data = replace(data, outcome=data.outcome._replace(weights=weights))
+        else:
+            data = Observations.read(x, weights)
+        return replace(self, data=data).solve(priors, generator(0))
+
+    def _posed(self, priors: Any) -> tuple[IndependentRows, NamedPriors, dict[str, Univariate]]:
+        """The likelihood and all its priors, with each that is discrete fixed and listed apart."""
+        if isinstance(priors, Distribution):
+            raise ParameterError(
+                "priors maps each parameter's name to its own prior. For a conjugate prior on "
+                "them all, use credo.Belief with prior=."
+            )
+        priors, discrete = split_discrete(priors, self.method)
+        given = checked_priors(priors, self.method)
+        if isinstance(self.data, OwnModel):
+            rows = self.data.rows(given)
+        else:
+            known = {
+                key: v for key, v in self.known.items() if not np.array_equal(v, given.get(key, ""))
+            }
+            rows = _rows(self.family, self.data, known, given, self.method)
+        if rows.weight > MOST_WEIGHT:
+            raise LimitError(
+                f"The weights sum to {rows.weight:.3g}, and above {MOST_WEIGHT:.0e} rounding "
+                "hides the uncertainty. Weights count as repeated rows: scale them down."
+            )
+        return rows, complete(rows, given, self.method), discrete
+
+
+def _require_family(family: Any, start: object, known: Mapping[str, Any]) -> None:
     for keyword in known:
         keywords = ["weights", *(estimate.__kwdefaults__ or ())]
         if nearest := get_close_matches(keyword, keywords, 1, 0.8):
             raise ParameterError(
                 f'estimate has no keyword "{keyword}". Did you mean "{nearest[0]}"?'
             )
-    require_choice("method", method, METHODS)
-    tails(prob)
-    plan, rng = Effort.checked(effort, draws), checked_seed(rng)
-    known = {name: value for name, value in known.items() if value is not None}
-    with using_threads(threads), np.errstate(all="ignore"):
-        data = _read(family, x, weights, column, columns)
-        if family.__name__ in _SHARES:
-            fit = _of_shares(family, data, known, priors, method, plan, rng)
-        elif isinstance(priors, Distribution):
-            raise ParameterError(
-                f"priors maps each parameter's name to its own prior. For a conjugate prior "
-                f"on them all, use credo.Belief(credo.{family.__name__}, prior=...)."
-            )
-        else:
-            given = checked_priors(priors, method)
-            rows = _rows(family, data, known, given, method)
-            if rows.weight > MOST_WEIGHT:
-                raise LimitError(
-                    f"The weights sum to {rows.weight:.3g}, and above {MOST_WEIGHT:.0e} rounding "
-                    "hides the uncertainty. Weights count as repeated rows: scale them down."
-                )
-            with serial_blas():
-                fit = solve(rows, complete(rows, given, method), method, plan, generator(rng))
-    data = data if isinstance(data, Observations) else None
-    return replace(fit, prob=float(prob), family=family.__name__, _data=data, _library=kind_of(x))
-
-
-def _require_family(family: Any) -> None:
+    if start is not None:
+        raise ParameterError("start= is for a function of your own. A family finds its own start.")
     if isinstance(family, Distribution):
         name = type(family).__name__
         raise ParameterError(
@@ -107,11 +180,9 @@ def _require_family(family: Any) -> None:
         shown = getattr(family, "__name__", None) or repr(family)[:60]
         raise ParameterError(
             "The first argument is a family that can be fitted, as in estimate(credo.Gamma, x), "
-            f"not {shown}."
+            f"or a function that returns a distribution, not {shown}."
         )
-    # Differences cannot measure the curvature of a Laplace's likelihood, which has corners.
-    smooth = issubclass(family, Parametric) and family.__name__ != "Laplace"
-    if not (smooth or family.__name__ in _SHARES + _VECTORS):
+    if not (issubclass(family, Parametric) or family.__name__ in _SHARES + _VECTORS):
         raise ParameterError(
             f"estimate does not take {family.__name__}. Its fit gives the maximum likelihood, and "
             "credo.Belief the exact posterior under a conjugate prior, where there is one."
@@ -153,7 +224,7 @@ def _of_shares(
     priors: Any,
     method: str,
     effort: Effort,
-    rng: Seed,
+    rng: np.random.Generator,
 ) -> Estimate:
     from credo.estimation.shares import CategoryTotals
 
@@ -167,5 +238,5 @@ def _of_shares(
         counts = CategoryTotals.of_rows(data[0], data[1], known)
     alpha, completed = counts.prior(priors, method)
     if method == "posterior":
-        return counts.posterior(alpha, completed, effort.draws, generator(rng))
+        return counts.posterior(alpha, completed, effort.draws, rng)
     return counts.point_estimate(method, alpha, completed)

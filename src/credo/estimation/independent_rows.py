@@ -13,8 +13,10 @@ from credo.distributions.core.domains import Interval
 from credo.distributions.core.univariate import Univariate
 from credo.errors import FitError
 from credo.estimation.layout import Layout
+from credo.estimation.traced import TracedLikelihood
 from credo.inference.parameters import ParameterBlock
 from credo.numerics.arrays import Floats
+from credo.numerics.optimize.objective import Expansion
 
 LEVELS_OFF = "the likelihood levels off towards infinity"
 _TINY, _HUGE = 1e-300, 1e300
@@ -48,6 +50,8 @@ class IndependentRows:
     """The same rows, with more parameters fixed."""
     score: Callable[[Floats], Floats] | None = None
     """The gradient of ``log_likelihood``, where parameters are too many for differences."""
+    traced: TracedLikelihood | None = None
+    """The same with exact derivatives, which then take the place of differences."""
     improper: Callable[[set[str]], str] = lambda flat: ""
     """Why the posterior's total is infinite when these priors are flat, if it surely is."""
     starts: Sequence[Start] = ()
@@ -82,9 +86,18 @@ class IndependentRows:
         return self.log_likelihood(self._offsets(values))
 
     def gradient(self, values: Floats) -> tuple[Floats, Floats]:
-        assert self.score is not None
         offsets = self._offsets(values)
+        if self.traced:
+            value, score = self.traced.gradient(offsets)
+            return value, score * (self._scaling[0] / self.traced.unit)
+        assert self.score is not None
         return self.log_likelihood(offsets), self.score(offsets) * self._scaling[0]
+
+    def expand(self, values: Floats) -> Expansion:
+        assert self.traced is not None
+        value, score, curvature = self.traced.expand(self._offsets(values[:, None])[:, 0])
+        units = self._scaling[0, :, 0] / self.traced.unit
+        return Expansion(value, score * units, curvature.stretched(units))
 
     def fitted(self) -> Distribution | None:
         """``best``, with an error raised."""

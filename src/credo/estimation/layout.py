@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import combinations
 from typing import Any
 
@@ -31,6 +31,10 @@ class Layout:
     names: tuple[str, ...]
     known: Mapping[str, Any] = field(default_factory=dict)
     vector: str = ""
+
+    @property
+    def title(self) -> str:
+        return str(getattr(self.family, "__name__", "").replace("<lambda>", "") or "the function")
 
     def member(self, values: Any) -> Any:
         """The distribution at ``values``, whose first axis runs over the names."""
@@ -74,3 +78,12 @@ class JointLayout(Layout):
         correlations = member.cov / np.outer(member.sd, member.sd)
         pairs = correlations[np.triu_indices(len(correlations), 1)]
         return np.concatenate([member.mean, member.sd, pairs])
+
+
+class FunctionLayout(Layout):
+    """The ``family`` is a function of the user's own, and ``known`` holds its other arguments."""
+
+    def given(self, known: Mapping[str, Any]) -> "FunctionLayout":
+        """The same with other data, as copies that later changes to the user's do not reach."""
+        arrays = {key: np.array(value) for key, value in known.items() if np.ndim(value)}
+        return replace(self, known={**self.known, **known, **arrays})

@@ -1,6 +1,6 @@
 """An estimate as a row of panels."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,7 +9,8 @@ from credo.display.plots import BAND_OPACITY, COLOURS, GREY, new_figure, styled
 from credo.display.summary import harmless
 from credo.distributions.continuous.flat import Flat
 from credo.distributions.core.univariate_display import PLOTTED_VALUES, Histogram, draw
-from credo.estimation.layout import Layout
+from credo.estimation.functions import OwnModel
+from credo.estimation.layout import FunctionLayout, Layout
 from credo.inference.fitted import Fitted
 from credo.inference.priors import Prior
 from credo.inference.profile import Profile
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-_BAND_DRAWS, _MOST_BARS = 400, 30
+_BAND_DRAWS, _MOST_BARS, _MOST_ACROSS = 400, 30, 4
 _ROOT_FALLS = np.linspace(0.12, 2.0, 12)
 
 
@@ -31,6 +32,7 @@ def plot(
     priors: Mapping[str, Prior],
     data: Observations | None,
     title: str,
+    curve: "Callable[[Axes], None] | None",
 ) -> "Figure":
     free = [name for name in fit.coef if not isinstance(priors.get(name), float)]
     with styled():
@@ -40,10 +42,15 @@ def plot(
             _intervals(figure.subplots(), fit, names, title)
             return figure
         # With its own number of trials in each row, the data have no one distribution.
-        fitted = not member.batch_shape
-        figure = new_figure((3.4 * (len(free) + fitted), 3.2))
-        panels = list(figure.subplots(1, max(len(free) + fitted, 1), squeeze=False)[0])
-        if fitted:
+        fitted = bool(curve) if isinstance(layout, FunctionLayout) else not member.batch_shape
+        lines = -(-(count := max(len(free) + fitted, 1)) // _MOST_ACROSS)
+        across = -(-count // lines)
+        figure = new_figure((3.4 * across, 3.2 * lines))
+        panels = [figure.add_subplot(lines, across, 1 + at) for at in range(count)]
+        if curve:
+            curve(ax := panels.pop(0))
+            ax.set_title(harmless(title))
+        elif fitted:
             _over_data(ax := panels.pop(0), fit, layout, member, data)
             ax.set(title=title, xlabel="x" if data is None else harmless(data.name))
         for ax, name in zip(panels, free, strict=False):
@@ -54,6 +61,24 @@ def plot(
             else:
                 _intervals(ax, fit, (name,), title)
     return figure
+
+
+def draw_curve(model: OwnModel, predict: Callable[..., Any], prob: float, ax: "Axes") -> None:
+    """The fitted mean and its band along the function's one column, or else along itself."""
+    columns, y = model.columns(), model.outcome.x
+    x: Any
+    name, x = next(iter(columns.items())) if len(columns) == 1 else ("fitted mean", None)
+    if name in model.layout.known:
+        grid = np.linspace(np.min(x), np.max(x), 200)
+        found = predict(model.layout.given({name: grid}), len(grid))
+    else:
+        found = predict(model.layout, len(y))
+        grid = x = found[0] if x is None else x
+    mean, low, high = found[:, order := np.argsort(grid)]
+    ax.fill_between(grid[order], low, high, color=COLOURS[0], alpha=BAND_OPACITY, linewidth=0)
+    ax.plot(grid[order], mean, color=COLOURS[0])
+    ax.plot(x, y, "o", color=GREY, markersize=3, rasterized=len(y) > 2000)
+    ax.set(xlabel=harmless(name), ylabel=f"outcome, and its mean's {100 * prob:.4g}% band")
 
 
 def _over_data(
@@ -82,6 +107,14 @@ def _shade(ax: "Axes", fit: Fitted, name: str, title: str) -> None:
 
 def _posterior(ax: "Axes", fit: Fitted, name: str, prior: Prior) -> None:
     draws = fit.draws[name].ravel()
+    if getattr(prior, "discrete", False):
+        values, counts = np.unique(draws, return_counts=True)
+        ax.vlines(values, 0, counts / len(draws), color=COLOURS[0])
+        ax.plot(values, counts / len(draws), "o", markersize=4, label="posterior")
+        ax.plot(values, prior.pdf(values), "_", color=COLOURS[1], label="prior")
+        ax.set(title="Posterior", xlabel=name, ylim=(0, None))
+        ax.legend(fontsize="small")
+        return
     low, high = np.quantile(draws, [0.001, 0.995])
     edges = np.linspace(low, high, 41)
     heights = np.histogram(draws, edges)[0] / len(draws) / np.diff(edges)

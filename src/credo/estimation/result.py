@@ -1,31 +1,35 @@
 """What ``credo.estimate`` returns."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from credo.data.frames import frame_like
 from credo.display.summary import Block, Summary, Table, number
 from credo.distributions.core.base import Distribution
-from credo.distributions.derived.mixture import Mixture
-from credo.estimation.layout import JointLayout, Layout
-from credo.estimation.plot import plot
+from credo.distributions.multivariate.categorical import Categorical
+from credo.errors import CredoError, ParameterError, require_choice
+from credo.estimation.functions import OwnModel
+from credo.estimation.layout import FunctionLayout, JointLayout, Layout, require_known
+from credo.estimation.plot import draw_curve, plot
+from credo.estimation.predictions import CrossValidation, cross_validate, predictions, predictive
 from credo.estimation.priors import NamedPriors
 from credo.inference.answer import Answer
+from credo.inference.evidence import BayesFactor, Evidence
 from credo.inference.fitted import Fitted
 from credo.inference.priors import Prior, brief
 from credo.inference.profile import Profile
 from credo.inference.results import METHODS, ByName
-from credo.numerics.arrays import Floats, Integers, tails
+from credo.numerics.arrays import Floats, Integers, Seed, generator, tails
 from credo.statistics.dataset import Observations
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-MOST_ROWS = 30
-_PREDICTIVE_DRAWS = 256
+MOST_ROWS, _MOST_VALUES = 30, 8
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -46,6 +50,14 @@ class Estimate(Fitted):
     _data: Observations | None = None
     _library: str = "polars"
     family: str = ""
+    probabilities: Mapping[str, Categorical] = field(default_factory=dict)
+    """The posterior of each parameter that has a discrete prior."""
+    _evidence: Callable[[np.random.Generator], Evidence] | None = None
+    _null: Callable[[Mapping[str, Prior], np.random.Generator], Evidence] | None = None
+    """The evidence under other priors."""
+    _again: Callable[[Floats, Floats], "Estimate"] | None = None
+    """The same fit, to these values with these weights."""
+    _model: OwnModel | None = None
 
     @cached_property
     def priors(self) -> ByName[Prior]:
@@ -92,13 +104,146 @@ class Estimate(Fitted):
             from credo.distributions.multivariate.dirichlet_multinomial import DirichletMultinomial
 
             return DirichletMultinomial(alpha=exact.alpha, **self.layout.known)
-        return Mixture([*map(self.layout.member, _spread_out(self.printed).T.tolist())])
+        return predictive(self._own().layout if self._is_own else self.layout, self.printed)
+
+    @property
+    def _is_own(self) -> bool:
+        return isinstance(self.layout, FunctionLayout)
+
+    def _own(self) -> OwnModel:
+        if self._model is None:
+            raise ParameterError(
+                "A loaded fit holds no function and no rows, so it cannot predict. Fit it again."
+                if self._is_own
+                else "This is for a function of your own. For a family, use predictive."
+            )
+        return self._model
+
+    @np.errstate(all="ignore")
+    def predict(
+        self,
+        new: Any = None,
+        /,
+        *,
+        interval: str = "mean",
+        prob: float | None = None,
+        **arrays: Any,
+    ) -> Any:
+        """A function's ``mean`` for each row, with ``lower`` and ``upper`` bounds.
+
+        The rows are those that were fitted, those of the table ``new``, or ``arrays`` for the
+        function's arguments. The ``interval`` is for the "mean", or for a new "outcome".
+        """
+        require_choice("interval", interval, ["mean", "outcome"])
+        layout, complete, table = self._own().at(new, arrays, self.printed[:, 0, 0].tolist())
+        figures = np.full((3, len(complete)), np.nan)
+        if rows := int(complete.sum()):
+            figures[:, complete] = self._predicted(layout, rows, interval == "outcome", prob)
+        columns = dict(zip(("mean", "lower", "upper"), figures, strict=True))
+        return frame_like(self._library, columns) if table is None else table.answer(columns)
+
+    def _predicted(
+        self, layout: Layout, rows: int, outcome: bool = False, prob: float | None = None
+    ) -> Floats:
+        best = None if self.method == "posterior" else [*self.coef.values()]
+        return predictions(
+            layout, self.printed, best, rows, outcome, self.prob if prob is None else prob
+        )
+
+    def _require_posterior(self, what: str) -> Callable[..., "Estimate"]:
+        if self.method != "posterior" or self._again is None:
+            raise ParameterError(
+                f"{what} needs a posterior and its rows, so not a point estimate or a loaded fit. "
+                "Fit it again with the default method."
+            )
+        return self._again
+
+    @np.errstate(all="ignore")
+    def evidence(self, *, rng: Seed = 0) -> Evidence:
+        """The probability of the data, averaged over the priors, which must be proper."""
+        self._require_posterior("The evidence")
+        assert self._evidence is not None
+        return replace(self._evidence(generator(rng)), formula=self.family)
+
+    def bayes_factor(
+        self,
+        rival: "Estimate | Mapping[str, float] | None" = None,
+        /,
+        *,
+        rng: Seed = 0,
+        **fixed: float,
+    ) -> BayesFactor:
+        """This model's evidence over that of a ``rival`` fit to the same data, or of a point null.
+
+        The null has some parameters ``fixed``, and the others keep their priors.
+
+        >>> import credo
+        >>> coin = credo.estimate(credo.Binomial, [9], n=10, priors={"p": credo.Beta(1, 1)}, rng=0)
+        >>> round(float(coin.bayes_factor(p=0.5)))
+        9
+        """
+        mine = self.evidence(rng=rng)
+        if isinstance(rival, Estimate) and not fixed:
+            if self._outcome_sums() != rival._outcome_sums():
+                raise ParameterError("A Bayes factor compares two fits to the same values.")
+            theirs = rival.evidence(rng=rng)
+            if theirs.formula == mine.formula:
+                mine, theirs = (
+                    replace(mine, formula="this fit"),
+                    replace(theirs, formula="its rival"),
+                )
+            return BayesFactor(mine, theirs)
+        if not (isinstance(rival, Mapping | None) and (fixed := {**(rival or {}), **fixed})):
+            example = f"{self._names[0]}=0"
+            raise ParameterError(f"Give another fit, or the null's values, as in {example}.")
+        if self.layout.vector == "p":
+            raise ParameterError("For shares, compare evidence() with the null's own logpdf.")
+        require_known(self.family, fixed, self._names)
+        assert self._null is not None
+        null = self._null({**self.priors, **fixed}, generator(rng))
+        stated = ", ".join(f"{name} = {value:g}" for name, value in fixed.items())
+        return BayesFactor(replace(mine, formula="the alternative"), replace(null, formula=stated))
+
+    @np.errstate(all="ignore")
+    def loo(self) -> CrossValidation:
+        """Leave-one-out cross-validation: how well the model predicts each row from the others."""
+        again = self._require_posterior("Cross-validation")
+        x, weights = self._outcome()
+
+        def refit(weights: Floats) -> Floats | None:
+            try:
+                fit = again(x, weights)
+            except CredoError:
+                return None
+            return fit.printed if fit.diagnostics.ok else None
+
+        return cross_validate(self.layout, self.printed, x, weights, refit)
+
+    def _outcome(self) -> tuple[Floats, Floats]:
+        """Each row's value and weight."""
+        if self._model is not None:
+            return self._model.outcome.x, self._model.outcome.counts
+        if self._data is None:
+            raise ParameterError(f"This needs one number for each row, which {self.family} lacks.")
+        x, weights = self._data.reduce(
+            lambda rows: np.array([rows.x, rows.counts]), lambda a, b: np.hstack([a, b])
+        )
+        return x, weights
+
+    def _outcome_sums(self) -> list[str]:
+        """Figures that two fits to the same values share."""
+        if self._model is None and self._data is None:
+            return [f"{self._weight:.9g}"]
+        x, weights = self._outcome()
+        return [f"{weights @ abs(x) ** power:.9g}" for power in (0, 0.5, 1)]
 
     def _prior_text(self, name: str) -> str:
         prior = self.priors.get(name)
         if prior is None or isinstance(prior, float):
             return "" if prior is None else f"fixed at {prior:.15g}"
         widened = ", widened" * (name in self._priors.widened)
+        if isinstance(prior, Categorical):
+            return f"{len(prior.p):,} values"
         return brief(prior) + widened + " *" * (name in self._priors.defaults)
 
     def _prior_texts(self, positions: list[int]) -> list[str]:
@@ -126,11 +271,17 @@ class Estimate(Fitted):
         left_out = {listed[-1]: len(self.shown) - len(listed)}
         table = self._parameter_table(self.prob if prob is None else prob, listed, left_out)
         blocks: list[Block] = [Table((), facts, labels=2), table]
+        for name, own in self.probabilities.items():
+            likely = np.sort(np.argsort(-own.p)[:_MOST_VALUES])
+            cells = [(f"{own._numbers[at]:.6g}", number(own.p[at])) for at in likely]
+            blocks.append(Table((name, "probability"), cells, labels=0))
         if self._priors.defaults:
             wider = " It was widened where the data outgrew it." * bool(self._priors.widened)
             blocks.append(f"* Default prior: weak, and in the data's own units.{wider}")
         blocks += [f"Note: {note}" for note in self.notes]
-        return Summary(f"{self.family} distribution", [*blocks, self._verdict()])
+        kind = type(self.distribution).__name__
+        title = f"{kind} model: {self.family}" if self._is_own else f"{self.family} distribution"
+        return Summary(title, [*blocks, self._verdict()])
 
     def record(self) -> dict[str, Any]:
         """The summary as plain data."""
@@ -140,17 +291,29 @@ class Estimate(Fitted):
 
     def plot(self) -> "Figure":
         """The fit over its data, and each parameter's posterior or profile likelihood."""
-        return plot(self, self.layout, self.distribution, self.priors, self._data, self.family)
+        curve = (
+            partial(draw_curve, self._model, self._predicted, self.prob) if self._model else None
+        )
+        return plot(
+            self, self.layout, self.distribution, self.priors, self._data, self.family, curve
+        )
 
     def _fields(self) -> dict[str, Any]:
         # A profile needs the rows, so the printed intervals go with the estimate.
         ends = [] if self.method == "posterior" else [*map(self.interval, self._names)]
+        layout, own = self.layout, self._is_own
         return {
             "family": self.family,
             "method": self.method,
             "prob": self.prob,
             "intervals": np.array(ends),
-            "layout": {key: value for key, value in vars(self.layout).items() if key != "family"},
+            "layout": {
+                "names": layout.names,
+                "known": {} if own else layout.known,
+                "vector": layout.vector,
+            },
+            "own": own,
+            "probabilities": dict(self.probabilities),
             "distribution": self.distribution,
             "priors": self._priors,
             "weight": self._weight,
@@ -164,6 +327,8 @@ class Estimate(Fitted):
         names, member = tuple(map(str, saved["names"])), fields["distribution"]
         # Only a posterior's layout makes members, and its distribution is never a limit.
         kind = JointLayout if family == "MultivariateNormal" else Layout
+        kind = FunctionLayout if fields.get("own") else kind
+        discrete = dict(fields.get("probabilities", {}))
         layout = kind(type(member), names, dict(saved["known"]), str(saved["vector"]))
         answer = Answer.from_fields(fields["answer"], len(names), method)
         by_name, *marked = fields["priors"]
@@ -171,6 +336,7 @@ class Estimate(Fitted):
         sound = (
             isinstance(member, Distribution)
             and all(isinstance(prior, Distribution | float) for prior in by_name.values())
+            and all(isinstance(each, Categorical) for each in discrete.values())
             and (answer.posterior is None or answer.posterior.alpha.shape == (len(names),))
             and fields["intervals"].shape == ((0,) if method == "posterior" else (len(names), 2))
         )
@@ -178,7 +344,17 @@ class Estimate(Fitted):
             raise ValueError("its estimates do not match its parameters")
         tails(prob := float(fields["prob"]))
         weight = float(fields["weight"])
-        fit = cls(method, answer, layout, member, priors, weight, prob=prob, family=family)
+        fit = cls(
+            method,
+            answer,
+            layout,
+            member,
+            priors,
+            weight,
+            prob=prob,
+            family=family,
+            probabilities=discrete,
+        )
         for name, (low, high) in zip(names, fields["intervals"].tolist(), strict=False):
             fit._profiled[name, prob] = low, high
         return fit
@@ -195,16 +371,3 @@ def _from_format_1(fields: Mapping[str, Any]) -> dict[str, Any]:
     else:
         answer |= {"centred": draws, "moments": np.stack([values, errors])}
     return {**fields, **old, "answer": answer | {"posterior": old["exact"]}}
-
-
-def _spread_out(draws: Floats) -> Floats:
-    """The middle draw of each of 256 equal cells, which stand for them all better than any 256."""
-    values = draws.reshape(len(draws), -1)
-    varying = values[np.ptp(values, axis=1) > 0]
-    cells = [np.arange(values.shape[1])]
-    for level in range(_PREDICTIVE_DRAWS.bit_length()):
-        key = varying[level % len(varying)]
-        cells = [cell[key[cell].argsort()] for cell in cells]
-        if len(cells) < _PREDICTIVE_DRAWS:
-            cells = [half for cell in cells for half in np.array_split(cell, 2)]
-    return values[:, [cell[len(cell) // 2] for cell in cells]]

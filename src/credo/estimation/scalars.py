@@ -29,8 +29,10 @@ from credo.estimation.independent_rows import (
 from credo.estimation.layout import Layout
 from credo.estimation.priors import WIDTH, location_prior, require_fit, scale_prior
 from credo.estimation.summaries import Divergence, Tallied, Width, summed
+from credo.estimation.traced import TracedLikelihood
 from credo.inference.parameters import ParameterBlock
 from credo.numerics.arrays import Floats
+from credo.numerics.autodiff.graph import symbol
 from credo.statistics.dataset import Observations
 from credo.statistics.moments import Tally
 
@@ -91,6 +93,7 @@ class _Column:
 
     def rows(self) -> IndependentRows:
         family, weight = self.layout.family, self.data.moments.weight
+        traced = self._traced()
         return IndependentRows(
             layout=self.layout,
             blocks=self._blocks,
@@ -98,7 +101,8 @@ class _Column:
             weight=weight,
             note=self.data.note,
             best=self.fitted,
-            log_likelihood=self._summary,
+            log_likelihood=traced.values if traced else self._summary,
+            traced=traced,
             cost=self._summary.cost,
             loglik=self._loglik,
             default_prior=self._default_prior,
@@ -210,7 +214,7 @@ class _Column:
         family = self.layout.family
         # Bins in x cannot follow a density that depends on log x near 0.
         exact = family.discrete or family.observable is POSITIVE
-        exact = exact or self._kind in {*_EXPONENTIAL_FAMILIES, "Uniform"}
+        exact = exact or self._kind in {*_EXPONENTIAL_FAMILIES, "Uniform", "Laplace"}
         if exact or self.bins is None or isinstance(self.fitted, FitError):
             return None
         core = self._scale * math.sqrt(min(self._typical.get("df", 1.0), 1.0))
@@ -232,6 +236,14 @@ class _Column:
             offsets = layout.values(self._reference) - [block.origin for block in self._blocks]
             return Divergence(layout, layout.member(offsets.tolist()), moments.weight)
         return Tallied(layout, *self._condensed) if self._condensed else self._tallied
+
+    def _traced(self) -> TracedLikelihood | None:
+        """Differences cannot measure the curvature of a Laplace's likelihood, which has corners."""
+        if self._kind != "Laplace":
+            return None
+        names, rows = self.layout.names, self._tallied
+        member = self.layout.member([*map(symbol, names)])
+        return TracedLikelihood(member, names, rows.values, rows.weights, self._scale)
 
     def _refined(self, offsets: Floats) -> IndependentRows | None:
         if self._condensed is None:

@@ -1,4 +1,4 @@
-"""The modes of independent rows times their priors, with derivatives by finite differences."""
+"""The modes of independent rows times their priors."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -10,7 +10,7 @@ import numpy as np
 from credo.distributions.core.univariate import Univariate
 from credo.errors import FitError, quoted
 from credo.estimation.independent_rows import IndependentRows, Start
-from credo.estimation.pieces import components, pieces
+from credo.estimation.pieces import components, halved, pieces
 from credo.inference.fit import Optimum, Readout, maximise
 from credo.inference.log_posterior import LogPosterior
 from credo.inference.parameters import Parameters
@@ -19,11 +19,13 @@ from credo.inference.priors import Prior
 from credo.numerics.arrays import Floats
 from credo.numerics.linalg.matrices import identity
 from credo.numerics.optimize.differences import Differenced
+from credo.numerics.optimize.evolution import simplex_maximum
 from credo.numerics.optimize.modes import differ
-from credo.numerics.optimize.newton import Mode, positive_factor
-from credo.numerics.optimize.objective import Continued
+from credo.numerics.optimize.newton import Ending, Mode, positive_factor
+from credo.numerics.optimize.objective import Expansion
 
-_TIE = 1e-3
+_TIE, _MOST_CONDITION = 1e-3, 1e6
+_MOST_HALVED, _MOST_STAGES = 3, 8
 
 
 class RowsPosterior(LogPosterior):
@@ -40,7 +42,7 @@ class RowsPosterior(LogPosterior):
         log_share: float = 0.0,
         axes: Floats | None = None,
     ) -> None:
-        super().__init__(rows, parameters, jacobian)  # type: ignore[arg-type]
+        super().__init__(rows, parameters, jacobian)
         self.rows, self._log_share, self.enough = rows, log_share, 1e-13 * rows.weight
         size = len(parameters.free)
         self._axes = np.eye(size) / math.sqrt(1 + rows.weight) if axes is None else axes
@@ -51,7 +53,7 @@ class RowsPosterior(LogPosterior):
 
     @property
     def cost(self) -> float:
-        return self.rows.cost * (2 if self.rows.score else 1 + len(self._axes))
+        return self.rows.cost * (2 if self.rows.score or self.rows.traced else 1 + len(self._axes))
 
     @cached_property
     def _differenced(self) -> Differenced:
@@ -70,10 +72,13 @@ class RowsPosterior(LogPosterior):
         return self._whole(values), gradient
 
     def gradient(self, points: Floats) -> tuple[Floats, Floats]:
-        return self._differenced.gradient(points)
+        return (self._exact_gradient if self.rows.traced else self._differenced.gradient)(points)
 
-    def expand(self, point: Floats) -> Continued:
-        return self._differenced.expand(point)
+    def expand(self, point: Floats) -> Expansion:
+        if not self.rows.traced:
+            return self._differenced.expand(point)
+        value, gradient, curvature = super().expand(point)
+        return Expansion(float(self._whole(np.array(value))), gradient, curvature)
 
 
 class _NonCentred(RowsPosterior):
@@ -87,9 +92,8 @@ class _NonCentred(RowsPosterior):
         blocks = target.parameters.blocks[-2:]
         free = not any(isinstance(block.prior, float) for block in blocks)
         unbounded = blocks[0].range == (-math.inf, math.inf)
-        return (
-            target.jacobian and free and not target.rows.score and unbounded and blocks[-1].low == 0
-        )
+        differenced = not (target.rows.score or target.rows.traced)
+        return target.jacobian and free and differenced and unbounded and blocks[-1].low == 0
 
     def _centred(self, points: Floats) -> tuple[Floats, Floats]:
         scale = self.parameters.constrain(points)[-1]
@@ -126,7 +130,9 @@ def find_optima(
     for log_share, own in pieces(blocks, jacobian):
         target = RowsPosterior(rows, Parameters(own), jacobian, log_share)
         end = _maximise(target, starts[0]) if known is None else _at(target, known)
-        if end.mode.ending != "converged" and rows.fallback:
+        if end.mode.ending == "failed" and rows.traced:
+            end = _along_valley(target, end)
+        elif end.mode.ending != "converged" and rows.fallback:
             end = _maximise(target, rows.fallback)
         elif end.mode.ending != "converged" and _NonCentred.suits(target):
             end = _maximise(target := _NonCentred(rows, target.parameters, True, log_share), {})
@@ -139,7 +145,11 @@ def find_optima(
         found += ends
     first = found[0]
     found.sort(key=lambda each: -each.mode.value - _TIE * (each is first))
-    return [each for each in found if each.mode.ending == "converged"] or [first]
+    converged = [each for each in found if each.mode.ending == "converged"]
+    # A function's far modes are no answer while the search from its best start is still rising.
+    if rows.traced and converged and first.mode.value > converged[0].mode.value + _TIE:
+        return [first]
+    return converged or [first]
 
 
 def _repeats(new: Optimum, old: Optimum) -> bool:
@@ -153,14 +163,59 @@ def _maximise(target: RowsPosterior, changes: Start) -> Optimum:
     chosen = parameters.from_natural(np.array([*map(changes.get, rows.layout.names, rows.typical)]))
     inside = parameters.point(chosen, margin=min(0.1, 1 / rows.weight))
     [optimum] = maximise(target, parameters.values(inside[:, None]).T)
+    if rows.traced and rows.traced.cornered and len(optimum.mode.point):
+        optimum = _at_corner(optimum)
     mode = optimum.mode
-    if optimum.loose.any():
+    if optimum.loose.any() or (rows.traced and _is_ridge(mode)):
         mode = replace(mode, ending="failed")
     elif not len(mode.point) and mode.value == math.inf:  # It is at a pole of its prior.
         mode = replace(mode, ending="converged")
     if target.jacobian:  # Chains take their differences along the mode's own axes.
         return Optimum(target.over(parameters, mode.factor.unwhiten(np.eye(len(inside)))), mode)
     return Optimum(optimum.target, mode)
+
+
+def _is_ridge(mode: Mode) -> bool:
+    """Whether some parameters trade off so exactly that only rounding gives them a maximum."""
+    if mode.ending != "converged" or not len(mode.point):
+        return False
+    root = mode.factor.unwhiten(np.eye(len(mode.point))) / mode.sds[:, None]
+    return not (np.isfinite(root).all() and np.linalg.cond(root) < _MOST_CONDITION)
+
+
+def _along_valley(target: RowsPosterior, end: Optimum) -> Optimum:
+    """Carry on a search that is crawling along a curved valley.
+
+    A free noise scale makes the curvature indefinite there, and steps are far longer without it.
+    """
+    parameters, names = target.parameters, target.rows.layout.names
+    scales = parameters.free[parameters.bounds.which].tolist()
+    for _ in range(_MOST_STAGES if 0 < len(scales) < len(parameters.free) else 0):
+        held = target.over(parameters.pinning({at: end.values[at] for at in scales}))
+        there = natural(maximise(held, [end.values])[0])
+        last, end = end, _maximise(target, dict(zip(names, there.tolist(), strict=True)))
+        if end.mode.ending != "failed" or not end.mode.value > last.mode.value + _TIE:
+            break
+    return end
+
+
+def _at_corner(near: Optimum) -> Optimum:
+    """Newton's method stops short of a maximum that is a corner, and a simplex reaches it."""
+    target, mode = near.target, near.mode
+
+    def placed(white: Floats) -> Floats:
+        return mode.point[:, None] + mode.factor.unwhiten(white[:, None])
+
+    if not np.isfinite(mode.value + mode.sds).all():
+        return near
+    white = simplex_maximum(lambda at: target.values(placed(at))[0], len(mode.point))
+    if white is None:
+        return Optimum(target, replace(mode, ending="failed"))
+    here = target.expand(point := placed(white)[:, 0])
+    factor, damped = positive_factor(here.curvature)
+    return Optimum(
+        target, Mode(point, here.value, factor, "failed" if damped else "converged", 0 * point)
+    )
 
 
 def _at(target: RowsPosterior, known: Floats) -> Optimum:
@@ -173,8 +228,10 @@ def _at(target: RowsPosterior, known: Floats) -> Optimum:
         target = target.over(parameters := parameters.pinning(pinned))
     here = target.expand(point := parameters.point(values))
     factor, damped = positive_factor(here.curvature)
-    ending = "failed" if damped else "converged"
-    return Optimum(target, Mode(point, here.value, factor, ending, 0 * point, here.nearby))  # type: ignore[arg-type]
+    ending: Ending = "failed" if damped else "converged"
+    return Optimum(
+        target, Mode(point, here.value, factor, ending, 0 * point, getattr(here, "nearby", None))
+    )
 
 
 def _prior_starts(target: RowsPosterior, first: Optimum) -> Iterator[Start]:
@@ -194,6 +251,35 @@ def _prior_starts(target: RowsPosterior, first: Optimum) -> Iterator[Start]:
         yield from ({name: value} for name, value in doubters.items())
 
 
+def halves(
+    rows: IndependentRows, priors: Mapping[str, Prior], optima: Sequence[Optimum]
+) -> list[list[Optimum]]:
+    """The pieces that narrow, heavy-tailed priors are drawn in, if there are any."""
+    errors = {block.name: float(block.unit) / math.sqrt(rows.weight) for block in rows.blocks}
+    cut = {name: halved(prior, errors[name]) for name, prior in priors.items()}
+    count = sum(cut[name] is not prior for name, prior in priors.items())
+    if not 0 < count <= _MOST_HALVED:
+        return []
+    starts = [dict(zip(rows.layout.names, natural(each), strict=True)) for each in optima]
+    return by_piece(find_optima(rows, cut, True, starts=starts))
+
+
+def by_piece(optima: Sequence[Optimum]) -> list[list[Optimum]]:
+    """Those that share their priors and ranges together, in the order of their highest."""
+    pieces: dict[int, list[Optimum]] = {}
+    for optimum in optima:
+        pieces.setdefault(id(optimum.target.parameters.blocks), []).append(optimum)
+    return [*pieces.values()]
+
+
+def log_constant(rows: IndependentRows, optimum: Optimum) -> float:
+    """What a piece's integral lacks: the likelihood's constant, and the blocks' units."""
+    units = sum(math.log(block.unit) for block in rows.blocks if block.name not in rows.fixed)
+    top = natural(optimum)
+    partial = rows.log_likelihood(top[:, None] - rows.origins)[0]
+    return float(rows.loglik(rows.layout.member(top)) - partial + units)
+
+
 def no_mode(rows: IndependentRows, method: str, end: Optimum) -> FitError:
     """The error for a search that found no top, which names the parameter that went furthest."""
     parameters, what = end.target.parameters, "likelihood" if method == "mle" else "posterior"
@@ -202,7 +288,14 @@ def no_mode(rows: IndependentRows, method: str, end: Optimum) -> FitError:
     start = parameters.point(parameters.from_natural(rows.typical))
     moved[parameters.free] = np.nan_to_num(abs(end.mode.point - start))
     name, value = rows.layout.names[moved.argmax()], natural(end)[moved.argmax()]
+    if rows.traced and not end.mode.value > -math.inf:
+        return FitError(
+            "No values of the parameters were found at which the data are possible. Check the "
+            "function and the priors, or give a start=."
+        )
     return FitError(
         f"The {what} has {lack}: the density was still level or rising as {quoted([name])} reached "
         f"{value:.3g}. Give that a firmer prior, fix it, or add rows."
+        + " A better start= may help."
+        * bool(rows.traced)
     )

@@ -22,6 +22,7 @@ from credo.estimation.priors import NamedPriors
 from credo.estimation.result import Estimate
 from credo.inference.answer import Answer
 from credo.inference.diagnostics.verdict import Diagnostics
+from credo.inference.evidence import Evidence
 from credo.inference.profile import LikelihoodRatio, Profile
 from credo.numerics.arrays import Floats
 from credo.numerics.optimize.roots import invert
@@ -162,4 +163,21 @@ class CategoryTotals(Profile):
         draws = np.moveaxis(exact.sample((each, _CHAINS), rng), -1, 0)
         moments, member = np.array([exact.mean, exact.sd]), self.layout.member(exact.mean)
         answer = Answer(draws, _EXACT, (self.note,), moments=moments, posterior=exact)
-        return Estimate("posterior", answer, self.layout, member, priors, self.weight)
+        # Bayes' rule at any one point gives the evidence.
+        at = exact.mean
+        value = (
+            self.totals @ np.log(at)
+            + self.constant
+            + Dirichlet(alpha).logpdf(at)
+            - exact.logpdf(at)
+        )
+        found = Evidence("", float(value), 0.0, bool(priors.defaults), _EXACT)
+        return Estimate(
+            "posterior",
+            answer,
+            self.layout,
+            member,
+            priors,
+            self.weight,
+            _evidence=lambda rng: found,
+        )

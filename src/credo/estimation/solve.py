@@ -1,6 +1,5 @@
 """From independent rows and their priors to an estimate, by any method."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -10,12 +9,14 @@ import numpy as np
 
 from credo.distributions.core.univariate import Univariate
 from credo.errors import FitError, ParameterError, quoted
+from credo.estimation.evidence import evidence
 from credo.estimation.independent_rows import IndependentRows
-from credo.estimation.pieces import Overlay, halved
+from credo.estimation.layout import FunctionLayout
+from credo.estimation.pieces import Overlay
 from credo.estimation.priors import NamedPriors, own_priors
 from credo.estimation.profile import RowsProfile, UniformProfile
 from credo.estimation.result import Estimate
-from credo.estimation.search import find_optima, natural, no_mode, readout_of
+from credo.estimation.search import by_piece, find_optima, halves, natural, no_mode, readout_of
 from credo.estimation.widening import widened
 from credo.inference.answer import Answer
 from credo.inference.engine import sample_posterior
@@ -25,7 +26,6 @@ from credo.inference.prior_checks import conflicts
 from credo.inference.results import mean_and_sd, quantiles
 
 _NEGLIGIBLE = 7.0
-_MOST_HALVED = 3
 
 
 def solve(
@@ -45,10 +45,10 @@ def solve(
         priors, optima = wider, find_optima(rows, wider.by_name, sampled)
     parameters, own = optima[0].target.parameters, own_priors(rows, priors)
     readout = readout_of(optima[0])._replace(priors=own)
-    if len(_by_piece(optima)) == 1:
+    if len(by_piece(optima)) == 1:
         optima = with_prior_modes(optima, readout)
-    by_piece = _by_piece(optima)
-    if sampled and len(to_draw := _halves(rows, priors, optima) or by_piece) > 1:
+    pieces = by_piece(optima)
+    if sampled and len(to_draw := halves(rows, priors.by_name, optima) or pieces) > 1:
         overlay = Overlay(to_draw)
         keep = partial(overlay.natural, rng)
         answer = sample_posterior(
@@ -57,7 +57,7 @@ def solve(
         answer = with_tails_checked(answer, optima, readout)
     else:
         answer = fit(optima, readout, partial(no_mode, rows, method), rng, effort, "rejection")
-    near = [each for each in by_piece[0] if each.mode.value >= optima[0].mode.value - _NEGLIGIBLE]
+    near = [each for each in pieces[0] if each.mode.value >= optima[0].mode.value - _NEGLIGIBLE]
     answer = replace(answer, notes=(rows.note, second_mode(near, readout), *_conflicts(rows, own)))
 
     if sampled:
@@ -73,7 +73,10 @@ def solve(
     # Means keep a vector's constraints. Medians keep the ratios that tie skewed scalars together.
     central = mean_and_sd(draws)[0] if layout.vector else quantiles(draws.copy(), np.array(0.5))
     central = np.array([*map(rows.fixed.get, layout.names, central)])
-    return Estimate(method, answer, layout, layout.member(central), priors, rows.weight)
+    integral = partial(evidence, rows, priors, effort)
+    return Estimate(
+        method, answer, layout, layout.member(central), priors, rows.weight, _evidence=integral
+    )
 
 
 def _conflicts(rows: IndependentRows, own: dict[int, Univariate]) -> list[str]:
@@ -89,27 +92,6 @@ def _conflicts(rows: IndependentRows, own: dict[int, Univariate]) -> list[str]:
     return conflicts(own, rows.layout.names, natural(bare), errors)
 
 
-def _halves(
-    rows: IndependentRows, priors: NamedPriors, optima: Sequence[Optimum]
-) -> list[list[Optimum]]:
-    """The pieces that narrow, heavy-tailed priors are drawn in, if there are any."""
-    errors = {block.name: float(block.unit) / math.sqrt(rows.weight) for block in rows.blocks}
-    cut = {name: halved(prior, errors[name]) for name, prior in priors.by_name.items()}
-    count = sum(cut[name] is not prior for name, prior in priors.by_name.items())
-    if not 0 < count <= _MOST_HALVED:
-        return []
-    starts = [dict(zip(rows.layout.names, natural(each), strict=True)) for each in optima]
-    return _by_piece(find_optima(rows, cut, True, starts=starts))
-
-
-def _by_piece(optima: Sequence[Optimum]) -> list[list[Optimum]]:
-    """Those that share their priors and ranges together, in the order of their highest."""
-    pieces: dict[int, list[Optimum]] = {}
-    for optimum in optima:
-        pieces.setdefault(id(optimum.target.parameters.blocks), []).append(optimum)
-    return [*pieces.values()]
-
-
 def _point_estimate(
     rows: IndependentRows,
     priors: NamedPriors,
@@ -120,9 +102,13 @@ def _point_estimate(
 ) -> Estimate:
     """``best`` is the family's own fit, where that is the highest."""
     layout, top, pinned = rows.layout, optima[0], [*optima[0].target.parameters.pinned]
-    if best is None:
-        best = layout.member([*map(rows.fixed.get, layout.names, natural(top).tolist())])
-    values, loglik, (note, *others) = layout.values(best), rows.loglik(best), answer.notes
+    found, own = (
+        [*map(rows.fixed.get, layout.names, natural(top).tolist())],
+        isinstance(layout, FunctionLayout),
+    )
+    best = layout.member(found) if best is None else best
+    values = np.array(found) if own else layout.values(best)
+    loglik, (note, *others) = rows.loglik(best), answer.notes
     height = top.mode.value
     if method == "mle" and np.isinf(values[pinned]).any():
         # The limit may belong to another family, where this one's formulas do not reach.
@@ -130,8 +116,8 @@ def _point_estimate(
     if pinned:
         names, verb = quoted([layout.names[j] for j in pinned], 4), "lie" + "s" * (len(pinned) == 1)
         others.insert(0, f"{names} {verb} on a bound, with no standard error. Use the interval.")
-    drawn, notes = values[:, None, None], (note, *others)
+    drawn, notes = answer.drawn if own else values[:, None, None], (note, *others)
     answer = replace(answer, drawn=drawn, estimate=values, loglik=loglik, notes=notes)
-    kind = UniformProfile if layout.family.__name__ == "Uniform" else RowsProfile
+    kind = UniformProfile if layout.title == "Uniform" else RowsProfile
     profile = kind(rows, priors.by_name, optima, height, loglik)
     return Estimate(method, answer, layout, best, priors, rows.weight, profile)

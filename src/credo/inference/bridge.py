@@ -8,7 +8,7 @@ import numpy as np
 
 from credo.inference.answer import Answer
 from credo.inference.diagnostics.verdict import Diagnostics
-from credo.inference.engine import sample_posterior
+from credo.inference.engine import RouteChoice, sample_posterior
 from credo.inference.hmc.sampler import Effort
 from credo.inference.target import Density, log_densities
 from credo.numerics.arrays import Floats
@@ -29,10 +29,14 @@ class Integral(NamedTuple):
 
 
 def log_integral(
-    target: Density, modes: Sequence[Mode], effort: Effort, rng: np.random.Generator
+    target: Density,
+    modes: Sequence[Mode],
+    effort: Effort,
+    rng: np.random.Generator,
+    route: RouteChoice = "auto",
 ) -> tuple[Answer, Integral]:
     """Draws of the coordinates, and the integral of ``target`` over them."""
-    answer = sample_posterior(target, modes, rng, effort=effort)
+    answer = sample_posterior(target, modes, rng, effort=effort, route=route)
     draws, mode = answer.centred, modes[0]
     if answer.diagnostics.route == "gaussian":
         # Its draws have exact moments, which ties the two halves that the bridge needs apart.

@@ -75,6 +75,12 @@ class Parametric(Univariate):
     def _traces(self, x: object) -> bool:
         return any(isinstance(each, Symbolic) for each in (x, *self._terms))
 
+    def cdf(self, x: Value) -> Value:
+        return np.exp(self.logcdf(x)) if self._traces(x) else super().cdf(x)
+
+    def sf(self, x: Value) -> Value:
+        return np.exp(self.logsf(x)) if self._traces(x) else super().sf(x)
+
     def logpdf(self, x: Value) -> Value:
         return self._traced(x) if self._traces(x) else super().logpdf(x)
 

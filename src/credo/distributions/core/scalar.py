@@ -56,7 +56,13 @@ class Scalar(Proper):
         """
         raise ParameterError(f"{type(self).__name__} takes whole values, so it has no derivatives.")
 
+    def _traces(self, x: object) -> bool:
+        """Whether x or a parameter is a symbol, for which ``logpdf`` gives a traced expression."""
+        return isinstance(x, Symbolic)
+
     def _points(self, x: object, name: str = "x") -> Value:
+        if isinstance(x, Symbolic):
+            raise TypeError(f"A {type(self).__name__} has no traced density.")
         points = as_numbers(name, x, DataError)
         if self.batch_shape and points.shape != self.batch_shape:
             try:

@@ -17,7 +17,7 @@ from credo.errors import ParameterError
 from credo.numerics.arrays import Floats, first_fault
 from credo.numerics.elementwise import evaluate
 from credo.numerics.optimize.roots import invert
-from credo.numerics.primitives import Value, anywhere, log
+from credo.numerics.primitives import Symbolic, Value, anywhere, log
 from credo.numerics.special.tails import CDF, log_sum, smaller_tail
 
 
@@ -41,6 +41,9 @@ class Mixture(Compound):
 
     def __init__(self, components: Sequence[Distribution], weights: object = None) -> None:
         parts = _checked_components(components)
+        if isinstance(weights, list | tuple) and any(isinstance(w, Symbolic) for w in weights):
+            self._set(components=parts, weights=list(weights), discrete=parts[0].discrete)
+            return
         super().__init__(np.full(len(parts), 1 / len(parts)) if weights is None else weights)
         totals = self.weights.sum(axis=-1)
         if self.weights.shape[-1] != len(parts):
@@ -143,6 +146,9 @@ class Mixture(Compound):
         return self._average(lambda part: part._expect(f, shape))
 
     def logpdf(self, x: Value) -> Value:
+        if self._traces(x):
+            pairs = zip(self.weights, self.components, strict=True)
+            return reduce(np.logaddexp, (log(share) + part.logpdf(x) for share, part in pairs))
         points = x if self.event_shape else self._points(x)
         return plain(self._log_average(lambda part: part.logpdf(points)))
 

@@ -22,6 +22,7 @@ from credo.numerics.special.tails import (
     LOG_CDF,
     LOG_HALF,
     LOG_SF,
+    log_complement,
     log_sum,
     smaller_tail,
     view_tail,
@@ -64,6 +65,9 @@ class Truncated(Compound):
         base = require_univariate("Truncated", base)
         super().__init__(-math.inf if low is None else low, math.inf if high is None else high)
         require_order(self.low, self.high, strict=not base.discrete)
+        if any(map(base._traces, (self.low, self.high))):
+            self._set(base=base, discrete=base.discrete)
+            return
         if isinstance(base, Truncated) and np.all((self.low < base.high) & (self.high > base.low)):
             super().__init__(np.maximum(self.low, base.low), np.minimum(self.high, base.high))
             base = base.base
@@ -80,6 +84,18 @@ class Truncated(Compound):
 
     def _arguments(self) -> dict[str, Value]:
         return {"base": self.base, "low": self.low, "high": self.high}
+
+    def logpdf(self, x: Value) -> Value:
+        if not self._traces(x):
+            return super().logpdf(x)
+        base, low, high = self.base, self.base._just_below(self.low), self.high
+        if isinstance(high, float) and high == math.inf:
+            mass = base.logsf(low)
+        elif isinstance(low, float) and low == -math.inf:
+            mass = base.logcdf(high)
+        else:
+            mass = base.logcdf(high) + log_complement(base.logcdf(low) - base.logcdf(high))
+        return where((x >= self.low) & (x <= high), base.logpdf(x) - mass, -math.inf)
 
     @derived
     def support(self) -> tuple[Value, Value]:

@@ -21,12 +21,12 @@ Rule: TypeAlias = Callable[..., Value]
 """From an operation's arguments to its partial derivative, or to a tuple with one for each."""
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Node(Symbolic):
     """``function`` of the ``arguments``, or else a symbol or a constant ``number``.
 
     Equal expressions are one object. ``key`` names the expression in every process, and
-    ``symbols`` are those that it depends on.
+    ``symbols`` are those that it depends on. An ``array`` of data is a symbol with its values.
     """
 
     key: str
@@ -35,14 +35,37 @@ class Node(Symbolic):
     arguments: tuple["Node", ...] = ()
     number: float | None = None
     rule: Rule | None = None
+    array: Value = None
+
+    __pandas_priority__ = 5000  # A series leaves its arithmetic with a node to the node.
 
     def apply(self, function: Callable[..., Value], *arguments: Value) -> "Node":
         return apply(function, *arguments)
 
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Value) -> Value:
-        if ufunc not in _UFUNCS or method != "__call__":
-            raise TypeError(f"numpy.{ufunc.__name__} cannot be traced.")
-        return _UFUNCS[ufunc](*map(as_node, inputs))
+    def __array_ufunc__(
+        self, ufunc: np.ufunc, method: str, *inputs: Value, **options: object
+    ) -> Value:
+        if ufunc.__name__ not in _NUMPY or method != "__call__" or options:
+            raise TypeError(
+                f"numpy.{ufunc.__name__} cannot be traced{' in place' * bool(options)}."
+            )
+        return _NUMPY[ufunc.__name__](*map(as_node, inputs))
+
+    def __array_function__(
+        self, function: Callable[..., Value], types: object, inputs: Value, options: Value
+    ) -> Value:
+        if function.__name__ not in _NUMPY or options:
+            raise TypeError(f"numpy.{function.__name__} cannot be traced.")
+        return _NUMPY[function.__name__](*inputs)
+
+    def __array__(self, *options: object, **more: object) -> NoReturn:
+        raise TypeError("numpy.array cannot hold a parameter. Select with numpy.where.")
+
+    def __float__(self) -> NoReturn:
+        raise TypeError("float() and the math module cannot take a parameter.")
+
+    def __repr__(self) -> str:
+        return "<traced>"
 
     def __add__(self, other: Value) -> "Node":
         return _add(self, as_node(other))
@@ -66,9 +89,21 @@ class Node(Symbolic):
     __radd__, __rmul__ = __add__, __mul__
 
     def __pow__(self, power: Value) -> "Node":
-        if isinstance(power, int) and 0 <= power <= 8:
-            return _multiply(self ** (power - 1), self) if power else as_node(1.0)
-        return apply(primitives.exp, power * apply(primitives.log, self))
+        number = as_node(power).number
+        if number is not None and abs(number) <= 64 and number % 0.5 == 0:
+            if number < 0:
+                return 1.0 / self**-number
+            if number == 0.5:
+                return apply(primitives.sqrt, self)
+            if number % 1 == 0:
+                return _multiply(self ** (number - 1), self) if number else as_node(1.0)
+        return apply(primitives.exp, apply(primitives.log, self) * power)
+
+    def __rpow__(self, base: Value) -> "Node":
+        return as_node(base) ** self
+
+    def __pos__(self) -> "Node":
+        return self
 
     def __neg__(self) -> "Node":
         return self.arguments[0] if self.function is operator.neg else apply(operator.neg, self)
@@ -120,6 +155,10 @@ def symbol(name: str) -> Node:
 def as_node(value: Value) -> Node:
     if isinstance(value, Node):
         return value
+    if not isinstance(value, float) and np.ndim(value):
+        array = np.array(value, dtype=float)
+        key = hashlib.blake2b(array.tobytes(), digest_size=12).hexdigest() + str(array.shape)
+        return _NODES.setdefault(key, Node(key, frozenset([key]), array=array))
     number = float(value) + 0.0
     return _NODES.setdefault(key := number.hex(), Node(key, frozenset(), number=number))
 
@@ -135,7 +174,7 @@ def apply(function: Callable[..., Value], *values: Value, rule: Rule | None = No
         return arguments[1 if arguments[0].number else 2]
     if function is primitives.where and arguments[1] is arguments[2]:
         return arguments[1]
-    names = (each.__qualname__ for each in (function, rule) if each)
+    names = (getattr(each, "__qualname__", each.__name__) for each in (function, rule) if each)
     text = " ".join([*names, *(each.key for each in arguments)])
     key = hashlib.blake2b(text.encode(), digest_size=12).hexdigest()
     symbols = frozenset[str]().union(*(each.symbols for each in arguments))
@@ -227,23 +266,52 @@ _RULES: dict[Callable[..., Value], Rule] = {
     primitives.sqrt: lambda x: 0.5 / primitives.sqrt(x),
     primitives.floor: lambda x: 0.0,
     primitives.copysign: lambda x, sign: (primitives.copysign(1.0, x * sign), 0.0),
+    np.sin: np.cos,
+    np.cos: lambda x: -np.sin(x),
+    np.arctan: lambda x: 1.0 / (1.0 + x * x),
+    np.tanh: lambda x: 1.0 - np.tanh(x) ** 2,
+    **dict.fromkeys([operator.lt, operator.le], lambda a, b: (0.0, 0.0)),
 }
 
-_UFUNCS: dict[np.ufunc, Callable[..., Value]] = {
-    np.add: operator.add,
-    np.subtract: operator.sub,
-    np.multiply: operator.mul,
-    np.divide: operator.truediv,
-    np.less: operator.lt,
-    np.less_equal: operator.le,
-    np.greater: operator.gt,
-    np.greater_equal: operator.ge,
-    np.absolute: abs,
+_NUMPY: dict[str, Callable[..., Value]] = {
+    "add": operator.add,
+    "subtract": operator.sub,
+    "multiply": operator.mul,
+    "divide": operator.truediv,
+    "negative": operator.neg,
+    "power": operator.pow,
+    "square": lambda x: x * x,
+    "reciprocal": lambda x: 1.0 / x,
+    "less": operator.lt,
+    "less_equal": operator.le,
+    "greater": operator.gt,
+    "greater_equal": operator.ge,
+    "absolute": abs,
+    "maximum": primitives.at_least,
+    "minimum": primitives.at_most,
+    "clip": lambda x, low, high: np.minimum(
+        np.maximum(x, -np.inf if low is None else low), np.inf if high is None else high
+    ),
+    "where": partial(apply, primitives.where),
+    "hypot": lambda a, b: np.sqrt(a * a + b * b),
+    "log10": lambda x: np.log(x) / np.log(10.0),
+    "log2": lambda x: np.log(x) / np.log(2.0),
+    "logaddexp": lambda a, b: primitives.where(
+        a < b, b + np.log1p(np.exp(a - b)), a + np.log1p(np.exp(b - a))
+    ),
+    "expit": lambda x: 1.0 / (1.0 + np.exp(-x)),
+    "tan": lambda x: np.sin(x) / np.cos(x),
+    "sinh": lambda x: 0.5 * (np.expm1(x) - np.expm1(-x)),
+    "cosh": lambda x: 0.5 * (np.exp(x) + np.exp(-x)),
+    "ndim": lambda x: 0,
+    "shape": lambda x: (),
+    **{name: partial(apply, getattr(np, name)) for name in ("sin", "cos", "arctan", "tanh")},
     **{
-        getattr(np, name): partial(apply, getattr(primitives, name))
+        name: partial(apply, getattr(primitives, name))
         for name in ("exp", "expm1", "log", "log1p", "sqrt", "floor", "copysign")
     },
 }
+"""NumPy's functions, by name. The sine, cosine, arctangent and tanh run on NumPy alone."""
 
 
 def derivative(node: Node, by: Node) -> Node:
