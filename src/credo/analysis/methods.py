@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, TypeAlias
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 import numpy as np
 
@@ -38,11 +39,26 @@ def working(threads: int | None) -> Iterator[None]:
         yield
 
 
+@dataclass(frozen=True, eq=False, repr=False)
 class Regression(FittedRegression):
     """What ``credo.regress`` returns. ``prob`` is the probability in each printed interval.
 
     A loaded model holds no rows, so the methods that need them take them as ``data``.
     """
+
+    anchors: Floats | None = field(default=None, kw_only=True)
+    """Where updates summed up earlier rows, from which later ones work out their error."""
+
+    def _fields(self) -> dict[str, Any]:
+        return super()._fields() | ({} if self.anchors is None else {"anchors": self.anchors})
+
+    @classmethod
+    def _restore(cls, fields: dict[str, Any]) -> Self:
+        fit = super()._restore(fields)
+        if "anchors" not in fields:
+            return fit
+        anchors = np.asarray(fields["anchors"], np.float64)
+        return replace(fit, anchors=anchors.reshape(1 + len(fit.answer.centred), -1))
 
     def _prob(self, prob: float | None) -> float:
         return self.prob if prob is None else prob
@@ -331,7 +347,7 @@ class Regression(FittedRegression):
         from credo.analysis.updating.update import update
 
         with working(threads):
-            return update(self, more, data, weights, rng)
+            return replace(self, **update(self, self.anchors, more, data, weights, rng))
 
     def row_weights(
         self,

@@ -13,12 +13,13 @@ from credo.analysis.plots import label, legend, panels
 from credo.analysis.pointwise import held_out
 from credo.analysis.predictions import settings
 from credo.analysis.result import Result
+from credo.data.chunks.base import Chunks
 from credo.data.frames import frame_like
 from credo.data.table import Table as Rows
 from credo.display.plots import COLOURS, GREY, styled
 from credo.display.summary import Block, Table, cell, number
 from credo.errors import DataError, ParameterError
-from credo.numerics.arrays import Floats, Seed
+from credo.numerics.arrays import Floats, Seed, generator
 from credo.regression.fit import FittedRegression
 from credo.regression.linear import LinearPredictors
 from credo.regression.predict import Predictions
@@ -134,6 +135,17 @@ class Score(Result):
                     ylabel="Times the overall rate",
                 )
         return figure
+
+
+def split(rows: Chunks[Rows], share: float, rng: Seed) -> tuple[Chunks[Rows], Chunks[Rows]]:
+    """The rows to fit, and a random ``share`` to hold out, both in memory."""
+    table = rows.to_table()
+    held = generator(rng).permutation(table.rows) < share * table.rows - 0.5
+    if held.all() or not held.any():
+        raise ParameterError(
+            f"A holdout of {share:g} leaves no row to score or to fit. Give a share such as 0.2."
+        )
+    return Chunks.of(table.take(~held)), Chunks.of(table.take(held))
 
 
 def score(fit: FittedRegression, holdout: Any, prob: float, rng: Seed) -> Score:

@@ -3,18 +3,24 @@
 The Gaussian is the quadratic that best fits the log density at the saved draws. What it leaves,
 δ, is mostly cubic. To first order it acts on the new posterior as a slope E[∇δ], which the same
 draws give, so the Gaussian is tilted by that. The stated error is for what then remains.
+
+Each batch stays in the prior as a quadratic around its *anchor*, the mode when it came. As the mode
+drifts from those, what the quadratics miss adds up, and the new rows' own likelihood measures that.
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 
+from credo.analysis.draws import centre, thinned
 from credo.errors import FitError
 from credo.inference.answer import Answer
 from credo.inference.engine import RouteChoice, sample_posterior
+from credo.inference.log_posterior import LogPosterior
 from credo.inference.target import Quadratic, TargetSum
 from credo.numerics.arrays import Floats, Integers
 from credo.numerics.linalg.curvature import Curvature
@@ -33,7 +39,8 @@ from credo.regression.subsampling.verified import is_out_of_core, subsampled_pos
 MOST_ERROR = 0.1
 """The most that an update may move any mean or sd from that of a fit to all the rows, in sds."""
 
-_MOST_DRAWS = 8192
+_MOST_DRAWS, _MOST_ANCHORS = 8192, 8
+_MARGIN = 1.5  # On the drift, for earlier rows that were not quite like the new ones.
 _NODES, _NODE_WEIGHTS = np.polynomial.hermite_e.hermegauss(9)
 
 
@@ -58,8 +65,13 @@ class _Gaussian(NamedTuple):
     misses: Floats
 
 
-def carried(fit: FittedRegression, problem: Problem, rng: np.random.Generator) -> Answer:
-    """The posterior after the rows of ``problem``, whose ``inherited`` is the error so far."""
+def carried(
+    fit: FittedRegression, anchors: Floats | None, problem: Problem, rng: np.random.Generator
+) -> tuple[Answer, Floats]:
+    """The posterior after the rows of ``problem``, whose ``inherited`` is the error so far.
+
+    ``anchors``, before and after, has a column for each: its rows' weight, then the centred mode.
+    """
     _require_summary(fit)
     layout = ParameterLayout(problem.model, tail_allowed=False)
     rows = LogLikelihood.of(layout, problem.chunks.map(partial(PackedRows.of, layout)))
@@ -73,7 +85,16 @@ def carried(fit: FittedRegression, problem: Problem, rng: np.random.Generator) -
         raise CannotCarry("the new rows are too unlike the earlier ones")
     prior = replace(prior, centre=old.mean + old.root @ _skew_correction(old, first))
     mode = find_mode(TargetSum(context.target(jacobian=False), prior), first.point, max_step)
-    error = _error(fit.answer, old, first, mode, parametrisation)
+    if anchors is None:
+        anchors = np.vstack([[fit.model.design.total_weight], centre(fit)])
+    latest = np.vstack(
+        [[problem.model.design.total_weight], parametrisation.centred(mode.point[:, None])]
+    )
+    points = coordinates_of(parametrisation, np.hstack([anchors[1:], thinned(fit, 16)]))[1]
+    counted = len(anchors.T) - bool(old.misses.any())  # The draws show what the last one misses.
+    shares = anchors[0, :counted] / latest[0]
+    drift = partial(_drift, context.target(jacobian=False), points[:, :counted], shares, mode)
+    error = _error(fit.answer, old, first, mode, parametrisation, drift)
     if not error <= MOST_ERROR:
         raise CannotCarry(
             f"the saved posterior is too far from Gaussian for these rows: means or sds could be "
@@ -93,7 +114,37 @@ def carried(fit: FittedRegression, problem: Problem, rng: np.random.Generator) -
             surrogate=on_subsample if is_out_of_core(rows) else None,
         )
 
-    return replace(sample(context, plan.route), inherited=error)
+    answer = replace(sample(context, plan.route), inherited=error)
+    return answer, np.hstack([_fewer(anchors, answer), latest])
+
+
+def _fewer(anchors: Floats, answer: Answer) -> Floats:
+    """With too many, merge the two neighbours that differ least, by Ward's criterion."""
+    if len(anchors.T) < _MOST_ANCHORS:
+        return anchors
+    weights, sds = anchors[0], answer.centred.std(axis=(1, 2))
+    gaps = ((np.diff(anchors[1:])[sds > 0] / sds[sds > 0, None]) ** 2).sum(axis=0)
+    at = int(np.argmin(gaps / (1 / weights[1:] + 1 / weights[:-1])))
+    pair, merged = anchors[:, at : at + 2], np.delete(anchors, at + 1, axis=1)
+    merged[:, at] = pair[0].sum(), *np.average(pair[1:], axis=1, weights=pair[0])
+    return merged
+
+
+def _drift(rows: LogPosterior, anchors: Floats, shares: Floats, mode: Mode, lines: Floats) -> float:
+    """The most that a mean moves, in sds, or an sd changes, by the quadratics' remainders.
+
+    The rows of each anchor are taken to be like its one of ``shares`` times the new ``rows``.
+    """
+    here, means, sds = rows.expand(mode.point), np.zeros(len(lines.T)), np.zeros(len(lines.T))
+    for point, share in zip(anchors.T.copy(), shares, strict=True):
+        there = rows.expand(point)
+        means += (
+            share
+            * (here.gradient - there.gradient + there.curvature @ (mode.point - point))
+            @ lines
+        )
+        sds += share * (lines * (here.curvature @ lines - there.curvature @ lines)).sum(axis=0) / 2
+    return float(np.max(abs(np.append(means, sds))))
 
 
 def _require_summary(fit: FittedRegression) -> None:
@@ -144,7 +195,12 @@ def _skew_correction(old: _Gaussian, mode: Mode) -> Floats:
 
 
 def _error(
-    answer: Answer, old: _Gaussian, first: Mode, mode: Mode, parametrisation: Parametrisation
+    answer: Answer,
+    old: _Gaussian,
+    first: Mode,
+    mode: Mode,
+    parametrisation: Parametrisation,
+    drift: Callable[[Floats], float],
 ) -> float:
     """How many sds any printed mean or sd may lie from that of a fit to all the rows."""
     size = len(old.mean)
@@ -165,9 +221,10 @@ def _error(
     growth = 1 + max(float(move @ move) / size - 2, 0.0)
     # In trials against full fits, about a third of the correction was left over.
     in_means = math.hypot(0.75 * corrected, growth * math.hypot(lasting, earlier))
+    lines = mode.factor.unwhiten((changes[sds > 0, 1:] / sds[sds > 0, None]).T)
+    in_means = float(np.maximum(in_means, _MARGIN * drift(lines)))
     if not old.misses.any():
         return in_means
-    lines = mode.factor.unwhiten((changes[sds > 0, 1:] / sds[sds > 0, None]).T)
     stretch = _stretch(old, mode, lines, np.flatnonzero(sds > 0), parametrisation)
     # In such trials, higher terms added up to as much again.
     return max(in_means, math.hypot(2 * stretch, earlier))

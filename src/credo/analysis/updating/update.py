@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -18,20 +18,26 @@ from credo.data.table import Table
 from credo.errors import DataError, FitError, ParameterError
 from credo.formula.learn.counts import RowCounts
 from credo.inference.answer import Answer
-from credo.numerics.arrays import Seed, generator
+from credo.numerics.arrays import Floats, Seed, generator
 from credo.numerics.keywords import require_names
 from credo.regression.fit import FittedRegression
 from credo.regression.model import Model
 from credo.regression.solve import solve
 from credo.statistics.reading import read_weights, repeated
 
-Fit = TypeVar("Fit", bound=FittedRegression)
-
 # Up to so many rows, in so many tables, fitting those at hand again costs little.
 _MOST_REFITTED, _MOST_PARTS = 100_000, 16
 
 
-def update(fit: Fit, more: Any, data: Any, weights: str | None, rng: Seed) -> Fit:
+def update(
+    fit: FittedRegression,
+    anchors: Floats | None,
+    more: Any,
+    data: Any,
+    weights: str | None,
+    rng: Seed,
+) -> dict[str, Any]:
+    """The fields of the fit that change."""
     if fit.model.is_survey:
         raise ParameterError(
             "A survey's weights and clusters describe one whole sample, so rows cannot be added. "
@@ -51,8 +57,9 @@ def update(fit: Fit, more: Any, data: Any, weights: str | None, rng: Seed) -> Fi
     cheap = every and len(every.parts) <= _MOST_PARTS and model.design.rows_used <= _MOST_REFITTED
     if data is None and not cheap:
         try:
-            answer = _from_posterior(fit, new, added, random)
-            return replace(fit, model=recounted(model, counts), answer=answer, _tables=every)
+            answer, anchors = _from_posterior(fit, anchors, new, added, random)
+            model = recounted(model, counts)
+            return {"model": model, "answer": answer, "_tables": every, "anchors": anchors}
         except CannotCarry as cause:
             if every is None:
                 raise FitError(
@@ -65,12 +72,16 @@ def update(fit: Fit, more: Any, data: Any, weights: str | None, rng: Seed) -> Fi
     answer = solve(problem_of(model, cases_of(model, every)), fit.plan, random)
     note = f"Updated with {added.used:,} more rows, by fitting all the rows with the first priors."
     answer = replace(answer, notes=(*answer.notes, note), inherited=0.0)
-    return replace(fit, model=model, answer=answer, _tables=every)
+    return {"model": model, "answer": answer, "_tables": every, "anchors": None}
 
 
 def _from_posterior(
-    fit: FittedRegression, new: Chunks[Table], added: RowCounts, rng: np.random.Generator
-) -> Answer:
+    fit: FittedRegression,
+    anchors: Floats | None,
+    new: Chunks[Table],
+    added: RowCounts,
+    rng: np.random.Generator,
+) -> tuple[Answer, Floats | None]:
     if fit.model.covariances:  # Before the new rows are read, as they may bring new groups.
         raise CannotCarry("a posterior with group effects is far from Gaussian")
     model = recounted(fit.model, added)
@@ -79,15 +90,15 @@ def _from_posterior(
         answer = solve(problem, replace(fit.plan, conjugate=fit.posterior), rng)
         evidence = fit.answer.log_evidence + answer.log_evidence
         note = f"Updated with {added.used:,} more rows, exactly."
-        return replace(answer, notes=(note,), inherited=0.0, log_evidence=evidence)
-    answer = carried(fit, problem, rng)
+        return replace(answer, notes=(note,), inherited=0.0, log_evidence=evidence), None
+    answer, anchors = carried(fit, anchors, problem, rng)
     error = max(answer.inherited or 0, 0.01)
     note = (
         f"Updated with {added.used:,} more rows, with a Gaussian approximation of the earlier "
         f"posterior as the prior. Means are within about {error:.2f} sd of those from all the "
         f"rows, and sds within about {error:.0%}, beside Monte Carlo error."
     )
-    return replace(answer, notes=(note,))
+    return replace(answer, notes=(note,)), anchors
 
 
 def _weighed(model: Model, weights: str, table: Table) -> Table:
