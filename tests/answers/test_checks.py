@@ -1,4 +1,7 @@
+import re
+
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import special, stats
 
@@ -76,6 +79,49 @@ def test_the_prior_check_fires_on_priors_in_the_wrong_units(priors, simulate):
         "prior predictive"
         in credo.regress("y ~ a", simulate("normal"), priors=priors).check().fired
     )
+
+
+def test_advice_can_be_followed(simulate):
+    rng, data = np.random.default_rng(0), simulate("normal", 600)
+    costs = data.assign(y=rng.gamma(2, np.exp(data.a)) * (rng.random(600) > 0.23))
+    found = credo.regress("y ~ a", costs, rng=0).check()
+    assert (
+        'family="gamma" with zeros="hurdle"'
+        in found["sentence"][found["check"] == "excess zeros"][0]
+    )
+    assert credo.regress("y ~ a", costs, family="gamma", zeros="hurdle", rng=0).check().ok
+    wide = data.assign(y=np.exp(rng.normal(data.a, np.exp(data.a / 2))))
+    found = credo.regress("log(y) ~ a", wide, rng=0).check()
+    assert found["sentence"][found["check"] == "equal spread"][0].endswith(
+        'Try a formula for sigma, as in "; sigma ~ x".'
+    )
+    assert credo.regress("log(y) ~ a; sigma ~ a", wide, rng=0).check().ok
+
+
+def test_residuals_are_checked_along_time_in_any_order(simulate):
+    rows = worlds.r_table("datasets", "Seatbelts")
+    rows = rows.assign(when=pd.date_range("1969", periods=192, freq="MS"))
+    fit = credo.regress("DriversKilled ~ law + PetrolPrice", rows, family="normal", method="mle")
+    residuals = rows.DriversKilled - fit.predict()["mean"]
+    found = fit.check(rows.sample(frac=1, random_state=0))
+    [sentence] = found["sentence"][found["check"] == "serial correlation"]
+    stated = float(re.search(r'"when" have a correlation of ([\d.]+)', sentence)[1])
+    assert stated == pytest.approx(residuals.autocorr(), abs=0.02)
+    panel = simulate("poisson", groups=30).assign(year=lambda own: own.index // 60)
+    found = credo.regress("y ~ a + g + (1 | site)", panel, family="poisson", rng=0).check()
+    assert "serial correlation" in found["check"]
+    assert found.ok
+
+
+def test_the_prior_check_states_the_share_of_all_the_rows():
+    fit = credo.regress("default ~ student", worlds.r_table("ISLR", "Default"), method="map")
+    assert fit.check()["sentence"][-1].endswith("it is 0.0333.")
+
+
+def test_censored_rows_are_filled_in(simulate):
+    data = simulate("normal").assign(y=lambda rows: rows.y.clip(upper=10.5))
+    assert credo.regress("censored(y, high=10.5) ~ a + g", data, rng=0).check().ok
+    assert not credo.regress("y ~ a + g", data, rng=0).check().ok
 
 
 def test_weights_are_repeated_rows():

@@ -19,7 +19,7 @@ def by_hand(fit, data, **changes):
 @pytest.mark.parametrize("family", worlds.ALL)
 def test_effects_are_what_changing_the_data_does(family, world):
     fit, data = world(family, "y ~ x * z + x^2 + g")
-    data = data[:40]
+    data = data[:10]  # So few that no polynomial stands in for any draw.
     slope = (by_hand(fit, data, x=data.x + 1e-4) - by_hand(fit, data, x=data.x - 1e-4)) / 2e-4
     found = fit.effects("x", data=data)
     np.testing.assert_allclose(found["mean"], slope.mean(axis=0), atol=1e-6)

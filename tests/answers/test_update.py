@@ -1,6 +1,9 @@
+from contextlib import nullcontext
+
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import special
 
 import credo
 from credo.analysis.updating import sequential_update as carrying
@@ -71,6 +74,34 @@ def test_rows_unlike_the_earlier_ones_are_not_carried(simulate, reloaded, monkey
     monkeypatch.setattr(update, "_MOST_REFITTED", 10)
     assert fit.update(new, rng=0).answer.inherited == 0
     assert fit.update(data[1000:], rng=0).answer.inherited > 0
+
+
+@pytest.mark.parametrize("drift", [0.0, 0.01])
+def test_the_stated_error_bounds_the_true_one_as_the_mean_drifts(drift, reloaded):
+    rng = np.random.default_rng(0)
+    y = rng.normal(drift * np.arange(30)[:, None], size=(30, 2000))
+    priors = {"Intercept": credo.Flat(), "sigma": credo.Flat()}
+    fit = credo.regress("y ~ 1", {"y": y[0]}, priors=priors, rng=0)
+    with pytest.raises(credo.FitError, match="earlier rows") if drift else nullcontext():
+        for batch in range(1, len(y)):
+            fit, seen = reloaded(fit).update({"y": y[batch]}, rng=batch), y[: batch + 1]
+            exact = {"Intercept": seen.mean(), "sigma": seen.std() * (1 + 1.75 / seen.size)}
+            for name, truth in exact.items():
+                allowed = (
+                    fit.answer.inherited
+                    + 4 / np.nan_to_num(fit.diagnostics.bulk_ess, nan=1e4) ** 0.5
+                )
+                assert abs(fit.coef[name] - truth) < allowed * fit.sd[name]
+
+
+def test_the_skew_of_the_saved_posterior_is_corrected(reloaded, monkeypatch):
+    """Under a flat prior, the rate of n counts that add up to k is Gamma(k, n)."""
+    monkeypatch.setattr(carrying, "MOST_ERROR", 1.0)
+    options = {"family": "poisson", "priors": {"Intercept": credo.Flat()}, "draws": 60_000}
+    fit = reloaded(credo.regress("y ~ 1", {"y": [1, 2, 3] * 5}, rng=0, **options))
+    updated = fit.update({"y": [3, 4, 5] * 3}, rng=0)
+    truth = special.digamma(30 + 36) - np.log(15 + 9)
+    assert abs(updated.coef["Intercept"] - truth) < 0.03 * updated.sd["Intercept"]
 
 
 def test_the_conjugate_update_is_exact(simulate, reloaded):

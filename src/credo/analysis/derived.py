@@ -141,7 +141,7 @@ def _share_terms(linear: LinearPredictors, cases: ObservedRows, rows: slice) -> 
         noise = [precisions, precisions**2]
     else:
         noise = [_noise(cases, linear.inputs_from(eta), rows)]
-        if not family.location_scale:  # The delta method, or for a log link a lognormal's variance.
+        if not family.additive:  # The delta method, or for a log link a lognormal's variance.
             nudge = 1e-4 * np.eye(len(eta))[0, :, None, None]
             low, high = (family.mean(linear.inputs_from(eta + s * nudge)) for s in (-1, 1))
             relative = noise[0] / ((high - low) / 2e-4) ** 2
@@ -169,7 +169,7 @@ def variance_shares(fit: FittedRegression, data: Any, prob: float) -> Estimates:
     if len(parts) > 1:
         labels = [*groupings, f"all groups ({total})"]
     values = [*parts, *[sum(parts)] * (len(parts) > 1), noise] / (sum(parts) + noise)
-    scale = "" if model.family.location_scale else ", on the scale of the linear predictor"
+    scale = "" if model.family.additive else ", on the scale of the linear predictor"
     return Estimates(
         fit,
         fit.rows(data),

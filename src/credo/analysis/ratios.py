@@ -24,11 +24,7 @@ class Ratios(Estimates):
 
 def ratios(fit: FittedRegression, prob: float) -> Ratios:
     transform, title = fit.model.design.outcome_transform, fit.model.family.ratios
-    if (
-        fit.model.family.location_scale
-        and transform
-        and [s.kind for s in transform.steps] == ["log"]
-    ):
+    if fit.model.family.additive and transform and [s.kind for s in transform.steps] == ["log"]:
         title = f"Ratios of {transform.column}"
     if not title:
         scale = "odds" if fit.levels else "ratio"

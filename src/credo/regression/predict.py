@@ -75,9 +75,9 @@ class Predictions:
         plain = self.interval == "mean" or (least_squares and not model.known)
         if not (plain and gaussian) or model.covariances or model.linear_predictors > 1:
             return None
-        eta = np.full((1, 1, self.linear.draws.shape[1]), model.centre)
         exact = self.interval == "outcome" and self.answer.estimate is not None
-        if model.family.categorical or (not exact and np.ptp(self.response.at(self.linear, eta))):
+        alone = model.family.link_gives_mean and not self.response.bends
+        if model.family.categorical or not (exact or alone or self.response.scale == "link"):
             return None
         count = model.coefficient_count
         return LinearPredictors(model, self.answer.root[:count, :count])
@@ -234,7 +234,7 @@ class Predictions:
     def _outcome_bounds(self, encoded: Encoded, rows: slice, sizes: Floats | None) -> Floats:
         model = self.response.model
         inputs = [np.tile(values, self._repeats) for values in self.linear.inputs(encoded, rows)]
-        if model.family.location_scale and not model.design.parts:
+        if model.family.additive and not model.design.parts:
             scale = 1.0 if sizes is None else sizes[:, None]
             bounds = quantiles(inputs[0] + scale * self._noise, self._tails)
         else:
@@ -246,7 +246,7 @@ class Predictions:
     def _likely(self, chances: Floats) -> list[str | None]:
         """The levels that hold ``prob`` of a new outcome: a range if ordered, else the fewest."""
         family, (low, high) = self.response.model.family, self._tails
-        if family.cuts:
+        if family.ordered:
             below = chances.cumsum(axis=0)
             inside = (below >= low) & (below - chances < high)
         else:

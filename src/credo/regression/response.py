@@ -83,7 +83,7 @@ class Response:
         return self.model.design.outcome_transform if wanted else None
 
     @cached_property
-    def _bends(self) -> list[tuple[str, float]]:
+    def bends(self) -> list[tuple[str, float]]:
         """The steps of the transform that are more than a change of units."""
         steps = self.transform.steps if self.transform else ()
         return [step for step in steps if step.kind not in ("add", "times")]
@@ -91,12 +91,12 @@ class Response:
     @property
     def affine(self) -> bool:
         """Whether it is linear in the coefficients."""
-        return self.scale == "link" or (self.model.family.location_scale and not self._bends)
+        return self.scale == "link" or (self.model.family.additive and not self.bends)
 
     @cached_property
     def _has_mean(self) -> bool:
         """Whether undoing the transform gives a finite mean, which takes normal noise."""
-        finite = all(kind != "exp" and by > 0 for kind, by in self._bends) and len(self._bends) < 2
+        finite = all(kind != "exp" and by > 0 for kind, by in self.bends) and len(self.bends) < 2
         return finite and self.model.family.gaussian and not self.model.known
 
     def words(self, level: str = "") -> str:
@@ -110,9 +110,9 @@ class Response:
         elif family.levels:
             words = f"P({outcome} = {level or family.levels[1]})"
         else:
-            median = self._bends and not self._has_mean
+            median = self.bends and not self._has_mean
             words = f"the {'median' if median else family.centre} of {outcome}"
-        linked = self.scale == "link" and not family.location_scale
+        linked = self.scale == "link" and not family.additive
         return f"the linear predictor of {words}" if linked else words
 
     def keeps(self, term: GroupTerm) -> bool:
@@ -171,12 +171,12 @@ class Response:
         That is where the prediction grows as exp(sd² / 2), whose tail is long with few groups.
         """
         model, rows = self.model, np.zeros(encoded.rows, dtype=bool)
-        if self.affine or (math.isfinite(model.family.link.inverse(math.inf)) and not self._bends):
+        if self.affine or (math.isfinite(model.family.link.inverse(math.inf)) and not self.bends):
             return rows
         for term in group_terms(model, encoded):
             rows |= term.codes < 0
         few = model.design.total_weight < _FEW_ROWS + model.coefficient_count
-        return rows | bool(self._bends and (few or not self._has_mean))
+        return rows | bool(self.bends and (few or not self._has_mean))
 
     def __call__(self, linear: LinearPredictors, encoded: Encoded, rows: slice) -> Floats:
         """The expected outcome (rows, S), or each level's probability (levels, rows, S)."""
@@ -200,9 +200,9 @@ class Response:
         family, inputs = self.model.family, linear.inputs_from(eta)
         if (transform := self.transform) is None:
             return family.mean(inputs)
-        if not self._bends:
+        if not self.bends:
             return transform.inverse(family.mean(inputs))
-        if family.location_scale and not self._has_mean:
+        if family.additive and not self._has_mean:
             return transform.inverse(inputs[0])
         if not self._has_mean:
             return transform.inverse(np.asarray(family.outcome(inputs, {}).quantile(0.5)))

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from credo.analysis.checks.predictive_checks import (
     posterior_findings,
     prior_finding,
 )
+from credo.analysis.checks.probes import time_columns
 from credo.analysis.checks.replicated_statistics import Replications
 from credo.analysis.draws import require_likelihood, require_noise, thinned
 from credo.analysis.population import people_of, subsample
@@ -88,17 +90,19 @@ def check(fit: FittedRegression, data: Any, rng: Seed) -> Checks:
     require_likelihood(fit, "A predictive check")
     model, rows, random = fit.model, fit.rows(data), generator(rng)
     odd = outliers(fit, training_cases(fit, rows))
-    people, classes = people_of(model, (), rows), max(model.linear_predictors, model.family.cuts)
-    sample, step = subsample(model, people, (), _MOST_ROWS // max(classes // 4, 1))
+    # The repeats of a weighted row have equal residuals, which would look like correlation.
+    times = [] if model.weights else next(rows.each(partial(time_columns, model.design)))
+    people, classes = people_of(model, times, rows), max(model.linear_predictors, model.family.cuts)
+    sample, step = subsample(model, people, times, _MOST_ROWS // max(classes // 4, 1))
     draws = thinned(fit, np.clip(_BUDGET / sample.rows, _LEAST_DRAWS, _MOST_DRAWS))
-    replications = Replications(model, sample, draws)
+    replications = Replications(model, sample, draws, times)
     statistics = replications.compare(random)
     findings = [*posterior_findings(replications, statistics), outlier_finding(odd, model.family)]
     notes = [f"Outliers are sought in every row, and the other checks use one in {step:,}."]
     notes *= step > 1
     if (prior := _prior_draws(fit, random)) is not None:
         few = Replications(model, subsample(model, people, (), _PRIOR_ROWS).table, draws)
-        findings.append(prior_finding(few, prior, random))
+        findings.append(prior_finding(few, replications, step > 1, prior, random))
     elif fit.method != "mle":
         notes.append("A flat prior simulates nothing, so there is no prior predictive check.")
     columns = {

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from credo.analysis.checks.outliers import MOST_OUTLIERS, Outlier
-from credo.analysis.checks.probes import Probes
+from credo.analysis.checks.probes import Neighbours, Probes
 from credo.analysis.checks.replicated_statistics import Replications
 from credo.display.summary import number
 from credo.errors import quoted
@@ -62,11 +62,15 @@ def posterior_findings(replications: Replications, found: dict[str, Floats]) -> 
             "spline, a power or a logarithm of it.",
         )
     if replications.continuous:
-        yield from _noise(found)
+        yield from _noise(found, replications)
     elif counts or replications.cases.trials.max() > 1:
         yield _dispersion(found["dispersion"], family)
-    if counts:
+    if counts or (
+        replications.continuous and replications.heaped and "censored" not in family.modifiers
+    ):
         yield _zeros(found["zeros"], family)
+    if "serial" in found:
+        yield _serial(found["serial"], replications.neighbours)
     if "proportional" in found:
         p, worst = _worst(found["proportional"], replications.trends)
         yield _said(
@@ -108,24 +112,56 @@ def _calibration(found: dict[str, Floats]) -> Finding:
     )
 
 
-def _noise(found: dict[str, Floats]) -> Iterator[Finding]:
+def _serial(pairs: Floats, neighbours: Sequence[Neighbours]) -> Finding:
+    scores = abs(pairs) * np.sqrt([[own.pairs] for own in neighbours])
+    name = neighbours[worst := int(scores[0].mean(axis=1).argmax())].name
+    return _said(
+        "serial correlation",
+        _above(scores.max(axis=1)),
+        f"Residuals are not correlated along {quoted(own.name for own in neighbours)}.",
+        f"Residuals that are next to each other in {quoted([name])} have a correlation of "
+        f"{pairs[0, worst].mean():.2f}, so the intervals are wrong. Model the trend or the season, "
+        "as with a spline, or add the previous outcome as a predictor.",
+        f"Correlation along {name}",
+        pairs[:, worst],
+    )
+
+
+def _for_a_long_tail(replications: Replications) -> list[str]:
+    """The models that suit a long upper tail, of those that could be fitted to this outcome."""
+    model = replications.model
+    if not model.family.additive or model.design.outcome_transform or model.se:
+        return []
+    if replications.y.min() > 0:
+        return ['family="gamma" or "lognormal"']
+    return ['family="gamma" with zeros="hurdle"'] * bool(replications.y.min() == 0)
+
+
+def _noise(found: dict[str, Floats], replications: Replications) -> Iterator[Finding]:
+    model, skewed = replications.model, _for_a_long_tail(replications)
     sizes = bin_means(found["sizes"][0])
     widest = "higher" if np.nanargmax(sizes) > np.nanargmin(sizes) else "lower"
+    ways = skewed * (widest == "higher")
+    for name, *_ in () if model.se else model.family.parameters[:1]:
+        ways.append(f'a formula for {name}, as in "; {name} ~ x"')
     yield _said(
         "equal spread",
         _above(found["spread"]),
         "The residuals are about as wide at every prediction.",
         f"The residuals are {number(np.nanmax(sizes) / np.nanmin(sizes), digits=2)} times as wide "
-        f"at {widest} predictions, so intervals are too narrow there. Try modelling the outcome's "
-        "logarithm.",
+        f"at {widest} predictions, so intervals are too narrow there. "
+        f"Try {', or '.join(ways) or 'a group term for the rows'}.",
     )
     side = "high" if found["skew"][0].mean() > found["skew"][1].mean() else "low"
+    ways = skewed * (side == "high")
+    if side == "low" and (transform := model.design.outcome_transform) and transform.logarithmic:
+        ways = [f'family="gamma" on {transform.column} itself']
     yield _said(
         "symmetry",
         _either_side(found["skew"]),
         "The residuals are as symmetric as the model expects.",
-        f"The residuals have a long tail on the {side} side. Try a transformation of the outcome, "
-        "such as its logarithm.",
+        f"The residuals have a long tail on the {side} side. "
+        f"Try {', or '.join(ways) or 'another family, or look for a missing predictor'}.",
         "Skew of the residuals",
         found["skew"],
     )
@@ -149,9 +185,12 @@ def _dispersion(pair: Floats, family: Family) -> Finding:
 def _zeros(pair: Floats, family: Family) -> Finding:
     real, expected = (f"{100 * own.mean():.3g}%" for own in pair)
     facts = f"{real} of the rows are 0, where the model expects {expected}"
-    other = _other_family(family, "excess zeros")
-    cure = f"{other}, or " if other and pair[0, 0] > pair[1].mean() else ""
-    loud = f"{facts}. Try {cure}a separate logistic model of which rows are 0."
+    ways = ['zeros="hurdle"' if family.support.low == 0 else 'family="gamma" with zeros="hurdle"']
+    if family.zeros:
+        ways = ['a formula for zero, as in "; zero ~ x"']
+    elif family.support.discrete and pair[0, 0] > pair[1].mean():
+        ways = [*filter(None, [_other_family(family, "excess zeros")]), 'zeros="inflated"']
+    loud = f"{facts}. Try {', or '.join(ways)}."
     return _said("excess zeros", _either_side(pair), f"{facts}.", loud, "Share of zeros", pair)
 
 
@@ -169,37 +208,43 @@ def outlier_finding(rows: Sequence[Outlier], family: Family) -> Finding:
     )
 
 
-def prior_finding(replications: Replications, prior: Floats, rng: np.random.Generator) -> Finding:
-    """Whether outcomes simulated from the ``prior`` draws reach the real level and spread."""
-    model, encoded, levels = (
-        replications.model,
-        replications.cases.encoded,
-        replications.model.family.levels,
-    )
-    linear, name = LinearPredictors(model, prior), model.design.outcome_name
-    eta, fitted = (
+def prior_finding(
+    few: Replications, most: Replications, sampled: bool, prior: Floats, rng: np.random.Generator
+) -> Finding:
+    """Whether outcomes simulated from the ``prior`` draws reach the real level and spread.
+
+    They are simulated for a ``few`` rows. The real ones are of ``most``, which may be ``sampled``.
+    """
+    model, encoded, levels = few.model, few.cases.encoded, few.model.family.levels
+    linear, one = LinearPredictors(model, prior), LinearPredictors(model, few.draws[:, :1])
+    eta, fitted, name = (
         linear(encoded, slice(None)),
-        LinearPredictors(model, replications.draws[:, :1])(encoded, slice(None)),
+        one(encoded, slice(None)),
+        model.design.outcome_name,
     )
     # Many wide slopes drown the intercept, so the level is also judged with the fitted slopes.
     levelled = fitted - fitted.mean(axis=1, keepdims=True) + eta.mean(axis=1, keepdims=True)
-    real = replications.y[:, None]
-    every = real, *(replications.simulate(linear.inputs_from(own), rng) for own in (eta, levelled))
+    real = most.completed(one.inputs(most.cases.encoded, slice(None)), rng)
+    every = real, *(few.simulate(linear.inputs_from(own), rng) for own in (eta, levelled))
     if model.trials:
-        label, trials = f"the share of trials counted in {name}", replications.cases.trials.sum()
-        levels_of = [y.sum(axis=0) / trials for y in every]
+        label, trials = (
+            f"the share of trials counted in {name}",
+            (own.cases.trials for own in (most, few, few)),
+        )
+        levels_of = [y.sum(axis=0) / own.sum() for y, own in zip(every, trials, strict=True)]
     elif levels:
-        code = 1 if len(levels) == 2 else np.bincount(replications.y.astype(np.intp)).argmax()
+        code = 1 if len(levels) == 2 else np.bincount(most.y.astype(np.intp)).argmax()
         label = f"the share of rows with {name} = {levels[code]}"
         levels_of = [(y == code).mean(axis=0) for y in every]
     else:
         label, levels_of = f"the median of {name}", [np.median(y, axis=0) for y in every]
+    about = "about " * (sampled or "censored" in model.family.modifiers)
     pairs = [np.array(np.broadcast_arrays(levels_of[0], own)) for own in levels_of[1:]]
     p, cure = max(map(_either_side, pairs)), "Check the priors' units and centres."
     low, high = np.quantile(levels_of[1], [0.025, 0.975], method="nearest")
     facts = (
         f"Before the data, the priors put {label} from {number(low)} to {number(high)} (95%), and "
-        f"it is {number(float(levels_of[0][0]))}."
+        f"it is {about}{number(float(levels_of[0][0]))}."
     )
     if not levels:
         wide = _above(np.array(np.broadcast_arrays(*(y.std(axis=0) for y in every[:2]))))

@@ -1,14 +1,19 @@
 """Columns made from the predictors, along which a sound model leaves no pattern in residuals."""
 
+import re
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
 
+from credo.data.columns import Numbers
 from credo.data.table import Table
-from credo.formula.design import Design
-from credo.numerics.arrays import Floats
+from credo.errors import DataError
+from credo.formula.design import Design, Encoded
+from credo.numerics.arrays import Flags, Floats, Integers
 
-_BINS, _MOST_PREDICTORS, _MOST_LEVELS = 8, 40, 12
+_BINS, _MOST_PREDICTORS, _MOST_LEVELS, _MOST_COLUMNS = 8, 40, 12, 200
+_TIMES = re.compile(r"(?i)^(t|time|timestamp|date|year|quarter|month|week|days?|hour|period|wave)$")
 
 
 class Probes(NamedTuple):
@@ -34,11 +39,52 @@ class Probes(NamedTuple):
         return np.asarray((np.cbrt(means) - 1 + variances) / np.sqrt(variances))
 
 
+class Neighbours(NamedTuple):
+    """The pairs of rows that are at one time or at the next, and in one group if there are any.
+
+    In their ``order``, the rows of each time begin at ``starts``, and some ``follow`` the last.
+    """
+
+    name: str
+    order: Integers
+    starts: Integers
+    follow: Flags
+    pairs: float
+
+    @classmethod
+    def of(cls, name: str, times: Floats, encoded: Encoded) -> "Neighbours":
+        shared = [codes for codes, _ in encoded.groups if len(np.unique(codes)) < len(codes) / 2]
+        groups = max(shared, key=np.max, default=np.zeros(len(times), np.int32))
+        order = np.lexsort(np.array([times, groups]))
+        first, later = (np.append(True, np.diff(own[order]) != 0) for own in (groups, times))
+        starts = np.flatnonzero(first | later)
+        found = cls(name, order, starts, ~first[starts[1:]], 1.0)
+        return found._replace(pairs=max(found.correlation(np.ones((len(times), 1))).item(), 1.0))
+
+    def correlation(self, z: Floats) -> Floats:
+        """That of the pairs' residuals (rows, S), which for a plain series is the lag-1 one."""
+        sums, squares = np.add.reduceat(z[self.order], self.starts), (z * z).sum(axis=0)
+        products = ((sums * sums).sum(axis=0) - squares) / 2 + self.follow @ (sums[1:] * sums[:-1])
+        return np.asarray(products / self.pairs / (squares / len(z)))
+
+
+def time_columns(design: Design, table: Table) -> list[str]:
+    """A few columns with no blanks that hold dates, or numbers under a name such as year."""
+    found = []
+    for name in table.names[:_MOST_COLUMNS]:
+        with suppress(DataError):  # A column that is not used may hold anything.
+            column = design.read(table).column(name)
+            if isinstance(column, Numbers) and (column.dated or _TIMES.search(name)):
+                found += [name] * bool(table.rows and np.ptp(column.values) > 0)
+    return [name for name in found if name not in design.outcome_columns][:3]
+
+
 def _numbers(design: Design, table: Table) -> dict[str, Floats]:
     """Each numeric predictor that varies, standardised, with its furthest values drawn in."""
     found = {}
     for name, kind, _, _ in [*design.variables.values()][:_MOST_PREDICTORS]:
-        if kind == "number" and np.ptp(x := table.numbers(name).values):
+        x = table.numbers(name).values if kind == "number" else np.zeros(1)
+        if not np.isnan(x).all() and np.ptp(x := np.nan_to_num(x, nan=float(np.nanmean(x)))):
             low, high = np.quantile(x, [0.01, 0.99], method="nearest")
             x = (x.clip(low, high) if low < high else x) - low
             found[name] = (x - x.mean()) / x.std()

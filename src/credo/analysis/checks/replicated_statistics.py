@@ -1,5 +1,6 @@
 """Statistics of the real outcomes, beside those of outcomes simulated from the same draws."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from statistics import NormalDist
@@ -29,11 +30,15 @@ class OutcomeMoments(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Replications:
-    """``table`` holds rows that each count once, and ``draws`` is (parameters, S)."""
+    """``table`` holds rows that each count once, and ``draws`` is (parameters, S).
+
+    ``times`` are columns along which residuals should not be correlated.
+    """
 
     model: Model
     table: Table
     draws: Floats
+    times: Sequence[str] = ()
 
     @cached_property
     def cases(self) -> ObservedRows:
@@ -49,6 +54,21 @@ class Replications:
 
     def simulate(self, inputs: Inputs, rng: np.random.Generator) -> Floats:
         return self.model.family.simulate(inputs, self.cases.known(), rng)
+
+    def completed(self, inputs: Inputs, rng: np.random.Generator) -> Floats:
+        """The real outcomes under each draw, with any that were censored filled in."""
+        return self.model.family.completed(self.y[:, None], inputs, self.cases.known(), rng)
+
+    @cached_property
+    def heaped(self) -> bool:
+        """Whether a continuous outcome's least value is 0, and is by far its commonest."""
+        values, counts = np.unique(self.y, return_counts=True)
+        return bool(values[0] == 0 and counts[0] > 2 * counts[1:].max(initial=1))
+
+    @cached_property
+    def neighbours(self) -> list[probes.Neighbours]:
+        times = {name: self.table.numbers(name).values for name in self.times}
+        return [probes.Neighbours.of(name, own, self.cases.encoded) for name, own in times.items()]
 
     def _moments(self, inputs: Inputs) -> OutcomeMoments:
         family = self.model.family
@@ -88,13 +108,15 @@ class Replications:
 
     def compare(self, rng: np.random.Generator) -> dict[str, Floats]:
         """Each statistic as (2, …, S): of the real outcomes, then of the simulated ones."""
-        _ = self.y, self.edges, self.cells, self.bends, self.trends  # Before the threads start.
+        # These are made before the threads start.
+        _ = self.y, self.edges, self.cells, self.bends, self.trends, self.neighbours
+
         pieces = ranges(self.draws.shape[1], max(2**17 // (self.cases.rows * len(self.edges)), 4))
 
         def work(job: tuple[tuple[int, int], np.random.Generator]) -> dict[str, Floats]:
             linear = LinearPredictors(self.model, self.draws[:, slice(*job[0])])
             inputs = linear.inputs(self.cases.encoded, slice(None))
-            moments, real = self._moments(inputs), np.broadcast_to(self.y[:, None], inputs[0].shape)
+            moments, real = self._moments(inputs), self.completed(inputs, job[1])
             bins = self._bins(moments)
             first, second = (
                 self._statistics(y, moments, bins) for y in (real, self.simulate(inputs, job[1]))
@@ -127,7 +149,10 @@ class Replications:
             found["spread"] = _squares(sizes - expected, bins.trials[0]).sum(axis=0)
         elif not classes:
             found["dispersion"] = _squares(residuals, variance)[0].mean(axis=0)
-            found["zeros"] = (y == 0).mean(axis=0)
+        found["zeros"] = (y == 0).mean(axis=0)
+        if self.neighbours and not classes:
+            z = np.nan_to_num(residuals / np.sqrt(variance))[0].clip(-_CLIP, _CLIP)
+            found["serial"] = np.array([own.correlation(z) for own in self.neighbours])
         gaps = bins.sums(residuals)
         found["calibration"] = _squares(gaps, bins.variance).sum(axis=(0, 1))
         if self.model.coefficient_count > _FEW_COEFFICIENTS:
@@ -142,7 +167,7 @@ class Replications:
         if self.bends.owners:
             x = self.bends.columns
             found["curvature"] = self.bends.scores(_squares(x @ residuals, (x * x) @ variance))
-        if self.model.family.cuts > 1 and self.trends.owners:
+        if self.model.family.ordered and len(mean) > 2 and self.trends.owners:
             # Each cut point pulls on a slope. Sound ones pull alike, so take out what they share.
             x, below = self.trends.columns, mean[:-1].cumsum(axis=0)
             pulls, weights = x @ residuals[:-1].cumsum(axis=0), (x * x) @ (below * (1 - below))
