@@ -97,7 +97,7 @@ def regress(
         problem = build_model(
             formula, tables, OutcomeOptions(family, zeros, levels, event), roles, blanks
         )
-        plan, answer = solve_anew(problem, plan, seed)
+        model, plan, answer = solve_anew(problem, plan, seed)
     if problem.reason and (notes := family_notes(problem.model.family, problem.summary)):
         answer = replace(answer, notes=(*answer.notes, *notes))
-    return Regression(problem.model, plan, answer, problem.reason, float(prob), tables)
+    return Regression(model, plan, answer, problem.reason, float(prob), tables)

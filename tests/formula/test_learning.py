@@ -104,7 +104,7 @@ def test_a_design_survives_the_archive_and_pickling(tmp_path, text):
 def test_damaged_fields_are_refused(damage):
     fields = learn(RICH, DATA).to_fields()
     optional = {"dotted", "intercept", "weights", "others", "labels", "parameters", "one_sided"}
-    optional |= {"constants"}
+    optional |= {"constants", *["bases"] * (damage in ([], {}))}
     optional |= {"conventions", "level_weights"} if damage == {} else set()
     for name in fields.keys() - optional:
         with pytest.raises(ArchiveError, match="damaged"):

@@ -60,9 +60,15 @@ class JointPrior:
         return position in self.priors.model.constant_parameters
 
     def _unordered(self, count: int, rng: np.random.Generator) -> Floats:
-        """Centred coefficients and shared parameters, whose cut points may be out of order."""
+        """All but the group effects, with cut points that may be out of order."""
         model = self.priors.model
-        arguments = np.zeros((self._size, count))
+        draws = np.zeros((len(model.names), count))
+        arguments = draws[: self._size]
+        if model.scaled:
+            scales = GroupScales(ParameterLayout(model, True), self.priors, jacobian=True)
+            draws[model.size :] = scales.sample(count, rng)
+        for penalty in model.penalties:
+            arguments[penalty.effects] = penalty.sample(draws[penalty.start], rng)
         for position, value in model.hidden.items():
             arguments[position] = value
         for position, value in self.priors.fixed.items():
@@ -76,13 +82,13 @@ class JointPrior:
                 arguments[positions] = prior.sample(shape, rng).T
         endless = np.isinf(arguments[:, 0])
         arguments[endless] = 0.0
-        centred: Floats = splu(csc_array(self._to_arguments[:, : self._size])).solve(arguments)
-        centred[endless] = np.inf
-        return centred
+        arguments[:] = splu(csc_array(self._to_arguments[:, : self._size])).solve(arguments)
+        arguments[endless] = np.inf
+        return draws
 
     def _ordered(self, rng: np.random.Generator) -> tuple[Floats, int]:
         """Those of many draws whose cut points are in order, and how many were tried."""
-        tried = _TRIAL_VALUES // self._size
+        tried = _TRIAL_VALUES // len(self.priors.model.names)
         draws = self._unordered(tried, rng)
         kept = (np.diff(draws[self.priors.model.cuts], axis=0) > 0).all(axis=0)
         if kept.sum() < _LEAST_ORDERED:
@@ -95,16 +101,12 @@ class JointPrior:
     def sample(self, count: int, rng: np.random.Generator) -> Floats:
         """Draws of all the centred parameters, as (parameters, count)."""
         model = self.priors.model
-        draws = np.zeros((len(model.names), count))
         if self._interchangeable:
-            draws[: self._size] = self._unordered(count, rng)
+            draws = self._unordered(count, rng)
             draws[model.cuts] = np.sort(draws[model.cuts], axis=0)
         else:
             ordered = self._ordered(rng)[0]
-            draws[: self._size] = ordered[:, np.arange(count) % ordered.shape[1]]
-        if model.covariances:
-            scales = GroupScales(ParameterLayout(model, True), self.priors, jacobian=True)
-            draws[model.size :] = scales.sample(count, rng)
+            draws = ordered[:, np.arange(count) % ordered.shape[1]]
         for covariance in model.covariances:
             white = rng.standard_normal((count, covariance.width, len(covariance.effects)))
             draws[covariance.effects] = (covariance.root(draws[covariance.positions]) @ white).T
@@ -129,7 +131,7 @@ class JointPrior:
             total, error = total - math.log(share), math.sqrt((1 - share) / ordered.shape[1])
         varying = [j for term in self.priors.terms for j in term.positions.tolist()]
         free = parametrisation.parameters.free
-        own = free[parametrisation.layout.order[free] < self._size]
+        own = free[~parametrisation.layout.is_random[free]]
         if varying:
             jacobian = (
                 self._to_arguments[varying] @ csr_array(parametrisation.to_centred.matrix)[:, own]

@@ -58,6 +58,7 @@ def training_cases(fit: FittedRegression, data: Any) -> Chunks[ObservedRows]:
         fault = f"they count as {weight:,.10g} rows, not {design.total_weight:,.10g}"
     elif fit.answer.inherited is None:  # An update keeps the first fit's means.
         moved = abs(sums / weight - design.mean) > 1e-6 * np.hypot(design.sd, design.mean)
+        moved[design.smoothed] = False  # A basis knows its means only roughly.
         centre, unit = model.family.standard(summary)
         if moved.any():
             fault = f'"{design.names[int(moved.argmax())]}" differs'

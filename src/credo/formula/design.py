@@ -17,6 +17,7 @@ from credo.formula.encode.groups import GroupTerm
 from credo.formula.encode.matrix import DesignMatrix, Encoded, RowReport
 from credo.formula.encode.model_frame import ModelFrame, require_room
 from credo.formula.encode.selection import Needs, counted, select
+from credo.formula.encode.smooths import Basis
 from credo.formula.learn.counts import RowCounts, checked_columns
 from credo.formula.learn.learning import (
     lumps_of,
@@ -221,6 +222,7 @@ class Design(PredictorDesign):
 
         sides = self._sides
         computed = sum(layout.computed for side in sides.values() for layout in side._layouts)
+        computed += sum(len(side._curved) for side in sides.values())
         require_room(computed, rows.count)
         encoder = Encoder(rows, learned.levels, learned.centres, learned.level_weights)
         if new_levels != "average":
@@ -256,6 +258,15 @@ class Design(PredictorDesign):
             tables = every.only(self.columns).map(self.read)
             learned = relearn_groups(self._formula, self._fitting_needs, learned, tables)
         return replace(self, _learned=learned)
+
+    def resized(self, sizes: Mapping[int, int]) -> "Design":
+        """The design with another k for some smooths, by their index."""
+        bases = [*self._learned.bases]
+        for index, size in sizes.items():
+            counts = bases[index].counts
+            assert counts is not None
+            bases[index] = Basis.of(bases[index].box, counts, size)
+        return replace(self, _learned=self._learned._replace(bases=bases))
 
     @property
     def _sides(self) -> dict[str, PredictorDesign]:

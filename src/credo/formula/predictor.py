@@ -1,8 +1,8 @@
 """The design of one linear predictor: its fixed effects, random effects and offset."""
 
 from dataclasses import dataclass
-from functools import cached_property
-from itertools import takewhile
+from functools import cached_property, partial
+from itertools import repeat, takewhile
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from credo.formula.encode.groups import Grouping, GroupTerm, group_codes, group_
 from credo.formula.encode.layout import ColumnLayout, TermColumns
 from credo.formula.encode.matrix import AveragedLevels, DenseColumn, DesignMatrix, IndicatorColumns
 from credo.formula.encode.model_frame import ModelFrame
+from credo.formula.encode.smooths import SmoothColumns
 from credo.formula.learn.learning import LearnedState, layouts_of
 from credo.formula.learn.spreads import Spreads
 from credo.formula.parse.syntax import name_node
@@ -41,17 +42,49 @@ class PredictorDesign:
 
     @cached_property
     def _spreads(self) -> list[Spreads]:
-        return self._learned.spreads[self._span]
+        (mean, sd, gap), *others = self._learned.spreads[self._span]
+        sd, zeros = np.concatenate([sd, *(s.basis.sds for s in self.smooths)]), 0.0 * self._curved
+        return [Spreads(np.append(mean, zeros), sd, np.append(gap, zeros)), *others]
 
     @cached_property
     def _groupings(self) -> list[tuple[RandomTerm, Grouping]]:
         found = dict(zip(self._formula.groups, self._learned.groupings, strict=True))
         return [(group, found[group]) for group in self._formula.sides[self._name].groups]
 
-    @property
+    @cached_property
+    def smooths(self) -> tuple[SmoothColumns, ...]:
+        """Each curve or surface. Their columns follow those of the ordinary terms."""
+        sides, found, start = self._formula.sides, [], len(self._layouts[0].names)
+        before = takewhile(lambda name: name != self._name, sides)
+        first = sum(len(sides[name].smooths) for name in before)
+        for index, term in enumerate(sides[self._name].smooths, first):
+            basis = self._learned.bases[index]
+            curves: list[tuple[int | None, str]] = [(None, term.label)]
+            if by := term.by and term.by.parts[0].word:
+                levels = self._learned.levels[by]
+                curves = [(k, f"{term.label}:{by}[{level}]") for k, level in enumerate(levels)]
+            for level, name in curves:
+                positions = range(start, start := start + len(basis.sds))
+                found.append(SmoothColumns(name, index, level, basis, positions, bool(term.size)))
+        return tuple(found)
+
+    @cached_property
+    def smoothed(self) -> list[int]:
+        """The coefficients that only smooths have: their effects, and their straight lines."""
+        only = self._formula.sides[self._name].smoothed
+        lines = (b for b in self._layouts[0].blocks if any(name in only for name, _ in b.powers))
+        positions = [j for block in lines for j in range(block.start, block.start + block.size)]
+        return [*positions, *self._curved.tolist()]
+
+    @cached_property
+    def _curved(self) -> Integers:
+        return np.arange(len(self._layouts[0].names), len(self.names))
+
+    @cached_property
     def names(self) -> tuple[str, ...]:
         """The names of the printed coefficients."""
-        return self._layouts[0].names
+        curved = (f"{s.name}[{k + 1}]" for s in self.smooths for k in range(len(s.positions)))
+        return (*self._layouts[0].names, *curved)
 
     @property
     def terms(self) -> tuple[TermColumns, ...]:
@@ -66,7 +99,11 @@ class PredictorDesign:
     @cached_property
     def to_printed(self) -> Triplets:
         """The rows, columns and values of the sparse matrix T with printed = T θ."""
-        return self._layouts[0].to_printed(self._learned.centres)
+        # A smooth's line stays centred, so that other coefficients are not read at its 0.
+        kept = dict.fromkeys(self._formula.sides[self._name].smoothed, 0.0)
+        plain, curved = self._layouts[0].to_printed(self._learned.centres | kept), self._curved
+        rows, columns = np.append(plain.rows, curved), np.append(plain.columns, curved)
+        return Triplets(rows, columns, np.append(plain.values, np.ones(len(curved))))
 
     @property
     def mean(self) -> Floats:
@@ -88,10 +125,10 @@ class PredictorDesign:
         """The start and size of each slot that ``encode`` gives."""
         return self._layouts[0].slots
 
-    @property
+    @cached_property
     def dense(self) -> Integers:
         """The columns that are in no slot, which start with the constant if there is one."""
-        return self._layouts[0].dense
+        return frozen(np.append(self._layouts[0].dense, self._curved))
 
     @cached_property
     def groups(self) -> tuple[GroupTerm, ...]:
@@ -123,6 +160,7 @@ class PredictorDesign:
         matrix.dense.extend(column for column in columns if isinstance(column, DenseColumn))
         matrix.slots.extend(column for column in columns if isinstance(column, IndicatorColumns))
         matrix.averaged.extend(column for column in columns if isinstance(column, AveragedLevels))
+        self._add_smooths(matrix, rows, encoder)
         levels = self._learned.group_levels
         for index, (group, grouping) in enumerate(self._groupings if groups else (), 1):
             codes, new = group_codes(rows, group.columns, levels, grouping, fitting)
@@ -130,9 +168,20 @@ class PredictorDesign:
             matrix.new_groups.append(new)
         return matrix
 
+    def _add_smooths(self, matrix: DesignMatrix, rows: ModelFrame, encoder: Encoder) -> None:
+        for _, index, level, basis, positions, _ in self.smooths:
+            term = self._formula.smooths[index]
+            arguments = [rows.values(argument) for argument in term.arguments]
+            if not level:  # The levels share the columns and cells of the first.
+                columns, cells = basis.columns(arguments), partial(basis.box.cells, arguments)
+            share = encoder.indicator(term.by.parts[0].word, level or 0) if term.by else None
+            own = columns if share is None else columns * share
+            matrix.dense.extend(map(DenseColumn, positions, own, repeat(0.0)))
+            matrix.places.append((cells, share))
+
 
 def offset_alone(side: RightSide, rows: ModelFrame) -> DesignMatrix:
     """A matrix that has its offset, and no columns yet."""
     offsets = [rows.values(offset) for offset in side.offsets]
     offset = sum(offsets[1:], start=offsets[0]) if offsets else None
-    return DesignMatrix(rows.count, offset, [], [], [], [], [])
+    return DesignMatrix(rows.count, offset, [], [], [], [], [], [])

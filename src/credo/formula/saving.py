@@ -10,12 +10,14 @@ from credo.data.options import Convention
 from credo.errors import ArchiveError, CredoError
 from credo.formula.encode.groups import Grouping
 from credo.formula.encode.layout import ColumnLayout
+from credo.formula.encode.smooths import Basis, Box
 from credo.formula.learn.blanks import KeptBlanks, with_indicators
 from credo.formula.learn.counts import RowCounts, checked_columns
 from credo.formula.learn.learning import LearnedState, layouts_of, learned_calls, text_columns
 from credo.formula.learn.spreads import Spreads
 from credo.formula.learn.transforms import Polynomial, Scale, Spline, Transform
 from credo.formula.parse.arithmetic import basis_size
+from credo.formula.parse.smooths import SmoothTerm
 from credo.formula.parse.syntax import Expression
 from credo.formula.parse.terms import MAIN, Formula, expand
 from credo.formula.roles import ColumnRoles
@@ -33,6 +35,7 @@ _DEFAULTS: Fields = {
     "blanks": {"means": {}, "patterns": {}},
     "level_weights": {},
     "one_sided": False,
+    "bases": [],
 }
 
 
@@ -54,6 +57,7 @@ def stored(formula: Formula, learned: LearnedState, roles: ColumnRoles) -> Field
         "transforms": {text: own._asdict() for text, own in learned.transforms.items()},
         "spreads": [spreads._asdict() for spreads in learned.spreads],
         "groupings": [grouping._asdict() for grouping in learned.groupings],
+        "bases": [own._replace(counts=None)._asdict() for own in learned.bases],
     }
 
 
@@ -110,6 +114,7 @@ def _learned(formula: Formula, blanks: KeptBlanks, fields: Fields) -> LearnedSta
             _grouping(own, [len(grouped[name]) for name in group.columns])
             for own, group in zip(fields["groupings"], formula.groups, strict=True)
         ],
+        bases=[_basis(*pair) for pair in zip(formula.smooths, fields["bases"], strict=True)],
         one_sided=fields["one_sided"] is True,
     )
 
@@ -198,6 +203,19 @@ def _transform(call: Expression, fields: Fields) -> Transform:
     return Polynomial(
         *scale, _floats(fields["centres"], size), _positive(fields["steps"], size + 1)
     )
+
+
+def _basis(term: SmoothTerm, fields: Fields) -> Basis:
+    (low, width, aspect, _), count = fields["box"], len(term.arguments)
+    box = Box(
+        _floats(low, count), _positive(width, count), _positive(aspect, count), bool(term.period)
+    )
+    knots = _floats(fields["knots"], count, len(fields["knots"][0]))
+    weights = _floats(
+        fields["weights"], len(fields["weights"]), len(box.features(knots[:, :1], knots))
+    )
+    sds = _floats(fields["sds"], len(weights) + len(box.beyond(knots)))
+    return Basis(box, knots, weights, sds, float(_positive(fields["reach"])))
 
 
 def _grouping(fields: Fields, sizes: list[int]) -> Grouping:

@@ -27,7 +27,8 @@ class Answer:
 
     ``log_density`` is the target's at each HMC draw, and ``inherited`` is the error, in sds, that
     an update carries over. The exact route has the printed means and sds in ``moments``, with its
-    ``posterior`` in closed form and its ``log_evidence``.
+    ``posterior`` in closed form and its ``log_evidence``. ``freedoms`` has the effective degrees
+    of freedom of each block of penalised coefficients.
     """
 
     drawn: Floats | Callable[[], Floats]
@@ -43,6 +44,7 @@ class Answer:
     posterior: Any = None
     log_evidence: float = math.nan
     correlated: Floats | Callable[[], Floats] | None = None
+    freedoms: Floats | None = None
 
     @cached_property
     def centred(self) -> Floats:

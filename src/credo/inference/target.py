@@ -95,6 +95,11 @@ class Quadratic:
         gradient = slope - self.precision @ distances
         return self.height + np.einsum("ij,ij->j", distances, slope + gradient) / 2, gradient
 
+    def expand(self, point: Floats) -> Expansion:
+        assert isinstance(self.precision, Curvature)
+        value, gradient = self.gradient(point[:, None])
+        return Expansion(float(value[0]), gradient[:, 0], self.precision)
+
 
 @dataclass(frozen=True, eq=False)
 class TargetSum:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from credo.numerics.arrays import Floats
+from credo.numerics.arrays import Floats, Integers
 from credo.numerics.linalg.curvature import Curvature
 from credo.numerics.threads import ranges
 from credo.regression.passes.likelihood import LogLikelihood
@@ -30,10 +30,13 @@ def examine(rows: LogLikelihood) -> Collinearity:
     if any(map(_well_conditioned, trials)):
         return Collinearity([], rows)
     layout = rows.layout
-    triangle, offsets = rows.chunks.reduce(_triangle, _merge_triangles)
+    plain = np.flatnonzero(~layout.model.is_random[layout.model.design.dense])
+    triangle, offsets = rows.chunks.reduce(partial(_triangle, plain), _merge_triangles)
     # A column far from 0 was rounded more coarsely than its spread suggests.
     if related := _related(triangle, _RANK_TOLERANCE * max(1.0, 1e-3 * offsets)):
-        return Collinearity(layout.model.design.dense[related].tolist(), rows)
+        return Collinearity(layout.model.design.dense[plain[related]].tolist(), rows)
+    if layout.model.penalties:  # Their priors are on the columns as they stand.
+        return Collinearity([], rows)
     combinations = np.linalg.inv(triangle) * np.hypot.reduce(triangle[:, :1].ravel(), initial=0.0)
     recombined = LogLikelihood(
         replace(layout, recombination=combinations),
@@ -54,8 +57,9 @@ def _design_products(rows: LogLikelihood) -> Curvature:
     other = np.ones(rows.layout.model.size, dtype=bool)
     for predictor in rows.layout.model.predictors:
         other[rows.layout.index[predictor.coefficients[0]]] = False
+    other |= rows.layout.is_random
     products, head = rows.gram.curvature, rows.layout.head
-    if rows.layout.model.covariances:
+    if rows.layout.model.scaled:
         own = ~other[:head]
         products = Curvature(
             products.head * own * own[:, None], 0 * products.cross, products.blocks
@@ -72,18 +76,17 @@ def _well_conditioned(rows: LogLikelihood) -> bool:
     return bool(inflation.max(initial=0.0) < _MOST_INFLATION)
 
 
-def _triangle(rows: PackedRows) -> tuple[Floats, float]:
-    """R of the QR factorisation of the dense columns, and their largest offset, in sds."""
-    size = len(columns := rows.columns[rows.main_columns])
+def _triangle(which: Integers, rows: PackedRows) -> tuple[Floats, float]:
+    """R of the QR factorisation of some dense columns, and their largest offset, in sds."""
+    which = which + rows.main_columns.start
+    size = len(columns := [rows.columns[j] for j in which])
     found = (
         np.zeros((size, size)),
         max((abs(c.shift * c.scale) for c in columns), default=0.0),
     )
     for piece in ranges(rows.count, 4096):
         block = rows.read(slice(*piece))
-        found = _merge_triangles(
-            found, (block[:, rows.main_columns] * np.sqrt(block[:, [WEIGHT]]), 0.0)
-        )
+        found = _merge_triangles(found, (block[:, which] * np.sqrt(block[:, [WEIGHT]]), 0.0))
     return found
 
 

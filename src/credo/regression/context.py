@@ -58,7 +58,7 @@ class FitContext:
     def of(cls, problem: Problem, priors: Priors) -> "FitContext":
         model = problem.model
         restricted = priors.ranges.keys() - model.constant_parameters.keys()
-        layout = ParameterLayout(model, tail_allowed=not restricted)
+        layout = ParameterLayout(model, tail_allowed=not (restricted or model.penalties))
         rows = LogLikelihood.of(layout, problem.chunks.map(partial(PackedRows.of, layout)))
         collinear, sounder = examine(rows)
         loose = [j for j in collinear if not priors.is_proper(j)]
@@ -157,8 +157,8 @@ class FitContext:
 
     def with_effects_held(self, target: LogPosterior, theta: Floats) -> Optimum:
         """A search in which random effects have a plain prior, so only coefficients can drift."""
-        model, start = self.priors.model, self.parametrisation.point(theta)
-        held = np.arange(len(start)) >= len(start) - (model.size - model.population_size)
+        start = self.parametrisation.point(theta)
+        held = self.rows.layout.is_random[target.parameters.free]
         mode = find_mode(
             anchored(target, start, held.astype(float)), start, target.parameters.max_step
         )
@@ -187,7 +187,7 @@ class FitContext:
             return []
         loose = replace(self, priors=self.priors.log_concave())
         target = loose.target(jacobian=True)
-        if self.priors.model.covariances:
+        if self.priors.model.scaled:
             best = loose.with_effects_held(target, self.plain_start())
         else:
             best = loose.maximise(target)[0]
@@ -199,7 +199,7 @@ class FitContext:
     def exact(self) -> bool:
         """Whether the predictors give the outcome to within rounding, which leaves sigma at 0."""
         model, layout = self.priors.model, self.rows.layout
-        if (sigma := model.scale) is None or model.se or model.covariances:
+        if (sigma := model.scale) is None or model.se or model.scaled:
             return False
         if model.family.modifiers or not model.family.location_scale:
             return False
@@ -225,7 +225,8 @@ class FitContext:
         """The rows, less the coefficients that were fitted to them."""
         model = self.priors.model
         count = model.coefficient_count
-        return model.design.total_weight - count + sum(at < count for at in self.priors.fixed)
+        known = sum(at < count for at in self.priors.fixed)
+        return model.design.total_weight - model.fixed_effect_count + known
 
 
 def _columns(model: Model, positions: list[int]) -> list[str]:

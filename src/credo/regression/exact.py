@@ -79,6 +79,7 @@ def _require_conjugate(model: Model, method: str) -> None:
         "a second formula": model.design.parts,
         "known standard errors": model.se,
         "group terms": model.design.groups,
+        "smooths": model.smooths,
     }
     for obstacle, present in obstacles.items():
         if present:

@@ -96,7 +96,7 @@ def no_mode(parametrisation: Parametrisation, method: str, optimum: Optimum) -> 
 
 def no_maximum(model: Model, method: str) -> FitError:
     """The error for a density that is flat or unbounded."""
-    if model.covariances and method != "posterior" and not model.has_sufficient_statistics:
+    if model.scaled and method != "posterior" and not model.has_sufficient_statistics:
         return FitError(
             f'No maximum was found. With group terms, method="{method}" rests on Laplace\'s '
             "approximation, which breaks down where groups nearly separate the outcomes or tails "

@@ -27,7 +27,7 @@ from credo.regression.problem import Problem
 from credo.regression.profile import RegressionProfile
 from credo.regression.saving import from_fields, to_fields
 from credo.regression.solve import Plan
-from credo.regression.summary import facts, listed_positions, prior_texts
+from credo.regression.summary import facts, listed_positions, prior_texts, smooth_figures
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -67,6 +67,11 @@ class FittedRegression(Fitted):
             )
         return self.answer.posterior
 
+    @property
+    def edf(self) -> dict[str, float]:
+        """Each smooth's effective degrees of freedom, of which a straight line has 1."""
+        return {name: own["edf"] for name, own in smooth_figures(self.model, self.answer).items()}
+
     @cached_property
     def priors(self) -> Priors:
         return self.plan.priors_of(self.model)
@@ -75,10 +80,8 @@ class FittedRegression(Fitted):
     def shown(self) -> Integers:
         """The positions of the parameters that users see, in the order that they see them."""
         model = self.model
-        first = model.population_size
-        hidden = model.hidden
-        fixed = [j for j in range(first) if j not in hidden]
-        order = [*fixed, *range(model.size, len(model.names)), *range(first, model.size)]
+        first = sorted({*range(model.population_size)} - model.hidden.keys() - model.latent)
+        order = [*first, *range(model.size, len(model.names)), *sorted(model.latent)]
         return frozen(np.array(order))
 
     @property
@@ -133,7 +136,7 @@ class FittedRegression(Fitted):
         elif (
             math.isfinite(answer.freedom)
             or answer.diagnostics.route == "exact"
-            or model.population_size <= position < model.size
+            or (position < model.size and model.is_random[position])
         ):
             low, high = self._point_intervals(np.array([position]), prob)[:, 0]
         else:
@@ -175,6 +178,9 @@ class FittedRegression(Fitted):
         prob = self.prob if prob is None else prob
         table = self._parameter_table(prob, *listed_positions(self.model))
         blocks: list[Block] = [TextTable((), self.facts(), labels=2), table]
+        if smooths := smooth_figures(self.model, self.answer).items():
+            rows = [[name, f"{own['edf']:.1f}", f"{own['k']}"] for name, own in smooths]
+            blocks.append(TextTable(["smooth", "effective df", "k"], rows))
         if any(row[-1].endswith(" *") for row in table.rows):
             blocks.append(
                 "* Default prior: scaled to the data, and on the model with its predictors centred."
@@ -217,6 +223,7 @@ class FittedRegression(Fitted):
             "rows_used": design.rows_used,
             "rows_dropped": design.rows_missing + design.rows_weightless,
             **self._weights_record(),
+            **({"smooths": smooth_figures(self.model, self.answer)} if self.model.smooths else {}),
             **self._record(),
         }
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from credo.errors import LimitError, quoted
 from credo.families.base import Parameter
-from credo.numerics.arrays import Floats, Integers
+from credo.numerics.arrays import Flags, Floats, Integers
 from credo.numerics.linalg.matrices import Affine, Entries, from_parts
 from credo.regression.model import Model
 from credo.regression.predictor import effect_scales
@@ -96,6 +96,11 @@ class ParameterLayout:
     def index(self) -> Integers:
         """The position in θ of each of the model's parameters."""
         return self.order.argsort()
+
+    @cached_property
+    def is_random(self) -> Flags:
+        """Which positions of θ hold random effects."""
+        return self.model.is_random[self.order]
 
     @cached_property
     def tail(self) -> tuple[int, int]:

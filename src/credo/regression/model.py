@@ -9,10 +9,11 @@ import numpy as np
 from credo.families.base import Parameter, RegressionFamily
 from credo.families.kernel import Kernel, kernel_of
 from credo.formula.design import Design, DesignMatrix, Encoded
-from credo.numerics.arrays import Floats, Integers
+from credo.numerics.arrays import Flags, Floats, Integers
 from credo.numerics.linalg.matrices import Matrix, from_parts, stack
 from credo.regression.predictor import Predictor
 from credo.regression.random_effects.covariances import GroupCovariance
+from credo.regression.random_effects.penalties import Penalty
 from credo.regression.roles import Roles
 
 
@@ -21,9 +22,10 @@ class Model:
     """What a regression is, before it has priors or an answer.
 
     Its parameters come in one order: each predictor's coefficients, the shared parameters (those
-    with no formula, and cut points), the random effects, and last their sds and correlations. They
-    are *centred* as the design defines them, or *printed* as users see them. ``centre`` and
-    ``unit`` are the main linear predictor's typical value and scale.
+    with no formula, and cut points), the group effects, their sds and correlations, and last
+    the sds of the penalised coefficients. They are *centred* as the design defines them, or
+    *printed* as users see them. ``centre`` and ``unit`` are the main linear predictor's typical
+    value and scale.
     """
 
     design: Design
@@ -170,9 +172,50 @@ class Model:
         return found
 
     @cached_property
+    def penalties(self) -> list[Penalty]:
+        """The coefficients whose prior has a learned sd."""
+        found: list[Penalty] = []
+        start = self.covariances[-1].positions.stop if self.covariances else self.size
+        for each in self.predictors:
+            for prefix, own in zip(each.prefixes, each.coefficients, strict=True):
+                for smooth in each.design.smooths:
+                    effects, at = own[smooth.positions], start + len(found)
+                    weights = np.ones(len(effects))
+                    found.append(Penalty(each, prefix, smooth.name, effects, weights, at, smooth))
+        return found
+
+    @cached_property
+    def smooths(self) -> list[Penalty]:
+        return [each for each in self.penalties if each.smooth]
+
+    @cached_property
+    def scaled(self) -> list[GroupCovariance | Penalty]:
+        """Every block of effects whose scale is learned."""
+        return [*self.covariances, *self.penalties]
+
+    @cached_property
+    def is_random(self) -> Flags:
+        """Which of the parameters in the likelihood are in one of those."""
+        flags = np.zeros(self.size, dtype=bool)
+        for each in self.scaled:
+            flags[each.effects] = True
+        return flags
+
+    @cached_property
+    def latent(self) -> frozenset[int]:
+        """The effects of groups and smooths, which are not read one by one."""
+        curved = (j for each in self.smooths for j in each.effects.tolist())
+        return frozenset((*curved, *range(self.population_size, self.size)))
+
+    @cached_property
+    def fixed_effect_count(self) -> int:
+        """How many coefficients have no penalty."""
+        return self.coefficient_count - sum(len(each.effects) for each in self.penalties)
+
+    @cached_property
     def sds(self) -> list[int]:
-        """The positions of the group sds."""
-        return [j for each in self.covariances for j in range(each.start, each.start + each.width)]
+        """The positions of the sds of random effects."""
+        return [j for each in self.scaled for j in range(each.start, each.start + each.width)]
 
     @cached_property
     def names(self) -> tuple[str, ...]:
@@ -188,7 +231,7 @@ class Model:
             for level in each.term.levels
             for effect in each.term.effects
         )
-        scales = (name for covariance in self.covariances for name in covariance.names)
+        scales = (name for each in self.scaled for name in each.names)
         return (*coefficients, *self._shared_names, *effects, *scales)
 
     @cached_property
@@ -213,7 +256,7 @@ class Model:
     @cached_property
     def _to_all_printed(self) -> Matrix:
         """The same with empty rows for the group scales, which spares a copy of many draws."""
-        if not self.covariances:
+        if not self.scaled:
             return self.to_printed
         return stack([self.to_printed, np.zeros((len(self.names) - self.size, self.size))])
 
@@ -228,6 +271,7 @@ class Model:
         printed: Floats = self._to_all_printed @ linear
         if endless:
             printed[endless] = centred[endless]
+        printed[self.size :] = centred[self.size :]
         for covariance in self.covariances:
             printed[covariance.positions] = covariance.printed(centred[covariance.positions])
         return printed

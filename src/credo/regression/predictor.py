@@ -33,8 +33,9 @@ class Predictor:
 
     @property
     def slopes(self) -> Integers:
-        """The positions of the coefficients other than intercepts."""
-        return self.coefficients[:, self.design.names[:1] == ("Intercept",) :].ravel()
+        """The positions of the coefficients other than intercepts and those of smooths."""
+        others = [0] * (self.design.names[:1] == ("Intercept",)) + self.design.smoothed
+        return np.delete(self.coefficients, others, axis=1).ravel()
 
     def to_printed(self) -> list[Entries]:
         """Its part of the matrix that turns centred parameters into printed ones."""

@@ -44,7 +44,7 @@ def prior_mode_starts(priors: Priors, loose: Parametrisation, mode: Mode) -> lis
         for position, sd in zip(positions.tolist(), sds.tolist(), strict=True):
             if len(peaks := _peaks(prior, own, means[position], sd)) > 1:
                 curves[position] = peaks
-    most = 1 if model.covariances else MOST_STARTS
+    most = 1 if model.scaled else MOST_STARTS
     places = [_places(peaks) for peaks in curves.values()]
     if math.prod(map(len, places)) > most:
         places = [_places(_joined(peaks)) for peaks in curves.values()]

@@ -10,6 +10,7 @@ import numpy as np
 
 from credo.distributions.continuous.exponential import Exponential
 from credo.distributions.continuous.flat import Flat
+from credo.distributions.continuous.log_normal import LogNormal
 from credo.distributions.continuous.normal import Normal
 from credo.distributions.core.univariate import Univariate
 from credo.errors import ParameterError, quoted, suggestion
@@ -18,6 +19,7 @@ from credo.numerics.arrays import Floats, Integers
 from credo.numerics.linalg.matrices import Entries, Matrix, from_parts
 from credo.regression.model import Model
 from credo.regression.random_effects.covariances import GroupCovariance
+from credo.regression.random_effects.penalties import Penalty
 
 WIDTH = 2.5
 
@@ -61,7 +63,8 @@ class Priors:
         if not self.given:
             return {}
         model = self.model
-        named = {model.names[j]: [j] for j in range(model.population_size) if j not in model.hidden}
+        closed = {*model.hidden, *model.latent}
+        named = {model.names[j]: [j] for j in range(model.population_size) if j not in closed}
         keys = {"coef": model.main.slopes.tolist()}
         keys |= {f"{each.prefixes[0]}coef": each.slopes.tolist() for each in model.predictors[1:]}
         if model.design.names[:1] == ("Intercept",) and not model.family.cuts:
@@ -87,13 +90,17 @@ class Priors:
         given = self.on_scales.keys() | self.held.keys()
         return any(c and j in given for j, c in enumerate(changed, covariance.start))
 
-    def typical_sds(self, covariance: GroupCovariance) -> Floats:
-        """The mean of the default Exponential prior on each sd of a group term, unwidened."""
+    def typical_sds(self, covariance: GroupCovariance | Penalty) -> Floats:
+        """The scale of the default prior on each sd of some random effects, unwidened."""
         predictor = covariance.predictor
+        if isinstance(covariance, Penalty):
+            return np.array([predictor.unit])
         return predictor.unit / predictor.spans(self.model.design.total_weight, covariance.term)
 
-    def sd_defaults(self, covariance: GroupCovariance) -> list[Univariate]:
-        """The default prior on each sd of a group term."""
+    def sd_defaults(self, covariance: GroupCovariance | Penalty) -> list[Univariate]:
+        """The default prior on each sd of some random effects."""
+        if isinstance(covariance, Penalty):  # A curve of many turns needs a vast sd.
+            return [LogNormal(math.log(self.typical_sds(covariance)[0]), WIDTH)]
         means = self.typical_sds(covariance) * self._factors[covariance.start :][: covariance.width]
         return [Exponential(rate=1 / mean) for mean in means.tolist()]
 
@@ -157,7 +164,7 @@ class Priors:
         if not self.defaults:
             return []
         model, factors = self.model, self._factors
-        open_ = np.ones(model.population_size, dtype=bool)
+        open_ = ~model.is_random[: model.population_size]
         open_[[j for j in (*self.owners, *model.hidden) if j < len(open_)]] = False
         means, sds = np.zeros((2, model.coefficient_count))
         for each in model.predictors:

@@ -30,17 +30,21 @@ Chunk: TypeAlias = tuple[Encoded, Outcome]
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """A model and its rows. ``reason`` says why the family was chosen, if it was not named."""
+    """A model and its rows. ``reason`` says why the family was chosen, if it was not named.
+
+    A problem that keeps its ``tables`` may have its smooths' bases enlarged.
+    """
 
     model: Model
     chunks: Chunks[Chunk]
     summary: OutcomeSummary
     reason: str = ""
+    tables: Chunks[Table] | None = None
 
     @classmethod
     def of(cls, model: Model, tables: Chunks[Table]) -> "Problem":
         """The problem of a known model on these rows."""
-        chunks = tables.map(partial(_encode, model.design, model.roles, model.family))
+        chunks = encoded_rows(model, tables)
         summary = chunks.reduce(partial(_summary, model.family), OutcomeSummary.merge)
         return cls(model, chunks, summary)
 
@@ -99,11 +103,19 @@ def build_model(
             "Group effects need a weight for each group as well as each row, which Credo does not "
             "take. Drop the group term and name its column with clusters= (--clusters)."
         )
+    if model.is_survey and model.smooths:
+        raise FormulaError(
+            "Sampling weights give no likelihood to learn a smooth from. Write spline(x, 5)."
+        )
     if not model.size:
         raise FormulaError('The formula has nothing to estimate. Add a term, or take out "0 +".')
     if family.has_corner:
         model = replace(model, family=family.for_rows(design.total_weight / model.size))
-    return Problem(model, chunks, summary, reason)
+    return Problem(model, chunks, summary, reason, tables.only(design.columns))
+
+
+def encoded_rows(model: Model, tables: Chunks[Table]) -> Chunks[Chunk]:
+    return tables.map(partial(_encode, model.design, model.roles, model.family))
 
 
 def _draft(

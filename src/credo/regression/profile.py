@@ -43,8 +43,8 @@ class RegressionProfile(Profile):
 
     def test(self, fixed: Mapping[str, object]) -> LikelihoodRatio:
         model, held = self.priors.model, {}
-        own = (*range(model.population_size), *range(model.size, len(model.names)))
-        free = {model.names[j]: j for j in own if j not in {*model.hidden, *self.priors.fixed}}
+        closed = {*model.hidden, *model.latent, *self.priors.fixed}
+        free = {name: j for j, name in enumerate(model.names) if j not in closed}
         for name, value in fixed.items():
             require_choice("free parameter", name, free)
             if not isinstance(value, Real) or math.isnan(value):

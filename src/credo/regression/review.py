@@ -27,9 +27,11 @@ class PriorReview(Generic[Found]):
     search: Callable[[FitContext], Found]
     rough: Callable[[Found, FitContext, Matrix], RoughFit | None]
 
-    def __call__(self, context: FitContext, adapts: bool) -> tuple[FitContext, Found]:
+    def __call__(
+        self, context: FitContext, adapts: bool, found: Found | None = None
+    ) -> tuple[FitContext, Found]:
         """The context once any defaults have given way, with its conflicts, and its mode."""
-        found = self.search(context)
+        found = self.search(context) if found is None else found
         if adapts and context.priors.default_terms:
             wider = self._widened(context, self.rough(found, context, context.priors.to_defaults))
             context, found = wider, found if wider is context else self.search(wider)

@@ -57,4 +57,7 @@ def from_fields(fields: dict[str, Any]) -> tuple[Model, Plan, Answer]:
     if "levels" in family.options and len(family.levels) < 2:
         raise ValueError("its outcome has no levels")
     _ = Priors(model, priors, defaults=False).owners  # This checks their names.
-    return model, plan, Answer.from_fields(fields["answer"], len(model.names), plan.method)
+    answer = Answer.from_fields(fields["answer"], len(model.names), plan.method)
+    if model.penalties and getattr(answer.freedoms, "shape", None) != (len(model.penalties),):
+        raise ValueError("its degrees of freedom do not match its model")
+    return model, plan, answer

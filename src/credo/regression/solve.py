@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -52,68 +52,85 @@ class Plan:
         return Priors(model, self.priors, defaults, widths=self.widths)
 
 
+class Solution(NamedTuple):
+    """An answer, with the model and the plan as the data left them."""
+
+    model: Model
+    plan: Plan
+    answer: Answer
+
+
 def solve(problem: Problem, plan: Plan, rng: Seed, priors: Priors | None = None) -> Answer:
     """The answer under the widths that the plan has, or under ``priors`` in their place."""
-    return solve_anew(problem, replace(plan, default_priors="fixed"), rng, priors)[1]
+    problem, plan = replace(problem, tables=None), replace(plan, default_priors="fixed")
+    return solve_anew(problem, plan, rng, priors).answer
 
 
-def solve_anew(
-    problem: Problem, plan: Plan, rng: Seed, priors: Priors | None = None
-) -> tuple[Plan, Answer]:
-    """The answer, and the plan with the widths that its default priors came to have."""
+def solve_anew(problem: Problem, plan: Plan, rng: Seed, priors: Priors | None = None) -> Solution:
+    """The answer, once smooths have bases that are large enough and defaults their widths."""
     model = problem.model
     if plan.conjugate is not None:
         from credo.regression.exact import conjugate_answer
 
         draws = plan.effort.draws
-        return plan, conjugate_answer(problem, plan.conjugate, plan.method, draws, generator(rng))
+        answer = conjugate_answer(problem, plan.conjugate, plan.method, draws, generator(rng))
+        return Solution(model, plan, answer)
     if plan.method == "mle" and model.family.ordered:
         seen = problem.summary.weights(model.family.levels) > 0
         if not seen.all():
-            return plan, _with_empty_levels(problem, plan, seen, rng)
+            return Solution(model, plan, _with_empty_levels(problem, plan, seen, rng))
     context = FitContext.of(problem, priors or plan.priors_of(model))
     sampled = plan.method == "posterior"
     if sampled and not len(context.parametrisation.parameters.free):
         raise ParameterError('Every parameter is fixed. Free one, or use "mle" for the likelihood.')
     if context.exact and (plan.method == "mle" or context.residual_weight > 0):
         answer = exact_fit(context)
-        return plan, replace(answer, estimate=None, errors=None) if sampled else answer
+        answer = replace(answer, estimate=None, errors=None) if sampled else answer
+        return Solution(model, plan, answer)
     # With few rows to spare, the coefficients' spread depends strongly on sigma.
     tight = model.has_sufficient_statistics and context.residual_weight < 30 + model.size / 2
-    if model.covariances or (tight and sampled and len(context.prior_mode_starts) < 2):
-        context, answer = _nested(problem, context, plan, rng)
+    if model.scaled or (tight and sampled and len(context.prior_mode_starts) < 2):
+        return _nested(problem, context, plan, rng)
+    search = posterior_modes if sampled else point_modes
+    context, optima = PriorReview(search, best_of)(context, plan.adapts)
+    if sampled:
+        answer = posterior(context, plan.effort, plan.route, generator(rng), optima)
     else:
-        search = posterior_modes if sampled else point_modes
-        context, optima = PriorReview(search, best_of)(context, plan.adapts)
-        if sampled:
-            answer = posterior(context, plan.effort, plan.route, generator(rng), optima)
-        else:
-            answer = estimate(context, plan.method, problem.log_constant(), optima)
-    if model.is_survey:
+        answer = estimate(context, plan.method, problem.log_constant(), optima)
+    return _solution(problem, context, plan, answer, rng)
+
+
+def _solution(
+    problem: Problem, context: FitContext, plan: Plan, answer: Answer, rng: Seed
+) -> Solution:
+    if problem.model.is_survey:
         answer = design_based(problem, context.priors, answer, generator(rng))
-    return replace(plan, widths=context.priors.widths), answer
+    return Solution(problem.model, replace(plan, widths=context.priors.widths), answer)
 
 
-def _nested(
-    problem: Problem, context: FitContext, plan: Plan, rng: Seed
-) -> tuple[FitContext, Answer]:
+def _nested(problem: Problem, context: FitContext, plan: Plan, rng: Seed) -> Solution:
+    from credo.regression.basis_size import with_larger_bases
     from credo.regression.random_effects import fitting
     from credo.regression.random_effects.search import NestedMode, marginal_maximum, nested_mode
 
     fitting.check_groups(context)
-    sampled, found = plan.method == "posterior", None
+    sampled = plan.method == "posterior"
     search = nested_mode if sampled else partial(marginal_maximum, method=plan.method)
-    review = PriorReview(search, NestedMode.rough)
-    if not is_out_of_core(context):
-        context, found = review(context, plan.adapts)
-    elif plan.method != "mle":  # The groups are large, so a sample of rows can judge the priors.
-        judged = review(context.in_memory(), plan.adapts)[0]
-        context = replace(context.under(judged.priors), conflicts=judged.conflicts)
-    if not sampled:
-        found, constant = found or search(context), problem.log_constant()
-        return context, fitting.marginal_estimate(context, plan.method, constant, found)
-    random = generator(rng)
-    return context, fitting.multilevel_posterior(context, plan.effort, plan.route, random, found)
+    # Out of core, the groups are large, so a sample of rows can judge the bases and the priors.
+    whole = plan.method == "mle" or not is_out_of_core(context)
+    found = search(judged := context if whole else context.in_memory())
+    larger, notes = with_larger_bases(problem, judged, found)
+    if larger:
+        return solve_anew(larger, plan, rng)
+    judged, found = PriorReview(search, NestedMode.rough)(judged, plan.adapts, found)
+    context = judged if whole else replace(context.under(judged.priors), conflicts=judged.conflicts)
+    if sampled:
+        start, random = found if whole else None, generator(rng)
+        answer = fitting.multilevel_posterior(context, plan.effort, plan.route, random, start)
+    else:
+        found, constant = found if whole else search(context), problem.log_constant()
+        answer = fitting.marginal_estimate(context, plan.method, constant, found)
+    return _solution(problem, context, plan, replace(answer, notes=(*answer.notes, *notes)), rng)
 
 
 def _with_empty_levels(problem: Problem, plan: Plan, seen: np.ndarray, rng: Seed) -> Answer:

@@ -100,6 +100,11 @@ def prior_texts(priors: Priors, positions: list[int]) -> list[str]:
                 if prior.batch_shape:
                     prior = Normal(float(prior.mean[index]), float(prior.sd[index]))
                 texts[position] = brief(prior) + " *" * term.default
+    for each in priors.model.penalties:
+        texts |= dict.fromkeys(each.effects.tolist(), f"Normal(0, {each.names[0]})")
+        if each.start not in priors.fixed and priors.defaults:
+            given = priors.on_scales.get(each.start)
+            texts[each.start] = brief(given) if given else f"{brief(priors.sd_defaults(each)[0])} *"
     for covariance in priors.model.covariances:
         texts |= dict.fromkeys(covariance.effects.ravel().tolist(), "")
         defaults = [*map(brief, priors.sd_defaults(covariance))]
@@ -115,15 +120,26 @@ def prior_texts(priors: Priors, positions: list[int]) -> list[str]:
     return [texts.get(j, "Flat()" * priors.defaults) for j in positions]
 
 
+def smooth_figures(model: Model, answer: Answer) -> dict[str, dict[str, float]]:
+    """Each smooth's effective degrees of freedom, and the size of its basis."""
+    freedoms = () if answer.freedoms is None else answer.freedoms.tolist()
+    return {
+        each.prefix + each.label: {"edf": freedom, "k": each.smooth.basis.size}
+        for each, freedom in zip(model.smooths, freedoms, strict=False)
+    }
+
+
 def listed_positions(model: Model) -> tuple[list[int], dict[int, int]]:
     """The positions to print, and how many are left out after some of them."""
     left_out = {}
     listed = np.ones(model.population_size, dtype=bool)
-    if len(listed) > _MOST_ROWS:
+    if len(listed) - sum(len(each.effects) for each in model.smooths) > _MOST_ROWS:
         for predictor, term in ((p, term) for p in model.predictors for term in p.design.terms):
             if len(term.positions) > 2 * _ROWS_OF_A_LONG_TERM:
                 for rest in predictor.coefficients[:, term.positions[_ROWS_OF_A_LONG_TERM:]]:
                     listed[rest], left_out[int(rest[0]) - 1] = False, len(rest)
     listed[[*model.hidden]] = False
     listed[model.cuts] = model.family.ordered  # A baseline's coefficients mean nothing alone.
+    for predictor in model.predictors:
+        listed[predictor.coefficients[:, predictor.design.smoothed]] = False
     return [*np.flatnonzero(listed).tolist(), *range(model.size, len(model.names))], left_out

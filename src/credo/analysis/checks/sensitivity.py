@@ -18,6 +18,7 @@ from credo.numerics.arrays import Floats, Seed, generator
 from credo.regression.fit import FittedRegression
 from credo.regression.priors import PriorGroup, Priors
 from credo.regression.random_effects.covariances import GroupCovariance
+from credo.regression.random_effects.penalties import Penalty
 from credo.regression.solve import solve
 
 if TYPE_CHECKING:
@@ -71,7 +72,7 @@ class _Stretched(Priors):
             for term in super().terms
         ]
 
-    def typical_sds(self, covariance: GroupCovariance) -> Floats:
+    def typical_sds(self, covariance: GroupCovariance | Penalty) -> Floats:
         return super().typical_sds(covariance) * self.factor
 
 
@@ -155,8 +156,7 @@ def sensitivity(fit: FittedRegression, data: Any, factor: Any, rng: Seed) -> Sen
     require_noise(fit, "Sensitivity")
     model, rows, random, times = fit.model, fit.rows(data), generator(rng), float(factor)
     problem = problem_of(model, training_cases(fit, rows))
-    first = model.population_size
-    free = [j for j in fit.shown.tolist() if not first <= j < model.size and fit.sd[model.names[j]]]
+    free = [j for j in fit.shown.tolist() if j not in model.latent and fit.sd[model.names[j]]]
     fits = {"fitted": fit}
     for side, stretch in zip(_SIDES, (1 / times, times), strict=True):
         given = {key: stretched(prior, stretch) for key, prior in fit.plan.priors.items()}

@@ -103,7 +103,7 @@ def evidence(fit: FittedRegression, data: Any, rng: Seed) -> Evidence:
         return answer
 
     if is_out_of_core(context):
-        if not (model.covariances or model.family.log_concave or _has_one_mode(context)):
+        if not (model.scaled or model.family.log_concave or _has_one_mode(context)):
             raise refusal(context, "it has several modes")
         answer = subsampled_posterior(context, fit.answer, integrated, random)
         assert answer is not None
@@ -135,7 +135,7 @@ def _integrated(
     model = context.priors.model
     density: Density
     centred: Callable[[Floats], Floats]
-    if model.covariances or model.has_sufficient_statistics:
+    if model.scaled or model.has_sufficient_statistics:
         density = nested = nested_density(context)
         modes, constant, centred = [nested.gaussian], nested.log_constant, nested.centred
     else:

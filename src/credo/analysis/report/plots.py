@@ -148,7 +148,7 @@ def plot_traces(fit: FittedRegression, names: Any) -> "Figure":
     if names is None:
         free = [j for j in fit.shown.tolist() if fit.sd[model.names[j]]]
         scales = [j for j in free if j >= model.size or j in model.shared][: _MOST_TRACES // 2]
-        coefficients = [j for j in free if j < model.coefficient_count]
+        coefficients = [j for j in free if j < model.coefficient_count and j not in model.latent]
         positions = coefficients[: _MOST_TRACES - len(scales)] + scales or fit.shown[:1].tolist()
     else:
         positions = _positions(fit, names)[:MOST_NAMES]

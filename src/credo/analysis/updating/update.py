@@ -82,8 +82,8 @@ def _from_posterior(
     added: RowCounts,
     rng: np.random.Generator,
 ) -> tuple[Answer, Floats | None]:
-    if fit.model.covariances:  # Before the new rows are read, as they may bring new groups.
-        raise CannotCarry("a posterior with group effects is far from Gaussian")
+    if fit.model.scaled:  # Before the new rows are read, as they may bring new groups.
+        raise CannotCarry("a posterior with group effects or learned scales is far from Gaussian")
     model = recounted(fit.model, added)
     problem = problem_of(model, cases_of(model, new))
     if fit.plan.conjugate is not None and fit.method == "posterior":

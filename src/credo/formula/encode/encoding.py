@@ -83,6 +83,13 @@ class Encoder:
             effects[position] = values - shift if shift else values
         return effects
 
+    def indicator(self, name: str, level: int) -> Floats:
+        """1 in the rows of a factor's level, and that level's share in rows of an unseen one."""
+        own: Floats = (self._codes[name] == level).astype(float)
+        if name in self.unseen:
+            own[self.unseen[name]] = self._shares(name)[level]
+        return own
+
     def cells(self, block: ColumnBlock, skip_first: bool = False) -> Codes:
         """Each row's cell in a block that has factors, or -1."""
         first, *others = block.factors

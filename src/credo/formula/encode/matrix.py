@@ -1,7 +1,7 @@
 """Design matrices, held as dense columns and as the codes of indicator columns."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
@@ -10,7 +10,7 @@ import numpy as np
 from credo.data.columns import Codes, Column, Labels
 from credo.errors import quoted
 from credo.formula.encode.selection import Selection
-from credo.numerics.arrays import Flags, Floats
+from credo.numerics.arrays import Flags, Floats, Integers
 
 Range: TypeAlias = tuple[Floats, Floats]
 """Each row's lower and upper bound, which may be infinite."""
@@ -68,7 +68,8 @@ class DesignMatrix:
     """One linear predictor's centred columns, without the constant, in the usable rows.
 
     ``groups`` has, for each group term, each row's group (-1 if unseen) and each random effect's
-    values (None for 1). Only new rows are ever ``averaged``.
+    values (None for 1). Only new rows are ever ``averaged``. ``places`` has, for each smooth, what
+    gives each row's cell, and which rows have its level.
     """
 
     rows: int
@@ -78,6 +79,7 @@ class DesignMatrix:
     averaged: list[AveragedLevels]
     groups: list[tuple[Codes, list[Floats | None]]]
     new_groups: list[NewGroups | None]
+    places: list[tuple[Callable[[], Integers], Floats | None]]
 
 
 class RowReport(NamedTuple):

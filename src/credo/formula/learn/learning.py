@@ -16,12 +16,14 @@ from credo.formula.encode.groups import Grouping
 from credo.formula.encode.layout import ColumnLayout, lay_out
 from credo.formula.encode.model_frame import require_room
 from credo.formula.encode.selection import Needs
+from credo.formula.encode.smooths import Basis
 from credo.formula.learn.blanks import KeptBlanks
 from credo.formula.learn.counts import RowCounts
 from credo.formula.learn.first_pass import DesignStatistics, LevelWeights, first_pass, measure
 from credo.formula.learn.groupings import learn_grouping
 from credo.formula.learn.identifiers import refuse_crossed_ids, refuse_dotted_ids
 from credo.formula.learn.passes import Learner, PassRequest, run_together
+from credo.formula.learn.smooths import learn_basis
 from credo.formula.learn.spreads import Spreads, learn_spreads
 from credo.formula.learn.transforms import Scale, Transform, learn_transform
 from credo.formula.outcome import inverted, sole_column
@@ -37,7 +39,8 @@ from credo.statistics.moments import Moments
 class LearnedState(NamedTuple):
     """What the data adds to a formula.
 
-    ``spreads`` has an entry for each layout, and ``groupings`` one for each group term.
+    ``spreads`` has an entry for each layout, ``groupings`` for each group term and ``bases`` for
+    each smooth.
     ``one_sided`` says that the outcome takes no power or reciprocal of a negative number.
     """
 
@@ -52,6 +55,7 @@ class LearnedState(NamedTuple):
     centres: dict[str, float]
     spreads: list[Spreads]
     groupings: list[Grouping]
+    bases: list[Basis]
     one_sided: bool
 
 
@@ -117,10 +121,12 @@ def learn(
 
     grouped = {name: tallies[name] for name in formula.grouping_columns}
     learners: list[Learner[Any]] = [
+        *(learn_basis(smooth, measured, levels) for smooth in formula.smooths),
         *(learn_spreads(layout, factors, measured, centres, counts.weight) for layout in layouts),
         *(learn_grouping(group.columns, grouped) for group in formula.groups),
     ]
     results = run(learners)
+    bases, results = results[: len(formula.smooths)], results[len(formula.smooths) :]
     return LearnedState(
         counts=counts,
         kinds=found.kinds,
@@ -133,6 +139,7 @@ def learn(
         centres=centres,
         spreads=results[: len(layouts)],
         groupings=results[len(layouts) :],
+        bases=bases,
         one_sided=_is_one_sided(formula.outcome, transforms, measured),
     )
 
@@ -172,6 +179,7 @@ def _stages(formula: Formula) -> list[tuple[list[Expression], list[Expression]]]
     # Nothing is learned from the outcome and offsets, but a fault in them should surface here.
     checked = [node for node in (formula.outcome, *formula.offsets) if not _stage(node)]
     wanted = [*formula.variates, *(call.parts[0] for call in calls)]
+    wanted += [argument for smooth in formula.smooths for argument in smooth.arguments]
     wanted += [node for node in checked if not node.calls("C")]
     wanted = distinct(wanted + sole_column(formula.outcome) + _text_comparisons(formula))
     return [

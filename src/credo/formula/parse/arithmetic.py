@@ -43,11 +43,12 @@ CALENDAR = ("weekday", "month", "hour")
 BASES = tuple(MOST_BASIS_COLUMNS)
 LEARNED = ("scale", *BASES)
 
-_WHOLE_TERMS = (*BASES, "C", "offset")
+_WHOLE_TERMS = (*BASES, "C", "offset", "s")
 _SIZE_KEYWORDS = {"poly": "degree", "spline": "df"}
 _ELSEWHERE = {
     **dict.fromkeys(["factor", "as.factor", "relevel"], 'Write C(x), or C(x, ref="b").'),
-    **dict.fromkeys(["ns", "bs", "cr", "s", "rcs"], "Write spline(x, 5) for a smooth curve."),
+    **dict.fromkeys(["ns", "bs", "cr", "rcs"], "Write s(x), or spline(x, 5) for a fixed size."),
+    **dict.fromkeys(["te", "ti", "t2"], "Write s(x, z) for a surface."),
     **dict.fromkeys(["ln", "np.log"], "Write log(x)."),
     "cbind": "Make the successes the outcome, and give the column of trials as trials=.",
     **dict.fromkeys(

@@ -15,6 +15,7 @@ from credo.formula.parse.arithmetic import (
 )
 from credo.formula.parse.derived import sources, with_derived
 from credo.formula.parse.response import Response, response_of
+from credo.formula.parse.smooths import SmoothTerm, smooth_of
 from credo.formula.parse.syntax import Expression, equations, name_node
 
 MAIN = ""
@@ -38,17 +39,23 @@ class RandomTerm(NamedTuple):
 
 
 class RightSide(NamedTuple):
-    """One linear predictor as it was written. Its terms come in order of degree."""
+    """One linear predictor as it was written. Its terms come in order of degree.
+
+    They include the straight lines of the ``smooths``. Only those use the ``smoothed`` variates.
+    """
 
     terms: tuple[Product, ...]
     intercept: bool
     offsets: tuple[Expression, ...]
     groups: tuple[RandomTerm, ...]
+    smooths: tuple[SmoothTerm, ...]
+    smoothed: frozenset[str]
 
     @property
     def every_term(self) -> list[Product]:
-        """The terms of the fixed effects and of the random effects."""
-        return [*self.terms, *(term for group in self.groups for term in group.terms)]
+        """The terms of the fixed effects and of the random effects, and the smooths' arguments."""
+        varying = (term for group in self.groups for term in group.terms)
+        return [*self.terms, *varying, *(smooth.arguments for smooth in self.smooths)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,9 +100,15 @@ class Formula:
         return [group for side in self.sides.values() for group in side.groups]
 
     @cached_property
+    def smooths(self) -> list[SmoothTerm]:
+        """The smooths of every side."""
+        return [smooth for side in self.sides.values() for smooth in side.smooths]
+
+    @cached_property
     def fixed_parts(self) -> list[Expression]:
         """The distinct parts of the terms outside groups, and the offsets."""
-        return distinct([*(part for term in self.terms for part in term), *self.offsets])
+        terms = [*self.terms, *(smooth.arguments for smooth in self.smooths)]
+        return distinct([*(part for term in terms for part in term), *self.offsets])
 
     @cached_property
     def parts(self) -> list[Expression]:
@@ -122,13 +135,17 @@ class Formula:
     @cached_property
     def variates(self) -> list[Expression]:
         """What terms are products of. A bare name among them may turn out to be a factor."""
-        return distinct(
-            variate
-            for part in self.parts
-            if not part.calls("C", "offset")
-            for monomial in monomials(part)
-            for variate, _ in monomial.powers
-        )
+        return _variates(self.parts)
+
+
+def _variates(parts: Iterable[Expression]) -> list[Expression]:
+    return distinct(
+        variate
+        for part in parts
+        if not part.calls("C", "offset")
+        for monomial in monomials(part)
+        for variate, _ in monomial.powers
+    )
 
 
 def distinct(nodes: Iterable[Expression]) -> list[Expression]:
@@ -197,6 +214,12 @@ class _Sum:
     intercept: bool | None = None
     offsets: dict[str, Expression] = field(default_factory=dict)
     groups: dict[RandomTerm, None] = field(default_factory=dict)
+    smooths: dict[SmoothTerm, None] = field(default_factory=dict)
+
+    @property
+    def special(self) -> bool:
+        """Whether it has what can only be added, and not crossed, subtracted or varied."""
+        return bool(self.offsets or self.groups or self.smooths)
 
 
 class _Expander:
@@ -223,11 +246,19 @@ class _Expander:
         total = self.sum(node)
         intercept = force_intercept or total.intercept is not False
         offsets, groups = tuple(total.offsets.values()), tuple(total.groups)
-        if not (total.terms or intercept or offsets or groups):
+        if not (total.terms or intercept or total.special):
             raise FormulaError(
                 'The formula leaves nothing to fit. For no predictors, write "y ~ 1".'
             )
-        return RightSide(self.ordered(total), intercept, offsets, groups)
+        smooths = tuple(total.smooths)
+        if len({(smooth.label, smooth.by) for smooth in smooths}) < len(smooths):
+            raise FormulaError("The formula has one smooth twice, with two values of k. Keep one.")
+        written = _variates(part for term in total.terms.values() for part in term)
+        lines = _variates(line for smooth in smooths for line in smooth.lines)
+        smoothed = frozenset(line.text for line in lines) - {node.text for node in written}
+        for term in (term for smooth in smooths for term in smooth.plain_terms):
+            total.terms.setdefault(_key(term), term)
+        return RightSide(self.ordered(total), intercept, offsets, groups, smooths, smoothed)
 
     def sum(self, node: Expression) -> _Sum:
         total = _Sum()
@@ -257,10 +288,13 @@ class _Expander:
 
     def _include(self, total: _Sum, more: _Sum, keep: bool) -> None:
         self._spend(len(more.terms) + len(more.groups), len(more.terms))
-        if not keep and (more.offsets or more.groups):
-            raise FormulaError("Offsets and group terms cannot be subtracted. Leave them out.")
+        if not keep and more.special:
+            raise FormulaError(
+                "Offsets, smooths and group terms cannot be subtracted. Leave them out."
+            )
         total.offsets |= more.offsets
         total.groups |= more.groups
+        total.smooths |= more.smooths
         for key, term in more.terms.items():
             if keep:
                 total.terms.setdefault(key, term)
@@ -274,6 +308,8 @@ class _Expander:
             return _single_terms(map(name_node, self._dot))
         if node.kind == "parentheses":
             return _Sum(groups=dict.fromkeys(self._groups(node.parts[0])))
+        if node.calls("s"):
+            return _Sum(smooths={smooth_of(node): None})
         if node.calls("offset"):
             check_arithmetic(only_argument(node))
             return _Sum(offsets={node.text: node})
@@ -337,10 +373,11 @@ class _Expander:
 
     def _plain(self, node: Expression, whole: Expression) -> _Sum:
         total = self.sum(node)
-        if total.intercept is not None or total.offsets or total.groups or node.kind == "sign":
+        if total.intercept is not None or total.special or node.kind == "sign":
+            way = "write s(x, by=g)" if total.smooths else "put arithmetic inside I(...)"
             raise FormulaError(
                 f"{quoted([node.text])} cannot be part of {quoted([whole.text])}. "
-                'Add it on its own with "+", or put arithmetic inside I(...).'
+                f'Add it on its own with "+", or {way}.'
             )
         return total
 
@@ -349,7 +386,8 @@ class _Expander:
         intercept = effects.intercept is not False
         if (
             len(bars.parts) > 2
-            or any(side.offsets or side.groups for side in (effects, groupings))
+            or effects.special
+            or groupings.special
             or groupings.intercept is not None
             or not (intercept or effects.terms)
             or not groupings.terms

@@ -26,7 +26,7 @@ class SufficientStatistics:
     def of(cls, rows: LogLikelihood) -> "SufficientStatistics":
         model = rows.layout.model
         # Groups with few rows leave effects barely determined, and far from where they will be.
-        ridge = 1e-7 if model.covariances else 1e-11
+        ridge = 1e-7 if model.scaled else 1e-11
         best, around = least_squares(np.zeros(model.size), rows.gram, ridge)
         if around.value > 1e-4 * rows.gram.value:
             # Nearly all of the sum has cancelled, so measure the residuals themselves.

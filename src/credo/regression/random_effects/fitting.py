@@ -14,7 +14,7 @@ from credo.inference.fit import POINT_DRAWS, Optimum, with_prior_modes, with_tai
 from credo.inference.hmc.sampler import Effort
 from credo.inference.laplace import gaussian_draws
 from credo.inference.prior_checks import has_heavy_tails
-from credo.inference.target import BlockDiagonal, Quadratic, TargetSum
+from credo.inference.target import BlockDiagonal, Quadratic, TargetSum, anchored
 from credo.numerics.arrays import Floats, Integers
 from credo.numerics.optimize.newton import find_mode
 from credo.regression.context import FitContext
@@ -47,7 +47,7 @@ def check_groups(context: FitContext) -> list[str]:
             )
     if (
         model.scale is not None
-        and model.design.groups
+        and (model.design.groups or model.smooths)
         and not model.family.modifiers
         and context.squares.noise < 1e-9
         and context.squares.spare > 0
@@ -55,6 +55,9 @@ def check_groups(context: FitContext) -> list[str]:
         raise FitError(
             "The predictors and group effects give the outcome exactly, so the data cannot tell "
             "the effects from the noise. Fit one row for each group, with no group term."
+            if model.design.groups
+            else "The predictors give the outcome exactly, so there is no noise to smooth away. "
+            "Write plain terms in place of s(...)."
         )
     return notes
 
@@ -84,7 +87,7 @@ def multilevel_posterior(
         sample = partial(chains, route="gaussian") if route == "gaussian" else chains
         answer = subsampled_posterior(context, rough, sample, rng)
         assert answer is not None
-        return answer
+        return replace(answer, freedoms=rough.freedoms)
     notes, found = context.notes + check_groups(context), found or nested_mode(context)
     density = nested_density(context, found)
     notes += separation_notes(context, Optimum(density.marginal.joint, density.inner_mode))
@@ -101,7 +104,7 @@ def multilevel_posterior(
         route=route,
         surrogate=partial(subsampled_posterior, context, sample=chains, rng=rng) if saves else None,
     )
-    answer = replace(answer, notes=tuple(notes), log_density=None)
+    answer = replace(answer, notes=tuple(notes), log_density=None, freedoms=found.freedoms)
     rivals = [*found.rivals]
     if any(map(has_heavy_tails, context.parametrisation.readout.priors.values())):
         first, others = _given_scales(context, found)
@@ -119,7 +122,9 @@ def _given_scales(context: FitContext, found: NestedMode) -> tuple[Optimum, list
     )
     blocks = [layout.index[block.positions] for block in layout.groupings]
     prior = Quadratic(np.zeros(layout.model.size), BlockDiagonal(blocks, found.at.precisions))
-    target = joint.on(TargetSum(joint.likelihood, prior))
+    given, precisions = found.at.conditional, np.zeros(layout.model.size)
+    precisions[joint.parameters.free[given.penalised]] = given.sds**-2.0
+    target = joint.on(anchored(TargetSum(joint.likelihood, prior), 0 * precisions, precisions))
     first = Optimum(target, find_mode(target, found.at.point, target.parameters.max_step))
     here, cause = readout.to_centred(first.values[:, None])[:, 0], "Use wider or Normal priors."
     return first, [
@@ -162,15 +167,13 @@ def marginal_estimate(
     with np.errstate(invalid="ignore"):
         changes = model.printed(centred(nudged, inner)) - model.printed(value)
     errors = 1e6 * np.hypot.reduce(changes, axis=1, initial=0.0)
-    first = model.population_size
-    errors[first : model.size] = Optimum(marginal.joint, at.mode).errors(parametrisation.readout)[
-        first:
-    ]
+    conditional = Optimum(marginal.joint, at.mode).errors(parametrisation.readout)
+    np.copyto(errors[: model.size], conditional, where=model.is_random)
     errors[scales.layout.order[[*parameters.pinned]]] = math.nan
     notes += limit_notes(context, parameters, method)
     notes += [rival.note for rival in rivals[:1] if rival.rise > -10]
-    if pinned := [model.size + index for index in scales.pinned]:
-        errors[pinned] = math.nan
+    errors[pinned := [model.size + index for index in scales.pinned]] = math.nan
+    if pinned := sorted({*pinned} - {each.start for each in model.smooths}):  # Those are lines.
         names = quoted(model.names[j] for j in pinned)
         notes.append(
             f"The fit is singular: it is best with {names} at a limit. The default method shows "
@@ -179,7 +182,7 @@ def marginal_estimate(
     priors = marginal.joint.transform(at.mode.point[:, None]).log_prior[0]
     loglik = at.value - priors - marginal.log_prior(mode.point) + log_constant
     answer = Answer(drawn, Diagnostics("gaussian"), (*notes,), value[:, 0], errors, float(loglik))
-    return replace(answer, log_density=np.array([at.value]))
+    return replace(answer, log_density=np.array([at.value]), freedoms=found.freedoms)
 
 
 def _response(outer: Integers, at: Evaluation, moves: Floats) -> Floats:

@@ -8,14 +8,16 @@ from typing import cast
 import numpy as np
 
 from credo.inference.log_posterior import LogPosterior
-from credo.inference.target import BlockDiagonal
+from credo.inference.target import BlockDiagonal, Quadratic
 from credo.numerics.arrays import Flags, Floats, Integers
 from credo.numerics.linalg.curvature import Curvature
 from credo.numerics.optimize.newton import Mode, find_mode
 from credo.numerics.optimize.objective import Continued, Expansion, Held
 from credo.numerics.simd.vectors import padded
 from credo.numerics.threads import ranges
-from credo.regression.random_effects.scales import GroupScales
+from credo.regression.layout import ParameterLayout
+from credo.regression.passes.likelihood import LogLikelihood
+from credo.regression.random_effects.scales import GroupScales, Roots
 
 MOST_STEPS = 60
 """For the inner and the outer search, whose costs multiply."""
@@ -25,28 +27,39 @@ EXACT = 1e-12
 
 _MOST_CAREFUL = 60
 _SHORT = 0.1
+_MANY_ROWS = 100  # For each parameter.
 _NUDGE = 3e-3  # In sds, for third derivatives as second differences of the gradient.
 _STEP = 1e-4  # For the outer curvature, as differences of the outer gradient.
+
+
+def population_of(joint: LogPosterior, layout: ParameterLayout) -> Integers:
+    """A target's coordinates that are no random effects."""
+    return np.flatnonzero(~layout.is_random[joint.parameters.free])
 
 
 @dataclass(frozen=True, eq=False)
 class Spherical:
     """The joint target times its effects' prior, with each group's effects b = Λu replaced by u.
 
+    The ``penalised`` coordinates have these ``sds`` for roots.
     No root Λ is inverted, so a singular one loses no accuracy, as in lme4 (Bates et al., 2015).
     """
 
     joint: LogPosterior
     blocks: list[Integers]
     roots: list[Floats]
+    penalised: Integers
+    sds: Floats
 
     @property
     def cost(self) -> float:
         return self.joint.cost
 
-    def _times(self, columns: Floats, matrices: list[Floats]) -> Floats:
+    def _times(self, columns: Floats, matrices: list[Floats], sds: Floats) -> Floats:
         """Multiply each group's rows by its matrix, for the groupings that ``columns`` reaches."""
         out = columns.copy()
+        if len(sds):
+            out.T[..., self.penalised] *= sds
         for block, matrix in zip(self.blocks, matrices, strict=True):
             if (first := block.item(0)) < len(out):
                 own = out[first : first + block.size].reshape(*block.shape, -1)
@@ -54,28 +67,34 @@ class Spherical:
         return out
 
     def centred(self, columns: Floats) -> Floats:
-        return self._times(columns, self.roots)
+        return self._times(columns, self.roots, self.sds)
 
     def spherical(self, point: Floats) -> Floats:
-        return self._times(point, [np.linalg.inv(root).astype(float) for root in self.roots])
+        inverses = [np.linalg.inv(root).astype(float) for root in self.roots]
+        return self._times(point, inverses, 1 / self.sds)
 
     def pulled(self, gradient: Floats) -> Floats:
-        return self._times(gradient, [root.T for root in self.roots])
+        return self._times(gradient, [root.T for root in self.roots], self.sds)
+
+    @cached_property
+    def effects(self) -> Integers:
+        return np.concatenate([self.penalised, *(block.ravel() for block in self.blocks)])
 
     def of(self, point: Floats, joint: Expansion) -> Expansion:
         """The expansion at ``point``, from the ``joint`` target's own there."""
-        if not self.blocks:
+        if not len(self.effects):
             return joint
         value, gradient, curvature = joint
-        root, first = self.roots[-1], self.blocks[0].item(0)
-        head, cross = curvature.head, curvature.cross
-        if len(self.blocks) > 1:
+        head, cross, tail = curvature.head, curvature.cross, curvature.blocks
+        if len(own := self.effects[: len(self.effects) - len(cross)]):
             head, cross = self.pulled(self.pulled(head).T), self.pulled(cross.T).T
-            head[range(first, len(head)), range(first, len(head))] += 1.0
-        cross = (root.T @ cross.reshape(*self.blocks[-1].shape, len(head))).reshape(cross.shape)
-        tail = root.T @ curvature.blocks @ root + np.eye(len(root))
-        gradient, effects = self.pulled(gradient), point[first:]
-        gradient[first:] -= effects
+            head[own, own] += 1.0
+        if self.blocks:
+            root = self.roots[-1]
+            cross = (root.T @ cross.reshape(*self.blocks[-1].shape, len(head))).reshape(cross.shape)
+            tail = root.T @ tail @ root + np.eye(len(root))
+        gradient, effects = self.pulled(gradient), point[self.effects]
+        gradient[self.effects] -= effects
         return Expansion(value - effects.dot(effects) / 2, gradient, Curvature(head, cross, tail))
 
     def expand(self, point: Floats) -> Expansion:
@@ -110,7 +129,10 @@ class Evaluation:
 
     @cached_property
     def curvature(self) -> Curvature:
-        return BlockDiagonal(self.conditional.blocks, self.precisions) + self.joint.curvature
+        conditional, diagonal = self.conditional, np.zeros(len(self.point))
+        diagonal[conditional.penalised] = conditional.sds**-2.0
+        curvature = self.joint.curvature.plus_diagonal(diagonal)
+        return BlockDiagonal(conditional.blocks, self.precisions) + curvature
 
     @cached_property
     def mode(self) -> Mode:
@@ -126,7 +148,8 @@ class Marginal:
     Every other coordinate is integrated out, around a mode that is sought from ``inner``.
     ``anchor`` is the precision of a faint pull towards 0, which gives a bounded parameter a finite
     mode where the likelihood is highest at a limit. The curvature among the outer coordinates
-    leaves out the determinant's, unless ``careful``.
+    leaves out the determinant's, unless ``careful``. If ``joint`` is only an expansion, the
+    ``exact`` target is kept.
     """
 
     joint: LogPosterior
@@ -137,6 +160,7 @@ class Marginal:
     careful: bool = False
     last: tuple[Floats, Curvature] | None = None
     """A point and the curvature there, which serves for short steps from it unless ``careful``."""
+    exact: LogPosterior | None = None
 
     cost = math.inf
 
@@ -146,6 +170,35 @@ class Marginal:
         layout = self.scales.layout
         fixed = layout.model.size - len(self.inner)
         return [layout.index[block.positions] - fixed for block in layout.groupings]
+
+    @cached_property
+    def penalties(self) -> list[Integers]:
+        """Each penalty's coordinates."""
+        layout, free = self.scales.layout, self.joint.parameters.free
+        return [free.searchsorted(layout.index[each.effects]) for each in layout.model.penalties]
+
+    @cached_property
+    def population(self) -> Integers:
+        """The coordinates that are no random effects."""
+        return population_of(self.joint, self.scales.layout)
+
+    def conditional(self, roots: Roots, column: int = 0) -> Spherical:
+        """The target given one column of scales."""
+        sds = map(np.multiply, self.scales.penalty_units, roots.sds[:, column])
+        return Spherical(
+            self.joint,
+            self.blocks,
+            [each[..., column] for each in roots.matrices],
+            np.concatenate([self.outer[:0], *self.penalties]),
+            np.concatenate([np.empty(0), *sds]),
+        )
+
+    def freedoms(self, at: Evaluation) -> Floats:
+        """The effective degrees of freedom of each penalty's effects, given all the scales."""
+        curvature = at.conditional.of(at.spherical.point, at.joint).curvature
+        factor = curvature.holding(self.joint.parameters.bounds.which).factor()
+        shares = 1 - ((factor or at.spherical.factor).head ** 2).sum(axis=0)
+        return np.array([max(shares[own].sum(), 0.0) for own in self.penalties])
 
     @cached_property
     def bounded(self) -> Flags:
@@ -174,6 +227,11 @@ class Marginal:
 
     def maximise(self, scales: Floats, enough: float) -> tuple["Marginal", Mode]:
         """The mode above these coordinates of the scales, and the marginal that starts there."""
+        rows, model = self.joint.likelihood, self.scales.layout.model
+        if isinstance(rows, LogLikelihood) and model.penalties and not model.covariances:
+            many = rows.totals.rows > _MANY_ROWS * model.size
+            if many and (found := self._on_expansions(rows, scales, enough)):
+                return found
         max_step = np.append(self.joint.parameters.max_step[self.outer], [1.5] * len(scales))
         start = np.append(self.inner[self.outer], scales)
         mode = find_mode(replace(self, last=None), start, max_step, enough, MOST_STEPS // 2)
@@ -181,6 +239,33 @@ class Marginal:
             careful = cast(Marginal, mode.nearby or self).with_care()
             mode = find_mode(careful, mode.point, max_step, enough, MOST_STEPS // 2)
         return cast(Marginal, mode.nearby or self), mode
+
+    def _on_expansions(
+        self, rows: LogLikelihood, scales: Floats, enough: float
+    ) -> tuple["Marginal", Mode] | None:
+        """Performance iteration (Gu, 1992): maximise under one quadratic expansion after another.
+
+        This leaves out how the determinant moves with the coefficients, as many rows allow.
+        """
+        given = replace(
+            self.conditional(self.scales.roots(scales[:, None])), joint=self.joint.on(rows.sample)
+        )
+        rough = find_mode(given, given.spherical(self.inner), self.joint.parameters.max_step, 1.0)
+        inner, count = given.centred(rough.point), len(self.outer)
+        for _ in range(8 * (rough.ending == "converged")):
+            theta = self.joint.transform(inner[:, None]).model[:, 0]
+            value, gradient, curvature = rows.expand(theta)
+            local = self.joint.on(Quadratic(theta, curvature, gradient, value))
+            marginal = replace(self, joint=local, inner=inner, exact=self.joint)
+            marginal, mode = marginal.maximise(scales, enough)
+            # An expansion says little of a parameter that may be on its way to a limit.
+            if mode.ending != "converged" or (mode.sds[:count][self.bounded[:count]] > 0.3).any():
+                break
+            inner, scales = marginal.inner, mode.point[count:]
+            step = self.joint.transform(inner[:, None]).model[:, 0] - theta
+            if abs(step @ (curvature @ step)) < 0.1:
+                return marginal, mode
+        return None
 
     def with_care(self) -> "Marginal":
         """Take all of the curvature from differences, unless there are very many coordinates."""
@@ -195,13 +280,13 @@ class Marginal:
         outer, start = self.outer, self.inner.copy()
         start[outer] = point[: len(outer)]
         roots = self.scales.roots(point[len(outer) :, None])
-        conditional = Spherical(self.joint, self.blocks, [each[..., 0] for each in roots.matrices])
+        conditional = self.conditional(roots)
         mode, joint = self._inner_mode(conditional, conditional.spherical(start), slack)
         if mode.ending != "converged":
             return Evaluation(-math.inf, point * np.nan, conditional, mode, joint, outer)
 
         # The determinant moves with the outer coordinates directly, and through the inner mode.
-        tilt, spreads = self._determinant(conditional, mode, joint.curvature)
+        tilt, spreads, in_sds = self._determinant(conditional, mode, joint.curvature)
         inner_tilt = conditional.pulled(tilt)
         inner_tilt[outer] = 0.0
         shift = mode.factor.solve(inner_tilt)
@@ -214,8 +299,11 @@ class Marginal:
             ]
             for block, spread in zip(self.blocks, spreads, strict=True)
         ]
+        in_sds = whole * mode.point + scores * shift - in_sds
+        pairs = zip(self.penalties, self.scales.penalty_units, strict=True)
+        in_sds = np.array([in_sds[own] @ units for own, units in pairs])[:, None]
         pull = self.anchor * self.bounded * point
-        gradient = np.concatenate([whole[outer], roots.chain_rule(in_roots)[:, 0]]) - pull
+        gradient = np.concatenate([whole[outer], roots.chain_rule(in_roots, in_sds)[:, 0]]) - pull
         value = (
             mode.value
             + roots.log_prior[0]
@@ -246,22 +334,24 @@ class Marginal:
 
     def _determinant(
         self, conditional: Spherical, mode: Mode, curvature: Curvature
-    ) -> tuple[Floats, list[Floats]]:
-        """The gradient of -½ log det in the joint coordinates, and minus that in each root.
+    ) -> tuple[Floats, list[Floats], Floats]:
+        """The gradient of -½ log det in the coordinates, and minus that in each root and each sd.
 
-        Both are sums over the columns of the covariance's root. No row touches two blocks of the
+        All are sums over the columns of the covariance's root. No row touches two blocks of the
         tail, so one column serves them all.
         """
         factor, point = mode.factor, conditional.centred(mode.point)
         head, width = len(factor.head), factor.blocks.shape[1] * bool(len(factor.blocks))
         sources = [*sorted({*range(head)} - {*self.outer.tolist()}), *range(head, head + width)]
         tilt, spreads = np.zeros(len(point)), [np.zeros((b.shape[1],) * 2) for b in self.blocks]
+        in_sds, own = np.zeros(len(point)), conditional.penalised
         for first, last in ranges(len(sources), 31):
             white = np.zeros((len(point), count := last - first))
             for column, source in enumerate(sources[first:last]):
                 white[source if source < head else slice(source, None, width), column] = 1.0
             directions = conditional.centred(spherical := factor.unwhiten(white))
             falls = curvature @ directions
+            in_sds[own] += np.vecdot(falls[own], spherical[own])
             for spread, block in zip(spreads, self.blocks, strict=True):
                 spread += np.einsum("gik,gjk->ij", falls[block], spherical[block])
             if self.quadratic and not self.joint.jacobian:  # The curvature goes as 1 / sigma².
@@ -273,7 +363,7 @@ class Marginal:
             points[:, : 2 * count] += _NUDGE * np.hstack([directions, -directions])
             gradients = self._smooth.gradient(points)[1]
             tilt += (gradients[:, : 2 * count] - gradients[:, -1:]).sum(axis=1) / (2 * _NUDGE**2)
-        return tilt, spreads
+        return tilt, spreads, in_sds
 
     def expand(self, point: Floats) -> Expansion:
         here, size, outer = self.evaluate(point), len(point), self.outer

@@ -1,17 +1,19 @@
 """Partial non-centring: coordinates in which the posterior is near a standard normal.
 
-The scales come first: sigma if there is one, then the group sds and correlations. Given them, the
-coefficients are whitened with every effect integrated out, and then each grouping's effects
-given all that came before. These Gaussians come from one expansion at the marginal mode. They are
-only a change of coordinates: the density is the exact posterior however rough they are.
+The scales come first: sigma if there is one, then the sds and correlations. Given them, each
+penalty's effects, the other coefficients and each grouping's effects are whitened in turn, given
+all that came before and with the rest integrated out. These Gaussians come from one expansion at
+the marginal mode. They are only a change of coordinates: the density is the exact posterior
+however rough they are.
 """
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from credo.numerics.arrays import Floats, Integers
-from credo.numerics.linalg.curvature import Curvature
+from credo.numerics.linalg.curvature import Curvature, Factor
 from credo.numerics.linalg.matrices import Matrix, thinnest
 from credo.numerics.optimize.newton import Mode
 from credo.numerics.simd.vectors import padded
@@ -34,6 +36,16 @@ class _Grouping(NamedTuple):
     cross: Matrix
 
 
+class _Rotated(NamedTuple):
+    """A penalty's effects are ``basis`` times some whose D is diagonal.
+
+    So each of those is a group of its own. Their ``rows`` are among all the penalised.
+    """
+
+    basis: Floats
+    groups: _Grouping
+
+
 class _Coefficients:
     """The coefficients are the mode plus ``basis`` times independent normals.
 
@@ -41,10 +53,10 @@ class _Coefficients:
     the data leave is a weighted sum of sigma² and the groups' covariances, as in a balanced design.
     """
 
-    def __init__(self, marginal: Marginal, at: Evaluation, rows: Integers) -> None:
+    def __init__(self, marginal: Marginal, at: Evaluation, factor: Factor, rows: Integers) -> None:
         units = np.zeros((len(at.mode.point), len(rows)))
         units[rows, np.arange(len(rows))] = 1.0
-        responses = at.mode.factor.solve(units)
+        responses = factor.solve(units)
         responses = responses @ np.linalg.inv(np.linalg.cholesky(responses[rows], upper=True))
         _, prior_gradient, prior = marginal.joint.transform.prior_expansion(at.mode.point)
         prior_part = responses.T @ (prior @ responses)
@@ -87,6 +99,7 @@ class _State(NamedTuple):
     precision: Floats
     mean: Floats
     scores: list[Floats]
+    penalty_scores: list[Floats]
 
 
 class PartiallyNoncentred:
@@ -95,13 +108,21 @@ class PartiallyNoncentred:
     def __init__(
         self, parametrisation: Parametrisation, marginal: Marginal, mode: Mode, at: Evaluation
     ) -> None:
-        self.parametrisation, self.marginal = parametrisation, marginal
+        self.parametrisation = parametrisation
+        self.marginal = replace(marginal, joint=marginal.exact or marginal.joint)
         self._scales = len(mode.point)
         self.inner_mode, self._centre, outer = at.mode, at.mode.point[:, None], marginal.outer
-        count = len(self._centre) - sum(block.size for block in marginal.blocks)
-        self._rows = np.delete(np.arange(count), outer)
-        self._coefficients = _Coefficients(marginal, at, self._rows)
-        self._groupings, remainders = _groupings(marginal, at)
+        self._rows, self._penalised = (
+            np.setdiff1d(marginal.population, outer),
+            at.conditional.penalised,
+        )
+        self._first = self._scales + len(self._rows)  # Of the coordinates of the penalised.
+        factor = at.mode.factor
+        if marginal.penalties:
+            factor = at.curvature.holding(np.append(outer, self._penalised)).factor() or factor
+        self._coefficients = _Coefficients(marginal, at, factor, self._rows)
+        self._groupings, remainders, rest = _groupings(marginal, at)
+        self._follow, self._penalties = _penalties(marginal, at, rest, self._rows)
         self._shift = marginal.scales.size
         parameters = marginal.joint.parameters
         sigma = parameters.constrain(self._centre)[outer, 0]
@@ -115,12 +136,13 @@ class PartiallyNoncentred:
             for each in self._groupings
         )
         crosses = 1e-10 * sum(each.cross.size for each in self._groupings)
+        crosses += 2e-10 * len(self._penalised) ** 2
         return self.marginal.joint.cost + sum(parts) + crosses
 
     @property
     def log_constant(self) -> float:
         """What makes this the joint target times the normalised prior of effects and scales."""
-        effects = sum(block.size for block in self.marginal.blocks)
+        effects = len(self._centre) - len(self.marginal.population)
         stretch = float(np.linalg.slogdet(self._coefficients.basis)[1])
         return stretch - effects * LOG_ROOT_TWO_PI + self.marginal.scales.log_constant
 
@@ -138,13 +160,24 @@ class PartiallyNoncentred:
             mean + white * precision**-0.5
         )
         value, scores = roots.log_prior - np.log(precision).sum(axis=0) / 2, []
+        moves, penalty_scores = np.empty((len(self._penalised), len(s))), []
+        for (basis, (rows, information, at_mode, cross)), sd in zip(
+            self._penalties, roots.sds[:, None, None], strict=True
+        ):
+            penalty_scores.append(r := at_mode - cross @ moves[: rows.start])
+            white = points[self._first :][rows]
+            value += whitening.unwhiten(sd, s, information, r, white, moves[rows])
+            joint[self._penalised[rows]] = effects = basis @ moves[rows]
+            moves[rows] = effects - self._centre[self._penalised[rows]]
+        if self._penalties:
+            joint[self._rows] += self._follow @ moves
         for (rows, information, at_mode, cross), root in zip(
             self._groupings, roots.matrices, strict=True
         ):
             scores.append(at_mode - cross @ (joint[: rows.start] - self._centre[: rows.start]))
             white = points[self._shift :][rows]
             value += whitening.unwhiten(root, s, information, scores[-1], white, joint[rows])
-        return _State(joint, value, roots, s, variance, precision, mean, scores)
+        return _State(joint, value, roots, s, variance, precision, mean, scores, penalty_scores)
 
     def gradient(self, points: Floats) -> tuple[Floats, Floats]:
         state, outer, fixed = self._forward(points), self.marginal.outer, self._coefficients
@@ -162,7 +195,10 @@ class PartiallyNoncentred:
             in_roots.insert(0, in_root)
             in_log_s += in_s
 
-        rows = slice(self._scales, self._scales + len(self._rows))
+        in_sds = np.empty_like(state.roots.sds)
+        if self._penalties:
+            in_log_s += self._penalty_gradient(points, state, joint, gradient, in_sds)
+        rows = slice(self._scales, self._first)
         along = fixed.basis.T @ joint[self._rows]
         gradient[rows] = along * state.precision**-0.5
         in_precision = along * state.mean + (gradient[rows] * points[rows] + 1) / 2
@@ -176,8 +212,23 @@ class PartiallyNoncentred:
                 "iks,kjs->ijs", (weights.T @ (2 * in_variance)).reshape(root.shape), root
             )
         gradient[: len(outer)] = joint[outer] + self._sigma_power[:, None] * in_log_s
-        gradient[len(outer) : self._scales] = state.roots.chain_rule(in_roots)
+        gradient[len(outer) : self._scales] = state.roots.chain_rule(in_roots, in_sds)
         return value + state.value, gradient
+
+    def _penalty_gradient(
+        self, points: Floats, state: _State, joint: Floats, gradient: Floats, in_sds: Floats
+    ) -> Floats:
+        """Fill in the penalties' ``gradient`` and that ``in_sds``, and give that in log s."""
+        in_moves = joint[self._penalised] + self._follow.T @ joint[self._rows]
+        in_log_s = np.zeros(len(state.s))
+        for k, (basis, (rows, information, _, cross)) in [*enumerate(self._penalties)][::-1]:
+            sd, r = state.roots.sds[k, None, None], state.penalty_scores[k]
+            own = np.matmul(basis.T, in_moves[rows], out=gradient[self._first :][rows])
+            white = points[self._first :][rows]
+            in_sds[k], in_s = whitening.whiten_gradient(sd, state.s, information, r, white, own)
+            in_moves[: rows.start] -= cross.T @ r
+            in_log_s += in_s
+        return in_log_s
 
     def centred(self, points: Floats) -> Floats:
         """The model's centred parameters, then its group scales, for columns of coordinates."""
@@ -190,7 +241,7 @@ class PartiallyNoncentred:
     def _gaussian(self, mode: Mode, remainders: list[Floats]) -> Mode:
         """The Gaussian to start from, in which only crossed effects are not yet independent."""
         size = len(self._centre) + self._shift
-        head = self._groupings[-1].rows.start + self._shift if self._groupings else size
+        head = self._groupings[-1].rows.start + self._shift if remainders else self._scales
         matrix, point = np.eye(head), np.append(mode.point, np.zeros(size - self._scales))
         root = np.linalg.inv(mode.factor.head)
         matrix[: self._scales, : self._scales] = root @ root.T
@@ -215,8 +266,11 @@ class PartiallyNoncentred:
         return Mode(point, mode.value, factor, "converged", np.zeros(size))
 
 
-def _groupings(marginal: Marginal, at: Evaluation) -> tuple[list[_Grouping], list[Floats]]:
-    """Eliminate the groupings from the last, and give the curvature left in each but that one."""
+def _groupings(marginal: Marginal, at: Evaluation) -> tuple[list[_Grouping], list[Floats], Floats]:
+    """Eliminate the groupings from the last.
+
+    Give the curvature left in each but that one, and in all that comes before them.
+    """
     curvature, factor = at.curvature.holding(marginal.outer), at.mode.factor
     rest = curvature.head - factor.cross.T @ factor.cross
     found: list[_Grouping] = []
@@ -234,4 +288,27 @@ def _groupings(marginal: Marginal, at: Evaluation) -> tuple[list[_Grouping], lis
         information = (vectors * values.clip(0)[:, None]) @ vectors.swapaxes(1, 2)
         scores = ((information + precision) @ at.mode.point[block][..., None]).reshape(-1, 1)
         found.insert(0, _Grouping(rows, np.ascontiguousarray(information), scores, thinnest(cross)))
-    return found, remainders
+    return found, remainders, rest
+
+
+def _penalties(
+    marginal: Marginal, at: Evaluation, rest: Floats, fixed: Integers
+) -> tuple[Floats, list[_Rotated]]:
+    """How the ``fixed`` coefficients follow the penalised, and those eliminated from the last."""
+    own, sds, found = at.conditional.penalised, at.conditional.sds, []
+    if not len(own):
+        return np.empty((len(fixed), 0)), []
+    follow = -np.linalg.solve(rest[fixed[:, None], fixed], rest[fixed[:, None], own])
+    rest = rest[own[:, None], own] + rest[own[:, None], fixed] @ follow
+    for units in reversed(marginal.scales.penalty_units):
+        rows, earlier = slice(len(rest) - len(units), len(rest)), slice(len(rest) - len(units))
+        whole, cross = rest[rows, rows], rest[rows, earlier]
+        data = (whole - np.diag(sds[rows] ** -2.0)) * units * units[:, None]
+        values, vectors = np.linalg.eigh(data)
+        basis, information = units[:, None] * vectors, values.clip(0)[:, None, None]
+        scores = basis.T @ (whole @ at.point[own[rows], None])
+        found.append(_Rotated(basis, _Grouping(rows, information, scores, basis.T @ cross)))
+        rest = rest[earlier, earlier] - (
+            cross.T @ np.linalg.solve(whole, cross) if rows.start else 0
+        )
+    return follow.astype(float), found[::-1]

@@ -46,13 +46,14 @@ class _Part(NamedTuple):
 class Roots(NamedTuple):
     """For each grouping, matrices (width, width, S) that turn standard normals into its effects.
 
-    ``chain_rule`` takes a gradient in each of those, and gives the gradient in the coordinates,
-    with that of ``log_prior`` added.
+    ``sds`` (penalties, S) do the same for each penalty's. ``chain_rule`` takes a gradient in each
+    of those, and gives the gradient in the coordinates, with that of ``log_prior`` added.
     """
 
     matrices: list[Floats]
+    sds: Floats
     log_prior: Floats
-    chain_rule: Callable[[list[Floats]], Floats]
+    chain_rule: Callable[[list[Floats], Floats], Floats]
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,8 +73,22 @@ class GroupScales:
         return [self._part(covariance) for covariance in self.layout.model.covariances]
 
     @cached_property
+    def _penalties(self) -> slice:
+        """Where their sds are among the values."""
+        return slice(len(self.is_sd) - len(self.layout.model.penalties), None)
+
+    @cached_property
+    def penalty_units(self) -> list[Floats]:
+        """The prior sd in θ of each penalty's effects, where its value is 1."""
+        to_centred, found = self.layout.to_centred.matrix, []
+        for each in self.layout.model.penalties:
+            units = to_centred[each.effects, self.layout.index[each.effects]]
+            found.append(each.weights * self.priors.typical_sds(each) / units)
+        return found
+
+    @cached_property
     def is_sd(self) -> Flags:
-        flags = (k < c.width for c in self.layout.model.covariances for k in range(len(c.names)))
+        flags = (k < c.width for c in self.layout.model.scaled for k in range(len(c.names)))
         return np.fromiter(flags, bool)
 
     @cached_property
@@ -81,7 +96,7 @@ class GroupScales:
         """A block for each sd and each partial correlation."""
         priors, terms = self.priors, []
         blocks: list[ParameterBlock] = []
-        for covariance in self.layout.model.covariances:
+        for covariance in self.layout.model.scaled:
             units, usual = priors.typical_sds(covariance).tolist(), priors.sd_defaults(covariance)
             shapes = [(covariance.width - j) / 2 for _, j in covariance.pairs]
             for k, name in enumerate(covariance.names):
@@ -137,9 +152,7 @@ class GroupScales:
     @cached_property
     def _free_priors(self) -> list[tuple[Univariate, float, float]]:
         """Each free value is a + b x, where x has a proper prior. Give the prior, a and b."""
-        pairs = (
-            (c, k - c.width) for c in self.layout.model.covariances for k in range(len(c.names))
-        )
+        pairs = ((c, k - c.width) for c in self.layout.model.scaled for k in range(len(c.names)))
         found: list[tuple[Univariate, float, float]] = []
         for block, (covariance, pair), (low, high) in zip(
             self.parameters.blocks, pairs, self.parameters.ranges.T, strict=True
@@ -176,8 +189,10 @@ class GroupScales:
         """The coordinate of ``joint`` that is the scale of the noise, if any is."""
         return np.flatnonzero(self.layout.order[joint.parameters.free] == self.layout.model.scale)
 
-    def start(self) -> Floats:
-        return self.parameters.point(np.where(self.is_sd, 0.5, 0.0))
+    def start(self, penalties: Floats | float = 0.5) -> Floats:
+        values = np.where(self.is_sd, 0.5, 0.0)
+        values[self._penalties] = penalties
+        return self.parameters.point(values)
 
     def covering(self, theta: Floats, point: Floats) -> Floats:
         """``point``, with each sd raised to the root mean square of its effects in ``theta``."""
@@ -199,7 +214,7 @@ class GroupScales:
         for part in self._parts:
             root = np.moveaxis(_factor(part, values)[0], 2, 0)
             found.append(part.covariance.scales(part.to_centred @ root))
-        return np.concatenate(found)
+        return np.concatenate([*found, self.parameters.natural(values)[self._penalties]])
 
     def roots(self, points: Floats) -> Roots:
         values, log_prior, chain = self._transform(points)
@@ -212,14 +227,15 @@ class GroupScales:
         for part, (factor, _) in zip(self._parts, factors, strict=True):
             matrices[part.grouping][part.span, part.span] = _left(part.to_theta, factor)
 
-        def chain_rule(gradients: list[Floats]) -> Floats:
+        def chain_rule(gradients: list[Floats], in_sds: Floats) -> Floats:
             gradient = np.zeros(values.shape)
+            gradient[self._penalties] = in_sds
             for part, (factor, rests) in zip(self._parts, factors, strict=True):
                 own = _left(part.to_theta.T, gradients[part.grouping][part.span, part.span])
                 _add_factor_gradient(part, values, own * factor, own * rests, gradient)
             return chain(gradient)
 
-        return Roots(matrices, log_prior, chain_rule)
+        return Roots(matrices, values[self._penalties].copy(), log_prior, chain_rule)
 
 
 def _checked(block: ParameterBlock, fixed: float | None) -> ParameterBlock:

@@ -11,9 +11,29 @@ import numpy as np
 
 from credo.numerics.arrays import Floats
 from credo.numerics.optimize.objective import Expansion
+from credo.regression.priors import WIDTH
 from credo.regression.random_effects.marginal import Evaluation, Marginal, Spherical
 
 _GRID = np.exp(np.arange(-3.5, 4.0))  # In multiples of the noise, or of the sd's usual size.
+_WIDE_GRID = np.exp(np.arange(-8.0, 12.0, 0.25))
+
+
+def first_scales(marginal: Marginal) -> Floats:
+    """Where to start: each penalty's sd is best as if its columns were orthogonal to all others.
+
+    A curve of many turns has a poorer mode at a small sd, which a search from there would keep.
+    """
+    if not marginal.penalties:
+        return marginal.scales.start()
+    _, gradient, curvature = marginal.joint.expand(marginal.inner)
+    information, best = curvature.diagonal().clip(0), []
+    scores = gradient + information * marginal.inner
+    for own, units in zip(marginal.penalties, marginal.scales.penalty_units, strict=True):
+        variances = np.outer(_WIDE_GRID, units) ** 2
+        gains = 1 + variances * information[own]
+        heights = (scores[own] ** 2 * variances / gains - np.log(gains)).sum(axis=1)
+        best.append(_WIDE_GRID[np.argmax(heights - np.log(_WIDE_GRID) ** 2 / WIDTH**2)])
+    return marginal.scales.start(np.array(best))
 
 
 def sd_starts(marginal: Marginal, point: Floats, at: Evaluation) -> Iterator[tuple[Floats, Floats]]:
@@ -26,18 +46,16 @@ def sd_starts(marginal: Marginal, point: Floats, at: Evaluation) -> Iterator[tup
     noise = float(np.prod(joint.parameters.constrain(at.point[:, None])[sigma]))
     # The expansion is moved to where the effects are 0, which is the same point under any root.
     origin = at.point.copy()
-    for block in marginal.blocks:
-        origin[block] = 0.0
+    origin[at.conditional.effects] = 0.0
     value, gradient, curvature = at.joint
     fall = (curvature @ (move := origin - at.point)[:, None])[:, 0]
     moved = Expansion(value + move.dot(gradient - fall / 2), gradient - fall, curvature)
     held = joint.parameters.bounds.which
     maximised = marginal.outer if len(marginal.blocks) == 1 else held
-    freedom = model.design.total_weight - joint.jacobian * model.coefficient_count
+    freedom = model.design.total_weight - joint.jacobian * model.fixed_effect_count
 
-    def height(roots: list[Floats]) -> tuple[float, Floats, float]:
+    def height(conditional: Spherical) -> tuple[float, Floats, float]:
         """The marginal, the inner mode, and the factor by which every sd is best rescaled."""
-        conditional = Spherical(joint, marginal.blocks, roots)
         value, gradient, curvature = conditional.of(origin, moved)
         if (factor := curvature.holding(held).factor()) is None:
             return -math.inf, origin, 1.0
@@ -51,12 +69,13 @@ def sd_starts(marginal: Marginal, point: Floats, at: Evaluation) -> Iterator[tup
         return rise - logs.sum() / 2, conditional.centred(origin + step), stretch
 
     values = parameters.values(own[:, None])[:, 0]
-    for k in np.flatnonzero(scales.is_sd[parameters.free]).tolist():
+    of_groups = parameters.free < len(values) - len(model.penalties)
+    for k in np.flatnonzero(scales.is_sd[parameters.free] & of_groups).tolist():
         sds, trial = noise * _GRID, np.repeat(values[None], len(_GRID), axis=0)
         here = np.log(values[parameters.free[k]] / sds).clip(max=len(_GRID) - 1)[0].clip(0)
         trial[:, parameters.free[k]] = sds
         roots = scales.roots(np.array([parameters.point(each) for each in trial]).T)
-        found = [height([each[..., j] for each in roots.matrices]) for j in range(len(_GRID))]
+        found = [height(marginal.conditional(roots, j)) for j in range(len(_GRID))]
         heights = np.array([each[0] for each in found]) + roots.log_prior
         walls = np.pad(heights, 1, constant_values=-math.inf)
         for j in np.flatnonzero((heights > walls[:-2]) & (heights > walls[2:])).tolist():

@@ -17,9 +17,9 @@ from credo.regression.failures import no_mode
 from credo.regression.level_modes import Summit, level_modes
 from credo.regression.passes.rows import PackedRows
 from credo.regression.passes.subsets import taken
-from credo.regression.random_effects.marginal import EXACT, Evaluation, Marginal
+from credo.regression.random_effects.marginal import EXACT, Evaluation, Marginal, population_of
 from credo.regression.random_effects.scales import GroupScales
-from credo.regression.random_effects.sd_modes import sd_starts
+from credo.regression.random_effects.sd_modes import first_scales, sd_starts
 from credo.regression.rivals import Rival
 from credo.regression.widening import RoughFit
 
@@ -85,6 +85,13 @@ class NestedMode(NamedTuple):
         joint = context.parametrisation.centred(point, marginal.joint.parameters)
         return np.append(joint, marginal.scales.centred(self.scales[:, None]))
 
+    @property
+    def freedoms(self) -> Floats:
+        """Each penalty's effective degrees of freedom, with those of a smooth's straight lines."""
+        penalties = self.marginal.scales.layout.model.penalties
+        lines = [each.smooth.basis.lines if each.smooth else 0 for each in penalties]
+        return self.marginal.freedoms(self.at) + np.array(lines, dtype=np.float64)
+
     def rough(self, context: FitContext, to: Matrix) -> RoughFit | None:
         """Inner coefficients have their sds given the scales. The likelihood is the marginal's."""
         marginal, mode, at, _ = self
@@ -99,8 +106,7 @@ class NestedMode(NamedTuple):
         outer_rows[len(inner.values) :, len(outer) :] = slopes
         inner_rows = by_rows(rows[:first] * np.isin(range(len(at.point)), outer, invert=True))
         values = np.append(inner.values, scales.to_natural(scales.values(self.scales[:, None])))
-        count = len(at.point) - sum(block.size for block in marginal.blocks)
-        effects = at.curvature.holding(np.arange(count)).factor() or factor
+        effects = at.curvature.holding(marginal.population).factor() or factor
         loglik = at.value - at.mode.value + inner.loglik - marginal.log_prior(mode.point)
         loglik += float(np.log(factor.pivots() / effects.pivots()).sum()) / 2
         return RoughFit(values, [(inner_rows, factor), (outer_rows, mode.factor)], loglik)
@@ -115,7 +121,7 @@ def nested_mode(context: FitContext) -> NestedMode:
     parametrisation, layout = context.parametrisation, rows.layout
     scales = GroupScales(layout, context.priors, jacobian=True)
     marginal = Marginal(joint, scales, scales.sigma(joint), parametrisation.point(_start(context)))
-    return _explored(context, NestedMode.above(marginal, scales.start(), 1e-3), 1e-3)
+    return _explored(context, NestedMode.above(marginal, first_scales(marginal), 1e-3), 1e-3)
 
 
 def _explored(context: FitContext, best: NestedMode, enough: float) -> NestedMode:
@@ -163,10 +169,12 @@ def marginal_maximum(context: FitContext, method: str) -> NestedMode:
     if end.mode.ending == "converged" and layout.model.family.log_concave:
         start, bounded = end.mode.point.copy(), start[parameters.bounds.which]
         start[parameters.bounds.which] = bounded  # The joint mode takes a noise too low.
-    outer = np.arange(len(start) - layout.model.size + layout.model.population_size)
+    outer = population_of(joint, layout)
     scales = GroupScales(layout, context.priors, jacobian=False)
     marginal = Marginal(joint, scales, outer, start, _ANCHORS[0])
-    found = first = _explored(context, NestedMode.above(marginal, scales.start(), 1e-6), 1e-6)
+    found = first = _explored(
+        context, NestedMode.above(marginal, first_scales(marginal), 1e-6), 1e-6
+    )
     for _ in range(3):
         if not math.isfinite(found.at.value):
             break
@@ -189,12 +197,12 @@ def _pinned(found: NestedMode) -> tuple[Marginal, Floats]:
     parameters, scales, count = marginal.joint.parameters, marginal.scales, len(marginal.outer)
     loose = marginal.bounded & ~(mode.sds < _LOOSE)
     outwards = np.zeros(len(at.point))
-    outwards[:count] = np.where(loose, mode.point, 0.0)[:count]
+    outwards[marginal.outer] = np.where(loose, mode.point, 0.0)[:count]
     joint = marginal.joint
     if limits := parameters.limits_reached(outwards):
         joint = joint.over(parameters.pinning(limits))
     inner = joint.parameters.point(parameters.values(at.point[:, None])[:, 0])
-    marginal = Marginal(joint, scales, np.arange(count - len(limits)), inner, _ANCHORS[1])
+    marginal = Marginal(joint, scales, population_of(joint, scales.layout), inner, _ANCHORS[1])
     values = scales.parameters.values(found.scales[:, None])[:, 0]
 
     def height(trial: Marginal) -> float:
