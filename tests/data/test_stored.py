@@ -169,6 +169,17 @@ def test_a_full_disk_gives_a_message(tmp_path, suffix):
         write_table(pl.DataFrame({"x": np.arange(10_000) ** 0.5}), path)
 
 
+@pytest.mark.parametrize(
+    "make", [pl.DataFrame, pa.table, lambda data: pl.DataFrame(data).to_dict()]
+)
+def test_a_fit_does_not_follow_the_arrays_that_its_frame_borrows(make):
+    arrays = {name: values.copy() for name, values in DATA.items()}
+    fit = credo.regress("y ~ x", make(arrays), method="mle")
+    arrays["x"][:] = 99
+    expected = credo.regress("y ~ x", DATA, method="mle").predict()["mean"]
+    assert np.array_equal(fit.predict()["mean"], expected)
+
+
 def test_predictions_do_not_replace_their_own_file(tmp_path):
     pl.DataFrame(DATA).write_csv(path := tmp_path / "t.csv")
     with pytest.raises(ParameterError, match="written over"):

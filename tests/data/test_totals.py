@@ -81,6 +81,23 @@ def test_the_total_of_a_large_or_a_streamed_file(read, tmp_path, monkeypatch):
     assert scan_table(tmp_path / "table.csv", totals="drop").to_table().rows == 3000
 
 
+@pytest.mark.parametrize("grand", [False, True])
+@pytest.mark.parametrize("step", [1, -1])
+def test_a_streamed_file_refuses_the_subtotals_that_memory_leaves_out(
+    read, tmp_path, monkeypatch, step, grand
+):
+    runs = np.random.default_rng(0).normal(5, 2, (150, 24, 2)).round(2)
+    values = np.hstack([runs, runs.sum(axis=1, keepdims=True)]).reshape(-1, 2)
+    values = [*values, *[runs.sum(axis=(0, 1))] * grand][::step]
+    assert read(text(*(f"g,{a:.2f},{b:.2f}" for a, b in values))).rows == 3600
+    monkeypatch.setattr(streaming, "MEMORY_BYTES", 2000)
+    monkeypatch.setattr(blocks, "BLOCK_BYTES", 20_000)
+    for totals in (None, "drop"):
+        with pytest.raises(DataError, match=r"line \d+ look like subtotals.*read_table"):
+            scan_table(tmp_path / "table.csv", totals=totals).to_table()
+    assert scan_table(tmp_path / "table.csv", totals="keep").to_table().rows == len(values)
+
+
 ANSWERS = [f"{k},{['Yes', 'No'][k % 2]},{['Red', 'Blue'][k % 3 > 0]},{k % 5}" for k in range(12)]
 
 

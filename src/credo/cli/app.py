@@ -12,7 +12,7 @@ from typer.core import TyperCommand
 
 from credo.cli import commands
 from credo.cli.output import BAD_INPUT, spares_inputs, tell
-from credo.cli.process import limit_polars, run_and_exit
+from credo.cli.process import defer_numpy_tools, limit_polars, run_and_exit
 from credo.errors import CredoError, ParameterError
 
 
@@ -33,6 +33,7 @@ class _Command(TyperCommand):
                 )
         rest = super().parse_args(ctx, args)
         limit_polars(ctx.params.get("threads"))
+        defer_numpy_tools()
         return rest
 
 

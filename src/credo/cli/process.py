@@ -8,6 +8,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable
+from importlib.util import LazyLoader, find_spec, module_from_spec
 from types import FrameType
 from typing import NoReturn
 
@@ -69,6 +70,16 @@ def run_and_exit(work: Callable[[], int]) -> NoReturn:
         interruption.working = False
     gc.freeze()  # The collections at exit would otherwise visit every object.
     sys.exit(status)
+
+
+def defer_numpy_tools() -> None:
+    """Load NumPy's Fortran and testing tools on first use. SciPy names them, and uses neither."""
+    for name in ("f2py", "testing"):
+        if (spec := find_spec(f"numpy.{name}")) and spec.loader and spec.name not in sys.modules:
+            spec.loader = LazyLoader(spec.loader)
+            module = sys.modules[spec.name] = module_from_spec(spec)
+            spec.loader.exec_module(module)
+            setattr(sys.modules["numpy"], name, module)
 
 
 def limit_polars(threads: int | None) -> None:

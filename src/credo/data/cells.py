@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from credo.data.columns import Labels, label_of, labelled
+from credo.data.columns import Labels, Positions, label_of, labelled
 from credo.errors import DataError, quoted
 
 if TYPE_CHECKING:
@@ -46,6 +46,14 @@ def cells_of(name: str, values: Any) -> Cells:
     return np.asarray(values)
 
 
+def unshared(cells: Cells) -> Cells:
+    """Polars and Arrow borrow the memory of NumPy arrays, which their owner may yet write to."""
+    if isinstance(cells, Labels | np.ndarray):
+        return cells
+    borrows = cells.dtype.is_numeric() or cells.dtype.is_temporal()
+    return cells[:1].append(cells[1:]).rechunk() if borrows else cells
+
+
 def series_of(name: str, cells: Any) -> "pl.Series":
     """Any column as a Polars series."""
     import polars as pl
@@ -66,7 +74,7 @@ def text_series(name: str, values: Sequence[str | None]) -> "pl.Series":
         raise DataError(f"{quoted([name])} holds text that is not valid Unicode.") from None
 
 
-def declared(codes: NDArray[Any], levels: Iterable[object], ordered: bool) -> Labels:
+def declared(codes: Positions, levels: Iterable[object], ordered: bool) -> Labels:
     """The levels of a categorical type, in its order, which Polars and Narwhals would drop."""
     spelled = [None if level is None else label_of(level) for level in levels]
     return replace(labelled(codes, spelled, sort=False), declared=True, ordered=ordered)

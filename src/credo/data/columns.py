@@ -6,15 +6,21 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, time
 from decimal import Decimal
+from functools import reduce
 from numbers import Integral, Real
-from typing import Any, Literal, TypeAlias
+from typing import Literal, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from credo.numerics.arrays import Flags, Floats
+from credo.numerics.arrays import Flags, Floats, Integers
+from credo.numerics.row_blocks import BLOCK_CELLS, row_blocks
+from credo.numerics.threads import parallel_map, ranges
 
 Codes: TypeAlias = NDArray[np.int32]
+Positions: TypeAlias = NDArray[np.integer]
+RowChoice: TypeAlias = Positions | Flags | slice
+Scalar = TypeVar("Scalar", bound=np.generic)
 
 _TRUTHS = {
     **dict.fromkeys(["true", "t", "yes", "y", "1", "1.0"], True),
@@ -43,7 +49,7 @@ class Numbers:
         """Which rows hold no value."""
         return np.isnan(self.values)
 
-    def take(self, rows: NDArray[Any] | slice) -> "Numbers":
+    def take(self, rows: RowChoice) -> "Numbers":
         """Some of the rows."""
         return Numbers(np.ascontiguousarray(self.values[rows]), self.dated)
 
@@ -69,16 +75,14 @@ class Labels:
         """Which rows hold no value."""
         return self.codes < 0
 
-    def take(self, rows: NDArray[Any] | slice) -> "Labels":
+    def take(self, rows: RowChoice) -> "Labels":
         """Some of the rows."""
         taken = replace(self, codes=np.ascontiguousarray(self.codes[rows]))
         return taken if self.declared else taken.used()
 
     def used(self) -> "Labels":
         """The same rows, without the levels that none of them holds."""
-        present = np.zeros(len(self.levels) + 1, dtype=bool)
-        present[self.codes] = True
-        present = present[:-1]
+        present = count_codes(self.codes, len(self.levels)) > 0
         if present.all():
             return self
         levels = tuple(level for level, kept in zip(self.levels, present, strict=True) if kept)
@@ -88,14 +92,26 @@ class Labels:
 Column: TypeAlias = Numbers | Labels
 
 
-def recode(codes: NDArray[Any], positions: Sequence[int] | NDArray[Any]) -> Codes:
+def look_up(values: NDArray[Scalar], codes: Positions) -> NDArray[Scalar]:
+    """``values[codes]``, in blocks, as NumPy would first copy all the codes to 64 bits."""
+    found = np.empty(codes.shape, dtype=values.dtype)
+    parallel_map(lambda rows: values.take(codes[rows], out=found[rows]), row_blocks(len(codes), 1))
+    return found
+
+
+def count_codes(codes: Positions, size: int) -> Integers:
+    """How many rows hold each code below ``size``."""
+    blocks = ranges(len(codes), max(BLOCK_CELLS, 16 * size)) or [(0, 0)]
+    counts = parallel_map(lambda ends: np.bincount(codes[slice(*ends)] + 1, None, size + 1), blocks)
+    return reduce(np.add, counts)[1:]
+
+
+def recode(codes: Positions, positions: Sequence[int] | Positions) -> Codes:
     """``positions[codes]``, in which -1 stays -1."""
-    lookup = np.empty(len(positions) + 1, dtype=np.int32)
-    lookup[:-1], lookup[-1] = positions, -1
-    return lookup.take(codes)
+    return look_up(np.append(positions, -1).astype(np.int32), codes)
 
 
-def labelled(codes: NDArray[Any], spelled: Sequence[str | None], sort: bool = True) -> Labels:
+def labelled(codes: Positions, spelled: Sequence[str | None], sort: bool = True) -> Labels:
     """Labels in which code ``k`` is ``spelled[k]``. Equal spellings merge, and None is missing."""
     distinct = [level for level in dict.fromkeys(spelled) if level is not None]
     levels = tuple(sorted(distinct) if sort else distinct)

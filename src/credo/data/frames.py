@@ -13,13 +13,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from credo.data.cells import Cells, cells_of, is_a, series_of
+from credo.data.cells import Cells, cells_of, is_a, series_of, unshared
 from credo.data.columns import Labels
 from credo.errors import DataError, quoted
 from credo.numerics.threads import require_polars_threads
 
 SHEET, RECORDS = "sheet", "records"
 """What stands for the separator in a workbook and in JSON."""
+
+_SHORT, _WIDE = 2000, 100
+"""With fewer rows and more columns, pandas copies all of them sooner than it hands each over."""
 
 
 class Origin(NamedTuple):
@@ -44,11 +47,13 @@ class Frame:
     origin: Origin = Origin()  # noqa: RUF009 (it is immutable)
     index_names: tuple[str, ...] = ()
     """The columns that were the index of the pandas frame that was saved."""
+    borrowed: bool = False
+    """Whether the columns are a user's, so that each is copied as it is first read."""
 
     def __post_init__(self) -> None:
         self._keys = {str(key): key for key in self.keys}
         self._copies = Counter(map(str, self.keys))
-        self._held: dict[str, Cells] = {}
+        self.held: dict[str, Cells] = {}
         self.names = tuple(self._keys)
 
     def __contains__(self, name: str) -> bool:
@@ -58,9 +63,10 @@ class Frame:
         """One column."""
         if self._copies[name] > 1:
             raise DataError(f"More than one column is called {quoted([name])}. Rename one.")
-        if name not in self._held:
-            self._held[name] = cells_of(name, self.native[self._keys[name]])
-        return self._held[name]
+        if name not in self.held:
+            cells = cells_of(name, self.native[self._keys[name]])
+            self.held[name] = unshared(cells) if self.borrowed else cells
+        return self.held[name]
 
     def without_zone(self, name: str) -> Any:
         """Moments with a time zone as their own clock shows them, or None for any other column."""
@@ -153,8 +159,17 @@ def require_same_names(
 
 def frame_of(data: Any) -> Frame:
     """Wrap a frame of any library, without importing one that the user has not."""
-    if is_a(data, "polars", "DataFrame") or is_a(data, "pandas", "DataFrame"):
-        return Frame(data, list(data.columns), len(data))
+    if is_a(data, "polars", "DataFrame"):
+        return Frame(data, data.columns, len(data))
+    if is_a(data, "pandas", "DataFrame"):
+        frame = Frame(data, data.columns.tolist(), len(data))
+        if frame.rows < _SHORT and len(frame.names) > _WIDE:
+            floats = data.select_dtypes(np.float64)
+            plain = floats.loc[:, floats.dtypes == np.float64]
+            frame.held.update(
+                zip(map(str, plain.columns.tolist()), plain.to_numpy().T, strict=True)
+            )
+        return frame
     if kind_of(data) == "pyarrow":
         index = stored_index(data.schema.pandas_metadata)
         return Frame(data, data.schema.names, data.num_rows, index_names=index)

@@ -60,4 +60,6 @@ def as_chunks(data: Any) -> Chunks[Table]:
         from credo.data.chunks.partitions import DaskChunks
 
         return DaskChunks(data.copy())
-    return Chunks.of(as_table(snapshot(data)))
+    if (table := as_table(snapshot(data))) is not data:
+        table.frame.borrowed = True
+    return Chunks.of(table)

@@ -157,20 +157,22 @@ def read_visits(settings: ABSettings, conventions: Conventions, table: Table) ->
     segments = [""]
     segment: Value = 0
     if settings.segment is not None:
-        keys, segment = read_groups(table, settings.segment)
-        segments = list(dict.fromkeys([*map(str, keys.tolist()), NO_SEGMENT]))
+        names, segment = read_groups(table, settings.segment)
+        segments = list(dict.fromkeys([*map(str, names.tolist()), NO_SEGMENT]))
         segment = np.where(segment < 0, segments.index(NO_SEGMENT), segment)
     _require_few(len(arms), len(segments) - 1)
 
     blank = np.isnan(batch.x) if batch.x.ndim == 1 else np.zeros(len(batch.x), dtype=bool)
-    codes = (np.asarray(batch.groups) * len(segments) + segment) * 2 + blank
-    present = np.bincount(codes) > 0
-    batch = batch._replace(groups=(present.cumsum() - 1)[codes], keys=np.flatnonzero(present))
+    keys = 2 * np.arange(len(arms))
+    if settings.segment is not None or blank.any():
+        codes = (np.asarray(batch.groups) * len(segments) + segment) * 2 + blank
+        keys = np.flatnonzero(present := np.bincount(codes) > 0)
+        batch = batch._replace(groups=(present.cumsum() - 1)[codes], keys=keys)
     batch = batch._replace(x=np.where(blank, 0.0, batch.x)) if blank.any() else batch
     sums = in_blocks(partial(_summarise, kind=settings.kind), batch)
     joint = _joint_moments(batch, table, settings) if settings.covariate and len(blank) else None
     strata = {}
-    for at, code in enumerate(np.flatnonzero(present).tolist()):
+    for at, code in enumerate(keys.tolist()):
         arm, part = divmod(code // 2, len(segments))
         own = StratumSums(taken(sums, at), joint and taken(joint, at))
         strata[Stratum(arms[arm], segments[part], bool(code % 2))] = own

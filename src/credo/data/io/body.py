@@ -116,6 +116,13 @@ def _without_totals(
     """The rows, less those that sum up others. A block of a file has no whole sum to go by."""
     for _ in range(_MOST_FOOTERS if len(rows) > 1 else 0):
         sums = _sum_rows(grid, header, options, rows, first, last)
+        if sums.chance < _SUSPECT and sums.partial:
+            raise DataError(
+                f"The numbers in {place(int(rows[sums.rows[-1]]))} look like subtotals, which "
+                "cannot be left out of a file that streams. Remove such rows, or in Python load "
+                "the whole file with read_table. If they are data, pass "
+                f"{option('totals', 'keep')}."
+            )
         sure = sums.chance < (_LIKELY if sums.share == 1 else _CERTAIN) and sums.share >= 0.5
         if sure or (sums.chance < _SUSPECT and options.totals == "drop"):
             rows = np.delete(rows, sums.rows)
@@ -134,7 +141,7 @@ def _without_totals(
 
 def _numbers(grid: pl.DataFrame, header: Header, options: Options, rows: Integers) -> Floats:
     """These rows of the first columns of numbers, by the decimal mark that reads the most."""
-    cells = pl.concat(grid[:, sorted(header.numeric)[:_MOST_SUMMED]][rows].get_columns())
+    cells = pl.concat(grid[:, list(header.amounts[:_MOST_SUMMED])][rows].get_columns())
     readings = read_numerals(cells, options.decimal)[0].values()
     return max(readings, key=lambda values: np.isfinite(values).sum()).reshape(-1, len(rows))
 
@@ -143,7 +150,7 @@ def _sum_rows(
     grid: pl.DataFrame, header: Header, options: Options, rows: Integers, first: bool, last: bool
 ) -> SumRows:
     ends = [end for end, reached in ((0, first), (-1, last)) if reached]
-    if len(rows) < 4 or not (ends and header.numeric):
+    if len(rows) < 4 or not (ends and header.amounts):
         return SumRows()
     if len(rows) > _SMALL:  # Sum a large table only if one of its ends stands out.
         edges = pl.concat([grid[rows[0] :][:_SAMPLE], grid[: rows[-1] + 1][-_SAMPLE:]])
@@ -153,6 +160,8 @@ def _sum_rows(
     numbers = _numbers(grid, header, options, rows)
     if first and last:
         return find_sums(numbers)
+    if (subtotals := find_sums(numbers, partial=True)).chance < _SUSPECT:
+        return subtotals
     sizes = np.nan_to_num(abs(numbers))
     outweighs = (2 * sizes[:, ends[0]] > sizes.sum(axis=1)) & (np.count_nonzero(sizes, axis=1) > 9)
     return SumRows(tuple(ends), _SUSPECT / 2) if 2 * outweighs.sum() >= len(sizes) else SumRows()
@@ -177,5 +186,5 @@ def _is_named_total(
     summary = np.nanmean if label["mean"] else np.nansum
     return any(
         np.isfinite(values).sum() > 2 and np.isclose(values[-1], summary(values[:-1]), 0.01, 0)
-        for values in (_numbers(grid, header, options, rows) if header.numeric else ())
+        for values in (_numbers(grid, header, options, rows) if header.amounts else ())
     )

@@ -3,11 +3,10 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -15,11 +14,11 @@ import polars as pl
 from credo.data.frames import Frame, Origin
 from credo.data.io.body import data_rows
 from credo.data.io.header import SAMPLE_ROWS, VALUE, Header, find_header
-from credo.data.io.quoting import BOM, cell_counts, count_bytes, requoted
-from credo.data.io.unpacking import Bytes, MappedFile, limit_cells
+from credo.data.io.quoting import BOM, cell_counts, requoted, single_spaced
+from credo.data.io.unpacking import Bytes, MappedFile, count_bytes, limit_cells
 from credo.data.options import Options, option
 from credo.errors import DataError, LimitError
-from credo.numerics.arrays import Flags
+from credo.numerics.arrays import Flags, Integers
 
 LONGEST_EARLY_LINE = 8 << 20
 FORMULA = r"'*(?:[=@\t\r]|[+-][\s\S]| +[=@+-])"
@@ -147,14 +146,15 @@ def _regularity(rows: list[list[str]], separator: str) -> float:
 
 def read_rows(raw: Bytes, layout: TextLayout, line: int, last: bool) -> Frame:
     """The table in ``headed`` lines of data, of which the first is number ``line``."""
-    raw, first = requoted(raw, layout.separator, line - 1), line == layout.line
+    raw, first = single_spaced(raw) if layout.separator == " " else raw, line == layout.line
+    if raw.find(b'"') >= 0:
+        raw = requoted(raw, layout.separator, line - 1)
     limit_cells(breaks := count_bytes(raw, "\n") - 1, layout.width, len(raw))
     grid = _cut(raw, layout)
-    lines: Any = range(line, line + grid.height)
-    if grid.height < breaks:
-        spans = grid.select(pl.sum_horizontal(pl.all().str.count_matches("\n")) + 1).to_numpy()[
-            :, 0
-        ]
+    lines: range | Integers = range(line, line + grid.height)
+    if grid.height < breaks:  # Some cells span lines.
+        inner = grid.select(pl.sum_horizontal(pl.all().str.count_matches("\n")))
+        spans = inner.to_series().to_numpy() + 1
         lines = line + np.cumsum(spans) - spans
     keep = data_rows(grid, layout.header, layout.options, lambda k: f"line {lines[k]}", first, last)
     _refuse_ragged(grid, keep, lines, layout, raw)
@@ -173,9 +173,8 @@ def _cut(raw: Bytes, layout: TextLayout) -> pl.DataFrame:
 
     def cut(source: bytes | Path, width: int) -> pl.DataFrame:
         schema = dict.fromkeys(map(str, range(width)), pl.String)
-        return pl.read_csv(
-            source, glob=False, has_header=False, separator=layout.separator, schema=schema
-        )[1:]
+        read = partial(pl.read_csv, glob=False, has_header=False, separator=layout.separator)
+        return read(source, schema=schema)[1:]
 
     with suppress(pl.exceptions.PolarsError):
         return cut(raw.path if isinstance(raw, MappedFile) else raw, layout.width)
@@ -195,7 +194,7 @@ def _unescaped(column: pl.Series) -> pl.Series:
 
 
 def _refuse_ragged(
-    grid: pl.DataFrame, keep: Flags, lines: Sequence[int], layout: TextLayout, raw: Bytes
+    grid: pl.DataFrame, keep: Flags, lines: range | Integers, layout: TextLayout, raw: Bytes
 ) -> None:
     """A row with too few or too many cells has its values under the wrong headings."""
     needed = max(layout.header.names) + 1

@@ -3,7 +3,7 @@
 import logging
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
@@ -18,6 +18,7 @@ SAMPLE_ROWS = 200
 VALUE = re.compile(r"[(+−$€£-]{0,2}[.,]?\d[\d\s.,:/'T-]*([eE][+-]?\d+)?[)%Z€]?")
 """Roughly a number or a date."""
 
+_DATED = re.compile(r"\d+[-/:]\d")
 _DASHES = frozenset("-–—")
 _UNIT = re.compile(r"\D{1,15}(?:[23]\)?)?")
 _DESCRIPTION = re.compile(r'(?=\D{2}).{16}|\{"', re.DOTALL)
@@ -39,6 +40,8 @@ class Header:
     """The name of the column at each position that has one."""
     headings: tuple[str, ...]
     numeric: frozenset[int]
+    amounts: tuple[int, ...]
+    """The ``numeric`` columns that could be summed, as they hold no dates or times."""
 
 
 def find_header(sample: Sequence[Sequence[str | None]], chosen: int | None) -> Header:
@@ -67,7 +70,8 @@ def find_header(sample: Sequence[Sequence[str | None]], chosen: int | None) -> H
         logging.getLogger("credo").info(f"Skipping row {body}, which holds words and no numbers.")
     names = _distinct([label_of(headings.get(k, "")) or f"column_{k + 1}" for k in used])
     spelled = tuple(cell or "" for cell in sample[at]) if at >= 0 else ()
-    return Header(at, body, dict(zip(used, names, strict=True)), spelled, numeric)
+    amounts = tuple(k for k in sorted(numeric) if not _are_dates(row.get(k) for row in later))
+    return Header(at, body, dict(zip(used, names, strict=True)), spelled, numeric, amounts)
 
 
 def filled_cells(row: Sequence[str | None]) -> Row:
@@ -77,6 +81,10 @@ def filled_cells(row: Sequence[str | None]) -> Row:
 
 def _is_value(cell: str) -> bool:
     return len(cell) < 100 and bool(VALUE.fullmatch(cell))
+
+
+def _are_dates(cells: Iterable[str | None]) -> bool:
+    return all(map(_DATED.match, filter(None, cells)))
 
 
 def _numeric_columns(rows: list[Row]) -> list[int]:

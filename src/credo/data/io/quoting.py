@@ -1,32 +1,25 @@
 """Bring the quotes of delimited text to RFC 4180, without which Polars fails or joins rows."""
 
 import re
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from credo.data.io.unpacking import Bytes
+from credo.data.io.unpacking import PIECE, Bytes
 from credo.errors import DataError
+from credo.numerics.arrays import Integers
 
 BOM = b"\xef\xbb\xbf"
 _QUOTE, _NEWLINE = ord('"'), ord("\n")
-_PIECE = 1 << 18  # Pieces of this size stay in the processor's cache.
 
 
-def count_bytes(raw: Bytes, character: str) -> int:
-    """``raw.count``, several times as fast."""
-    text = np.frombuffer(raw, np.uint8)
-    pieces = (text[start : start + _PIECE] for start in range(0, len(text), _PIECE))
-    return sum(int(np.count_nonzero(piece == ord(character))) for piece in pieces)
+def single_spaced(raw: Bytes) -> bytes:
+    """Text whose cells are parted by runs of spaces, with one space for each run."""
+    return re.sub(rb'("[^"]*+")|(?<![^\n]) +| +(?=[ \r\n])', lambda found: found[1] or b"", raw)
 
 
 def requoted(raw: Bytes, separator: str, first_line: int) -> Bytes:
-    """Mend what people type: spaces around quotes, inch marks, and runs of spaces between cells."""
-    if separator == " ":
-        spaces = rb'("[^"]*+")|(?<![^\n]) +| +(?=[ \r\n])'
-        raw = re.sub(spaces, lambda found: found[1] or b"", raw)
-    if raw.find(b'"') < 0 or _quotes_whole_cells(raw, separator):
+    """Mend what people type: spaces around quotes, and inch marks."""
+    if _quotes_whole_cells(raw, separator):
         return raw
     ends = re.escape(separator).encode() + rb"\r\n"
     spaces = b"" if separator == " " else b" *+"
@@ -56,8 +49,8 @@ def _quotes_whole_cells(raw: Bytes, separator: str) -> bool:
     borders = np.zeros(256, dtype=bool)
     borders[list(f'{separator}"\r\n'.encode())] = True
     inside = 0
-    for start in range(0, len(text), _PIECE):
-        quotes = np.flatnonzero(text[start : start + _PIECE] == _QUOTE) + start
+    for start in range(0, len(text), PIECE):
+        quotes = np.flatnonzero(text[start : start + PIECE] == _QUOTE) + start
         # The text ends in a line break, which also stands before its first byte.
         before, after = text[quotes[inside::2] - 1], text[quotes[1 - inside :: 2] + 1]
         if not (borders[before].all() and borders[after].all()):
@@ -66,7 +59,7 @@ def _quotes_whole_cells(raw: Bytes, separator: str) -> bool:
     return not inside
 
 
-def cell_counts(raw: Bytes, separator: str) -> NDArray[Any]:
+def cell_counts(raw: Bytes, separator: str) -> Integers:
     """The cells in each row of well-quoted text. Polars pads a short row without a word."""
     text = np.frombuffer(raw, np.uint8)
     marks = text[(text == ord(separator)) | (text == _NEWLINE) | (text == _QUOTE)]

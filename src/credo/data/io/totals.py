@@ -8,6 +8,9 @@ import numpy as np
 
 from credo.numerics.arrays import Flags, Floats
 
+_NEAR = 2000
+"""A subtotal's rows are first sought among so many, which keeps the search linear."""
+
 
 class SumRows(NamedTuple):
     """Rows that sum up the others, and roughly the ``chance`` that data would do so by accident."""
@@ -16,10 +19,14 @@ class SumRows(NamedTuple):
     chance: float = 1.0
     share: float = 0.0
     """The share of their columns of numbers that add up. Others may be rates or years."""
+    partial: bool = False
+    """Whether they were found in a part of a table, whose other parts will have more."""
 
 
-def find_sums(columns: Floats) -> SumRows:
+def find_sums(columns: Floats, partial: bool = False) -> SumRows:
     """The least likely accident among these columns of numbers, in which NaN is a gap.
+
+    A ``partial`` table is the start or the end of one, and may be cut within a run of rows.
 
     >>> find_sums(np.array([[1, 2, 4, 5, 12], [3.5, 1, 2, 6, 12.5]])).rows
     (4,)
@@ -28,13 +35,14 @@ def find_sums(columns: Floats) -> SumRows:
     columns = np.where(filled, columns, 0)
     units = _last_digits(columns)
     chances: dict[tuple[int, ...], list[float]] = defaultdict(list)
-    for k in np.flatnonzero(_ends_in_sum(columns, units) | _ends_in_sum(columns[:, ::-1], units)):
-        for rows, chance in dict(_patterns(columns[k], units[k])).items():
+    ended = _ends_in_sum(columns, units) | _ends_in_sum(columns[:, ::-1], units)
+    for k in np.flatnonzero(ended | partial):
+        for rows, chance in dict(_patterns(columns[k], units[k], partial)).items():
             chances[rows].append(chance)
     found = [SumRows()]
     for rows, each in chances.items():
         share = len(each) / max(filled[:, rows].all(axis=1).sum(), len(each))
-        found.append(SumRows(rows, float(np.prod(each)) / share**2, share))
+        found.append(SumRows(rows, float(np.prod(each)) / share**2, share, partial))
     return min(found, key=lambda sums: sums.chance)
 
 
@@ -46,25 +54,30 @@ def _ends_in_sum(columns: Floats, units: Floats) -> Flags:
     return np.asarray((abs(sums - columns[:, -1:]) <= slack).any(axis=1))
 
 
-def _patterns(values: Floats, unit: float) -> Iterator[tuple[tuple[int, ...], float]]:
+def _patterns(
+    values: Floats, unit: float, partial: bool
+) -> Iterator[tuple[tuple[int, ...], float]]:
     """Subtotals below or above their rows, with a grand total at either end or with none."""
     rows = np.arange(len(values))
     for grand, rest in ((rows[:0], rows), (rows[-1:], rows[:-1]), (rows[:1], rows[1:])):
         for order in (rest, rest[::-1]):
-            ends, chance = _subtotals(values[order], unit)
+            ends, chance = _subtotals(values[order], unit, len(order) // 2 * partial)
             gap = abs(values[order[ends]].sum() - values[grand].sum())
-            if chance < 1 and not (len(grand) and gap > _slack(unit, len(values))):
+            if chance < 1 and (partial or not len(grand) or gap <= _slack(unit, len(values))):
                 yield tuple(sorted([*order[ends].tolist(), *grand.tolist()])), chance
 
 
-def _subtotals(values: Floats, unit: float) -> tuple[list[int], float]:
-    """Cut the values into runs that each end in their sum. The chance is 1 if that fails."""
+def _subtotals(values: Floats, unit: float, spare: int) -> tuple[list[int], float]:
+    """Cut all but ``spare`` values into runs that end in their sums, or give a chance of 1."""
     ends: list[int] = []
     chances: dict[float, float] = {}  # By sum, as a design repeats 1, 2, 3 for other reasons.
     end, slack = len(values) - 1, _slack(unit, np.arange(1, len(values)))
     while end > 0 and len(ends) <= 2 + 3 * len(chances):
         above, total = values[end - 1 :: -1], values[end]
-        if not len(fits := np.flatnonzero(abs(above.cumsum() - total) <= slack[:end])):
+        for reach in (min(_NEAR, end), end):
+            if len(fits := np.flatnonzero(abs(above[:reach].cumsum() - total) <= slack[:reach])):
+                break
+        else:
             break
         run, error = above[: fits[-1] + 1], slack[fits[-1]]
         if np.count_nonzero(abs(run) > 2 * error + unit / 2) > 1 and abs(total) > error:
@@ -74,7 +87,7 @@ def _subtotals(values: Floats, unit: float) -> tuple[list[int], float]:
             chances[total] = min(hit * (1 if len(run) == len(values) - 1 else len(run)), 1)
         ends.append(end)
         end -= len(run) + 1
-    return (ends, float(np.prod(list(chances.values())))) if end == -1 else ([], 1.0)
+    return (ends, float(np.prod(list(chances.values())))) if end < spare else ([], 1.0)
 
 
 def _last_digits(columns: Floats) -> Floats:

@@ -8,7 +8,7 @@ import sys
 import tempfile
 import zlib
 from atexit import register
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 from io import BytesIO
@@ -16,15 +16,18 @@ from pathlib import Path
 from typing import IO, TypeAlias, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from credo.data.options import option
 from credo.errors import DataError, LimitError
 from credo.files import protect
+from credo.numerics.threads import parallel_map
 
 GZIP = b"\x1f\x8b"
 MOST_COLUMNS = 20_000
 FREE_BYTES, MOST_EXPANSION = 64 << 20, 250
 FREE_CELLS, MOST_CELLS_A_BYTE = 5_000_000, 2
+PIECE = 1 << 18  # So many bytes stay in the processor's cache.
 
 _ENCODINGS = ["utf_16", "utf_32", "utf_16_le", "utf_16_be", "cp1252"]
 
@@ -79,6 +82,17 @@ def _gunzip(packed: IO[bytes], target: IO[bytes]) -> None:
                 limit_expansion(packed.tell(), target.tell())
     except (gzip.BadGzipFile, EOFError, zlib.error):
         raise DataError("The gzip data is damaged or cut short. Fetch the file again.") from None
+
+
+def scan(raw: Bytes, work: Callable[[NDArray[np.uint8]], int]) -> list[int]:
+    """``work`` on each piece of some bytes, on all threads."""
+    text = np.frombuffer(raw, np.uint8)
+    return parallel_map(work, [text[start : start + PIECE] for start in range(0, len(text), PIECE)])
+
+
+def count_bytes(raw: Bytes, character: str) -> int:
+    """``raw.count``, several times as fast."""
+    return sum(scan(raw, lambda piece: int(np.count_nonzero(piece == ord(character)))))
 
 
 def read_bytes(path: Path) -> bytes:
@@ -136,9 +150,8 @@ def find_encoding(pieces: Iterable[Bytes]) -> str | None:
     """
     for raw in pieces:
         with suppress(UnicodeError):
-            if b"\0" not in raw[:8] and (
-                np.frombuffer(raw, np.uint8).max(initial=0) < 128 or str(raw, "utf-8")
-            ):
+            is_ascii = max(scan(raw, np.ndarray.max), default=0) < 128
+            if b"\0" not in raw[:8] and (is_ascii or str(raw, "utf-8")):
                 continue
         from charset_normalizer import from_bytes
 

@@ -25,6 +25,7 @@ from credo.errors import CredoError, DataError, quoted, suggestion
 
 # The reader shows no formulas, and takes memory for a whole rectangle before it tells its size.
 _FILLED_CELL = r"""\sr\s*=\s*["'][A-Za-z]+[0-9]+["'][^>/]*>"""
+_FAR_CELL = r"""r\s*=\s*["']([A-Za-z]{2,}[0-9]|[A-Za-z][0-9]{6})"""  # Beyond Z99999.
 _FORMULA_CELL = re.compile(
     rb"<(?:\w+:)?c ([^>]*)>\s*<(?:\w+:)?f\b[^<]*(?:</(?:\w+:)?f>)?\s*(?:<(?:\w+:)?v>([^<]*))?"
 )
@@ -96,12 +97,15 @@ def _chosen(names: list[str], sheet: str | int) -> str:
 def _grid(book: CalamineWorkbook, archive: zipfile.ZipFile, name: str) -> pl.DataFrame:
     """A sheet's cells as text, in their positions."""
     content = _sheet_xml(archive, name)
-    tags = pl.Series([content.decode(errors="replace")]).str.extract_all(_FILLED_CELL)[0]
-    height = int(tags.str.extract("([0-9]+)").cast(pl.Float64).max() or 0)
-    width = max(map(_column_number, tags.str.extract("([A-Za-z]+)[0-9]").unique()), default=0)
-    limit_cells(height, width, len(content))
+    if (xml := pl.Series([content.decode(errors="replace")])).str.contains(_FAR_CELL).item():
+        tags = xml.str.extract_all(_FILLED_CELL)[0]
+        height = int(tags.str.extract("([0-9]+)").cast(pl.Float64).max() or 0)
+        width = max(map(_column_number, tags.str.extract("([A-Za-z]+)[0-9]").unique()), default=0)
+        limit_cells(height, width, len(content))
     rows = book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
     if gaps := _uncalculated(content, b"fullCalcOnLoad" in archive.read("xl/workbook.xml")):
+        height, width = np.max([*gaps, (len(rows), len(rows[0]) if rows else 0)], axis=0).tolist()
+        limit_cells(height, width, len(content))
         rows = [[*row, *[""] * (width - len(row))] for row in rows + [[]] * (height - len(rows))]
         for row, column in gaps:
             rows[row - 1][column - 1] = UNCALCULATED
@@ -134,13 +138,15 @@ def _column_number(letters: str) -> int:
 
 def _texts(cells: Sequence[object]) -> pl.Series:
     """A column as text. Among times of day, a date counts from the workbook's day zero."""
-    moments = [cell for cell in cells if isinstance(cell, date | time)]
-    spans = time in map(type, moments) or all(str(cell) < "1900-03" for cell in moments)
-    values = [
-        _days(cell, spans) if isinstance(cell, date | time | timedelta) else cell for cell in cells
-    ]
-    numbers = pl.Series([v if type(v) in (float, int) else None for v in values], dtype=pl.Float64)
-    texts = [None if type(v) in (float, int) else _text(v) for v in values]
+    if not (kinds := set(map(type, cells))).isdisjoint([date, datetime, time, timedelta]):
+        moments = [cell for cell in set(cells) if isinstance(cell, date | time | timedelta)]
+        spans = time in kinds or all(str(m) < "1900-03" for m in moments if isinstance(m, date))
+        days: dict[object, object] = {moment: _days(moment, spans) for moment in moments}
+        cells = list(map(days.get, cells, cells))
+    if bool in kinds:
+        cells = [str(cell).lower() if type(cell) is bool else cell for cell in cells]
+    numbers = pl.Series([None if type(cell) is str else cell for cell in cells], dtype=pl.Float64)
+    texts = [cell or None if type(cell) is str else None for cell in cells]
     spelled = unmistakable(numbers.cast(pl.String).str.strip_suffix(".0"))
     return spelled.fill_null(pl.Series(texts, dtype=pl.String))
 
@@ -154,7 +160,3 @@ def _days(cell: date | time | timedelta, spans: bool) -> object:
         return moment.isoformat(" ", "milliseconds" if moment.microsecond else "seconds")
     days = (moment - _DAY_ZERO) / _DAY
     return days + (days >= 60)  # Spreadsheets count a 29 February 1900.
-
-
-def _text(value: object) -> str | None:
-    return str(value).lower() if isinstance(value, bool) else str(value) or None

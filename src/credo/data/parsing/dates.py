@@ -126,7 +126,7 @@ def may_lack_years(cells: pl.Series) -> bool:
 
 def read_iso(cells: pl.Series) -> Floats | None:
     """The dates, if all are written as the first is, in the standard way."""
-    first = cells.drop_nulls().head(1).str.join().item()
+    first = next(filter(None, cells.drop_nulls().head(1).to_list()), "")
     if not (found := ISO.fullmatch(first)) or not cells.str.contains(f"^{ISO.pattern}$").all():
         return None
     layout = f"%Y-%m-%d{found[2]}%H:%M:%S{'%.f' * bool(found[3])}{found[4]}" if found[1] else "%F"

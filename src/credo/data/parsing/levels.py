@@ -1,14 +1,14 @@
 """The distinct cells of a text column, without a step of Python for each if they are many."""
 
 import re
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import cached_property
 
 import numpy as np
 import polars as pl
 
-from credo.data.columns import Labels, folded, label_of, labelled, recode
-from credo.data.parsing.typed import factorise
+from credo.data.columns import Labels, count_codes, folded, label_of, labelled, recode
+from credo.data.parsing.typed import factorise, first_rows
 from credo.numerics.arrays import Integers
 
 FEW_CELLS = 1000
@@ -33,7 +33,7 @@ class DistinctCells:
     @cached_property
     def counts(self) -> Integers:
         """The rows that hold each."""
-        return np.bincount(self.codes + 1, minlength=self.size + 1)[1:]
+        return count_codes(self.codes, self.size)
 
     def first_row(self, code: int) -> int:
         """Where a cell first appears."""
@@ -50,9 +50,10 @@ class DistinctCells:
         if self.size <= first:
             return dict(enumerate(map(label_of, self.texts)))
         plain = self._words.str.to_lowercase().str.strip_suffix(".")
-        twins = self._mended(plain, self._words, folded).is_duplicated()
-        notable = twins | self._words.is_in(list(wanted))
-        codes = np.union1d(np.arange(first), notable.arg_true().to_numpy())
+        firsts = first_rows(self._mended(plain, self._words, folded))
+        notable = (np.bincount(firsts) > 1)[firsts] | self._words.is_in(list(wanted)).to_numpy()
+        notable[:first] = True
+        codes = np.flatnonzero(notable)
         return dict(zip(codes.tolist(), self._words.gather(codes).to_list(), strict=True))
 
     def labels(self, spelling: Mapping[str, str | None]) -> Labels:
@@ -60,7 +61,9 @@ class DistinctCells:
         if self.size <= FEW_CELLS:
             words = map(label_of, self.texts)
             return labelled(self.codes, [spelling.get(word, word) or None for word in words])
-        spelled = self._words.replace({**spelling, "": None})
+        changes = {**spelling, "": None}
+        changed = self._words.is_in(list(changes)).arg_true()
+        spelled = _with(self._words, changed, map(changes.get, self._words.gather(changed)))
         # Polars sorts text several times as fast as it finds the order that sorts it.
         codes, levels = factorise(pl.concat([spelled.sort(), spelled]))
         return Labels(recode(self.codes, codes[self.size :]), tuple(levels.to_list()))
@@ -69,8 +72,16 @@ class DistinctCells:
     def _words(self) -> pl.Series:
         return self._mended(self.series, self.series, label_of)
 
+    @cached_property
+    def _unusual(self) -> pl.Series:
+        return self.series.str.contains(r"[^ -~]|^ | $|  ").arg_true()
+
     def _mended(self, plain: pl.Series, given: pl.Series, rule: Callable[[str], str]) -> pl.Series:
         """``rule`` on each ``given`` text. For tidy ASCII, the result is already in ``plain``."""
-        unusual = self.series.str.contains(r"[^ -~]|^ | $|  ").arg_true()
-        mended = pl.Series(list(map(rule, given.gather(unusual))), dtype=pl.String)
-        return plain.clone().scatter(unusual, mended) if len(unusual) else plain
+        return _with(plain, self._unusual, map(rule, given.gather(self._unusual)))
+
+
+def _with(cells: pl.Series, rows: pl.Series, texts: Iterable[str | None]) -> pl.Series:
+    if rows.is_empty():
+        return cells
+    return cells.clone().scatter(rows, pl.Series(list(texts), dtype=pl.String))

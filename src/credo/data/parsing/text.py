@@ -6,13 +6,12 @@ from collections.abc import Callable, Collection
 from dataclasses import replace
 from functools import cached_property, reduce
 from itertools import combinations
-from typing import Any
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from credo.data.columns import Labels, label_of, labelled
+from credo.data.columns import Labels, Scalar, label_of, labelled, look_up
 from credo.data.options import DATE_ORDERS, Options
 from credo.data.parsing import dates
 from credo.data.parsing.levels import FEW_CELLS, DistinctCells
@@ -29,6 +28,7 @@ from credo.data.parsing.profile import (
 )
 from credo.data.parsing.typed import date_label
 from credo.numerics.arrays import Flags, Floats
+from credo.numerics.row_blocks import row_blocks
 from credo.numerics.threads import require_polars_threads
 
 _PLAIN = re.compile(r"\s*[+-]?[0-9]*[.,]?[0-9]+([eE][+-]?[0-9]+)?\s*")
@@ -88,9 +88,9 @@ class TextColumn:
             return self._profile_words(None, place, mergeable)
         counts = Counter({style: self._count(chosen) for style, chosen in read.items()})
         best = max(counts, key=lambda style: (counts[style], style in DATE_ORDERS))
-        values = self._readings[best] if read[best].all() else self._readings[best][read[best]]
-        variety = np.unique(values[:FEW_CELLS])
-        variety = np.unique(values) if len(variety) <= MANY else variety
+        values, found = self._readings[best], read[best]
+        variety = np.unique(values[:FEW_CELLS][found[:FEW_CELLS]])
+        variety = np.unique(values[found]) if len(variety) <= MANY else variety
         examples = {}
         for key, entry in self._first_entries(read, valued).items():
             row = entry if self._varied else self.distinct.first_row(entry)
@@ -130,8 +130,8 @@ class TextColumn:
         return {key: at for key, chosen in marked.items() if chosen[at := int(chosen.argmax())]}
 
     def _traits(self, style: str, values: Floats, mergeable: bool) -> frozenset[Trait]:
-        entries, dated = self._entries, style in DATE_ORDERS
-        fractions = bool((values[:FEW_CELLS] % 1).any() or (values != np.floor(values)).any())
+        entries, dated, blocks = self._entries, style in DATE_ORDERS, row_blocks(len(values), 1)
+        fractions = any((values[rows] > np.floor(values[rows])).any() for rows in blocks)
         whole = not (dated or fractions)
         changed = f"{dates.ZONE}|{dates.MONTH}" if dated else _CODE
         traits: dict[Trait, object] = {
@@ -141,7 +141,10 @@ class TextColumn:
             "yearless": dated and not self._dated and dates.may_lack_years(entries),
             "verbatim": mergeable
             and (dated or whole)
-            and (abs(values).max() >= 2**53 or entries.str.contains(changed).any()),
+            and (
+                abs(values[np.isfinite(values)]).max() >= 2**53
+                or entries.str.contains(changed).any()
+            ),
         }
         return frozenset(trait for trait, found in traits.items() if found)
 
@@ -150,8 +153,8 @@ class TextColumn:
         found = found if len(found) > MOST_SPELLINGS else self._entries.drop_nulls().unique()
         return frozenset(found.head(MOST_SPELLINGS + 1).str.strip_chars().to_list())
 
-    def _by_row(self, entries: NDArray[Any], absent: float) -> NDArray[Any]:
-        return entries if self._varied else np.append(entries, absent).take(self.distinct.codes)
+    def _by_row(self, entries: NDArray[Scalar], absent: float) -> NDArray[Scalar]:
+        return entries if self._varied else look_up(np.append(entries, absent), self.distinct.codes)
 
     def _profile_words(
         self, valued: Flags | None, place: Callable[[int], str], mergeable: bool

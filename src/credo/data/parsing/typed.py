@@ -2,15 +2,24 @@
 
 from collections.abc import Callable
 from datetime import datetime, timedelta
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
 from credo.data.cells import Cells, declared
-from credo.data.columns import Codes, Column, Labels, Numbers, label_of, labelled, recode
+from credo.data.columns import (
+    Column,
+    Labels,
+    Numbers,
+    Positions,
+    Scalar,
+    label_of,
+    labelled,
+    recode,
+)
 from credo.errors import DataError, quoted
-from credo.numerics.arrays import Integers
+from credo.numerics.arrays import Flags, Integers
 from credo.numerics.threads import parallel_map, ranges, require_polars_threads
 
 if TYPE_CHECKING:
@@ -67,14 +76,12 @@ def date_label(days: float) -> str:
         return label_of(days)
 
 
-def codes_of(series: "pl.Series") -> Codes:
+def codes_of(series: "pl.Series") -> Positions:
     """The codes of an Enum or of booleans, and -1 for a null."""
     import polars as pl
 
     codes = series.to_physical()
-    if codes.has_nulls():
-        codes = codes.cast(pl.Int32).fill_null(-1)
-    return codes.to_numpy().astype(np.int32, copy=False)
+    return (codes.cast(pl.Int32).fill_null(-1) if codes.has_nulls() else codes).to_numpy()
 
 
 def number_in(word: str) -> float | None:
@@ -85,7 +92,7 @@ def number_in(word: str) -> float | None:
         return None
 
 
-def factorise(cells: "pl.Series") -> "tuple[Codes, pl.Series]":
+def factorise(cells: "pl.Series") -> "tuple[Positions, pl.Series]":
     """Each text's position among the distinct ones, or -1, and those as they first appear."""
     import polars as pl
 
@@ -93,15 +100,15 @@ def factorise(cells: "pl.Series") -> "tuple[Codes, pl.Series]":
     # The first cells mostly hold every level, which saves a pass.
     early = cells.head(_EARLY_CELLS).unique(maintain_order=True).drop_nulls()
     if len(early) < _EARLY_CELLS // 8:
-        codes, kind = np.empty(len(cells), dtype=np.int32), pl.Enum(early)
+        codes, kind = np.empty(len(cells), dtype=np.int16), pl.Enum(early)
         if not cast_into(codes, cells, lambda piece: piece.cast(kind, strict=False), codes_of):
             return codes, early
-    first = _first_rows(cells)
+    first = first_rows(cells)
     new = (first == np.arange(len(cells))) & cells.is_not_null().to_numpy()
     return np.where(new, np.cumsum(new, dtype=np.int32) - 1, -1).take(first), cells.filter(new)
 
 
-def _first_rows(cells: "pl.Series") -> Integers:
+def first_rows(cells: "pl.Series") -> Integers:
     """The first row that holds each row's text.
 
     Polars's hash table of many texts outgrows the processor's cache, and takes six times as long
@@ -109,21 +116,23 @@ def _first_rows(cells: "pl.Series") -> Integers:
     """
     size = len(cells)
     low = np.uint64((1 << size.bit_length()) - 1)
-    keys = np.sort(cells.hash().to_numpy() & ~low | np.arange(size, dtype=np.uint64))
+    keys = cells.hash().to_numpy() & ~low
+    keys |= np.arange(size, dtype=np.uint64)
+    keys.sort()
     rows = (keys & low).view(np.int64)
     starts = np.flatnonzero(np.append(True, keys[1:] ^ keys[:-1] > low))
     first = np.empty(size, dtype=np.int64)
     first[rows] = rows[starts].repeat(np.diff(starts, append=size))
     if len(clashes := cells.ne_missing(cells.gather(first)).arg_true().to_numpy()):
-        first[clashes] = clashes[_first_rows(cells.gather(clashes))]
+        first[clashes] = clashes[first_rows(cells.gather(clashes))]
     return first
 
 
 def cast_into(
-    target: NDArray[Any],
+    target: NDArray[Scalar],
     cells: "pl.Series",
     cast: "Callable[[pl.Series], pl.Series]",
-    unpack: "Callable[[pl.Series], NDArray[Any]]",
+    unpack: "Callable[[pl.Series], NDArray[np.number]]",
 ) -> int:
     """Fill ``target`` on all threads, where Polars would use one. Count the cells that failed."""
 
@@ -135,7 +144,7 @@ def cast_into(
     return sum(parallel_map(fill, ranges(len(cells), 1 << 16))) - cells.null_count()
 
 
-def _booleans(codes: NDArray[Any]) -> Labels:
+def _booleans(codes: Positions | Flags) -> Labels:
     return Labels(codes.astype(np.int32), ("false", "true")).used()
 
 
