@@ -162,3 +162,8 @@ def test_a_likelihood_with_no_maximum_says_why(formula, family, message):
     with pytest.raises(credo.FitError, match=message) as caught:
         credo.regress(formula, table, family=family, method="mle")
     assert "separated" not in str(caught.value)
+
+
+def test_more_nearly_collinear_columns_than_rows():
+    table = r_table("modeldata", "meats").drop(columns=["water", "protein"])[:80]
+    assert credo.regress("fat ~ .", table, rng=0).diagnostics.ok

@@ -18,6 +18,7 @@ from credo.numerics.optimize.modes import distinct
 from credo.numerics.optimize.newton import find_mode
 from credo.regression.collinearity import examine
 from credo.regression.constraints import Parametrisation
+from credo.regression.failures import is_only_far
 from credo.regression.layout import ParameterLayout
 from credo.regression.level_modes import Summit, combinations, level_modes
 from credo.regression.model import Model
@@ -120,8 +121,7 @@ class FitContext:
         values = [*map(self.parametrisation.values, starts or self.starts())]
         many = target.likelihood is self.rows and self.rows.sample is not self.rows
         found = maximise(target, values, self.rows.sample if many else None)
-        if self.priors.all_proper and found[0].mode.ending == "drifting":
-            # There is a mode, and it is no higher: the priors are only very wide.
+        if found[0].mode.ending == "drifting" and is_only_far(self.parametrisation, found[0]):
             found[0] = replace(found[0], mode=replace(found[0].mode, ending="converged"))
         if self.priors.multimodal and not self.near_centre:
             found = with_prior_modes(found, self.parametrisation.readout)

@@ -7,6 +7,9 @@ from credo.inference.fit import Optimum
 from credo.regression.constraints import Parametrisation
 from credo.regression.model import Model
 
+PERFECT = 2.0
+"""Levels whose log likelihood is this near 0 are completely separated."""
+
 _EXTREME = 10.0  # On a log scale.
 
 TIES = (
@@ -70,6 +73,11 @@ def _vanishing_noise(parametrisation: Parametrisation, optimum: Optimum) -> list
     return [model.names[j] for j in np.flatnonzero(abs(sizes) > _EXTREME)]
 
 
+def is_only_far(parametrisation: Parametrisation, optimum: Optimum) -> bool:
+    """Whether a drift has all but reached a mode that proper but very wide priors put far out."""
+    return parametrisation.priors.all_proper and not _vanishing_noise(parametrisation, optimum)
+
+
 def no_mode(parametrisation: Parametrisation, method: str, optimum: Optimum) -> FitError:
     """The error for a search that did not converge."""
     model = parametrisation.layout.model
@@ -91,6 +99,11 @@ def no_mode(parametrisation: Parametrisation, method: str, optimum: Optimum) -> 
             )
         if not parametrisation.priors.all_proper:
             return FitError(f"The posterior is improper, because {cause}. Give them proper priors.")
+    if method == "mle" and model.family.levels and optimum.mode.value > -PERFECT:
+        return FitError(
+            "There is no maximum-likelihood estimate, because the data are separated: every row's "
+            "outcome can be predicted. Use the default method, whose priors keep the answer finite."
+        )
     return no_maximum(model, method)
 
 

@@ -17,6 +17,7 @@ from credo.numerics.arrays import Flags, Floats
 from credo.numerics.linalg.curvature import Factor
 from credo.numerics.linalg.matrices import Matrix, by_rows
 from credo.regression.context import FitContext
+from credo.regression.failures import PERFECT
 from credo.regression.priors import Priors, widened
 
 MOST_PULL = 0.25
@@ -41,6 +42,8 @@ class RoughFit:
     values: Floats
     parts: list[tuple[Matrix, Factor]]
     loglik: float
+    misfit: float
+    """Minus the log likelihood, given any random effects."""
 
     @classmethod
     def of(cls, context: FitContext, best: Optimum, to: Matrix) -> "RoughFit":
@@ -50,7 +53,8 @@ class RoughFit:
         rows = by_rows(to @ centred.matrix * parameters.slopes(point))
         values = to @ centred(parameters.constrain(point[:, None]))[:, 0]
         log_prior = best.target.transform(point[:, None]).log_prior[0]
-        return cls(values, [(rows, best.mode.factor)], best.mode.value - log_prior)
+        loglik = best.mode.value - log_prior
+        return cls(values, [(rows, best.mode.factor)], loglik, -loglik)
 
     @cached_property
     def sds(self) -> Floats:
@@ -163,6 +167,8 @@ def _widen(
     widths = np.where(pulls.positive & (pulls.own < MOST_PULL / 5), 1.0, _NEAR)
     far = np.where((pulls.continuous | pulls.positive) & ~collinear & (widths > 1), _FAR, widths)
     if not (reference := under(far)[1] or under(far := widths)[1]):
+        return priors, fit
+    if priors.model.family.levels and reference.misfit < PERFECT:
         return priors, fit
     there = free = _Pulls(priors, reference)
     # Separation leaves a coefficient with a vast error, which only the wide prior limits.

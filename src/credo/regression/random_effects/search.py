@@ -13,7 +13,7 @@ from credo.numerics.arrays import Floats
 from credo.numerics.linalg.matrices import Matrix, by_rows, dense
 from credo.numerics.optimize.newton import Mode
 from credo.regression.context import FitContext
-from credo.regression.failures import no_mode
+from credo.regression.failures import is_only_far, no_mode
 from credo.regression.level_modes import Summit, level_modes
 from credo.regression.passes.rows import PackedRows
 from credo.regression.passes.subsets import taken
@@ -109,7 +109,8 @@ class NestedMode(NamedTuple):
         effects = at.curvature.holding(marginal.population).factor() or factor
         loglik = at.value - at.mode.value + inner.loglik - marginal.log_prior(mode.point)
         loglik += float(np.log(factor.pivots() / effects.pivots()).sum()) / 2
-        return RoughFit(values, [(inner_rows, factor), (outer_rows, mode.factor)], loglik)
+        misfit = inner.misfit + at.mode.value - at.joint.value
+        return RoughFit(values, [(inner_rows, factor), (outer_rows, mode.factor)], loglik, misfit)
 
 
 def nested_mode(context: FitContext) -> NestedMode:
@@ -183,11 +184,11 @@ def marginal_maximum(context: FitContext, method: str) -> NestedMode:
             break
         found = NestedMode.above(marginal.with_care(), rest, 1e-6)
     marginal, mode, at, _ = found
-    if mode.ending == "drifting" and context.priors.all_proper:  # They are only very wide.
+    last = Optimum(marginal.joint, replace(at.spherical, point=at.point, ending="failed"))
+    if mode.ending == "drifting" and is_only_far(parametrisation, last):
         mode = replace(mode, ending="converged")
     if mode.ending != "converged" or not math.isfinite(at.value):
-        last = replace(at.spherical, point=at.point, ending="failed")
-        raise no_mode(parametrisation, method, Optimum(marginal.joint, last))
+        raise no_mode(parametrisation, method, last)
     return NestedMode(marginal, mode, at, first.rivals)
 
 
