@@ -164,6 +164,13 @@ def test_a_likelihood_with_no_maximum_says_why(formula, family, message):
     assert "separated" not in str(caught.value)
 
 
+@pytest.mark.parametrize("method", ["mle", "map", "posterior"])
+def test_groups_that_give_a_gamma_outcome_exactly(method):
+    table = {"g": np.arange(40) % 8, "y": 1.0 + np.arange(40) % 8}
+    with pytest.raises(credo.FitError, match="give the outcome exactly"):
+        credo.regress("y ~ (1 | g)", table, family="gamma", method=method)
+
+
 def test_more_nearly_collinear_columns_than_rows():
     table = r_table("modeldata", "meats").drop(columns=["water", "protein"])[:80]
     assert credo.regress("fat ~ .", table, rng=0).diagnostics.ok

@@ -10,8 +10,6 @@ from credo.regression.model import Model
 PERFECT = 2.0
 """Levels whose log likelihood is this near 0 are completely separated."""
 
-_EXTREME = 10.0  # On a log scale.
-
 TIES = (
     "A Student-t density has no bound when many rows can be fitted exactly, as when one value of "
     "the outcome is very common or rows are few. Fix df at a larger value, drop terms, or choose "
@@ -54,8 +52,10 @@ def drift(parametrisation: Parametrisation, optimum: Optimum) -> str:
     return f"the data set no limit: {rise}"
 
 
-def _vanishing_noise(parametrisation: Parametrisation, optimum: Optimum) -> list[str]:
-    """The parameters of a continuous outcome's noise that a search has taken to an extreme."""
+def vanishing_noise(
+    parametrisation: Parametrisation, optimum: Optimum, extreme: float = 10.0
+) -> list[str]:
+    """The parameters of a continuous outcome's noise that a search has taken past this log size."""
     model = parametrisation.layout.model
     if model.family.support.discrete:
         return []
@@ -70,19 +70,19 @@ def _vanishing_noise(parametrisation: Parametrisation, optimum: Optimum) -> list
             sizes[own] = centred[own] * each.spans(model.design.total_weight)
             if each.design.intercept is not None:
                 sizes[own[each.design.intercept]] -= each.centre
-    return [model.names[j] for j in np.flatnonzero(abs(sizes) > _EXTREME)]
+    return [model.names[j] for j in np.flatnonzero(abs(sizes) > extreme)]
 
 
 def is_only_far(parametrisation: Parametrisation, optimum: Optimum) -> bool:
     """Whether a drift has all but reached a mode that proper but very wide priors put far out."""
-    return parametrisation.priors.all_proper and not _vanishing_noise(parametrisation, optimum)
+    return parametrisation.priors.all_proper and not vanishing_noise(parametrisation, optimum)
 
 
 def no_mode(parametrisation: Parametrisation, method: str, optimum: Optimum) -> FitError:
     """The error for a search that did not converge."""
     model = parametrisation.layout.model
     what = "likelihood" if method == "mle" else "posterior"
-    names = _vanishing_noise(parametrisation, optimum)
+    names = vanishing_noise(parametrisation, optimum)
     if names and (model.family.log_concave or len(model.predictors) > 1):
         rows = "in all rows, or in those of some level" if len(model.predictors) > 1 else ""
         return FitError(

@@ -13,7 +13,7 @@ from credo.numerics.arrays import Floats
 from credo.numerics.linalg.matrices import Matrix, by_rows, dense
 from credo.numerics.optimize.newton import Mode
 from credo.regression.context import FitContext
-from credo.regression.failures import is_only_far, no_mode
+from credo.regression.failures import is_only_far, no_mode, vanishing_noise
 from credo.regression.level_modes import Summit, level_modes
 from credo.regression.passes.rows import PackedRows
 from credo.regression.passes.subsets import taken
@@ -187,7 +187,8 @@ def marginal_maximum(context: FitContext, method: str) -> NestedMode:
     last = Optimum(marginal.joint, replace(at.spherical, point=at.point, ending="failed"))
     if mode.ending == "drifting" and is_only_far(parametrisation, last):
         mode = replace(mode, ending="converged")
-    if mode.ending != "converged" or not math.isfinite(at.value):
+    rounded = vanishing_noise(parametrisation, last, 25.0)  # Only rounding can stop it there.
+    if mode.ending != "converged" or rounded or not math.isfinite(at.value):
         raise no_mode(parametrisation, method, last)
     return NestedMode(marginal, mode, at, first.rivals)
 
