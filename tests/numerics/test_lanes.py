@@ -73,7 +73,7 @@ def test_editing_a_formula_in_another_file_refreshes_the_cache(tmp_path):
             header + f"@jitable\ndef inner(x):\n    return x + {addend}"
         )
         environment = os.environ | {"PYTHONDONTWRITEBYTECODE": "1"}
-        command = [sys.executable, "-c", "import outer"]
+        command = [sys.executable, "outer.py"]
         return subprocess.check_output(command, cwd=tmp_path, env=environment, text=True).split()
 
     assert [run(1), run(1), run(2)] == [["2.0", "0"], ["2.0", "1"], ["3.0", "0"]]

@@ -49,13 +49,12 @@ def test_what_a_loop_closes_over_is_part_of_its_name():
     assert len({fingerprint(around(value)) for value in values}) == len(values)
 
 
-@pytest.mark.parametrize(
-    "damage", [lambda b: b"", lambda b: b[:-9], lambda b: b[:900] + b"\xff" * 99 + b[999:]]
-)
-def test_a_damaged_file_is_replaced(folder, damage):
+@pytest.mark.parametrize("kind", ["*.nbi", "*.nbc"])
+@pytest.mark.parametrize("damage", [lambda b: b"", lambda b: b[:-9], lambda b: b"\xff" * len(b)])
+def test_a_damaged_file_is_replaced(folder, damage, kind):
     inner = generated(1, "one")
     run(inner)
-    (file,) = folder.rglob("*.nb?")
+    (file,) = folder.rglob(kind)
     file.write_bytes(damage(file.read_bytes()))
     assert [run(inner), run(inner)] == [(2.0, False), (2.0, True)]
 
@@ -63,7 +62,7 @@ def test_a_damaged_file_is_replaced(folder, damage):
 def test_a_cache_that_cannot_be_written_is_done_without(folder, monkeypatch):
     inner = generated(1, "one")
     run(inner)
-    (file,) = folder.rglob("*.nb?")
+    (file,) = folder.rglob("*.nbi")
     file.unlink()
     file.mkdir()
     assert [run(inner), run(inner)] == [(2.0, False), (2.0, False)]

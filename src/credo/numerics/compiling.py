@@ -2,13 +2,13 @@
 
 import threading
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 from credo.numerics.jitable import jitable
 from credo.numerics.threads import uninterrupted
 
-__all__ = ["Loop", "jitable", "loop", "loop_over"]
+__all__ = ["Loop", "callback_over", "jitable", "loop", "loop_over"]
 
 _compiling = threading.RLock()
 
@@ -42,3 +42,20 @@ def loop(function: Callable[..., Any]) -> Loop:
 def loop_over(build: Callable[..., Callable[..., Any]]) -> Callable[..., Loop]:
     """Turn ``build(*functions)``, which returns a closure, into a cached maker of loops."""
     return cache(lambda *functions: Loop(build(*functions)))
+
+
+def callback_over(build: Callable[..., Callable[..., None]]) -> Callable[..., int]:
+    """Like ``loop_over``, but give the address of the compiled closure, which a loop can ``call``.
+
+    A large loop is then compiled once, and only the small callback for each set of functions.
+    The callback's arguments are integers, where so annotated, and otherwise pointers to doubles.
+    """
+
+    def compiled(*functions: Callable[..., Any]) -> Any:
+        with _compiling:
+            from credo.numerics.compiler import compile_callback
+
+            return compile_callback(build(*functions))
+
+    kept = cache(lambda *functions: uninterrupted(partial(compiled, *functions)))
+    return lambda *functions: kept(*functions).address

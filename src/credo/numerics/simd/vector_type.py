@@ -254,6 +254,13 @@ def _members(builder: Any, kind: Any, value: Any) -> list[tuple[Any, Any]]:
     return [(kind, value)]
 
 
+def _call(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    arguments = cgutils.unpack_tuple(builder, values[1])
+    kind = ir.FunctionType(ir.VoidType(), [argument.type for argument in arguments])
+    builder.call(builder.inttoptr(values[0], kind.as_pointer()), arguments)
+    return context.get_dummy_value()
+
+
 def _load_each(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     position = _position(context, builder, signature, values)
     sources = _members(builder, signature.args[0], values[0])
@@ -288,6 +295,7 @@ define(lanes.ahead, 2, lambda array, _: _stored(array) and types.CPointer(array.
 define(lanes.aligned, 2, lambda array, _: _stored(array) and types.CPointer(array.dtype), _aligned)
 define(lanes.load_each, 2, lambda sources, _: types.UniTuple(DOUBLES, len(sources)), _load_each)
 define(lanes.store, 3, lambda array, *_: _stored(array) and types.none, _store)
+define(lanes.call, 2, lambda *_: types.none, _call)
 define(lanes.store_each, 3, lambda *_: types.none, _store)
 define(
     lanes.spread,

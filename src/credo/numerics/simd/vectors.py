@@ -66,6 +66,11 @@ def aligned(array: Any, position: int) -> Any:
     _compiled_only()
 
 
+def call(address: int, arguments: tuple[Any, ...]) -> None:
+    """Call the callback at ``address`` with pointers and integers, whose types are not checked."""
+    _compiled_only()
+
+
 def window(start: Any, stride: int, count: int) -> Any:
     """A list of ``count`` lanes from a pointer on, ``stride`` items apart, to read and assign."""
     _compiled_only()

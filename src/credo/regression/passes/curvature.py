@@ -7,7 +7,7 @@ import numpy as np
 
 from credo.families.kernel import Stages
 from credo.numerics.arrays import Floats, Integers
-from credo.numerics.compiling import jitable, loop_over
+from credo.numerics.compiling import callback_over, jitable, loop
 from credo.numerics.linalg.curvature import Curvature
 from credo.numerics.optimize.objective import Expansion
 from credo.numerics.primitives import Value, where
@@ -15,6 +15,7 @@ from credo.numerics.simd.vectors import (
     WIDTH,
     ahead,
     aligned,
+    call,
     load,
     padded,
     spread,
@@ -82,145 +83,153 @@ def curvature_pass(
     picks = np.empty(len(source.slots) * TILE, np.int64)
     wide = np.zeros((size, padded(head) + WIDTH))
     sums = Sums(np.zeros(size + 1), wide, np.zeros(((size - head) // block, block, block)))
-    loop = _curvature_loop(stages.prepare, stages.row)
-    loop(source, theta, *span, squares, width, work, picks, *sums)
+    densities = _densities(_idle, _squares) if squares else _densities(stages.prepare, stages.row)
+    _curvature_loop(densities, source, theta, *span, squares, width, work, picks, *sums)
     return sums
 
 
-@loop_over
-def _curvature_loop(
-    prepare: Callable[..., Value], row: Callable[..., Value]
-) -> Callable[..., None]:
-    def curvature_loop(
-        source: RowSource,
-        theta: Floats,
-        start: int,
-        stop: int,
-        step: int,
-        squares: bool,
-        width: int,
-        work: Floats,
-        picks: Integers,
-        gradient: Floats,
-        wide: Floats,
-        blocks: Floats,
+@callback_over
+def _densities(prepare: Callable[..., Value], row: Callable[..., Value]) -> Callable[..., None]:
+    def curvature_densities(
+        tile: Value, x: Value, kept: Value, out: Value, count: int, inputs: int
     ) -> None:
-        addresses, _, slots, _, linear, designs, shared, inputs, hoisted_count = source
-        predictors, stride = len(linear), wide.shape[1]
-        if squares:
-            predictors, inputs, shared = designs, designs, 0
-        # Rows are copied side by side only for the slots that pick a parameter by code.
-        coded = len(slots) > source.shared
-        tile = aligned(work, 0)
-        slot_values = ahead(tile, (len(addresses) - len(slots)) * TILE)
-        x = ahead(tile, len(addresses) * TILE)
-        first_order, second_order = ahead(x, inputs * TILE), ahead(x, 2 * inputs * TILE)
-        by_row = ahead(second_order, inputs * inputs * TILE)
-        weighted = ahead(by_row, width * TILE)
-        hoisted = window(ahead(weighted, TILE), WIDTH, hoisted_count)
-        fill(by_row, width * TILE if coded else 0, 0.0)
-
-        for first in range(start, stop, step):
-            count = min(TILE, stop - first)
-            gather(source, first, count, first == start, tile, picks)
-            for k in range(predictors):
-                columns, own = ahead(tile, linear[k, FIRST] * TILE), ahead(theta, linear[k, BASE])
-                for r in range(0, TILE, WIDTH):
-                    eta = load(columns, r - TILE)
-                    for j in range(linear[k, COUNT]):
-                        eta += load(columns, j * TILE + r) * own[j]
-                    store(x, k * TILE + r, eta)
-            fill(ahead(x, predictors * TILE), (inputs - predictors) * TILE, 0.0)
-            for slot in range(len(slots)):
-                plane, picked = ahead(x, slots[slot, INPUT] * TILE), ahead(picks, slot * TILE)
-                k = slots[slot, INPUT]
-                # Only ``prepare`` reads a shared one, from the first lanes.
-                for r in range(
-                    0
-                    if k >= inputs
-                    else min(WIDTH, count)
-                    if 0 <= k - predictors < shared
-                    else count
-                ):
-                    plane[r] += slot_values[slot * TILE + r] * ahead(theta, 0)[picked[r]]
-
-            if squares:
-                fill(first_order, inputs * (inputs + 1) * TILE, 0.0)
-            else:
-                prepare(window(x, TILE, inputs), hoisted)
-            value = spread(0.0)
-            for r in range(0, count, WIDTH):
-                data = window(ahead(tile, DATA * TILE + r), TILE, 0)
-                at, weight = window(ahead(x, r), TILE, inputs), load(tile, WEIGHT * TILE + r)
-                partials = window(ahead(first_order, r), TILE, inputs)
-                neg_hessian = window(ahead(second_order, r), TILE, inputs * inputs)
-                if squares:
-                    partials[0] = data[0] - at[0]
-                    density = partials[0] * partials[0] * -0.5
-                    for k in range(inputs):
-                        neg_hessian[k * inputs + k] = 1.0
-                else:
-                    density = row(data, at, hoisted, partials, neg_hessian)
-                # Rows past the end have weight 0, but their derivatives may be NaN.
-                value += where(weight > 0.0, density * weight, 0.0)
-                for k in range(inputs):
-                    partials[k] = where(weight > 0.0, partials[k] * weight, 0.0)
-                    for m in range(k + 1):
-                        weighed = where(weight > 0.0, neg_hessian[k * inputs + m] * weight, 0.0)
-                        neg_hessian[k * inputs + m] = neg_hessian[m * inputs + k] = weighed
-            gradient[len(theta)] += total(value)
-
-            for k in range(predictors):
-                columns, dense = ahead(tile, linear[k, FIRST] * TILE), linear[k, COUNT]
-                out = ahead(gradient, linear[k, BASE])
-                _add_dots(ahead(first_order, k * TILE), columns, dense, count, out)
+        """Add a tile's weighted log densities to ``out``. Their derivatives go after x."""
+        hoisted, value = window(kept, WIDTH, 0), spread(0.0)
+        prepare(window(x, TILE, inputs), hoisted)
+        for r in range(0, count, WIDTH):
+            data = window(ahead(tile, DATA * TILE + r), TILE, 0)
+            at, weight = window(ahead(x, r), TILE, inputs), load(tile, WEIGHT * TILE + r)
+            partials = window(ahead(x, inputs * TILE + r), TILE, inputs)
+            neg_hessian = window(ahead(x, 2 * inputs * TILE + r), TILE, inputs * inputs)
+            density = row(data, at, hoisted, partials, neg_hessian)
+            # Rows past the end have weight 0, but their derivatives may be NaN.
+            value += where(weight > 0.0, density * weight, 0.0)
+            for k in range(inputs):
+                partials[k] = where(weight > 0.0, partials[k] * weight, 0.0)
                 for m in range(k + 1):
-                    weights = ahead(second_order, (k * inputs + m) * TILE)
-                    _add_products(tile, linear, k, m, count, weights, weighted, wide)
-                if coded and (k == 0 or linear[k, FIRST] != linear[k - 1, FIRST]):
-                    for j in range(dense):
-                        out = ahead(by_row, linear[k, PLACE] + j)
-                        for r in range(count):
-                            out[r * width] = columns[j * TILE + r]
-            for slot in range(len(slots)):
-                k, picked = slots[slot, INPUT], ahead(picks, slot * TILE)
-                if k >= inputs:
-                    continue
-                values, uniform = ahead(slot_values, slot * TILE), 0 <= k - predictors < shared
+                    weighed = where(weight > 0.0, neg_hessian[k * inputs + m] * weight, 0.0)
+                    neg_hessian[k * inputs + m] = neg_hessian[m * inputs + k] = weighed
+        out[0] += total(value)
+
+    return curvature_densities
+
+
+@jitable
+def _idle(x: Value, hoisted: Value) -> None:
+    """Least squares has nothing to prepare."""
+
+
+@jitable
+def _squares(data: Value, x: Value, hoisted: Value, partials: Value, neg_hessian: Value) -> Value:
+    for k in range(len(x)):
+        partials[k] = 0.0
+        for m in range(k + 1):
+            neg_hessian[k * len(x) + m] = 1.0 if m == k else 0.0
+    partials[0] = data[0] - x[0]
+    return partials[0] * partials[0] * -0.5
+
+
+@loop
+def _curvature_loop(
+    densities: int,
+    source: RowSource,
+    theta: Floats,
+    start: int,
+    stop: int,
+    step: int,
+    squares: bool,
+    width: int,
+    work: Floats,
+    picks: Integers,
+    gradient: Floats,
+    wide: Floats,
+    blocks: Floats,
+) -> None:
+    addresses, _, slots, _, linear, designs, shared, inputs, _ = source
+    predictors, stride = len(linear), wide.shape[1]
+    if squares:
+        predictors, inputs, shared = designs, designs, 0
+    # Rows are copied side by side only for the slots that pick a parameter by code.
+    coded = len(slots) > source.shared
+    tile = aligned(work, 0)
+    slot_values = ahead(tile, (len(addresses) - len(slots)) * TILE)
+    x = ahead(tile, len(addresses) * TILE)
+    first_order, second_order = ahead(x, inputs * TILE), ahead(x, 2 * inputs * TILE)
+    by_row = ahead(second_order, inputs * inputs * TILE)
+    weighted = ahead(by_row, width * TILE)
+    hoisted = ahead(weighted, TILE)
+    fill(by_row, width * TILE if coded else 0, 0.0)
+
+    for first in range(start, stop, step):
+        count = min(TILE, stop - first)
+        gather(source, first, count, first == start, tile, picks)
+        for k in range(predictors):
+            columns, own = ahead(tile, linear[k, FIRST] * TILE), ahead(theta, linear[k, BASE])
+            for r in range(0, TILE, WIDTH):
+                eta = load(columns, r - TILE)
+                for j in range(linear[k, COUNT]):
+                    eta += load(columns, j * TILE + r) * own[j]
+                store(x, k * TILE + r, eta)
+        fill(ahead(x, predictors * TILE), (inputs - predictors) * TILE, 0.0)
+        for slot in range(len(slots)):
+            plane, picked = ahead(x, slots[slot, INPUT] * TILE), ahead(picks, slot * TILE)
+            k = slots[slot, INPUT]
+            # Only ``prepare`` reads a shared one, from the first lanes.
+            needed = min(WIDTH, count) if 0 <= k - predictors < shared else count
+            for r in range(needed if k < inputs else 0):
+                plane[r] += slot_values[slot * TILE + r] * ahead(theta, 0)[picked[r]]
+
+        call(densities, (tile, x, hoisted, ahead(gradient, len(theta)), count, inputs))
+
+        for k in range(predictors):
+            columns, dense = ahead(tile, linear[k, FIRST] * TILE), linear[k, COUNT]
+            out = ahead(gradient, linear[k, BASE])
+            _add_dots(ahead(first_order, k * TILE), columns, dense, count, out)
+            for m in range(k + 1):
+                weights = ahead(second_order, (k * inputs + m) * TILE)
+                _add_products(tile, linear, k, m, count, weights, weighted, wide)
+            if coded and (k == 0 or linear[k, FIRST] != linear[k - 1, FIRST]):
+                for j in range(dense):
+                    out = ahead(by_row, linear[k, PLACE] + j)
+                    for r in range(count):
+                        out[r * width] = columns[j * TILE + r]
+        for slot in range(len(slots)):
+            k, picked = slots[slot, INPUT], ahead(picks, slot * TILE)
+            if k >= inputs:
+                continue
+            values, uniform = ahead(slot_values, slot * TILE), 0 <= k - predictors < shared
+            if uniform:
+                _add_dots(
+                    values, ahead(first_order, k * TILE), 1, count, ahead(gradient, picked[0])
+                )
+            for r in range(0 if uniform else count):
+                ahead(gradient, 0)[picked[r]] += values[r] * first_order[k * TILE + r]
+            for m in range(predictors):
+                own, dense = ahead(by_row, linear[m, PLACE]), linear[m, COUNT]
+                weights, into = (
+                    ahead(second_order, (k * inputs + m) * TILE),
+                    ahead(wide, linear[m, BASE]),
+                )
                 if uniform:
-                    _add_dots(
-                        values, ahead(first_order, k * TILE), 1, count, ahead(gradient, picked[0])
-                    )
+                    columns = ahead(tile, linear[m, FIRST] * TILE)
+                    _add_dots(weights, columns, dense, count, ahead(into, picked[0] * stride))
                 for r in range(0 if uniform else count):
-                    ahead(gradient, 0)[picked[r]] += values[r] * first_order[k * TILE + r]
-                for m in range(predictors):
-                    own, dense = ahead(by_row, linear[m, PLACE]), linear[m, COUNT]
-                    weights, into = (
-                        ahead(second_order, (k * inputs + m) * TILE),
-                        ahead(wide, linear[m, BASE]),
-                    )
-                    if uniform:
-                        columns = ahead(tile, linear[m, FIRST] * TILE)
-                        _add_dots(weights, columns, dense, count, ahead(into, picked[0] * stride))
-                    for r in range(0 if uniform else count):
-                        out, scale = ahead(into, picked[r] * stride), values[r] * weights[r]
-                        for lane in range(0, dense, WIDTH):
-                            add_scaled(out, lane, load(own, r * width + lane), scale)
-                for other in range(slot + 1):
-                    m = slots[other, INPUT]
-                    weights = ahead(second_order, (k * inputs + m) * TILE)
-                    if uniform and m >= predictors:
-                        out = ahead(wide, picked[0] * stride + picks[other * TILE])
-                        _add_dots(values, weights, 1, count, out)
-                    elif m < inputs:
-                        _add_pairs(slot, other, count, slot_values, picks, weights, wide, blocks)
+                    out, scale = ahead(into, picked[r] * stride), values[r] * weights[r]
+                    for lane in range(0, dense, WIDTH):
+                        add_scaled(out, lane, load(own, r * width + lane), scale)
+            for other in range(slot + 1):
+                m = slots[other, INPUT]
+                weights = ahead(second_order, (k * inputs + m) * TILE)
+                if uniform and m >= predictors:
+                    out = ahead(wide, picked[0] * stride + picks[other * TILE])
+                    _add_dots(values, weights, 1, count, out)
+                elif m < inputs:
+                    _add_pairs(slot, other, count, slot_values, picks, weights, wide, blocks)
 
-        count, block, _ = blocks.shape
-        _mirror(ahead(wide, 0), len(wide) - count * block, stride)
-        for index in range(count if block > 1 else 0):
-            _mirror(ahead(blocks, index * block * block), block, block)
-
-    return curvature_loop
+    count, block, _ = blocks.shape
+    _mirror(ahead(wide, 0), len(wide) - count * block, stride)
+    for index in range(count if block > 1 else 0):
+        _mirror(ahead(blocks, index * block * block), block, block)
 
 
 @jitable

@@ -6,13 +6,14 @@ import numpy as np
 
 from credo.families.kernel import Stages
 from credo.numerics.arrays import Floats, Integers
-from credo.numerics.compiling import loop_over
+from credo.numerics.compiling import callback_over, loop
 from credo.numerics.primitives import Value
 from credo.numerics.simd.vectors import (
     WIDTH,
     ahead,
     aligned,
     broadcast_window,
+    call,
     load,
     spread,
     store,
@@ -45,97 +46,108 @@ def gradient_pass(
     room = len(source.addresses) * TILE + 2 * source.inputs * _PLANE + 2 * (size + 1) * points
     work = np.empty(room + source.hoisted * WIDTH + 8)
     picks, out = np.empty(len(source.slots) * TILE, np.int64), np.empty((size + 1, points))
-    _gradient_loop(stages.prepare, stages.row)(source, theta, start, stop, wanted, work, picks, out)
+    densities = _densities(stages.prepare, stages.row)
+    _gradient_loop(densities, source, theta, start, stop, wanted, work, picks, out)
     return out
 
 
-@loop_over
-def _gradient_loop(prepare: Callable[..., Value], row: Callable[..., Value]) -> Callable[..., None]:
-    def gradient_loop(
-        source: RowSource,
-        theta: Floats,
-        start: int,
-        stop: int,
-        wanted: bool,
-        work: Floats,
-        picks: Integers,
-        out: Floats,
+@callback_over
+def _densities(prepare: Callable[..., Value], row: Callable[..., Value]) -> Callable[..., None]:
+    def gradient_densities(
+        tile: Value, x: Value, kept: Value, partials: Value, out: Value, count: int, inputs: int
     ) -> None:
-        addresses, _, slots, _, linear, _, shared, inputs, hoisted_count = source
-        size, points = theta.shape
-        tile = aligned(work, 0)
-        slot_values = ahead(tile, (len(addresses) - len(slots)) * TILE)
-        x = ahead(tile, len(addresses) * TILE)
-        partials = ahead(x, inputs * _PLANE)
-        hoisted = window(ahead(partials, inputs * _PLANE), WIDTH, hoisted_count)
-        # Each set of lanes gets its own aligned run of parameters, and another of sums.
-        packed = ahead(partials, inputs * _PLANE + hoisted_count * WIDTH)
-        packed_sums = ahead(packed, (size + 1) * points)
-        fill(packed_sums, (size + 1) * points, 0.0)
+        """Add a tile's weighted log densities to ``out``, and write their ``partials`` in x."""
+        hoisted, value = window(kept, WIDTH, 0), spread(0.0)
+        prepare(window(x, _PLANE, inputs), hoisted)
+        for r in range(count):
+            weight = tile[WEIGHT * TILE + r]
+            data = broadcast_window(ahead(tile, DATA * TILE + r), TILE, 0)
+            at = window(ahead(x, r * WIDTH), _PLANE, inputs)
+            gradient = window(ahead(partials, r * WIDTH), _PLANE, inputs)
+            value += row(data, at, hoisted, gradient, None) * weight
+            if weight != 1.0:
+                for k in range(inputs):
+                    gradient[k] = gradient[k] * weight
+        add_scaled(out, 0, value, 1.0)
+
+    return gradient_densities
+
+
+@loop
+def _gradient_loop(
+    densities: int,
+    source: RowSource,
+    theta: Floats,
+    start: int,
+    stop: int,
+    wanted: bool,
+    work: Floats,
+    picks: Integers,
+    out: Floats,
+) -> None:
+    addresses, _, slots, _, linear, _, shared, inputs, hoisted_count = source
+    size, points = theta.shape
+    tile = aligned(work, 0)
+    slot_values = ahead(tile, (len(addresses) - len(slots)) * TILE)
+    x = ahead(tile, len(addresses) * TILE)
+    partials = ahead(x, inputs * _PLANE)
+    hoisted = ahead(partials, inputs * _PLANE)
+    # Each set of lanes gets its own aligned run of parameters, and another of sums.
+    packed = ahead(hoisted, hoisted_count * WIDTH)
+    packed_sums = ahead(packed, (size + 1) * points)
+    fill(packed_sums, (size + 1) * points, 0.0)
+    for lane in range(0, points, WIDTH):
+        for j in range(size):
+            store(packed, lane * (size + 1) + j * WIDTH, load(theta, j * points + lane))
+
+    for first in range(start, stop, TILE):
+        count = min(TILE, stop - first)
+        gather(source, first, count, first == start, tile, picks)
         for lane in range(0, points, WIDTH):
-            for j in range(size):
-                store(packed, lane * (size + 1) + j * WIDTH, load(theta, j * points + lane))
-
-        for first in range(start, stop, TILE):
-            count = min(TILE, stop - first)
-            gather(source, first, count, first == start, tile, picks)
-            for lane in range(0, points, WIDTH):
-                parameters = ahead(packed, lane * (size + 1))
-                sums = ahead(packed_sums, lane * (size + 1))
-                for k in range(len(linear)):
-                    plane, columns = ahead(x, k * _PLANE), ahead(tile, linear[k, FIRST] * TILE)
-                    for r in range(count):
-                        store(plane, r * WIDTH, spread(columns[r - TILE]))
-                    own, dense = ahead(parameters, linear[k, BASE] * WIDTH), linear[k, COUNT]
-                    multiply(columns, 1, TILE, count, own, WIDTH, dense, plane, WIDTH)
-                for slot in range(len(slots)):
-                    k, picked = slots[slot, INPUT], ahead(picks, slot * TILE)
-                    plane = ahead(x, k * _PLANE)
-                    if k < len(linear):
-                        for r in range(count):
-                            chosen = load(parameters, picked[r] * WIDTH)
-                            add_scaled(plane, r * WIDTH, chosen, slot_values[slot * TILE + r])
-                    else:  # Only ``prepare`` reads a shared parameter, and from the first row.
-                        for r in range(1 if k < len(linear) + shared else count):
-                            store(plane, r * WIDTH, load(parameters, picked[r] * WIDTH))
-
-                prepare(window(x, _PLANE, inputs), hoisted)
-                value = spread(0.0)
+            parameters = ahead(packed, lane * (size + 1))
+            sums = ahead(packed_sums, lane * (size + 1))
+            for k in range(len(linear)):
+                plane, columns = ahead(x, k * _PLANE), ahead(tile, linear[k, FIRST] * TILE)
                 for r in range(count):
-                    weight = tile[WEIGHT * TILE + r]
-                    data = broadcast_window(ahead(tile, DATA * TILE + r), TILE, 0)
-                    at = window(ahead(x, r * WIDTH), _PLANE, inputs)
-                    gradient = window(ahead(partials, r * WIDTH), _PLANE, inputs)
-                    value += row(data, at, hoisted, gradient, None) * weight
-                    if weight != 1.0:
-                        for k in range(inputs):
-                            gradient[k] = gradient[k] * weight
-                add_scaled(sums, size * WIDTH, value, 1.0)
-                if not wanted:
-                    continue
+                    store(plane, r * WIDTH, spread(columns[r - TILE]))
+                own, dense = ahead(parameters, linear[k, BASE] * WIDTH), linear[k, COUNT]
+                multiply(columns, 1, TILE, count, own, WIDTH, dense, plane, WIDTH)
+            for slot in range(len(slots)):
+                k, picked = slots[slot, INPUT], ahead(picks, slot * TILE)
+                plane = ahead(x, k * _PLANE)
+                if k < len(linear):
+                    for r in range(count):
+                        chosen = load(parameters, picked[r] * WIDTH)
+                        add_scaled(plane, r * WIDTH, chosen, slot_values[slot * TILE + r])
+                else:  # Only ``prepare`` reads a shared parameter, and from the first row.
+                    for r in range(1 if k < len(linear) + shared else count):
+                        store(plane, r * WIDTH, load(parameters, picked[r] * WIDTH))
 
-                for k in range(len(linear)):
-                    plane, columns = (
-                        ahead(partials, k * _PLANE),
-                        ahead(tile, linear[k, FIRST] * TILE),
-                    )
-                    own, dense = ahead(sums, linear[k, BASE] * WIDTH), linear[k, COUNT]
-                    multiply(columns, TILE, 1, dense, plane, WIDTH, count, own, WIDTH)
-                for slot in range(len(slots)):
-                    plane = ahead(partials, slots[slot, INPUT] * _PLANE)
-                    picked = ahead(picks, slot * TILE)
-                    if slots[slot, CODES]:
-                        for r in range(count):
-                            scale = slot_values[slot * TILE + r]
-                            add_scaled(sums, picked[r] * WIDTH, load(plane, r * WIDTH), scale)
-                    else:  # Every row picks the same parameter, whose sum can stay in registers.
-                        value = spread(0.0)
-                        for r in range(count):
-                            value += load(plane, r * WIDTH) * slot_values[slot * TILE + r]
-                        add_scaled(sums, picked[0] * WIDTH, value, 1.0)
+            value = ahead(sums, size * WIDTH)
+            call(densities, (tile, x, hoisted, partials, value, count, inputs))
+            if not wanted:
+                continue
 
-        for lane in range(0, points, WIDTH):
-            for j in range(size + 1):
-                store(out, j * points + lane, load(packed_sums, lane * (size + 1) + j * WIDTH))
+            for k in range(len(linear)):
+                plane, columns = (
+                    ahead(partials, k * _PLANE),
+                    ahead(tile, linear[k, FIRST] * TILE),
+                )
+                own, dense = ahead(sums, linear[k, BASE] * WIDTH), linear[k, COUNT]
+                multiply(columns, TILE, 1, dense, plane, WIDTH, count, own, WIDTH)
+            for slot in range(len(slots)):
+                plane = ahead(partials, slots[slot, INPUT] * _PLANE)
+                picked = ahead(picks, slot * TILE)
+                if slots[slot, CODES]:
+                    for r in range(count):
+                        scale = slot_values[slot * TILE + r]
+                        add_scaled(sums, picked[r] * WIDTH, load(plane, r * WIDTH), scale)
+                else:  # Every row picks the same parameter, whose sum can stay in registers.
+                    summed = spread(0.0)
+                    for r in range(count):
+                        summed += load(plane, r * WIDTH) * slot_values[slot * TILE + r]
+                    add_scaled(sums, picked[0] * WIDTH, summed, 1.0)
 
-    return gradient_loop
+    for lane in range(0, points, WIDTH):
+        for j in range(size + 1):
+            store(out, j * points + lane, load(packed_sums, lane * (size + 1) + j * WIDTH))
