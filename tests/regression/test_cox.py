@@ -79,3 +79,15 @@ def test_group_effects_are_frailties(tmp_path):
     fit.save(tmp_path / "fit.credo")
     new = {"x": [0.0], "g": [3]}
     assert credo.load(tmp_path / "fit.credo").predict(new).equals(fit.predict(new))
+
+
+@pytest.mark.parametrize("family", ["cox", "weibull", "lognormal", "gamma"])
+def test_rows_censored_at_once_say_nothing(family):
+    def fitted(table):
+        return credo.regress(FORMULA, table, family=family, method="mle")
+
+    one, other = fitted(LUNG), fitted(pd.concat([LUNG, LUNG[:9].assign(time=0, status=1)]))
+    assert other.loglik == pytest.approx(one.loglik, abs=1e-7)
+    assert other.coef["sex"] == pytest.approx(one.coef["sex"], abs=1e-3 * one.sd["sex"])
+    with pytest.raises(credo.DataError, match=r"time above 0.*half a step"):
+        fitted(pd.concat([LUNG, LUNG[:1].assign(time=0, status=2)]))

@@ -152,5 +152,6 @@ def test_a_saved_fit_is_the_same_fit(family, method, tmp_path):
 
 
 def test_a_constant_outcome_is_refused(family):
-    with pytest.raises(credo.DataError, match='"y" is "1" in every row'):
-        fit(family, "y ~ x", {"x": [1, 2, 3], "y": [1, 1, 1]})
+    value = 0.5 if family == "beta" else 1
+    with pytest.raises(credo.DataError, match=f'"y" is "{value}" in every row'):
+        fit(family, "y ~ x", {"x": [1, 2, 3], "y": [value] * 3, "n": [1, 1, 1]})

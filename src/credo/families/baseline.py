@@ -17,7 +17,7 @@ _HALVINGS = 8
 
 
 @dataclass(frozen=True)
-class Spline:
+class BaselineSpline:
     """There are two more coefficients than ``knots``, which are values of x."""
 
     knots: tuple[float, ...]
@@ -75,7 +75,7 @@ class Spline:
 class EventTime:
     """The distribution of the time to an event. Its mean is restricted to the ``horizon``."""
 
-    spline: Spline
+    spline: BaselineSpline
     eta: Floats
     coefficients: Sequence[Floats]
     horizon: float

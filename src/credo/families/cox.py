@@ -15,7 +15,7 @@ from credo.data.chunks.base import Chunks
 from credo.distributions.continuous.normal import Normal
 from credo.errors import DataError, quoted
 from credo.families.base import POSITIVES, Inputs, Known, RegressionFamily
-from credo.families.baseline import EventTime, Spline
+from credo.families.baseline import BaselineSpline, EventTime
 from credo.families.links import LOG
 from credo.families.outcome import Outcome, OutcomeSummary
 from credo.numerics.arrays import Floats
@@ -86,15 +86,16 @@ class CoxFamily(RegressionFamily):
         )
 
     @cached_property
-    def spline(self) -> Spline:
-        return Spline(self.knots)
+    def spline(self) -> BaselineSpline:
+        return BaselineSpline(self.knots)
 
     def template(self) -> Self:
         return replace(super().template(), knots=(*range(len(self.knots)),), step=0.0, horizon=1.0)
 
     def scan(self, chunks: Chunks[tuple[Any, Outcome]], summary: OutcomeSummary) -> Self:
         """Put knots at quantiles of the event times, with more for more events."""
-        edges = np.geomspace(summary.values.low, summary.values.high, _BINS)
+        high = summary.values.high
+        edges = np.geomspace(min(chunks.each(_first_event)), high, _BINS)
         weights, firsts, lasts = chunks.reduce(partial(_binned_events, edges), _merge_bins)
         weights, firsts, lasts = (each[weights > 0] for each in (weights, firsts, lasts))
         if len(weights) < _LEAST_TIMES:
@@ -110,9 +111,7 @@ class CoxFamily(RegressionFamily):
         shares = np.cumsum(mass := weights / events + 0.25 / times) - mass / 2
         middles = np.append(firsts[:-1], lasts[-1]) - step / 2
         knots = np.interp(np.linspace(shares[0], shares[-1], count), shares, -np.log(middles))
-        return replace(
-            self, knots=(*knots[::-1].tolist(),), step=step, horizon=float(summary.values.high)
-        )
+        return replace(self, knots=(*knots[::-1].tolist(),), step=step, horizon=float(high))
 
     def describe(self, outcome: str) -> str:
         return f"the log of the hazard, over {outcome}. Means run up to {self.horizon:,.6g}"
@@ -128,6 +127,11 @@ class CoxFamily(RegressionFamily):
 
     def outcome(self, inputs: Inputs, known: Known) -> EventTime:
         return EventTime(self.spline, inputs[0], inputs[1:], self.horizon)
+
+
+def _first_event(chunk: tuple[Any, Outcome]) -> float:
+    y, side = chunk[1].numbers(""), chunk[1].known.get("side", 0)
+    return float(y.min(initial=np.inf, where=side == 0))
 
 
 def _binned_events(edges: Floats, chunk: tuple[Any, Outcome]) -> Floats:

@@ -32,7 +32,7 @@ from credo.families.links import IDENTITY, LOG, LOGIT, Link
 from credo.families.outcome import OutcomeSummary
 from credo.numerics.arrays import Floats
 from credo.numerics.autodiff.functions import log_logistic
-from credo.numerics.autodiff.graph import Node, as_node, rewritten, symbol
+from credo.numerics.autodiff.graph import Node, as_node, rewritten, schedule, symbol
 from credo.numerics.primitives import Value, where
 
 MOST_PARAMETERS = 6
@@ -224,6 +224,12 @@ def _define(
         density = kind().log_density(y, *inputs)
     except TypeError as error:
         raise ParameterError(f"This family's function cannot be traced: {error}") from None
+    for node in schedule([density], lambda _: False):
+        if isinstance(node.function, np.ufunc):  # Lanes have no such function.
+            raise ParameterError(
+                f"This family's function cannot be traced for the compiled passes, as it uses "
+                f"numpy.{node.function.__name__}. Write it with exp, log and sqrt."
+            )
     kind.has_corner = _rounded(density, symbol("rounding"), symbol("sharpness")) is not density
     try:
         kind.has_tails = isinstance(kind().log_tail(y, 1.0, *inputs), Node)

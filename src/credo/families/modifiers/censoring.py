@@ -19,6 +19,7 @@ from credo.numerics.arrays import Floats
 from credo.numerics.primitives import Value, where
 
 _OWN = "side", "upper"
+_AT_ONCE = 1e-150  # A row that is censored at 0 says nothing, but its log must be finite.
 
 
 class Censoring(RegressionFamily):
@@ -57,6 +58,11 @@ class Censoring(RegressionFamily):
         below = (low < support.low) if support.discrete else (low <= support.low)
         side = np.select([exact, high >= support.high, below], [0.0, 1.0, -1.0], 2.0)
         y = np.where(side < 0, high, low)
+        if support.low == 0 and not (support.discrete or support.with_zero):
+            y = np.where((side == 1) & (y == 0), _AT_ONCE, y)
+            if self.survival:
+                way_out = "If times were rounded down, add half a step to all of them."
+                outcome.refuse(y == 0, "An event needs a time above 0", y, way_out=way_out)
         known = {"side": side, "upper": np.where(side == 2, high, y)}
         known = {name: known[name] for name in _OWN if name in self.columns}
         return super().checked(
