@@ -17,7 +17,7 @@ import numpy as np
 from credo.errors import ArchiveError
 from credo.files import PathLike, replacing
 
-FORMAT = 1
+FORMAT = 2
 MOST_BYTES = 16 * 2**30
 MOST_MANIFEST_BYTES = 2**29
 MOST_DEPTH = 100
