@@ -249,6 +249,12 @@ def test_what_the_data_cannot_identify_is_named(simulate, reloaded):
     assert twins.derive(["a", "a + 2 * c"])["identified"].tolist() == [False, True]
 
 
+def test_every_factor_has_its_baseline():
+    rows = worlds.r_table("modeldata", "attrition")
+    summary = credo.regress("Attrition ~ Department + JobRole", rows, method="map").summary()
+    assert "Department = Human_Resources, JobRole = Healthcare_Representative" in summary
+
+
 def test_derived_quantities():
     # MASS::dose.p on the male budworms of Venables and Ripley gives 2.238815 ± 0.2039871.
     data = {"dose": range(6), "dead": [1, 4, 9, 13, 18, 20], "n": [20] * 6}

@@ -162,8 +162,9 @@ class Estimates(Result):
 
     @property
     def names(self) -> list[str]:
-        """Each row in a few words: its labels, less any that all the rows share."""
-        keys = [name for name, own in self.labels.items() if len(set(own)) > 1] or [*self.labels]
+        """Each row in a few words: its labels, less any level that all the rows share."""
+        told = {name: len({*own}) > 1 or " vs " in str(own[0]) for name, own in self.labels.items()}
+        keys = [name for name in told if told[name]] or [*told]
         rows = range(len(self))
         return [", ".join(self.text(key, self.labels[key][j]) for key in keys) for j in rows]
 
@@ -204,7 +205,7 @@ class Estimates(Result):
         labels[key] = [f"{texts[b]} vs {texts[a]}" for a, b in zip(first, later, strict=True)]
         kind = {"difference": "Differences", "ratio": "Ratios", "odds": "Odds ratios"}[scale]
         return self._changed(
-            title=f"{kind} across {key}, of: {self.title}",
+            title=f"{self.title.removesuffix('.')}. {kind} across {key}.",
             labels=labels,
             axes=tuple(name for name in self.axes if name != key),
             values=compared(self.values[later], self.values[first], scale),
@@ -268,8 +269,7 @@ class Estimates(Result):
         notes = [*self.remarks]
         if self.median and self.fit.answer.estimate is None:
             notes.append(
-                "The posterior mean may not exist, so these are medians, and sd is half the width "
-                "of the 68% interval."
+                "These are posterior medians, and sd is half the width of the 68% interval."
             )
         if lost := [name for name, ok in zip(self.names, self.identified, strict=True) if not ok]:
             notes.append(
@@ -299,6 +299,7 @@ class Estimates(Result):
 
     def plot(self, ax: "Axes | None" = None) -> Any:
         """Each row with its interval, beside a rule at no effect."""
-        title = f"{re.split('[,:] ', self.title)[0]}, with {100 * self.prob:.4g}% intervals"
+        words = re.sub(r", over [^.]*|: [^:]*~.*?(?=\. |$)|\.$", "", self.title)
+        title = f"{words}, with {100 * self.prob:.4g}% intervals"
         ends = self["estimate"], self["lower"], self["upper"]
         return plot_intervals(self.names, *ends, title, ax, self.null)

@@ -71,7 +71,7 @@ def means(
     if scale == "link" or (transform and scale != "original"):
         no_ratio = 'A ratio is for the outcome itself. Ask for these with scale="original".'
     return kind(
-        **averages.about("The average of"),
+        **averages.about("Marginal means:"),
         labels=labels or {"quantity": ["all rows"]},
         values=found.reshape(-1, found.shape[-1]),
         step=step,

@@ -19,13 +19,13 @@ if TYPE_CHECKING:
 
     from credo.analysis.checks.check import Checks
     from credo.analysis.checks.sensitivity import Sensitivity
-    from credo.analysis.comparison.evidence import Evidence
     from credo.analysis.comparison.loo import Loo
     from credo.analysis.comparison.score import Score
     from credo.analysis.effects import Effects
     from credo.analysis.estimates import Estimates
     from credo.analysis.means import Means
     from credo.analysis.ratios import Ratios
+    from credo.inference.evidence import Evidence
 
 Names: TypeAlias = str | Sequence[str] | None
 

@@ -122,5 +122,6 @@ def plot_influence(
             legend(ax, dots, ["refitted"], loc="lower left", bbox_to_anchor=(0, 1))
         ax.axhline(limit, color=GREY, linewidth=0.8, linestyle="--")
         some = f" (the {_MOST_DOTS:,} highest)" * (len(rows) == _MOST_DOTS)
+        ax.locator_params(axis="x", integer=True)
         ax.set(xlabel=label(unit) + some, ylabel="Pareto k")
     return ax

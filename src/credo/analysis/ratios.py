@@ -38,6 +38,7 @@ def ratios(fit: FittedRegression, prob: float) -> Ratios:
     draws = fit.printed[positions].swapaxes(1, 2).reshape(len(positions), -1)
     note = "Each is for one more unit of its column, with the other columns held still"
     note += ", within one group." if design.groups else "."
+    note += " They leave out the model's extra zeros." * bool(fit.model.family.zeros)
     if len(design.terms) - ("Intercept" in design.names) > len(design.variables):
         note += (
             ' A variable in an interaction or a power has no single ratio: effects(scale="odds") '

@@ -11,6 +11,7 @@ from credo.analysis.checks.replicated_statistics import Replications
 from credo.display.summary import number
 from credo.errors import quoted
 from credo.families.base import Family
+from credo.families.links import LOG
 from credo.numerics.arrays import Floats
 from credo.regression.linear import LinearPredictors
 
@@ -154,6 +155,8 @@ def _noise(found: dict[str, Floats], replications: Replications) -> Iterator[Fin
     )
     side = "high" if found["skew"][0].mean() > found["skew"][1].mean() else "low"
     ways = skewed * (side == "high")
+    if model.family.link is LOG and side == "high":
+        ways = ['a family with a longer tail, such as "lognormal" or "loglogistic"']
     if side == "low" and (transform := model.design.outcome_transform) and transform.logarithmic:
         ways = [f'family="gamma" on {transform.column} itself']
     yield _said(

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -12,11 +11,10 @@ from credo.analysis.draws import require_likelihood, require_noise, require_post
 from credo.analysis.pointwise import ObservedRows
 from credo.analysis.prior_draws import JointPrior, improper_names
 from credo.analysis.training import problem_of, training_cases
-from credo.display.summary import Summarised, Summary, number
 from credo.errors import ParameterError, quoted
 from credo.inference.answer import Answer
 from credo.inference.bridge import log_integral
-from credo.inference.diagnostics.verdict import Diagnostics
+from credo.inference.evidence import Evidence
 from credo.inference.hmc.mode_jumps import weighty
 from credo.inference.hmc.sampler import Effort
 from credo.inference.laplace import CHECK_DRAWS
@@ -27,52 +25,6 @@ from credo.regression.context import FitContext
 from credo.regression.fit import FittedRegression
 from credo.regression.random_effects.fitting import nested_density
 from credo.regression.subsampling.verified import is_out_of_core, refusal, subsampled_posterior
-
-_MOST_ERROR = 0.3
-
-
-@dataclass(frozen=True, repr=False)
-class Evidence(Summarised):
-    """``log_evidence`` is of the outcome's own column, and ``error`` is its Monte Carlo error.
-
-    The difference between two models' log evidences is the log of their Bayes factor.
-    """
-
-    formula: str
-    log_evidence: float
-    error: float
-    default_priors: bool
-    diagnostics: Diagnostics
-
-    def __float__(self) -> float:
-        return self.log_evidence
-
-    @property
-    def ok(self) -> bool:
-        """Whether the error is small enough to be believed itself."""
-        return self.error <= _MOST_ERROR and self.diagnostics.ok
-
-    def record(self) -> dict[str, Any]:
-        """The figures as plain data, which is what ``--json`` prints."""
-        return {name: getattr(self, name) for name in ("formula", "log_evidence", "error", "ok")}
-
-    def summary(self) -> Summary:
-        value, error = (
-            number(each, max(self.error, 1e-4)) for each in (self.log_evidence, self.error)
-        )
-        basis = f"with a Monte Carlo standard error of {error}" if self.error else "in closed form"
-        blocks = [f"{value}, {basis}."]
-        if not self.ok:
-            blocks.append(
-                "UNRELIABLE: the posterior is too hard to integrate, and the true error may be "
-                "larger. Compare models with loo() instead."
-            )
-        if self.default_priors:
-            blocks.append(
-                "Note: the evidence falls as priors widen, however many rows there are, and the "
-                "default priors are wide. For a Bayes factor, give priors that you believe."
-            )
-        return Summary(f"Log evidence: {self.formula}", blocks)
 
 
 def evidence(fit: FittedRegression, data: Any, rng: Seed) -> Evidence:

@@ -122,7 +122,8 @@ class Loo(Result):
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Each row's Pareto k, which is high where one row moves the posterior a lot."""
-        return plot_influence(self["pareto_k"], self["refitted"], self.limit, self.by or "Row", ax)
+        unit = f"Position among the groups of {self.by}" if self.by else "Row"
+        return plot_influence(self["pareto_k"], self["refitted"], self.limit, unit, ax)
 
 
 class _Smoothed(NamedTuple):
