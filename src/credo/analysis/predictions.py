@@ -12,7 +12,7 @@ from credo.data.chunks.base import Chunks
 from credo.data.io.write import write_frames
 from credo.data.table import Table
 from credo.errors import LimitError, ParameterError, require_choice
-from credo.files import PathLike
+from credo.files import PathLike, protect
 from credo.formula.design import NEW_LEVELS
 from credo.formula.encode.matrix import RowReport
 from credo.numerics.arrays import Floats, Seed, generator, tails, whole_number
@@ -59,6 +59,7 @@ def settings(
 
 
 def predict(predictions: Predictions, rows: Chunks[Table], keep: bool, to: PathLike | None) -> Any:
+    protect(rows.files, [] if to is None else [to])
     rows, seen = rows if keep else _needed(predictions, rows), list[Predicted]()
 
     def frames() -> Iterator[Any]:
