@@ -24,7 +24,7 @@ OUTCOMES = {
     "left": "censored(y, low=a)",
     "interval": "interval(first, last)",
     "truncated": "truncated(y, low=a, high=b)",
-    "entry": "surv(time, seen, entry=a)",
+    "entry": "surv(until, seen, entry=a)",
 }
 CASES = [
     (family, kind)
@@ -42,7 +42,7 @@ COMPILED = [
     ("weibull", "entry"),
     ("poisson", "inflated"),
 ]
-COMPILED += [("lognormal", "truncated"), ("negbinomial", "hurdle")]
+COMPILED += [("lognormal", "truncated"), ("negbinomial", "hurdle"), ("loglogistic", "left")]
 
 
 def observe(family, kind, truth, x, rng):
@@ -55,7 +55,7 @@ def observe(family, kind, truth, x, rng):
     if kind in ("hurdle", "inflated"):
         y *= rng.random(len(x)) > truth["zero"]
     table = {"x": x, "y": y, "a": np.full(len(x), low), "b": np.full(len(x), high)}
-    table |= {"time": np.minimum(y, high), "seen": y <= high}
+    table |= {"until": np.minimum(y, high), "seen": y <= high}
     exact = np.arange(len(x)) % 4 == 0
     first = np.select([exact, y < low, y <= high], [y, np.nan, low], high + discrete)
     return table | {
