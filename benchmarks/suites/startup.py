@@ -15,6 +15,7 @@ import polars as pl
 from benchmarks.harness import Row, best_time, process, timed
 from benchmarks.tables import r_table
 from credo import read_table
+from credo.data.table import as_table
 
 FORMULA = "switch ~ arsenic + distance * education"
 SCRIPT = f"""
@@ -29,6 +30,7 @@ def run():
     yield from starting()
     for rows in (3_000, 1_000_000):
         yield from reading(rows)
+    yield from other_sources()
 
 
 def starting():
@@ -42,6 +44,19 @@ def starting():
         first, _ = timed(process(fit, NUMBA_CACHE_DIR=folder))
         yield Row("its first run, which compiles", first, 10, "the limit", target=1)
         yield Row("credo --help", best_time(process([credo, "--help"])))
+
+
+def other_sources():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.normal(size=(30_000, 7))).add_prefix("x")
+    with tempfile.TemporaryDirectory() as folder:
+        frame.to_excel(path := Path(folder, "table.xlsx"), index=False)
+        ours = best_time(lambda: list(map(read_table(path).column, frame.columns)))
+        peer = best_time(lambda: pd.read_excel(path, engine="calamine"))
+        yield Row("read a workbook of 30,000 x 7", ours, peer, "pandas")
+    ids = pd.DataFrame({"id": [f"user_{k}" for k in rng.integers(0, 300_000, 1_000_000)]})
+    ours = best_time(lambda: as_table(ids).column("id"))
+    yield Row("a million ids as levels", ours, best_time(lambda: pd.Categorical(ids.id)), "pandas")
 
 
 def reading(rows):

@@ -76,6 +76,15 @@ def test_pandas_keeps_its_index():
     assert table.answer({"p": [4]}).index.tolist() == [0]
 
 
+def test_a_wide_pandas_frame_keeps_each_column_as_it_is():
+    frame = pd.DataFrame(np.arange(600.0).reshape(3, 200))
+    frame["gaps"], frame["id"] = pd.array([1.5, None, 2], "Float64"), 2**60 + np.arange(3)
+    table = as_table(frame.assign(text=["a", "b", "a"]))
+    assert table.column("7").values.tolist() == [7, 207, 407]
+    assert table.column("gaps").missing.tolist() == [False, True, False]
+    assert (len(table.labels("id").levels), table.column("text").levels) == (3, ("a", "b"))
+
+
 @pytest.mark.parametrize("make", [dict, lambda data: pd.DataFrame(data, copy=False), pl.DataFrame])
 def test_floats_are_not_copied(make):
     values = np.arange(5.0)

@@ -186,6 +186,12 @@ def test_predictions_do_not_replace_their_own_file(tmp_path):
         credo.regress("y ~ x", path, method="mle").predict(to=path)
 
 
+def test_a_filled_table_does_not_replace_its_own_file(tmp_path):
+    pl.DataFrame(DATA).write_csv(path := tmp_path / "t.csv")
+    with pytest.raises(ParameterError, match="written over"):
+        credo.impute(path, to=path)
+
+
 def test_a_large_file_is_read_like_a_small_one(read):
     rows = [{"x": k + 0.5, "g": f'é "{k % 3}"'} for k in range(60_000)]
     clean = pl.DataFrame(rows).write_csv()

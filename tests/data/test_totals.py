@@ -81,6 +81,14 @@ def test_the_total_of_a_large_or_a_streamed_file(read, tmp_path, monkeypatch):
     assert scan_table(tmp_path / "table.csv", totals="drop").to_table().rows == 3000
 
 
+def test_a_long_total_that_the_last_few_rows_reach_too(read):
+    values = np.random.default_rng(0).integers(-9, 10, (6000, 3))
+    values[-100:], values[0] = 3, 0
+    values[0] = 300 - values.sum(axis=0)
+    rows = (",".join(map(str, row)) for row in [*values, values.sum(axis=0)])
+    assert read(text(*rows), totals="drop").rows == 6000
+
+
 @pytest.mark.parametrize("grand", [False, True])
 @pytest.mark.parametrize("step", [1, -1])
 def test_a_streamed_file_refuses_the_subtotals_that_memory_leaves_out(

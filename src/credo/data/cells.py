@@ -135,7 +135,7 @@ def _fit_64_bits(whole: Sequence[int | None]) -> bool:
     return max(map(abs, filter(None, whole)), default=0) < 2**63
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: Any) -> object:
     if type(value).__name__ in {"NAType", "NaTType"} or value != value:
         return None
     if type(value).__name__ == "Decimal":

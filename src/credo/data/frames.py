@@ -3,7 +3,7 @@
 import sys
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from importlib import import_module
@@ -11,10 +11,9 @@ from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from credo.data.cells import Cells, cells_of, is_a, series_of, unshared
-from credo.data.columns import Labels
+from credo.data.columns import Labels, Positions
 from credo.errors import DataError, quoted
 from credo.numerics.threads import require_polars_threads
 
@@ -30,7 +29,7 @@ class Origin(NamedTuple):
 
     separator: str | None = None
     """That of a file whose cells are all text. A source with types of its own has none."""
-    lines: "range | NDArray[Any] | None" = None
+    lines: range | Positions | None = None
     """Each row's number as an editor shows it, where titles and blank rows count."""
     before: int | None = 0
     """How many rows of data the source has before these, if that is known."""
@@ -68,7 +67,7 @@ class Frame:
             self.held[name] = unshared(cells) if self.borrowed else cells
         return self.held[name]
 
-    def without_zone(self, name: str) -> Any:
+    def without_zone(self, name: str) -> "Cells | None":
         """Moments with a time zone as their own clock shows them, or None for any other column."""
         given = self.native[self._keys[name]]
         if getattr(getattr(given, "dtype", None), "tz", None) is not None:
@@ -97,7 +96,7 @@ class Frame:
         columns = {name: self.cells(name) for name in names}
         return Frame(columns, names, self.rows, self.origin, self.index_names)
 
-    def answer(self, columns: Mapping[str, Any], rows: Any, keep: bool) -> Any:
+    def answer(self, columns: Mapping[str, object], rows: slice | Positions, keep: bool) -> Any:
         """A frame of ``columns``, which follow these ``rows`` of the input's own if ``keep``."""
         new = frame_like(kind := kind_of(self.native), columns)
         if kind == "pandas" and len(index := self.native.index[rows]) == len(new):
@@ -230,7 +229,7 @@ def _common_length(columns: Mapping[Any, Any]) -> int:
     return long
 
 
-def kind_of(data: Any) -> str:
+def kind_of(data: object) -> str:
     """The library whose frames answer a ``data`` argument: "pandas", "pyarrow" or "polars"."""
     if is_a(data, "pandas", "DataFrame") or is_a(data, "pandas", "Series"):
         return "pandas"
@@ -239,7 +238,7 @@ def kind_of(data: Any) -> str:
     return "pandas" if is_a(data, "dask.dataframe", "DataFrame") else "polars"
 
 
-def frame_like(kind: str, columns: Mapping[str, Any]) -> Any:
+def frame_like(kind: str, columns: Mapping[str, object]) -> Any:
     """A new frame of these lists, arrays or labels, in the library that ``kind_of`` named."""
     if kind == "pandas":
         plain = {name: _for_pandas(values) for name, values in columns.items()}
@@ -250,7 +249,7 @@ def frame_like(kind: str, columns: Mapping[str, Any]) -> Any:
     return frame.to_arrow() if kind == "pyarrow" else frame
 
 
-def _for_pandas(values: Iterable[Any]) -> Any:
+def _for_pandas(values: object) -> object:
     if isinstance(values, Labels):
         return import_module("pandas").Categorical.from_codes(
             values.codes, values.levels, ordered=values.ordered

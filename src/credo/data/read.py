@@ -11,7 +11,7 @@ from credo.data.table import Table, as_table
 from credo.files import PathLike
 
 
-def read_table(path: PathLike, **options: Any) -> Table:
+def read_table(path: PathLike, **options: object) -> Table:
     """Read a whole table into memory, for any ``data`` argument. ``.to_polars()`` gives a frame.
 
     ``path`` is a CSV, TSV, Parquet, xlsx or JSON Lines file, which may be gzipped, or a folder or
@@ -33,7 +33,7 @@ def read_table(path: PathLike, **options: Any) -> Table:
     return Table.read(path, checked_options(options))
 
 
-def scan_table(path: PathLike, *, scheduler: str | None = None, **options: Any) -> Chunks[Table]:
+def scan_table(path: PathLike, *, scheduler: str | None = None, **options: object) -> Chunks[Table]:
     """Like ``read_table``, but data that is too large for memory streams, as a bare path does.
 
     With the address of a Dask ``scheduler``, its workers read the files, and must all see them.

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from credo.data.cells import is_a, series_of
-from credo.data.columns import Column, Labels, Numbers, truth
+from credo.data.columns import Column, Labels, Numbers, Positions, RowChoice, truth
 from credo.data.columns import find_name as find_name
 from credo.data.frames import Frame, frame_like, frame_of
 from credo.data.options import Convention, Options, option
@@ -41,7 +41,7 @@ class Table:
         self.frame, self.options, self.names, self.rows = frame, options, frame.names, frame.rows
         # This covers every row of the frame, and the tables that are taken from it share it.
         self._types = TypeInference(frame, options, whole)
-        self._chosen: Any = _ALL
+        self._chosen: slice | Positions = _ALL
         self._replaced: dict[str, Column] = {}
         # What has been made, by the name of its column (None for all) and its kind.
         self._made: dict[tuple[str | None, object], Any] = {}
@@ -142,14 +142,16 @@ class Table:
 
     def place(self, index: int) -> str:
         """Where the user finds a row, as in "row 212". Rows of data count from 1."""
-        run = isinstance(self._chosen, slice)
-        rows = range(self.frame.rows)[self._chosen] if run else self._chosen
+        chosen = self._chosen
+        rows = range(self.frame.rows)[chosen] if isinstance(chosen, slice) else chosen
         return self.frame.place(int(rows[index]))
 
-    def take(self, rows: Any) -> "Table":
+    def take(self, rows: RowChoice | Sequence[int]) -> "Table":
         """Some of the rows, by positions, a mask or a slice. They keep their places."""
-        rows = rows if isinstance(rows, slice) or len(rows) else np.zeros(0, dtype=np.intp)
+        if not isinstance(rows, slice):
+            rows = np.asarray(rows, dtype=None if len(rows) else np.intp)
         replaced = {name: column.take(rows) for name, column in self._replaced.items()}
+        chosen: slice | Positions
         if isinstance(rows, slice) and isinstance(self._chosen, slice) and (rows.step or 1) > 0:
             run = range(self.frame.rows)[self._chosen][rows]
             chosen, count = slice(run.start, run.stop, run.step), len(run)
@@ -167,7 +169,7 @@ class Table:
         }
         return changed
 
-    def answer(self, columns: Mapping[str, Any], keep: bool = False) -> Any:
+    def answer(self, columns: Mapping[str, object], keep: bool = False) -> Any:
         """A frame of the kind that went in: Polars for a file or a dict.
 
         ``keep`` puts the input's columns first, and one of the same name is replaced in place.

@@ -14,9 +14,7 @@ from credo.data.table import Table
 from credo.errors import DataError, ParameterError, quoted
 from credo.experiments.ab_test import ABTest
 from credo.experiments.arms import Visits, columns_of, read_visits
-from credo.experiments.conventions import (
-    conventions_of,
-)
+from credo.experiments.conventions import conventions_of
 from credo.experiments.overlap import require_new
 from credo.experiments.settings import ROW_ROLES, ABSettings, ArmPrior
 from credo.files import PathLike

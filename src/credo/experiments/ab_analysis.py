@@ -8,7 +8,7 @@ from typing import NamedTuple, Self, TypeVar
 
 import numpy as np
 
-from credo.data.table import find_name
+from credo.data.columns import find_name
 from credo.distributions.core.univariate import Univariate
 from credo.errors import DataError, FitError, ParameterError, quoted, suggestion
 from credo.experiments import sample_ratio, sequential

@@ -11,11 +11,7 @@ from credo.display.summary import Summarised, Summary
 from credo.experiments import ab_views
 from credo.experiments.ab_analysis import ABAnalysis
 from credo.experiments.arms import Arm, Stratum, StratumSums, Visits
-from credo.experiments.conventions import (
-    Conventions,
-    restored_conventions,
-    saved_conventions,
-)
+from credo.experiments.conventions import Conventions, restored_conventions, saved_conventions
 from credo.experiments.overlap import CountedTable
 from credo.experiments.settings import ABSettings
 from credo.statistics.vector_moments import VectorMoments

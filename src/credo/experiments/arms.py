@@ -11,9 +11,7 @@ from credo.data.columns import Numbers
 from credo.data.table import Table
 from credo.distributions.core.domains import COUNT, NON_NEGATIVE, REAL
 from credo.errors import DataError, LimitError, quoted
-from credo.experiments.conventions import (
-    Conventions,
-)
+from credo.experiments.conventions import Conventions
 from credo.experiments.settings import ABSettings
 from credo.numerics.arrays import Floats
 from credo.numerics.primitives import Value

@@ -55,7 +55,7 @@ class Contenders:
     They are measured from ``origin``, so that an offset costs no digits.
     """
 
-    family: Any
+    family: Callable[..., Univariate]
     parameters: dict[str, Floats]
     origin: float = 0.0
 
@@ -72,10 +72,10 @@ class Contenders:
         """Each one's sd, or for a Student-t its scale, which is finite with any df."""
         return np.asarray(self.parameters.get("scale", self.pick().sd))
 
-    def pick(self, which: Any = slice(None)) -> Any:
+    def pick(self, which: int | slice | Integers = slice(None)) -> Any:
         return self.family(**{name: values[which] for name, values in self.parameters.items()})
 
-    def _rough(self, which: Any = slice(None)) -> Any:
+    def _rough(self, which: slice | Integers = slice(None)) -> Any:
         each = self.pick(which)
         shapes = np.array([*self.parameters.values()])
         quick = self.family is Beta and shapes.min() >= 0.1 and shapes.max() <= 1e9
@@ -180,7 +180,9 @@ def _tidied(values: Floats, most: float = 1.0) -> Floats:
     return np.asarray(values.round(10).clip(0, most) + 0.0)
 
 
-def _average(distribution: Any, nodes: Floats, function: Callable[[Floats], Floats]) -> Floats:
+def _average(
+    distribution: Univariate, nodes: Floats, function: Callable[[Floats], Floats]
+) -> Floats:
     """The mean of a function of values from a batch of distributions, which are its last axis.
 
     Integrating over normal scores needs no density, which may have no bound near 0 or 1. Even

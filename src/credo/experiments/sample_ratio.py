@@ -8,8 +8,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from credo.data.columns import label_of
-from credo.data.table import find_name
+from credo.data.columns import find_name, label_of
 from credo.errors import ParameterError, quoted
 from credo.numerics.arrays import Floats
 

@@ -9,9 +9,7 @@ import numpy as np
 from credo.data.read import as_chunks
 from credo.data.table import Table
 from credo.errors import ParameterError
-from credo.experiments.conventions import (
-    conventions_of,
-)
+from credo.experiments.conventions import conventions_of
 from credo.experiments.marginal import fit_prior
 from credo.experiments.shrink_rows import ShrinkRoles
 from credo.experiments.shrinkage import Shrinkage

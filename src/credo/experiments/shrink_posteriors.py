@@ -12,9 +12,7 @@ from credo.data.read import as_chunks
 from credo.data.table import Table
 from credo.distributions.core.univariate import Univariate
 from credo.errors import ParameterError
-from credo.experiments.conventions import (
-    Conventions,
-)
+from credo.experiments.conventions import Conventions
 from credo.experiments.marginal import FittedPrior
 from credo.experiments.shrink_rows import ShrinkRoles, distinct
 from credo.files import PathLike

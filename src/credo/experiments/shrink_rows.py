@@ -12,9 +12,7 @@ from credo.data.frames import frame_like
 from credo.data.read import as_chunks
 from credo.data.table import Table
 from credo.errors import FitError, quoted
-from credo.experiments.conventions import (
-    Conventions,
-)
+from credo.experiments.conventions import Conventions
 from credo.experiments.marginal import GroupTotals
 from credo.experiments.populations import POPULATIONS, GroupModel
 from credo.numerics.arrays import Floats, Integers

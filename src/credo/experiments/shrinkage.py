@@ -5,10 +5,7 @@ from typing import TYPE_CHECKING, Any
 from credo.archive.saveable import Saveable
 from credo.display.summary import Summarised, Summary
 from credo.experiments import shrink_views
-from credo.experiments.conventions import (
-    restored_conventions,
-    saved_conventions,
-)
+from credo.experiments.conventions import restored_conventions, saved_conventions
 from credo.experiments.marginal import FittedPrior
 from credo.experiments.populations import POPULATIONS
 from credo.experiments.shrink_posteriors import GroupPosteriors

@@ -13,7 +13,7 @@ from credo.data.chunks.base import Chunks
 from credo.data.read import as_chunks
 from credo.data.table import Table
 from credo.errors import DataError, FitError, LimitError, quoted, require_choice
-from credo.files import PathLike
+from credo.files import PathLike, protect
 from credo.imputation.columns import MOST_LEVELS, HeldValues
 from credo.imputation.filling import FilledColumns, Filler, added_names
 from credo.imputation.model import Imputer
@@ -80,9 +80,8 @@ def impute(
     except (DataError, FitError):
         if columns is not None or len(numbers) in (0, len(usable)):
             raise
-        models = [
-            fit(numbers, family == "student")
-        ]  # Text that was not asked for must not stop it.
+        # Text that was not asked for must not stop it.
+        models = [fit(numbers, family == "student")]
     targets, numbered = [c for filler, _ in models for c in filler.targets], None not in (draws, to)
     added = [name for c in targets for name in added_names(c) if not draws] + ["draw"] * numbered
     if taken := [name for name in added if name in chunks.names]:
@@ -101,7 +100,8 @@ def impute(
         return chunks.answer(works[0]) if draws is None else [chunks.answer(work) for work in works]
     from credo.data.io.write import write_frames
 
-    return write_frames(chain.from_iterable(map(chunks.each, works)), None if to == "-" else to)
+    protect(chunks.files, [to])
+    return write_frames(chain.from_iterable(map(chunks.each, works)), to)
 
 
 def _answer(fills: list[Fill], number: int, table: Table) -> Any:

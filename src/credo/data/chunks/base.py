@@ -4,8 +4,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import reduce
 from typing import Any, Generic, Self, TypeVar
 
+from credo.data.columns import find_name
 from credo.data.frames import Stack, kind_of
-from credo.data.table import Table, as_table, find_name
+from credo.data.table import Table, as_table
 from credo.files import PathLike, protect
 
 T = TypeVar("T")
@@ -74,7 +75,7 @@ class Chunks(Generic[T]):
 
         return pl.concat([first, *others], how="vertical_relaxed")
 
-    def write(self, work: Callable[[T], Any], path: PathLike | None) -> None:
+    def write(self, work: Callable[[T], object], path: PathLike | None) -> None:
         """Write those frames to one file, a few at a time, or as CSV to standard output."""
         from credo.data.io.write import write_frames
 

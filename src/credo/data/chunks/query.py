@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import Any
 
 import polars as pl
 
@@ -17,13 +16,13 @@ from credo.data.table import Table, as_table
 
 
 class _HeldQuery(Chunks[Table]):
-    def answer(self, work: Callable[[Table], Any]) -> pl.LazyFrame:
+    def answer(self, work: Callable[[Table], object]) -> pl.LazyFrame:
         frame: pl.DataFrame = super().answer(work)
         return frame.lazy()
 
 
 class _ScannedQuery(Scanned):
-    def answer(self, work: Callable[[Table], Any]) -> pl.LazyFrame:
+    def answer(self, work: Callable[[Table], object]) -> pl.LazyFrame:
         self.write(work, path := scratch_path().with_suffix(".parquet"))
         return pl.scan_parquet(path, glob=False, hive_partitioning=False)
 

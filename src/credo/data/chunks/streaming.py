@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from types import FunctionType
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 from credo.data.chunks.base import Chunks
 from credo.data.frames import Frame
@@ -53,15 +53,15 @@ def stream_parts(
     return Streamed(tables, len(loaders), names)
 
 
-class _Keeping:
+class _Keeping(Generic[T]):
     """A source that keeps what its first whole pass yields, if that fits."""
 
-    def __init__(self, source: Callable[[], Iterable[Any]], count: int) -> None:
+    def __init__(self, source: Callable[[], Iterable[T]], count: int) -> None:
         self._source, self._count = source, count
-        self._kept: list[Any] | None = None
+        self._kept: list[T] | None = None
         self._fits = True
 
-    def __call__(self) -> Iterator[Any]:
+    def __call__(self) -> Iterator[T]:
         if self._kept is not None:
             yield from self._kept
             return
@@ -98,7 +98,7 @@ class _Scales(pickle.Pickler):
     def write(self, data: Any) -> None:
         self.size += memoryview(data).nbytes
 
-    def reducer_override(self, item: Any) -> Any:
+    def reducer_override(self, item: object) -> Any:
         """A local function has no name to be pickled by, and weighs what it closes over."""
         if not (isinstance(item, FunctionType) and "<" in item.__qualname__):
             return NotImplemented

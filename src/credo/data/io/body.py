@@ -41,7 +41,7 @@ def data_rows(
     keep = ~blank if wide else np.ones(grid.height, dtype=bool)
     if wide and len(header.headings) > (probe := min(header.names) + 1):
         keep[_repeated_headings(grid, header, probe)] = False
-    filled = np.flatnonzero(keep & ~blank)
+    filled = np.flatnonzero(keep if wide else ~blank)
     rows: Integers = filled[: _footnotes_start(grid, header, filled)] if last else filled
     if options.totals != "keep":
         rows = _without_totals(grid, header, options, place, rows, first, last)

@@ -9,7 +9,7 @@ import numpy as np
 from credo.numerics.arrays import Flags, Floats
 
 _NEAR = 2000
-"""A subtotal's rows are first sought among so many, which keeps the search linear."""
+"""After the first, a subtotal's rows are sought nearby first, which keeps the search linear."""
 
 
 class SumRows(NamedTuple):
@@ -71,10 +71,10 @@ def _subtotals(values: Floats, unit: float, spare: int) -> tuple[list[int], floa
     """Cut all but ``spare`` values into runs that end in their sums, or give a chance of 1."""
     ends: list[int] = []
     chances: dict[float, float] = {}  # By sum, as a design repeats 1, 2, 3 for other reasons.
-    end, slack = len(values) - 1, _slack(unit, np.arange(1, len(values)))
+    end, longest, slack = len(values) - 1, 0, _slack(unit, np.arange(1, len(values)))
     while end > 0 and len(ends) <= 2 + 3 * len(chances):
         above, total = values[end - 1 :: -1], values[end]
-        for reach in (min(_NEAR, end), end):
+        for reach in (min(_NEAR + 4 * longest, end) if ends else end, end):
             if len(fits := np.flatnonzero(abs(above[:reach].cumsum() - total) <= slack[:reach])):
                 break
         else:
@@ -86,7 +86,7 @@ def _subtotals(values: Floats, unit: float, spare: int) -> tuple[list[int], floa
             hit /= len(run) + 1 if abs(total) > abs(run).max() else 1
             chances[total] = min(hit * (1 if len(run) == len(values) - 1 else len(run)), 1)
         ends.append(end)
-        end -= len(run) + 1
+        end, longest = end - len(run) - 1, max(longest, len(run))
     return (ends, float(np.prod(list(chances.values())))) if end < spare else ([], 1.0)
 
 

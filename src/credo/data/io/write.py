@@ -11,7 +11,7 @@ from io import BytesIO
 from itertools import chain
 from operator import and_
 from pathlib import Path
-from typing import Any
+from typing import IO
 
 import polars as pl
 
@@ -28,12 +28,12 @@ _LINES = (".jsonl", ".ndjson")
 _NUMBER = r"^[+-][0-9.]+$"
 
 
-def write_table(frame: Any, path: PathLike | None) -> None:
+def write_table(frame: object, path: PathLike | None) -> None:
     """Write a frame in the format that the suffix names, or as CSV to standard output."""
     write_frames([frame], path)
 
 
-def write_frames(frames: Iterable[Any], path: PathLike | None) -> None:
+def write_frames(frames: Iterable[object], path: PathLike | None) -> None:
     """Write frames of the same columns in turn. The file appears only if all of them succeed."""
     require_polars_threads()
     ready = _alike(frames)
@@ -63,7 +63,7 @@ def write_frames(frames: Iterable[Any], path: PathLike | None) -> None:
         raise DataError(f'"{path}" cannot be written: {cause}.') from None
 
 
-def _alike(frames: Iterable[Any]) -> Iterator[pl.DataFrame]:
+def _alike(frames: Iterable[object]) -> Iterator[pl.DataFrame]:
     """The frames in Polars. An empty one may not know its types, so it counts only if all are."""
     empty, found = None, False
     for frame in frames:
@@ -147,7 +147,7 @@ def _as_text(cells: pl.Series, terminal: bool) -> pl.Series:
     return ("'" + cells).zip_with(risky & ~cells.str.contains(_NUMBER), cells)
 
 
-def _write_parquet(frames: Iterator[pl.DataFrame], file: Any, folder: Path) -> None:
+def _write_parquet(frames: Iterator[pl.DataFrame], file: IO[bytes], folder: Path) -> None:
     first = next(frames)
     if (second := next(frames, None)) is None:
         first.write_parquet(file)
@@ -161,7 +161,7 @@ def _write_parquet(frames: Iterator[pl.DataFrame], file: Any, folder: Path) -> N
         pl.concat(parts, how="vertical_relaxed").sink_parquet(file)
 
 
-def _write_workbook(frames: Iterator[pl.DataFrame], file: Any, folder: Path) -> None:
+def _write_workbook(frames: Iterator[pl.DataFrame], file: IO[bytes], folder: Path) -> None:
     from xlsxwriter import Workbook
 
     held, rows = [], 0
