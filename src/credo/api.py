@@ -19,7 +19,9 @@ from credo.numerics.arrays import Seed, checked_seed, tails
 from credo.numerics.keywords import strict
 from credo.numerics.threads import serial_blas, using_threads
 from credo.regression.problem import OutcomeOptions, build_model
+from credo.regression.relevance import with_shrinkage
 from credo.regression.roles import Roles
+from credo.regression.shrinkage import Shrinkage
 from credo.regression.solve import DEFAULT_PRIORS, Plan, solve_anew
 
 if TYPE_CHECKING:
@@ -61,7 +63,8 @@ def regress(
     for every other slope, to distributions or to numbers that fix them. For the normal family, one
     ``NormalInverseGamma`` in its place gives the exact posterior. The other priors are defaults,
     which widen where they would pull the answer from the data, unless ``default_priors`` is
-    "fixed".
+    "fixed". ``"coef"`` may be ``Ridge()`` or ``Horseshoe()``, which learn how far to shrink the
+    slopes, as the default does when they are too many for the rows.
 
     ``weights`` names a column that ``weights_are`` "frequencies" (the default for whole numbers),
     "precisions", or "sampling" weights from a survey with these ``strata`` and ``clusters``.
@@ -86,7 +89,7 @@ def regress(
     require_choice("default_priors", default_priors, DEFAULT_PRIORS)
     tails(prob)
     conjugate = priors if type(priors).__name__ == "NormalInverseGamma" else None
-    by_name = checked_priors(priors if conjugate is None else None, method)
+    by_name = checked_priors(priors if conjugate is None else None, method, (Shrinkage,))
     plan = Plan(method, by_name, Effort.checked(effort, draws), route, conjugate, default_priors)
     seed = checked_seed(rng)
     roles = Roles(weights, trials, se, weights_are, strata, clusters)
@@ -97,7 +100,7 @@ def regress(
         problem = build_model(
             formula, tables, OutcomeOptions(family, zeros, levels, event), roles, blanks
         )
-        model, plan, answer = solve_anew(problem, plan, seed)
+        model, plan, answer = solve_anew(with_shrinkage(problem, plan), plan, seed)
     if problem.reason and (notes := family_notes(problem.model.family, problem.summary)):
         answer = replace(answer, notes=(*answer.notes, *notes))
     return Regression(model, plan, answer, problem.reason, float(prob), tables)

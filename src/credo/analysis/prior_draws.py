@@ -18,7 +18,7 @@ from credo.errors import ParameterError
 from credo.numerics.arrays import Floats
 from credo.regression.constraints import Parametrisation
 from credo.regression.layout import ParameterLayout
-from credo.regression.priors import Priors
+from credo.regression.priors import WIDTH, Priors
 from credo.regression.random_effects.scales import GroupScales
 
 _TRIAL_VALUES, _LEAST_ORDERED = 2**22, 50
@@ -68,7 +68,9 @@ class JointPrior:
             scales = GroupScales(ParameterLayout(model, True), self.priors, jacobian=True)
             draws[model.size :] = scales.sample(count, rng)
         for penalty in model.penalties:
-            arguments[penalty.effects] = penalty.sample(draws[penalty.start], rng)
+            arguments[penalty.effects] = penalty.sample(
+                draws[penalty.start], WIDTH * penalty.predictor.unit, rng
+            )
         for position, value in model.hidden.items():
             arguments[position] = value
         for position, value in self.priors.fixed.items():

@@ -14,8 +14,11 @@ Prior: TypeAlias = Any
 """A continuous scalar distribution, or a number that fixes the parameter."""
 
 
-def checked_priors(priors: object, method: str) -> dict[str, Prior]:
-    """The ``priors`` argument, with each value a float or one continuous distribution."""
+def checked_priors(priors: object, method: str, joint: tuple[type, ...] = ()) -> dict[str, Prior]:
+    """The ``priors`` argument, with each value a float or one continuous distribution.
+
+    A model may also take priors of some ``joint`` classes, which it checks itself.
+    """
     if priors is None:
         return {}
     if not isinstance(priors, Mapping):
@@ -25,7 +28,9 @@ def checked_priors(priors: object, method: str) -> dict[str, Prior]:
         )
     checked: dict[str, Prior] = {}
     for key, prior in priors.items():
-        if isinstance(prior, Real) and not math.isnan(prior):
+        if isinstance(prior, joint):
+            checked[key] = prior
+        elif isinstance(prior, Real) and not math.isnan(prior):
             checked[key] = float(prior)
         elif (
             not isinstance(prior, Distribution)

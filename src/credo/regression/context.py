@@ -75,6 +75,12 @@ class FitContext:
     @property
     def notes(self) -> list[str]:
         notes = [*self.conflicts]
+        if any(each.prior is None for each in self.priors.model.shrunk):
+            notes.append(
+                "There are too many slopes for the rows, so the default prior learned how far to "
+                "shrink each. Its widths come from these rows, so a slope that is shrunk to 0 may "
+                "have too narrow an interval. To estimate one fairly, give it a prior by name."
+            )
         if self.collinear:
             names = _columns(self.priors.model, self.collinear)
             notes.append(f"{_relation(names)}, so the priors alone share out the effect.")

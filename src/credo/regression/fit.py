@@ -176,8 +176,13 @@ class FittedRegression(Fitted):
     def summary(self, prob: float | None = None) -> Summary:
         """What was modelled, each parameter with its interval and prior, and the verdict."""
         prob = self.prob if prob is None else prob
-        table = self._parameter_table(prob, *listed_positions(self.model))
+        listed, left_out = listed_positions(self.model, self._moments[0])
+        table = self._parameter_table(prob, listed, left_out)
         blocks: list[Block] = [TextTable((), self.facts(), labels=2), table]
+        if listed != sorted(listed):
+            blocks.append(
+                "The slopes shown are the largest, per sd of their columns. table() has them all."
+            )
         if smooths := smooth_figures(self.model, self.answer).items():
             rows = [[name, f"{own['edf']:.1f}", f"{own['k']}"] for name, own in smooths]
             blocks.append(TextTable(["smooth", "effective df", "k"], rows))

@@ -15,6 +15,7 @@ from credo.regression.predictor import Predictor
 from credo.regression.random_effects.covariances import GroupCovariance
 from credo.regression.random_effects.penalties import Penalty
 from credo.regression.roles import Roles
+from credo.regression.shrinkage import ShrunkSlopes
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +35,7 @@ class Model:
     unit: float
     roles: Roles = field(default_factory=Roles)
     mean_precision: float = 1.0
+    shrunk: tuple[ShrunkSlopes, ...] = ()
 
     @property
     def weights(self) -> str | None:
@@ -182,11 +184,17 @@ class Model:
                     effects, at = own[smooth.positions], start + len(found)
                     weights = np.ones(len(effects))
                     found.append(Penalty(each, prefix, smooth.name, effects, weights, at, smooth))
+        for slopes in self.shrunk:
+            each = self.predictors[slopes.predictor]
+            weights = slopes.widths / each.spans(self.design.total_weight)[slopes.columns]
+            for prefix, own in zip(each.prefixes, each.coefficients, strict=True):
+                effects, at = own[slopes.columns], start + len(found)
+                found.append(Penalty(each, prefix, "coef", effects, weights, at, slopes))
         return found
 
     @cached_property
     def smooths(self) -> list[Penalty]:
-        return [each for each in self.penalties if each.smooth]
+        return [each for each in self.penalties if each.is_smooth]
 
     @cached_property
     def scaled(self) -> list[GroupCovariance | Penalty]:

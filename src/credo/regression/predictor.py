@@ -32,6 +32,11 @@ class Predictor:
     effects: list[Integers]
 
     @property
+    def key(self) -> str:
+        """What ``priors`` calls its slopes."""
+        return f"{self.parameter.name}/coef" if self.parameter else "coef"
+
+    @property
     def slopes(self) -> Integers:
         """The positions of the coefficients other than intercepts and those of smooths."""
         others = [0] * (self.design.names[:1] == ("Intercept",)) + self.design.smoothed

@@ -10,6 +10,7 @@ import numpy as np
 
 from credo.distributions.continuous.exponential import Exponential
 from credo.distributions.continuous.flat import Flat
+from credo.distributions.continuous.half_cauchy import HalfCauchy
 from credo.distributions.continuous.log_normal import LogNormal
 from credo.distributions.continuous.normal import Normal
 from credo.distributions.core.univariate import Univariate
@@ -20,6 +21,7 @@ from credo.numerics.linalg.matrices import Entries, Matrix, from_parts
 from credo.regression.model import Model
 from credo.regression.random_effects.covariances import GroupCovariance
 from credo.regression.random_effects.penalties import Penalty
+from credo.regression.shrinkage import Shrinkage
 
 WIDTH = 2.5
 
@@ -65,8 +67,7 @@ class Priors:
         model = self.model
         closed = {*model.hidden, *model.latent}
         named = {model.names[j]: [j] for j in range(model.population_size) if j not in closed}
-        keys = {"coef": model.main.slopes.tolist()}
-        keys |= {f"{each.prefixes[0]}coef": each.slopes.tolist() for each in model.predictors[1:]}
+        keys = {each.key: each.slopes.tolist() for each in model.predictors}
         if model.design.names[:1] == ("Intercept",) and not model.family.cuts:
             keys["Intercept"] = model.main.coefficients[:, 0].tolist()
         if model.family.cuts:
@@ -76,7 +77,10 @@ class Priors:
             raise ParameterError(
                 f"There is no parameter {quoted([key])} to give a prior. {suggestion(key, keys)}"
             )
-        return {j: key for key in keys if key in self.given for j in keys[key]}
+        keys = {key: own for key, own in keys.items() if key in self.given}
+        return {
+            j: key for key in keys if not isinstance(self.given[key], Shrinkage) for j in keys[key]
+        }
 
     @cached_property
     def on_scales(self) -> dict[int, Prior]:
@@ -94,13 +98,22 @@ class Priors:
         """The scale of the default prior on each sd of some random effects, unwidened."""
         predictor = covariance.predictor
         if isinstance(covariance, Penalty):
-            return np.array([predictor.unit])
+            count, share = len(covariance.effects), 1.0
+            if covariance.multiples is not None:  # About ten slopes, or half, are not near 0.
+                share = min(10 / max(count - 10, 1), 1) / math.sqrt(self.model.design.total_weight)
+            elif not covariance.is_smooth:
+                share = 2 / math.sqrt(count)
+            return np.array([predictor.unit * share])
         return predictor.unit / predictor.spans(self.model.design.total_weight, covariance.term)
 
     def sd_defaults(self, covariance: GroupCovariance | Penalty) -> list[Univariate]:
         """The default prior on each sd of some random effects."""
-        if isinstance(covariance, Penalty):  # A curve of many turns needs a vast sd.
-            return [LogNormal(math.log(self.typical_sds(covariance)[0]), WIDTH)]
+        if isinstance(covariance, Penalty):
+            typical = float(self.typical_sds(covariance)[0])
+            if covariance.is_smooth:  # A curve of many turns needs a vast sd.
+                return [LogNormal(math.log(typical), WIDTH)]
+            if covariance.multiples is not None:
+                return [HalfCauchy(typical)]
         means = self.typical_sds(covariance) * self._factors[covariance.start :][: covariance.width]
         return [Exponential(rate=1 / mean) for mean in means.tolist()]
 

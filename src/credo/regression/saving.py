@@ -9,13 +9,16 @@ from credo.formula.design import Design
 from credo.inference.answer import Answer
 from credo.inference.hmc.sampler import Effort
 from credo.inference.priors import checked_priors
+from credo.numerics.arrays import Floats, Integers
 from credo.regression.model import Model
 from credo.regression.priors import Priors
 from credo.regression.roles import Roles
+from credo.regression.shrinkage import Horseshoe, Ridge, Shrinkage, ShrunkSlopes
 from credo.regression.solve import Plan
 
 
 def to_fields(model: Model, plan: Plan, answer: Answer) -> dict[str, Any]:
+    plain = {key: own for key, own in plan.priors.items() if not isinstance(own, Shrinkage)}
     return {
         "design": model.design.to_fields(),
         "family": model.family.name,
@@ -27,9 +30,19 @@ def to_fields(model: Model, plan: Plan, answer: Answer) -> dict[str, Any]:
         "unit": model.unit,
         "roles": model.roles,
         "mean_precision": model.mean_precision,
-        "plan": vars(plan) | {"effort": asdict(plan.effort)},
+        "plan": vars(plan) | {"effort": asdict(plan.effort), "priors": plain},
+        "shrunk": [(own.predictor, repr(own.prior), *own[2:]) for own in model.shrunk],
         "answer": answer.to_fields(),
     }
+
+
+def _shrunk(model: Model, index: int, name: str, columns: Integers, widths: Floats) -> ShrunkSlopes:
+    own = model.predictors[index].coefficients[0]
+    sound = len(own[columns]) == len(set(columns.tolist())) == len(widths)
+    if not (sound and ((widths > 0) & (widths < math.inf)).all()):
+        raise ValueError("its shrunk slopes do not match its model")
+    priors = {repr(prior): prior for prior in (None, Ridge(), Horseshoe())}
+    return ShrunkSlopes(index, priors[name], columns, widths)
 
 
 def from_fields(fields: dict[str, Any]) -> tuple[Model, Plan, Answer]:
@@ -49,7 +62,9 @@ def from_fields(fields: dict[str, Any]) -> tuple[Model, Plan, Answer]:
     roles.check()
     centre, unit = float(fields["centre"]), float(fields["unit"])
     model = Model(design, family, centre, unit, roles, float(fields.get("mean_precision", 1.0)))
+    model = replace(model, shrunk=tuple(_shrunk(model, *own) for own in fields.get("shrunk", ())))
     priors = checked_priors(plan["priors"], plan["method"])
+    priors |= {model.predictors[own.predictor].key: own.prior for own in model.shrunk if own.prior}
     widths = {name: float(width) for name, width in dict(plan.get("widths", {})).items()}
     plan = Plan(**plan | {"priors": priors, "effort": Effort(**plan["effort"]), "widths": widths})
     if not all(1 <= width < math.inf for width in widths.values()):

@@ -8,11 +8,13 @@ from credo.formula.design import Design
 from credo.inference.answer import Answer
 from credo.inference.priors import brief
 from credo.inference.results import METHODS
+from credo.numerics.arrays import Floats
 from credo.regression.model import Model
 from credo.regression.priors import Priors
 from credo.regression.solve import Plan
 
 _MOST_ROWS, _ROWS_OF_A_LONG_TERM = 100, 8
+_LARGEST = 20
 
 
 def facts(model: Model, plan: Plan, answer: Answer, reason: str) -> list[tuple[str, str]]:
@@ -52,6 +54,18 @@ def facts(model: Model, plan: Plan, answer: Answer, reason: str) -> list[tuple[s
         listed.append(
             ("Groups", ", ".join(f"{count:,} of {name}" for name, count in groups.items()))
         )
+    for penalty, freedom in zip(
+        model.penalties, () if answer.freedoms is None else answer.freedoms, strict=False
+    ):
+        if not penalty.is_smooth:
+            count, worth = len(penalty.effects), f", worth {freedom:.1f} free ones"
+            worth = worth if penalty.multiples is None else ""
+            listed.append(
+                (
+                    "Shrunk",
+                    f"{count:,} slopes of {penalty.prefix}coef{worth}".replace(" of coef", ""),
+                )
+            )
     if plan.conjugate is not None:
         listed.append(("Prior", repr(plan.conjugate)))
         listed.append(("Evidence", f"{number(answer.log_evidence, 0.1)} (log)"))
@@ -101,7 +115,8 @@ def prior_texts(priors: Priors, positions: list[int]) -> list[str]:
                     prior = Normal(float(prior.mean[index]), float(prior.sd[index]))
                 texts[position] = brief(prior) + " *" * term.default
     for each in priors.model.penalties:
-        texts |= dict.fromkeys(each.effects.tolist(), f"Normal(0, {each.names[0]})")
+        given = getattr(each.source, "prior", None)
+        texts |= dict.fromkeys(each.effects.tolist(), repr(given) if given else "learned *")
         if each.start not in priors.fixed and priors.defaults:
             given = priors.on_scales.get(each.start)
             texts[each.start] = brief(given) if given else f"{brief(priors.sd_defaults(each)[0])} *"
@@ -129,11 +144,14 @@ def smooth_figures(model: Model, answer: Answer) -> dict[str, dict[str, float]]:
     }
 
 
-def listed_positions(model: Model) -> tuple[list[int], dict[int, int]]:
-    """The positions to print, and how many are left out after some of them."""
+def listed_positions(model: Model, values: Floats) -> tuple[list[int], dict[int, int]]:
+    """The positions to print, and how many are left out after some of them.
+
+    Of very many slopes, those are printed whose ``values`` are largest for their columns' spread.
+    """
     left_out = {}
     listed = np.ones(model.population_size, dtype=bool)
-    if len(listed) - sum(len(each.effects) for each in model.smooths) > _MOST_ROWS:
+    if not model.shrunk and model.fixed_effect_count + len(model.shared) > _MOST_ROWS:
         for predictor, term in ((p, term) for p in model.predictors for term in p.design.terms):
             if len(term.positions) > 2 * _ROWS_OF_A_LONG_TERM:
                 for rest in predictor.coefficients[:, term.positions[_ROWS_OF_A_LONG_TERM:]]:
@@ -142,4 +160,16 @@ def listed_positions(model: Model) -> tuple[list[int], dict[int, int]]:
     listed[model.cuts] = model.family.ordered  # A baseline's coefficients mean nothing alone.
     for predictor in model.predictors:
         listed[predictor.coefficients[:, predictor.design.smoothed]] = False
+    slopes = np.concatenate([each.slopes for each in model.predictors])
+    if listed[slopes].sum() > (_LARGEST + 10 if model.shrunk else _MOST_ROWS):
+        sizes = np.zeros(len(listed))
+        for each in model.predictors:
+            spread = each.design.sd / each.unit
+            sizes[each.coefficients] = np.nan_to_num(abs(values[each.coefficients]) * spread)
+        if model.shrunk:  # Those with priors of their own are what the user asks about.
+            sizes[~model.is_random[: len(sizes)]] = np.inf
+        listed[slopes] = False
+        largest = slopes[np.argsort(-sizes[slopes], kind="stable")[:_LARGEST]].tolist()
+        others = [*np.flatnonzero(listed).tolist(), *range(model.size, len(model.names))]
+        return [*others, *largest], {largest[-1]: len(slopes) - _LARGEST}
     return [*np.flatnonzero(listed).tolist(), *range(model.size, len(model.names))], left_out

@@ -70,6 +70,9 @@ def nested_density(context: FitContext, found: NestedMode | None = None) -> Part
     # A search that fell short still gives usable coordinates, and the checks judge the result.
     if not np.isfinite(mode.value + mode.factor.head).all():
         raise no_mode(context.parametrisation, "posterior", Optimum(marginal.joint, at.mode))
+    if context.priors.model.shrunk and context.rows.cost < marginal.joint.cost:
+        # With few rows, a pass over them costs less than their sums of squares do.
+        marginal = replace(marginal, exact=marginal.joint.on(context.rows))
     return PartiallyNoncentred(context.parametrisation, marginal, mode, at)
 
 

@@ -27,6 +27,7 @@ EXACT = 1e-12
 
 _MOST_CAREFUL = 60
 _SHORT = 0.1
+_MANY_PENALISED = 100
 _MANY_ROWS = 100  # For each parameter.
 _NUDGE = 3e-3  # In sds, for third derivatives as second differences of the gradient.
 _STEP = 1e-4  # For the outer curvature, as differences of the outer gradient.
@@ -345,6 +346,15 @@ class Marginal:
         sources = [*sorted({*range(head)} - {*self.outer.tolist()}), *range(head, head + width)]
         tilt, spreads = np.zeros(len(point)), [np.zeros((b.shape[1],) * 2) for b in self.blocks]
         in_sds, own = np.zeros(len(point)), conditional.penalised
+        sigma, parameters = self.scales.sigma(self.joint), self.joint.parameters
+        rates = (parameters.slopes(point) / parameters.constrain(point[:, None])[:, 0])[sigma]
+        if self.quadratic and len(own) > _MANY_PENALISED and not self.blocks:  # Only traces matter.
+            variances = np.vecdot(factor.head.T, factor.head.T)[own]
+            tilt[sigma], in_sds[own] = (
+                rates * (len(sources) - variances.sum()),
+                (1 - variances) / conditional.sds,
+            )
+            return tilt, spreads, in_sds
         for first, last in ranges(len(sources), 31):
             white = np.zeros((len(point), count := last - first))
             for column, source in enumerate(sources[first:last]):
@@ -354,10 +364,9 @@ class Marginal:
             in_sds[own] += np.vecdot(falls[own], spherical[own])
             for spread, block in zip(spreads, self.blocks, strict=True):
                 spread += np.einsum("gik,gjk->ij", falls[block], spherical[block])
-            if self.quadratic and not self.joint.jacobian:  # The curvature goes as 1 / sigma².
-                sigma, parameters = self.scales.sigma(self.joint), self.joint.parameters
-                rates = parameters.slopes(point) / parameters.constrain(point[:, None])[:, 0]
-                tilt[sigma] += rates[sigma] * np.vdot(falls, directions)
+            if self.quadratic and (self.penalties or not self.joint.jacobian):
+                # The curvature goes as 1 / sigma².
+                tilt[sigma] += rates * np.vdot(falls, directions)
                 continue
             points = np.repeat(point[:, None], padded(2 * count + 1), axis=1)
             points[:, : 2 * count] += _NUDGE * np.hstack([directions, -directions])

@@ -21,6 +21,7 @@ from credo.numerics.special.gamma import LOG_ROOT_TWO_PI
 from credo.regression.constraints import Parametrisation
 from credo.regression.random_effects import whitening
 from credo.regression.random_effects.marginal import Evaluation, Marginal
+from credo.regression.random_effects.penalty_whitening import Pull, penalty_stages
 from credo.regression.random_effects.scales import Roots
 
 
@@ -34,16 +35,6 @@ class _Grouping(NamedTuple):
     information: Floats
     scores: Floats
     cross: Matrix
-
-
-class _Rotated(NamedTuple):
-    """A penalty's effects are ``basis`` times some whose D is diagonal.
-
-    So each of those is a group of its own. Their ``rows`` are among all the penalised.
-    """
-
-    basis: Floats
-    groups: _Grouping
 
 
 class _Coefficients:
@@ -99,7 +90,7 @@ class _State(NamedTuple):
     precision: Floats
     mean: Floats
     scores: list[Floats]
-    penalty_scores: list[Floats]
+    pulls: list[Pull]
 
 
 class PartiallyNoncentred:
@@ -122,8 +113,10 @@ class PartiallyNoncentred:
             factor = at.curvature.holding(np.append(outer, self._penalised)).factor() or factor
         self._coefficients = _Coefficients(marginal, at, factor, self._rows)
         self._groupings, remainders, rest = _groupings(marginal, at)
-        self._follow, self._penalties = _penalties(marginal, at, rest, self._rows)
-        self._shift = marginal.scales.size
+        self._follow, self._penalties = penalty_stages(marginal, at, rest, self._rows)
+        edges = np.cumsum([self._first, *(len(each.start) for each in self._penalties)]).tolist()
+        self._whites = [*map(slice, edges, edges[1:])]
+        self._shift = marginal.scales.size + edges[-1] - self._first - len(self._penalised)
         parameters = marginal.joint.parameters
         sigma = parameters.constrain(self._centre)[outer, 0]
         self._sigma_power = -2 * parameters.slopes(at.mode.point)[outer] / sigma
@@ -136,7 +129,7 @@ class PartiallyNoncentred:
             for each in self._groupings
         )
         crosses = 1e-10 * sum(each.cross.size for each in self._groupings)
-        crosses += 2e-10 * len(self._penalised) ** 2
+        crosses += sum(each.cost for each in self._penalties)
         return self.marginal.joint.cost + sum(parts) + crosses
 
     @property
@@ -160,15 +153,14 @@ class PartiallyNoncentred:
             mean + white * precision**-0.5
         )
         value, scores = roots.log_prior - np.log(precision).sum(axis=0) / 2, []
-        moves, penalty_scores = np.empty((len(self._penalised), len(s))), []
-        for (basis, (rows, information, at_mode, cross)), sd in zip(
-            self._penalties, roots.sds[:, None, None], strict=True
+        moves, pulls, done = np.empty((len(self._penalised), len(s))), [], 0
+        for stage, own, white, sd in zip(
+            self._penalties, self.marginal.penalties, self._whites, roots.sds, strict=True
         ):
-            penalty_scores.append(r := at_mode - cross @ moves[: rows.start])
-            white = points[self._first :][rows]
-            value += whitening.unwhiten(sd, s, information, r, white, moves[rows])
-            joint[self._penalised[rows]] = effects = basis @ moves[rows]
-            moves[rows] = effects - self._centre[self._penalised[rows]]
+            joint[own], density, pull = stage.unwhiten(points[white], sd, s, moves[:done])
+            moves[done : (done := done + len(own))] = joint[own] - self._centre[own]
+            value += density
+            pulls.append(pull)
         if self._penalties:
             joint[self._rows] += self._follow @ moves
         for (rows, information, at_mode, cross), root in zip(
@@ -177,7 +169,7 @@ class PartiallyNoncentred:
             scores.append(at_mode - cross @ (joint[: rows.start] - self._centre[: rows.start]))
             white = points[self._shift :][rows]
             value += whitening.unwhiten(root, s, information, scores[-1], white, joint[rows])
-        return _State(joint, value, roots, s, variance, precision, mean, scores, penalty_scores)
+        return _State(joint, value, roots, s, variance, precision, mean, scores, pulls)
 
     def gradient(self, points: Floats) -> tuple[Floats, Floats]:
         state, outer, fixed = self._forward(points), self.marginal.outer, self._coefficients
@@ -197,7 +189,12 @@ class PartiallyNoncentred:
 
         in_sds = np.empty_like(state.roots.sds)
         if self._penalties:
-            in_log_s += self._penalty_gradient(points, state, joint, gradient, in_sds)
+            in_moves = joint[self._penalised] + self._follow.T @ joint[self._rows]
+            for k, pull in reversed([*enumerate(state.pulls)]):
+                count = len(in_moves) - len(self.marginal.penalties[k])
+                gradient[self._whites[k]], in_sds[k], in_s, earlier = pull(in_moves[count:])
+                in_moves = in_moves[:count] + earlier
+                in_log_s += in_s
         rows = slice(self._scales, self._first)
         along = fixed.basis.T @ joint[self._rows]
         gradient[rows] = along * state.precision**-0.5
@@ -215,21 +212,6 @@ class PartiallyNoncentred:
         gradient[len(outer) : self._scales] = state.roots.chain_rule(in_roots, in_sds)
         return value + state.value, gradient
 
-    def _penalty_gradient(
-        self, points: Floats, state: _State, joint: Floats, gradient: Floats, in_sds: Floats
-    ) -> Floats:
-        """Fill in the penalties' ``gradient`` and that ``in_sds``, and give that in log s."""
-        in_moves = joint[self._penalised] + self._follow.T @ joint[self._rows]
-        in_log_s = np.zeros(len(state.s))
-        for k, (basis, (rows, information, _, cross)) in [*enumerate(self._penalties)][::-1]:
-            sd, r = state.roots.sds[k, None, None], state.penalty_scores[k]
-            own = np.matmul(basis.T, in_moves[rows], out=gradient[self._first :][rows])
-            white = points[self._first :][rows]
-            in_sds[k], in_s = whitening.whiten_gradient(sd, state.s, information, r, white, own)
-            in_moves[: rows.start] -= cross.T @ r
-            in_log_s += in_s
-        return in_log_s
-
     def centred(self, points: Floats) -> Floats:
         """The model's centred parameters, then its group scales, for columns of coordinates."""
         count, marginal = points.shape[1], self.marginal
@@ -243,6 +225,8 @@ class PartiallyNoncentred:
         size = len(self._centre) + self._shift
         head = self._groupings[-1].rows.start + self._shift if remainders else self._scales
         matrix, point = np.eye(head), np.append(mode.point, np.zeros(size - self._scales))
+        for stage, own in zip(self._penalties, self._whites, strict=True):
+            point[own] = stage.start
         root = np.linalg.inv(mode.factor.head)
         matrix[: self._scales, : self._scales] = root @ root.T
         at = self._forward(np.repeat(point[:, None], 16, axis=1))
@@ -289,26 +273,3 @@ def _groupings(marginal: Marginal, at: Evaluation) -> tuple[list[_Grouping], lis
         scores = ((information + precision) @ at.mode.point[block][..., None]).reshape(-1, 1)
         found.insert(0, _Grouping(rows, np.ascontiguousarray(information), scores, thinnest(cross)))
     return found, remainders, rest
-
-
-def _penalties(
-    marginal: Marginal, at: Evaluation, rest: Floats, fixed: Integers
-) -> tuple[Floats, list[_Rotated]]:
-    """How the ``fixed`` coefficients follow the penalised, and those eliminated from the last."""
-    own, sds, found = at.conditional.penalised, at.conditional.sds, []
-    if not len(own):
-        return np.empty((len(fixed), 0)), []
-    follow = -np.linalg.solve(rest[fixed[:, None], fixed], rest[fixed[:, None], own])
-    rest = rest[own[:, None], own] + rest[own[:, None], fixed] @ follow
-    for units in reversed(marginal.scales.penalty_units):
-        rows, earlier = slice(len(rest) - len(units), len(rest)), slice(len(rest) - len(units))
-        whole, cross = rest[rows, rows], rest[rows, earlier]
-        data = (whole - np.diag(sds[rows] ** -2.0)) * units * units[:, None]
-        values, vectors = np.linalg.eigh(data)
-        basis, information = units[:, None] * vectors, values.clip(0)[:, None, None]
-        scores = basis.T @ (whole @ at.point[own[rows], None])
-        found.append(_Rotated(basis, _Grouping(rows, information, scores, basis.T @ cross)))
-        rest = rest[earlier, earlier] - (
-            cross.T @ np.linalg.solve(whole, cross) if rows.start else 0
-        )
-    return follow.astype(float), found[::-1]

@@ -7,12 +7,13 @@ import numpy as np
 from credo.formula.encode.smooths import SmoothColumns
 from credo.numerics.arrays import Floats, Integers
 from credo.regression.predictor import Predictor
+from credo.regression.shrinkage import Horseshoe, ShrunkSlopes
 
 
 class Penalty(NamedTuple):
     """The ``effects`` have prior sds of ``weights`` times the parameter at position ``start``.
 
-    They are the columns of a ``smooth``, in one linear predictor.
+    They are the ``source``'s columns, in one linear predictor.
     """
 
     predictor: Predictor
@@ -21,7 +22,22 @@ class Penalty(NamedTuple):
     effects: Integers
     weights: Floats
     start: int
-    smooth: SmoothColumns
+    source: SmoothColumns | ShrunkSlopes
+
+    @property
+    def smooth(self) -> SmoothColumns:
+        assert isinstance(self.source, SmoothColumns)
+        return self.source
+
+    @property
+    def is_smooth(self) -> bool:
+        return isinstance(self.source, SmoothColumns)
+
+    @property
+    def multiples(self) -> Floats | None:
+        """For a horseshoe, the first guess at each effect's own multiple, which ``weights`` hold."""
+        own = self.source
+        return own.widths if isinstance(own, ShrunkSlopes) and own.prior == Horseshoe() else None
 
     @property
     def width(self) -> int:
@@ -36,6 +52,10 @@ class Penalty(NamedTuple):
     def names(self) -> list[str]:
         return [f"{self.prefix}sd({self.label})"]
 
-    def sample(self, sds: Floats, rng: np.random.Generator) -> Floats:
-        """A column of effects from the prior, for each of the ``sds``."""
-        return self.weights[:, None] * sds * rng.standard_normal((len(self.weights), len(sds)))
+    def sample(self, sds: Floats, slab: float, rng: np.random.Generator) -> Floats:
+        """A column of effects from the prior for each of the ``sds``, which a ``slab`` may cap."""
+        shape, weights = (len(self.weights), len(sds)), self.weights
+        if self.multiples is not None:
+            weights = weights / self.multiples
+            sds = slab / np.hypot(1.0, slab / (sds * rng.standard_cauchy(shape)))
+        return weights[:, None] * sds * rng.standard_normal(shape)

@@ -89,7 +89,7 @@ class NestedMode(NamedTuple):
     def freedoms(self) -> Floats:
         """Each penalty's effective degrees of freedom, with those of a smooth's straight lines."""
         penalties = self.marginal.scales.layout.model.penalties
-        lines = [each.smooth.basis.lines if each.smooth else 0 for each in penalties]
+        lines = [each.smooth.basis.lines if each.is_smooth else 0 for each in penalties]
         return self.marginal.freedoms(self.at) + np.array(lines, dtype=np.float64)
 
     def rough(self, context: FitContext, to: Matrix) -> RoughFit | None:

@@ -1,0 +1,45 @@
+"""Priors on many slopes at once, whose scale is learned."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from credo.numerics.arrays import Floats, Integers
+
+
+@dataclass(frozen=True)
+class Shrinkage:
+    """A prior for ``"coef"``, on the slopes per sd of their columns."""
+
+    def _arguments(self) -> dict[str, float]:
+        return {}
+
+
+class Ridge(Shrinkage):
+    """Normal slopes with one learned sd, for many small effects.
+
+    >>> import credo
+    >>> table = {"a": [1, 2, 3, 4, 5, 6], "b": [2, 1, 4, 3, 6, 7], "y": [1, 3, 2, 5, 4, 6]}
+    >>> list(credo.regress("y ~ .", table, priors={"coef": Ridge()}, rng=0).coef)
+    ['Intercept', 'a', 'b', 'sigma', 'sd(coef)']
+    """
+
+
+class Horseshoe(Shrinkage):
+    """The regularised horseshoe (Piironen and Vehtari, 2017), for a few large effects among many.
+
+    Each slope's sd is a common one times its own half-Cauchy multiple, and is softly capped at
+    that of its default prior.
+    """
+
+
+class ShrunkSlopes(NamedTuple):
+    """Some ``columns`` of the ``predictor`` at an index, under a ``prior``, or None by default.
+
+    Each slope's sd is in proportion to its entry of ``widths``. For a horseshoe, those are only
+    where its own multiples start.
+    """
+
+    predictor: int
+    prior: Shrinkage | None
+    columns: Integers
+    widths: Floats
