@@ -52,7 +52,7 @@ class Plan:
         return Priors(model, self.priors, defaults, widths=self.widths)
 
 
-class Solution(NamedTuple):
+class Solved(NamedTuple):
     """An answer, with the model and the plan as the data left them."""
 
     model: Model
@@ -66,7 +66,7 @@ def solve(problem: Problem, plan: Plan, rng: Seed, priors: Priors | None = None)
     return solve_anew(problem, plan, rng, priors).answer
 
 
-def solve_anew(problem: Problem, plan: Plan, rng: Seed, priors: Priors | None = None) -> Solution:
+def solve_anew(problem: Problem, plan: Plan, rng: Seed, priors: Priors | None = None) -> Solved:
     """The answer, once smooths have bases that are large enough and defaults their widths."""
     model = problem.model
     if plan.conjugate is not None:
@@ -74,11 +74,11 @@ def solve_anew(problem: Problem, plan: Plan, rng: Seed, priors: Priors | None = 
 
         draws = plan.effort.draws
         answer = conjugate_answer(problem, plan.conjugate, plan.method, draws, generator(rng))
-        return Solution(model, plan, answer)
+        return Solved(model, plan, answer)
     if plan.method == "mle" and model.family.ordered:
         seen = problem.summary.weights(model.family.levels) > 0
         if not seen.all():
-            return Solution(model, plan, _with_empty_levels(problem, plan, seen, rng))
+            return Solved(model, plan, _with_empty_levels(problem, plan, seen, rng))
     context = FitContext.of(problem, priors or plan.priors_of(model))
     sampled = plan.method == "posterior"
     if sampled and not len(context.parametrisation.parameters.free):
@@ -86,7 +86,7 @@ def solve_anew(problem: Problem, plan: Plan, rng: Seed, priors: Priors | None = 
     if context.exact and (plan.method == "mle" or context.residual_weight > 0):
         answer = exact_fit(context)
         answer = replace(answer, estimate=None, errors=None) if sampled else answer
-        return Solution(model, plan, answer)
+        return Solved(model, plan, answer)
     # With few rows to spare, the coefficients' spread depends strongly on sigma.
     tight = model.has_sufficient_statistics and context.residual_weight < 30 + model.size / 2
     if model.scaled or (tight and sampled and len(context.prior_mode_starts) < 2):
@@ -102,13 +102,13 @@ def solve_anew(problem: Problem, plan: Plan, rng: Seed, priors: Priors | None = 
 
 def _solution(
     problem: Problem, context: FitContext, plan: Plan, answer: Answer, rng: Seed
-) -> Solution:
+) -> Solved:
     if problem.model.is_survey:
         answer = design_based(problem, context.priors, answer, generator(rng))
-    return Solution(problem.model, replace(plan, widths=context.priors.widths), answer)
+    return Solved(problem.model, replace(plan, widths=context.priors.widths), answer)
 
 
-def _nested(problem: Problem, context: FitContext, plan: Plan, rng: Seed) -> Solution:
+def _nested(problem: Problem, context: FitContext, plan: Plan, rng: Seed) -> Solved:
     from credo.regression.basis_size import with_larger_bases
     from credo.regression.random_effects import fitting
     from credo.regression.random_effects.search import NestedMode, marginal_maximum, nested_mode

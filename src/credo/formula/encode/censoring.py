@@ -6,13 +6,13 @@ from credo.data.columns import Column, Numbers, label_of, truth
 from credo.errors import DataError, quoted
 from credo.formula.encode.matrix import Range
 from credo.formula.encode.model_frame import ModelFrame
-from credo.formula.parse.response import BoundPair, Response
+from credo.formula.parse.response import BoundPair, LeftSide
 from credo.formula.parse.syntax import Expression
 from credo.numerics.arrays import Floats, Integers
 
 
 def observed_outcome(
-    response: Response, rows: ModelFrame
+    response: LeftSide, rows: ModelFrame
 ) -> tuple[Column, Range | None, Range | None]:
     """Each row's outcome, the range of its true value, and the range that could have been seen."""
     if not response.is_partial:
@@ -47,7 +47,7 @@ def observed_outcome(
     return Numbers(values), censoring, truncation
 
 
-def censored_counts(response: Response, rows: ModelFrame) -> Integers:
+def censored_counts(response: LeftSide, rows: ModelFrame) -> Integers:
     """How many rows are exact, and censored to the right, the left and an interval."""
     censoring = observed_outcome(response, rows)[1] if response.is_partial else None
     if censoring is None:

@@ -57,7 +57,7 @@ class OutcomeForm(NamedTuple):
     limits: tuple[float, float]
 
 
-class Response(NamedTuple):
+class LeftSide(NamedTuple):
     """An outcome's ``value``, with what is known of how it was observed.
 
     It has at most one of an ``event``, the ``limits`` at which it is censored, and the ``ends``
@@ -96,11 +96,11 @@ class Response(NamedTuple):
         return OutcomeForm(censoring, truncation, bool(event), event, self.window.constants)
 
 
-def response_of(left: Expression, derived: dict[str, Expression]) -> Response:
+def response_of(left: Expression, derived: dict[str, Expression]) -> LeftSide:
     """Take off the functions around an outcome. An interval's value is added to ``derived``."""
     if any(node.calls("lump") for node in derived.values()):
         raise FormulaError("lump(...) is for predictors. Pool an outcome's levels in the table.")
-    response = Response(left)
+    response = LeftSide(left)
     seen: set[str] = set()
     while (call := response.value).calls(*_SIGNATURES):
         plain, keywords = _arguments(call)

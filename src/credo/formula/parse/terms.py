@@ -14,7 +14,7 @@ from credo.formula.parse.arithmetic import (
     only_argument,
 )
 from credo.formula.parse.derived import sources, with_derived
-from credo.formula.parse.response import Response, response_of
+from credo.formula.parse.response import LeftSide, response_of
 from credo.formula.parse.smooths import SmoothTerm, smooth_of
 from credo.formula.parse.syntax import Expression, equations, name_node
 
@@ -68,7 +68,7 @@ class Formula:
     """
 
     text: str
-    response: Response
+    response: LeftSide
     sides: dict[str, RightSide]
     references: dict[str, str]
     dotted: tuple[str, ...]
@@ -178,7 +178,7 @@ def expand(
     derived: dict[str, Expression] = {}
     response = response_of(with_derived(left, constants, derived), derived)
     if not response.is_partial:
-        response = Response(expander.outcome(response.value))
+        response = LeftSide(expander.outcome(response.value))
     sides = {MAIN: expander.side(with_derived(right, constants, derived), force_intercept)}
     for parameter, right in others:
         if parameter.kind != "name":

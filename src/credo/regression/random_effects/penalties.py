@@ -35,7 +35,7 @@ class Penalty(NamedTuple):
 
     @property
     def multiples(self) -> Floats | None:
-        """For a horseshoe, the first guess at each effect's own multiple, which ``weights`` hold."""
+        """For a horseshoe, a guess at each effect's own multiple, which ``weights`` hold."""
         own = self.source
         return own.widths if isinstance(own, ShrunkSlopes) and own.prior == Horseshoe() else None
 

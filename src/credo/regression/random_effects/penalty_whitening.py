@@ -11,7 +11,7 @@ from credo.regression.random_effects import whitening
 from credo.regression.random_effects.marginal import Evaluation, Marginal
 
 Pull: TypeAlias = Callable[[Floats], tuple[Floats, Floats, Floats, Floats | float]]
-"""From a gradient in the effects to those in their coordinates, the sd, log s and earlier effects."""
+"""From the effects' gradient to those of their coordinates, the sd, log s and earlier effects."""
 
 
 class Rotated(NamedTuple):
