@@ -72,7 +72,7 @@ def test_a_horseshoe_from_the_command_line_beside_other_terms(cli, tmp_path):
     table |= {"y": 1 * (table["y"] > 0), "g": np.arange(200) % 8}
     pl.DataFrame(table).write_csv(data := tmp_path / "rows.csv")
     formula, path = "y ~ . - x5 + s(x5, k=6) + (1 | g)", tmp_path / "fit.credo"
-    done = cli("fit", data, formula, "--prior", "coef=Horseshoe()", "--rng", "0", "--save", path)
+    done = cli("fit", data, formula, "--prior", "coef=Horseshoe()", "--seed", "0", "--save", path)
     assert (done.status, "Horseshoe()" in done.out) == (0, True), done.err
     assert credo.load(path).plan.priors == {"coef": credo.Horseshoe()}
 
