@@ -1,14 +1,20 @@
+import html
 import json
 
 import arviz
 import numpy as np
 import polars as pl
 import pytest
+from playwright.sync_api import expect
+from scipy.special import expit
 
 import credo
+from credo.analysis.averages import Request
+from credo.analysis.estimates import POINTS
 from credo.analysis.report.page import program
-from credo.display.plots import to_svg
-from tests.browser import opened
+from credo.analysis.report.ranking import _chosen_pair, ranked
+from credo.display.plots import save_plot
+from tests.browser import illegible, opened
 
 _PRICE, _TAG, _LEVEL = r"$\frac{cost$", "<img src=x onerror=alert(1)>", "_[red]$5 & $6</svg>"
 
@@ -22,32 +28,147 @@ def marked(simulate):
 
 
 def test_the_report_reads_offline_and_shows_text_as_typed(marked, tmp_path):
-    marked.report(tmp_path / "fit.html", command="credo fit '<i>.csv'")
-    with opened(tmp_path / "fit.html", width=420) as page:
-        headings = page.locator("h2").all_inner_texts()
-        text = page.locator("main").inner_text()
-        drawn = page.locator("#effects svg text").all_text_contents()
-        program = page.locator("#reproduce pre").last.inner_text()
+    conclusion = marked.report(tmp_path / "fit.html", command="credo fit '<i>.csv'")
+    with opened(tmp_path / "fit.html") as page:
+        text = page.locator("body").inner_text()
         assert page.locator("main img, main b, main i").count() == 0
-        assert page.locator("svg").count() == 4
-        assert page.evaluate("document.documentElement.scrollWidth") <= 420
-        page.get_by_text("All the effects").click()
-        assert page.locator("#effects tbody tr:visible").count() == 9
-    sections = "Verdict|What was modelled|Effects|Parameters|Checks|Priors|Reproduce"
-    assert headings == sections.split("|")
-    assert marked.diagnostics.verdict in text
-    assert marked.effects(_PRICE).sentences[0] in text
-    assert "credo fit '<i>.csv'" in text
-    assert {_PRICE, _TAG, _LEVEL, "<b>$v$</b>"} <= {*drawn}
-    assert repr(marked.formula) in program
+        assert page.locator("svg").count() == page.get_by_role("img", name="Plot.").count() == 4
+        assert {_LEVEL, "<b>$v$</b>"} <= {*map(str.strip, page.locator("span").all_inner_texts())}
+        assert repr(marked.formula) in page.locator("#reproduce pre").last.inner_text()
+    for words in (conclusion.verdict, *conclusion.findings, "credo fit '<i>.csv'", _PRICE, _TAG):
+        assert words in text
 
 
-def test_plots_and_the_terminal_show_text_as_typed(marked):
+_LONG = "How_satisfied_were_you_overall_with_the_service_that_you_received_in_the_last_year"
+_ALIKE = [f"Respondent agrees with the statement {how} when asked about the plans" for how in "AB"]
+
+
+@pytest.fixture(scope="module")
+def awkward():
+    """Thirty predictors, of which the last four matter, under long, Chinese and Arabic names."""
+    rng = np.random.default_rng(0)
+    data = {f"{_LONG}_{j}": rng.normal(size=200) for j in range(27)}
+    data["客户所在的地区和城市名称"] = city = rng.choice(["北京市朝阳区", "上海市浦东新区"], 200)
+    data["العمر"] = age = rng.choice(["18-24", "25-34", "35-44"], 200)
+    data["answer"] = answer = rng.choice(_ALIKE, 200)
+    known = data[f"{_LONG}_26"] + 9 * (age == "25-34") + 5 * (city == "北京市朝阳区")
+    data["الدخل"] = known + 1.5 * (answer == _ALIKE[1]) + rng.normal(size=200)
+    return credo.regress("`الدخل` ~ .", data, method="mle")
+
+
+def test_an_awkward_report_is_legible_and_answers_on_its_first_screen(awkward, tmp_path):
+    awkward.report(tmp_path / "fit.html")
+    with opened(tmp_path / "fit.html") as page:
+        assert not illegible(page)
+        names = page.locator("#effects > ul li > span:first-child").all_inner_texts()
+        order = ["العمر", "客户所在的地区和城市名称", f"{_LONG}_26", "answer"]
+        assert [name.partition(" from")[0] for name in names[:4]] == order
+        assert page.locator("#effects > ul li, .unclear li").count() == 30
+        assert page.locator("details").count() == 0
+
+        # The name stands to the left of its level, so nothing has turned the level around.
+        cell = page.locator("#parameters td", has_text="[25-34]").first
+        assert cell.locator("bdi").bounding_box()["x"] < cell.bounding_box()["x"] + 20
+        page.set_viewport_size({"width": 390, "height": 844})
+        for part in ("#verdict", "#answers p"):
+            expect(page.locator(part).first).to_be_in_viewport(ratio=1)
+        page.keyboard.press("Tab")
+        page.keyboard.press("Enter")
+        expect(page.locator("#effects h2")).to_be_in_viewport()
+
+
+def test_plots_keep_awkward_names_apart(awkward, tmp_path):
+    figure = awkward.plot("effects", ["answer", "العمر", "客户所在的地区和城市名称"])
+    save_plot(figure, tmp_path / "effects.png")
+    assert all(ax.bbox.width > 1.5 * figure.dpi < ax.bbox.height * 1.2 for ax in figure.axes)
+    first, second = (tick.get_text() for tick in figure.axes[0].get_xticklabels())
+    assert (" A " in first, " B " in second) == (True, True)
+    names = [tick.get_text() for tick in awkward.plot().get_yticklabels()]
+    assert len({*names}) == len(names)
+    assert "العمر\u200e[25-34]" in names
+
+
+def test_the_ranking_finds_curves_and_rare_values_in_the_outcomes_own_units():
+    rng = np.random.default_rng(0)
+    x, rare = rng.uniform(-2, 2, 200), 3.0 * (rng.random(200) < 0.05)
+    data = {"x": x, "rare": rare, "y": np.exp(x**2 + rare / 9 + rng.normal(0, 0.1, 200))}
+    curve, second = ranked(credo.regress("log(y) ~ rare + x + x^2", data, method="mle"), Request())
+    assert (curve.variable.name, second.change) == ("x", "from 0 to 3")
+    ends = [float(curve.means.labels["value"][j]) for j in (curve.start, curve.end)]
+    truth = np.diff(np.exp(np.square(ends)))[0] * np.exp(rare / 9 + 0.1**2 / 2).mean()
+    assert abs(truth) > 8
+    assert abs(curve.difference["estimate"][0] - truth) < 3 * curve.difference["sd"][0]
+
+
+def test_many_levels_do_not_make_noise_clear():
+    """Tukey's range for 20 means is 5.01 standard errors, where one pair's is 2.77."""
+    noise = np.random.default_rng(0).normal(size=(20, 1, 4000))
+    for gap, clear in ((4.7, False), (5.3, True)):
+        means = np.dstack([np.zeros((20, 1, POINTS)), noise])
+        means[7] += gap / 2
+        means[12] -= gap / 2
+        assert _chosen_pair(means, 0.95, levels=True) == (7, 12, 0, clear)
+
+
+def test_an_ordinal_outcome_has_one_sentence_for_each_variable_that_matters(tmp_path):
+    rng = np.random.default_rng(1)
+    data = dict(zip("abcd", rng.normal(size=(4, 500)), strict=True))
+    hidden = data["c"] - 2 * data["d"]
+    data["y"] = np.digitize(hidden + rng.logistic(size=500), [-3, 0, 2, 4]) + 1
+    fit = credo.regress("y ~ a + b + c + d", data, family="ordinal-logit", method="mle")
+    first, second, *others = ranked(fit, Request())
+    assert (first.variable.name, second.variable.name) == ("d", "c")
+    assert [own.clear for own in (first, second, *others)] == [True, True, False, False]
+    assert "takes P(y = 3 or higher) from" in second.sentence
+    low, high = (hidden - data["c"] + float(second.means.labels["value"][j]) for j in (0, -1))
+    truth = 100 * (expit(high) - expit(low)).mean()
+    assert abs(second.difference["estimate"][0] - truth) < 3 * second.difference["sd"][0]
+
+
+def test_the_page_and_the_terminal_give_one_verdict_with_what_to_try(cli, tmp_path):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=300)
+    pl.DataFrame({"x": x, "y": rng.poisson(rng.gamma(1, np.exp(1 + x / 2)))}).write_csv(
+        table := tmp_path / "counts.csv"
+    )
+    page, saved = tmp_path / "fit.html", tmp_path / "m.credo"
+    for command in (
+        [
+            "fit",
+            table,
+            "y ~ x",
+            "--family",
+            "poisson",
+            "--method",
+            "mle",
+            "--save",
+            saved,
+            "--report",
+            page,
+        ],
+        ["report", saved, "--data", table, "-o", page],
+    ):
+        status, out, _ = cli(*command)
+        verdict, advice, *_ = (
+            " ".join(own.split()) for own in out[out.index("Use with") :].split("\n\n")
+        )
+        text = html.unescape(page.read_text("utf-8"))
+        assert (status, "Trustworthy" in out + text) == (0, False)
+        assert 'Try family="negbinomial"' in advice
+        assert text.index(verdict) < text.index(advice) < text.index('id="effects"')
+        assert "fitted again without 60 random rows" in text
+
+
+def test_plots_and_the_terminal_show_text_as_typed(marked, tmp_path):
     assert f"r vs {_LEVEL}" in repr(marked.effects(_TAG))
     plots = [marked.plot(kind) for kind in ("coefficients", "traces", "checks")]
     for plot in (*plots, marked.plot("effects", _PRICE, by=_TAG), marked.ratios().plot()):
         plot.figure.canvas.draw()  # Outside the style, as a notebook would.
-        assert _PRICE in (svg := to_svg(plot)) or "&lt;b&gt;$v$&lt;/b&gt;" in svg
+        save_plot(plot, tmp_path / "plot.svg")
+        assert (
+            _PRICE in (svg := (tmp_path / "plot.svg").read_text("utf-8"))
+            or "&lt;b&gt;$v$&lt;/b&gt;" in svg
+        )
 
 
 def test_the_reports_program_fits_the_same_model(simulate):
@@ -122,7 +243,7 @@ def test_commands_write_files(cli, files, tmp_path):
     assert cli("plot", "m.credo", "effects", "a", *data, "-o", "a.png").status == 0
     assert (tmp_path / "a.png").read_bytes().startswith(b"\x89PNG")
     assert cli("report", "m.credo", *data, "-o", "m.html").status == 0
-    assert files.effects("a").sentences[0] in (tmp_path / "m.html").read_text()
+    assert files.effects("a").figures().rows[0][2] in (tmp_path / "m.html").read_text()
     assert cli("export", "m.credo", *data, "-o", "m.nc").status == 0
     np.testing.assert_array_equal(arviz.from_netcdf("m.nc").posterior["g[q]"], files.draws["g[q]"])
     cli("fit", "rows.csv", "a ~ b", "--family", "student", "--method", "mle", "--save", "t.credo")

@@ -8,7 +8,7 @@ import numpy as np
 
 from credo.analysis.averages import Averages
 from credo.analysis.estimates import Estimates
-from credo.analysis.plots import MOST_NAMES, label, legend, panels
+from credo.analysis.plots import MOST_NAMES, label, legend, name_columns, panels
 from credo.analysis.pointwise import held_out
 from credo.analysis.population import read
 from credo.analysis.scenarios import variables_of
@@ -166,9 +166,7 @@ def _label_x(ax: "Axes", levels: list[str], dated: bool) -> None:
     from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
     if levels:
-        names = [label(level) for level in levels if len(levels) <= MOST_NAMES // 2]
-        slanted: Any = {"rotation": 40, "ha": "right"} if sum(map(len, names)) > 32 else {}
-        ax.set_xticks(range(len(names)), names, **slanted)
+        name_columns(ax, levels if len(levels) <= MOST_NAMES // 2 else [])
         ax.set_xlim(-0.5, len(levels) - 0.5)
     elif dated:
         locator = AutoDateLocator(minticks=3, maxticks=6)  # type: ignore[no-untyped-call]

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from credo.analysis.estimates import Estimates
     from credo.analysis.means import Means
     from credo.analysis.ratios import Ratios
+    from credo.analysis.report.verdict import Conclusion
     from credo.inference.evidence import Evidence
 
 Names: TypeAlias = str | Sequence[str] | None
@@ -411,12 +412,12 @@ class Regression(FittedRegression):
         command: str | None = None,
         rng: Seed = 0,
         threads: int | None = None,
-    ) -> None:
-        """Write one HTML page that works offline: the model, verdict, effects, checks and priors.
+    ) -> "Conclusion":
+        """Write one HTML page that works offline, and give its main findings and its verdict.
 
         It shows the Python that reproduces it, and the shell ``command`` if one is given.
         """
         from credo.analysis.report.page import report
 
         with working(threads):
-            report(self, path, data, command, rng)
+            return report(self, path, data, command, rng)

@@ -2,12 +2,13 @@
 
 import textwrap
 from collections.abc import Mapping, Sequence
+from os.path import commonprefix
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from credo.display.plots import BAND_OPACITY, COLOURS, GREY, canvas, new_figure
-from credo.display.summary import harmless, number
+from credo.display.summary import RIGHT_TO_LEFT, harmless, number, text_width
 from credo.numerics.arrays import Flags, Floats
 
 if TYPE_CHECKING:
@@ -15,13 +16,44 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 MOST_NAMES = 60
-_LONGEST, _MOST_DOTS = 48, 5000
+_LONGEST, _LONGEST_TICK, _MOST_DOTS = 48, 22, 5000
 
 
-def label(text: str) -> str:
-    """A user's text as a plot shows it: as typed, but with the middle of a long one left out."""
+def label(text: str, most: int = _LONGEST) -> str:
+    """A user's text as a plot shows it: as typed, but with the middle of a wide one left out."""
     text = harmless(text)
-    return text if len(text) <= _LONGEST else f"{text[: _LONGEST - 16]}…{text[-15:]}"
+    if (room := most * len(text) // max(text_width(text), 1)) < len(text):
+        text = f"{text[: room - room // 3 - 1]}…{text[-(room // 3) :]}"
+    # The mark keeps figures that follow a right-to-left word in their order.
+    return RIGHT_TO_LEFT.sub("\\g<0>\u200e", text)
+
+
+def labels(names: Sequence[str], most: int = _LONGEST) -> list[str]:
+    """Like ``label``, but names that would be shortened alike show the part where they differ.
+
+    >>> labels([f"Agrees {how} with the plan" for how in ("a lot", "a bit")], 12)
+    ['…a lot w…plan', '…a bit w…plan']
+    """
+    shown = [label(name, most) for name in names]
+    for short in dict.fromkeys(shown):
+        alike = [place for place, own in enumerate(shown) if own == short]
+        if len({names[place] for place in alike}) > 1:
+            common = commonprefix([names[place] for place in alike])  # noqa: RUF071
+            start = max(len(common) - 2, 1)
+            rests = labels([names[place][start:] for place in alike], most)
+            for place, rest in zip(alike, rests, strict=True):
+                shown[place] = f"…{rest}"
+    return shown
+
+
+def name_columns(ax: "Axes", names: Sequence[str]) -> None:
+    """Name the first places along the x axis, briefly enough to leave the plot its room."""
+    shown = labels(names, _LONGEST_TICK)
+    crowded = len(shown) * max(map(text_width, shown), default=0) > 32
+    slant: Any = {"rotation": 40 if len(shown) <= 10 else 90, "ha": "right", "va": "center"}
+    ax.set_xticks(
+        range(len(shown)), shown, **(slant | {"rotation_mode": "anchor"} if crowded else {})
+    )
 
 
 def panels(count: int, columns: int, size: tuple[float, float]) -> "tuple[Figure, list[Axes]]":
@@ -35,21 +67,21 @@ def panels(count: int, columns: int, size: tuple[float, float]) -> "tuple[Figure
 def legend(ax: "Axes", handles: Sequence[Any], names: Sequence[str], **options: Any) -> None:
     """A legend that also keeps the names that start with an underscore."""
     drawn = ax.legend(handles, [" "] * len(names), fontsize="small", **options)
-    for text, name in zip(drawn.get_texts(), names, strict=True):
-        text.set_text(label(name))
+    for text, name in zip(drawn.get_texts(), labels(names, 32), strict=True):
+        text.set_text(name)
 
 
 def list_size(names: Sequence[str]) -> tuple[float, float]:
     """The size of a plot with a row for each name, which leaves the names their own room."""
     if len(names) > MOST_NAMES:
         return 6.4, 5.0
-    longest = max((len(label(name)) for name in names), default=0)
+    longest = max((text_width(label(name)) for name in names), default=0)
     return max(6.4, 4.8 + 0.08 * longest), 1.0 + 0.26 * len(names)
 
 
 def _name_rows(ax: "Axes", names: Sequence[str]) -> None:
     shown = names if len(names) <= MOST_NAMES else ()
-    ax.set_yticks(range(len(shown)), [label(name) for name in shown])
+    ax.set_yticks(range(len(shown)), labels(shown))
     margin = max(0.6, len(names) / 50)
     ax.set_ylim(len(names) - 1 + margin, -margin)
     ax.tick_params(axis="y", length=0)

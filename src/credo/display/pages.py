@@ -10,7 +10,7 @@ import hashlib
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
-from credo.display.summary import Table, harmless, number
+from credo.display.summary import Table, escaped, harmless, number
 from credo.display.writing import writing
 from credo.files import PathLike
 
@@ -26,6 +26,7 @@ def _digest(script: str) -> str:
 @cache
 def _environment(package: str) -> "Environment":
     import jinja2
+    from markupsafe import Markup
 
     environment = jinja2.Environment(
         loader=jinja2.ChoiceLoader([jinja2.PackageLoader(p) for p in (package, "credo.display")]),
@@ -35,6 +36,7 @@ def _environment(package: str) -> "Environment":
         lstrip_blocks=True,
     )
     environment.filters.update(digest=_digest, harmless=harmless, number=number)
+    environment.filters["text"] = lambda text: Markup(escaped(text))
     environment.tests["table"] = lambda block: isinstance(block, Table)
     return environment
 

@@ -1,10 +1,13 @@
 """The one style of every plot: calm, and safe for colour-blind readers."""
 
-import io
+import logging
+import re
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from credo.display.writing import writing
 from credo.errors import require_choice
@@ -36,13 +39,24 @@ _STYLE: dict[Any, Any] = {
 }
 
 
+@cache
+def _other_scripts() -> list[str]:
+    """The installed fonts that have Chinese, Japanese or Korean, which Matplotlib's own lacks."""
+    from matplotlib.font_manager import fontManager
+
+    known = "Sans CJK|Source Han Sans|WenQuanYi|PingFang|Hiragino Sans|YaHei|Malgun|Arial Unicode"
+    return sorted({font.name for font in fontManager.ttflist if re.search(known, font.name)})
+
+
 @contextmanager
 def styled() -> Iterator[None]:
     """Draw in Credo's style, and leave the user's own settings as they were."""
     import matplotlib
     from cycler import cycler
 
-    with matplotlib.rc_context({**_STYLE, "axes.prop_cycle": cycler(color=COLOURS)}):
+    fonts = list(dict.fromkeys([*matplotlib.rcParams["font.family"], *_other_scripts()]))
+    own = {"axes.prop_cycle": cycler(color=COLOURS), "font.family": fonts}
+    with matplotlib.rc_context(_STYLE | own):
         yield
 
 
@@ -68,24 +82,18 @@ def new_figure(size: tuple[float, float] | None = None) -> "Figure":
     return pyplot.figure(figsize=size)
 
 
-def _export(picture: Any, file: Any, kind: str, **options: Any) -> None:
-    from matplotlib import pyplot
-
-    with styled():
-        picture.figure.savefig(file, format=kind, dpi=150, **options)
-    pyplot.close(picture.figure)
-
-
-def to_svg(picture: "Axes | Figure") -> str:
-    """Close a plot, and give it as an element for a page."""
-    file = io.StringIO()
-    _export(picture, file, "svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
-    return file.getvalue()[file.getvalue().index("<svg") :]
-
-
 def save_plot(picture: "Axes | Figure", path: PathLike) -> None:
     """Close a plot, and write it in the format that the name ends with."""
-    kind = Path(path).suffix.lstrip(".").lower()
+    from matplotlib import pyplot
+
+    kind, figure = Path(path).suffix.lstrip(".").lower(), cast("Figure", picture.figure)
     require_choice("picture format", kind, ["png", "svg", "pdf", "jpg", "jpeg"])
-    with writing(path) as temporary:
-        _export(picture, temporary, kind)
+    with writing(path) as temporary, styled(), warnings.catch_warnings(record=True) as caught:
+        warnings.filterwarnings("always", "Glyph .* missing")
+        figure.savefig(temporary, format=kind, dpi=150)
+    pyplot.close(figure)
+    if kind != "svg" and any(str(each.message).startswith("Glyph") for each in caught):
+        logging.getLogger("credo").warning(
+            "No installed font has some of this plot's characters, so they show as boxes. Save it "
+            "as SVG, or install a Noto font for their script."
+        )

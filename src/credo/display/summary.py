@@ -2,6 +2,7 @@
 
 import html
 import math
+import re
 import textwrap
 import unicodedata
 from abc import ABC, abstractmethod
@@ -11,6 +12,9 @@ from typing import TypeAlias
 
 LINE = 100
 _DIRECTION_MARKS = frozenset("\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069")
+_LETTERS = "\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc"
+RIGHT_TO_LEFT = re.compile(rf"[{_LETTERS}](?:[ \d_.\u200c-]{{0,20}}[{_LETTERS}])*")
+"""A run of Arabic, Hebrew or a like script, with the spaces and figures inside it."""
 
 
 def harmless(text: str) -> str:
@@ -46,7 +50,8 @@ def number(value: float, beside: float | None = None, digits: int = 3) -> str:
     return f"{value:.{digits}g}"
 
 
-def _width(text: str) -> int:
+def text_width(text: str) -> int:
+    """In columns of a terminal, of which a Chinese character takes two."""
     if text.isascii():
         return len(text)
     from rich.cells import cell_len
@@ -68,10 +73,12 @@ class Table:
 
     def text(self) -> str:
         rows = [[harmless(cell) for cell in row] for row in (self.header, *self.rows) if row]
-        widths = [max(map(_width, column)) for column in zip(*rows, strict=True)]
+        widths = [max(map(text_width, column)) for column in zip(*rows, strict=True)]
 
         def line(row: Sequence[str]) -> str:
-            gaps = [" " * (width - _width(cell)) for cell, width in zip(row, widths, strict=True)]
+            gaps = [
+                " " * (width - text_width(cell)) for cell, width in zip(row, widths, strict=True)
+            ]
             pairs = enumerate(zip(row, gaps, strict=True))
             return "  ".join(
                 c + gap if self._left(i, len(row)) else gap + c for i, (c, gap) in pairs
@@ -85,7 +92,7 @@ class Table:
     def html(self) -> str:
         def line(row: Sequence[str], tag: str) -> str:
             sides = ["left" if self._left(i, len(row)) else "right" for i in range(len(row))]
-            cells = zip(sides, map(_escaped, row), strict=True)
+            cells = zip(sides, map(escaped, row), strict=True)
             return "".join(f'<{tag} style="text-align:{side}">{c}</{tag}>' for side, c in cells)
 
         head = f"<thead><tr>{line(self.header, 'th')}</tr></thead>" if self.header else ""
@@ -96,8 +103,13 @@ class Table:
 Block: TypeAlias = str | Table
 
 
-def _escaped(text: str) -> str:
-    return html.escape(harmless(text))
+def escaped(text: str) -> str:
+    """Text as HTML, in which a right-to-left name does not turn the figures after it around.
+
+    >>> escaped("عمر[25-34] < 1")
+    '<bdi>عمر</bdi>[25-34] &lt; 1'
+    """
+    return RIGHT_TO_LEFT.sub(r"<bdi>\g<0></bdi>", html.escape(harmless(text)))
 
 
 def _wrapped(text: str) -> str:
@@ -119,11 +131,11 @@ class Summary:
         return " ".join(text.split()) in " ".join(repr(self).split())
 
     def _repr_html_(self) -> str:
-        parts = (f"<p>{_escaped(b)}</p>" if isinstance(b, str) else b.html() for b in self.blocks)
+        parts = (f"<p>{escaped(b)}</p>" if isinstance(b, str) else b.html() for b in self.blocks)
         # The classes keep a notebook from reading dollar signs as mathematics.
         return (
             '<div class="tex2jax_ignore mathjax_ignore">'
-            f"<p><strong>{_escaped(self.title)}</strong></p>{''.join(parts)}</div>"
+            f"<p><strong>{escaped(self.title)}</strong></p>{''.join(parts)}</div>"
         )
 
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from credo.analysis.checks.predictive_checks import Finding, bin_means
-from credo.analysis.plots import MOST_NAMES, label, legend, panels
+from credo.analysis.plots import MOST_NAMES, label, legend, name_columns, panels
 from credo.display.plots import BAND_OPACITY, COLOURS, GREY, styled
 from credo.numerics.arrays import Floats
 from credo.regression.model import Model
@@ -39,10 +39,9 @@ def _histogram(ax: "Axes", model: Model, shares: Floats, edges: Floats) -> None:
     shading: dict[str, Any] = {"color": _MODEL, "alpha": 1.5 * BAND_OPACITY, "linewidth": 0}
     band = ax.bar(middles, upper - lower, 0.85 * np.diff(edges), lower, **shading)
     [dots] = ax.plot(middles, real[:, 0], "o", color=_DATA, markersize=3.5)
-    names = [label(level) for level in model.family.levels]
+    names = model.family.levels
     if names and not model.trials and len(names) <= MOST_NAMES // 2:
-        slanted: Any = {"rotation": 40, "ha": "right"} if sum(map(len, names)) > 32 else {}
-        ax.set_xticks(range(len(names)), names, **slanted)
+        name_columns(ax, names)
     ax.set_ylim(0, 1.3 * max(upper.max(), real.max()))
     ax.set(title="Outcomes", xlabel=label(model.design.outcome_name), ylabel="Share of rows")
     legend(ax, [dots, band], ["data", "model, 95%"], loc="upper right", ncols=2)

@@ -5,6 +5,8 @@ from collections.abc import Callable
 from importlib.metadata import version
 from typing import Any, TypeVar
 
+import numpy as np
+
 from credo.analysis.averages import Request
 from credo.analysis.checks.check import check, p_text
 from credo.analysis.checks.sensitivity import sensitivity
@@ -12,9 +14,12 @@ from credo.analysis.comparison.loo import loo
 from credo.analysis.effects import effects
 from credo.analysis.ratios import ratios
 from credo.analysis.report import plots
-from credo.analysis.scenarios import chosen_variables
+from credo.analysis.report.accuracy import held_out_scores
+from credo.analysis.report.ranking import Influence, ranked
+from credo.analysis.report.verdict import Conclusion, conclusion
+from credo.analysis.scenarios import MOST_LEVELS
 from credo.display.pages import render, write_page
-from credo.display.plots import to_svg
+from credo.display.panels import IntervalList, interval_list, panels_of
 from credo.display.summary import Block, Table, harmless
 from credo.distributions.core.base import Distribution
 from credo.errors import FitError, LimitError, ParameterError
@@ -24,15 +29,16 @@ from credo.regression.fit import FittedRegression
 
 Part = TypeVar("Part")
 
-_MOST_VARIABLES, _MOST_LEVELS, _MOST_SENTENCES = 12, 30, 24
+_MOST_DRAWN, _MOST_ROWS = 12, 30  # Variables with a picture, and rows in one.
 _MOST_REFITTED = 200_000  # Rows, past which the page leaves out what takes further fits.
+_ENDS = "estimate", "lower", "upper"
 
 
 def report(
     fit: FittedRegression, path: PathLike, data: Any, command: str | None, rng: Seed
-) -> None:
+) -> Conclusion:
     model, rows, random, notes = fit.model, fit.rows(data), generator(rng), [*fit.notes]
-    posterior, modest = fit.answer.estimate is None, model.design.rows_used <= _MOST_REFITTED
+    request = Request(data=rows, prob=fit.prob)
 
     def attempt(wanted: object, work: Callable[[], Part]) -> Part | None:
         """A part that this fit cannot give leaves a note in its place."""
@@ -42,62 +48,134 @@ def report(
             notes.append(str(error))
             return None
 
-    request = Request(data=rows, prob=fit.prob)
     checks = attempt(True, lambda: check(fit, rows, random))
-    variables = chosen_variables(model.design, None)
-    names = [each.name for each in variables if len(each.levels) <= _MOST_LEVELS][:_MOST_VARIABLES]
-    if len(names) < len(variables):
-        notes.append(f"The page has the effects of {len(names)} of {len(variables)} variables.")
+    influences = attempt(True, lambda: ranked(fit, request)) or []
+    names = [own.variable.name for own in influences if len(own.variable.levels) <= _MOST_ROWS]
+    names = names[:_MOST_DRAWN]
     found = attempt(names, lambda: effects(fit, names, None, None, "difference", request))
-    scores = attempt(checks and posterior and modest, lambda: loo(fit, rows, None, None, random))
-    swayed = checks and fit.method != "mle" and modest
-    moves = attempt(swayed, lambda: sensitivity(fit, rows, 2.0, random))
-    if not modest and fit.method != "mle":
-        notes.append("With so many rows, the page leaves out cross-validation and sensitivity.")
+    factors = [own for own in model.design.variables.values() if own.kind == "factor"]
+    if not (modest := model.design.rows_used <= _MOST_REFITTED):
+        notes.append(
+            "With so many rows, the page leaves out what takes further fits. The methods and "
+            "commands score, loo and sensitivity give it."
+        )
+    refits, posterior = checks and modest, fit.answer.estimate is None
+    held = attempt(refits, lambda: held_out_scores(fit, rows, random))
+    each_row = attempt(refits and posterior, lambda: loo(fit, rows, None, None, random))
+    moves = attempt(refits and fit.method != "mle", lambda: sensitivity(fit, rows, 2.0, random))
+    scores = [("A held-out fifth of the rows", held)] if held else []
+    if each_row:
+        use = "A higher log predictive density is better. It ranks models of these same rows."
+        scores.append(("Leave-one-out cross-validation", [use, *each_row.summary().blocks]))
 
-    verdicts = [("Computation", fit.diagnostics.ok, fit._verdict())]
-    verdicts += [("Fit to the data", checks.ok, checks.verdict)] if checks else []
-    verdicts += [("Priors", not moves.sensitive, moves.verdict)] if moves else []
-    drawings: dict[str, tuple[object, Callable[[], Any]]] = {
-        "effects": (found, lambda: plots.plot_effects(fit, names, request)),
-        "coefficients": (
-            len(model.main.slopes) > 1,
-            lambda: plots.plot_coefficients(fit, None, fit.prob, None),
-        ),
-        "groups": (model.covariances, lambda: plots.plot_groups(fit, None, fit.prob)),
-        "forest": (model.se, lambda: plots.plot_forest(fit, rows, fit.prob, None)),
-        "traces": (fit.diagnostics.route == "hmc", lambda: plots.plot_traces(fit, None)),
-        "checks": (checks, lambda: checks and checks.plot()),
-    }
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # The browser's fonts draw the text.
-        pictures = {name: to_svg(draw()) if on else "" for name, (on, draw) in drawings.items()}
+        pictures = _effect_pictures(fit, influences, request) | {
+            "check_panels": checks and panels_of(checks.plot()),
+            "traces": fit.diagnostics.route == "hmc"
+            and not fit.diagnostics.ok
+            and panels_of(plots.plot_traces(fit, None)),
+            "survival": None,
+            "lists": _lists(fit, request),
+        }
     facts, parameters, priors = _tables(fit)
     has_ratios = bool(model.family.ratios) and 0 < len(model.main.slopes) <= len(parameters.rows)
+    concluded = conclusion(fit, influences, checks, moves)
     page = render(
         __package__,
         "report.html",
         title=harmless(f"{model.family.title}: {model.design.outcome_name}"),
-        formula=fit.formula,
-        verdicts=verdicts,
-        notes=notes,
-        facts=facts,
-        effects=found,
-        most_sentences=_MOST_SENTENCES,
+        conclusion=concluded,
         level=f"{100 * fit.prob:.4g}%",
-        parameters=parameters,
-        ratios=ratios(fit, fit.prob).summary() if has_ratios else None,
+        influences=influences,
+        unranked=[own.name for own in factors if len(own.levels) > MOST_LEVELS],
+        most_levels=MOST_LEVELS,
+        tabled=len(names),
+        **_ranking(fit, influences),
+        **pictures,
+        scores=scores,
         checks=checks,
         p_text=p_text,
-        loo=scores and scores.summary(),
+        formula=fit.formula,
+        facts=facts,
+        computation="The computation: " + fit._verdict().removeprefix("Trustworthy: "),
+        notes=notes,
+        parameters=parameters,
+        ratios=ratios(fit, fit.prob).summary() if has_ratios else None,
+        effects=found,
         priors=priors,
         sensitivity=moves and moves.summary(),
-        pictures=pictures,
         command=command,
         version=version("credo"),
         program=program(fit),
     )
     write_page(page, path)
+    return concluded
+
+
+def _ranking(fit: FittedRegression, influences: list[Influence]) -> dict[str, Any]:
+    """Each row names its own target, if they are not all the same."""
+    targets = {own.target for own in influences}
+    ends = [np.array([own.difference[key][0] for own in influences]) for key in _ENDS]
+    target = targets.pop() if (same := len(targets) == 1) else "the probability that it names"
+    return {
+        "target": target + ", in percentage points" * bool(fit.levels),
+        "changes": [own.change + f", on {own.target}" * (not same) for own in influences],
+        "ranking": interval_list([own.variable.name for own in influences], ends),
+    }
+
+
+def _effect_pictures(
+    fit: FittedRegression, influences: list[Influence], request: Request
+) -> dict[str, Any]:
+    """The first few variables that are clear or few, and every smooth."""
+    few = len(influences) <= _MOST_DRAWN / 2
+    drawable = [own for own in influences if len(own.means) <= _MOST_ROWS and (own.clear or few)]
+    drawn = {own.variable.name: own for own in drawable[:_MOST_DRAWN]}
+    unit = "%" * bool(fit.levels)
+    factors, numbers = [], []
+    for name, own in drawn.items():
+        if own.variable.levels or len(own.means) == 2:
+            ends = [own.means[key] for key in _ENDS]
+            factors.append((own, interval_list(own.means.names, ends, False, unit)))
+        else:
+            numbers.append(name)
+    scale = "original" if fit.model.design.outcome_transform else "modelled"
+    curves = panels_of(plots.plot_effects(fit, numbers, request, scale)) if numbers else []
+    return {
+        "curves": [
+            (name, panel._replace(y=curves[0].y, key=curves[0].key))
+            for name, panel in zip(numbers, curves, strict=True)
+        ],
+        "factors": factors,
+        "undrawn": len(influences) - len(drawn),
+    }
+
+
+def _lists(fit: FittedRegression, request: Request) -> list[tuple[str, str, IntervalList]]:
+    """The studies of a meta-analysis, and the groups' effects: each a heading, caption and list."""
+    lists = []
+    if fit.model.se and fit.model.design.rows_used <= MOST_LEVELS:
+        names, ends, _ = plots.forest_rows(fit, request.data, fit.prob)
+        caption = "Each study as it was reported, above what they say together."
+        lists.append(("The studies", caption, interval_list(names, ends)))
+    for each in fit.model.covariances:
+        for column, effect in enumerate(each.term.effects):
+            _, middle, _, lower, upper, *_ = fit._columns(
+                fit.prob, each.effects[:, column]
+            ).values()
+            order = np.argsort(-middle, kind="stable")
+            caption = "How far each group lies from the average group."
+            if len(order) > _MOST_ROWS:
+                caption += (
+                    f" These are the 10 highest and 10 lowest of {len(order):,}. "
+                    "fit.group_effects() or --group-effects lists them all."
+                )
+                order = np.append(order[:10], order[-10:])
+            names = [each.term.levels[j] for j in order]
+            shown = interval_list(names, [middle[order], lower[order], upper[order]])
+            lists.append((f"{each.prefix}{effect} in each {each.term.name}", caption, shown))
+    return lists
 
 
 def _tables(fit: FittedRegression) -> tuple[Table, Table, list[Block]]:

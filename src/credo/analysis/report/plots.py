@@ -15,7 +15,7 @@ from credo.analysis.training import training_cases
 from credo.display.plots import COLOURS, canvas, new_figure, styled
 from credo.display.summary import number
 from credo.errors import ParameterError, quoted, suggestion
-from credo.numerics.arrays import tails
+from credo.numerics.arrays import Floats, tails
 from credo.regression.fit import FittedRegression
 from credo.regression.linear import LinearPredictors
 from credo.regression.predict import quantile_multiple
@@ -64,15 +64,19 @@ def plot_coefficients(fit: FittedRegression, names: Any, prob: float, ax: "Axes 
     return plot_intervals(shown, middle * scales, lower * scales, upper * scales, title, ax)
 
 
-def plot_effects(fit: FittedRegression, names: Any, request: Request) -> "Figure":
+def plot_effects(
+    fit: FittedRegression, names: Any, request: Request, scale: str = "modelled"
+) -> "Figure":
     """The curve of each variable."""
     chosen = [own.name for own in chosen_variables(fit.model.design, names, request.by)]
-    curves = [means(fit, name, "modelled", request, Curve) for name in chosen]
+    curves = [means(fit, name, scale, request, Curve) for name in chosen]
     return plot_curves([(c, c.averages, name) for c, name in zip(curves, chosen, strict=True)])
 
 
-def plot_forest(fit: FittedRegression, data: Any, prob: float, ax: "Axes | None") -> "Axes":
-    """Each study with its own interval and its shrunken estimate, above the pooled mean."""
+def forest_rows(
+    fit: FittedRegression, data: Any, prob: float
+) -> tuple[list[str], list[Floats], Floats]:
+    """The names and intervals of the studies and their totals, and each study's fitted value."""
     model = fit.model
     if not model.se:
         raise ParameterError("A forest plot needs each row's standard error. Fit with se=.")
@@ -96,15 +100,21 @@ def plot_forest(fit: FittedRegression, data: Any, prob: float, ax: "Axes | None"
             (cases.y + reach, "upper"),
         )
     ]
-    title = f"{model.design.outcome_name}, with {100 * prob:.4g}% intervals"
-    with canvas(ax, list_size([*names, *pooled, "legend"])) as ax:
-        plot_intervals([*names, *pooled], ends[0], ends[1], ends[2], title, ax)
-        handles, below = [ax.lines[-1]], np.arange(len(pooled)) + len(names)
+    fitted = LinearPredictors(model, centre(fit))(cases.encoded, slice(None))[0, :, 0]
+    return [*names, *pooled], ends, fitted
+
+
+def plot_forest(fit: FittedRegression, data: Any, prob: float, ax: "Axes | None") -> "Axes":
+    """Each study with its own interval and its shrunken estimate, above the pooled mean."""
+    names, ends, fitted = forest_rows(fit, data, prob)
+    title = f"{fit.model.design.outcome_name}, with {100 * prob:.4g}% intervals"
+    with canvas(ax, list_size([*names, "legend"])) as ax:
+        plot_intervals(names, ends[0], ends[1], ends[2], title, ax)
+        handles, below = [ax.lines[-1]], np.arange(len(fitted), len(names))
         ax.hlines(below, ends[1][below], ends[2][below], COLOURS[1], linewidth=2.4)
         ax.plot(ends[0][below], below, "D", color=COLOURS[1], markersize=7)
-        if model.design.variables:
-            fitted = LinearPredictors(model, centre(fit))(cases.encoded, slice(None))[0, :, 0]
-            handles += ax.plot(fitted, range(len(names)), "|", color=COLOURS[-1], markersize=9)
+        if fit.model.design.variables:
+            handles += ax.plot(fitted, range(len(fitted)), "|", color=COLOURS[-1], markersize=9)
         kinds = ["as reported", "under the model"][: len(handles)]
         legend(ax, handles, kinds, loc="lower left", bbox_to_anchor=(0, 1), ncols=2)
     return ax

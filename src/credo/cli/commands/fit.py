@@ -1,11 +1,24 @@
 """``credo fit``"""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, cast
 
 import typer
 
-from credo.cli.output import AsJson, Prob, Save, Seed, Threads, command_line, option, present
+from credo.cli.output import (
+    FAILED_CHECKS,
+    AsJson,
+    Prob,
+    Save,
+    Seed,
+    Threads,
+    command_line,
+    option,
+    present,
+    show,
+    tell,
+)
 from credo.cli.reading import Reading, reads_tables
 from credo.cli.saved import values
 
@@ -113,6 +126,14 @@ def command(
         from credo.data.io.write import write_table
 
         write_table(fit.group_effects(), group_effects)
-    if report is not None:
-        fit.report(report, command=command_line(), rng=seed, threads=threads)
-    present(fit, as_json)
+    conclusion = report and fit.report(report, command=command_line(), rng=seed, threads=threads)
+    if conclusion and as_json:
+        tell(str(conclusion))
+    if not conclusion or as_json:
+        present(fit, as_json)
+        return
+    # The report's verdict also covers the model, so it takes the place of the fit's own.
+    summary = fit.summary()
+    show(replace(summary, blocks=[*summary.blocks[:-1], *conclusion.summary().blocks]))
+    if not fit.diagnostics.ok:
+        raise typer.Exit(FAILED_CHECKS)

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from credo.cli import saved
-from credo.cli.output import Seed, Threads, command_line
+from credo.cli.output import Seed, Threads, command_line, show
 from credo.cli.reading import Reading, reads_tables
 
 
@@ -19,7 +19,7 @@ def command(
     seed: Seed = 0,
     threads: Threads = None,
 ) -> None:
-    """Write one HTML page on a saved regression."""
+    """Write one HTML page on a saved regression, and print its findings and verdict."""
     fit, typed = saved.regression(model), command_line()
-    fit.report(output, saved.rows(reading, data), command=typed, rng=seed, threads=threads)
+    show(fit.report(output, saved.rows(reading, data), command=typed, rng=seed, threads=threads))
     saved.flag_doubt(fit)
