@@ -48,4 +48,4 @@ def test_a_modifier(family, kind, parts):
     ("formula", "family"), [("surv(until, seen, entry=a) ~ x", "cox"), ("y ~ x; sigma ~ x", None)]
 )
 def test_a_baseline_hazard_and_a_formula_for_sigma(formula, family, parts):
-    assert_streams(formula, modified("weibull", "entry"), {"family": family}, parts, not family)
+    assert_streams(formula, modified("weibull", "entry"), {"family": family}, parts, True)

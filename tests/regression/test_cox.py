@@ -91,3 +91,16 @@ def test_rows_censored_at_once_say_nothing(family):
     assert other.coef["sex"] == pytest.approx(one.coef["sex"], abs=1e-3 * one.sd["sex"])
     with pytest.raises(credo.DataError, match=r"time above 0.*half a step"):
         fitted(pd.concat([LUNG, LUNG[:1].assign(time=0, status=2)]))
+
+
+def test_the_clock_starts_at_the_earliest_entry(tmp_path):
+    plain = credo.regress(FORMULA, LUNG, method="map")
+    later = LUNG.assign(time=LUNG.time + 5000, start=5000)
+    fit = credo.regress("surv(time, status == 2, entry=start) ~ age + sex", later, method="map")
+    assert fit.coef == pytest.approx(plain.coef, rel=1e-6)
+    fit.save(tmp_path / "fit.credo")
+    new = {"age": [60], "sex": [1]}
+    for interval in ("mean", "outcome"):
+        found = credo.load(tmp_path / "fit.credo").predict(new, interval=interval, rng=0)
+        wanted = plain.predict(new, interval=interval, rng=0)
+        np.testing.assert_allclose(found.to_numpy() - 5000, wanted.to_numpy(), rtol=1e-5)

@@ -73,15 +73,17 @@ class BaselineSpline:
 
 @dataclass(frozen=True, eq=False)
 class EventTime:
-    """The distribution of the time to an event. Its mean is restricted to the ``horizon``."""
+    """The distribution of the time to an event after ``origin``. Its mean stops at ``horizon``."""
 
     spline: BaselineSpline
     eta: Floats
     coefficients: Sequence[Floats]
+    origin: float
     horizon: float
 
     def _hazard(self, times: Floats) -> Floats:
-        return np.asarray(np.exp(self.eta - self.spline(np.asarray(times), self.coefficients)))
+        since = np.maximum(np.asarray(times) - self.origin, 0.0)
+        return np.asarray(np.exp(self.eta - self.spline(since, self.coefficients)))
 
     def sf(self, times: Floats) -> Floats:
         return np.exp(-self._hazard(times))
@@ -91,7 +93,7 @@ class EventTime:
 
     def quantile(self, level: Floats, *, upper: bool = False) -> Floats:
         hazard = -np.log(level) if upper else -np.log1p(-level)
-        return self.spline.inverse(self.eta - np.log(hazard), self.coefficients)
+        return self.origin + self.spline.inverse(self.eta - np.log(hazard), self.coefficients)
 
     def sample(self, *, rng: np.random.Generator) -> Floats:
         return self.quantile(rng.random(self.eta.shape))
@@ -99,16 +101,16 @@ class EventTime:
     @property
     def sd(self) -> Floats:
         """A stand-in that does not reach past the data, which serves to standardise residuals."""
-        return self.mean
+        return self.mean - self.origin
 
     @property
     def mean(self) -> Floats:
         """The area under the survival curve, by Gauss's rule in log time between the knots."""
-        logs = np.unique([*(-np.array(self.spline.knots)), np.log(self.horizon)])
+        logs = np.unique([*(-np.array(self.spline.knots)), np.log(self.horizon - self.origin)])
         edges, (nodes, weights) = np.append(logs[0] - 6, logs), gauss_legendre(5)
         halves, risk = np.diff(edges)[:, None] / 2, np.exp(self.eta)
         times, area = np.exp(edges[:-1, None] + halves * (1 + nodes)), np.exp(edges[0])
         for time, weight in zip(times.flat, (times * halves * weights).flat, strict=True):
             baseline = np.exp(-self.spline(np.asarray(time), self.coefficients))
             area = area + weight * np.exp(risk * -baseline)
-        return np.asarray(area)
+        return np.asarray(self.origin + area)

@@ -17,6 +17,7 @@ from credo.errors import DataError, quoted
 from credo.families.base import POSITIVES, Inputs, Known, RegressionFamily
 from credo.families.baseline import BaselineSpline, EventTime
 from credo.families.links import LOG
+from credo.families.modifiers.censoring import AT_ONCE
 from credo.families.outcome import Outcome, OutcomeSummary
 from credo.numerics.arrays import Floats
 from credo.numerics.autodiff.functions import log_gumbel_tail
@@ -29,12 +30,14 @@ _BINS, _LEAST_TIMES = 4096, 5
 class CoxFamily(RegressionFamily):
     """The cut points are the coefficients of the baseline's spline, which has these ``knots``.
 
-    Times come in multiples of ``step``, and the last was ``horizon``.
+    Times come in multiples of ``step``, and the last was ``horizon``. Nothing shows the hazard
+    before the earliest entry, so it starts from that ``origin``.
     """
 
     knots: tuple[float, ...] = (0.0, 1.0)
     step: float = 0.0
     horizon: float = 1.0
+    origin: float = 0.0
 
     name = "cox"
     title = "Proportional hazards regression"
@@ -73,12 +76,14 @@ class CoxFamily(RegressionFamily):
         return tuple(f"{name} {k}" for name in names for k in range(self.cuts))
 
     def data(self, outcome: Outcome) -> dict[str, Floats | float]:
-        data, y = super().data(outcome), self.observe(outcome)
-        entry = outcome.known.get("least", np.zeros(1)).clip(0)
+        data, y = super().data(outcome), (self.observe(outcome) - self.origin).clip(AT_ONCE)
+        entry = (outcome.known.get("least", np.zeros(1)) - self.origin).clip(0)
         y = y - (outcome.known.get("side", 0) == 0) * np.minimum(self.step, y - entry) / 2
         spline = self.spline
         bases = [spline.basis(y), spline.basis(y, derivative=True)]
-        bases += [spline.basis(np.where(entry > 0, entry, y))] if "least" in data else []
+        if "least" in data:
+            data["least"] = np.where(entry > 0, entry, -np.inf)
+            bases.append(spline.basis(np.where(entry > 0, entry, y)))
         return (
             data
             | {"y": y}
@@ -90,13 +95,15 @@ class CoxFamily(RegressionFamily):
         return BaselineSpline(self.knots)
 
     def template(self) -> Self:
-        return replace(super().template(), knots=(*range(len(self.knots)),), step=0.0, horizon=1.0)
+        knots = tuple(range(len(self.knots)))
+        return replace(super().template(), knots=knots, step=0.0, horizon=1.0, origin=0.0)
 
     def scan(self, chunks: Chunks[tuple[Any, Outcome]], summary: OutcomeSummary) -> Self:
         """Put knots at quantiles of the event times, with more for more events."""
         high = summary.values.high
-        edges = np.geomspace(min(chunks.each(_first_event)), high, _BINS)
-        weights, firsts, lasts = chunks.reduce(partial(_binned_events, edges), _merge_bins)
+        origin, first = chunks.reduce(_first_entry_and_event, np.minimum).tolist()
+        edges = np.geomspace(first - origin, high - origin, _BINS)
+        weights, firsts, lasts = chunks.reduce(partial(_binned_events, edges, origin), _merge_bins)
         weights, firsts, lasts = (each[weights > 0] for each in (weights, firsts, lasts))
         if len(weights) < _LEAST_TIMES:
             raise DataError(
@@ -104,17 +111,20 @@ class CoxFamily(RegressionFamily):
                 f'{quoted([summary.name])} has {len(weights)}. Use family="weibull", or "cloglog" '
                 "with a row for each period."
             )
-        step = float(np.diff(firsts, prepend=0).min()) if (firsts == lasts).all() else 0.0
+        step = float(np.diff(firsts, prepend=-origin).min()) if (firsts == lasts).all() else 0.0
         events, times = weights.sum(), len(weights)
         count = 7 if events >= 300 and times > 20 else 4 if events >= 40 and times > 10 else 2
         # Each time counts also for itself, which keeps knots apart where events are heaped.
         shares = np.cumsum(mass := weights / events + 0.25 / times) - mass / 2
-        middles = np.append(firsts[:-1], lasts[-1]) - step / 2
+        middles = np.append(firsts[:-1], lasts[-1]) - np.minimum(step, firsts) / 2
         knots = np.interp(np.linspace(shares[0], shares[-1], count), shares, -np.log(middles))
-        return replace(self, knots=(*knots[::-1].tolist(),), step=step, horizon=float(high))
+        return replace(
+            self, knots=(*knots[::-1].tolist(),), step=step, horizon=float(high), origin=origin
+        )
 
     def describe(self, outcome: str) -> str:
-        return f"the log of the hazard, over {outcome}. Means run up to {self.horizon:,.6g}"
+        start = f", from the first entry at {self.origin:,.6g}" if self.origin else ""
+        return f"the log of the hazard, over {outcome}{start}. Means run up to {self.horizon:,.6g}"
 
     def standard(self, summary: OutcomeSummary) -> tuple[float, float]:
         return 0.0, 1.0
@@ -122,23 +132,24 @@ class CoxFamily(RegressionFamily):
     def start(self, summary: OutcomeSummary) -> tuple[Floats, Floats]:
         """A constant hazard, whose spline is straight."""
         places = np.convolve(np.pad(self.knots, 2, mode="edge"), np.ones(3) / 3, "valid")
-        exposure = np.log(summary.values.mean) + summary.log_exposure
+        exposure = np.log(summary.values.mean - self.origin) + summary.log_exposure
         return np.zeros(1), places + exposure - np.log(summary.exact)
 
     def outcome(self, inputs: Inputs, known: Known) -> EventTime:
-        return EventTime(self.spline, inputs[0], inputs[1:], self.horizon)
+        return EventTime(self.spline, inputs[0], inputs[1:], self.origin, self.horizon)
 
 
-def _first_event(chunk: tuple[Any, Outcome]) -> float:
-    y, side = chunk[1].numbers(""), chunk[1].known.get("side", 0)
-    return float(y.min(initial=np.inf, where=side == 0))
+def _first_entry_and_event(chunk: tuple[Any, Outcome]) -> Floats:
+    y, known = chunk[1].numbers(""), chunk[1].known
+    entry = max(known.get("least", np.zeros(1)).min(initial=np.inf), 0.0)
+    return np.array([entry, y.min(initial=np.inf, where=known.get("side", 0) == 0)])
 
 
-def _binned_events(edges: Floats, chunk: tuple[Any, Outcome]) -> Floats:
+def _binned_events(edges: Floats, origin: float, chunk: tuple[Any, Outcome]) -> Floats:
     """The weight, the first time and the last in each bin."""
     outcome = chunk[1]
     events = outcome.known.get("side", np.zeros(len(y := outcome.numbers("")))) == 0
-    places, y = edges[:-1].searchsorted(y[events]), y[events]
+    places = edges[:-1].searchsorted(y := y[events] - origin)
     weights = None if outcome.weights is None else outcome.weights[events]
     bins = np.array(
         [np.bincount(places, weights, _BINS), *np.outer([1, -1], np.full(_BINS, np.inf))]

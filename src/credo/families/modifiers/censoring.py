@@ -19,7 +19,7 @@ from credo.numerics.arrays import Floats
 from credo.numerics.primitives import Value, where
 
 _OWN = "side", "upper"
-_AT_ONCE = 1e-150  # A row that is censored at 0 says nothing, but its log must be finite.
+AT_ONCE = 1e-150  # A row that is censored at 0 says nothing, but its log must be finite.
 
 
 class Censoring(RegressionFamily):
@@ -59,7 +59,7 @@ class Censoring(RegressionFamily):
         side = np.select([exact, high >= support.high, below], [0.0, 1.0, -1.0], 2.0)
         y = np.where(side < 0, high, low)
         if support.low == 0 and not (support.discrete or support.with_zero):
-            y = np.where((side == 1) & (y == 0), _AT_ONCE, y)
+            y = np.where((side == 1) & (y == 0), AT_ONCE, y)
             if self.survival:
                 way_out = "If times were rounded down, add half a step to all of them."
                 outcome.refuse(y == 0, "An event needs a time above 0", y, way_out=way_out)
