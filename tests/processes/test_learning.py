@@ -223,7 +223,7 @@ def test_the_command_smooths_fills_and_forecasts(cli, tmp_path):
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda: GaussianProcess().fit(range(10**5), range(10**5)), r"80.0 GB.*spline\("),
+        (lambda: GaussianProcess().fit(*surface(10**5)), r"80.0 GB.*spline\("),
         (lambda: GaussianProcess().fit([1, 2, 3], [4, 4, 4]), "constant"),
         (lambda: GaussianProcess().fit([1, 2, 3], [4, 5]), "3 rows"),
         (lambda: GaussianProcess().fit([1, np.inf], [4, 5]), "inf in row 2"),

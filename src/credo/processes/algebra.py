@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, reduce
-from itertools import accumulate, pairwise
+from itertools import accumulate, pairwise, product
 from numbers import Real
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -19,7 +19,8 @@ from credo.numerics.arrays import Floats
 from credo.numerics.keywords import Strict
 from credo.numerics.primitives import Value
 from credo.processes import hyperparameters
-from credo.processes.hyperparameters import Axis, Free, Rule, Setting, checked, resolved
+from credo.processes.components import Component
+from credo.processes.hyperparameters import Axis, Free, Rule, Setting, checked, listed, resolved
 from credo.processes.inputs import read_inputs
 from credo.processes.pairs import Pairs, Slopes
 from credo.processes.tiles import between, within
@@ -49,6 +50,10 @@ class Covariance(Strict, ABC):
     @abstractmethod
     def _evaluate(self, pairs: Pairs, settings: Floats) -> tuple[Value, Slopes]:
         """Each member's covariances, with its row of ``settings`` in place of ``_settings``."""
+
+    @abstractmethod
+    def _components(self, t: Floats) -> list[Component]:
+        """The function of one input as a sum, with its features at the times ``t``."""
 
     @abstractmethod
     def _scaled_to(self, scales: Scales) -> Self:
@@ -113,6 +118,7 @@ class Term(Covariance):
     per_input: ClassVar[Mapping[str, Rule]] = {}
     kinds: ClassVar[dict[str, type["Term"]]] = {}
     noise: ClassVar[bool] = False
+    harmonics: int | None = None
     _values: dict[str, list[Setting]]
 
     def __init_subclass__(cls) -> None:
@@ -128,13 +134,21 @@ class Term(Covariance):
         for name in self.per_input:
             domain = REAL if name == "centre" else POSITIVE_OR_INFINITE
             self._values[name] = [
-                checked(owner, name, v, domain) for v in _listed(settings.get(name))
+                checked(owner, name, v, domain) for v in listed(settings.get(name))
             ]
-        self._inputs = None if inputs is None else _listed(inputs)
+        self._inputs = None if inputs is None else listed(inputs)
 
     @abstractmethod
     def _shape(self, pairs: Pairs, settings: Floats) -> tuple[Value, Slopes | None]:
         """The function at an sd of 1. Its settings run by ``per_input``, and then by input."""
+
+    def _component(self, t: Floats) -> Component:
+        """The function of one input at an sd of 1, if it has a state-space form."""
+        raise NotImplementedError
+
+    def _components(self, t: Floats) -> list[Component]:
+        shape = self._component(t)
+        return [shape._replace(amplitude=self.sd * shape.amplitude)]
 
     def __getattr__(self, name: str) -> Any:
         if name not in vars(self).get("_values", ()):
@@ -197,20 +211,23 @@ class Term(Covariance):
     def _record(self) -> dict[str, Any]:
         settings = self._values | {"sd": self._values["sd"][0]}
         inputs = {"inputs": self._inputs} if self.per_input and self._inputs is not None else {}
-        return {"kind": type(self).__name__, "settings": settings | inputs}
+        harmonics = {"harmonics": self.harmonics} if self.harmonics else {}
+        return {"kind": type(self).__name__, "settings": settings | inputs | harmonics}
 
     def __repr__(self) -> str:
         def shown(value: Setting) -> str:
             return f"{value:.4g}" if isinstance(value, float) else repr(value)
 
-        listed = [
+        given = [
             f"{name}={shown(own[0])}" if len(own) == 1 else f"{name}=[{', '.join(map(shown, own))}]"
             for name, own in [*list(self._values.items())[1:], ("sd", self._values["sd"])]
             if own != [None]
         ]
+        if self.harmonics:
+            given.append(f"harmonics={self.harmonics}")
         if self.per_input and self._inputs and self._inputs != list(range(len(self._inputs))):
-            listed.append(f"inputs={self._inputs}")
-        return harmless(f"{type(self).__name__}({', '.join(listed)})")
+            given.append(f"inputs={self._inputs}")
+        return harmless(f"{type(self).__name__}({', '.join(given)})")
 
 
 class Combination(Covariance):
@@ -275,6 +292,9 @@ class Sum(Combination):
     def _factor(self, factor: Value, others: Sequence[Value]) -> Value:
         return factor
 
+    def _components(self, t: Floats) -> list[Component]:
+        return [component for part in self.parts for component in part._components(t)]
+
     def _scaled_to(self, scales: Scales) -> Self:
         # Later parts start shorter and smaller, or alike parts would never come to differ.
         parts = []
@@ -295,6 +315,10 @@ class Product(Combination):
 
     def _factor(self, factor: Value, others: Sequence[Value]) -> Value:
         return reduce(np.multiply, others, factor)
+
+    def _components(self, t: Floats) -> list[Component]:
+        choices = product(*(part._components(t) for part in self.parts))
+        return [reduce(Component.times, factors) for factors in choices]
 
     def _scaled_to(self, scales: Scales) -> Self:
         """One factor carries the units and the amplitude: the first with every sd left to learn."""
@@ -318,10 +342,6 @@ def restore(record: Mapping[str, Any]) -> Covariance:
     if kind not in Term.kinds:
         raise ArchiveError(f"it uses the covariance {quoted([kind])}. Define that class first.")
     return Term.kinds[kind](**record["settings"])
-
-
-def _listed(value: Any) -> list[Any]:
-    return list(value) if isinstance(value, list | tuple) or np.ndim(value) else [value]
 
 
 def _staggered(default: Free | float, stagger: float) -> Free | float:

@@ -9,20 +9,25 @@ array([[9.25 , 7.064],
        [7.064, 9.25 ]])
 """
 
+import math
 from abc import abstractmethod
 from typing import Any, ClassVar
 
 import numpy as np
+from numpy.polynomial.chebyshev import chebder, chebval
 
-from credo.numerics.arrays import Floats
+from credo.errors import ParameterError
+from credo.numerics.arrays import Floats, whole_number
 from credo.numerics.primitives import Value
 from credo.processes import hyperparameters
 from credo.processes.algebra import Covariance, Term
+from credo.processes.components import Component, fourier_features
 from credo.processes.pairs import Pairs, Slopes
 
 __all__ = [
     "Constant",
     "Covariance",
+    "Growth",
     "Linear",
     "Matern12",
     "Matern32",
@@ -32,6 +37,8 @@ __all__ = [
     "SquaredExponential",
     "Stationary",
 ]
+
+MOST_HARMONICS = 500
 
 
 class Stationary(Term):
@@ -75,6 +82,9 @@ class Matern12(Stationary):
         value = _decay(r)
         return value, value / np.maximum(r, 1e-150)
 
+    def _component(self, t: Floats) -> Component:
+        return Component(rate=1 / self.length)
+
 
 class Matern32(Stationary):
     """sd² (1 + s) exp(-s), with s = √3 r, for functions with one derivative."""
@@ -83,6 +93,9 @@ class Matern32(Stationary):
         s = np.sqrt(3 * squares)
         decay = _decay(s)
         return (1 + s) * decay, 3 * decay
+
+    def _component(self, t: Floats) -> Component:
+        return Component(rate=math.sqrt(3) / self.length, polynomial=(1.0, 1.0))
 
 
 class Matern52(Stationary):
@@ -94,16 +107,33 @@ class Matern52(Stationary):
         linear = (1 + s) * decay
         return linear + 5 / 3 * squares * decay, 5 / 3 * linear
 
+    def _component(self, t: Floats) -> Component:
+        return Component(rate=math.sqrt(5) / self.length, polynomial=(1.0, 1.0, 1 / 3))
+
 
 class Periodic(Term):
-    """sd² exp(-2 Σ sin²(π (x - x′) / period) / length²), where ``length`` has no units."""
+    """sd² exp(-2 Σ sin²(π (x - x′) / period) / length²), where ``length`` has no units.
+
+    With a number of ``harmonics``, it is a sum of that many waves in one input, which has no
+    constant part and allows sharp peaks. The sd of wave j is in proportion to j ** -length.
+    """
 
     per_input: ClassVar = {"period": hyperparameters.period, "length": hyperparameters.shape}
 
     def __init__(
-        self, period: Any = None, length: Any = None, sd: Any = None, *, inputs: Any = None
+        self,
+        period: Any = None,
+        length: Any = None,
+        sd: Any = None,
+        *,
+        harmonics: int | None = None,
+        inputs: Any = None,
     ) -> None:
         super().__init__(period=period, length=length, sd=sd, inputs=inputs)
+        if harmonics is not None:
+            self.harmonics = whole_number("harmonics", harmonics, least=1)
+            if self.harmonics > MOST_HARMONICS:
+                raise ParameterError(f"harmonics is at most {MOST_HARMONICS}, not {harmonics:,}.")
 
     def _shape(self, pairs: Pairs, settings: Floats) -> tuple[Value, Slopes]:
         period, length = _by_setting(settings, 2)
@@ -111,6 +141,8 @@ class Periodic(Term):
         u, v = (np.pi / period * (x - pairs.b[:, :1, :1]) for x in (pairs.a, pairs.b))
         sin_u, cos_u, sin_v, cos_v = np.sin(u), np.cos(u), np.sin(v), np.cos(v)
         sine = sin_u * cos_v - cos_u * sin_v
+        if self.harmonics:
+            return self._waves(u - v, sine, cos_u * cos_v + sin_u * sin_v, length)
         falls = 2 / length**2 * sine * sine
         value = _decay(falls.sum(axis=1))
 
@@ -123,6 +155,40 @@ class Periodic(Term):
             out *= (value * (2 * factor))[:, None]
 
         return value, slopes
+
+    def _shares(self, length: Value) -> tuple[Floats, Floats]:
+        """Each wave's share of the variance, from a constant's 0, and its slope in log length."""
+        logs = np.multiply.outer(np.log(np.arange((self.harmonics or 0) + 1).clip(1)), -2 * length)
+        shares = np.exp(logs)
+        shares[0] = 0.0
+        shares /= shares.sum(axis=0)
+        return shares, shares * (logs - (shares * logs).sum(axis=0))
+
+    def _waves(
+        self, angle: Floats, sine: Floats, cosine: Floats, length: Floats
+    ) -> tuple[Value, Slopes]:
+        """A sum of cos(2 j angle) is a Chebyshev series in cos(2 angle)."""
+        if length.shape[1] > 1:
+            raise ParameterError("Periodic with harmonics takes one input. Name it in inputs=.")
+        (shares, by_length), z = self._shares(length), 1 - 2 * sine * sine
+
+        def slopes(out: Floats, factor: Value) -> None:
+            out[:, :1] = 4 * angle * sine * cosine * chebval(z, chebder(shares), tensor=False)
+            out[:, 1:] = chebval(z, by_length, tensor=False)
+            out *= factor[:, None]
+
+        return chebval(z, shares, tensor=False)[:, 0], slopes
+
+    def _component(self, t: Floats) -> Component:
+        """Without ``harmonics``, the Fourier series is cut where its rest is lost in rounding."""
+        if self.harmonics:
+            shares = self._shares(self.length)[0]
+        else:
+            from scipy.special import ive
+
+            shares = 2 * ive(np.arange(2 * MOST_HARMONICS), max(self.length, 1e-3) ** -2)
+            shares = np.append(shares[0] / 2, shares[1:][shares[1:] > 1e-16])
+        return Component(features=fourier_features(t, self.period, shares))
 
 
 class Linear(Term):
@@ -149,6 +215,37 @@ class Linear(Term):
 
         return products.sum(axis=1), slopes
 
+    def _component(self, t: Floats) -> Component:
+        return Component((t - self.centre) / self.length)
+
+
+class Growth(Term):
+    """sd² ratio ** Σ (x + x′ - 2 centre) / length, a factor for swings that grow or fade.
+
+    It multiplies an sd by ``ratio`` over each ``length``, which is the input's range unless given.
+    """
+
+    per_input: ClassVar = {
+        "ratio": hyperparameters.shape,
+        "length": hyperparameters.span,
+        "centre": hyperparameters.centre,
+    }
+
+    def _shape(self, pairs: Pairs, settings: Floats) -> tuple[Value, Slopes]:
+        ratio, length, centre = _by_setting(settings, 3)
+        steps = _steps(pairs.a, centre, length) + _steps(pairs.b, centre, length)
+        value = np.exp((np.log(ratio) * steps).sum(axis=1))
+
+        def slopes(out: Floats, factor: Value) -> None:
+            by_ratio, by_length, by_centre = np.split(out, 3, axis=1)
+            np.multiply(steps, (value * factor)[:, None], out=by_ratio)
+            by_length[:], by_centre[:] = -np.log(ratio) * by_ratio, 0.0
+
+        return value, slopes
+
+    def _component(self, t: Floats) -> Component:
+        return Component(np.exp(math.log(self.ratio) * _steps(t, self.centre, self.length)))
+
 
 class Constant(Term):
     """sd² between any two points, for an unknown level."""
@@ -158,6 +255,9 @@ class Constant(Term):
 
     def _shape(self, pairs: Pairs, settings: Floats) -> tuple[Value, None]:
         return 1.0, None
+
+    def _component(self, t: Floats) -> Component:
+        return Component()
 
 
 class Noise(Term):
@@ -170,6 +270,14 @@ class Noise(Term):
 
     def _shape(self, pairs: Pairs, settings: Floats) -> tuple[Value, None]:
         return pairs.same, None
+
+    def _component(self, t: Floats) -> Component:
+        return Component(rate=math.inf)
+
+
+def _steps(x: Floats, centre: Value, length: Value) -> Value:
+    """Growth stops ten lengths from its centre, so that it cannot overflow."""
+    return ((x - centre) / length).clip(-10.0, 10.0)
 
 
 def _by_setting(settings: Floats, count: int) -> Floats:

@@ -3,11 +3,13 @@
 With K the covariance of the rows, r their residuals from the mean and α = K⁻¹ r, the gradient in a
 setting is ½ (w αᵀ D α - tr K⁻¹ D), where D is that of K and w is 1 for a Gaussian process.
 The curvature is the average information, ½ (D α)ᵀ K⁻¹ (D α), which costs no further matrix.
+A long series gets both from differences of the Kalman filter's innovations (Harvey, 1989, 3.4.6).
 """
 
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,12 +21,25 @@ from credo.numerics.optimize.objective import Expansion
 from credo.numerics.primitives import Value
 from credo.numerics.special.deviance import student_log_height
 from credo.numerics.special.gamma import LOG_ROOT_TWO_PI
-from credo.processes import tiles
+from credo.numerics.threads import parallel_map
+from credo.processes import kalman, tiles
 from credo.processes.algebra import Covariance
 from credo.processes.hyperparameters import Free
 
 WALL = 4.0
 """The curvature of the penalty outside a setting's range, where the evidence is flat."""
+_STEP = 1e-5
+_NONE = np.empty(0)
+
+
+class GaussianTerms(NamedTuple):
+    """At each point, log |K| and rᵀ α, with tr K⁻¹ D and αᵀ D α, and one point's information."""
+
+    log_dets: Floats
+    distances: Floats
+    traces: Floats = _NONE
+    pulls: Floats = _NONE
+    information: Floats = _NONE
 
 
 def log_marginal(df: float, rows: int, log_det: Value, distance: Value) -> Value:
@@ -75,9 +90,12 @@ class MarginalLikelihood:
         """All the settings, with anything in the places of the free ones."""
         return np.array([self.covariance._with(self.places, [1.0] * len(self.places))._settings()])
 
-    @property
+    @cached_property
     def cost(self) -> float:
         rows = len(self.x)
+        typical = self.covariance._with(self.places, [own.typical for own in self.free])
+        if kalman.suits(typical, self.x):
+            return (len(self.free) + 1) * rows * (4e-8 + 5e-10 * kalman.count_states(typical) ** 2)
         return 1e-5 + rows**2 * (2e-8 + 4e-9 * len(self.free)) + 3e-11 * rows**3
 
     @np.errstate(all="ignore")
@@ -91,6 +109,55 @@ class MarginalLikelihood:
     @np.errstate(all="ignore")
     def _evaluate(self, logs: Floats, order: int) -> tuple[Floats, Floats, Floats]:
         """The value (S,), and to ``order``, the gradient (size, S) and one point's curvature."""
+        first = self.covariance._with(self.places, np.exp(logs[:, 0]).tolist())
+        route = self._filtered if kalman.suits(first, self.x) else self._factorised
+        log_dets, distances, traces, pulls, information = route(logs, order)
+        rows, beyond = len(self.x), logs - logs.clip(*self.ranges)
+        value = log_marginal(self.df, rows, log_dets, distances) - WALL / 2 * (beyond**2).sum(0)
+        if not order:
+            return value, beyond, beyond
+        weights = 1 + (rows + 2 - distances) / (self.df - 2 + distances)
+        pulls = weights[:, None] * pulls
+        gradient = 0.5 * (pulls - traces).T - WALL * beyond
+        if order == 1:
+            return value, gradient, beyond
+        information = weights[0] * information
+        if self.df < math.inf:  # Its common scale absorbs some of what the rows say of the sds.
+            information -= 0.5 * cholesky.outer(pulls[0]) / (self.df + rows)
+        information.flat[:: len(information) + 1] += WALL * (beyond[:, 0] != 0)
+        return value, gradient, information
+
+    def _filtered(self, logs: Floats, order: int) -> GaussianTerms:
+        size = len(logs)
+        periods = [own.role == "period" for own in self.free]
+        t, terms = np.ascontiguousarray(self.x[:, 0]), []
+
+        def run(point: Floats) -> Floats:
+            covariance = self.covariance._with(self.places, np.exp(point).tolist())
+            return kalman.innovations(covariance, t, self.residuals, self.jitter)
+
+        for point in logs.T:
+            # A period's step adds up over the cycles.
+            cycles = np.where(periods, 1 + (t[-1] - t[0]) / np.exp(point), 1.0)
+            steps = (_STEP / cycles)[: size * bool(order)]
+            points = [point, *(point + np.eye(size)[i] * step for i, step in enumerate(steps))]
+            many = self.cost > 5e-3
+            (errors, variances), *moved = parallel_map(run, points) if many else map(run, points)
+            sds = np.sqrt(variances)
+            white, slopes = errors / sds, np.empty((len(steps), 2, len(t)))
+            traces, pulls = np.empty((2, len(steps)))
+            for i, step in enumerate(steps):
+                by_error = (moved[i][0] - errors) / (step * sds)
+                by_variance = np.log(moved[i][1] / variances) / step
+                traces[i] = by_variance.sum()
+                pulls[i] = (by_variance * white - 2 * by_error).dot(white)
+                slopes[i], moved[i] = (by_error, by_variance * 0.5**0.5), _NONE
+            terms.append((2 * np.log(sds / self.unit).sum(), white.dot(white), traces, pulls))
+        flat = slopes.reshape(len(slopes), 2 * len(t))
+        log_dets, distances, traces, pulls = map(np.array, zip(*terms, strict=True))
+        return GaussianTerms(log_dets, distances, traces, pulls, flat @ flat.T)
+
+    def _factorised(self, logs: Floats, order: int) -> GaussianTerms:
         count, rows = logs.shape[1], len(self.x)
         settings = self._fixed.repeat(count, axis=0)
         settings[:, self.places] = np.exp(logs).T
@@ -104,25 +171,15 @@ class MarginalLikelihood:
                 if order:
                     solved[member] = lapack.solve_whitened(matrix, white[member])
                     lapack.invert_in_place(matrix)
-        beyond = logs - logs.clip(*self.ranges)
         log_dets, distances = 2 * np.log(pivots / self.unit).sum(axis=1), np.vecdot(white, white)
-        value = log_marginal(self.df, rows, log_dets, distances) - WALL / 2 * (beyond**2).sum(0)
         if not order:
-            return value, beyond, beyond
+            return GaussianTerms(log_dets, distances)
         diagonals *= 0.5
         contracted = self._triangle.contract(settings, kept, matrices, solved)
         traces, pushed = (part.take(self.places, axis=1) for part in contracted)
-        weights = 1 + (rows + 2 - distances) / (self.df - 2 + distances)
-        pulls = weights[:, None] * np.vecdot(pushed, solved[:, None])
-        gradient = 0.5 * (pulls - traces).T - WALL * beyond
-        if order == 1:
-            return value, gradient, beyond
         half = pushed[0].dot(matrices[0]).dot(pushed[0].T)
-        information = 0.5 * weights[0] * (half + half.T)
-        if self.df < math.inf:  # Its common scale absorbs some of what the rows say of the sds.
-            information -= 0.5 * cholesky.outer(pulls[0]) / (self.df + rows)
-        information.flat[:: len(half) + 1] += WALL * (beyond[:, 0] != 0)
-        return value, gradient, information
+        pulls = np.vecdot(pushed, solved[:, None])
+        return GaussianTerms(log_dets, distances, traces, pulls, 0.5 * (half + half.T))
 
     def _batches(self, points: Floats) -> list[Floats]:
         step = self._triangle.most_members

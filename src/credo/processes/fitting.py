@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from credo.errors import DataError, FitError, LimitError, quoted
+from credo.errors import DataError, FitError, LimitError, ParameterError, quoted
 from credo.inference.diagnostics.verdict import Diagnostics
 from credo.inference.engine import sample_posterior
 from credo.inference.hmc.sampler import Effort
@@ -14,6 +14,7 @@ from credo.numerics.optimize.differences import Differenced
 from credo.numerics.optimize.modes import distinct
 from credo.numerics.optimize.newton import Mode
 from credo.processes.algebra import Covariance, Scales
+from credo.processes.backtest import Backtest, backtest
 from credo.processes.conditioned import JITTER
 from credo.processes.covariances import Noise
 from credo.processes.evidence import MarginalLikelihood
@@ -22,6 +23,7 @@ from credo.processes.inputs import TrainingRows
 from credo.processes.learning import learn, learn_default
 from credo.processes.posterior import Hyperposterior
 from credo.processes.search import RoughMode, finish
+from credo.processes.seasons import SeasonSearch
 from credo.statistics.moments import Moments
 
 MOST_POSTERIOR_ROWS = 300
@@ -38,10 +40,12 @@ class LearnedSettings(NamedTuple):
     free: tuple[int, ...] = ()
     draws: Floats | None = None
     diagnostics: Diagnostics | None = None
+    backtest: Backtest | None = None
 
 
 def fit(
     template: Covariance | None,
+    periods: tuple[float, ...] | None,
     rows: TrainingRows,
     mean: float,
     df: float,
@@ -57,18 +61,31 @@ def fit(
     # Sorting makes the search, which starts on some of the rows, ignore their order.
     order = np.lexsort([rows.y, *rows.x.T[::-1]])
     x, moments = rows.x[order], Moments.of(rows.y[order])
+    residuals = rows.y[order] - mean
     unit = float(np.hypot(moments.sd, moments.distance(mean)))
     scales = Scales([Axis(values, i) for i, values in enumerate(x.T)], rows.inputs.names, unit)
 
     def evidence_of(covariance: Covariance) -> MarginalLikelihood:
         scaled = covariance._scaled_to(scales)
-        evidence = MarginalLikelihood(scaled, x, rows.y[order] - mean, df, _jitter(scaled), unit)
+        evidence = MarginalLikelihood(scaled, x, residuals, df, _jitter(scaled), unit)
         if evidence.free:
             _require_spread(rows, moments)
         return evidence
 
+    def target_of(covariance: Covariance) -> Hyperposterior:
+        return Hyperposterior(evidence_of(covariance))
+
     if template is None:
-        best = learn_default(lambda covariance: Hyperposterior(evidence_of(covariance)))
+        _require_spread(rows, moments)
+        inputs = rows.inputs
+        search = SeasonSearch(
+            scales.axes[0], residuals, inputs.names[0], inputs.dated[0], target_of
+        )
+        if periods and x.shape[1] > 1:
+            raise ParameterError(f"A period needs one input, not {x.shape[1]}.")
+        best = search.given(periods) if periods else learn_default(target_of)
+        if periods is None and x.shape[1] == 1:
+            best = search.found(best.height) or best
     else:
         noisy = any(term.noise for term in template.terms)
         evidence = evidence_of(template if noisy else template + Noise())
@@ -77,6 +94,7 @@ def fit(
         best = learn(Hyperposterior(evidence))[0]
     target, evidence = best.target, best.target.evidence
     point, free, draws, checks = finish(best).point, tuple(evidence.places), None, None
+    tested = backtest(RoughMode(target, point, 0.0)) if template is None else None
     if rng is not None:
         target = Hyperposterior(replace(evidence, walls=False))
         modes = distinct(map(finish, [RoughMode(target, point, 0.0), *learn(target)]))
@@ -85,8 +103,7 @@ def fit(
             target, modes, rng, keep=target.settings, effort=effort, route="hmc"
         )
         point, draws, checks = modes[0].point, answer.centred, answer.diagnostics
-    covariance = evidence.covariance._with(free, target.settings(point[:, None])[:, 0].tolist())
-    return LearnedSettings(covariance, evidence.jitter, free, draws, checks)
+    return LearnedSettings(target.covariance(point), evidence.jitter, free, draws, checks, tested)
 
 
 def _with_true_curvature(target: Hyperposterior, mode: Mode) -> Mode:

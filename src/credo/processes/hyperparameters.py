@@ -15,7 +15,7 @@ from credo.errors import ParameterError
 from credo.numerics.arrays import Floats
 from credo.statistics.moments import Moments
 
-Role: TypeAlias = Literal["sd", "noise", "length", "period", "shape", "given"]
+Role: TypeAlias = Literal["sd", "noise", "length", "period", "shape"]
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,10 @@ class Free:
 
 Setting: TypeAlias = Any
 """A number, None or a prior as users give it. Then a number or a ``Free``, and at last a number."""
+
+
+def listed(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, list | tuple) or np.ndim(value) else [value]
 
 
 def checked(owner: str, name: str, value: Any, domain: Domain) -> Setting:
@@ -110,6 +114,10 @@ def shape(axis: Axis) -> Free:
     return Free("shape", 1.0, 0.02, 100.0)
 
 
+def span(axis: Axis) -> float:
+    return axis.span or math.inf
+
+
 def centre(axis: Axis) -> float:
     return float(axis.moments.mean)
 
@@ -126,4 +134,4 @@ def resolved(setting: Setting, default: Free | float) -> Free | float:
         return default if setting is None else float(setting)
     if not isinstance(default, Free):
         return float(setting.median)
-    return replace(default, role="given", typical=float(setting.median), prior=setting)
+    return replace(default, typical=float(setting.median), prior=setting)

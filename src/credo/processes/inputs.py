@@ -9,7 +9,7 @@ from credo.errors import DataError, LimitError, ParameterError, quoted
 from credo.numerics.arrays import Floats, as_numbers
 from credo.statistics.reading import checked_weights, is_table, read_weights, whole_weights
 
-MOST_ROWS = 20_000
+MOST_ROWS = 20_000_000
 MOST_INPUTS = 200
 
 Reading: TypeAlias = dict[str, Convention]
@@ -100,9 +100,8 @@ class TrainingRows(NamedTuple):
 def require_rows(rows: int) -> None:
     if rows > MOST_ROWS:
         raise LimitError(
-            f"A process takes at most {MOST_ROWS:,} rows, and there are {rows:,}, whose covariance "
-            f"matrix alone would need {8e-9 * rows**2:,.1f} GB. Thin or average the rows, or use a "
-            'regression with a spline, as in credo.regress("y ~ spline(x, 10)", data).'
+            f"A process takes at most {MOST_ROWS:,} rows, and there are {rows:,}. Thin or average "
+            "the rows."
         )
 
 

@@ -5,7 +5,7 @@ judge between the modes, and one last search finishes the winner.
 """
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from itertools import accumulate, pairwise, product
 
 import numpy as np
@@ -13,16 +13,9 @@ import numpy as np
 from credo.numerics.arrays import Flags, Floats
 from credo.numerics.linalg import lapack
 from credo.processes.algebra import Covariance
-from credo.processes.covariances import (
-    Linear,
-    Matern32,
-    Matern52,
-    Noise,
-    Periodic,
-    SquaredExponential,
-)
+from credo.processes.covariances import Matern32, Matern52, Noise, SquaredExponential
 from credo.processes.hyperparameters import Axis, Role
-from credo.processes.periods import likely_periods
+from credo.processes.periods import Periodogram
 from credo.processes.posterior import Hyperposterior
 from credo.processes.search import RoughMode, approach, newton_step
 
@@ -31,8 +24,8 @@ _SHORT, _LONG = (0.01, 0.04, 0.15), (0.5, 2.0)
 _NOISES = (0.05, 0.5)
 _STRETCHES = {SquaredExponential: 0.7, Matern32: 1.3}
 """About what becomes of Matérn 5/2's lengths at another smoothness."""
-_SEASON_MARGIN = 10.0
-"""The log evidence by which a season must win, to pay for its further settings."""
+_MOST_SMOOTHEST_ROWS = 1000
+"""The longest series for which the default tries the squared exponential, in time n³."""
 
 
 def learn(target: Hyperposterior) -> list[RoughMode]:
@@ -52,25 +45,18 @@ def learn(target: Hyperposterior) -> list[RoughMode]:
 
 
 def learn_default(target_of: Callable[[Covariance], Hyperposterior]) -> RoughMode:
-    """Choose the smoothness by the evidence too, and for one input, whether there is a season."""
+    """Choose the smoothness by the evidence too."""
     first = learn(target_of(Matern52() + Noise()))[0]
     rivals, lengths = [_refined(first)], _having(first.target, "length")
+    rows, inputs = first.target.evidence.x.shape
     for kind, stretch in _STRETCHES.items():
+        if kind is SquaredExponential and inputs == 1 and rows > _MOST_SMOOTHEST_ROWS:
+            continue
         start = first.point + math.log(stretch) * lengths
         rivals.append(_refined(RoughMode(target_of(kind() + Noise()), start, -math.inf)))
         if rivals[-1].height > rivals[0].height:
             break  # If a smoother function does better, a rougher one will not.
-    x, residuals = first.target.evidence.x, first.target.evidence.residuals
-    if x.shape[1] == 1 and np.ptp(x) and likely_periods(Axis(x[:, 0], 0), residuals)[1]:
-        season = _refined(learn(target_of(seasonal()))[0])
-        rivals.append(season._replace(height=season.height - _SEASON_MARGIN))
     return max(rivals, key=lambda rival: rival.height)
-
-
-def seasonal(periods: Sequence[float | None] = (None,)) -> Covariance:
-    """A line and a slow bend in it, seasons that may drift, long and short swings, and noise."""
-    seasons = (SquaredExponential() * Periodic(period) for period in periods)
-    return sum(seasons, Linear() + SquaredExponential()) + Matern32() + Matern32() + Noise()
 
 
 def _refined(candidate: RoughMode) -> RoughMode:
@@ -111,11 +97,11 @@ def _starts(part: Hyperposterior, whole: Hyperposterior) -> Iterator[Floats]:
     free, (rows, inputs) = part.evidence.free, part.evidence.x.shape
     low = np.array([[0.0 if own.prior else own.low] for own in free])
     periods = {
-        place: likely_periods(
+        place: Periodogram.of(
             Axis(whole.evidence.x[:, own.column], own.column), whole.evidence.residuals
-        )[0]
+        ).peaks()
         for place, own in enumerate(free)
-        if own.role == "period"
+        if own.role == "period" and not own.prior
     }
     lengths, noises = _having(part, "length"), _having(part, "noise")
     groups: list[tuple[float, ...]] = [_LONG, _SHORT] if lengths.any() else [(1.0,)]
@@ -124,6 +110,8 @@ def _starts(part: Hyperposterior, whole: Hyperposterior) -> Iterator[Floats]:
         groups = [(1.5, 4.0), (0.5,), _SHORT]
     grids = [list(product(own, _NOISES if noises.any() else [1.0])) for own in groups]
     length, noise = np.concatenate(grids).T
+    if inputs == 1 and np.ptp(whole.evidence.x):  # Neighbours in a long series show short lengths.
+        length *= np.ptp(part.evidence.x) / np.ptp(whole.evidence.x)
     factors = np.where(lengths[:, None], length, np.where(noises[:, None], noise, 1.0))
     spans = list(pairwise(accumulate(map(len, grids), initial=0)))
     for choice in range(max([1, *map(len, periods.values())])):
@@ -137,4 +125,4 @@ def _starts(part: Hyperposterior, whole: Hyperposterior) -> Iterator[Floats]:
 
 
 def _having(target: Hyperposterior, role: Role) -> Flags:
-    return np.array([own.role == role for own in target.evidence.free])
+    return np.array([own.role == role and not own.prior for own in target.evidence.free])

@@ -7,6 +7,7 @@ import numpy as np
 from credo.display.plots import BAND_OPACITY, COLOURS, canvas, new_figure, styled
 from credo.errors import ParameterError, quoted, suggestion
 from credo.numerics.arrays import Floats
+from credo.processes.conditioned import Filtered
 from credo.processes.state import ProcessState
 
 if TYPE_CHECKING:
@@ -27,7 +28,7 @@ def plot(state: ProcessState, new: Any, along: Any, prob: float, ax: "Axes | Non
         column = names.index(along) if isinstance(along, str) else int(along or 0)
         with canvas(ax, (8.0, 4.0)) as ax:
             _draw(state, reach, column, prob, ax)
-            ax.legend()
+            ax.legend().get_lines()[0].set_linewidth(1.2)
         return ax
     if ax is not None or len(names) > _MOST_PANELS:
         raise ParameterError(f"Choose one of the {len(names)} inputs with along=.")
@@ -54,7 +55,8 @@ def plot(state: ProcessState, new: Any, along: Any, prob: float, ax: "Axes | Non
 def _draw(state: ProcessState, reach: Floats, column: int, prob: float, ax: "Axes") -> None:
     rows, middle = state.rows, np.nanmedian(reach, axis=0)
     ends = np.nanmin(reach[:, column]), np.nanmax(reach[:, column])
-    steps = np.linspace(*ends, 200 if len(middle) > 1 else min(max(300, 3 * len(reach)), 2000))
+    most = 30_000 if isinstance(state.best, Filtered) else 2000
+    steps = np.linspace(*ends, 200 if len(middle) > 1 else min(max(300, 3 * len(reach)), most))
 
     def held(values: Floats) -> Floats:
         points = np.tile(middle, (len(values), 1))
@@ -70,7 +72,8 @@ def _draw(state: ProcessState, reach: Floats, column: int, prob: float, ax: "Axe
         style = {"color": COLOURS[0], "alpha": BAND_OPACITY * (0.8 if noise else 1.6), "lw": 0}
         label = f"{100 * prob:g}% for {what}"
         ax.fill_between(shown(steps), bands["lower"], bands["upper"], label=label, **style)  # type: ignore[arg-type]
-    ax.plot(shown(steps), bands["mean"], color=COLOURS[0], lw=1.2, label="mean")
+    width = float(np.clip(3000 / len(steps), 0.1, 1.2))
+    ax.plot(shown(steps), bands["mean"], color=COLOURS[0], lw=width, label="mean")
     own, y, label = rows.x[:, column], rows.y, "data"
     if len(middle) > 1 and len(y):
         # Moving each row by the fitted effect of its other inputs puts it beside this curve.

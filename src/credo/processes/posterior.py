@@ -12,6 +12,7 @@ from credo.distributions.derived.transformed import Transformed
 from credo.inference.log_posterior import LogPosterior
 from credo.inference.parameters import ParameterBlock, Parameters
 from credo.numerics.arrays import Floats, Integers
+from credo.processes.algebra import Covariance
 from credo.processes.evidence import MarginalLikelihood
 from credo.processes.hyperparameters import Free
 
@@ -36,6 +37,10 @@ class Hyperposterior(LogPosterior):
     def settings(self, points: Floats) -> Floats:
         """The free settings (size, S) at these points."""
         return np.exp(self.constrain(points))
+
+    def covariance(self, point: Floats) -> Covariance:
+        values = self.settings(point[:, None])[:, 0].tolist()
+        return self.evidence.covariance._with(self.evidence.places, values)
 
     def points(self, settings: Floats) -> Floats:
         """The inverse of ``settings``."""

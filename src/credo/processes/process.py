@@ -8,7 +8,7 @@ import numpy as np
 from credo.archive.saveable import Saveable
 from credo.display.summary import Summarised, Summary
 from credo.distributions.core.base import Shape
-from credo.distributions.core.domains import REAL
+from credo.distributions.core.domains import POSITIVE, REAL
 from credo.errors import DataError, ParameterError, require_choice
 from credo.inference.diagnostics.verdict import Diagnostics
 from credo.inference.hmc.sampler import Effort
@@ -17,7 +17,9 @@ from credo.numerics.linalg import lapack
 from credo.numerics.threads import using_threads
 from credo.processes import fitting, views
 from credo.processes.algebra import Covariance, restore
+from credo.processes.backtest import Backtest
 from credo.processes.fitting import LearnedSettings
+from credo.processes.hyperparameters import checked, listed
 from credo.processes.inputs import TrainingRows, read_inputs
 from credo.processes.state import ProcessState
 from credo.statistics.moments import Moments
@@ -25,13 +27,15 @@ from credo.statistics.moments import Moments
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+MOST_PERIODS = 8
+
 
 class Process(Saveable, Summarised):
     """A distribution over functions. ``fit`` and ``update`` return one that has seen rows."""
 
     _df: float
 
-    def __init__(self, covariance: Covariance | None, mean: float | None) -> None:
+    def __init__(self, covariance: Covariance | None, mean: float | None, period: Any) -> None:
         if not (covariance is None or isinstance(covariance, Covariance)):
             raise ParameterError(
                 "covariance must come from credo.covariances, as in covariances.Matern52(), not "
@@ -41,6 +45,11 @@ class Process(Saveable, Summarised):
         self._mean = None if mean is None else REAL.check(type(self).__name__, "mean", mean)
         if np.ndim(self._mean):  # type: ignore[arg-type]
             raise ParameterError("mean must be one number. Subtract any other mean from y.")
+        self._periods = None if period is None else _periods(period)
+        if self._periods and covariance is not None:
+            raise ParameterError(
+                "period adds seasons to the default covariance. Add a Periodic term to your own."
+            )
         self._state: ProcessState | None = None
 
     def fit(
@@ -69,7 +78,13 @@ class Process(Saveable, Summarised):
         mean = Moments.of(np.sort(rows.y)).mean if self._mean is None else self._mean
         with using_threads(threads), lapack.threads_for(len(rows.y)):
             learned = fitting.fit(
-                self._template, rows, mean, self.df, source, Effort.checked(effort, None)
+                self._template,
+                self._periods,
+                rows,
+                mean,
+                self.df,
+                source,
+                Effort.checked(effort, None),
             )
             return self._holding(ProcessState.of(rows, learned, mean, self.df, len(rows.y)))
 
@@ -183,6 +198,11 @@ class Process(Saveable, Summarised):
         """The checks on the posterior over the hyperparameters, if one was drawn."""
         return None if self._state is None else self._state.learned.diagnostics
 
+    @property
+    def backtest(self) -> Backtest | None:
+        """How a default with seasons forecast the last rows of its fit from those before."""
+        return self._fitted.learned.backtest
+
     def summary(self) -> Summary:
         return views.summarise(self._state, self._template, self.df)
 
@@ -202,7 +222,8 @@ class Process(Saveable, Summarised):
         return plot(self._fitted, new, along, prob, ax)
 
     def _arguments(self) -> dict[str, Any]:
-        return {"covariance": self._template and self._template._record(), "mean": self._mean}
+        covariance = self._template and self._template._record()
+        return {"covariance": covariance, "mean": self._mean, "period": self._periods}
 
     def _fields(self) -> dict[str, Any]:
         return {"arguments": self._arguments(), "state": self._state and self._state.fields()}
@@ -212,3 +233,10 @@ class Process(Saveable, Summarised):
         template, state = fields["arguments"]["covariance"], fields["state"]
         process = cls(**fields["arguments"] | {"covariance": template and restore(template)})
         return process._holding(ProcessState.restore(state, process.df)) if state else process
+
+
+def _periods(period: Any) -> tuple[float, ...]:
+    periods = {checked("A process", "period", own, POSITIVE) for own in listed(period)}
+    if not all(isinstance(own, float) for own in periods) or len(periods) > MOST_PERIODS:
+        raise ParameterError(f"period must be a number, or a list of up to {MOST_PERIODS}.")
+    return tuple(sorted(periods))

@@ -30,6 +30,10 @@ class RoughMode(NamedTuple):
     height: float
     curvature: Floats | None = None
 
+    @property
+    def log_evidence(self) -> float:
+        return float(self.target.evidence.values(self.target.constrain(self.point[:, None]))[0])
+
 
 def _damped(target: Hyperposterior, point: Floats) -> Expansion:
     """Where the evidence levels off, the information fades faster than the gradient.
@@ -88,9 +92,11 @@ class _Secant:
         return any((aim - top).dot(matrix).dot(aim - top) < _JOINED for top, matrix in above)
 
 
-def approach(target: Hyperposterior, start: Floats, known: Sequence[RoughMode] = ()) -> RoughMode:
+def approach(
+    target: Hyperposterior, start: Floats, known: Sequence[RoughMode] = (), enough: float = _ROUGHLY
+) -> RoughMode:
     """Go most of the way to a mode, but stop on a path to one that is ``known``."""
-    mode = find_mode(_Secant(target, known), start, _MAX_STEP, enough=_ROUGHLY)
+    mode = find_mode(_Secant(target, known), start, _MAX_STEP, enough=enough)
     last = mode.nearby.last if isinstance(mode.nearby, _Secant) else None
     height = mode.value if mode.value == mode.value else -math.inf
     return RoughMode(target, mode.point, height, last and last[1].curvature.head)

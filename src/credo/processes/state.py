@@ -13,7 +13,8 @@ from credo.inference.diagnostics.verdict import Diagnostics
 from credo.numerics.arrays import Floats
 from credo.numerics.linalg import lapack
 from credo.processes.algebra import restore
-from credo.processes.conditioned import Conditioned
+from credo.processes.backtest import Backtest
+from credo.processes.conditioned import Conditioned, Factorised
 from credo.processes.fitting import MOST_POSTERIOR_ROWS, LearnedSettings
 from credo.processes.inputs import Inputs, TrainingRows, require_rows
 
@@ -42,7 +43,7 @@ class ProcessState:
     @cached_property
     def _members(self) -> list[Conditioned]:
         """The process at each set of hyperparameters that predictions average over."""
-        (covariance, jitter, free, draws, _), best = self.learned, self.best
+        (covariance, jitter, free, draws), best = self.learned[:4], self.best
         if draws is None:
             return [best]
         draws = draws.reshape(len(free), -1)
@@ -52,10 +53,18 @@ class ProcessState:
             ProcessState.of(self.rows, learned, best.mean, best.df, 0).best for learned in drawn
         ]
 
+    @cached_property
     def _log_weights(self) -> Floats:
         """How well each member predicted the rows that came after the posterior was drawn."""
-        seen = self.fitted_rows
-        return np.array([m.log_evidence - m.first(seen).log_evidence for m in self._members])
+        if (seen := self.fitted_rows) == len(self.rows.y):
+            return np.zeros(len(self._members))
+        x, y = self.rows.x[:seen], self.rows.y[:seen]
+        priors = (
+            Conditioned.prior(m.covariance, m.mean, m.df, m.jitter, x.shape[1])
+            for m in self._members
+        )
+        before = [prior.extended(x, y).log_evidence for prior in priors]
+        return np.subtract([member.log_evidence for member in self._members], before, dtype=float)
 
     def extended(self, more: TrainingRows) -> "ProcessState":
         rows, count = self.rows, len(self.rows.y) + len(more.y)
@@ -69,12 +78,12 @@ class ProcessState:
         with lapack.threads_for(count):
             members = [member.extended(more.x, more.y) for member in self._members]
             best = self.best.extended(more.x, more.y) if drawn else members[0]
-        y, dropped = np.append(rows.y, more.y), rows.dropped + more.dropped
+        y, dropped = best.y, rows.dropped + more.dropped
         grown = ProcessState(
             rows._replace(x=best.x, y=y, dropped=dropped), self.learned, best, self.fitted_rows
         )
         vars(grown)["_members"] = members
-        if drawn and 1 / (_shares(grown._log_weights()) ** 2).sum() < MEMBERS / 4:
+        if drawn and 1 / (_shares(grown._log_weights) ** 2).sum() < MEMBERS / 4:
             raise FitError(
                 "These rows move the posterior over the hyperparameters too far for its draws to "
                 "follow. Call fit on all the rows."
@@ -83,7 +92,7 @@ class ProcessState:
 
     def predict(self, x: Floats, noise: bool, joint: bool) -> Any:
         members, rows = self._members, len(self.rows.y)
-        cells = len(x) * (len(members) * len(x) + rows)
+        cells = len(x) * (len(members) * len(x) + rows * isinstance(self.best, Factorised))
         if joint and not 0 < cells <= MOST_JOINT_CELLS:
             raise LimitError(
                 f"A joint distribution of {len(x):,} points would need {8e-9 * cells:,.1f} GB. It "
@@ -91,10 +100,10 @@ class ProcessState:
             )
         with lapack.threads_for(max(rows, joint * len(x))):
             parts = [m.joint(x, noise) if joint else m.pointwise(x, noise) for m in members]
-        return parts[0] if len(parts) == 1 else Mixture(parts, _shares(self._log_weights()))
+        return parts[0] if len(parts) == 1 else Mixture(parts, _shares(self._log_weights))
 
     def means(self, x: Floats) -> Floats:
-        shares = _shares(self._log_weights()) if len(self._members) > 1 else [1.0]
+        shares = _shares(self._log_weights) if len(self._members) > 1 else [1.0]
         with lapack.threads_for(0):  # Tiles have the cores, so BLAS must not spin on them.
             parts = (share * m.means(x) for share, m in zip(shares, self._members, strict=True))
             return sum(parts, np.zeros(len(x)))
@@ -110,17 +119,21 @@ class ProcessState:
         if not len(y := self.rows.y):
             raise ParameterError("This process has no rows to leave out. Call fit or update first.")
         with lapack.threads_for(len(y)):
-            parts = [member.leave_one_out(y) for member in self._members]
+            parts = [member.leave_one_out() for member in self._members]
         if len(parts) == 1:
             return parts[0]
         # Dividing by a row's own density takes it out of the posterior over the hyperparameters.
         own = np.array([part.logpdf(y) for part in parts]).T
-        return Mixture(parts, _shares(self._log_weights() - own))
+        return Mixture(parts, _shares(self._log_weights - own))
 
     def fields(self) -> dict[str, Any]:
         """The rows are saved and the factor is not, as it is far larger."""
         covariance, checks = self.learned.covariance._record(), self.learned.diagnostics
-        changed = {"covariance": covariance, "diagnostics": checks and asdict(checks)}
+        changed: dict[str, Any] = {
+            "covariance": covariance,
+            "diagnostics": checks and asdict(checks),
+        }
+        changed["backtest"] = self.learned.backtest and self.learned.backtest._asdict()
         inputs = self.rows.inputs
         conventions = {"conventions": [each._asdict() for each in inputs.conventions]}
         return {
@@ -154,6 +167,7 @@ class ProcessState:
             free,
             draws,
             learned["diagnostics"] and Diagnostics(**learned["diagnostics"]),
+            Backtest.restored(learned["backtest"]) if learned.get("backtest") else None,
         )
         return cls.of(rows, learned, float(fields["mean"]), df, int(fields["fitted_rows"]))
 

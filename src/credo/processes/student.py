@@ -20,13 +20,18 @@ class StudentTProcess(Process):
     """
 
     def __init__(
-        self, covariance: Covariance | None = None, df: float = 5.0, *, mean: float | None = None
+        self,
+        covariance: Covariance | None = None,
+        df: float = 5.0,
+        *,
+        mean: float | None = None,
+        period: Any = None,
     ) -> None:
         if not isinstance(df, Real) or not df > 2:
             raise ParameterError(
                 f"StudentTProcess's df must be above 2 for its covariance to exist, not {df!r}."
             )
-        super().__init__(covariance, mean)
+        super().__init__(covariance, mean, period)
         self._df = float(df)
 
     def _arguments(self) -> dict[str, Any]:

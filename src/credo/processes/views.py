@@ -9,6 +9,8 @@ import numpy as np
 from credo.display.summary import Block, Summary, Table, number
 from credo.numerics.arrays import Floats, frozen
 from credo.processes.algebra import Covariance, Product, Sum
+from credo.processes.covariances import Periodic
+from credo.processes.findings import findings
 from credo.processes.inputs import Inputs
 from credo.processes.state import ProcessState
 from credo.statistics.reading import is_table
@@ -68,6 +70,7 @@ def summarise(state: ProcessState | None, template: Covariance | None, df: float
     blocks: list[Block] = [
         f"Rows: {len(rows.y):,}{dropped}. Prior mean: {number(best.mean, digits=4)}. "
         f"Log evidence: {best.log_evidence:,.2f}.",
+        *(findings(state) if template is None else ()),
         f"Covariance{chosen}: {outline}",
         _settings(state),
     ]
@@ -108,6 +111,8 @@ def record(state: ProcessState) -> dict[str, Any]:
         "covariance": _outline(learned.covariance, _term_names(learned.covariance)),
         "hyperparameters": hyperparameters(state),
         "log_evidence": best.log_evidence,
+        "periods": [term.period for term in learned.covariance.terms if isinstance(term, Periodic)],
+        "backtest": learned.backtest and learned.backtest._asdict(),
     }
 
 

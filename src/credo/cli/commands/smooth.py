@@ -27,7 +27,7 @@ def command(
     period: Annotated[
         list[float] | None,
         typer.Option(
-            help="A season's length, in days for dates. Repeatable. [default: found if clear]"
+            help="A season's length, in days for dates. Repeatable. 0 is none. [default: found]"
         ),
     ] = None,
     df: Annotated[
@@ -59,7 +59,6 @@ def command(
     from credo.display.plots import save_plot
     from credo.numerics.arrays import tails
     from credo.processes.forecast import with_calendar, with_future
-    from credo.processes.learning import seasonal
 
     require_choice("interval", interval, ["outcome", "mean"])
     tails(prob)
@@ -69,9 +68,11 @@ def command(
         raise ParameterError("--ahead and --period need one --x. To predict from more, use --at.")
     table = with_calendar(reading.table(data), x[0]) if ahead else reading.table(data)
     new = reading.table(at) if at else with_future(table, x[0], y, ahead) if ahead else table
-    covariance = seasonal(sorted(set(period), reverse=True)) if period else None
+    periods = [own for own in period if own] if period else None
     blank = (
-        credo.GaussianProcess(covariance) if df is None else credo.StudentTProcess(covariance, df)
+        credo.GaussianProcess(period=periods)
+        if df is None
+        else credo.StudentTProcess(df=df, period=periods)
     )
     fit = blank.fit(x, y, data=table, method=method, effort=effort, rng=seed, threads=threads)
     if save:
