@@ -25,12 +25,12 @@ def findings(state: ProcessState) -> Iterator[str]:
     if rows.x.shape[1] > 1 or not len(rows.y):
         return
     if not any("period" in term.per_input for term in learned.covariance.terms):
-        yield "It has no season, so a forecast fades to the prior mean."
+        yield "The model has no season, so a forecast fades to the prior mean."
     seasons = [own for own in _addends(learned.covariance) if own.terms[-1].harmonics]
     solved = state.best.solved()[0] if seasons else np.empty(0)
     for season in seasons:
         yield _season(state, season, solved)
-    if learned.backtest:
+    if learned.backtest and state.fitted_rows == len(rows.y):
         yield _backtest(learned.backtest, rows.inputs.dated[0])
 
 
