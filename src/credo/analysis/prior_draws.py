@@ -110,8 +110,7 @@ class JointPrior:
             ordered = self._ordered(rng)[0]
             draws = ordered[:, np.arange(count) % ordered.shape[1]]
         for covariance in model.covariances:
-            white = rng.standard_normal((count, covariance.width, len(covariance.effects)))
-            draws[covariance.effects] = (covariance.root(draws[covariance.positions]) @ white).T
+            draws[covariance.effects] = covariance.sample(draws[covariance.positions], rng)
         return draws
 
     def log_constant(

@@ -8,7 +8,7 @@ import numpy as np
 
 from credo.formula.encode.centring import Triplets
 from credo.formula.encode.encoding import Encoder
-from credo.formula.encode.groups import Grouping, GroupTerm, group_codes, group_labels
+from credo.formula.encode.groups import Grouping, GroupTerm, group_codes, group_labels, serial_codes
 from credo.formula.encode.layout import ColumnLayout, TermColumns
 from credo.formula.encode.matrix import AveragedLevels, DenseColumn, DesignMatrix, IndicatorColumns
 from credo.formula.encode.model_frame import ModelFrame
@@ -137,13 +137,29 @@ class PredictorDesign:
         for index, (group, grouping) in enumerate(self._groupings, 1):
             layout = self._layouts[index]
             levels = group_labels(grouping.cells, [learned.group_levels[c] for c in group.columns])
+            name, counts = self._grouping_name(group.columns), grouping.counts
+            if group.time and (timeline := grouping.timeline):
+                name = f"ar1({group.time.word}{'|' * bool(name)}{name})"
+                levels = timeline.labels(levels, learned.kinds[group.time.word] == "dates")
+                counts = np.ones(len(levels))
             rows, columns, values = layout.to_printed(learned.centres)
             matrix = np.zeros((len(layout.names),) * 2)
             matrix[rows, columns] = values
             _, sd, gap = self._spreads[index]
-            arrays = map(frozen, (matrix, sd, gap, grouping.counts))
-            name = self._grouping_name(group.columns)
-            terms.append(GroupTerm(name, levels, layout.names, group.correlated, *arrays))
+            matrix, sd, gap, counts = map(frozen, (matrix, sd, gap, counts))
+            terms.append(
+                GroupTerm(
+                    name,
+                    levels,
+                    layout.names,
+                    group.correlated,
+                    matrix,
+                    sd,
+                    gap,
+                    counts,
+                    grouping.timeline,
+                )
+            )
         return tuple(terms)
 
     def _grouping_name(self, columns: tuple[str, ...]) -> str:
@@ -164,6 +180,18 @@ class PredictorDesign:
         levels = self._learned.group_levels
         for index, (group, grouping) in enumerate(self._groupings if groups else (), 1):
             codes, new = group_codes(rows, group.columns, levels, grouping, fitting)
+            near = None
+            if group.time and grouping.timeline:
+                times = rows.values(group.time)
+                codes, new, near = serial_codes(rows, times, codes, new, grouping.timeline)
+                if fitting:
+                    rows.refuse(
+                        codes < 0,
+                        f"The model has no effect at {group.time.text} =",
+                        times,
+                        "Fit it again on all the rows.",
+                    )
+            matrix.neighbours.append(None if fitting else near)
             matrix.groups.append((codes, encoder.effects(self._layouts[index])))
             matrix.new_groups.append(new)
         return matrix
@@ -184,4 +212,4 @@ def offset_alone(side: RightSide, rows: ModelFrame) -> DesignMatrix:
     """A matrix that has its offset, and no columns yet."""
     offsets = [rows.values(offset) for offset in side.offsets]
     offset = sum(offsets[1:], start=offsets[0]) if offsets else None
-    return DesignMatrix(rows.count, offset, [], [], [], [], [], [])
+    return DesignMatrix(rows.count, offset, [], [], [], [], [], [], [])

@@ -10,6 +10,7 @@ from credo.data.options import Convention
 from credo.errors import ArchiveError, CredoError
 from credo.formula.encode.groups import Grouping
 from credo.formula.encode.layout import ColumnLayout
+from credo.formula.encode.serial import Timeline
 from credo.formula.encode.smooths import Basis, Box
 from credo.formula.learn.blanks import KeptBlanks, with_indicators
 from credo.formula.learn.counts import RowCounts, checked_columns
@@ -111,7 +112,7 @@ def _learned(formula: Formula, blanks: KeptBlanks, fields: Fields) -> LearnedSta
         centres={text: float(_floats(fields["centres"][text])) for text in sorted(variates)},
         spreads=spreads,
         groupings=[
-            _grouping(own, [len(grouped[name]) for name in group.columns])
+            _grouping(own, [len(grouped[name]) for name in group.columns], bool(group.time))
             for own, group in zip(fields["groupings"], formula.groups, strict=True)
         ],
         bases=[_basis(*pair) for pair in zip(formula.smooths, fields["bases"], strict=True)],
@@ -218,9 +219,19 @@ def _basis(term: SmoothTerm, fields: Fields) -> Basis:
     return Basis(box, knots, weights, sds, float(_positive(fields["reach"])))
 
 
-def _grouping(fields: Fields, sizes: list[int]) -> Grouping:
+def _grouping(fields: Fields, sizes: list[int], serial: bool) -> Grouping:
     count = len(fields["counts"])
     cells = _floats(fields["cells"], len(sizes), count)
     _require(((cells >= 0) & (sizes > cells.T).T).all(), "a group has no such level")
-    _require(len(sizes) > 1 or np.array_equal(cells[0], np.arange(sizes[0])), "groups are missing")
-    return Grouping(cells.astype(np.int32), _positive(fields["counts"], count))
+    _require(len(sizes) != 1 or np.array_equal(cells[0], np.arange(sizes[0])), "groups are missing")
+    timeline = None
+    if own := fields.get("timeline"):
+        series, times = (_floats(each, len(own[0])) for each in own[:2])
+        timeline = Timeline(
+            series.astype(np.int32), times, float(_positive(own[2])), *map(bool, own[3:])
+        )
+        _require(
+            (timeline.gaps > 0).all() and {*series} <= {*range(count)}, "times are out of order"
+        )
+    _require(serial == bool(timeline), "times are missing")
+    return Grouping(cells.astype(np.int32), _positive(fields["counts"], count), timeline)

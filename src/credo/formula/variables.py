@@ -33,11 +33,13 @@ def variables_of(formula: Formula, learned: LearnedState) -> dict[str, Variable]
         if learned.kinds.get(column) == "text":
             levels.setdefault(column, tuple(dict.fromkeys(own)))
 
-    variables, in_terms = {}, set(formula.sources(formula.parts))
+    varying = (part for group in formula.groups for term in group.terms for part in term)
+    variables, in_terms = {}, set(formula.sources([*formula.fixed_parts, *varying]))
+    grouped = {group.time.word: () for group in formula.groups if group.time} | grouped
     for name in sources([*columns_of(formula.parts), *formula.grouping_columns], formula.derived):
         dated = learned.kinds.get(name) == "dates"
         if name in grouped and name not in in_terms:
-            variables[name] = Variable(name, "group", grouped[name], False)
+            variables[name] = Variable(name, "group", grouped[name], dated and not grouped[name])
         else:
             own_levels = levels.get(name, ())
             variables[name] = Variable(

@@ -72,7 +72,7 @@ class BlockDiagonal:
                 head[block[:, :, None], block[:, None]] += precision
             else:
                 tail = tail + precision
-        return Curvature(head, other.cross, tail)
+        return Curvature(head, other.cross, tail, other.links)
 
 
 @dataclass(frozen=True, eq=False)

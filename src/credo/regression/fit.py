@@ -195,7 +195,7 @@ class FittedRegression(Fitted):
 
     def group_effects(self, prob: float | None = None) -> Any:
         """Each group's deviations in a frame, with their sds and intervals."""
-        if not (covariances := self.model.covariances):
+        if not (covariances := self.model.grouped):
             raise ParameterError(
                 'This model has no group effects. Add a term such as "(1 | group)".'
             )

@@ -53,12 +53,13 @@ class ParameterLayout:
 
     @cached_property
     def groupings(self) -> list[NamedPositions]:
-        """The random effects of each grouping, from all its terms, largest last."""
+        """The random effects of each grouping, from all its terms, largest or serial last."""
         parts: dict[str, list[Integers]] = {}
         for covariance in self.model.covariances:
             parts.setdefault(covariance.term.name, []).append(covariance.effects)
         blocks = (NamedPositions(name, np.hstack(effects)) for name, effects in parts.items())
-        return sorted(blocks, key=lambda block: block.positions.size)
+        serial = self.model.serial and self.model.serial.term.name
+        return sorted(blocks, key=lambda block: (block.name == serial, block.positions.size))
 
     @cached_property
     def _by_level(self) -> list[NamedPositions]:

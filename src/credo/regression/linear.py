@@ -11,11 +11,12 @@ import numpy as np
 from credo.data.columns import Codes
 from credo.distributions.continuous.normal import Normal
 from credo.formula.design import DesignMatrix, Encoded
-from credo.formula.encode.matrix import NewGroups
+from credo.formula.encode.matrix import AdjacentEffects, NewGroups
 from credo.numerics.arrays import Floats
 from credo.regression.model import Model
 from credo.regression.predictor import Predictor
 from credo.regression.random_effects.covariances import GroupCovariance
+from credo.regression.random_effects.serial import bridged
 
 
 class TermRows(NamedTuple):
@@ -26,15 +27,18 @@ class TermRows(NamedTuple):
     codes: Codes
     columns: list[Floats | None]
     new: NewGroups | None
+    near: AdjacentEffects | None = None
 
 
 def group_terms(model: Model, encoded: Encoded) -> Iterator[TermRows]:
     """One for each of the model's covariances, unless the rows were encoded without groups."""
     first, covariances = 0, iter(model.covariances)
     for predictor, matrix in model.matrices(encoded):
-        for (codes, columns), new in zip(matrix.groups, matrix.new_groups, strict=True):
+        for (codes, columns), new, near in zip(
+            matrix.groups, matrix.new_groups, matrix.neighbours, strict=True
+        ):
             for index in range(first, first + len(predictor.prefixes)):
-                yield TermRows(index, next(covariances), codes, columns, new)
+                yield TermRows(index, next(covariances), codes, columns, new, near)
         first += len(predictor.prefixes)
 
 
@@ -59,11 +63,14 @@ class LinearPredictors:
         eta = each[0] if len(each) == 1 else np.concatenate(each)
         for term in group_terms(self.model, encoded):
             codes = term.codes[rows]
-            if term.new is None and (codes < 0).all():
+            if term.new is None and term.near is None and (codes < 0).all():
                 continue
             effects = self.draws[term.covariance.effects[codes].T]
             if len(unseen := np.flatnonzero(codes < 0)):
                 effects[:, unseen] = self._new_effects(term, rows, unseen)
+                if term.near:
+                    mean, share = self._bridged(term.covariance, term.near, rows)
+                    effects[0, unseen] = mean[unseen] + effects[0, unseen] * np.sqrt(share[unseen])
             for own, values in zip(effects, term.columns, strict=True):
                 eta[term.place] += own if values is None else own * values[rows, None]
         return eta
@@ -73,7 +80,16 @@ class LinearPredictors:
         for term in group_terms(self.model, encoded):
             if term.new is None and (absent := term.codes[rows] < 0).any():
                 z = np.array([absent * (1.0 if x is None else x[rows]) for x in term.columns]).T
-                yield term, np.asarray(((z @ self.roots[term.covariance.start].T) ** 2).sum(axis=0))
+                variance = ((z @ self.roots[term.covariance.start].T) ** 2).sum(axis=0)
+                share = self._bridged(term.covariance, term.near, rows)[1] if term.near else 1.0
+                yield term, np.asarray(variance * share)
+
+    def _bridged(
+        self, own: GroupCovariance, near: AdjacentEffects, rows: slice
+    ) -> tuple[Floats, Floats]:
+        """What the fitted effects on either side in a series say of those at new times."""
+        effects, rho = self.draws[own.effects[near.which[:, rows], 0]], self.draws[own.start + 1]
+        return bridged(effects, rho, near.gaps[:, rows])
 
     def inputs(self, encoded: Encoded, rows: slice) -> list[Floats]:
         """What the family takes, for some rows."""

@@ -174,6 +174,16 @@ class Model:
         return found
 
     @cached_property
+    def serial(self) -> GroupCovariance | None:
+        """That of the ar1 term, if there is one."""
+        return next((each for each in self.covariances if each.term.timeline), None)
+
+    @property
+    def grouped(self) -> list[GroupCovariance]:
+        """The others, which are what users call groups."""
+        return [each for each in self.covariances if not each.term.timeline]
+
+    @cached_property
     def penalties(self) -> list[Penalty]:
         """The coefficients whose prior has a learned sd."""
         found: list[Penalty] = []

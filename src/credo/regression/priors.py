@@ -234,6 +234,10 @@ class Priors:
             low, high = parameter.bounds
         elif position >= model.size:
             low, high = (0.0, math.inf) if position in model.sds else (-1.0, 1.0)
+            timeline = (
+                model.serial and position == model.serial.start + 1 and model.serial.term.timeline
+            )
+            low = 0.0 if timeline and not timeline.regular else low  # Part of a step has no sign.
         if isinstance(prior := self.given.get(self.owners.get(position, "")), Univariate):
             low, high = max(low, prior.support[0]), min(high, prior.support[1])
         return low, high

@@ -107,6 +107,8 @@ def build_model(
         raise FormulaError(
             "Sampling weights give no likelihood to learn a smooth from. Write spline(x, 5)."
         )
+    if model.serial and len(model.serial.predictor.prefixes) > 1:
+        raise FormulaError("ar1 takes one linear predictor, and softmax has several. Use s(t).")
     if not model.size:
         raise FormulaError('The formula has nothing to estimate. Add a term, or take out "0 +".')
     if family.has_corner:

@@ -10,7 +10,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from credo.data.columns import Labels
+from credo.data.columns import Labels, Numbers
 from credo.data.table import Table
 from credo.errors import ParameterError, require_choice
 from credo.formula.design import DesignMatrix, Encoded, GroupTerm, PredictorDesign
@@ -123,9 +123,11 @@ class Response:
         """The table as the fit read its own, with a stand-in for any group that plays no part."""
         design = self.model.design
         table = design.read(table)
-        for name, kind, levels, _ in design.variables.values():
+        for name, kind, levels, dated in design.variables.values():
             if kind == "group" and self.groups != "own" and not table.find(name):
-                table = table.replace(name, Labels(np.zeros(table.rows, np.int32), levels[:1]))
+                zeros = np.zeros(table.rows, np.int32)
+                column = Labels(zeros, levels[:1]) if levels else Numbers(0.0 * zeros, dated)
+                table = table.replace(name, column)
         return table
 
     def encode(
@@ -155,7 +157,16 @@ class Response:
         def moved(matrix: Matrix, design: PredictorDesign) -> Matrix:
             terms = list(zip(design.groups, matrix.groups, matrix.new_groups, strict=False))
             groups = [(c if keeps(t) else np.full_like(c, -1), x) for t, (c, x), _ in terms]
-            return replace(matrix, groups=groups, new_groups=[unseen(t, n) for t, _, n in terms])
+            near = [
+                own if keeps(t) else None
+                for t, own in zip(design.groups, matrix.neighbours, strict=False)
+            ]
+            return replace(
+                matrix,
+                groups=groups,
+                new_groups=[unseen(t, n) for t, _, n in terms],
+                neighbours=near,
+            )
 
         design = self.model.design
         parts = {name: moved(matrix, design.parts[name]) for name, matrix in encoded.parts.items()}

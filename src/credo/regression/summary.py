@@ -50,10 +50,18 @@ def facts(model: Model, plan: Plan, answer: Answer, reason: str) -> list[tuple[s
         listed.append(("Weights", _weights(model, answer)))
     if references := [f"{name} = {level}" for name, level in design.references.items()]:
         listed.append(("Baseline", _first_few(references, 6)))
-    if groups := {each.term.name: len(each.term.levels) for each in model.covariances}:
+    if groups := {each.term.name: len(each.term.levels) for each in model.grouped}:
         listed.append(
             ("Groups", ", ".join(f"{count:,} of {name}" for name, count in groups.items()))
         )
+    if model.serial and (line := model.serial.term.timeline):
+        dated = any(
+            own.dated and f"ar1({name}" in model.serial.term.name
+            for name, own in design.variables.items()
+        )
+        unit = " month" if line.monthly else " day" * dated
+        step = f"{line.step:.4g}{unit}{'s' * bool(unit and line.step != 1)}"
+        listed.append(("Series", f"{line.series[-1] + 1:,}, with rho for a step of {step}"))
     for penalty, freedom in zip(
         model.penalties, () if answer.freedoms is None else answer.freedoms, strict=False
     ):
@@ -124,7 +132,10 @@ def prior_texts(priors: Priors, positions: list[int]) -> list[str]:
         texts |= dict.fromkeys(covariance.effects.ravel().tolist(), "")
         defaults = [*map(brief, priors.sd_defaults(covariance))]
         for j, default in enumerate(
-            defaults + ["LKJ(1)"] * len(covariance.pairs), covariance.start
+            defaults
+            + ["LKJ(1)"] * len(covariance.pairs)
+            + ["uniform"] * (covariance is priors.model.serial),
+            covariance.start,
         ):
             if j not in priors.fixed and priors.defaults:
                 star = " *" * (not priors.as_printed(covariance))

@@ -55,6 +55,8 @@ class GroupLikelihood:
             alone = np.bincount(levels)[levels] == 1
             for level, owner in zip(levels[alone].tolist(), owners[alone].tolist(), strict=True):
                 owned[owner].append((term, level))
+        # Serial effects are not independent, as the integral takes them to be.
+        owned = [own * all(not t.covariance.term.timeline for t, _ in own) for own in owned]
         few = (own * (sum(t.covariance.width for t, _ in own) <= _MOST_EFFECTS) for own in owned)
         parts = zip(ends, ends[1:], few, rng.spawn(len(owned)), strict=False)
         return [cls(cases, slice(start, stop), own, centre, r) for start, stop, own, r in parts]

@@ -159,7 +159,7 @@ def _lists(fit: FittedRegression, request: Request) -> list[tuple[str, str, Inte
         names, ends, _ = plots.forest_rows(fit, request.data, fit.prob)
         caption = "Each study as it was reported, above what they say together."
         lists.append(("The studies", caption, interval_list(names, ends)))
-    for each in fit.model.covariances:
+    for each in fit.model.grouped:
         for column, effect in enumerate(each.term.effects):
             _, middle, _, lower, upper, *_ = fit._columns(
                 fit.prob, each.effects[:, column]

@@ -114,6 +114,6 @@ def _figures(fit: FittedRegression, uncertainty: str, prob: float) -> dict[str, 
 def _facts(fit: FittedRegression) -> dict[str, str]:
     design = fit.model.design
     facts = {"Outcome": design.outcome_name, "Family": fit.family, "Method": METHODS[fit.method]}
-    terms = (own.term for own in fit.model.covariances)
+    terms = (own.term for own in fit.model.grouped)
     groups = {f"Groups: {term.name}": f"{len(term.levels):,}" for term in terms}
     return facts | {"Rows": f"{design.rows_used:,}"} | groups

@@ -123,8 +123,8 @@ def plot_forest(fit: FittedRegression, data: Any, prob: float, ax: "Axes | None"
 def plot_groups(fit: FittedRegression, grouping: Any, prob: float) -> "Figure":
     """A panel for each varying effect, with the groups sorted by their deviations in the first."""
     wanted = grouping if isinstance(grouping, list | tuple) else [grouping]
-    chosen = [each for each in fit.model.covariances if {None, each.term.name} & {*wanted}]
-    if not fit.model.covariances:
+    chosen = [each for each in fit.model.grouped if {None, each.term.name} & {*wanted}]
+    if not fit.model.grouped:
         raise ParameterError('This model has no group effects. Add a term such as "(1 | group)".')
     if not chosen:
         hint = suggestion(wanted[0], {term.name: None for term in fit.model.design.groups})

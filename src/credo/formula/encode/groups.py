@@ -11,8 +11,9 @@ from credo.errors import DataError, quoted
 from credo.formula.encode.contrasts import Levels
 from credo.formula.encode.encoding import codes_among, distinct_cells
 from credo.formula.encode.layout import in_quotes
-from credo.formula.encode.matrix import NewGroups
+from credo.formula.encode.matrix import AdjacentEffects, NewGroups
 from credo.formula.encode.model_frame import ModelFrame
+from credo.formula.encode.serial import Timeline
 from credo.numerics.arrays import Floats, Integers
 
 
@@ -21,7 +22,7 @@ class GroupTerm:
     """``effects`` that vary over the ``levels`` of a grouping, with ``counts`` weighted rows each.
 
     A group's printed effects are ``to_printed`` times those of the centred model, whose columns
-    ``sd`` and ``gap`` describe.
+    ``sd`` and ``gap`` describe. A serial term's levels are the entries of its ``timeline``.
     """
 
     name: str
@@ -32,13 +33,18 @@ class GroupTerm:
     sd: Floats
     gap: Floats
     counts: Floats
+    timeline: Timeline | None = None
 
 
 class Grouping(NamedTuple):
-    """The groups that have rows, and their weights. ``cells`` holds each column's level in each."""
+    """The groups that have rows, and their weights. ``cells`` holds each column's level in each.
+
+    A serial term's groups are its series, whose effects have a ``timeline``.
+    """
 
     cells: Integers
     counts: Floats
+    timeline: Timeline | None = None
 
 
 def group_labels(cells: Integers, levels: Sequence[Sequence[str]]) -> tuple[str, ...]:
@@ -59,6 +65,8 @@ def group_codes(
     rows: ModelFrame, columns: Sequence[str], levels: Levels, grouping: Grouping, fitting: bool
 ) -> tuple[Codes, NewGroups | None]:
     """Each row's group, or -1 for an unseen one, and the unseen groups if there are any."""
+    if not columns:
+        return np.zeros(rows.count, np.int32), None
     cells = np.array([codes_among(rows.groups[name], levels[name]) for name in columns])
     codes: Codes = cells[0]
     if len(columns) > 1:
@@ -81,3 +89,21 @@ def group_codes(
     new = np.full(rows.count, -1, dtype=np.int32)
     new[unseen] = positions
     return codes, NewGroups(new, labels)
+
+
+def serial_codes(
+    rows: ModelFrame, times: Floats, series: Codes, new: NewGroups | None, timeline: Timeline
+) -> tuple[Codes, NewGroups | None, AdjacentEffects]:
+    """Each row's effect, given its series. A time that a series lacks is a new group."""
+    codes, neighbours = timeline.locate(series, times)
+    if not (unseen := codes < 0).any():
+        return codes, None, neighbours
+    owners = series if new is None else np.where(series < 0, -1 - new.codes, series)
+    distinct, places = np.unique((owners + 1j * times)[unseen], return_inverse=True)
+    groups = np.full(rows.count, -1, dtype=np.int32)
+    groups[unseen] = places
+    labels = (
+        f"{new.labels[-1 - int(own.real)] if new and own.real < 0 else own.real}:{own.imag}"
+        for own in distinct.tolist()
+    )
+    return codes, NewGroups(groups, tuple(labels)), neighbours

@@ -81,7 +81,7 @@ def _layouts(
                 f"{MOST_GROUP_EFFECTS}. For a factor f with many levels, write (1 | g:f)."
             )
         for effect in layout.names:
-            if (key := (frozenset(group.columns), effect)) in varying:
+            if (key := (frozenset(group.columns), "" if group.time else effect)) in varying:
                 raise FormulaError(
                     f"{quoted([effect])} varies by {grouping} in two group terms. Keep one: "
                     "(0 + x | g) has no intercept, and (1 + x || g) has no correlation."

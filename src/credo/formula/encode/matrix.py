@@ -63,13 +63,20 @@ class NewGroups(NamedTuple):
     labels: tuple[str, ...]
 
 
+class AdjacentEffects(NamedTuple):
+    """The serial effects before and after each row, as (2, rows), and the steps to them."""
+
+    which: Integers
+    gaps: Floats
+
+
 @dataclass(frozen=True, eq=False)
 class DesignMatrix:
     """One linear predictor's centred columns, without the constant, in the usable rows.
 
     ``groups`` has, for each group term, each row's group (-1 if unseen) and each random effect's
     values (None for 1). Only new rows are ever ``averaged``. ``places`` has, for each smooth, what
-    gives each row's cell, and which rows have its level.
+    gives each row's cell, and which rows have its level. A serial term has ``neighbours``.
     """
 
     rows: int
@@ -80,6 +87,7 @@ class DesignMatrix:
     groups: list[tuple[Codes, list[Floats | None]]]
     new_groups: list[NewGroups | None]
     places: list[tuple[Callable[[], Integers], Floats | None]]
+    neighbours: list[AdjacentEffects | None]
 
 
 class RowReport(NamedTuple):

@@ -123,7 +123,7 @@ def learn(
     learners: list[Learner[Any]] = [
         *(learn_basis(smooth, measured, levels) for smooth in formula.smooths),
         *(learn_spreads(layout, factors, measured, centres, counts.weight) for layout in layouts),
-        *(learn_grouping(group.columns, grouped) for group in formula.groups),
+        *(learn_grouping(group, grouped, found.kinds) for group in formula.groups),
     ]
     results = run(learners)
     bases, results = results[: len(formula.smooths)], results[len(formula.smooths) :]
@@ -150,7 +150,7 @@ def relearn_groups(
     """The state with the groups of these rows."""
     found = chunks.reduce(partial(first_pass, formula, needs, ()), DesignStatistics.merge)
     grouped = {name: found.tallies[name].used() for name in formula.grouping_columns}
-    learners = [learn_grouping(group.columns, grouped) for group in formula.groups]
+    learners = [learn_grouping(group, grouped, learned.kinds) for group in formula.groups]
     return learned._replace(
         group_levels={name: tally.levels for name, tally in grouped.items()},
         groupings=run_together(learners, chunks, needs, {}),

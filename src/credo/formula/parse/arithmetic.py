@@ -43,7 +43,7 @@ CALENDAR = ("weekday", "month", "hour")
 BASES = tuple(MOST_BASIS_COLUMNS)
 LEARNED = ("scale", *BASES)
 
-_WHOLE_TERMS = (*BASES, "C", "offset", "s")
+_WHOLE_TERMS = (*BASES, "C", "offset", "s", "ar1")
 _SIZE_KEYWORDS = {"poly": "degree", "spline": "df"}
 _ELSEWHERE = {
     **dict.fromkeys(["factor", "as.factor", "relevel"], 'Write C(x), or C(x, ref="b").'),

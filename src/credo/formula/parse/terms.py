@@ -30,12 +30,16 @@ Product: TypeAlias = tuple[Expression, ...]
 
 
 class RandomTerm(NamedTuple):
-    """Random effects: ``terms`` that vary over the combinations of ``columns``."""
+    """Random effects: ``terms`` that vary over the combinations of ``columns``.
+
+    With a ``time``, each combination is a series, which has a correlated effect at each time.
+    """
 
     columns: tuple[str, ...]
     terms: tuple[Product, ...]
     intercept: bool
     correlated: bool
+    time: Expression | None = None
 
 
 class RightSide(NamedTuple):
@@ -114,7 +118,7 @@ class Formula:
     def parts(self) -> list[Expression]:
         """The distinct parts of all terms, and the offsets."""
         varying = [part for group in self.groups for term in group.terms for part in term]
-        return distinct([*self.fixed_parts, *varying])
+        return distinct([*self.fixed_parts, *varying, *(g.time for g in self.groups if g.time)])
 
     @cached_property
     def grouping_columns(self) -> list[str]:
@@ -195,6 +199,8 @@ def expand(
     formula = Formula(
         text, response, sides, expander.references, dotted, parameters, constants, derived
     )
+    if sum(bool(group.time) for group in formula.groups) > 1:
+        raise FormulaError("A model takes one ar1 term. Keep one, or write s(t) for another.")
     predictors = {part.text for part in formula.parts}
     for node in (response.value, response.event, *response.ends):
         if node and node.text in predictors:
@@ -308,6 +314,8 @@ class _Expander:
             return _single_terms(map(name_node, self._dot))
         if node.kind == "parentheses":
             return _Sum(groups=dict.fromkeys(self._groups(node.parts[0])))
+        if node.calls("ar1"):
+            return _Sum(groups={self._serial(node): None})
         if node.calls("s"):
             return _Sum(smooths={smooth_of(node): None})
         if node.calls("offset"):
@@ -406,6 +414,18 @@ class _Expander:
             RandomTerm(tuple(columns_of(grouping)), terms, intercept, correlated)
             for grouping in groupings.terms.values()
         ]
+
+    def _serial(self, call: Expression) -> RandomTerm:
+        inner = call.parts[0]
+        time, *series = inner.parts if inner.joins("|") else (inner,)
+        names = [name for own in series for name in (own.parts if own.joins(":") else (own,))]
+        plain = all(node.kind == "name" for node in (time, *names))
+        if len(call.parts) > 1 or len(series) > 1 or not plain or time in names:
+            raise FormulaError(
+                f"{quoted([call.text])} cannot be read. Write the column of times, and any that "
+                "names the series, as in ar1(t) or ar1(t | g)."
+            )
+        return RandomTerm(tuple(columns_of(names)), (), True, True, time)
 
     def _spend(self, work: int, terms: int) -> None:
         self._work += work

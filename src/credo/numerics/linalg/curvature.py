@@ -22,24 +22,39 @@ def _by_block(blocks: Floats, columns: Floats) -> Floats:
     return (blocks * stacked if width == 1 else blocks @ stacked).reshape(columns.shape)
 
 
+def _along(links: Floats | None, columns: Floats, order: str = "N") -> Floats:
+    """Solve with a unit lower bidiagonal matrix, or for the order "T" with its transpose."""
+    if links is None or not columns.size:
+        return columns
+    bands = np.array([np.ones(len(columns)), np.append(links, 0.0)])
+    return np.ascontiguousarray(_lapack().dtbtrs(bands, columns, "L", order, "U")[0])
+
+
 @dataclass(slots=True)
 class Curvature:
-    """Minus a Hessian: ``head`` is (m, m), ``cross`` (G d, m) and ``blocks`` (G, d, d)."""
+    """Minus a Hessian: ``head`` is (m, m), ``cross`` (G d, m) and ``blocks`` (G, d, d).
+
+    A tail of blocks of 1 may be tridiagonal, with ``links`` between successive ones.
+    """
 
     head: Floats
     cross: Floats
     blocks: Floats
+    links: Floats | None = None
 
     @classmethod
     def dense(cls, matrix: Floats) -> "Curvature":
         return cls(matrix, np.empty((0, len(matrix))), np.empty((0, 1, 1)))
 
     def __add__(self, other: "Curvature") -> "Curvature":
+        assert self.links is None or other.links is None
+        links = other.links if self.links is None else self.links
         return Curvature(
-            self.head + other.head, self.cross + other.cross, self.blocks + other.blocks
+            self.head + other.head, self.cross + other.cross, self.blocks + other.blocks, links
         )
 
     def __mul__(self, number: float) -> "Curvature":
+        assert self.links is None
         return Curvature(self.head * number, self.cross * number, self.blocks * number)
 
     def __matmul__(self, columns: Floats) -> Floats:
@@ -47,6 +62,9 @@ class Curvature:
         if not len(tail):
             return self.head @ head
         below = self.cross @ head + _by_block(self.blocks, tail)
+        if self.links is not None:
+            below[1:] += (self.links * tail[:-1].T).T
+            below[:-1] += (self.links * tail[1:].T).T
         return np.concatenate([self.head @ head + self.cross.T @ tail, below])
 
     def diagonal(self) -> Floats:
@@ -57,7 +75,7 @@ class Curvature:
         head.flat[:: len(head) + 1] += values[: len(head)]
         if len(blocks):
             blocks = blocks + values[len(head) :].reshape(-1, width, 1) * np.eye(width)
-        return Curvature(head, self.cross, blocks)
+        return Curvature(head, self.cross, blocks, self.links)
 
     def stretched(self, slopes: Floats) -> "Curvature":
         """The curvature in new head coordinates, in which the old ones have these slopes."""
@@ -74,11 +92,16 @@ class Curvature:
         head, cross = self.head.copy(), self.cross.copy()
         head[held], head[:, held], cross[:, held] = 0.0, 0.0, 0.0
         head[held, held] = 1.0
-        return Curvature(head, cross, self.blocks)
+        return Curvature(head, cross, self.blocks, self.links)
 
     def factor(self) -> "Factor | None":
         """The Cholesky factor, or None where the matrix is not positive definite."""
-        blocks, cross, rest = self.blocks, self.cross, self.head
+        blocks, cross, rest, links = self.blocks, self.cross, self.head, self.links
+        if links is not None:
+            pivots, links, failed = _lapack().dpttrf(blocks.ravel(), links)
+            if failed:
+                return None
+            blocks, cross = pivots[:, None, None], _along(links, cross)
         if len(blocks):
             try:
                 blocks = _inverse_roots(blocks)
@@ -87,13 +110,13 @@ class Curvature:
             cross = _by_block(blocks, cross)
             rest = rest - cross.T @ cross
         if not len(rest):
-            return Factor(rest, cross, blocks)
+            return Factor(rest, cross, blocks, links)
         lapack = _lapack()
         upper, failed = lapack.dpotrf(rest.T)
         # Whatever is not finite reaches the diagonal, or fails the factorisation there.
         if failed or not math.isfinite(sum(upper.diagonal().tolist())):
             return None
-        return Factor(lapack.dtrtri(upper, overwrite_c=True)[0].T, cross, blocks)
+        return Factor(lapack.dtrtri(upper, overwrite_c=True)[0].T, cross, blocks, links)
 
 
 @cache
@@ -119,12 +142,14 @@ class Factor:
     """The L of a curvature L Lᵀ, with the tail eliminated first.
 
     ``head`` and ``blocks`` hold the inverses of L's diagonal parts. ``cross`` is the
-    curvature's cross part, multiplied by those ``blocks``.
+    curvature's cross part, multiplied by the inverse of L's tail. That is a unit bidiagonal
+    matrix of any ``links``, times its diagonal.
     """
 
     head: Floats
     cross: Floats
     blocks: Floats
+    links: Floats | None = None
 
     @property
     def size(self) -> int:
@@ -136,13 +161,16 @@ class Factor:
         if not len(self.cross):
             return head
         rest = white[len(self.head) :] - self.cross @ head
-        return np.concatenate([head, _by_block(self.blocks.swapaxes(1, 2), rest)])
+        return np.concatenate([head, self._unwhiten_tail(rest)])
+
+    def _unwhiten_tail(self, white: Floats) -> Floats:
+        return _along(self.links, _by_block(self.blocks.swapaxes(1, 2), white), "T")
 
     def whiten_gradient(self, gradient: Floats) -> Floats:
         """L⁻¹ g: a gradient, in the coordinates that ``unwhiten`` takes."""
         if not len(self.cross):
             return np.asarray(self.head.dot(gradient))
-        tail = _by_block(self.blocks, gradient[len(self.head) :])
+        tail = _by_block(self.blocks, _along(self.links, gradient[len(self.head) :]))
         head = self.head @ (gradient[: len(self.head)] - self.cross.T @ tail)
         return np.concatenate([head, tail])
 
@@ -156,11 +184,26 @@ class Factor:
         inverse = np.concatenate([self.head.diagonal(), self.blocks.diagonal(0, 1, 2).ravel()])
         return inverse**-2.0
 
+    def linked_variances(self) -> Floats:
+        """Those of a tridiagonal tail given the head, by Takahashi's recursion."""
+        assert self.links is not None
+        return _along(-(self.links**2), self.blocks.ravel() ** 2, "T")
+
+    def linked_covariances(self) -> tuple[Floats, Floats]:
+        """Its whole variances, and the covariances of successive entries."""
+        assert self.links is not None
+        own, shared = self.linked_variances(), self._unwhiten_tail(self.cross @ self.head.T)
+        successive = np.vecdot(shared[1:], shared[:-1]) - self.links * own[1:]
+        return own + np.vecdot(shared, shared), successive
+
     def sds(self, rows: Any) -> Floats:
         """The sd of each combination of coordinates in ``rows``, a dense or sparse matrix."""
         size = len(self.head)
         head, spread = rows, 0.0
-        if len(self.cross):
+        if self.links is not None:  # No row then has two entries in the tail.
+            head = rows[:, :size] - rows[:, size:] @ self._unwhiten_tail(self.cross)
+            spread = abs(rows[:, size:]) @ np.sqrt(self.linked_variances())
+        elif len(self.cross):
             from scipy.sparse import bsr_array, csr_array
 
             count = len(self.blocks)

@@ -7,12 +7,14 @@ import numpy as np
 from credo.formula.design import GroupTerm
 from credo.numerics.arrays import Floats, Integers
 from credo.regression.predictor import Predictor
+from credo.regression.random_effects import serial
 
 
 class GroupCovariance(NamedTuple):
     """``effects`` (groups, effects) are positions among the model's parameters.
 
-    The sds follow from position ``start`` on, and then a correlation for each of ``pairs``.
+    The sds follow from position ``start`` on, and then a correlation for each of ``pairs``, or a
+    serial term's rho.
     """
 
     predictor: Predictor
@@ -33,23 +35,37 @@ class GroupCovariance(NamedTuple):
 
     @property
     def positions(self) -> slice:
-        return slice(self.start, self.start + self.width + len(self.pairs))
+        return slice(
+            self.start, self.start + self.width + len(self.pairs) + bool(self.term.timeline)
+        )
 
     @property
     def names(self) -> list[str]:
         effects, group = self.term.effects, self.term.name
+        if self.term.timeline:
+            return [f"{self.prefix}sd({group})", f"{self.prefix}rho({group})"]
         sds = [f"{self.prefix}sd({effect}|{group})" for effect in effects]
         return sds + [f"{self.prefix}cor({effects[j]},{effects[i]}|{group})" for i, j in self.pairs]
 
     def root(self, scales: Floats) -> Floats:
         """Matrices (S, d, d) whose products with their transposes are these covariances."""
         correlations = np.tile(np.eye(self.width), (scales.shape[1], 1, 1))
-        for (i, j), values in zip(self.pairs, scales[self.width :], strict=True):
+        for (i, j), values in zip(self.pairs, scales[self.width :], strict=False):
             correlations[:, i, j] = correlations[:, j, i] = np.nan_to_num(values)
         if self.pairs:
             values, vectors = np.linalg.eigh(correlations)
             correlations = vectors * np.sqrt(values.clip(0))[:, None]
         return correlations * scales[: self.width].T[..., None]
+
+    def sample(self, scales: Floats, rng: np.random.Generator) -> Floats:
+        """Effects (groups, effects, S) from the prior, for columns of its scales."""
+        white = rng.standard_normal((scales.shape[1], self.width, len(self.effects)))
+        if self.term.timeline:
+            for k, phi in enumerate(
+                serial.correlations(scales[1], self.term.timeline.gaps[1:-1, None]), 1
+            ):
+                white[:, 0, k] = phi * white[:, 0, k - 1] + np.sqrt(1 - phi**2) * white[:, 0, k]
+        return np.transpose(self.root(scales) @ white)
 
     def scales(self, roots: Floats) -> Floats:
         """The inverse of ``root``. A correlation with an effect that does not vary is NaN."""

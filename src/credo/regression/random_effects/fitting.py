@@ -34,7 +34,7 @@ def check_groups(context: FitContext) -> list[str]:
     notes: list[str] = []
     if model.se or model.family.noise_known or priors.fixed.keys() & {*model.shared[:1]}:
         return notes
-    for term in model.design.groups:
+    for term in (term for term in model.design.groups if not term.timeline):
         if term.counts.max() <= 1 and not term.sd.all():
             raise FitError(
                 f"Every group of {quoted([term.name])} has one row, so the data cannot tell its "
@@ -48,6 +48,7 @@ def check_groups(context: FitContext) -> list[str]:
     if (
         model.scale is not None
         and (model.design.groups or model.smooths)
+        and not model.serial
         and not model.family.modifiers
         and context.squares.noise < 1e-9
         and context.squares.spare > 0

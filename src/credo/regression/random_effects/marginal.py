@@ -18,6 +18,7 @@ from credo.numerics.threads import ranges
 from credo.regression.layout import ParameterLayout
 from credo.regression.passes.likelihood import LogLikelihood
 from credo.regression.random_effects.scales import GroupScales, Roots
+from credo.regression.random_effects.serial import Autoregression
 
 MOST_STEPS = 60
 """For the inner and the outer search, whose costs multiply."""
@@ -42,7 +43,7 @@ def population_of(joint: LogPosterior, layout: ParameterLayout) -> Integers:
 class Spherical:
     """The joint target times its effects' prior, with each group's effects b = Λu replaced by u.
 
-    The ``penalised`` coordinates have these ``sds`` for roots.
+    The ``penalised`` coordinates have these ``sds`` for roots, and the last u may be ``serial``.
     No root Λ is inverted, so a singular one loses no accuracy, as in lme4 (Bates et al., 2015).
     """
 
@@ -51,6 +52,7 @@ class Spherical:
     roots: list[Floats]
     penalised: Integers
     sds: Floats
+    serial: Autoregression | None
 
     @property
     def cost(self) -> float:
@@ -96,7 +98,12 @@ class Spherical:
             tail = root.T @ tail @ root + np.eye(len(root))
         gradient, effects = self.pulled(gradient), point[self.effects]
         gradient[self.effects] -= effects
-        return Expansion(value - effects.dot(effects) / 2, gradient, Curvature(head, cross, tail))
+        value, curvature = value - effects.dot(effects) / 2, Curvature(head, cross, tail)
+        if not self.serial:
+            return Expansion(value, gradient, curvature)
+        excess, height = self.serial.excess(curvature)
+        fall = excess @ point
+        return Expansion(value + height - point.dot(fall) / 2, gradient - fall, curvature + excess)
 
     def expand(self, point: Floats) -> Expansion:
         return self.of(point, self.joint.expand(self.centred(point)))
@@ -133,6 +140,12 @@ class Evaluation:
         conditional, diagonal = self.conditional, np.zeros(len(self.point))
         diagonal[conditional.penalised] = conditional.sds**-2.0
         curvature = self.joint.curvature.plus_diagonal(diagonal)
+        if conditional.serial:
+            excess, precision = conditional.serial.excess(curvature)[0], self.precisions[-1].item()
+            assert excess.links is not None
+            curvature += replace(
+                excess, blocks=precision * excess.blocks, links=precision * excess.links
+            )
         return BlockDiagonal(conditional.blocks, self.precisions) + curvature
 
     @cached_property
@@ -183,6 +196,12 @@ class Marginal:
         """The coordinates that are no random effects."""
         return population_of(self.joint, self.scales.layout)
 
+    @cached_property
+    def gaps(self) -> Floats:
+        """Those of the serial term's timeline."""
+        serial = self.scales.layout.model.serial
+        return serial.term.timeline.gaps if serial and serial.term.timeline else np.empty(0)
+
     def conditional(self, roots: Roots, column: int = 0) -> Spherical:
         """The target given one column of scales."""
         sds = map(np.multiply, self.scales.penalty_units, roots.sds[:, column])
@@ -192,6 +211,7 @@ class Marginal:
             [each[..., column] for each in roots.matrices],
             np.concatenate([self.outer[:0], *self.penalties]),
             np.concatenate([np.empty(0), *sds]),
+            Autoregression(roots.rho[0, column], self.gaps) if len(roots.rho) else None,
         )
 
     def freedoms(self, at: Evaluation) -> Floats:
@@ -303,8 +323,16 @@ class Marginal:
         in_sds = whole * mode.point + scores * shift - in_sds
         pairs = zip(self.penalties, self.scales.penalty_units, strict=True)
         in_sds = np.array([in_sds[own] @ units for own, units in pairs])[:, None]
+        in_rho = 0.0
+        if conditional.serial:
+            variances, covariances = mode.factor.linked_covariances()
+            u, moves = mode.point[-len(variances) :], shift[-len(variances) :]
+            products = u[1:] * (u + moves)[:-1] + moves[1:] * u[:-1] + covariances
+            in_rho = conditional.serial.gradient(u * (u + 2 * moves) + variances, products)
         pull = self.anchor * self.bounded * point
-        gradient = np.concatenate([whole[outer], roots.chain_rule(in_roots, in_sds)[:, 0]]) - pull
+        gradient = (
+            np.concatenate([whole[outer], roots.chain_rule(in_roots, in_sds, in_rho)[:, 0]]) - pull
+        )
         value = (
             mode.value
             + roots.log_prior[0]
@@ -347,7 +375,7 @@ class Marginal:
         tilt, spreads = np.zeros(len(point)), [np.zeros((b.shape[1],) * 2) for b in self.blocks]
         in_sds, own = np.zeros(len(point)), conditional.penalised
         sigma, parameters = self.scales.sigma(self.joint), self.joint.parameters
-        rates = (parameters.slopes(point) / parameters.constrain(point[:, None])[:, 0])[sigma]
+        rates = parameters.slopes(point)[sigma] / parameters.constrain(point[:, None])[sigma, 0]
         if self.quadratic and len(own) > _MANY_PENALISED and not self.blocks:  # Only traces matter.
             variances = np.vecdot(factor.head.T, factor.head.T)[own]
             tilt[sigma], in_sds[own] = (
@@ -359,7 +387,10 @@ class Marginal:
             white = np.zeros((len(point), count := last - first))
             for column, source in enumerate(sources[first:last]):
                 white[source if source < head else slice(source, None, width), column] = 1.0
-            directions = conditional.centred(spherical := factor.unwhiten(white))
+            spherical = factor.unwhiten(white)
+            if conditional.serial and last == len(sources):
+                spherical[head:, -1] = np.sqrt(factor.linked_variances())
+            directions = conditional.centred(spherical)
             falls = curvature @ directions
             in_sds[own] += np.vecdot(falls[own], spherical[own])
             for spread, block in zip(spreads, self.blocks, strict=True):

@@ -23,6 +23,7 @@ from credo.regression.random_effects import whitening
 from credo.regression.random_effects.marginal import Evaluation, Marginal
 from credo.regression.random_effects.penalty_whitening import Pull, penalty_stages
 from credo.regression.random_effects.scales import Roots
+from credo.regression.random_effects.serial import SerialPull, SerialWhitening
 
 
 class _Grouping(NamedTuple):
@@ -65,6 +66,12 @@ class _Coefficients:
         self.weights, shares = [], np.zeros(len(rows))
         for block, precision in pairs:
             scores = precision @ responses[block]
+            if at.conditional.serial and block is marginal.blocks[-1]:  # How rho acts is left out.
+                prior = (at.curvature @ responses - at.joint.curvature @ responses)[block]
+                share = np.einsum("gik,gik->k", prior, responses[block]).clip(0)
+                self.weights.append(share[:, None] * precision)
+                shares += share
+                continue
             self.weights.append(
                 np.einsum("gik,gjk->kij", scores, scores).reshape(len(rows), precision.size)
             )
@@ -91,6 +98,7 @@ class _State(NamedTuple):
     mean: Floats
     scores: list[Floats]
     pulls: list[Pull]
+    serial_pull: SerialPull | None
 
 
 class PartiallyNoncentred:
@@ -114,6 +122,10 @@ class PartiallyNoncentred:
         self._coefficients = _Coefficients(marginal, at, factor, self._rows)
         self._groupings, remainders, rest = _groupings(marginal, at)
         self._follow, self._penalties = penalty_stages(marginal, at, rest, self._rows)
+        self._serial = None
+        if at.conditional.serial:
+            gaps = np.unique(marginal.gaps, return_inverse=True)
+            self._serial = SerialWhitening(*gaps, self._groupings[-1].information.ravel())
         edges = np.cumsum([self._first, *(len(each.start) for each in self._penalties)]).tolist()
         self._whites = [*map(slice, edges, edges[1:])]
         self._shift = marginal.scales.size + edges[-1] - self._first - len(self._penalised)
@@ -130,6 +142,7 @@ class PartiallyNoncentred:
         )
         crosses = 1e-10 * sum(each.cross.size for each in self._groupings)
         crosses += sum(each.cost for each in self._penalties)
+        crosses += 1e-8 * len(self.marginal.gaps)
         return self.marginal.joint.cost + sum(parts) + crosses
 
     @property
@@ -163,25 +176,37 @@ class PartiallyNoncentred:
             pulls.append(pull)
         if self._penalties:
             joint[self._rows] += self._follow @ moves
+        serial_pull = None
         for (rows, information, at_mode, cross), root in zip(
             self._groupings, roots.matrices, strict=True
         ):
             scores.append(at_mode - cross @ (joint[: rows.start] - self._centre[: rows.start]))
             white = points[self._shift :][rows]
-            value += whitening.unwhiten(root, s, information, scores[-1], white, joint[rows])
-        return _State(joint, value, roots, s, variance, precision, mean, scores, pulls)
+            if self._serial and rows.stop == len(joint):
+                density, serial_pull = self._serial.unwhiten(
+                    root[0, 0], roots.rho[0], s, scores[-1], white, joint[rows]
+                )
+            else:
+                density = whitening.unwhiten(root, s, information, scores[-1], white, joint[rows])
+            value += density
+        return _State(joint, value, roots, s, variance, precision, mean, scores, pulls, serial_pull)
 
     def gradient(self, points: Floats) -> tuple[Floats, Floats]:
         state, outer, fixed = self._forward(points), self.marginal.outer, self._coefficients
         value, joint = self.marginal.joint.gradient(state.joint)
         gradient, in_log_s = np.empty_like(points), np.zeros(len(value))
         in_roots: list[Floats] = []
+        in_rho: Floats | float = 0.0
         parts = zip(self._groupings, state.roots.matrices, state.scores, strict=True)
         for (rows, information, _, cross), root, scores in reversed(list(parts)):
             white = points[self._shift :][rows]
-            in_root, in_s = whitening.whiten_gradient(
-                root, state.s, information, scores, white, joint[rows]
-            )
+            if state.serial_pull and not in_roots:
+                in_sd, in_rho, in_s = state.serial_pull(joint[rows])
+                in_root = in_sd[None, None]
+            else:
+                in_root, in_s = whitening.whiten_gradient(
+                    root, state.s, information, scores, white, joint[rows]
+                )
             gradient[self._shift :][rows] = joint[rows]
             joint[: rows.start] -= cross.T @ scores
             in_roots.insert(0, in_root)
@@ -209,7 +234,7 @@ class PartiallyNoncentred:
                 "iks,kjs->ijs", (weights.T @ (2 * in_variance)).reshape(root.shape), root
             )
         gradient[: len(outer)] = joint[outer] + self._sigma_power[:, None] * in_log_s
-        gradient[len(outer) : self._scales] = state.roots.chain_rule(in_roots, in_sds)
+        gradient[len(outer) : self._scales] = state.roots.chain_rule(in_roots, in_sds, in_rho)
         return value + state.value, gradient
 
     def centred(self, points: Floats) -> Floats:
@@ -271,5 +296,9 @@ def _groupings(marginal: Marginal, at: Evaluation) -> tuple[list[_Grouping], lis
         values, vectors = np.linalg.eigh(own - precision)  # Outliers can curve the wrong way.
         information = (vectors * values.clip(0)[:, None]) @ vectors.swapaxes(1, 2)
         scores = ((information + precision) @ at.mode.point[block][..., None]).reshape(-1, 1)
+        if at.conditional.serial and not found:
+            information = at.joint.curvature.blocks.clip(0)
+            prior = (at.curvature @ at.point - at.joint.curvature @ at.point)[rows, None]
+            scores = information[:, 0] * at.point[rows, None] + prior
         found.insert(0, _Grouping(rows, np.ascontiguousarray(information), scores, thinnest(cross)))
     return found, remainders, rest

@@ -46,14 +46,16 @@ class _Part(NamedTuple):
 class Roots(NamedTuple):
     """For each grouping, matrices (width, width, S) that turn standard normals into its effects.
 
-    ``sds`` (penalties, S) do the same for each penalty's. ``chain_rule`` takes a gradient in each
-    of those, and gives the gradient in the coordinates, with that of ``log_prior`` added.
+    ``sds`` (penalties, S) do the same for each penalty's, and ``rho`` has a row for a serial term.
+    ``chain_rule`` takes a gradient in each of those, and gives the gradient in the coordinates,
+    with that of ``log_prior`` added.
     """
 
     matrices: list[Floats]
     sds: Floats
+    rho: Floats
     log_prior: Floats
-    chain_rule: Callable[[list[Floats], Floats], Floats]
+    chain_rule: Callable[[list[Floats], Floats, Floats | float], Floats]
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,6 +78,11 @@ class GroupScales:
     def _penalties(self) -> slice:
         """Where their sds are among the values."""
         return slice(len(self.is_sd) - len(self.layout.model.penalties), None)
+
+    @cached_property
+    def _rho(self) -> list[int]:
+        model = self.layout.model
+        return [model.serial.start + 1 - model.size] if model.serial else []
 
     @cached_property
     def penalty_units(self) -> list[Floats]:
@@ -107,6 +114,9 @@ class GroupScales:
                     block = ParameterBlock(
                         name, (), 0.0, math.inf, prior, 0.0, units[k], (math.inf,)
                     )
+                elif len(blocks) in self._rho:
+                    low = priors.bounds(covariance.start + k)[0]
+                    block = ParameterBlock(name, (), low, 1.0, given)
                 else:
                     block = ParameterBlock(name, (), -1.0, 1.0, given)
                     if default and (shape := shapes[k - len(units)]) != 1:
@@ -163,6 +173,8 @@ class GroupScales:
                 found.append(
                     (Truncated(block.prior, block.low, block.high), 0.0, 1 / float(block.unit))
                 )
+            elif pair >= len(covariance.pairs):  # A serial term's rho is uniform.
+                found.append((Beta(1, 1), float(low), float(high - low)))
             elif pair >= 0:
                 shape = 1 if block.prior else (covariance.width - covariance.pairs[pair][1]) / 2
                 found.append((Beta(shape, shape), -1.0, 2.0))
@@ -191,7 +203,7 @@ class GroupScales:
 
     def start(self, penalties: Floats | float = 0.5) -> Floats:
         values = np.where(self.is_sd, 0.5, 0.0)
-        values[self._penalties] = penalties
+        values[self._penalties], values[self._rho] = penalties, 0.5
         return self.parameters.point(values)
 
     def covering(self, theta: Floats, point: Floats) -> Floats:
@@ -214,6 +226,7 @@ class GroupScales:
         for part in self._parts:
             root = np.moveaxis(_factor(part, values)[0], 2, 0)
             found.append(part.covariance.scales(part.to_centred @ root))
+            found.append(values[self._rho if part.covariance.term.timeline else []])
         return np.concatenate([*found, self.parameters.natural(values)[self._penalties]])
 
     def roots(self, points: Floats) -> Roots:
@@ -227,15 +240,17 @@ class GroupScales:
         for part, (factor, _) in zip(self._parts, factors, strict=True):
             matrices[part.grouping][part.span, part.span] = _left(part.to_theta, factor)
 
-        def chain_rule(gradients: list[Floats], in_sds: Floats) -> Floats:
+        def chain_rule(gradients: list[Floats], in_sds: Floats, in_rho: Floats | float) -> Floats:
             gradient = np.zeros(values.shape)
-            gradient[self._penalties] = in_sds
+            gradient[self._penalties], gradient[self._rho] = in_sds, in_rho
             for part, (factor, rests) in zip(self._parts, factors, strict=True):
                 own = _left(part.to_theta.T, gradients[part.grouping][part.span, part.span])
                 _add_factor_gradient(part, values, own * factor, own * rests, gradient)
             return chain(gradient)
 
-        return Roots(matrices, values[self._penalties].copy(), log_prior, chain_rule)
+        return Roots(
+            matrices, values[self._penalties].copy(), values[self._rho], log_prior, chain_rule
+        )
 
 
 def _checked(block: ParameterBlock, fixed: float | None) -> ParameterBlock:

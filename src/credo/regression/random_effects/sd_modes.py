@@ -69,7 +69,10 @@ def sd_starts(marginal: Marginal, point: Floats, at: Evaluation) -> Iterator[tup
         return rise - logs.sum() / 2, conditional.centred(origin + step), stretch
 
     values = parameters.values(own[:, None])[:, 0]
-    of_groups = parameters.free < len(values) - len(model.penalties)
+    of_groups = np.isin(
+        parameters.free + model.size,
+        [j for each in model.grouped for j in range(each.start, each.start + each.width)],
+    )
     for k in np.flatnonzero(scales.is_sd[parameters.free] & of_groups).tolist():
         sds, trial = noise * _GRID, np.repeat(values[None], len(_GRID), axis=0)
         here = np.log(values[parameters.free[k]] / sds).clip(max=len(_GRID) - 1)[0].clip(0)
