@@ -126,7 +126,9 @@ class Response:
         for name, kind, levels, dated in design.variables.values():
             if kind == "group" and self.groups != "own" and not table.find(name):
                 zeros = np.zeros(table.rows, np.int32)
-                column = Labels(zeros, levels[:1]) if levels else Numbers(0.0 * zeros, dated)
+                column = (
+                    Labels(zeros, levels[:1]) if levels else Numbers(np.zeros(table.rows), dated)
+                )
                 table = table.replace(name, column)
         return table
 

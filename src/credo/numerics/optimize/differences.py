@@ -75,7 +75,9 @@ class Differenced:
             if growth.min() > 0.3 and growth.max() < 3:
                 break
             refitted = replace(used, axes=_triangle(axes * growth))
-        curvature = _Whitened(matrix, np.empty((0, len(point))), np.empty((0, 1, 1)), used.axes)
+        curvature = _Whitened(
+            matrix, np.empty((0, len(point))), np.empty((0, 1, 1)), axes=used.axes
+        )
         return Continued(Expansion(value, used._inverse.T @ gradient, curvature), refitted)
 
     def _along_axes(self, point: Floats) -> tuple[float, Floats, Floats]:

@@ -24,6 +24,7 @@ from credo.regression.random_effects.marginal import Evaluation, Marginal
 from credo.regression.random_effects.penalty_whitening import Pull, penalty_stages
 from credo.regression.random_effects.scales import Roots
 from credo.regression.random_effects.serial import SerialPull, SerialWhitening
+from credo.regression.random_effects.variance_share import VarianceShare
 
 
 class _Grouping(NamedTuple):
@@ -122,7 +123,7 @@ class PartiallyNoncentred:
         self._coefficients = _Coefficients(marginal, at, factor, self._rows)
         self._groupings, remainders, rest = _groupings(marginal, at)
         self._follow, self._penalties = penalty_stages(marginal, at, rest, self._rows)
-        self._serial = None
+        self._serial, self._share = None, _variance_share(marginal, mode)
         if at.conditional.serial:
             gaps = np.unique(marginal.gaps, return_inverse=True)
             self._serial = SerialWhitening(*gaps, self._groupings[-1].information.ravel())
@@ -167,10 +168,10 @@ class PartiallyNoncentred:
         )
         value, scores = roots.log_prior - np.log(precision).sum(axis=0) / 2, []
         moves, pulls, done = np.empty((len(self._penalised), len(s))), [], 0
-        for stage, own, white, sd in zip(
+        for stage, own, span, sd in zip(
             self._penalties, self.marginal.penalties, self._whites, roots.sds, strict=True
         ):
-            joint[own], density, pull = stage.unwhiten(points[white], sd, s, moves[:done])
+            joint[own], density, pull = stage.unwhiten(points[span], sd, s, moves[:done])
             moves[done : (done := done + len(own))] = joint[own] - self._centre[own]
             value += density
             pulls.append(pull)
@@ -192,6 +193,14 @@ class PartiallyNoncentred:
         return _State(joint, value, roots, s, variance, precision, mean, scores, pulls, serial_pull)
 
     def gradient(self, points: Floats) -> tuple[Floats, Floats]:
+        if not self._share:
+            return self._gradient(points)
+        plain, log_jacobian, pull = self._share(points)
+        value, gradient = self._gradient(plain)
+        pull(gradient)
+        return value + log_jacobian, gradient
+
+    def _gradient(self, points: Floats) -> tuple[Floats, Floats]:
         state, outer, fixed = self._forward(points), self.marginal.outer, self._coefficients
         value, joint = self.marginal.joint.gradient(state.joint)
         gradient, in_log_s = np.empty_like(points), np.zeros(len(value))
@@ -240,6 +249,7 @@ class PartiallyNoncentred:
     def centred(self, points: Floats) -> Floats:
         """The model's centred parameters, then its group scales, for columns of coordinates."""
         count, marginal = points.shape[1], self.marginal
+        points = self._share(points)[0] if self._share else points
         filled = np.pad(points, [(0, 0), (0, padded(count) - count)]) if count % 16 else points
         joint = self.parametrisation.centred(self._forward(filled).joint)[:, :count]
         scales = marginal.scales.centred(points[len(marginal.outer) : self._scales])
@@ -273,6 +283,15 @@ class PartiallyNoncentred:
         factor = Curvature(matrix, empty, np.ones((size - head, 1, 1))).factor()
         assert factor is not None
         return Mode(point, mode.value, factor, "converged", np.zeros(size))
+
+
+def _variance_share(marginal: Marginal, mode: Mode) -> VarianceShare | None:
+    """For a model in which sigma, a serial sd and rho are all free."""
+    model, free = marginal.scales.layout.model, marginal.scales.parameters.free
+    if not (model.serial and len(marginal.outer)):
+        return None
+    own = np.flatnonzero(np.isin(free + model.size - model.serial.start, [0, 1])) + 1
+    return VarianceShare.of([0, *own.tolist()], mode) if len(own) == 2 else None
 
 
 def _groupings(marginal: Marginal, at: Evaluation) -> tuple[list[_Grouping], list[Floats], Floats]:

@@ -163,13 +163,15 @@ def marginal_maximum(context: FitContext, method: str) -> NestedMode:
     parametrisation, layout = context.parametrisation, context.rows.layout
     joint, theta = context.target(jacobian=False), _start(context)
     parameters, start = joint.parameters, parametrisation.point(theta)
-    end = context.with_effects_held(joint, theta)
-    drifts = end.mode.ending == "drifting" and not context.priors.all_proper
-    if drifts and not parameters.limits_reached(end.mode.step):
-        raise no_mode(parametrisation, method, end)
-    if end.mode.ending == "converged" and layout.model.family.log_concave:
-        start, bounded = end.mode.point.copy(), start[parameters.bounds.which]
-        start[parameters.bounds.which] = bounded  # The joint mode takes a noise too low.
+    # Effects as many as the rows would leave the joint mode with no noise at all.
+    if layout.model.scale is None or layout.model.size < layout.model.design.rows_used:
+        end = context.with_effects_held(joint, theta)
+        drifts = end.mode.ending == "drifting" and not context.priors.all_proper
+        if drifts and not parameters.limits_reached(end.mode.step):
+            raise no_mode(parametrisation, method, end)
+        if end.mode.ending == "converged" and layout.model.family.log_concave:
+            start, bounded = end.mode.point.copy(), start[parameters.bounds.which]
+            start[parameters.bounds.which] = bounded  # The joint mode takes a noise too low.
     outer = population_of(joint, layout)
     scales = GroupScales(layout, context.priors, jacobian=False)
     marginal = Marginal(joint, scales, outer, start, _ANCHORS[0])

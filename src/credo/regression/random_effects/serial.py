@@ -19,7 +19,9 @@ SerialPull: TypeAlias = Callable[[Floats], tuple[Floats, Floats, Floats]]
 def correlations(rho: Floats | float, steps: Floats) -> Floats:
     """rho to the power of ``steps``, which is 0 for infinitely many."""
     odd = np.isfinite(steps) & (np.nan_to_num(steps).round() % 2 == 1)
-    return np.where(np.isfinite(steps), abs(rho) ** steps, 0.0) * np.where(odd & (rho < 0), -1, 1)
+    return np.where(np.isfinite(steps), np.abs(rho) ** steps, 0.0) * np.where(
+        odd & (rho < 0), -1, 1
+    )
 
 
 def _slopes(rho: Floats | float, steps: Floats) -> Floats:
