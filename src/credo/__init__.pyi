@@ -80,5 +80,5 @@ from .loading import load as load
 from .processes import covariances as covariances
 from .processes.gaussian import GaussianProcess as GaussianProcess
 from .processes.student import StudentTProcess as StudentTProcess
-from .regression.shrinkage import Horseshoe as Horseshoe
-from .regression.shrinkage import Ridge as Ridge
+from .regression.penalised.shrinkage import Horseshoe as Horseshoe
+from .regression.penalised.shrinkage import Ridge as Ridge

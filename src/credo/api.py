@@ -18,10 +18,10 @@ from credo.inference.results import METHODS
 from credo.numerics.arrays import Seed, checked_seed, tails
 from credo.numerics.keywords import strict
 from credo.numerics.threads import serial_blas, using_threads
+from credo.regression.penalised.relevance import with_shrinkage
+from credo.regression.penalised.shrinkage import Shrinkage
 from credo.regression.problem import OutcomeOptions, build_model
-from credo.regression.relevance import with_shrinkage
 from credo.regression.roles import Roles
-from credo.regression.shrinkage import Shrinkage
 from credo.regression.solve import DEFAULT_PRIORS, Plan, solve_anew
 
 if TYPE_CHECKING:

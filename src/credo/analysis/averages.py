@@ -198,7 +198,7 @@ class Averages:
         over = f"{self._census[0]:,} rows" + f", weighted by {weights}" * bool(weights)
         if self.request.over == "balanced":
             over = "all combinations of the other factors, with numbers at their means"
-        terms = [own.term for own in self.fit.model.covariances]
+        terms = [own.term for own in self.fit.model.grouped]
         kept = dict.fromkeys(term.name for term in terms if response.own and response.keeps(term))
         remarks = [f"Each row keeps its own effects of {quoted(kept)}."] * bool(kept)
         remarks += [_GROUP_REMARKS[response.groups]] * any(own.name not in kept for own in terms)

@@ -6,7 +6,7 @@ from importlib import import_module
 from typing import Any
 
 from credo.errors import ParameterError, quoted, suggestion
-from credo.regression.shrinkage import Shrinkage
+from credo.regression.penalised.shrinkage import Shrinkage
 
 _ENTRY = re.compile(r"(.+?)\s*[=~]\s*((?:credo\.)?\w+\s*\([^()]*\)|[^=~()]+)", re.DOTALL)
 _LONGEST = 1000

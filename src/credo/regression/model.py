@@ -11,11 +11,11 @@ from credo.families.kernel import Kernel, kernel_of
 from credo.formula.design import Design, DesignMatrix, Encoded
 from credo.numerics.arrays import Flags, Floats, Integers
 from credo.numerics.linalg.matrices import Matrix, from_parts, stack
+from credo.regression.penalised.shrinkage import ShrunkSlopes
 from credo.regression.predictor import Predictor
 from credo.regression.random_effects.covariances import GroupCovariance
 from credo.regression.random_effects.penalties import Penalty
 from credo.regression.roles import Roles
-from credo.regression.shrinkage import ShrunkSlopes
 
 
 @dataclass(frozen=True, eq=False)

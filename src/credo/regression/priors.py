@@ -19,9 +19,9 @@ from credo.inference.priors import Prior
 from credo.numerics.arrays import Floats, Integers
 from credo.numerics.linalg.matrices import Entries, Matrix, from_parts
 from credo.regression.model import Model
+from credo.regression.penalised.shrinkage import Shrinkage
 from credo.regression.random_effects.covariances import GroupCovariance
 from credo.regression.random_effects.penalties import Penalty
-from credo.regression.shrinkage import Shrinkage
 
 WIDTH = 2.5
 

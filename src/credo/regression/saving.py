@@ -11,9 +11,9 @@ from credo.inference.hmc.sampler import Effort
 from credo.inference.priors import checked_priors
 from credo.numerics.arrays import Floats, Integers
 from credo.regression.model import Model
+from credo.regression.penalised.shrinkage import Horseshoe, Ridge, Shrinkage, ShrunkSlopes
 from credo.regression.priors import Priors
 from credo.regression.roles import Roles
-from credo.regression.shrinkage import Horseshoe, Ridge, Shrinkage, ShrunkSlopes
 from credo.regression.solve import Plan
 
 

@@ -109,7 +109,7 @@ def _solution(
 
 
 def _nested(problem: Problem, context: FitContext, plan: Plan, rng: Seed) -> Solved:
-    from credo.regression.basis_size import with_larger_bases
+    from credo.regression.penalised.basis_size import with_larger_bases
     from credo.regression.random_effects import fitting
     from credo.regression.random_effects.search import NestedMode, marginal_maximum, nested_mode
 

@@ -6,8 +6,8 @@ import numpy as np
 
 from credo.formula.encode.smooths import SmoothColumns
 from credo.numerics.arrays import Floats, Integers
+from credo.regression.penalised.shrinkage import Horseshoe, ShrunkSlopes
 from credo.regression.predictor import Predictor
-from credo.regression.shrinkage import Horseshoe, ShrunkSlopes
 
 
 class Penalty(NamedTuple):

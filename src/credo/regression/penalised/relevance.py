@@ -16,8 +16,8 @@ from credo.numerics.compiling import loop
 from credo.regression.layout import ParameterLayout
 from credo.regression.passes.likelihood import LogLikelihood
 from credo.regression.passes.rows import PackedRows
+from credo.regression.penalised.shrinkage import Horseshoe, Ridge, Shrinkage, ShrunkSlopes
 from credo.regression.problem import Problem
-from credo.regression.shrinkage import Horseshoe, Ridge, Shrinkage, ShrunkSlopes
 from credo.regression.solve import Plan
 
 LEAST_SLOPES, ROWS_FOR_EACH = 20, 5

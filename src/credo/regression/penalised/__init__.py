@@ -1,0 +1,1 @@
+"""What smooths and shrunk slopes learn before the fit: their bases and their priors."""
