@@ -19,7 +19,7 @@ from credo.numerics.arrays import Seed, checked_seed, tails
 from credo.numerics.keywords import strict
 from credo.numerics.threads import serial_blas, using_threads
 from credo.regression.penalised.relevance import with_shrinkage
-from credo.regression.penalised.shrinkage import Shrinkage
+from credo.regression.penalised.shrinkage import SlopePrior
 from credo.regression.problem import OutcomeOptions, build_model
 from credo.regression.roles import Roles
 from credo.regression.solve import DEFAULT_PRIORS, Plan, solve_anew
@@ -89,7 +89,7 @@ def regress(
     require_choice("default_priors", default_priors, DEFAULT_PRIORS)
     tails(prob)
     conjugate = priors if type(priors).__name__ == "NormalInverseGamma" else None
-    by_name = checked_priors(priors if conjugate is None else None, method, (Shrinkage,))
+    by_name = checked_priors(priors if conjugate is None else None, method, (SlopePrior,))
     plan = Plan(method, by_name, Effort.checked(effort, draws), route, conjugate, default_priors)
     seed = checked_seed(rng)
     roles = Roles(weights, trials, se, weights_are, strata, clusters)

@@ -6,7 +6,7 @@ from importlib import import_module
 from typing import Any
 
 from credo.errors import ParameterError, quoted, suggestion
-from credo.regression.penalised.shrinkage import Shrinkage
+from credo.regression.penalised.shrinkage import SlopePrior
 
 _ENTRY = re.compile(r"(.+?)\s*[=~]\s*((?:credo\.)?\w+\s*\([^()]*\)|[^=~()]+)", re.DOTALL)
 _LONGEST = 1000
@@ -42,7 +42,7 @@ def _distribution(text: str) -> Any:
         raise ValueError("it is not a distribution")
     names = {name.casefold(): name for name in package.__all__ if name[0].isupper()}
     kind = getattr(package, names.get(call.func.id.casefold(), ""), None)
-    if not (isinstance(kind, type) and issubclass(kind, package.Distribution | Shrinkage)):
+    if not (isinstance(kind, type) and issubclass(kind, package.Distribution | SlopePrior)):
         hint = suggestion(call.func.id, ["Normal", "StudentT", "HalfNormal", "Gamma", "Flat"])
         raise ParameterError(f"There is no distribution {quoted([call.func.id])}. {hint}")
     keywords = {str(each.arg): ast.literal_eval(each.value) for each in call.keywords}

@@ -19,7 +19,7 @@ from credo.inference.priors import Prior
 from credo.numerics.arrays import Floats, Integers
 from credo.numerics.linalg.matrices import Entries, Matrix, from_parts
 from credo.regression.model import Model
-from credo.regression.penalised.shrinkage import Shrinkage
+from credo.regression.penalised.shrinkage import SlopePrior
 from credo.regression.random_effects.covariances import GroupCovariance
 from credo.regression.random_effects.penalties import Penalty
 
@@ -79,7 +79,7 @@ class Priors:
             )
         keys = {key: own for key, own in keys.items() if key in self.given}
         return {
-            j: key for key in keys if not isinstance(self.given[key], Shrinkage) for j in keys[key]
+            j: key for key in keys if not isinstance(self.given[key], SlopePrior) for j in keys[key]
         }
 
     @cached_property

@@ -11,14 +11,14 @@ from credo.inference.hmc.sampler import Effort
 from credo.inference.priors import checked_priors
 from credo.numerics.arrays import Floats, Integers
 from credo.regression.model import Model
-from credo.regression.penalised.shrinkage import Horseshoe, Ridge, Shrinkage, ShrunkSlopes
+from credo.regression.penalised.shrinkage import Horseshoe, Ridge, ShrunkSlopes, SlopePrior
 from credo.regression.priors import Priors
 from credo.regression.roles import Roles
 from credo.regression.solve import Plan
 
 
 def to_fields(model: Model, plan: Plan, answer: Answer) -> dict[str, Any]:
-    plain = {key: own for key, own in plan.priors.items() if not isinstance(own, Shrinkage)}
+    plain = {key: own for key, own in plan.priors.items() if not isinstance(own, SlopePrior)}
     return {
         "design": model.design.to_fields(),
         "family": model.family.name,

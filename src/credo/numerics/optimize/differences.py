@@ -6,7 +6,7 @@ correlated the coordinates are. An expansion refits the axes if it must, and han
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 
 import numpy as np
@@ -105,7 +105,7 @@ class Differenced:
 class _Whitened(Curvature):
     """A curvature per unit of some ``axes``, which keeps digits that correlations would lose."""
 
-    axes: Floats
+    axes: Floats = field(kw_only=True)
 
     def plus_diagonal(self, values: Floats) -> Curvature:
         return replace(self, head=self.head + np.diag(values))

@@ -16,7 +16,7 @@ from credo.numerics.compiling import loop
 from credo.regression.layout import ParameterLayout
 from credo.regression.passes.likelihood import LogLikelihood
 from credo.regression.passes.rows import PackedRows
-from credo.regression.penalised.shrinkage import Horseshoe, Ridge, Shrinkage, ShrunkSlopes
+from credo.regression.penalised.shrinkage import Horseshoe, Ridge, ShrunkSlopes, SlopePrior
 from credo.regression.problem import Problem
 from credo.regression.solve import Plan
 
@@ -29,7 +29,7 @@ _SLABS, _SWEEPS = 6, 1200
 def with_shrinkage(problem: Problem, plan: Plan) -> Problem:
     """The problem with the slopes shrunk that the user, or else the default, would have so."""
     model, shrunk = problem.model, []
-    asked = {key: own for key, own in plan.priors.items() if isinstance(own, Shrinkage)}
+    asked = {key: own for key, own in plan.priors.items() if isinstance(own, SlopePrior)}
     for index, predictor in enumerate(model.predictors):
         prior, design = asked.pop(predictor.key, None), predictor.design
         if not (prior or (index == 0 and _shrinks_by_default(problem, plan))):

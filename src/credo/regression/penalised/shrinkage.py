@@ -7,14 +7,14 @@ from credo.numerics.arrays import Floats, Integers
 
 
 @dataclass(frozen=True)
-class Shrinkage:
+class SlopePrior:
     """A prior for ``"coef"``, on the slopes per sd of their columns."""
 
     def _arguments(self) -> dict[str, float]:
         return {}
 
 
-class Ridge(Shrinkage):
+class Ridge(SlopePrior):
     """Normal slopes with one learned sd, for many small effects.
 
     >>> import credo
@@ -24,7 +24,7 @@ class Ridge(Shrinkage):
     """
 
 
-class Horseshoe(Shrinkage):
+class Horseshoe(SlopePrior):
     """The regularised horseshoe (Piironen and Vehtari, 2017), for a few large effects among many.
 
     Each slope's sd is a common one times its own half-Cauchy multiple, and is softly capped at
@@ -40,6 +40,6 @@ class ShrunkSlopes(NamedTuple):
     """
 
     predictor: int
-    prior: Shrinkage | None
+    prior: SlopePrior | None
     columns: Integers
     widths: Floats
