@@ -46,8 +46,11 @@ def scan_table(path: PathLike, *, scheduler: str | None = None, **options: objec
     return chunks_of_path(path, checked_options(options), scheduler)
 
 
-def as_chunks(data: Any) -> Chunks[Table]:
-    """The chunks that a ``data`` argument stands for. Later changes to it do not reach them."""
+def as_chunks(data: Any, kept: bool = True) -> Chunks[Table]:
+    """The chunks that a ``data`` argument stands for. Later changes to it do not reach them.
+
+    Chunks that are not ``kept`` beyond the user's call need no such copy.
+    """
     if isinstance(data, Chunks):
         return data
     if isinstance(data, str | os.PathLike):
@@ -60,6 +63,6 @@ def as_chunks(data: Any) -> Chunks[Table]:
         from credo.data.chunks.partitions import DaskChunks
 
         return DaskChunks(data.copy())
-    if (table := as_table(snapshot(data))) is not data:
-        table.frame.borrowed = True
+    if (table := as_table(snapshot(data) if kept else data)) is not data:
+        table.frame.borrowed = kept
     return Chunks.of(table)

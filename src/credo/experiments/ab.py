@@ -125,7 +125,7 @@ def _added(
         wins, tries = zip(*data.values(), strict=True)
         data = {"arm": list(data), name: wins, "trials": tries}
         given = given | {"outcome": name, "by": "arm", "trials": "trials"}
-    chunks = as_chunks(data)
+    chunks = as_chunks(data, kept=False)
     if earlier is None and not {"outcome", "by"} <= given.keys():
         raise ParameterError(
             f"Name the outcome's column, and the arms' with by=. The table has "

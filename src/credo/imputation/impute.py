@@ -65,7 +65,7 @@ def impute(
         raise LimitError(f"draws may be at most {MOST_DRAWS:,}, not {draws:,}. 20 to 100 is usual.")
     if isinstance(data, np.ndarray) and data.ndim == 2:
         data = {f"x{place}": column for place, column in enumerate(data.T)}
-    chunks = as_chunks(data)
+    chunks = as_chunks(data, kept=False)
     require_names(weights=weights)
     held = _read_columns(chunks, columns, weights)
     usable, fit = _usable(held, columns is not None), partial(_fit, chunks, weights, restrict)

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from credo.data.columns import Labels, count_codes, folded, label_of, labelled, recode
-from credo.data.parsing.typed import factorise, first_rows
+from credo.data.parsing.typed import factorise
 from credo.numerics.arrays import Integers
 
 FEW_CELLS = 1000
@@ -50,10 +50,11 @@ class DistinctCells:
         if self.size <= first:
             return dict(enumerate(map(label_of, self.texts)))
         plain = self._words.str.to_lowercase().str.strip_suffix(".")
-        firsts = first_rows(self._mended(plain, self._words, folded))
-        notable = (np.bincount(firsts) > 1)[firsts] | self._words.is_in(list(wanted)).to_numpy()
-        notable[:first] = True
-        codes = np.flatnonzero(notable)
+        keys = self._mended(plain, self._words, folded).hash()
+        ordered = np.sort(keys.to_numpy())  # Quicker than Polars's is_duplicated.
+        shared = pl.Series(ordered[1:][ordered[1:] == ordered[:-1]])
+        notable = keys.is_in(shared.implode()) | self._words.is_in(list(wanted))
+        codes = np.union1d(np.arange(first), notable.arg_true().to_numpy())
         return dict(zip(codes.tolist(), self._words.gather(codes).to_list(), strict=True))
 
     def labels(self, spelling: Mapping[str, str | None]) -> Labels:

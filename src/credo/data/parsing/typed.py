@@ -103,12 +103,12 @@ def factorise(cells: "pl.Series") -> "tuple[Positions, pl.Series]":
         codes, kind = np.empty(len(cells), dtype=np.int16), pl.Enum(early)
         if not cast_into(codes, cells, lambda piece: piece.cast(kind, strict=False), codes_of):
             return codes, early
-    first = first_rows(cells)
+    first = _first_rows(cells)
     new = (first == np.arange(len(cells))) & cells.is_not_null().to_numpy()
     return np.where(new, np.cumsum(new, dtype=np.int32) - 1, -1).take(first), cells.filter(new)
 
 
-def first_rows(cells: "pl.Series") -> Integers:
+def _first_rows(cells: "pl.Series") -> Integers:
     """The first row that holds each row's text.
 
     Polars's hash table of many texts outgrows the processor's cache, and takes six times as long
@@ -124,7 +124,7 @@ def first_rows(cells: "pl.Series") -> Integers:
     first = np.empty(size, dtype=np.int64)
     first[rows] = rows[starts].repeat(np.diff(starts, append=size))
     if len(clashes := cells.ne_missing(cells.gather(first)).arg_true().to_numpy()):
-        first[clashes] = clashes[first_rows(cells.gather(clashes))]
+        first[clashes] = clashes[_first_rows(cells.gather(clashes))]
     return first
 
 
