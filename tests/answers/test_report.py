@@ -1,5 +1,6 @@
 import html
 import json
+import re
 
 import arviz
 import numpy as np
@@ -98,6 +99,20 @@ def test_the_ranking_finds_curves_and_rare_values_in_the_outcomes_own_units():
     truth = np.diff(np.exp(np.square(ends)))[0] * np.exp(rare / 9 + 0.1**2 / 2).mean()
     assert abs(truth) > 8
     assert abs(curve.difference["estimate"][0] - truth) < 3 * curve.difference["sd"][0]
+
+
+def test_every_smooth_is_drawn_and_no_column_goes_unranked(tmp_path):
+    rng = np.random.default_rng(0)
+    data = dict(zip("abcxz", rng.normal(size=(5, 150)), strict=True))
+    data |= {"g": rng.choice(["p", "q"], 150), "h": rng.choice([*"uuvw"], 150), "b": 2 * data["a"]}
+    data["y"] = 3 * (data["c"] > 0) + data["a"] + rng.normal(size=150)
+    formula = "y ~ a + b + I(c > 0) + lump(h, 1) + s(x, by=g, k=5) + s(z, k=5)"
+    found = credo.regress(formula, data, rng=0).report(tmp_path / "fit.html").findings
+    assert found[0].startswith("Changing c from")
+    assert re.search('cannot tell the effects of "[ab]" and "[ab]" apart', found[-1])
+    figures = re.findall("<figure.*?</figure>", (tmp_path / "fit.html").read_text("utf-8"), re.S)
+    [x], [z] = ([own for own in figures if f'along {name}"' in own] for name in "xz")
+    assert (x.count("data-sign"), z.count("data-sign")) == (2, 0)
 
 
 def test_many_levels_do_not_make_noise_clear():

@@ -97,8 +97,9 @@ def chosen_variables(design: Design, names: Any, by: Any = None) -> list[Variabl
         return [_variable(design, name) for name in listed("variable", names)]
     variables = variables_of(design)
     taken = [find_name(name, [*variables]) for name in listed("by", by)] + [*design.offset_columns]
-    if design.derived_factors:  # These speak for their columns, unless those are also terms.
-        taken += [name for name in design.compared_columns if name not in design.names]
+    # Derived factors speak for their columns, unless those are also terms.
+    terms = {*design.names, *design.smoothed_columns}
+    taken += [name for name in design.derived_columns if name not in terms]
     return [
         variable
         for name, variable in variables.items()

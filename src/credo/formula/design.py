@@ -139,6 +139,20 @@ class Design(PredictorDesign):
         return {name: own for name, own in levels.items() if name in self._formula.derived}
 
     @property
+    def derived_columns(self) -> list[str]:
+        """The table's columns that the ``derived_factors`` come from."""
+        return self._formula.sources(self._formula.derived[own] for own in self.derived_factors)
+
+    @property
+    def smoothed_columns(self) -> dict[str, str | None]:
+        """Each column in a smooth, with any factor whose levels have a curve each."""
+        return {
+            name: term.by and term.by.parts[0].word
+            for term in self._formula.smooths
+            for name in self._formula.sources(term.arguments)
+        }
+
+    @property
     def references(self) -> dict[str, str]:
         """The reference level of each factor that some term codes by contrasts."""
         layouts = (layout for side in self._sides.values() for layout in side._layouts)

@@ -48,8 +48,8 @@ def _against_a_guess(found: Score, held: Chunks[Table]) -> str:
         _, *counts = found.tables["confusion"].values()
         share = np.sum(counts, axis=0).max() / np.sum(counts)
         return (
-            f"Its likeliest class is right for {found.accuracy:.0%} of these rows. Always "
-            f"guessing their commonest class is right for {share:.0%}."
+            f"Its likeliest class is right {found.accuracy:.0%} of the time. Always guessing "
+            f"their commonest class is right {share:.0%} of the time."
         )
     cases, _ = held_out(found.fit.model, held.to_table())
     if cases.encoded.censoring:

@@ -12,14 +12,16 @@ from credo.analysis.checks.check import check, p_text
 from credo.analysis.checks.sensitivity import sensitivity
 from credo.analysis.comparison.loo import loo
 from credo.analysis.effects import effects
+from credo.analysis.means import Curve, means
 from credo.analysis.ratios import ratios
 from credo.analysis.report import plots
 from credo.analysis.report.accuracy import held_out_scores
 from credo.analysis.report.ranking import Influence, ranked
 from credo.analysis.report.verdict import Conclusion, conclusion
-from credo.analysis.scenarios import MOST_LEVELS
+from credo.analysis.scenarios import MOST_LEVELS, variables_of
 from credo.display.pages import render, write_page
 from credo.display.panels import IntervalList, interval_list, panels_of
+from credo.display.plots import COLOURS
 from credo.display.summary import Block, Table, harmless
 from credo.distributions.core.base import Distribution
 from credo.errors import FitError, LimitError, ParameterError
@@ -129,27 +131,24 @@ def _effect_pictures(
     fit: FittedRegression, influences: list[Influence], request: Request
 ) -> dict[str, Any]:
     """The first few variables that are clear or few, and every smooth."""
-    few = len(influences) <= _MOST_DRAWN / 2
-    drawable = [own for own in influences if len(own.means) <= _MOST_ROWS and (own.clear or few)]
-    drawn = {own.variable.name: own for own in drawable[:_MOST_DRAWN]}
-    unit = "%" * bool(fit.levels)
-    factors, numbers = [], []
-    for name, own in drawn.items():
-        if own.variable.levels or len(own.means) == 2:
+    design, few = fit.model.design, len(influences) <= _MOST_DRAWN / 2
+    first = [own for own in influences if len(own.means) <= _MOST_ROWS and (own.clear or few)]
+    drawn, smooths = {own.variable.name for own in first[:_MOST_DRAWN]}, design.smoothed_columns
+    scale, unit = "original" if design.outcome_transform else "modelled", "%" * bool(fit.levels)
+    factors, curves = [], []
+    for own in influences:
+        if (name := own.variable.name) in smooths or (
+            name in drawn and not own.variable.levels and len(own.means) > 2
+        ):
+            by = smooths.get(name) if not fit.model.family.categorical else None
+            by = by if by and len(variables_of(design)[by].levels) <= len(COLOURS) else None
+            curve = means(fit, name, scale, request._replace(by=by), Curve)
+            curves.append((name, *panels_of(curve.plot())))
+        elif name in drawn:
             ends = [own.means[key] for key in _ENDS]
             factors.append((own, interval_list(own.means.names, ends, False, unit)))
-        else:
-            numbers.append(name)
-    scale = "original" if fit.model.design.outcome_transform else "modelled"
-    curves = panels_of(plots.plot_effects(fit, numbers, request, scale)) if numbers else []
-    return {
-        "curves": [
-            (name, panel._replace(y=curves[0].y, key=curves[0].key))
-            for name, panel in zip(numbers, curves, strict=True)
-        ],
-        "factors": factors,
-        "undrawn": len(influences) - len(drawn),
-    }
+    undrawn = len(influences) - len(curves) - len(factors)
+    return {"curves": curves, "factors": factors, "undrawn": undrawn}
 
 
 def _lists(fit: FittedRegression, request: Request) -> list[tuple[str, str, IntervalList]]:

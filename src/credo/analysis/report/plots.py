@@ -64,12 +64,10 @@ def plot_coefficients(fit: FittedRegression, names: Any, prob: float, ax: "Axes 
     return plot_intervals(shown, middle * scales, lower * scales, upper * scales, title, ax)
 
 
-def plot_effects(
-    fit: FittedRegression, names: Any, request: Request, scale: str = "modelled"
-) -> "Figure":
+def plot_effects(fit: FittedRegression, names: Any, request: Request) -> "Figure":
     """The curve of each variable."""
     chosen = [own.name for own in chosen_variables(fit.model.design, names, request.by)]
-    curves = [means(fit, name, scale, request, Curve) for name in chosen]
+    curves = [means(fit, name, "modelled", request, Curve) for name in chosen]
     return plot_curves([(c, c.averages, name) for c, name in zip(curves, chosen, strict=True)])
 
 

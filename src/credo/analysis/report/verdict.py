@@ -7,6 +7,7 @@ from credo.analysis.checks.check import Checks
 from credo.analysis.checks.sensitivity import Sensitivity
 from credo.analysis.report.ranking import Influence
 from credo.display.summary import Summarised, Summary
+from credo.errors import quoted
 from credo.regression.fit import FittedRegression
 
 _MOST_FINDINGS = 3
@@ -59,8 +60,13 @@ def _findings(influences: Sequence[Influence] | None) -> tuple[str, ...]:
     if not influences:
         return ("There are no effects of predictors to rank.",)
     clear = [each.sentence for each in influences if each.clear]
-    if not clear:
-        return ("No variable has a clear effect. The intervals show how large each could be.",)
-    more = len(clear) - _MOST_FINDINGS
-    rest = f"The report ranks {more} more clear effect{'s' * (more > 1)}."
-    return (*clear[:_MOST_FINDINGS], *[rest] * (more > 0))
+    findings = clear[:_MOST_FINDINGS]
+    if more := len(clear) - len(findings):
+        findings.append(f"The report ranks {more} more clear effect{'s' * (more > 1)}.")
+    if lost := [each.variable.name for each in influences if not each.difference.identified[0]]:
+        findings.append(
+            f"The data cannot tell the effects of {quoted(lost, 4)} apart from those of other "
+            "columns, however large they are. Drop a column that repeats the others."
+        )
+    none = "No variable has a clear effect. The intervals show how large each could be."
+    return tuple(findings or [none])
