@@ -112,6 +112,7 @@ def test_every_smooth_is_drawn_and_no_column_goes_unranked(tmp_path):
     assert re.search('cannot tell the effects of "[ab]" and "[ab]" apart', found[-1])
     figures = re.findall("<figure.*?</figure>", (tmp_path / "fit.html").read_text("utf-8"), re.S)
     [x], [z] = ([own for own in figures if f'along {name}"' in own] for name in "xz")
+    assert "effective df" in (tmp_path / "fit.html").read_text("utf-8")
     assert (x.count("data-sign"), z.count("data-sign")) == (2, 0)
 
 

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-_INCHES, _MOST_TICKS = (3.4, 2.2), 10
+_INCHES, _MOST_TICKS, _MANY_DOTS = (3.4, 2.2), 10, 300
 
 
 class IntervalRow(NamedTuple):
@@ -79,6 +79,9 @@ def panels_of(picture: "Axes | Figure") -> list[Panel]:
         ax.set_title("", loc="left")
         ax.set(xlabel="", ylabel="", position=(0.15, 0.15, 0.8, 0.8))
         ax.tick_params(labelsize=9.5, labelbottom=True)
+        for marks in ax.collections:
+            if len(marks.get_offsets()) > _MANY_DOTS:  # They would hide the curve.
+                marks.set(sizes=[3], alpha=0.25)
         file, bare = io.StringIO(), dict.fromkeys(["Creator", "Date", "Format", "Type"])
         with styled():
             figure.savefig(file, format="svg", bbox_inches="tight", transparent=True, metadata=bare)

@@ -80,7 +80,7 @@ def report(
             "survival": None,
             "lists": _lists(fit, request),
         }
-    facts, parameters, priors = _tables(fit)
+    facts, parameters, more, priors = _tables(fit)
     has_ratios = bool(model.family.ratios) and 0 < len(model.main.slopes) <= len(parameters.rows)
     concluded = conclusion(fit, influences, checks, moves)
     page = render(
@@ -102,7 +102,7 @@ def report(
         facts=facts,
         computation="The computation: " + fit._verdict().removeprefix("Trustworthy: "),
         notes=notes,
-        parameters=parameters,
+        parameters=[parameters, *more],
         ratios=ratios(fit, fit.prob).summary() if has_ratios else None,
         effects=found,
         priors=priors,
@@ -177,16 +177,18 @@ def _lists(fit: FittedRegression, request: Request) -> list[tuple[str, str, Inte
     return lists
 
 
-def _tables(fit: FittedRegression) -> tuple[Table, Table, list[Block]]:
-    """The summary's facts and parameters, with the priors moved to a table of their own."""
-    blocks = fit.summary().blocks
-    facts, parameters = [block for block in blocks if isinstance(block, Table)][:2]
+def _tables(fit: FittedRegression) -> tuple[Table, Table, list[Block], list[Block]]:
+    """The summary's facts, its parameters, what it says of them, and their priors apart."""
+    facts, parameters, *others, _ = fit.summary().blocks
+    assert isinstance(facts, Table)
+    assert isinstance(parameters, Table)
+    stars = [block for block in others if isinstance(block, str) and block.startswith("*")]
+    others = [block for block in others if block not in stars and str(block)[:5] != "Note:"]
     if not parameters.remarks:
-        return facts, parameters, []
+        return facts, parameters, others, []
     priors = Table(("", "prior"), [(row[0], row[-1]) for row in parameters.rows], labels=2)
-    stars = [block for block in blocks if isinstance(block, str) and block.startswith("*")]
     figures = Table(parameters.header[:-1], [row[:-1] for row in parameters.rows])
-    return facts, figures, [priors, *stars]
+    return facts, figures, others, [priors, *stars]
 
 
 def program(fit: FittedRegression) -> list[str]:
