@@ -14,7 +14,7 @@ from credo.analysis.plots import plot_intervals
 from credo.analysis.result import Result, bound_names
 from credo.data.columns import label_of
 from credo.data.parsing.typed import date_label
-from credo.display.summary import Block, Table, cell, chance, number
+from credo.display.summary import Block, TextTable, cell, chance, number
 from credo.errors import LimitError, ParameterError, quoted, require_choice
 from credo.inference.results import mean_and_sd, quantiles
 from credo.numerics.arrays import Flags, Floats, tails
@@ -278,7 +278,7 @@ class Estimates(Result):
             )
         return [f"Note: {note}" for note in notes]
 
-    def figures(self) -> Table:
+    def figures(self) -> TextTable:
         """The table that the summary prints."""
         names = [name for name in [*self.columns][len(self.labels) :] if name != "identified"]
         cells = [[self.text(name, each) for each in own] for name, own in self.labels.items()]
@@ -289,7 +289,7 @@ class Estimates(Result):
             "" if name in ("variable", "quantity", "parameter") else name for name in self.labels
         ]
         header += [*names[:2], *bound_names(self.prob), f"P(>{self.null or 0:g})"][: len(names)]
-        return Table(header, list(zip(*cells, strict=True)), labels=len(self.labels))
+        return TextTable(header, list(zip(*cells, strict=True)), labels=len(self.labels))
 
     def _describe(self) -> tuple[str, list[Block]]:
         return self.title, [self.figures(), *self.notes]

@@ -6,7 +6,7 @@ import numpy as np
 
 from credo.beliefs.learned import Learned
 from credo.beliefs.model import BeliefModel
-from credo.display.summary import Summary, Table, number
+from credo.display.summary import Summary, TextTable, number
 from credo.distributions.core.base import _shown, plain
 from credo.numerics.arrays import tails
 from credo.statistics.batch import left_out
@@ -76,7 +76,7 @@ def summarise(model: BeliefModel, learned: Learned, prob: float) -> Summary:
     if len(table["mean"]) > _MOST_LINES or (groups is not None and len(groups) > _MOST_LINES):
         notes.append("These are the first lines. table() has them all.")
     return Summary(
-        title, [" ".join(facts), Table(header, lines, len(labels)), *filter(None, notes)]
+        title, [" ".join(facts), TextTable(header, lines, len(labels)), *filter(None, notes)]
     )
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from credo.data.columns import label_of
 from credo.discrete.algebra import Potential
 from credo.display.plots import canvas
-from credo.display.summary import Summary, Table, number
+from credo.display.summary import Summary, TextTable, number
 from credo.errors import LimitError
 
 if TYPE_CHECKING:
@@ -28,7 +28,7 @@ def summarise(title: str, factor: Potential) -> Summary:
     rows = [[*map(label_of, levels), _shown(p)] for levels, p in islice(cells, _MOST_ROWS)]
     hidden = factor.cells.size - len(rows)
     more = f"{hidden:,} more rows are in to_frame()." if hidden else ""
-    return Summary(title, [Table([*factor.axes, "probability"], rows, len(factor.axes)), more])
+    return Summary(title, [TextTable([*factor.axes, "probability"], rows, len(factor.axes)), more])
 
 
 def draw(title: str, factor: Potential, ax: "Axes | None") -> "Axes":

@@ -10,7 +10,7 @@ import hashlib
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
-from credo.display.summary import Table, escaped, harmless, number
+from credo.display.summary import TextTable, escaped, harmless, number
 from credo.display.writing import writing
 from credo.files import PathLike
 
@@ -37,7 +37,7 @@ def _environment(package: str) -> "Environment":
     )
     environment.filters.update(digest=_digest, harmless=harmless, number=number)
     environment.filters["text"] = lambda text: Markup(escaped(text))
-    environment.tests["table"] = lambda block: isinstance(block, Table)
+    environment.tests["table"] = lambda block: isinstance(block, TextTable)
     return environment
 
 

@@ -60,7 +60,7 @@ def text_width(text: str) -> int:
 
 
 @dataclass(frozen=True)
-class Table:
+class TextTable:
     """Cells of text, aligned right but for the first ``labels`` and last ``remarks`` columns."""
 
     header: Sequence[str]
@@ -100,7 +100,7 @@ class Table:
         return f"<table>{head}<tbody>{body}</tbody></table>"
 
 
-Block: TypeAlias = str | Table
+Block: TypeAlias = str | TextTable
 
 
 def escaped(text: str) -> str:

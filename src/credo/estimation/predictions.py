@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from credo.display.summary import Block, Summarised, Summary, Table, number
+from credo.display.summary import Block, Summarised, Summary, TextTable, number
 from credo.distributions.derived.mixture import Mixture
 from credo.estimation.layout import Layout
 from credo.inference.results import quantiles
@@ -72,7 +72,7 @@ class CrossValidation(Summarised):
         verdict = "Reliable" if self.ok else "UNRELIABLE, and probably too high"
         counts = f"{self.refitted:,} refitted, {self.unreliable:,} left as they are"
         blocks: list[Block] = [
-            Table((), figures),
+            TextTable((), figures),
             f"{verdict}. Rows with a high Pareto k: {counts}.",
         ]
         return Summary("Leave-one-out cross-validation", blocks)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from credo.data.frames import frame_like
-from credo.display.summary import Block, Summary, Table, number
+from credo.display.summary import Block, Summary, TextTable, number
 from credo.distributions.core.base import Distribution
 from credo.distributions.multivariate.categorical import Categorical
 from credo.errors import CredoError, ParameterError, require_choice
@@ -270,11 +270,11 @@ class Estimate(Fitted):
         listed = self.shown[:MOST_ROWS].tolist()
         left_out = {listed[-1]: len(self.shown) - len(listed)}
         table = self._parameter_table(self.prob if prob is None else prob, listed, left_out)
-        blocks: list[Block] = [Table((), facts, labels=2), table]
+        blocks: list[Block] = [TextTable((), facts, labels=2), table]
         for name, own in self.probabilities.items():
             likely = np.sort(np.argsort(-own.p)[:_MOST_VALUES])
             cells = [(f"{own._numbers[at]:.6g}", number(own.p[at])) for at in likely]
-            blocks.append(Table((name, "probability"), cells, labels=0))
+            blocks.append(TextTable((name, "probability"), cells, labels=0))
         if self._priors.defaults:
             wider = " It was widened where the data outgrew it." * bool(self._priors.widened)
             blocks.append(f"* Default prior: weak, and in the data's own units.{wider}")

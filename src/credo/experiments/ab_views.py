@@ -8,7 +8,7 @@ import numpy as np
 
 from credo.beliefs.belief_plot import crest
 from credo.display.plots import BAND_OPACITY, COLOURS, canvas
-from credo.display.summary import Summary, Table, number
+from credo.display.summary import Summary, TextTable, number
 from credo.errors import ParameterError, quoted
 from credo.experiments.ab_analysis import ABAnalysis, Contrast
 from credo.experiments.posteriors import dispersions
@@ -146,7 +146,7 @@ def summarise(test: ABAnalysis, tables: int) -> Summary:
     notes += [f"Prior: {settings.prior}."] * (settings.prior is not None)
     notes += ["A blank counts as 0."] * (settings.blanks == "zero")
     notes += [test.diagnostics.verdict * test.diagnostics.ok, missing]
-    arms = Table(_header(test), _lines(test))
+    arms = TextTable(_header(test), _lines(test))
     return Summary(title, [sentence(test), arms, *_segments(test), " ".join(filter(None, notes))])
 
 
@@ -176,7 +176,7 @@ def _lines(test: ABAnalysis, relative: bool = True) -> list[list[str]]:
     return lines
 
 
-def _segments(test: ABAnalysis) -> list[str | Table]:
+def _segments(test: ABAnalysis) -> list[str | TextTable]:
     ready = {name: part for name, part in test.segments.items() if not part.shortage}
     few = quoted(name for name in test.segments if name not in ready)
     notes = [f"There are too few rows to compare in {few}."] * bool(few)
@@ -195,7 +195,7 @@ def _segments(test: ABAnalysis) -> list[str | Table]:
         how = "more" if chance < 1 - test.settings.prob else "no more"
         p = "< 0.001" if chance < 0.001 else f"= {chance:.2g}"
         notes.insert(0, f"The effect differs between segments {how} than chance explains (p {p}).")
-    return [" ".join(notes), Table(header, lines, labels=2, remarks=1)]
+    return [" ".join(notes), TextTable(header, lines, labels=2, remarks=1)]
 
 
 def _with_interval(texts: list[str]) -> list[str]:

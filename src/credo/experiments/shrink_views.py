@@ -8,7 +8,7 @@ import numpy as np
 from credo.data import table as data
 from credo.data.columns import Labels
 from credo.display.plots import COLOURS, GREY, canvas
-from credo.display.summary import Summary, Table, number
+from credo.display.summary import Summary, TextTable, number
 from credo.errors import DataError, quoted
 from credo.experiments.shrink_posteriors import COLUMNS, GroupPosteriors
 from credo.numerics.arrays import Integers, tails
@@ -100,7 +100,7 @@ def summarise(result: GroupPosteriors) -> Summary:
         lines[_SHOWN // 2 : -_SHOWN // 2] = [["...", *[""] * 5]]
         notes.append("These are the highest and lowest. table(), or -o FILE, has every group.")
     ends = [f"{100 * tail:g}%" for tail in tails(result.prob)]
-    table = Table([roles.by or "group", "raw", "shrunk", *ends, "shrinkage"], lines)
+    table = TextTable([roles.by or "group", "raw", "shrunk", *ends, "shrinkage"], lines)
     return Summary(title, [_prior_sentence(result), table, *notes])
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from credo.archive.saveable import Saveable
 from credo.data.frames import frame_like
-from credo.display.summary import Summarised, Table, cell, chance
+from credo.display.summary import Summarised, TextTable, cell, chance
 from credo.errors import LimitError, ParameterError, require_choice
 from credo.inference.answer import Answer
 from credo.inference.diagnostics.verdict import Diagnostics
@@ -256,7 +256,7 @@ class Fitted(Summarised, Saveable):
 
     def _parameter_table(
         self, prob: float, positions: list[int], left_out: Mapping[int, int]
-    ) -> Table:
+    ) -> TextTable:
         """The summary's table, which says how many rows are ``left_out`` after some positions."""
         columns, priors = self._columns(prob, positions), self._prior_texts(positions)
         header = ["", *[*columns][1:3], *(f"{100 * level:.4g}%" for level in tails(prob))]
@@ -273,7 +273,7 @@ class Fitted(Summarised, Saveable):
             rows.append(row + [prior] * any(priors))
             if left_out.get(position):
                 rows.append([f"... {left_out[position]:,} more", *[""] * (len(header) - 1)])
-        return Table(header, rows, remarks=any(priors))
+        return TextTable(header, rows, remarks=any(priors))
 
     def _record(self) -> dict[str, Any]:
         """The part of ``record()`` that every fit has."""

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from credo.display.summary import Block, Summary, Table, number
+from credo.display.summary import Block, Summary, TextTable, number
 from credo.lda.corpus import as_text, shortened
 from credo.lda.ranking import TopicView, distinctive_words, example_documents
 from credo.lda.record import TopicRecord
@@ -76,8 +76,8 @@ def summarise(view: TopicView) -> Summary:
     ]
     blocks: list[Block] = [
         *warnings_on(record),
-        Table(["topic", "distinctive words", *measures], rows, labels=2),
-        Table(["topic", "best example", "share"], examples, labels=2),
+        TextTable(["topic", "distinctive words", *measures], rows, labels=2),
+        TextTable(["topic", "best example", "share"], examples, labels=2),
         *notes_on(record),
     ]
     return Summary(title_of(record), blocks)
@@ -93,7 +93,7 @@ def summarise_groups(grouped: pl.DataFrame) -> Summary:
     header = [by, "documents", *map(str, range(min(len(topics), _TOPICS)))]
     cut = len(topics) > _TOPICS or len(grouped) > _GROUPS
     notes = ["This is the start of the table, which -o writes whole."] * cut
-    return Summary("Each topic's mean share of a document", [Table(header, rows), *notes])
+    return Summary("Each topic's mean share of a document", [TextTable(header, rows), *notes])
 
 
 def figures_of(view: TopicView) -> dict[str, object]:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from credo.archive.saveable import Saveable
-from credo.display.summary import Summarised, Summary, Table, number
+from credo.display.summary import Summarised, Summary, TextTable, number
 from credo.errors import DataError, LimitError, ParameterError
 from credo.lda.corpus import new_corpus
 from credo.lda.documents import CountMatrix, read_source
@@ -57,7 +57,7 @@ class TopicChoice(Saveable, Summarised):
         )
         if self.k == self.ks[-1] != self.ks[0]:
             note += " It is the most that were tried, so more may predict better still."
-        table = Table(["k", "", "perplexity", "against the lowest"], rows, labels=2)
+        table = TextTable(["k", "", "perplexity", "against the lowest"], rows, labels=2)
         return Summary(f"Chosen number of topics: {self.k}", [table, note])
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":

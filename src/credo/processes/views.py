@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from credo.display.summary import Block, Summary, Table, number
+from credo.display.summary import Block, Summary, TextTable, number
 from credo.numerics.arrays import Floats, frozen
 from credo.processes.algebra import Covariance, Product, Sum
 from credo.processes.covariances import Periodic
@@ -81,7 +81,7 @@ def summarise(state: ProcessState | None, template: Covariance | None, df: float
     return Summary(f"{kind}: {rows.outcome} from {', '.join(rows.inputs.names)}", blocks)
 
 
-def _settings(state: ProcessState) -> Table:
+def _settings(state: ProcessState) -> TextTable:
     rows, learned = state.rows, state.learned
     draws, lines = draws_by_name(state), []
     settings = zip(
@@ -96,7 +96,7 @@ def _settings(state: ProcessState) -> Table:
         source = "learned" if place in learned.free else "fixed"
         lines.append([label, source, *shown, "days" if days else ""])
     header = ["setting", "", *(["mode", "2.5%", "97.5%"] if draws else ["value"]), ""]
-    return Table(header, lines, labels=2)
+    return TextTable(header, lines, labels=2)
 
 
 def record(state: ProcessState) -> dict[str, Any]:

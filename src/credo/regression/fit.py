@@ -12,8 +12,7 @@ from credo.data.chunks.base import Chunks
 from credo.data.frames import frame_like
 from credo.data.read import as_chunks
 from credo.data.table import Table
-from credo.display.summary import Block, Summary, number
-from credo.display.summary import Table as TextTable
+from credo.display.summary import Block, Summary, TextTable, number
 from credo.distributions.continuous.gamma import Gamma
 from credo.errors import ParameterError
 from credo.inference.answer import Answer

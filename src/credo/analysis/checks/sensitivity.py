@@ -10,7 +10,7 @@ import numpy as np
 from credo.analysis.draws import require_noise
 from credo.analysis.result import Result
 from credo.analysis.training import problem_of, training_cases
-from credo.display.summary import Block, Table, cell, chance
+from credo.display.summary import Block, TextTable, cell, chance
 from credo.errors import ParameterError, quoted
 from credo.inference.diagnostics.verdict import Diagnostics
 from credo.inference.priors import Prior
@@ -132,7 +132,7 @@ class Sensitivity(Result):
             for j in self._listed()
         ]
         header = ["", *order, "shift (sd)"] + ["P(>0)"] * bool(chances)
-        blocks: list[Block] = [Table(header, rows), self.verdict]
+        blocks: list[Block] = [TextTable(header, rows), self.verdict]
         if (rest := len(columns["shift"]) - len(rows)) > 0:
             blocks.append(f"The other {rest:,} parameters move less. See table() for them all.")
         if self.unchanged:

@@ -14,7 +14,7 @@ from credo.analysis.plots import plot_intervals
 from credo.analysis.pointwise import ObservedRows
 from credo.analysis.result import Result, named_fits
 from credo.data.table import Table as Rows
-from credo.display.summary import Block, Table
+from credo.display.summary import Block, TextTable
 from credo.errors import DataError, quoted
 from credo.inference.diagnostics.verdict import Diagnostics
 from credo.numerics.arrays import Floats, Seed, generator
@@ -64,7 +64,10 @@ class Comparison(Result):
         cells = [[f"{value:,.1f}" for value in column] for column in figures]
         cells[0][0] = cells[1][0] = ""
         header = "", "difference", "se", "elpd", "se", "parameters"
-        blocks: list[Block] = [Table(header, list(zip(names, *cells, strict=True))), self.verdict]
+        blocks: list[Block] = [
+            TextTable(header, list(zip(names, *cells, strict=True))),
+            self.verdict,
+        ]
         blocks += [f"{name}: {own.verdict}" for name, own in self.loos.items() if own.unreliable]
         kinds = {own.fit.model.family.support.discrete for own in self.loos.values()}
         if len(kinds) > 1:

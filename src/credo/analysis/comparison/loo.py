@@ -24,7 +24,7 @@ from credo.analysis.result import Result
 from credo.analysis.training import training_cases
 from credo.data.chunks.base import Chunks
 from credo.data.table import Table as Rows
-from credo.display.summary import Block, Table, number
+from credo.display.summary import Block, TextTable, number
 from credo.errors import DataError, quoted
 from credo.inference.diagnostics.psis import leave_out, most_reliable_shape
 from credo.numerics.arrays import Floats, Seed, generator, whole_number
@@ -118,7 +118,7 @@ class Loo(Result):
             ("Effective parameters", f"{self.p_loo:,.1f}"),
         ]
         how = f"Cross-validation by {self.by}" if self.by else "Leave-one-out cross-validation"
-        return f"{how}: {self.fit.formula}", [Table((), figures), *self.notes, self.verdict]
+        return f"{how}: {self.fit.formula}", [TextTable((), figures), *self.notes, self.verdict]
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Each row's Pareto k, which is high where one row moves the posterior a lot."""

@@ -17,7 +17,7 @@ from credo.data.chunks.base import Chunks
 from credo.data.frames import frame_like
 from credo.data.table import Table as Rows
 from credo.display.plots import COLOURS, GREY, styled
-from credo.display.summary import Block, Table, cell, number
+from credo.display.summary import Block, TextTable, cell, number
 from credo.errors import DataError, ParameterError
 from credo.numerics.arrays import Floats, Seed, generator
 from credo.regression.fit import FittedRegression
@@ -102,13 +102,16 @@ class Score(Result):
             )
             for name, value, sd in zip(*self.columns.values(), strict=True)
         ]
-        blocks: list[Block] = [Table(("", "estimate", "se"), rows)]
+        blocks: list[Block] = [TextTable(("", "estimate", "se"), rows)]
         for name, table in self.tables.items() if self.fit.levels else ():
             if "level" not in table:
                 cells = [
                     [c if isinstance(c, str) else number(c) for c in own] for own in table.values()
                 ]
-                blocks += [f"{name.capitalize()}:", Table([*table], [*zip(*cells, strict=True)])]
+                blocks += [
+                    f"{name.capitalize()}:",
+                    TextTable([*table], [*zip(*cells, strict=True)]),
+                ]
         title = f"Scores on {self.count:,} held-out rows: {self.fit.formula}"
         return title, [*blocks, *(f"Note: {note}" for note in self.notes)]
 

@@ -22,7 +22,7 @@ from credo.analysis.scenarios import MOST_LEVELS, variables_of
 from credo.display.pages import render, write_page
 from credo.display.panels import IntervalList, interval_list, panels_of
 from credo.display.plots import COLOURS
-from credo.display.summary import Block, Table, harmless
+from credo.display.summary import Block, TextTable, harmless
 from credo.distributions.core.base import Distribution
 from credo.errors import FitError, LimitError, ParameterError
 from credo.files import PathLike
@@ -177,17 +177,17 @@ def _lists(fit: FittedRegression, request: Request) -> list[tuple[str, str, Inte
     return lists
 
 
-def _tables(fit: FittedRegression) -> tuple[Table, Table, list[Block], list[Block]]:
+def _tables(fit: FittedRegression) -> tuple[TextTable, TextTable, list[Block], list[Block]]:
     """The summary's facts, its parameters, what it says of them, and their priors apart."""
     facts, parameters, *others, _ = fit.summary().blocks
-    assert isinstance(facts, Table)
-    assert isinstance(parameters, Table)
+    assert isinstance(facts, TextTable)
+    assert isinstance(parameters, TextTable)
     stars = [block for block in others if isinstance(block, str) and block.startswith("*")]
     others = [block for block in others if block not in stars and str(block)[:5] != "Note:"]
     if not parameters.remarks:
         return facts, parameters, others, []
-    priors = Table(("", "prior"), [(row[0], row[-1]) for row in parameters.rows], labels=2)
-    figures = Table(parameters.header[:-1], [row[:-1] for row in parameters.rows])
+    priors = TextTable(("", "prior"), [(row[0], row[-1]) for row in parameters.rows], labels=2)
+    figures = TextTable(parameters.header[:-1], [row[:-1] for row in parameters.rows])
     return facts, figures, others, [priors, *stars]
 
 

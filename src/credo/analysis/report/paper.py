@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from credo.analysis.result import named_fits
-from credo.display.summary import Summarised, Summary, Table, cell, harmless
+from credo.display.summary import Summarised, Summary, TextTable, cell, harmless
 from credo.display.writing import writing
 from credo.errors import require_choice
 from credo.files import PathLike
@@ -24,7 +24,7 @@ _LATEX |= {c: f"\\text{name}{{}}" for c, name in zip("\\~^|<>", _NAMED, strict=T
 class PaperTable(Summarised):
     """The ``cells``, whose rows from ``rule`` on describe the fits, and the ``note`` below them."""
 
-    cells: Table
+    cells: TextTable
     rule: int
     note: str
 
@@ -98,7 +98,7 @@ def paper_table(*fits: Any, uncertainty: str = "interval", prob: float | None = 
     for name, fit in named.items():
         note += f" {name} failed its checks." * (not fit.diagnostics.ok)
         note += "".join(f" {name}: {own}" for own in fit.notes if "priors alone" in own)
-    return PaperTable(Table(["", *named], rows), len(names), note)
+    return PaperTable(TextTable(["", *named], rows), len(names), note)
 
 
 def _figures(fit: FittedRegression, uncertainty: str, prob: float) -> dict[str, str]:

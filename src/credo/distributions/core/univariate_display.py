@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from credo.display.plots import BAND_OPACITY, COLOURS, GREY, canvas
-from credo.display.summary import Summary, Table, number
+from credo.display.summary import Summary, TextTable, number
 from credo.distributions.core.domains import REAL
 from credo.distributions.core.scalar import Scalar
 from credo.errors import LimitError
@@ -43,7 +43,7 @@ def summarise(of: Scalar) -> Summary:
     more = (
         f"These are the first {len(rows)} of {len(members):,}." if len(members) > len(rows) else ""
     )
-    return Summary(of._call(), [Table(header, rows, labels=0), *filter(None, [more, of.note])])
+    return Summary(of._call(), [TextTable(header, rows, labels=0), *filter(None, [more, of.note])])
 
 
 def _cell(value: float, resolution: float, whole: bool) -> str:

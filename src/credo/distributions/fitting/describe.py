@@ -8,7 +8,7 @@ import numpy as np
 
 from credo.archive.saveable import Saveable
 from credo.display.plots import canvas
-from credo.display.summary import Summarised, Summary, Table, harmless, number
+from credo.display.summary import Summarised, Summary, TextTable, harmless, number
 from credo.distributions.continuous.beta import Beta
 from credo.distributions.continuous.exponential import Exponential
 from credo.distributions.continuous.gamma import Gamma
@@ -91,7 +91,7 @@ class Description(Summarised, Saveable):
             f"{quoted([self.column])}: {self.rows:,.10g} rows, mean {mean}, "
             f"sd {number(self.sd)}, median {median}, from {least} to {most}",
             [
-                Table(["fit", "log-likelihood", "AIC above best", "largest cdf gap"], rows),
+                TextTable(["fit", "log-likelihood", "AIC above best", "largest cdf gap"], rows),
                 self._verdict(),
                 *self.notes,
             ],
