@@ -181,8 +181,7 @@ class Averages:
 
     @property
     def outcomes(self) -> tuple[str, ...]:
-        """The levels that each have a probability, or one blank where there is a single mean."""
-        return self.fit.levels if self.fit.model.family.categorical else ("",)
+        return self.response.outcomes
 
     @cached_property
     def _points(self) -> tuple[Floats, tuple[str, ...]]:
@@ -236,7 +235,8 @@ class Averages:
         scenarios = [(change, others) for change in changes for others in fixed]
         every = self._cells(changes)
         cells, rows = every, sum(every.each(_length))
-        if rows > _SAMPLE and len(changes) > _LONG_CURVE and not self.strata.edges:
+        long = max(len(changes), len(self.outcomes) * (not self.fit.levels)) > _LONG_CURVE
+        if rows > _SAMPLE and long and not self.strata.edges:
             few = Chunks[Population]([Population(self.sample, np.ones(self.sample.rows))], ())
             cells, rows = replace(self, people=few)._cells(changes), self.sample.rows
 
@@ -392,8 +392,7 @@ def _sums(
     cells: _Cells,
 ) -> tuple[Floats, Floats]:
     """The weighted sums (scenarios, strata, outcomes, S), and the weight of each stratum."""
-    model = response.model
-    outcomes = len(model.family.levels) if model.family.categorical else 1
+    model, outcomes = response.model, len(response.outcomes)
     if scenarios[0][0].reach and response.affine and model.design.intercept is not None:
         # The intercept cancels, and a large one would take a slope's digits with it.
         others = np.arange(len(slabs[0])) != model.main.coefficients[0, model.design.intercept]

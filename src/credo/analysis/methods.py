@@ -26,11 +26,12 @@ if TYPE_CHECKING:
     from credo.analysis.means import Means
     from credo.analysis.ratios import Ratios
     from credo.analysis.report.verdict import Conclusion
+    from credo.analysis.survival.curves import Survival
     from credo.inference.evidence import Evidence
 
 Names: TypeAlias = str | Sequence[str] | None
 
-PLOTS = "coefficients", "effects", "checks", "traces", "groups", "forest"
+PLOTS = "coefficients", "effects", "checks", "traces", "groups", "forest", "survival"
 
 
 @contextmanager
@@ -224,6 +225,31 @@ class Regression(FittedRegression):
         with working(threads):
             return effects(self, variable, change, between, scale, request)
 
+    def survival(
+        self,
+        new: Any = None,
+        times: float | Sequence[float | str] | None = None,
+        *,
+        by: Names = None,
+        at: Mapping[str, Any] | None = None,
+        within: Names = None,
+        groups: str | None = None,
+        data: Any = None,
+        prob: float | None = None,
+        threads: int | None = None,
+    ) -> "Survival":
+        """The chance of no event by each of the ``times``, for each row of ``new``.
+
+        Without ``new``, curves are averages over the rows, with the keywords of ``means``. The
+        result also has ``medians``, and ``restricted_means`` up to the last of the times.
+        """
+        from credo.analysis.averages import Request
+        from credo.analysis.survival.curves import survival
+
+        request = Request(by, within, at, groups=groups, data=data, prob=self._prob(prob))
+        with working(threads):
+            return survival(self, new, times, request)
+
     def derive(
         self,
         expression: str | Sequence[str] | Mapping[str, str],
@@ -377,23 +403,26 @@ class Regression(FittedRegression):
         prob: float | None = None,
         ax: "Axes | None" = None,
     ) -> Any:
-        """Plot "coefficients", "forest", "effects", "checks", "traces" or "groups".
+        """Plot "coefficients", "forest", "survival", "effects", "checks", "traces" or "groups".
 
-        The first two give axes, and the others a figure. ``names`` chooses the parameters, the
+        The first three give axes, and the others a figure. ``names`` chooses the parameters, the
         variables or the grouping.
         """
         from credo.analysis.averages import Request
         from credo.analysis.report import plots
+        from credo.analysis.survival.kaplan_meier import plot_survival
 
         require_choice("plot", kind, PLOTS)
-        if (by and kind != "effects") or (
-            ax is not None and kind not in ("coefficients", "forest")
-        ):
-            raise ParameterError('by= is for "effects", and ax= for "coefficients" and "forest".')
+        if by and kind not in ("effects", "survival"):
+            raise ParameterError('by= is for the plots "effects" and "survival".')
+        if ax is not None and kind not in ("coefficients", "forest", "survival"):
+            raise ParameterError('ax= is for the plots "coefficients", "forest" and "survival".')
         prob = self._prob(prob)
         with working(None):
             if kind == "effects":
                 return plots.plot_effects(self, names, Request(by, data=data, prob=prob))
+            if kind == "survival":
+                return plot_survival(self, Request(by, data=data, prob=prob), ax)
             if kind == "checks":
                 return self.check(data).plot()
             if kind == "traces":

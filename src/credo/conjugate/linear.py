@@ -225,6 +225,3 @@ def _least_squares(rows: Floats) -> tuple[Floats, Floats, Value, Value]:
     root[places] = transposed(invert_lower(transposed(factor)))
     log_det, squares = 2 * np.log(diagonal(factor)).sum(axis=-1), upper[..., -1, -1] ** 2
     return centre.reshape(places.shape), root.reshape(factor.shape), log_det, squares
-
-
-Linear = LinearPair

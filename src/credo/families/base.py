@@ -163,6 +163,7 @@ class RegressionFamily:
     """Those that made this family from another: inflated, hurdle, truncated, entry, censored."""
     zeros: ClassVar[str | None] = None
     survival: ClassVar[bool] = False
+    proportional_hazards: ClassVar[bool] = False
     """Whether the outcome is a time to an event."""
     cut_name: ClassVar[str] = "cut"
     cut_prior: ClassVar[Univariate]
@@ -189,6 +190,11 @@ class RegressionFamily:
         raise NotImplementedError
 
     # Reading the outcome
+
+    @property
+    def follow_up(self) -> tuple[float, float]:
+        """For times to events: where the clock starts, and the last time that was seen."""
+        return 0.0, math.inf
 
     def checked(self, outcome: Outcome) -> Outcome:
         """Refuse rows that the family cannot have, and give the rest as ``learn`` needs them."""
@@ -319,6 +325,3 @@ class RegressionFamily:
         outcome = self.outcome(inputs, known)
         tail = np.minimum(outcome.cdf(y), outcome.sf(y - self.support.discrete))
         return np.asarray(2 * tail.clip(max=0.5))
-
-
-Family = RegressionFamily

@@ -48,6 +48,7 @@ class CoxFamily(RegressionFamily):
     link_gives_mean = False
     has_tails = True
     only_survival = True
+    proportional_hazards = True
     cut_name = "baseline"
     cut_prior = Normal(2.0, 10.0)
 
@@ -90,6 +91,10 @@ class CoxFamily(RegressionFamily):
             | dict(zip(self._bases, map(np.ascontiguousarray, chain(*bases)), strict=True))
         )
 
+    @property
+    def follow_up(self) -> tuple[float, float]:
+        return self.origin, self.horizon
+
     @cached_property
     def spline(self) -> BaselineSpline:
         return BaselineSpline(self.knots)
@@ -101,7 +106,7 @@ class CoxFamily(RegressionFamily):
     def scan(self, chunks: Chunks[tuple[Any, Outcome]], summary: OutcomeSummary) -> Self:
         """Put knots at quantiles of the event times, with more for more events."""
         high = summary.values.high
-        origin, first = chunks.reduce(_first_entry_and_event, np.minimum).tolist()
+        origin, first = np.min([*chunks.each(_first_entry_and_event)], axis=0).tolist()
         edges = np.geomspace(first - origin, high - origin, _BINS)
         weights, firsts, lasts = chunks.reduce(partial(_binned_events, edges, origin), _merge_bins)
         weights, firsts, lasts = (each[weights > 0] for each in (weights, firsts, lasts))
@@ -118,9 +123,7 @@ class CoxFamily(RegressionFamily):
         shares = np.cumsum(mass := weights / events + 0.25 / times) - mass / 2
         middles = np.append(firsts[:-1], lasts[-1]) - np.minimum(step, firsts) / 2
         knots = np.interp(np.linspace(shares[0], shares[-1], count), shares, -np.log(middles))
-        return replace(
-            self, knots=(*knots[::-1].tolist(),), step=step, horizon=float(high), origin=origin
-        )
+        return replace(self, knots=(*knots[::-1].tolist(),), step=step, origin=origin)
 
     def describe(self, outcome: str) -> str:
         start = f", from the first entry at {self.origin:,.6g}" if self.origin else ""

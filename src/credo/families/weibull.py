@@ -9,6 +9,7 @@ from credo.numerics.primitives import Value, exp
 
 class WeibullFamily(Accelerated):
     name = "weibull"
+    proportional_hazards = True
     title = "Weibull regression"
     parameters = (SHAPE,)
     typical = "scale"

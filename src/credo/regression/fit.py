@@ -83,6 +83,12 @@ class FittedRegression(Fitted):
         order = [*first, *range(model.size, len(model.names)), *sorted(model.latent)]
         return frozen(np.array(order))
 
+    @cached_property
+    def reported(self) -> list[int]:
+        """Those but a baseline hazard's coefficients, which mean nothing alone."""
+        baseline = set() if self.model.family.ordered else set(self.model.cuts)
+        return [j for j in self.shown.tolist() if j not in baseline]
+
     @property
     def _names(self) -> Sequence[str]:
         return self.model.names

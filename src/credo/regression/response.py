@@ -93,6 +93,11 @@ class Response:
         """Whether it is linear in the coefficients."""
         return self.scale == "link" or (self.model.family.additive and not self.bends)
 
+    @property
+    def outcomes(self) -> tuple[str, ...]:
+        """The levels that each have a probability, or one blank where there is a single mean."""
+        return self.model.family.levels if self.model.family.categorical else ("",)
+
     @cached_property
     def _has_mean(self) -> bool:
         """Whether undoing the transform gives a finite mean, which takes normal noise."""
@@ -112,6 +117,7 @@ class Response:
         else:
             median = self.bends and not self._has_mean
             words = f"the {'median' if median else family.centre} of {outcome}"
+            words += f" up to {family.follow_up[1]:,.6g}" * (family.centre == "restricted mean")
         linked = self.scale == "link" and not family.additive
         return f"the linear predictor of {words}" if linked else words
 

@@ -10,7 +10,7 @@ from credo.analysis.checks.probes import Neighbours, Probes
 from credo.analysis.checks.replicated_statistics import Replications
 from credo.display.summary import number
 from credo.errors import quoted
-from credo.families.base import Family
+from credo.families.base import RegressionFamily
 from credo.families.links import LOG
 from credo.numerics.arrays import Floats
 from credo.regression.linear import LinearPredictors
@@ -72,6 +72,16 @@ def posterior_findings(replications: Replications, found: dict[str, Floats]) -> 
         yield _zeros(found["zeros"], family)
     if "serial" in found:
         yield _serial(found["serial"], replications.neighbours)
+    if "hazards" in found:
+        p, worst = _worst(found["hazards"], replications.trends)
+        yield _said(
+            "proportional hazards",
+            p,
+            "Each predictor multiplies the hazard alike at all times, as the model assumes.",
+            f"The effect of {quoted([worst])} on the hazard changes over time, so its ratio is "
+            f'an average. Try family="weibull" with "; shape ~ {worst}", or a row for each period '
+            "with an interaction.",
+        )
     if "proportional" in found:
         p, worst = _worst(found["proportional"], replications.trends)
         yield _said(
@@ -83,7 +93,7 @@ def posterior_findings(replications: Replications, found: dict[str, Floats]) -> 
         )
 
 
-def _other_family(family: Family, check: str) -> str:
+def _other_family(family: RegressionFamily, check: str) -> str:
     """The keyword of the family to try when a check fails, if there is one."""
     return f'family="{family.alternatives[check]}"' if check in family.alternatives else ""
 
@@ -170,7 +180,7 @@ def _noise(found: dict[str, Floats], replications: Replications) -> Iterator[Fin
     )
 
 
-def _dispersion(pair: Floats, family: Family) -> Finding:
+def _dispersion(pair: Floats, family: RegressionFamily) -> Finding:
     ratio = float(np.median(pair[0]) / np.median(pair[1]))
     cure = _other_family(family, "overdispersion") or "a group term, or more predictors"
     result = f"intervals are too narrow. Try {cure}." if ratio > 1 else "intervals are too wide."
@@ -185,7 +195,7 @@ def _dispersion(pair: Floats, family: Family) -> Finding:
     )
 
 
-def _zeros(pair: Floats, family: Family) -> Finding:
+def _zeros(pair: Floats, family: RegressionFamily) -> Finding:
     real, expected = (f"{100 * own.mean():.3g}%" for own in pair)
     facts = f"{real} of the rows are 0, where the model expects {expected}"
     ways = ['zeros="hurdle"' if family.support.low == 0 else 'family="gamma" with zeros="hurdle"']
@@ -197,7 +207,7 @@ def _zeros(pair: Floats, family: Family) -> Finding:
     return _said("excess zeros", _either_side(pair), f"{facts}.", loud, "Share of zeros", pair)
 
 
-def outlier_finding(rows: Sequence[Outlier], family: Family) -> Finding:
+def outlier_finding(rows: Sequence[Outlier], family: RegressionFamily) -> Finding:
     places = [row.place for row in rows if row.chance < LEAST_P]
     count = f"{'At least ' * (len(places) == MOST_OUTLIERS)}{len(places)} rows lie"
     other = _other_family(family, "outliers")

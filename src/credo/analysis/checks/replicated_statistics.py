@@ -10,6 +10,7 @@ import numpy as np
 
 from credo.analysis.checks import probes
 from credo.analysis.pointwise import ObservedRows
+from credo.analysis.survival.follow_up import FollowUp
 from credo.data.table import Table
 from credo.families.base import Inputs
 from credo.numerics.arrays import Floats, Integers
@@ -121,10 +122,40 @@ class Replications:
             first, second = (
                 self._statistics(y, moments, bins) for y in (real, self.simulate(inputs, job[1]))
             )
-            return {name: np.array([first[name], second[name]]) for name in first}
+            found = {name: np.array([first[name], second[name]]) for name in first}
+            if self._assumes_proportional_hazards:
+                found["hazards"] = self._drifts(inputs, job[1])
+            return found
 
         parts = parallel_map(work, list(zip(pieces, rng.spawn(len(pieces)), strict=True)))
         return {name: np.concatenate([part[name] for part in parts], axis=-1) for name in parts[0]}
+
+    @property
+    def _assumes_proportional_hazards(self) -> bool:
+        family, plain = (
+            self.model.family,
+            not self.model.design.parts and not self.model.family.zeros,
+        )
+        return bool(
+            family.survival and family.proportional_hazards and plain and self.trends.owners
+        )
+
+    def _drifts(self, inputs: Inputs, rng: np.random.Generator) -> Floats:
+        """Grambsch and Therneau's scores: the trend of Schoenfeld's residuals over the events.
+
+        Censoring is not simulated, so the replicate has a random multiplier for each event.
+        """
+        own = FollowUp.of(self.cases)
+        times = own.exit[own.event]
+        risks = -np.log(self.model.family.outcome(inputs, {}).sf(np.median(times)).clip(1e-300))
+        clock = np.sort(times).searchsorted([times, np.nextafter(times, np.inf)]).mean(axis=0)
+        clock, total = (clock - clock.mean())[:, None], own.at_risk(risks, times)
+        noise, squares = rng.standard_normal(total.shape), []
+        for x in self.trends.columns[..., None]:
+            pulls = clock * (x[own.event] - own.at_risk(risks * x, times) / total)
+            sums = np.array([pulls.sum(axis=0), (pulls * noise).sum(axis=0)])
+            squares.append(_squares(sums, (pulls * pulls).sum(axis=0)))
+        return np.array([self.trends.scores(each[None]) for each in np.stack(squares, axis=1)])
 
     def _bins(self, moments: OutcomeMoments) -> "_PredictionBins":
         """Each draw sorts rows by its own predictions. The fit's would have seen the outcomes."""

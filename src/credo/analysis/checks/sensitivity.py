@@ -156,7 +156,7 @@ def sensitivity(fit: FittedRegression, data: Any, factor: Any, rng: Seed) -> Sen
     require_noise(fit, "Sensitivity")
     model, rows, random, times = fit.model, fit.rows(data), generator(rng), float(factor)
     problem = problem_of(model, training_cases(fit, rows))
-    free = [j for j in fit.shown.tolist() if j not in model.latent and fit.sd[model.names[j]]]
+    free = [j for j in fit.reported if j not in model.latent and fit.sd[model.names[j]]]
     fits = {"fitted": fit}
     for side, stretch in zip(_SIDES, (1 / times, times), strict=True):
         given = {key: stretched(prior, stretch) for key, prior in fit.plan.priors.items()}

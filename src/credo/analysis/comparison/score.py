@@ -13,6 +13,7 @@ from credo.analysis.plots import label, legend, panels
 from credo.analysis.pointwise import held_out
 from credo.analysis.predictions import settings
 from credo.analysis.result import Result
+from credo.analysis.survival.follow_up import FollowUp
 from credo.data.chunks.base import Chunks
 from credo.data.frames import frame_like
 from credo.data.table import Table as Rows
@@ -36,6 +37,7 @@ _WORDS = {
     "accuracy": "share in their likeliest class",
     "brier": "Brier score (lower is better)",
     "auc": "area under the ROC curve",
+    "concordance": "concordance (0.5 is chance)",
 }
 
 
@@ -67,6 +69,7 @@ class Score(Result):
     accuracy: float = math.nan
     brier: float = math.nan
     auc: float = math.nan
+    concordance: float = math.nan
 
     def _frame(self, name: str) -> Any:
         if name not in self.tables or self.rows is None:
@@ -117,6 +120,10 @@ class Score(Result):
 
     def plot(self) -> "Figure":
         """The outcomes against their predictions, and for two classes the lift."""
+        if not self.tables:
+            raise ParameterError(
+                'Censored rows have no such plot. For times, use plot("survival").'
+            )
         table, name = self.tables["calibration"], self.fit.model.design.outcome_name
         levels = np.array(table.get("level", [""] * len(table["predicted"])))
         with styled():
@@ -163,29 +170,30 @@ def score(fit: FittedRegression, holdout: Any, prob: float, rng: Seed) -> Score:
     )
     work = partial(_scored, predictions, LinearPredictors(model, draws))
     needed = [name for name in model.design.columns if name != model.weights or rows.find(name)]
-    parts, given = zip(*rows.only(needed).each(work), strict=True)
+    parts, given, times = zip(*rows.only(needed).each(work), strict=True)
     weights, logs, covered, predicted, seen = map(np.concatenate, zip(*parts, strict=True))
     if not len(weights):
         raise DataError("No held-out row has all the values that the model needs. Check the table.")
 
-    known = ~np.isnan(covered)
-    measures = {
-        "log_score": _mean(logs, weights),
-        "coverage": _mean(covered[known], weights[known]),
-    }
-    if fit.levels:
+    measures, censored = {"log_score": _mean(logs, weights)}, np.isnan(covered).any()
+    measures |= {} if censored else {"coverage": _mean(covered, weights)}
+    if model.family.survival:
+        follow_up = FollowUp(*map(np.concatenate, zip(*times, strict=True)))
+        measures["concordance"] = follow_up.concordance(predicted)
+    if censored:  # The exact rows alone are no fair sample.
+        more, tables = dict[str, tuple[float, float]](), dict[str, dict[str, Any]]()
+    elif fit.levels:
         more, tables = _of_classes(fit.levels, predicted, seen * weights[:, None])
     else:
-        predicted, seen, own = predicted[known], seen[known], weights[known]
-        square, error = _mean((seen - predicted) ** 2, own)
+        square, error = _mean((seen - predicted) ** 2, weights)
         more = {"rmse": (square**0.5, error / (2 * square**0.5 or 1))}
-        more["mae"] = _mean(abs(seen - predicted), own)
-        tables = {"calibration": _calibration(predicted, seen * own, own)}
+        more["mae"] = _mean(abs(seen - predicted), weights)
+        tables = {"calibration": _calibration(predicted, seen * weights, weights)}
     measures |= more
     notes = [f"{sum(given) - len(weights):,} rows lack a value, and are left out."] * (
         sum(given) > len(weights)
     )
-    notes += ["Censored rows count in the log score alone."] * (not known.all())
+    notes += ["Some rows are censored, so errors and coverage are not known."] * bool(censored)
     notes += [f"All are for {predictions.response.words()}."] * (scale == "original")
     values, errors = np.array([*measures.values()]).T
     columns = {
@@ -197,7 +205,9 @@ def score(fit: FittedRegression, holdout: Any, prob: float, rng: Seed) -> Score:
     return replace(found, **dict(zip(measures, values.tolist(), strict=True)))
 
 
-def _scored(predictions: Predictions, linear: LinearPredictors, table: Rows) -> tuple[_Scored, int]:
+def _scored(
+    predictions: Predictions, linear: LinearPredictors, table: Rows
+) -> tuple[_Scored, int, Any]:
     model, (cases, used) = linear.model, held_out(linear.model, table)
 
     def block(rows: slice) -> Floats:
@@ -222,7 +232,8 @@ def _scored(predictions: Predictions, linear: LinearPredictors, table: Rows) -> 
     if model.family.levels and not model.trials:  # Is it among the fewest levels that hold prob?
         own = (predicted * seen).sum(axis=1, keepdims=True)
         covered = 1.0 * ((predicted * (predicted > own)).sum(axis=1) < predictions.prob)
-    return _Scored(cases.weights, logs + cases.log_jacobian, covered, predicted, seen), table.rows
+    scored = _Scored(cases.weights, logs + cases.log_jacobian, covered, predicted, seen)
+    return scored, table.rows, model.family.survival and FollowUp.of(cases)
 
 
 def _mean(values: Floats, weights: Floats) -> tuple[float, float]:

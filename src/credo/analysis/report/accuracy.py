@@ -51,6 +51,11 @@ def _against_a_guess(found: Score, held: Chunks[Table]) -> str:
             f"Its likeliest class is right {found.accuracy:.0%} of the time. Always guessing "
             f"their commonest class is right {share:.0%} of the time."
         )
+    if found.concordance > 0:
+        return (
+            f"Of two such rows, it knows which has the event first {found.concordance:.0%} of the "
+            "time. A guess is right half the time."
+        )
     cases, _ = held_out(found.fit.model, held.to_table())
     if cases.encoded.censoring:
         return ""

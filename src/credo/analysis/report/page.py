@@ -19,6 +19,7 @@ from credo.analysis.report.accuracy import held_out_scores
 from credo.analysis.report.ranking import Influence, ranked
 from credo.analysis.report.verdict import Conclusion, conclusion
 from credo.analysis.scenarios import MOST_LEVELS, variables_of
+from credo.analysis.survival.kaplan_meier import plot_survival
 from credo.display.pages import render, write_page
 from credo.display.panels import IntervalList, interval_list, panels_of
 from credo.display.plots import COLOURS
@@ -77,7 +78,7 @@ def report(
             "traces": fit.diagnostics.route == "hmc"
             and not fit.diagnostics.ok
             and panels_of(plots.plot_traces(fit, None)),
-            "survival": None,
+            "survival": attempt(model.family.survival, lambda: _survival(fit, influences, request)),
             "lists": _lists(fit, request),
         }
     facts, parameters, more, priors = _tables(fit)
@@ -149,6 +150,12 @@ def _effect_pictures(
             factors.append((own, interval_list(own.means.names, ends, False, unit)))
     undrawn = len(influences) - len(curves) - len(factors)
     return {"curves": curves, "factors": factors, "undrawn": undrawn}
+
+
+def _survival(fit: FittedRegression, influences: list[Influence], request: Request) -> Any:
+    """Curves for each level of the weightiest small factor, if there is one."""
+    small = [own.variable.name for own in influences if 1 < len(own.variable.levels) <= 6]
+    return panels_of(plot_survival(fit, request._replace(by=small[:1]), None))
 
 
 def _lists(fit: FittedRegression, request: Request) -> list[tuple[str, str, IntervalList]]:

@@ -103,7 +103,7 @@ def paper_table(*fits: Any, uncertainty: str = "interval", prob: float | None = 
 
 def _figures(fit: FittedRegression, uncertainty: str, prob: float) -> dict[str, str]:
     model, found = fit.model, {}
-    shown = [j for j in fit.shown.tolist() if not model.population_size <= j < model.size]
+    shown = [j for j in fit.reported if not model.population_size <= j < model.size]
     for name, value, sd, low, high, *_ in zip(*fit._columns(prob, shown).values(), strict=True):
         ends = f" [{cell(low, sd)}, {cell(high, sd)}]"
         beside = ends if uncertainty == "interval" else f" ({cell(sd, sd)})"

@@ -15,8 +15,8 @@ from credo.cli.output import (
     Threads,
     command_line,
     option,
-    present,
     show,
+    show_json,
     tell,
 )
 from credo.cli.reading import Reading, reads_tables
@@ -81,6 +81,9 @@ def command(
     route: Annotated[
         str, typer.Option(metavar="auto|gaussian|hmc", help="Insist on a route to the posterior.")
     ] = "auto",
+    holdout: Annotated[
+        float | None, option("SHARE", "Fit the other rows, and score this share.")
+    ] = None,
     save: Save = None,
     group_effects: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write the table of each group's effects.")
@@ -96,9 +99,14 @@ def command(
     from credo.api import regress
     from credo.cli.priors import read_priors
 
+    rows, held = reading.chunks(data), None
+    if holdout is not None:
+        from credo.analysis.comparison.score import split
+
+        rows, held = split(rows, holdout, seed)
     fit = regress(
         formula,
-        reading.chunks(data),
+        rows,
         family=family,
         zeros=zeros,
         method=method,
@@ -127,13 +135,17 @@ def command(
 
         write_table(fit.group_effects(), group_effects)
     conclusion = report and fit.report(report, command=command_line(), rng=seed, threads=threads)
-    if conclusion and as_json:
-        tell(str(conclusion))
-    if not conclusion or as_json:
-        present(fit, as_json)
-        return
-    # The report's verdict also covers the model, so it takes the place of the fit's own.
-    summary = fit.summary()
-    show(replace(summary, blocks=[*summary.blocks[:-1], *conclusion.summary().blocks]))
+    scores = None if held is None else fit.score(held, rng=seed, threads=threads)
+    if as_json:
+        if conclusion:
+            tell(str(conclusion))
+        show_json(fit.record() | ({"holdout": scores.record()} if scores else {}))
+    else:
+        summary = fit.summary()
+        if conclusion:  # Its verdict also covers the model, so it takes the place of the fit's own.
+            summary = replace(summary, blocks=[*summary.blocks[:-1], *conclusion.summary().blocks])
+        show(f"{summary}\n\n{scores}" if scores else summary)
     if not fit.diagnostics.ok:
+        if as_json:
+            tell(fit.diagnostics.verdict)
         raise typer.Exit(FAILED_CHECKS)

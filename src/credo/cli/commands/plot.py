@@ -15,7 +15,8 @@ def command(
     reading: Reading,
     output: Annotated[Path, typer.Option("-o", "--output", help="A PNG, SVG or PDF to write.")],
     kind: Annotated[
-        str, typer.Argument(help="coefficients, effects, checks, traces, groups or forest.")
+        str,
+        typer.Argument(help="coefficients, effects, checks, traces, groups, forest or survival."),
     ] = "coefficients",
     names: Annotated[
         list[str] | None, typer.Argument(help="The parameters, variables or groupings to draw.")
@@ -28,6 +29,8 @@ def command(
     from credo.display.plots import save_plot
 
     fit = saved.regression(model)
-    rows = saved.rows(reading, data) if kind in ("effects", "checks", "forest") else None
+    rows = (
+        saved.rows(reading, data) if kind in ("effects", "checks", "forest", "survival") else None
+    )
     save_plot(fit.plot(kind, names or None, by=by, data=rows, prob=prob), output)
     saved.flag_doubt(fit)

@@ -6,6 +6,7 @@ if it is above y and at most ``upper``. Predictions are for the outcome itself.
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import ClassVar, Self
 
 import numpy as np
@@ -22,8 +23,11 @@ _OWN = "side", "upper"
 AT_ONCE = 1e-150  # A row that is censored at 0 says nothing, but its log must be finite.
 
 
+@dataclass(frozen=True)
 class Censoring(RegressionFamily):
-    """``censors`` is "left", "right" or "both"."""
+    """``censors`` is "left", "right" or "both". The greatest value seen was ``horizon``."""
+
+    horizon: float = 1.0
 
     censors: ClassVar[str]
     gaussian = False
@@ -31,6 +35,9 @@ class Censoring(RegressionFamily):
     @property
     def columns(self) -> tuple[str, ...]:
         return *super().columns, *_OWN[: 1 + (self.censors == "both")]
+
+    def template(self) -> Self:
+        return replace(super().template(), horizon=1.0)
 
     def log_density(self, y: Value, *inputs: Value, **known: Value) -> Value:
         side, rest = known["side"], without(known, *_OWN)
@@ -77,7 +84,11 @@ class Censoring(RegressionFamily):
                 f"{quoted([summary.name])} is censored in every row, so nothing shows where it "
                 "lies. Check the bound."
             )
-        return super().learn(summary, levels, event)
+        return replace(super().learn(summary, levels, event), horizon=float(summary.values.high))
+
+    @property
+    def follow_up(self) -> tuple[float, float]:
+        return super().follow_up[0], self.horizon
 
     def outcome(self, inputs: Inputs, known: Known) -> OutcomeDistribution:
         return super().outcome(inputs, without(known, *_OWN))

@@ -177,8 +177,6 @@ class Factor:
     def solve(self, gradient: Floats) -> Floats:
         return self.unwhiten(self.whiten_gradient(gradient))
 
-    colour, pull = unwhiten, whiten_gradient
-
     def pivots(self) -> Floats:
         """The curvature that each coordinate has left, once those before it are eliminated."""
         inverse = np.concatenate([self.head.diagonal(), self.blocks.diagonal(0, 1, 2).ravel()])
