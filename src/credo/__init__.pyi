@@ -31,7 +31,9 @@ from .distributions.counts.binomial import Binomial as Binomial
 from .distributions.counts.geometric import Geometric as Geometric
 from .distributions.counts.negative_binomial import NegativeBinomial as NegativeBinomial
 from .distributions.counts.poisson import Poisson as Poisson
+from .distributions.derived.combined import Combined as Combined
 from .distributions.derived.mixture import Mixture as Mixture
+from .distributions.derived.tabulated import Tabulated as Tabulated
 from .distributions.derived.transformed import Transformed as Transformed
 from .distributions.derived.truncated import Truncated as Truncated
 from .distributions.fitting.describe import Description as Description
@@ -72,6 +74,7 @@ from .experiments.shrink import shrink as shrink
 from .experiments.shrinkage import Shrinkage as Shrinkage
 from .families.custom import Family as Family
 from .imputation.impute import impute as impute
+from .inference.results import hdi as hdi
 from .lda.model import TopicModel as TopicModel
 from .lda.selection import TopicChoice as TopicChoice
 from .lda.selection import choose_k as choose_k

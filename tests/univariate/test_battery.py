@@ -54,6 +54,8 @@ def member(family, nudge=1.0):
 
 
 COMPOUNDS = [
+    credo.Normal(1, 1) + credo.Exponential(rate=2),
+    credo.Binomial(5, 0.3) + credo.Binomial(7, 0.6),
     Truncated(credo.Normal(1, 2), 0, 3),
     Truncated(credo.Gamma(2, rate=1), low=900),
     Truncated(credo.Poisson(4), 1, 9),

@@ -41,7 +41,7 @@ def test_rounded_measurements_are_scored_by_mass():
 
 
 def test_a_poor_best_fit_is_called_poor():
-    x = credo.Mixture([credo.Normal(0, 1), credo.Normal(9, 1)]).sample(500, rng=0)
+    x = credo.Mixture([credo.Normal(mean, 1) for mean in (0, 9, 18, 27)]).sample(500, rng=0)
     assert "fits poorly" in credo.describe(x).summary()
 
 

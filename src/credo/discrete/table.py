@@ -15,7 +15,7 @@ from credo.discrete.building import count_rows, lay_out, normalised, require_pro
 from credo.discrete.levels import Level, Names, as_names, cell_at, spelled
 from credo.display.summary import Summarised, Summary
 from credo.errors import ParameterError, quoted
-from credo.numerics.arrays import Floats, Seed, frozen, generator, whole_number
+from credo.numerics.arrays import Floats, Seed, frozen, generator, in_base, whole_number
 from credo.numerics.keywords import require_names
 
 if TYPE_CHECKING:
@@ -183,10 +183,31 @@ class ProbabilityTable(Saveable, Summarised):
         as_names([*as_names(a), *as_names(b), *as_names(given)])
         return algebra.dependence(self._joint, as_names(a), as_names(b), as_names(given))
 
-    def entropy(self) -> float:
-        """In nats."""
+    def var(self, f: Callable[..., Any] | str, variables: Names | None = None) -> Any:
+        """The variance of a numeric variable, or of a function as ``expect`` takes it."""
+        if isinstance(f, str):
+            return self.var(lambda value: value, f)
+        names = list(inspect.signature(f).parameters) if variables is None else variables
+        mean = self.expect(f, names)
+        return self.expect(lambda *levels: (f(*levels) - mean) ** 2, names)
+
+    def kl(self, other: "ProbabilityTable") -> float:
+        """The Kullback-Leibler divergence of ``other`` from this table, in nats."""
+        if not isinstance(other, ProbabilityTable) or {*other.variables} != {*self.variables}:
+            raise ParameterError(f"kl needs another table of {quoted(self.variables)}.")
+        axes, cells = other._joint.summed_to(self.variables)
+        theirs = dict(zip(product(*axes.values()), cells.flat, strict=True))
+        p, q = (
+            self._joint.cells.ravel(),
+            [theirs.get(at, 0.0) for at in product(*self.levels.values())],
+        )
+        with np.errstate(divide="ignore"):
+            return max(float(p[p > 0] @ np.log(p[p > 0] / np.array(q)[p > 0])), 0.0)
+
+    def entropy(self, base: float = np.e) -> float:
+        """In nats or, with ``base=2``, in bits."""
         p = self.p[self._joint.cells > 0]
-        return abs(float(p @ np.log(p)))
+        return abs(float(in_base(p @ np.log(p), base)))
 
     @property
     def mode(self) -> dict[str, Level]:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from credo.distributions.core.univariate import Univariate
+from credo.distributions.derived.tabulated import Tabulated
 from credo.distributions.multivariate.categorical import Categorical
 from credo.errors import FitError, LimitError, ParameterError, quoted
 from credo.estimation.evidence import evidence, total
@@ -56,6 +57,8 @@ def values_of(name: str, prior: Univariate) -> tuple[Floats, Floats]:
         if any(isinstance(label, str) for label in prior.labels or ()):
             raise ParameterError(f"The prior for {quoted([name])} must have numbers as its labels.")
         values, logs = prior._numbers, np.log(prior.p)
+    elif isinstance(prior, Tabulated):
+        values, logs = prior.values, np.log(prior.p)
     else:
         low, high = prior.support
         if high - low >= MOST_VALUES:

@@ -5,7 +5,7 @@ from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from numbers import Real
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -16,11 +16,14 @@ from credo.errors import LimitError, ParameterError, require_choice
 from credo.inference.answer import Answer
 from credo.inference.diagnostics.verdict import Diagnostics
 from credo.inference.profile import LikelihoodRatio, Profile
-from credo.inference.results import ByName, column, mean_and_sd, quantiles
+from credo.inference.results import ByName, column, hdi, mean_and_sd, quantiles
 from credo.numerics.arrays import Flags, Floats, Integers, frozen, tails
 from credo.numerics.threads import ranges, serial_blas
 
-MOST_COVARIANCES = 8192
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+MOST_COVARIANCES, _LEAST_DISTINCT = 8192, 100
 
 
 class Fitted(Summarised, Saveable):
@@ -193,6 +196,22 @@ class Fitted(Summarised, Saveable):
             with serial_blas():
                 self._profiled[key] = profile.ends(position, profile.fall(prob))
         return self._profiled[key]
+
+    def hdi(self, name: str, prob: float | None = None) -> tuple[float, float]:
+        """The shortest interval that holds ``prob`` of a parameter's draws."""
+        require_choice("parameter", name, self.coef)
+        return hdi(self.draws[name], self.prob if prob is None else prob)
+
+    def plot_joint(self, first: str, second: str, *, ax: "Axes | None" = None) -> "Axes":
+        """The regions that hold 50, 80 and 95% of two parameters' joint posterior."""
+        from credo.inference.plots import plot_joint
+
+        for name in (first, second):
+            require_choice("parameter", name, self.coef)
+        draws = np.array([self.draws[name].ravel() for name in (first, second)])
+        if first == second or min(len(np.unique(each)) for each in draws) < _LEAST_DISTINCT:
+            raise ParameterError("A joint plot needs two parameters that vary continuously.")
+        return plot_joint(draws, (first, second), ax)
 
     def test(self, values: Mapping[str, Any] | None = None, /, **fixed: Any) -> LikelihoodRatio:
         """The likelihood-ratio test of fixing some parameters, by keyword or in a dict.

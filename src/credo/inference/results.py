@@ -1,13 +1,14 @@
 """What the results of every fit have in common."""
 
+import math
 from collections.abc import Mapping
 from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 
-from credo.errors import ParameterError, quoted, suggestion
+from credo.errors import DataError, ParameterError, quoted, suggestion
 from credo.inference.diagnostics.ranks import at_ranks
-from credo.numerics.arrays import Floats
+from credo.numerics.arrays import Floats, as_numbers, tails
 
 METHODS = {"posterior": "posterior", "map": "posterior mode", "mle": "maximum likelihood"}
 """Each method's keyword, and its name in a summary."""
@@ -57,3 +58,17 @@ def quantiles(draws: Floats, levels: Floats) -> Floats:
     below, above = at_ranks(draws.reshape(-1, draws.shape[-1]), places.astype(np.intp)).T
     values: Floats = below + (above - below) * (places % 1)[:, None]
     return values.reshape((*np.shape(levels), *draws.shape[:-1]))
+
+
+def hdi(draws: object, prob: float = 0.95) -> tuple[float, float]:
+    """The ends of the shortest interval that holds ``prob`` of some draws.
+
+    >>> hdi([0, 10, 11, 12, 30], 0.6)
+    (10.0, 12.0)
+    """
+    values = np.sort(as_numbers("draws", draws, DataError), axis=None)
+    if not len(values) or not np.isfinite(values).all():
+        raise DataError("hdi needs some draws, all of them finite.")
+    count = max(math.ceil((1 - 2 * tails(prob)[0]) * len(values) - 1e-9), 1)
+    first = (values[count - 1 :] - values[: len(values) - count + 1]).argmin()
+    return float(values[first]), float(values[first + count - 1])

@@ -28,6 +28,7 @@ from credo.numerics.threads import using_threads
 from credo.progress import progress
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 
@@ -265,6 +266,14 @@ class TopicModel(Saveable, Summarised):
         from credo.lda.plots import plot_topics
 
         return plot_topics(self._record, topics, None if by is None else self._grouped(by, period))
+
+    def plot_document(self, text: str, *, ax: "Axes | None" = None) -> "Axes":
+        """The start of a document, with each word in the colour of its likeliest topic there."""
+        from credo.lda.plots import plot_document
+
+        if not isinstance(text, str):
+            raise ParameterError("plot_document takes the text of one document.")
+        return plot_document(self._record, text, self.transform([text])[0], ax)
 
     def _read(self, new: Any, text: str | None, label: str | None = None) -> Corpus:
         record = self._record

@@ -4,9 +4,11 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
+import polars as pl
 from matplotlib.dates import AutoDateLocator
+from rich.cells import cell_len
 
-from credo.display.plots import COLOURS, canvas, new_figure, styled
+from credo.display.plots import COLOURS, GREY, canvas, new_figure, styled
 from credo.display.summary import harmless
 from credo.errors import ParameterError
 from credo.lda.corpus import shortened
@@ -20,6 +22,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _PANELS, _COLUMNS, _WORDS, _GROUPS = 20, 5, 8, 10
+_MOST_SHOWN, _LINE_CELLS = 500, 84
 
 
 def plot_topics(
@@ -71,6 +74,45 @@ def _group_shares(ax: "Axes", grouped: GroupShares, topic: int) -> None:
     else:
         shown = np.sort(np.argsort(-grouped.documents, kind="stable")[:_GROUPS])
         _bars(ax, groups.fill_null("(blank)").gather(shown).to_list(), shares[shown])
+
+
+def plot_document(record: TopicRecord, text: str, shares: Floats, ax: "Axes | None") -> "Axes":
+    """Words outside the vocabulary are grey, and those of the document's smallest topics black."""
+    stretches = pl.Series([text]).str.extract_all(rf"(?:{record.tokeniser.pattern}|\S)\s*")[0]
+    stretches, columns = stretches[:_MOST_SHOWN], {w: j for j, w in enumerate(record.vocabulary)}
+    topics = {
+        position: int((shares * record.topic_word[:, columns[word]]).argmax())
+        for position, word in record.tokeniser.words_in(stretches).iter_rows()
+        if word in columns
+    }
+    largest = sorted({*topics.values()}, key=lambda topic: -shares[topic])
+    colours, names = dict(zip(largest, COLOURS[:-1], strict=False)), distinctive_words(record, 3)
+    places, line, column = [], 0, 0
+    for stretch in stretches:
+        if column + (width := cell_len(stretch.strip())) > _LINE_CELLS and column:
+            line, column = line + 1, 0
+        places.append((column, line))
+        column += width + stretch[-1].isspace()
+    with canvas(ax, (7.2, 0.8 + 0.22 * line + 0.25 * -(-len(colours) // 2))) as ax:
+        for position, (stretch, place) in enumerate(zip(stretches, places, strict=True)):
+            colour = colours.get(topics[position], "black") if position in topics else GREY
+            weight = "bold" if position in topics else "normal"
+            ax.text(
+                *place,
+                harmless(stretch.strip()),
+                color=colour,
+                family="monospace",
+                size=10,
+                weight=weight,
+            )
+        for topic, colour in colours.items():
+            words = shortened(harmless(", ".join(record.vocabulary[w] for w in names[topic])), 30)
+            ax.fill([], [], color=colour, label=f"Topic {topic} ({shares[topic]:.0%}): {words}")
+        ax.set(xlim=(0, _LINE_CELLS), ylim=(line + 0.5, -1))
+        ax.set_axis_off()
+        if colours:
+            ax.legend(loc="upper left", bbox_to_anchor=(0, 0), ncols=2, fontsize="small")
+    return ax
 
 
 def plot_choice(ks: Sequence[int], perplexity: Floats, best: int, ax: "Axes | None") -> "Axes":

@@ -34,6 +34,13 @@ def whole_number(name: str, value: object, least: int = 1) -> int:
     return int(value)
 
 
+def in_base(nats: Any, base: float) -> Any:
+    """An amount of information in other units: bits, for a ``base`` of 2."""
+    if not (isinstance(base, int | float) and 1 < base < np.inf):
+        raise ParameterError(f"base must be a number above 1, such as 2 for bits, not {base!r}.")
+    return nats / float(np.log(base))
+
+
 def tails(prob: object) -> tuple[float, float]:
     """The quantile levels of the equal-tailed interval that holds ``prob``."""
     if not isinstance(prob, float | Real) or not 0 < float(prob) < 1:

@@ -27,10 +27,13 @@ def command(
     as_json: AsJson = False,
 ) -> None:
     """Find the prior that puts a probability between two values, with equal tails."""
+    import credo
     from credo.display.plots import save_plot
+    from credo.distributions.core.family import Parametric
     from credo.distributions.fitting.describe import CONTINUOUS
 
-    families = {each.__name__.lower(): each for each in CONTINUOUS}
+    offered: list[type[Parametric]] = [*CONTINUOUS, credo.Cauchy, credo.ChiSquared]
+    families = {each.__name__.lower(): each for each in offered}
     name = re.sub(r"[\s_-]", "", family.lower())
     name = "studentt" if name in ("t", "student") else name
     require_choice("continuous family", name, families)

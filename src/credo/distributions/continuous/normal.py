@@ -61,7 +61,7 @@ def estimate_sd(moments: Moments, mean: float | None, unbiased: bool) -> float:
 
 
 class Normal(Parametric):
-    """The normal distribution, given its ``sd`` or its ``precision``, 1 / sd².
+    """The normal distribution, given its ``sd``, its ``var`` or its ``precision``, 1 / sd².
 
     ``Normal.fit(x, unbiased=True)`` divides the variance by n - 1 in place of n.
 
@@ -77,11 +77,17 @@ class Normal(Parametric):
     _fit_keywords: ClassVar = {"precision": POSITIVE, "unbiased": None}
 
     def __init__(
-        self, mean: ArrayLike, sd: ArrayLike | None = None, *, precision: ArrayLike | None = None
+        self,
+        mean: ArrayLike,
+        sd: ArrayLike | None = None,
+        *,
+        var: ArrayLike | None = None,
+        precision: ArrayLike | None = None,
     ) -> None:
-        if precision is not None or sd is None:
-            one_of("Normal", sd=sd, precision=precision)
-            sd = POSITIVE.check("Normal", "precision", precision) ** -0.5
+        if precision is not None or var is not None or sd is None:
+            name = one_of("Normal", sd=sd, var=var, precision=precision)
+            spread, power = (var, 0.5) if name == "var" else (precision, -0.5)
+            sd = POSITIVE.check("Normal", name, spread) ** power
         super().__init__(mean, sd)
 
     @moment

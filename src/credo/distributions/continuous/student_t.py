@@ -14,7 +14,7 @@ from credo.distributions.fitting.location_scale import chain_terms
 from credo.distributions.fitting.student_t_fit import estimate_student
 from credo.numerics.autodiff import functions as traceable
 from credo.numerics.compiling import jitable
-from credo.numerics.elementwise import evaluate
+from credo.numerics.elementwise import COMPILE_FROM, evaluate
 from credo.numerics.primitives import (
     Value,
     anywhere,
@@ -31,10 +31,11 @@ from credo.numerics.primitives import (
 )
 from credo.numerics.special.gamma import LOG_ROOT_TWO_PI, digamma_rise, stirling_remainder
 from credo.numerics.special.incomplete import beta_tail, quantile_shift, scaled_exp
-from credo.numerics.special.tails import LOG_HALF, LOG_SF, both_tails, view_tail
+from credo.numerics.special.tails import CDF, LOG_HALF, LOG_SF, both_tails, view_tail
 from credo.statistics.dataset import Observations
 
 # Degrees of freedom that stand in for infinity: the normal's digits hold out to 1e90 scales.
+_MANY = 2000
 _MOST_DF = 1e200
 SINE = tuple((-1) ** k / math.factorial(2 * k + 1) for k in range(11))
 """sin(z) / z in z², for |z| up to π / 2."""
@@ -170,6 +171,18 @@ class StudentT(Parametric):
         return student_kernel((x - self.loc) / self.scale, self._df, self.scale)
 
     def _inverse(self, level: Value, given: Value) -> Value:
+        many = _MANY < np.size(level) < COMPILE_FROM and not (self.batch_shape or np.ndim(given))
+        if not (many and abs(given) == CDF and self._df >= 2):
+            return self._solved(level, given)
+        from scipy.special import stdtrit
+
+        # SciPy's is several times as quick, and keeps its digits but near the centre and far out.
+        found = self.loc + given * self.scale * stdtrit(self._df, level)
+        if (rest := ~(abs(level - 0.5) > 0.02) | (level < 1e-10) | (level > 0.999)).any():
+            found[rest] = self._solved(level[rest], given)
+        return found
+
+    def _solved(self, level: Value, given: Value) -> Value:
         log_both, side = evaluate(both_tails, level, given, outputs=2)
         shift = quantile_shift(log_both, 0.5, 0.5 * self._df, LOG_SF)
         return self.loc - side * evaluate(scaled_exp, self.scale, 0.5 * shift)

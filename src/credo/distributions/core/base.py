@@ -8,10 +8,10 @@ from typing import Any, ClassVar, NoReturn, Self, TypeAlias
 import numpy as np
 
 from credo.archive.saveable import Saveable
-from credo.display.summary import harmless
+from credo.display.summary import Summary, TextTable, harmless
 from credo.distributions.core.domains import Domain
 from credo.errors import FitError, ParameterError, suggestion
-from credo.numerics.arrays import Seed, frozen, generator, whole_number
+from credo.numerics.arrays import Seed, frozen, generator, in_base, whole_number
 from credo.numerics.primitives import Value
 from credo.numerics.threads import parallel_map, ranges
 
@@ -152,7 +152,7 @@ class Distribution(Saveable):
 
     def _noted(self, note: str) -> Self:
         """The same distribution, with a note that is printed."""
-        return self._restore(self._arguments() | {"note": note})
+        return self._restore(self._fields() | {"note": note})
 
     def _fields(self) -> dict[str, Any]:
         return self._arguments() | ({"note": self.note} if self.note else {})
@@ -194,6 +194,16 @@ class Distribution(Saveable):
         listed = ", ".join(f"{name}={_shown(value)}" for name, value in self._arguments().items())
         return f"{type(self).__name__}({listed})"
 
+    def summary(self) -> Summary:
+        """The parameters."""
+        rows = [(name, _shown(value)) for name, value in self._arguments().items()]
+        return Summary(
+            type(self).__name__, [TextTable((), rows, labels=2) if rows else "", self.note]
+        )
+
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()
+
     def __repr__(self) -> str:
         return harmless(f"{self._call()}  # {self.note}" if self.note else self._call())
 
@@ -219,9 +229,9 @@ class Proper(Distribution):
         return plain(np.exp(self.logpmf(x)))
 
     @np.errstate(all="ignore")
-    def entropy(self) -> Value:
-        """-E[log density], in nats."""
-        return plain(self._entropy() + np.zeros(self.batch_shape))
+    def entropy(self, base: float = math.e) -> Value:
+        """-E[log density], in nats or, with ``base=2``, in bits."""
+        return plain(in_base(self._entropy(), base) + np.zeros(self.batch_shape))
 
     @abstractmethod
     def _entropy(self) -> Value: ...

@@ -97,6 +97,27 @@ class Parametric(Univariate):
         value, first, second = _kernel_program(type(self)).run(x, *self._arguments().values())
         return value, first, second
 
+    def fisher_information(self) -> Value:
+        """The covariance of one value's score, as a matrix over the parameters but any trials.
+
+        >>> import credo
+        >>> credo.Normal(0, 2).fisher_information().round(9) + 0
+        array([[0.25, 0.  ],
+               [0.  , 0.5 ]])
+        """
+        if "low" in self.parameters:
+            raise ParameterError("The support moves with the parameters, so this is undefined.")
+        x, symbols = symbol("x"), {name: symbol(name) for name in self._arguments()}
+        density = type(self)(**symbols)._traced(x)
+        scores = [derivative(density, each) for name, each in symbols.items() if name != "n"]
+
+        def mean(product: Value) -> Value:
+            program = Program([[x, *symbols.values()]], [[product]])
+            return self.expect(lambda at: program(at, *self._arguments().values()) + 0 * at)
+
+        entries = np.array([[mean(first * second) for first in scores] for second in scores])
+        return np.moveaxis(entries, (0, 1), (-2, -1))
+
     def _bulk_sampler(self) -> Sampler:
         return self._draw if self._formulas.quantile is None else self._draw_by_inversion
 

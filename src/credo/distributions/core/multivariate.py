@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from credo.display.plots import canvas
+from credo.display.summary import Summary, TextTable, number
 from credo.distributions.core import multivariate_plot as plots
 from credo.distributions.core.array_domains import Names
 from credo.distributions.core.base import Shape, plain
@@ -24,6 +25,8 @@ from credo.statistics.reading import is_table, numbers_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+_MOST_ROWS = 30
 
 
 class Multivariate(Joint):
@@ -100,22 +103,38 @@ class Multivariate(Joint):
         """The ends of each coordinate's own equal-tailed interval."""
         return self._coordinates.interval(prob)
 
+    def summary(self) -> Summary:
+        """The parameters, and for one vector, each coordinate's mean, sd and interval."""
+        whole = super().summary()
+        if self.batch_shape or len(self.event_shape) > 1:
+            return whole
+        names = self.names or [f"x[{i}]" for i in range(self.event_shape[0])]
+        figures = zip(names[:_MOST_ROWS], self.mean, self.sd, *self.interval(), strict=False)
+        rows = [[name, *(number(value, digits=4) for value in own)] for name, *own in figures]
+        return Summary(
+            whole.title, [TextTable(["", "mean", "sd", "2.5%", "97.5%"], rows), *whole.blocks]
+        )
+
     @abstractmethod
     def marginal(self, coordinates: Coordinates, /) -> Any:
         """The distribution of some coordinates, or of one number for a lone one."""
 
-    def plot(self, data: object = None, *, ax: "Axes | None" = None) -> Any:
+    def plot(
+        self, data: object = None, *, label: str | None = None, ax: "Axes | None" = None
+    ) -> Any:
         """Draw the distribution, over ``data`` if there is any. A grid gives its figure."""
         plots.require_single(self)
         rows = None if data is None else self._points(data).reshape(-1, *self.event_shape)
         names = self.names or [f"x[{i}]" for i in range(self.event_shape[0])]
         if len(names) == 1:
-            return self.marginal(0).plot(None if rows is None else rows[rows == rows], ax=ax)
+            return self.marginal(0).plot(
+                None if rows is None else rows[rows == rows], label=label, ax=ax
+            )
         if len(names) > 2 and self._plotted_in_pairs:
-            return plots.draw_grid(type(self).__name__, names, rows, self.marginal, ax)
+            return plots.draw_grid(label or type(self).__name__, names, rows, self.marginal, ax)
         with canvas(ax) as ax:
             self._draw_on(ax, rows, names)
-            ax.set_title(type(self).__name__)
+            ax.set_title(label or type(self).__name__)
         return ax
 
     @abstractmethod

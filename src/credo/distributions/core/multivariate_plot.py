@@ -51,19 +51,23 @@ def _scatter(ax: "Axes", points: Floats | None) -> None:
         ax.scatter(x, y, s=7, color="black", alpha=opacity, linewidths=0, label="data")
 
 
-def _circle() -> Floats:
+def circle() -> Floats:
     angles = np.linspace(0, 2 * np.pi, 200)
     return np.stack([np.cos(angles), np.sin(angles)], axis=-1)
+
+
+def mass_radius(mass: float, df: float) -> float:
+    """That of the circle that holds ``mass`` of a standard Student-t in two dimensions."""
+    return float(np.sqrt(min(df, 1e9) * np.expm1(-2 / min(df, 1e9) * np.log1p(-mass))))
 
 
 def draw_contours(
     ax: "Axes", centre: Floats, matrix: PositiveDefinite, df: float, rows: Floats | None
 ) -> None:
-    """The ellipses that hold each mass. In two dimensions their radii have a closed form."""
-    df, inner = min(df, 1e9), centre[None]
+    """The ellipses that hold each mass."""
+    inner = centre[None]
     for index, mass in enumerate(_MASSES):
-        radius = np.sqrt(df * np.expm1(-2 / df * np.log1p(-mass)))
-        outline = centre + radius * matrix.unwhiten(_circle())
+        outline = centre + mass_radius(mass, df) * matrix.unwhiten(circle())
         ring = np.concatenate([outline, inner[::-1]])
         ax.fill(*ring.T, color=_shade(index), linewidth=0, label=f"{mass:.0%}")
         inner = outline
@@ -76,6 +80,7 @@ def draw_grid(
     rows: Floats | None,
     marginal: Callable[[Value], Value],
     ax: "Axes | None",
+    draw: Callable[..., None] = lambda ax, pair, rows: pair._draw_contours(ax, rows),
 ) -> "Figure":
     """Each coordinate's density on the diagonal, and each pair's contours below it."""
     size = len(names)
@@ -87,7 +92,7 @@ def draw_grid(
         grid = figure.subplots(size, size, sharex="col")
         for (i, j), panel in np.ndenumerate(grid):
             if j < i:
-                marginal([j, i])._draw_contours(panel, None if rows is None else rows[:, [j, i]])
+                draw(panel, marginal([j, i]), None if rows is None else rows[:, [j, i]])
             elif j == i:
                 _draw_density(marginal(i), None if rows is None else rows[:, i], panel)
             panel.set(visible=j <= i, xlabel=names[j] if i == size - 1 else None)
@@ -113,9 +118,7 @@ def _draw_density(scalar: Scalar, values: Floats | None, ax: "Axes") -> None:
     ax.set_yticks([])
 
 
-def _draw_regions(
-    ax: "Axes", fill: Callable[..., object], heights: Floats, sampled: Floats
-) -> None:
+def draw_regions(ax: "Axes", fill: Callable[..., object], heights: Floats, sampled: Floats) -> None:
     """Shade the densest regions, whose edges are quantiles of the log density of draws."""
     edges = np.quantile(np.nan_to_num(sampled), [1 - mass for mass in _MASSES])
     if edges[0] - edges[-1] < 1e-9:
@@ -144,7 +147,7 @@ def draw_simplex(
     shares = np.stack([(1 - top) * (1 - across), (1 - top) * across, top], axis=-1)
     x, y = np.moveaxis(shares @ _CORNERS, -1, 0)
     sampled = joint.logpdf(joint.sample(10_000, rng=0).clip(1e-300))
-    _draw_regions(
+    draw_regions(
         ax, lambda z, **style: ax.contourf(x, y, z, **style), joint.logpdf(shares), sampled
     )
     ax.fill(*_CORNERS.T, fill=False, edgecolor=GREY)
@@ -163,7 +166,7 @@ def draw_pair(ax: "Axes", joint: Distribution, spread_name: str, data: Value) ->
     if not np.isfinite(inner).all():
         raise ParameterError(f"{joint!r} is too vague to draw: much of it is past 1e308.")
     x, y = np.meshgrid(*(np.linspace(part.min(), part.max(), 200) for part in inner))
-    _draw_regions(
+    draw_regions(
         ax, lambda z, **style: ax.contourf(x, y, z, **style), joint.logpdf((x, y)), sampled
     )
     _scatter(ax, None if data is None else np.column_stack(data))
@@ -180,7 +183,7 @@ def draw_matrices(ax: "Axes", factors: Floats, mean: Floats, rows: Floats | None
     if np.isfinite(mean).all():
         groups.append(("mean", COLOURS[1], factorise(mean)[None]))
     for label, colour, factors in groups:
-        x, y = np.moveaxis(factors @ _circle().T, 1, 0)
+        x, y = np.moveaxis(factors @ circle().T, 1, 0)
         thin = len(factors) > 1
         lines = ax.plot(x.T, y.T, color=colour, alpha=0.3 if thin else 1, lw=0.8 if thin else 2)
         lines[0].set_label(label)
@@ -216,4 +219,4 @@ def draw_categories(ax: "Axes", p: Floats, seen: Floats | None, labels: Sequence
     if seen is not None:
         ax.scatter(seen, range(len(p)), color="black", zorder=3, label="share of data")
         legend_beside(ax)
-    ax.set(title="Categorical", xlabel="probability")
+    ax.set_xlabel("probability")

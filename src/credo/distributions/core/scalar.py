@@ -30,6 +30,7 @@ class Scalar(Proper):
     """
 
     support: tuple[Value, Value] = (-math.inf, math.inf)
+    _whole = True  # Only a table of values can be discrete without being whole.
 
     @abstractmethod
     def _logpdf(self, x: Value) -> Value:
@@ -113,6 +114,37 @@ class Scalar(Proper):
         """The ends of the equal-tailed interval that holds ``prob``."""
         tail = tails(prob)[0]
         return self.quantile(tail), self.quantile(tail, upper=True)
+
+    @np.errstate(all="ignore")
+    def hdi(self, prob: float = 0.95) -> tuple[Value, Value]:
+        """The ends of the shortest interval that holds ``prob`` or, for counts, at least that.
+
+        >>> import credo
+        >>> [round(end, 4) for end in credo.Gamma(3, rate=1).hdi(0.9)]
+        [0.4413, 5.4792]
+        """
+        rest, axes = 2 * tails(prob)[0], [1] * len(self.batch_shape)
+        # The probability below the interval is sought on a grid, and then on ever finer ones.
+        below = np.linspace(0, rest, 4097 if self.discrete else 65).reshape(-1, *axes)
+        step = rest / 64
+        for finer in range(1 if self.discrete else 9):
+            low = self._inverse(below, CDF)
+            left = self._tail(self._just_below(low), CDF) if self.discrete else below
+            high = self._inverse((rest - left).clip(0), SF)
+            cost = high - low
+            if self.discrete:  # Of those as short, the one that holds the most.
+                cost = (cost + 1e-200) * (1 + 1e-9 * (left + self._tail(high, SF)))
+            elif finer:  # The width is level at its least, where the two densities cross.
+                gap = self._logpdf(low) - self._logpdf(high)
+                cost = np.where((gap[0] < 0) & (gap[-1] > 0), abs(gap), cost)
+            best = np.where(np.isnan(cost), math.inf, cost).argmin(axis=0)[None]
+            centre, low, high = (
+                np.take_along_axis(np.broadcast_to(each, cost.shape), best, 0)[0]
+                for each in (below, low, high)
+            )
+            below = (centre + np.linspace(-step, step, 33).reshape(-1, *axes)).clip(0, rest)
+            step /= 16
+        return plain(low), plain(high)
 
     def probability(self, low: ArrayLike = -math.inf, high: ArrayLike = math.inf) -> Value:
         """P(low ≤ X ≤ high), accurate also for a narrow range or one far out in a tail."""

@@ -9,6 +9,7 @@ import numpy as np
 from credo.display.summary import Summary
 from credo.distributions.core.base import Shape, plain
 from credo.distributions.core.expectation import by_quadrature, by_sum, by_thinned_sum, vectorised
+from credo.distributions.core.operators import RandomVariable, rules
 from credo.distributions.core.scalar import Scalar
 from credo.distributions.core.univariate_display import plot, summarise
 from credo.errors import FitError, ParameterError
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
-class Univariate(Scalar):
+class Univariate(Scalar, RandomVariable):
     """A distribution of one number, with all that follows from its density and its tails."""
 
     def expect(self, f: Callable[[Value], Value]) -> Value:
@@ -31,6 +32,15 @@ class Univariate(Scalar):
         48.0
         """
         return plain(self._expect(vectorised(f, self.discrete), self.batch_shape))
+
+    def map(self, f: Callable[[Value], Value]) -> "Univariate":
+        """The distribution of f(X). f may rise and fall, and must take arrays or single numbers.
+
+        >>> import credo
+        >>> round(credo.Uniform(0, 1).map(lambda u: u * (1 - u)).cdf(0.09), 9)
+        0.2
+        """
+        return rules().mapped(self, f)  # type: ignore[no-any-return]
 
     def _expect(self, f: Callable[[Floats], Floats], shape: Shape) -> Value:
         """E[f(X)], where f takes and gives arrays with points on an axis before ``shape``."""
@@ -85,7 +95,15 @@ class Univariate(Scalar):
         return summarise(self)
 
     def plot(
-        self, data: object = None, *, weights: object = None, ax: "Axes | None" = None
+        self,
+        data: object = None,
+        *,
+        weights: object = None,
+        label: str | None = None,
+        ax: "Axes | None" = None,
     ) -> "Axes":
-        """Draw the density or the mass, over a histogram of ``data`` if there is any."""
-        return plot(self, data, weights, ax)
+        """Draw the density or the mass, over a histogram of ``data`` if there is any.
+
+        Distributions that are drawn on the same ``ax`` share one range.
+        """
+        return plot(self, data, weights, ax, label)

@@ -4,11 +4,13 @@ import math
 import textwrap
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from credo.display.plots import BAND_OPACITY, COLOURS, GREY, canvas
-from credo.display.summary import Summary, TextTable, number
+from credo.display.summary import Summary, TextTable, harmless, number
+from credo.distributions.core.base import Distribution
 from credo.distributions.core.domains import REAL
 from credo.distributions.core.scalar import Scalar
 from credo.errors import LimitError
@@ -24,12 +26,13 @@ _LEVELS = (0.025, 0.25, 0.5, 0.75, 0.975)
 _MOST_MEMBERS = 20
 _MOST_BARS = 60
 _LABEL_WIDTH = 40
+_DRAWN: "WeakKeyDictionary[object, tuple[Scalar, int]]" = WeakKeyDictionary()
 
 
 def summarise(of: Scalar) -> Summary:
     """A row of moments and quantiles for each member, or for the first of a large batch."""
-    if of.event_shape:
-        return Summary(of._call(), [of.note])
+    if of.event_shape or getattr(of, "labels", None):
+        return Distribution.summary(of)
     columns = [of.mean, of.sd, of.mode, *(of.quantile(level) for level in _LEVELS)]
     members = np.reshape(np.broadcast_arrays(*columns), (len(columns), -1)).T
     rows = [
@@ -49,7 +52,7 @@ def summarise(of: Scalar) -> Summary:
 def _cell(value: float, resolution: float, whole: bool) -> str:
     if math.isnan(value):
         return "none"
-    if whole and abs(value) < 1e15:
+    if whole and abs(value) < 1e15 and not value % 1:
         return f"{value:,.0f}"
     return number(value, resolution if abs(value) > 100 * resolution > 0 else None)
 
@@ -60,6 +63,14 @@ def _window(of: Scalar) -> tuple[float, float]:
     reach = 6 * (third - first) + (30 if of.discrete else 0)
     low = np.minimum(np.maximum(low, first - reach), of.quantile(0.1))
     high = np.maximum(np.minimum(high, third + reach), of.quantile(0.9))
+    if not of.discrete:  # Tails can be so heavy that even the quartiles lie where nothing shows.
+        x = of.quantile(np.linspace(0.001, 0.999, 199).reshape(-1, *[1] * len(of.batch_shape)))
+        seen = np.where(of.logpdf(x) >= of.logpdf(of.median) - 4, x - of.median, 0.0)
+        span = np.where(
+            np.isinf(of.support[0]) & np.isinf(of.support[1]), np.ptp(seen, axis=0), np.inf
+        )
+        span = np.where((high - low > 20 * span) & (span > 0), 0.5 * span, np.inf)
+        low, high = np.maximum(low, of.median - span), np.minimum(high, of.median + span)
     least, most = of.support
     low, high = (
         np.where(abs(end - edge) < 0.2 * (high - low), edge, end)
@@ -100,6 +111,9 @@ class Histogram(NamedTuple):
 
 
 def _points(of: Scalar, low: float, high: float) -> Floats:
+    if not of._whole:
+        values: Floats = of._arguments()["values"]
+        return values[(values >= low) & (values <= high)]
     if of.discrete:
         return np.unique(np.round(np.linspace(math.ceil(low), math.floor(high), 400)))
     if of.batch_shape:
@@ -110,11 +124,15 @@ def _points(of: Scalar, low: float, high: float) -> Floats:
     return np.union1d(np.linspace(low, high, 500), extra[(extra >= low) & (extra <= high)])
 
 
+def _heights(of: Scalar, x: Floats) -> Floats:
+    return np.reshape(of.pdf(x.reshape(-1, *[1] * len(of.batch_shape))), (len(x), -1))
+
+
 def _curves(ax: "Axes", of: Scalar, x: Floats, labels: Sequence[str], shaded: bool) -> float:
     """Draw each member, and give the height that the axis needs, which a pole does not set."""
-    heights = of.pdf(x.reshape(-1, *[1] * len(of.batch_shape))).reshape(len(x), -1)
+    heights = _heights(of, x)
     dotted = of.discrete and len(x) <= _MOST_BARS
-    for column, label in zip(heights.T, labels, strict=True):
+    for member, (column, label) in enumerate(zip(heights.T, labels, strict=True)):
         colour = COLOURS[len(ax.lines) % len(COLOURS)]
         line = "o" if dotted and shaded else "o-" if dotted else "-"
         ax.plot(
@@ -126,6 +144,7 @@ def _curves(ax: "Axes", of: Scalar, x: Floats, labels: Sequence[str], shaded: bo
             markersize=4,
             linewidth=1.5 - 0.6 * dotted,
         )
+        _DRAWN[ax.lines[-1]] = of, member
         if shaded and dotted:
             ax.vlines(x, 0, column, color=colour)
         elif shaded:
@@ -138,7 +157,10 @@ def _curves(ax: "Axes", of: Scalar, x: Floats, labels: Sequence[str], shaded: bo
 
 
 def draw(
-    ax: "Axes", curves: Sequence[tuple[Scalar, Sequence[str]]], data: Histogram | None
+    ax: "Axes",
+    curves: Sequence[tuple[Scalar, Sequence[str]]],
+    data: Histogram | None,
+    shaded: bool = True,
 ) -> None:
     """Draw labelled distributions, over the data if there is any."""
     from matplotlib.ticker import MaxNLocator
@@ -149,12 +171,19 @@ def draw(
     else:
         low, high, top = data.draw(ax)
     margin = 0.0 if first.discrete else 0.04 * (high - low)
+    low, high = low - margin, high + margin
     alone = data is None and len(curves) == 1 and not first.batch_shape
+    # Curves that are there already are drawn again, over the range that they all share.
+    earlier = [(line, *_DRAWN[line]) for line in ax.lines if line in _DRAWN]
+    for line, *_ in earlier:
+        low, high = min(low, np.min(line.get_xdata())), max(high, np.max(line.get_xdata()))
+    for line, of, member in earlier:
+        line.set_data(x := _points(of, low, high), _heights(of, x)[:, member])
     for of, labels in curves:
-        top = max(top, _curves(ax, of, _points(of, low - margin, high + margin), labels, alone))
+        top = max(top, _curves(ax, of, _points(of, low, high), labels, alone and shaded))
     ax.set_ylim(0, max((1.05 if alone else 1.4) * top, earlier_top) or 1)
     ax.set_ylabel("probability" if first.discrete else "density")
-    if first.discrete:
+    if first.discrete and first._whole:
         ax.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=True))
     if len(ax.get_legend_handles_labels()[1]) > 1:
         ax.legend(fontsize="small")
@@ -174,7 +203,14 @@ def _member_labels(of: Scalar) -> list[str]:
     ]
 
 
-def plot(of: Scalar, data: object, weights: object, ax: "Axes | None") -> "Axes":
+def plot(
+    of: Scalar,
+    data: object,
+    weights: object,
+    ax: "Axes | None",
+    label: str | None,
+    shaded: bool = True,
+) -> "Axes":
     """One distribution, or each of a small batch, over any data."""
     count = math.prod(of.batch_shape)
     if not 0 < count <= _MOST_MEMBERS:
@@ -189,7 +225,14 @@ def plot(of: Scalar, data: object, weights: object, ax: "Axes | None") -> "Axes"
     name = of._call() if len(of._call()) <= 64 else f"{of._call()[:61]}..."
     with canvas(ax) as axes:
         fresh = not axes.lines
-        draw(axes, [(of, _member_labels(of) if of.batch_shape else [name])], bars)
+        labels = _member_labels(of) if of.batch_shape else [name]
+        if label is not None:
+            labels = [
+                harmless(f"{label}: {each}" if of.batch_shape else f"{label}") for each in labels
+            ]
+        draw(axes, [(of, labels)], bars, shaded)
+        if label is not None:
+            axes.legend(fontsize="small")
         axes.set_title(name if fresh and bars is None else "")
         axes.set_xlabel(axes.get_xlabel() or "x")
     return axes

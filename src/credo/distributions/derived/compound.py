@@ -24,6 +24,8 @@ def require_univariate(owner: str, base: object) -> Univariate:
             f"{owner} needs a distribution of one number with a total of 1, such as "
             f"Normal(0, 1), not {str(base)[:80]}."
         )
+    if not base._whole:
+        raise ParameterError(f"{owner} needs whole values. Scale {base!r} afterwards.")
     return base
 
 

@@ -8,12 +8,13 @@ import numpy as np
 
 from credo.distributions.core.expectation import vectorised
 from credo.distributions.core.univariate import Univariate
+from credo.errors import LimitError
 from credo.numerics.optimize.roots import invert
 from credo.numerics.primitives import Value
 
 Function = Callable[[Value], Value]
 
-_STEPS = 14
+_STEPS, _MOST_TURNS = 14, 50
 
 
 class Map(NamedTuple):
@@ -46,6 +47,10 @@ def _power(forward: Function, inverse: Function, factor: float, exponent: float)
         lambda x: (exponent / x, -exponent / x / x),
         (0.0, math.inf),
     )
+
+
+def power_map(power: float) -> Map:
+    return _power(lambda x: x**power, lambda y: y ** (1 / power), abs(power), power - 1)
 
 
 IDENTITY = Map(lambda x: x, lambda y: y, lambda x: 0.0, lambda x: (0.0, 0.0))
@@ -86,7 +91,7 @@ def _extrapolated(estimates: list[Value], noises: list[Value]) -> Value:
     return best
 
 
-def _differences(function: Function, x: Value, step: Value, orders: int) -> list[Value]:
+def differences(function: Function, x: Value, step: Value, orders: int) -> list[Value]:
     """The first ``orders`` derivatives, of at most two, by central differences."""
     # Each step is made exactly the distance between two doubles.
     steps = [(x + step / 3.0**level) - x for level in range(_STEPS)]
@@ -102,6 +107,21 @@ def _differences(function: Function, x: Value, step: Value, orders: int) -> list
     ]
 
 
+def turning_points(base: Univariate, f: Function) -> list[float]:
+    """Where f turns from rising to falling or back, among 2,000 of the base's quantiles."""
+    x = np.unique(base.quantile(_logistic(np.linspace(-3, 3, 2000) ** 3)))
+    moving = np.flatnonzero(steps := np.sign(np.diff(f(x))))
+    turns = np.flatnonzero(np.diff(steps[moving]))
+    if len(turns) > _MOST_TURNS:
+        raise LimitError(f"The function turns over {_MOST_TURNS} times. Apply it to draws.")
+    low, high, side = x[moving[turns]], x[moving[turns + 1] + 1], steps[moving[turns]]
+    for _ in range(100):  # Ternary search.
+        left, right = (2 * low + high) / 3, (low + 2 * high) / 3
+        rising = side * (f(right) - f(left)) > 0
+        low, high = np.where(rising, left, low), np.where(rising, high, right)
+    return list(low.tolist())
+
+
 def from_functions(
     base: Univariate, forward: Function, inverse: Function | None, derivative: Function | None
 ) -> Map:
@@ -114,14 +134,14 @@ def from_functions(
         return 0.3 * np.minimum(room, quartiles[1] - quartiles[0] + 1e-3 * abs(x))
 
     slope = (
-        vectorised(derivative) if derivative else lambda x: _differences(forward, x, step(x), 1)[0]
+        vectorised(derivative) if derivative else lambda x: differences(forward, x, step(x), 1)[0]
     )
 
     def log_slope(x: Value) -> Value:
         return np.log(abs(slope(x)))
 
     def log_slope_derivatives(x: Value) -> tuple[Value, Value]:
-        first, second = _differences(log_slope, x, step(x), 2)
+        first, second = differences(log_slope, x, step(x), 2)
         return first, second
 
     def solved(y: Value) -> Value:

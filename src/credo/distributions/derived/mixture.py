@@ -1,31 +1,42 @@
 """Finite mixtures."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial, reduce
-from typing import ClassVar
+from itertools import islice
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
+from credo.display.plots import canvas
+from credo.display.summary import Summary
 from credo.distributions.core.base import Distribution, Shape, derived, moment, plain
 from credo.distributions.core.counting import whole_quantile
 from credo.distributions.core.domains import Interval
+from credo.distributions.core.multivariate_plot import draw_grid, legend_beside, require_single
 from credo.distributions.core.scalar import Expanded
 from credo.distributions.core.univariate import Univariate
+from credo.distributions.core.univariate_display import plot
 from credo.distributions.derived.compound import Compound, require_univariate
+from credo.distributions.derived.mixture_views import draw_ellipses, draw_parts, fitted_tables
 from credo.errors import ParameterError
-from credo.numerics.arrays import Floats, first_fault
+from credo.numerics.arrays import Floats, Seed, first_fault, generator
 from credo.numerics.elementwise import evaluate
 from credo.numerics.optimize.roots import invert
 from credo.numerics.primitives import Symbolic, Value, anywhere, log
 from credo.numerics.special.tails import CDF, log_sum, smaller_tail
+from credo.statistics.dataset import Vectors
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 class Mixture(Compound):
     """One of the ``components``, chosen with probabilities ``weights``, which default to equal.
 
     The weights' last axis runs over the components. These are all continuous or all discrete.
-    Mixtures of vectors have a density, draws, a mean and a covariance.
+    Mixtures of vectors have a density, draws, a mean, a covariance and marginals. One that ``fit``
+    made has its ``loglik``, and the ``bic`` of each number of components that was tried.
 
     >>> import credo
     >>> both = Mixture([credo.Normal(0, 1), credo.Normal(10, 3)], [0.8, 0.2])
@@ -38,6 +49,8 @@ class Mixture(Compound):
     }
     components: tuple[Univariate, ...]
     weights: Floats
+    loglik = math.nan
+    bic: Mapping[int, float] = {}
 
     def __init__(self, components: Sequence[Distribution], weights: object = None) -> None:
         parts = _checked_components(components)
@@ -68,6 +81,123 @@ class Mixture(Compound):
 
     def _arguments(self) -> dict[str, Value]:
         return {"components": list(self.components), "weights": self.weights}
+
+    def _fields(self) -> dict[str, Any]:
+        scores = {"loglik": self.loglik, "bic": [*self.bic.items()]}
+        return super()._fields() | (scores if self.bic else {})
+
+    @classmethod
+    def _restore(cls, fields: dict[str, Any]) -> Self:
+        mixture = super()._restore({k: v for k, v in fields.items() if k not in ("loglik", "bic")})
+        if bic := {int(k): float(value) for k, value in fields.get("bic", ())}:
+            mixture._set(loglik=float(fields["loglik"]), bic=bic)
+        return mixture
+
+    @classmethod
+    def fit(
+        cls,
+        x: object,
+        k: int | Iterable[int] = 2,
+        *,
+        family: object = None,
+        df: float | None = None,
+        weights: object = None,
+        column: str | None = None,
+        columns: Sequence[str] | None = None,
+        starts: int = 30,
+        rng: Seed = None,
+    ) -> Self:
+        """The most likely mixture of ``k`` normals or, with ``family=credo.StudentT``, Student-ts.
+
+        Given a range of k, it is the one with the lowest BIC. ``x`` is an array, or a table or file
+        of any size. Several ``columns`` give multivariate components, with full covariances.
+
+        >>> Mixture.fit([0.9, 1.2, 1.5, 7.0, 8.0, 9.1, 9.9], rng=0).weights.round(3)
+        array([0.429, 0.571])
+        """
+        from credo.distributions.fitting.mixture_fit import fit_mixtures
+
+        data = Vectors.read(x, weights, columns if column is None else [column])
+        sizes = [*islice(k, 1000)] if isinstance(k, Iterable) else [k]
+        fits = fit_mixtures(data, sizes, family, df, starts, generator(rng))
+        # A collapsed component's likelihood says more about rounding than about clusters.
+        best = min(fits.values(), key=lambda each: (each.held, each.bic))
+        bic = {size: each.bic for size, each in fits.items() if best.held or not each.held}
+        notes = {
+            "A component rests on tied values or very few rows.": best.held,
+            "Sizes that collapse, or that have too few rows, are left out.": len(bic)
+            < len({*sizes}),
+            "The largest k is best, so try larger ones.": len(bic) > 1
+            and len(best.weights) == max(sizes),
+            "The search had not settled, as the components overlap so much.": not best.converged,
+            data.note: True,
+        }
+        fields = {"components": best.components, "weights": best.weights, "loglik": best.loglik}
+        note = " ".join(text for text, holds in notes.items() if holds).strip()
+        return cls._restore(fields | {"bic": bic.items(), "note": note})
+
+    def record(self) -> dict[str, object]:
+        """The components and their weights as plain data, with the scores of a fit."""
+        parts = [
+            {"family": type(part).__name__}
+            | {
+                k: v._call() if isinstance(v, Distribution) else v
+                for k, v in part._arguments().items()
+            }
+            for part in self.components
+        ]
+        scores = {"loglik": self.loglik, "bic": self.bic, "note": self.note}
+        return {"components": parts, "weights": self.weights, **scores}
+
+    def summary(self) -> Summary:
+        if len(self.components) not in self.bic:
+            return super().summary()
+        title = f"{type(self.components[0]).__name__} mixture, log likelihood {self.loglik:,.1f}"
+        return Summary(title, [*fitted_tables(self.components, self.weights, self.bic), self.note])
+
+    def marginal(self, coordinates: Any) -> "Mixture":
+        """For a mixture of vectors, that of some coordinates, by position or name."""
+        parts: Any = self.components
+        if not self.event_shape:
+            raise ParameterError("A mixture of single numbers has no marginals.")
+        return Mixture([part.marginal(coordinates) for part in parts], self.weights)
+
+    def plot(
+        self,
+        data: Any = None,
+        *,
+        weights: object = None,
+        label: str | None = None,
+        ax: "Axes | None" = None,
+    ) -> Any:
+        """Draw the components, over ``data`` if there is any. Over two coordinates give a grid."""
+        if not self.event_shape:
+            label = label or (None if data is None else "mixture")
+            axes = plot(self, data, weights, ax, label, shaded=self.discrete)
+            if not (self.discrete or self.batch_shape or (ax is not None and len(ax.lines) > 1)):
+                draw_parts(axes, self.components, self.weights)
+            return axes
+        first: Any = self.components[0]
+        if not all(hasattr(part, "mahalanobis") for part in self.components):
+            raise ParameterError("A mixture of vectors is drawn if they are normals or Student-ts.")
+        require_single(self)
+        rows = None if data is None else first._points(data).reshape(-1, *self.event_shape)
+        names = first.names or [f"x[{i}]" for i in range(self.event_shape[0])]
+        if len(names) == 1:
+            return self.marginal(0).plot(None if rows is None else rows[rows == rows], ax=ax)
+        # A row has the colour of its component in all the coordinates, whichever are drawn.
+        shares = None if rows is None else self.membership(rows)
+
+        def draw(panel: "Axes", pair: "Mixture", cells: Floats | None) -> None:
+            draw_ellipses(panel, pair.components, self.weights, cells, shares)
+
+        if len(names) > 2:
+            return draw_grid("Mixture", names, rows, self.marginal, ax, draw)
+        with canvas(ax) as axes:
+            draw(axes, self, rows)
+            axes.set(title="Mixture", xlabel=names[0], ylabel=names[1])
+            legend_beside(axes)
+        return axes
 
     @derived
     def _shares(self) -> list[Value]:

@@ -12,7 +12,14 @@ from credo.distributions.core.domains import REAL
 from credo.distributions.core.scalar import Expanded
 from credo.distributions.core.univariate import Univariate
 from credo.distributions.derived.compound import Compound, require_univariate
-from credo.distributions.derived.maps import IDENTITY, NAMED, Function, Map, from_functions
+from credo.distributions.derived.maps import (
+    IDENTITY,
+    NAMED,
+    Function,
+    Map,
+    from_functions,
+    power_map,
+)
 from credo.errors import ArchiveError, ParameterError, require_choice
 from credo.files import PathLike
 from credo.numerics.arrays import Floats
@@ -28,8 +35,8 @@ class Transformed(Compound):
     """The distribution of ``shift + scale * function(X)``, for a continuous X from ``base``.
 
     The function is monotone. Name one of "exp", "log", "sqrt", "square", "reciprocal", "logistic"
-    and "logit", or pass your own, which cannot be saved. With your own, give its ``inverse`` and
-    ``derivative`` if you have them: otherwise they are found numerically, to about ten figures.
+    and "logit", give a power, or pass your own, which cannot be saved. With your own, give its
+    ``inverse`` and ``derivative`` if you have them, or they are found to about ten figures.
 
     >>> import credo
     >>> round(Transformed(credo.Beta(2, 6), "logit").mean, 6)
@@ -40,7 +47,7 @@ class Transformed(Compound):
 
     parameters: ClassVar = {"shift": REAL, "scale": REAL}
     base: Univariate
-    function: str | Function | None
+    function: str | float | Function | None
     shift: Value
     scale: Value
     _given: dict[str, Function]
@@ -50,7 +57,7 @@ class Transformed(Compound):
     def __init__(
         self,
         base: Univariate,
-        function: str | Function | None = None,
+        function: str | float | Function | None = None,
         inverse: Function | None = None,
         derivative: Function | None = None,
         *,
@@ -61,7 +68,7 @@ class Transformed(Compound):
         if base.discrete:
             raise ParameterError(
                 f"Transformed needs a continuous base, not {base!r}. "
-                "For a function of counts, use expect."
+                "For a function of counts, use map or expect."
             )
         super().__init__(shift, scale)
         if anywhere(self.scale == 0):
@@ -73,6 +80,10 @@ class Transformed(Compound):
             chosen = from_functions(base, function, inverse, derivative)
         elif given:
             raise ParameterError("inverse and derivative go only with a function of your own.")
+        elif isinstance(function, int | float):
+            if not REAL.check("Transformed", "power", function):
+                raise ParameterError("Transformed's power must not be 0.")
+            chosen = power_map(function)
         else:
             if function is not None:
                 require_choice("named function", function, NAMED)
@@ -87,10 +98,11 @@ class Transformed(Compound):
         if anywhere((low < least) | (high > most)):
             raise ParameterError(
                 f'"{self.function}" needs values from {least:g} to {most:g}, and {self.base!r} '
-                "has others. Truncate it first."
+                "has others. Truncate it first, or for a whole power, write it as X**2."
             )
         if not callable(self.function):
-            return -1.0 if self.function == "reciprocal" else 1.0
+            falls = isinstance(self.function, int | float) and self.function < 0
+            return -1.0 if falls or self.function == "reciprocal" else 1.0
         x = self.base._inverse(_PROBES.reshape(-1, *[1] * len(self.base.batch_shape)), CDF)
         y = self._map.forward(x)
         rising = np.sign(y[-4] - y[3])
@@ -98,7 +110,8 @@ class Transformed(Compound):
         # Far out, a function may level off to within rounding. In the bulk it may not.
         if np.isnan(y).any() or np.any(steps < 0) or np.any((moved & (steps == 0))[3:-3]):
             raise ParameterError(
-                f"The function must only rise, or only fall, across the values of {self.base!r}."
+                f"The function must only rise, or only fall, across the values of {self.base!r}. "
+                "For one that turns, use X.map(f)."
             )
         found = from_functions(self.base, self._map.forward, None, None)
         x, y, width = x[12:-12:20], y[12:-12:20], x[-4] - x[3]
@@ -122,7 +135,7 @@ class Transformed(Compound):
         return {"base": self.base} | chosen | self._given | (affine if moved else {})
 
     def _forward(self, x: Value) -> Value:
-        return self.shift + self.scale * self._map.forward(np.asarray(x))
+        return self.shift + self.scale * self._map.forward(np.asarray(x) + 0.0)
 
     def _limit(self, end: Value, view: float) -> Value:
         """The function at an end or, where that is NaN, as near to it as it has a value."""

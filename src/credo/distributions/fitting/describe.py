@@ -15,18 +15,23 @@ from credo.distributions.continuous.gamma import Gamma
 from credo.distributions.continuous.half_cauchy import HalfCauchy
 from credo.distributions.continuous.half_normal import HalfNormal
 from credo.distributions.continuous.inverse_gamma import InverseGamma
+from credo.distributions.continuous.laplace import Laplace
+from credo.distributions.continuous.log_logistic import LogLogistic
 from credo.distributions.continuous.log_normal import LogNormal
 from credo.distributions.continuous.logistic import Logistic
 from credo.distributions.continuous.normal import Normal
 from credo.distributions.continuous.student_t import StudentT
 from credo.distributions.continuous.uniform import Uniform
+from credo.distributions.continuous.weibull import Weibull
 from credo.distributions.core.domains import REAL
 from credo.distributions.core.family import Parametric
 from credo.distributions.core.univariate_display import PLOTTED_VALUES, Histogram, draw
 from credo.distributions.counts.bernoulli import Bernoulli
 from credo.distributions.counts.binomial import Binomial
+from credo.distributions.counts.geometric import Geometric
 from credo.distributions.counts.negative_binomial import NegativeBinomial
 from credo.distributions.counts.poisson import Poisson
+from credo.distributions.derived.mixture import Mixture
 from credo.errors import DataError, FitError, quoted
 from credo.numerics.arrays import Floats
 from credo.numerics.keywords import strict
@@ -39,9 +44,9 @@ if TYPE_CHECKING:
 
 CONTINUOUS: tuple[type[Parametric], ...] = (
     *(Normal, StudentT, Logistic, Uniform, LogNormal, Gamma, InverseGamma, Beta),
-    *(Exponential, HalfNormal, HalfCauchy),
+    *(Exponential, HalfNormal, HalfCauchy, Weibull, LogLogistic, Laplace),
 )
-_COUNTING: tuple[type[Parametric], ...] = (Poisson, NegativeBinomial, Binomial)
+_COUNTING: tuple[type[Parametric], ...] = (Poisson, NegativeBinomial, Binomial, Geometric)
 # Whole numbers with this spread, or far from 0, may be rounded measurements: densities compete.
 _ROUNDED_SD = 3.0
 # Past this spread, the density at a whole number is its mass, and much quicker to find.
@@ -53,7 +58,7 @@ _GAP_BY_CHANCE, _SMALL_GAP = 1.05, 0.02
 class Candidate(NamedTuple):
     """A fitted family. ``gap`` is the largest distance between its cdf and the data's."""
 
-    distribution: Parametric
+    distribution: Parametric | Mixture
     loglik: float
     aic: float
     gap: float
@@ -76,7 +81,7 @@ class Description(Summarised, Saveable):
     _histogram: Histogram
 
     @property
-    def best(self) -> Parametric:
+    def best(self) -> Parametric | Mixture:
         """The family with the lowest AIC."""
         return self.candidates[0].distribution
 
@@ -84,7 +89,7 @@ class Description(Summarised, Saveable):
         least, median, most = (number(x, self.sd / 10) for x in self._landmarks)
         best, mean = self.candidates[0], number(self.mean, self.sd / 10)
         rows = [
-            [c.distribution._call(), f"{c.loglik:,.1f}", f"{c.aic - best.aic:,.1f}", f"{c.gap:.1%}"]
+            [_named(c.distribution), f"{c.loglik:,.1f}", f"{c.aic - best.aic:,.1f}", f"{c.gap:.1%}"]
             for c in self.candidates
         ]
         return Summary(
@@ -107,14 +112,15 @@ class Description(Summarised, Saveable):
             )
         close = [type(c.distribution).__name__ for c in others if c.aic - best.aic < 2]
         ties = f" The data cannot tell it from {' or '.join(close)}." if close else ""
-        return f"{name} fits best.{ties}"
+        humps = " It has two humps, so look for two groups." * (name == "Mixture")
+        return f"{name} fits best.{ties}{humps}"
 
     def record(self) -> dict[str, object]:
         """The same facts as plain data."""
         fits = [
             {
                 "family": type(fit).__name__,
-                "parameters": fit._arguments(),
+                "parameters": fit.record() if isinstance(fit, Mixture) else fit._arguments(),
                 "loglik": loglik,
                 "aic": aic,
                 "gap": gap,
@@ -128,7 +134,7 @@ class Description(Summarised, Saveable):
         """Draw the three best fits over a histogram of the data."""
         fits = [candidate.distribution for candidate in self.candidates[:3]]
         with canvas(ax) as axes:
-            draw(axes, [(fit, [fit._call()]) for fit in fits], self._histogram)
+            draw(axes, [(fit, [_named(fit)]) for fit in fits], self._histogram)
             axes.set_xlabel(harmless(self.column))
         return axes
 
@@ -142,7 +148,7 @@ class Description(Summarised, Saveable):
         marks, bars = tuple(map(float, fields["_landmarks"])), Histogram(*fields["_histogram"])
         if not (
             candidates
-            and all(isinstance(each.distribution, Parametric) for each in candidates)
+            and all(isinstance(each.distribution, Parametric | Mixture) for each in candidates)
             and rows > 0
             and len(marks) == 3
             and bars.edges[1:].shape == bars.shares.shape
@@ -181,6 +187,8 @@ def describe(data: object, column: str | None = None, weights: object = None) ->
             continue
         if not fit.note:  # A fit with a note is a limit, which another family already gives.
             candidates.append(_judge(fit, observed, shape, whole))
+    if not all(candidate.distribution.discrete for candidate in candidates):
+        candidates += _two_humps(observed, shape, whole, min(each.aic for each in candidates))
     if whole and not all(candidate.distribution.discrete for candidate in candidates):
         notes.append(
             "The values are whole, so each density is scored by its mass within ½ of them."
@@ -191,6 +199,28 @@ def describe(data: object, column: str | None = None, weights: object = None) ->
     return Description(
         observed.name, moments.weight, moments.mean, moments.sd, ranked, kept, marks, bars
     )
+
+
+def _two_humps(observed: Observations, shape: Tally, whole: bool, aic: float) -> list[Candidate]:
+    """A mixture of two normals, if it has two modes and clearly beats the best ``aic`` so far."""
+    try:
+        fit = Mixture.fit(shape.values, weights=shape.weights, starts=6, rng=0)
+    except FitError:
+        return []
+    first, second = fit.components
+    rises = np.diff(fit.logpdf(np.linspace(first.mean, second.mean, 200))) > 0
+    if fit.note or not (rises[1:] & ~rises[:-1]).any():
+        return []
+    found = _judge(Mixture(fit.components, fit.weights), observed, shape, whole)
+    # A mixture can fit chance bumps, so its three further parameters pay BIC's price.
+    return [found] if found.aic + 3 * (math.log(observed.moments.weight) - 2) < aic else []
+
+
+def _named(fit: Parametric | Mixture) -> str:
+    if not isinstance(fit, Mixture):
+        return fit._call()
+    parts = zip(fit.weights, fit.components, strict=True)
+    return " + ".join(f"{w:.0%} Normal({number(d.mean, d.sd)}, {number(d.sd)})" for w, d in parts)
 
 
 def _shape(observed: Observations) -> Tally:
@@ -213,7 +243,9 @@ def _suitable(observed: Observations, whole: bool) -> list[type[Parametric]]:
     ]
 
 
-def _judge(fit: Parametric, observed: Observations, shape: Tally, whole: bool) -> Candidate:
+def _judge(
+    fit: Parametric | Mixture, observed: Observations, shape: Tally, whole: bool
+) -> Candidate:
     def log_masses(x: Floats) -> Floats:
         binned = whole and not fit.discrete and observed.moments.sd < _FINE_SD
         return np.asarray(fit._log_between(x - 0.5, x + 0.5) if binned else fit.logpdf(x))
@@ -226,4 +258,5 @@ def _judge(fit: Parametric, observed: Observations, shape: Tally, whole: bool) -
     after = np.cumsum(shape.weights) / shape.weights.sum()
     before, reach = after - shape.weights / shape.weights.sum(), 0.5 * whole
     gaps = fit.cdf(shape.values + reach) - after, fit.cdf(shape.values - reach) - before
-    return Candidate(fit, loglik, 2 * len(fit.parameters) - 2 * loglik, float(np.max(np.abs(gaps))))
+    free = 5 if isinstance(fit, Mixture) else len(fit.parameters)
+    return Candidate(fit, loglik, 2 * free - 2 * loglik, float(np.max(np.abs(gaps))))

@@ -152,6 +152,10 @@ class Categorical(Univariate):
     def quantile(self, q: ArrayLike, *, upper: bool = False) -> Any:
         return self._named(super().quantile(q, upper=upper))
 
+    def hdi(self, prob: float = 0.95) -> tuple[Any, Any]:
+        low, high = super().hdi(prob)
+        return self._named(low), self._named(high)
+
     def _draw(self, rng: "np.random.Generator", shape: Shape) -> Value:
         if self.batch_shape:
             return np.asarray(super()._draw(rng, shape)).astype(np.int64)
@@ -187,7 +191,12 @@ class Categorical(Univariate):
         return count_kl(self.p, other.p, other.p - self.p).sum(axis=-1)
 
     def plot(
-        self, data: object = None, *, weights: object = None, ax: "Axes | None" = None
+        self,
+        data: object = None,
+        *,
+        weights: object = None,
+        label: str | None = None,
+        ax: "Axes | None" = None,
     ) -> "Axes":
         """Draw a bar for each category, with its share of ``data`` if there is any."""
         plots.require_single(self)
@@ -195,6 +204,7 @@ class Categorical(Univariate):
         seen = None if data is None else self.fit(data, weights, labels=labels).p
         with canvas(ax) as ax:
             plots.draw_categories(ax, self.p, seen, labels)
+            ax.set_title(label or "Categorical")
         return ax
 
     @classmethod

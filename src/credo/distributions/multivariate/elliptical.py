@@ -13,6 +13,7 @@ from credo.distributions.core.base import Shape, derived, moment, one_of, plain
 from credo.distributions.core.domains import REAL
 from credo.distributions.core.joint import Continuous, Coordinates, Joint, is_key
 from credo.distributions.core.multivariate import Multivariate
+from credo.distributions.core.operators import RandomVariable
 from credo.distributions.core.scalar import require_order
 from credo.distributions.core.univariate import Univariate
 from credo.errors import ParameterError
@@ -51,7 +52,7 @@ def centred(
     return centre, matrix
 
 
-class Elliptical(Multivariate, Continuous):
+class Elliptical(Multivariate, Continuous, RandomVariable):
     """A vector whose density depends only on its Mahalanobis distance from a centre."""
 
     _centre: Floats
@@ -256,6 +257,9 @@ class Elliptical(Multivariate, Continuous):
         self._draw_contours(ax, rows)
         ax.set(xlabel=names[0], ylabel=names[1])
         plots.legend_beside(ax)
+        # Unnamed coordinates of like size are taken to share their units.
+        if not self.names and self._scales.max() < 10 * self._scales.min():
+            ax.set_aspect("equal")
 
     @classmethod
     def _fixed_parts(

@@ -7,8 +7,8 @@ import numpy as np
 
 from credo.distributions.continuous.normal import Normal, normal_kl
 from credo.distributions.core.array_domains import MATRIX, VECTOR
-from credo.distributions.core.base import Shape, derived, moment
-from credo.distributions.core.joint import Joint
+from credo.distributions.core.base import Shape, derived, moment, plain
+from credo.distributions.core.joint import Coordinates, Joint, as_keys
 from credo.distributions.core.variates import Variates
 from credo.distributions.fitting.elliptical_fit import estimate_normal
 from credo.distributions.multivariate.elliptical import Elliptical, centred, shifted
@@ -98,6 +98,12 @@ class MultivariateNormal(Elliptical):
         draws = self._matrix.unwhiten(variates.normal(shape + self.event_shape))
         draws += self._centre
         return draws
+
+    def mutual_information(self, a: Coordinates, b: Coordinates) -> Value:
+        """How much some coordinates say about others, in nats."""
+        first, second = as_keys(a), as_keys(b)
+        apart = self.marginal(first).entropy() + self.marginal(second).entropy()
+        return plain(np.maximum(apart - self.marginal(first + second).entropy(), 0.0))
 
     def predictive(self, matrix: object = 1.0, *, noise: object, shift: object = 0.0) -> Self:
         """The distribution of y = ``matrix @ X + shift`` + an error of covariance ``noise``."""

@@ -1,0 +1,199 @@
+"""Arithmetic on random variables, against closed forms and mpmath."""
+
+import math
+
+import mpmath as mp
+import numpy as np
+import pytest
+from scipy import stats
+
+import credo
+from credo import Exponential, Gamma, Normal, Poisson, Uniform
+
+U, Z = Uniform(0, 1), Normal(0, 1)
+
+
+@pytest.mark.parametrize(
+    ("found", "expected"),
+    [
+        (2 - Normal(1, 3) + Normal(0, 2) * np.float64(2), Normal(1, 5)),
+        (sum([Poisson(1), Poisson(2.5)]), Poisson(3.5)),
+        (Exponential(rate=2) + Gamma(3, rate=1) / 2, Gamma(4, rate=2)),
+        (Z**2 + np.square(Z), credo.ChiSquared(2)),
+        (credo.Bernoulli(0.3) + credo.Binomial(4, 0.3), credo.Binomial(5, 0.3)),
+        (credo.Geometric(0.3) + credo.Geometric(0.3), credo.NegativeBinomial(2, 0.3)),
+        (np.exp(Normal(1, 3)) / credo.LogNormal(0, 2) ** 2, credo.LogNormal(1, 5)),
+        (Z / Z + 1, credo.Cauchy(1, 1)),
+        (1 - 2 * U, Uniform(-1, 1)),
+        (abs(Normal(0, 2)), credo.HalfNormal(2)),
+        (np.array([1.0, 2.0]) + Z, Normal([1, 2], 1)),
+        (np.array([1, -1]) @ credo.MultivariateNormal([1, 2], [9, 16]) + 1, Normal(0, 5)),
+    ],
+    ids=lambda each: type(each).__name__,
+)
+def test_closed_forms(found, expected):
+    assert found == expected
+
+
+def test_vectors():
+    x, matrix = credo.MultivariateNormal([1, 2], [[2, 1], [1, 3]]), np.array([[1, 1], [0, 2]])
+    found = matrix @ x - [1, 0] + x * [2, 1]
+    assert found.mean == pytest.approx([4, 6])
+    assert found.cov == pytest.approx(matrix @ x.cov @ matrix.T + [[8, 2], [2, 3]])
+
+
+def irwin_hall(n, x):
+    return mp.fsum(
+        (-1) ** k * mp.binomial(n, k) * (x - k) ** n for k in range(int(x) + 1)
+    ) / mp.factorial(n)
+
+
+def folded(root):
+    return mp.ncdf(root - 1) - mp.ncdf(-root - 1)
+
+
+def gamma_cdf(shape, x):
+    return mp.gammainc(shape, 0, x, regularized=True)
+
+
+CDFS = {
+    "normal and exponential": (
+        lambda: Z + 2 * Exponential(rate=1),
+        lambda x: mp.ncdf(x) - mp.exp(0.125 - x / 2) * mp.ncdf(x - 0.5),
+        [-30, -3, 0.1, 7, 400],
+    ),
+    "two rates": (
+        lambda: Exponential(rate=1) + Exponential(rate=1000),
+        lambda x: 1 - (1000 * mp.exp(-x) - mp.exp(-1000 * x)) / 999,
+        [1e-30, 1e-3, 2, 200],
+    ),
+    "a difference": (
+        lambda: Exponential(rate=1) - Exponential(rate=1),
+        lambda x: mp.exp(x) / 2 if x < 0 else 1 - mp.exp(-x) / 2,
+        [-200, -1e-5, 3],
+    ),
+    "four uniforms": (lambda: U + U + U + U, lambda x: irwin_hall(4, x), [1e-20, 0.9, 2.2, 3.999]),
+    "poles": (
+        lambda: credo.Combined(Gamma(0.1, rate=1), "+", Gamma(0.3, rate=1)),
+        lambda x: gamma_cdf(mp.mpf(0.1) + mp.mpf(0.3), x),
+        [1e-40, 0.01, 5, 150],
+    ),
+    "heavy tails": (
+        lambda: credo.StudentT(1, 0, 1e-4) + credo.Cauchy(3, 1),
+        lambda x: 0.5 + mp.atan((x - 3) / (1 + mp.mpf(1e-4))) / mp.pi,
+        [-1e6, 0, 3.1, 1e4],
+    ),
+    "a product of uniforms": (lambda: U * U, lambda x: x - x * mp.log(x), [1e-50, 0.3, 0.999]),
+    "a product of either sign": (
+        lambda: Z * np.sqrt(Exponential(rate=0.5)),
+        lambda x: mp.exp(x) / 2 if x < 0 else 1 - mp.exp(-x) / 2,
+        [-60, -1e-6, 0.5, 9],
+    ),
+    "a pole at 1": (
+        lambda: credo.Beta(2, 0.3) * Gamma(2.3, rate=1),
+        lambda x: gamma_cdf(2, x),
+        [1e-9, 1, 80],
+    ),
+    "a ratio": (
+        lambda: Z / np.sqrt(credo.ChiSquared(2) / 2),
+        lambda x: 0.5 + x / (2 * mp.sqrt(2 + x * x)),
+        [-1e8, -1, 0.2, 1e3],
+    ),
+    "a ratio of either sign": (
+        lambda: U / Uniform(-1, 1),
+        lambda x: 0.5 + x / 4 if abs(x) < 1 else (x > 0) - 1 / (4 * x),
+        [-1e5, -0.4, 0.9, 30],
+    ),
+    "a square": (lambda: Normal(1, 1) ** 2, lambda x: folded(mp.sqrt(x)), [1e-20, 0.5, 300]),
+    "an absolute value": (lambda: abs(Normal(1, 1)), folded, [1e-9, 1, 20]),
+    "a cube": (lambda: Z**3, lambda x: mp.ncdf(mp.sign(x) * mp.cbrt(abs(x))), [-5000, -0.1, 8]),
+    "a map": (
+        lambda: Z.map(lambda x: (x + 1) ** 2 + 3),
+        lambda x: folded(mp.sqrt(x - 3)),
+        [3.01, 5, 90],
+    ),
+    "a count and a normal": (
+        lambda: credo.Bernoulli(0.25) + Z,
+        lambda x: 0.75 * mp.ncdf(x) + 0.25 * mp.ncdf(x - 1),
+        [-20, 0.3, 15],
+    ),
+}
+
+
+@pytest.mark.parametrize("name", CDFS)
+@mp.workdps(130)
+def test_densities_tails_and_quantiles_to_eight_figures(name):
+    make, cdf, points = CDFS[name]
+    found, step = make(), mp.mpf(10) ** -20
+    exact = {"cdf": [], "sf": [], "pdf": []}
+    for x in map(mp.mpf, points):
+        gap = step * (abs(x) or 1)
+        for key, value in zip(
+            exact, (cdf(x), 1 - cdf(x), (cdf(x + gap) - cdf(x - gap)) / (2 * gap)), strict=True
+        ):
+            exact[key].append(float(value))
+    for key, values in exact.items():
+        assert getattr(found, key)(points) == pytest.approx(values, rel=1e-8, abs=0), key
+        assert [*map(getattr(found, key), points)] == pytest.approx(values, rel=1e-8, abs=0), key
+    for x, below, above in zip(points, exact["cdf"], exact["sf"], strict=True):
+        assert found.quantile([min(below, above)], upper=above < below) == pytest.approx(
+            [x], rel=1e-7, abs=1e-7 * (x == 0)
+        )
+
+
+def test_a_numerical_sum_has_every_member_and_is_a_prior():
+    total = U + U
+    assert (total.mean, total.var, total.median) == pytest.approx((1, 1 / 6, 1))
+    assert (total.entropy(), total.mode, total.expect(lambda x: x**3)) == pytest.approx(
+        (0.5, 1, 1.5)
+    )
+    assert stats.kstest(total.sample(2000, rng=0), total.cdf).pvalue > 0.001
+    fit = credo.estimate(Normal, [0.0], sd=0.5, priors={"mean": total}, method="map")
+    assert fit.coef["mean"] == pytest.approx(0.5)
+    assert total.derivatives(0.5) == pytest.approx((2, -4), rel=1e-5)
+
+
+def test_counts_are_summed_exactly():
+    gap, k = Poisson(3) - Poisson(2), np.array([-60, -1, 0, 4, 90])
+    exact = [
+        float(mp.exp(-5) * mp.mpf(1.5) ** (j / 2) * mp.besseli(abs(j), 2 * mp.sqrt(6)))
+        for j in k.tolist()
+    ]
+    assert gap.pmf(k) == pytest.approx(exact, rel=1e-11, abs=0)
+    assert (gap.mean, gap.var) == pytest.approx((1, 5))
+    die = credo.Categorical(dict.fromkeys(range(1, 7), 1 / 6))
+    assert (die + die).pmf(7) == pytest.approx(1 / 6)
+    assert (die / die).pmf(2 / 3) == pytest.approx(2 / 36)
+    mean = (die + die + die) * 0.1 / 0.3
+    assert mean.probability(3, 4) == pytest.approx((25 + 27 + 27 + 25) / 216)
+    assert mean.quantile([0, 1]) == pytest.approx([1, 6])
+    assert ((Poisson(2) - 1) ** 2).pmf(1) == pytest.approx(3 * math.exp(-2))
+    assert len(mean.plot().lines[0].get_xdata()) == 16
+
+
+def test_inequalities():
+    assert (Normal(1, 3) > Normal(0, 4)).probability() == pytest.approx(stats.norm.cdf(0.2))
+    assert float(Exponential(rate=1) < Exponential(rate=3)) == pytest.approx(0.25, rel=1e-9)
+    assert float(credo.Beta(2, 1) > U) == pytest.approx(2 / 3, rel=1e-9)
+    coin = credo.Bernoulli(0.5)
+    found = [coin > coin, coin >= coin, coin < 1, coin <= 1, coin >= 0, coin > 0]
+    assert [*map(float, found)] == pytest.approx([0.25, 0.75, 0.5, 1, 1, 0.5])
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda: 0 < Z < 1, "neither true nor false"),
+        (lambda: Z / Poisson(1), "can be 0"),
+        (lambda: Z * Poisson(1), "partly discrete"),
+        (lambda: Z**0.5, "Truncate"),
+        (lambda: Z + credo.Flat(), "no rule"),
+        (lambda: Uniform([0, 1], 2) + U, "one distribution at a time"),
+        (lambda: Poisson(1e12) - Poisson(1e12), "too many"),
+        (lambda: credo.Truncated(Poisson(1) / 2, 0, 1), "whole"),
+        (lambda: np.sin(Z), "map"),
+    ],
+)
+def test_what_has_no_answer_says_why(make, message):
+    with pytest.raises(credo.CredoError, match=message):
+        make()
