@@ -10,6 +10,7 @@ from credo.analysis.pointwise import ObservedRows
 from credo.analysis.training import training_cases
 from credo.errors import CredoError
 from credo.numerics.arrays import Floats
+from credo.regression.context import COLLINEAR
 from credo.regression.fit import FittedRegression
 from credo.regression.linear import LinearPredictors
 from credo.regression.response import Response
@@ -26,7 +27,7 @@ def twin_points(fit: FittedRegression, data: Any) -> tuple[Floats, tuple[str, ..
     They differ only if columns are collinear. A remark says if the rows are not there to tell.
     """
     points, count = np.repeat(centre(fit), 2, axis=1), fit.model.coefficient_count
-    if not any("priors alone" in note for note in fit.notes):
+    if not any(note.endswith(COLLINEAR) for note in fit.notes):
         return points, ()
     try:
         cases = training_cases(fit, data if fit._tables is None else None)

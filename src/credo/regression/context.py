@@ -31,6 +31,9 @@ from credo.regression.problem import Problem
 from credo.regression.rivals import Rival
 from credo.regression.starts import plain_start, resistant_starts, squares_start
 
+COLLINEAR = "so the priors alone share out the effect."
+"""How the note on collinear columns ends, which is a saved fit's only record of them."""
+
 
 class Optima(list[Optimum]):
     """Modes from the highest, and the ``rivals`` of the first, which chains must visit."""
@@ -83,7 +86,7 @@ class FitContext:
             )
         if self.collinear:
             names = _columns(self.priors.model, self.collinear)
-            notes.append(f"{_relation(names)}, so the priors alone share out the effect.")
+            notes.append(f"{_relation(names)}, {COLLINEAR}")
         model = self.priors.model
         unnamed = {model.names[j] for j in model.cuts if not model.family.ordered}
         if widths := [name for name in self.priors.widths if name not in unnamed]:

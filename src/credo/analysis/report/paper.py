@@ -12,6 +12,7 @@ from credo.errors import require_choice
 from credo.files import PathLike
 from credo.inference.results import METHODS
 from credo.numerics.keywords import strict
+from credo.regression.context import COLLINEAR
 from credo.regression.fit import FittedRegression
 
 FORMATS = {"md": "markdown", "tex": "latex", "html": "html"}
@@ -97,7 +98,7 @@ def paper_table(*fits: Any, uncertainty: str = "interval", prob: float | None = 
     note = f"{middle.capitalize()}, with {spread}."
     for name, fit in named.items():
         note += f" {name} failed its checks." * (not fit.diagnostics.ok)
-        note += "".join(f" {name}: {own}" for own in fit.notes if "priors alone" in own)
+        note += "".join(f" {name}: {own}" for own in fit.notes if own.endswith(COLLINEAR))
     return PaperTable(TextTable(["", *named], rows), len(names), note)
 
 
