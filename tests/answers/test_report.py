@@ -1,6 +1,7 @@
 import html
 import json
 import re
+from dataclasses import replace
 
 import arviz
 import numpy as np
@@ -114,6 +115,16 @@ def test_every_smooth_is_drawn_and_no_column_goes_unranked(tmp_path):
     [x], [z] = ([own for own in figures if f'along {name}"' in own] for name in "xz")
     assert "effective df" in (tmp_path / "fit.html").read_text("utf-8")
     assert (x.count("data-sign"), z.count("data-sign")) == (2, 0)
+
+
+def test_a_failed_computation_comes_before_all_else(fitted, tmp_path):
+    fit, _ = fitted("logistic")
+    failed = replace(fit.diagnostics, route="hmc", r_hat=1.4, warning="the chains disagree")
+    fit = replace(fit, answer=replace(fit.answer, diagnostics=failed))
+    conclusion = fit.report(tmp_path / "fit.html")
+    assert (conclusion.ok, conclusion.advice[0]) == (False, failed.verdict)
+    assert conclusion.verdict.startswith("Do not use")
+    assert "along Draw" in (tmp_path / "fit.html").read_text("utf-8")
 
 
 def test_many_levels_do_not_make_noise_clear():
