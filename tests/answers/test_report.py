@@ -17,6 +17,7 @@ from credo.analysis.report.page import program
 from credo.analysis.report.ranking import _chosen_pair, ranked
 from credo.display.plots import save_plot
 from tests.browser import illegible, opened
+from tests.regression import worlds
 
 _PRICE, _TAG, _LEVEL = r"$\frac{cost$", "<img src=x onerror=alert(1)>", "_[red]$5 & $6</svg>"
 
@@ -114,7 +115,7 @@ def test_every_smooth_is_drawn_and_no_column_goes_unranked(tmp_path):
     figures = re.findall("<figure.*?</figure>", (tmp_path / "fit.html").read_text("utf-8"), re.S)
     [x], [z] = ([own for own in figures if f'along {name}"' in own] for name in "xz")
     assert "effective df" in (tmp_path / "fit.html").read_text("utf-8")
-    assert (x.count("data-sign"), z.count("data-sign")) == (2, 0)
+    assert (x.count("data-sign"), z.count("data-sign")) == (3, 0)  # A title and two levels.
 
 
 def test_a_failed_computation_comes_before_all_else(fitted, tmp_path):
@@ -125,6 +126,15 @@ def test_a_failed_computation_comes_before_all_else(fitted, tmp_path):
     assert (conclusion.ok, conclusion.advice[0]) == (False, failed.verdict)
     assert conclusion.verdict.startswith("Do not use")
     assert "along Draw" in (tmp_path / "fit.html").read_text("utf-8")
+
+
+def test_a_time_to_an_event_has_survival_curves_and_no_dots_for_censored_rows(tmp_path):
+    lung = worlds.r_table("survival", "cancer")
+    fit = credo.regress("surv(time, status == 2) ~ age + C(sex)", lung, method="mle")
+    fit.report(tmp_path / "fit.html")
+    section = (tmp_path / "fit.html").read_text("utf-8").partition('id="survival"')[2]
+    assert all(part in section.partition("</section>")[0] for part in ("<svg", "sex:"))
+    assert len(fit.curve("age").plot().collections) == 1  # The band.
 
 
 def test_many_levels_do_not_make_noise_clear():

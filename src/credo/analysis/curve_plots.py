@@ -119,6 +119,8 @@ def _plot_data(
         cases, table = held_out(model, averages.sample)
     except CredoError:  # The rows need not have an outcome.
         return
+    if cases.encoded.censoring:  # As dots, censored values would pass for true ones.
+        return
     y = response.transform.inverse(cases.y) if response.transform else cases.y / cases.trials
 
     def texts(column: str) -> list[str]:

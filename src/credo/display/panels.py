@@ -100,6 +100,8 @@ def _taken_key(ax: "Axes") -> list[tuple[str, str, str]]:
     handle: Any
     colour: Any
     if legend := ax.get_legend():
+        if title := legend.get_title().get_text():
+            key.append(("", "none", f"{title}:"))
         for handle, text in zip(legend.legend_handles, legend.get_texts(), strict=True):
             if isinstance(handle, Line2D):
                 sign, colour = "●━"[handle.get_marker() in ("None", "")], handle.get_color()
