@@ -15,7 +15,7 @@ from credo.processes.hyperparameters import Axis
 from credo.processes.seasons import CALENDAR, YEAR
 from credo.processes.state import ProcessState
 
-_MOMENTS = {1.0: "at %H:%M", 7.0: "on %A", YEAR / 12: "near day %d", YEAR: "in %B"}
+_MOMENTS = {1.0: "at {:%H:%M}", 7.0: "on {:%A}", YEAR / 12: "near day {.day}", YEAR: "in {:%B}"}
 _MOST_MOMENTS = 400
 
 
@@ -59,7 +59,7 @@ def _season(state: ProcessState, season: Covariance, solved: Floats) -> str:
         if not dated:
             return f"at {state.rows.inputs.names[0]} = {round(times[place], digits):.12g}"
         when = datetime(1970, 1, 1) + timedelta(minutes=round(times[place] * 1440))
-        return when.strftime(_MOMENTS.get(period, "on %Y-%m-%d" + " at %H:%M" * (axis.gap < 1)))
+        return _MOMENTS.get(period, "on {0:%F}" + " at {0:%H:%M}" * (axis.gap < 1)).format(when)
 
     name = CALENDAR.get(period) if dated else None
     return (

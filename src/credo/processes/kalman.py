@@ -18,7 +18,7 @@ from credo.processes.algebra import Covariance
 
 MOST_DENSE_ROWS = 20_000
 MOST_STATES = 1000
-_FEW_ROWS = 300
+_FEW_ROWS, _FEW_SEASONAL_ROWS = 300, 100
 _CELLS_AT_ONCE = 2**17
 
 
@@ -33,7 +33,7 @@ def count_states(covariance: Covariance) -> float:
 def suits(covariance: Covariance, x: Floats) -> bool:
     """Whether to filter these rows and not factorise their matrix. It refuses if neither can be."""
     rows = len(x)
-    if rows <= _FEW_ROWS and not any(term.harmonics for term in covariance.terms):
+    if rows <= (_FEW_SEASONAL_ROWS if any(t.harmonics for t in covariance.terms) else _FEW_ROWS):
         return False
     states = count_states(covariance) if x.shape[1] == 1 else math.inf
     if rows > MOST_DENSE_ROWS and states > MOST_STATES:

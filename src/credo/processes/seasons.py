@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -12,7 +12,15 @@ from credo.distributions.continuous.log_normal import LogNormal
 from credo.errors import DataError, quoted
 from credo.numerics.arrays import Floats
 from credo.processes.algebra import Covariance
-from credo.processes.covariances import Growth, Linear, Matern12, Matern32, Noise, Periodic
+from credo.processes.covariances import (
+    Constant,
+    Growth,
+    Linear,
+    Matern12,
+    Matern32,
+    Noise,
+    Periodic,
+)
 from credo.processes.hyperparameters import Axis
 from credo.processes.periods import Periodogram
 from credo.processes.posterior import Hyperposterior
@@ -34,6 +42,8 @@ _FOUND_MARGIN, _KNOWN_MARGIN = 10.0, 3.0
 """The log evidence that a season must add if its period was searched for, and if it was known."""
 _LEAST_GAIN = 0.02
 """What a further, shorter one must add for each row. Movable holidays give many faint peaks."""
+_JITTER = 1e-7
+"""Enough that differences of the filter keep their digits on a series with no noise."""
 _LEAST_HARMONICS = 12
 
 
@@ -148,11 +158,13 @@ class SeasonSearch:
             waves = Periodic(known, _near(1, 0.7), 1, harmonics=harmonics)
             varying += Matern12(_near(2 * span, 1), _near(step)) * waves
         growth = Growth(ratio=_near(1, 1), sd=1)
-        return Linear(self.axis.moments.sd, _near(sd)) + growth * varying
+        level = Constant(math.hypot(sd, self.residuals.mean()))
+        return level + Linear(self.axis.moments.sd, _near(sd)) + growth * varying
 
     def _start(self, seasons: Sequence[Season]) -> tuple[Hyperposterior, Floats]:
         """The target, and the logs of its priors' medians, which end with the last season's."""
-        target = self.target_of(self._covariance(seasons))
+        evidence = self.target_of(self._covariance(seasons)).evidence
+        target = Hyperposterior(replace(evidence, jitter=_JITTER))
         return target, np.log([[own.typical] for own in target.evidence.free])
 
     def _fit(self, seasons: Sequence[Season], logs: Floats | None = None) -> SeasonalFit:
