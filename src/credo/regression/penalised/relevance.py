@@ -89,8 +89,8 @@ def _widths(problem: Problem, columns: Integers) -> Floats:
     count = max(model.design.total_weight - len(others), len(y))
     rest = max(squares - y @ y, 1e-9 * squares)
     variances = _variances(roots[:, None] * vectors, y, rest, count)
-    # The rows are used twice, so the widths are made to differ less than the slopes seem to.
-    return np.asarray((variances + 3 * np.median(variances)) ** 0.4)
+    # The rows are used twice, so only a slope that stands well clear gets a width of its own.
+    return np.sqrt(np.maximum(variances, 10 * np.median(variances)))
 
 
 def _variances(x: Floats, y: Floats, rest: float, count: float) -> Floats:

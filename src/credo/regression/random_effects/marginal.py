@@ -1,5 +1,6 @@
 """The Laplace approximation to the density that is left when group effects are integrated out."""
 
+import copy
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -44,6 +45,7 @@ class Spherical:
     """The joint target times its effects' prior, with each group's effects b = Λu replaced by u.
 
     The ``penalised`` coordinates have these ``sds`` for roots, and the last u may be ``serial``.
+    ``effects`` are all of their coordinates, in order of the groupings.
     No root Λ is inverted, so a singular one loses no accuracy, as in lme4 (Bates et al., 2015).
     """
 
@@ -53,6 +55,7 @@ class Spherical:
     penalised: Integers
     sds: Floats
     serial: Autoregression | None
+    effects: Integers
 
     @property
     def cost(self) -> float:
@@ -78,10 +81,6 @@ class Spherical:
 
     def pulled(self, gradient: Floats) -> Floats:
         return self._times(gradient, [root.T for root in self.roots], self.sds)
-
-    @cached_property
-    def effects(self) -> Integers:
-        return np.concatenate([self.penalised, *(block.ravel() for block in self.blocks)])
 
     def of(self, point: Floats, joint: Expansion) -> Expansion:
         """The expansion at ``point``, from the ``joint`` target's own there."""
@@ -202,16 +201,25 @@ class Marginal:
         serial = self.scales.layout.model.serial
         return serial.term.timeline.gaps if serial and serial.term.timeline else np.empty(0)
 
+    @cached_property
+    def _effects(self) -> tuple[Integers, Floats, Integers, Integers]:
+        """The penalised coordinates, each one's unit and penalty, and those of all effects."""
+        penalised = np.concatenate([self.outer[:0], *self.penalties])
+        units = np.concatenate([np.empty(0), *self.scales.penalty_units])
+        owners = np.repeat(np.arange(len(self.penalties)), [*map(len, self.penalties)])
+        return penalised, units, owners, np.concatenate([penalised, *map(np.ravel, self.blocks)])
+
     def conditional(self, roots: Roots, column: int = 0) -> Spherical:
         """The target given one column of scales."""
-        sds = map(np.multiply, self.scales.penalty_units, roots.sds[:, column])
+        penalised, units, owners, effects = self._effects
         return Spherical(
             self.joint,
             self.blocks,
             [each[..., column] for each in roots.matrices],
-            np.concatenate([self.outer[:0], *self.penalties]),
-            np.concatenate([np.empty(0), *sds]),
+            penalised,
+            units * roots.sds[owners, column],
             Autoregression(roots.rho[0, column], self.gaps) if len(roots.rho) else None,
+            effects,
         )
 
     def freedoms(self, at: Evaluation) -> Floats:
@@ -255,7 +263,7 @@ class Marginal:
                 return found
         max_step = np.append(self.joint.parameters.max_step[self.outer], [1.5] * len(scales))
         start = np.append(self.inner[self.outer], scales)
-        mode = find_mode(replace(self, last=None), start, max_step, enough, MOST_STEPS // 2)
+        mode = find_mode(self._moved(last=None), start, max_step, enough, MOST_STEPS // 2)
         if mode.ending == "failed" and math.isfinite(mode.value):
             careful = cast(Marginal, mode.nearby or self).with_care()
             mode = find_mode(careful, mode.point, max_step, enough, MOST_STEPS // 2)
@@ -288,6 +296,11 @@ class Marginal:
                 return marginal, mode
         return None
 
+    def _moved(self, **changes: object) -> "Marginal":
+        """With another ``inner`` or ``last``, on which nothing that is cached depends."""
+        vars(other := copy.copy(self)).update(changes)
+        return other
+
     def with_care(self) -> "Marginal":
         """Take all of the curvature from differences, unless there are very many coordinates."""
         return replace(self, careful=len(self.bounded) <= _MOST_CAREFUL)
@@ -307,7 +320,7 @@ class Marginal:
             return Evaluation(-math.inf, point * np.nan, conditional, mode, joint, outer)
 
         # The determinant moves with the outer coordinates directly, and through the inner mode.
-        tilt, spreads, in_sds = self._determinant(conditional, mode, joint.curvature)
+        tilt, spreads, traces = self._determinant(conditional, mode, joint.curvature)
         inner_tilt = conditional.pulled(tilt)
         inner_tilt[outer] = 0.0
         shift = mode.factor.solve(inner_tilt)
@@ -320,10 +333,10 @@ class Marginal:
             ]
             for block, spread in zip(self.blocks, spreads, strict=True)
         ]
-        in_sds = whole * mode.point + scores * shift - in_sds
-        pairs = zip(self.penalties, self.scales.penalty_units, strict=True)
-        in_sds = np.array([in_sds[own] @ units for own, units in pairs])[:, None]
-        in_rho = 0.0
+        in_sds, in_rho = np.empty((len(self.penalties), 1)), 0.0
+        for k, own in enumerate(self.penalties):
+            each = whole[own] * mode.point[own] + scores[own] * shift[own] - traces[own]
+            in_sds[k] = each @ self.scales.penalty_units[k]
         if conditional.serial:
             variances, covariances = mode.factor.linked_covariances()
             u, moves = mode.point[-len(variances) :], shift[-len(variances) :]
@@ -374,9 +387,11 @@ class Marginal:
         sources = [*sorted({*range(head)} - {*self.outer.tolist()}), *range(head, head + width)]
         tilt, spreads = np.zeros(len(point)), [np.zeros((b.shape[1],) * 2) for b in self.blocks]
         in_sds, own = np.zeros(len(point)), conditional.penalised
-        sigma, parameters = self.scales.sigma(self.joint), self.joint.parameters
-        rates = parameters.slopes(point)[sigma] / parameters.constrain(point[:, None])[sigma, 0]
-        if self.quadratic and len(own) > _MANY_PENALISED and not self.blocks:  # Only traces matter.
+        # The curvature of a normal model goes as 1 / sigma².
+        if exact := self.quadratic and (len(own) or not self.joint.jacobian):
+            sigma, parameters = self.scales.sigma(self.joint), self.joint.parameters
+            rates = parameters.slopes(point)[sigma] / parameters.constrain(point[:, None])[sigma, 0]
+        if exact and len(own) > _MANY_PENALISED and not self.blocks:  # Only traces matter.
             variances = np.vecdot(factor.head.T, factor.head.T)[own]
             tilt[sigma], in_sds[own] = (
                 rates * (len(sources) - variances.sum()),
@@ -392,11 +407,11 @@ class Marginal:
                 spherical[head:, -1] = np.sqrt(factor.linked_variances())
             directions = conditional.centred(spherical)
             falls = curvature @ directions
-            in_sds[own] += np.vecdot(falls[own], spherical[own])
+            if len(own):
+                in_sds[own] += np.vecdot(falls[own], spherical[own])
             for spread, block in zip(spreads, self.blocks, strict=True):
                 spread += np.einsum("gik,gjk->ij", falls[block], spherical[block])
-            if self.quadratic and (self.penalties or not self.joint.jacobian):
-                # The curvature goes as 1 / sigma².
+            if exact:
                 tilt[sigma] += rates * np.vdot(falls, directions)
                 continue
             points = np.repeat(point[:, None], padded(2 * count + 1), axis=1)
@@ -410,7 +425,7 @@ class Marginal:
         matrix = np.eye(size)
         if not math.isfinite(here.value):
             return Expansion(here.value, here.gradient, Curvature.dense(matrix))
-        nearby = replace(self, inner=here.point)
+        nearby = self._moved(inner=here.point)
         if self.last and not self.careful and abs(point - self.last[0]).max(initial=0.0) < _SHORT:
             return Continued(Expansion(here.value, here.gradient, self.last[1]), nearby)
         # The determinant of a normal model does not depend on its coefficients.
@@ -433,5 +448,5 @@ class Marginal:
             changes[:, column] = (behind - ahead) / (_STEP * (1 + self.careful))
         matrix[which], matrix[:, which] = changes.T, changes
         curvature = Curvature.dense((matrix + matrix.T) / 2)
-        nearby = replace(nearby, last=(point, curvature))
+        nearby = nearby._moved(last=(point, curvature))
         return Continued(Expansion(here.value, here.gradient, curvature), nearby)

@@ -80,9 +80,10 @@ class GroupScales:
         return slice(len(self.is_sd) - len(self.layout.model.penalties), None)
 
     @cached_property
-    def _rho(self) -> list[int]:
+    def _rho(self) -> slice:
         model = self.layout.model
-        return [model.serial.start + 1 - model.size] if model.serial else []
+        start = model.serial.start + 1 - model.size if model.serial else 0
+        return slice(start, start + bool(model.serial))
 
     @cached_property
     def penalty_units(self) -> list[Floats]:
@@ -114,7 +115,7 @@ class GroupScales:
                     block = ParameterBlock(
                         name, (), 0.0, math.inf, prior, 0.0, units[k], (math.inf,)
                     )
-                elif len(blocks) in self._rho:
+                elif covariance is self.layout.model.serial:
                     low = priors.bounds(covariance.start + k)[0]
                     block = ParameterBlock(name, (), low, 1.0, given)
                 else:
@@ -226,7 +227,7 @@ class GroupScales:
         for part in self._parts:
             root = np.moveaxis(_factor(part, values)[0], 2, 0)
             found.append(part.covariance.scales(part.to_centred @ root))
-            found.append(values[self._rho if part.covariance.term.timeline else []])
+            found += [values[self._rho]] if part.covariance.term.timeline else []
         return np.concatenate([*found, self.parameters.natural(values)[self._penalties]])
 
     def roots(self, points: Floats) -> Roots:
@@ -249,7 +250,11 @@ class GroupScales:
             return chain(gradient)
 
         return Roots(
-            matrices, values[self._penalties].copy(), values[self._rho], log_prior, chain_rule
+            matrices,
+            values[self._penalties].copy(),
+            values[self._rho].copy(),
+            log_prior,
+            chain_rule,
         )
 
 
