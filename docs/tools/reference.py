@@ -17,14 +17,19 @@ from credo.cli import commands
 from credo.cli.app import run
 
 SECTIONS = {
+    "api": "Regression",
+    "analysis": "Regression",
+    "families": "Regression",
     "regression": "Regression",
+    "inference": "Estimates",
     "estimation": "Estimates",
     "beliefs": "Beliefs and decisions",
+    "experiments": "Beliefs and decisions",
     "lda": "Topics",
     "processes": "Processes",
     "discrete": "Probability tables",
     "distributions": "Distributions",
-    "conjugate": "Distributions",
+    "imputation": "Tables and files",
     "data": "Tables and files",
     "loading": "Tables and files",
     "errors": "Errors",
@@ -33,20 +38,23 @@ SECTIONS = {
 
 CONSTRUCTED = {
     "credo.Belief",
+    "credo.Family",
     "credo.GaussianProcess",
     "credo.ProbabilityTable",
     "credo.StudentTProcess",
 }
 RESULTS = [
     "credo.inference.diagnostics.verdict.Diagnostics",
+    "credo.analysis.estimates.Estimates",
+    "credo.analysis.means.Means",
     "credo.analysis.effects.Effects",
-    "credo.analysis.curves.Curve",
-    "credo.analysis.ratios.Ratios",
-    "credo.analysis.loo.Loo",
-    "credo.analysis.compare.Comparison",
-    "credo.analysis.evidence.Evidence",
-    "credo.analysis.check.Checks",
-    "credo.analysis.sensitivity.Sensitivity",
+    "credo.analysis.survival.curves.Survival",
+    "credo.analysis.comparison.loo.Loo",
+    "credo.analysis.comparison.compare.Comparison",
+    "credo.analysis.comparison.score.Score",
+    "credo.analysis.checks.check.Checks",
+    "credo.analysis.checks.sensitivity.Sensitivity",
+    "credo.inference.evidence.Evidence",
 ]
 
 

@@ -23,7 +23,7 @@ def command(
     try:
         from credo.adapters.arviz import to_arviz
     except ImportError as error:
-        raise ParameterError(f"This needs ArviZ ({error}). Install credo[arviz].") from error
+        raise ParameterError(f"This needs ArviZ ({error}). Run pip install arviz.") from error
 
     fit = saved.regression(model)
     exported = to_arviz(fit, None if data is None else reading.chunks(data))

@@ -147,7 +147,9 @@ def connect(address: str) -> Any:
     try:
         from distributed import Client
     except ImportError:
-        raise ParameterError('A scheduler needs Dask. Install "credo[dask]".') from None
+        raise ParameterError(
+            'A scheduler needs Dask. Run pip install "dask[distributed]".'
+        ) from None
     try:
         return Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
