@@ -71,6 +71,8 @@ def test_forecasts_and_the_evidence_are_the_gaussians():
     sds, found = np.sqrt(1 - np.vecdot(gains, prior[120:, :120])), fit.predict(new)
     assert (abs(found["mean"].to_numpy() - gains @ TABLE["y"]) < 0.08 * sds).all()
     assert (found["upper"] - found["lower"]).to_numpy() == pytest.approx(3.92 * sds, rel=0.08)
+    joint = prior[120:, 120:] - gains @ prior[:120, 120:]
+    assert np.cov(fit.predict_draws(new).T) == pytest.approx(joint, abs=0.07)
     wanted = credo.MultivariateNormal(np.zeros(120), seen).logpdf(TABLE["y"])
     assert fit.evidence().log_evidence == pytest.approx(wanted, abs=0.03)
 

@@ -1,7 +1,7 @@
 """The linear predictors of encoded rows, for many draws of the centred parameters at once."""
 
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -16,7 +16,7 @@ from credo.numerics.arrays import Floats
 from credo.regression.model import Model
 from credo.regression.predictor import Predictor
 from credo.regression.random_effects.covariances import GroupCovariance
-from credo.regression.random_effects.serial import bridged
+from credo.regression.random_effects.serial import bridged, chained
 
 
 class TermRows(NamedTuple):
@@ -123,17 +123,35 @@ class LinearPredictors:
     def _new_effects(self, term: TermRows, rows: slice, unseen: np.ndarray) -> Floats | float:
         """Evenly spaced quantiles as (effects, rows, S), shuffled among the draws.
 
-        Only a group's label decides the shuffle, so no row's draws depend on the other rows.
+        Only a group's label decides the shuffle, so no row's draws depend on the other rows,
+        except that a series' new effects follow one another.
         """
         if term.new is None:
             return 0.0
-        groups, places = np.unique(term.new.codes[rows][unseen], return_inverse=True)
+        codes, start = term.new.codes[rows][unseen], term.covariance.start
+        if term.new.gaps is None:
+            groups, places = np.unique(codes, return_inverse=True)
+            white = self._white(term, groups.tolist())
+            return np.asarray(np.einsum("sij,gjs->igs", self.roots[start], white)[:, places])
+        if (paths := self._paths.get(id(term.new))) is None:
+            white = self._white(term, range(len(term.new.labels)))[:, 0]
+            white = chained(white, self.draws[start + 1], term.new.gaps)
+            paths = term.new, self.draws[start] * white
+            self._paths.clear()
+            self._paths[id(term.new)] = paths
+        return paths[1][None, codes]
+
+    @cached_property
+    def _paths(self) -> dict[int, tuple[NewGroups, Floats]]:
+        """The new serial effects of the latest rows, which are drawn all together."""
+        return {}
+
+    def _white(self, term: TermRows, groups: Iterable[int]) -> Floats:
+        assert term.new is not None
         scores, start = np.tile(self._scores, (term.covariance.width, 1)), term.covariance.start
         keys = (zlib.crc32(term.new.labels[own].encode(errors="replace")) for own in groups)
-        white = [
-            np.random.default_rng([self.seed, start, k]).permuted(scores, axis=1) for k in keys
-        ]
-        return np.asarray(np.einsum("sij,gjs->igs", self.roots[start], white)[:, places])
+        streams = (np.random.default_rng([self.seed, start, key]) for key in keys)
+        return np.array([stream.permuted(scores, axis=1) for stream in streams])
 
     def _fixed(
         self, predictor: Predictor, matrix: DesignMatrix, rows: slice, offset: bool

@@ -13,7 +13,7 @@ from credo.formula.encode.encoding import codes_among, distinct_cells
 from credo.formula.encode.layout import in_quotes
 from credo.formula.encode.matrix import AdjacentEffects, NewGroups
 from credo.formula.encode.model_frame import ModelFrame
-from credo.formula.encode.serial import Timeline
+from credo.formula.encode.serial import Timeline, months
 from credo.numerics.arrays import Floats, Integers
 
 
@@ -99,11 +99,16 @@ def serial_codes(
     if not (unseen := codes < 0).any():
         return codes, None, neighbours
     owners = series if new is None else np.where(series < 0, -1 - new.codes, series)
-    distinct, places = np.unique((owners + 1j * times)[unseen], return_inverse=True)
+    distinct, firsts, places = np.unique((owners + 1j * times)[unseen], True, True)
+    firsts = np.flatnonzero(unseen)[firsts]
+    which, gaps = neighbours.which[:, firsts], neighbours.gaps[:, firsts]
+    apart = (np.diff(distinct.real) != 0) | np.diff(which).any(axis=0)
+    lapses = np.diff(months(distinct.imag) if timeline.monthly else distinct.imag)
+    gaps = np.vstack([gaps, np.append(np.inf, np.where(apart, np.inf, timeline.steps(lapses)))])
     groups = np.full(rows.count, -1, dtype=np.int32)
     groups[unseen] = places
     labels = (
         f"{new.labels[-1 - int(own.real)] if new and own.real < 0 else own.real}:{own.imag}"
         for own in distinct.tolist()
     )
-    return codes, NewGroups(groups, tuple(labels)), neighbours
+    return codes, NewGroups(groups, tuple(labels), gaps), neighbours

@@ -57,10 +57,15 @@ class AveragedLevels(NamedTuple):
 
 
 class NewGroups(NamedTuple):
-    """Each row's position among the ``labels`` of unseen groups, or -1 in a known group."""
+    """Each row's position among the ``labels`` of unseen groups, or -1 in a known group.
+
+    A serial term's are in order. ``gaps`` has the steps from each to the fitted effects before and
+    after it, and to the last new one, which are infinite if a fitted one lies between.
+    """
 
     codes: Codes
     labels: tuple[str, ...]
+    gaps: Floats | None = None
 
 
 class AdjacentEffects(NamedTuple):

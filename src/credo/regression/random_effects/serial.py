@@ -36,6 +36,15 @@ def bridged(effects: Floats, rho: Floats, gaps: Floats) -> tuple[Floats, Floats]
     return mean / joint, (1 - before**2) * (1 - after**2) / joint
 
 
+def chained(white: Floats, rho: Floats, gaps: Floats) -> Floats:
+    """Give the rows of ``white``, in place, the correlations that successive new effects have."""
+    for k in np.flatnonzero(np.isfinite(gaps[2])).tolist():
+        (first, second), (third, fourth) = 1 - correlations(rho, gaps[:2, k - 1 : k + 1, None]) ** 2
+        link = correlations(rho, gaps[2, k]) * np.sqrt(first * fourth / (second * third))
+        white[k] = link * white[k - 1] + np.sqrt((1 - link**2).clip(0)) * white[k]
+    return white
+
+
 class Autoregression(NamedTuple):
     """Effects of variance 1, with these ``gaps`` before each and after the last."""
 
