@@ -47,7 +47,7 @@ def _distance(x: Value, loc: Value) -> Value:
 
 
 class Laplace(SymmetricFamily):
-    """The double exponential, with density ∝ exp(-|x - loc| / scale).
+    """The double exponential, with density ∝ exp(-abs(x - loc) / scale).
 
     ``fit`` gives the median, and the mean distance from it.
 
