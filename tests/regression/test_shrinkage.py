@@ -18,17 +18,20 @@ SPARSE = np.append([2.0, -1.5, 1.0], np.zeros(77))
 
 
 def test_a_ridge_against_quadrature():
-    x, table = wide(15, np.full(25, 0.3))
-    priors = {"coef": credo.Ridge(), "sigma": 1.0, "sd(coef)": credo.HalfNormal(1)}
+    x, table = wide(15, np.full(70, 0.2))
+    priors = {"coef": credo.Ridge(), "sigma": credo.HalfNormal(1), "sd(coef)": credo.HalfNormal(1)}
     fit = credo.regress("y ~ 0 + .", table, priors=priors, rng=0)
-    x, sds = x / x.std(axis=1, ddof=1, keepdims=True), np.linspace(0.002, 2, 500)
-    laws = (credo.MultivariateNormal(np.zeros(15), np.eye(15) + sd**2 * x.T @ x) for sd in sds)
-    density = np.exp([law.logpdf(table["y"]) for law in laws]) * credo.HalfNormal(1).pdf(sds)
+    x, grid = x / x.std(axis=1, ddof=1, keepdims=True), np.arange(0.005, 4, 0.01)
+    values, vectors = np.linalg.eigh(x.T @ x)
+    spreads = np.sqrt(grid[:, None, None] ** 2 + grid[:, None] ** 2 * values)
+    density = credo.Normal(0, spreads).pdf(table["y"] @ vectors).prod(axis=2)
+    density *= np.outer(*[credo.HalfNormal(1).pdf(grid)] * 2) * 0.01**2
     assert fit.diagnostics.ok
-    assert fit.coef["sd(coef)"] == pytest.approx(sds @ density / density.sum(), abs=0.01)
-    assert fit.evidence().log_evidence == pytest.approx(
-        np.log(np.trapezoid(density, sds)), abs=0.05
-    )
+    for name, margin in (("sigma", density.sum(axis=1)), ("sd(coef)", density.sum(axis=0))):
+        assert fit.coef[name] == pytest.approx(
+            grid @ margin / margin.sum(), abs=0.12 * fit.sd[name]
+        )
+    assert fit.evidence().log_evidence == pytest.approx(np.log(density.sum()), abs=0.05)
 
 
 def test_a_horseshoe_against_importance_sampling():

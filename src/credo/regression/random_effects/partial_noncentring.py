@@ -286,12 +286,15 @@ class PartiallyNoncentred:
 
 
 def _variance_share(marginal: Marginal, mode: Mode) -> VarianceShare | None:
-    """For a model in which sigma, a serial sd and rho are all free."""
+    """For a free sigma beside a serial term, or beside more shrunk slopes than rows."""
     model, free = marginal.scales.layout.model, marginal.scales.parameters.free
-    if not (model.serial and len(marginal.outer)):
-        return None
-    own = np.flatnonzero(np.isin(free + model.size - model.serial.start, [0, 1])) + 1
-    return VarianceShare.of([0, *own.tolist()], mode) if len(own) == 2 else None
+    rows = model.design.rows_used
+    wide = [[p.start] for p in model.penalties if len(p.effects) >= rows and p.multiples is None]
+    for positions in [[model.serial.start, model.serial.start + 1]] if model.serial else wide:
+        own = np.flatnonzero(np.isin(free + model.size, positions)) + 1
+        if len(marginal.outer) and len(own) == len(positions):
+            return VarianceShare.of([0, *own.tolist()], mode)
+    return None
 
 
 def _groupings(marginal: Marginal, at: Evaluation) -> tuple[list[_Grouping], list[Floats], Floats]:

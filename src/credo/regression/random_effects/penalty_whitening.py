@@ -48,6 +48,37 @@ class Rotated(NamedTuple):
         return self.basis @ rotated, value, pull
 
 
+class LowRank(NamedTuple):
+    """Effects of which the data see only some orthonormal ``directions``, which are ``seen``."""
+
+    seen: Rotated
+    directions: Floats
+    units: Floats
+
+    @property
+    def start(self) -> Floats:
+        return self.seen.start
+
+    @property
+    def cost(self) -> float:
+        return 3 * self.seen.cost
+
+    def unwhiten(
+        self, z: Floats, sd: Floats, s: Floats, earlier: Floats
+    ) -> tuple[Floats, Floats, Pull]:
+        along = self.directions.T @ z
+        effects, value, pull_seen = self.seen.unwhiten(along, sd, s, earlier)
+        rest = z - self.directions @ along
+
+        def pull(gradient: Floats) -> tuple[Floats, Floats, Floats, Floats | float]:
+            in_along, in_sd, in_log_s, in_earlier = pull_seen(gradient)
+            in_rest = sd * (direct := self.units * gradient) - rest
+            in_z = in_rest + self.directions @ (in_along - self.directions.T @ in_rest)
+            return in_z, in_sd + (direct * rest).sum(axis=0), in_log_s, in_earlier
+
+        return effects + sd * self.units * rest, value - (rest**2).sum(axis=0) / 2, pull
+
+
 class LocallyScaled(NamedTuple):
     """A horseshoe's effects. Their coordinates are standard normals, then each log multiple.
 
@@ -90,13 +121,13 @@ class LocallyScaled(NamedTuple):
 
 def penalty_stages(
     marginal: Marginal, at: Evaluation, rest: Floats, fixed: Integers
-) -> tuple[Floats, list[Rotated | LocallyScaled]]:
+) -> tuple[Floats, list[Rotated | LowRank | LocallyScaled]]:
     """How the ``fixed`` coefficients follow the penalised, and those eliminated from the last.
 
     ``rest`` is the curvature with the group effects eliminated.
     """
     own, sds, scales = at.conditional.penalised, at.conditional.sds, marginal.scales
-    found: list[Rotated | LocallyScaled] = []
+    found: list[Rotated | LowRank | LocallyScaled] = []
     if not len(own):
         return np.empty((len(fixed), 0)), found
     follow = -np.linalg.solve(rest[fixed[:, None], fixed], rest[fixed[:, None], own])
@@ -120,8 +151,11 @@ def penalty_stages(
             values, vectors = np.linalg.eigh(
                 (whole - np.diag(sds[rows] ** -2.0)) * np.outer(units, units)
             )
+            if thin := 0 < (kept := values > 1e-10 * values[-1]).sum() < len(values) / 4:
+                values, vectors = values[kept], vectors[:, kept]
             basis, information = units[:, None] * vectors, values.clip(0)[:, None, None]
-            found.append(Rotated(basis, information, basis.T @ (whole @ mode), basis.T @ cross))
+            seen = Rotated(basis, information, basis.T @ (whole @ mode), basis.T @ cross)
+            found.append(LowRank(seen, vectors, units[:, None]) if thin else seen)
         if rows.start:
             rest = rest[earlier, earlier] - cross.T @ np.linalg.solve(whole, cross)
     return follow.astype(float), found[::-1]
