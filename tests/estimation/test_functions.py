@@ -106,9 +106,9 @@ def test_predictions_keep_the_table_s_rows(posterior):
 def test_new_rows_are_refused_where_the_function_holds_its_own():
     with pytest.raises(credo.ParameterError, match="make their data an argument"):
         credo.estimate(curve, RATE, method="mle").predict({"conc": [1.0]})
-    fit = credo.estimate(lambda a, s, z: Normal(a * DOSE * z, s), RATE, method="mle", z=DOSE)
+    fit = credo.estimate(lambda a, s, x: Normal(a * DOSE * x, s), RATE, method="mle", x=DOSE)
     with pytest.raises(credo.ParameterError, match="not among its arguments"):
-        fit.predict(z=DOSE + 1)
+        fit.predict(x=DOSE + 1)
 
 
 def test_a_saved_fit_keeps_its_answers_but_not_its_function(posterior, tmp_path):

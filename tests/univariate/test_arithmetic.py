@@ -153,6 +153,12 @@ def test_a_numerical_sum_has_every_member_and_is_a_prior():
     assert total.derivatives(0.5) == pytest.approx((2, -4), rel=1e-5)
 
 
+def test_an_offset_or_a_pole_at_the_centre_is_kept():
+    plain, moved = (Normal(mean, 1) + credo.Laplace(0, 1) for mean in (0, 1e9))
+    assert moved.cdf([1e9, 1e9 + 1]) == pytest.approx(plain.cdf([0, 1]), rel=1e-6)
+    assert (Z * Z).pdf(0) == math.inf
+
+
 def test_counts_are_summed_exactly():
     gap, k = Poisson(3) - Poisson(2), np.array([-60, -1, 0, 4, 90])
     exact = [
@@ -192,6 +198,7 @@ def test_inequalities():
         (lambda: Poisson(1e12) - Poisson(1e12), "too many"),
         (lambda: credo.Truncated(Poisson(1) / 2, 0, 1), "whole"),
         (lambda: np.sin(Z), "map"),
+        (lambda: Z.map(lambda x: np.maximum(x, 0)), "level"),
     ],
 )
 def test_what_has_no_answer_says_why(make, message):

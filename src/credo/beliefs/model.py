@@ -84,7 +84,7 @@ class BeliefModel(NamedTuple):
         """The model for these rows, with the rows themselves or a table's chunks and columns."""
         pair, names = self.pair, None
         if holds_table(pair, data, column):
-            chunks = chunks_of(data)
+            chunks = chunks_of(data, kept=False)
             model = self._replace(frames=chunks.kind)
             columns = choose_columns(pair, chunks.names, column, given, weights, by)
             chunks = chunks.only(columns.used)

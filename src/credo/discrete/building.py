@@ -102,7 +102,7 @@ Combinations = tuple[list[dict[Level, bool]], "Counter[tuple[Level, ...]]"]
 
 def count_rows(data: object, names: Sequence[str], weights: str | None) -> tuple[Axes, Floats]:
     """The total weight of each combination, among the rows that miss none of the columns."""
-    chunks = as_chunks(data).only(names if weights is None else [*names, weights])
+    chunks = as_chunks(data, kept=False).only(names if weights is None else [*names, weights])
     found, counts = chunks.reduce(partial(_tally, names, weights), _merge)
     if not sum(counts.values()) > 0:
         raise DataError(f"No row has a value for all of {quoted(names)}, and a positive weight.")

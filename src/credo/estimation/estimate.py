@@ -35,8 +35,9 @@ _VECTORS = ("Dirichlet", "DirichletMultinomial", "MultivariateNormal")
 
 
 def estimate(
-    family: Any,
-    x: Any,
+    family: Any = None,
+    x: Any = None,
+    /,
     weights: Any = None,
     *,
     method: str = "posterior",
@@ -72,6 +73,8 @@ def estimate(
     >>> estimate(credo.Gamma, waits, priors={"shape": credo.Uniform(0, 5)}, rng=0).diagnostics.ok
     True
     """
+    family = known.pop("family", None) if family is None else family
+    x = known.pop("x", None) if x is None else x  # Otherwise x= is a function's own argument.
     own = callable(family) and not isinstance(family, type)
     if not own:
         _require_family(family, start, known)

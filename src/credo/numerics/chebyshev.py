@@ -72,10 +72,10 @@ class LogInterpolant:
         )
 
     def __call__(self, row: int, x: Floats) -> Floats:
-        t = self._stretched(x).clip(-1500, 1500)
+        t = self._stretched(x)
         values = self._within(row, inside := t.clip(self._edges[0], self._edges[-1]))
         if (far := np.flatnonzero(t != inside)).size:
             beyond = (t - inside)[far]
             slopes = values[far] - self._within(row, inside[far] - np.sign(beyond))
-            values[far] += abs(beyond) * np.where(abs(slopes) < 1e-7, 0.0, slopes)
+            values[far] += np.where(abs(slopes) < 1e-4, 0.0, abs(beyond) * slopes)
         return values

@@ -39,11 +39,11 @@ Result = TypeVar("Result")
 _WEIGHTS = "(weights)"
 
 
-def chunks_of(source: object) -> "Chunks[Table]":
+def chunks_of(source: object, kept: bool = True) -> "Chunks[Table]":
     """``as_chunks``, whose import a distribution without data does not wait for."""
     from credo.data.read import as_chunks
 
-    return as_chunks(source)
+    return as_chunks(source, kept)
 
 
 class Blocks(Generic[Item]):

@@ -40,7 +40,7 @@ from credo.distributions.multivariate.multivariate_normal import MultivariateNor
 from credo.errors import ParameterError
 from credo.numerics.primitives import Value
 
-_MOST_MAPPED, _MOST_SUMMED, _MOST_PAIRED, _MOST_MIXED = 2_000_000, 100_000, 3000, 2000
+_MOST_PAIRS, _MOST_SUMMED, _MOST_PAIRED, _MOST_MIXED = 10_000_000, 100_000, 3000, 2000
 _STANDARD = Normal(0, 1)
 
 
@@ -77,7 +77,7 @@ def _affine(x: Any, scale: Value, shift: Value) -> Any:
         return x
     if x.discrete:
         _single(x, scale, shift)
-        return _pairs(x, Tabulated([shift]), lambda a, b: _sum(a * scale, b), _MOST_MAPPED)
+        return _pairs(x, Tabulated([shift]), lambda a, b: _sum(a * scale, b))
     if np.any(scale == 0):
         raise ParameterError("A continuous variable times 0 is the number 0, and has no density.")
     if isinstance(x, Normal):
@@ -182,13 +182,13 @@ def _combine(x: Any, operation: str, y: Any) -> Any:
             p = np.convolve(first, second)
             values = x.values[0] + y.values[0] + np.arange(len(p))
             return Tabulated(values, p.clip(max=1))._noted(x.note or y.note)
-    return _pairs(x, y, _sum if operation == "+" else np.multiply, _MOST_PAIRED)
+    x, y = (x, y) if x.sd > y.sd else (y, x)
+    return _pairs(x, y, _sum if operation == "+" else np.multiply)
 
 
-def _pairs(
-    x: Univariate, y: Univariate, f: Callable[[Value, Value], Value], most: int
-) -> Tabulated:
-    first, second = tabulate(x, most), tabulate(y, most)
+def _pairs(x: Univariate, y: Univariate, f: Callable[[Value, Value], Value]) -> Tabulated:
+    second = tabulate(y, _MOST_PAIRED)
+    first = tabulate(x, _MOST_PAIRS // len(second.values))
     values = f(first.values[:, None], second.values) + np.zeros(len(second.values))
     if not np.isfinite(values).all():
         at = first.values[np.argwhere(~np.isfinite(values))[0, 0]]
@@ -203,7 +203,7 @@ def mapped(x: Univariate, f: Callable[[Value], Value]) -> Any:
     """The distribution of f(X). For a continuous X, it mixes the parts on which f is monotone."""
     _single(x)
     if x.discrete:
-        return _pairs(x, Tabulated([0]), lambda a, _: vectorised(f)(a), _MOST_MAPPED)
+        return _pairs(x, Tabulated([0]), lambda a, _: vectorised(f)(a))
     return _piecewise(x, turning_points(x, vectorised(f)), lambda part: Transformed(part, f))
 
 
@@ -269,7 +269,7 @@ def _matmul(x: Any, y: Any) -> Any:
 
 def _greater(x: Any, y: Any, strict: bool) -> Inequality:
     x, y = (
-        tabulate(each, _MOST_MAPPED) if isinstance(each, Categorical) else each for each in (x, y)
+        tabulate(each, _MOST_PAIRS) if isinstance(each, Categorical) else each for each in (x, y)
     )
     if not _random(x):
         return Inequality(plain(y.cdf(y._just_below(x) if strict else x)))

@@ -146,13 +146,15 @@ class Combined(Compound):
         )
         reach = self._each_pair(*(marks[[0, -1]] for _, marks in self._parts))[[0, -1]]
         far, found = reach.clip(cut - 1e100 * width, cut + 1e100 * width), []
+
+        def margin(end: float) -> float:
+            """How near to an end the rounding of x lets the interpolant reach."""
+            least = min(1e-10 * abs(end), (1e-4 if end in (low, high) else 1e-10) * width)
+            return float(max(least, 4e-16 * abs(end), 1e-100 * width))
+
         for start, stop in pairwise(np.unique([low, cut, high]).tolist()):
-            first, last = (
-                own
-                if math.isinf(end)
-                else end + side * (1e-10 * abs(end) if end else 1e-100 * width)
-                for end, own, side in zip((start, stop), far, (1, -1), strict=True)
-            )
+            first = far[0] if start == -math.inf else start + margin(start)
+            last = far[1] if stop == math.inf else stop - margin(stop)
             marks = np.concatenate([[first, last], self._bulk, corners[:_MOST_MARKS]])
             found.append(LogInterpolant(self._integrated, start, stop, marks.clip(first, last)))
         return found
@@ -163,7 +165,7 @@ class Combined(Compound):
         (low, high), flat = self.support, np.ravel(x)
         logs = np.where([flat < -math.inf, flat >= high, flat <= low], 0.0, -math.inf)[rows]
         inside = (flat > low) & (flat < high)
-        if not np.ndim(x):
+        if not np.ndim(x) and (x or self.operation == "+"):  # A product may have a pole at 0.
             logs = self._integrated(flat)[rows] if inside else logs
         else:
             for own in self._interpolants:

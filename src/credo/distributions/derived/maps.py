@@ -8,7 +8,7 @@ import numpy as np
 
 from credo.distributions.core.expectation import vectorised
 from credo.distributions.core.univariate import Univariate
-from credo.errors import LimitError
+from credo.errors import LimitError, ParameterError
 from credo.numerics.optimize.roots import invert
 from credo.numerics.primitives import Value
 
@@ -111,6 +111,11 @@ def turning_points(base: Univariate, f: Function) -> list[float]:
     """Where f turns from rising to falling or back, among 2,000 of the base's quantiles."""
     x = np.unique(base.quantile(_logistic(np.linspace(-3, 3, 2000) ** 3)))
     moving = np.flatnonzero(steps := np.sign(np.diff(f(x))))
+    if (np.convolve(steps[400:-400] == 0, np.ones(3)) == 3).any():
+        raise ParameterError(
+            "The function is level over a range, so the result is partly discrete. Use expect, or "
+            "apply it to draws."
+        )
     turns = np.flatnonzero(np.diff(steps[moving]))
     if len(turns) > _MOST_TURNS:
         raise LimitError(f"The function turns over {_MOST_TURNS} times. Apply it to draws.")

@@ -24,7 +24,7 @@ from credo.statistics.batch import Batch
 from credo.statistics.dataset import Vectors
 
 MOST_COMPONENTS, MOST_COLUMNS = 100, 200
-_SAMPLE, _CELLS = 1000, 2**16
+_SAMPLE, _CELLS, _BINS_AN_SD = 1000, 2**16, 100
 _SHORT, _LONG, _FINALISTS = 12, 500, 5
 _DF_RANGE = np.log([1.0, 1000.0])
 
@@ -198,6 +198,23 @@ def _sample(data: Vectors, size: int, rng: np.random.Generator) -> tuple[Floats,
     return distinct, np.bincount(places.ravel(), table[:, -1]).astype(float)
 
 
+def _binned(over: Pass) -> Pass:
+    """For one column, two values in each narrow bin that keep its weight, mean and variance."""
+
+    def sums(x: Floats, weights: Floats) -> Floats:
+        bins = (
+            (np.arcsinh(x[0]) * _BINS_AN_SD + 8 * _BINS_AN_SD).clip(0, 16 * _BINS_AN_SD).astype(int)
+        )
+        return np.array(
+            [np.bincount(bins, weights * x[0] ** p, 16 * _BINS_AN_SD + 1) for p in range(3)]
+        )
+
+    totals = over(sums)
+    weights, first, second = totals[:, totals[0] > 0]
+    means, sds = first / weights, np.sqrt((second / weights - (first / weights) ** 2).clip(0))
+    return lambda work: work(np.append(means - sds, means + sds)[None], np.tile(weights / 2, 2))
+
+
 def fit_mixtures(
     data: Vectors, sizes: Sequence[int], family: Any, df: Any, starts: int, rng: np.random.Generator
 ) -> dict[int, MixtureFit]:
@@ -233,6 +250,7 @@ def fit_mixtures(
     passes: list[Pass] = [lambda work: work(x, weights)]
     if not math.isclose(weights.sum(), weight, rel_tol=1e-12):
         passes.append(lambda work: standard.reduce(lambda block: work(*block), add))
+        passes[1:1] = [_binned(passes[1])] if size == 1 else []
 
     def collapsed(states: Floats) -> Flags:
         """Whether a component sits on tied values, or on a few that happen to be close."""
@@ -262,13 +280,16 @@ def fit_mixtures(
                     )
                     if not collapsed(states).all():
                         break
-            if len(passes) > 1:
+            for over in passes[1:]:
                 close = heights > heights[np.lexsort([-heights, collapsed(states)])[0]] - 0.01
                 heights, states, _ = steps.run(
-                    passes[1], ranked(heights[close], states[close], 3), 1, 0.0
+                    over,
+                    ranked(heights[close], states[close], 3),
+                    1 if over is passes[-1] else _LONG,
+                    1e-5 / weight,
                 )
                 heights, states, moving = steps.run(
-                    passes[1], ranked(heights, states, 1), _LONG, 1e-3 / weight
+                    over, ranked(heights, states, 1), _LONG, 1e-3 / weight
                 )
         best = np.lexsort([-heights, collapsed(states)])[:1]
         logs, dfs, centres, matrices, _ = (each[0] for each in steps.unpacked(states[best]))

@@ -179,7 +179,7 @@ def _table_totals(
     source: object, weights: Any, column: str | None, known: list[str]
 ) -> _LabelWeights:
     require_names(weights=weights)
-    chunks = chunks_of(source)
+    chunks = chunks_of(source, kept=False)
     name = chosen_column(chunks.names, column, weights)
     chunks = chunks.only(Columns(name, weights=weights).used)
     return chunks.reduce(partial(_of_table, name, weights, known), _LabelWeights.merge)
