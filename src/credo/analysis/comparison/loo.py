@@ -89,7 +89,17 @@ class Loo(Result):
     def notes(self) -> list[str]:
         """What a reader should know about these figures."""
         design, notes = self.fit.model.design, []
-        if self.fit.model.covariances and not self.by:
+        if self.fit.model.serial and not self.by:
+            notes.append(
+                "Note: this fills in a row from both sides in its series. To judge forecasts, "
+                "fit the earlier rows and score() the later."
+            )
+        if any(not each.prior for each in self.fit.model.shrunk):
+            notes.append(
+                "Note: the default prior's widths come from all the rows, so this is too hopeful. "
+                "Use score() on held-out rows."
+            )
+        if self.fit.model.grouped and not self.by:
             notes.append(
                 "Note: this predicts a further row of a known group. For new groups, leave out "
                 "whole ones with by= (--by)."

@@ -37,7 +37,7 @@ def held_out_scores(
     how = (
         f"The model was fitted again without {found.count:,} random rows, and then predicted them."
     )
-    if model.covariances:
+    if model.grouped:
         how += " Most are of groups that it had seen. For new groups, use loo(by=)."
     return [how, _against_a_guess(found, held), found.summary().blocks[0], *found.notes]
 
