@@ -58,7 +58,7 @@ def test_new_groups_are_told_apart():
     new = {"a": ["q", "z", "p", "z", "n"], "b": ["k", "k", "l", "k", "k"]}
     encoded = design.encode(as_table(new), fitting=False)
     assert [codes.tolist() for codes, _ in encoded.groups] == [[1, -1, 0, -1, -1], [2] + [-1] * 4]
-    assert [(codes.tolist(), labels) for codes, labels in encoded.new_groups] == [
+    assert [(codes.tolist(), labels) for codes, labels, _ in encoded.new_groups] == [
         ([-1, 1, -1, 1, 0], ("n", "z")),
         ([-1, 2, 1, 2, 0], ("n:k", "p:l", "z:k")),
     ]
