@@ -14,7 +14,7 @@ from credo.numerics.arrays import Floats, tails
 
 _PREDICTIVE_DRAWS = 256
 _MOST_DRAWS, _LEAST_DRAWS, _BUDGET = 4096, 256, 2**25  # The budget is in rows times draws.
-_MOST_REFITS = 10
+_MOST_REFITS, _WORTH_REFITTING = 10, 0.5  # An estimate of k is itself off by about 0.1.
 
 
 def thinned(draws: Floats, rows: int) -> list[list[float]]:
@@ -93,17 +93,18 @@ def cross_validate(
 
     shares, logs = np.minimum(weights, 1.0), densities(draws)
     elpd, within, shapes = leave_out(np.where(weights[:, None] > 0, logs, 0.0), shares)
-    doubtful, refitted = np.flatnonzero(shapes > most_reliable_shape(logs.shape[1])), 0
+    doubtful, refitted = np.flatnonzero(shapes > _WORTH_REFITTING), np.zeros(len(x), dtype=bool)
     for row in doubtful[np.argsort(-shapes[doubtful])][:_MOST_REFITS].tolist():
         if (without := refit(weights - shares * (np.arange(len(x)) == row))) is not None:
             heights = np.exp((own := densities(without)[row]) - own.max())
             # An average that rests on a few draws is no better than the weights were.
             if heights.std() < 0.2 * heights.mean() * math.sqrt(len(own)):
-                elpd[row], refitted = own.max() + math.log(heights.mean()), refitted + 1
+                elpd[row], refitted[row] = own.max() + math.log(heights.mean()), True
     whole = float(weights @ elpd)
     se = math.sqrt(weights @ (elpd - whole / weights.sum()) ** 2)
     p_loo = float(weights @ within) - whole
-    return CrossValidation(whole, se, p_loo, elpd, shapes, refitted, len(doubtful) - refitted)
+    left = (shapes > most_reliable_shape(logs.shape[1])) & ~refitted
+    return CrossValidation(whole, se, p_loo, elpd, shapes, int(refitted.sum()), int(left.sum()))
 
 
 def _spread_out(draws: Floats) -> Floats:

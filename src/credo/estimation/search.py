@@ -237,13 +237,16 @@ def _at(target: RowsPosterior, known: Floats) -> Optimum:
 def _prior_starts(target: RowsPosterior, first: Optimum) -> Iterator[Start]:
     """A prior that disagrees with the data, has heavy tails or is a mixture can add a mode."""
     doubters: dict[str, float] = {}
+    searched = bool(target.rows.traced and target.rows.starts)  # Over the priors' whole range.
     converged = first.mode.ending == "converged"
     for block, value in zip(target.parameters.blocks, natural(first).tolist(), strict=True):
         if not isinstance(prior := block.prior, Univariate):
             continue
         if len(parts := components(prior)) > 1:
             yield from ({block.name: float(part.median)} for _, part in parts)
-        elif has_heavy_tails(prior) or not (converged and 0.01 < prior.cdf(value) < 0.99):
+        elif has_heavy_tails(prior) or not (
+            converged and (searched or 0.01 < prior.cdf(value) < 0.99)
+        ):
             doubters[block.name] = float(prior.median)
     if doubters:
         yield doubters

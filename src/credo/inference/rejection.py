@@ -25,6 +25,7 @@ _WIDE_SHARE, _WIDE_SCALE = 0.08, 3.0
 _FIRST_PROPOSALS, _BLOCK = 1024, 8192
 _LEAST_SHARE, _LEAST_COSTLY_SHARE, _COSTLY = 0.02, 0.2, 2e-6
 """Chains are the quicker where a smaller share of the proposals is kept."""
+_WORTH_MOVING, _LEAST_PILOT = 0.25, 8
 _RUNNERS_UP = 16
 """So many weights must be over half the largest. One that stands alone is no sign of a bound."""
 
@@ -36,8 +37,10 @@ def sample_by_rejection(
     if (size := len(mode.point)) > _MOST_PARAMETERS:
         return None
 
+    centre, root = mode.point[:, None], mode.factor.unwhiten(np.eye(size))
+
     def placed(white: Floats) -> Floats:
-        return mode.point[:, None] + mode.factor.unwhiten(white)
+        return centre + root @ white
 
     def log_density(white: Floats) -> Floats:
         return log_densities(target, placed(white))
@@ -45,6 +48,13 @@ def sample_by_rejection(
     least_share = _LEAST_COSTLY_SHARE if target.cost > _COSTLY else _LEAST_SHARE
     wanted = _CHAINS * math.ceil(max(least, _DRAWS) / _CHAINS)
     points, log_weights, luck = _proposals(log_density, size, _FIRST_PROPOSALS, rng)
+    weights = np.exp(np.fmax(log_weights, -np.inf) - np.nanmax(log_weights))
+    if weights.mean() < _WORTH_MOVING and weights.sum() > _LEAST_PILOT * size:
+        # A skewed posterior is met better about its mean, with its own covariance.
+        spread = np.atleast_2d(np.cov(points, aweights=weights))
+        centre = placed(np.average(points, axis=1, weights=weights)[:, None])
+        root = root @ np.linalg.cholesky(spread)
+        points, log_weights, luck = _proposals(log_density, size, _FIRST_PROPOSALS, rng)
     while True:
         bound = log_weights.max()
         kept = np.flatnonzero(log_weights + luck > bound)
