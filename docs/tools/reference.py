@@ -13,8 +13,7 @@ from sphinx.application import Sphinx
 from sphinx.util.docutils import SphinxDirective
 
 import credo
-from credo.cli import commands
-from credo.cli.app import run
+from credo.cli.app import command_modules, run
 
 SECTIONS = {
     "api": "Regression",
@@ -112,9 +111,9 @@ def _help(*words: str) -> str:
 
 def _commands() -> Iterator[str]:
     yield _help()
-    for module in pkgutil.iter_modules(commands.__path__):
-        yield _heading(f"credo {module.name}")
-        yield _help(module.name)
+    for name in command_modules():
+        yield _heading(f"credo {name}")
+        yield _help(name)
 
 
 class Reference(SphinxDirective):

@@ -10,7 +10,7 @@ from typing import Any
 import typer
 from typer.core import TyperCommand
 
-from credo.cli import commands
+from credo.cli import commands, questions
 from credo.cli.output import BAD_INPUT, spares_inputs, tell
 from credo.cli.process import defer_numpy_tools, limit_polars, run_and_exit
 from credo.errors import CredoError, ParameterError
@@ -37,6 +37,15 @@ class _Command(TyperCommand):
         return rest
 
 
+def command_modules() -> dict[str, str]:
+    """The module of each command, by its name."""
+    return {
+        module.name: f"{package.__name__}.{module.name}"
+        for package in (commands, questions)
+        for module in pkgutil.iter_modules(package.__path__)
+    }
+
+
 def build(arguments: list[str]) -> typer.Typer:
     """The application, with only the command that ``arguments`` ask for, if they ask for one."""
     app = typer.Typer(
@@ -47,11 +56,9 @@ def build(arguments: list[str]) -> typer.Typer:
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     )
     app.callback()(_top)
-    names = [module.name for module in pkgutil.iter_modules(commands.__path__)]
-    for name in [name for name in names if name in arguments[:1]] or names:
-        app.command(name, cls=_Command)(
-            spares_inputs(import_module(f"{commands.__name__}.{name}").command)
-        )
+    modules = command_modules()
+    for name in [name for name in modules if name in arguments[:1]] or modules:
+        app.command(name, cls=_Command)(spares_inputs(import_module(modules[name]).command))
     return app
 
 

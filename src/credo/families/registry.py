@@ -23,10 +23,10 @@ FAMILIES = {
     "poisson": "poisson.PoissonFamily",
     "negbinomial": "negbinomial.NegativeBinomialFamily",
     "gamma": "gamma.GammaFamily",
-    "lognormal": "lognormal.LogNormalFamily",
-    "weibull": "weibull.WeibullFamily",
-    "loglogistic": "loglogistic.LogLogisticFamily",
-    "cox": "cox.CoxFamily",
+    "lognormal": "times.lognormal.LogNormalFamily",
+    "weibull": "times.weibull.WeibullFamily",
+    "loglogistic": "times.loglogistic.LogLogisticFamily",
+    "cox": "times.cox.CoxFamily",
     "beta": "beta.BetaFamily",
     "beta-binomial": "beta_binomial.BetaBinomialFamily",
     "cloglog": "cloglog.CloglogFamily",
@@ -38,7 +38,7 @@ def find_family(name: "str | Family") -> RegressionFamily:
     if isinstance(own := getattr(name, "family", None), RegressionFamily):
         return own
     require_choice("family", name, FAMILIES)
-    module, _, kind = FAMILIES[str(name)].partition(".")
+    module, _, kind = FAMILIES[str(name)].rpartition(".")
     family: RegressionFamily = getattr(import_module(f"{__package__}.{module}"), kind)()
     return family
 

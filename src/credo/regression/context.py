@@ -20,16 +20,16 @@ from credo.regression.collinearity import examine
 from credo.regression.constraints import Parametrisation
 from credo.regression.failures import is_only_far
 from credo.regression.layout import ParameterLayout
-from credo.regression.level_modes import Summit, combinations, level_modes
 from credo.regression.model import Model
+from credo.regression.modes.level_modes import Summit, combinations, level_modes
+from credo.regression.modes.prior_modes import prior_mode_starts
+from credo.regression.modes.rivals import Rival
+from credo.regression.modes.starts import plain_start, resistant_starts, squares_start
 from credo.regression.passes.likelihood import LogLikelihood
 from credo.regression.passes.rows import PackedRows
 from credo.regression.passes.sufficient import SufficientStatistics
-from credo.regression.prior_modes import prior_mode_starts
 from credo.regression.priors import Priors
 from credo.regression.problem import Problem
-from credo.regression.rivals import Rival
-from credo.regression.starts import plain_start, resistant_starts, squares_start
 
 COLLINEAR = "so the priors alone share out the effect."
 """How the note on collinear columns ends, which is a saved fit's only record of them."""

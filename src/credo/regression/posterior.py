@@ -14,8 +14,8 @@ from credo.inference.log_posterior import LogPosterior
 from credo.numerics.optimize.newton import find_mode
 from credo.regression.context import FitContext, Optima
 from credo.regression.failures import TIES, drift, no_mode
+from credo.regression.modes.rivals import checked_for_rivals
 from credo.regression.point import other_modes
-from credo.regression.rivals import checked_for_rivals
 from credo.regression.subsampling.control_variates import held_subsample
 from credo.regression.subsampling.verified import (
     has_wall,

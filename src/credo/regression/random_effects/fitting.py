@@ -19,12 +19,12 @@ from credo.numerics.arrays import Floats, Integers
 from credo.numerics.optimize.newton import find_mode
 from credo.regression.context import FitContext
 from credo.regression.failures import no_mode
+from credo.regression.modes.rivals import Rival, checked_for_rivals
 from credo.regression.point import limit_notes
 from credo.regression.posterior import separation_notes
 from credo.regression.random_effects.marginal import Evaluation
 from credo.regression.random_effects.partial_noncentring import PartiallyNoncentred
 from credo.regression.random_effects.search import NestedMode, nested_mode
-from credo.regression.rivals import Rival, checked_for_rivals
 from credo.regression.subsampling.verified import is_costly, is_out_of_core, subsampled_posterior
 
 

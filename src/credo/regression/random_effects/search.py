@@ -14,13 +14,13 @@ from credo.numerics.linalg.matrices import Matrix, by_rows, dense
 from credo.numerics.optimize.newton import Mode
 from credo.regression.context import FitContext
 from credo.regression.failures import is_only_far, no_mode, vanishing_noise
-from credo.regression.level_modes import Summit, level_modes
+from credo.regression.modes.level_modes import Summit, level_modes
+from credo.regression.modes.rivals import Rival
 from credo.regression.passes.rows import PackedRows
 from credo.regression.passes.subsets import taken
 from credo.regression.random_effects.marginal import EXACT, Evaluation, Marginal, population_of
 from credo.regression.random_effects.scales import GroupScales
 from credo.regression.random_effects.sd_modes import first_scales, sd_starts
-from credo.regression.rivals import Rival
 from credo.regression.widening import RoughFit
 
 _ANCHORS = 1e-5, 1e-8

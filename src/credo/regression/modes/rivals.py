@@ -13,8 +13,8 @@ from credo.inference.answer import Answer
 from credo.inference.diagnostics.verdict import MOST_GAUSSIAN_ERROR
 from credo.numerics.arrays import Floats
 from credo.regression.layout import ParameterLayout
-from credo.regression.level_modes import Move
 from credo.regression.model import Model
+from credo.regression.modes.level_modes import Move
 
 _LEAST_SHARE, _MOST_VARIANCE = 0.003, 0.1  # Of the mass, and of the variance that draws show.
 _SLACK = 4.0

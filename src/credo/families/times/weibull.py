@@ -1,7 +1,7 @@
 """Weibull regression: P(y > t) = exp(-(t / exp(η))^shape)."""
 
 from credo.distributions.continuous.weibull import Weibull
-from credo.families.accelerated import SHAPE, Accelerated
+from credo.families.times.accelerated import SHAPE, Accelerated
 from credo.numerics.arrays import Floats
 from credo.numerics.autodiff.functions import log_gumbel_tail
 from credo.numerics.primitives import Value, exp

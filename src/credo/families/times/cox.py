@@ -15,10 +15,10 @@ from credo.data.chunks.base import Chunks
 from credo.distributions.continuous.normal import Normal
 from credo.errors import DataError, quoted
 from credo.families.base import POSITIVES, Inputs, Known, RegressionFamily
-from credo.families.baseline import BaselineSpline, EventTime
 from credo.families.links import LOG
 from credo.families.modifiers.censoring import AT_ONCE
 from credo.families.outcome import Outcome, OutcomeSummary
+from credo.families.times.baseline import BaselineSpline, EventTime
 from credo.numerics.arrays import Floats
 from credo.numerics.autodiff.functions import log_gumbel_tail
 from credo.numerics.primitives import Value, exp, log

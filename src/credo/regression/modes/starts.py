@@ -7,7 +7,7 @@ import numpy as np
 from credo.families.outcome import OutcomeSummary
 from credo.numerics.arrays import Floats
 from credo.regression.layout import ParameterLayout
-from credo.regression.level_modes import residuals
+from credo.regression.modes.level_modes import residuals
 from credo.regression.passes.likelihood import LogLikelihood
 from credo.regression.passes.rows import PackedRows
 from credo.regression.passes.sufficient import SufficientStatistics

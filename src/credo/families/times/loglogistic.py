@@ -1,7 +1,7 @@
 """Log-logistic regression: P(y > t) = 1 / (1 + (t / exp(η))^shape)."""
 
 from credo.distributions.continuous.log_logistic import LogLogistic
-from credo.families.accelerated import SHAPE, Accelerated
+from credo.families.times.accelerated import SHAPE, Accelerated
 from credo.numerics.arrays import Floats
 from credo.numerics.autodiff.functions import log_logistic
 from credo.numerics.primitives import Value

@@ -3,7 +3,7 @@
 import numpy as np
 
 from credo.distributions.continuous.log_normal import LogNormal
-from credo.families.accelerated import SIGMA, Accelerated
+from credo.families.times.accelerated import SIGMA, Accelerated
 from credo.numerics.arrays import Floats
 from credo.numerics.autodiff.functions import log_normal_cdf
 from credo.numerics.primitives import Value

@@ -1,0 +1,1 @@
+"""A file for each command that questions a saved regression."""

@@ -1,0 +1,1 @@
+"""Families for times to events, and for other positive outcomes on a log scale."""
