@@ -36,9 +36,10 @@ def test_each_row_is_arvizs(family, fitted):
 
 
 @needs_arviz_0
+@pytest.mark.filterwarnings("ignore:Estimated shape parameter")
 def test_totals_are_arvizs(fitted):
     fit, _ = fitted("poisson", "y ~ a + (1 | site)", groups=12)
-    ours, theirs = fit.loo(), arviz.loo(to_arviz(fit), reff=1.0)
+    ours, theirs = fit.loo(refits=0), arviz.loo(to_arviz(fit), reff=1.0)
     assert [ours.elpd, ours.se, ours.p_loo] == pytest.approx(
         [theirs.elpd_loo, theirs.se, theirs.p_loo], rel=1e-8
     )

@@ -27,5 +27,10 @@ def parts(tmp_path):
 def passes(monkeypatch):
     """Grows by one each time that the files are read through."""
     made, read_ahead = [], streaming.read_ahead
-    monkeypatch.setattr(streaming, "read_ahead", lambda loads: made.append(1) or read_ahead(loads))
+
+    def counted(loads):
+        yield from read_ahead(loads)
+        made.append(1)
+
+    monkeypatch.setattr(streaming, "read_ahead", counted)
     return made

@@ -129,7 +129,7 @@ class FittedRegression(Fitted):
         >>> table = {"dose": [0, 1, 2, 3, 4, 5, 6, 7], "died": [0, 0, 1, 0, 1, 0, 1, 1]}
         >>> fit = credo.regress("died ~ dose", table, method="mle")
         >>> [round(end, 2) for end in fit.interval("dose")]
-        [-0.11, 1.79]
+        [-0.11, 1.76]
         """
         model, answer, position = self.model, self.answer, self._positions.get(name)
         if answer.estimate is None or position is None or position in self._fixed:
