@@ -226,3 +226,11 @@ def test_predictions_for_known_new_and_typical_groups():
 def test_groups_that_say_nothing_are_refused(g, y, message):
     with pytest.raises(credo.CredoError, match=message):
         credo.regress("y ~ (1 | g)", {"g": g, "y": y})
+
+
+def test_groups_that_separate_the_outcomes_are_noted():
+    rng = np.random.default_rng(0)
+    g, x = np.arange(400) % 20, rng.normal(size=400)
+    for y, noted in ((g % 2, True), (1 * (rng.logistic(g % 2) > 0), False)):
+        fit = credo.regress("y ~ x + (1 | g)", {"y": y, "x": x, "g": g}, rng=0)
+        assert any("groups nearly separate" in note for note in fit.notes) == noted

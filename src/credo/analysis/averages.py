@@ -37,7 +37,7 @@ from credo.regression.response import Response, node_count
 MOST_COMBINATIONS = 1_000_000
 _MOST_VALUES = 12  # A number with more distinct values is taken at its quartiles.
 _SLAB = 512  # Draws at a time, so that their coefficients stay in the cache.
-_SAMPLE, _LONG_CURVE, _MOST_NUMBERS = 5000, 12, 2**25
+_SAMPLE, _LEAST_SAMPLED, _LONG_CURVE, _MOST_NUMBERS = 5000, 200, 12, 2**25
 
 _GROUP_REMARKS = {
     "average": "These average over the distribution of groups, so the intervals are for groups at "
@@ -179,6 +179,15 @@ class Averages:
             for name, own in zip(names, parts.transpose(1, 2, 0), strict=True)
         }
 
+    def _few_rows(self, most: int) -> Table | None:
+        """About so many sampled rows, or more if a stratum needs them. None if one has too few."""
+        found, codes = self.strata.of(self.fit.model, self.sample)
+        spare = np.bincount(codes).min() // _LEAST_SAMPLED if len(found) == len(self.levels) else 0
+        if not spare:
+            return None
+        step = max(min(self.sample.rows // most, spare), 1)
+        return self.sample.take(np.sort(np.argsort(codes, kind="stable")[::step]))
+
     @property
     def outcomes(self) -> tuple[str, ...]:
         return self.response.outcomes
@@ -235,10 +244,12 @@ class Averages:
         scenarios = [(change, others) for change in changes for others in fixed]
         every = self._cells(changes)
         cells, rows = every, sum(every.each(_length))
-        long = max(len(changes), len(self.outcomes) * (not self.fit.levels)) > _LONG_CURVE
-        if rows > _SAMPLE and long and not self.strata.edges:
-            few = Chunks[Population]([Population(self.sample, np.ones(self.sample.rows))], ())
-            cells, rows = replace(self, people=few)._cells(changes), self.sample.rows
+        times = len(self.outcomes) * (not self.fit.levels)  # Those of a survival curve.
+        enough = _SAMPLE // 4 if times > 1 else _SAMPLE
+        long = max(len(changes), times) > _LONG_CURVE
+        if rows > enough and long and (few := self._few_rows(enough)):
+            people = Chunks[Population]([Population(few, np.ones(few.rows))], ())
+            cells, rows = replace(self, people=people)._cells(changes), few.rows
 
         def figures(draws: Floats, over: Chunks[_Cells] = cells, at_large: bool = False) -> Floats:
             slabs = [draws[:, slice(*piece)].copy() for piece in ranges(draws.shape[1], _SLAB)]

@@ -27,6 +27,8 @@ from credo.regression.random_effects.partial_noncentring import PartiallyNoncent
 from credo.regression.random_effects.search import NestedMode, nested_mode
 from credo.regression.subsampling.verified import is_costly, is_out_of_core, subsampled_posterior
 
+_FAR_OUT = 0.005
+
 
 def check_groups(context: FitContext) -> list[str]:
     """Refuse group effects that are the same thing as the noise, and note any that nearly are."""
@@ -108,6 +110,7 @@ def multilevel_posterior(
         route=route,
         surrogate=partial(subsampled_posterior, context, sample=chains, rng=rng) if saves else None,
     )
+    notes += _held_back(context, answer)
     answer = replace(answer, notes=tuple(notes), log_density=None, freedoms=found.freedoms)
     rivals = [*found.rivals]
     if any(map(has_heavy_tails, context.parametrisation.readout.priors.values())):
@@ -115,6 +118,21 @@ def multilevel_posterior(
         answer = with_tails_checked(answer, [first], context.parametrisation.readout)
         rivals += others
     return checked_for_rivals(answer, context.priors.model, rivals)
+
+
+def _held_back(context: FitContext, answer: Answer) -> list[str]:
+    """Say so if groups separate the outcomes, which leaves an sd far out in its default prior."""
+    priors, model = context.priors, context.priors.model
+    names = [
+        model.names[j]
+        for own in (model.covariances if model.family.levels else ())
+        for j, prior in enumerate(priors.sd_defaults(own), own.start)
+        if j not in priors.on_scales and prior.sf(answer.centred[j].mean()) < _FAR_OUT
+    ]
+    return [
+        f"The groups nearly separate the outcomes, so only its prior limits {quoted(names)}, and "
+        "with it the size of the coefficients. Quote probabilities, from means or effects."
+    ] * bool(names)
 
 
 def _given_scales(context: FitContext, found: NestedMode) -> tuple[Optimum, list[Rival]]:
