@@ -24,7 +24,7 @@ def table(rows, family, extra=0):
 
 
 def beside_peers(family, bambi_family, extra=0):
-    """The peers get 4,000 of Credo's draws, their usual number, and Credo uses all its own."""
+    """The peers get 4,000 of Credo's draws, their usual number, and Credo at least as many."""
     import arviz
     import bambi
 

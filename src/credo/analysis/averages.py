@@ -260,6 +260,7 @@ class Averages:
 
         draws = self.fit.answer.centred.swapaxes(1, 2).reshape(len(self.fit.answer.centred), -1)
         cost, used = rows * len(scenarios) * len(self.outcomes), np.ones(len(draws), dtype=bool)
+        cost *= 2 if changes[0].reach else 1  # A slope takes a prediction on either side.
         for term in group_terms(model, self._encoded) if model.covariances else ():
             used[term.covariance.effects] = response.keeps(term.covariance.term)
         if not response.affine and response.groups == "average" and not used.all():
