@@ -81,7 +81,9 @@ def declared(codes: Positions, levels: Iterable[object], ordered: bool) -> Label
 
 
 def _pandas_cells(name: str, values: Any) -> Cells:
-    dtype, array = values.dtype, getattr(values, "array", values)
+    if isinstance(dtype := values.dtype, np.dtype):
+        return cells_of(name, values.to_numpy())
+    array = getattr(values, "array", values)
     if dtype.name == "category":
         return declared(array.codes, dtype.categories.tolist(), bool(dtype.ordered))
     if getattr(dtype, "storage", None) == "pyarrow":
@@ -90,7 +92,7 @@ def _pandas_cells(name: str, values: Any) -> Cells:
         array = array.tz_convert(None)
     elif dtype.name.startswith("period"):
         array = array.to_timestamp()
-    elif not isinstance(dtype, np.dtype) and dtype.kind in "iub" and array.isna().any():
+    elif dtype.kind in "iub" and array.isna().any():
         array = array.to_numpy(dtype=object, na_value=None)  # As floats, long ids would merge.
     return cells_of(name, np.asarray(array))
 

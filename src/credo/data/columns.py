@@ -129,7 +129,7 @@ def label_of(value: object) -> str:
         return " ".join(_normalised("NFC", value).split()).strip(INVISIBLE)
     if isinstance(value, bool | np.bool_):
         return "true" if value else "false"
-    if isinstance(value, Integral) or (isinstance(value, Decimal) and str(value).isdigit()):
+    if isinstance(value, int | Integral) or (isinstance(value, Decimal) and str(value).isdigit()):
         return str(int(value))
     if isinstance(value, Real | Decimal):
         number = float(str(value) if isinstance(value, np.floating) else value)
