@@ -7,7 +7,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from itertools import pairwise, product
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,12 +17,11 @@ from credo.analysis.estimates import Label, heading, require_few
 from credo.analysis.identification import twin_points
 from credo.analysis.population import Population, beside_predictors, read, subsample, table_of
 from credo.analysis.scenarios import Change, Extent, listed, set_values, values_of, variables_of
+from credo.analysis.strata import Strata, distinct_rows
 from credo.analysis.surrogate import across_draws
 from credo.data.chunks.base import Chunks
 from credo.data.columns import Codes, Column, Labels, Numbers
-from credo.data.parsing.typed import date_label
 from credo.data.table import Table, find_name
-from credo.display.summary import number
 from credo.errors import LimitError, ParameterError, quoted, require_choice
 from credo.formula.design import Encoded
 from credo.numerics.arrays import Floats, tails
@@ -59,38 +58,6 @@ class Request(NamedTuple):
     data: Any = None
     weights: str | None = None
     prob: float = 0.95
-
-
-class Strata(NamedTuple):
-    """Rows set apart by each column's levels, or by the ranges between its edges."""
-
-    edges: dict[str, tuple[float, ...]]
-
-    def labels(self, model: Model, table: Table, name: str) -> Labels:
-        column, edges = read(model, table, name), self.edges[name]
-        if not edges:
-            return (column if isinstance(column, Labels) else table.labels(name)).used()
-        assert isinstance(column, Numbers)
-        reach = (edges[-1] - edges[0]) / 10
-        ends = [date_label(end) if column.dated else number(end, reach) for end in edges]
-        inner = (f"over {low}, to {high}" for low, high in pairwise(ends))
-        codes = np.searchsorted(edges, column.values).astype(np.int32)
-        return Labels(codes, (f"up to {ends[0]}", *inner, f"over {ends[-1]}"))
-
-    def of(self, model: Model, table: Table) -> tuple[list[tuple[str, ...]], Codes]:
-        """The strata that have rows, and each row's position among them."""
-        columns = [self.labels(model, table, name) for name in self.edges]
-        first, codes = _distinct([own.codes for own in columns], table.rows)
-        return [tuple(own.levels[own.codes[row]] for own in columns) for row in first], codes
-
-
-def _distinct(columns: Sequence[np.ndarray], rows: int) -> tuple[np.ndarray, Codes]:
-    """A row for each distinct combination, in sorted order, and each row's position among them."""
-    first, codes = np.zeros(min(rows, 1), np.intp), np.zeros(rows, np.intp)
-    for column in columns:
-        own = np.unique(column, return_inverse=True)[1]
-        _, first, codes = np.unique(codes * rows + own, return_index=True, return_inverse=True)
-    return first, codes.astype(np.int32)
 
 
 class _Cells(NamedTuple):
@@ -391,7 +358,7 @@ def _collapsed(
     keys = [column.values if isinstance(column, Numbers) else column.codes for column in columns]
     if any(len(np.unique(key[:_SAMPLE])) > len(key[:_SAMPLE]) / 2 for key in keys):
         return _Cells(table, weights, codes)
-    first, merged = _distinct([codes, *keys], table.rows)
+    first, merged = distinct_rows([codes, *keys], table.rows)
     return _Cells(table.take(first), np.bincount(merged, weights).astype(np.float64), codes[first])
 
 

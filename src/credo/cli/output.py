@@ -110,7 +110,12 @@ def present(result: Any, as_json: bool = False) -> None:
         show_json(result.record())
     else:
         raise ParameterError(f"A {type(result).__name__} has no JSON form. Leave out --json.")
+    flag_doubt(result, say=as_json)
+
+
+def flag_doubt(result: Any, say: bool = True) -> None:
+    """Exit with 3 if the result failed its checks, and ``say`` so unless its summary has."""
     if not getattr(getattr(result, "diagnostics", None), "ok", True):
-        if as_json:
+        if say:
             tell(result.diagnostics.verdict)
         raise typer.Exit(FAILED_CHECKS)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from credo.cli.output import FAILED_CHECKS, present, tell
+from credo.cli.output import present
 from credo.cli.reading import Reading
 from credo.errors import ParameterError
 
@@ -73,10 +73,3 @@ def deliver(result: Any, output: Path | None, plot: Path | None, as_json: bool) 
 
         save_plot(result.plot(), plot)
     present(result, as_json)
-
-
-def flag_doubt(fit: "Regression") -> None:
-    """Say so, and exit with 3, if the fit failed its checks."""
-    if not fit.diagnostics.ok:
-        tell(fit.diagnostics.verdict)
-        raise typer.Exit(FAILED_CHECKS)

@@ -23,6 +23,7 @@ def plot_survival(fit: FittedRegression, request: Request, ax: "Axes | None") ->
     needed = [*model.design.columns, *averages.strata.edges]
     cases, table = held_out(model, averages.rows.only(needed).to_table())
     levels, codes = averages.strata.of(model, table)
+    follow_up = FollowUp.of(cases)
     times, fitted = (
         np.reshape(curves.fine[name], (len(averages.levels), -1)) for name in ("time", "estimate")
     )
@@ -30,7 +31,7 @@ def plot_survival(fit: FittedRegression, request: Request, ax: "Axes | None") ->
         curves.plot(ax)
         for k, level in enumerate(averages.levels):
             if level in levels:
-                own = FollowUp.of(cases).take(codes == levels.index(level))
+                own = follow_up.take(codes == levels.index(level))
                 steps, shares = own.kaplan_meier()
                 # Rows that all enter late say nothing of the time before.
                 shares *= np.interp(steps[0], times[k], fitted[k])

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Annotated, cast
 import typer
 
 from credo.cli.output import (
-    FAILED_CHECKS,
     AsJson,
     Prob,
     Save,
     Seed,
     Threads,
     command_line,
+    flag_doubt,
     option,
     show,
     show_json,
@@ -145,7 +145,4 @@ def command(
         if conclusion:  # Its verdict also covers the model, so it takes the place of the fit's own.
             summary = replace(summary, blocks=[*summary.blocks[:-1], *conclusion.summary().blocks])
         show(f"{summary}\n\n{scores}" if scores else summary)
-    if not fit.diagnostics.ok:
-        if as_json:
-            tell(fit.diagnostics.verdict)
-        raise typer.Exit(FAILED_CHECKS)
+    flag_doubt(fit, say=as_json)

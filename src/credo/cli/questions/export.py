@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from credo.cli import saved
+from credo.cli.output import flag_doubt
 from credo.cli.reading import Reading, reads_tables
 from credo.errors import ParameterError
 
@@ -30,4 +31,4 @@ def command(
     with writing(output) as temporary:
         temporary.touch()  # Fails in plainer words than the netCDF library would.
         exported.to_netcdf(str(temporary))
-    saved.flag_doubt(fit)
+    flag_doubt(fit)

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from credo.cli import averaging, saved
+from credo.cli.output import flag_doubt
 from credo.cli.reading import Reading, reads_tables
 
 
@@ -33,4 +34,4 @@ def command(
         saved.rows(reading, data) if kind in ("effects", "checks", "forest", "survival") else None
     )
     save_plot(fit.plot(kind, names or None, by=by, data=rows, prob=prob), output)
-    saved.flag_doubt(fit)
+    flag_doubt(fit)

@@ -7,9 +7,9 @@ from typing import Annotated, Any
 import typer
 
 from credo.cli.averaging import Scale
-from credo.cli.output import Seed, Threads
+from credo.cli.output import Seed, Threads, flag_doubt
 from credo.cli.reading import Reading, reads_tables
-from credo.cli.saved import ModelProb, Output, flag_doubt
+from credo.cli.saved import ModelProb, Output
 from credo.errors import ParameterError, require_choice
 
 

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from credo.cli import saved
-from credo.cli.output import AsJson, show, show_json
+from credo.cli.output import AsJson, flag_doubt, show, show_json
 from credo.display.summary import chance, harmless
 
 
@@ -21,4 +21,4 @@ def command(
         show_json(found)
     else:
         show("\n".join(f"P({harmless(text)}): {chance(value)}" for text, value in found.items()))
-    saved.flag_doubt(fit)
+    flag_doubt(fit)

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from credo.cli import saved
-from credo.cli.output import Seed, Threads, command_line, show
+from credo.cli.output import Seed, Threads, command_line, flag_doubt, show
 from credo.cli.reading import Reading, reads_tables
 
 
@@ -22,4 +22,4 @@ def command(
     """Write one HTML page on a saved regression, and print its findings and verdict."""
     fit, typed = saved.regression(model), command_line()
     show(fit.report(output, saved.rows(reading, data), command=typed, rng=seed, threads=threads))
-    saved.flag_doubt(fit)
+    flag_doubt(fit)

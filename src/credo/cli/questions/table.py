@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from credo.cli import saved
-from credo.cli.output import show
+from credo.cli.output import flag_doubt, show
 from credo.errors import require_choice
 
 
@@ -35,4 +35,4 @@ def command(
     else:
         table.save(output)
     for fit in fits.values():
-        saved.flag_doubt(fit)
+        flag_doubt(fit)

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from credo.cli import saved
-from credo.cli.output import Threads
+from credo.cli.output import Threads, flag_doubt
 from credo.cli.reading import Reading, reads_tables
 
 
@@ -23,4 +23,4 @@ def command(
     """Each row's weight in a Student-t regression. An outlier's is near 0."""
     fit = saved.regression(model)
     fit.row_weights(saved.rows(reading, data), keep=keep, to=output or "-", threads=threads)
-    saved.flag_doubt(fit)
+    flag_doubt(fit)

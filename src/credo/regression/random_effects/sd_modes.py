@@ -12,7 +12,8 @@ import numpy as np
 from credo.numerics.arrays import Floats
 from credo.numerics.optimize.objective import Expansion
 from credo.regression.priors import WIDTH
-from credo.regression.random_effects.marginal import Evaluation, Marginal, Spherical
+from credo.regression.random_effects.marginal import Evaluation, Marginal
+from credo.regression.random_effects.spherical import Spherical
 
 _GRID = np.exp(np.arange(-3.5, 4.0))  # In multiples of the noise, or of the sd's usual size.
 _WIDE_GRID = np.exp(np.arange(-8.0, 12.0, 0.25))
