@@ -32,6 +32,14 @@ def test_no_imports_form_a_cycle():
     assert set(order) == TREES.keys()
 
 
+def test_no_module_of_ours_is_imported_by_a_string():
+    """That would hide it from the test for cycles."""
+    for module in TREES:
+        calls = [node for node in nodes(module, ast.Call) if "import" in ast.unparse(node.func)]
+        named = [a.value for call in calls for a in call.args[:1] if isinstance(a, ast.Constant)]
+        assert not [name for name in named if name.startswith("credo")], module
+
+
 def test_a_class_name_means_one_thing():
     names = Counter(node.name for module in TREES for node in nodes(module, ast.ClassDef))
     assert [name for name, count in names.items() if count > 1] == []

@@ -30,7 +30,7 @@ SECTIONS = {
     "distributions": "Distributions",
     "imputation": "Tables and files",
     "data": "Tables and files",
-    "loading": "Tables and files",
+    "archive": "Tables and files",
     "errors": "Errors",
 }
 """The heading for the public names of each package. A package with none fails the build."""

@@ -2,6 +2,7 @@ from .analysis.comparison.compare import compare as compare
 from .analysis.methods import Regression as Regression
 from .analysis.report.paper import paper_table as paper_table
 from .api import regress as regress
+from .archive.loading import load as load
 from .beliefs.belief import Belief as Belief
 from .data.read import read_table as read_table
 from .data.read import scan_table as scan_table
@@ -79,7 +80,6 @@ from .lda.model import TopicModel as TopicModel
 from .lda.selection import TopicChoice as TopicChoice
 from .lda.selection import choose_k as choose_k
 from .lda.topics import topics as topics
-from .loading import load as load
 from .processes import covariances as covariances
 from .processes.gaussian import GaussianProcess as GaussianProcess
 from .processes.student import StudentTProcess as StudentTProcess

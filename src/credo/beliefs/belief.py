@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from credo.archive.saveable import Saveable
+from credo.archive.state import changed
 from credo.beliefs import belief_plot, belief_views
 from credo.beliefs.groups import position
 from credo.beliefs.learned import Learned
 from credo.beliefs.model import BeliefModel
 from credo.beliefs.reading import predictors
-from credo.beliefs.state import changed
 from credo.data.frames import frame_like
 from credo.display.summary import Summarised, Summary
 from credo.distributions.core.base import Distribution, plain

@@ -11,6 +11,7 @@ import typer
 from typer.core import TyperCommand
 
 from credo.cli import commands, questions
+from credo.cli.option_groups import with_option_groups
 from credo.cli.output import BAD_INPUT, spares_inputs, tell
 from credo.cli.process import defer_numpy_tools, limit_polars, run_and_exit
 from credo.errors import CredoError, ParameterError
@@ -58,7 +59,8 @@ def build(arguments: list[str]) -> typer.Typer:
     app.callback()(_top)
     modules = command_modules()
     for name in [name for name in modules if name in arguments[:1]] or modules:
-        app.command(name, cls=_Command)(spares_inputs(import_module(modules[name]).command))
+        command = with_option_groups(import_module(modules[name]).command)
+        app.command(name, cls=_Command)(spares_inputs(command))
     return app
 
 

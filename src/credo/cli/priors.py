@@ -2,9 +2,9 @@
 
 import ast
 import re
-from importlib import import_module
 from typing import Any
 
+import credo
 from credo.errors import ParameterError, quoted, suggestion
 from credo.regression.penalised.shrinkage import SlopePrior
 
@@ -36,13 +36,12 @@ def read_priors(entries: list[str]) -> dict[str, Any]:
 
 
 def _distribution(text: str) -> Any:
-    package = import_module("credo")
     call = ast.parse(text.removeprefix("credo."), mode="eval").body
     if not (isinstance(call, ast.Call) and isinstance(call.func, ast.Name)):
         raise ValueError("it is not a distribution")
-    names = {name.casefold(): name for name in package.__all__ if name[0].isupper()}
-    kind = getattr(package, names.get(call.func.id.casefold(), ""), None)
-    if not (isinstance(kind, type) and issubclass(kind, package.Distribution | SlopePrior)):
+    names = {name.casefold(): name for name in dir(credo) if name[0].isupper()}
+    kind = getattr(credo, names.get(call.func.id.casefold(), ""), None)
+    if not (isinstance(kind, type) and issubclass(kind, credo.Distribution | SlopePrior)):
         hint = suggestion(call.func.id, ["Normal", "StudentT", "HalfNormal", "Gamma", "Flat"])
         raise ParameterError(f"There is no distribution {quoted([call.func.id])}. {hint}")
     keywords = {str(each.arg): ast.literal_eval(each.value) for each in call.keywords}

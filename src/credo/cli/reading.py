@@ -1,9 +1,6 @@
 """The options of every command that reads a table."""
 
-import inspect
-from collections.abc import Callable
-from dataclasses import dataclass, fields
-from functools import wraps
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any
 
 from credo.cli.output import option
@@ -58,24 +55,3 @@ class Reading:
     def _options(self) -> dict[str, Any]:
         options = {name: value for name, value in vars(self).items() if name != "scheduler"}
         return options | {"missing": self.missing or None}
-
-
-def reads_tables(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command the reading options, gathered in its argument ``reading: Reading``."""
-    options = [
-        inspect.Parameter(
-            field.name, inspect.Parameter.KEYWORD_ONLY, default=field.default, annotation=field.type
-        )
-        for field in fields(Reading)
-    ]
-
-    @wraps(command)
-    def with_options(**arguments: Any) -> None:
-        reading = Reading(**{each.name: arguments.pop(each.name) for each in options})
-        command(**arguments, reading=reading)
-
-    own = inspect.signature(command, eval_str=True).parameters.values()
-    parameters = [parameter for parameter in own if parameter.name != "reading"] + options
-    with_options.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    with_options.__annotations__ = {each.name: each.annotation for each in parameters}
-    return with_options

@@ -40,7 +40,7 @@ Plot = Annotated[Path | None, typer.Option("--plot", help="Draw it, as PNG, SVG 
 
 def regression(path: Path) -> "Regression":
     from credo.analysis.methods import Regression
-    from credo.loading import load
+    from credo.archive.loading import load
 
     if not isinstance(fit := load(path), Regression):
         raise ParameterError(

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from credo.beliefs.state import changed, saved
+from credo.archive.state import changed, saved
 from credo.data.chunks.base import Chunks
 from credo.data.read import as_chunks
 from credo.data.table import Table

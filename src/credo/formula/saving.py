@@ -18,9 +18,10 @@ from credo.formula.learn.learning import LearnedState, layouts_of, learned_calls
 from credo.formula.learn.spreads import Spreads
 from credo.formula.learn.transforms import Polynomial, Scale, Spline, Transform
 from credo.formula.parse.arithmetic import basis_size
+from credo.formula.parse.expansion import expand
 from credo.formula.parse.smooths import SmoothTerm
 from credo.formula.parse.syntax import Expression
-from credo.formula.parse.terms import MAIN, Formula, expand
+from credo.formula.parse.terms import MAIN, Formula
 from credo.formula.roles import ColumnRoles
 from credo.numerics.arrays import Floats
 

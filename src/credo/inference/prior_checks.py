@@ -12,13 +12,12 @@ import numpy as np
 
 from credo.display.summary import number
 from credo.distributions.core.univariate import Univariate
+from credo.distributions.derived.truncated import Truncated
 from credo.errors import quoted
 from credo.inference.log_posterior import LogPosterior
 from credo.numerics.arrays import Floats
 from credo.numerics.optimize.newton import Mode, find_mode
 
-_LIGHT_TAILED = {"Normal", "HalfNormal", "Logistic", "Uniform", "Exponential", "Gamma", "Beta"}
-_LIGHT_TAILED |= {"LogNormal"}  # On the log scale, where it is sampled.
 _DATA_REACH, _LEAST_CHANCE = 3.0, 0.002
 _DISTANCES = np.append(0.0, 1.1 ** np.arange(207.0))  # In sds at the mode.
 _NEAR = np.linspace(0.0, 10.0, 16)
@@ -51,8 +50,7 @@ def conflicts(
 
 
 def has_heavy_tails(prior: Univariate) -> bool:
-    base = getattr(prior, "base", prior) if type(prior).__name__ == "Truncated" else prior
-    return type(base).__name__ not in _LIGHT_TAILED
+    return not (prior.base if isinstance(prior, Truncated) else prior)._light_tailed
 
 
 def holds_mode(prior: Univariate, value: float, sd: float) -> bool:

@@ -25,8 +25,6 @@ from credo.regression.random_effects.penalties import Penalty
 
 WIDTH = 2.5
 
-_LOG_CONCAVE = ("Normal", "HalfNormal", "Logistic", "Uniform", "Exponential")
-
 
 class PriorGroup(NamedTuple):
     """One distribution for some parameters. A default is on them as ``to_defaults`` gives them."""
@@ -162,7 +160,7 @@ class Priors:
     def multimodal(self) -> list[PriorGroup]:
         """The user's priors that may give a posterior further modes."""
         own = (term for term in self.terms if not term.default)
-        return [term for term in own if type(term.distribution).__name__ not in _LOG_CONCAVE]
+        return [term for term in own if not term.distribution._log_concave]
 
     def log_concave(self) -> "Priors":
         """The same with defaults for the ``multimodal``, whose keys may cover other keys."""

@@ -8,13 +8,12 @@ import typer
 
 from credo.cli.commands.visitors import read_share
 from credo.cli.output import FAILED_CHECKS, AsJson, option, show, show_json
-from credo.cli.reading import Reading, reads_tables
+from credo.cli.reading import Reading
 from credo.errors import ParameterError, quoted
 
 _TOTALS = re.compile(r"(?:(.+)[=:])?\s*(-?\d+(?:,\d{3})*)\s*/\s*(-?\d+(?:,\d{3})*)")
 
 
-@reads_tables
 def command(
     reading: Reading,
     words: Annotated[

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from credo.cli.output import AsJson, Save, Seed, option, present, tell
-from credo.cli.reading import Reading, reads_tables
+from credo.cli.reading import Reading
 from credo.errors import DataError, ParameterError, quoted, require_choice
 
 if TYPE_CHECKING:
@@ -16,7 +16,6 @@ if TYPE_CHECKING:
 _PLOTTED_COLUMNS, _PLOTTED_ROWS = 8, 2000
 
 
-@reads_tables
 def command(
     data: Annotated[str, typer.Argument(help='The table, or "-" for standard input.')],
     reading: Reading,

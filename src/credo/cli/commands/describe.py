@@ -6,10 +6,9 @@ from typing import Annotated
 import typer
 
 from credo.cli.output import AsJson, Save, present
-from credo.cli.reading import Reading, reads_tables
+from credo.cli.reading import Reading
 
 
-@reads_tables
 def command(
     data: Annotated[Path, typer.Argument(help="The table.")],
     column: Annotated[str | None, typer.Option(help="The column of numbers to describe.")] = None,

@@ -19,14 +19,13 @@ from credo.cli.output import (
     show_json,
     tell,
 )
-from credo.cli.reading import Reading, reads_tables
+from credo.cli.reading import Reading
 from credo.cli.saved import values
 
 if TYPE_CHECKING:
     from credo.inference.engine import RouteChoice
 
 
-@reads_tables
 def command(
     data: Annotated[str, typer.Argument(help='The table, or "-" for standard input.')],
     formula: Annotated[str, typer.Argument(help='The model, such as "y ~ a + b * c".')],

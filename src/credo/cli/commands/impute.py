@@ -6,10 +6,9 @@ from typing import Annotated
 import typer
 
 from credo.cli.output import Prob, Seed, Threads
-from credo.cli.reading import Reading, reads_tables
+from credo.cli.reading import Reading
 
 
-@reads_tables
 def command(
     data: Annotated[str, typer.Argument(help='The table, or "-" for standard input.')],
     reading: Reading,

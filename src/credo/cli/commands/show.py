@@ -13,6 +13,6 @@ def command(
     as_json: AsJson = False,
 ) -> None:
     """Print what a saved file holds."""
-    from credo.loading import load
+    from credo.archive.loading import load
 
     present(load(file), as_json)

@@ -6,10 +6,9 @@ from typing import Annotated
 import typer
 
 from credo.cli.output import AsJson, Prob, Save, present
-from credo.cli.reading import Reading, reads_tables
+from credo.cli.reading import Reading
 
 
-@reads_tables
 def command(
     data: Annotated[str, typer.Argument(help='The table, or "-" for standard input.')],
     outcome: Annotated[str, typer.Argument(help="The column of successes, counts or estimates.")],

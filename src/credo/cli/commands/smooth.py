@@ -6,11 +6,10 @@ from typing import Annotated
 import typer
 
 from credo.cli.output import FAILED_CHECKS, AsJson, Prob, Save, Seed, Threads, present, tell
-from credo.cli.reading import Reading, reads_tables
+from credo.cli.reading import Reading
 from credo.errors import ParameterError, require_choice
 
 
-@reads_tables
 def command(
     data: Annotated[str, typer.Argument(help='The table, or "-" for standard input.')],
     x: Annotated[

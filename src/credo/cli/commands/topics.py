@@ -20,14 +20,13 @@ from credo.cli.output import (
     show_json,
     tell,
 )
-from credo.cli.reading import Reading, reads_tables
+from credo.cli.reading import Reading
 from credo.errors import ParameterError
 
 if TYPE_CHECKING:
     from credo.lda.documents import DocumentSource
 
 
-@reads_tables
 def command(
     source: Annotated[
         Path,

@@ -2,10 +2,9 @@
 
 from credo.cli import saved
 from credo.cli.output import AsJson, Seed, Threads
-from credo.cli.reading import Reading, reads_tables
+from credo.cli.reading import Reading
 
 
-@reads_tables
 def command(
     model: saved.SavedModel,
     reading: Reading,

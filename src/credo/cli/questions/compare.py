@@ -7,10 +7,9 @@ import typer
 
 from credo.cli import saved
 from credo.cli.output import AsJson, Seed, Threads, option
-from credo.cli.reading import Reading, reads_tables
+from credo.cli.reading import Reading
 
 
-@reads_tables
 def command(
     models: Annotated[list[Path], typer.Argument(help="Two or more saved regressions.")],
     reading: Reading,

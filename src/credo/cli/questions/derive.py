@@ -6,10 +6,9 @@ import typer
 
 from credo.cli import saved
 from credo.cli.output import AsJson
-from credo.cli.reading import Reading, reads_tables
+from credo.cli.reading import Reading
 
 
-@reads_tables
 def command(
     model: saved.SavedModel,
     reading: Reading,

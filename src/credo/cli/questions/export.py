@@ -7,11 +7,10 @@ import typer
 
 from credo.cli import saved
 from credo.cli.output import flag_doubt
-from credo.cli.reading import Reading, reads_tables
+from credo.cli.reading import Reading
 from credo.errors import ParameterError
 
 
-@reads_tables
 def command(
     model: saved.SavedModel,
     reading: Reading,

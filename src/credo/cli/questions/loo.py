@@ -4,10 +4,9 @@ from typing import Annotated
 
 from credo.cli import saved
 from credo.cli.output import AsJson, Seed, Threads, option
-from credo.cli.reading import Reading, reads_tables
+from credo.cli.reading import Reading
 
 
-@reads_tables
 def command(
     model: saved.SavedModel,
     reading: Reading,

@@ -7,10 +7,9 @@ import typer
 
 from credo.cli import averaging, saved
 from credo.cli.output import flag_doubt
-from credo.cli.reading import Reading, reads_tables
+from credo.cli.reading import Reading
 
 
-@reads_tables
 def command(
     model: saved.SavedModel,
     reading: Reading,
@@ -23,7 +22,7 @@ def command(
         list[str] | None, typer.Argument(help="The parameters, variables or groupings to draw.")
     ] = None,
     data: saved.Data = None,
-    by: averaging.By = None,
+    by: averaging.Levels = None,
     prob: saved.ModelProb = None,
 ) -> None:
     """Draw a saved regression."""

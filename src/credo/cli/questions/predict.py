@@ -8,12 +8,11 @@ import typer
 
 from credo.cli.averaging import Scale
 from credo.cli.output import Seed, Threads, flag_doubt
-from credo.cli.reading import Reading, reads_tables
+from credo.cli.reading import Reading
 from credo.cli.saved import ModelProb, Output
 from credo.errors import ParameterError, require_choice
 
 
-@reads_tables
 def command(
     model: Annotated[Path, typer.Argument(help="A file that `credo fit` or `credo smooth` saved.")],
     data: Annotated[str, typer.Argument(help='The new rows, or "-" for standard input.')],

@@ -7,10 +7,9 @@ import typer
 
 from credo.cli import saved
 from credo.cli.output import Seed, Threads, command_line, flag_doubt, show
-from credo.cli.reading import Reading, reads_tables
+from credo.cli.reading import Reading
 
 
-@reads_tables
 def command(
     model: saved.SavedModel,
     reading: Reading,

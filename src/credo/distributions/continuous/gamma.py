@@ -140,6 +140,7 @@ class Gamma(Parametric):
     -887.086135434
     """
 
+    _light_tailed = True
     parameters: ClassVar = {"shape": POSITIVE, "rate": POSITIVE}
     _formulas = Formulas(_log_density, _tail)
     observable = POSITIVE

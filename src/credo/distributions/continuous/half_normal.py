@@ -57,6 +57,7 @@ class HalfNormal(ScaleFamily):
     0.682689
     """
 
+    _log_concave = _light_tailed = True
     parameters: ClassVar = {"sd": POSITIVE}
     _formulas = Formulas(_log_density, _tail, _quantile)
     scale: Value

@@ -62,6 +62,7 @@ class Logistic(SymmetricFamily):
     1.098612
     """
 
+    _log_concave = _light_tailed = True
     _formulas = Formulas(_log_density, logistic_tail, logistic_quantile)
 
     @moment

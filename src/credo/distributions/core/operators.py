@@ -1,8 +1,7 @@
 """Python's operators on distributions, each of which stands for an independent random variable."""
 
 from dataclasses import dataclass
-from importlib import import_module
-from typing import Any, NoReturn
+from typing import Any, ClassVar, NoReturn, Protocol
 
 import numpy as np
 
@@ -10,18 +9,25 @@ from credo.errors import ParameterError
 from credo.numerics.primitives import Value
 
 
-def rules() -> Any:
-    """The rules name the families, which inherit these operators, so they load on first use."""
-    return import_module("credo.distributions.derived.arithmetic")
+class Algebra(Protocol):
+    """The rules that give the distribution of a function of random variables."""
+
+    def apply(self, operation: str, *operands: Any) -> Any: ...
+
+    def mapped(self, x: Any, f: Any) -> Any: ...
 
 
 def _operator(name: str, reflected: bool = False) -> Any:
-    return lambda *operands: rules().apply(name, *(operands[::-1] if reflected else operands))
+    def method(self: "RandomVariable", *others: object) -> Any:
+        return self._algebra.apply(name, *((*others, self) if reflected else (self, *others)))
+
+    return method
 
 
 class RandomVariable:
     """Arithmetic with numbers and other variables. ``X + X`` adds two independent draws."""
 
+    _algebra: ClassVar[Algebra]  # The package supplies it, from above the families.
     __pandas_priority__ = 5000
 
     __add__ = __radd__ = _operator("add")
@@ -36,7 +42,7 @@ class RandomVariable:
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: object, **more: object) -> Any:
         plain = method == "__call__" and not more
-        return rules().apply(ufunc.__name__, *inputs) if plain else NotImplemented
+        return self._algebra.apply(ufunc.__name__, *inputs) if plain else NotImplemented
 
 
 @dataclass(frozen=True, repr=False)

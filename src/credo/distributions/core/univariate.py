@@ -9,7 +9,7 @@ import numpy as np
 from credo.display.summary import Summary
 from credo.distributions.core.base import Shape, plain
 from credo.distributions.core.expectation import by_quadrature, by_sum, by_thinned_sum, vectorised
-from credo.distributions.core.operators import RandomVariable, rules
+from credo.distributions.core.operators import RandomVariable
 from credo.distributions.core.scalar import Scalar
 from credo.distributions.core.univariate_display import plot, summarise
 from credo.errors import FitError, ParameterError
@@ -23,6 +23,12 @@ if TYPE_CHECKING:
 
 class Univariate(Scalar, RandomVariable):
     """A distribution of one number, with all that follows from its density and its tails."""
+
+    _log_concave = False
+    """Whether every member is, so that as a prior it adds no mode."""
+
+    _light_tailed = False
+    """Whether its tails fall at least exponentially, on the scale where it is sampled."""
 
     def expect(self, f: Callable[[Value], Value]) -> Value:
         """E[f(X)], by adaptive quadrature or by a sum. It is infinite or NaN where it diverges.
@@ -40,7 +46,7 @@ class Univariate(Scalar, RandomVariable):
         >>> round(credo.Uniform(0, 1).map(lambda u: u * (1 - u)).cdf(0.09), 9)
         0.2
         """
-        return rules().mapped(self, f)  # type: ignore[no-any-return]
+        return self._algebra.mapped(self, f)  # type: ignore[no-any-return]
 
     def _expect(self, f: Callable[[Floats], Floats], shape: Shape) -> Value:
         """E[f(X)], where f takes and gives arrays with points on an axis before ``shape``."""

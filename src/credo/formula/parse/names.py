@@ -5,8 +5,9 @@ from collections.abc import Iterable, Sequence
 from credo.data.table import find_name
 from credo.errors import FormulaError, ParameterError, quoted, suggestion
 from credo.formula.parse.derived import CONSTANTS
+from credo.formula.parse.expansion import expand
 from credo.formula.parse.syntax import backticked, equations, name_node
-from credo.formula.parse.terms import Formula, columns_of, expand
+from credo.formula.parse.terms import Formula, columns_of
 
 
 def read_formula(

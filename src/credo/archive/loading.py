@@ -1,8 +1,8 @@
 """Read any saved object."""
 
-from importlib import import_module
 from typing import Any
 
+import credo
 from credo.archive.format import read
 from credo.archive.saveable import Saveable
 from credo.errors import ArchiveError, quoted
@@ -19,8 +19,7 @@ def load(path: PathLike) -> Any:
 
 
 def _public_type(tag: str) -> type[Saveable]:
-    package = import_module("credo")
-    found = getattr(package, tag) if tag in package.__all__ else None
+    found = getattr(credo, tag) if tag in dir(credo) else None
     if not (isinstance(found, type) and issubclass(found, Saveable)):
         raise ArchiveError(f"it holds a {quoted([tag])}, which this Credo does not know. Upgrade.")
     return found

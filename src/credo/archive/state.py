@@ -1,7 +1,6 @@
 """A saved object that processes take turns to change."""
 
 from collections.abc import Callable
-from importlib import import_module
 from pathlib import Path
 from typing import TypeVar
 
@@ -18,7 +17,9 @@ def saved(path: PathLike, kind: type[Thing]) -> Thing | None:
     """What the state file holds, or None if there is no file yet."""
     if not Path(path).expanduser().exists():
         return None
-    thing = import_module("credo").load(path)
+    from credo.archive.loading import load  # It loads zipfile, which few programs need.
+
+    thing = load(path)
     if not isinstance(thing, kind):
         raise ArchiveError(
             f'"{path}" holds a {type(thing).__name__}, not a {kind.__name__}. Name another file.'
