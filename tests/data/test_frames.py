@@ -10,8 +10,8 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-from credo import DataError
-from credo.data.columns import Labels, Numbers, match_levels
+from credo import DataError, regress
+from credo.data.columns import Labels, Numbers, label_of, labels_of, match_levels
 from credo.data.table import as_table
 from credo.statistics.reading import read_weights
 
@@ -209,3 +209,24 @@ def test_no_rows_of_text():
     for pieces in ([], [[]]):
         table = as_table(pa.table({"g": pa.chunked_array(pieces, pa.string())}))
         assert len(table.labels("g")) == len(table.texts("g")) == 0
+
+
+@pytest.mark.parametrize("make", [dict, pl.DataFrame, pl.LazyFrame, pa.table])
+@pytest.mark.parametrize("keep", [False, True])
+def test_a_row_without_a_prediction_is_null(make, keep):
+    fit = regress("y ~ x", {"y": [1.0, 3.5, 5, 6.5], "x": [0, 1, 2, 3]}, method="mle")
+    found = fit.predict(make({"x": [1.5, None, np.nan]}), keep=keep)
+    frame = found.collect() if make is pl.LazyFrame else pl.DataFrame(found)
+    assert frame["mean"].to_list() == [pytest.approx(4), None, None]
+    assert frame.null_count().row(0)[keep:] == (2, 2, 2, 2)[: frame.width - keep]
+    if keep and make is not dict:
+        assert frame["x"].is_nan().to_list() == [False, None, True]
+
+
+def test_many_levels_are_spelled_as_each_is_alone():
+    rng, letters = np.random.default_rng(0), [*"ab1,,  \t\0\x1a\x1c", "e\u0301", "\ufeff"]
+    texts = [
+        ["".join(rng.choice(letters, n)) for n in rng.integers(4, size=3)] for _ in range(3000)
+    ]
+    for values in [*texts, [1, -2, 10**30], [1, True], [1.0, 2], ["a\0", "b"], ["a", "\x1ab"]]:
+        assert labels_of(values) == [label_of(value) for value in values]

@@ -30,7 +30,7 @@ def test_fit_show_and_predict_agree_with_python(cli, tmp_path):
     assert cli("show", model, "--json").out == printed
     assert cli("predict", model, PENGUINS, "-o", scored, "--keep").status == 0
     written = pl.read_parquet(scored)
-    assert written["mean"].fill_null(float("nan")).equals(fit.predict()["mean"])
+    assert written["mean"].equals(fit.predict()["mean"])
     assert written.columns[0] == "species"
     assert len(cli("predict", model, PENGUINS).out.splitlines()) == 345
 

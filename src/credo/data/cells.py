@@ -1,14 +1,14 @@
 """One column of any library, as an array, a Polars series or declared levels."""
 
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from credo.data.columns import Labels, Positions, label_of, labelled
+from credo.data.columns import Labels, Positions, label_of, labelled, labels_of
 from credo.errors import DataError, quoted
 
 if TYPE_CHECKING:
@@ -54,14 +54,16 @@ def unshared(cells: Cells) -> Cells:
     return cells[:1].append(cells[1:]).rechunk() if borrows else cells
 
 
-def series_of(name: str, cells: Any) -> "pl.Series":
+def series_of(name: str, cells: Any, nan_to_null: bool = False) -> "pl.Series":
     """Any column as a Polars series."""
     import polars as pl
 
     if isinstance(cells, Labels):
         levels = pl.Series("", [*cells.levels, None], dtype=pl.Enum(cells.levels))
         cells = levels.gather(cells.codes)
-    return (cells if isinstance(cells, pl.Series) else pl.Series(cells, strict=False)).alias(name)
+    if not isinstance(cells, pl.Series):
+        cells = pl.Series(cells, strict=False, nan_to_null=nan_to_null)
+    return pl.Series.alias(cells, name)
 
 
 def text_series(name: str, values: Sequence[str | None]) -> "pl.Series":
@@ -74,15 +76,16 @@ def text_series(name: str, values: Sequence[str | None]) -> "pl.Series":
         raise DataError(f"{quoted([name])} holds text that is not valid Unicode.") from None
 
 
-def declared(codes: Positions, levels: Iterable[object], ordered: bool) -> Labels:
+def declared(codes: Positions, levels: Sequence[object], ordered: bool) -> Labels:
     """The levels of a categorical type, in its order, which Polars and Narwhals would drop."""
-    spelled = [None if level is None else label_of(level) for level in levels]
+    pairs = zip(levels, labels_of(levels), strict=True)
+    spelled = [None if level is None else label for level, label in pairs]
     return replace(labelled(codes, spelled, sort=False), declared=True, ordered=ordered)
 
 
 def _pandas_cells(name: str, values: Any) -> Cells:
     if isinstance(dtype := values.dtype, np.dtype):
-        return cells_of(name, values.to_numpy())
+        return values.to_numpy() if dtype.kind in "fiub" else cells_of(name, values.to_numpy())
     array = getattr(values, "array", values)
     if dtype.name == "category":
         return declared(array.codes, dtype.categories.tolist(), bool(dtype.ordered))

@@ -95,7 +95,8 @@ Column: TypeAlias = Numbers | Labels
 def look_up(values: NDArray[Scalar], codes: Positions) -> NDArray[Scalar]:
     """``values[codes]``, in blocks, as NumPy would first copy all the codes to 64 bits."""
     found = np.empty(codes.shape, dtype=values.dtype)
-    parallel_map(lambda rows: values.take(codes[rows], out=found[rows]), row_blocks(len(codes), 1))
+    blocks = row_blocks(len(codes), 1)
+    parallel_map(lambda rows: values.take(codes[rows], out=found[rows], mode="wrap"), blocks)
     return found
 
 
@@ -115,6 +116,8 @@ def labelled(codes: Positions, spelled: Sequence[str | None], sort: bool = True)
     """Labels in which code ``k`` is ``spelled[k]``. Equal spellings merge, and None is missing."""
     distinct = [level for level in dict.fromkeys(spelled) if level is not None]
     levels = tuple(sorted(distinct) if sort else distinct)
+    if levels == tuple(spelled):
+        return Labels(codes.astype(np.int32), levels)
     positions: dict[str | None, int] = {level: code for code, level in enumerate(levels)}
     return Labels(recode(codes, [positions.get(level, -1) for level in spelled]), levels)
 
@@ -139,6 +142,18 @@ def label_of(value: object) -> str:
     if isinstance(value, datetime) and value.time() == time():
         return value.date().isoformat()
     return str(value).strip()
+
+
+def labels_of(values: Sequence[object]) -> list[str]:
+    """``label_of`` each value, without a call for each if they are whole numbers or tidy text."""
+    kinds, plain = set(map(type, values)), list(map(str, values))
+    if kinds == {int} or (kinds == {str} and _is_tidy(" ".join(plain))):
+        return plain
+    return list(map(label_of, values))
+
+
+def _is_tidy(text: str) -> bool:
+    return text.isascii() and text.isprintable() and "  " not in f" {text} "
 
 
 def folded(word: str) -> str:
@@ -188,6 +203,8 @@ def match_levels(labels: Labels, known: Sequence[str]) -> tuple[Codes, tuple[str
     >>> match_levels(Labels(np.int32([0, 1, 2]), ("1.0", "3", "q")), ["1", "2", "3"])
     (array([ 0,  2, -1], dtype=int32), ('q',))
     """
+    if labels.levels == known:
+        return labels.codes, ()
     exact = {level: position for position, level in enumerate(known)}
     positions = [exact.get(level, -1) for level in labels.levels]
     if -1 not in positions:

@@ -10,7 +10,7 @@ import numpy as np
 from credo.data.cells import is_a, series_of
 from credo.data.columns import Column, Labels, Numbers, Positions, RowChoice, truth
 from credo.data.columns import find_name as find_name
-from credo.data.frames import Frame, frame_like, frame_of
+from credo.data.frames import Frame, frame_like, frame_of, kind_of
 from credo.data.options import Convention, Options, option
 from credo.data.parsing.profile import ColumnProfile
 from credo.data.parsing.type_inference import TypeInference
@@ -173,7 +173,10 @@ class Table:
         """A frame of the kind that went in: Polars for a file or a dict.
 
         ``keep`` puts the input's columns first, and one of the same name is replaced in place.
+        A NaN among the new ``columns`` is a missing value, which Polars and Arrow hold as null.
         """
+        if kind_of(self.frame.native) != "pandas":
+            columns = {name: series_of("", own, nan_to_null=True) for name, own in columns.items()}
         if not keep or self.frame.origin.separator is None:
             return self.frame.answer(columns, self._chosen, keep)
         kept = {name: None if name in columns else self._stored(name) for name in self.frame.names}

@@ -101,7 +101,7 @@ class PredictorDesign:
         """The rows, columns and values of the sparse matrix T with printed = T θ."""
         # A smooth's line stays centred, so that other coefficients are not read at its 0.
         kept = dict.fromkeys(self._formula.sides[self._name].smoothed, 0.0)
-        plain, curved = self._layouts[0].to_printed(self._learned.centres | kept), self._curved
+        plain, curved = self._layouts[0].printing.at(self._learned.centres | kept), self._curved
         rows, columns = np.append(plain.rows, curved), np.append(plain.columns, curved)
         return Triplets(rows, columns, np.append(plain.values, np.ones(len(curved))))
 
@@ -136,13 +136,14 @@ class PredictorDesign:
         learned, terms = self._learned, []
         for index, (group, grouping) in enumerate(self._groupings, 1):
             layout = self._layouts[index]
-            levels = group_labels(grouping.cells, [learned.group_levels[c] for c in group.columns])
+            own = [learned.group_levels[column] for column in group.columns]
+            levels = own[0] if len(own) == 1 else group_labels(grouping.cells, own)
             name, counts = self._grouping_name(group.columns), grouping.counts
             if group.time and (timeline := grouping.timeline):
                 name = f"ar1({group.time.word}{'|' * bool(name)}{name})"
                 levels = timeline.labels(levels, learned.kinds[group.time.word] == "dates")
                 counts = np.ones(len(levels))
-            rows, columns, values = layout.to_printed(learned.centres)
+            rows, columns, values = layout.printing.at(learned.centres)
             matrix = np.zeros((len(layout.names),) * 2)
             matrix[rows, columns] = values
             _, sd, gap = self._spreads[index]

@@ -1,6 +1,7 @@
 """The columns that a fit reads beside the right sides of its formula."""
 
 from dataclasses import replace
+from functools import lru_cache
 from typing import NamedTuple
 
 from credo.formula.encode.censoring import observed_outcome
@@ -27,6 +28,7 @@ class ColumnRoles(NamedTuple):
     def columns(self) -> tuple[str, ...]:
         return self.weights + self.others + self.labels
 
+    @lru_cache(maxsize=64)  # noqa: B019 (roles are only names)
     def needs(self, formula: Formula) -> Needs:
         """How a fit reads its columns, before their kinds are known."""
         response = formula.response

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from credo.data.columns import Labels, count_codes, folded, label_of, labelled, recode
+from credo.data.columns import Labels, count_codes, folded, label_of, labelled, labels_of, recode
 from credo.data.parsing.typed import factorise
 from credo.numerics.arrays import Integers
 
@@ -48,7 +48,7 @@ class DistinctCells:
     def words(self, first: int, wanted: Collection[str]) -> dict[int, str]:
         """By code, the ``first`` words, the ``wanted`` ones, and those that fold alike."""
         if self.size <= first:
-            return dict(enumerate(map(label_of, self.texts)))
+            return dict(enumerate(labels_of(self.texts)))
         plain = self._words.str.to_lowercase().str.strip_suffix(".")
         keys = self._mended(plain, self._words, folded).hash()
         ordered = np.sort(keys.to_numpy())  # Quicker than Polars's is_duplicated.
@@ -60,7 +60,7 @@ class DistinctCells:
     def labels(self, spelling: Mapping[str, str | None]) -> Labels:
         """The words as sorted levels, of which ``spelling`` renames some and makes some missing."""
         if self.size <= FEW_CELLS:
-            words = map(label_of, self.texts)
+            words = labels_of(self.texts)
             return labelled(self.codes, [spelling.get(word, word) or None for word in words])
         changes = {**spelling, "": None}
         changed = self._words.is_in(list(changes)).arg_true()

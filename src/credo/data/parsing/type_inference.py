@@ -44,6 +44,8 @@ class TypeInference:
 
     def column(self, name: str, as_numbers: bool = False) -> Column:
         """The column as numbers, dates or levels. ``as_numbers`` settles a doubt about codes."""
+        if (name, None) in self._columns:
+            return self._columns[name, None]
         text = self.frame.is_text(name)
         style = self._rules(name).style(as_numbers) if text else None
         if text and style is None:

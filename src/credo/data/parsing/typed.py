@@ -14,8 +14,10 @@ from credo.data.columns import (
     Numbers,
     Positions,
     Scalar,
+    count_codes,
     label_of,
     labelled,
+    labels_of,
     recode,
 )
 from credo.errors import DataError, quoted
@@ -43,14 +45,14 @@ def typed_column(name: str, cells: Cells) -> Column:
 def numbers_as_labels(numbers: Numbers, cells: "Cells | None" = None) -> Labels:
     """Numbers as levels, in numeric order. The ``cells`` that they are from may be more exact."""
     values = numbers.values
-    spell = date_label if numbers.dated else label_of
+    spell = (lambda days: list(map(date_label, days))) if numbers.dated else labels_of
     low, high = values.min(initial=np.inf), values.max(initial=-np.inf)
     if -(2**24) < low <= high < min(low + len(values), 2**24):
         codes = values.astype(np.int32)
         if (codes == values).all():  # Whole numbers in a short range need no sorting.
             codes -= int(low)
-            found = np.bincount(codes) > 0
-            levels = tuple(map(spell, (np.flatnonzero(found) + int(low)).tolist()))
+            found = count_codes(codes, int(high - low) + 1) > 0
+            levels = tuple(spell((np.flatnonzero(found) + int(low)).tolist()))
             return Labels(codes if found.all() else recode(codes, np.cumsum(found) - 1), levels)
     present = ~numbers.missing
     if isinstance(cells, np.ndarray) and not numbers.dated:
@@ -64,7 +66,7 @@ def numbers_as_labels(numbers: Numbers, cells: "Cells | None" = None) -> Labels:
     distinct, inverse = np.unique(values[present], return_inverse=True)
     codes = np.full(len(values), -1, dtype=np.int32)
     codes[present] = inverse
-    return labelled(codes, [spell(value) for value in distinct], sort=False)
+    return labelled(codes, spell(list(distinct)), sort=False)
 
 
 def date_label(days: float) -> str:
@@ -159,10 +161,10 @@ def _from_polars(name: str, series: "pl.Series") -> Column:
     if dtype.is_temporal():
         return Numbers(days_of(series), dated=dtype in (pl.Date, pl.Datetime))
     if isinstance(dtype, pl.Enum):
-        return declared(codes_of(series), dtype.categories, ordered=True)
+        return declared(codes_of(series), dtype.categories.to_list(), ordered=True)
     if dtype == pl.Categorical:
         codes, levels = factorise(series.cast(pl.String))
-        return labelled(codes, [label_of(level) or None for level in levels])
+        return labelled(codes, [level or None for level in labels_of(levels.to_list())])
     raise DataError(
         f"{quoted([name])} must hold one number, date or text in each row, but its type is "
         f"{dtype.base_type()}."

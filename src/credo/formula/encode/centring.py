@@ -35,30 +35,43 @@ def centred_variates(blocks: Sequence[ColumnBlock]) -> tuple[frozenset[str], ...
     return tuple(_centrable(block, holders) for block in blocks)
 
 
-def printing_matrix(
-    blocks: Sequence[ColumnBlock],
-    centred: Sequence[frozenset[str]],
-    constant: int | None,
-    centres: Mapping[str, float],
-) -> Triplets:
-    """T, with printed = T θ.
+class PrintingMatrix(NamedTuple):
+    """T, with printed = T θ, before the centres are known.
 
-    The ``constant`` column is the first of a block whose columns sum to 1, and becomes that sum.
+    Each of the ``entries`` lacks a factor: Π (−centre) over the variates in ``removed[which]``.
     """
-    holders = _holders(blocks)
-    entries: list[tuple[int, int, float]] = []
-    for block, variates in zip(blocks, centred, strict=True):
-        positions = range(block.start, block.start + block.size)
-        entries += [(p, p, 1 / block.monomial.multiplier) for p in positions]
-        if block.start == constant:
-            entries += [(p, constant, 1.0) for p in positions[1:]]
-        for powers, ways, removed in _lowerings(block, variates):
-            if not abs(shift := math.prod(-centres[name] for name in removed)) < 1e305:
-                raise out_of_range(removed)
-            for row, column, value in _in_printed(block, powers, holders):
-                entries.append((row, column, ways * value * shift))
-    rows, columns, values = np.array(entries).reshape(-1, 3).T
-    return Triplets(*map(frozen, (rows.astype(np.intp), columns.astype(np.intp), values)))
+
+    entries: Triplets
+    which: Integers
+    removed: list[tuple[str, ...]]
+
+    @classmethod
+    def of(
+        cls, blocks: Sequence[ColumnBlock], centred: Sequence[frozenset[str]], constant: int | None
+    ) -> "PrintingMatrix":
+        """The ``constant`` column starts a block whose columns sum to 1, and becomes that sum."""
+        holders = _holders(blocks)
+        entries: list[tuple[int, int, float, int]] = []
+        removed: list[tuple[str, ...]] = [()]
+        for block, variates in zip(blocks, centred, strict=True):
+            positions = range(block.start, block.start + block.size)
+            entries += [(p, p, 1 / block.monomial.multiplier, 0) for p in positions]
+            if block.start == constant:
+                entries += [(p, constant, 1.0, 0) for p in positions[1:]]
+            for powers, ways, names in _lowerings(block, variates):
+                for row, column, value in _in_printed(block, powers, holders):
+                    entries.append((row, column, ways * value, len(removed)))
+                removed.append(names)
+        rows, columns, values, which = np.array(entries).reshape(-1, 4).T
+        rows, columns, which = (frozen(each.astype(np.intp)) for each in (rows, columns, which))
+        return cls(Triplets(rows, columns, values), which, removed)
+
+    def at(self, centres: Mapping[str, float]) -> Triplets:
+        """T for these centres."""
+        shifts = np.array([math.prod([-centres[n] for n in own]) for own in self.removed], float)
+        if not (sound := abs(shifts) < 1e305).all():
+            raise out_of_range(self.removed[sound.argmin()])
+        return self.entries._replace(values=self.entries.values * shifts[self.which])
 
 
 def _holders(blocks: Sequence[ColumnBlock]) -> dict[Effect, ColumnBlock]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from credo.data.columns import Codes, Labels, match_levels
+from credo.data.columns import Codes, match_levels
 from credo.errors import DataError, quoted
 from credo.formula.encode.contrasts import ColumnBlock, Levels
 from credo.formula.encode.layout import ColumnLayout, cell_range
@@ -13,11 +13,6 @@ from credo.formula.encode.matrix import AveragedLevels, DenseColumn, IndicatorCo
 from credo.formula.encode.model_frame import ModelFrame, require_room
 from credo.formula.encode.selection import first_unsound
 from credo.numerics.arrays import Flags, Floats, Integers
-
-
-def codes_among(labels: Labels, known: tuple[str, ...]) -> Codes:
-    """Each row's position among the ``known`` levels, or -1."""
-    return labels.codes if labels.levels == known else match_levels(labels, known)[0]
 
 
 def distinct_cells(cells: Integers) -> tuple[Integers, Integers]:
@@ -46,7 +41,7 @@ class Encoder:
     ) -> None:
         self._rows, self._centres, self._level_weights = rows, centres, level_weights
         known = {name: own for name, own in levels.items() if name in rows.labels}
-        self._codes = {name: codes_among(rows.labels[name], own) for name, own in known.items()}
+        self._codes = {n: match_levels(rows.labels[n], own)[0] for n, own in known.items()}
         self.unseen: dict[str, Flags] = {
             name: codes < 0 for name, codes in self._codes.items() if codes.min(initial=0) < 0
         }

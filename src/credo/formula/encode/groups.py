@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from credo.data.columns import Codes
+from credo.data.columns import Codes, match_levels
 from credo.errors import DataError, quoted
 from credo.formula.encode.contrasts import Levels
-from credo.formula.encode.encoding import codes_among, distinct_cells
+from credo.formula.encode.encoding import distinct_cells
 from credo.formula.encode.layout import in_quotes
 from credo.formula.encode.matrix import AdjacentEffects, NewGroups
 from credo.formula.encode.model_frame import ModelFrame
@@ -53,10 +53,10 @@ def group_labels(cells: Integers, levels: Sequence[Sequence[str]]) -> tuple[str,
     def joined(levels: Sequence[Sequence[str]]) -> tuple[str, ...]:
         pairs = zip(levels, cells.tolist(), strict=True)
         parts = [map(own.__getitem__, codes) for own, codes in pairs]
-        return tuple(parts[0] if len(parts) == 1 else map(":".join, zip(*parts, strict=True)))
+        return tuple(map(":".join, zip(*parts, strict=True)))
 
     labels = joined(levels)
-    if len(levels) == 1 or len(set(labels)) == len(labels):
+    if len(set(labels)) == len(labels):
         return labels
     return joined([[*map(in_quotes, own)] for own in levels])
 
@@ -67,17 +67,17 @@ def group_codes(
     """Each row's group, or -1 for an unseen one, and the unseen groups if there are any."""
     if not columns:
         return np.zeros(rows.count, np.int32), None
-    cells = np.array([codes_among(rows.groups[name], levels[name]) for name in columns])
-    codes: Codes = cells[0]
+    cells = [match_levels(rows.groups[name], levels[name])[0] for name in columns]
+    codes = cells[0]
     if len(columns) > 1:
         count = len(grouping.counts)
         distinct, positions = distinct_cells(np.hstack([grouping.cells, cells]))
         known = np.full(distinct.shape[1], -1, dtype=np.int32)
         known[positions[:count]] = np.arange(count)
         codes = known[positions[count:]]
-    unseen = np.flatnonzero(codes < 0)
-    if not len(unseen):
+    if codes.min(initial=0) >= 0:
         return codes, None
+    unseen = np.flatnonzero(codes < 0)
     distinct, positions = distinct_cells(np.array([rows.groups[n].codes[unseen] for n in columns]))
     labels = group_labels(distinct, [rows.groups[name].levels for name in columns])
     if fitting:

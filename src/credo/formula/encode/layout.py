@@ -1,7 +1,7 @@
 """The columns of a design matrix: their positions, names and centring."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import compress, pairwise, product
 from typing import NamedTuple
@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from credo.errors import FormulaError, LimitError, quoted
-from credo.formula.encode.centring import Triplets, centred_variates, printing_matrix
+from credo.formula.encode.centring import PrintingMatrix, centred_variates
 from credo.formula.encode.contrasts import ColumnBlock, Levels, code_terms
 from credo.formula.parse.syntax import Expression, backticked
 from credo.formula.parse.terms import Formula, RandomTerm, RightSide
@@ -48,10 +48,7 @@ class ColumnLayout(NamedTuple):
     computed: int
     slots: tuple[tuple[int, int], ...]
     dense: Integers
-
-    def to_printed(self, centres: Mapping[str, float]) -> Triplets:
-        """T, with printed = T θ."""
-        return printing_matrix(self.blocks, self.centred, self.constant, centres)
+    printing: PrintingMatrix
 
 
 @lru_cache(maxsize=16)
@@ -117,16 +114,18 @@ def _layout(
     for start, size in slots:
         dense[start : start + size] = False
     columns = np.flatnonzero(dense)
+    variates = centred_variates(blocks) if centred else (frozenset[str](),) * len(blocks)
     return ColumnLayout(
         names,
         tuple(terms),
         blocks,
         tuple(slotted),
         position,
-        centred_variates(blocks) if centred else (frozenset(),) * len(blocks),
+        variates,
         sum(map(_arrays, blocks, slotted)),
         slots,
         frozen(columns[np.argsort(columns != position, kind="stable")]),
+        PrintingMatrix.of(blocks, variates, position),
     )
 
 

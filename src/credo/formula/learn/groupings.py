@@ -4,10 +4,11 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from credo.data.columns import match_levels
 from credo.data.parsing.typed import date_label
 from credo.errors import DataError, quoted
 from credo.formula.encode.contrasts import Levels
-from credo.formula.encode.encoding import codes_among, distinct_cells
+from credo.formula.encode.encoding import distinct_cells
 from credo.formula.encode.groups import Grouping, group_codes, group_labels
 from credo.formula.encode.model_frame import ModelFrame
 from credo.formula.encode.serial import ROUNDING, Timeline, months
@@ -84,7 +85,7 @@ def _groups(columns: Sequence[str], tallies: Mapping[str, LevelWeights]) -> Lear
         return Grouping(distinct, np.bincount(positions, weights).astype(float))
 
     def summarise(rows: ModelFrame) -> Grouping:
-        cells = [codes_among(rows.groups[name], own) for name, own in levels.items()]
+        cells = [match_levels(rows.groups[name], own)[0] for name, own in levels.items()]
         return pooled(np.array(cells), rows.weights)
 
     def merge(first: Grouping, second: Grouping) -> Grouping:
