@@ -204,3 +204,36 @@ def test_inequalities():
 def test_what_has_no_answer_says_why(make, message):
     with pytest.raises(credo.CredoError, match=message):
         make()
+
+
+def test_numpy_s_other_functions():
+    die, turn = credo.Categorical(dict.fromkeys(range(1, 7), 1 / 6)), credo.Uniform(-1.5, 1.5)
+    assert np.maximum(die, die).pmf(6) == pytest.approx(11 / 36)
+    assert ((die + die) % 2).pmf(0) == pytest.approx(0.5)
+    assert (+die // 4).mean == pytest.approx(0.5)
+    assert np.minimum(3, credo.Poisson(2)).pmf(3) == pytest.approx(1 - 5 * math.exp(-2))
+    assert np.tan(turn).cdf(2) == pytest.approx((math.atan(2) + 1.5) / 3, rel=1e-8)
+    with pytest.raises(credo.ParameterError, match="both are discrete"):
+        np.maximum(turn, turn)
+    with pytest.raises(TypeError, match="NumPy's functions"):
+        math.exp(turn)
+
+
+def test_a_variance_is_known_wherever_an_sd_is():
+    x, prior = [1.0, 2.0, 4.0], credo.Normal(0, var=9)
+    assert credo.Normal.fit(x, var=4) == credo.Normal.fit(x, sd=2)
+    assert credo.estimate(credo.Normal, x, var=4, method="mle").sd["mean"] == pytest.approx(
+        2 / 3**0.5
+    )
+    by_var, by_sd = (credo.Belief(credo.Normal, prior, **own) for own in ({"var": 4}, {"sd": 2}))
+    assert by_var.update(x).posterior == by_sd.update(x).posterior
+
+
+def test_information_in_bits():
+    same = credo.ProbabilityTable(["a", "b"], {(0, 0): 0.5, (1, 1): 0.5})
+    assert same.mutual_information("a", "b", base=2) == pytest.approx(1)
+    assert same.kl(credo.ProbabilityTable(["a", "b"], np.full((2, 2), 0.25)), 2) == pytest.approx(1)
+    assert credo.Bernoulli(1).kl(credo.Bernoulli(0.25), base=2) == pytest.approx(2)
+    joint = credo.MultivariateNormal(0, [[4, 3**0.5], [3**0.5, 1]])
+    assert joint.mutual_information(0, 1, base=2) == pytest.approx(1)
+    assert joint.kl(credo.MultivariateNormal(0, [4, 1]), base=2) == pytest.approx(1)

@@ -82,7 +82,7 @@ class NormalMean(NormalPair):
     """
 
     forms = (Normal,)
-    knowns: ClassVar = ({"sd"}, {"precision"})
+    knowns: ClassVar = ({"sd"}, {"var"}, {"precision"})
     unknowns = ("mean",)
 
     def _prepare(self) -> None:

@@ -174,10 +174,12 @@ class ProbabilityTable(Saveable, Summarised):
         """Whether P(a, b | given) = P(a | given) P(b | given) in every cell, to within rounding."""
         return algebra.negligible(self._dependence(a, b, given)[1])
 
-    def mutual_information(self, a: Names, b: Names, given: Names = ()) -> float:
-        """How far ``a`` and ``b`` are from independence, in nats."""
+    def mutual_information(
+        self, a: Names, b: Names, given: Names = (), base: float = np.e
+    ) -> float:
+        """How far ``a`` and ``b`` are from independence: in nats or, with ``base=2``, in bits."""
         p, log_ratios = self._dependence(a, b, given)
-        return max(float(p[p > 0] @ log_ratios[p > 0]), 0.0)
+        return max(float(in_base(p[p > 0] @ log_ratios[p > 0], base)), 0.0)
 
     def _dependence(self, a: Names, b: Names, given: Names) -> Floats:
         as_names([*as_names(a), *as_names(b), *as_names(given)])
@@ -191,18 +193,17 @@ class ProbabilityTable(Saveable, Summarised):
         mean = self.expect(f, names)
         return self.expect(lambda *levels: (f(*levels) - mean) ** 2, names)
 
-    def kl(self, other: "ProbabilityTable") -> float:
-        """The Kullback-Leibler divergence of ``other`` from this table, in nats."""
+    def kl(self, other: "ProbabilityTable", base: float = np.e) -> float:
+        """The Kullback-Leibler divergence of ``other`` from this table, in ``entropy``'s units."""
         if not isinstance(other, ProbabilityTable) or {*other.variables} != {*self.variables}:
             raise ParameterError(f"kl needs another table of {quoted(self.variables)}.")
         axes, cells = other._joint.summed_to(self.variables)
         theirs = dict(zip(product(*axes.values()), cells.flat, strict=True))
-        p, q = (
-            self._joint.cells.ravel(),
-            [theirs.get(at, 0.0) for at in product(*self.levels.values())],
-        )
+        p = self._joint.cells.ravel()
+        q = np.array([theirs.get(at, 0.0) for at in product(*self.levels.values())])
         with np.errstate(divide="ignore"):
-            return max(float(p[p > 0] @ np.log(p[p > 0] / np.array(q)[p > 0])), 0.0)
+            nats = p[p > 0] @ np.log(p[p > 0] / q[p > 0])
+        return max(float(in_base(nats, base)), 0.0)
 
     def entropy(self, base: float = np.e) -> float:
         """In nats or, with ``base=2``, in bits."""

@@ -75,7 +75,7 @@ class Normal(Parametric):
     parameters: ClassVar = {"mean": REAL, "sd": POSITIVE}
     _formulas = Formulas(normal_log_density, normal_tail, normal_quantile)
     observable = REAL
-    _fit_keywords: ClassVar = {"precision": POSITIVE, "unbiased": None}
+    _fit_keywords: ClassVar = {"var": POSITIVE, "precision": POSITIVE, "unbiased": None}
 
     def __init__(
         self,

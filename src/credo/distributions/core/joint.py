@@ -10,7 +10,7 @@ from credo.distributions.core.array_domains import Names, checked_names
 from credo.distributions.core.base import Proper, Shape, plain
 from credo.distributions.core.variates import Quantiles, Variates
 from credo.errors import ParameterError
-from credo.numerics.arrays import Floats
+from credo.numerics.arrays import Floats, in_base
 from credo.numerics.integrate.cubature import average
 from credo.numerics.linalg.positive_definite import PositiveDefinite
 from credo.numerics.primitives import Value
@@ -86,7 +86,7 @@ class Joint(Proper):
         """E[f(X)], where f takes and gives arrays with points on an axis before the batch's."""
 
     @np.errstate(all="ignore")
-    def kl(self, other: "Joint") -> Value:
+    def kl(self, other: "Joint", base: float = np.e) -> Value:
         """The Kullback-Leibler divergence E[log p(X) - log q(X)] of ``other``, q, from this p."""
         if not (
             isinstance(other, Joint) and self._kind == other._kind and self._broadcasts(other)
@@ -100,7 +100,7 @@ class Joint(Proper):
         if value is None:
             wider = (slice(None), *[None] * (len(shape) - len(self.batch_shape)))
             value = self._expect(lambda x: self.logpdf(x[wider]) - other.logpdf(x[wider]))
-        return plain(np.maximum(value, np.zeros(shape)))
+        return plain(np.maximum(in_base(value, base), np.zeros(shape)))
 
     @property
     def _kind(self) -> object:

@@ -13,7 +13,7 @@ from credo.distributions.core.operators import RandomVariable
 from credo.distributions.core.scalar import Scalar
 from credo.distributions.core.univariate_display import plot, summarise
 from credo.errors import FitError, ParameterError
-from credo.numerics.arrays import Floats
+from credo.numerics.arrays import Floats, in_base
 from credo.numerics.primitives import Value
 from credo.numerics.special.tails import CDF, SF
 
@@ -59,7 +59,7 @@ class Univariate(Scalar, RandomVariable):
         """``_expect`` for an f as smooth as the density, for which a long sum can be thinned."""
         return by_thinned_sum(self, f, shape) if self.discrete else self._expect(f, shape)
 
-    def kl(self, other: "Univariate") -> Value:
+    def kl(self, other: "Univariate", base: float = math.e) -> Value:
         """The Kullback-Leibler divergence E[log p(X) - log q(X)] of ``other``, q, from this p."""
         if not isinstance(other, Univariate) or other.discrete != self.discrete:
             kind = "discrete" if self.discrete else "continuous"
@@ -72,7 +72,7 @@ class Univariate(Scalar, RandomVariable):
                 value = self._numerical_kl(other, shape)
                 (low, high), (other_low, other_high) = self.support, other.support
                 value = np.where((low < other_low) | (high > other_high), math.inf, value)
-            return plain(np.maximum(value, np.zeros(shape)))
+            return plain(np.maximum(in_base(value, base), np.zeros(shape)))
 
     def _numerical_kl(self, other: "Univariate", shape: Shape) -> Value:
         try:

@@ -21,7 +21,7 @@ from credo.distributions.core.base import Distribution, plain
 from credo.distributions.core.domains import REAL
 from credo.distributions.core.expectation import vectorised
 from credo.distributions.core.family import SymmetricFamily
-from credo.distributions.core.operators import Inequality
+from credo.distributions.core.operators import NOT_A_NUMBER, Inequality
 from credo.distributions.core.univariate import Univariate
 from credo.distributions.counts.bernoulli import Bernoulli
 from credo.distributions.counts.binomial import Binomial
@@ -38,17 +38,18 @@ from credo.distributions.multivariate.categorical import Categorical
 from credo.distributions.multivariate.elliptical import Elliptical
 from credo.distributions.multivariate.multivariate_normal import MultivariateNormal
 from credo.errors import ParameterError
-from credo.numerics.primitives import Value
+from credo.numerics.primitives import Symbolic, Value
 
 _MOST_PAIRS, _MOST_SUMMED, _MOST_PAIRED, _MOST_MIXED = 10_000_000, 100_000, 3000, 2000
 _STANDARD = Normal(0, 1)
 
 
 @np.errstate(all="ignore")
-def apply(operation: str, *operands: Any) -> Any:
-    """The distribution of a NumPy function, by name, of independent variables and numbers."""
-    if operation not in _RULES:
-        raise ParameterError(f"numpy.{operation} does not take a distribution. Use X.map(f).")
+def apply(ufunc: np.ufunc, *operands: object) -> Any:
+    """The distribution of a NumPy function of independent variables and numbers."""
+    operation = ufunc.__name__
+    if any(isinstance(each, Symbolic) for each in operands):
+        raise TypeError(NOT_A_NUMBER)
     checked = [
         each if isinstance(each, Distribution) else REAL.check("Arithmetic", "number", each)
         for each in operands
@@ -58,7 +59,23 @@ def apply(operation: str, *operands: Any) -> Any:
         linear = isinstance(each, Elliptical) and operation in _LINEAR
         if isinstance(each, Distribution) and not (usable or linear):
             raise ParameterError(f"There is no rule to {operation} {each!r}. Use its draws.")
-    return _RULES[operation](*checked)
+    return _RULES[operation](*checked) if operation in _RULES else _without_rule(ufunc, *checked)
+
+
+def _without_rule(ufunc: np.ufunc, x: Any, y: Any = None) -> Any:
+    """Any other function of one variable, or of two that are discrete."""
+    if not {"d->d", "dd->d"} & {*ufunc.types}:
+        raise ParameterError(f"numpy.{ufunc.__name__} does not take a distribution. Use X.map(f).")
+    if y is None:
+        return mapped(x, ufunc)
+    _single(x, y)
+    if not (_random(x) and _random(y)):
+        return mapped(x, lambda at: ufunc(at, y)) if _random(x) else mapped(y, partial(ufunc, x))
+    if not (x.discrete and y.discrete):
+        raise ParameterError(
+            f"numpy.{ufunc.__name__} takes two variables only if both are discrete. Use draws."
+        )
+    return _pairs(x, y, ufunc)
 
 
 def _random(x: object) -> bool:
@@ -281,6 +298,7 @@ def _greater(x: Any, y: Any, strict: bool) -> Inequality:
 _RULES: dict[str, Callable[..., Any]] = {
     "add": _add,
     "subtract": lambda x, y: _add(x, -y),
+    "positive": lambda x: x,
     "negative": lambda x: _affine(x, -1.0, 0.0),
     "multiply": _multiply,
     "divide": _divide,
@@ -296,4 +314,4 @@ _RULES: dict[str, Callable[..., Any]] = {
     "less": lambda x, y: _greater(y, x, strict=True),
     "less_equal": lambda x, y: _greater(y, x, strict=False),
 }
-_LINEAR = ("add", "subtract", "negative", "multiply", "divide", "matmul")
+_LINEAR = ("add", "subtract", "positive", "negative", "multiply", "divide", "matmul")

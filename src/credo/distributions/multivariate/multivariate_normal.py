@@ -99,11 +99,11 @@ class MultivariateNormal(Elliptical):
         draws += self._centre
         return draws
 
-    def mutual_information(self, a: Coordinates, b: Coordinates) -> Value:
-        """How much some coordinates say about others, in nats."""
+    def mutual_information(self, a: Coordinates, b: Coordinates, base: float = np.e) -> Value:
+        """How much some coordinates say about others: in nats or, with ``base=2``, in bits."""
         first, second = as_keys(a), as_keys(b)
-        apart = self.marginal(first).entropy() + self.marginal(second).entropy()
-        return plain(np.maximum(apart - self.marginal(first + second).entropy(), 0.0))
+        apart = self.marginal(first).entropy(base) + self.marginal(second).entropy(base)
+        return plain(np.maximum(apart - self.marginal(first + second).entropy(base), 0.0))
 
     def predictive(self, matrix: object = 1.0, *, noise: object, shift: object = 0.0) -> Self:
         """The distribution of y = ``matrix @ X + shift`` + an error of covariance ``noise``."""
