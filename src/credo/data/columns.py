@@ -237,6 +237,6 @@ def find_name(name: str, names: Sequence[str]) -> str | None:
     """The one of ``names`` that is ``name``, if need be in another letter case or spacing."""
     if name in names:
         return name
-    folded = label_of(name).casefold()
-    alike = [own for own in names if label_of(own).casefold() == folded]
+    folded, pairs = label_of(name).casefold(), zip(names, labels_of(names), strict=True)
+    alike = [own for own, label in pairs if label.casefold() == folded]
     return alike[0] if len(alike) == 1 else None

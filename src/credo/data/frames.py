@@ -162,12 +162,8 @@ def frame_of(data: Any) -> Frame:
         return Frame(data, data.columns, len(data))
     if is_a(data, "pandas", "DataFrame"):
         frame = Frame(data, data.columns.tolist(), len(data))
-        if frame.rows < _SHORT and len(frame.names) > _WIDE:
-            floats = data.select_dtypes(np.float64)
-            plain = floats.loc[:, floats.dtypes == np.float64]
-            frame.held.update(
-                zip(map(str, plain.columns.tolist()), plain.to_numpy().T, strict=True)
-            )
+        if len(frame.names) > _WIDE and frame.rows < 10 * _SHORT:
+            frame.held.update(_floats_at_once(data))
         return frame
     if kind_of(data) == "pyarrow":
         index = stored_index(data.schema.pandas_metadata)
@@ -183,6 +179,16 @@ def frame_of(data: Any) -> Frame:
         "The data must be a pandas, Polars or Arrow frame, a dict of columns, or a path, not "
         f"{quoted([type(data).__name__])}."
     )
+
+
+def _floats_at_once(data: Any) -> dict[str, Cells]:
+    """The float columns of a wide pandas frame, unless that takes a large copy."""
+    floats = data.select_dtypes(np.float64)
+    plain = floats.loc[:, floats.dtypes == np.float64]
+    first = plain.head(1)
+    if len(data) < _SHORT or np.may_share_memory(first.to_numpy(), first.to_numpy()):
+        return dict(zip(map(str, plain.columns.tolist()), plain.to_numpy().T, strict=True))
+    return {}
 
 
 def snapshot(data: Any) -> Any:
