@@ -56,3 +56,11 @@ def test_texts_with_one_hash_stay_apart(monkeypatch):
     true_hash, cells = pl.Series.hash, [f"user{k % 5000}" for k in range(7000)]
     monkeypatch.setattr(pl.Series, "hash", lambda cells: true_hash(cells) // 2**55 * 2**55)
     assert decoded(labels([*cells, None])) == [*cells, None]
+
+
+@pytest.mark.parametrize("late", [[], ["late"]])
+def test_a_long_column_keeps_apart_levels_that_share_a_short_hash(late):
+    rng = np.random.default_rng(0)
+    levels = np.array([None, *(f"plot {k}" for k in range(3000))], dtype=object)
+    cells = [*levels, *levels[rng.integers(len(levels), size=150_000)], *late]
+    assert decoded(labels(cells)) == cells

@@ -7,7 +7,7 @@ import polars as pl
 
 from credo.data.columns import INVISIBLE
 from credo.data.parsing.profile import MARKS
-from credo.data.parsing.typed import cast_into
+from credo.data.parsing.typed import in_pieces
 from credo.numerics.arrays import Floats, Integers
 
 LONGEST_VALUE = 100
@@ -71,14 +71,16 @@ def _matching(cells: pl.Series, rows: Integers, pattern: str) -> Integers:
 
 def _cast(cells: pl.Series, dtype: type[pl.DataType], mark: str = ".") -> tuple[Floats, int]:
     """The plain numbers, and how many other cells there are."""
-    values = np.empty(len(cells))
 
-    def cast(piece: pl.Series) -> pl.Series:
+    def cast(piece: pl.Series) -> Floats:
         if mark == ",":
             piece = piece.str.replace(".", "_", literal=True).str.replace(",", ".", literal=True)
-        return piece.cast(dtype, strict=False)
+        piece = piece.cast(dtype, strict=False)
+        failures.append(piece.null_count())
+        return (piece.cast(pl.Float64).fill_null(np.nan) if piece.has_nulls() else piece).to_numpy()
 
-    return values, cast_into(values, cells, cast, pl.Series.to_numpy)
+    failures: list[int] = []
+    return in_pieces(cast, cells, np.float64), sum(failures) - cells.null_count()
 
 
 def _read_dressed(cells: pl.Series, mark: str) -> Floats:

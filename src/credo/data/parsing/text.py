@@ -117,7 +117,7 @@ class TextColumn:
         """Where each of a profile's examples is."""
         marked: dict[tuple[str, ...], Flags] = {("value",): valued}
         for styles in (MARKS, DATE_ORDERS):
-            marked |= {("misfit", s): valued & ~read[s] if s in read else valued for s in styles}
+            marked |= {("misfit", s): valued > read[s] if s in read else valued for s in styles}
             for one, other in combinations([style for style in styles if style in read], 2):
                 if (first := self._readings[one]) is not (second := self._readings[other]):
                     marked["dispute", one, other] = read[one] & read[other] & (first != second)

@@ -96,18 +96,36 @@ def number_in(word: str) -> float | None:
 
 def factorise(cells: "pl.Series") -> "tuple[Positions, pl.Series]":
     """Each text's position among the distinct ones, or -1, and those as they first appear."""
-    import polars as pl
-
     require_polars_threads()
     # The first cells mostly hold every level, which saves a pass.
     early = cells.head(_EARLY_CELLS).unique(maintain_order=True).drop_nulls()
     if len(early) < _EARLY_CELLS // 8:
-        codes, kind = np.empty(len(cells), dtype=np.int16), pl.Enum(early)
-        if not cast_into(codes, cells, lambda piece: piece.cast(kind, strict=False), codes_of):
+        codes = _codes_among(early, cells)
+        if np.count_nonzero(codes < 0) == cells.null_count():
             return codes, early
     first = _first_rows(cells)
     new = (first == np.arange(len(cells))) & cells.is_not_null().to_numpy()
     return np.where(new, np.cumsum(new, dtype=np.int32) - 1, -1).take(first), cells.filter(new)
+
+
+def _codes_among(known: "pl.Series", cells: "pl.Series") -> Positions:
+    """To guess by 16 bits of a hash, and cast only the wrong guesses, is a third faster."""
+    import polars as pl
+
+    kind = pl.Enum(known)
+    if len(cells) < _EARLY_CELLS or known.is_empty():
+        return codes_of(cells.cast(kind, strict=False)).astype(np.int16)
+    guesses = np.zeros(1 << 16, dtype=np.int32)
+    guesses[known.hash().to_numpy().astype(np.uint16)] = np.arange(len(known))
+
+    def checked_guess(piece: pl.Series) -> Positions:
+        codes = guesses.take(piece.hash().to_numpy().view(np.int64) & 0xFFFF)
+        if (right := known.gather(codes.view(np.uint32)) == piece).sum() < len(piece):
+            wrong = (~right).fill_null(True).arg_true()
+            codes[wrong.to_numpy()] = codes_of(piece.gather(wrong).cast(kind, strict=False))
+        return codes
+
+    return in_pieces(checked_guess, cells, np.int16)
 
 
 def _first_rows(cells: "pl.Series") -> Integers:
@@ -130,20 +148,14 @@ def _first_rows(cells: "pl.Series") -> Integers:
     return first
 
 
-def cast_into(
-    target: NDArray[Scalar],
-    cells: "pl.Series",
-    cast: "Callable[[pl.Series], pl.Series]",
-    unpack: "Callable[[pl.Series], NDArray[np.number]]",
-) -> int:
-    """Fill ``target`` on all threads, where Polars would use one. Count the cells that failed."""
-
-    def fill(bounds: tuple[int, int]) -> int:
-        piece = cast(cells[slice(*bounds)])
-        target[slice(*bounds)] = unpack(piece)
-        return piece.null_count()
-
-    return sum(parallel_map(fill, ranges(len(cells), 1 << 16))) - cells.null_count()
+def in_pieces(
+    convert: "Callable[[pl.Series], NDArray[np.number]]", cells: "pl.Series", dtype: type[Scalar]
+) -> NDArray[Scalar]:
+    """``convert(cells)`` on all threads, where Polars would use one."""
+    found = np.empty(len(cells), dtype)
+    pieces = [slice(*bounds) for bounds in ranges(len(cells), 1 << 17)]
+    parallel_map(lambda rows: np.copyto(found[rows], convert(cells[rows]), "unsafe"), pieces)
+    return found
 
 
 def _booleans(codes: Positions | Flags) -> Labels:
