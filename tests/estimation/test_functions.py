@@ -115,7 +115,10 @@ def test_a_saved_fit_keeps_its_answers_but_not_its_function(posterior, tmp_path)
     posterior.save(tmp_path / "fit.credo")
     loaded = credo.load(tmp_path / "fit.credo")
     assert repr(loaded) == repr(posterior)
-    for ask in (loaded.predict, loaded.evidence, loaded.loo, lambda: loaded.predictive):
+    for ask in (loaded.predict, lambda: loaded.predictive):
+        with pytest.raises(credo.ParameterError, match="needs its function again"):
+            ask()
+    for ask in (loaded.evidence, loaded.loo):
         with pytest.raises(credo.ParameterError, match="Fit it again"):
             ask()
     assert len(posterior.plot().axes) == 4
@@ -225,3 +228,58 @@ def test_a_laplace_has_its_median_and_expected_information():
     at = np.linspace(1, 5, 2001)
     shares = special.softmax(-abs(x[:, None] - at).sum(axis=0) / 2 - at**2 / 2)
     assert fit.coef["loc"] == pytest.approx(shares @ at, abs=4 * fit.sd["loc"] / 90)
+
+
+def test_a_loaded_fit_predicts_once_it_has_its_function(posterior, tmp_path):
+    posterior.save(tmp_path / "fit.credo")
+    credo.load(tmp_path / "fit.credo").save(tmp_path / "again.credo")
+    loaded = credo.load(tmp_path / "again.credo")
+    with pytest.raises(credo.ParameterError, match="with_function"):
+        loaded.predict(conc=[0.3])
+    again = loaded.with_function(saturation)
+    expected = np.array(posterior.predict(PUROMYCIN, interval="outcome"))
+    assert np.array(again.predict(PUROMYCIN, interval="outcome")) == pytest.approx(expected)
+    with pytest.raises(credo.ParameterError, match='Give "conc"'):
+        again.predict()
+    with_rows = loaded.with_function(saturation, conc=DOSE)
+    assert with_rows.predictive.mean == pytest.approx(posterior.predictive.mean)
+    with pytest.raises(credo.ParameterError, match='"half" must be among'):
+        loaded.with_function(assay)
+    with pytest.raises(credo.ParameterError, match="other values"):
+        loaded.with_function(lambda top, half, sigma, conc: Normal(top * conc / half, sigma))
+
+
+def test_a_loaded_point_estimate_keeps_its_constants(tmp_path):
+    def shifted(top, half, sigma, conc, floor=0):
+        return Normal(floor + top * conc / (half + conc), sigma)
+
+    fit = credo.estimate(shifted, RATE, conc=DOSE, floor=20, method="mle")
+    fit.save(tmp_path / "fit.credo")
+    again = credo.load(tmp_path / "fit.credo").with_function(shifted)
+    assert again.predict(conc=[0, 1]).equals(fit.predict(conc=[0, 1]))
+    assert repr(again) == repr(fit)
+
+
+def test_functions_compare_with_families_and_regressions(posterior):
+    level, line = (
+        credo.estimate(Normal, RATE, rng=0),
+        credo.regress("rate ~ conc", PUROMYCIN, rng=0),
+    )
+    ranking = credo.compare(level, line, posterior)
+    assert ranking["model"].tolist() == ["saturation", "rate ~ conc (normal)", "Normal"]
+    gaps = level.loo().pointwise - posterior.loo().pointwise
+    assert ranking["difference"][2] == pytest.approx(gaps.sum())
+    assert ranking["difference_se"][2] == pytest.approx(gaps.std() * math.sqrt(len(gaps)))
+    assert "saturation" in str(ranking)
+    assert ranking.record()["best"] == ranking.table()["model"][0]
+    with pytest.raises(credo.DataError, match="differ in the outcome"):
+        credo.compare(posterior, credo.estimate(Normal, RATE[::-1], rng=0))
+    with pytest.raises(credo.ParameterError, match="needs a posterior"):
+        credo.compare(posterior, credo.estimate(Normal, RATE, method="mle"))
+
+
+def test_errors_that_name_the_way_out():
+    with pytest.raises(credo.ParameterError, match="put parameters inside it"):
+        credo.estimate(lambda a: a + Normal(0, 1), RATE, method="mle")
+    with pytest.raises(credo.FitError, match=r"credo\.Uniform, x, low=0"):
+        credo.estimate(lambda top: credo.Uniform(0, top), RATE, method="mle")

@@ -73,16 +73,21 @@ def _read_only(value: Any) -> Any:
     return frozen(value) if isinstance(value, np.ndarray) else value
 
 
-def named_fits(given: Sequence[Any], least: int, numbered: bool) -> dict[str, FittedRegression]:
+def named_fits(
+    given: Sequence[Any], least: int, numbered: bool, kinds: tuple[type, ...] = (FittedRegression,)
+) -> dict[str, Any]:
     """Fits by the names that they were given, or else by number or by what sets them apart."""
     inner = given[0] if len(given) == 1 and isinstance(given[0], Mapping | list | tuple) else given
     fits = list(inner.values() if isinstance(inner, Mapping) else inner)
-    if len(fits) < least or not all(isinstance(fit, FittedRegression) for fit in fits):
-        raise ParameterError(f"This takes {least} or more regressions, or a list or dict of them.")
+    if len(fits) < least or not all(isinstance(fit, kinds) for fit in fits):
+        what = "regressions" if kinds == (FittedRegression,) else "regressions or estimates"
+        raise ParameterError(f"This takes {least} or more {what}, or a list or dict of them.")
     if isinstance(inner, Mapping):
         return {str(name): fit for name, fit in inner.items()}
     mixed = len({fit.family for fit in fits}) > 1
-    names = [fit.formula + f" ({fit.family})" * mixed for fit in fits]
+    names = [
+        fit.formula + f" ({fit.family})" * (mixed and fit.family != fit.formula) for fit in fits
+    ]
     if numbered or len(set(names)) < len(names):
         names = [f"({j})" if numbered else f"{j}: {name}" for j, name in enumerate(names, 1)]
     return dict(zip(names, fits, strict=True))

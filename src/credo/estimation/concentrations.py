@@ -2,15 +2,19 @@
 
 import math
 from collections.abc import Callable, Mapping
-from typing import Any
 
 import numpy as np
 
 from credo.distributions.continuous.log_normal import LogNormal
 from credo.distributions.core.array_domains import split_names
 from credo.distributions.core.domains import POSITIVE
+from credo.distributions.core.joint import Joint
 from credo.distributions.multivariate.dirichlet import Dirichlet, log_shares
-from credo.distributions.multivariate.dirichlet_multinomial import tally_counts
+from credo.distributions.multivariate.dirichlet_multinomial import (
+    DirichletMultinomial,
+    tally_counts,
+)
+from credo.distributions.multivariate.multinomial import Multinomial
 from credo.errors import FitError, LimitError, ParameterError
 from credo.estimation.independent_rows import (
     LEVELS_OFF,
@@ -35,7 +39,7 @@ _BLOCK = 2**20
 
 
 def concentration_rows(
-    family: Any, data: Vectors, note: str, known: Mapping[str, Any]
+    family: type[Joint], data: Vectors, known: Mapping[str, object]
 ) -> IndependentRows:
     """A vector ``alpha``, which may be fixed as a whole or entry by entry."""
     if data.size > MOST_CONCENTRATIONS:
@@ -51,35 +55,35 @@ def concentration_rows(
     sample = family._fit(data, alpha=np.ones(data.size), **trials)
     others = {name: value for name, value in sample._arguments().items() if name != "alpha"}
     weight = data.blocks.reduce(lambda block: float(block.counts.sum()), float.__add__)
-    summary = _MeanLogs(data, weight, fitted) if family is Dirichlet else _CountTally(data)
+    summary = _CountTally(data) if family.discrete else _MeanLogs(data, weight, fitted)
     typical = dict(zip(names, summary.typical.tolist(), strict=True))
 
     def default_prior(name: str) -> LogNormal:
-        if family is Dirichlet:
+        if not family.discrete:
             require_fit(fitted, name)
         return LogNormal(math.log(typical[name]), WIDTH)
 
     if not isinstance(fitted, FitError):
-        fitted = fitted._noted(f"{fitted.note} {note}".strip())
+        fitted = fitted._also_noted(data.note)
     return IndependentRows(
         layout=Layout(family, names, others, "alpha"),
         blocks=[block_in(POSITIVE, name, fixed, typical[name]) for name in names],
         typical=summary.typical,
         weight=weight,
-        note=f"{sample.note} {note}".strip(),
+        note=f"{sample.note} {data.note}".strip(),
         best=None if fixed else fitted,
         log_likelihood=summary,
         score=summary.score,
         cost=summary.cost,
         loglik=summary.of_member,
         default_prior=default_prior,
-        given=lambda more: concentration_rows(family, data, note, {**known, **more}),
-        improper=lambda flat: LEVELS_OFF * (family is not Dirichlet and len(flat) == len(names)),
+        given=lambda more: concentration_rows(family, data, {**known, **more}),
+        improper=lambda flat: LEVELS_OFF * (family.discrete and len(flat) == len(names)),
     )
 
 
 def _entries(
-    owner: str, data: Vectors, names: tuple[str, ...], known: Mapping[str, Any]
+    owner: str, data: Vectors, names: tuple[str, ...], known: Mapping[str, object]
 ) -> dict[str, float]:
     require_known(owner, known, ["alpha", *names])
     entries = {name: value for name, value in known.items() if name != "alpha"}
@@ -119,7 +123,7 @@ class _MeanLogs:
         rises = evaluate(digamma_rise, alpha, alpha.sum(axis=0) - alpha)
         return np.asarray(self._weight * (rises + self._logs[:, None]))
 
-    def of_member(self, member: Any) -> float:
+    def of_member(self, member: Dirichlet) -> float:
         return float(self(member.alpha[:, None])[0])
 
 
@@ -151,7 +155,7 @@ class _CountTally:
         sums = self._sums(digamma_rise, alpha)
         return np.asarray(sums[:-1] + sums[-1])
 
-    def of_member(self, member: Any) -> float:
-        if hasattr(member, "alpha"):
+    def of_member(self, member: DirichletMultinomial | Multinomial) -> float:
+        if isinstance(member, DirichletMultinomial):
             return float(self(member.alpha[:, None])[0])
         return float(self._totals @ np.log(member.p) + self._constant)  # The multinomial limit.

@@ -4,7 +4,6 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import product
-from typing import Any
 
 import numpy as np
 
@@ -30,7 +29,7 @@ _TAIL, _NEGLIGIBLE = 1e-16, 16.0
 _DRAWS, _CHAINS = 8192, 4
 
 
-def split_discrete(priors: Any, method: str) -> tuple[Any, dict[str, Univariate]]:
+def split_discrete(priors: object, method: str) -> tuple[object, dict[str, Univariate]]:
     """The priors with each discrete one fixed at its likeliest value, and those that were."""
     if not isinstance(priors, Mapping):
         return priors, {}

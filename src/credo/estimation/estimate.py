@@ -13,35 +13,37 @@ from credo.distributions.core.base import Distribution
 from credo.distributions.core.family import Parametric
 from credo.distributions.core.univariate import Univariate
 from credo.errors import LimitError, ParameterError, quoted, require_choice
+from credo.estimation.concentrations import concentration_rows
 from credo.estimation.enumeration import enumerated, split_discrete
 from credo.estimation.evidence import evidence
 from credo.estimation.functions import OwnModel
 from credo.estimation.independent_rows import IndependentRows
+from credo.estimation.joint_normal import joint_normal_rows
 from credo.estimation.priors import NamedPriors, complete
 from credo.estimation.result import Estimate
 from credo.estimation.scalars import scalar_rows
+from credo.estimation.shares import CategoryTotals
 from credo.estimation.solve import solve
 from credo.inference.evidence import Evidence
 from credo.inference.hmc.sampler import Effort
 from credo.inference.priors import Prior, checked_priors
 from credo.inference.results import METHODS
 from credo.numerics.arrays import Floats, Seed, checked_seed, generator, tails
+from credo.numerics.primitives import Value
 from credo.numerics.threads import serial_blas, using_threads
-from credo.statistics.dataset import Observations
+from credo.statistics.dataset import Observations, Vectors
 
 MOST_WEIGHT = 1e13
-_SHARES = ("Categorical", "Multinomial")
-_VECTORS = ("Dirichlet", "DirichletMultinomial", "MultivariateNormal")
 
 
 def estimate(
     family: Any = None,
-    x: Any = None,
+    x: object = None,
     /,
-    weights: Any = None,
+    weights: object = None,
     *,
     method: str = "posterior",
-    priors: Any = None,
+    priors: object = None,
     start: Mapping[str, float] | None = None,
     column: str | None = None,
     columns: Sequence[str] | None = None,
@@ -50,7 +52,7 @@ def estimate(
     effort: float = 1.0,
     rng: Seed = None,
     threads: int | None = None,
-    **known: Any,
+    **known: object,
 ) -> Estimate:
     """Estimate the parameters of ``family``, such as ``credo.Gamma``, from the values ``x``.
 
@@ -78,44 +80,75 @@ def estimate(
     own = callable(family) and not isinstance(family, type)
     if not own:
         _require_family(family, start, known)
+        _require_columns(family, column, columns)
     require_choice("method", method, METHODS)
     tails(prob)
     plan, rng = Effort.checked(effort, draws), checked_seed(rng)
     known = {name: value for name, value in known.items() if value is not None}
     with using_threads(threads), np.errstate(all="ignore"):
         if own:
-            data = OwnModel.read(family, x, weights, column, known, start)
+            model = OwnModel.read(family, x, weights, column, known, start)
+            fit = _Task(model, method, plan).estimate(priors, generator(rng))
+        elif family._parameter_kind == "shares":
+            totals = CategoryTotals.read(family, x, weights, column, columns, known)
+            fit = totals.estimate(priors, method, plan.draws, generator(rng))
         else:
-            data = _read(family, x, weights, column, columns)
-        task = _Task(family, data, {} if own else known, method, plan)
-        fit = task.solve(priors, generator(rng))
-    return replace(
-        fit,
-        prob=float(prob),
-        family=fit.layout.title,
-        _data=data if isinstance(data, Observations) else None,
-        _model=data if own else None,
-        _library=kind_of(x),
-        _null=task.evidence,
-        _again=partial(task.reweighted, fit.priors),
-    )
+            scalar = issubclass(family, Parametric)
+            data = (
+                Observations.read(x, weights, column)
+                if scalar
+                else family._rows(x, weights, columns)
+            )
+            sample = _FamilyModel(family, data, known, rough=method == "posterior")
+            fit = _Task(sample, method, plan).estimate(priors, generator(rng))
+    return replace(fit, prob=float(prob), family=fit.layout.title, _library=kind_of(x))
+
+
+@dataclass(frozen=True)
+class _FamilyModel:
+    """Draws from one member of a ``family``. ``rough`` is as in ``scalar_rows``."""
+
+    family: Any
+    data: Observations | Vectors
+    known: Mapping[str, Value]
+    rough: bool
+
+    def rows(self, priors: Mapping[str, Prior]) -> IndependentRows:
+        """The likelihood. A number in ``priors`` fixes its parameter."""
+        fixed = {name: value for name, value in priors.items() if isinstance(value, float)}
+        both = self.known.keys() & priors.keys()
+        if both := {name for name in both if not np.array_equal(self.known[name], priors[name])}:
+            raise ParameterError(
+                f"{quoted(sorted(both))} is both a keyword and in priors. Drop one."
+            )
+        known = {**self.known, **fixed}
+        if isinstance(self.data, Observations):
+            return scalar_rows(self.family, self.data, known, priors, self.rough)
+        if self.family._parameter_kind == "concentrations":
+            return concentration_rows(self.family, self.data, known)
+        return joint_normal_rows(self.data, known)
+
+    def reweighted(self, x: Floats, weights: Floats) -> "_FamilyModel":
+        return replace(self, data=Observations.read(x, weights))
 
 
 @dataclass(frozen=True)
 class _Task:
-    """A family or a function with its ``data``, which can be fitted under any priors."""
+    """A family or a function with its data, which can be fitted under any priors."""
 
-    family: Any
-    data: Any
-    known: dict[str, Any]
+    model: _FamilyModel | OwnModel
     method: str
     effort: Effort
 
-    def solve(self, priors: Any, rng: np.random.Generator) -> Estimate:
-        if not isinstance(self.data, OwnModel) and self.family.__name__ in _SHARES:
-            return _of_shares(
-                self.family, self.data, self.known, priors, self.method, self.effort, rng
-            )
+    def estimate(self, priors: object, rng: np.random.Generator) -> Estimate:
+        """The fit, with what it needs to be fitted again to other rows or under other priors."""
+        fit, model = self._solve(priors, rng), self.model
+        fit = replace(fit, _null=self._evidence, _again=partial(self._reweighted, fit.priors))
+        if isinstance(model, OwnModel):
+            return replace(fit, _model=model)
+        return replace(fit, _data=model.data) if isinstance(model.data, Observations) else fit
+
+    def _solve(self, priors: object, rng: np.random.Generator) -> Estimate:
         rows, completed, discrete = self._posed(priors)
         with serial_blas():
             if discrete:
@@ -123,7 +156,7 @@ class _Task:
             return solve(rows, completed, self.method, self.effort, rng)
 
     @np.errstate(all="ignore")
-    def evidence(self, priors: Mapping[str, Prior], rng: np.random.Generator) -> Evidence:
+    def _evidence(self, priors: Mapping[str, Prior], rng: np.random.Generator) -> Evidence:
         rows, completed, discrete = self._posed(priors)
         if not discrete:
             return evidence(rows, completed, self.effort, rng)
@@ -131,15 +164,10 @@ class _Task:
         assert found is not None
         return found(rng)
 
-    def reweighted(self, priors: Mapping[str, Prior], x: Floats, weights: Floats) -> Estimate:
-        data: Any = self.data
-        if isinstance(data, OwnModel):
-            data = replace(data, outcome=data.outcome._replace(weights=weights))
-        else:
-            data = Observations.read(x, weights)
-        return replace(self, data=data).solve(priors, generator(0))
+    def _reweighted(self, priors: Mapping[str, Prior], x: Floats, weights: Floats) -> Estimate:
+        return replace(self, model=self.model.reweighted(x, weights))._solve(priors, generator(0))
 
-    def _posed(self, priors: Any) -> tuple[IndependentRows, NamedPriors, dict[str, Univariate]]:
+    def _posed(self, priors: object) -> tuple[IndependentRows, NamedPriors, dict[str, Univariate]]:
         """The likelihood and all its priors, with each that is discrete fixed and listed apart."""
         if isinstance(priors, Distribution):
             raise ParameterError(
@@ -148,13 +176,7 @@ class _Task:
             )
         priors, discrete = split_discrete(priors, self.method)
         given = checked_priors(priors, self.method)
-        if isinstance(self.data, OwnModel):
-            rows = self.data.rows(given)
-        else:
-            known = {
-                key: v for key, v in self.known.items() if not np.array_equal(v, given.get(key, ""))
-            }
-            rows = _rows(self.family, self.data, known, given, self.method)
+        rows = self.model.rows(given)
         if rows.weight > MOST_WEIGHT:
             raise LimitError(
                 f"The weights sum to {rows.weight:.3g}, and above {MOST_WEIGHT:.0e} rounding "
@@ -163,7 +185,7 @@ class _Task:
         return rows, complete(rows, given, self.method), discrete
 
 
-def _require_family(family: Any, start: object, known: Mapping[str, Any]) -> None:
+def _require_family(family: object, start: object, known: Mapping[str, object]) -> None:
     for keyword in known:
         keywords = ["weights", *(estimate.__kwdefaults__ or ())]
         if nearest := get_close_matches(keyword, keywords, 1, 0.8):
@@ -185,61 +207,16 @@ def _require_family(family: Any, start: object, known: Mapping[str, Any]) -> Non
             "The first argument is a family that can be fitted, as in estimate(credo.Gamma, x), "
             f"or a function that returns a distribution, not {shown}."
         )
-    if not (issubclass(family, Parametric) or family.__name__ in _SHARES + _VECTORS):
+    if family._parameter_kind is None:
         raise ParameterError(
             f"estimate does not take {family.__name__}. Its fit gives the maximum likelihood, and "
             "credo.Belief the exact posterior under a conjugate prior, where there is one."
         )
 
 
-def _read(family: Any, x: Any, weights: Any, column: str | None, columns: Any) -> Any:
-    """The rows, as the family's own ``fit`` takes them."""
-    takes_one = issubclass(family, Parametric) or family.__name__ == "Categorical"
+def _require_columns(family: type[Distribution], column: object, columns: object) -> None:
+    """Refuse the keyword that the family's own ``fit`` does not take."""
+    takes_one = issubclass(family, Univariate)
     if (columns if takes_one else column) is not None:
         right, wrong = ("column", "columns") if takes_one else ("columns", "column")
         raise ParameterError(f"{family.__name__} takes {right}=, not {wrong}=.")
-    if issubclass(family, Parametric):
-        return Observations.read(x, weights, column)
-    return (x, weights, column) if takes_one else family._rows(x, weights, columns)
-
-
-def _rows(
-    family: Any, data: Any, known: Mapping[str, Any], given: Mapping[str, Prior], method: str
-) -> IndependentRows:
-    if both := known.keys() & given.keys():
-        raise ParameterError(f"{quoted(sorted(both))} is both a keyword and in priors. Drop one.")
-    known = {**known, **{name: value for name, value in given.items() if isinstance(value, float)}}
-    if issubclass(family, Parametric):
-        return scalar_rows(family, data, known, given, rough=method == "posterior")
-    if family.__name__ == "MultivariateNormal":
-        from credo.estimation.joint_normal import joint_normal_rows
-
-        return joint_normal_rows(data[0], data[1], known)
-    from credo.estimation.concentrations import concentration_rows
-
-    return concentration_rows(family, data[0], data[1], known)
-
-
-def _of_shares(
-    family: Any,
-    data: Any,
-    known: dict[str, Any],
-    priors: Any,
-    method: str,
-    effort: Effort,
-    rng: np.random.Generator,
-) -> Estimate:
-    from credo.estimation.shares import CategoryTotals
-
-    labelled = family.__name__ == "Categorical"
-    family._require_parameters(known, *["labels"] * labelled)
-    if "p" in known:
-        raise ParameterError('To compare the shares with p, use method="mle" and then test(p=...).')
-    if labelled:
-        counts = CategoryTotals.of_labels(data[0], data[1], data[2], known.get("labels"))
-    else:
-        counts = CategoryTotals.of_rows(data[0], data[1], known)
-    alpha, completed = counts.prior(priors, method)
-    if method == "posterior":
-        return counts.posterior(alpha, completed, effort.draws, rng)
-    return counts.point_estimate(method, alpha, completed)

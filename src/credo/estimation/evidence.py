@@ -39,7 +39,7 @@ def evidence(
     if optima[0].mode.ending != "converged":
         raise no_mode(rows, "posterior", optima[0])
     constant = log_constant(rows, optima[0])
-    if layout.title != "Uniform":  # Its bounds are the likelihood's, and leave the priors whole.
+    if not layout.are_ends:  # Those bounds are the likelihood's, and leave the priors whole.
         for block in rows.blocks:
             if isinstance(prior := priors.by_name[block.name], Univariate):
                 constant -= math.log(prior.probability(block.low, block.high))

@@ -1,27 +1,30 @@
 """A likelihood of the user's own: a function of named parameters that returns a distribution."""
 
-import inspect
 import math
 import operator
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 import numpy as np
 
 from credo.data.frames import require_aligned
+from credo.distributions.core.base import Distribution
 from credo.distributions.core.domains import REAL, Interval
+from credo.distributions.core.family import Parametric
 from credo.distributions.core.univariate import Univariate
 from credo.errors import CredoError, DataError, ParameterError, quoted
+from credo.estimation.function_layout import FunctionLayout
 from credo.estimation.independent_rows import IndependentRows, block_in
-from credo.estimation.layout import FunctionLayout, require_known
+from credo.estimation.layout import require_known
 from credo.estimation.traced import TracedLikelihood, leaves, traced_arguments
 from credo.inference.priors import Prior
-from credo.numerics.arrays import Flags, Floats, as_numbers
+from credo.numerics.arrays import Floats, as_numbers
 from credo.numerics.autodiff.graph import reciprocal, symbol
 from credo.numerics.optimize.evolution import evolve
-from credo.numerics.primitives import sqrt
+from credo.numerics.primitives import Value, sqrt
 from credo.statistics.batch import Batch, left_out
+from credo.statistics.dataset import chunks_of
 from credo.statistics.reading import (
     Columns,
     checked_weights,
@@ -30,8 +33,15 @@ from credo.statistics.reading import (
     one_column,
 )
 
+if TYPE_CHECKING:
+    from credo.data.table import Table
+
 MOST_PARAMETERS = 50
 _ISLANDS, _MEMBERS, _SEARCHED_ROWS = 5, 32, 200
+_AT_A_JUMP = (
+    "The likelihood may peak where an end touches the data, which only the family itself allows, "
+    "as in estimate(credo.Uniform, x, low=0)."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,30 +54,23 @@ class OwnModel:
     layout: FunctionLayout
     outcome: Batch
     start: Mapping[str, float]
-    table: Any = None
+    table: "Table | None" = None
 
     @classmethod
     def read(
         cls,
-        function: Callable[..., Any],
-        x: Any,
-        weights: Any,
+        function: Callable[..., Distribution],
+        x: object,
+        weights: Value,
         column: str | None,
-        known: Mapping[str, Any],
-        start: Any,
+        known: Mapping[str, object],
+        start: object,
     ) -> "OwnModel":
         """An argument is a parameter, unless it has a default, a keyword or a table's column."""
-        name, arguments = _described(function)
-        require_known(name, known, [*arguments])
-        defaults = {key: each.default for key, each in arguments.items()}
-        known = {key: v for key, v in defaults.items() if v is not inspect.Parameter.empty} | {
-            **known
-        }
-        table = None
+        layout = FunctionLayout.of(function, known)
+        name, arguments, known, table = layout.title, layout.arguments, dict(layout.known), None
         if is_table(x):
-            from credo.data.read import as_chunks
-
-            table = as_chunks(x).to_table()
+            table = chunks_of(x).to_table()
             read = tuple(key for key in arguments if key not in known and key in table.names)
             column = chosen_column(table.names, column, weights, *read)
             outcome = Columns(column, read or None, weights).read(table)
@@ -91,9 +94,12 @@ class OwnModel:
             raise ParameterError(f"start maps names to numbers, as in { {names[0]: 1} }.")
         require_known(name, start, names)
         start = {key: float(REAL.check("The start", key, value)) for key, value in start.items()}
-        return cls(FunctionLayout(function, names).given(known), outcome, start, table)
+        return cls(replace(layout, names=names).given(known), outcome, start, table)
 
-    def trace(self, fixed: Mapping[str, float]) -> Any:
+    def reweighted(self, x: Floats, weights: Floats) -> "OwnModel":
+        return replace(self, outcome=self.outcome._replace(weights=weights))
+
+    def trace(self, fixed: Mapping[str, float]) -> Univariate:
         """The function's distribution, with symbols for the parameters that are not ``fixed``."""
         try:
             member = self.layout.member([fixed.get(key, symbol(key)) for key in self.layout.names])
@@ -112,42 +118,6 @@ class OwnModel:
                 "and NumPy's elementwise functions on the parameters, and NumPy arrays for data."
             ) from error
         return member
-
-    def at(
-        self, new: Any, arrays: Mapping[str, Any], values: list[float]
-    ) -> tuple[FunctionLayout, Flags, Any]:
-        """The layout at the complete rows of some new data, which rows those are, and any table."""
-        layout = self.layout
-        columns = [key for key, value in layout.known.items() if np.ndim(value)]
-        if new is None and not arrays and self.table is None:
-            return layout, np.ones(len(self.outcome.x), dtype=bool), None
-        require_known(layout.title, arrays if columns else (), [*layout.known])
-        from credo.data.read import as_chunks
-
-        table = self.table if new is None and not arrays else None
-        table = table if new is None else as_chunks(new).to_table()
-        if table is not None:
-            arrays = {key: table.numbers(key).values for key in columns if key not in arrays} | {
-                **arrays
-            }
-        if not columns or (lacking := {*columns} - {*arrays}):
-            raise ParameterError(
-                f"New rows need {quoted(sorted(lacking))} too."
-                if columns
-                else f"To predict new rows, make their data an argument of {layout.title}, as in "
-                "curve(top, half, sigma, dose), and fit it with dose=dose."
-            )
-        cells = np.broadcast_arrays(*(np.atleast_1d(arrays[key]) for key in columns))
-        complete = np.logical_and.reduce([each == each for each in cells])
-        kept = {key: each[complete] for key, each in zip(columns, cells, strict=True)}
-        # Given one row, a function that holds an array of its own still describes them all.
-        probe = layout.given({key: layout.known[key][:1] for key in columns})
-        if math.prod(probe.member(values).batch_shape) > 1:
-            raise ParameterError(
-                f"{layout.title} uses an array that is not among its arguments, so it has no "
-                "values for new rows. Make that array an argument."
-            )
-        return layout.given({**arrays, **kept}), complete, table
 
     def columns(self) -> dict[str, Floats]:
         """The function's columns of data by name or, if it holds them itself, by number."""
@@ -181,6 +151,7 @@ class OwnModel:
         found = [{**self.start, **fixed}]
         if search and len(fixed) < len(names):
             found = self._starts(likelihood, domains, priors, fixed)
+        jumps = isinstance(member, Parametric) and member._ends_are_parameters
         typical = np.array([found[0][name] for name in names])
         return IndependentRows(
             layout=self.layout,
@@ -201,6 +172,7 @@ class OwnModel:
             given=lambda more: replace(self, start=found[0]).rows({**priors, **more}, search=False),
             traced=likelihood,
             starts=found[1:],
+            advice=_AT_A_JUMP if jumps else "A better start= may help.",
         )
 
     def _require_sound(self, likelihood: TracedLikelihood, fixed: Mapping[str, float]) -> None:
@@ -294,14 +266,6 @@ def _own_domains(member: Univariate) -> list[tuple[str, Interval]]:
         if not node.arguments and domain.low == 0:
             found += [(name, domain) for name in node.symbols]
     return found
-
-
-def _described(function: Callable[..., Any]) -> tuple[str, Mapping[str, inspect.Parameter]]:
-    name, arguments = FunctionLayout(function, ()).title, inspect.signature(function).parameters
-    for each in arguments.values():
-        if each.kind not in (each.POSITIONAL_OR_KEYWORD, each.KEYWORD_ONLY):
-            raise ParameterError(f"Each argument of {name} needs a name of its own, unlike {each}.")
-    return name, arguments
 
 
 def _no_default(name: str) -> NoReturn:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -22,6 +22,7 @@ LEVELS_OFF = "the likelihood levels off towards infinity"
 _TINY, _HUGE = 1e-300, 1e300
 
 Start = Mapping[str, float]
+Member = TypeVar("Member", bound=Distribution)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -46,7 +47,7 @@ class IndependentRows:
     loglik: Callable[[Any], float]
     """That of one distribution, on all the rows and with all its constants."""
     default_prior: Callable[[str], Univariate]
-    given: Callable[[Mapping[str, Any]], "IndependentRows"]
+    given: Callable[[Mapping[str, object]], "IndependentRows"]
     """The same rows, with more parameters fixed."""
     score: Callable[[Floats], Floats] | None = None
     """The gradient of ``log_likelihood``, where parameters are too many for differences."""
@@ -58,6 +59,8 @@ class IndependentRows:
     """Values from which a search may reach another mode."""
     fallback: Start | None = None
     """A start that is possible whatever is fixed, for when the first is not."""
+    advice: str = ""
+    """What else to try if a search finds no maximum."""
     branches: bool = False
     """Whether a profile may have branches that only the family's own fit would find."""
     refined: Callable[[Floats], "IndependentRows | None"] = lambda offsets: None
@@ -118,7 +121,7 @@ def block_in(
     )
 
 
-def attempt(fit: Callable[..., Any], *arguments: object, **known: object) -> Any:
+def attempt(fit: Callable[..., Member], *arguments: object, **known: object) -> Member | FitError:
     """A family's ``fit``, or the error that says why there is none."""
     try:
         return fit(*arguments, **known)

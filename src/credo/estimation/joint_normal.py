@@ -3,7 +3,6 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -17,6 +16,7 @@ from credo.estimation.layout import JointLayout, require_known
 from credo.estimation.priors import location_prior, scale_prior
 from credo.numerics.arrays import Floats
 from credo.numerics.linalg import cholesky
+from credo.numerics.primitives import Value
 from credo.numerics.special.gamma import LOG_ROOT_TWO_PI
 from credo.statistics.dataset import Vectors
 
@@ -26,7 +26,7 @@ _DOMAINS = {"mean": REAL, "sd": POSITIVE, "cor": Interval("strictly between -1 a
 _BELIEF = "credo.Belief(credo.MultivariateNormal) gives the exact conjugate posterior."
 
 
-def joint_normal_rows(data: Vectors, note: str, known: Mapping[str, Any]) -> IndependentRows:
+def joint_normal_rows(data: Vectors, known: Mapping[str, object]) -> IndependentRows:
     if data.size > MOST_COLUMNS:
         raise LimitError(
             f"estimate takes at most {MOST_COLUMNS} columns, not {data.size:,}. {_BELIEF}"
@@ -40,10 +40,10 @@ def joint_normal_rows(data: Vectors, note: str, known: Mapping[str, Any]) -> Ind
     layout, size, weight = JointLayout.of(data.names, data.size), data.size, moments.weight
     fixed = _entries(data, layout, known)
     try:
-        fitted = MultivariateNormal._fit(data)._noted(note)
+        fitted = MultivariateNormal._fit(data)._noted(data.note)
     except FitError as error:
         raise FitError(f"{error} {_BELIEF}") from None
-    _require_distinct(data, fitted.cov / np.outer(fitted.sd, fitted.sd), weight)
+    _require_distinct(data, fitted.correlation, weight)
     typical, names = layout.values(fitted), layout.names
     units, origins = np.ones(len(names)), np.zeros(len(names))
     units[: 2 * size], origins[:size] = np.tile(fitted.sd, 2), fitted.mean
@@ -62,14 +62,14 @@ def joint_normal_rows(data: Vectors, note: str, known: Mapping[str, Any]) -> Ind
         ],
         typical=typical,
         weight=weight,
-        note=note,
+        note=data.note,
         best=None if fixed else fitted,
         log_likelihood=summary,
         score=summary.score,
         cost=3e-7 * size**2,
         loglik=lambda member: float(summary((layout.values(member) - origins)[:, None])[0]),
         default_prior=default_prior,
-        given=lambda more: joint_normal_rows(data, note, {**known, **more}),
+        given=lambda more: joint_normal_rows(data, {**known, **more}),
         # The fitted correlations may be impossible beside one that is fixed.
         fallback=dict.fromkeys(names[2 * size :], 0.0),
     )
@@ -84,7 +84,7 @@ def _require_distinct(data: Vectors, correlations: Floats, weight: float) -> Non
         raise FitError(f"The other columns nearly determine {column}. Leave it out. {_BELIEF}")
 
 
-def _entries(data: Vectors, layout: JointLayout, known: Mapping[str, Any]) -> dict[str, float]:
+def _entries(data: Vectors, layout: JointLayout, known: Mapping[str, Value]) -> dict[str, float]:
     """Each entry that is fixed, alone, with the rest of its kind, or through ``cov``."""
     names, size = layout.names, data.size
     require_known("MultivariateNormal", known, [*_DOMAINS, "cov", "precision", *names])

@@ -4,7 +4,6 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import product
-from typing import Any
 
 import numpy as np
 
@@ -19,6 +18,7 @@ from credo.inference.priors import Prior
 from credo.numerics.arrays import Floats
 from credo.numerics.linalg.curvature import Curvature
 from credo.numerics.optimize.newton import Mode
+from credo.numerics.primitives import Value
 
 _MOST_PIECES = 64
 _MOST_WIDTH_RATIO = 4.0
@@ -135,7 +135,7 @@ class Overlay:
     def modes(self) -> list[Mode]:
         """The one that they share, and any others that a piece has."""
         size = len(self.optima[0][0].mode.point)
-        found: list[tuple[Any, Any]] = [(np.zeros(size), np.eye(size))]
+        found: list[tuple[Value, Value]] = [(np.zeros(size), np.eye(size))]
         for first, *others in self.optima:
             root = first.mode.factor.unwhiten(np.eye(size))
             for other in (each.mode for each in others):

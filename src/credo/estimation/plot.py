@@ -1,20 +1,23 @@
 """An estimate as a row of panels."""
 
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from credo.display.plots import BAND_OPACITY, COLOURS, GREY, new_figure, styled
 from credo.display.summary import harmless
 from credo.distributions.continuous.flat import Flat
+from credo.distributions.core.univariate import Univariate
 from credo.distributions.core.univariate_display import PLOTTED_VALUES, Histogram, draw
+from credo.estimation.function_layout import FunctionLayout
 from credo.estimation.functions import OwnModel
-from credo.estimation.layout import FunctionLayout, Layout
+from credo.estimation.layout import Layout
 from credo.inference.fitted import Fitted
 from credo.inference.priors import Prior
 from credo.inference.profile import Profile
-from credo.numerics.arrays import tails
+from credo.numerics.arrays import Floats, tails
+from credo.numerics.primitives import Value
 from credo.statistics.dataset import Observations
 
 if TYPE_CHECKING:
@@ -28,7 +31,7 @@ _ROOT_FALLS = np.linspace(0.12, 2.0, 12)
 def plot(
     fit: Fitted,
     layout: Layout,
-    member: Any,
+    member: Univariate,
     priors: Mapping[str, Prior],
     data: Observations | None,
     title: str,
@@ -63,10 +66,12 @@ def plot(
     return figure
 
 
-def draw_curve(model: OwnModel, predict: Callable[..., Any], prob: float, ax: "Axes") -> None:
+def draw_curve(
+    model: OwnModel, predict: Callable[[Layout, int], Floats], prob: float, ax: "Axes"
+) -> None:
     """The fitted mean and its band along the function's one column, or else along itself."""
     columns, y = model.columns(), model.outcome.x
-    x: Any
+    x: Value
     name, x = next(iter(columns.items())) if len(columns) == 1 else ("fitted mean", None)
     if name in model.layout.known:
         grid = np.linspace(np.min(x), np.max(x), 200)
@@ -82,7 +87,7 @@ def draw_curve(model: OwnModel, predict: Callable[..., Any], prob: float, ax: "A
 
 
 def _over_data(
-    ax: "Axes", fit: Fitted, layout: Layout, member: Any, data: Observations | None
+    ax: "Axes", fit: Fitted, layout: Layout, member: Univariate, data: Observations | None
 ) -> None:
     bars = None if data is None else Histogram.of(data.sketch(PLOTTED_VALUES), data.moments.weight)
     draw(ax, [(member, ["fitted"])], bars)

@@ -9,6 +9,7 @@ import numpy as np
 from credo.display.summary import Block, Summarised, Summary, TextTable, number
 from credo.distributions.derived.mixture import Mixture
 from credo.estimation.layout import Layout
+from credo.inference.diagnostics.verdict import Diagnostics
 from credo.inference.results import quantiles
 from credo.numerics.arrays import Floats, tails
 
@@ -58,10 +59,18 @@ class CrossValidation(Summarised):
     pareto_k: Floats
     refitted: int
     unreliable: int
+    diagnostics: Diagnostics
+    """The checks on the fit."""
 
     @property
     def ok(self) -> bool:
-        return not self.unreliable
+        return not self.unreliable and self.diagnostics.ok
+
+    @property
+    def verdict(self) -> str:
+        trust = "UNRELIABLE, and probably too high" if self.unreliable else "Reliable"
+        counts = f"{self.refitted:,} refitted, {self.unreliable:,} left as they are"
+        return f"{trust}. Rows with a high Pareto k: {counts}."
 
     def summary(self) -> Summary:
         figures = [
@@ -69,12 +78,8 @@ class CrossValidation(Summarised):
             ("Its standard error", number(self.se, self.se or None)),
             ("Effective parameters", f"{self.p_loo:,.1f}"),
         ]
-        verdict = "Reliable" if self.ok else "UNRELIABLE, and probably too high"
-        counts = f"{self.refitted:,} refitted, {self.unreliable:,} left as they are"
-        blocks: list[Block] = [
-            TextTable((), figures),
-            f"{verdict}. Rows with a high Pareto k: {counts}.",
-        ]
+        doubt = "" if self.diagnostics.ok else self.diagnostics.verdict
+        blocks: list[Block] = [TextTable((), figures), self.verdict, doubt]
         return Summary("Leave-one-out cross-validation", blocks)
 
 
@@ -84,6 +89,7 @@ def cross_validate(
     x: Floats,
     weights: Floats,
     refit: Callable[[Floats], Floats | None],
+    diagnostics: Diagnostics,
 ) -> CrossValidation:
     """Pareto-smoothed importance sampling. ``refit`` gives sound draws under other weights."""
     from credo.inference.diagnostics.psis import leave_out, most_reliable_shape
@@ -104,7 +110,8 @@ def cross_validate(
     se = math.sqrt(weights @ (elpd - whole / weights.sum()) ** 2)
     p_loo = float(weights @ within) - whole
     left = (shapes > most_reliable_shape(logs.shape[1])) & ~refitted
-    return CrossValidation(whole, se, p_loo, elpd, shapes, int(refitted.sum()), int(left.sum()))
+    counts = int(refitted.sum()), int(left.sum())
+    return CrossValidation(whole, se, p_loo, elpd, shapes, *counts, diagnostics)
 
 
 def _spread_out(draws: Floats) -> Floats:

@@ -4,7 +4,6 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -82,7 +81,7 @@ class RowsProfile(Profile):
         return self.top - height
 
     @np.errstate(all="ignore")
-    def test(self, fixed: Mapping[str, Any]) -> LikelihoodRatio:
+    def test(self, fixed: Mapping[str, object]) -> LikelihoodRatio:
         rows = self.rows
         for name in fixed.keys() & {*rows.fixed, *rows.layout.known}:
             raise ParameterError(f"{quoted([name])} is fixed already, so it cannot be tested.")
@@ -137,7 +136,7 @@ class UniformProfile(RowsProfile):
     def fall(self, prob: float) -> float:
         return float(-math.log1p(-prob) * self.rows.weight / self._width_ratio(1).a)
 
-    def test(self, fixed: Mapping[str, Any]) -> LikelihoodRatio:
+    def test(self, fixed: Mapping[str, object]) -> LikelihoodRatio:
         for block in self.rows.blocks:
             value = fixed.get(block.name)
             if isinstance(value, float) and (value < block.low or value > block.high):

@@ -10,10 +10,13 @@ import numpy as np
 from credo.data.frames import frame_like
 from credo.display.summary import Block, Summary, TextTable, number
 from credo.distributions.core.base import Distribution
+from credo.distributions.core.univariate import Univariate
 from credo.distributions.multivariate.categorical import Categorical
+from credo.distributions.multivariate.dirichlet_multinomial import DirichletMultinomial
 from credo.errors import CredoError, ParameterError, require_choice
+from credo.estimation.function_layout import Fingerprint, FunctionLayout
 from credo.estimation.functions import OwnModel
-from credo.estimation.layout import FunctionLayout, JointLayout, Layout, require_known
+from credo.estimation.layout import JointLayout, Layout, require_known
 from credo.estimation.plot import draw_curve, plot
 from credo.estimation.predictions import CrossValidation, cross_validate, predictions, predictive
 from credo.estimation.priors import NamedPriors
@@ -24,7 +27,7 @@ from credo.inference.priors import Prior, brief
 from credo.inference.profile import Profile
 from credo.inference.results import METHODS, ByName
 from credo.numerics.arrays import Floats, Integers, Seed, generator, tails
-from credo.statistics.dataset import Observations
+from credo.statistics.dataset import Observations, chunks_of
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -58,6 +61,13 @@ class Estimate(Fitted):
     _again: Callable[[Floats, Floats], "Estimate"] | None = None
     """The same fit, to these values with these weights."""
     _model: OwnModel | None = None
+    _fingerprint: Fingerprint | None = None
+    """That of a loaded fit's function."""
+
+    @property
+    def formula(self) -> str:
+        """What a comparison calls this model: the name of its family or its function."""
+        return self.family
 
     @cached_property
     def priors(self) -> ByName[Prior]:
@@ -81,7 +91,7 @@ class Estimate(Fitted):
         return self._surface
 
     def _correlation(self) -> Floats:
-        if self.layout.vector != "p":
+        if not self.layout.are_shares:
             return super()._correlation()
         odds = np.sqrt(self._moments[0] / (1 - self._moments[0]))
         return np.where(np.eye(len(odds), dtype=bool), 1.0, -np.outer(odds, odds))
@@ -98,36 +108,45 @@ class Estimate(Fitted):
         That is exact for shares, and otherwise a mixture over 256 of the draws.
         """
         exact = self.answer.posterior
-        if self.method != "posterior" or (exact and self.family == "Categorical"):
+        if self.method != "posterior" or (exact and isinstance(self.distribution, Univariate)):
             return self.distribution
         if exact:
-            from credo.distributions.multivariate.dirichlet_multinomial import DirichletMultinomial
-
             return DirichletMultinomial(alpha=exact.alpha, **self.layout.known)
-        return predictive(self._own().layout if self._is_own else self.layout, self.printed)
+        return predictive(self.layout, self.printed)
 
     @property
     def _is_own(self) -> bool:
         return isinstance(self.layout, FunctionLayout)
 
-    def _own(self) -> OwnModel:
-        if self._model is None:
+    def _function_layout(self) -> FunctionLayout:
+        if not isinstance(self.layout, FunctionLayout):
             raise ParameterError(
-                "A loaded fit holds no function and no rows, so it cannot predict. Fit it again."
-                if self._is_own
-                else "This is for a function of your own. For a family, use predictive."
+                "This is for a function of your own. For a family, use predictive."
             )
-        return self._model
+        return self.layout
+
+    @np.errstate(all="ignore")
+    def with_function(self, function: Callable[..., Distribution], /, **data: object) -> Self:
+        """A loaded fit with its function again, so that it can predict. A file holds no code.
+
+        The function must be the one that was fitted. ``data`` are any other arguments of it.
+        """
+        layout = self._function_layout().with_function(function, data)
+        if self._fingerprint is not None:
+            self._fingerprint.require_match(layout, [*self.coef.values()])
+        fit = replace(self, layout=layout)
+        fit._profiled.update(self._profiled)
+        return fit
 
     @np.errstate(all="ignore")
     def predict(
         self,
-        new: Any = None,
+        new: object = None,
         /,
         *,
         interval: str = "mean",
         prob: float | None = None,
-        **arrays: Any,
+        **arrays: object,
     ) -> Any:
         """A function's ``mean`` for each row, with ``lower`` and ``upper`` bounds.
 
@@ -135,7 +154,15 @@ class Estimate(Fitted):
         function's arguments. The ``interval`` is for the "mean", or for a new "outcome".
         """
         require_choice("interval", interval, ["mean", "outcome"])
-        layout, complete, table = self._own().at(new, arrays, self.printed[:, 0, 0].tolist())
+        layout, model, values = self._function_layout(), self._model, self.printed[:, 0, 0].tolist()
+        table = None if new is None else chunks_of(new).to_table()
+        if new is None and not arrays and model and layout.columns:
+            table = model.table
+        if table is not None or arrays:
+            layout, complete = layout.at_new_rows(table, arrays, values)
+        else:
+            shape = model.outcome.x.shape if model else layout.member(values).batch_shape
+            complete = np.ones(shape or 1, dtype=bool)
         figures = np.full((3, len(complete)), np.nan)
         if rows := int(complete.sum()):
             figures[:, complete] = self._predicted(layout, rows, interval == "outcome", prob)
@@ -150,20 +177,18 @@ class Estimate(Fitted):
             layout, self.printed, best, rows, outcome, self.prob if prob is None else prob
         )
 
-    def _require_posterior(self, what: str) -> Callable[..., "Estimate"]:
-        if self.method != "posterior" or self._again is None:
+    def _require_posterior(self, what: str) -> Callable[[np.random.Generator], Evidence]:
+        if self._evidence is None:
             raise ParameterError(
                 f"{what} needs a posterior and its rows, so not a point estimate or a loaded fit. "
                 "Fit it again with the default method."
             )
-        return self._again
+        return self._evidence
 
     @np.errstate(all="ignore")
     def evidence(self, *, rng: Seed = 0) -> Evidence:
         """The probability of the data, averaged over the priors, which must be proper."""
-        self._require_posterior("The evidence")
-        assert self._evidence is not None
-        return replace(self._evidence(generator(rng)), formula=self.family)
+        return replace(self._require_posterior("The evidence")(generator(rng)), formula=self.family)
 
     def bayes_factor(
         self,
@@ -188,18 +213,15 @@ class Estimate(Fitted):
                 raise ParameterError("A Bayes factor compares two fits to the same values.")
             theirs = rival.evidence(rng=rng)
             if theirs.formula == mine.formula:
-                mine, theirs = (
-                    replace(mine, formula="this fit"),
-                    replace(theirs, formula="its rival"),
-                )
+                mine = replace(mine, formula="this fit")
+                theirs = replace(theirs, formula="its rival")
             return BayesFactor(mine, theirs)
         if not (isinstance(rival, Mapping | None) and (fixed := {**(rival or {}), **fixed})):
             example = f"{self._names[0]}=0"
             raise ParameterError(f"Give another fit, or the null's values, as in {example}.")
-        if self.layout.vector == "p":
+        if self._null is None:
             raise ParameterError("For shares, compare evidence() with the null's own logpdf.")
         require_known(self.family, fixed, self._names)
-        assert self._null is not None
         null = self._null({**self.priors, **fixed}, generator(rng))
         stated = ", ".join(f"{name} = {value:g}" for name, value in fixed.items())
         return BayesFactor(replace(mine, formula="the alternative"), replace(null, formula=stated))
@@ -207,17 +229,18 @@ class Estimate(Fitted):
     @np.errstate(all="ignore")
     def loo(self) -> CrossValidation:
         """Leave-one-out cross-validation: how well the model predicts each row from the others."""
-        again = self._require_posterior("Cross-validation")
+        self._require_posterior("Cross-validation")
         x, weights = self._outcome()
 
         def refit(weights: Floats) -> Floats | None:
+            assert self._again is not None
             try:
-                fit = again(x, weights)
+                fit = self._again(x, weights)
             except CredoError:
                 return None
             return fit.printed if fit.diagnostics.ok else None
 
-        return cross_validate(self.layout, self.printed, x, weights, refit)
+        return cross_validate(self.layout, self.printed, x, weights, refit, self.diagnostics)
 
     def _outcome(self) -> tuple[Floats, Floats]:
         """Each row's value and weight."""
@@ -253,7 +276,7 @@ class Estimate(Fitted):
         if self.method == "posterior":
             return self.diagnostics.verdict
         profiled = "likelihood" if self.method == "mle" else "posterior density"
-        exact = self.family == "Uniform" and self.method == "mle"
+        exact = self.layout.are_ends and self.method == "mle"
         basis = "exact for this family" if exact else "a large-sample approximation"
         return (
             f"Log likelihood {number(self.loglik, 0.1)}. The intervals come from the profile "
@@ -301,18 +324,20 @@ class Estimate(Fitted):
     def _fields(self) -> dict[str, Any]:
         # A profile needs the rows, so the printed intervals go with the estimate.
         ends = [] if self.method == "posterior" else [*map(self.interval, self._names)]
-        layout, own = self.layout, self._is_own
+        layout, known, fingerprint = self.layout, self.layout.known, self._fingerprint
+        if isinstance(layout, FunctionLayout):
+            known = layout.constants
+            fingerprint = (
+                Fingerprint.of(layout, [*self.coef.values()]) if self._model else fingerprint
+            )
         return {
             "family": self.family,
             "method": self.method,
             "prob": self.prob,
             "intervals": np.array(ends),
-            "layout": {
-                "names": layout.names,
-                "known": {} if own else layout.known,
-                "vector": layout.vector,
-            },
-            "own": own,
+            "layout": {"names": layout.names, "known": known, "vector": layout.vector},
+            "own": self._is_own,
+            "fingerprint": fingerprint,
             "probabilities": dict(self.probabilities),
             "distribution": self.distribution,
             "priors": self._priors,
@@ -325,11 +350,14 @@ class Estimate(Fitted):
         fields = fields if "layout" in fields else _from_format_1(fields)
         family, method, saved = str(fields["family"]), fields["method"], fields["layout"]
         names, member = tuple(map(str, saved["names"])), fields["distribution"]
-        # Only a posterior's layout makes members, and its distribution is never a limit.
-        kind = JointLayout if family == "MultivariateNormal" else Layout
-        kind = FunctionLayout if fields.get("own") else kind
-        discrete = dict(fields.get("probabilities", {}))
-        layout = kind(type(member), names, dict(saved["known"]), str(saved["vector"]))
+        discrete, known = dict(fields.get("probabilities", {})), dict(saved["known"])
+        if fields.get("own"):
+            layout: Layout = FunctionLayout.without_function(names, known)
+        else:  # Only a posterior's layout makes members, and its distribution is never a limit.
+            joint = getattr(member, "_parameter_kind", None) == "mean and covariance"
+            layout = (JointLayout if joint else Layout)(
+                type(member), names, known, str(saved["vector"])
+            )
         answer = Answer.from_fields(fields["answer"], len(names), method)
         by_name, *marked = fields["priors"]
         priors = NamedPriors(dict(by_name), *(tuple(map(str, each)) for each in marked))
@@ -343,18 +371,9 @@ class Estimate(Fitted):
         if not sound:
             raise ValueError("its estimates do not match its parameters")
         tails(prob := float(fields["prob"]))
-        weight = float(fields["weight"])
-        fit = cls(
-            method,
-            answer,
-            layout,
-            member,
-            priors,
-            weight,
-            prob=prob,
-            family=family,
-            probabilities=discrete,
-        )
+        fit = cls(method, answer, layout, member, priors, float(fields["weight"]), prob=prob)
+        fingerprint = Fingerprint.restored(fields.get("fingerprint"))
+        fit = replace(fit, family=family, probabilities=discrete, _fingerprint=fingerprint)
         for name, (low, high) in zip(names, fields["intervals"].tolist(), strict=False):
             fit._profiled[name, prob] = low, high
         return fit

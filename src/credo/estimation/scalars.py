@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import cast
 
 import numpy as np
 
@@ -12,7 +12,8 @@ from credo.distributions.continuous.beta import Beta
 from credo.distributions.continuous.exponential import Exponential
 from credo.distributions.continuous.gamma import Gamma
 from credo.distributions.continuous.log_normal import LogNormal
-from credo.distributions.core.domains import POSITIVE, REAL
+from credo.distributions.core.domains import POSITIVE, REAL, Interval
+from credo.distributions.core.family import Parametric, ScaleFamily
 from credo.distributions.core.univariate import Univariate
 from credo.distributions.counts.bernoulli import Bernoulli
 from credo.distributions.counts.binomial import successes
@@ -33,11 +34,10 @@ from credo.estimation.traced import TracedLikelihood
 from credo.inference.parameters import ParameterBlock
 from credo.numerics.arrays import Floats
 from credo.numerics.autodiff.graph import symbol
+from credo.numerics.primitives import Value
 from credo.statistics.dataset import Observations
 from credo.statistics.moments import Tally
 
-_EXPONENTIAL_FAMILIES = {"Bernoulli", "Beta", "Exponential", "Gamma", "HalfNormal", "InverseGamma"}
-_EXPONENTIAL_FAMILIES |= {"LogNormal", "Normal", "Poisson"}
 _SCALES = frozenset({"sd", "log_sd", "scale"})
 _UNITLESS_PRIORS = {"df": Gamma(2.0, rate=0.1), "r": LogNormal(1.0, 2.0), "p": Beta(1.0, 1.0)}
 _FEW_ROWS, _VERY_FEW_ROWS = 100, 30
@@ -46,9 +46,9 @@ _MOST_CONDENSING_ERROR = 0.01
 
 
 def scalar_rows(
-    family: Any,
+    family: type[Parametric],
     data: Observations,
-    known: Mapping[str, Any],
+    known: Mapping[str, object],
     mentioned: Mapping[str, object],
     rough: bool = False,
 ) -> IndependentRows:
@@ -67,10 +67,10 @@ def scalar_rows(
     fitted, weight = attempt(family._fit_observations, data, **known), data.moments.weight
     # The error in a posterior mean, in sds, grows as √rows times the bins' width to the fourth.
     bins = max(0.5 * weight**-0.125, 0.01) if rough else _FINE_BINS
-    return _Column(layout, data, known, fitted, bins if weight > _FEW_ROWS else None).rows()
+    return _Column(family, layout, data, known, fitted, bins if weight > _FEW_ROWS else None).rows()
 
 
-def _names(family: Any, mentioned: Mapping[str, object]) -> tuple[str, ...]:
+def _names(family: type[Parametric], mentioned: Mapping[str, object]) -> tuple[str, ...]:
     others = [name for name, domain in family._fit_keywords.items() if domain]
     family._require_parameters(mentioned, *others)
     names = [name for name in family.parameters if name != "n"]
@@ -85,14 +85,15 @@ def _names(family: Any, mentioned: Mapping[str, object]) -> tuple[str, ...]:
 class _Column:
     """A column with its family's ``fitted`` member, or error. ``bins`` may condense its rows."""
 
+    family: type[Parametric]
     layout: Layout
     data: Observations
-    known: Mapping[str, Any]
-    fitted: Any
+    known: Mapping[str, Value]
+    fitted: Parametric | FitError
     bins: float | None
 
     def rows(self) -> IndependentRows:
-        family, weight = self.layout.family, self.data.moments.weight
+        family, weight = self.family, self.data.moments.weight
         traced = self._traced()
         return IndependentRows(
             layout=self.layout,
@@ -109,22 +110,21 @@ class _Column:
             given=lambda more: scalar_rows(family, self.data, {**self.known, **more}, {}),
             improper=self._improper,
             starts=self._starts(),
-            branches=self._kind == "StudentT" and weight <= _VERY_FEW_ROWS,
+            branches=family._location_may_split
+            and "df" in self._domains
+            and weight <= _VERY_FEW_ROWS,
             refined=self._refined,
         )
 
-    @property
-    def _kind(self) -> str:
-        return str(self.layout.family.__name__)
-
     @cached_property
-    def _domains(self) -> dict[str, Any]:
-        domains = {**self.layout.family.parameters, **self.layout.family._fit_keywords}
-        return {name: domains[name] for name in self.layout.names}
+    def _domains(self) -> dict[str, Interval]:
+        domains = {**self.family.parameters, **self.family._fit_keywords}
+        return {name: cast(Interval, domains[name]) for name in self.layout.names}
 
     @property
     def _has_scale(self) -> bool:
-        return REAL in self._domains.values() or self._kind.startswith("Half")
+        is_scale = issubclass(self.family, ScaleFamily) and self.family._scale_power == 1
+        return is_scale or REAL in self._domains.values()
 
     @cached_property
     def _scale(self) -> float:
@@ -132,17 +132,17 @@ class _Column:
         moments = self.data.moments
         if isinstance(self.fitted, FitError):
             size = moments.sd or abs(moments.mean)
-            return float(size if size and self.layout.family.observable is REAL else 1.0)
+            return float(size if size and self.family.observable is REAL else 1.0)
         *others, last = self.fitted._arguments().values()
-        return float(last - others[0] if self._kind == "Uniform" else last)
+        return float(last - others[0] if self.layout.are_ends else last)
 
     @cached_property
     def _typical(self) -> dict[str, float]:
         """The fit, or a guess where that is missing or on a bound."""
         moments, values = self.data.moments, self.layout.values(self.fitted).tolist()
-        if self._kind == "Uniform":
+        if self.layout.are_ends:
             return {"low": moments.low, "high": moments.high}
-        if self._kind == "BetaBinomial":
+        if self.layout.names == ("a", "b") and "n" in self.known:
             return dict(zip("ab", typical_concentrations(self._outcomes).tolist(), strict=True))
         guesses = {"mean": moments.mean, "loc": moments.mean, "df": 10.0, "p": 0.5}
         if self._has_scale:
@@ -158,14 +158,14 @@ class _Column:
     @cached_property
     def _blocks(self) -> list[ParameterBlock]:
         # A log-normal's location can be moved in its sufficient statistic, but not in its rows.
-        shifts = self.layout.family.observable is REAL or self._reference is not None
+        shifts = self.family.observable is REAL or self._reference is not None
         blocks = [
             block_in(REAL, name, self.known, self._scale, value * shifts)
             if self._domains[name] is REAL
             else block_in(self._domains[name], name, self.known, value)
             for name, value in self._typical.items()
         ]
-        if self._kind == "Uniform":  # Each end lies beyond the data, or touches them.
+        if self.layout.are_ends:  # Each end lies beyond the data, or touches them.
             low, high = blocks
             return [replace(low, high=low.origin), replace(high, low=high.origin)]
         return blocks
@@ -175,11 +175,11 @@ class _Column:
         return float(sum(block.origin for block in self._blocks))
 
     @cached_property
-    def _reference(self) -> Any:
+    def _reference(self) -> Parametric | None:
         """The fit with nothing fixed, where that is a sufficient statistic."""
-        if self._kind not in _EXPONENTIAL_FAMILIES:
+        if not self.family._exponential_family or "n" in self.known:
             return None
-        fit = self.layout.family._fit_observations
+        fit = self.family._fit_observations
         fitted = attempt(fit, self.data) if self.known else self.fitted
         return None if isinstance(fitted, FitError) else fitted
 
@@ -189,7 +189,7 @@ class _Column:
         if "n" not in self.known:
             values, weights = self.data.tally
             return Tallied(self.layout, values - self._origin, weights)
-        wins, trials, shares = successes(self.data, self.known["n"], self._kind)
+        wins, trials, shares = successes(self.data, self.known["n"], self.family.__name__)
         if np.ndim(trials):
             pairs = Tally.of(wins + 1j * trials, shares)  # Complex numbers sort as pairs.
             wins, trials, shares = pairs.values.real.copy(), pairs.values.imag.copy(), pairs.weights
@@ -204,17 +204,17 @@ class _Column:
     @property
     def _may_split(self) -> bool:
         """Only very heavy tails, or a scale that cannot grow, give the location several modes."""
-        if self._kind not in ("StudentT", "Cauchy") or "loc" in self.known:
+        if not self.family._location_may_split or "loc" in self.known:
             return False
         return self._typical.get("df", 2.0) <= 1.5 or self.layout.names[-1] in self.known
 
     @cached_property
     def _condensed(self) -> Tally | None:
         """Values that stand in for many rows of a smooth family with no sufficient statistic."""
-        family = self.layout.family
+        family = self.family
         # Bins in x cannot follow a density that depends on log x near 0.
-        exact = family.discrete or family.observable is POSITIVE
-        exact = exact or self._kind in {*_EXPONENTIAL_FAMILIES, "Uniform", "Laplace"}
+        rough = family.observable is POSITIVE or family._cornered or self.layout.are_ends
+        exact = rough or family.discrete or family._exponential_family
         if exact or self.bins is None or isinstance(self.fitted, FitError):
             return None
         core = self._scale * math.sqrt(min(self._typical.get("df", 1.0), 1.0))
@@ -226,9 +226,9 @@ class _Column:
     @cached_property
     def _summary(self) -> Divergence | Tallied | Width:
         moments, layout = self.data.moments, self.layout
-        if self._kind == "Uniform":
+        if layout.are_ends:
             return Width(moments.high - moments.low, self._scale, moments.weight)
-        if self._kind == "Binomial":
+        if self.family._exponential_family and "n" in self.known:  # Each trial is a row.
             wins, losses = self._outcomes.tolist()
             pooled = Bernoulli(wins / (wins + losses))
             return Divergence(Layout(Bernoulli, ("p",)), pooled, wins + losses)
@@ -238,8 +238,8 @@ class _Column:
         return Tallied(layout, *self._condensed) if self._condensed else self._tallied
 
     def _traced(self) -> TracedLikelihood | None:
-        """Differences cannot measure the curvature of a Laplace's likelihood, which has corners."""
-        if self._kind != "Laplace":
+        """Differences cannot measure the curvature of a likelihood that has corners."""
+        if not self.family._cornered:
             return None
         names, rows = self.layout.names, self._tallied
         member = self.layout.member([*map(symbol, names)])
@@ -258,7 +258,7 @@ class _Column:
         return replace(self, bins=None).rows()
 
     def _loglik(self, member: Univariate) -> float:
-        if self.layout.family.discrete:
+        if self.family.discrete:
             return self._tallied.of_member(member)
         if member is self._reference:  # Its mean of each sufficient statistic is the rows' own.
             return float(-self.data.moments.weight * member.entropy())
@@ -275,8 +275,8 @@ class _Column:
         return [*starts, *[normal] * ("df" not in self.known)]
 
     def _default_prior(self, name: str) -> Univariate:
-        family, moments, typical = self.layout.family, self.data.moments, self._typical[name]
-        if name in _UNITLESS_PRIORS and self._kind != "ChiSquared":
+        family, moments, typical = self.family, self.data.moments, self._typical[name]
+        if name in _UNITLESS_PRIORS and (family.discrete or self._has_scale):
             return _UNITLESS_PRIORS[name]
         if not family.discrete:
             require_fit(self.fitted, name)
@@ -285,7 +285,7 @@ class _Column:
         if not self._has_scale:
             return LogNormal(math.log(typical), WIDTH)
         # As in regression, the data's own mean and sd, which cover every mode that there may be.
-        plain = family.observable is REAL and self._kind != "Uniform"
+        plain = family.observable is REAL and not self.layout.are_ends
         spread = max(self._scale, moments.sd) if plain else self._scale
         if self._domains[name] is not REAL:
             return scale_prior(spread, moments.weight)
@@ -301,6 +301,6 @@ class _Column:
             return LEVELS_OFF
         # The likelihood falls as width^-rows, and flat priors grow as width^count.
         widens = self._has_scale and self.layout.names[-1] in flat & _SCALES
-        if (widens or self._kind == "Uniform") and self.data.moments.weight <= len(flat):
+        if (widens or self.layout.are_ends) and self.data.moments.weight <= len(flat):
             return f"that takes more than {len(flat)} row{'s' * (len(flat) > 1)}"
         return ""

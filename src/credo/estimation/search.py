@@ -298,7 +298,5 @@ def no_mode(rows: IndependentRows, method: str, end: Optimum) -> FitError:
         )
     return FitError(
         f"The {what} has {lack}: the density was still level or rising as {quoted([name])} reached "
-        f"{value:.3g}. Give that a firmer prior, fix it, or add rows."
-        + " A better start= may help."
-        * bool(rows.traced)
+        f"{value:.3g}. Give that a firmer prior, fix it, or add rows. {rows.advice}".rstrip()
     )

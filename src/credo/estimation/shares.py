@@ -1,16 +1,19 @@
 """The probabilities of a Categorical or a Multinomial, where every answer has a closed form."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from credo.conjugate.counting import Totals, log_shares_evidence
 from credo.distributions.continuous.flat import Flat
 from credo.distributions.core.array_domains import SHARES, split_names
 from credo.distributions.core.counting import count_kl
 from credo.distributions.core.domains import PROBABILITY
+from credo.distributions.core.univariate import Univariate
 from credo.distributions.multivariate.categorical import Categorical
 from credo.distributions.multivariate.categories import count
 from credo.distributions.multivariate.dirichlet import Dirichlet
@@ -45,7 +48,27 @@ class CategoryTotals(Profile):
     note: str
 
     @classmethod
-    def of_labels(cls, x: Any, weights: Any, column: str | None, labels: Any) -> Self:
+    def read(
+        cls,
+        family: type[Categorical | Multinomial],
+        x: object,
+        weights: object,
+        column: str | None,
+        columns: Sequence[str] | None,
+        known: dict[str, object],
+    ) -> Self:
+        """From the rows, as the family's own ``fit`` takes them."""
+        family._require_parameters(known, *["labels"] * issubclass(family, Univariate))
+        if "p" in known:
+            raise ParameterError(
+                'To compare the shares with p, use method="mle" and then test(p=...).'
+            )
+        if issubclass(family, Univariate):
+            return cls._of_labels(x, weights, column, known.get("labels"))
+        return cls._of_counts(family._rows(x, weights, columns), known)
+
+    @classmethod
+    def _of_labels(cls, x: object, weights: object, column: str | None, labels: object) -> Self:
         totals, found, note = count(x, weights, column, labels)
         found = Categorical(totals / totals.sum(), found).labels
         known = {"labels": list(found)} if found else {}
@@ -54,11 +77,11 @@ class CategoryTotals(Profile):
         return cls(layout, names, totals, float(totals.sum()), 0.0, note)
 
     @classmethod
-    def of_rows(cls, data: Vectors, note: str, known: dict[str, Any]) -> Self:
+    def _of_counts(cls, data: Vectors, known: dict[str, object]) -> Self:
         trials, uneven = Multinomial._totals(data, known)
         known = {"n": round(trials.mean)} | ({"names": list(data.names)} if data.names else {})
         layout = Layout(Multinomial, entry_names("p", data.names, data.size), known, "p")
-        totals, note = trials.weight * data.means(), f"{uneven} {note}".strip()
+        totals, note = trials.weight * data.means(), f"{uneven} {data.note}".strip()
         return cls(layout, data.names, totals, trials.weight, log_orderings(data), note)
 
     @np.errstate(all="ignore")
@@ -102,7 +125,7 @@ class CategoryTotals(Profile):
             return SHARES.check(owner, "p", np.nan_to_num(shares))
         return shares
 
-    def _in_order(self, values: Any, labels: Any) -> Floats:
+    def _in_order(self, values: ArrayLike, labels: Sequence[object] | None) -> Floats:
         """A vector with an entry for each category, matched by label if it has labels."""
         mine = self.labels or tuple(map(str, range(len(self.totals))))
         theirs = mine if labels is None else tuple(map(str, labels))
@@ -115,7 +138,15 @@ class CategoryTotals(Profile):
         places = {label: place for place, label in enumerate(theirs)}
         return np.asarray(values)[[places[label] for label in mine]]
 
-    def prior(self, priors: Any, method: str) -> tuple[Floats, NamedPriors]:
+    def estimate(
+        self, priors: object, method: str, draws: int, rng: np.random.Generator
+    ) -> Estimate:
+        alpha, named = self._prior(priors, method)
+        if method == "posterior":
+            return self._posterior(alpha, named, draws, rng)
+        return self._point_estimate(method, alpha, named)
+
+    def _prior(self, priors: object, method: str) -> tuple[Floats, NamedPriors]:
         """The Dirichlet prior's alpha, and how to print it."""
         given = priors.get("p") if isinstance(priors, Mapping) and set(priors) == {"p"} else priors
         ones = np.ones(len(self.totals))
@@ -135,7 +166,7 @@ class CategoryTotals(Profile):
             return self._in_order(given.alpha, given.names), NamedPriors({"p": given})
         return ones, NamedPriors({"p": Dirichlet(ones)}, () if isinstance(given, Flat) else ("p",))
 
-    def point_estimate(self, method: str, alpha: Floats, priors: NamedPriors) -> Estimate:
+    def _point_estimate(self, method: str, alpha: Floats, priors: NamedPriors) -> Estimate:
         """The mode, where the prior counts as alpha - 1 more rows in each category."""
         totals = np.maximum(self.totals + (alpha - 1), 0.0)
         if not totals.any():
@@ -150,7 +181,7 @@ class CategoryTotals(Profile):
         member, profile = self.layout.member(shares), replace(self, totals=totals)
         return Estimate(method, answer, self.layout, member, priors, self.weight, profile)
 
-    def posterior(
+    def _posterior(
         self, alpha: Floats, priors: NamedPriors, least: int, rng: np.random.Generator
     ) -> Estimate:
         each = -(-(least or _DRAWS) // _CHAINS)
@@ -163,21 +194,7 @@ class CategoryTotals(Profile):
         draws = np.moveaxis(exact.sample((each, _CHAINS), rng), -1, 0)
         moments, member = np.array([exact.mean, exact.sd]), self.layout.member(exact.mean)
         answer = Answer(draws, _EXACT, (self.note,), moments=moments, posterior=exact)
-        # Bayes' rule at any one point gives the evidence.
-        at = exact.mean
-        value = (
-            self.totals @ np.log(at)
-            + self.constant
-            + Dirichlet(alpha).logpdf(at)
-            - exact.logpdf(at)
-        )
+        value = log_shares_evidence(alpha, Totals(self.weight, self.totals, self.constant))
         found = Evidence("", float(value), 0.0, bool(priors.defaults), _EXACT)
-        return Estimate(
-            "posterior",
-            answer,
-            self.layout,
-            member,
-            priors,
-            self.weight,
-            _evidence=lambda rng: found,
-        )
+        fit = Estimate("posterior", answer, self.layout, member, priors, self.weight)
+        return replace(fit, _evidence=lambda rng: found)

@@ -3,15 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
+from credo.distributions.core.base import Distribution
 from credo.distributions.core.univariate import Univariate
 from credo.errors import FitError, ParameterError, quoted
 from credo.estimation.evidence import evidence
+from credo.estimation.function_layout import FunctionLayout
 from credo.estimation.independent_rows import IndependentRows
-from credo.estimation.layout import FunctionLayout
 from credo.estimation.pieces import Overlay
 from credo.estimation.priors import NamedPriors, own_priors
 from credo.estimation.profile import RowsProfile, UniformProfile
@@ -98,14 +98,12 @@ def _point_estimate(
     method: str,
     optima: Sequence[Optimum],
     answer: Answer,
-    best: Any,
+    best: Distribution | None,
 ) -> Estimate:
     """``best`` is the family's own fit, where that is the highest."""
     layout, top, pinned = rows.layout, optima[0], [*optima[0].target.parameters.pinned]
-    found, own = (
-        [*map(rows.fixed.get, layout.names, natural(top).tolist())],
-        isinstance(layout, FunctionLayout),
-    )
+    found = [*map(rows.fixed.get, layout.names, natural(top).tolist())]
+    own = isinstance(layout, FunctionLayout)
     best = layout.member(found) if best is None else best
     values = np.array(found) if own else layout.values(best)
     loglik, (note, *others) = rows.loglik(best), answer.notes
@@ -118,6 +116,6 @@ def _point_estimate(
         others.insert(0, f"{names} {verb} on a bound, with no standard error. Use the interval.")
     drawn, notes = answer.drawn if own else values[:, None, None], (note, *others)
     answer = replace(answer, drawn=drawn, estimate=values, loglik=loglik, notes=notes)
-    kind = UniformProfile if layout.title == "Uniform" else RowsProfile
+    kind = UniformProfile if layout.are_ends else RowsProfile
     profile = kind(rows, priors.by_name, optima, height, loglik)
     return Estimate(method, answer, layout, best, priors, rows.weight, profile)

@@ -1,7 +1,7 @@
 """Log likelihoods of one column at many points at once, from a summary of its rows."""
 
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
@@ -25,12 +25,12 @@ class Divergence:
     """
 
     layout: Layout
-    reference: Any
+    reference: Univariate
     weight: float
     cost: ClassVar = 2e-7
 
     def __call__(self, values: Floats) -> Floats:
-        return np.asarray(-self.weight * self.reference._kl(self.layout.member(values)))
+        return np.asarray(-self.weight * np.asarray(self.reference._kl(self.layout.member(values))))
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,9 @@ class Tallied:
 
     @property
     def cost(self) -> float:
-        return len(self.values) * (1e-7 if self.layout.family.discrete else 1.5e-8)
+        return len(self.values) * (
+            1e-7 if getattr(self.layout.family, "discrete", False) else 1.5e-8
+        )
 
     def __call__(self, values: Floats) -> Floats:
         count, rows = values.shape[1], len(self.values)
@@ -72,7 +74,7 @@ class Tallied:
         ]
         return np.concatenate(parts)
 
-    def of_member(self, member: Any) -> float:
+    def of_member(self, member: Univariate) -> float:
         if self.trials is not None:
             member = type(member)(**member._arguments() | {"n": self.trials})
         return float(self.weights @ member.logpdf(self.values))

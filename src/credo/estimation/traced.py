@@ -8,6 +8,7 @@ import numpy as np
 
 from credo.distributions.continuous.laplace import Laplace
 from credo.distributions.core.domains import REAL, Interval
+from credo.distributions.core.family import Parametric
 from credo.distributions.core.univariate import Univariate
 from credo.distributions.derived.mixture import Mixture
 from credo.numerics.arrays import Floats, Integers
@@ -131,7 +132,7 @@ class TracedLikelihood:
         self._symbols, self._weights, self._x = [*map(symbol, names)], weights, x
         self.unit = unit
         outcome, arguments = as_node(x / unit), [*traced_arguments(member)]
-        if isinstance(member, Laplace):
+        if isinstance(member, Laplace):  # Its own density has no curvature in its location.
             distance = _distance(outcome - member.loc, member.scale)
             density = -distance / member.scale - log(2.0 * as_node(member.scale))
         else:
@@ -144,7 +145,9 @@ class TracedLikelihood:
         self.density: Node = density
         steps = schedule([node for node, _ in arguments], lambda _: False)
         parts = member.components if isinstance(member, Mixture) else [member]
-        self.cornered = any(isinstance(part, Laplace) for part in parts) or any(
+        self.cornered = any(
+            isinstance(part, Parametric) and part._cornered for part in parts
+        ) or any(
             node.function in (abs, operator.lt, operator.le) and not node.symbols.isdisjoint(names)
             for node in steps
         )

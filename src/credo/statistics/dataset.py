@@ -249,7 +249,7 @@ class Vectors(Dataset):
     def label(self, column: int) -> str:
         return f"column {column}" if self.names is None else quoted([self.names[column]])
 
-    @property
+    @cached_property
     def note(self) -> str:
         """What was left out."""
         return left_out(self.reduce(lambda rows: rows.missing, add))

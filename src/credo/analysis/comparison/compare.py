@@ -13,9 +13,12 @@ from credo.analysis.methods import working
 from credo.analysis.plots import plot_intervals
 from credo.analysis.pointwise import ObservedRows
 from credo.analysis.result import Result, named_fits
+from credo.data.chunks.base import Chunks
 from credo.data.table import Table as Rows
 from credo.display.summary import Block, TextTable
-from credo.errors import DataError, quoted
+from credo.errors import DataError, ParameterError, quoted
+from credo.estimation.predictions import CrossValidation
+from credo.estimation.result import Estimate
 from credo.inference.diagnostics.verdict import Diagnostics
 from credo.numerics.arrays import Floats, Seed, generator
 from credo.numerics.keywords import strict
@@ -33,7 +36,9 @@ _SMALL = 4.0  # Below this, a difference in elpd matters little, and its standar
 class Comparison(Result):
     """The models, best first. ``difference`` is each one's elpd less the best's."""
 
-    loos: Mapping[str, Loo]
+    loos: Mapping[str, Loo | CrossValidation]
+    _mixes_kinds: bool = False
+    """Whether some of the outcomes are discrete and some continuous."""
 
     @property
     def best(self) -> str:
@@ -69,14 +74,14 @@ class Comparison(Result):
             self.verdict,
         ]
         blocks += [f"{name}: {own.verdict}" for name, own in self.loos.items() if own.unreliable]
-        kinds = {own.fit.model.family.support.discrete for own in self.loos.values()}
-        if len(kinds) > 1:
+        if self._mixes_kinds:
             blocks.append(
                 "Note: this sets densities against probabilities, which is fair only where the "
                 "outcome moves in steps of 1 and its noise is well above 1."
             )
-        blocks += dict.fromkeys(note for own in self.loos.values() for note in own.notes)
-        by = self.loos[self.best].by
+        regressions = [own for own in self.loos.values() if isinstance(own, Loo)]
+        blocks += dict.fromkeys(note for own in regressions for note in own.notes)
+        by = regressions[0].by if regressions else None
         return f"Comparison by cross-validation, leaving out each {by or 'row'}", blocks
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
@@ -101,44 +106,75 @@ def compare(
 
     Give the fits one by one, as a list, or as a dict that names them. Each difference has its own
     standard error, from the rows' paired differences. Loaded models need their rows as ``data``.
+    Posteriors from ``credo.estimate`` may be among them, and have their rows left out one by one.
 
     >>> import credo
     >>> table = {"x": range(12), "y": [1, 3, 2, 5, 4, 6, 8, 7, 9, 12, 10, 11]}
     >>> compare(credo.regress("y ~ 1", table, rng=0), credo.regress("y ~ x", table, rng=0)).best
     'y ~ x'
     """
-    named, random = named_fits(fits, least=2, numbered=False), generator(rng)
-    for fit in named.values():
+    named = named_fits(fits, least=2, numbered=False, kinds=(FittedRegression, Estimate))
+    estimates = {name: fit for name, fit in named.items() if isinstance(fit, Estimate)}
+    regressions = {name: fit for name, fit in named.items() if name not in estimates}
+    if estimates and by is not None:
+        raise ParameterError(f"{quoted(estimates)} has no groups to leave out. Drop by=.")
+    for fit in regressions.values():
         require_posterior(fit, "A comparison")
+    for fit in estimates.values():
+        fit._require_posterior("A comparison")
+    random, found = generator(rng), dict[str, Loo | CrossValidation]()
     with working(threads):
-        rows = {name: fit.rows(data) for name, fit in named.items()}
-        _require_same_rows(named, rows)
-        loos = {name: loo(fit, rows[name], by, refits, random) for name, fit in named.items()}
-    loos = dict(sorted(loos.items(), key=lambda item: -item[1].elpd))
-    used = [each["elpd"][each["weight"] > 0] for each in loos.values()]
-    best = next(iter(loos.values()))
-    weights = best["weight"][best["weight"] > 0]
+        rows = {name: fit.rows(data) for name, fit in regressions.items()}
+        marks = {name: _regression_marks(regressions, name, rows[name]) for name in regressions}
+        _require_same_rows(marks | {name: _estimate_marks(fit) for name, fit in estimates.items()})
+        for name, fit in named.items():
+            found[name] = (
+                fit.loo() if name in estimates else loo(fit, rows[name], by, refits, random)
+            )
+    loos = dict(sorted(found.items(), key=lambda item: -item[1].elpd))
+    used, (weights, *_) = zip(*(_pointwise(named[n], own) for n, own in loos.items()), strict=True)
     gaps, errors = np.array([weighted_total(own - used[0], weights) for own in used]).T
     columns = {"model": [*loos], "difference": gaps, "difference_se": errors} | {
         name: np.array([getattr(each, name) for each in loos.values()])
         for name in ("elpd", "se", "p_loo")
     }
-    return Comparison(best.fit, best.rows, columns, loos)
+    kinds = {fit.model.family.support.discrete for fit in regressions.values()}
+    kinds |= {fit.distribution.discrete for fit in estimates.values()}
+    best = next(iter(loos))
+    return Comparison(named[best], rows.get(best), columns, loos, len(kinds) > 1)
 
 
-def _require_same_rows(fits: Mapping[str, FittedRegression], rows: Mapping[str, Any]) -> None:
+def _pointwise(fit: Any, found: Loo | CrossValidation) -> tuple[Floats, Floats]:
+    """The left-out log density and the weight of each row that counts."""
+    if isinstance(found, Loo):
+        elpd, weights = found["elpd"], found["weight"]
+    else:
+        elpd, weights = found.pointwise, fit._outcome()[1]
+    return elpd[weights > 0], weights[weights > 0]
+
+
+def _estimate_marks(fit: Estimate) -> dict[Any, Floats]:
+    outcome, weights = fit._outcome()
+    return {("", "the outcome"): outcome[weights > 0], ("", "the weights"): weights[weights > 0]}
+
+
+def _regression_marks(
+    fits: Mapping[str, FittedRegression], name: str, rows: Chunks[Rows]
+) -> dict[Any, Floats]:
+    model = fits[name].model
+    others = [other.model.design.variables for other in fits.values() if other is not fits[name]]
+    shared = [own for own in model.design.variables if any(own in o for o in others)]
+    parts = list(rows.only(model.design.columns).each(partial(_marks, model, shared)))
+    marks = {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
+    # Tables of equal length must also have dropped the same rows.
+    kept = marks.pop(None)
+    return marks | {("", "which rows were dropped", len(kept)): kept}
+
+
+def _require_same_rows(marked: Mapping[str, Mapping[Any, Floats]]) -> None:
     """Rows are the same if they agree, in order, in the outcome and in every shared column."""
     seen: dict[Any, tuple[str, Floats]] = {}
-    for name, fit in fits.items():
-        others = [other.model.design.variables for other in fits.values() if other is not fit]
-        shared = [own for own in fit.model.design.variables if any(own in o for o in others)]
-        parts = list(
-            rows[name].only(fit.model.design.columns).each(partial(_marks, fit.model, shared))
-        )
-        marks = {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
-        # Tables of equal length must also have dropped the same rows.
-        kept = marks.pop(None)
-        marks["", "which rows were dropped", len(kept)] = kept
+    for name, marks in marked.items():
         for key, values in marks.items():
             first, theirs = seen.setdefault(key, (name, values))
             if len(values) != len(theirs):

@@ -118,7 +118,7 @@ class Beta(Parametric):
     Beta(a=12.8894, b=370.492)
     """
 
-    _light_tailed = True
+    _light_tailed = _exponential_family = True
     parameters: ClassVar = {"a": POSITIVE, "b": POSITIVE}
     _formulas = Formulas(_log_density, _tail)
     observable = Interval("strictly between 0 and 1", 0.0, 1.0)

@@ -50,6 +50,7 @@ class Cauchy(SymmetricFamily):
     0.75
     """
 
+    _location_may_split = True
     _formulas = Formulas(_log_density, _tail, _quantile)
 
     @moment

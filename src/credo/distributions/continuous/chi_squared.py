@@ -24,6 +24,7 @@ class ChiSquared(Gamma):
 
     parameters: ClassVar = {"df": POSITIVE}
     _fit_keywords: ClassVar = {}
+    _exponential_family = False  # Its fit does not hold the rows' mean.
     df: Value
 
     def __init__(self, df: ArrayLike) -> None:

@@ -43,7 +43,7 @@ class Exponential(ScaleFamily):
     0.25
     """
 
-    _log_concave = _light_tailed = True
+    _log_concave = _light_tailed = _exponential_family = True
     parameters: ClassVar = {"rate": POSITIVE}
     _formulas = Formulas(_log_density, _tail, exponential_quantile)
     _scale_power = -1

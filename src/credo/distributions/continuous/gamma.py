@@ -140,7 +140,7 @@ class Gamma(Parametric):
     -887.086135434
     """
 
-    _light_tailed = True
+    _light_tailed = _exponential_family = True
     parameters: ClassVar = {"shape": POSITIVE, "rate": POSITIVE}
     _formulas = Formulas(_log_density, _tail)
     observable = POSITIVE

@@ -57,7 +57,7 @@ class HalfNormal(ScaleFamily):
     0.682689
     """
 
-    _log_concave = _light_tailed = True
+    _log_concave = _light_tailed = _exponential_family = True
     parameters: ClassVar = {"sd": POSITIVE}
     _formulas = Formulas(_log_density, _tail, _quantile)
     scale: Value

@@ -54,6 +54,7 @@ class InverseGamma(Parametric):
     2.0
     """
 
+    _exponential_family = True
     parameters: ClassVar = {"shape": POSITIVE, "scale": POSITIVE}
     _formulas = Formulas(_log_density, _tail)
     observable = POSITIVE

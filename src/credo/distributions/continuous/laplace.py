@@ -55,6 +55,7 @@ class Laplace(SymmetricFamily):
     Laplace(loc=3, scale=2.5)
     """
 
+    _cornered = True
     _formulas = Formulas(_log_density, _tail, _quantile)
 
     @moment

@@ -64,7 +64,7 @@ class LogNormal(Parametric):
     1.0
     """
 
-    _light_tailed = True
+    _light_tailed = _exponential_family = True
     parameters: ClassVar = {"log_mean": REAL, "log_sd": POSITIVE}
     _formulas = Formulas(_log_density, _tail, _quantile)
     observable = POSITIVE

@@ -71,7 +71,7 @@ class Normal(Parametric):
     Normal(mean=2, sd=0.5)
     """
 
-    _log_concave = _light_tailed = True
+    _log_concave = _light_tailed = _exponential_family = True
     parameters: ClassVar = {"mean": REAL, "sd": POSITIVE}
     _formulas = Formulas(normal_log_density, normal_tail, normal_quantile)
     observable = REAL

@@ -112,6 +112,7 @@ class StudentT(Parametric):
     -2.22576982382...e+83
     """
 
+    _location_may_split = True
     parameters: ClassVar = {"df": POSITIVE_OR_INFINITE, "loc": REAL, "scale": POSITIVE}
     _formulas = Formulas(_log_density, _tail)
     observable = REAL

@@ -58,7 +58,7 @@ class Uniform(Parametric):
     0.25
     """
 
-    _log_concave = _light_tailed = True
+    _log_concave = _light_tailed = _ends_are_parameters = True
     parameters: ClassVar = {"low": REAL, "high": REAL}
     _formulas = Formulas(_log_density, _tail, _quantile)
     observable = REAL

@@ -3,7 +3,7 @@
 import math
 from abc import abstractmethod
 from collections.abc import Callable, Mapping
-from typing import Any, ClassVar, NoReturn, Self, TypeAlias
+from typing import Any, ClassVar, Literal, NoReturn, Self, TypeAlias
 
 import numpy as np
 
@@ -17,6 +17,9 @@ from credo.numerics.threads import parallel_map, ranges
 
 Shape: TypeAlias = tuple[int, ...]
 Sampler: TypeAlias = Callable[["np.random.Generator", Shape], Value]
+
+ParameterKind: TypeAlias = Literal["numbers", "shares", "concentrations", "mean and covariance"]
+"""What a family's parameters are, where ``credo.estimate`` can give their uncertainty."""
 
 _NUMBERS_A_PIECE = 65_536
 
@@ -75,6 +78,7 @@ class Distribution(Saveable):
     """
 
     parameters: ClassVar[Mapping[str, Domain]] = {}
+    _parameter_kind: ClassVar[ParameterKind | None] = None
     batch_shape: Shape = ()
     event_shape: Shape = ()
     note = ""
@@ -153,6 +157,9 @@ class Distribution(Saveable):
     def _noted(self, note: str) -> Self:
         """The same distribution, with a note that is printed."""
         return self._restore(self._fields() | {"note": note})
+
+    def _also_noted(self, note: str) -> Self:
+        return self._noted(f"{self.note} {note}".lstrip()) if note else self
 
     def _fields(self) -> dict[str, Any]:
         return self._arguments() | ({"note": self.note} if self.note else {})

@@ -47,6 +47,16 @@ class Parametric(Univariate):
 
     _formulas: ClassVar[Formulas]
     _shape_parameters: ClassVar[tuple[str, ...]] = ()  # Those that ``between`` may be given.
+    _parameter_kind = "numbers"
+
+    _exponential_family: ClassVar[bool] = False
+    """Whether the free fit's ``_kl``, and a density's ``_entropy``, give the whole likelihood."""
+    _ends_are_parameters: ClassVar[bool] = False
+    """Whether the support moves with the parameters, so that the likelihood peaks at a jump."""
+    _cornered: ClassVar[bool] = False
+    """Whether the density has a corner at its mode."""
+    _location_may_split: ClassVar[bool] = False
+    """Whether the tails are so heavy that the likelihood can have a mode at each cluster."""
 
     @cached_property
     def _terms(self) -> tuple[Value, ...]:
@@ -105,7 +115,7 @@ class Parametric(Univariate):
         array([[0.25, 0.  ],
                [0.  , 0.5 ]])
         """
-        if "low" in self.parameters:
+        if self._ends_are_parameters:
             raise ParameterError("The support moves with the parameters, so this is undefined.")
         x, symbols = symbol("x"), {name: symbol(name) for name in self._arguments()}
         density = type(self)(**symbols)._traced(x)
@@ -168,8 +178,7 @@ class Parametric(Univariate):
     @np.errstate(all="ignore")
     def _fit_observations(cls, data: Observations, **fixed: Value) -> Self:
         cls._require_observable(data, cls.observable)
-        fitted = cls._fit(data, **fixed)
-        return fitted._noted(f"{fitted.note} {data.note}".lstrip()) if data.note else fitted
+        return cls._fit(data, **fixed)._also_noted(data.note)
 
     @classmethod
     def _require_observable(cls, data: Observations, domain: Domain) -> None:

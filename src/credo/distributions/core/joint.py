@@ -136,23 +136,19 @@ class Joint(Proper):
         """
         cls._require_parameters(fixed, *cls._fit_keywords)
         fixed = {name: value for name, value in fixed.items() if value is not None}
-        data, left_out = cls._rows(x, weights, columns)
+        data = cls._rows(x, weights, columns)
         with np.errstate(all="ignore"):
             fitted: Self = cls._fit(data, **fixed)
-        notes = " ".join(filter(None, [fitted.note, left_out]))
-        return fitted._noted(notes) if left_out else fitted
+        return fitted._also_noted(data.note)
 
     @classmethod
-    def _rows(
-        cls, x: object, weights: object, columns: Sequence[str] | None
-    ) -> tuple[Vectors, str]:
-        """The rows that count, and a note of any that do not."""
-        data = Vectors.read(x, weights, columns, cls._takes_gaps)
-        return data, data.note
+    def _rows(cls, x: object, weights: object, columns: Sequence[str] | None) -> Vectors:
+        return Vectors.read(x, weights, columns, cls._takes_gaps)
 
     @classmethod
     @abstractmethod
-    def _fit(cls, data: Vectors, **fixed: Value) -> Any: ...
+    def _fit(cls, data: Vectors, **fixed: Value) -> Any:
+        """The estimate, which may be a limit in another family."""
 
 
 class Continuous(Joint):

@@ -48,6 +48,7 @@ class Bernoulli(Parametric):
     Bernoulli(p=0.75)
     """
 
+    _exponential_family = True
     parameters: ClassVar = {"p": PROBABILITY}
     _formulas = Formulas(_log_mass, _tail, _quantile)
     observable = WholeNumbers("0 or 1", most=1)

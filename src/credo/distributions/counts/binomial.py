@@ -101,6 +101,7 @@ class Binomial(CountFamily):
     0.500008497599
     """
 
+    _exponential_family = True
     parameters: ClassVar = {"n": COUNT, "p": PROBABILITY}
     _formulas = Formulas(_log_mass, _tail)
     n: Value

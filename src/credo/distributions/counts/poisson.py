@@ -46,6 +46,7 @@ class Poisson(CountFamily):
     -1432.220543091
     """
 
+    _exponential_family = True
     parameters: ClassVar = {"rate": NON_NEGATIVE}
     _formulas = Formulas(_log_mass, _tail)
     rate: Value

@@ -7,8 +7,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from credo.distributions.continuous.laplace import Laplace
 from credo.distributions.core.base import Shape, derived, moment
+from credo.distributions.core.family import Parametric
 from credo.distributions.core.scalar import Expanded
 from credo.distributions.core.univariate import Univariate
 from credo.distributions.derived.compound import Compound, require_univariate
@@ -219,7 +219,7 @@ def _landmarks(of: Univariate) -> Floats:
 
 def _corners(of: Univariate) -> Floats:
     """Where the density may not be smooth."""
-    inner: Value = [of.loc] if isinstance(of, Laplace) else []
+    inner: Value = [of.mode] if isinstance(of, Parametric) and of._cornered else []
     if isinstance(of, Mixture):
         inner = np.concatenate([*map(_corners, of.components)])
     elif isinstance(of, Truncated | Transformed):

@@ -36,6 +36,7 @@ class Categorical(Univariate):
     """
 
     parameters: ClassVar = {"p": SHARES}
+    _parameter_kind = "shares"
     discrete = True
     p: Floats
     labels: tuple[Label, ...] | None

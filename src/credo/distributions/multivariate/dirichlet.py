@@ -60,6 +60,7 @@ class Dirichlet(Composition, Continuous):
     """
 
     parameters: ClassVar = {"alpha": CONCENTRATIONS}
+    _parameter_kind = "concentrations"
     alpha: Floats
 
     def __init__(self, alpha: object, *, names: Sequence[str] | None = None) -> None:

@@ -33,6 +33,7 @@ class DirichletMultinomial(CountVector):
     """
 
     parameters: ClassVar = {"n": MIXED_TRIALS, "alpha": CONCENTRATIONS}
+    _parameter_kind = "concentrations"
     alpha: Floats
 
     def __init__(self, n: object, alpha: object, *, names: Sequence[str] | None = None) -> None:

@@ -27,6 +27,7 @@ class Multinomial(CountVector):
     """
 
     parameters: ClassVar = {"n": COUNT, "p": SHARES}
+    _parameter_kind = "shares"
     p: Floats
 
     def __init__(self, n: object, p: object, *, names: Sequence[str] | None = None) -> None:

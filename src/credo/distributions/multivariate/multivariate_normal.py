@@ -34,6 +34,7 @@ class MultivariateNormal(Elliptical):
     """
 
     parameters: ClassVar = {"mean": VECTOR, "cov": MATRIX}
+    _parameter_kind = "mean and covariance"
     _fit_keywords: ClassVar = ("precision", "unbiased", "structure")
 
     def __init__(

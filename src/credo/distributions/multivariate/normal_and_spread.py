@@ -196,9 +196,7 @@ class NormalAndSpread(Continuous):
         return self._spread.kl(other._spread) + self._normal(typical).kl(other._normal(typical))
 
     @classmethod
-    def _rows(
-        cls, x: object, weights: object, columns: Sequence[str] | None
-    ) -> tuple[Vectors, str]:
+    def _rows(cls, x: object, weights: object, columns: Sequence[str] | None) -> Vectors:
         """A pair of arrays becomes rows with the mean's cells and then the spread's."""
         if isinstance(x, tuple) and len(x) == 2:
             parts = [np.atleast_1d(as_numbers("x", part, DataError)) for part in x]
