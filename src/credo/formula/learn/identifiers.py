@@ -14,7 +14,7 @@ from credo.statistics.moments import Moments
 _MANY_LEVELS, _MANY_TO_CROSS = 20, 1_000
 # The start of a word in a heading such as customer_id or PassengerId.
 _WORD = r"(?:^|[\W_]|(?-i:(?<=[a-z])(?=[A-Z])))"
-_ID = re.compile(
+ID_HEADING = re.compile(
     rf"(?i){_WORD}(id|uuid|guid)$|^(id[\W_]|row[\W_]?(names?|number|num)$|unnamed\W+\d+$)"
 )
 _POSTCODE = re.compile(rf"(?i){_WORD}(zip|(zip|post|postal)[\W_]?code)$")
@@ -43,7 +43,7 @@ def refuse_dotted_ids(
             2 < size == counts.used == counts.weight
         ):
             faults[name] = f"has {size:,} different values in {counts.used:,} rows"
-        elif not size and _ID.search(name):
+        elif not size and ID_HEADING.search(name):
             own = measured[name_node(name).text]
             if own.low % 1 == own.high % 1 == 0 and own.high - own.low > 1:
                 faults[name] = "is named as one and holds whole numbers"
