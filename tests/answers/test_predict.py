@@ -71,3 +71,44 @@ def test_new_rows_are_read_as_the_fitted_ones_were(tmp_path, reloaded):
     fit = reloaded(credo.regress("y ~ x", credo.read_table(fitted, decimal=","), method="mle"))
     assert fit.predict(new)["mean"][0] == pytest.approx(5.1, abs=0.1)
     assert fit.means(data=new)["estimate"] == pytest.approx([5.1], abs=0.1)
+
+
+@pytest.mark.parametrize(
+    ("formula", "family", "options"),
+    [
+        ("slow ~ Days + (1 | Subject)", "logistic", {}),
+        ("slow ~ Days + (1 | Subject)", "probit", {"scale": "link", "groups": "typical"}),
+        ("Reaction ~ Days + (Days | Subject)", "normal", {"interval": "outcome"}),
+        ("Reaction ~ Days + Subject", "student", {"prob": 0.8}),
+        ("Reaction ~ Days", "lognormal", {}),
+        ("log10(Reaction) ~ Days", "normal", {"scale": "original"}),
+        ("Reaction ~ Days; sigma ~ Days", "normal", {}),
+    ],
+)
+def test_bounds_for_many_rows_are_those_of_all_the_draws(formula, family, options):
+    frame = worlds.r_table("lme4", "sleepstudy").astype({"Subject": str})
+    frame = frame.assign(slow=frame["Reaction"] > 320)
+    fit = credo.regress(formula, frame, family=family, rng=0)
+    new = frame.assign(Days=frame["Days"].mask(frame.index == 3))
+    if "|" in formula:
+        new.loc[:20, "Subject"] = "unseen"
+    exact = fit.predict(new, rng=0, **options).to_numpy()
+    bulk = fit.predict(pd.concat([new] * 30), rng=0, **options).to_numpy()[: len(new)]
+    assert np.array_equal(np.isnan(bulk), np.isnan(exact))
+    assert not np.array_equal(bulk, exact, equal_nan=True)
+    if family == "logistic":
+        np.testing.assert_allclose(bulk[:, 0], exact[:, 0], atol=0.01)
+        bulk, exact = (np.log(each / (1 - each)) for each in (bulk, exact))
+    # The Monte Carlo error of a 2.5% quantile of 1,000 draws is 0.085 sds, or 0.022 widths.
+    misses = (bulk - exact) / (exact[:, 2] - exact[:, 1])[:, None]
+    assert np.sqrt(np.nanmean(misses**2)) < 0.022
+    assert np.nanmax(abs(misses)) < 4 * 0.022
+
+
+def test_rows_with_a_skewed_posterior_still_use_all_the_draws():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"x": rng.normal(size=300), "rare": np.arange(300) < 6})
+    frame["y"] = rng.poisson(np.exp(2 + frame["x"] / 2)) * ~frame["rare"]
+    fit = credo.regress("y ~ x + rare", frame, family="poisson", rng=0)
+    bulk = fit.predict(pd.concat([frame] * 20))
+    np.testing.assert_allclose(bulk[:6], fit.predict(frame[:6]), rtol=1e-12)

@@ -9,6 +9,7 @@ from credo.inference.hmc.metric import Metric
 from credo.inference.hmc.sampler import Effort, sample_hmc
 from credo.inference.hmc.transition import place, transition
 from credo.numerics.linalg.curvature import Curvature
+from credo.numerics.simd.normals import standard_normals
 
 
 def identity(size):
@@ -101,3 +102,20 @@ def test_a_density_with_a_cliff_fails_its_checks():
     found = sample_hmc(Cliff(), identity(1), np.asarray, np.asarray, Effort(0.01), rng)
     assert "diverged" in found.diagnostics.verdict
     assert not found.diagnostics.ok
+
+
+def test_momenta_are_standard_normals():
+    draws = standard_normals((1000, 201), np.random.default_rng(0)).ravel()
+    assert stats.kstest(draws, "norm").pvalue > 0.001
+    pairs = draws[:200_000].reshape(-1, 2, 16).swapaxes(0, 1).reshape(2, -1)
+    assert stats.kstest((pairs**2).sum(axis=0), "chi2", [2]).pvalue > 0.001
+
+
+def test_binned_draws_measure_as_the_draws_do():
+    rng = np.random.default_rng(0)
+    draws = rng.normal(size=(6, 200, 16)).cumsum(axis=1) / 20 + rng.normal(size=(6, 200, 16))
+    binned = (draws * 50 + 1024).astype(np.int16)
+    np.testing.assert_allclose(
+        convergence([binned[:, :50], binned[:, 50:]]), convergence(binned * 1.0)
+    )
+    np.testing.assert_allclose(convergence(binned)[:2], convergence(draws)[:2], rtol=2e-3)

@@ -6,7 +6,7 @@ import pytest
 from scipy import integrate
 
 import credo
-from credo.regression.linear import LinearPredictors
+from credo.regression.prediction.linear import LinearPredictors
 from tests.regression import worlds
 
 LUNG = worlds.r_table("survival", "cancer")

@@ -14,7 +14,7 @@ from credo.errors import LimitError, ParameterError
 from credo.numerics.arrays import Floats
 from credo.numerics.keywords import strict
 from credo.numerics.simd.vectors import padded
-from credo.regression.linear import LinearPredictors
+from credo.regression.prediction.linear import LinearPredictors
 
 MOST_VALUES = 2**28
 

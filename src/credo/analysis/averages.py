@@ -29,9 +29,9 @@ from credo.numerics.keywords import require_names
 from credo.numerics.threads import ranges
 from credo.progress import progress
 from credo.regression.fit import FittedRegression
-from credo.regression.linear import LinearPredictors, group_terms
 from credo.regression.model import Model
-from credo.regression.response import Response, node_count
+from credo.regression.prediction.linear import LinearPredictors, group_terms
+from credo.regression.prediction.response import Response, node_count
 
 MOST_COMBINATIONS = 1_000_000
 _MOST_VALUES = 12  # A number with more distinct values is taken at its quartiles.

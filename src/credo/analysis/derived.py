@@ -19,8 +19,8 @@ from credo.families.links import LOG
 from credo.inference.results import ByName
 from credo.numerics.arrays import Floats
 from credo.regression.fit import FittedRegression
-from credo.regression.linear import LinearPredictors
-from credo.regression.response import Response
+from credo.regression.prediction.linear import LinearPredictors
+from credo.regression.prediction.response import Response
 
 _BUDGET, _LEAST_DRAWS, _AMPLE_DRAWS = 2**25, 128, 4096  # The budget is in rows times draws.
 

@@ -25,7 +25,7 @@ from credo.display.summary import Block
 from credo.errors import ParameterError, quoted, require_choice
 from credo.formula.design import Variable
 from credo.regression.fit import FittedRegression
-from credo.regression.response import Response
+from credo.regression.prediction.response import Response
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

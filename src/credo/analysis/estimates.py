@@ -18,7 +18,7 @@ from credo.display.summary import Block, TextTable, cell, chance, number
 from credo.errors import LimitError, ParameterError, quoted, require_choice
 from credo.inference.results import mean_and_sd, quantiles
 from credo.numerics.arrays import Flags, Floats, tails
-from credo.regression.predict import quantile_multiple
+from credo.regression.prediction.predict import quantile_multiple
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

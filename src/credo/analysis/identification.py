@@ -12,8 +12,8 @@ from credo.errors import CredoError
 from credo.numerics.arrays import Floats
 from credo.regression.context import COLLINEAR
 from credo.regression.fit import FittedRegression
-from credo.regression.linear import LinearPredictors
-from credo.regression.response import Response
+from credo.regression.prediction.linear import LinearPredictors
+from credo.regression.prediction.response import Response
 
 _UNCHECKED = (
     "The model has collinear columns, so the priors alone may decide some of these figures. To "

@@ -19,8 +19,8 @@ from credo.analysis.scenarios import (
     variables_of,
 )
 from credo.regression.fit import FittedRegression
-from credo.regression.linear import LinearPredictors
-from credo.regression.response import Response
+from credo.regression.prediction.linear import LinearPredictors
+from credo.regression.prediction.response import Response
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

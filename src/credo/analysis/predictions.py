@@ -17,9 +17,9 @@ from credo.formula.design import NEW_LEVELS
 from credo.formula.encode.matrix import RowReport
 from credo.numerics.arrays import Floats, Seed, generator, tails, whole_number
 from credo.regression.fit import FittedRegression
-from credo.regression.linear import LinearPredictors
-from credo.regression.predict import Predictions
-from credo.regression.response import Response
+from credo.regression.prediction.linear import LinearPredictors
+from credo.regression.prediction.predict import Predictions
+from credo.regression.prediction.response import Response
 
 MOST_DRAWN = 2**27
 """How many numbers ``predict_draws`` gives at most, which take 1 GB."""

@@ -12,7 +12,6 @@ from credo.inference.engine import RouteChoice, sample_posterior
 from credo.inference.hmc.sampler import Effort
 from credo.inference.target import Density, log_densities
 from credo.numerics.arrays import Floats
-from credo.numerics.linalg.curvature import Factor
 from credo.numerics.optimize.newton import Mode
 from credo.numerics.simd.vectors import WIDTH
 from credo.numerics.threads import ranges
@@ -56,7 +55,7 @@ def _bridge(
 
     # Past a few dimensions, correlations beyond those at the mode would be mostly noise.
     lead = size if size <= _MOST_DENSE else _LEAD
-    white = _whitened(mode.factor, fitted - mode.point[:, None])
+    white = mode.factor.whiten(fitted - mode.point[:, None])
     mean, sds = white.mean(axis=1, keepdims=True), white[lead:].std(axis=1, keepdims=True)
     root = np.linalg.cholesky(np.atleast_2d(np.cov(white[:lead])))
     volume = np.log(root.diagonal()).sum() + np.log(sds).sum() + mode.log_mass - mode.value
@@ -70,7 +69,7 @@ def _bridge(
     fresh = rng.standard_normal((size, count))
     stretched = mean + np.vstack([root @ fresh[:lead], sds * fresh[lead:]])
     proposed = log_ratios(mode.point[:, None] + mode.factor.unwhiten(stretched), fresh)
-    white = _whitened(mode.factor, held - mode.point[:, None]) - mean
+    white = mode.factor.whiten(held - mode.point[:, None]) - mean
     own = log_ratios(held, np.vstack([np.linalg.solve(root, white[:lead]), white[lead:] / sds]))
 
     level = float(np.median(own))
@@ -85,12 +84,3 @@ def _bridge(
     return Integral(
         level, math.hypot(math.sqrt(variance / count), np.nan_to_num(checks.error) ** 2)
     )
-
-
-def _whitened(factor: Factor, distances: Floats) -> Floats:
-    """The inverse of ``factor.unwhiten``."""
-    head, (count, width, _) = distances[: len(factor.head)], factor.blocks.shape
-    tail = distances[len(head) :].reshape(count, width, distances.shape[1])
-    tail = np.linalg.inv(factor.blocks).swapaxes(1, 2) @ tail
-    rest = tail.reshape(count * width, distances.shape[1]) + factor.cross @ head
-    return np.vstack([np.linalg.solve(factor.head.T, head), rest])

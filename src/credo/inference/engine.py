@@ -11,7 +11,8 @@ from credo.inference.answer import Answer
 from credo.inference.diagnostics.verdict import Diagnostics
 from credo.inference.hmc.metric import Metric
 from credo.inference.hmc.mode_jumps import ModeJumps, weighty
-from credo.inference.hmc.sampler import MOST_VALUES, Effort, Reader, sample_hmc
+from credo.inference.hmc.sampler import MOST_VALUES, Effort, sample_hmc
+from credo.inference.hmc.trace import Reader
 from credo.inference.laplace import gaussian_error, kept_draws
 from credo.inference.rejection import sample_by_rejection
 from credo.inference.target import Density
@@ -45,7 +46,7 @@ def sample_posterior(
     Gaussian's answer, and may return a better one.
     """
     mode, *others = modes = weighty(modes)
-    if len(mode.point) * max(effort.draws, _GAUSSIAN_DRAWS) > MOST_VALUES:
+    if len(mode.point) * _kept(mode, effort) > MOST_VALUES:
         raise LimitError(
             f"Draws of {len(mode.point):,} parameters would take more than the limit of 4 GB. "
             'Ask for fewer draws or parameters, or use the method "map".'
@@ -70,9 +71,13 @@ def sample_posterior(
     return found
 
 
+def _kept(mode: Mode, effort: Effort) -> int:
+    return effort.most_draws(len(mode.point)) or max(effort.draws, _GAUSSIAN_DRAWS)
+
+
 def _gaussian(
     mode: Mode, checks: Diagnostics, keep: Reader, effort: Effort, rng: np.random.Generator
 ) -> Answer:
-    each = -(-max(effort.draws, _GAUSSIAN_DRAWS) // _GAUSSIAN_CHAINS)
+    each = -(-_kept(mode, effort) // _GAUSSIAN_CHAINS)
     draws = kept_draws(mode, each * _GAUSSIAN_CHAINS, keep, rng)
     return Answer(draws.reshape(len(draws), each, _GAUSSIAN_CHAINS), checks)

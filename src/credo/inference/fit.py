@@ -14,7 +14,8 @@ from credo.errors import FitError, quoted
 from credo.inference.answer import Answer
 from credo.inference.diagnostics.verdict import Diagnostics
 from credo.inference.engine import CHEAP, USUAL_EFFORT, RouteChoice, sample_posterior
-from credo.inference.hmc.sampler import Effort, Reader
+from credo.inference.hmc.sampler import Effort
+from credo.inference.hmc.trace import Reader
 from credo.inference.laplace import gaussian_draws
 from credo.inference.log_posterior import LogPosterior
 from credo.inference.prior_checks import (

@@ -18,6 +18,7 @@ from credo.numerics.linalg.matrices import (
     by_rows,
     dense,
     identity,
+    linear,
     scale_rows,
     stack,
 )
@@ -52,7 +53,7 @@ class Transform:
         matrices, shifts = zip(*maps, *self._prior.arguments, strict=True)
         whole = Affine(stack(matrices), np.concatenate(shifts))
         self._forward = parameters.restrict(whole, parameters.infinity)
-        self._backward, self._size = by_rows(self._forward.matrix.T), len(shifts[0])
+        self._size, self._backward = len(shifts[0]), linear(self._forward.matrix.T)
         self._head_map, self._still = None, np.empty(0, dtype=np.intp)
         if parameters.to_model or len(parameters.free) < size:
             tail = parameters.tail[0] * parameters.tail[1]
@@ -77,7 +78,7 @@ class Transform:
         self._prior.differentiate(stacked[self._size :], precisions)
         if len(self._still):
             stacked[self._still] = 0.0
-        gradient: Floats = self._backward @ stacked
+        gradient = self._backward(stacked)
         if mapped:
             which = self.parameters.bounds.which
             pulled = gradient.take(which, 0) * mapped.slope

@@ -12,7 +12,7 @@ import numpy as np
 
 from credo.inference.answer import Answer
 from credo.inference.diagnostics.verdict import Diagnostics
-from credo.inference.hmc.sampler import Reader
+from credo.inference.hmc.trace import Reader
 from credo.inference.target import Density, log_densities
 from credo.numerics.arrays import Floats
 from credo.numerics.optimize.newton import Mode

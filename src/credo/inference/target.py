@@ -1,7 +1,7 @@
 """What the engine asks of a log density, and the sum of one with a quadratic."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
@@ -53,7 +53,7 @@ class Diagonal:
 class BlockDiagonal:
     """For each of the ``blocks`` of coordinates, (groups, width), one precision for all its groups.
 
-    A block lies in the head of a curvature, or is its whole tail.
+    The last blocks are the tail of a curvature, and any others lie in its head.
     """
 
     blocks: Sequence[Integers]
@@ -66,13 +66,12 @@ class BlockDiagonal:
         return product
 
     def __add__(self, other: Curvature) -> Curvature:
-        head, tail = other.head.copy(), other.blocks
+        head = other.head.copy()
         for block, precision in zip(self.blocks, self.precisions, strict=True):
             if block[0, 0] < len(head):
                 head[block[:, :, None], block[:, None]] += precision
-            else:
-                tail = tail + precision
-        return Curvature(head, other.cross, tail, other.links)
+        other = replace(other, head=head)
+        return other.plus_blocks(self.precisions) if self.blocks else other
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,7 +86,7 @@ class Quadratic:
     @property
     def cost(self) -> float:
         if isinstance(self.precision, Curvature):
-            return 1e-10 * (self.precision.head.size + 2 * self.precision.cross.size)
+            return 1e-10 * self.precision.entries
         return 0.0
 
     def gradient(self, points: Floats) -> tuple[Floats, Floats]:

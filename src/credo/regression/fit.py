@@ -20,7 +20,7 @@ from credo.inference.fitted import Fitted
 from credo.inference.profile import wald_intervals
 from credo.numerics.arrays import Flags, Floats, Integers, frozen, tails
 from credo.regression.model import Model
-from credo.regression.predict import quantile_multiple
+from credo.regression.prediction.predict import quantile_multiple
 from credo.regression.priors import Priors
 from credo.regression.problem import Problem
 from credo.regression.profile import RegressionProfile

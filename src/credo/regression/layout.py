@@ -14,11 +14,12 @@ from credo.regression.model import Model
 from credo.regression.predictor import effect_scales
 
 MOST_HEAD = 6000
-"""The most parameters outside the largest factor or grouping."""
+"""The most parameters outside the tail: the largest factor, or the large groupings."""
 MOST_CROSS = 2**28
 """The most products of that number and the number of all the parameters."""
 
 _LEAST_TAIL = 100
+_MOST_DENSE_EFFECTS, _MOST_DENSE_CROSS = 200, 10**6
 
 
 class NamedPositions(NamedTuple):
@@ -46,8 +47,8 @@ class ParameterLayout:
             blocks = quoted(block.name for block in self._by_level[::-1])
             raise LimitError(
                 f"The model has {self.model.size:,} parameters, {self.head:,} of them outside its "
-                f"largest factor or grouping. The limits are {MOST_HEAD:,} for the second number "
-                f"and {MOST_CROSS:,} for their product. "
+                f"largest factor or its groupings. The limits are {MOST_HEAD:,} for the second "
+                f"number and {MOST_CROSS:,} for their product. "
                 + (f"Is one of {blocks} an id, or can its rare levels be merged?" if blocks else "")
             )
 
@@ -104,10 +105,19 @@ class ParameterLayout:
         return self.model.is_random[self.order]
 
     @cached_property
+    def crossed(self) -> list[tuple[int, int]]:
+        """The groups and width of each grouping in the tail, if several are large."""
+        most = max(min(_MOST_DENSE_EFFECTS, _MOST_DENSE_CROSS // self.model.size), 16)
+        large = [each.positions.shape for each in self.groupings if each.positions.size > most]
+        return large if len(large) > 1 and not self.model.serial else []
+
+    @cached_property
     def tail(self) -> tuple[int, int]:
         """The number of blocks in the curvature's tail, and their width."""
         if not self._by_level:
             return 0, 1
+        if self.crossed:
+            return sum(groups * width for groups, width in self.crossed), 1
         last = self._by_level[-1].positions
         if self.groupings or (self.tail_allowed and last.size >= _LEAST_TAIL):
             return len(last), last.shape[1]

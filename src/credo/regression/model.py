@@ -10,7 +10,7 @@ from credo.families.base import Parameter, RegressionFamily
 from credo.families.kernel import Kernel, kernel_of
 from credo.formula.design import Design, DesignMatrix, Encoded
 from credo.numerics.arrays import Flags, Floats, Integers
-from credo.numerics.linalg.matrices import Matrix, from_parts, stack
+from credo.numerics.linalg.matrices import Affine, Matrix, from_parts, linear, stack
 from credo.regression.penalised.shrinkage import ShrunkSlopes
 from credo.regression.predictor import Predictor
 from credo.regression.random_effects.covariances import GroupCovariance
@@ -272,21 +272,21 @@ class Model:
         return from_parts(parts, self.size)
 
     @cached_property
-    def _to_all_printed(self) -> Matrix:
+    def _to_all_printed(self) -> Affine:
         """The same with empty rows for the group scales, which spares a copy of many draws."""
         if not self.scaled:
-            return self.to_printed
-        return stack([self.to_printed, np.zeros((len(self.names) - self.size, self.size))])
+            return linear(self.to_printed)
+        return linear(stack([self.to_printed, np.zeros((len(self.names) - self.size, self.size))]))
 
     def printed(self, centred: Floats) -> Floats:
         """Turn columns of centred parameters into printed ones."""
-        linear = centred[: self.size]
-        firsts = linear[self.coefficient_count : self.population_size, :1].ravel().tolist()
+        own = centred[: self.size]
+        firsts = own[self.coefficient_count : self.population_size, :1].ravel().tolist()
         if endless := [j for j, x in enumerate(firsts, self.coefficient_count) if math.isinf(x)]:
             # A product would spread NaN from 0 × infinity.
-            linear = linear.copy()
-            linear[endless] = 0.0
-        printed: Floats = self._to_all_printed @ linear
+            own = own.copy()
+            own[endless] = 0.0
+        printed = self._to_all_printed(own)
         if endless:
             printed[endless] = centred[endless]
         printed[self.size :] = centred[self.size :]

@@ -4,17 +4,22 @@ import math
 from dataclasses import asdict, replace
 from typing import Any
 
+import numpy as np
+
 from credo.families.registry import modified_family, saved_family
 from credo.formula.design import Design
 from credo.inference.answer import Answer
 from credo.inference.hmc.sampler import Effort
 from credo.inference.priors import checked_priors
 from credo.numerics.arrays import Floats, Integers
+from credo.numerics.threads import ranges
 from credo.regression.model import Model
 from credo.regression.penalised.shrinkage import Horseshoe, Ridge, ShrunkSlopes, SlopePrior
 from credo.regression.priors import Priors
 from credo.regression.roles import Roles
 from credo.regression.solve import Plan
+
+_MOST_EXACT, _LEVELS = 2**20, 2**16 - 1
 
 
 def to_fields(model: Model, plan: Plan, answer: Answer) -> dict[str, Any]:
@@ -32,8 +37,37 @@ def to_fields(model: Model, plan: Plan, answer: Answer) -> dict[str, Any]:
         "mean_precision": model.mean_precision,
         "plan": vars(plan) | {"effort": asdict(plan.effort), "priors": plain},
         "shrunk": [(own.predictor, repr(own.prior), *own[2:]) for own in model.shrunk],
-        "answer": answer.to_fields(),
+        **_packed(model, answer.to_fields()),
     }
+
+
+def _packed(model: Model, answer: dict[str, Any]) -> dict[str, Any]:
+    """Many draws of group effects take 16 bits each, as steps across their parameter's range."""
+    draws, own = answer["centred"], slice(model.population_size, model.size)
+    if draws[own].size <= _MOST_EXACT:
+        return {"answer": answer}
+    low, high = (end(draws[own], axis=(1, 2), keepdims=True) for end in (np.min, np.max))
+    if not np.isfinite(step := (high - low) / _LEVELS).all():
+        return {"answer": answer}
+    codes = np.empty(draws[own].shape, np.uint16)
+    for rows in (slice(*piece) for piece in ranges(len(codes), 256)):
+        codes[rows] = np.rint((draws[own][rows] - low[rows]) / np.where(step > 0, step, 1)[rows])
+    others = np.delete(draws, own, axis=0)
+    return {"answer": answer | {"centred": others}, "effects": [low, step, codes]}
+
+
+def _unpacked(model: Model, fields: dict[str, Any]) -> dict[str, Any]:
+    if "effects" not in fields:
+        return dict(fields["answer"])
+    (low, step, codes), others = fields["effects"], fields["answer"]["centred"]
+    first, last = model.population_size, model.size
+    if codes.shape != (last - first, *others.shape[1:]):
+        raise ValueError("its group effects do not match its model")
+    draws = np.empty((len(others) + len(codes), *others.shape[1:]))
+    draws[:first], draws[last:] = others[:first], others[first:]
+    np.multiply(codes, step, out=draws[first:last])
+    draws[first:last] += low
+    return {**fields["answer"], "centred": draws}
 
 
 def _shrunk(model: Model, index: int, name: str, columns: Integers, widths: Floats) -> ShrunkSlopes:
@@ -72,7 +106,7 @@ def from_fields(fields: dict[str, Any]) -> tuple[Model, Plan, Answer]:
     if "levels" in family.options and len(family.levels) < 2:
         raise ValueError("its outcome has no levels")
     _ = Priors(model, priors, defaults=False).owners  # This checks their names.
-    answer = Answer.from_fields(fields["answer"], len(model.names), plan.method)
+    answer = Answer.from_fields(_unpacked(model, fields), len(model.names), plan.method)
     if model.penalties and getattr(answer.freedoms, "shape", None) != (len(model.penalties),):
         raise ValueError("its degrees of freedom do not match its model")
     return model, plan, answer

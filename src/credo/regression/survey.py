@@ -24,9 +24,9 @@ from credo.numerics.simd.vectors import padded
 from credo.numerics.threads import ranges
 from credo.regression.context import FitContext
 from credo.regression.coordinates import coordinates_of
-from credo.regression.linear import LinearPredictors
 from credo.regression.model import Model
 from credo.regression.passes.pointwise import RowDensities
+from credo.regression.prediction.linear import LinearPredictors
 from credo.regression.priors import Priors
 from credo.regression.problem import Chunk, Problem
 

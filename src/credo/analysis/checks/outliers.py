@@ -10,7 +10,7 @@ from credo.analysis.pointwise import ObservedRows
 from credo.data.chunks.base import Chunks
 from credo.numerics.arrays import Floats
 from credo.regression.fit import FittedRegression
-from credo.regression.linear import LinearPredictors
+from credo.regression.prediction.linear import LinearPredictors
 
 MOST_OUTLIERS, _DRAWS = 10, 4096
 

@@ -13,7 +13,7 @@ from credo.errors import quoted
 from credo.families.base import RegressionFamily
 from credo.families.links import LOG
 from credo.numerics.arrays import Floats
-from credo.regression.linear import LinearPredictors
+from credo.regression.prediction.linear import LinearPredictors
 
 LEAST_P = 0.01
 """The p-value below which a check fires."""

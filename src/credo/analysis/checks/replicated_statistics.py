@@ -15,8 +15,8 @@ from credo.data.table import Table
 from credo.families.base import Inputs
 from credo.numerics.arrays import Floats, Integers
 from credo.numerics.threads import parallel_map, ranges
-from credo.regression.linear import LinearPredictors
 from credo.regression.model import Model
+from credo.regression.prediction.linear import LinearPredictors
 
 _BINS, _CELLS, _FEW_COEFFICIENTS = 10, 30, 10
 _CLIP = 3.0  # A continuous outcome's residual counts for no more than this many sigmas.

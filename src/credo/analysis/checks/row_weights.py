@@ -12,7 +12,7 @@ from credo.errors import ParameterError
 from credo.files import PathLike
 from credo.numerics.arrays import Floats
 from credo.regression.fit import FittedRegression
-from credo.regression.linear import LinearPredictors
+from credo.regression.prediction.linear import LinearPredictors
 
 _BUDGET, _LEAST_DRAWS = 2**26, 128  # The budget is in rows times draws.
 

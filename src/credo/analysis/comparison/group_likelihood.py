@@ -15,7 +15,7 @@ from credo.formula.design import Encoded
 from credo.numerics.arrays import Floats, Integers
 from credo.numerics.simd.vectors import WIDTH
 from credo.numerics.threads import ranges
-from credo.regression.linear import LinearPredictors, TermRows, group_terms
+from credo.regression.prediction.linear import LinearPredictors, Rows, TermRows, group_terms
 
 _MOST_EFFECTS, _SAMPLES, _NEWTON_STEPS, _BLOCK = 64, 8, 3, 2**19
 
@@ -26,7 +26,7 @@ class _Given(LinearPredictors):
 
     eta: Floats = field(kw_only=True)
 
-    def __call__(self, encoded: Encoded, rows: slice, offset: bool = True) -> Floats:
+    def __call__(self, encoded: Encoded, rows: Rows, offset: bool = True) -> Floats:
         return self.eta.copy()
 
 

@@ -32,7 +32,7 @@ from credo.numerics.keywords import require_names
 from credo.numerics.threads import parallel_map
 from credo.progress import Report, progress
 from credo.regression.fit import FittedRegression
-from credo.regression.linear import LinearPredictors
+from credo.regression.prediction.linear import LinearPredictors
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -19,7 +19,7 @@ from credo.data.chunks.base import Chunks
 from credo.errors import FitError
 from credo.numerics.arrays import Floats
 from credo.regression.fit import FittedRegression
-from credo.regression.linear import LinearPredictors
+from credo.regression.prediction.linear import LinearPredictors
 from credo.regression.solve import solve
 
 _MOST_ERROR, _MOST_STEPS, _DRAWS = 0.1, 16, 4096

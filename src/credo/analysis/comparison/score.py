@@ -22,8 +22,8 @@ from credo.display.summary import Block, TextTable, cell, number
 from credo.errors import DataError, ParameterError
 from credo.numerics.arrays import Floats, Seed, generator
 from credo.regression.fit import FittedRegression
-from credo.regression.linear import LinearPredictors
-from credo.regression.predict import Predictions
+from credo.regression.prediction.linear import LinearPredictors
+from credo.regression.prediction.predict import Predictions
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -17,8 +17,8 @@ from credo.display.summary import number
 from credo.errors import ParameterError, quoted, suggestion
 from credo.numerics.arrays import Floats, tails
 from credo.regression.fit import FittedRegression
-from credo.regression.linear import LinearPredictors
-from credo.regression.predict import quantile_multiple
+from credo.regression.prediction.linear import LinearPredictors
+from credo.regression.prediction.predict import quantile_multiple
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

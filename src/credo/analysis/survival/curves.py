@@ -16,8 +16,8 @@ from credo.display.summary import Block, number
 from credo.errors import LimitError, ParameterError
 from credo.numerics.arrays import Floats, Integers
 from credo.regression.fit import FittedRegression
-from credo.regression.linear import LinearPredictors
-from credo.regression.response import Response
+from credo.regression.prediction.linear import LinearPredictors
+from credo.regression.prediction.response import Response
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -11,7 +11,7 @@ import numpy as np
 
 from credo.numerics.arrays import Floats, Integers
 from credo.numerics.compiling import jitable, loop
-from credo.numerics.simd.vectors import WIDTH, load, padded, spread, total
+from credo.numerics.simd.vectors import WIDTH, ahead, load, padded, spread, store, total
 from credo.numerics.threads import parallel_map, ranges
 
 
@@ -23,20 +23,33 @@ class Convergence(NamedTuple):
     tail_ess: Floats
 
 
-def convergence(draws: Floats) -> Convergence:
-    """Measure ``draws`` of shape (parameters, draws, chains), whose chains have an even length."""
-    count, length, chains = draws.shape
-    half = length // 2
-    size = 2 * half * chains
-    scores = _normal_scores(size)
+BINS = 2048
+"""Draws may also be given as the numbers of equal bins, from 0 to below this."""
+
+
+def convergence(draws: Floats | list[Floats]) -> Convergence:
+    """Measure ``draws`` of shape (parameters, draws, chains), whose chains have an even length.
+
+    A list holds successive stretches of the chains.
+    """
+    stretches = draws if isinstance(draws, list) else [draws]
+    count, _, chains = stretches[0].shape
+    half = sum(each.shape[1] for each in stretches) // 2
+    size, binned = 2 * half * chains, stretches[0].dtype.kind == "i"
+    scores, room = _normal_scores(size), BINS if binned else size
     results = np.full((count, 3), np.nan)
 
     def measure(piece: tuple[int, int]) -> None:
-        part = draws[piece[0] : piece[1]]
-        split = np.concatenate([part[:, :half], part[:, -half:]], axis=2).reshape(len(part), size)
-        work = np.zeros(padded(size) + WIDTH), np.empty(2 * chains), np.empty(size)
-        order = split.argsort(axis=1)
-        _measure(split, order, scores, results[piece[0] : piece[1]], *work, np.empty_like(order[0]))
+        part = np.concatenate([each[slice(*piece)] for each in stretches], axis=1)
+        halves = [part[:, :half], part[:, -half:]]
+        split = np.concatenate(halves, axis=2, dtype=np.int32 if binned else float).reshape(
+            -1, size
+        )
+        codes, levels = split, np.arange(float(BINS))[None] if binned else np.empty(split.shape)
+        if not binned:
+            _rank(split, split.argsort(axis=1), codes := np.empty(split.shape, np.int32), levels)
+        work = np.empty(room, np.int64), np.empty(room), np.zeros(padded(size) + WIDTH)
+        _measure(codes, levels, scores, results[slice(*piece)], *work, np.empty(2 * chains))
 
     parallel_map(measure, ranges(count, max(1, min(-(-count // 2), 2**18 // size))))
     return Convergence(*results.T)
@@ -53,82 +66,112 @@ def _normal_scores(size: int) -> Floats:
 
 
 @loop
+def _rank(values: Floats, orders: Integers, codes: Integers, levels: Floats) -> None:
+    """Write each row's distinct values in order to ``levels``, and their places to ``codes``."""
+    for row in range(len(values)):
+        code = -1
+        for i in range(values.shape[1]):
+            at = orders[row, i]
+            code += i == 0 or values[row, at] != levels[row, code]
+            codes[row, at], levels[row, code] = code, values[row, at]
+        if math.isnan(levels[row, code]):
+            for at in range(values.shape[1]):
+                codes[row, at] = 0
+
+
+@loop
 def _measure(
-    split: Floats,
-    orders: Integers,
+    all_codes: Integers,
+    all_levels: Floats,
     scores: Floats,
     results: Floats,
+    below: Integers,
+    table: Floats,
     series: Floats,
     means: Floats,
-    distances: Floats,
-    folded: Integers,
 ) -> None:
-    size = split.shape[1]
-    for index in range(len(split)):
-        values, order = split[index], orders[index]
-        if not values[order[0]] < values[order[size - 1]]:
-            continue
-        _fold(values, order, distances, folded)
+    size = all_codes.shape[1]
+    for index in range(len(all_codes)):
+        codes, levels = ahead(all_codes, index * size), all_levels[index % len(all_levels)]
+        for code in range(len(below)):
+            below[code] = 0
+        for i in range(size):
+            ahead(below, 0)[codes[i]] += 1
+        for code in range(1, len(below)):  # Each then counts the draws up to its level.
+            below[code] += below[code - 1]
+        low, high = _code_at(below, 0), _code_at(below, size - 1)
         r_hat, tail = 0.0, math.inf
-        for task in range(4):  # Ranks, folded ranks, then the two tails.
-            if task < 2:
-                _score(distances if task else values, folded if task else order, scores, series)
+        for task in range(4 * (low < high)):  # Ranks, folded ranks, then the two tails.
+            if task == 0:
+                for code in range(low, high + 1):
+                    table[code] = scores[below[code] - 1 + (below[code - 1] if code else 0)]
+            elif task == 1:
+                _fold(levels, below, low, high, scores, table)
             else:
-                edge = values[order[int((0.05 if task == 2 else 0.95) * (size - 1))]]
-                for i in range(size):
-                    series[i] = values[i] <= edge
+                edge = _code_at(below, int((0.05 if task == 2 else 0.95) * (size - 1)))
+                for code in range(low, high + 1):
+                    table[code] = code <= edge
+            for i in range(size):
+                series[i] = ahead(table, 0)[codes[i]]
             within, pooled = _variances(series, size, means)
             ess = _effective_size(series, size, len(means), within, pooled) if task != 1 else 0.0
             if task == 0:
                 results[index, 1] = ess
             if task < 2:
-                r_hat = max(r_hat, math.sqrt(pooled / within))
+                results[index, 0] = r_hat = max(r_hat, math.sqrt(pooled / within))
             else:
-                tail = min(tail, ess)
-        results[index, 0], results[index, 2] = r_hat, tail
+                results[index, 2] = tail = min(tail, ess)
 
 
 @jitable
-def _fold(values: Floats, order: Integers, distances: Floats, folded: Integers) -> None:
-    """The distances from the median and their order, by merging outwards from the middle."""
-    size = len(values)
-    left, right = size // 2 - 1, size // 2
-    median = (values[order[left]] + values[order[right]]) / 2
-    for i in range(size):
-        distances[i] = abs(values[i] - median)
-    for i in range(size):
-        low, high = order[max(left, 0)], order[min(right, size - 1)]
-        take_low = (right >= size) | ((left >= 0) & (distances[low] <= distances[high]))
-        folded[i] = high + take_low * (low - high)
-        left -= take_low
-        right += 1 - take_low
+def _code_at(below: Integers, rank: int) -> int:
+    """That of the draw with this rank, from 0."""
+    first, last = 0, len(below) - 1
+    while first < last:
+        middle = (first + last) // 2
+        first, last = (first, middle) if below[middle] > rank else (middle + 1, last)
+    return first
 
 
 @jitable
-def _score(values: Floats, order: Integers, scores: Floats, series: Floats) -> None:
-    first = 0
-    for last in range(len(values)):
-        if last + 1 == len(values) or values[order[last + 1]] != values[order[last]]:
-            for tied in range(first, last + 1):
-                series[order[tied]] = scores[first + last]
-            first = last + 1
+def _fold(
+    levels: Floats, below: Integers, low: int, high: int, scores: Floats, table: Floats
+) -> None:
+    """Score each level's distance from the median, by merging outwards from the middle."""
+    left, done = _code_at(below, below[high] // 2 - 1), 0
+    median, right = (levels[left] + levels[_code_at(below, below[high] // 2)]) / 2, left + 1
+    while left >= low or right <= high:
+        down = abs(levels[left] - median) if left >= low else math.inf
+        up = abs(levels[right] - median) if right <= high else math.inf
+        goes_left, goes_right = left >= low and not down > up, right <= high and not up > down
+        within = below[right - 1 + goes_right] - (
+            below[left - goes_left] if left - goes_left >= 0 else 0
+        )
+        score, done = scores[min(done + within - 1, len(scores) - 1)], within
+        # A side that does not move is written again when it does.
+        table[max(left, low)] = score if left >= low else table[low]
+        table[min(right, high)] = score if right <= high else table[high]
+        left, right = left - goes_left, right + goes_right
 
 
 @jitable
 def _variances(series: Floats, size: int, means: Floats) -> tuple[float, float]:
     """Centre each chain, and give the variance within chains and the pooled estimate."""
     chains = len(means)
-    length = size // chains
-    for chain in range(chains):
+    length, whole = size // chains, chains - chains % WIDTH
+    for lane in range(0, whole, WIDTH):
+        sums = spread(0.0)
+        for at in range(lane, size, chains):
+            sums += load(series, at)
+        store(means, lane, sums := sums * (1 / length))
+        for at in range(lane, size, chains):
+            store(series, at, load(series, at) - sums)
+    for chain in range(whole, chains):
         means[chain] = 0.0
-    for start in range(0, size, chains):
-        row = series[start : start + chains]
-        for chain in range(chains):
-            means[chain] += row[chain] * (1 / length)
-    for start in range(0, size, chains):
-        row = series[start : start + chains]
-        for chain in range(chains):
-            row[chain] -= means[chain]
+        for at in range(chain, size, chains):
+            means[chain] += series[at] / length
+        for at in range(chain, size, chains):
+            series[at] -= means[chain]
     overall = between = 0.0
     for chain in range(chains):
         overall += means[chain] / chains

@@ -16,7 +16,7 @@ OVERHEAD = 3e-5
 """Seconds of Python for each gradient of all the chains."""
 
 _MOST_STEPS = 256
-_OVERSHOOT = 1.15
+_OVERSHOOT, _MANY = 1.15, 200
 
 
 class Ensemble:
@@ -36,6 +36,7 @@ class Ensemble:
         self.gradients, self.budget = 0, math.inf
         self.integration_time = self.step_size = QUARTER_TURN
         self.rejection_rate = 0.15  # The rate that tuning aims for.
+        self._rejected = 0.0
         # More chains share Python's overhead, but each needs its own warm-up.
         count = 64 if self.cost < 5e-6 else 32 if self.cost < 2e-5 else WIDTH
         self.chains = place(target, metric, rng.standard_normal((size, count)))
@@ -62,8 +63,14 @@ class Ensemble:
     @property
     def used_step_size(self) -> float:
         """Two steps have room to run a little past a quarter turn, which pays for rejections."""
-        overshoot = _OVERSHOOT if self.steps == 2 else 1.0
+        overshoot = _OVERSHOOT if self.steps == 2 and len(self.metric.centre) < _MANY else 1.0
         return min(overshoot * self.integration_time / self.steps, self.step_size)
+
+    @property
+    def correlation(self) -> float:
+        """About that of the squares of successive draws, for a posterior that is nearly normal."""
+        turned = math.cos(self.steps * self.used_step_size) ** 2 * (self.steps <= 2)
+        return self._rejected + (1 - self._rejected) * (turned + 0.02)
 
     def advance(self, iterations: int, refine: bool = False) -> Iterator[Floats]:
         """Move the chains, and give each transition's errors in energy."""
@@ -131,7 +138,7 @@ class Ensemble:
             change = (self.rejection_rate / rate) ** (0.5 / math.sqrt(1 + round_ / 2))
             if clipped.max() >= DIVERGENT:
                 change = min(change, 0.7)
-            used = self.used_step_size
+            used, self._rejected = self.used_step_size, min(rate, self.rejection_rate)
             self.step_size = min(used * min(max(change, 0.3), 2.0), QUARTER_TURN)
             if self.spent > 0.8:
                 return

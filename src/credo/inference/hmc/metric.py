@@ -23,22 +23,31 @@ class Metric:
     lead: Floats
     scales: Floats
     base: Factor | None = None
+    stretches: bool = True
+    """Whether A is other than the identity."""
 
     @classmethod
     def of_gaussian(cls, centre: Floats, factor: Factor) -> "Metric":
         size = len(centre)
         if size <= _MOST_DENSE:
             return cls(centre[:, None], factor.unwhiten(np.eye(size)), np.empty((0, 1)))
-        return cls(centre[:, None], np.eye(_LEAD), np.ones((size - _LEAD, 1)), factor)
+        return cls(centre[:, None], np.eye(_LEAD), np.ones((size - _LEAD, 1)), factor, False)
 
     def _stretch(self, lead: Floats, columns: Floats) -> Floats:
         if not len(self.scales):
-            return lead @ columns
-        return np.concatenate([lead @ columns[: len(lead)], self.scales * columns[len(lead) :]])
+            return np.asarray(lead.dot(columns))
+        if not self.stretches:
+            return columns
+        out = np.empty(columns.shape)
+        np.matmul(lead, columns[: len(lead)], out=out[: len(lead)])
+        np.multiply(self.scales, columns[len(lead) :], out=out[len(lead) :])
+        return out
 
     def points(self, white: Floats) -> Floats:
         stretched = self._stretch(self.lead, white)
-        return self.centre + (self.base.unwhiten(stretched) if self.base else stretched)
+        points = self.base.unwhiten(stretched) if self.base else stretched
+        points += self.centre
+        return points
 
     def whiten_gradient(self, gradient: Floats) -> Floats:
         """A gradient, in white coordinates."""

@@ -1,7 +1,6 @@
 """Run the chains: tune them, adapt the metric where it is poor, and sample until they pass."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 from numbers import Real
 
@@ -9,14 +8,14 @@ import numpy as np
 
 from credo.errors import ParameterError
 from credo.inference.answer import Answer
-from credo.inference.diagnostics.convergence import convergence
 from credo.inference.diagnostics.verdict import LEAST_ESS, MOST_R_HAT, Diagnostics
 from credo.inference.hmc.adaptation import OVERHEAD, Ensemble
 from credo.inference.hmc.metric import Metric
 from credo.inference.hmc.mode_jumps import ModeJumps
+from credo.inference.hmc.trace import MANY_PARAMETERS, THINNED_DRAWS, Reader, Trace, likely_length
 from credo.inference.hmc.transition import DIVERGENT
 from credo.inference.target import Density
-from credo.numerics.arrays import Floats, whole_number
+from credo.numerics.arrays import whole_number
 from credo.numerics.threads import ranges
 from credo.progress import Report, progress
 
@@ -44,9 +43,9 @@ class Effort:
             raise ParameterError(f"draws may be at most {MOST_DRAWS:,}, not {draws:,}.")
         return cls(float(effort), int(draws or 0))
 
-
-Reader = Callable[[Floats], Floats]
-"""Turns points (size, S) into other values (any number, S)."""
+    def most_draws(self, size: int) -> int | None:
+        """How many draws to keep of so many parameters, if not all."""
+        return max(self.draws, THINNED_DRAWS) if size > MANY_PARAMETERS else None
 
 
 def sample_hmc(
@@ -92,46 +91,44 @@ class _Sampling:
 
     def sample(self, ensemble: Ensemble) -> tuple[Answer, bool]:
         """Draw at fixed settings while more draws promise to pass. Say whether to start again."""
-        first = max(_FIRST_DRAWS, 2 * math.ceil(self.effort.draws / ensemble.count / 2))
-        draws, densities, divergences = self._draw(ensemble, 0, first)
+        size, count = ensemble.chains.point.shape
+        likely = likely_length(size, count, ensemble.correlation, MOST_R_HAT)
+        first = 2 * math.ceil(max(_FIRST_DRAWS, likely, self.effort.draws / count) / 2)
+        most = self.effort.most_draws(size)
+        trace = Trace(self.keep, self.judge, most and math.ceil(most / count))
+        divergences = self._draw(ensemble, trace, first)
         while True:
-            length = draws.shape[1]
-            checks = Diagnostics.of_chains(convergence(_read(self.judge, draws)), divergences)
+            length, checks = trace.length, Diagnostics.of_chains(trace.convergence(), divergences)
             growth = _growth_needed(checks)
             room = (ensemble.budget - ensemble.gradients) / ensemble.steps / length
             room = max(room, growth - 1) if growth < 2 and ensemble.spent < 1.5 else room
-            room = min(room, MOST_VALUES / draws.size - 1)
+            room = min(room, 2 * MOST_VALUES / trace.values - 1)
             hopeless = divergences > 0 or growth > 12 or length > 24 * first
             retry = not checks.ok and hopeless and ensemble.spent < 0.6
             if checks.ok or retry or divergences or room < 0.1:
-                return Answer(draws, checks, log_density=densities), retry
-            wanted = 2 * round(length * min(growth, 4, 1 + room) / 2)
-            more, more_densities, diverged = self._draw(ensemble, length, wanted)
-            draws, densities = np.hstack([draws, more]), np.vstack([densities, more_densities])
-            divergences += diverged
-            del more
+                return Answer(trace.draws, checks, log_density=trace.densities), retry
+            divergences += self._draw(
+                ensemble, trace, 2 * round(length * min(growth, 4, 1 + room) / 2)
+            )
 
-    def _draw(self, ensemble: Ensemble, done: int, wanted: int) -> tuple[Floats, Floats, int]:
-        """The draws from ``done`` to ``wanted``, their log densities, and how many diverged."""
-        size, count = ensemble.chains.point.shape
-        draws, densities, divergences = np.empty((0, 0, 0)), np.empty((wanted - done, count)), 0
+    def _draw(self, ensemble: Ensemble, trace: Trace, wanted: int) -> int:
+        """Bring the chains to the length ``wanted``, and say how many trajectories diverged."""
+        (size, count), done, divergences = ensemble.chains.point.shape, trace.length, 0
+        trace.plan(wanted)
         for start, stop in ranges(wanted - done, max(1, _BATCH // (size * count))):
-            points, errors = np.empty((size, stop - start, count)), np.empty((stop - start, count))
+            points, (errors, densities) = (
+                np.empty((size, stop - start, count)),
+                np.empty((2, stop - start, count)),
+            )
             for index, errors[index] in enumerate(ensemble.advance(stop - start, refine=True)):
-                points[:, index] = ensemble.chains.point
-                densities[start + index] = ensemble.chains.log_density
+                points[:, index], densities[index] = (
+                    ensemble.chains.point,
+                    ensemble.chains.log_density,
+                )
                 self.share = (done + start + index + 1) / wanted
             divergences += int(np.count_nonzero(~(errors < DIVERGENT)))
-            kept = _read(self.keep, points)
-            if not start:
-                draws = np.empty((len(kept), wanted - done, count))
-            draws[:, start:stop] = kept
-        return draws, densities, divergences
-
-
-def _read(reader: Reader, draws: Floats) -> Floats:
-    """Apply ``reader`` to draws of shape (size, draws, chains)."""
-    return reader(draws.reshape(len(draws), -1)).reshape(-1, *draws.shape[1:])
+            trace.add(points, densities)
+        return divergences
 
 
 def _growth_needed(checks: Diagnostics) -> float:

@@ -8,7 +8,10 @@ import numpy as np
 from credo.inference.hmc.metric import Metric
 from credo.inference.target import Density
 from credo.numerics.arrays import Floats, Integers
-from credo.numerics.simd.vectors import padded
+from credo.numerics.compiling import loop
+from credo.numerics.primitives import where
+from credo.numerics.simd.normals import standard_normals
+from credo.numerics.simd.vectors import WIDTH, load, padded, store
 
 QUARTER_TURN = math.pi / 2
 """The time in which a standard normal's trajectory forgets where it began."""
@@ -48,7 +51,9 @@ def place(target: Density, metric: Metric, white: Floats) -> Chains:
     """Chains at the given white coordinates."""
     point = metric.points(white)
     log_density, gradient = target.gradient(point)
-    return Chains(white, point, log_density, metric.whiten_gradient(gradient))
+    return Chains(
+        *map(np.ascontiguousarray, (white, point, log_density, metric.whiten_gradient(gradient)))
+    )
 
 
 def follow(
@@ -60,12 +65,39 @@ def follow(
     out, that is a leapfrog step of size h with a drift of sin(h) and half kicks of tan(h / 2).
     """
     drift, kick = np.sin(step_size), np.tan(step_size / 2)
-    end, moving = start, momentum + kick * start.force
+    end, moving, gained = start, momentum.copy(), np.zeros(len(kick))
     for step in range(steps):
-        end = place(target, metric, end.white + drift * moving)
-        moving += (kick if step == steps - 1 else 2 * kick) * end.force
-    error = np.einsum("ij,ij->j", moving - momentum, moving + momentum) / 2
-    return Trajectories(end, moving, error + (start.log_density - end.log_density))
+        white = np.empty(moving.shape)
+        _kick_and_drift(
+            end.white, moving, end.force, kick, 2.0 if step else 1.0, drift, white, gained
+        )
+        end = place(target, metric, white)
+    _kick_and_drift(end.white, moving, end.force, kick, 1.0, drift, moving[:0], gained)
+    return Trajectories(end, moving, gained + (start.log_density - end.log_density))
+
+
+@loop
+def _kick_and_drift(
+    white: Floats,
+    moving: Floats,
+    force: Floats,
+    kick: Floats,
+    kicks: float,
+    drift: Floats,
+    out: Floats,
+    gained: Floats,
+) -> None:
+    """Kick ``moving`` in place, add the kinetic energy ``gained``, and drift to any ``out``."""
+    size, count = white.shape
+    for lane in range(0, count, WIDTH):
+        push, pace, total = load(kick, lane) * kicks, load(drift, lane), load(gained, lane)
+        for at in range(lane, size * count, count):
+            before, change = load(moving, at), push * load(force, at)
+            total += change * (before + 0.5 * change)
+            store(moving, at, before + change)
+            if len(out):
+                store(out, at, load(white, at) + pace * (before + change))
+        store(gained, lane, total)
 
 
 def transition(
@@ -83,7 +115,7 @@ def transition(
     the chains can enter a stiff corner without paying for it everywhere else. The move counts
     only if the way back needs just as fine steps, which keeps the transition reversible.
     """
-    momentum = rng.standard_normal(start.white.shape)
+    momentum = standard_normals(start.white.shape, rng)
     end, _, error = follow(target, metric, start, momentum, step_size, steps)
     penalty, gradients = error, steps
     for level, fineness in enumerate(_REFINEMENTS[1:] if refine else (), 1):
@@ -96,7 +128,7 @@ def transition(
             target,
             metric,
             start.take(which),
-            momentum[:, which],
+            momentum.take(which, 1),
             coarse / fineness,
             steps * fineness,
         )
@@ -114,7 +146,15 @@ def transition(
 
 def accept(start: Chains, end: Chains, error: Floats, rng: np.random.Generator) -> Chains:
     """Metropolis's rule: each chain moves to ``end`` with probability exp(-error)."""
-    rejected = ~(error < rng.standard_exponential(len(error)))
+    margins = rng.standard_exponential(len(error)) - error
     for old, new in zip(start, end, strict=True):
-        np.copyto(new, old, where=rejected)
+        _restore(old.ravel(), new.ravel(), margins)
     return end
+
+
+@loop
+def _restore(old: Floats, new: Floats, margins: Floats) -> None:
+    for lane in range(0, len(margins), WIDTH):
+        moves = load(margins, lane) > 0.0
+        for at in range(lane, len(old), len(margins)):
+            store(new, at, where(moves, load(new, at), load(old, at)))

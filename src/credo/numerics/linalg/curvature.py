@@ -6,13 +6,22 @@ is linear in the number of blocks. A dense matrix is an arrow with no tail.
 """
 
 import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
 import numpy as np
 
-from credo.numerics.arrays import Floats
+from credo.numerics.arrays import Floats, Integers
+
+_MOST_DENSE_TAIL = 64
+
+
+def _sparse_blocks(blocks: Floats) -> Any:
+    from scipy.sparse import bsr_array
+
+    return bsr_array((blocks, np.arange(len(blocks)), np.arange(len(blocks) + 1)))
 
 
 def _by_block(blocks: Floats, columns: Floats) -> Floats:
@@ -30,7 +39,7 @@ def _along(links: Floats | None, columns: Floats, order: str = "N") -> Floats:
     return np.ascontiguousarray(_lapack().dtbtrs(bands, columns, "L", order, "U")[0])
 
 
-@dataclass(slots=True)
+@dataclass
 class Curvature:
     """Minus a Hessian: ``head`` is (m, m), ``cross`` (G d, m) and ``blocks`` (G, d, d).
 
@@ -46,26 +55,62 @@ class Curvature:
     def dense(cls, matrix: Floats) -> "Curvature":
         return cls(matrix, np.empty((0, len(matrix))), np.empty((0, 1, 1)))
 
+    @property
+    def entries(self) -> int:
+        """About how many a product with it reads."""
+        return self.head.size + 2 * self.cross.size
+
+    def _with(self, head: Floats, cross: Floats, blocks: Floats) -> "Curvature":
+        return Curvature(head, cross, blocks, self.links)
+
     def __add__(self, other: "Curvature") -> "Curvature":
         assert self.links is None or other.links is None
-        links = other.links if self.links is None else self.links
-        return Curvature(
-            self.head + other.head, self.cross + other.cross, self.blocks + other.blocks, links
-        )
+        parts = self.head + other.head, self.cross + other.cross, self.blocks + other.blocks
+        return (self if other.links is None else other)._with(*parts)
 
     def __mul__(self, number: float) -> "Curvature":
         assert self.links is None
-        return Curvature(self.head * number, self.cross * number, self.blocks * number)
+        return self._with(self.head * number, self.cross * number, self.blocks * number)
 
     def __matmul__(self, columns: Floats) -> Floats:
         head, tail = columns[: len(self.head)], columns[len(self.head) :]
         if not len(tail):
             return self.head @ head
-        below = self.cross @ head + _by_block(self.blocks, tail)
-        if self.links is not None:
-            below[1:] += (self.links * tail[:-1].T).T
-            below[:-1] += (self.links * tail[1:].T).T
+        below = self._tail_product(tail)
+        below += self.cross @ head
         return np.concatenate([self.head @ head + self.cross.T @ tail, below])
+
+    def matrix(self) -> Any:
+        """The whole of it, which is sparse if the tail is long."""
+        if len(self.cross) <= _MOST_DENSE_TAIL:
+            return self @ np.eye(len(self.head) + len(self.cross)) if len(self.cross) else self.head
+        from scipy.sparse import block_array, csr_array
+
+        parts = [self.head, self.cross.T], [csr_array(self.cross), self._tail_matrix()]
+        return block_array(parts, format="csr")
+
+    def _tail_matrix(self) -> Any:
+        assert self.links is None
+        return _sparse_blocks(self.blocks)
+
+    def _tail_product(self, columns: Floats) -> Floats:
+        product = _by_block(self.blocks, columns)
+        if self.links is not None:
+            product[1:] += (self.links * columns[:-1].T).T
+            product[:-1] += (self.links * columns[1:].T).T
+        return product
+
+    def plus_blocks(self, matrices: Sequence[Floats]) -> "Curvature":
+        """With a matrix added to each of a grouping's blocks. The last are those of the tail."""
+        return self._with(self.head, self.cross, self.blocks + matrices[-1])
+
+    def rooted(self, roots: Sequence[Floats]) -> "Curvature":
+        """The curvature in u, where each block of the tail is its grouping's root times u."""
+        (count, width, _), root = self.blocks.shape, roots[-1]
+        if width == 1:
+            return self._with(self.head, self.cross * root, self.blocks * root**2)
+        cross = root.T @ self.cross.reshape(count, width, len(self.head))
+        return self._with(self.head, cross.reshape(self.cross.shape), root.T @ self.blocks @ root)
 
     def diagonal(self) -> Floats:
         return np.concatenate([self.head.diagonal(), self.blocks.diagonal(0, 1, 2).ravel()])
@@ -75,15 +120,15 @@ class Curvature:
         head.flat[:: len(head) + 1] += values[: len(head)]
         if len(blocks):
             blocks = blocks + values[len(head) :].reshape(-1, width, 1) * np.eye(width)
-        return Curvature(head, self.cross, blocks, self.links)
+        return self._with(head, self.cross, blocks)
 
     def stretched(self, slopes: Floats) -> "Curvature":
         """The curvature in new head coordinates, in which the old ones have these slopes."""
-        return Curvature(self.head * slopes * slopes[:, None], self.cross * slopes, self.blocks)
+        return self._with(self.head * slopes * slopes[:, None], self.cross * slopes, self.blocks)
 
     def through(self, head_map: Any) -> "Curvature":
         """The curvature in new head coordinates w, where the old ones are ``head_map @ w``."""
-        return Curvature(head_map.T @ self.head @ head_map, self.cross @ head_map, self.blocks)
+        return self._with(head_map.T @ self.head @ head_map, self.cross @ head_map, self.blocks)
 
     def holding(self, held: Any) -> "Curvature":
         """The curvature with some head coordinates cut loose, so that no step moves them."""
@@ -92,7 +137,14 @@ class Curvature:
         head, cross = self.head.copy(), self.cross.copy()
         head[held], head[:, held], cross[:, held] = 0.0, 0.0, 0.0
         head[held, held] = 1.0
-        return Curvature(head, cross, self.blocks, self.links)
+        return self._with(head, cross, self.blocks)
+
+    def conditionals(self, factor: "Factor") -> list[tuple[Floats, Any]]:
+        """For each grouping of the tail, its blocks and their cross part with all that is before.
+
+        The later groupings are integrated out.
+        """
+        return [(self.blocks, self.cross)]
 
     def factor(self) -> "Factor | None":
         """The Cholesky factor, or None where the matrix is not positive definite."""
@@ -109,14 +161,25 @@ class Curvature:
                 return None
             cross = _by_block(blocks, cross)
             rest = rest - cross.T @ cross
-        if not len(rest):
-            return Factor(rest, cross, blocks, links)
-        lapack = _lapack()
-        upper, failed = lapack.dpotrf(rest.T)
-        # Whatever is not finite reaches the diagonal, or fails the factorisation there.
-        if failed or not math.isfinite(sum(upper.diagonal().tolist())):
-            return None
-        return Factor(lapack.dtrtri(upper, overwrite_c=True)[0].T, cross, blocks, links)
+        head = head_inverse_root(rest)
+        return None if head is None else Factor(head, cross, blocks, links)
+
+
+def head_inverse_root(matrix: Floats) -> Floats | None:
+    """The inverse of the lower Cholesky factor, if the matrix is positive definite."""
+    if not len(matrix):
+        return matrix
+    lapack = _lapack()
+    upper, failed = lapack.dpotrf(matrix.T)
+    # Whatever is not finite reaches the diagonal, or fails the factorisation there.
+    if failed or not math.isfinite(sum(upper.diagonal().tolist())):
+        return None
+    return np.transpose(lapack.dtrtri(upper, overwrite_c=True)[0])
+
+
+def block_columns(count: int, width: int) -> Floats:
+    """So many identity matrices, one above another."""
+    return np.tile(np.eye(width), (count, 1))
 
 
 @cache
@@ -137,7 +200,7 @@ def _inverse_roots(matrices: Floats) -> Floats:
     return np.linalg.inv(upper).swapaxes(-1, -2).astype(np.float64, copy=False)
 
 
-@dataclass(slots=True)
+@dataclass
 class Factor:
     """The L of a curvature L Lᵀ, with the tail eliminated first.
 
@@ -163,6 +226,15 @@ class Factor:
         rest = white[len(self.head) :] - self.cross @ head
         return np.concatenate([head, self._unwhiten_tail(rest)])
 
+    def whiten(self, distances: Floats) -> Floats:
+        """The inverse of ``unwhiten``, for a tail of plain blocks."""
+        head, tail = distances[: len(self.head)], distances[len(self.head) :]
+        tail = (
+            _by_block(np.linalg.inv(self.blocks).astype(float).swapaxes(1, 2), tail)
+            + self.cross @ head
+        )
+        return np.vstack([np.linalg.solve(self.head.T, head), tail])
+
     def _unwhiten_tail(self, white: Floats) -> Floats:
         return _along(self.links, _by_block(self.blocks.swapaxes(1, 2), white), "T")
 
@@ -170,9 +242,12 @@ class Factor:
         """L⁻¹ g: a gradient, in the coordinates that ``unwhiten`` takes."""
         if not len(self.cross):
             return np.asarray(self.head.dot(gradient))
-        tail = _by_block(self.blocks, _along(self.links, gradient[len(self.head) :]))
+        tail = self._whiten_tail(gradient[len(self.head) :])
         head = self.head @ (gradient[: len(self.head)] - self.cross.T @ tail)
         return np.concatenate([head, tail])
+
+    def _whiten_tail(self, gradient: Floats) -> Floats:
+        return _by_block(self.blocks, _along(self.links, gradient))
 
     def solve(self, gradient: Floats) -> Floats:
         return self.unwhiten(self.whiten_gradient(gradient))
@@ -181,6 +256,36 @@ class Factor:
         """The curvature that each coordinate has left, once those before it are eliminated."""
         inverse = np.concatenate([self.head.diagonal(), self.blocks.diagonal(0, 1, 2).ravel()])
         return inverse**-2.0
+
+    def log_determinant(self) -> float:
+        return float(np.log(self.pivots()).sum())
+
+    def determinant_correction(self) -> tuple[float, float]:
+        """What a finer estimate adds to ``log_determinant``, and its standard error."""
+        return 0.0, 0.0
+
+    def trace_columns(self, held: Integers, most: int) -> Iterator[Floats]:
+        """Columns x, in batches, with Σ xᵀ B x = tr(B C⁻¹) for any B of this curvature C's shape.
+
+        They leave out the ``held`` coordinates. As B joins no two blocks of the tail, one column
+        serves them all.
+        """
+        size, sources = len(self.head), sorted({*range(len(self.head))} - {*held.tolist()})
+        for first in range(0, max(len(sources), 1), most):
+            own = self.head[sources[first : first + most]].T
+            if not len(self.cross):
+                yield own
+                continue
+            tail = self._unwhiten_tail(-self.cross @ own)
+            more = self._tail_columns() if first + most >= len(sources) else tail[:, :0]
+            columns = np.zeros((self.size, own.shape[1] + more.shape[1]))
+            columns[:size, : own.shape[1]], columns[size:] = own, np.hstack([tail, more])
+            yield columns
+
+    def _tail_columns(self) -> Floats:
+        if self.links is not None:
+            return np.sqrt(self.linked_variances())[:, None]
+        return self.blocks.swapaxes(1, 2).reshape(len(self.cross), -1)
 
     def linked_variances(self) -> Floats:
         """Those of a tridiagonal tail given the head, by Takahashi's recursion."""
@@ -196,18 +301,21 @@ class Factor:
 
     def sds(self, rows: Any) -> Floats:
         """The sd of each combination of coordinates in ``rows``, a dense or sparse matrix."""
-        size = len(self.head)
-        head, spread = rows, 0.0
-        if self.links is not None:  # No row then has two entries in the tail.
-            head = rows[:, :size] - rows[:, size:] @ self._unwhiten_tail(self.cross)
-            spread = abs(rows[:, size:]) @ np.sqrt(self.linked_variances())
-        elif len(self.cross):
-            from scipy.sparse import bsr_array, csr_array
-
-            count = len(self.blocks)
-            layout = (self.blocks.swapaxes(1, 2), np.arange(count), np.arange(count + 1))
-            tail = csr_array(rows[:, size:]) @ bsr_array(layout)
-            head, spread = rows[:, :size] - tail @ self.cross, np.sqrt((tail * tail).sum(axis=1))
+        size, head, spread = len(self.head), rows, np.zeros(1)
+        if len(self.cross):
+            through, spread = self._tail_parts(rows[:, size:])
+            head = rows[:, :size] - through
         # Squares would overflow for parameters in extreme units.
         sds: Floats = np.hypot(np.hypot.reduce(head @ self.head.T, axis=1, initial=0.0), spread)
         return sds
+
+    def _tail_parts(self, rows: Any) -> tuple[Floats, Floats]:
+        """How combinations of the tail fall as the head rises, and their sds given the head."""
+        if self.links is not None:  # No row then has two entries in the tail.
+            spread = abs(rows) @ np.sqrt(self.linked_variances())
+            return rows @ self._unwhiten_tail(self.cross), spread
+        if isinstance(rows, np.ndarray):
+            tail = _by_block(self.blocks, rows.T).T
+        else:
+            tail = rows.tocsr() @ _sparse_blocks(self.blocks.swapaxes(1, 2))
+        return tail @ self.cross, np.sqrt((tail * tail).sum(axis=1))

@@ -7,6 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from credo.numerics.arrays import Floats
+from credo.numerics.linalg.sparse import product
+from credo.numerics.simd.vectors import WIDTH
 
 Matrix: TypeAlias = Any
 """A NumPy array, or a SciPy sparse array by rows."""
@@ -57,9 +59,14 @@ def by_rows(any_matrix: Matrix) -> Matrix:
     return any_matrix if isinstance(any_matrix, np.ndarray) else any_matrix.tocsr()
 
 
-def thinnest(array: Floats) -> Matrix:
-    """The array, as a sparse one if it is large and mostly zeros."""
-    if array.shape[1] <= _MOST_DENSE // 3 or np.count_nonzero(array) > array.size // 8:
+def thinnest(array: Matrix) -> Matrix:
+    """The array, as a sparse one if that multiplies faster."""
+    if not isinstance(array, np.ndarray):
+        return array
+    tall = len(array) > 1000 and array.shape[1] < 8  # BLAS is slow on those.
+    if not tall and (
+        array.shape[1] <= _MOST_DENSE // 3 or np.count_nonzero(array) > array.size // 8
+    ):
         return np.ascontiguousarray(array)
     from scipy.sparse import csr_array
 
@@ -70,6 +77,14 @@ def dense(any_matrix: Matrix) -> Floats:
     return any_matrix if isinstance(any_matrix, np.ndarray) else np.asarray(any_matrix.toarray())
 
 
+def _fills_lanes(columns: Floats) -> bool:
+    return not columns.shape[1] % WIDTH and columns.dtype == float
+
+
+def linear(matrix: Matrix) -> "Affine":
+    return Affine(by_rows(matrix), np.zeros(matrix.shape[0]))
+
+
 class Affine(NamedTuple):
     """The map from x to ``matrix @ x + shift``."""
 
@@ -77,6 +92,8 @@ class Affine(NamedTuple):
     shift: Floats
 
     def __call__(self, columns: Floats) -> Floats:
-        mapped: Floats = self.matrix @ columns
+        if not isinstance(self.matrix, np.ndarray) and _fills_lanes(columns):
+            return product(by_rows(self.matrix), columns, np.ascontiguousarray(self.shift))
+        mapped: Floats = self.matrix.dot(columns)
         mapped += self.shift[:, None]
         return mapped

@@ -44,7 +44,10 @@ class Mode:
     @property
     def log_mass(self) -> float:
         """The log of the integral of the Gaussian that matches the density here."""
-        return self.value + float(np.log(2 * np.pi / self.factor.pivots()).sum()) / 2
+        return (
+            self.value
+            + (len(self.point) * math.log(2 * math.pi) - self.factor.log_determinant()) / 2
+        )
 
 
 def find_mode(

@@ -1,12 +1,16 @@
-"""Moving lanes to and from memory. These exist only inside compiled loops.
+"""Moving lanes to and from memory. Most of these exist only inside compiled loops.
 
 Lanes are ``WIDTH`` floats (single or double) that arithmetic, comparisons and the primitives
 treat at once. Positions count items from the start of a contiguous array, whatever its shape,
 and are not checked.
 """
 
+import math
 from typing import Any, NoReturn
 
+import numpy as np
+
+from credo.numerics.arrays import Floats
 from credo.numerics.primitives import Value
 
 WIDTH = 16
@@ -15,6 +19,14 @@ WIDTH = 16
 def padded(count: int) -> int:
     """``count``, rounded up to whole lanes."""
     return -(-count // WIDTH) * WIDTH
+
+
+def aligned_empty(shape: tuple[int, ...]) -> Floats:
+    """An array that, if large, starts a cache line. Scattered lanes then read a third fewer."""
+    if (size := math.prod(shape)) < 2**14:
+        return np.empty(shape)
+    room = np.empty(size + 8)
+    return room[-room.ctypes.data % 64 // 8 :][:size].reshape(shape)
 
 
 def _compiled_only() -> NoReturn:

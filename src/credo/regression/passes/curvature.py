@@ -1,7 +1,9 @@
 """One fused pass for the log likelihood, gradient and curvature at a point. The lanes are rows."""
 
-from collections.abc import Callable
-from typing import NamedTuple
+import math
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,6 +11,7 @@ from credo.families.kernel import Stages
 from credo.numerics.arrays import Floats, Integers
 from credo.numerics.compiling import callback_over, jitable, loop
 from credo.numerics.linalg.curvature import Curvature
+from credo.numerics.linalg.matrices import Matrix
 from credo.numerics.optimize.objective import Expansion
 from credo.numerics.primitives import Value, where
 from credo.numerics.simd.vectors import (
@@ -30,6 +33,7 @@ from credo.regression.passes.tiles import (
     FIRST,
     INPUT,
     PLACE,
+    START,
     TILE,
     WEIGHT,
     RowSource,
@@ -45,20 +49,27 @@ class Sums(NamedTuple):
     """The gradient with the log likelihood after it, and the curvature.
 
     ``wide`` has a row for each parameter, and the head's columns with room for whole lanes.
-    ``blocks`` holds the tail's.
+    ``blocks`` holds the tail's, and ``upper`` the sparse rest of a tail that is ``crossed``.
     """
 
     gradient: Floats
     wide: Floats
     blocks: Floats
+    upper: Matrix = 0.0
+    crossed: Sequence[tuple[int, int]] = ()
 
-    def merge(self, other: "Sums") -> "Sums":
-        return Sums(*map(np.add, self, other))
+    def merge(self, other: "Sums", join: Callable[[Any, Any], Any] = operator.add) -> "Sums":
+        gradient, wide, blocks, upper = map(join, self[:4], other[:4])
+        return Sums(gradient, wide, blocks, upper, self.crossed)
 
     def expansion(self) -> Expansion:
-        gradient, wide, blocks = self
+        gradient, wide, blocks, upper, crossed = self
         head = len(wide) - len(blocks) * blocks.shape[1]
         curvature = Curvature(wide[:head, :head], wide[head:, :head], blocks)
+        if crossed:
+            from credo.numerics.linalg.crossed import CrossedCurvature
+
+            curvature = CrossedCurvature(**vars(curvature), upper=upper, shapes=crossed)
         return Expansion(gradient.item(-1), gradient[:-1], curvature)
 
 
@@ -68,6 +79,7 @@ def curvature_pass(
     theta: Floats,
     head: int,
     block: int,
+    crossed: Sequence[tuple[int, int]],
     span: tuple[int, int, int],
     squares: bool,
 ) -> Sums:
@@ -84,8 +96,18 @@ def curvature_pass(
     wide = np.zeros((size, padded(head) + WIDTH))
     sums = Sums(np.zeros(size + 1), wide, np.zeros(((size - head) // block, block, block)))
     densities = _densities(_idle, _squares) if squares else _densities(stages.prepare, stages.row)
-    _curvature_loop(densities, source, theta, *span, squares, width, work, picks, *sums)
-    return sums
+    in_tail = int((source.slots[:, START] >= head).sum()) * bool(crossed)
+    pairs = np.empty((math.comb(in_tail, 2) * len(range(*span)) * TILE, 3))
+    used = _curvature_loop(
+        densities, source, theta, *span, squares, width, work, picks, *sums[:3], pairs
+    )
+    if not crossed:
+        return sums
+    from scipy.sparse import csr_array
+
+    places = pairs[:used, :2].T.astype(np.int32) - head
+    upper = csr_array((pairs[:used, 2], tuple(places)), (size - head,) * 2)
+    return sums._replace(upper=upper, crossed=crossed)
 
 
 @callback_over
@@ -144,9 +166,10 @@ def _curvature_loop(
     gradient: Floats,
     wide: Floats,
     blocks: Floats,
-) -> None:
+    pairs: Floats,
+) -> int:
     addresses, _, slots, _, linear, designs, shared, inputs, _ = source
-    predictors, stride = len(linear), wide.shape[1]
+    predictors, stride, used = len(linear), wide.shape[1], 0
     if squares:
         predictors, inputs, shared = designs, designs, 0
     # Rows are copied side by side only for the slots that pick a parameter by code.
@@ -224,12 +247,15 @@ def _curvature_loop(
                     out = ahead(wide, picked[0] * stride + picks[other * TILE])
                     _add_dots(values, weights, 1, count, out)
                 elif m < inputs:
-                    _add_pairs(slot, other, count, slot_values, picks, weights, wide, blocks)
+                    used = _add_pairs(
+                        slot, other, count, slot_values, picks, weights, wide, blocks, pairs, used
+                    )
 
     count, block, _ = blocks.shape
     _mirror(ahead(wide, 0), len(wide) - count * block, stride)
     for index in range(count if block > 1 else 0):
         _mirror(ahead(blocks, index * block * block), block, block)
+    return used
 
 
 @jitable
@@ -294,8 +320,13 @@ def _add_pairs(
     weights: Value,
     wide: Floats,
     blocks: Floats,
-) -> None:
-    """Add the curvature between the parameters that two slots pick."""
+    pairs: Floats,
+    used: int,
+) -> int:
+    """Add the curvature between the parameters that two slots pick.
+
+    In a crossed tail, each entry off the diagonal takes the next row of ``pairs`` that is not used.
+    """
     block = blocks.shape[1]
     head = len(wide) - len(blocks) * block
     for r in range(count):
@@ -306,5 +337,9 @@ def _add_pairs(
         high, low = max(a, b), min(a, b)
         if low < head:
             ahead(wide, high * wide.shape[1])[low] += amount
+        elif low < high and block == 1:
+            pairs[used, 0], pairs[used, 1], pairs[used, 2] = low, high, amount
+            used += 1
         else:
             ahead(blocks, (high - head) * block)[(low - head) % block if block > 1 else 0] += amount
+    return used

@@ -12,9 +12,9 @@ from credo.numerics.compiling import loop_over
 from credo.numerics.elementwise import evaluate
 from credo.numerics.primitives import Value
 from credo.numerics.simd.vectors import WIDTH, ahead, broadcast_window, load, store, window
-from credo.regression.linear import LinearPredictors
 from credo.regression.model import Model
 from credo.regression.passes.shared_term import shared_picks
+from credo.regression.prediction.linear import LinearPredictors
 
 
 class RowDensities:

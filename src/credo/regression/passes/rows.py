@@ -88,6 +88,7 @@ class PackedRows:
     inputs: int
     head: int
     block: int
+    crossed: list[tuple[int, int]]
     tally: tuple[Floats, Floats]
     rounded: Mapping[str, float]
 
@@ -133,6 +134,7 @@ class PackedRows:
             (*slots,),
             inputs,
             *shape,
+            layout.crossed,
             tally,
             model.family.rounded_constants(),
         )
@@ -236,7 +238,9 @@ class PackedRows:
 
         def work(piece: tuple[int, int]) -> Sums:
             span = *piece, step
-            return curvature_pass(stages, source, theta, self.head, self.block, span, squares)
+            return curvature_pass(
+                stages, source, theta, self.head, self.block, self.crossed, span, squares
+            )
 
         return self._shared(work, Sums.merge, seconds, len(theta) * (self.head + 16), step)
 

@@ -8,8 +8,9 @@ import numpy as np
 
 from credo.numerics.arrays import Floats
 from credo.numerics.linalg.curvature import Curvature
-from credo.numerics.linalg.matrices import identity
+from credo.numerics.linalg.matrices import Affine, identity, thinnest
 from credo.numerics.optimize.objective import Expansion
+from credo.numerics.simd.vectors import aligned_empty
 from credo.regression.passes.likelihood import LogLikelihood
 from credo.regression.passes.shared_term import SharedTerm
 
@@ -26,7 +27,7 @@ class SufficientStatistics:
     def of(cls, rows: LogLikelihood) -> "SufficientStatistics":
         model = rows.layout.model
         # Groups with few rows leave effects barely determined, and far from where they will be.
-        ridge = 1e-7 if model.scaled else 1e-11
+        ridge = 1e-4 if rows.layout.crossed else 1e-7 if model.scaled else 1e-11
         best, around = least_squares(np.zeros(model.size), rows.gram, ridge)
         if around.value > 1e-4 * rows.gram.value:
             # Nearly all of the sum has cancelled, so measure the residuals themselves.
@@ -41,8 +42,7 @@ class SufficientStatistics:
 
     @property
     def cost(self) -> float:
-        curvature = self.around.curvature
-        return 1e-10 * (curvature.head.size + 2 * curvature.cross.size) + 3e-9 * len(self.best)
+        return 1e-10 * self.around.curvature.entries + 3e-9 * len(self.best)
 
     @property
     def noise(self) -> float:
@@ -63,10 +63,20 @@ class SufficientStatistics:
         """The same squares, as if they came from this many rows."""
         return replace(self, shared_term=replace(self.shared_term, weights=np.array([weight])))
 
+    @cached_property
+    def _slope(self) -> Affine:
+        """The gradient of the squares' part, at a distance from ``best``."""
+        return Affine(thinnest(-self.around.curvature.matrix()), self.around.gradient)
+
     def _row_part(self, theta: Floats) -> tuple[Floats, Floats]:
-        distance, start = theta - self.best[:, None], self.around.gradient[:, None]
-        gradient = start - self.around.curvature @ distance
-        value = self.around.value + np.einsum("ij,ij->j", distance, start + gradient) / 2
+        distance = np.subtract(theta, self.best[:, None], out=aligned_empty(theta.shape))
+        start = self.around.gradient
+        if theta.shape[1] > 1:
+            gradient = self._slope(distance)
+        else:  # A search does not repay assembling the matrix.
+            gradient = start[:, None] - self.around.curvature @ distance
+        rise = start.dot(distance) + np.einsum("ij,ij->j", distance, gradient)
+        value = self.around.value + rise / 2
         precision = theta[self.sigma] ** -2.0
         value *= precision
         gradient *= precision

@@ -11,9 +11,9 @@ from credo.numerics.arrays import Floats
 from credo.numerics.simd.vectors import WIDTH
 from credo.numerics.threads import ranges
 from credo.regression.context import FitContext
-from credo.regression.linear import LinearPredictors
 from credo.regression.model import Model
 from credo.regression.passes.pointwise import RowDensities
+from credo.regression.prediction.linear import LinearPredictors, Rows
 from credo.regression.problem import Chunk, Problem, encoded_rows
 from credo.regression.random_effects.search import NestedMode
 
@@ -91,7 +91,7 @@ class _Nudged(LinearPredictors):
     place: int = 0
     step: float = 0.0
 
-    def __call__(self, encoded: Encoded, rows: slice, offset: bool = True) -> Floats:
+    def __call__(self, encoded: Encoded, rows: Rows, offset: bool = True) -> Floats:
         eta = super().__call__(encoded, rows, offset)
         eta[self.place, :, 0] += self.step
         return eta

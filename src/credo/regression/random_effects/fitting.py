@@ -27,7 +27,7 @@ from credo.regression.random_effects.partial_noncentring import PartiallyNoncent
 from credo.regression.random_effects.search import NestedMode, nested_mode
 from credo.regression.subsampling.verified import is_costly, is_out_of_core, subsampled_posterior
 
-_FAR_OUT = 0.005
+_FAR_OUT, _ROUNDED = 0.005, 1e-4
 
 
 def check_groups(context: FitContext) -> list[str]:
@@ -203,6 +203,13 @@ def marginal_estimate(
         )
     priors = marginal.joint.transform(at.mode.point[:, None]).log_prior[0]
     loglik = at.value - priors - marginal.log_prior(mode.point) + log_constant
+    correction, error = at.spherical.factor.determinant_correction()
+    loglik -= correction / 2
+    if error > _ROUNDED:
+        notes.append(
+            "With so many crossed groups, the effects' own errors and the log likelihood are "
+            f"stochastic estimates. The latter has a standard error of {error / 2:.1g}."
+        )
     answer = Answer(drawn, Diagnostics("gaussian"), (*notes,), value[:, 0], errors, float(loglik))
     return replace(answer, log_density=np.array([at.value]), freedoms=found.freedoms)
 

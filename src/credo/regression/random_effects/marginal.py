@@ -15,7 +15,6 @@ from credo.numerics.linalg.curvature import Curvature
 from credo.numerics.optimize.newton import Mode, find_mode
 from credo.numerics.optimize.objective import Continued, Expansion, Held
 from credo.numerics.simd.vectors import padded
-from credo.numerics.threads import ranges
 from credo.regression.layout import ParameterLayout
 from credo.regression.passes.likelihood import LogLikelihood
 from credo.regression.random_effects.scales import GroupScales, Roots
@@ -202,6 +201,16 @@ class Marginal:
             mode = find_mode(careful, mode.point, max_step, enough, MOST_STEPS // 2)
         return cast(Marginal, mode.nearby or self), mode
 
+    def inner_mode(self, scales: Floats) -> Floats | None:
+        """Roughly, under these scales, with only the bounded coordinates held."""
+        given, parameters = (
+            self.conditional(self.scales.roots(scales[:, None])),
+            self.joint.parameters,
+        )
+        held, enough = Held(given, parameters.bounds.which), math.inf if self._one_step else 1.0
+        mode = find_mode(held, given.spherical(self.inner), parameters.max_step, enough, 8)
+        return given.centred(mode.point) if mode.ending == "converged" else None
+
     def _on_expansions(
         self, rows: LogLikelihood, scales: Floats, enough: float
     ) -> tuple["Marginal", Mode] | None:
@@ -279,11 +288,7 @@ class Marginal:
         gradient = (
             np.concatenate([whole[outer], roots.chain_rule(in_roots, in_sds, in_rho)[:, 0]]) - pull
         )
-        value = (
-            mode.value
-            + roots.log_prior[0]
-            - (np.log(mode.factor.pivots()).sum() + pull @ point) / 2
-        )
+        value = mode.value + roots.log_prior[0] - (mode.factor.log_determinant() + pull @ point) / 2
         return Evaluation(float(value), gradient, conditional, mode, joint, outer)
 
     def _inner_mode(
@@ -312,12 +317,9 @@ class Marginal:
     ) -> tuple[Floats, list[Floats], Floats]:
         """The gradient of -½ log det in the coordinates, and minus that in each root and each sd.
 
-        All are sums over the columns of the covariance's root. No row touches two blocks of the
-        tail, so one column serves them all.
+        All are sums over the columns of the covariance's root.
         """
         factor, point = mode.factor, conditional.centred(mode.point)
-        head, width = len(factor.head), factor.blocks.shape[1] * bool(len(factor.blocks))
-        sources = [*sorted({*range(head)} - {*self.outer.tolist()}), *range(head, head + width)]
         tilt, spreads = np.zeros(len(point)), [np.zeros((b.shape[1],) * 2) for b in self.blocks]
         in_sds, own = np.zeros(len(point)), conditional.penalised
         # The curvature of a normal model goes as 1 / sigma².
@@ -327,18 +329,12 @@ class Marginal:
         if exact and len(own) > _MANY_PENALISED and not self.blocks:  # Only traces matter.
             variances = np.vecdot(factor.head.T, factor.head.T)[own]
             tilt[sigma], in_sds[own] = (
-                rates * (len(sources) - variances.sum()),
+                rates * (len(point) - len(self.outer) - variances.sum()),
                 (1 - variances) / conditional.sds,
             )
             return tilt, spreads, in_sds
-        for first, last in ranges(len(sources), 31):
-            white = np.zeros((len(point), count := last - first))
-            for column, source in enumerate(sources[first:last]):
-                white[source if source < head else slice(source, None, width), column] = 1.0
-            spherical = factor.unwhiten(white)
-            if conditional.serial and last == len(sources):
-                spherical[head:, -1] = np.sqrt(factor.linked_variances())
-            directions = conditional.centred(spherical)
+        for spherical in factor.trace_columns(self.outer, 31):
+            directions, count = conditional.centred(spherical), spherical.shape[1]
             falls = curvature @ directions
             if len(own):
                 in_sds[own] += np.vecdot(falls[own], spherical[own])

@@ -8,15 +8,17 @@ however rough they are.
 """
 
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from credo.numerics.arrays import Floats, Integers
-from credo.numerics.linalg.curvature import Curvature, Factor
-from credo.numerics.linalg.matrices import Matrix, thinnest
+from credo.numerics.linalg.curvature import Factor, head_inverse_root
+from credo.numerics.linalg.low_rank import LowRankFactor
+from credo.numerics.linalg.matrices import Affine, linear, thinnest
 from credo.numerics.optimize.newton import Mode
-from credo.numerics.simd.vectors import padded
+from credo.numerics.simd.vectors import aligned_empty, padded
 from credo.numerics.special.gamma import LOG_ROOT_TWO_PI
 from credo.regression.constraints import Parametrisation
 from credo.regression.random_effects import whitening
@@ -26,17 +28,19 @@ from credo.regression.random_effects.scales import Roots
 from credo.regression.random_effects.serial import SerialPull, SerialWhitening
 from credo.regression.random_effects.variance_share import VarianceShare
 
+_NUDGE = 1e-3
+
 
 class _Grouping(NamedTuple):
-    """Its effects' ``rows`` among the joint coordinates, their D, and their r at the mode.
+    """Its effects' ``rows`` among the joint coordinates, and their D.
 
-    ``cross`` gives the fall in r as the earlier coordinates leave the mode.
+    ``scores`` gives their r from the earlier coordinates, and ``pull`` is its transpose.
     """
 
     rows: slice
     information: Floats
-    scores: Floats
-    cross: Matrix
+    scores: Affine
+    pull: Affine
 
 
 class _Coefficients:
@@ -141,7 +145,7 @@ class PartiallyNoncentred:
             3e-9 * each.information.size * each.information.shape[1] ** 0.5
             for each in self._groupings
         )
-        crosses = 1e-10 * sum(each.cross.size for each in self._groupings)
+        crosses = 1e-10 * sum(each.scores.matrix.size for each in self._groupings)
         crosses += sum(each.cost for each in self._penalties)
         crosses += 1e-8 * len(self.marginal.gaps)
         return self.marginal.joint.cost + sum(parts) + crosses
@@ -156,7 +160,7 @@ class PartiallyNoncentred:
     def _forward(self, points: Floats) -> _State:
         outer, fixed = self.marginal.outer, self._coefficients
         roots = self.marginal.scales.roots(points[len(outer) : self._scales])
-        joint = np.empty((len(self._centre), points.shape[1]))
+        joint = aligned_empty((len(self._centre), points.shape[1]))
         joint[outer] = points[: len(outer)]
         s = np.exp(self._sigma_power @ (joint[outer] - self._centre[outer]))
         variance = fixed.variance(s, roots.matrices)
@@ -178,10 +182,10 @@ class PartiallyNoncentred:
         if self._penalties:
             joint[self._rows] += self._follow @ moves
         serial_pull = None
-        for (rows, information, at_mode, cross), root in zip(
+        for (rows, information, scores_at, _), root in zip(
             self._groupings, roots.matrices, strict=True
         ):
-            scores.append(at_mode - cross @ (joint[: rows.start] - self._centre[: rows.start]))
+            scores.append(scores_at(joint[: rows.start]))
             white = points[self._shift :][rows]
             if self._serial and rows.stop == len(joint):
                 density, serial_pull = self._serial.unwhiten(
@@ -207,7 +211,7 @@ class PartiallyNoncentred:
         in_roots: list[Floats] = []
         in_rho: Floats | float = 0.0
         parts = zip(self._groupings, state.roots.matrices, state.scores, strict=True)
-        for (rows, information, _, cross), root, scores in reversed(list(parts)):
+        for (rows, information, _, pulled), root, scores in reversed(list(parts)):
             white = points[self._shift :][rows]
             if state.serial_pull and not in_roots:
                 in_sd, in_rho, in_s = state.serial_pull(joint[rows])
@@ -217,7 +221,7 @@ class PartiallyNoncentred:
                     root, state.s, information, scores, white, joint[rows]
                 )
             gradient[self._shift :][rows] = joint[rows]
-            joint[: rows.start] -= cross.T @ scores
+            joint[: rows.start] += pulled(scores)
             in_roots.insert(0, in_root)
             in_log_s += in_s
 
@@ -258,7 +262,9 @@ class PartiallyNoncentred:
     def _gaussian(self, mode: Mode, remainders: list[Floats]) -> Mode:
         """The Gaussian to start from, in which only crossed effects are not yet independent."""
         size = len(self._centre) + self._shift
-        head = self._groupings[-1].rows.start + self._shift if remainders else self._scales
+        crossed = self.marginal.scales.layout.crossed
+        starts = [each.rows.start + self._shift for each in self._groupings]
+        head = starts[len(remainders)] if len(starts) > 1 else self._scales
         matrix, point = np.eye(head), np.append(mode.point, np.zeros(size - self._scales))
         for stage, own in zip(self._penalties, self._whites, strict=True):
             point[own] = stage.start
@@ -279,10 +285,20 @@ class PartiallyNoncentred:
                 stretch[:, effect::width] = out[:, :1] * np.eye(count).repeat(width, axis=0)
             rows = slice(grouping.rows.start + self._shift, grouping.rows.stop + self._shift)
             matrix[rows, rows] = stretch.T @ remainder @ stretch
-        empty = np.broadcast_to(0.0, (size - head, head))
-        factor = Curvature(matrix, empty, np.ones((size - head, 1, 1))).factor()
-        assert factor is not None
+        inverse = head_inverse_root(matrix)
+        assert inverse is not None
+        factor = LowRankFactor.of_head(inverse, size)
+        if crossed:
+            product = partial(self._curvature_product, point, slice(head, starts[-1]))
+            factor = factor.corrected(product, starts[-1] - head)
         return Mode(point, mode.value, factor, "converged", np.zeros(size))
+
+    def _curvature_product(self, point: Floats, rows: slice, columns: Floats) -> Floats:
+        """That among some ``rows``, by differences of the gradient."""
+        points = np.repeat(point[:, None], columns.shape[1], axis=1)
+        here = self.gradient(points)[1][rows]
+        points[rows] += _NUDGE * columns
+        return (here - self.gradient(points)[1][rows]) / _NUDGE
 
 
 def _variance_share(marginal: Marginal, mode: Mode) -> VarianceShare | None:
@@ -300,16 +316,18 @@ def _variance_share(marginal: Marginal, mode: Mode) -> VarianceShare | None:
 def _groupings(marginal: Marginal, at: Evaluation) -> tuple[list[_Grouping], list[Floats], Floats]:
     """Eliminate the groupings from the last.
 
-    Give the curvature left in each but that one, and in all that comes before them.
+    Give the curvature left in each of the head, and in all that comes before them.
     """
     curvature, factor = at.curvature.holding(marginal.outer), at.mode.factor
     rest = curvature.head - factor.cross.T @ factor.cross
+    in_tail = curvature.conditionals(factor)
     found: list[_Grouping] = []
     remainders: list[Floats] = []
     for block, precision in reversed(list(zip(marginal.blocks, at.precisions, strict=True))):
         rows = slice(int(block[0, 0]), int(block[-1, -1]) + 1)
-        own, cross = curvature.blocks, curvature.cross
-        if found:
+        if in_tail:
+            own, cross = in_tail.pop()
+        else:
             own, earlier = rest[block[:, :, None], block[:, None]], slice(rows.start)
             slopes = np.linalg.solve(rest[rows, rows], rest[rows, earlier])
             cross = (own @ slopes.reshape(*block.shape, -1)).reshape(slopes.shape)
@@ -322,5 +340,7 @@ def _groupings(marginal: Marginal, at: Evaluation) -> tuple[list[_Grouping], lis
             information = at.joint.curvature.blocks.clip(0)
             prior = (at.curvature @ at.point - at.joint.curvature @ at.point)[rows, None]
             scores = information[:, 0] * at.point[rows, None] + prior
-        found.insert(0, _Grouping(rows, np.ascontiguousarray(information), scores, thinnest(cross)))
+        falls = thinnest(-cross)
+        scores = Affine(falls, scores[:, 0] - falls @ at.mode.point[: rows.start])
+        found.insert(0, _Grouping(rows, np.ascontiguousarray(information), scores, linear(falls.T)))
     return found, remainders, rest

@@ -218,6 +218,20 @@ class GroupScales:
             np.maximum(sds, np.mean(effects**2, axis=1) ** 0.5, out=sds)
         return self.parameters.point(values)
 
+    def matching(self, theta: Floats, point: Floats) -> Floats:
+        """``point``, with each covariance about that of its effects in ``theta``, but not small."""
+        values = self.parameters.values(point[:, None])[:, 0]
+        for part in (each for each in self._parts if not each.covariance.term.timeline):
+            own, first = part.covariance, part.first
+            effects = np.linalg.solve(part.to_theta, theta[self.layout.index[own.effects]].T)
+            moments = 1.1 * effects @ effects.T / effects.shape[1]
+            moments += np.diag(np.maximum(0.01 * moments.diagonal(), 0.04 - moments.diagonal()))
+            root = np.linalg.cholesky(moments)
+            values[first : first + own.width] = moments.diagonal() ** 0.5
+            for at, (i, j) in enumerate(own.pairs, first + own.width):
+                values[at] = root[i, j] / np.hypot.reduce(root[i, j:])
+        return self.parameters.point(values)
+
     def centred(self, points: Floats) -> Floats:
         """The centred sds and correlations, for columns of coordinates."""
         return self._centred(self.parameters.values(points))

@@ -122,7 +122,18 @@ def nested_mode(context: FitContext) -> NestedMode:
     parametrisation, layout = context.parametrisation, rows.layout
     scales = GroupScales(layout, context.priors, jacobian=True)
     marginal = Marginal(joint, scales, scales.sigma(joint), parametrisation.point(_start(context)))
-    return _explored(context, NestedMode.above(marginal, first_scales(marginal), 1e-3), 1e-3)
+    return _first_mode(context, marginal, 1e-3)
+
+
+def _first_mode(context: FitContext, marginal: Marginal, enough: float) -> NestedMode:
+    """The effects that usual scales give show about what the scales are, which saves steps."""
+    scales = first_scales(marginal)
+    if context.priors.model.grouped:
+        inner = marginal.inner_mode(scales)
+        if inner is not None:
+            marginal = replace(marginal, inner=inner)
+            scales = marginal.scales.matching(context.parametrisation.theta(inner), scales)
+    return _explored(context, NestedMode.above(marginal, scales, enough), enough)
 
 
 def _explored(context: FitContext, best: NestedMode, enough: float) -> NestedMode:
@@ -164,7 +175,8 @@ def marginal_maximum(context: FitContext, method: str) -> NestedMode:
     joint, theta = context.target(jacobian=False), _start(context)
     parameters, start = joint.parameters, parametrisation.point(theta)
     # Effects as many as the rows would leave the joint mode with no noise at all.
-    if layout.model.scale is None or layout.model.size < layout.model.design.rows_used:
+    noisy = layout.model.scale is None or layout.model.size < layout.model.design.rows_used
+    if noisy and not (layout.model.has_sufficient_statistics and layout.model.grouped):
         end = context.with_effects_held(joint, theta)
         drifts = end.mode.ending == "drifting" and not context.priors.all_proper
         if drifts and not parameters.limits_reached(end.mode.step):
@@ -175,9 +187,7 @@ def marginal_maximum(context: FitContext, method: str) -> NestedMode:
     outer = population_of(joint, layout)
     scales = GroupScales(layout, context.priors, jacobian=False)
     marginal = Marginal(joint, scales, outer, start, _ANCHORS[0])
-    found = first = _explored(
-        context, NestedMode.above(marginal, first_scales(marginal), 1e-6), 1e-6
-    )
+    found = first = _first_mode(context, marginal, 1e-6)
     for _ in range(3):
         if not math.isfinite(found.at.value):
             break

@@ -1,12 +1,11 @@
 """Random effects as a root of their covariance times standard normals, as in lme4."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from credo.inference.log_posterior import LogPosterior
 from credo.numerics.arrays import Floats, Integers
-from credo.numerics.linalg.curvature import Curvature
 from credo.numerics.optimize.objective import Expansion
 from credo.regression.random_effects.serial import Autoregression
 
@@ -58,17 +57,15 @@ class Spherical:
         if not len(self.effects):
             return joint
         value, gradient, curvature = joint
-        head, cross, tail = curvature.head, curvature.cross, curvature.blocks
-        if len(own := self.effects[: len(self.effects) - len(cross)]):
-            head, cross = self.pulled(self.pulled(head).T), self.pulled(cross.T).T
-            head[own, own] += 1.0
+        if len(self.effects) > len(curvature.cross):
+            head, cross = self.pulled(self.pulled(curvature.head).T), self.pulled(curvature.cross.T)
+            curvature = replace(curvature, head=head, cross=cross.T)
         if self.blocks:
-            root = self.roots[-1]
-            cross = (root.T @ cross.reshape(*self.blocks[-1].shape, len(head))).reshape(cross.shape)
-            tail = root.T @ tail @ root + np.eye(len(root))
-        gradient, effects = self.pulled(gradient), point[self.effects]
+            curvature = curvature.rooted(self.roots)
+        gradient, effects, prior = self.pulled(gradient), point[self.effects], np.zeros(len(point))
         gradient[self.effects] -= effects
-        value, curvature = value - effects.dot(effects) / 2, Curvature(head, cross, tail)
+        prior[self.effects] = 1.0
+        value, curvature = value - effects.dot(effects) / 2, curvature.plus_diagonal(prior)
         if not self.serial:
             return Expansion(value, gradient, curvature)
         excess, height = self.serial.excess(curvature)

@@ -107,7 +107,43 @@ def _whitening_loop(
     sums: Floats,
     work: Floats,
 ) -> None:
-    w, points = len(roots), len(scales)
+    if len(roots) == 1:  # A constant width lets the compiler drop the inner loops.
+        _whiten(
+            1, roots, scales, information, scores, whites, others, back, start, stop, sums, work
+        )
+    else:
+        _whiten(
+            len(roots),
+            roots,
+            scales,
+            information,
+            scores,
+            whites,
+            others,
+            back,
+            start,
+            stop,
+            sums,
+            work,
+        )
+
+
+@jitable
+def _whiten(
+    w: int,
+    roots: Floats,
+    scales: Floats,
+    information: Floats,
+    scores: Floats,
+    whites: Floats,
+    others: Floats,
+    back: bool,
+    start: int,
+    stop: int,
+    sums: Floats,
+    work: Floats,
+) -> None:
+    points = len(scales)
     room = w * w * WIDTH
     informed, square = window(ahead(work, 0), WIDTH, 0), window(ahead(work, room), WIDTH, 0)
     inverse, spare = (

@@ -5,6 +5,7 @@ kept with a chance in proportion to its own remainder, and weighted by the inver
 of a rare level are all kept and exact, and a few of the nearly quadratic rows speak for the rest.
 """
 
+import operator
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Self
@@ -38,7 +39,7 @@ class ControlVariates(LogLikelihood):
     @classmethod
     def around(cls, centre: Floats, whole: LogLikelihood, every: Sums, rows: PackedRows) -> Self:
         """Keep ``rows``, given the sums of ``every`` row at the centre."""
-        value, gradient, curvature = Sums(*map(np.subtract, every, _sums(centre, rows))).expansion()
+        value, gradient, curvature = every.merge(_sums(centre, rows), operator.sub).expansion()
         kept, rest = whole.on(rows), Quadratic(centre, curvature, gradient, value)
         return cls(kept.layout, kept.chunks, kept.totals, whole=whole, rest=rest)
 

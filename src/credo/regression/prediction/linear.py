@@ -4,7 +4,7 @@ import zlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias, cast
 
 import numpy as np
 
@@ -12,11 +12,13 @@ from credo.data.columns import Codes
 from credo.distributions.continuous.normal import Normal
 from credo.formula.design import DesignMatrix, Encoded
 from credo.formula.encode.matrix import AdjacentEffects, NewGroups
-from credo.numerics.arrays import Floats
+from credo.numerics.arrays import Floats, Integers
 from credo.regression.model import Model
 from credo.regression.predictor import Predictor
 from credo.regression.random_effects.covariances import GroupCovariance
 from credo.regression.random_effects.serial import bridged, chained
+
+Rows: TypeAlias = slice | Integers
 
 
 class TermRows(NamedTuple):
@@ -53,7 +55,7 @@ class LinearPredictors:
     def __reduce__(self) -> tuple[type["LinearPredictors"], tuple[Model, Floats, int]]:
         return LinearPredictors, (self.model, self.draws, self.seed)
 
-    def __call__(self, encoded: Encoded, rows: slice, offset: bool = True) -> Floats:
+    def __call__(self, encoded: Encoded, rows: Rows, offset: bool = True) -> Floats:
         """The linear predictors of some rows, as (linear predictors, rows, S).
 
         A new group's effects are drawn from the distribution of groups. A row that is in no group
@@ -75,7 +77,7 @@ class LinearPredictors:
                 eta[term.place] += own if values is None else own * values[rows, None]
         return eta
 
-    def variances(self, encoded: Encoded, rows: slice) -> Iterator[tuple[TermRows, Floats]]:
+    def variances(self, encoded: Encoded, rows: Rows) -> Iterator[tuple[TermRows, Floats]]:
         """The variance (rows, S) that each group term adds in the rows that are in no group."""
         for term in group_terms(self.model, encoded):
             if term.new is None and (absent := term.codes[rows] < 0).any():
@@ -85,13 +87,13 @@ class LinearPredictors:
                 yield term, np.asarray(variance * share)
 
     def _bridged(
-        self, own: GroupCovariance, near: AdjacentEffects, rows: slice
+        self, own: GroupCovariance, near: AdjacentEffects, rows: Rows
     ) -> tuple[Floats, Floats]:
         """What the fitted effects on either side in a series say of those at new times."""
         effects, rho = self.draws[own.effects[near.which[:, rows], 0]], self.draws[own.start + 1]
         return bridged(effects, rho, near.gaps[:, rows])
 
-    def inputs(self, encoded: Encoded, rows: slice) -> list[Floats]:
+    def inputs(self, encoded: Encoded, rows: Rows) -> list[Floats]:
         """What the family takes, for some rows."""
         return self.inputs_from(self(encoded, rows))
 
@@ -120,7 +122,7 @@ class LinearPredictors:
         count = self.draws.shape[1]
         return np.atleast_1d(Normal(0.0, 1.0).quantile((np.arange(count) + 0.5) / count))
 
-    def _new_effects(self, term: TermRows, rows: slice, unseen: np.ndarray) -> Floats | float:
+    def _new_effects(self, term: TermRows, rows: Rows, unseen: np.ndarray) -> Floats | float:
         """Evenly spaced quantiles as (effects, rows, S), shuffled among the draws.
 
         Only a group's label decides the shuffle, so no row's draws depend on the other rows,
@@ -154,10 +156,11 @@ class LinearPredictors:
         return np.array([stream.permuted(scores, axis=1) for stream in streams])
 
     def _fixed(
-        self, predictor: Predictor, matrix: DesignMatrix, rows: slice, offset: bool
+        self, predictor: Predictor, matrix: DesignMatrix, rows: Rows, offset: bool
     ) -> Floats:
         given = {column.position: column for column in matrix.dense}
-        x = np.ones((len(predictor.design.dense), len(range(matrix.rows)[rows])))
+        count = len(range(matrix.rows)[rows] if isinstance(rows, slice) else rows)
+        x = np.ones((len(predictor.design.dense), count))
         for out, position in zip(x, predictor.design.dense.tolist(), strict=True):
             if column := given.get(position):
                 np.subtract(column.values[rows], column.shift, out=out)
@@ -168,7 +171,9 @@ class LinearPredictors:
                 self.draws[predictor.coefficients[:, start + codes[rows].clip(0)]] * scale[:, None]
             )
         for levels in matrix.averaged:
-            eta += [levels.times(self.draws[own], rows) for own in predictor.coefficients]
+            eta += [
+                levels.times(self.draws[own], cast(slice, rows)) for own in predictor.coefficients
+            ]
         if offset and matrix.offset is not None:
             eta += matrix.offset[rows, None]
         return eta

@@ -3,8 +3,9 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from statistics import NormalDist
+from typing import Any
 
 import numpy as np
 
@@ -14,14 +15,16 @@ from credo.formula.design import Encoded, GroupTerm
 from credo.formula.encode.matrix import NewGroups, RowReport
 from credo.inference.answer import Answer
 from credo.inference.results import quantiles
-from credo.numerics.arrays import Floats, tails
+from credo.numerics.arrays import Floats, Integers, tails
 from credo.numerics.threads import parallel_map, ranges, serial_blas, using_threads
 from credo.progress import progress
-from credo.regression.linear import LinearPredictors
-from credo.regression.response import Response, normal_rule
+from credo.regression.prediction.bulk_bounds import BulkBounds
+from credo.regression.prediction.cornish_fisher import FEW_DRAWS, fewer_draws
+from credo.regression.prediction.linear import LinearPredictors, Rows
+from credo.regression.prediction.response import Response, normal_rule
 
 _BLOCK = 2**18  # Rows times draws.
-_LEAST_OUTCOMES = 4000
+_LEAST_OUTCOMES, _MANY_ROWS = 4000, 5000
 
 
 def quantile_multiple(level: float, freedom: float) -> float:
@@ -82,6 +85,17 @@ class Predictions:
         count = model.coefficient_count
         return LinearPredictors(model, self.answer.root[:count, :count])
 
+    @cached_property
+    def _few(self) -> LinearPredictors:
+        return fewer_draws(self.linear)
+
+    @cached_property
+    def _bulk(self) -> BulkBounds | None:
+        if self._spread is not None or self.response.model.family.categorical:
+            return None
+        noisy = self.interval == "outcome"
+        return BulkBounds.of(self.response, self._few, self._centre, self._tails, noisy)
+
     @property
     def names(self) -> list[str]:
         family = self.response.model.family
@@ -98,8 +112,11 @@ class Predictions:
             encoded = response.regrouped(response.encode(table, None, self.new_levels), _as_one)
             sizes, sampled = self._sizes(table, encoded), self.answer.estimate is None
             medians, at_large = response.unstable(encoded) & sampled, response.at_large(encoded)
+            many = sampled and encoded.rows >= _MANY_ROWS and len(self.linear.draws.T) > FEW_DRAWS
 
-            def block(rows: slice) -> Floats:
+            def block(rows: Rows) -> Floats:
+                if many and family.categorical and self.interval != "mean":
+                    return np.asarray(response(self._few, encoded, rows).mean(axis=-1))
                 if self._spread is not None and not medians.any():
                     return self._from_gaussian(self._spread, encoded, rows)
                 draws = None
@@ -122,7 +139,12 @@ class Predictions:
 
             plug_in = family.categorical and self.interval != "mean" and not sampled
             width = (self._centre if plug_in else self._spread or self.linear).draws.shape[1]
-            values = self._filled(block, encoded, len(self.names), width)
+            if many and self._bulk and not encoded.averaged:
+                values = self._filled(partial(self._bulk, encoded), encoded, 3, 32)
+                left = np.isnan(values[1, slice(None) if encoded.kept is None else encoded.kept])
+                self._fill(values, block, encoded, width, np.flatnonzero(left | medians))
+            else:
+                values = self._filled(block, encoded, len(self.names), width)
         columns: dict[str, Floats | list[str | None]] = dict(zip(self.names, values, strict=True))
         if family.categorical and self.interval == "outcome":
             columns["likely levels" + "_" * ("likely levels" in columns)] = self._likely(values)
@@ -153,19 +175,29 @@ class Predictions:
         self, block: Callable[[slice], Floats], encoded: Encoded, height: int, width: int
     ) -> Floats:
         """The ``block`` of all the rows side by side, with NaN in those that cannot be used."""
-        family, given = self.response.model.family, encoded.report.rows
+        self._fill(values := np.full((height, encoded.report.rows), np.nan), block, encoded, width)
+        return values
+
+    def _fill(
+        self,
+        values: Floats,
+        block: Callable[[Any], Floats],
+        encoded: Encoded,
+        width: int,
+        which: Integers | None = None,
+    ) -> None:
+        """Write the ``block`` of the usable rows, or of some, which take ``width`` numbers each."""
+        family, count = self.response.model.family, encoded.rows if which is None else len(which)
         width = max(width * max(len(family.levels) * family.categorical, 1), len(encoded.dense), 8)
-        values = np.full((height, given), np.nan)
         places = None if encoded.kept is None else np.flatnonzero(encoded.kept)
         with progress("Predicting") as report:
 
             def work(piece: tuple[int, int]) -> None:
-                rows = slice(*piece)
+                rows: Rows = slice(*piece) if which is None else which[slice(*piece)]
                 values[:, rows if places is None else places[rows]] = block(rows)
-                report(piece[1] / encoded.rows)
+                report(piece[1] / count)
 
-            parallel_map(work, ranges(encoded.rows, max(_BLOCK // width, 1)))
-        return values
+            parallel_map(work, ranges(count, max(_BLOCK // width, 1)))
 
     def _sizes(self, table: Table, encoded: Encoded) -> Floats | None:
         """Each row's trials or standard error, on which a new outcome depends."""
@@ -188,7 +220,7 @@ class Predictions:
             )
         return sizes if encoded.kept is None else sizes[encoded.kept]
 
-    def _from_gaussian(self, spread: LinearPredictors, encoded: Encoded, rows: slice) -> Floats:
+    def _from_gaussian(self, spread: LinearPredictors, encoded: Encoded, rows: Rows) -> Floats:
         model, centre = self.response.model, self._centre
         eta, parts = centre(encoded, rows), spread(encoded, rows, offset=False)[0] / model.unit
         sd = np.sqrt(np.einsum("ij,ij->i", parts, parts))[:, None] * model.unit
@@ -231,14 +263,16 @@ class Predictions:
     def _original(self, outcomes: Floats) -> Floats:
         return self.response.transform.inverse(outcomes) if self.response.transform else outcomes
 
-    def _outcome_bounds(self, encoded: Encoded, rows: slice, sizes: Floats | None) -> Floats:
+    def _outcome_bounds(self, encoded: Encoded, rows: Rows, sizes: Floats | None) -> Floats:
         model = self.response.model
         inputs = [np.tile(values, self._repeats) for values in self.linear.inputs(encoded, rows)]
         if model.family.additive and not model.design.parts:
             scale = 1.0 if sizes is None else sizes[:, None]
             bounds = quantiles(inputs[0] + scale * self._noise, self._tails)
         else:
-            rng = np.random.default_rng([self.seed, rows.start])
+            rng = np.random.default_rng(
+                [self.seed, rows.start if isinstance(rows, slice) else rows[0]]
+            )
             outcomes = np.sort(self._simulated(inputs, sizes, rng))
             bounds = outcomes[:, np.ceil(self._tails * outcomes.shape[1]).astype(int) - 1].T
         return np.sort(self._original(bounds), axis=0)

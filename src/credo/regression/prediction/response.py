@@ -17,8 +17,8 @@ from credo.formula.design import DesignMatrix, Encoded, GroupTerm, PredictorDesi
 from credo.formula.encode.matrix import NewGroups
 from credo.formula.outcome import OutcomeTransform
 from credo.numerics.arrays import Flags, Floats
-from credo.regression.linear import LinearPredictors, group_terms
 from credo.regression.model import Model
+from credo.regression.prediction.linear import LinearPredictors, Rows, group_terms
 
 GROUPS = "average", "own", "new", "typical"
 SCALES = "modelled", "original", "link"
@@ -197,7 +197,7 @@ class Response:
         few = model.design.total_weight < _FEW_ROWS + model.coefficient_count
         return rows | bool(self.bends and (few or not self._has_mean))
 
-    def __call__(self, linear: LinearPredictors, encoded: Encoded, rows: slice) -> Floats:
+    def __call__(self, linear: LinearPredictors, encoded: Encoded, rows: Rows) -> Floats:
         """The expected outcome (rows, S), or each level's probability (levels, rows, S)."""
         eta, variances = linear(encoded, rows), dict[int, Floats]()
         for term, variance in () if self.affine else linear.variances(encoded, rows):

@@ -1,0 +1,101 @@
+"""The draws that chains leave: those that are kept, and all of them as the checks need them."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from credo.inference.diagnostics.convergence import BINS, Convergence, convergence
+from credo.numerics.arrays import Floats
+
+Reader = Callable[[Floats], Floats]
+"""Turns points (size, S) into other values (any number, S)."""
+
+MANY_PARAMETERS, THINNED_DRAWS = 3000, 1280
+"""With over so many parameters, a result keeps only so many draws, unless more are asked for."""
+
+
+class Trace:
+    """``draws`` (parameters, draws, chains) are ``keep`` of the points, and ``judge`` is checked.
+
+    The largest of thousands of R-hats passes only on long chains. So a trace with a ``most`` keeps
+    only that many draws of a chain, evenly spaced, and holds the rest as the numbers of fine bins.
+    """
+
+    def __init__(self, keep: Reader, judge: Reader, most: int | None) -> None:
+        self._keep, self._judge, self._most = keep, judge, most
+        self.draws, self.densities, self.length = np.empty((0, 0, 0)), np.empty((0, 0)), 0
+        self._judged: list[np.ndarray] = []
+        self._iterations = np.empty(0, np.intp)  # Those that are kept.
+        self._standard: tuple[Floats, Floats] | None = None
+
+    @property
+    def values(self) -> float:
+        """The memory held, in doubles."""
+        return self.draws.size + sum(each.nbytes for each in self._judged) / 8
+
+    def plan(self, length: int) -> None:
+        """Make room for the chains to reach this length."""
+        count = min(self._most or length, length)
+        wanted, held = np.arange(count) * length // count, self._iterations
+        if len(held):  # Each that is wanted from the past is the nearest that was kept.
+            early = wanted < self.length
+            sources = wanted[early] * len(held) // self.length
+            for place, source in enumerate(sources.tolist()):
+                self.draws[:, place], self.densities[place] = (
+                    self.draws[:, source],
+                    self.densities[source],
+                )
+            if more := count - len(held):
+                self.draws = np.pad(self.draws, [(0, 0), (0, more), (0, 0)], "empty")
+                self.densities = np.pad(self.densities, [(0, more), (0, 0)], "empty")
+        self._iterations = wanted
+
+    def add(self, points: Floats, densities: Floats) -> None:
+        """Take the next iterations, as (size, iterations, chains)."""
+        _, count, chains = points.shape
+        kept = self._keep(points.reshape(len(points), -1))
+        if not self.length:
+            self.draws = np.empty((len(kept), len(self._iterations), chains))
+            self.densities = np.empty(self.draws.shape[1:])
+        self._judged.append(self._compact(self._judge(kept)).reshape(-1, count, chains))
+        first, last = self._iterations.searchsorted([self.length, self.length + count])
+        own = self._iterations[first:last] - self.length if last - first < count else slice(None)
+        self.draws[:, first:last] = kept.reshape(-1, count, chains)[:, own]
+        self.densities[first:last] = densities[own]
+        self.length += count
+
+    def _compact(self, values: Floats) -> np.ndarray:
+        if not self._most:
+            return values
+        if self._standard is None:
+            centre = np.median(values, axis=1, keepdims=True)
+            reach = abs(values - centre).max(axis=1, keepdims=True)
+            width = np.where(reach > 0, reach, 1.0) * 16 / BINS
+            self._standard = centre - width * BINS / 2, 1 / width
+        values = values - self._standard[0]
+        values *= self._standard[1]
+        return np.clip(values, 0, BINS - 1, out=values).astype(np.int16)
+
+    def convergence(self) -> Convergence:
+        """R-hats are those of the whole chains, and sample sizes those of the kept draws."""
+        found = convergence(self._judged)
+        if (spacing := self.length / len(self._iterations)) == 1:
+            return found
+
+        def thinned(ess: Floats) -> Floats:  # As for a first-order autoregression.
+            whole = self.length * self.densities.shape[1]
+            rho = ((whole - ess) / (whole + ess)).clip(0) ** spacing
+            return np.asarray(self.densities.size * (1 - rho) / (1 + rho))
+
+        return Convergence(found.r_hat, thinned(found.bulk_ess), thinned(found.tail_ess))
+
+
+def likely_length(size: int, chains: int, correlation: float, r_hat: float) -> float:
+    """How long chains must be for chance to leave the R-hats of ``size`` parameters under a limit.
+
+    Successive draws have this ``correlation``. Wilson and Hilferty give the largest χ².
+    """
+    spread = 2 / (9 * (2 * chains - 1))
+    largest = (1 - spread + math.sqrt(2 * math.log(size)) * math.sqrt(spread)) ** 3
+    return 2 * (largest * (1 + correlation) / (1 - correlation) - 1) / (r_hat**2 - 1)

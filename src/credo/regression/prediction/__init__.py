@@ -1,0 +1,1 @@
+"""Linear predictors, expected outcomes and their bounds, for the rows of a table."""

@@ -1,0 +1,129 @@
+"""Large crossed and nested groups, against dense algebra and lme4, and what large fits keep."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+
+import credo
+from credo.inference.hmc import sampler
+from credo.numerics.linalg import crossed
+from credo.numerics.linalg.crossed import CrossedCurvature
+from credo.regression import layout
+from tests.regression.worlds import r_table
+
+
+def table(family, rows, *sizes, nested=False, seed=0):
+    rng = np.random.default_rng(seed)
+    codes = [rng.integers(size, size=rows) for size in sizes]
+    if nested:
+        codes = [codes[-1] % size for size in sizes]
+    x = rng.integers(2, size=rows) * rng.normal(size=rows)
+    eta = 0.5 * x
+    for size, own in zip(sizes, codes, strict=True):
+        eta += rng.normal(0, 0.7, size)[own] + rng.normal(0, 0.5, size)[own] * x
+    y = eta + rng.normal(size=rows) if family == "normal" else 1 * (eta > rng.logistic(size=rows))
+    return pd.DataFrame({"y": y, "x": x} | dict(zip("abc", codes, strict=False)))
+
+
+def both_ways(monkeypatch, formula, frame, **options):
+    dense = credo.regress(formula, frame, rng=0, **options)
+    monkeypatch.setattr(layout, "_MOST_DENSE_EFFECTS", 0)
+    fit = credo.regress(formula, frame, rng=0, **options)
+    assert layout.ParameterLayout(fit.model, True).crossed
+    return fit, dense
+
+
+@pytest.mark.parametrize("sizes", [(12, 40), (5, 9, 40), (400, 500)])
+def test_a_crossed_curvature_is_factorised_like_the_dense_matrix(sizes, monkeypatch):
+    monkeypatch.setattr(crossed, "_MOST_WHOLE", 100)
+    rng, rows = np.random.default_rng(0), 8 * sizes[-1]
+    columns = [np.eye(size)[rng.integers(size, size=rows)] for size in sizes]
+    x = np.hstack([np.ones((rows, 1)), rng.normal(size=(rows, 1)), *columns])
+    whole = x.T @ x + np.eye(x.shape[1])
+    tail, upper = whole[2:, 2:], sparse.csr_array(np.triu(whole[2:, 2:], 1))
+    parts = whole[:2, :2], whole[2:, :2], tail.diagonal()[:, None, None]
+    curvature = CrossedCurvature(*parts, upper=upper, shapes=[(size, 1) for size in sizes])
+    factor, inverse, some = curvature.factor(), np.linalg.inv(whole), np.eye(len(whole))[:, :20]
+    np.testing.assert_allclose(curvature @ some, whole @ some)
+    np.testing.assert_allclose(factor.solve(some), inverse @ some, atol=1e-8)
+    correction, error = factor.determinant_correction()
+    miss = factor.log_determinant() + correction - np.linalg.slogdet(whole)[1]
+    assert abs(miss) < 4 * error + 1e-6
+    assert (0 < error < 0.1) if sizes[0] > 100 else error < 1e-6
+    sds = factor.sds(sparse.eye_array(len(whole), format="csr"))
+    np.testing.assert_allclose(
+        sds, inverse.diagonal() ** 0.5, rtol=0.03 if sizes[0] > 100 else 1e-6
+    )
+    assert (curvature * -1.0).factor() is None
+
+
+@pytest.mark.parametrize(
+    ("formula", "family", "sizes", "nested"),
+    [
+        ("y ~ x + (1 | a) + (1 | b)", "normal", (60, 90), False),
+        ("y ~ x + (x | a) + (x || b)", "normal", (30, 70), False),
+        ("y ~ x + (x | a) + (1 | b) + (1 | c)", "logistic", (5, 50, 60), False),
+        ("y ~ s(x) + (1 | a) + (1 | b) + (1 | c)", "normal", (20, 40, 60), False),
+        ("y ~ x + (1 | a) + (1 | b) + (1 | c)", "logistic", (20, 60, 180), True),
+    ],
+)
+def test_sparse_estimates_are_the_dense_ones(monkeypatch, formula, family, sizes, nested):
+    frame = table(family, 2500, *sizes, nested=nested)
+    fit, dense = both_ways(monkeypatch, formula, frame, method="mle")
+    assert fit.loglik == pytest.approx(dense.loglik, abs=2e-3)
+    assert np.nanmax(abs(fit["estimate"] - dense["estimate"]) / dense["sd"]) < 0.05
+    np.testing.assert_allclose(fit["sd"], dense["sd"], rtol=0.02)
+
+
+@pytest.mark.parametrize(
+    "formula", ["y ~ x + (x | a) + (1 | b)", "y ~ (1 | a) + (1 | b) + (1 | c)"]
+)
+def test_sparse_posteriors_are_the_dense_ones(monkeypatch, formula):
+    fit, dense = both_ways(monkeypatch, formula, table("normal", 1500, 30, 70, 40))
+    assert fit.diagnostics.ok
+    error = (1 / fit.diagnostics.bulk_ess + 1 / dense.diagnostics.bulk_ess) ** 0.5
+    assert (abs(fit["mean"] - dense["mean"]) / dense["sd"]).max() < 4.5 * error
+    np.testing.assert_allclose(fit["sd"], dense["sd"], rtol=5 * error)
+    ours, theirs = fit.evidence(rng=0), dense.evidence(rng=0)
+    assert abs(ours.log_evidence - theirs.log_evidence) < 4 * np.hypot(ours.error, theirs.error)
+
+
+def test_lecturers_and_students_match_lme4():
+    fit = credo.regress(
+        "y ~ service + (1 | s) + (1 | d)", r_table("lme4", "InstEval"), method="mle"
+    )
+    assert fit.loglik == pytest.approx(-118865.3077, abs=0.002)
+    wanted = {"service": -0.091136, "sd(Intercept|s)": 0.325018, "sd(Intercept|d)": 0.520774}
+    for name, value in wanted.items():
+        assert abs(fit.coef[name] - value) < 0.02 * fit.sd[name]
+
+
+def test_both_groupings_may_be_large_and_row_order_does_not_matter():
+    frame = table("normal", 30_000, 6500, 7000)
+    fits = [
+        credo.regress("y ~ x + (1 | a) + (1 | b)", rows, method="mle")
+        for rows in (frame, frame.sample(frac=1, random_state=0))
+    ]
+    assert abs(fits[0].coef["sd(Intercept|a)"] - 0.7) < 4 * fits[0].sd["sd(Intercept|a)"]
+    assert "stochastic estimate" in fits[0].summary()
+    assert fits[0].loglik == pytest.approx(fits[1].loglik, abs=1e-4)
+
+
+def test_many_parameters_keep_fewer_draws_and_save_small(monkeypatch, tmp_path):
+    frame, formula = table("logistic", 5000, 900), "y ~ x + (1 | a)"
+    every = credo.regress(formula, frame, rng=0)
+    monkeypatch.setattr(sampler, "MANY_PARAMETERS", 500)
+    fit = credo.regress(formula, frame, rng=0)
+    assert fit.draws["x"].size == 1280 < every.draws["x"].size
+    assert 1000 <= fit.diagnostics.bulk_ess <= 1280
+    assert fit.diagnostics.r_hat == pytest.approx(every.diagnostics.r_hat, abs=2e-4)
+    assert (abs(fit["mean"] - every["mean"]) / every["sd"]).max() < 4.5 / 1000**0.5
+    assert credo.regress(formula, frame, draws=3000, rng=0).draws["x"].size >= 3000
+
+    fit.save(path := tmp_path / "groups.credo")
+    loaded = credo.load(path)
+    assert path.stat().st_size < 3000 * 900
+    assert str(loaded.summary()) == str(fit.summary())
+    for column in ("mean", "sd", "lower", "upper"):
+        assert (abs(loaded[column] - fit[column]) / fit["sd"]).max() < 2e-4
