@@ -19,7 +19,7 @@ from credo.numerics.arrays import Floats, Integers
 from credo.numerics.linalg.curvature import Curvature, Factor, block_columns, head_inverse_root
 from credo.numerics.linalg.lanczos import Krylov, lanczos
 from credo.numerics.linalg.matrices import Matrix, dense
-from credo.numerics.linalg.sparse import Triangle
+from credo.numerics.linalg.sparse import SparseUpper
 from credo.numerics.simd.vectors import WIDTH
 from credo.numerics.threads import parallel_map, ranges
 
@@ -54,7 +54,7 @@ class CrossedCurvature(Curvature):
         return replace(super().__mul__(number), upper=self.upper * number)  # type: ignore[call-arg]
 
     def _tail_product(self, columns: Floats) -> Floats:
-        return Triangle.of(self.blocks.ravel(), self.upper).symmetric_product(columns)
+        return SparseUpper.of(self.blocks.ravel(), self.upper).symmetric_product(columns)
 
     def _tail_matrix(self) -> Matrix:
         return self.upper + self.upper.T + sparse.diags_array(self.blocks.ravel())
@@ -101,7 +101,7 @@ class CrossedCurvature(Curvature):
         return found
 
     def factor(self) -> Factor | None:
-        tail = Triangle.of(self.blocks.ravel(), self.upper)
+        tail = SparseUpper.of(self.blocks.ravel(), self.upper)
         if not ((tail.diagonal > 0).all() and np.isfinite(tail.values).all()):
             return None
         root = tail.incomplete_cholesky()
@@ -118,8 +118,8 @@ class CrossedCurvature(Curvature):
 class CrossedFactor(Factor):
     """The ``tail`` has the incomplete factor ``root``, whose pivots are those that are given."""
 
-    tail: Triangle = field(repr=False)
-    root: Triangle = field(repr=False)
+    tail: SparseUpper = field(repr=False)
+    root: SparseUpper = field(repr=False)
     shapes: Shapes
 
     @property

@@ -46,7 +46,7 @@ def _product(
             store(out, i * count + lane, total)
 
 
-class Triangle(NamedTuple):
+class SparseUpper(NamedTuple):
     """A ``diagonal``, and the entries to its right as compressed sparse rows."""
 
     diagonal: Floats
@@ -55,12 +55,12 @@ class Triangle(NamedTuple):
     values: Floats
 
     @classmethod
-    def of(cls, diagonal: Floats, upper: Any) -> "Triangle":
+    def of(cls, diagonal: Floats, upper: Any) -> "SparseUpper":
         upper.sort_indices()
         places = (each.astype(np.int32, copy=False) for each in (upper.indptr, upper.indices))
         return cls(np.ascontiguousarray(diagonal), next(places), next(places), upper.data)
 
-    def incomplete_cholesky(self) -> "Triangle":
+    def incomplete_cholesky(self) -> "SparseUpper":
         """U of the same pattern, with U Uᵀ equal to the symmetric matrix on that pattern."""
         root = self._replace(diagonal=self.diagonal.copy(), values=self.values.copy())
         _factorise(*root, np.zeros(len(self.diagonal)))
@@ -73,7 +73,7 @@ class Triangle(NamedTuple):
         """U⁻¹ or U⁻ᵀ times the columns."""
         return _on_lanes(lambda x: _solve(*self, out := x.copy(), transposed) or out, columns)
 
-    def whitened_product(self, matrix: "Triangle", columns: Floats) -> Floats:
+    def whitened_product(self, matrix: "SparseUpper", columns: Floats) -> Floats:
         """U⁻¹ ``matrix`` U⁻ᵀ times the columns, which stand for the first rows, with 0 below."""
         (both := aligned_empty((2, len(self.diagonal), WIDTH))).fill(0.0)
         x, out = both
