@@ -132,6 +132,10 @@ def test_odd_but_sound_files(read, contents, content, table):
         (CLEAN + '1,2,"Köln\n0,3,Bonn\n', "quote that opens in line 6"),
         ("1.5,2\n3,4\n", "--header-row 0"),
         ("город,n\nМосква,1\nКазань,2\n".encode("cp1251"), "--encoding"),
+        ("město;cena\nŘíčany;1\nPlzeň;2\nČáslav;3\n".encode("cp1250"), "--encoding cp1250"),
+        ("miasto,n\nWrocław,1\nGdańsk,2\n".encode("cp1250"), "--encoding cp1250"),
+        ("város,n\nGyőr,1\nGödöllő,2\n".encode("cp1250"), "--encoding cp1250"),
+        ("il,n\nMuğla,1\nÇankırı,2\n".encode("cp1254"), "--encoding cp1254"),
         (gzip.compress(CLEAN.encode())[:-9], "cut short"),
         (parquet()[:-9], "cut short"),
         (workbook(data=ROWS)[:-90], "damaged"),
@@ -226,3 +230,19 @@ def test_bombs_are_refused(read):
     for bomb in bombs:
         with pytest.raises(LimitError):
             read(bomb)
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "Genève Zürich Köln",
+        "Logroño Córdoba ¿Qué?",
+        "Goiânia Ribeirão Simões",
+        "Tromsø Næstved Växjö",
+        "José Müller Søren François João",
+        "m³ £m l’été µg/m³ 20°C",
+    ],
+)
+def test_western_text_is_read_without_a_question(read, words):
+    text = "name;n\n" + "".join(f"{word};1\n" for word in words.split())
+    assert read(text.encode("cp1252")).texts("name").to_list() == words.split()

@@ -5,7 +5,8 @@ import os
 import re
 from pathlib import Path
 
-from credo.data.io.unpacking import as_utf8, naming, read_bytes
+from credo.data.io.encoding import as_utf8
+from credo.data.io.unpacking import naming, read_bytes
 from credo.errors import DataError, quoted
 from credo.files import PathLike
 

@@ -72,7 +72,7 @@ def parts_on_cluster(
     client: Any, loaders: Sequence[Loader], names: Sequence[str], prepare: Callable[[Table], Table]
 ) -> OnCluster[Table]:
     """Some columns of pieces of files, which the workers read for themselves."""
-    items = [(Sealed(partial(load, names, set())),) for load in loaders]
+    items = [(Sealed(partial(load, names)),) for load in loaders]
     return OnCluster(client, items, (_opened, call, prepare), names)
 
 

@@ -60,10 +60,8 @@ def _ranges(part: ParquetPart) -> list[ParquetPart]:
     return [replace(part, start=start, rows=min(step, part.rows - start)) for start in starts]
 
 
-def _load_rows(
-    part: ParquetPart, options: Options, names: Sequence[str], wanted: set[str]
-) -> Table:
-    return Table(part.load(names, wanted), options)
+def _load_rows(part: ParquetPart, options: Options, names: Sequence[str]) -> Table:
+    return Table(part.load(names), options)
 
 
 def _load_text(
@@ -72,7 +70,6 @@ def _load_text(
     expected: Sequence[str],
     first_source: str,
     names: Sequence[str],
-    wanted: set[str],
 ) -> Table:
     frame = piece()
     require_same_names(expected, first_source, frame.names, frame.origin.source)

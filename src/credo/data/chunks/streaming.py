@@ -20,9 +20,8 @@ MEMORY_BYTES = 256 << 20
 CHUNK_BYTES = 48 << 20
 
 
-Loader = Callable[[Sequence[str], set[str]], Table]
-"""Reads some columns of a piece of a table, in any process. The set gathers those that a pass has
-needed so far, for a piece that can leave the others unread."""
+Loader = Callable[[Sequence[str]], Table]
+"""Reads some columns of a piece of a table, in any process."""
 
 
 class Streamed(Chunks[T]):
@@ -45,12 +44,8 @@ def stream_parts(
     loaders: Sequence[Loader], names: Sequence[str], prepare: Callable[[Table], Table]
 ) -> Streamed[Table]:
     """Some columns of the pieces of a table, as a ``Reader`` gives them."""
-
-    def tables() -> Iterator[Table]:
-        wanted: set[str] = set()
-        return map(prepare, read_ahead([partial(load, names, wanted) for load in loaders]))
-
-    return Streamed(tables, len(loaders), names)
+    loads = [partial(load, names) for load in loaders]
+    return Streamed(lambda: map(prepare, read_ahead(loads)), len(loads), names)
 
 
 class _Keeping(Generic[T]):

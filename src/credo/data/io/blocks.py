@@ -7,10 +7,9 @@ from pathlib import Path
 
 from credo.data.frames import Frame
 from credo.data.io.delimited import TextLayout, find_layout, has_bare_returns, read_rows
+from credo.data.io.encoding import decoding, find_encoding
 from credo.data.io.unpacking import (
     count_bytes,
-    decoding,
-    find_encoding,
     head_of,
     naming,
     opened,

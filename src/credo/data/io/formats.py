@@ -7,10 +7,11 @@ from pathlib import Path
 from credo.data.frames import Frame, Stack
 from credo.data.io import blocks
 from credo.data.io.delimited import read_delimited
+from credo.data.io.encoding import as_utf8
 from credo.data.io.listing import partition_keys
 from credo.data.io.parquet import ParquetPart, alike, is_parquet, open_parquet
 from credo.data.io.records import holds_records, read_records
-from credo.data.io.unpacking import GZIP, as_utf8, head_of, map_bytes, naming, unpacked
+from credo.data.io.unpacking import GZIP, head_of, map_bytes, naming, unpacked
 from credo.data.options import Options
 from credo.errors import DataError
 
@@ -31,7 +32,7 @@ def read_files(
 ) -> Frame:
     """All the rows of these files. Their ``parquet_parts`` may be known already."""
     parquet = parquet_parts(files) if parquet is None else parquet
-    frames = [part.whole() for part in parquet]
+    frames = [part.load() for part in parquet]
     frames = frames or [_read_file(file, file, options, len(files) > 1) for file in files]
     return frames[0] if len(frames) == 1 else Stack(frames)
 
@@ -43,7 +44,7 @@ def _read_file(path: Path, shown: Path, options: Options, among_others: bool) ->
             if head.startswith(start):
                 raise DataError(f"It is {kind}. Save it as CSV, Parquet, xlsx or JSON Lines.")
         if is_parquet(head):
-            frame = open_parquet(raw[:], "that it holds", {}).whole()
+            frame = open_parquet(raw[:], "that it holds", {}).load()
         elif head.startswith(_ZIP):
             from credo.data.io.workbook import read_workbook
 

@@ -43,25 +43,20 @@ class ParquetPart:
         stored = self.source.stat().st_size if isinstance(self.source, Path) else 0
         return max(8.0 * len(self.schema), stored / max(self.rows, 1))
 
-    def whole(self) -> Frame:
-        """All the columns."""
-        return self.load(names := list(self.schema), set(names)).only(names)
-
-    def load(self, names: Sequence[str], wanted: set[str]) -> Frame:
-        """These columns, with the ``wanted`` ones read already. It adds the others as it goes."""
+    def load(self, names: Sequence[str] | None = None) -> Frame:
+        """Some of the columns, or all."""
+        names = list(self.schema) if names is None else names
         origin = Origin(before=self.start, source=self.name * self.among_others)
-        columns = _OnDemand(self, wanted)
-        return _ParquetFrame(columns, names, self.rows, origin, self.index_names)
+        return Frame(self._read(names), names, self.rows, origin, self.index_names)
 
-    def read(self, names: Sequence[str]) -> dict[str, Cells]:
-        """These columns, now."""
+    def _read(self, names: Sequence[str]) -> dict[str, Cells]:
         stored = [name for name in names if name not in self.keys]
         try:
             with _reporting_damage(self.name, stored):
                 rows = _select(self.source, stored).slice(self.start, self.rows).collect()
         except DataError:
             for name in stored if len(stored) > 1 else ():
-                self.read([name])  # The error then names the one at fault.
+                self._read([name])  # The error then names the one at fault.
             raise
         found = rows.to_dict() | {
             name: pl.repeat(self.keys[name], self.rows, dtype=pl.String, eager=True)
@@ -76,21 +71,6 @@ class ParquetPart:
         cells = cells.cast(pl.String) if cells.dtype == pl.Categorical else cells
         codes = cells.replace_strict(levels, range(len(levels)), default=-1, return_dtype=pl.Int32)
         return declared(codes.to_numpy(), levels, ordered)
-
-
-class _OnDemand(dict[str, Cells]):
-    def __init__(self, part: ParquetPart, wanted: set[str]) -> None:
-        super().__init__(part.read(sorted(wanted.copy())) if wanted else {})
-        self.part, self._wanted = part, wanted
-
-    def __missing__(self, name: str) -> Cells:
-        self._wanted.add(name)
-        return self.part.read([name])[name]
-
-
-class _ParquetFrame(Frame):
-    def is_text(self, name: str) -> bool:
-        return bool(self.native.part.schema[name] == pl.String)
 
 
 def is_parquet(head: bytes) -> bool:

@@ -1,24 +1,22 @@
-"""From a path to UTF-8 bytes, and the limits on what a file may unpack to."""
+"""From a path to its bytes, and the limits on what a file may unpack to."""
 
 import gzip
-import logging
 import mmap
 import shutil
 import sys
 import tempfile
 import zlib
 from atexit import register
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from io import BytesIO
 from pathlib import Path
-from typing import IO, TypeAlias, TypeVar
+from typing import IO, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from credo.data.options import option
 from credo.errors import DataError, LimitError
 from credo.files import protect
 from credo.numerics.threads import parallel_map
@@ -29,8 +27,6 @@ FREE_BYTES, MOST_EXPANSION = 64 << 20, 250
 FREE_CELLS, MOST_CELLS_A_BYTE = 5_000_000, 2
 PIECE = 1 << 18  # So many bytes stay in the processor's cache.
 
-_ENCODINGS = ["utf_16", "utf_32", "utf_16_le", "utf_16_be", "cp1252"]
-
 
 class MappedFile(mmap.mmap):
     """A large file's bytes, without the time that a copy takes. Polars maps its ``path`` again."""
@@ -39,7 +35,6 @@ class MappedFile(mmap.mmap):
 
 
 Bytes: TypeAlias = bytes | MappedFile
-Text = TypeVar("Text", bound=Bytes)
 
 
 @contextmanager
@@ -141,51 +136,6 @@ def limit_cells(rows: int, columns: int, size: int) -> None:
             f"It spans {rows:,} rows and {columns:,} columns that are nearly all empty, and the "
             f"limit for that is {FREE_CELLS:,} cells. Delete the stray cells or the empty rows."
         )
-
-
-def find_encoding(pieces: Iterable[Bytes]) -> str | None:
-    """The encoding of text, or None for UTF-8, which the library may take for UTF-16.
-
-    Other code pages are left out, as the guess among them is often wrong, and silently so.
-    """
-    for raw in pieces:
-        with suppress(UnicodeError):
-            is_ascii = max(scan(raw, np.ndarray.max), default=0) < 128
-            if b"\0" not in raw[:8] and (is_ascii or str(raw, "utf-8")):
-                continue
-        from charset_normalizer import from_bytes
-
-        # A table's punctuation counts as mess, so the default of 0.2 refuses many a sound one.
-        found = from_bytes(
-            raw[:], threshold=0.45, cp_isolation=_ENCODINGS, preemptive_behaviour=False
-        ).best()
-        if found and found.encoding == "cp1252":
-            logging.getLogger("credo").info(
-                "Reading Western Windows text. If accents look wrong, name the --encoding."
-            )
-        return found.encoding if found else "UTF-8"
-    return None
-
-
-@contextmanager
-def decoding(encoding: str) -> Iterator[None]:
-    """Say what to do about bytes that are not text in this encoding."""
-    try:
-        yield
-    except UnicodeError:
-        raise DataError(
-            f"It is not {encoding} text. If it is text, name its encoding, as in "
-            f"{option('encoding', 'cp1252')} for Western Windows, or cp1251 for Cyrillic. "
-            "Otherwise save it as CSV, Parquet, xlsx or JSON Lines."
-        ) from None
-
-
-def as_utf8(raw: Text, encoding: str | None) -> Text | bytes:
-    """Text in any encoding as UTF-8."""
-    if not (encoding := encoding or find_encoding([raw])):
-        return raw
-    with decoding(encoding):
-        return str(raw, encoding).encode()
 
 
 def scratch_path() -> Path:
