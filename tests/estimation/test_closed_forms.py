@@ -56,7 +56,7 @@ def test_a_beta_s_errors_keep_their_digits(a, b):
         a, b = map(mpmath.mpf, fit.coef.values())
         information = mpmath.diag([mpmath.psi(1, a), mpmath.psi(1, b)]) - mpmath.psi(1, a + b)
         expected = np.array((information**-1 / 50).tolist(), dtype=float)
-    assert fit.cov == pytest.approx(expected, rel=1e-8)
+    assert fit.cov == pytest.approx(expected, rel=1e-10)
 
 
 def test_a_fixed_parameter_has_no_error():

@@ -59,6 +59,8 @@ class IndependentRows:
     """Values from which a search may reach another mode."""
     fallback: Start | None = None
     """A start that is possible whatever is fixed, for when the first is not."""
+    analytic: bool = False
+    """Whether it is smooth everywhere, and costs nothing for each row."""
     advice: str = ""
     """What else to try if a search finds no maximum."""
     branches: bool = False

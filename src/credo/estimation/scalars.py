@@ -114,6 +114,7 @@ class _Column:
             and "df" in self._domains
             and weight <= _VERY_FEW_ROWS,
             refined=self._refined,
+            analytic=isinstance(self._summary, Divergence),
         )
 
     @cached_property

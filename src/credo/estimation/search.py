@@ -58,7 +58,11 @@ class RowsPosterior(LogPosterior):
     @cached_property
     def _differenced(self) -> Differenced:
         longest, exact = self.parameters.max_step / 2, self.rows.score and self._exact_gradient
-        return Differenced(self.values, self._axes, longest, self.rows.weight, self.cost, exact)
+        # A prior may have a corner, which longer steps would cross.
+        bare = not any(isinstance(block.prior, Univariate) for block in self.parameters.blocks)
+        order = 8 if self.rows.analytic and bare else 4
+        weight = self.rows.weight
+        return Differenced(self.values, self._axes, longest, weight, self.cost, exact, order)
 
     def _whole(self, values: Floats) -> Floats:
         constant = self._log_share + self.transform.log_constant

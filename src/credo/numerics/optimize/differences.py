@@ -15,10 +15,9 @@ from credo.numerics.arrays import Floats
 from credo.numerics.linalg.curvature import Curvature, Factor
 from credo.numerics.optimize.objective import Continued, Expansion
 
-_STEP, _SHORT_STEP = 0.02, 1e-4
-_MULTIPLES = np.array([-2.0, -1.0, 1.0, 2.0])
-_FIRST = np.array([1.0, -8.0, 8.0, -1.0]) / 12
-_SECOND = np.array([-1.0, 16.0, 16.0, -1.0]) / 12
+_SHORT_STEP = 1e-4
+_RULES = {4: (0.02, np.array([8.0, -1.0]) / 12), 8: (0.2, np.array([672, -168, 32, -3]) / 840)}
+"""For each order, the step and the first derivative's weights at 1, 2, … steps ahead."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +34,8 @@ class Differenced:
     terms: float = 1.0
     cost: float = 0.0
     exact_gradient: Callable[[Floats], tuple[Floats, Floats]] | None = None
+    order: int = 4
+    """8 takes longer steps and gains two figures, where the function is smooth for an sd around."""
 
     @property
     def rounding(self) -> float:
@@ -90,15 +91,16 @@ class Differenced:
             half = (gradients[:, :size] - gradients[:, size:-1]) / (4 * _SHORT_STEP)
             return float(values[-1]), gradients[:, -1], half + half.T
         # Many terms add to the rounding, but also keep the function quadratic over more sds.
-        longest = _STEP * max(self.terms / 1e4, 1.0) ** (1 / 3)
-        steps = np.minimum(np.maximum(0.1 * _STEP / abs(axes).max(axis=0), _STEP), longest)
-        values = self.values(here + axes * steps @ _stencil(size))
-        rises = (values[1:] - values[0]).reshape(size, size, 4)
+        step, weights = _RULES[self.order]
+        longest = step * max(self.terms / 1e4, 1.0) ** (1 / 3)
+        steps = np.minimum(np.maximum(0.1 * step / abs(axes).max(axis=0), step), longest)
+        values = self.values(here + axes * steps @ _stencil(size, len(weights)))
+        behind, ahead = (values[1:] - values[0]).reshape(2, size, size, -1)
         # Along the sum of two axes, the curvature is each one's own plus twice the mixed one.
-        along = -rises @ _SECOND
+        along = -(ahead + behind) @ (2 * weights / np.arange(1, len(weights) + 1))
         own = along.diagonal()
         matrix = ((along - own - own[:, None]) / 2 + np.diag(1.5 * own)) / np.outer(steps, steps)
-        return float(values[0]), _FIRST @ rises.diagonal() / steps, matrix
+        return float(values[0]), weights @ (ahead - behind).diagonal() / steps, matrix
 
 
 @dataclass(slots=True)
@@ -122,9 +124,9 @@ def _triangle(axes: Floats) -> Floats:
 
 
 @cache
-def _stencil(size: int) -> Floats:
-    """The centre, then four points along each axis and each sum of two."""
+def _stencil(size: int, reach: int) -> Floats:
+    """The centre, then points behind it and ahead along each axis and each sum of two."""
     axes = np.eye(size)
     directions = np.minimum(axes[:, :, None] + axes[:, None, :], 1.0)
-    points = (directions[..., None] * _MULTIPLES).reshape(size, -1)
-    return np.hstack([np.zeros((size, 1)), points])
+    points = (directions[..., None] * np.arange(1, reach + 1)).reshape(size, -1)
+    return np.hstack([np.zeros((size, 1)), -points, points])
