@@ -167,7 +167,6 @@ def test_derivatives_are_those_of_the_log_density(d):
     first, second = d.derivatives(x)
     slope = (d.logpdf(x + step) - d.logpdf(x - step)) / (2 * step)
     bend = (d.derivatives(x + step)[0] - d.derivatives(x - step)[0]) / (2 * step)
-    assert np.ptp(d._log_kernel(x)[0] - d.logpdf(x)) < 1e-9
     np.testing.assert_allclose(first, slope, rtol=1e-5, atol=1e-7)
     np.testing.assert_allclose(second, bend, rtol=1e-3, atol=1e-7)
 

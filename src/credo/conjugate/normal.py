@@ -6,13 +6,7 @@ from typing import ClassVar
 import numpy as np
 
 from credo.conjugate.counting import log_rate_evidence
-from credo.conjugate.pair import (
-    ConjugatePair,
-    blended,
-    pooled_mean,
-    prior_overlap,
-    rows_beyond,
-)
+from credo.conjugate.pair import ConjugatePair, blended, pooled_mean, prior_overlap, rows_beyond
 from credo.distributions.continuous.gamma import Gamma
 from credo.distributions.continuous.inverse_gamma import InverseGamma
 from credo.distributions.continuous.normal import Normal

@@ -25,13 +25,7 @@ from credo.numerics.optimize.evolution import evolve
 from credo.numerics.primitives import Value, sqrt
 from credo.statistics.batch import Batch, left_out
 from credo.statistics.dataset import chunks_of
-from credo.statistics.reading import (
-    Columns,
-    checked_weights,
-    chosen_column,
-    is_table,
-    one_column,
-)
+from credo.statistics.reading import Columns, checked_weights, chosen_column, is_table, one_column
 
 if TYPE_CHECKING:
     from credo.data.table import Table

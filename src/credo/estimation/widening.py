@@ -53,7 +53,7 @@ def _pulls(
             prior = priors.by_name[block.name]
             # About its own centre, a log-normal is flat in the parameter's log.
             if not (isinstance(prior, LogNormal) and 0.4 < prior.cdf(value) < 0.6):
-                each[j] = prior._log_kernel(np.array(value))[1] * errors[j]
+                each[j] = prior._derivatives(np.array(value))[0] * errors[j]
     if abs(each).sum() < _SUSPECT:
         return 0.0, each
     return float(abs(optimum.correlation(readout) @ each).max()), each

@@ -58,7 +58,7 @@ class LogPrior:
         if precisions is not None:
             precisions[: self._normals] = 1.0
         for rows, prior, _ in self._others:
-            _, arguments[rows].T[:], second = prior._log_kernel(arguments[rows].T)
+            arguments[rows].T[:], second = prior._derivatives(arguments[rows].T)
             if precisions is not None:
                 precisions[rows].T[:] = -second
 

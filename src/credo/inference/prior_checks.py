@@ -56,7 +56,7 @@ def has_heavy_tails(prior: Univariate) -> bool:
 def holds_mode(prior: Univariate, value: float, sd: float) -> bool:
     """Whether a mode at ``value``, with this ``sd``, may be the prior's own and not the data's."""
     with np.errstate(all="ignore"):
-        curvature = -np.asarray(prior._log_kernel(np.array(value))[2]) * sd * sd
+        curvature = -np.asarray(prior._derivatives(np.array(value))[1]) * sd * sd
     return bool(curvature > 0.5 or 0.2 < prior.probability(value - sd, value + sd) < 0.9)
 
 

@@ -84,7 +84,7 @@ class _Pulls:
         figures, start = np.empty((4, len(self.positions))), 0
         for positions, prior, _ in self.terms:
             own = slice(start, start := start + len(positions))
-            figures[0, own], figures[1, own] = prior._log_kernel(self.values[own])[1], prior.sd
+            figures[0, own], figures[1, own] = prior._derivatives(self.values[own])[0], prior.sd
             figures[2, own], figures[3, own] = prior.support[0] == 0, prior.mean
         self.gradient: Floats = figures[0]
         self.positive: Flags = figures[2] == 1

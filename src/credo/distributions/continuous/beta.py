@@ -11,7 +11,6 @@ from credo.distributions.continuous.gamma import log_gamma_draws, many_gamma_dra
 from credo.distributions.core.base import Sampler, Shape, moment, plain
 from credo.distributions.core.domains import POSITIVE, Interval
 from credo.distributions.core.family import Formulas, Parametric
-from credo.distributions.core.scalar import Expanded
 from credo.errors import FitError
 from credo.numerics.arrays import Seed, generator
 from credo.numerics.autodiff import functions as traceable
@@ -29,12 +28,7 @@ from credo.numerics.primitives import (
     log1p,
     where,
 )
-from credo.numerics.special.deviance import (
-    beta_deviance,
-    beta_gap,
-    beta_kernel,
-    beta_peak,
-)
+from credo.numerics.special.deviance import beta_deviance, beta_gap, beta_kernel, beta_peak
 from credo.numerics.special.gamma import digamma_remainder, digamma_rise, remainder_slope
 from credo.numerics.special.incomplete import beta_tail, quantile_shift, scaled_exp
 from credo.numerics.special.tails import LOG_CDF, LOG_SF
@@ -174,10 +168,6 @@ class Beta(Parametric):
         a, b, log_gamma = self.a, self.b, traceable.log_gamma
         constant = log_gamma(a + b) - log_gamma(a) - log_gamma(b)
         return constant + (a - 1.0) * log(x) + (b - 1.0) * log1p(-x)
-
-    def _log_kernel(self, x: Value) -> Expanded:
-        a, b, y = self.a - 1, self.b - 1, 1 - x
-        return a * np.log(x) + b * np.log1p(-x), a / x - b / y, -a / x / x - b / y / y
 
     def _inverse(self, level: Value, given: Value) -> Value:
         return evaluate(_from_shift, quantile_shift(level, self.a, self.b, given), self.a, self.b)

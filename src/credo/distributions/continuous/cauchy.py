@@ -11,18 +11,8 @@ from credo.distributions.core.base import moment
 from credo.distributions.core.family import Formulas, SymmetricFamily
 from credo.errors import FitError
 from credo.numerics.compiling import jitable
-from credo.numerics.primitives import (
-    Value,
-    copysign,
-    log,
-    log1p,
-)
-from credo.numerics.special.tails import (
-    LOG_HALF,
-    LOG_SF,
-    both_tails,
-    view_tail,
-)
+from credo.numerics.primitives import Value, copysign, log, log1p
+from credo.numerics.special.tails import LOG_HALF, LOG_SF, both_tails, view_tail
 from credo.statistics.dataset import Observations
 
 

@@ -9,9 +9,7 @@ from credo.distributions.continuous.gamma import Gamma, estimate_gamma
 from credo.distributions.core.domains import POSITIVE
 from credo.distributions.core.family import Parametric
 from credo.numerics.optimize.roots import positive_crossing
-from credo.numerics.primitives import (
-    Value,
-)
+from credo.numerics.primitives import Value
 from credo.statistics.dataset import Observations
 
 

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from credo.distributions.core.base import moment
 from credo.distributions.core.domains import POSITIVE
 from credo.distributions.core.family import Formulas, ScaleFamily
-from credo.distributions.core.scalar import Expanded
+from credo.distributions.core.scalar import Derivatives
 from credo.numerics.compiling import jitable
 from credo.numerics.elementwise import evaluate
 from credo.numerics.primitives import Value, anywhere, log, log1p, where
@@ -67,14 +67,11 @@ class Exponential(ScaleFamily):
         gap = (other.rate - self.rate) / self.rate
         return evaluate(log_shortfall, gap, np.log(other.rate) - np.log(self.rate))
 
-    def _traced(self, x: Value) -> Value:
-        return log(self.rate) - self.rate * x
-
     def _traced_tail(self, x: Value, side: float) -> Value:
         return view_tail(-self.rate * x, -1.0, side * LOG_CDF)
 
-    def _log_kernel(self, x: Value) -> Expanded:
-        return -self.rate * x, -self.rate, 0.0
+    def _derivatives(self, x: Value) -> Derivatives:
+        return -self.rate, 0.0
 
     @classmethod
     def _estimate_scale(cls, data: Observations) -> float:

@@ -32,8 +32,8 @@ class Flat(Distribution):
         """The first and second derivatives of the log density, which are 0."""
         return self.logpdf(x), self.logpdf(x)
 
-    def _log_kernel(self, x: Value) -> tuple[Value, Value, Value]:
-        return 0.0 * x, 0.0, 0.0
+    def _derivatives(self, x: Value) -> tuple[Value, Value]:
+        return 0.0, 0.0
 
     def _draw(self, rng: "np.random.Generator", shape: Shape) -> NoReturn:
         raise ParameterError(

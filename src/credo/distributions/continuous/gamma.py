@@ -10,7 +10,7 @@ from credo.distributions.continuous.normal import normal_quantile
 from credo.distributions.core.base import Sampler, Shape, moment, one_of, plain
 from credo.distributions.core.domains import POSITIVE
 from credo.distributions.core.family import Formulas, Parametric
-from credo.distributions.core.scalar import Expanded
+from credo.distributions.core.scalar import Derivatives
 from credo.numerics.arrays import Seed, generator
 from credo.numerics.autodiff import functions as traceable
 from credo.numerics.compiling import jitable
@@ -190,9 +190,9 @@ class Gamma(Parametric):
         fall = self.shape * (ratio - 1.0 - log(ratio))
         return peak - traceable.stirling_remainder(self.shape) - fall - log(x)
 
-    def _log_kernel(self, x: Value) -> Expanded:
-        power = self.shape - 1
-        return power * np.log(x) - self.rate * x, (ratio := power / x) - self.rate, -ratio / x
+    def _derivatives(self, x: Value) -> Derivatives:
+        ratio = (self.shape - 1) / x
+        return ratio - self.rate, -ratio / x
 
     def _inverse(self, level: Value, given: Value) -> Value:
         return evaluate(scaled_exp, self.shape / self.rate, gamma_shift(level, self.shape, given))

@@ -6,11 +6,11 @@ from typing import ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from credo.distributions.continuous.student_t import SINE, log_fall, student_kernel
+from credo.distributions.continuous.student_t import SINE, log_fall, student_derivatives
 from credo.distributions.core.base import Shape, moment
 from credo.distributions.core.domains import POSITIVE
 from credo.distributions.core.family import Formulas, ScaleFamily
-from credo.distributions.core.scalar import Expanded
+from credo.distributions.core.scalar import Derivatives
 from credo.numerics.compiling import jitable
 from credo.numerics.optimize.roots import positive_crossing
 from credo.numerics.primitives import (
@@ -102,8 +102,8 @@ class HalfCauchy(ScaleFamily):
         z = x / self.scale
         return -log1p(z * z) - log(self.scale) - math.log(0.5 * math.pi)
 
-    def _log_kernel(self, x: Value) -> Expanded:
-        return student_kernel(x / self.scale, 1.0, self.scale)
+    def _derivatives(self, x: Value) -> Derivatives:
+        return student_derivatives(x / self.scale, 1.0, self.scale)
 
     def _draw(self, rng: "np.random.Generator", shape: Shape) -> Value:
         return self.scale * abs(rng.standard_cauchy(shape))

@@ -10,7 +10,7 @@ from credo.distributions.continuous.normal import Normal, estimate_sd, normal_kl
 from credo.distributions.core.base import Sampler, Shape, moment
 from credo.distributions.core.domains import POSITIVE
 from credo.distributions.core.family import Formulas, ScaleFamily
-from credo.distributions.core.scalar import Expanded
+from credo.distributions.core.scalar import Derivatives
 from credo.numerics.autodiff import functions as traceable
 from credo.numerics.compiling import jitable
 from credo.numerics.primitives import Value, at_least, exp, log, log1p, polynomial, where
@@ -83,16 +83,12 @@ class HalfNormal(ScaleFamily):
     def _kl(self, other: Self) -> Value:
         return normal_kl(0.0, self.scale, other.scale)
 
-    def _traced(self, x: Value) -> Value:
-        return Normal(0.0, self.scale)._traced(x) - LOG_HALF
-
     def _traced_tail(self, x: Value, side: float) -> Value:
         upper = traceable.log_normal_cdf(-x / self.scale) - LOG_HALF
         return view_tail(upper, -1.0, side * LOG_CDF)
 
-    def _log_kernel(self, x: Value) -> Expanded:
-        z = x / self.scale
-        return -0.5 * z * z, -z / self.scale, -1 / self.scale / self.scale
+    def _derivatives(self, x: Value) -> Derivatives:
+        return -x / self.scale / self.scale, -1 / self.scale / self.scale
 
     def _draw(self, rng: "np.random.Generator", shape: Shape) -> Value:
         return self.scale * abs(rng.standard_normal(shape))

@@ -9,18 +9,9 @@ from credo.distributions.core.base import moment
 from credo.distributions.core.family import Formulas, SymmetricFamily
 from credo.numerics.compiling import jitable
 from credo.numerics.elementwise import evaluate
-from credo.numerics.primitives import (
-    Value,
-    log,
-    where,
-)
+from credo.numerics.primitives import Value, log, where
 from credo.numerics.special.deviance import log_shortfall
-from credo.numerics.special.tails import (
-    LOG_CDF,
-    LOG_HALF,
-    both_tails,
-    view_tail,
-)
+from credo.numerics.special.tails import LOG_CDF, LOG_HALF, both_tails, view_tail
 from credo.statistics.dataset import Observations
 
 
@@ -68,9 +59,6 @@ class Laplace(SymmetricFamily):
     def _kl(self, other: Self) -> Value:
         gap, ratio = abs(self.loc - other.loc) / self.scale, self.scale / other.scale
         return evaluate(log_shortfall, ratio - 1, np.log(ratio)) + ratio * (np.expm1(-gap) + gap)
-
-    def _traced(self, x: Value) -> Value:
-        return _log_density(x, self.loc, self.scale)
 
     def _traced_tail(self, x: Value, side: float) -> Value:
         return _tail(x, self.loc, self.scale, side * LOG_CDF)

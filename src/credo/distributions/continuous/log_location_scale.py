@@ -10,13 +10,7 @@ from credo.distributions.continuous.log_normal import logs_about_mean
 from credo.distributions.core.domains import POSITIVE
 from credo.distributions.core.family import Parametric
 from credo.numerics.compiling import jitable
-from credo.numerics.primitives import (
-    Value,
-    anywhere,
-    at_least,
-    log,
-    where,
-)
+from credo.numerics.primitives import Value, anywhere, at_least, log, where
 from credo.numerics.special.incomplete import scaled_exp
 from credo.statistics.dataset import Observations
 

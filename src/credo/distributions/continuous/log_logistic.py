@@ -15,13 +15,7 @@ from credo.distributions.core.family import Formulas
 from credo.errors import FitError
 from credo.numerics.autodiff import functions as traceable
 from credo.numerics.compiling import jitable
-from credo.numerics.primitives import (
-    Value,
-    exp,
-    log,
-    log1p,
-    polynomial,
-)
+from credo.numerics.primitives import Value, exp, log, log1p, polynomial
 from credo.numerics.special.incomplete import scaled_exp
 from credo.statistics.dataset import Observations
 

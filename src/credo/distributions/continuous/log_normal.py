@@ -17,7 +17,7 @@ from credo.distributions.continuous.normal import (
 from credo.distributions.core.base import Shape, moment
 from credo.distributions.core.domains import POSITIVE, REAL
 from credo.distributions.core.family import Formulas, Parametric, centre_and_scale
-from credo.distributions.core.scalar import Expanded
+from credo.distributions.core.scalar import Derivatives
 from credo.numerics.arrays import Seed
 from credo.numerics.compiling import jitable
 from credo.numerics.elementwise import evaluate
@@ -95,16 +95,12 @@ class LogNormal(Parametric):
     def _kl(self, other: Self) -> Value:
         return normal_kl(self.log_mean - other.log_mean, self.log_sd, other.log_sd)
 
-    def _traced(self, x: Value) -> Value:
-        return Normal(*self._terms)._traced(log(x)) - log(x)
-
     def _traced_tail(self, x: Value, side: float) -> Value:
         return Normal(*self._terms)._traced_tail(log(x), side)
 
-    def _log_kernel(self, x: Value) -> Expanded:
-        z = ((log_x := np.log(x)) - self.log_mean) / self.log_sd
-        fall = 1 + z / self.log_sd
-        return -0.5 * z * z - log_x, -fall / x, (fall - 1 / self.log_sd / self.log_sd) / x / x
+    def _derivatives(self, x: Value) -> Derivatives:
+        fall = 1 + (np.log(x) - self.log_mean) / self.log_sd / self.log_sd
+        return -fall / x, (fall - 1 / self.log_sd / self.log_sd) / x / x
 
     def _draw(self, rng: "np.random.Generator", shape: Shape) -> Value:
         return rng.lognormal(self.log_mean, self.log_sd, shape)

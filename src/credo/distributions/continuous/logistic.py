@@ -7,7 +7,6 @@ import numpy as np
 
 from credo.distributions.core.base import Shape, moment
 from credo.distributions.core.family import Formulas, SymmetricFamily
-from credo.distributions.core.scalar import Expanded
 from credo.distributions.fitting.location_scale import chain, chain_terms, maximise
 from credo.numerics.arrays import Floats
 from credo.numerics.autodiff import functions as traceable
@@ -40,17 +39,11 @@ def logistic_quantile(level: Value, loc: Value, scale: Value, given: Value) -> V
 
 
 @jitable
-def _standard_derivatives(z: Value) -> tuple[Value, Value]:
-    """The first two derivatives of the standard -log density."""
-    small = exp(-abs(z))
-    share = 1.0 / (1.0 + small)
-    return copysign((1.0 - small) * share, z), 2.0 * small * share * share
-
-
-@jitable
 def _fit_terms(x: Value, loc: Value, scale: Value) -> tuple[Value, ...]:
     z = (x - loc) / scale
-    gradient, curvature = _standard_derivatives(z)
+    small = exp(-abs(z))
+    share = 1.0 / (1.0 + small)
+    gradient, curvature = copysign((1.0 - small) * share, z), 2.0 * small * share * share
     first, second, third, fourth, fifth = chain_terms(z, gradient, curvature)
     return _log_density(z, 0.0 * z, 1.0), first, second, third, fourth, fifth
 
@@ -78,10 +71,6 @@ class Logistic(SymmetricFamily):
 
     def _traced_tail(self, x: Value, side: float) -> Value:
         return traceable.log_logistic(side * (x - self.loc) / self.scale)
-
-    def _log_kernel(self, x: Value) -> Expanded:
-        first, second = _standard_derivatives((x - self.loc) / self.scale)
-        return self._logpdf(x), -first / self.scale, -second / self.scale / self.scale
 
     def _draw(self, rng: "np.random.Generator", shape: Shape) -> Value:
         return rng.logistic(self.loc, self.scale, shape)

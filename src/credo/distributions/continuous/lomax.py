@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from credo.distributions.continuous.exponential import Exponential
 from credo.distributions.core.base import derived, moment
 from credo.distributions.core.domains import POSITIVE
-from credo.distributions.core.scalar import Expanded
+from credo.distributions.core.scalar import Derivatives
 from credo.distributions.core.univariate import Univariate
 from credo.numerics.primitives import Value
 
@@ -53,9 +53,9 @@ class Lomax(Univariate):
         inside = np.log(self.shape) - np.log(self.scale) - (self.shape + 1) * self._growth(x)
         return np.where(x < 0, -math.inf, inside)
 
-    def _log_kernel(self, x: Value) -> Expanded:
+    def _derivatives(self, x: Value) -> Derivatives:
         gradient = -(self.shape + 1) / (self.scale + x)
-        return self._logpdf(x), gradient, -gradient / (self.scale + x)
+        return gradient, -gradient / (self.scale + x)
 
     def _tail(self, x: Value, wanted: float) -> Value:
         return self._of_growth._tail(self._growth(x), wanted)

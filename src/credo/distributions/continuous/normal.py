@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from credo.distributions.core.base import Shape, moment, one_of
 from credo.distributions.core.domains import POSITIVE, REAL
 from credo.distributions.core.family import Formulas, Parametric, centre_and_scale
-from credo.distributions.core.scalar import Expanded
+from credo.distributions.core.scalar import Derivatives
 from credo.errors import FitError
 from credo.numerics.autodiff import functions as traceable
 from credo.numerics.compiling import jitable
@@ -105,16 +105,11 @@ class Normal(Parametric):
     def _kl(self, other: Self) -> Value:
         return normal_kl(self.mean - other.mean, self.sd, other.sd)
 
-    def _traced(self, x: Value) -> Value:
-        z = (x - self.mean) / self.sd
-        return -0.5 * z * z - log(self.sd) - LOG_ROOT_TWO_PI
-
     def _traced_tail(self, x: Value, side: float) -> Value:
         return traceable.log_normal_cdf(side * (x - self.mean) / self.sd)
 
-    def _log_kernel(self, x: Value) -> Expanded:
-        z = (self.mean - x) / self.sd
-        return -0.5 * z * z, z / self.sd, -self.precision
+    def _derivatives(self, x: Value) -> Derivatives:
+        return (self.mean - x) / self.sd / self.sd, -self.precision
 
     def _draw(self, rng: "np.random.Generator", shape: Shape) -> Value:
         return self.mean + self.sd * rng.standard_normal(shape)

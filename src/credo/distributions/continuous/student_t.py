@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from credo.distributions.core.base import Shape, moment, one_of
 from credo.distributions.core.domains import POSITIVE, POSITIVE_OR_INFINITE, REAL
 from credo.distributions.core.family import Formulas, Parametric, centre_and_scale
-from credo.distributions.core.scalar import Expanded
+from credo.distributions.core.scalar import Derivatives
 from credo.distributions.fitting.location_scale import chain_terms
 from credo.distributions.fitting.student_t_fit import estimate_student
 from credo.numerics.autodiff import functions as traceable
@@ -29,24 +29,17 @@ from credo.numerics.primitives import (
     sqrt,
     where,
 )
-from credo.numerics.special.gamma import LOG_ROOT_TWO_PI, digamma_rise, stirling_remainder
+from credo.numerics.special.deviance import student_log_height
+from credo.numerics.special.gamma import LOG_ROOT_TWO_PI, digamma_rise
 from credo.numerics.special.incomplete import beta_tail, quantile_shift, scaled_exp
 from credo.numerics.special.tails import CDF, LOG_HALF, LOG_SF, both_tails, view_tail
 from credo.statistics.dataset import Observations
 
-# Degrees of freedom that stand in for infinity: the normal's digits hold out to 1e90 scales.
 _MANY = 2000
-_MOST_DF = 1e200
+ENDLESS_DF = 1e200
+"""Degrees of freedom that stand in for infinity: the normal's digits hold out to 1e90 scales."""
 SINE = tuple((-1) ** k / math.factorial(2 * k + 1) for k in range(11))
 """sin(z) / z in z², for |z| up to π / 2."""
-
-
-@jitable
-def log_height(df: Value) -> Value:
-    """The log of the standard density at its centre."""
-    half = 0.5 * df
-    remainders = stirling_remainder(half + 0.5) - stirling_remainder(half)
-    return half * log1p(1.0 / df) + remainders - (0.5 + LOG_ROOT_TWO_PI)
 
 
 @jitable
@@ -82,11 +75,11 @@ def _polar_draw(first: Value, second: Value, df: Value, loc: Value, scale: Value
     return loc + scale * radius * (angle * polynomial(angle * angle, SINE))
 
 
-def student_kernel(z: Value, df: Value, scale: Value) -> Expanded:
-    """``_log_kernel``, at z scales from the centre."""
+def student_derivatives(z: Value, df: Value, scale: Value) -> Derivatives:
+    """Those of the log density, at z scales from the centre."""
     share = 1 / (1 + z * z / df)
     weight = (1 + 1 / df) * share / scale
-    return -0.5 * (df + 1) * log_fall(z, df), -weight * z, weight * (1 - 2 * share) / scale
+    return -weight * z, weight * (1 - 2 * share) / scale
 
 
 @jitable
@@ -135,7 +128,7 @@ class StudentT(Parametric):
             one_of("StudentT", scale=scale, precision=precision)
             scale = POSITIVE.check("StudentT", "precision", precision) ** -0.5
         super().__init__(df, loc, 1.0 if scale is None else scale)
-        self._set(_df=(df := at_most(self.df, _MOST_DF)), _terms=(df, self.loc, self.scale))
+        self._set(_df=(df := at_most(self.df, ENDLESS_DF)), _terms=(df, self.loc, self.scale))
 
     @moment
     def precision(self) -> Value:
@@ -156,10 +149,10 @@ class StudentT(Parametric):
 
     def _entropy(self) -> Value:
         fall = 0.5 * (self._df + 1) * evaluate(digamma_rise, 0.5 * self._df, 0.5)
-        return fall - evaluate(log_height, self._df) + np.log(self.scale)
+        return fall - evaluate(student_log_height, self._df, 1.0) + np.log(self.scale)
 
     def _logpdf(self, x: Value) -> Value:
-        height = evaluate(log_height, self._df) - log(self.scale)
+        height = evaluate(student_log_height, self._df, 1.0) - log(self.scale)
         return evaluate(_log_density, x, *self._terms, height)
 
     def _traced(self, x: Value) -> Value:
@@ -168,8 +161,8 @@ class StudentT(Parametric):
         height = remainders + half * log1p(1.0 / self._df) - (0.5 + LOG_ROOT_TWO_PI)
         return height - log(self.scale) - (half + 0.5) * log1p(z * z / self._df)
 
-    def _log_kernel(self, x: Value) -> Expanded:
-        return student_kernel((x - self.loc) / self.scale, self._df, self.scale)
+    def _derivatives(self, x: Value) -> Derivatives:
+        return student_derivatives((x - self.loc) / self.scale, self._df, self.scale)
 
     def _inverse(self, level: Value, given: Value) -> Value:
         many = _MANY < np.size(level) < COMPILE_FROM and not (self.batch_shape or np.ndim(given))

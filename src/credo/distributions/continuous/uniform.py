@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from credo.distributions.core.base import Sampler, Shape, derived, moment
 from credo.distributions.core.domains import REAL, Interval
 from credo.distributions.core.family import Formulas, Parametric, centre_and_scale
-from credo.distributions.core.scalar import Expanded, require_order
+from credo.distributions.core.scalar import require_order
 from credo.numerics.compiling import jitable
 from credo.numerics.primitives import (
     Value,
@@ -88,14 +88,8 @@ class Uniform(Parametric):
     def _entropy(self) -> Value:
         return -self._logpdf(self.low)
 
-    def _traced(self, x: Value) -> Value:
-        return _log_density(x, self.low, self.high)
-
     def _traced_tail(self, x: Value, side: float) -> Value:
         return _tail(x, self.low, self.high, side * LOG_CDF)
-
-    def _log_kernel(self, x: Value) -> Expanded:
-        return self._logpdf(x), 0.0, 0.0
 
     def _draw(self, rng: "np.random.Generator", shape: Shape) -> Value:
         if anywhere(self.sd > 1e307):  # The width may overflow.

@@ -15,20 +15,10 @@ from credo.distributions.core.family import Formulas
 from credo.numerics.compiling import jitable
 from credo.numerics.elementwise import evaluate
 from credo.numerics.optimize.roots import positive_crossing
-from credo.numerics.primitives import (
-    Value,
-    at_most,
-    exp,
-    log,
-    polynomial,
-    where,
-)
+from credo.numerics.primitives import Value, at_most, exp, log, polynomial, where
 from credo.numerics.special.gamma import log_rising
 from credo.numerics.special.incomplete import scaled_exp
-from credo.numerics.special.tails import (
-    LOG_CDF,
-    view_tail,
-)
+from credo.numerics.special.tails import LOG_CDF, view_tail
 from credo.statistics.dataset import Observations
 
 # (-1)ᵏ ζ(k) (2ᵏ - 2) / k, from k = 2.

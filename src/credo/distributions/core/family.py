@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from credo.data.frames import require_aligned
 from credo.distributions.core.base import Sampler, moment
 from credo.distributions.core.domains import NON_NEGATIVE, POSITIVE, REAL, Domain, Interval
-from credo.distributions.core.scalar import Expanded, require_order
+from credo.distributions.core.scalar import Derivatives, require_order
 from credo.distributions.core.univariate import Univariate
 from credo.errors import ParameterError
 from credo.numerics.arrays import tails
@@ -74,9 +74,9 @@ class Parametric(Univariate):
         assert self._formulas.quantile is not None
         return evaluate(self._formulas.quantile, level, *self._terms, given)
 
-    @abstractmethod
     def _traced(self, x: Value) -> Value:
-        """The log density within the support, as a sum of terms that can be differentiated."""
+        """The log density within the support, in terms that can be differentiated."""
+        return self._formulas.log_density(x, *self._terms)
 
     def _traced_tail(self, x: Value, side: float) -> Value:
         """The same for the log of the lower tail, if ``side`` is 1, or of the upper, if -1."""
@@ -100,12 +100,12 @@ class Parametric(Univariate):
     def logsf(self, x: Value) -> Value:
         return self._traced_tail(x, -1.0) if self._traces(x) else super().logsf(x)
 
-    def _log_kernel(self, x: Value) -> Expanded:
-        """By automatic differentiation. Common priors have their own, which is thrice as quick."""
+    def _derivatives(self, x: Value) -> Derivatives:
+        """By automatic differentiation. Common priors have their own, which speed a whole fit."""
         if self.discrete:
-            return super()._log_kernel(x)
-        value, first, second = _kernel_program(type(self)).run(x, *self._arguments().values())
-        return value, first, second
+            return super()._derivatives(x)
+        first, second = _derivative_program(type(self)).run(x, *self._arguments().values())
+        return first, second
 
     def fisher_information(self) -> Value:
         """The covariance of one value's score, as a matrix over the parameters but any trials.
@@ -235,11 +235,10 @@ class Parametric(Univariate):
 
 
 @cache
-def _kernel_program(family: type[Parametric]) -> Program:
+def _derivative_program(family: type[Parametric]) -> Program:
     x, parameters = symbol("x"), {name: symbol(name) for name in family.parameters}
-    value = family(**parameters)._traced(x)
-    first = derivative(value, x)
-    return Program([[x, *parameters.values()]], [[value, first, derivative(first, x)]])
+    first = derivative(family(**parameters)._traced(x), x)
+    return Program([[x, *parameters.values()]], [[first, derivative(first, x)]])
 
 
 class ScaleFamily(Parametric):

@@ -15,8 +15,8 @@ from credo.numerics.integrate.quadrature import gauss_legendre
 from credo.numerics.primitives import Symbolic, Value, anywhere, at_most, floor, where
 from credo.numerics.special.tails import CDF, LOG_CDF, LOG_SF, SF, log_complement
 
-Expanded: TypeAlias = tuple[Value, Value, Value]
-"""A function's value, with its first and second derivatives."""
+Derivatives: TypeAlias = tuple[Value, Value]
+"""A function's first and second derivatives."""
 
 _FEW_VALUES = 64
 
@@ -50,8 +50,8 @@ class Scalar(Proper):
             return self._tail(x, LOG_CDF if anywhere(side > 0) else LOG_SF)
         return np.where(side > 0, self._tail(x, LOG_CDF), self._tail(x, LOG_SF))
 
-    def _log_kernel(self, x: Value) -> Expanded:
-        """The log density up to a constant, and its first two derivatives, as a prior needs them.
+    def _derivatives(self, x: Value) -> Derivatives:
+        """Those of the log density, as a prior needs them.
 
         x is an array within the support, and is not checked. Each result broadcasts with it.
         """
@@ -82,7 +82,7 @@ class Scalar(Proper):
         """The first and second derivatives of the log density, at an x within the support."""
         points = np.asarray(self._points(x))
         with np.errstate(all="ignore"):
-            _, first, second = self._log_kernel(points)
+            first, second = self._derivatives(points)
         zeros = np.zeros(np.broadcast_shapes(points.shape, self.batch_shape))
         return plain(first + zeros), plain(second + zeros)
 

@@ -85,9 +85,6 @@ class Bernoulli(Parametric):
     def _kl(self, other: Self) -> Value:
         return binomial_kl(1.0, self.p, other.p)
 
-    def _traced(self, x: Value) -> Value:
-        return where(x > 0.0, log(self.p), log1p(-self.p))
-
     def _traced_tail(self, x: Value, side: float) -> Value:
         return _tail(x, self.p, side * LOG_CDF)
 

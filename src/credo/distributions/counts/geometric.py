@@ -13,17 +13,8 @@ from credo.distributions.counts.bernoulli import Bernoulli
 from credo.distributions.counts.binomial import binomial_kl
 from credo.distributions.counts.negative_binomial import NegativeBinomial
 from credo.numerics.compiling import jitable
-from credo.numerics.primitives import (
-    Value,
-    floor,
-    log,
-    log1p,
-    where,
-)
-from credo.numerics.special.tails import (
-    LOG_CDF,
-    view_tail,
-)
+from credo.numerics.primitives import Value, floor, log, log1p, where
+from credo.numerics.special.tails import LOG_CDF, view_tail
 from credo.statistics.dataset import Observations
 
 
@@ -78,9 +69,6 @@ class Geometric(CountFamily):
 
     def _kl(self, other: Self) -> Value:
         return binomial_kl(1 / self.p, self.p, other.p)
-
-    def _traced(self, x: Value) -> Value:
-        return log(self.p) + x * log1p(-self.p)
 
     def _traced_tail(self, x: Value, side: float) -> Value:
         return _tail(x, self.p, side * LOG_CDF)

@@ -7,12 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from credo.distributions.core.base import Shape, derived, moment, one_of
-from credo.distributions.core.counting import (
-    LARGEST_COUNT,
-    CountFamily,
-    clip_tail,
-    only_counts,
-)
+from credo.distributions.core.counting import LARGEST_COUNT, CountFamily, clip_tail, only_counts
 from credo.distributions.core.domains import NON_NEGATIVE, POSITIVE, POSITIVE_OR_INFINITE, Interval
 from credo.distributions.core.family import Formulas
 from credo.numerics.arrays import frozen

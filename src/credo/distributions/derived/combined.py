@@ -9,7 +9,7 @@ import numpy as np
 
 from credo.distributions.core.base import Shape, derived, moment
 from credo.distributions.core.family import Parametric
-from credo.distributions.core.scalar import Expanded
+from credo.distributions.core.scalar import Derivatives
 from credo.distributions.core.univariate import Univariate
 from credo.distributions.derived.compound import Compound, require_univariate
 from credo.distributions.derived.maps import differences
@@ -196,11 +196,11 @@ class Combined(Compound):
         x = np.where(log_tail == -math.inf, np.where(side > 0, low, high), invert(miss, low, high))
         return np.where(np.isnan(log_tail), math.nan, x)
 
-    def _log_kernel(self, x: Value) -> Expanded:
+    def _derivatives(self, x: Value) -> Derivatives:
         room = np.minimum(x - self.support[0], self.support[1] - x)
         step = 0.3 * np.minimum(room, self._bulk[3] - self._bulk[1])
         first, second = differences(self._logpdf, np.atleast_1d(x), step, 2)
-        return self._logpdf(x), first.reshape(np.shape(x)), second.reshape(np.shape(x))
+        return first.reshape(np.shape(x)), second.reshape(np.shape(x))
 
 
 def _count(of: Univariate) -> int:

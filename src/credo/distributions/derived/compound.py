@@ -91,7 +91,7 @@ class Compound(Univariate):
 
     def _sharpened(self, mode: Value) -> Value:
         """Heights place a smooth peak to half the digits, and a Newton step adds the rest."""
-        _, first, second = self._log_kernel(mode)
+        first, second = self._derivatives(mode)
         moved = mode - first / second
         smooth = (first * first < -1e-12 * second) & (self._logpdf(moved) > -math.inf)
         return np.where(smooth, moved, mode)

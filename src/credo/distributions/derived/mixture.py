@@ -14,7 +14,7 @@ from credo.distributions.core.base import Distribution, Shape, derived, moment, 
 from credo.distributions.core.counting import whole_quantile
 from credo.distributions.core.domains import Interval
 from credo.distributions.core.multivariate_plot import draw_grid, legend_beside, require_single
-from credo.distributions.core.scalar import Expanded
+from credo.distributions.core.scalar import Derivatives
 from credo.distributions.core.univariate import Univariate
 from credo.distributions.core.univariate_display import plot
 from credo.distributions.derived.compound import Compound, require_univariate
@@ -292,17 +292,17 @@ class Mixture(Compound):
             shares = np.exp(terms - terms.max(axis=0))
             return np.asarray(np.moveaxis(shares / shares.sum(axis=0), 0, -1))
 
-    def _log_kernel(self, x: Value) -> Expanded:
+    def _derivatives(self, x: Value) -> Derivatives:
         shares = np.moveaxis(self.membership(x), -1, 0)
         parts = [
-            (s, *part._log_kernel(x)) for s, part in zip(shares, self._of_numbers(), strict=True)
+            (s, *part._derivatives(x)) for s, part in zip(shares, self._of_numbers(), strict=True)
         ]
-        gradient = sum(np.where(s > 0, s * first, 0.0) for s, _, first, _ in parts)
+        gradient = sum(np.where(s > 0, s * first, 0.0) for s, first, _ in parts)
         terms = (
             np.where(s > 0, s * (second + (first - gradient) ** 2), 0.0)
-            for s, _, first, second in parts
+            for s, first, second in parts
         )
-        return self._logpdf(x), gradient, sum(terms)
+        return gradient, sum(terms)
 
     @np.errstate(all="ignore")
     def _tail(self, x: Value, wanted: float) -> Value:

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from credo.distributions.core.base import Shape, derived, moment, plain
 from credo.distributions.core.domains import REAL
-from credo.distributions.core.scalar import Expanded
+from credo.distributions.core.scalar import Derivatives
 from credo.distributions.core.univariate import Univariate
 from credo.distributions.derived.compound import Compound, require_univariate
 from credo.distributions.derived.maps import (
@@ -196,13 +196,13 @@ class Transformed(Compound):
         outside = (x < self.support[0]) | (x > self.support[1]) | (ended & np.isnan(result))
         return np.where(outside, -math.inf, result)
 
-    def _log_kernel(self, x: Value) -> Expanded:
+    def _derivatives(self, x: Value) -> Derivatives:
         source = np.asarray(self._backward(x))
-        _, first, second = self.base._log_kernel(source)
+        first, second = self.base._derivatives(source)
         jacobian_first, jacobian_second = self._map.log_slope_derivatives(source)
         slope = self._rising * self.scale * np.exp(self._map.log_slope(source))
         first, second = first - jacobian_first, second - jacobian_second
-        return self._logpdf(x), first / slope, (second - first * jacobian_first) / slope / slope
+        return first / slope, (second - first * jacobian_first) / slope / slope
 
     @np.errstate(all="ignore")
     def _tail(self, x: Value, wanted: float) -> Value:

@@ -10,7 +10,7 @@ from credo.distributions.continuous.normal import Normal, normal_log_density
 from credo.distributions.core.base import Sampler, Shape, derived, moment, plain
 from credo.distributions.core.counting import whole_quantile
 from credo.distributions.core.domains import REAL_OR_INFINITE
-from credo.distributions.core.scalar import Expanded, require_order
+from credo.distributions.core.scalar import Derivatives, require_order
 from credo.distributions.core.univariate import Univariate
 from credo.distributions.derived.compound import Compound, require_univariate
 from credo.errors import ParameterError
@@ -140,9 +140,8 @@ class Truncated(Compound):
         outside = (x < self.low) | (x > self.high)
         return where(outside, -math.inf, self.base._logpdf(x) - self._log_mass)
 
-    def _log_kernel(self, x: Value) -> Expanded:
-        value, first, second = self.base._log_kernel(x)
-        return where((x < self.low) | (x > self.high), -math.inf, value), first, second
+    def _derivatives(self, x: Value) -> Derivatives:
+        return self.base._derivatives(x)
 
     @np.errstate(all="ignore")
     def _tail(self, x: Value, wanted: float) -> Value:
@@ -191,7 +190,7 @@ class Truncated(Compound):
         """The point whose tail is so small that the log density is a line across it."""
         end = np.where(side > 0, *self.support)
         reach = np.exp(log_tail - self._logpdf(end))
-        _, first, second = self.base._log_kernel(end)
+        first, second = self.base._derivatives(end)
         rise = side * first * reach
         distance = reach * np.where(abs(rise) > 1e-17, np.log1p(rise) / rise, 1.0)
         curve = second * distance * distance

@@ -6,7 +6,7 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from credo.distributions.continuous.student_t import StudentT
+from credo.distributions.continuous.student_t import ENDLESS_DF, StudentT
 from credo.distributions.core.array_domains import MATRIX, VECTOR
 from credo.distributions.core.base import Shape, derived, moment
 from credo.distributions.core.domains import POSITIVE_OR_INFINITE
@@ -24,9 +24,6 @@ from credo.numerics.primitives import Value, at_most
 from credo.numerics.special.deviance import student_log_height
 from credo.numerics.special.gamma import digamma_rise
 from credo.statistics.dataset import Vectors
-
-_MOST_DF = 1e200
-"""Degrees of freedom that stand in for infinity in the formulas."""
 
 
 class MultivariateStudentT(Elliptical):
@@ -54,7 +51,7 @@ class MultivariateStudentT(Elliptical):
         names: Sequence[str] | None = None,
     ) -> None:
         df = POSITIVE_OR_INFINITE.check("MultivariateStudentT", "df", df)
-        self._set(df=df, _df=df, _finite_df=at_most(df, _MOST_DF))
+        self._set(df=df, _df=df, _finite_df=at_most(df, ENDLESS_DF))
         self._place(loc, scale, precision, names, df=np.shape(df))
 
     _finite_df: Value
@@ -135,7 +132,7 @@ class MultivariateStudentT(Elliptical):
         else:
             axes, sds, _ = np.linalg.svd(self._matrix.whiten_columns(source._matrix.lower))
             gaps = applied(transposed(axes), gaps)
-        half = 0.5 * at_most(source._df, _MOST_DF)
+        half = 0.5 * at_most(source._df, ENDLESS_DF)
 
         def integrand(points: Floats) -> Floats:
             variates, shape = Quantiles(points, batch), (len(points), *batch)
