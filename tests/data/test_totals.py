@@ -134,3 +134,22 @@ def test_a_survey_of_words_alone(read):
     answers = [",".join(row.split(",")[1:3]) for row in ANSWERS]
     header = 'Q1,Q2\nWould you buy it?,Which colour?\n"{""Id"":1}","{""Id"":2}"'
     assert read(text(*answers, header=header)).column("Q1").levels == ("No", "Yes")
+
+
+@pytest.mark.parametrize(("size", "mean"), [(2, 300), (12, 0), (100, 0)])
+@pytest.mark.parametrize("above", [False, True])
+def test_subtotals_that_do_not_stand_out_in_a_long_table(read, size, mean, above):
+    groups = np.random.default_rng(size).normal(mean, 50, (2400 // size, size, 2)).round(2)
+    parts = [groups, groups.sum(axis=1, keepdims=True)]
+    values = np.concatenate(parts[::-1] if above else parts, axis=1).reshape(-1, 2)
+    table = read(text(*(f"a,{x:.2f},{y:.2f}" for x, y in values)))
+    assert np.array_equal(table.numbers("x").values, groups[..., 0].ravel())
+
+
+def test_subtotals_of_which_one_is_wrong_are_asked_about(read):
+    groups = np.random.default_rng(0).normal(300, 50, (600, 3)).round(2)
+    values = np.column_stack([groups, groups.sum(axis=1) + (np.arange(600) == 300)]).ravel()
+    content = text(*(f"a,{x:.2f}" for x in values), header="g,x")
+    with pytest.raises(DataError, match=r"line 2401 look like subtotals.*Remove them\."):
+        read(content)
+    assert read(content, totals="keep").rows == 2400

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from credo.data.io.header import VALUE, Header, filled_cells
-from credo.data.io.totals import SumRows, find_sums
+from credo.data.io.totals import SumRows, closing_subtotals, find_sums
 from credo.data.options import Options, option
 from credo.data.parsing.numerals import read_numerals
 from credo.errors import DataError
@@ -19,7 +19,7 @@ _TOTAL = re.compile(
 )
 _FOOTNOTE = re.compile(r"```|# |\* |©|\x1a|(sources?|notes?) ?:|\(\d+ rows", re.IGNORECASE)
 _MOST_FOOTERS = 12
-_SMALL, _SAMPLE, _MOST_SUMMED = 2000, 100, 12
+_SMALL, _SAMPLE, _MOST_SUMMED = 2000, 500, 12
 _SUSPECT, _LIKELY, _CERTAIN = 2e-3, 1e-4, 1e-7
 """Chances of an accident, below which rows that add up are asked about or left out."""
 
@@ -117,10 +117,10 @@ def _without_totals(
     for _ in range(_MOST_FOOTERS if len(rows) > 1 else 0):
         sums = _sum_rows(grid, header, options, rows, first, last)
         if sums.chance < _SUSPECT and sums.partial:
+            whole = "" if first and last else ", or in Python load the whole file with read_table"
             raise DataError(
-                f"The numbers in {place(int(rows[sums.rows[-1]]))} look like subtotals, which "
-                "cannot be left out of a file that streams. Remove such rows, or in Python load "
-                "the whole file with read_table. If they are data, pass "
+                f"The numbers in {place(int(rows[sums.rows[-1]]))} look like subtotals, but not "
+                f"all such rows can be found. Remove them{whole}. If they are data, pass "
                 f"{option('totals', 'keep')}."
             )
         sure = sums.chance < (_LIKELY if sums.share == 1 else _CERTAIN) and sums.share >= 0.5
@@ -152,16 +152,22 @@ def _sum_rows(
     ends = [end for end, reached in ((0, first), (-1, last)) if reached]
     if len(rows) < 4 or not (ends and header.amounts):
         return SumRows()
-    if len(rows) > _SMALL:  # Sum a large table only if one of its ends stands out.
-        edges = pl.concat([grid[rows[0] :][:_SAMPLE], grid[: rows[-1] + 1][-_SAMPLE:]])
-        sizes = np.nan_to_num(abs(_numbers(edges, header, options, np.arange(2 * _SAMPLE))))
-        if not (sizes[:, ends] > 5 * np.quantile(sizes, 0.9, axis=1, keepdims=True)).any():
-            return SumRows()
+    near = SumRows()
+    if len(rows) > 2 * _SAMPLE:
+        edges = pl.concat([grid[rows[0] :][:_SAMPLE].reverse(), grid[: rows[-1] + 1][-_SAMPLE:]])
+        halves = np.hsplit(_numbers(edges, header, options, np.arange(2 * _SAMPLE)), 2)
+        for end in ends:
+            if (found := closing_subtotals(halves[end])).chance < _CERTAIN:
+                near = found._replace(rows=(end,))
+        sizes = np.nan_to_num(np.abs(halves))[ends]
+        stands_out = (sizes[..., -1] > 5 * np.quantile(sizes, 0.9, axis=-1)).any()
+        if len(rows) > _SMALL and not (near.rows or stands_out):
+            return near  # A large table is summed only if one of its ends gives cause.
     numbers = _numbers(grid, header, options, rows)
-    if first and last:
-        return find_sums(numbers)
-    if (subtotals := find_sums(numbers, partial=True)).chance < _SUSPECT:
-        return subtotals
+    if (sums := find_sums(numbers, partial=not (first and last))).chance < _SUSPECT:
+        return sums
+    if near.rows or (first and last):
+        return near
     sizes = np.nan_to_num(abs(numbers))
     outweighs = (2 * sizes[:, ends[0]] > sizes.sum(axis=1)) & (np.count_nonzero(sizes, axis=1) > 9)
     return SumRows(tuple(ends), _SUSPECT / 2) if 2 * outweighs.sum() >= len(sizes) else SumRows()

@@ -46,6 +46,13 @@ def find_sums(columns: Floats, partial: bool = False) -> SumRows:
     return min(found, key=lambda sums: sums.chance)
 
 
+def closing_subtotals(columns: Floats) -> SumRows:
+    """The subtotals among the last rows of a longer table."""
+    columns = np.where(abs(columns) < 1e150, columns, 0)
+    ended = _ends_in_sum(columns, _last_digits(columns))
+    return find_sums(columns[ended], partial=True) if ended.any() else SumRows()
+
+
 def _ends_in_sum(columns: Floats, units: Floats) -> Flags:
     """Whether each column's last value is the sum of some before it, or half the sum of all."""
     sums = columns[:, -2::-1].cumsum(axis=1)
@@ -79,6 +86,8 @@ def _subtotals(values: Floats, unit: float, spare: int) -> tuple[list[int], floa
                 break
         else:
             break
+        if fits[-1] < end - 1:  # Among numbers of both signs, a far fit is likely an accident.
+            fits = np.split(fits, np.flatnonzero(np.diff(fits) > 20) + 1)[0]
         run, error = above[: fits[-1] + 1], slack[fits[-1]]
         if np.count_nonzero(abs(run) > 2 * error + unit / 2) > 1 and abs(total) > error:
             # The chance to hit the sum, and then, for a value like the others, to be the largest.
