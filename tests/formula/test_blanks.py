@@ -125,7 +125,7 @@ def test_columns_of_labels_come_with_the_rows_and_are_not_saved():
     design = learn("y ~ .", data, labels=["c", "unit"], blanks="keep")
     assert "secret" not in repr(design.to_fields())
     design = Design.from_fields(design.to_fields())
-    assert (design.names, design.labels) == (("Intercept", "x", "blank(x)"), ("c", "unit"))
+    assert design.names == ("Intercept", "x", "blank(x)")
     labels = design.encode(as_table(data), fitting=True).labels["unit"]
     assert np.take(labels.levels, labels.codes).tolist() == data.unit[data.c.notna()].tolist()
     assert design.encode(as_table(data[["x"]]), fitting=False).rows == 240

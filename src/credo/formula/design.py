@@ -19,11 +19,7 @@ from credo.formula.encode.model_frame import ModelFrame, require_room
 from credo.formula.encode.selection import Needs, counted, select
 from credo.formula.encode.smooths import Basis
 from credo.formula.learn.counts import RowCounts, checked_columns
-from credo.formula.learn.learning import (
-    lumps_of,
-    relearn_groups,
-    text_columns,
-)
+from credo.formula.learn.learning import lumps_of, relearn_groups, text_columns
 from credo.formula.outcome import OutcomeTransform, inverted
 from credo.formula.parse.arithmetic import COMPARISONS
 from credo.formula.parse.response import OutcomeForm
@@ -45,18 +41,6 @@ class Design(PredictorDesign):
     """The main predictor's design, with those of the other parameters as ``parts``."""
 
     _roles: ColumnRoles
-
-    @property
-    def weights(self) -> tuple[str, ...]:
-        return self._roles.weights
-
-    @property
-    def others(self) -> tuple[str, ...]:
-        return self._roles.others
-
-    @property
-    def labels(self) -> tuple[str, ...]:
-        return self._roles.labels
 
     @property
     def weight_scale(self) -> float:
@@ -230,8 +214,7 @@ class Design(PredictorDesign):
         grouped = table = self.read(table)
         for name, value in (changes or {}).items():
             table = table.replace(name, self._column(name, value, table.rows))
-        selection = select(table, needs, grouped=grouped)
-        rows = ModelFrame(needs.view(table), selection, learned.transforms)
+        rows = ModelFrame(table, needs, learned.transforms, grouped=grouped)
         self._check_dates(rows)
 
         sides = self._sides
@@ -244,14 +227,12 @@ class Design(PredictorDesign):
         matrices = {n: side._matrix(rows, encoder, fitting, groups) for n, side in sides.items()}
         untried = {n: own for n, own in rows.filled.items() if n not in learned.blanks.patterns}
         averaged = {name: untried[name] for name in untried if name in rows.numbers}
-        report = RowReport.of(table.rows, selection, counted(averaged | encoder.unseen))
+        report = RowReport.of(rows, counted(averaged | encoder.unseen))
         return self._roles.encoded(self._formula, rows, matrices, report, fitting)
 
     def count(self, table: Table) -> RowCounts:
         """How many of the rows of ``table`` a fit uses, with the sums that identify them."""
-        needs = self._fitting_needs
-        view = needs.view(table := self.read(table))
-        return RowCounts.of(self._formula, view, select(table, needs))
+        return RowCounts.of(self._formula, ModelFrame(self.read(table), self._fitting_needs))
 
     def differing_column(self, counts: RowCounts) -> str | None:
         """A column in which rows of the same total weight differ from those learned from."""

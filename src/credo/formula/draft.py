@@ -10,7 +10,7 @@ from credo.errors import require_choice
 from credo.formula.design import Design
 from credo.formula.encode.matrix import Encoded, RowReport
 from credo.formula.encode.model_frame import ModelFrame
-from credo.formula.encode.selection import Needs, select
+from credo.formula.encode.selection import Needs
 from credo.formula.learn.blanks import (
     KeptBlanks,
     blank_statistics,
@@ -19,12 +19,7 @@ from credo.formula.learn.blanks import (
 )
 from credo.formula.learn.first_pass import DesignStatistics
 from credo.formula.learn.identifiers import postcodes
-from credo.formula.learn.learning import (
-    first_statistics,
-    learn,
-    learns_outcome,
-    text_columns,
-)
+from credo.formula.learn.learning import first_statistics, learn, learns_outcome, text_columns
 from credo.formula.parse.names import read_formula
 from credo.formula.parse.response import OutcomeForm
 from credo.formula.parse.terms import MAIN, Formula
@@ -109,12 +104,9 @@ class Draft:
 
     def encode(self, table: Table, *, fitting: bool) -> Encoded:
         """The usable rows with their offsets, but without their predictors."""
-        selection = select(table, self._needs)
-        rows = ModelFrame(self._needs.view(table), selection, {})
+        rows = ModelFrame(table, self._needs)
         matrices = {name: offset_alone(side, rows) for name, side in self.formula.sides.items()}
-        return self.roles.encoded(
-            self.formula, rows, matrices, RowReport.of(table.rows, selection, {}), fitting
-        )
+        return self.roles.encoded(self.formula, rows, matrices, RowReport.of(rows, {}), fitting)
 
     def learn(self, chunks: Chunks[Table], found: DesignStatistics | None = None) -> Design:
         """The design, given what the first pass ``found`` if that has been made."""

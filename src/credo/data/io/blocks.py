@@ -8,13 +8,7 @@ from pathlib import Path
 from credo.data.frames import Frame
 from credo.data.io.delimited import TextLayout, find_layout, has_bare_returns, read_rows
 from credo.data.io.encoding import decoding, find_encoding
-from credo.data.io.unpacking import (
-    count_bytes,
-    head_of,
-    naming,
-    opened,
-    scratch_path,
-)
+from credo.data.io.unpacking import count_bytes, head_of, naming, opened, scratch_path
 from credo.data.options import Options
 
 BLOCK_BYTES = 16 << 20

@@ -9,7 +9,7 @@ import numpy as np
 
 from credo.data.columns import Codes, Column, Labels
 from credo.errors import quoted
-from credo.formula.encode.selection import Selection
+from credo.formula.encode.model_frame import ModelFrame
 from credo.numerics.arrays import Flags, Floats, Integers
 
 Range: TypeAlias = tuple[Floats, Floats]
@@ -109,10 +109,11 @@ class RowReport(NamedTuple):
     averaged: Counter[str]
 
     @classmethod
-    def of(cls, rows: int, selection: Selection, averaged: Mapping[str, int]) -> "RowReport":
-        """The report on a table of so many ``rows``."""
+    def of(cls, rows: ModelFrame, averaged: Mapping[str, int]) -> "RowReport":
+        """The report on the table that these ``rows`` are from."""
+        selection = rows.selection
         blank, unseen = Counter(selection.missing_by_column), Counter(selection.unseen_by_column)
-        return cls(rows, selection.missing, blank, unseen, Counter(averaged))
+        return cls(rows.table.table.rows, selection.missing, blank, unseen, Counter(averaged))
 
     def merge(self, other: "RowReport") -> "RowReport":
         """The report on the rows of both."""

@@ -1,14 +1,14 @@
 """The model frame: the values of a formula's expressions in the usable rows of a table."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Protocol
 
 import numpy as np
 
 from credo.data.columns import Column, Numbers
+from credo.data.table import Table
 from credo.errors import DataError, LimitError, quoted
-from credo.formula.encode.derived import DerivedTable
-from credo.formula.encode.selection import Selection, first_unsound
+from credo.formula.encode.selection import Needs, first_unsound, select
 from credo.formula.parse.arithmetic import LEARNED, evaluated
 from credo.formula.parse.syntax import Expression
 from credo.formula.parse.terms import columns_of
@@ -35,12 +35,18 @@ def require_room(columns: int, rows: int) -> None:
 
 
 class ModelFrame:
-    """Evaluates each expression once in the selected rows."""
+    """Evaluates each expression once in the usable rows. Its other arguments are for ``select``."""
 
     def __init__(
-        self, table: DerivedTable, selection: Selection, transforms: Mapping[str, StatefulTransform]
+        self,
+        table: Table,
+        needs: Needs,
+        transforms: Mapping[str, StatefulTransform] | None = None,
+        finite: Collection[str] = (),
+        grouped: Table | None = None,
     ) -> None:
-        self.table, self._transforms = table, transforms
+        self.table, self._transforms = needs.view(table), transforms or {}
+        self.selection = selection = select(table, needs, finite, grouped)
         self._values: dict[str, Floats] = {}
         self.kept, self.count, self.weights = selection.kept, selection.rows, selection.weights
         self.numbers, self.labels = selection.numbers, selection.labels

@@ -15,7 +15,7 @@ from credo.errors import DataError, quoted
 from credo.formula.encode.contrasts import factor_of
 from credo.formula.encode.matrix import by_column
 from credo.formula.encode.model_frame import ModelFrame
-from credo.formula.encode.selection import Needs, counted, select
+from credo.formula.encode.selection import Needs, counted
 from credo.formula.learn.counts import RowCounts
 from credo.formula.learn.first_pass import kinds_of, merged_kinds
 from credo.formula.parse.names import subtracted
@@ -52,7 +52,7 @@ class BlankStatistics(NamedTuple):
 
     @classmethod
     def of(cls, needs: Needs, table: Table) -> "BlankStatistics":
-        rows = ModelFrame(needs.view(table), select(table, needs), {})
+        rows = ModelFrame(table, needs)
         digests, moments = {}, {}
         for name, blank in rows.filled.items():
             digests[name] = blake2b(np.packbits(blank).tobytes()).digest()

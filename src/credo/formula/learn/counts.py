@@ -8,9 +8,8 @@ import numpy as np
 
 from credo.data.columns import Column
 from credo.formula.encode.censoring import censored_counts
-from credo.formula.encode.derived import DerivedTable
 from credo.formula.encode.model_frame import ModelFrame
-from credo.formula.encode.selection import Selection, counted
+from credo.formula.encode.selection import counted
 from credo.formula.parse.terms import Formula, columns_of
 from credo.numerics.arrays import Floats
 from credo.statistics.same_rows import as_scores, checksums
@@ -33,19 +32,19 @@ class RowCounts(NamedTuple):
     censored: tuple[int, ...]
 
     @classmethod
-    def of(cls, formula: Formula, view: DerivedTable, rows: Selection) -> "RowCounts":
-        """The counts of one chunk, of which ``rows`` are used."""
+    def of(cls, formula: Formula, rows: ModelFrame) -> "RowCounts":
+        """The counts of one chunk."""
         columns: dict[str, Column] = {**rows.groups, **rows.labels, **rows.numbers}
         scores = [as_scores(columns[name]) for name in checked_columns(formula)]
         return cls(
-            used=rows.rows,
-            missing=rows.missing,
-            weightless=view.table.rows - rows.rows - rows.missing,
-            weight=float(rows.rows if rows.weights is None else rows.weights.sum()),
-            missing_by_column=rows.missing_by_column,
+            used=rows.count,
+            missing=rows.selection.missing,
+            weightless=rows.table.table.rows - rows.count - rows.selection.missing,
+            weight=float(rows.count if rows.weights is None else rows.weights.sum()),
+            missing_by_column=rows.selection.missing_by_column,
             pairing=checksums(scores, rows.weights),
             filled_by_column=counted(rows.filled),
-            censored=tuple(censored_counts(formula.response, ModelFrame(view, rows, {})).tolist()),
+            censored=tuple(censored_counts(formula.response, rows).tolist()),
         )
 
     @np.errstate(all="ignore")

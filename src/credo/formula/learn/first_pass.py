@@ -13,7 +13,7 @@ from credo.data.table import Table
 from credo.errors import DataError, quoted
 from credo.formula.encode.derived import OTHER
 from credo.formula.encode.model_frame import ModelFrame, require_room
-from credo.formula.encode.selection import BLANK, Needs, read, select
+from credo.formula.encode.selection import BLANK, Needs, read
 from credo.formula.learn.counts import RowCounts
 from credo.formula.parse.derived import sources
 from credo.formula.parse.syntax import Expression
@@ -117,9 +117,8 @@ def first_pass(
         # Most tables lack nothing, and then this one reading both shows so and measures them.
         moments = Moments.of_columns([numbers[node.word].values for node in plain])
         finite = {node.word for node in compress(plain, np.isfinite(moments.mean))}
-    selection = select(table, needs, finite)
-    rows = ModelFrame(needs.view(table), selection, {})
-    counts = RowCounts.of(formula, rows.table, selection)
+    rows = ModelFrame(table, needs, finite=finite)
+    counts = RowCounts.of(formula, rows)
     if not rows.count:
         return DesignStatistics(counts, {}, {}, {}, [], Moments())
     computed = [node for node in expressions if node.kind != "name"]

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 from credo.data.chunks.base import Chunks
 from credo.data.table import Table
 from credo.formula.encode.model_frame import ModelFrame, StatefulTransform
-from credo.formula.encode.selection import Needs, select
+from credo.formula.encode.selection import Needs
 
 Result = TypeVar("Result")
 
@@ -51,7 +51,7 @@ def _summaries(
     transforms: Mapping[str, StatefulTransform],
     table: Table,
 ) -> dict[int, object]:
-    rows = ModelFrame(needs.view(table), select(table, needs), transforms)
+    rows = ModelFrame(table, needs, transforms)
     return {index: request.summarise(rows) for index, request in requests.items() if rows.count}
 
 

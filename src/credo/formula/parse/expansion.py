@@ -5,12 +5,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 
 from credo.errors import FormulaError, LimitError, quoted
-from credo.formula.parse.arithmetic import (
-    BASES,
-    basis_size,
-    check_arithmetic,
-    only_argument,
-)
+from credo.formula.parse.arithmetic import BASES, basis_size, check_arithmetic, only_argument
 from credo.formula.parse.derived import with_derived
 from credo.formula.parse.response import LeftSide, response_of
 from credo.formula.parse.smooths import SmoothTerm, smooth_of

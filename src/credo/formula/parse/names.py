@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from credo.data.table import find_name
+from credo.data.columns import find_name
 from credo.errors import FormulaError, ParameterError, quoted, suggestion
 from credo.formula.parse.derived import CONSTANTS
 from credo.formula.parse.expansion import expand

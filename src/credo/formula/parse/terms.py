@@ -5,9 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, TypeAlias
 
-from credo.formula.parse.arithmetic import (
-    monomials,
-)
+from credo.formula.parse.arithmetic import monomials
 from credo.formula.parse.derived import sources
 from credo.formula.parse.response import LeftSide
 from credo.formula.parse.smooths import SmoothTerm
