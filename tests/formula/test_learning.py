@@ -96,7 +96,8 @@ def test_a_design_survives_the_archive_and_pickling(tmp_path, text):
     Holder(design.to_fields()).save(tmp_path / "design.credo")
     loaded = Design.from_fields(read(tmp_path / "design.credo", lambda tag: Holder).design)
     assert_same(loaded, design)
-    assert (loaded.variables, loaded.weights) == (design.variables, ("k",))
+    assert (loaded.variables, loaded.columns) == (design.variables, design.columns)
+    assert loaded.to_fields()["weights"] == ("k",)
     assert_same(pickle.loads(pickle.dumps(design)), design)
 
 
