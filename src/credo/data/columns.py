@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime, time
 from decimal import Decimal
 from functools import reduce
+from itertools import compress
 from numbers import Integral, Real
 from typing import Literal, TypeAlias, TypeVar
 
@@ -162,7 +163,7 @@ def folded(word: str) -> str:
     >>> folded("Ｓt.") == folded("ST")
     True
     """
-    return _normalised("NFKC", word).casefold().removesuffix(".")
+    return (word if word.isascii() else _normalised("NFKC", word)).casefold().removesuffix(".")
 
 
 def _normalised(form: Literal["NFC", "NFKC"], text: str) -> str:
@@ -213,21 +214,21 @@ def match_levels(labels: Labels, known: Sequence[str]) -> tuple[Codes, tuple[str
     # Beside 1.1, a new 1.10 is another code. Beside 1, a new 1.0 is the same number.
     others = {f"{level}0" for level in labels.levels if "." in level}
     alike: dict[object, int] = {}
-    for position, level in enumerate(() if are_codes(known) else known):
+    for position, level in enumerate(() if are_codes(known) else labels_of(known)):
         meaning = _meaning(level, yes_or_no)
         alike[meaning] = -1 if meaning in alike else position
     for code, level in enumerate(labels.levels):
         if positions[code] < 0 and level not in others:
-            positions[code] = alike.get(_meaning(level, yes_or_no), -1)
-    codes = recode(labels.codes, positions)
-    unseen = np.unique(labels.codes[(codes < 0) & (labels.codes >= 0)])
-    return codes, tuple(labels.levels[code] for code in unseen)
+            positions[code] = alike.get(_meaning(label_of(level), yes_or_no), -1)
+    unseen = (count_codes(labels.codes, len(positions)) > 0) & np.less(positions, 0)
+    return recode(labels.codes, positions), tuple(compress(labels.levels, unseen))
 
 
 def _meaning(level: str, yes_or_no: bool) -> object:
-    level = label_of(level)
     if yes_or_no and (answer := truth(level)) is not None:
         return ("answer", answer)
+    if level.isascii() and level.isdecimal() and len(level) < 20:
+        return int(level)
     if level.casefold() in {"yes", "no", "true", "false"}:
         return level.casefold()
     return Decimal(level.replace(",", ".")) if _NUMERAL.fullmatch(level) else level

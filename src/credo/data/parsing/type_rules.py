@@ -140,12 +140,11 @@ class TypeRules:
     def _spelling_beside(self, known: Sequence[str]) -> dict[str, str | None]:
         if not (unseen := sorted(self.profile.words.keys() - set(known))):
             return {}
-        forms = Counter(map(folded, known))
+        forms = Counter(folds := list(map(folded, known)))
         # A lone level is an event that the user typed, and its caller matches that in any case.
-        merging = (
-            known if self.options.case == "merge" or (not self.options.case and known[1:]) else ()
-        )
-        usual = {folded(level): level for level in merging if forms[folded(level)] == 1}
+        merging = self.options.case == "merge" or (not self.options.case and len(known) > 1)
+        pairs = zip(folds, known, strict=True)
+        usual = {fold: level for fold, level in pairs if merging and forms[fold] == 1}
         answers = _all_answers(known)
         spelling: dict[str, str | None] = {}
         for word in unseen:

@@ -99,10 +99,18 @@ def factorise(cells: "pl.Series") -> "tuple[Positions, pl.Series]":
     require_polars_threads()
     # The first cells mostly hold every level, which saves a pass.
     early = cells.head(_EARLY_CELLS).unique(maintain_order=True).drop_nulls()
-    if len(early) < _EARLY_CELLS // 8:
-        codes = _codes_among(early, cells)
-        if np.count_nonzero(codes < 0) == cells.null_count():
-            return codes, early
+    if len(early) >= _EARLY_CELLS // 4:
+        return _factorise_many(cells)
+    codes = _codes_among(early, cells)
+    if np.count_nonzero(codes < 0) == cells.null_count():
+        return codes, early
+    late, codes = np.flatnonzero(codes < 0), codes.astype(np.int32)
+    own, others = _factorise_many(cells.gather(late))
+    codes[late] = np.where(own < 0, -1, own + len(early))
+    return codes, early.append(others)
+
+
+def _factorise_many(cells: "pl.Series") -> "tuple[Positions, pl.Series]":
     first = _first_rows(cells)
     new = (first == np.arange(len(cells))) & cells.is_not_null().to_numpy()
     return np.where(new, np.cumsum(new, dtype=np.int32) - 1, -1).take(first), cells.filter(new)
