@@ -1,4 +1,7 @@
-"""Scalar distributions, beside the faster of SciPy's two interfaces."""
+"""Scalar distributions, beside the faster of SciPy's two interfaces.
+
+Where SciPy would take long, it gets fewer values and its time is scaled up.
+"""
 
 from functools import cache, partial
 
@@ -6,9 +9,9 @@ import numpy as np
 from scipy import stats
 
 import credo
-from benchmarks.harness import Row, best_time
+from benchmarks.harness import Row, best_time, timed
 
-LARGE = 1_000_000
+LARGE, PATIENCE = 1_000_000, 0.05
 
 # Credo's family and keywords; SciPy's family, its shapes, and its loc and scale.
 FAMILIES = [
@@ -37,8 +40,6 @@ HAND_WRITTEN = {
     "logistic": getattr(stats, "Logistic", None),
     "binom": hasattr(stats, "Binomial") and partial(stats.Binomial, n=40, p=0.3),
 }
-# SciPy sums or searches these one value at a time, so it gets fewer and its time is scaled up.
-SLOW = {("betabinom", "cdf"): 1000, ("betabinom", "quantile"): 10_000}
 
 
 @cache
@@ -75,8 +76,17 @@ def peers(name, shapes, place, method, argument):
             lambda: getattr(classic, old)(argument, **shapes, **place),
             lambda: getattr(newer(name, shapes, place), new)(argument),
         ]
-    usable = (HAND_WRITTEN.get(name) or newer_class(name)) and (name, method) not in SLOW
+    usable = HAND_WRITTEN.get(name) or newer_class(name)
     return dict(zip(["scipy.stats", "scipy.stats, new"], calls[: 2 if usable else 1], strict=False))
+
+
+def scaled_time(call_on, size):
+    """The seconds for ``size`` values, from enough that the fixed cost of a call hardly counts."""
+    count = min(size, 10)
+    overhead = min(timed(call_on(count))[0] for _ in range(2))
+    while count < size and timed(call_on(count))[0] < PATIENCE + 10 * min(overhead, PATIENCE):
+        count = min(4 * count, size)
+    return min(timed(call_on(count))[0] for _ in range(3)) * size / count
 
 
 def compare(case, method, size, target):
@@ -84,16 +94,21 @@ def compare(case, method, size, target):
     make = partial(getattr(credo, family), **keywords)
     rng = np.random.default_rng(1)
     values = rng.random(size) if method == "quantile" else make().sample(size, rng=rng) + 0.0
-    fewer = max(size // SLOW.get((peer[0], method), 1), min(size, 20))
     if method == "sample":
-        ours, theirs = partial(make().sample, size, rng=rng), fewer
+        ours = partial(make().sample, size, rng=rng)
     else:
-        argument, theirs = (values[0].item(),) * 2 if size == 1 else (values, values[:fewer])
+        argument = values[0].item() if size == 1 else values
         ours = lambda: getattr(make(), method)(argument)  # noqa: E731
-    times = {
-        name: best_time(call, 3, 0.5) * size / fewer
-        for name, call in peers(*peer, method, theirs).items()
-    }
+
+    def call_on(name, count):
+        return peers(*peer, method, count if method == "sample" else values[:count])[name]
+
+    if size == 1:
+        times = {name: best_time(call, 3) for name, call in peers(*peer, method, argument).items()}
+    else:
+        times = {
+            name: scaled_time(partial(call_on, name), size) for name in peers(*peer, method, 1)
+        }
     best = min(times, key=times.get)
     label = "made and used on one" if size == 1 else f"{size:,}"
     return Row(f"{family} {method}, {label}", best_time(ours, 3), times[best], best, target=target)
