@@ -15,7 +15,7 @@ from matplotlib import pyplot
 import credo
 from credo.data.chunks.base import Chunks
 from credo.data.table import as_table
-from credo.estimation.condense import condense
+from credo.statistics.condense import condense
 from credo.statistics.dataset import Observations
 
 X = np.random.default_rng(0).standard_t(3, 600)

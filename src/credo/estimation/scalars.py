@@ -18,7 +18,6 @@ from credo.distributions.core.univariate import Univariate
 from credo.distributions.counts.bernoulli import Bernoulli
 from credo.distributions.counts.binomial import successes
 from credo.errors import FitError, ParameterError
-from credo.estimation.condense import condense
 from credo.estimation.independent_rows import (
     LEVELS_OFF,
     IndependentRows,
@@ -35,6 +34,7 @@ from credo.inference.parameters import ParameterBlock
 from credo.numerics.arrays import Floats
 from credo.numerics.autodiff.graph import symbol
 from credo.numerics.primitives import Value
+from credo.statistics.condense import condense
 from credo.statistics.dataset import Observations
 from credo.statistics.moments import Tally
 

@@ -1,41 +1,38 @@
-"""Mixtures of normals or Student-ts, by EM from many starts, with SQUAREM (Varadhan, 2008).
+"""The search for the most likely mixture.
 
 The starts run side by side on a sample of the rows, and only the best go on to all of them.
 """
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Sequence
 from operator import add
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from credo.distributions.continuous.normal import Normal
 from credo.distributions.continuous.student_t import StudentT
+from credo.distributions.core.base import Distribution
 from credo.distributions.core.domains import POSITIVE, REAL
+from credo.distributions.fitting.mixture_em import MixtureEm, Pass, Runs, seeded_starts
 from credo.distributions.multivariate.multivariate_normal import MultivariateNormal
 from credo.distributions.multivariate.multivariate_student_t import MultivariateStudentT
 from credo.errors import FitError, LimitError, ParameterError
-from credo.numerics.arrays import Flags, Floats, whole_number
-from credo.numerics.threads import ranges, serial_blas
+from credo.numerics.arrays import Flags, Floats, Integers, whole_number
+from credo.numerics.threads import serial_blas
 from credo.statistics.batch import Batch
-from credo.statistics.dataset import Vectors
+from credo.statistics.condense import condense
+from credo.statistics.dataset import Observations, Vectors
 
 MOST_COMPONENTS, MOST_COLUMNS = 100, 200
-_SAMPLE, _CELLS, _BINS_AN_SD = 1000, 2**16, 100
-_SHORT, _LONG, _FINALISTS = 12, 500, 5
-_DF_RANGE = np.log([1.0, 1000.0])
-
-Pass = Callable[[Callable[[Floats, Floats], Floats]], Floats]
-"""The sum of a function of standardised rows, as (columns, rows), and their weights."""
+_SAMPLE, _BIN_WIDTH = 1000, 0.01
+_SHORT, _LONG, _FINALISTS, _MOST_SPLITS = 12, 500, 5, 4
 
 
 class MixtureFit(NamedTuple):
     """The best mixture of one size. ``held`` says that a component is as narrow as it may be."""
 
-    components: list[Any]
+    components: list[Distribution]
     weights: Floats
     loglik: float
     bic: float
@@ -43,143 +40,145 @@ class MixtureFit(NamedTuple):
     converged: bool
 
 
-@dataclass(frozen=True)
-class _Steps:
-    """EM on *states* (starts, k, ·): each log weight, log df, centre and flattened matrix.
-
-    No matrix is narrower than the diagonal ``floor``. ``df`` is None where it is learned.
-    """
-
-    floor: Floats
-    df: float | None
-
-    def unpacked(self, states: Floats) -> tuple[Floats, Floats, Floats, Floats, Floats]:
-        """Log weights, df, centres, matrices, and each matrix's least excess over the floor."""
-        size = len(self.floor)
-        matrices = states[..., 2 + size :].reshape(*states.shape[:2], size, size)
-        excess, axes = np.linalg.eigh(matrices - np.diag(self.floor))
-        matrices = axes * excess.clip(0)[..., None, :] @ axes.swapaxes(2, 3) + np.diag(self.floor)
-        logs = states[..., 0] - np.logaddexp.reduce(states[..., 0], axis=1, keepdims=True)
-        df = np.exp(states[..., 1].clip(*_DF_RANGE)) if self.df is None else logs * 0 + self.df
-        return logs, df, states[..., 2 : 2 + size], matrices, excess[..., 0]
-
-    def __call__(self, over: Pass, states: Floats) -> tuple[Floats, Floats]:
-        """The states' mean log likelihoods, and the states one step on."""
-        from scipy.special import gammaln
-
-        logs, df, centres, matrices, _ = self.unpacked(states)
-        size, normal, root = len(self.floor), self.df == math.inf, np.linalg.cholesky(matrices)
-        inverse, powers = np.linalg.inv(root), (df + size) / 2
-        heights = (
-            logs - np.log(root.diagonal(0, 2, 3)).sum(axis=-1) - size / 2 * math.log(2 * math.pi)
+def fit_mixtures(
+    data: Vectors,
+    sizes: Sequence[int],
+    family: object,
+    df: float | None,
+    starts: int,
+    rng: np.random.Generator,
+) -> dict[int, MixtureFit]:
+    """The best mixture of each size that the rows are enough for."""
+    if family not in (None, Normal, StudentT, MultivariateNormal, MultivariateStudentT):
+        raise ParameterError(
+            "family must be credo.Normal or credo.StudentT, or a multivariate one."
         )
-        if not normal:
-            heights += gammaln(powers) - gammaln(df / 2) - size / 2 * np.log(df / 2)
-
-        def sums(x: Floats, weights: Floats) -> Floats:
-            white = (inverse @ x if size > 1 else inverse * x) - inverse @ centres[..., None]
-            distances = np.einsum("skdn,skdn->skn", white, white)
-            falls = 0.5 * distances if normal else np.log1p(distances / df[..., None])
-            terms = heights[..., None] - (falls if normal else powers[..., None] * falls)
-            terms -= (top := terms.max(axis=1, keepdims=True))
-            shares = np.exp(terms.clip(-200.0, out=terms), out=terms)
-            shares *= weights / (total := shares.sum(axis=1, keepdims=True))
-            pulls = (
-                shares if normal else shares * (2 * powers[..., None] / (df[..., None] + distances))
-            )
-            pulled, counts = white * pulls[:, :, None], shares.sum(axis=-1)
-            loglik = (top + np.log(total)) @ weights + 0 * counts
-            spread = counts if normal else np.einsum("skn,skn->sk", shares, falls)
-            second = (pulled @ white.swapaxes(2, 3)).reshape(*counts.shape, -1)
-            return np.dstack(
-                [loglik, counts, pulls.sum(axis=-1), spread, pulled.sum(axis=-1), second]
-            )
-
-        found = over(
-            lambda x, weights: sum(
-                (
-                    sums(x[:, a:b], weights[a:b])
-                    for a, b in ranges(len(weights), max(_CELLS // centres.size, 64))
-                ),
-                np.zeros(()),
-            )
+    if family in (StudentT, MultivariateStudentT):
+        df = None if df is None else float(POSITIVE.check("fit", "df", df))
+    elif df is None:
+        df = math.inf
+    else:
+        raise ParameterError("df goes with family=credo.StudentT.")
+    sizes = sorted({whole_number("k", k, least=1) for k in sizes})
+    starts = whole_number("starts", starts, least=1)
+    if not sizes:
+        raise ParameterError("k lists no number of components. Give a range that rises, or one.")
+    if sizes[-1] > MOST_COMPONENTS or data.size > MOST_COLUMNS:
+        raise LimitError(
+            f"A mixture takes 1 to {MOST_COMPONENTS} components and {MOST_COLUMNS} columns."
         )
-        loglik, counts, pulls, falls = np.moveaxis(found[..., :4], -1, 0)
-        moves = found[..., 4 : 4 + size, None] / pulls[..., None, None]
-        scatter = found[..., 4 + size :].reshape(root.shape) / pulls[..., None, None]
-        # Dividing by the pulls, and not the counts, is the faster step of Kent, Tyler and Vardi.
-        matrices = root @ (scatter - moves * moves.swapaxes(2, 3)) @ root.swapaxes(2, 3)
-        log_df = 0 * counts if self.df else _next_log_df(df, size, (pulls + falls) / counts)
-        after = [
-            np.log(counts),
-            log_df,
-            centres + (root @ moves)[..., 0],
-            matrices.reshape(*counts.shape, -1),
-        ]
-        return loglik[:, 0] / counts.sum(axis=1), np.dstack(after)
-
-    def run(
-        self, over: Pass, states: Floats, cycles: int, tolerance: float
-    ) -> tuple[Floats, Floats, Flags]:
-        """The mean log likelihoods and the states that they end at, and which have not settled."""
-        heights, states, moving = (
-            np.full(len(states), -np.inf),
-            states.copy(),
-            np.ones(len(states), bool),
+    data.require(REAL, "a mixture")
+    search = _MixtureSearch(data, sizes[-1], df, rng)
+    vectors = data.size > 1 or family in (MultivariateNormal, MultivariateStudentT)
+    with np.errstate(all="ignore"), serial_blas():
+        found = {k: search.fit(k, starts, vectors) for k in sizes if search.allows(k)}
+    if not found:
+        raise FitError(
+            f"There are too few distinct rows for {sizes[0]} components. Use fewer, or add rows. "
+            "Weights count as repeated rows."
         )
-        for _ in range(cycles):
-            first, once = self(over, start := states[moving])
-            second, twice = self(over, once)
-            heights[moving], states[moving] = second, once
-            going = abs(second - first) > tolerance
-            moving[moving] = going
-            if not going.any():
+    return found
+
+
+class _MixtureSearch:
+    """The standardised rows, as ``passes`` from a sample ``x`` with its ``weights`` to them all."""
+
+    def __init__(
+        self, data: Vectors, most: int, df: float | None, rng: np.random.Generator
+    ) -> None:
+        whole = MultivariateNormal._fit(data)  # It refuses a column with no spread.
+        self.mean, self.sd, self.names, self.rng = whole.mean, whole.sd, data.names, rng
+        self.size, self.weight = data.size, float(data.reduce(Batch.total, add))
+
+        def standardised(x: Floats) -> Floats:
+            return np.ascontiguousarray(((x - whole.mean) / whole.sd).T)
+
+        x, self.weights = _sample(data, max(_SAMPLE, 20 * most * (self.size + 1)), rng)
+        self.x = standardised(x)
+        gaps = [np.diff(np.unique(column), append=np.inf).clip(max=1.0) for column in self.x]
+        # No component is narrower than the rounding of the values.
+        self.em = MixtureEm(np.array([max(each.min() ** 2 / 12, 1e-13) for each in gaps]), df)
+        self.spacing = min(np.median(each) for each in gaps)
+        self.passes: list[Pass] = [lambda work: work(self.x, self.weights)]
+        if math.isclose(self.weights.sum(), self.weight, rel_tol=1e-12):
+            return
+        if self.size == 1:
+            column = Observations(data.chunks.map(lambda rows: rows._replace(x=rows.x[:, 0])))
+            bins = condense(column, self.mean[0], self.sd[0], _BIN_WIDTH)
+            self.passes.append(lambda work: work(bins.values[None] / self.sd, bins.weights))
+        blocks = data.blocks.map(lambda block: (standardised(block.x), block.counts))
+        self.passes.append(lambda work: blocks.reduce(lambda block: work(*block), add))
+
+    def allows(self, k: int) -> bool:
+        """Whether there are rows enough for ``k`` components, and two distinct ones for each."""
+        return k == 1 or (k * (self.size + 1) <= self.weight and 2 * k <= len(self.weights))
+
+    def fit(self, k: int, starts: int, vectors: bool) -> MixtureFit:
+        runs = self._on_sample(k, starts if k > 1 else 1)
+        for over in self.passes[1:]:
+            close = runs.heights > runs.heights[self._order(runs)[0]] - 0.01
+            best = self._distinct(Runs(*(each[close] for each in runs)))[:3]
+            cycles = 1 if over is self.passes[-1] else _LONG
+            runs = self.em.run(over, best, cycles, 1e-5 / self.weight)
+            runs = self.em.run(over, self._distinct(runs)[:1], _LONG, 1e-3 / self.weight)
+        height, state, moving = (each[self._order(runs)[0]] for each in runs)
+        logs, df, centres, matrices, _ = (each[0] for each in self.em.unpacked(state[None]))
+        order = centres[:, 0].argsort()
+        parts = [self._component(df[j], centres[j], matrices[j], vectors) for j in order]
+        loglik = self.weight * float(height - np.log(self.sd).sum())
+        free = k * (1 + (self.em.df is None) + self.size * (self.size + 3) // 2) - 1
+        bic, held = free * math.log(self.weight) - 2 * loglik, self._collapsed(state[None])[0]
+        return MixtureFit(parts, np.exp(logs[order]), loglik, bic, bool(held), not moving)
+
+    def _on_sample(self, k: int, starts: int) -> Runs:
+        """Seeded starts and then, where the sample is all the rows, splits of the best so far."""
+        runs = self._finalists(seeded_starts(self.x, self.weights, k, starts, self.rng))
+        for _ in range(_MOST_SPLITS if k > 2 and len(self.passes) == 1 else 0):
+            best = self._order(runs)[0]
+            splits = self._finalists(self.em.split_starts(runs.states[best], starts, self.rng))
+            height, both = runs.heights[best], zip(runs, splits, strict=True)
+            runs = Runs._make(np.concatenate(pair) for pair in both)
+            if abs(runs.heights[self._order(runs)[0]] - height) < 1e-6:
                 break
-            step, bend = (once - start)[going], (twice - 2 * once + start)[going]
-            sizes = [np.linalg.norm(each, axis=(1, 2), keepdims=True) for each in (step, bend)]
-            reach = (sizes[0] / (sizes[1] + 1e-300)).clip(1, 50)
-            third, leap = self(over, start[going] + 2 * reach * step + reach**2 * bend)
-            states[moving] = np.where((third >= second[going])[:, None, None], leap, twice[going])
-        return heights, states, moving
+        return runs
 
+    def _finalists(self, starts: Floats) -> Runs:
+        """Run every start briefly, and the best to their ends."""
+        sample, tolerance = self.passes[0], 1e-10 if len(self.passes) == 1 else 1e-7
+        leaders = self._distinct(self.em.run(sample, starts, _SHORT, 1e-7))
+        # Some that lead at first go on to collapse, so a few are followed at a time.
+        for first in range(0, len(leaders), _FINALISTS):
+            runs = self.em.run(sample, leaders[first : first + _FINALISTS], _LONG, tolerance)
+            if not self._collapsed(runs.states).all():
+                break
+        return runs
 
-def _next_log_df(df: Floats, size: int, mean: Floats) -> Floats:
-    """McLachlan and Peel's update, given the ``mean`` of each row's pull plus its log fall."""
-    from scipy.special import digamma, polygamma
+    def _collapsed(self, states: Floats) -> Flags:
+        """Whether a component sits on tied values, or on a few that happen to be close."""
+        logs, *_, excess = self.em.unpacked(states)
+        rows = np.exp(logs) * min(self.weight, self.weights.sum())
+        few = (rows < self.size + 0.5) | ((rows < 5 * (self.size + 1)) & (excess < self.spacing**2))
+        return np.asarray((few | (excess <= 0)).any(axis=1))
 
-    gap = (mean - 1 + np.log(df / 2) - digamma((df + size) / 2)).clip(1e-4)
-    half = (3 - gap + np.sqrt((gap - 3) ** 2 + 24 * gap)) / (12 * gap)
-    for _ in range(2):  # Newton's method on log(half) - ψ(half) = gap, in 1 / half.
-        half = 1 / (
-            1 / half + (np.log(half) - digamma(half) - gap) / (half - half**2 * polygamma(1, half))
-        )
-    return np.asarray(np.log(2 * half).clip(*_DF_RANGE))
+    def _order(self, runs: Runs) -> Integers:
+        """From the highest, with any that collapsed last."""
+        return np.lexsort([-runs.heights, self._collapsed(runs.states)])
 
+    def _distinct(self, runs: Runs) -> Floats:
+        """The states in order, with one of each height."""
+        order = self._order(runs)
+        return runs.states[order[abs(np.diff(runs.heights[order], prepend=np.inf)) > 1e-7]]
 
-def _starts(x: Floats, weights: Floats, k: int, count: int, rng: np.random.Generator) -> Floats:
-    """Partitions about seeds. Half are those of k-means++, and the rest have seeds drawn evenly."""
-    size, shares, spread = len(x), weights / weights.sum(), np.arange(count)[:, None] % 2 == 0
-    nearest, owners = np.full((count, len(shares)), np.inf), np.zeros((count, len(shares)), int)
-    for part in range(k):
-        odds = shares * (np.where(spread, nearest, nearest > 0) if part else np.ones(nearest.shape))
-        seeds = (odds / rng.standard_exponential(odds.shape)).argmax(axis=1)
-        distances = sum((column - column[seeds, None]) ** 2 for column in x)
-        owners, nearest = (
-            np.where(distances < nearest, part, owners),
-            np.minimum(distances, nearest),
-        )
-    members = (owners[:, None] == np.arange(k)[:, None]) * shares + 1e-12 * shares
-    totals = members.sum(axis=-1)
-    centres = members @ x.T / totals[..., None]
-    gaps = (x - own[..., None] for own in centres)
-    within = np.array(
-        [g * m[:, None] @ g.swapaxes(1, 2) for g, m in zip(gaps, members, strict=True)]
-    )
-    # Each part starts with some of the pooled spread, so that none starts collapsed.
-    matrices = 0.8 * within / totals[..., None, None] + 0.2 * within.sum(axis=1, keepdims=True)
-    return np.dstack(
-        [np.log(totals), 0 * totals + 2.5, centres, matrices.reshape(count, k, size * size)]
-    )
+    def _component(self, df: float, centre: Floats, matrix: Floats, vector: bool) -> Distribution:
+        """In the data's own units."""
+        centre, normal = self.mean + self.sd * centre, self.em.df == math.inf
+        if not vector:
+            scale = self.sd[0] * math.sqrt(matrix.item())
+            return Normal(centre[0], scale) if normal else StudentT(df, centre[0], scale)
+        matrix = (matrix + matrix.T) / 2 * np.outer(self.sd, self.sd)
+        if normal:
+            return MultivariateNormal(centre, matrix, names=self.names)
+        return MultivariateStudentT(df, centre, matrix, names=self.names)
 
 
 def _sample(data: Vectors, size: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
@@ -196,142 +195,3 @@ def _sample(data: Vectors, size: int, rng: np.random.Generator) -> tuple[Floats,
     table = data.reduce(drawn, lambda first, second: np.vstack([first, second]))
     distinct, places = np.unique(table[:, :-1], axis=0, return_inverse=True)
     return distinct, np.bincount(places.ravel(), table[:, -1]).astype(float)
-
-
-def _binned(over: Pass) -> Pass:
-    """For one column, two values in each narrow bin that keep its weight, mean and variance."""
-
-    def sums(x: Floats, weights: Floats) -> Floats:
-        bins = (
-            (np.arcsinh(x[0]) * _BINS_AN_SD + 8 * _BINS_AN_SD).clip(0, 16 * _BINS_AN_SD).astype(int)
-        )
-        return np.array(
-            [np.bincount(bins, weights * x[0] ** p, 16 * _BINS_AN_SD + 1) for p in range(3)]
-        )
-
-    totals = over(sums)
-    weights, first, second = totals[:, totals[0] > 0]
-    means, sds = first / weights, np.sqrt((second / weights - (first / weights) ** 2).clip(0))
-    return lambda work: work(np.append(means - sds, means + sds)[None], np.tile(weights / 2, 2))
-
-
-def fit_mixtures(
-    data: Vectors, sizes: Sequence[int], family: Any, df: Any, starts: int, rng: np.random.Generator
-) -> dict[int, MixtureFit]:
-    """The best mixture of each size that the rows are enough for."""
-    if family not in (None, Normal, StudentT, MultivariateNormal, MultivariateStudentT):
-        raise ParameterError(
-            "family must be credo.Normal or credo.StudentT, or a multivariate one."
-        )
-    heavy = family in (StudentT, MultivariateStudentT)
-    if df is not None and not heavy:
-        raise ParameterError("df goes with family=credo.StudentT.")
-    df = math.inf if not heavy else df if df is None else float(POSITIVE.check("fit", "df", df))
-    sizes, starts = (
-        sorted({whole_number("k", k, least=1) for k in sizes}),
-        whole_number("starts", starts, least=1),
-    )
-    if not sizes or sizes[-1] > MOST_COMPONENTS or data.size > MOST_COLUMNS:
-        raise LimitError(
-            f"A mixture takes 1 to {MOST_COMPONENTS} components and {MOST_COLUMNS} columns."
-        )
-    data.require(REAL, "a mixture")
-    whole, size = MultivariateNormal._fit(data), data.size  # It refuses a column with no spread.
-    weight = float(data.reduce(Batch.total, add))
-    x, weights = _sample(data, max(_SAMPLE, 20 * sizes[-1] * (size + 1)), rng)
-    x = np.ascontiguousarray(((x - whole.mean) / whole.sd).T)
-    gaps = [np.diff(np.unique(column), append=np.inf).clip(max=1.0) for column in x]
-    # No component is narrower than the rounding of the values.
-    steps = _Steps(np.array([max(each.min() ** 2 / 12, 1e-13) for each in gaps]), df)
-    spacing = min(np.median(each) for each in gaps)
-    standard = data.blocks.map(
-        lambda b: (np.ascontiguousarray(((b.x - whole.mean) / whole.sd).T), b.counts)
-    )
-    passes: list[Pass] = [lambda work: work(x, weights)]
-    if not math.isclose(weights.sum(), weight, rel_tol=1e-12):
-        passes.append(lambda work: standard.reduce(lambda block: work(*block), add))
-        passes[1:1] = [_binned(passes[1])] if size == 1 else []
-
-    def collapsed(states: Floats) -> Flags:
-        """Whether a component sits on tied values, or on a few that happen to be close."""
-        logs, *_, excess = steps.unpacked(states)
-        rows = np.exp(logs) * min(weight, weights.sum())
-        few = (rows < size + 0.5) | ((rows < 5 * (size + 1)) & (excess < spacing**2))
-        return np.asarray((few | (excess <= 0)).any(axis=1))
-
-    def ranked(heights: Floats, states: Floats, most: int) -> Floats:
-        order = np.lexsort([-heights, collapsed(states)])
-        return states[order[abs(np.diff(heights[order], prepend=np.inf)) > 1e-7][:most]]
-
-    found = {}
-    for k in (
-        k for k in sizes if k == 1 or k * (size + 1) <= min(weight, x.shape[1] * (size + 1) / 2)
-    ):
-        with np.errstate(all="ignore"), serial_blas():
-            first = _starts(x, weights, k, starts if k > 1 else 1, rng)
-            heights, states, _ = steps.run(passes[0], first, _SHORT, 1e-7)
-            # Some that lead at first go on to collapse, so a few are followed at a time.
-            for some in np.split(
-                ranked(heights, states, starts), range(_FINALISTS, starts, _FINALISTS)
-            ):
-                if len(some):
-                    heights, states, moving = steps.run(
-                        passes[0], some, _LONG, 1e-10 if len(passes) == 1 else 1e-7
-                    )
-                    if not collapsed(states).all():
-                        break
-            for over in passes[1:]:
-                close = heights > heights[np.lexsort([-heights, collapsed(states)])[0]] - 0.01
-                heights, states, _ = steps.run(
-                    over,
-                    ranked(heights[close], states[close], 3),
-                    1 if over is passes[-1] else _LONG,
-                    1e-5 / weight,
-                )
-                heights, states, moving = steps.run(
-                    over, ranked(heights, states, 1), _LONG, 1e-3 / weight
-                )
-        best = np.lexsort([-heights, collapsed(states)])[:1]
-        logs, dfs, centres, matrices, _ = (each[0] for each in steps.unpacked(states[best]))
-        order = centres[:, 0].argsort()
-        build = partial(
-            _component, heavy, family in (MultivariateNormal, MultivariateStudentT), data.names
-        )
-        parts = [
-            build(dfs[j], whole.mean + whole.sd * centres[j], matrices[j], whole.sd) for j in order
-        ]
-        loglik = weight * float(heights[best][0] - np.log(whole.sd).sum())
-        free = k * (1 + (df is None) + size * (size + 3) // 2) - 1
-        bic = free * math.log(weight) - 2 * loglik
-        found[k] = MixtureFit(
-            parts,
-            np.exp(logs[order]),
-            loglik,
-            bic,
-            bool(collapsed(states[best])[0]),
-            not moving[best][0],
-        )
-    if not found:
-        raise FitError(
-            f"There are too few distinct rows for {sizes[0]} components. Use fewer, or add rows. "
-            "Weights count as repeated rows."
-        )
-    return found
-
-
-def _component(
-    heavy: bool,
-    vector: bool,
-    names: Sequence[str] | None,
-    df: float,
-    centre: Floats,
-    matrix: Floats,
-    sds: Floats,
-) -> Any:
-    if len(centre) == 1 and not vector:
-        place = centre[0], sds[0] * math.sqrt(matrix.item())
-        return StudentT(df, *place) if heavy else Normal(*place)
-    matrix = (matrix + matrix.T) / 2 * np.outer(sds, sds)
-    if heavy:
-        return MultivariateStudentT(df, centre, matrix, names=names)
-    return MultivariateNormal(centre, matrix, names=names)
