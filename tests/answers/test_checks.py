@@ -113,6 +113,20 @@ def test_residuals_are_checked_along_time_in_any_order(simulate):
     assert found.ok
 
 
+def test_a_column_that_counts_off_a_series_is_a_time_under_any_name():
+    def along(formula, rows):
+        found = credo.regress(formula, rows, family="normal", method="mle").check()
+        return [own.sentence for own in found.findings if own.name == "serial correlation"]
+
+    rows = worlds.r_table("datasets", "Seatbelts")[["DriversKilled", "law", "rear"]]
+    [sentence] = along("DriversKilled ~ law", rows.assign(mes=np.arange(192)))
+    assert "ar1(mes)" in sentence
+    assert not along("DriversKilled ~ law", rows.assign(row_id=np.arange(192)))
+    chicks = worlds.r_table("datasets", "ChickWeight").rename(columns={"Time": "dia"})
+    [sentence] = along("weight ~ dia + (1 | Chick)", chicks)
+    assert '"dia" have a correlation' in sentence
+
+
 def test_the_prior_check_states_the_share_of_all_the_rows():
     fit = credo.regress("default ~ student", worlds.r_table("ISLR", "Default"), method="map")
     assert fit.check()["sentence"][-1].endswith("it is 0.0333.")

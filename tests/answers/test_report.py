@@ -144,7 +144,28 @@ def test_many_levels_do_not_make_noise_clear():
         means = np.dstack([np.zeros((20, 1, POINTS)), noise])
         means[7] += gap / 2
         means[12] -= gap / 2
-        assert _chosen_pair(means, 0.95, levels=True) == (7, 12, 0, clear)
+        *pair, p = _chosen_pair(means, 0.95, levels=True)
+        assert (pair, p < 0.05) == ([7, 12, 0], clear)
+
+
+def test_many_variables_do_not_make_noise_clear():
+    rng = np.random.default_rng(1)
+    data = {f"x{j}": rng.normal(size=200) for j in range(40)} | {"y": rng.normal(size=200)}
+    found = ranked(credo.regress("y ~ .", data, method="mle"), Request())
+    alone = [own.difference["lower"][0] * own.difference["upper"][0] > 0 for own in found]
+    assert any(alone)
+    assert not any(own.clear for own in found)
+
+
+def test_a_finding_sets_off_long_names_and_says_when_few_rows_are_concerned():
+    pool = np.arange(500) < 3
+    data = {"has pool": np.where(pool, "in ground", "none")}
+    data["y"] = 9 * pool + np.random.default_rng(0).normal(size=500)
+    [found] = ranked(credo.regress("y ~ .", data, method="mle"), Request())
+    size = data["y"][pool].mean() - data["y"][~pool].mean()
+    start = f'Changing "has pool" from "in ground" to none lowers the mean of y by {size:.1f}'
+    assert found.sentence.startswith(start[:-1])
+    assert found.sentence.endswith("This concerns only 0.6% of the rows.")
 
 
 def test_an_ordinal_outcome_has_one_sentence_for_each_variable_that_matters(tmp_path):
@@ -156,7 +177,7 @@ def test_an_ordinal_outcome_has_one_sentence_for_each_variable_that_matters(tmp_
     first, second, *others = ranked(fit, Request())
     assert (first.variable.name, second.variable.name) == ("d", "c")
     assert [own.clear for own in (first, second, *others)] == [True, True, False, False]
-    assert "takes P(y = 3 or higher) from" in second.sentence
+    assert "raises P(y = 3 or higher) by" in second.sentence
     low, high = (hidden - data["c"] + float(second.means.labels["value"][j]) for j in (0, -1))
     truth = 100 * (expit(high) - expit(low)).mean()
     assert abs(second.difference["estimate"][0] - truth) < 3 * second.difference["sd"][0]

@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 import pytest
-from scipy import integrate, stats
+from scipy import integrate, optimize, stats
 
 import credo
 from credo.analysis.survival.follow_up import FollowUp
@@ -118,3 +118,22 @@ def test_a_fit_scores_the_share_that_it_held_out(cli, tmp_path):
     found = json.loads(cli(*arguments, "--json").out)
     assert (found["rows_used"], found["holdout"]["rows_used"]) == (171, 57)
     assert f"{found['holdout']['concordance']:.2f}"[:3] in cli(*arguments).out.split("concord")[1]
+
+
+@pytest.mark.parametrize(("rows", "levels", "shape"), [(600, 3, 12), (11_000, 120, 1.5)])
+def test_an_average_curve_and_its_band_are_those_of_all_the_rows(rows, levels, shape):
+    rng = np.random.default_rng(0)
+    x, g = rng.normal(size=rows), rng.integers(levels, size=rows)
+    time = rng.weibull(shape, rows) * np.exp(0.7 * x + 0.3 * rng.normal(size=levels)[g])
+    table = {"x": x, "g": g, "time": np.minimum(time, 2), "seen": time < 2}
+    fit = credo.regress("surv(time, seen) ~ x + C(g)", table, family="weibull", method="mle")
+    design = np.column_stack([np.ones(rows), x, g[:, None] == np.arange(1, levels)])
+
+    def chance(parameters):
+        scales = np.exp(design @ parameters[:-1])
+        return stats.weibull_min.sf(0.8, parameters[-1], scale=scales).mean()
+
+    best, curve = np.array([*fit.coef.values()]), fit.survival(times=0.8)
+    gradient = optimize.approx_fprime(best, chance)
+    assert curve["estimate"] == pytest.approx(chance(best), abs=2e-5)
+    assert curve["sd"] == pytest.approx(np.sqrt(gradient @ fit.cov @ gradient), rel=0.04)

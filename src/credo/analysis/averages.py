@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from credo.analysis.binning import ROWS_AT_ONCE, binned_sums
 from credo.analysis.draws import in_blocks
 from credo.analysis.estimates import Label, heading, require_few
 from credo.analysis.identification import twin_points
@@ -26,7 +27,7 @@ from credo.errors import LimitError, ParameterError, quoted, require_choice
 from credo.formula.design import Encoded
 from credo.numerics.arrays import Floats, tails
 from credo.numerics.keywords import require_names
-from credo.numerics.threads import ranges
+from credo.numerics.threads import parallel_map, ranges
 from credo.progress import progress
 from credo.regression.fit import FittedRegression
 from credo.regression.model import Model
@@ -36,7 +37,9 @@ from credo.regression.prediction.response import Response, node_count
 MOST_COMBINATIONS = 1_000_000
 _MOST_VALUES = 12  # A number with more distinct values is taken at its quartiles.
 _SLAB = 512  # Draws at a time, so that their coefficients stay in the cache.
-_SAMPLE, _LEAST_SAMPLED, _LONG_CURVE, _MOST_NUMBERS = 5000, 200, 12, 2**25
+_SAMPLE, _LONG_CURVE, _FEWEST_BINNED, _MOST_NUMBERS = 5000, 12, 256, 2**25
+# A sample's average has too much variance, by about its parameters over its rows.
+_ROWS_FOR_EACH_PARAMETER = 50
 
 _GROUP_REMARKS = {
     "average": "These average over the distribution of groups, so the intervals are for groups at "
@@ -146,14 +149,16 @@ class Averages:
             for name, own in zip(names, parts.transpose(1, 2, 0), strict=True)
         }
 
-    def _few_rows(self, most: int) -> Table | None:
-        """About so many sampled rows, or more if a stratum needs them. None if one has too few."""
-        found, codes = self.strata.of(self.fit.model, self.sample)
-        spare = np.bincount(codes).min() // _LEAST_SAMPLED if len(found) == len(self.levels) else 0
-        if not spare:
+    def _sampled_cells(self, changes: Sequence[Change], least: int) -> Chunks[_Cells] | None:
+        """A sample with about so many rows in the lightest stratum, if that halves the work."""
+        model, apart = self.fit.model, [*self.strata.edges]
+        found, codes = self.strata.of(model, self.sample)
+        wanted = least * self.sample.rows // np.bincount(codes).min()
+        if len(found) < len(self.levels) or 2 * wanted > self._census[0]:
             return None
-        step = max(min(self.sample.rows // most, spare), 1)
-        return self.sample.take(np.sort(np.argsort(codes, kind="stable")[::step]))
+        few = subsample(model, self.people, apart, wanted, least=wanted).table
+        people = Chunks[Population]([Population(few, np.ones(few.rows))], ())
+        return replace(self, people=people)._cells(changes)
 
     @property
     def outcomes(self) -> tuple[str, ...]:
@@ -209,14 +214,16 @@ class Averages:
         require_few(count := len(changes) * combinations * len(self.levels) * len(self.outcomes))
         fixed = [dict(zip(self.held, own, strict=True)) for own in product(*self.held.values())]
         scenarios = [(change, others) for change in changes for others in fixed]
-        every = self._cells(changes)
-        cells, rows = every, sum(every.each(_length))
+        draws = self.fit.answer.centred.swapaxes(1, 2).reshape(len(self.fit.answer.centred), -1)
+        used = np.ones(len(draws), dtype=bool)
+        for term in group_terms(model, self._encoded) if model.covariances else ():
+            used[term.covariance.effects] = response.keeps(term.covariance.term)
+        cells = every = self._cells(changes)
         times = len(self.outcomes) * (not self.fit.levels)  # Those of a survival curve.
-        enough = _SAMPLE // 4 if times > 1 else _SAMPLE
-        long = max(len(changes), times) > _LONG_CURVE
-        if rows > enough and long and (few := self._few_rows(enough)):
-            people = Chunks[Population]([Population(few, np.ones(few.rows))], ())
-            cells, rows = replace(self, people=people)._cells(changes), few.rows
+        least = max(_SAMPLE, _ROWS_FOR_EACH_PARAMETER * int(used.sum()))
+        if max(len(changes), times) > _LONG_CURVE and sum(every.each(_length)) > 2 * least:
+            cells = self._sampled_cells(changes, least) or every
+        rows = sum(cells.each(_length))
 
         def figures(draws: Floats, over: Chunks[_Cells] = cells, at_large: bool = False) -> Floats:
             slabs = [draws[:, slice(*piece)].copy() for piece in ranges(draws.shape[1], _SLAB)]
@@ -225,11 +232,8 @@ class Averages:
             means = np.asarray(sums) / np.asarray(weights)[:, None, None]
             return np.asarray(means.reshape(len(changes), -1, draws.shape[1]))
 
-        draws = self.fit.answer.centred.swapaxes(1, 2).reshape(len(self.fit.answer.centred), -1)
-        cost, used = rows * len(scenarios) * len(self.outcomes), np.ones(len(draws), dtype=bool)
+        cost = rows * len(scenarios) * len(self.outcomes)
         cost *= 2 if changes[0].reach else 1  # A slope takes a prediction on either side.
-        for term in group_terms(model, self._encoded) if model.covariances else ():
-            used[term.covariance.effects] = response.keeps(term.covariance.term)
         if not response.affine and response.groups == "average" and not used.all():
             cost *= node_count(LinearPredictors(model, draws))
         most = _MOST_NUMBERS // count
@@ -376,6 +380,9 @@ def _sums(
         # The intercept cancels, and a large one would take a slope's digits with it.
         others = np.arange(len(slabs[0])) != model.main.coefficients[0, model.design.intercept]
         slabs = [np.where(others[:, None], slab, 0.0) for slab in slabs]
+    costly = outcomes > 1 or model.family.centre == "restricted mean"
+    # A slope is a small difference, which binning would spoil.
+    costly &= len(model.predictors) == 1 and not (model.family.levels or scenarios[0][0].reach)
     linears = [LinearPredictors(model, slab, seed) for seed, slab in enumerate(slabs)]
 
     def summed(linear: LinearPredictors, encoded: Encoded, weights: Floats) -> Floats:
@@ -386,7 +393,16 @@ def _sums(
             means = response(linear, encoded, rows).reshape(outcomes, -1, count)
             return own, ((cells.codes[rows] == own[:, None]) * weights[rows]) @ means
 
-        for own, sums in in_blocks(block, encoded.rows, outcomes * count):
+        def binned(rows: slice) -> tuple[np.ndarray, Floats]:
+            own, codes = np.unique(cells.codes[rows], return_inverse=True)
+            codes = codes.astype(np.intp)
+            return own, binned_sums(response, linear, encoded, rows, codes, weights[rows])
+
+        parts = in_blocks(block, encoded.rows, outcomes * count)
+        if costly and encoded.rows >= _FEWEST_BINNED:
+            pieces = [slice(*piece) for piece in ranges(encoded.rows, ROWS_AT_ONCE)]
+            parts = iter(parallel_map(binned, pieces))
+        for own, sums in parts:
             total[own] += sums.swapaxes(0, 1)
         return total
 

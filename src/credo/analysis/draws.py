@@ -53,8 +53,8 @@ def require_likelihood(fit: FittedRegression, what: str) -> None:
     if fit.model.is_survey:
         raise ParameterError(
             f"{what} takes the rows as independent draws from the model, which a survey's are not. "
-            "Fit again with no weights, and with the strata and clusters as terms, or use score() "
-            "on other rows."
+            "For that purpose, fit again with no weights and with the strata and clusters as "
+            "terms, or use score() on other rows."
         )
 
 

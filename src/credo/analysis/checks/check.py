@@ -15,7 +15,7 @@ from credo.analysis.checks.predictive_checks import (
     posterior_findings,
     prior_finding,
 )
-from credo.analysis.checks.probes import time_columns
+from credo.analysis.checks.probes import MOST_PREDICTORS, time_columns
 from credo.analysis.checks.replicated_statistics import Replications
 from credo.analysis.draws import require_likelihood, require_noise, thinned
 from credo.analysis.population import people_of, subsample
@@ -100,6 +100,10 @@ def check(fit: FittedRegression, data: Any, rng: Seed) -> Checks:
     findings = [*posterior_findings(replications, statistics), outlier_finding(odd, model.family)]
     notes = [f"Outliers are sought in every row, and the other checks use one in {step:,}."]
     notes *= step > 1
+    if len(model.design.variables) > MOST_PREDICTORS:
+        notes.append(
+            f"Patterns in the residuals are sought along the first {MOST_PREDICTORS} predictors."
+        )
     if (prior := _prior_draws(fit, random)) is not None:
         few = Replications(model, subsample(model, people, (), _PRIOR_ROWS).table, draws)
         findings.append(prior_finding(few, replications, step > 1, prior, random))

@@ -12,6 +12,7 @@ from credo.display.summary import number
 from credo.errors import quoted
 from credo.families.base import RegressionFamily
 from credo.families.links import LOG
+from credo.formula.parse.syntax import name_node
 from credo.numerics.arrays import Floats
 from credo.regression.prediction.linear import LinearPredictors
 
@@ -60,7 +61,7 @@ def posterior_findings(replications: Replications, found: dict[str, Floats]) -> 
             p,
             "No numeric predictor leaves a pattern in the residuals.",
             f"The residuals bend along {quoted([worst])}, so its effect has the wrong shape. Try a "
-            "spline, a power or a logarithm of it.",
+            f"smooth, as in s({name_node(worst).text}), or a power or a logarithm of it.",
         )
     if replications.continuous:
         yield from _noise(found, replications)
@@ -119,20 +120,22 @@ def _calibration(found: dict[str, Floats]) -> Finding:
         "Outcomes match the predictions, from the lowest to the highest.",
         f"Predictions are off in places: where the model predicts about "
         f"{number(predicted.flat[at], gap)}, the outcomes average {number(seen.flat[at], gap)}. "
-        "Try a spline or an interaction.",
+        "Try a smooth term such as s(x), or an interaction.",
     )
 
 
 def _serial(pairs: Floats, neighbours: Sequence[Neighbours]) -> Finding:
     scores = abs(pairs) * np.sqrt([[own.pairs] for own in neighbours])
     name = neighbours[worst := int(scores[0].mean(axis=1).argmax())].name
+    term = name_node(name).text
     return _said(
         "serial correlation",
         _above(scores.max(axis=1)),
         f"Residuals are not correlated along {quoted(own.name for own in neighbours)}.",
         f"Residuals that are next to each other in {quoted([name])} have a correlation of "
-        f"{pairs[0, worst].mean():.2f}, so the intervals are wrong. Model the trend or the season, "
-        "as with a spline, or add the previous outcome as a predictor.",
+        f"{pairs[0, worst].mean():.2f}, so the intervals are wrong. Model the trend or the season "
+        f"with s({term}), or the correlation with ar1({term}), or ar1({term} | g) for several "
+        "series.",
         f"Correlation along {name}",
         pairs[:, worst],
     )

@@ -6,13 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from credo.data.columns import Numbers
+from credo.data.columns import Codes, Numbers
 from credo.data.table import Table
 from credo.errors import DataError
 from credo.formula.design import Design, Encoded
+from credo.formula.learn.identifiers import ID_HEADING
 from credo.numerics.arrays import Flags, Floats, Integers
 
-_BINS, _MOST_PREDICTORS, _MOST_LEVELS, _MOST_COLUMNS = 8, 40, 12, 200
+_BINS, _MOST_LEVELS, _MOST_COLUMNS, _FEWEST_STEPS = 8, 12, 200, 8
+MOST_PREDICTORS = 40
 _TIMES = re.compile(r"(?i)^(t|time|timestamp|date|year|quarter|month|week|days?|hour|period|wave)$")
 
 
@@ -69,20 +71,42 @@ class Neighbours(NamedTuple):
 
 
 def time_columns(design: Design, table: Table) -> list[str]:
-    """A few columns with no blanks that hold dates, or numbers under a name such as year."""
-    found = []
+    """A few columns with no blanks that hold dates, are named as times, or count off a series."""
+    named, counting = [], []
+    table = design.read(table)
+    groups = [own.name for own in design.variables.values() if own.kind == "group"]
+    units = [table.labels(name).codes for name in groups]
     for name in table.names[:_MOST_COLUMNS]:
         with suppress(DataError):  # A column that is not used may hold anything.
-            column = design.read(table).column(name)
-            if isinstance(column, Numbers) and (column.dated or _TIMES.search(name)):
-                found += [name] * bool(table.rows and np.ptp(column.values) > 0)
-    return [name for name in found if name not in design.outcome_columns][:3]
+            column = table.column(name)
+            if name in design.outcome_columns or not isinstance(column, Numbers):
+                continue
+            if not (table.rows and np.ptp(column.values) > 0):
+                continue
+            if column.dated or _TIMES.search(name):
+                named.append(name)
+            elif not (name in groups or ID_HEADING.search(name)):
+                counting += [name] * _counts_off(column.values, units)
+    return [*named, *counting][:3]
+
+
+def _counts_off(values: Floats, units: list[Codes]) -> bool:
+    """Whether the values go in even steps, and each comes once in each of some series.
+
+    The series are the groups of one of the ``units``, or else are all of one length.
+    """
+    steps, places, counts = np.unique(values, return_inverse=True, return_counts=True)
+    gaps = np.diff(steps)
+    if len(steps) < _FEWEST_STEPS or np.mean(abs(gaps / np.median(gaps) - 1) < 0.01) < 0.8:
+        return False
+    pairs = (np.unique(own.astype(np.int64) * len(steps) + places) for own in units)
+    return bool(np.ptp(counts) == 0) or any(len(own) == len(values) for own in pairs)
 
 
 def _numbers(design: Design, table: Table) -> dict[str, Floats]:
     """Each numeric predictor that varies, standardised, with its furthest values drawn in."""
     found = {}
-    for name, kind, _, _ in [*design.variables.values()][:_MOST_PREDICTORS]:
+    for name, kind, _, _ in [*design.variables.values()][:MOST_PREDICTORS]:
         x = table.numbers(name).values if kind == "number" else np.zeros(1)
         if not np.isnan(x).all() and np.ptp(x := np.nan_to_num(x, nan=float(np.nanmean(x)))):
             low, high = np.quantile(x, [0.01, 0.99], method="nearest")
@@ -105,7 +129,7 @@ def bends(design: Design, table: Table) -> Probes:
 def trends(design: Design, table: Table) -> Probes:
     """Each number, and the levels of each small factor, centred."""
     sets = [(name, x[None]) for name, x in _numbers(design, table).items()]
-    for name, kind, levels, _ in [*design.variables.values()][:_MOST_PREDICTORS]:
+    for name, kind, levels, _ in [*design.variables.values()][:MOST_PREDICTORS]:
         if kind == "factor" and len(levels) <= _MOST_LEVELS:
             codes = table.labels(name, levels).codes
             inside = np.unique(codes)[:, None] == codes

@@ -52,6 +52,7 @@ def report(
             return None
 
     checks = attempt(True, lambda: check(fit, rows, random))
+    why_unchecked = "" if checks else notes.pop()
     influences = attempt(True, lambda: ranked(fit, request)) or []
     names = [own.variable.name for own in influences if len(own.variable.levels) <= _MOST_ROWS]
     names = names[:_MOST_DRAWN]
@@ -75,7 +76,7 @@ def report(
         warnings.filterwarnings("ignore", "Glyph .* missing")  # The browser's fonts draw the text.
         pictures = _effect_pictures(fit, influences, request) | {
             "check_panels": checks and panels_of(checks.plot()),
-            "traces": fit.diagnostics.route == "hmc"
+            "traces": fit.diagnostics.route in ("hmc", "gibbs")
             and not fit.diagnostics.ok
             and panels_of(plots.plot_traces(fit, None)),
             "survival": attempt(model.family.survival, lambda: _survival(fit, influences, request)),
@@ -83,7 +84,7 @@ def report(
         }
     facts, parameters, more, priors = _tables(fit)
     has_ratios = bool(model.family.ratios) and 0 < len(model.main.slopes) <= len(parameters.rows)
-    concluded = conclusion(fit, influences, checks, moves)
+    concluded = conclusion(fit, influences, checks or why_unchecked, moves)
     page = render(
         __package__,
         "report.html",
@@ -123,7 +124,10 @@ def _ranking(fit: FittedRegression, influences: list[Influence]) -> dict[str, An
     target = targets.pop() if (same := len(targets) == 1) else "the probability that it names"
     return {
         "target": target + ", in percentage points" * bool(fit.levels),
-        "changes": [own.change + f", on {own.target}" * (not same) for own in influences],
+        "changes": [
+            own.change + f", on {own.target}" * (not same) + f" ({own.rarity})" * bool(own.rarity)
+            for own in influences
+        ],
         "ranking": interval_list([own.variable.name for own in influences], ends),
     }
 

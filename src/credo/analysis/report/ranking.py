@@ -3,6 +3,7 @@
 Each is set to its levels, or to its quantiles from 10% to 90%. So factors, lines and curves are all
 measured in the outcome's units. The pair of values is chosen, and called clear or not, by
 simultaneous (max-t) intervals, so that a variable gains nothing from having many levels.
+Benjamini and Hochberg's rule then allows for the number of variables.
 """
 
 import math
@@ -18,7 +19,7 @@ from credo.formula.design import Variable
 from credo.numerics.arrays import Floats
 from credo.regression.fit import FittedRegression
 
-_QUANTILES = np.linspace(0.1, 0.9, 5)
+_QUANTILES, _RARE = np.linspace(0.1, 0.9, 5), 0.02
 _BUDGET, _MOST_NUMBERS = 2**24, 2**25
 
 
@@ -26,6 +27,7 @@ class Influence(NamedTuple):
     """The ``means`` of a ``target`` at each of a variable's values, and the chosen ``difference``.
 
     That is the mean at position ``end`` less that at ``start``. Probabilities are in percent.
+    ``p`` is the max-t p-value, and ``share`` that of the rows that are near the rarer value.
     """
 
     variable: Variable
@@ -34,7 +36,9 @@ class Influence(NamedTuple):
     start: int
     end: int
     difference: Estimates
-    clear: bool
+    p: float
+    share: float
+    clear: bool = False
 
     @property
     def size(self) -> float:
@@ -43,21 +47,28 @@ class Influence(NamedTuple):
     @property
     def change(self) -> str:
         values = self.means.labels["value"]
-        return f"from {values[self.start]} to {values[self.end]}"
+        return f"from {_set_off(values[self.start])} to {_set_off(values[self.end])}"
+
+    @property
+    def rarity(self) -> str:
+        """A clause on how few rows the comparison is about, if they are few."""
+        percent = number(100 * self.share, digits=1)
+        return f"concerns only {percent}% of the rows" if self.share < _RARE else ""
 
     @property
     def sentence(self) -> str:
         """The finding in words."""
         middle, lower, upper = (self.difference[key][0] for key in ("estimate", "lower", "upper"))
         before, after = self.means["estimate"][[self.start, self.end]]
-        before, after, middle, lower, upper = (
-            number(each, (upper - lower) / 4) for each in (before, after, middle, lower, upper)
+        verb, ends = ("lowers", (-upper, -lower)) if middle < 0 else ("raises", (lower, upper))
+        before, after, size, least, most = (
+            number(each, (upper - lower) / 4) for each in (before, after, abs(middle), *ends)
         )
         sign, unit = ("%", " points") if self.means.fit.levels else ("", "")
         return (
-            f"Changing {self.variable.name} {self.change} takes {self.target} from {before}{sign} "
-            f"to {after}{sign}. That is {'+' * (middle[0] != '-')}{middle}{unit} "
-            f"({100 * self.means.prob:.4g}% interval {lower} to {upper})."
+            f"Changing {_set_off(self.variable.name)} {self.change} {verb} {self.target} by "
+            f"{size}{unit} ({100 * self.means.prob:.4g}% interval {least} to {most}), from "
+            f"{before}{sign} to {after}{sign}." + f" This {self.rarity}." * bool(self.rarity)
         )
 
 
@@ -69,7 +80,22 @@ def ranked(fit: FittedRegression, request: Request) -> list[Influence]:
     averages = Averages.of(fit, [variable.name for variable in variables], scale, request)
     targets, mixing = _targets(averages)
     found = [_influence(averages, variable, targets, mixing) for variable in variables]
-    return sorted(filter(None, found), key=lambda own: (not own.clear, -own.size))
+    influences = [own for own in found if own]
+    most = _discovery_threshold([own.p for own in influences], 1 - request.prob)
+    influences = [own._replace(clear=own.p <= most) for own in influences]
+    return sorted(influences, key=lambda own: (not own.clear, -own.size))
+
+
+def _discovery_threshold(p_values: list[float], rate: float) -> float:
+    """The largest p-value that keeps the false discovery rate within ``rate``."""
+    ordered = np.sort(p_values)
+    bounds = rate * np.arange(1, len(ordered) + 1) / max(len(ordered), 1)
+    return float(ordered[ordered < bounds].max(initial=-1.0))
+
+
+def _set_off(text: Label) -> str:
+    """A name or level of several words gets quotes, so that a sentence shows where it ends."""
+    return f'"{text}"' if " " in str(text) else str(text)
 
 
 def _targets(averages: Averages) -> tuple[list[str], Floats]:
@@ -96,7 +122,7 @@ def _influence(
         return None
     means, step = averages.under([Change(variable.name, value) for value in values], _BUDGET)
     means = mixing @ means
-    start, end, target, sure = _chosen_pair(means, averages.request.prob, bool(variable.levels))
+    start, end, target, p = _chosen_pair(means, averages.request.prob, bool(variable.levels))
     about: dict[str, Any] = averages.about("") | {
         "step": step,
         "symmetric": averages.response.affine,
@@ -104,8 +130,23 @@ def _influence(
     texts: list[Label] = [value_text(variable, value) for value in values]
     each = Estimates(**about, labels={"value": texts}, values=means[:, target])
     difference = each[end] - each[start]
-    clear = sure and bool(difference["lower"][0] > 0 or difference["upper"][0] < 0)
-    return Influence(variable, targets[target], each, start, end, difference, clear)
+    p = p if difference["lower"][0] > 0 or difference["upper"][0] < 0 else 1.0
+    share = _rarer_share(averages, variable, values[start], values[end])
+    return Influence(variable, targets[target], each, start, end, difference, p, share)
+
+
+def _rarer_share(averages: Averages, variable: Variable, low: Label, high: Label) -> float:
+    """The smaller share of the rows, at two levels or on either side of two numbers' middle."""
+    model, sample = averages.fit.model, averages.sample
+    if variable.name not in model.design.variables:
+        return 1.0
+    if variable.levels:
+        codes = sample.labels(variable.name, variable.levels).codes
+        ends = [codes == variable.levels.index(str(level)) for level in (low, high)]
+    else:
+        x, middle = sample.numbers(variable.name).values, (float(low) + float(high)) / 2
+        ends = [x <= middle, x > middle]
+    return max(min(int(own.sum()) for own in ends), 1) / sample.rows
 
 
 def _values(averages: Averages, variable: Variable) -> list[Label]:
@@ -124,8 +165,8 @@ def _values(averages: Averages, variable: Variable) -> list[Label]:
     return [*np.unique(points).tolist()]
 
 
-def _chosen_pair(means: Floats, prob: float, levels: bool) -> tuple[int, int, int, bool]:
-    """Two values, a target, and whether their simultaneous interval excludes 0.
+def _chosen_pair(means: Floats, prob: float, levels: bool) -> tuple[int, int, int, float]:
+    """Two values, a target, and the max-t p-value of all the pairs.
 
     ``means`` is (values, targets, columns of ``Estimates.values``). The pair has the largest
     difference, of those that are clear if any is. Among ``levels``, a rare one's may be large by
@@ -139,8 +180,10 @@ def _chosen_pair(means: Floats, prob: float, levels: bool) -> tuple[int, int, in
     sds = np.fmax(draws.std(axis=-1), 1e-12 * abs(means[..., 0]).max() + 1e-300)
     known = abs(gaps[..., 0] - gaps[..., 1]) <= 1e-4 * sds
     errors = abs(draws - centres[..., None]) * (known / sds)[..., None]
-    margins = known * (abs(centres) - np.quantile(errors.max(axis=(0, 1)), prob) * sds)
+    largest = errors.max(axis=(0, 1))
+    margins = known * (abs(centres) - np.quantile(largest, prob) * sds)
+    p = float(np.mean(largest >= (known * abs(centres) / sds).max()))
     sure = bool(margins.max() > 0)
     sizes = margins if sure and levels else abs(centres) * (margins > 0 if sure else known)
     pair, target = np.unravel_index(sizes.argmax(), sizes.shape)
-    return int(first[pair]), int(later[pair]), int(target), sure
+    return int(first[pair]), int(later[pair]), int(target), p if sure else 1.0

@@ -30,16 +30,17 @@ class Conclusion(Summarised):
 def conclusion(
     fit: FittedRegression,
     influences: Sequence[Influence] | None,
-    checks: Checks | None,
+    checks: Checks | str,
     moves: Sensitivity | None,
 ) -> Conclusion:
-    """A part that could not be worked out is None."""
-    failed = [each for each in checks.findings if not each.ok] if checks else []
+    """A part that could not be worked out is None, or for the ``checks`` the reason why not."""
+    failed = [] if isinstance(checks, str) else [each for each in checks.findings if not each.ok]
     failed.sort(key=lambda each: (each.name in _SYMPTOMS, "family=" not in each.sentence))
     advice = [each.sentence for each in failed]
     doubts = []
-    if not checks:
+    if isinstance(checks, str):
         doubts.append("the model was not checked against the data")
+        advice.append(checks)
     elif failed:
         doubts.append(f"the model fails {len(failed)} of its {len(checks.findings)} checks")
     if moves and moves.sensitive:
