@@ -16,7 +16,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 _EXAMPLE = re.compile(
     r"^```(?P<language>python|sh)\n(?P<code>.*?)^```\n"
     r"(?:\n```output\n(?P<output>.*?)^```\n)?"
-    r"(?:\n!\[[^\]]*\]\((?P<picture>pictures/[^)]+)\))?",
+    r"(?:\n!\[[^\]]*\]\((?P<picture>(?:docs/)?pictures/[^)]+)\))?",
     re.MULTILINE | re.DOTALL,
 )
 
@@ -39,6 +39,11 @@ class Example(NamedTuple):
         with redirect_stdout(io.StringIO()) as printed:
             exec(code, names)
         return printed.getvalue()
+
+    def report(self) -> Path | None:
+        """The HTML page that the block writes, if it names one."""
+        found = re.search(r'"(\w+\.html)"', self.code)
+        return Path(found[1]) if found else None
 
     def commands(self) -> list[list[str]]:
         """The arguments of each call of ``credo`` in a shell block."""

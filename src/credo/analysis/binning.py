@@ -9,8 +9,8 @@ import numpy as np
 from credo.formula.design import Encoded
 from credo.numerics.arrays import Floats, Integers
 from credo.numerics.threads import ranges
-from credo.regression.linear import LinearPredictors
-from credo.regression.response import Response, node_count, normal_rule
+from credo.regression.prediction.linear import LinearPredictors
+from credo.regression.prediction.response import Response, node_count, normal_rule
 
 ROWS_AT_ONCE = 4096
 _FEWEST_CELLS, _DRAWS_AT_ONCE = 64, 16
