@@ -93,3 +93,8 @@ def test_a_document_s_words_take_their_topics_colours():
     assert len({colours["The"], colours[first.upper()], colours[second]}) == 3
     assert colours["The"] == colours["and"]
     pyplot.close("all")
+
+
+def test_the_mean_of_a_narrow_indicator():
+    d = credo.Normal(0, 1)
+    assert d.expect(lambda x: (x > 0.3) & (x < 0.305)) == pytest.approx(d.probability(0.3, 0.305))

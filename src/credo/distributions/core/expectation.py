@@ -20,7 +20,7 @@ Integrand = Callable[[Floats], Floats]
 _DEPTHS = np.array([
     0, 0.125, 0.25, 0.5, 1, 1.5, 2, 3, 4, 6, 8, 11, 15, 20, 26, 34, 48, 70, 110, 200, 400, 700,
 ])  # fmt: skip
-_NEGLIGIBLE_DEPTH = 26
+_NEGLIGIBLE_DEPTH, _BULK_PROBES = 26, 8
 _MOST_ERROR = 1e-5
 _MOST_TERMS = 20_000_000
 _TERMS_AT_ONCE = 2**20
@@ -96,7 +96,9 @@ def _one_tail(of: Scalar, f: Integrand, shape: Shape, view: float) -> tuple[Floa
     edges = _DEPTHS[: np.max(usable, initial=1) + 1]
     stretch = reach / edges[-1]
     if not shape:  # One distribution can afford a finer first look, which finds narrower features.
-        edges = np.union1d(edges, np.arange(0, min(edges[-1], 8), 0.125))
+        # A function that is level somewhere, as an indicator is, gives no hint of a step nearby.
+        level = bool((np.diff(f(x[1 : usable + 1])) == 0)[:_BULK_PROBES].any())
+        edges = np.union1d(edges, np.arange(0, min(edges[-1], 8), 2**-8 if level else 0.125))
     total, size, error = integrate(stretched, edges)
     first, middle, last = weighted(reach * _column(np.array([0.9, 0.95, 1.0]), shape))[1]
     rates = [np.log(abs(a / b)) / (0.05 * reach) for a, b in ((first, middle), (middle, last))]
