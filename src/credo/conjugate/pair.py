@@ -138,6 +138,6 @@ def pooled_mean(
 ) -> tuple[Value, Value]:
     """The mean and the weight of ``kappa`` prior rows at ``loc`` together with the data."""
     total = kappa + weight
-    return loc if kappa == math.inf else blended(
-        loc, mean, half_gap, kappa / total, weight / total
-    ), total
+    if kappa == math.inf:
+        return loc, total
+    return blended(loc, mean, half_gap, kappa / total, weight / total), total

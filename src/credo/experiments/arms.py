@@ -13,9 +13,9 @@ from credo.distributions.core.domains import COUNT, NON_NEGATIVE, REAL
 from credo.errors import DataError, LimitError, quoted
 from credo.experiments.conventions import Conventions
 from credo.experiments.settings import ABSettings
-from credo.numerics.arrays import Floats
+from credo.numerics.arrays import Floats, Integers
 from credo.numerics.primitives import Value
-from credo.statistics.batch import Batch, in_blocks
+from credo.statistics.batch import Batch, compacted, in_blocks
 from credo.statistics.moments import Moments, taken
 from credo.statistics.reading import WHOLE_NUMBER, Columns, numbers_of, read_groups
 from credo.statistics.vector_moments import VectorMoments
@@ -161,11 +161,11 @@ def read_visits(settings: ABSettings, conventions: Conventions, table: Table) ->
     _require_few(len(arms), len(segments) - 1)
 
     blank = np.isnan(batch.x) if batch.x.ndim == 1 else np.zeros(len(batch.x), dtype=bool)
-    keys = 2 * np.arange(len(arms))
+    keys: Integers = 2 * np.arange(len(arms))
     if settings.segment is not None or blank.any():
         codes = (np.asarray(batch.groups) * len(segments) + segment) * 2 + blank
-        keys = np.flatnonzero(present := np.bincount(codes) > 0)
-        batch = batch._replace(groups=(present.cumsum() - 1)[codes], keys=keys)
+        keys, groups = compacted(codes)
+        batch = batch._replace(groups=groups, keys=keys.astype(np.int64))
     batch = batch._replace(x=np.where(blank, 0.0, batch.x)) if blank.any() else batch
     sums = in_blocks(partial(_summarise, kind=settings.kind), batch)
     joint = _joint_moments(batch, table, settings) if settings.covariate and len(blank) else None

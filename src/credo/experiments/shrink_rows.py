@@ -16,7 +16,7 @@ from credo.experiments.conventions import Conventions
 from credo.experiments.marginal import GroupTotals
 from credo.experiments.populations import POPULATIONS, GroupModel
 from credo.numerics.arrays import Floats, Integers
-from credo.statistics.batch import Batch
+from credo.statistics.batch import Batch, compacted
 from credo.statistics.moments import Moments
 from credo.statistics.reading import Columns
 
@@ -111,7 +111,6 @@ def distinct(x: Floats, sizes: Floats) -> tuple[Floats, Floats, Integers]:
     if len(x) and x.min() >= 0 and span * (sizes.max() + 1) < max(16 * len(x), 2**16):
         cells = (sizes * span + x).astype(np.intp)
         if (x == np.floor(x)).all() and (sizes == np.floor(sizes)).all():
-            present = np.bincount(cells) > 0
-            pairs = np.divmod(np.flatnonzero(present), span)
-            return pairs[1], pairs[0], (present.cumsum() - 1)[cells]
+            present, places = compacted(cells)
+            return present % span, present // span, places
     return x, sizes, np.arange(len(x))

@@ -1,7 +1,6 @@
 """The Dirichlet priors of a fit: broad at first, then learned by raising their evidence."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -72,22 +71,14 @@ class DirichletPriors:
 
     def towards(self, other: "DirichletPriors", share: float) -> "DirichletPriors":
         """The priors that lie this ``share`` of the way to ``other``, on the log scale."""
-        if share >= 1:
-            return other
         return DirichletPriors(
             self.alpha * (other.alpha / self.alpha) ** share,
             self.eta * (other.eta / self.eta) ** share,
         )
 
     def with_learned_alpha(self, draws: Floats, sizes: CorpusSizes) -> "DirichletPriors":
-        """Minka's fixed point, given each topic's draws from the prior."""
-        from scipy.special import digamma
-
-        total = self.alpha.sum()
-        for _ in range(_ROUNDS):
-            total = draws.sum() / (
-                sizes.documents @ (digamma(sizes.lengths + total) - digamma(total))
-            )
+        """The alpha of higher evidence, given each topic's draws from the prior."""
+        total = _learned_total(self.alpha.sum(), draws, sizes.lengths, sizes.documents)
         # Where a topic has few tokens for each word, a short document can shape a topic to suit
         # itself, and so seems more single-minded than new ones turn out to be.
         total = max(total, (len(draws) * sizes.used_words / sizes.tokens) ** 0.5)
@@ -101,16 +92,21 @@ class DirichletPriors:
         self, draws: Floats, topic_sizes: Floats, sizes: CorpusSizes
     ) -> "DirichletPriors":
         """The same for eta, which all topics and words share."""
-        from scipy.special import digamma
-
-        total = self.eta * sizes.words
-        for _ in range(_ROUNDS):
-            total = draws.sum() / (digamma(topic_sizes + total) - digamma(total)).sum()
+        total = _learned_total(self.eta * sizes.words, draws, topic_sizes, np.ones(len(draws)))
         _, most = sizes.ceilings(len(draws))
         return replace(self, eta=max(float(min(total / sizes.words, most, _MOST_ETA)), LEAST))
 
 
-def checked_prior(name: str, value: Any, k: int) -> Floats:
+def _learned_total(total: float, draws: Floats, lengths: Floats, rows: Floats) -> float:
+    """Minka's fixed point for a prior's total, given how many ``rows`` have each length."""
+    from scipy.special import digamma
+
+    for _ in range(_ROUNDS):
+        total = draws.sum() / (rows @ (digamma(lengths + total) - digamma(total)))
+    return total
+
+
+def checked_prior(name: str, value: object, k: int) -> Floats:
     """An argument that is one number or ``k`` of them, as ``k`` numbers."""
     values = np.asarray(value)
     if values.dtype.kind not in "iuf" or values.shape not in ((), (k,)):

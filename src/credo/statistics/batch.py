@@ -90,8 +90,8 @@ class Batch(NamedTuple):
         batch = self.take(kept)._replace(missing=0 if blank is None else int(blank.sum()))
         if batch.keys is None or batch.groups is None:
             return batch
-        present = np.bincount(batch.groups, minlength=batch.count) > 0
-        return batch._replace(groups=(present.cumsum() - 1)[batch.groups], keys=batch.keys[present])
+        present, groups = compacted(batch.groups)
+        return batch._replace(groups=groups, keys=batch.keys[present])
 
     def require(self, allowed: Value, rule: str, found: Callable[[tuple[int, ...]], str]) -> None:
         """Refuse the first cell that is not ``allowed``, which ``found`` describes."""
@@ -126,6 +126,13 @@ class Batch(NamedTuple):
         return 1.0 * np.bincount(
             groups, values if weights is None else weights * values, self.count
         )
+
+
+def compacted(codes: Integers) -> tuple[Integers, Integers]:
+    """``numpy.unique`` with its inverse, in linear time, for small whole numbers from 0."""
+    present = np.zeros(codes.max(initial=-1) + 1, dtype=bool)
+    present[codes] = True
+    return np.flatnonzero(present), codes if present.all() else (present.cumsum() - 1)[codes]
 
 
 def in_blocks(summarise: Callable[[Batch], Summary], batch: Batch, width: int = 1) -> Summary:

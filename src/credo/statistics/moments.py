@@ -117,7 +117,8 @@ class Moments(NamedTuple):
         if rows > _BLOCK and rows * len(columns) >= COMPILE_FROM:
             return _of_long_columns(columns, weights)
         pieces = ranges(len(columns), max(_PIECE // 8 // rows, 1))
-        return cls.side_by_side([_along_rows(np.array(columns[a:b]), weights) for a, b in pieces])
+        blocks = (np.array(columns[a:b]) if b - a > 1 else columns[a][None] for a, b in pieces)
+        return cls.side_by_side([_along_rows(block, weights) for block in blocks])
 
     @classmethod
     def of_constant(cls, value: float, weight: Floats) -> "Moments":

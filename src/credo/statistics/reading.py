@@ -15,7 +15,7 @@ from credo.data.columns import Labels, Numbers
 from credo.errors import DataError, LimitError, ParameterError, quoted
 from credo.numerics.arrays import Floats, Integers, as_numbers, first_fault
 from credo.numerics.keywords import require_names
-from credo.statistics.batch import Batch, Keys
+from credo.statistics.batch import Batch, Keys, compacted
 
 if TYPE_CHECKING:
     from credo.data.chunks.base import Chunks
@@ -210,6 +210,5 @@ def _of_ids(values: Floats) -> tuple[Keys, Integers] | None:
     if high - low > 8 * len(ids):
         return np.unique(ids, return_inverse=True)
     ids -= int(low)
-    present = np.zeros(int(high - low) + 1, dtype=bool)
-    present[ids] = True
-    return np.flatnonzero(present) + int(low), ids if present.all() else (present.cumsum() - 1)[ids]
+    present, groups = compacted(ids)
+    return np.add(present, int(low), dtype=np.int64), groups

@@ -6,7 +6,6 @@ Saved files hold both, so their arithmetic must never change.
 import math
 import zlib
 from collections.abc import Sequence
-from contextlib import suppress
 from hashlib import blake2b
 from typing import TypeAlias
 
@@ -54,9 +53,12 @@ def as_scores(column: Column) -> Floats:
 
 def _score(level: str) -> float:
     """Numbers that are read as labels keep their values."""
-    with suppress(ValueError):
-        if math.isfinite(number := float(level)):
-            return number
+    try:
+        number = math.nan if level[:1].isalpha() else float(level)  # Failing is slow.
+    except ValueError:
+        number = math.nan
+    if math.isfinite(number):
+        return number
     return zlib.crc32(level.casefold().encode(errors="replace")) / 2**32
 
 

@@ -40,8 +40,6 @@ class Multivariate(Joint):
         if self.names and len(self.event_shape) == 1 and type(x) is not np.ndarray:
             x = self._by_name(x, self.names)
         points, event = as_numbers("x", x, DataError), self.event_shape
-        if points.shape[-len(event) :] == event and not self.batch_shape:
-            return points
         if math.prod(event) == 1 and points.shape[-len(event) :] != event:
             points = points.reshape(*points.shape, *event)
         try:

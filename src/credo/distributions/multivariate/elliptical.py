@@ -31,9 +31,8 @@ def scale_matrix(
     owner: str, name: str, matrix: object, precision: object, names: Sequence[str] | None
 ) -> PositiveDefinite:
     """The checked matrix, which may have been given as its inverse."""
-    if precision is None and matrix is not None:
+    if one_of(owner, **{name: matrix, "precision": precision}) == name:
         return MATRIX.check(owner, name, in_order(matrix, names))
-    one_of(owner, **{name: matrix, "precision": precision})
     return MATRIX.check(owner, "precision", in_order(precision, names)).inverse
 
 

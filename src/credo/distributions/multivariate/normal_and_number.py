@@ -42,7 +42,7 @@ class NormalAndNumber(NormalAndSpread):
         loc, names = split_names(loc, names)
         loc, shape = REAL.check(owner, "loc", loc), POSITIVE.check(owner, "shape", shape)
         rate = POSITIVE.check(owner, rate_name, rate)
-        batches = {"loc": _axes(loc), "shape": _axes(shape), rate_name: _axes(rate)}
+        batches = {"loc": np.shape(loc), "shape": np.shape(shape), rate_name: np.shape(rate)}
         held = isinstance(kappa, PositiveDefinite | dict)
         axes = None if held else as_numbers(f"{owner}'s kappa", kappa).shape
         if axes is None or (len(axes) == len(batches["loc"]) + 1 > 1 and axes[-1] == axes[-2]):
@@ -131,7 +131,3 @@ class NormalAndNumber(NormalAndSpread):
 
 def _last_column(block: Batch) -> Batch:
     return block._replace(x=np.ascontiguousarray(block.x[:, -1]))
-
-
-def _axes(checked: Value) -> Shape:
-    return () if type(checked) is float else checked.shape
