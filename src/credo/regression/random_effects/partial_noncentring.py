@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from credo.inference.warp import Warp
 from credo.numerics.arrays import Floats, Integers
 from credo.numerics.linalg.curvature import Factor, head_inverse_root
 from credo.numerics.linalg.low_rank import LowRankFactor
@@ -28,7 +29,7 @@ from credo.regression.random_effects.scales import Roots
 from credo.regression.random_effects.serial import SerialPull, SerialWhitening
 from credo.regression.random_effects.variance_share import VarianceShare
 
-_NUDGE = 1e-3
+_NUDGE, _LEAST_WARPED = 1e-3, 100
 
 
 class _Grouping(NamedTuple):
@@ -127,7 +128,10 @@ class PartiallyNoncentred:
         self._coefficients = _Coefficients(marginal, at, factor, self._rows)
         self._groupings, remainders, rest = _groupings(marginal, at)
         self._follow, self._penalties = penalty_stages(marginal, at, rest, self._rows)
-        self._serial, self._share = None, _variance_share(marginal, mode)
+        self._serial = None
+        self._changes: list[VarianceShare | Warp] = [
+            *filter(None, [_variance_share(marginal, mode)])
+        ]
         if at.conditional.serial:
             gaps = np.unique(marginal.gaps, return_inverse=True)
             self._serial = SerialWhitening(*gaps, self._groupings[-1].information.ravel())
@@ -138,6 +142,13 @@ class PartiallyNoncentred:
         sigma = parameters.constrain(self._centre)[outer, 0]
         self._sigma_power = -2 * parameters.slopes(at.mode.point)[outer] / sigma
         self.gaussian = self._gaussian(mode, remainders)
+        count = (
+            0
+            if marginal.quadratic or self._serial
+            else sum(each.size for each in marginal.blocks[len(remainders) :])
+        )
+        if count >= _LEAST_WARPED:
+            self._changes.insert(0, Warp.fitted(self, self.gaussian.point, count))
 
     @property
     def cost(self) -> float:
@@ -197,12 +208,15 @@ class PartiallyNoncentred:
         return _State(joint, value, roots, s, variance, precision, mean, scores, pulls, serial_pull)
 
     def gradient(self, points: Floats) -> tuple[Floats, Floats]:
-        if not self._share:
-            return self._gradient(points)
-        plain, log_jacobian, pull = self._share(points)
-        value, gradient = self._gradient(plain)
-        pull(gradient)
-        return value + log_jacobian, gradient
+        value, pulls = np.zeros(points.shape[1]), []
+        for change in self._changes:
+            points, log_jacobian, pull = change(points)
+            value += log_jacobian
+            pulls.append(pull)
+        own, gradient = self._gradient(points)
+        for pull in reversed(pulls):
+            pull(gradient)
+        return value + own, gradient
 
     def _gradient(self, points: Floats) -> tuple[Floats, Floats]:
         state, outer, fixed = self._forward(points), self.marginal.outer, self._coefficients
@@ -253,10 +267,11 @@ class PartiallyNoncentred:
     def centred(self, points: Floats) -> Floats:
         """The model's centred parameters, then its group scales, for columns of coordinates."""
         count, marginal = points.shape[1], self.marginal
-        points = self._share(points)[0] if self._share else points
         filled = np.pad(points, [(0, 0), (0, padded(count) - count)]) if count % 16 else points
+        for change in self._changes:
+            filled = change(filled)[0]
         joint = self.parametrisation.centred(self._forward(filled).joint)[:, :count]
-        scales = marginal.scales.centred(points[len(marginal.outer) : self._scales])
+        scales = marginal.scales.centred(filled[len(marginal.outer) : self._scales, :count])
         return np.concatenate([joint, scales])
 
     def _gaussian(self, mode: Mode, remainders: list[Floats]) -> Mode:
