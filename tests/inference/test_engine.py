@@ -5,9 +5,11 @@ import pytest
 from scipy import stats
 
 from credo.inference.diagnostics.convergence import convergence
+from credo.inference.hmc.guide import Guide
 from credo.inference.hmc.metric import Metric
 from credo.inference.hmc.sampler import Effort, sample_hmc
 from credo.inference.hmc.transition import place, transition
+from credo.inference.warp import Warp
 from credo.numerics.linalg.curvature import Curvature
 from credo.numerics.simd.normals import standard_normals
 
@@ -119,3 +121,38 @@ def test_binned_draws_measure_as_the_draws_do():
         convergence([binned[:, :50], binned[:, 50:]]), convergence(binned * 1.0)
     )
     np.testing.assert_allclose(convergence(binned)[:2], convergence(draws)[:2], rtol=2e-3)
+
+
+@pytest.mark.parametrize("wrong", [False, True])
+def test_guided_trajectories_keep_the_distribution_even_under_a_wrong_force(wrong):
+    rng, target, count = np.random.default_rng(0), LogGamma(3.0, [1.0, 2.0]), 16_000
+    exact = np.log(rng.gamma(3.0, size=(2, count))) * target.scales
+    metric = Metric.of_gaussian(
+        exact.mean(axis=1), Curvature.dense(np.linalg.inv(np.cov(exact))).factor()
+    )
+    chains = place(target, metric, np.linalg.solve(metric.lead, exact - metric.centre))
+    guide = Guide.fitted(chains.white, chains.force)
+    guide = Guide(-guide.weights) if wrong else guide
+    for _ in range(10):
+        chains, errors = guide.transition(target, metric, chains, np.full(count, 1.9), rng)
+    assert (np.mean(errors > 1) > 0.1) == wrong
+    for values in np.exp(chains.point / target.scales):
+        assert stats.kstest(values, "gamma", [3.0]).pvalue > 0.001
+
+
+def test_a_warp_straightens_skewed_coordinates_and_keeps_their_mass():
+    target, z = LogGamma(8.0, [8**0.5]), np.linspace(-9, 9, 1600)[None]
+
+    class Centred:
+        def gradient(self, points):
+            return target.gradient(points + 8**0.5 * np.log(8))
+
+    plain, log_jacobian, pull = Warp.fitted(Centred(), np.zeros(1), 1)(z)
+    value, gradient = Centred().gradient(plain)
+    pull(gradient)
+    before, slope = Centred().gradient(z)
+    assert np.exp(value + log_jacobian).sum() == pytest.approx(np.exp(before).sum(), rel=1e-5)
+    np.testing.assert_allclose(
+        np.gradient(value + log_jacobian, z[0])[1:-1], gradient[0, 1:-1], rtol=1e-3, atol=1e-3
+    )
+    assert abs(gradient + z)[abs(z) < 2].max() < abs(slope + z)[abs(z) < 2].max() / 4

@@ -5,9 +5,10 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from credo.inference.hmc.guide import Guide
 from credo.inference.hmc.metric import Metric, WindowMoments
 from credo.inference.hmc.mode_jumps import ModeJumps
-from credo.inference.hmc.transition import DIVERGENT, QUARTER_TURN, place, transition
+from credo.inference.hmc.transition import DIVERGENT, QUARTER_TURN, Chains, place, transition
 from credo.inference.target import Density
 from credo.numerics.arrays import Floats
 from credo.numerics.simd.vectors import WIDTH
@@ -16,7 +17,8 @@ OVERHEAD = 3e-5
 """Seconds of Python for each gradient of all the chains."""
 
 _MOST_STEPS = 256
-_OVERSHOOT, _MANY = 1.15, 200
+_OVERSHOOT, _MANY = 1.22, 200
+_MOST_GUIDED, _GUIDED_REJECTIONS = 40, (0.12, 0.2)  # In the place of one step, and of two.
 
 
 class Ensemble:
@@ -36,7 +38,8 @@ class Ensemble:
         self.gradients, self.budget = 0, math.inf
         self.integration_time = self.step_size = QUARTER_TURN
         self.rejection_rate = 0.15  # The rate that tuning aims for.
-        self._rejected = 0.0
+        self._rejected, self._recent = 0.0, list[Chains]()
+        self.guide: Guide | None = None
         # More chains share Python's overhead, but each needs its own warm-up.
         count = 64 if self.cost < 5e-6 else 32 if self.cost < 2e-5 else WIDTH
         self.chains = place(target, metric, rng.standard_normal((size, count)))
@@ -58,44 +61,71 @@ class Ensemble:
 
     @property
     def steps(self) -> int:
+        if self.guide:
+            return 1
         return min(math.ceil(self.integration_time / self.step_size - 1e-9), _MOST_STEPS)
 
     @property
+    def _longest(self) -> float:
+        """A little past a quarter turn, successive draws err on opposite sides of the mean."""
+        return QUARTER_TURN * (_OVERSHOOT if len(self.metric.centre) < _MANY else 1.0)
+
+    @property
     def used_step_size(self) -> float:
-        """Two steps have room to run a little past a quarter turn, which pays for rejections."""
-        overshoot = _OVERSHOOT if self.steps == 2 and len(self.metric.centre) < _MANY else 1.0
-        return min(overshoot * self.integration_time / self.steps, self.step_size)
+        if self.guide:
+            return self._longest
+        time = max(self.integration_time, self._longest * (self.steps <= 2))
+        return min(time / self.steps, self.step_size)
+
+    @property
+    def _is_regular(self) -> bool:
+        """Whether the steps are few for a posterior of this size, as they are for a normal one."""
+        return self.steps <= (2 if len(self.metric.centre) < _MANY else 4)
 
     @property
     def correlation(self) -> float:
         """About that of the squares of successive draws, for a posterior that is nearly normal."""
-        turned = math.cos(self.steps * self.used_step_size) ** 2 * (self.steps <= 2)
-        return self._rejected + (1 - self._rejected) * (turned + 0.02)
+        turned = math.cos(self.steps * self.used_step_size) ** 2 * self._is_regular
+        return self._rejected + (1 - self._rejected) * (turned + 0.04)
 
     def advance(self, iterations: int, refine: bool = False) -> Iterator[Floats]:
         """Move the chains, and give each transition's errors in energy."""
-        steps = self.steps
-        step_size = self.used_step_size
+        target, metric, rng, steps = self.target, self.metric, self.rng, self.steps
         # Jitter avoids periodic orbits, and its short steps free a chain from a stiff corner.
-        low, high = (0.85, 1.15) if steps <= 2 else (0.55, 1.3)
-        for step_sizes in step_size * self.rng.uniform(low, high, (iterations, self.count)):
-            self.chains, error, gradients = transition(
-                self.target,
-                self.metric,
-                self.chains,
-                step_sizes,
-                steps,
-                refine and self.spent < 1,
-                self.rng,
-            )
+        low, high = (0.9, 1.1) if self._is_regular else (0.55, 1.3)
+        for sizes in self.used_step_size * rng.uniform(low, high, (iterations, self.count)):
+            if self.guide:
+                self.chains, error = self.guide.transition(target, metric, self.chains, sizes, rng)
+                self.gradients += 1
+            else:
+                careful = refine and self.spent < 1
+                self.chains, error, gradients = transition(
+                    target, metric, self.chains, sizes, steps, careful, rng
+                )
+                self.gradients += gradients
             if self.mode_jumps:
-                self.chains = self.mode_jumps(self.target, self.metric, self.chains, self.rng)
-            self.gradients += gradients
+                self.chains = self.mode_jumps(target, metric, self.chains, rng)
             self.on_move()
             yield error
 
     def warm_up(self) -> None:
         """Tune on the first metric, and adapt it only as far as it proves poor."""
+        self._adapt_as_needed()
+        if self.steps > 2 or self.mode_jumps or not self._recent:
+            return
+        white, _, _, force = map(np.hstack, zip(*self._recent, strict=True))
+        most, self.guide = _GUIDED_REJECTIONS[self.steps - 1], Guide.fitted(white, force)
+        if self.guide:
+            errors = np.concatenate([*self.advance(3)])
+            if (rate := _rejection_rate(errors)) < most and errors.max() < 20:
+                self._rejected = rate
+            else:
+                self._drop_guide()
+
+    def _drop_guide(self) -> None:
+        self.guide, self.chains = None, place(self.target, self.metric, self.chains.white)
+
+    def _adapt_as_needed(self) -> None:
         seen = _Watcher(self)
         self._tune(4, seen)
         if self.steps > 2 or seen.correlation() > 0.3:
@@ -105,7 +135,7 @@ class Ensemble:
                 self._tune(2)
                 return
             if self.steps * self.cost > 2e-5:  # Each chain must be long, whatever their number.
-                self.chains = self.chains.take(np.arange(WIDTH))
+                self.chains, self._recent = self.chains.take(np.arange(WIDTH)), []
             self.adapt(12)
             if self.steps > 4:
                 self.adapt(36)
@@ -121,6 +151,9 @@ class Ensemble:
         self._tune(max(3, window // 8))
 
     def take_more_care(self, diverged: bool) -> None:
+        if self.guide:
+            self._drop_guide()
+            return
         self.rejection_rate /= 3 if diverged else 1.5
         self.step_size /= 2 if diverged else 1
 
@@ -130,22 +163,27 @@ class Ensemble:
             errors = []
             for error in self.advance(3):
                 errors.append(error)
+                if len(self.metric.centre) <= _MOST_GUIDED:
+                    self._recent = [*self._recent[-11:], self.chains]
                 if seen:
                     seen.look()
-            clipped = np.fmin(np.maximum(np.concatenate(errors), 0), DIVERGENT)
-            rate = max(float(np.mean(-np.expm1(-clipped))), self.rejection_rate / 16)
+            rate = max(_rejection_rate(every := np.concatenate(errors)), self.rejection_rate / 16)
             # Rejections grow with the square of the step, and later rounds only fine-tune.
             change = (self.rejection_rate / rate) ** (0.5 / math.sqrt(1 + round_ / 2))
-            if clipped.max() >= DIVERGENT:
+            if not every.max() < DIVERGENT:
                 change = min(change, 0.7)
             used, self._rejected = self.used_step_size, min(rate, self.rejection_rate)
-            self.step_size = min(used * min(max(change, 0.3), 2.0), QUARTER_TURN)
+            self.step_size = min(used * min(max(change, 0.3), 2.0), self._longest)
             if self.spent > 0.8:
                 return
 
     def _refit(self, seen: "_Watcher") -> None:
         self.metric, white = self.metric.refitted(seen.scatter, self.chains.white)
-        self.chains = place(self.target, self.metric, white)
+        self.chains, self._recent = place(self.target, self.metric, white), []
+
+
+def _rejection_rate(errors: Floats) -> float:
+    return float(np.mean(-np.expm1(-np.fmin(np.maximum(errors, 0), DIVERGENT))))
 
 
 class _Watcher:

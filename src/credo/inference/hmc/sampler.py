@@ -103,7 +103,9 @@ class _Sampling:
             room = (ensemble.budget - ensemble.gradients) / ensemble.steps / length
             room = max(room, growth - 1) if growth < 2 and ensemble.spent < 1.5 else room
             room = min(room, 2 * MOST_VALUES / trace.values - 1)
-            hopeless = divergences > 0 or growth > 12 or length > 24 * first
+            hopeless = (
+                divergences > 0 or growth > (3 if ensemble.guide else 12) or length > 24 * first
+            )
             retry = not checks.ok and hopeless and ensemble.spent < 0.6
             if checks.ok or retry or divergences or room < 0.1:
                 return Answer(trace.draws, checks, log_density=trace.densities), retry
@@ -134,5 +136,5 @@ class _Sampling:
 def _growth_needed(checks: Diagnostics) -> float:
     """How many times longer the chains should be. R-hat's excess falls as one over the length."""
     ess = min(checks.bulk_ess, checks.tail_ess)
-    growth = 1.25 * max(LEAST_ESS / ess, (checks.r_hat - 1) / (MOST_R_HAT - 1), 1.1)
+    growth = 1.25 * max(LEAST_ESS / ess, (checks.r_hat - 1) / (MOST_R_HAT - 1), 1.0)
     return growth if math.isfinite(growth) else math.inf

@@ -156,5 +156,5 @@ def accept(start: Chains, end: Chains, error: Floats, rng: np.random.Generator) 
 def _restore(old: Floats, new: Floats, margins: Floats) -> None:
     for lane in range(0, len(margins), WIDTH):
         moves = load(margins, lane) > 0.0
-        for at in range(lane, len(old), len(margins)):
+        for at in range(lane, len(new), len(margins)):
             store(new, at, where(moves, load(new, at), load(old, at)))

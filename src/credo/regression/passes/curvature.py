@@ -14,6 +14,7 @@ from credo.numerics.linalg.curvature import Curvature
 from credo.numerics.linalg.matrices import Matrix
 from credo.numerics.optimize.objective import Expansion
 from credo.numerics.primitives import Value, where
+from credo.numerics.simd.products import add_scaled
 from credo.numerics.simd.vectors import (
     WIDTH,
     ahead,
@@ -37,7 +38,6 @@ from credo.regression.passes.tiles import (
     TILE,
     WEIGHT,
     RowSource,
-    add_scaled,
     fill,
     gather,
 )

@@ -8,6 +8,7 @@ from credo.families.kernel import Stages
 from credo.numerics.arrays import Floats, Integers
 from credo.numerics.compiling import callback_over, loop
 from credo.numerics.primitives import Value
+from credo.numerics.simd.products import add_scaled, multiply
 from credo.numerics.simd.vectors import (
     WIDTH,
     ahead,
@@ -29,10 +30,8 @@ from credo.regression.passes.tiles import (
     TILE,
     WEIGHT,
     RowSource,
-    add_scaled,
     fill,
     gather,
-    multiply,
 )
 
 _PLANE = TILE * WIDTH  # One input, for a tile of rows and one set of lanes.

@@ -10,10 +10,10 @@ from credo.numerics.arrays import Floats, Integers
 from credo.numerics.compiling import loop_over
 from credo.numerics.optimize.objective import Expansion
 from credo.numerics.primitives import Value
+from credo.numerics.simd.products import add_scaled
 from credo.numerics.simd.vectors import WIDTH, ahead, broadcast_window, load, window
 from credo.regression.layout import ParameterLayout
 from credo.regression.model import Model
-from credo.regression.passes.tiles import add_scaled
 
 
 def shared_picks(model: Model, y: Floats) -> Integers:

@@ -218,6 +218,14 @@ class PartiallyNoncentred:
             pull(gradient)
         return value + own, gradient
 
+    def values(self, points: Floats) -> Floats:
+        value = np.zeros(points.shape[1])
+        for change in self._changes:
+            points, log_jacobian, _ = change(points)
+            value += log_jacobian
+        state = self._forward(points)
+        return value + state.value + self.marginal.joint.values(state.joint)
+
     def _gradient(self, points: Floats) -> tuple[Floats, Floats]:
         state, outer, fixed = self._forward(points), self.marginal.outer, self._coefficients
         value, joint = self.marginal.joint.gradient(state.joint)

@@ -1,0 +1,100 @@
+"""Trajectories under a cheap stand-in for the force, so that a draw costs one exact density.
+
+Leapfrog steps are reversible and keep volume under any force, so Metropolis's test on the exact
+density keeps the chain exact. The stand-in is a polynomial that is fitted to warm-up's gradients.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from credo.inference.hmc.metric import Metric
+from credo.inference.hmc.transition import Chains, accept
+from credo.inference.target import Density, log_densities
+from credo.numerics.arrays import Floats
+from credo.numerics.compiling import loop
+from credo.numerics.linalg.curvature import head_inverse_root
+from credo.numerics.primitives import sqrt
+from credo.numerics.simd.normals import standard_normals
+from credo.numerics.simd.products import multiply
+from credo.numerics.simd.vectors import WIDTH, ahead, load, spread, store, window
+
+_STEPS, _POINTS_A_FEATURE = 3, 2.0
+
+
+class Guide(NamedTuple):
+    """The force beyond a standard normal's is ``weights`` times the features of a white point."""
+
+    weights: Floats
+
+    @classmethod
+    def fitted(cls, white: Floats, force: Floats) -> "Guide | None":
+        """By least squares, if these points are enough."""
+        size, count = white.shape
+        if (terms := 1 + 3 * size + math.comb(size + 1, 2)) * _POINTS_A_FEATURE > count:
+            return None
+        features, none = np.empty((terms, count)), np.zeros(count)
+        _follow(np.empty((0, terms)), white.copy(), 0 * white, none, none, 0, features, none)
+        root = head_inverse_root(features @ features.T + np.eye(terms))
+        return None if root is None else cls((force + white) @ features.T @ root.T @ root)
+
+    def transition(
+        self,
+        target: Density,
+        metric: Metric,
+        start: Chains,
+        times: Floats,
+        rng: np.random.Generator,
+    ) -> tuple[Chains, Floats]:
+        """The new state, which has no force, and the errors in energy."""
+        white, moving = start.white.copy(), standard_normals(start.white.shape, rng)
+        features, gained = np.empty((self.weights.shape[1], len(times))), np.zeros(len(times))
+        drift, kick = np.sin(times / _STEPS), np.tan(times / (2 * _STEPS))
+        _follow(self.weights, white, moving, drift, kick, _STEPS, features, gained)
+        point = metric.points(white)
+        end = Chains(white, point, log_densities(target, point), white[:0])
+        error = gained + (start.log_density - end.log_density)
+        return accept(start, end, error, rng), error
+
+
+@loop
+def _follow(
+    weights: Floats,
+    white: Floats,
+    moving: Floats,
+    drift: Floats,
+    kick: Floats,
+    steps: int,
+    features: Floats,
+    gained: Floats,
+) -> None:
+    """Take steps in place, and leave the kinetic energy ``gained`` and the last ``features``."""
+    (size, count), terms = white.shape, len(features)
+    for lane in range(0, count, WIDTH):
+        z, p = window(ahead(white, lane), count, 0), window(ahead(moving, lane), count, 0)
+        own, energy = window(ahead(features, lane), count, 0), spread(0.0)
+        for step in range(steps + 1):
+            at, square = size, spread(0.0)
+            for i in range(size):  # They level off, so that no trajectory runs away.
+                own[i] = z[i] / sqrt(1.0 + z[i] * z[i] * (1 / 64))
+                square += own[i] * own[i]
+                for j in range(i + 1):
+                    own[at + j] = own[i] * own[j]
+                at += i + 1
+            for i in range(size):
+                own[at + i], own[at + size + i] = own[i] * own[i] * own[i], own[i] * square
+            own[terms - 1] = 1.0
+            push = load(kick, lane) * (2.0 if 0 < step < steps else 1.0)
+            for i in range(size):
+                energy -= 0.5 * p[i] * p[i]
+                p[i] = p[i] / push - z[i]
+            numbers, lanes = ahead(weights, 0), ahead(features, lane)
+            multiply(
+                numbers, terms, 1, len(weights), lanes, count, terms, ahead(moving, lane), count
+            )
+            for i in range(size if steps else 0):
+                p[i] = p[i] * push
+                energy += 0.5 * p[i] * p[i]
+                z[i] = z[i] + p[i] * load(drift, lane) * (step < steps)
+        store(gained, lane, energy)
