@@ -53,3 +53,13 @@ def test_too_many_modes_are_refused():
     narrow = credo.Mixture([credo.Normal(0, 1e-4), credo.Normal(0, 1)], [0.5, 0.5])
     with pytest.raises(credo.FitError, match="more modes than Credo can cover"):
         credo.regress("y ~ .", data, priors={"coef": narrow}, rng=0)
+
+
+def test_a_long_tail_is_not_left_out_by_guided_trajectories():
+    (prior, log_prior), data, grid = CASES["LogNormal"], table(0.4), np.linspace(-1, 4, 10_001)
+    signed = (2 * data["y"] - 1) * data["x"]
+    mass = special.softmax(special.log_expit(np.outer(grid, signed)).sum(axis=1) + log_prior(grid))
+    priors = {"x": prior, "Intercept": 0}
+    sds = [credo.regress("y ~ x", data, priors=priors, rng=seed).sd["x"] for seed in range(16)]
+    truth = (mass @ (grid - mass @ grid) ** 2) ** 0.5
+    assert abs(np.mean(sds) - truth) < 3 * stats.sem(sds)

@@ -31,18 +31,25 @@ class Warp(NamedTuple):
         """For the last ``count`` coordinates, which are nearly independent standard normals."""
         z = np.array([NormalDist().inv_cdf((k + 0.5) / _POINTS) for k in range(_POINTS)])
         ranks = np.random.default_rng(0).permuted(np.tile(np.arange(_POINTS), (count, 1)), axis=1)
-        misses = np.empty(ranks.shape)
-        for own in np.hsplit(ranks, _POINTS // WIDTH):
-            points = np.repeat(centre[:, None], WIDTH, axis=1)
-            points[-count:] = z[own]
-            np.put_along_axis(misses, own, target.gradient(points)[1][-count:] + z[own], axis=1)
         # To first order, adding d(z) to z takes d + z d' - d'' from the gradient.
         changes, slopes, bends = _cubic(z, *np.eye(4)[..., None])
-        terms = misses @ np.linalg.pinv(changes + z * slopes - bends)
-        terms[~(abs(terms) < 1).all(axis=1)] = 0.0
-        terms[:, 1] = np.exp(terms[:, 1])
-        terms[:, 2:] /= np.maximum(abs(terms[:, 2:]) @ _STEEPEST / (0.8 * terms[:, 1]), 1)[:, None]
-        return cls(terms)
+        inverse, misses = np.linalg.pinv(changes + z * slopes - bends), np.empty(ranks.shape)
+        warp = cls(np.tile([0.0, 1.0, 0.0, 0.0], (count, 1)))
+        for _round in range(2):
+            for own in np.hsplit(ranks, _POINTS // WIDTH):
+                points = np.repeat(centre[:, None], WIDTH, axis=1)
+                points[-count:] = z[own]
+                plain, _, pull = warp(points)
+                pull(gradient := target.gradient(plain)[1])
+                np.put_along_axis(misses, own, gradient[-count:] + z[own], axis=1)
+            steps = misses @ inverse
+            steps[~(abs(steps) < 1).all(axis=1)] = 0.0
+            terms = warp.terms + steps * warp.terms[:, 1:2]
+            terms[:, 1] = warp.terms[:, 1] * np.exp(steps[:, 1])
+            steepness = abs(terms[:, 2:]) @ _STEEPEST / (0.8 * terms[:, 1])
+            terms[:, 2:] /= np.maximum(steepness, 1)[:, None]
+            warp = cls(terms)
+        return warp
 
     def __call__(self, points: Floats) -> tuple[Floats, Floats, Callable[[Floats], None]]:
         """The plain coordinates, the log Jacobian, and what adjusts a gradient in place."""

@@ -110,7 +110,8 @@ class EventTime:
         edges, (nodes, weights) = np.append(logs[0] - 6, logs), gauss_legendre(5)
         halves, risk = np.diff(edges)[:, None] / 2, np.exp(self.eta)
         times, area = np.exp(edges[:-1, None] + halves * (1 + nodes)), np.exp(edges[0])
-        for time, weight in zip(times.flat, (times * halves * weights).flat, strict=True):
-            baseline = np.exp(-self.spline(np.asarray(time), self.coefficients))
+        stacked = np.array(np.broadcast_arrays(*self.coefficients))
+        baselines = np.exp(-np.tensordot(self.spline.basis(times.ravel()).T, stacked, 1))
+        for baseline, weight in zip(baselines, (times * halves * weights).flat, strict=True):
             area = area + weight * np.exp(risk * -baseline)
         return np.asarray(self.origin + area)

@@ -18,7 +18,7 @@ OVERHEAD = 3e-5
 
 _MOST_STEPS = 256
 _OVERSHOOT, _MANY = 1.22, 200
-_MOST_GUIDED, _GUIDED_REJECTIONS = 40, (0.12, 0.2)  # In the place of one step, and of two.
+_MOST_GUIDED, _GUIDED_REJECTIONS, _MOST_SURPRISE = 40, 0.1, 2.0
 
 
 class Ensemble:
@@ -38,8 +38,12 @@ class Ensemble:
         self.gradients, self.budget = 0, math.inf
         self.integration_time = self.step_size = QUARTER_TURN
         self.rejection_rate = 0.15  # The rate that tuning aims for.
+        # A little past a quarter turn, successive draws err on opposite sides of the mean.
+        self._longest = QUARTER_TURN * (_OVERSHOOT if size < _MANY else 1.0)
         self._rejected, self._recent = 0.0, list[Chains]()
         self.guide: Guide | None = None
+        self.misguided = False
+        """Whether a trajectory has found far more mass than the guide foresaw."""
         # More chains share Python's overhead, but each needs its own warm-up.
         count = 64 if self.cost < 5e-6 else 32 if self.cost < 2e-5 else WIDTH
         self.chains = place(target, metric, rng.standard_normal((size, count)))
@@ -66,11 +70,6 @@ class Ensemble:
         return min(math.ceil(self.integration_time / self.step_size - 1e-9), _MOST_STEPS)
 
     @property
-    def _longest(self) -> float:
-        """A little past a quarter turn, successive draws err on opposite sides of the mean."""
-        return QUARTER_TURN * (_OVERSHOOT if len(self.metric.centre) < _MANY else 1.0)
-
-    @property
     def used_step_size(self) -> float:
         if self.guide:
             return self._longest
@@ -92,11 +91,12 @@ class Ensemble:
         """Move the chains, and give each transition's errors in energy."""
         target, metric, rng, steps = self.target, self.metric, self.rng, self.steps
         # Jitter avoids periodic orbits, and its short steps free a chain from a stiff corner.
-        low, high = (0.9, 1.1) if self._is_regular else (0.55, 1.3)
+        low, high = (0.85, 1.15) if self._is_regular else (0.55, 1.3)
         for sizes in self.used_step_size * rng.uniform(low, high, (iterations, self.count)):
             if self.guide:
                 self.chains, error = self.guide.transition(target, metric, self.chains, sizes, rng)
                 self.gradients += 1
+                self.misguided |= bool(error.min() < -_MOST_SURPRISE)
             else:
                 careful = refine and self.spent < 1
                 self.chains, error, gradients = transition(
@@ -114,15 +114,17 @@ class Ensemble:
         if self.steps > 2 or self.mode_jumps or not self._recent:
             return
         white, _, _, force = map(np.hstack, zip(*self._recent, strict=True))
-        most, self.guide = _GUIDED_REJECTIONS[self.steps - 1], Guide.fitted(white, force)
+        self.guide = Guide.fitted(white, force)
         if self.guide:
             errors = np.concatenate([*self.advance(3)])
-            if (rate := _rejection_rate(errors)) < most and errors.max() < 20:
+            if (rate := _rejection_rate(errors)) < _GUIDED_REJECTIONS and errors.max() < 20:
                 self._rejected = rate
             else:
-                self._drop_guide()
+                self.drop_guide()
 
-    def _drop_guide(self) -> None:
+    def drop_guide(self) -> None:
+        """A posterior that it does not suit is also too far from normal to overshoot on."""
+        self._longest = QUARTER_TURN
         self.guide, self.chains = None, place(self.target, self.metric, self.chains.white)
 
     def _adapt_as_needed(self) -> None:
@@ -151,9 +153,6 @@ class Ensemble:
         self._tune(max(3, window // 8))
 
     def take_more_care(self, diverged: bool) -> None:
-        if self.guide:
-            self._drop_guide()
-            return
         self.rejection_rate /= 3 if diverged else 1.5
         self.step_size /= 2 if diverged else 1
 

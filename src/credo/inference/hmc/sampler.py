@@ -68,6 +68,11 @@ def sample_hmc(
         usual = max(10_000, min(30 / (ensemble.cost * ensemble.count + OVERHEAD), 2e5))
         ensemble.budget = usual * effort.multiple * max(1, effort.draws / 2000)
         ensemble.warm_up()
+        if ensemble.guide:  # It is slow to find a long tail, so it gets only one try.
+            posterior, _ = run.sample(ensemble)
+            if posterior.diagnostics.ok and not ensemble.misguided:
+                return posterior
+            ensemble.drop_guide()
         window = 36
         while True:
             posterior, retry = run.sample(ensemble)
@@ -103,11 +108,9 @@ class _Sampling:
             room = (ensemble.budget - ensemble.gradients) / ensemble.steps / length
             room = max(room, growth - 1) if growth < 2 and ensemble.spent < 1.5 else room
             room = min(room, 2 * MOST_VALUES / trace.values - 1)
-            hopeless = (
-                divergences > 0 or growth > (3 if ensemble.guide else 12) or length > 24 * first
-            )
+            hopeless = divergences > 0 or growth > 12 or length > 24 * first
             retry = not checks.ok and hopeless and ensemble.spent < 0.6
-            if checks.ok or retry or divergences or room < 0.1:
+            if checks.ok or retry or divergences or ensemble.guide or room < 0.1:
                 return Answer(trace.draws, checks, log_density=trace.densities), retry
             divergences += self._draw(
                 ensemble, trace, 2 * round(length * min(growth, 4, 1 + room) / 2)
