@@ -23,6 +23,7 @@ from credo.statistics.batch import Keys
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 
 class Belief(Summarised, Saveable):
@@ -222,11 +223,13 @@ class Belief(Summarised, Saveable):
         columns = belief_views.columns(self._model, self._learned, prob)
         return frame_like(self._model.frames or "polars", columns)
 
-    def record(self) -> dict[str, Any]:
+    def record(self) -> dict[str, object]:
         """The summary as plain data, which is what ``--json`` prints."""
         return belief_views.record(self._model, self._learned)
 
-    def plot(self, data: object = None, *, ax: "Axes | None" = None, **options: Any) -> Any:
+    def plot(
+        self, data: object = None, *, ax: "Axes | None" = None, **options: Any
+    ) -> "Axes | Figure":
         """Draw prior, likelihood and posterior, or else the posterior as ``data`` arrives.
 
         ``options`` are those of ``update``. Several parameters get a panel each, and a figure.

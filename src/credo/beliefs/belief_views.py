@@ -80,7 +80,7 @@ def summarise(model: BeliefModel, learned: Learned, prob: float) -> Summary:
     )
 
 
-def record(model: BeliefModel, learned: Learned) -> dict[str, Any]:
+def record(model: BeliefModel, learned: Learned) -> dict[str, object]:
     pair = model.pair
     answered = learned.groups is not None or not (model.shortage(learned) or pair.width == 0)
     return {

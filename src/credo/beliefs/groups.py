@@ -39,7 +39,7 @@ def united(first: Keys, second: Keys) -> tuple[Keys, Integers, Integers]:
 
 def position(keys: Keys, name: object, what: str = "group") -> int:
     """Where a group stands."""
-    label: Any = label_of(name)
+    label = label_of(name)
     if keys.dtype.kind == "O" or WHOLE_NUMBER.fullmatch(label):
         key = label if keys.dtype.kind == "O" else int(label)
         if (at := int(np.searchsorted(keys, key))) < len(keys) and keys[at] == key:

@@ -13,6 +13,7 @@ from credo.data.frames import kind_of
 from credo.distributions.core.array_domains import Names
 from credo.distributions.core.domains import POSITIVE
 from credo.errors import DataError, FitError, ParameterError, quoted, suggestion
+from credo.numerics.primitives import Value
 from credo.statistics.batch import Batch
 from credo.statistics.dataset import chunks_of
 from credo.statistics.reading import Columns, is_table
@@ -31,7 +32,7 @@ class BeliefModel(NamedTuple):
 
     @classmethod
     def of(
-        cls, family: object, prior: Any, half_life: object, known: Mapping[str, object]
+        cls, family: object, prior: object, half_life: object, known: Mapping[str, object]
     ) -> "BeliefModel":
         if half_life is not None:
             half_life = POSITIVE.check("Belief", "half_life", half_life)
@@ -70,7 +71,7 @@ class BeliefModel(NamedTuple):
                 )
         return mine
 
-    def given(self, keywords: dict[str, Any], others: tuple[str, ...] = ()) -> Any:
+    def given(self, keywords: Mapping[str, object], others: tuple[str, ...] = ()) -> object:
         """What came with each row, which is the only one of the ``keywords`` allowed."""
         own = self.pair.given
         for name in keywords.keys() - {own}:
@@ -79,7 +80,7 @@ class BeliefModel(NamedTuple):
         return keywords.get(str(own))
 
     def read(
-        self, data: Any, weights: object, column: Any, by: object, given: Any
+        self, data: object, weights: object, column: object, by: object, given: object
     ) -> tuple["BeliefModel", Batch | tuple["Chunks[Table]", Columns]]:
         """The model for these rows, with the rows themselves or a table's chunks and columns."""
         pair, names = self.pair, None
@@ -160,7 +161,7 @@ class BeliefModel(NamedTuple):
         return self.pair.posterior(self.proper(learned))
 
 
-def _same_known(first: dict[str, Any], second: dict[str, Any]) -> bool:
+def _same_known(first: Mapping[str, Value], second: Mapping[str, Value]) -> bool:
     """A matrix's inverse, inverted again, may differ in its last digit."""
 
     def same(name: str) -> bool:

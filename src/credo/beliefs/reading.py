@@ -63,14 +63,14 @@ def _indices(name: str, known: tuple[str, ...], table: "Table") -> Floats:
     return np.where(codes < 0, np.nan, codes)
 
 
-def _name_list(role: str, names: Any) -> tuple[str, ...]:
+def _name_list(role: str, names: object) -> tuple[str, ...]:
     listed = tuple(names) if np.iterable(names) and not isinstance(names, str) else (names,)
     if not listed or not all(isinstance(name, str) for name in listed):
         raise ParameterError(f"With a table, {role}= takes the names of its columns.")
     return listed
 
 
-def holds_table(pair: AnyPair, data: Any, column: Any) -> bool:
+def holds_table(pair: AnyPair, data: object, column: object) -> bool:
     """Whether ``data`` is a table, and not values. Text is a path unless it can be a label."""
     if type(data) is np.ndarray:
         return column is not None
@@ -81,7 +81,7 @@ def holds_table(pair: AnyPair, data: Any, column: Any) -> bool:
     return column is not None or (is_table(data) and not hasattr(type(data), "dtype"))
 
 
-def read_values(pair: AnyPair, data: Any, given: Any, weights: object, by: object) -> Batch:
+def read_values(pair: AnyPair, data: object, given: object, weights: object, by: object) -> Batch:
     """Rows from arrays, or from one row's values. Here a NaN is a fault, not an empty cell."""
     require_aligned({"data": data, str(pair.given): given, "weights": weights, "by": by})
     x = _values(pair, data)
@@ -96,13 +96,13 @@ def read_values(pair: AnyPair, data: Any, given: Any, weights: object, by: objec
     return read_arrays(x, weights, given, by)
 
 
-def _numbers(pair: AnyPair, what: str, values: Any) -> Any:
+def _numbers(pair: AnyPair, what: str, values: object) -> Floats:
     if pair.takes_integers and type(values) is np.ndarray and values.dtype == np.intp:
         return values
     return as_numbers(what, values, DataError)
 
 
-def _values(pair: AnyPair, data: Any) -> Any:
+def _values(pair: AnyPair, data: Any) -> Floats:
     if pair.width is not None and pair.given != "x":
         x = _numbers(pair, "The data", split_names(data, pair.names)[0])
         if not 0 < x.ndim <= 2:
@@ -119,7 +119,7 @@ def _values(pair: AnyPair, data: Any) -> Any:
     return one_column("The data", _numbers(pair, "The data", data))
 
 
-def predictors(pair: AnyPair, x: Any, rows: int | None = None) -> Floats:
+def predictors(pair: AnyPair, x: object, rows: int | None = None) -> Floats:
     """A regression's predictors, on the last axis. A vector is one row, or else one column."""
     if holds_table(pair, x, None):
         from credo.data.table import as_table

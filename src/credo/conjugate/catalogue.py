@@ -1,7 +1,6 @@
 """Find the pair for a family, what is known of it, and a prior."""
 
 from collections.abc import Mapping
-from typing import Any
 
 from credo.conjugate.beta_binomial import BernoulliPair, BinomialPair
 from credo.conjugate.dirichlet_multinomial import CategoricalPair, MultinomialPair
@@ -38,7 +37,7 @@ JEFFREYS = ("jeffreys", "jeffreys-precision")
 _OTHERWISE = "For any other model, use credo.estimate."
 
 
-def find_pair(family: object, prior: Any, known: Mapping[str, object]) -> AnyPair:
+def find_pair(family: object, prior: object, known: Mapping[str, object]) -> AnyPair:
     """The pair that a ``Belief``'s arguments stand for."""
     known = {name: value for name, value in known.items() if value is not None}
     kind = _with_known(_of_family(family), known)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from credo.conjugate.pair import rows_beyond
 from credo.conjugate.vector import SizedPair, scatter_of
 from credo.distributions.continuous.student_t import StudentT
 from credo.distributions.core.array_domains import VECTOR, Names, split_names
+from credo.distributions.core.base import Distribution
 from credo.distributions.core.domains import POSITIVE
 from credo.distributions.core.univariate import Univariate
 from credo.distributions.multivariate.normal_gamma import NormalGamma
@@ -144,7 +145,7 @@ class LinearPair(SizedPair):
         base = statistic.mean[..., -1:] * first
         return Solution(centre, root, shear, base, log_det, squares, shape, self.rate + squares / 2)
 
-    def distribution(self, solution: Solution, names: Sequence[str] | None) -> Any:
+    def distribution(self, solution: Solution, names: Sequence[str] | None) -> Distribution:
         kappa = PositiveDefinite.from_root(solution.shear @ solution.root).inverse
         return self._member(
             solution.coefficients, kappa, solution.shape, solution.rate, names=names
@@ -156,7 +157,7 @@ class LinearPair(SizedPair):
             return list(self.prior.names)
         return ["Intercept"] * self.intercept + list(self.names) if self.names else None
 
-    def posterior(self, statistic: VectorMoments) -> Any:
+    def posterior(self, statistic: VectorMoments) -> Distribution:
         return self.distribution(self.solve(statistic), self._coefficient_names)
 
     def predictive(self, statistic: VectorMoments, given: Value) -> StudentT:

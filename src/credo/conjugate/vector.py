@@ -1,12 +1,13 @@
 """What the pairs for a MultivariateNormal share."""
 
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
 from credo.conjugate.pair import ConjugatePair
 from credo.distributions.core.array_domains import Names, checked_names
 from credo.distributions.core.domains import REAL
+from credo.distributions.core.joint import Joint
 from credo.distributions.core.univariate import Univariate
 from credo.distributions.multivariate.multivariate_normal import MultivariateNormal
 from credo.errors import ParameterError, quoted
@@ -24,7 +25,7 @@ class SizedPair(ConjugatePair[VectorMoments]):
 
     width: int
 
-    def _settle(self, *sources: Any) -> None:
+    def _settle(self, *sources: Joint | None) -> None:
         """Take the width and the names from the distributions that have them, which must agree."""
         present = [source for source in sources if source is not None]
         widths, names = {s.event_shape[0] for s in present}, {s.names for s in present} - {None}

@@ -20,7 +20,7 @@ _SUM_TOLERANCE = 1e-6
 
 
 def lay_out(
-    names: Sequence[str], values: Any, levels: Mapping[str, Sequence[object]]
+    names: Sequence[str], values: object, levels: Mapping[str, Sequence[object]]
 ) -> tuple[Axes, Floats]:
     """The axes and cells of nested dicts, or of an array. ``levels`` fixes some of the axes."""
     for name, listed in levels.items():
@@ -50,14 +50,16 @@ def lay_out(
     return axes, cells
 
 
-def _numbers(values: Any) -> Floats:
+def _numbers(values: object) -> Floats:
     try:
         return np.array(values, dtype=float)
     except (TypeError, ValueError) as error:
         raise ParameterError(f"Probabilities must be numbers: {error}.") from error
 
 
-def _entries(value: Any, depth: int, key: tuple[Any, ...]) -> Iterator[tuple[Any, Any]]:
+def _entries(
+    value: Any, depth: int, key: tuple[Any, ...]
+) -> Iterator[tuple[tuple[object, ...], object]]:
     if len(key) < depth and hasattr(value, "items") and len(value):
         for part, inner in value.items():
             yield from _entries(inner, depth, key + (part if isinstance(part, tuple) else (part,)))

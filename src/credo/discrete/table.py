@@ -7,6 +7,7 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from credo.archive.saveable import Saveable
 from credo.discrete import algebra, views
@@ -17,6 +18,7 @@ from credo.display.summary import Summarised, Summary
 from credo.errors import ParameterError, quoted
 from credo.numerics.arrays import Floats, Seed, frozen, generator, in_base, whole_number
 from credo.numerics.keywords import require_names
+from credo.numerics.primitives import Value
 
 if TYPE_CHECKING:
     import polars as pl
@@ -147,7 +149,7 @@ class ProbabilityTable(Saveable, Summarised):
         """The probability that each variable named takes its level, or one of a list of them."""
         return float(self._joint.restricted({**(event or {}), **named}).cells.sum())
 
-    def expect(self, f: Callable[..., Any] | str, variables: Names | None = None) -> Any:
+    def expect(self, f: Callable[..., ArrayLike] | str, variables: Names | None = None) -> Value:
         """The mean of a numeric variable, or of a function of ``variables``.
 
         These are the names of the function's arguments, unless they are listed.
@@ -185,7 +187,7 @@ class ProbabilityTable(Saveable, Summarised):
         as_names([*as_names(a), *as_names(b), *as_names(given)])
         return algebra.dependence(self._joint, as_names(a), as_names(b), as_names(given))
 
-    def var(self, f: Callable[..., Any] | str, variables: Names | None = None) -> Any:
+    def var(self, f: Callable[..., Any] | str, variables: Names | None = None) -> Value:
         """The variance of a numeric variable, or of a function as ``expect`` takes it."""
         if isinstance(f, str):
             return self.var(lambda value: value, f)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -98,7 +98,7 @@ class CategoryTotals(Profile):
         return low, high
 
     @np.errstate(all="ignore")
-    def test(self, fixed: Mapping[str, Any]) -> LikelihoodRatio:
+    def test(self, fixed: Mapping[str, object]) -> LikelihoodRatio:
         shares = self._given(fixed)
         named, total = ~np.isnan(shares), self.totals.sum()
         seen, expected = self.totals[named], total * shares[named]
@@ -108,7 +108,7 @@ class CategoryTotals(Profile):
         fall = float(count_kl(seen, expected, expected - seen).sum())
         return LikelihoodRatio.of(fall, len(seen) - 1)
 
-    def _given(self, fixed: Mapping[str, Any]) -> Floats:
+    def _given(self, fixed: Mapping[str, object]) -> Floats:
         """The shares that are fixed, with NaN for the others."""
         owner, names = self.layout.family.__name__, self.layout.names
         if "p" in fixed and len(fixed) == 1:

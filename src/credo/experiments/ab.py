@@ -23,7 +23,7 @@ from credo.numerics.keywords import strict
 
 @strict
 def ab(
-    data: Any = None,
+    data: object = None,
     outcome: str | None = None,
     by: str | None = None,
     *,
@@ -82,7 +82,7 @@ def ab(
     return test
 
 
-def _settings(earlier: ABTest | None, given: dict[str, Any]) -> ABSettings:
+def _settings(earlier: ABTest | None, given: dict[str, object]) -> ABSettings:
     """Today's settings. Those left out are the earlier days'."""
     if earlier is None:
         return ABSettings.checked(given)
@@ -103,7 +103,9 @@ def _settings(earlier: ABTest | None, given: dict[str, Any]) -> ABSettings:
     return settings
 
 
-def _next_look(data: Any, given: dict[str, Any], again: bool, earlier: ABTest | None) -> ABTest:
+def _next_look(
+    data: object, given: dict[str, object], again: bool, earlier: ABTest | None
+) -> ABTest:
     test, chunks = _added(data, given, earlier)
     sources = () if earlier is None else earlier.sources
     labelled = len(chunks.names) > len(_used(test.settings))
@@ -146,7 +148,7 @@ def _added(
     return test, chunks
 
 
-def _holds_pairs(data: object, given: dict[str, Any], earlier: ABTest | None) -> bool:
+def _holds_pairs(data: object, given: dict[str, object], earlier: ABTest | None) -> bool:
     return (
         isinstance(data, Mapping)
         and len(data) > 0

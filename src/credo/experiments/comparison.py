@@ -1,11 +1,11 @@
 """Compare independent quantities by quadrature, so that no answer depends on random draws."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, cast
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from credo.distributions.continuous.beta import Beta
 from credo.distributions.continuous.normal import Normal
@@ -15,6 +15,7 @@ from credo.errors import FitError
 from credo.numerics.arrays import Flags, Floats, Integers, tails
 from credo.numerics.integrate.quadrature import integrate
 from credo.numerics.optimize.roots import invert
+from credo.numerics.primitives import Value
 from credo.numerics.threads import ranges
 
 _STANDARD = Normal(0.0, 1.0)
@@ -34,15 +35,15 @@ class _RoughBeta(Beta):
     For thousands of trials, that is fifty times as quick as keeping every digit.
     """
 
-    def cdf(self, x: Any) -> Any:
+    def cdf(self, x: ArrayLike) -> Value:
         from scipy.special import betainc
 
         return betainc(self.a, self.b, np.clip(x, 0.0, 1.0))
 
-    def sf(self, x: Any) -> Any:
+    def sf(self, x: ArrayLike) -> Value:
         return 1 - self.cdf(x)
 
-    def quantile(self, q: Any, **_: Any) -> Any:
+    def quantile(self, q: ArrayLike, **_: object) -> Value:
         from scipy.special import betaincinv
 
         return betaincinv(self.a, self.b, q)
@@ -63,23 +64,22 @@ class Contenders:
         """One of them, measured from 0."""
         if "loc" in self.parameters:
             moved = self.parameters | {"loc": self.parameters["loc"] + self.origin}
-            return cast(Univariate, Contenders(self.family, moved).pick(which))
+            return Contenders(self.family, moved).pick(which)
         own = self.pick(which)
-        return cast(Univariate, Transformed(own, shift=self.origin) if self.origin else own)
+        return Transformed(own, shift=self.origin) if self.origin else own
 
     @property
     def spreads(self) -> Floats:
         """Each one's sd, or for a Student-t its scale, which is finite with any df."""
         return np.asarray(self.parameters.get("scale", self.pick().sd))
 
-    def pick(self, which: int | slice | Integers = slice(None)) -> Any:
+    def pick(self, which: int | slice | Integers = slice(None)) -> Univariate:
         return self.family(**{name: values[which] for name, values in self.parameters.items()})
 
-    def _rough(self, which: slice | Integers = slice(None)) -> Any:
-        each = self.pick(which)
+    def _rough(self, which: slice | Integers = slice(None)) -> Univariate:
         shapes = np.array([*self.parameters.values()])
         quick = self.family is Beta and shapes.min() >= 0.1 and shapes.max() <= 1e9
-        return _RoughBeta(each.a, each.b) if quick else each
+        return (replace(self, family=_RoughBeta) if quick else self).pick(which)
 
     @cached_property
     def _nodes(self) -> Floats:
@@ -140,7 +140,7 @@ class Contenders:
             """Normal scores rise almost linearly across the bounds, which suits secants."""
             gap = low + (step - 1) * (high - low)
 
-            def below(x: Floats) -> Any:
+            def below(x: Floats) -> Value:
                 x = x[:, None]
                 if origin == 0:  # The sum below would cancel for a tiny ratio.
                     return outer.cdf(x * np.exp(gap))

@@ -2,7 +2,6 @@
 
 from functools import partial
 from operator import itemgetter
-from typing import Any
 
 import numpy as np
 
@@ -19,7 +18,7 @@ from credo.numerics.keywords import require_names, strict
 
 @strict
 def shrink(
-    data: Any,
+    data: object,
     outcome: str,
     *,
     trials: str | None = None,

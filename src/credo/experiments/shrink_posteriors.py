@@ -50,7 +50,7 @@ class GroupPosteriors:
         """The marginal log likelihood at the best prior, with all its constants."""
         return self.fitted.log_evidence
 
-    def table(self, new: Any = None, *, keep: bool = True, to: PathLike | None = None) -> Any:
+    def table(self, new: object = None, *, keep: bool = True, to: PathLike | None = None) -> Any:
         """The groups that were fitted, or ``new`` ones, with their estimates.
 
         The columns are ``raw``, ``shrunk``, its ``sd``, ``lower``, ``upper``, and ``shrinkage``:
@@ -60,7 +60,7 @@ class GroupPosteriors:
         work, groups = partial(self._frame, keep=keep), self.groups(new)
         return groups.answer(work) if to is None else groups.write(work, to)
 
-    def groups(self, new: Any = None) -> Chunks[Table]:
+    def groups(self, new: object = None) -> Chunks[Table]:
         """The chunks of ``new``, or else of the fitted table, with a row for each group."""
         if new is not None:
             return self.roles.pool(as_chunks(new), self.conventions)[0]

@@ -55,5 +55,5 @@ class Shrinkage(GroupPosteriors, Summarised, Saveable):
             roles, fitted, fields["prob"], int(fields["missing"]), restored_conventions(fields)
         )
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return self._restore, (self._fields(),)  # Work that goes to a cluster carries no rows.

@@ -32,7 +32,7 @@ MOST_DRAWS = 10_000
 
 @strict
 def impute(
-    data: Any,
+    data: object,
     columns: Sequence[str] | None = None,
     *,
     family: str = "normal",

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from functools import partial
 from operator import add
-from typing import Any
 
 import numpy as np
 
@@ -136,7 +135,9 @@ class _Sweeps:
         self.words.merge(groups)
         self.shards.merge(groups)
         given = self.settings.alpha
-        learned: Any = np.bincount(groups, self.priors.alpha) * (self.settings.k / len(groups))
+        learned = np.asarray(
+            np.bincount(groups, self.priors.alpha) * (self.settings.k / len(groups))
+        )
         self.priors = DirichletPriors(learned if given is None else given, self.priors.eta)
 
 

@@ -101,14 +101,16 @@ class TopicModel(Saveable, Summarised):
         """The rows of ``doc_topic`` that are each topic's best examples."""
         return ranking.example_documents(self._record, whole_number("count", count))
 
-    def transform(self, new: Any, *, text: str | None = None, threads: int | None = None) -> Floats:
+    def transform(
+        self, new: object, *, text: str | None = None, threads: int | None = None
+    ) -> Floats:
         """The topic shares of new documents: (documents, k). Each depends on its own words only."""
         with using_threads(threads):
             return self._folded(self._read(new, text))
 
     def shares(
         self,
-        new: Any = None,
+        new: object = None,
         *,
         text: str | None = None,
         label: str | None = None,
@@ -142,7 +144,7 @@ class TopicModel(Saveable, Summarised):
         return rows.to_table().answer(columns) if rows and rows.in_memory else pl.DataFrame(columns)
 
     def shares_by(
-        self, by: str, new: Any = None, *, period: str | None = None, text: str | None = None
+        self, by: str, new: object = None, *, period: str | None = None, text: str | None = None
     ) -> Any:
         """The mean shares of the fitted documents, or of ``new`` ones, in each level of a column.
 
@@ -168,7 +170,7 @@ class TopicModel(Saveable, Summarised):
 
         write_table(self.shares(keep=keep), path)
 
-    def perplexity(self, new: Any, *, text: str | None = None, rng: Seed = 0) -> float:
+    def perplexity(self, new: object, *, text: str | None = None, rng: Seed = 0) -> float:
         """Perplexity by document completion: lower is better, and blind guessing scores ``words``.
 
         Each document's tokens are dealt at random into halves, and each predicts the other.
@@ -182,7 +184,7 @@ class TopicModel(Saveable, Summarised):
         parts = corpus.counts.each(partial(scores.completion, self.topic_word, self.alpha, seed))
         return float(np.exp(-sum(part.sum() for part in parts) / tokens))
 
-    def coherence(self, new: Any = None, *, text: str | None = None) -> Floats:
+    def coherence(self, new: object = None, *, text: str | None = None) -> Floats:
         """Each topic's NPMI, from −1 to 1: how much its ten likeliest words share documents.
 
         It is measured on the fitted documents, unless ``new`` ones are given.
@@ -207,7 +209,7 @@ class TopicModel(Saveable, Summarised):
                 report((run + 1) / runs)
         return likeness
 
-    def with_documents(self, source: Any, *, text: str | None = None) -> "TopicModel":
+    def with_documents(self, source: object, *, text: str | None = None) -> "TopicModel":
         """This model with its documents again. A saved file holds none of their text."""
         corpus = self._read(source, text)
         if not np.array_equal(corpus.lengths, self._record.lengths):
@@ -275,7 +277,7 @@ class TopicModel(Saveable, Summarised):
             raise ParameterError("plot_document takes the text of one document.")
         return plot_document(self._record, text, self.transform([text])[0], ax)
 
-    def _read(self, new: Any, text: str | None, label: str | None = None) -> Corpus:
+    def _read(self, new: object, text: str | None, label: str | None = None) -> Corpus:
         record = self._record
         source = read_source(new, text, label, usual=record.column)
         return corpus_over(source, record.vocabulary, record.tokeniser if record.named else None)

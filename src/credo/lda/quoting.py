@@ -1,7 +1,6 @@
 """Documents as the report quotes them, with the topic likeliest to have given each word."""
 
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -25,7 +24,7 @@ def fair_length(excerpts: Iterable[Excerpt]) -> int:
 
 def quotations(
     record: TopicRecord, excerpts: dict[int, Excerpt], longest: int
-) -> dict[int, dict[str, Any]]:
+) -> dict[int, dict[str, object]]:
     """Each row's ``text``, whether that is ``cut``, and ``marks`` on its words of the vocabulary.
 
     A mark is four numbers: the gap before it and its length, in the UTF-16 units that JavaScript

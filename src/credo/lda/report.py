@@ -98,7 +98,7 @@ def _main_topics(shares: Floats) -> dict[int, int]:
     return {t: round(100 * shares[t]) for t in main if t == main[0] or shares[t] >= _LEAST_SHARE}
 
 
-def _by_group(grouped: GroupShares, topic: int) -> dict[str, Any]:
+def _by_group(grouped: GroupShares, topic: int) -> dict[str, object]:
     """A line along dates or numbers, on a grid of 100 by 100, or else the commonest levels."""
     groups, shares = grouped.groups.drop_nulls(), grouped.shares[:, topic]
 

@@ -84,18 +84,18 @@ class TopicChoice(Saveable, Summarised):
 
 
 def choose_k(
-    source: Any,
+    source: object,
     k: Iterable[int] = (2, 5, 10, 20, 50),
     *,
     text: str | None = None,
     label: str | None = None,
-    weights: Any = None,
+    weights: object = None,
     alpha: float | None = None,
     eta: float | None = None,
     vocabulary: Iterable[str] | None = None,
     rng: Seed = None,
     threads: int | None = None,
-    **word_rules: Any,
+    **word_rules: object,
 ) -> TopicChoice:
     """Compare the numbers of topics in ``k``, and fit the best. The rest is as in ``topics``.
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise
 from queue import SimpleQueue
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -54,7 +54,7 @@ class TopicCounts:
 
         results = parallel_map(advance, self._pieces)
         self.fresh, self.previous = self.previous, self.fresh
-        sizes: Any = sum((sums for sums, _ in results), np.zeros(prior.size))
+        sizes: Floats = sum((sums for sums, _ in results), np.zeros(prior.size))
         return sizes[: self.k], sum(moved for _, moved in results)
 
     def draws(self, prior: Floats) -> Floats:

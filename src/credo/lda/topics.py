@@ -1,7 +1,6 @@
 """``credo.topics``."""
 
 from collections.abc import Iterable
-from typing import Any
 
 from credo.lda.corpus import new_corpus
 from credo.lda.documents import read_source
@@ -12,18 +11,18 @@ from credo.numerics.threads import using_threads
 
 
 def topics(
-    source: Any,
+    source: object,
     k: int = 10,
     *,
     text: str | None = None,
     label: str | None = None,
-    weights: Any = None,
-    alpha: Any = None,
+    weights: object = None,
+    alpha: object = None,
     eta: float | None = None,
     vocabulary: Iterable[str] | None = None,
     rng: Seed = None,
     threads: int | None = None,
-    **word_rules: Any,
+    **word_rules: object,
 ) -> TopicModel:
     """Find ``k`` topics by Latent Dirichlet Allocation.
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from credo.distributions.core.domains import POSITIVE, REAL, Domain, Interval
 from credo.errors import ParameterError, quoted
-from credo.numerics.arrays import Floats, first_fault, frozen
+from credo.numerics.arrays import Floats, Integers, first_fault, frozen
 from credo.numerics.linalg import cholesky
 from credo.numerics.linalg.positive_definite import DiagonalMatrix, Form, PositiveDefinite
 from credo.numerics.primitives import anywhere
@@ -53,7 +53,7 @@ class Matrices(Domain):
     def check(self, owner: str, name: str, value: object) -> PositiveDefinite:
         if isinstance(value, PositiveDefinite):
             return value
-        form: Any = None
+        form: Form | None = None
         if isinstance(value, dict) and value.get("form") in get_args(Form):
             form, value = value["form"], value["values"]
         values = np.asarray(REAL.check(owner, name, value))
@@ -84,7 +84,7 @@ def asymmetry(values: Floats) -> str:
     return f"it is {values[here]:.15g} at {here} and {values[there]:.15g} at {there}"
 
 
-def _indefiniteness(values: Floats, place: Any) -> str:
+def _indefiniteness(values: Floats, place: Integers) -> str:
     *batch, last = map(int, place)
     block = values[tuple(batch)][: last + 1, : last + 1]
     if block[last, last] <= 0:

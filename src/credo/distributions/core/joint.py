@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from credo.distributions.core.array_domains import Names, checked_names
 from credo.distributions.core.base import Proper, Shape, plain
@@ -58,7 +59,7 @@ class Joint(Proper):
     def _noted(self, note: str) -> Self:
         return self._restore(self._fields() | self._matrices | {"note": note})  # type: ignore[operator]
 
-    def expect(self, f: Callable[..., Any]) -> Value:
+    def expect(self, f: Callable[..., ArrayLike]) -> Value:
         """E[f(X)], where f takes one value or, faster, an array with the event's axes last.
 
         This is a numerical approximation that checks itself. It is good to about 1e-8 for a smooth
@@ -74,7 +75,7 @@ class Joint(Proper):
             raise ParameterError(f"expect needs a function of x, not {f!r}.")
         lead = 1 + len(self.batch_shape)
 
-        def on_points(x: Any) -> Floats:
+        def on_points(x: object) -> Floats:
             parts = x if isinstance(x, tuple) else (x,)
             values = _on_each(f, [part.reshape(-1, *part.shape[lead:]) for part in parts])
             return values.reshape(*parts[0].shape[:lead], *values.shape[1:])
@@ -112,7 +113,7 @@ class Joint(Proper):
         return all(mine == theirs or 1 in (mine, theirs) for mine, theirs in pairs)
 
     @abstractmethod
-    def _kl(self, other: Any) -> Value | None:
+    def _kl(self, other: "Joint") -> Value | None:
         """The divergence, if it has a closed form."""
 
     @classmethod
@@ -122,7 +123,7 @@ class Joint(Proper):
         weights: object = None,
         *,
         columns: Sequence[str] | None = None,
-        **fixed: Any,
+        **fixed: object,
     ) -> Self:
         """The maximum-likelihood member of the family, with any parameters ``fixed`` by name.
 
@@ -182,7 +183,7 @@ def _briefest(matrix: PositiveDefinite) -> Floats:
     return matrix.values if matrix.form == "diagonal" and not matrix.batch else matrix.matrix
 
 
-def _on_each(f: Callable[..., Any], parts: list[Floats]) -> Floats:
+def _on_each(f: Callable[..., ArrayLike], parts: list[Floats]) -> Floats:
     """f at each step of the first axis: at once, if that gives what a call for each would."""
     count = len(parts[0])
     try:

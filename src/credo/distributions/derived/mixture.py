@@ -13,6 +13,7 @@ from credo.display.summary import Summary
 from credo.distributions.core.base import Distribution, Shape, derived, moment, plain
 from credo.distributions.core.counting import whole_quantile
 from credo.distributions.core.domains import Interval
+from credo.distributions.core.joint import Coordinates
 from credo.distributions.core.multivariate_plot import draw_grid, legend_beside, require_single
 from credo.distributions.core.scalar import Derivatives
 from credo.distributions.core.univariate import Univariate
@@ -155,7 +156,7 @@ class Mixture(Compound):
         title = f"{type(self.components[0]).__name__} mixture, log likelihood {self.loglik:,.1f}"
         return Summary(title, [*fitted_tables(self.components, self.weights, self.bic), self.note])
 
-    def marginal(self, coordinates: Any) -> "Mixture":
+    def marginal(self, coordinates: Coordinates) -> "Mixture":
         """For a mixture of vectors, that of some coordinates, by position or name."""
         parts: Any = self.components
         if not self.event_shape:

@@ -8,6 +8,7 @@ import numpy as np
 from credo.display.plots import BAND_OPACITY, COLOURS
 from credo.display.summary import Block, TextTable, number
 from credo.distributions.core.multivariate_plot import circle, mass_radius
+from credo.distributions.core.univariate import Univariate
 from credo.numerics.arrays import Floats
 
 if TYPE_CHECKING:
@@ -38,7 +39,7 @@ def fitted_tables(parts: Sequence[Any], weights: Floats, bic: Mapping[int, float
     return blocks
 
 
-def draw_parts(ax: "Axes", parts: Sequence[Any], weights: Floats) -> None:
+def draw_parts(ax: "Axes", parts: Sequence[Univariate], weights: Floats) -> None:
     """Shade each weighted component under the curve that was drawn last."""
     x = np.asarray(ax.lines[-1].get_xdata())
     for at, (part, share) in enumerate(zip(parts, weights, strict=True)):

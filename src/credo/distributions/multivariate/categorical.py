@@ -13,7 +13,13 @@ from credo.distributions.core.array_domains import SHARES, split_names
 from credo.distributions.core.base import Shape, derived, moment, plain
 from credo.distributions.core.counting import count_kl
 from credo.distributions.core.univariate import Univariate
-from credo.distributions.multivariate.categories import Label, checked_labels, count, indices_of
+from credo.distributions.multivariate.categories import (
+    Cells,
+    Label,
+    checked_labels,
+    count,
+    indices_of,
+)
 from credo.errors import ParameterError, quoted
 from credo.numerics.arrays import Floats, Seed
 from credo.numerics.primitives import Value, floor, where
@@ -50,7 +56,7 @@ class Categorical(Univariate):
         return {"p": self.p} | ({"labels": list(self.labels)} if self.labels else {})
 
     @derived
-    def _values(self) -> Any:
+    def _values(self) -> Cells:
         """What each category is called."""
         if self.labels is None:
             return np.arange(self.p.shape[-1])
@@ -172,7 +178,7 @@ class Categorical(Univariate):
             return (np.asarray(indices)[..., None] == np.arange(self.p.shape[-1])).astype(np.int64)
         return self._named(indices)
 
-    def expect(self, f: Callable[[Any], Any]) -> Value:
+    def expect(self, f: Callable[[Any], ArrayLike]) -> Value:
         """E[f(X)], exactly, where f takes one label or index."""
         possible = np.flatnonzero((self.p > 0).any(axis=tuple(range(len(self.batch_shape)))))
         values = np.array([f(value) for value in self._values[possible].tolist()], dtype=float)
@@ -216,7 +222,7 @@ class Categorical(Univariate):
         *,
         column: str | None = None,
         labels: Sequence[object] | None = None,
-        **fixed: Any,
+        **fixed: object,
     ) -> Self:
         """The share of each category in ``x``: labels, indices, one-hot rows or a table's column.
 

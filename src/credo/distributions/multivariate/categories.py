@@ -82,7 +82,7 @@ def _holds_indices(values: Cells, labels: Sequence[Label] | None) -> bool:
 
 
 def indices_of(
-    x: Any,
+    x: object,
     labels: Sequence[Label] | None,
     shape: Shape,
     unseen: float | None,
@@ -139,7 +139,9 @@ def _of_table(column: str, weights: str | None, known: list[str], table: "Table"
     return _LabelWeights.of(labels, rows, numeric)
 
 
-def count(x: Any, weights: object, column: str | None, labels: Any) -> tuple[Floats, Any, str]:
+def count(
+    x: Any, weights: object, column: str | None, labels: Any
+) -> tuple[Floats, Sequence[Label] | None, str]:
     """The weight in each category, their labels if they have any, and a note of rows left out."""
     labels = None if labels is None else checked_labels(labels, len(labels))
     known = list(map(label_of, labels or ()))

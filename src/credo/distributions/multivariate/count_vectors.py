@@ -7,7 +7,7 @@ that of the total, and keeps all the accuracy that those have.
 import heapq
 import math
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import combinations, islice
 from typing import Any, Self
 
@@ -80,7 +80,7 @@ class CountVector(Composition):
         return np.where(ruled_out, math.inf, self._mean_log_mass(self) - self._mean_log_mass(other))
 
     @np.errstate(all="ignore")
-    def _expect(self, f: Callable[[Any], Floats]) -> Floats:
+    def _expect(self, f: Callable[[Floats], Floats]) -> Floats:
         """An exact sum where the outcomes are few enough, and otherwise an average of draws."""
         size, batch, most = self.event_shape[0], self.batch_shape, int(np.max(self.n))
         outcomes = math.comb(most + size - 1, min(size - 1, most, 64))
@@ -97,7 +97,7 @@ class CountVector(Composition):
             total = total + (masses * np.where(masses > 0, values, 0.0)).sum(axis=0)
         return total
 
-    def given(self, values: Any) -> Self:
+    def given(self, values: object) -> Self:
         """The distribution of the other categories' counts, once these are known."""
         _, seen, rest = self._evidence(values)
         left = self.n - COUNT.check("given", "count", seen).sum(axis=-1)
@@ -132,7 +132,7 @@ class CountVector(Composition):
         return rng.multinomial(np.asarray(self.n).astype(np.int64), shares, shape)
 
     @classmethod
-    def _totals(cls, data: Vectors, fixed: dict[str, Any]) -> tuple[Moments, str]:
+    def _totals(cls, data: Vectors, fixed: Mapping[str, object]) -> tuple[Moments, str]:
         """Check the counts, and give their row totals with a note if those differ."""
         data.require(COUNT, cls.__name__)
         n = COUNT.check(cls.__name__, "n", fixed["n"]) if "n" in fixed else None
@@ -156,7 +156,9 @@ class CountVector(Composition):
         return found, uneven if found.low < found.high else ""
 
 
-def _shape(owner: type, name: str, domain: Domain, fixed: dict[str, Any], data: Vectors) -> Shape:
+def _shape(
+    owner: type, name: str, domain: Domain, fixed: Mapping[str, object], data: Vectors
+) -> Shape:
     if name not in fixed:
         return (data.size,)
     return np.shape(domain.check(owner.__name__, name, split_names(fixed[name], data.names)[0]))

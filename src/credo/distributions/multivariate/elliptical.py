@@ -2,7 +2,7 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -161,7 +161,7 @@ class Elliptical(Multivariate, Continuous, RandomVariable):
             return self._scalar(self._centre[..., kept[0]], scale)
         return self._like(self._centre[..., kept], self._matrix.select(kept), self._names_at(kept))
 
-    def given(self, values: Any) -> Self:
+    def given(self, values: object) -> Self:
         """The distribution of the other coordinates, once these are known.
 
         ``values`` maps positions or names to numbers. Arrays of numbers, or a table's columns,
@@ -262,7 +262,7 @@ class Elliptical(Multivariate, Continuous, RandomVariable):
 
     @classmethod
     def _fixed_parts(
-        cls, data: Vectors, fixed: dict[str, Any]
+        cls, data: Vectors, fixed: Mapping[str, object]
     ) -> tuple[Floats | None, PositiveDefinite | None]:
         """The centre and the matrix that a fit is told, each None if it is free."""
         owner, (*_, centre_name, matrix_name) = cls.__name__, cls.parameters

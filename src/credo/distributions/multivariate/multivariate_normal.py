@@ -1,7 +1,7 @@
 """The multivariate normal distribution."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -138,7 +138,7 @@ class MultivariateNormal(Elliptical):
         return type(self)(mean, PositiveDefinite(root * signs + 0.0, "lower"), names=self.names)
 
     def _measurement(
-        self, matrix: object, noise: object, shift: Any
+        self, matrix: object, noise: object, shift: object
     ) -> tuple[Floats, Floats, PositiveDefinite]:
         """The map, the mean of y and the covariance of its error."""
         rows = self._linear_map(matrix)

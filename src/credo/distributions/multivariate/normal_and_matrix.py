@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -71,7 +71,7 @@ class NormalAndMatrix(NormalAndSpread):
         matrix = centred("given", "loc", self.loc, MATRIX.check("given", self._spread_name, spread))
         return self._as_covariance(matrix[1]).scaled(1 / self.kappa)
 
-    def _typical(self) -> tuple[Any, Value]:
+    def _typical(self) -> tuple[PositiveDefinite, Value]:
         spare = self.df - self.event_shape[0] + 1
         return self._matrices["scale"].scaled(self.df**self._power), spare
 
@@ -84,7 +84,7 @@ class NormalAndMatrix(NormalAndSpread):
         distances = self.kappa * squared_lengths(cholesky.applied(root, gaps))
         return height + 0.5 * (cholesky.log_determinant(root) - distances)
 
-    def _updated(self, gaps: Floats) -> Any:
+    def _updated(self, gaps: Floats) -> RandomMatrix:
         scatter = self._as_covariance(self._matrices["scale"]).matrix
         scatter = scatter + np.asarray(self.kappa)[..., None, None] * cholesky.outer(gaps)
         return self._family(

@@ -82,7 +82,7 @@ class NormalAndNumber(NormalAndSpread):
         unit: PositiveDefinite = self._unit
         return unit.scaled(POSITIVE.check("given", self._spread_name, spread) ** -self._power)
 
-    def _typical(self) -> tuple[Any, Value]:
+    def _typical(self) -> tuple[Value, Value]:
         return (self.shape / self._rate) ** self._power, 2 * self.shape
 
     def _log_normal(self, gaps: Floats, spread: Floats) -> Value:

@@ -8,9 +8,11 @@ import numpy as np
 
 from credo.display.plots import canvas
 from credo.distributions.core import multivariate_plot as plots
-from credo.distributions.core.base import Shape, derived, plain
+from credo.distributions.core.base import Proper, Shape, derived, plain
 from credo.distributions.core.domains import REAL
 from credo.distributions.core.joint import Continuous, Coordinates, as_keys
+from credo.distributions.core.univariate import Univariate
+from credo.distributions.multivariate.elliptical import Elliptical
 from credo.distributions.multivariate.multivariate_normal import MultivariateNormal
 from credo.distributions.multivariate.multivariate_student_t import MultivariateStudentT
 from credo.errors import DataError, ParameterError, quoted
@@ -52,7 +54,7 @@ class NormalAndSpread(Continuous):
         """The covariance of the mean at this spread, which is checked."""
 
     @abstractmethod
-    def _typical(self) -> tuple[Any, Value]:
+    def _typical(self) -> tuple[object, Value]:
         """The spread whose precision is the mean precision, and the df of the mean's marginal."""
 
     @abstractmethod
@@ -60,7 +62,7 @@ class NormalAndSpread(Continuous):
         """The log density of the mean, given the spread, at these ``gaps`` from ``loc``."""
 
     @abstractmethod
-    def _updated(self, gaps: Floats) -> Any:
+    def _updated(self, gaps: Floats) -> Proper:
         """The distribution of the spread, given the mean."""
 
     @abstractmethod
@@ -71,7 +73,7 @@ class NormalAndSpread(Continuous):
         """The scale of the mean's marginal, over its covariance at the typical spread."""
         return 1.0
 
-    def _outward(self, vector: Any) -> Any:
+    def _outward(self, vector: Elliptical) -> Elliptical | Univariate:
         return vector if self.event_shape else vector.marginal(0)
 
     def _normal(self, spread: object) -> MultivariateNormal:
@@ -118,7 +120,7 @@ class NormalAndSpread(Continuous):
         """Each part's own equal-tailed interval."""
         return Pair(*(part.interval(prob) for part in self._marginals))
 
-    def _part(self, key: Any) -> int:
+    def _part(self, key: object) -> int:
         names = {0: 0, "mean": 0, 1: 1, "spread": 1, self._spread_name: 1}
         if not isinstance(key, int | str | np.integer) or key not in names:
             raise ParameterError(

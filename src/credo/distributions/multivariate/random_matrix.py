@@ -17,7 +17,7 @@ from credo.distributions.core import multivariate_plot as plots
 from credo.distributions.core.array_domains import MATRIX, asymmetry, in_order, sized
 from credo.distributions.core.base import Shape, derived, moment, plain
 from credo.distributions.core.domains import POSITIVE, REAL
-from credo.distributions.core.joint import Continuous, Coordinates, is_key
+from credo.distributions.core.joint import Continuous, Coordinates, Joint, is_key
 from credo.distributions.core.multivariate import Multivariate
 from credo.distributions.core.univariate import Univariate
 from credo.distributions.core.variates import Variates
@@ -153,7 +153,7 @@ class RandomMatrix(Multivariate, Continuous):
         rises = self._log_constant + evaluate(digamma, shapes) @ self._slopes
         return falls + 0.25 * size * (size - 1) - rises
 
-    def _kl(self, other: Any) -> Value | None:
+    def _kl(self, other: Joint) -> Value | None:
         if type(other) is not type(self):
             return None
         mine, theirs = (self._matrix, other._matrix)[:: self._power]
