@@ -159,11 +159,9 @@ class Belief(Summarised, Saveable):
         >>> Belief(credo.Binomial, prior=credo.Beta(1, 1)).update(3, n=10).predict(n=20)
         BetaBinomial(n=20, a=4, b=8)
         """
-        pair, beside, statistic = (
-            self._model.pair,
-            self._model.given(given),
-            self._model.proper(self._learned),
-        )
+        pair = self._model.pair
+        beside = self._model.given(given)
+        statistic = self._model.proper(self._learned)
         if pair.given == "x" and beside is not None:
             beside = predictors(pair, beside)
             pair.settled(beside.shape[-1], None)

@@ -72,10 +72,8 @@ class LinearPair(SizedPair):
             raise ParameterError(f"intercept must be True or False, not {intercept!r}.")
         self.intercept = int(intercept)
         self._settle()
-        self.unknowns, self.empty = (
-            ("coef", self.form._spread_name),
-            VectorMoments.empty(self.width + 1),
-        )
+        self.unknowns = ("coef", self.form._spread_name)
+        self.empty = VectorMoments.empty(self.width + 1)
         self.shape, self.rate = (0.0, 0.0) if prior is None else (prior.shape, prior._rate)
         if prior is None or not prior.event_shape:  # One loc stands for every coefficient's.
             return

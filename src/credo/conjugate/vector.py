@@ -28,7 +28,8 @@ class SizedPair(ConjugatePair[VectorMoments]):
     def _settle(self, *sources: Joint | None) -> None:
         """Take the width and the names from the distributions that have them, which must agree."""
         present = [source for source in sources if source is not None]
-        widths, names = {s.event_shape[0] for s in present}, {s.names for s in present} - {None}
+        widths = {source.event_shape[0] for source in present}
+        names = {source.names for source in present if source.names}
         if (own := self.known.get("names")) is not None:
             own = [own] if isinstance(own, str) else list(own)
             self.known["names"] = list(checked_names("Belief", own, len(own)) or ())

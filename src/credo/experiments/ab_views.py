@@ -86,10 +86,8 @@ def arm_records(test: ABAnalysis) -> list[dict[str, object]]:
     for at, (arm, posterior) in enumerate(test.posterior.items()):
         size = float(arms.weight[at])
         own = {"arm": arm, "size": size, "observed": float(arms.moments.mean[at])}
-        own["mean"], (own["lower"], own["upper"]) = (
-            posterior.mean,
-            posterior.interval(test.settings.prob),
-        )
+        own["mean"] = posterior.mean
+        own["lower"], own["upper"] = posterior.interval(test.settings.prob)
         own |= {"p_best": test.p_best[arm], "expected_loss": test.expected_loss[arm]}
         own["p_beats_control"] = test.p_beats_control.get(arm, math.nan)
         for name, ranges in (("lift", test.lift), ("difference", test.difference)):

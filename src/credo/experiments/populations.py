@@ -104,10 +104,8 @@ class GammaPoissonGroups(GroupModel):
         # The leading terms of the digammas cancel on paper.
         shape = strength * mean
         gaps = (x - mean * sizes) / (shape + mean * sizes)
-        logs, falls = (
-            np.log1p(x / shape) - np.log1p(sizes / strength),
-            evaluate(remainder_fall, shape, x),
-        )
+        logs = np.log1p(x / shape) - np.log1p(sizes / strength)
+        falls = evaluate(remainder_fall, shape, x)
         return [strength * (logs + falls), shape * (falls - evaluate(log_shortfall, gaps, logs))]
 
 

@@ -63,10 +63,8 @@ def sweep_pairs(pairs: Any, start: int, stop: int, current: Any, fresh: Any, ste
     # Each stage needs a sum over the topics from the stage before. Running the three stages on
     # three successive pairs at once means that none waits.
     for pair in range(start, stop + 2 if start < stop else start):
-        first, second = (
-            np.uint64(min(pair, stop - 1)),
-            np.uint64(min(max(pair - 1, start), stop - 1)),
-        )
+        first = np.uint64(min(pair, stop - 1))
+        second = np.uint64(min(max(pair - 1, start), stop - 1))
         third = np.uint64(max(pair - 2, start))
         document_1, word_1 = _rows(current, documents[first], words[first], width)
         document_2, word_2 = _rows(current, documents[second], words[second], width)

@@ -332,10 +332,8 @@ class TopicModel(Saveable, Summarised):
     def _restore(cls, fields: dict[str, Any]) -> Self:
         coherence = np.asarray(fields.pop("coherence"), dtype=np.float64)
         saved = fields.pop("tokeniser", {"boundaries": False, "dotless": False, "phrases": ()})
-        flags, phrases = (
-            (bool(saved["boundaries"]), bool(saved["dotless"])),
-            tuple(saved["phrases"]),
-        )
+        flags = (bool(saved["boundaries"]), bool(saved["dotless"]))
+        phrases = tuple(saved["phrases"])
         model = cls(TopicRecord(**fields, tokeniser=Tokeniser(*flags, phrases)).checked())
         model._coherence = coherence.reshape(model.k)
         return model

@@ -54,7 +54,7 @@ class TopicCounts:
 
         results = parallel_map(advance, self._pieces)
         self.fresh, self.previous = self.previous, self.fresh
-        sizes: Floats = sum((sums for sums, _ in results), np.zeros(prior.size))
+        sizes = sum((sums.astype(np.float64) for sums, _ in results), np.zeros(prior.size))
         return sizes[: self.k], sum(moved for _, moved in results)
 
     def draws(self, prior: Floats) -> Floats:

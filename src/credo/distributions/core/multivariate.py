@@ -78,10 +78,8 @@ class Multivariate(Joint):
         points = self._points(x)
         if points.size <= BLOCK_CELLS or self.batch_shape:
             return plain(self._logpdf(points))
-        rows, log_density = (
-            points.reshape(-1, *self.event_shape),
-            np.errstate(all="ignore")(self._logpdf),
-        )
+        rows = points.reshape(-1, *self.event_shape)
+        log_density = np.errstate(all="ignore")(self._logpdf)
         result, blocks = np.empty(len(rows)), row_blocks(len(rows), rows[0].size)
         map_blocks(lambda block: np.copyto(result[block], log_density(rows[block])), blocks)
         return result.reshape(points.shape[: -len(self.event_shape)])

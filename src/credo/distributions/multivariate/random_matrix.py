@@ -58,10 +58,8 @@ class RandomMatrix(Multivariate, Continuous):
 
     def __init__(self, df: object, scale: object, *, names: Sequence[str] | None = None) -> None:
         owner = type(self).__name__
-        df, matrix = (
-            REAL.check(owner, "df", df),
-            MATRIX.check(owner, "scale", in_order(scale, names)),
-        )
+        df = REAL.check(owner, "df", df)
+        matrix = MATRIX.check(owner, "scale", in_order(scale, names))
         if not (allowed := np.greater(df, matrix.size - 1)).all():
             raise ParameterError(
                 f"{owner}'s df must be above {matrix.size - 1}, one less than the size of its "
