@@ -153,3 +153,8 @@ def test_subtotals_of_which_one_is_wrong_are_asked_about(read):
     with pytest.raises(DataError, match=r"line 2401 look like subtotals.*Remove them\."):
         read(content)
     assert read(content, totals="keep").rows == 2400
+
+
+def test_one_unit_among_dashes_is_a_row_of_units(read, contents):
+    assert contents(read(text(",$,-", *ROWS))) == TABLE
+    assert read(text("z,$,-", *ROWS)).rows == read(text(",NA,-", *ROWS)).rows == 6

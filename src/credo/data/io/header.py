@@ -180,6 +180,8 @@ def _describes(row: Row, data: list[Row], numeric: frozenset[int], first: bool) 
     words = [cell for cell in cells if cell not in USUAL_MARKERS]
     if any(word.lstrip("+-").lower() in {"inf", "none"} for word in words):
         return False
+    if first and words and (others := set(row.values()) - set(words)) and others <= _DASHES:
+        return True
     levels = {k: [each[k] for each in data if k in each] for k in row.keys() - numeric}
     factors = {
         k: set(seen) for k, seen in levels.items() if 0 < 3 * len(set(seen)) <= 2 * len(seen)
