@@ -215,3 +215,22 @@ def test_the_command_fills_text_alike_in_any_chunks(cli, tmp_path):
     chunked = credo.impute(Chunks([rows.take(cut) for cut in cuts], rows.names))
     assert chunked["plan"].equals(filled["plan"])
     assert_allclose(chunked["total"], filled["total"], rtol=1e-4)
+
+
+def test_a_skewed_column_is_filled_from_its_logs():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=4000)
+    y = np.exp(1.2 * x + 0.5 * rng.normal(size=4000))
+    gone = rng.random(4000) < 1 / (1 + np.exp(-3 * (x - 1)))
+    filled = credo.impute({"x": x, "y": np.where(gone, np.nan, y)}).filter(gone)
+    low, mean, high = filled["y_lower", "y", "y_upper"].to_numpy().T
+    covered = (low < y[gone]) & (y[gone] < high)
+    assert covered.mean() == pytest.approx(0.95, abs=4 * (0.95 * 0.05 / gone.sum()) ** 0.5)
+    # The fitted line's error at these rows is about 0.02 in the log.
+    assert np.log(mean).mean() == pytest.approx(1.2 * x[gone].mean() + 0.125, abs=0.06)
+
+
+def test_skewed_parts_of_a_total_keep_their_sum():
+    a, b = np.exp(np.random.default_rng(0).normal(size=(2, 500)))
+    filled = credo.impute({"a": a, "b": b, "total": np.where(np.arange(500) < 50, np.nan, a + b)})
+    assert filled["total"].to_numpy() == pytest.approx(a + b, rel=1e-4)

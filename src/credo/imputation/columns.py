@@ -21,6 +21,7 @@ SKETCH = 256
 """The most values that stand for the distribution of a column of numbers."""
 
 _FEW_VALUES, _REPEATS = 12, 5
+_LEAST_SKEW = 1.02  # The ratio of the two likelihoods, for each row.
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,8 @@ class HeldValues:
     tally: Tally
     whole: bool = True
     dated: bool = False
+    logged: bool = False
+    """Whether the model is of its logs."""
 
     @classmethod
     def of(cls, names: Sequence[str], weights: str | None, table: Table) -> "list[HeldValues]":
@@ -84,7 +87,9 @@ class HeldValues:
     def encoded(self, table: Table) -> Floats:
         """Those columns, side by side."""
         if not self.is_text:
-            return table.numbers(self.name).values[:, None][:, : self.width]
+            values = table.numbers(self.name).values[:, None][:, : self.width]
+            # Only a row of no weight can hold a value that has no log.
+            return np.log(np.where(values > 0, values, np.nan)) if self.logged else values
         codes = match_levels(table.labels(self.name, self.labels), self.labels)[0][:, None]
         return np.where(codes < 0, np.nan, codes == np.arange(1, len(self.labels)))
 
@@ -112,11 +117,23 @@ class HeldValues:
         tops = [top for top in (1.0, 100.0) if low >= 0 and 0.8 * top <= high <= top]
         return floor, high if piled[1] else 0.0 if high <= 0 else min(tops, default=math.inf)
 
+    @cached_property
+    def logs(self) -> Moments:
+        """Those of the logs of its values, from their sketch."""
+        return Moments.of(np.log(self.tally.values), self.tally.weights)
+
+    @property
+    def is_skewed(self) -> bool:
+        """Whether it is positive, with no other bound, and nearer a log-normal than a normal."""
+        if self.dated or self.is_listed or not self.moments.low > 0 or self.bounds != (0, math.inf):
+            return False
+        return bool(self.moments.sd > _LEAST_SKEW * self.logs.sd * math.exp(self.logs.mean))
+
     @property
     def is_restricted(self) -> bool:
         """Whether a normal distribution would give it values that it could not hold."""
-        if self.is_listed:
-            return True
+        if self.is_listed or self.logged:
+            return self.is_listed
         (floor, ceiling), (mean, sd) = self.bounds, (self.moments.mean, self.moments.sd)
         return bool(mean - 3 * sd < floor or mean + 3 * sd > ceiling)
 

@@ -59,10 +59,11 @@ class Filler:
     def estimates(self, model: Imputation | None, tail: float, table: Table) -> FilledColumns:
         """Each target with its best guesses, and the columns of ``added_names``."""
         multiples = model.quantiles(tail) if model else np.empty(0)
+        logged = np.array([self._starts[c.name] for c in self.targets if c.logged], dtype=np.intp)
 
         def fill(block: Batch) -> Floats:
             assert model is not None
-            found = model.intervals(multiples, block)
+            found = model.intervals(multiples, block, logged)
             for column in self._from_donors:
                 start, values = self._starts[column.name], column.candidates[0][:, 0]
                 rows = np.flatnonzero(np.isnan(block.x[:, start]))
@@ -115,7 +116,10 @@ class Filler:
                 sure = np.where(table.labels(column.name, column.labels).missing, found[1:2], 1.0)
                 columns |= zip(names, [column.with_levels(table, found[0]), *sure], strict=True)
                 continue
-            own = table.numbers(column.name).values
+            own, found = (
+                table.numbers(column.name).values,
+                np.exp(found) if column.logged else found,
+            )
             found = np.where(np.isnan(own), column.nearest(found) if self.restrict else found, own)
             if parts > 1:  # A bound may have moved one of the three past another.
                 found[1:] = found.min(axis=0), found.max(axis=0)

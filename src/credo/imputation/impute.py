@@ -3,6 +3,8 @@
 import logging
 import math
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from itertools import chain
 from typing import Any, TypeAlias
@@ -28,6 +30,7 @@ _ROWS_FOR_EACH, _MOST_HELPERS = 10, 60
 """Text without gaps helps unasked while the model has so many rows a column, and so few columns."""
 
 MOST_DRAWS = 10_000
+_CLEARLY_LIKELIER = 5.0
 
 
 @strict
@@ -48,8 +51,9 @@ def impute(
     ``columns``, by default the numbers and the text with few levels, are modelled as one
     multivariate "normal" or "student". A date column that is named helps, and is not filled. A
     column of numbers with gaps gains ``<name>_lower`` and ``<name>_upper``, an approximate ``prob``
-    interval, and one of text gains ``<name>_prob``, the probability of its level. Without
-    ``restrict``, numbers are the model's own, which may be fractions or below 0 in any column.
+    interval, and one of text gains ``<name>_prob``, the probability of its level. Skewed
+    positive columns are modelled by their logs where that fits better. Without ``restrict``,
+    numbers are the model's own, which may be fractions or below 0 in any column.
     ``weights`` names a column that says how many times each row counts in the model.
 
     With ``draws``, the result is instead a list of that many tables for multiple imputation, whose
@@ -162,13 +166,26 @@ def _fit(
     heavy: bool = False,
     only_text: bool = False,
 ) -> tuple[Filler, Imputer | None]:
-    targets = [c for c in columns if c.gaps and not c.dated and (c.is_text or not only_text)]
-    filler = Filler(columns, targets, restrict)
-    if not any(column.width for column in targets):
-        return filler, None
-    rows = Vectors.of_chunks(chunks, filler.cells, filler.labels, weights)
-    sizes = [c.candidates[1][1:] if c.is_text else [math.inf] * c.width for c in columns]
-    return filler, Imputer(rows, heavy, np.concatenate(sizes))
+    """The model, of the logs of skewed columns if the table is then clearly likelier."""
+
+    def fitted(columns: list[HeldValues]) -> tuple[Filler, Imputer | None]:
+        targets = [c for c in columns if c.gaps and not c.dated and (c.is_text or not only_text)]
+        filler = Filler(columns, targets, restrict)
+        if not any(column.width for column in targets):
+            return filler, None
+        rows = Vectors.of_chunks(chunks, filler.cells, filler.labels, weights)
+        sizes = [c.candidates[1][1:] if c.is_text else [math.inf] * c.width for c in columns]
+        return filler, Imputer(rows, heavy, np.concatenate(sizes))
+
+    filler, plain = fitted(columns)
+    if plain and restrict and any(column.is_skewed for column in filler.targets):
+        with suppress(FitError):
+            columns = [replace(column, logged=column.is_skewed) for column in columns]
+            other, logged = fitted(columns)
+            jacobian = sum(column.logs.total for column in columns if column.logged)
+            if logged and logged.loglik - jacobian > plain.loglik + _CLEARLY_LIKELIER:
+                return other, logged
+    return filler, plain
 
 
 def _report(
@@ -185,6 +202,8 @@ def _report(
             f"Missing cells filled: {counts}. The model is a multivariate {family} of {used}, "
             "which assumes that a cell's own value is not why it is missing."
         )
+        if logged := [column.name for column in models[0][0].columns if column.logged]:
+            note += f" It takes the logs of {quoted(logged, 12)}."
         note += "" if prob is None else f" The {100 * prob:g}% intervals are approximate."
     if left := [column.name for column in held if column.gaps and column.name not in filled]:
         note += f" Not filled, as they hold dates or too little for each level: {quoted(left, 12)}."

@@ -14,7 +14,7 @@ from credo.distributions.fitting.expectation_maximisation import State
 from credo.distributions.fitting.gaps import Gaps
 from credo.distributions.multivariate.inverse_wishart import InverseWishart
 from credo.errors import DataError
-from credo.numerics.arrays import Floats
+from credo.numerics.arrays import Floats, Integers
 from credo.numerics.linalg import cholesky
 from credo.numerics.linalg.mahalanobis import squared_lengths
 from credo.numerics.linalg.positive_definite import PositiveDefinite
@@ -41,24 +41,29 @@ class Imputation(NamedTuple):
         df = 1 / (1 / (self.rows - seen - 1).clip(1) + 1 / (self.state.df + seen))
         return np.asarray(StudentT(df).quantile(tail, upper=True))
 
-    def intervals(self, quantiles: Floats, block: Batch) -> Floats:
+    def intervals(self, quantiles: Floats, block: Batch, logged: Integers) -> Floats:
         """The filled cells, their lower ends and their upper ends, stacked on a first axis.
 
         The interval is that of a regression of the column on the cells that the row has. So it is
-        exact for a normal where one column has all the gaps, and approximate otherwise.
+        exact for a normal where one column has all the gaps, and approximate otherwise. The cells
+        of ``logged`` columns are the logs of means, which lie above the means of logs.
         """
         gaps, (centre, matrix, df) = Gaps.of(block), self.state
         filled = gaps.fill(centre, matrix)
         distances, reach = squared_lengths(matrix.whiten(filled.x)), np.zeros(block.x.shape)
+        spreads = np.zeros(block.x.shape)
         for group, roots in gaps.each(filled):
             (rows, columns), seen = group.cells, gaps.seen[group.rows[0]]
             spare, own = (self.rows - seen - 1).clip(1), quantiles[int(seen), columns]
             stretch = 1 + (distances[rows] - seen) / (df + seen)
             leverage = (1 + distances[rows]) / self.rows[columns]
-            variances = squared_lengths(roots)[group.which] * (1 + (seen + 1) / spare[columns])
+            spreads[rows, columns] = spread = squared_lengths(roots)[group.which]
+            variances = spread * (1 + (seen + 1) / spare[columns])
             reach[rows, columns] = own * np.sqrt(variances * (stretch + leverage))
         values = np.where(np.isnan(block.x), centre + filled.x, block.x)
-        return np.array([values, values - reach, values + reach])
+        found = np.array([values, values - reach, values + reach])
+        found[0][:, logged] += 0.5 * spreads[:, logged]
+        return found
 
 
 def drawn(state: State, seed: int, block: Batch) -> Floats:
@@ -114,6 +119,7 @@ class Imputer:
         # A row tells less where its predictors are missing too, so count the rows of each pair.
         paired = (sample.together.sum(axis=1) - held) / (data.size - 1) if data.size > 1 else held
         self.model = Imputation(sample.settled(found), paired)
+        self.loglik = found.loglik
         self._steps = math.ceil(4 * (found.slowness + data.size / found.state.df))
 
     def states(self, count: int, rng: np.random.Generator) -> Iterator[State]:
