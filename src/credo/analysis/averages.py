@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import product
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypedDict
 
 import numpy as np
 
@@ -55,12 +55,23 @@ class Request(NamedTuple):
 
     by: str | Sequence[str] | None = None
     within: str | Sequence[str] | None = None
-    at: Mapping[str, Any] | None = None
+    at: Mapping[str, object] | None = None
     over: str = "rows"
     groups: str | None = None
-    data: Any = None
+    data: object = None
     weights: str | None = None
     prob: float = 0.95
+
+
+class About(TypedDict):
+    """The fields that all the estimates from one set of averages share."""
+
+    fit: FittedRegression
+    rows: Chunks[Table]
+    title: str
+    prob: float
+    median: bool
+    remarks: tuple[str, ...]
 
 
 class _Cells(NamedTuple):
@@ -172,7 +183,7 @@ class Averages:
     def _encoded(self) -> Encoded:
         return self.response.encode(self.sample)
 
-    def about(self, title: str) -> dict[str, Any]:
+    def about(self, title: str) -> About:
         """The fields of any estimates that are made of these averages."""
         response, weights = self.response, self.request.weights
         over = f"{self._census[0]:,} rows" + f", weighted by {weights}" * bool(weights)

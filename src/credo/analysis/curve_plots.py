@@ -1,13 +1,13 @@
 """Plots of marginal means and curves, over the data."""
 
 import re
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from credo.analysis.averages import Averages
-from credo.analysis.estimates import Estimates
+from credo.analysis.estimates import Estimates, Label
 from credo.analysis.plots import MOST_NAMES, label, legend, name_columns, panels
 from credo.analysis.pointwise import held_out
 from credo.analysis.population import read
@@ -106,7 +106,7 @@ def _plot_data(
     ax: "Axes",
     averages: Averages,
     name: str,
-    places: dict[Any, Any] | None,
+    places: Mapping[Label, Label] | None,
     keys: list[str],
     lines: list[str],
     shifts: list[float],

@@ -108,7 +108,12 @@ class Effects(Estimates):
 
 
 def effects(
-    fit: FittedRegression, names: Any, change: Any, between: Any, scale: str, request: Request
+    fit: FittedRegression,
+    names: object,
+    change: object,
+    between: object,
+    scale: str,
+    request: Request,
 ) -> Effects:
     require_choice("scale", scale, (*COMPARISONS, "original", "link"))
     taken = [*listed("by", request.by), *(request.at if isinstance(request.at, Mapping) else ())]
@@ -160,7 +165,7 @@ def effects(
 
 
 def _contrasts(
-    averages: Averages, variable: Variable, change: Any, between: Any, slopes: bool
+    averages: Averages, variable: Variable, change: object, between: object, slopes: bool
 ) -> tuple[list[Change], list[NamedContrast]]:
     """What was asked for, or else each level against the first, or else a slope if ``slopes``.
 

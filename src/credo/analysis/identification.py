@@ -1,7 +1,6 @@
 """Estimability: what the data cannot tell changes along a null vector of the design."""
 
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -21,7 +20,7 @@ _UNCHECKED = (
 )
 
 
-def twin_points(fit: FittedRegression, data: Any) -> tuple[Floats, tuple[str, ...]]:
+def twin_points(fit: FittedRegression, data: object) -> tuple[Floats, tuple[str, ...]]:
     """The fit's centre, and a point that predicts the fitted rows alike, as (parameters, 2).
 
     They differ only if columns are collinear. A remark says if the rows are not there to tell.

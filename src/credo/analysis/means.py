@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -54,7 +54,7 @@ class Curve(Means):
 
 
 def means(
-    fit: FittedRegression, names: Any, scale: str, request: Request, kind: type[Means] = Means
+    fit: FittedRegression, names: object, scale: str, request: Request, kind: type[Means] = Means
 ) -> Means:
     """Any of the ``names`` after the first count as ``by``."""
     design = fit.model.design

@@ -67,7 +67,7 @@ class Regression(FittedRegression):
 
     def predict(
         self,
-        new: Any = None,
+        new: object = None,
         *,
         interval: str | None = None,
         groups: str = "own",
@@ -107,7 +107,7 @@ class Regression(FittedRegression):
 
     def predict_draws(
         self,
-        new: Any = None,
+        new: object = None,
         outcome: bool = False,
         *,
         groups: str = "own",
@@ -134,12 +134,12 @@ class Regression(FittedRegression):
         variable: Names = None,
         by: Names = None,
         *,
-        at: Mapping[str, Any] | None = None,
+        at: Mapping[str, object] | None = None,
         within: Names = None,
         over: str = "rows",
         groups: str | None = None,
         scale: str = "modelled",
-        data: Any = None,
+        data: object = None,
         weights: str | None = None,
         prob: float | None = None,
         threads: int | None = None,
@@ -170,12 +170,12 @@ class Regression(FittedRegression):
         variable: str,
         by: Names = None,
         *,
-        at: Sequence[Any] | Mapping[str, Any] | None = None,
+        at: Sequence[object] | Mapping[str, object] | None = None,
         within: Names = None,
         over: str = "rows",
         groups: str | None = None,
         scale: str = "modelled",
-        data: Any = None,
+        data: object = None,
         weights: str | None = None,
         prob: float | None = None,
         threads: int | None = None,
@@ -195,13 +195,13 @@ class Regression(FittedRegression):
         by: Names = None,
         *,
         change: float | None = None,
-        between: Sequence[Any] | None = None,
+        between: Sequence[object] | None = None,
         scale: str = "difference",
-        at: Mapping[str, Any] | None = None,
+        at: Mapping[str, object] | None = None,
         within: Names = None,
         over: str = "rows",
         groups: str | None = None,
-        data: Any = None,
+        data: object = None,
         weights: str | None = None,
         prob: float | None = None,
         threads: int | None = None,
@@ -227,14 +227,14 @@ class Regression(FittedRegression):
 
     def survival(
         self,
-        new: Any = None,
+        new: object = None,
         times: float | Sequence[float | str] | None = None,
         *,
         by: Names = None,
-        at: Mapping[str, Any] | None = None,
+        at: Mapping[str, object] | None = None,
         within: Names = None,
         groups: str | None = None,
-        data: Any = None,
+        data: object = None,
         prob: float | None = None,
         threads: int | None = None,
     ) -> "Survival":
@@ -254,7 +254,7 @@ class Regression(FittedRegression):
         self,
         expression: str | Sequence[str] | Mapping[str, str],
         *,
-        data: Any = None,
+        data: object = None,
         prob: float | None = None,
     ) -> "Estimates":
         """Any arithmetic on parameters, such as ``"-Intercept / dose"``, or a list or dict of them.
@@ -267,7 +267,7 @@ class Regression(FittedRegression):
             return derive(self, expression, data, self._prob(prob))
 
     def r2(
-        self, data: Any = None, *, prob: float | None = None, threads: int | None = None
+        self, data: object = None, *, prob: float | None = None, threads: int | None = None
     ) -> "Estimates":
         """The share of the outcome's variance that is predicted, with and without any groups."""
         from credo.analysis.derived import r2
@@ -276,7 +276,7 @@ class Regression(FittedRegression):
             return r2(self, data, self._prob(prob))
 
     def variance_shares(
-        self, data: Any = None, *, prob: float | None = None, threads: int | None = None
+        self, data: object = None, *, prob: float | None = None, threads: int | None = None
     ) -> "Estimates":
         """Each grouping's share of the variance that is left: the ICC, or with ``se=``, I²."""
         from credo.analysis.derived import variance_shares
@@ -303,7 +303,7 @@ class Regression(FittedRegression):
 
     def loo(
         self,
-        data: Any = None,
+        data: object = None,
         *,
         by: str | None = None,
         refits: int | None = None,
@@ -321,7 +321,12 @@ class Regression(FittedRegression):
             return loo(self, data, by, refits, rng)
 
     def score(
-        self, holdout: Any, *, prob: float | None = None, rng: Seed = 0, threads: int | None = None
+        self,
+        holdout: object,
+        *,
+        prob: float | None = None,
+        rng: Seed = 0,
+        threads: int | None = None,
     ) -> "Score":
         """How well it predicts rows that it was not fitted to, whose groups may be new."""
         from credo.analysis.comparison.score import score
@@ -330,7 +335,7 @@ class Regression(FittedRegression):
             return score(self, holdout, self._prob(prob), rng)
 
     def evidence(
-        self, data: Any = None, *, rng: Seed = 0, threads: int | None = None
+        self, data: object = None, *, rng: Seed = 0, threads: int | None = None
     ) -> "Evidence":
         """The log of the probability of the data under the priors, with its error."""
         from credo.analysis.comparison.evidence import evidence
@@ -338,7 +343,7 @@ class Regression(FittedRegression):
         with working(threads):
             return evidence(self, data, rng)
 
-    def check(self, data: Any = None, *, rng: Seed = 0, threads: int | None = None) -> "Checks":
+    def check(self, data: object = None, *, rng: Seed = 0, threads: int | None = None) -> "Checks":
         """The prior and posterior predictive checks that suit the family, each in a sentence."""
         from credo.analysis.checks.check import check
 
@@ -346,7 +351,7 @@ class Regression(FittedRegression):
             return check(self, data, rng)
 
     def sensitivity(
-        self, data: Any = None, *, factor: float = 2.0, rng: Seed = 0, threads: int | None = None
+        self, data: object = None, *, factor: float = 2.0, rng: Seed = 0, threads: int | None = None
     ) -> "Sensitivity":
         """Fit again with every prior ``factor`` times as tight and as wide, and say what moves."""
         from credo.analysis.checks.sensitivity import sensitivity
@@ -356,8 +361,8 @@ class Regression(FittedRegression):
 
     def update(
         self,
-        more: Any,
-        data: Any = None,
+        more: object,
+        data: object = None,
         *,
         weights: str | None = None,
         rng: Seed = None,
@@ -378,7 +383,7 @@ class Regression(FittedRegression):
 
     def row_weights(
         self,
-        data: Any = None,
+        data: object = None,
         *,
         keep: bool = False,
         to: PathLike | None = None,
@@ -399,7 +404,7 @@ class Regression(FittedRegression):
         names: str | Sequence[str] | None = None,
         *,
         by: Names = None,
-        data: Any = None,
+        data: object = None,
         prob: float | None = None,
         ax: "Axes | None" = None,
     ) -> Any:
@@ -436,7 +441,7 @@ class Regression(FittedRegression):
     def report(
         self,
         path: PathLike,
-        data: Any = None,
+        data: object = None,
         *,
         command: str | None = None,
         rng: Seed = 0,

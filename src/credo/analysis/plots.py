@@ -12,7 +12,9 @@ from credo.display.summary import RIGHT_TO_LEFT, harmless, number, text_width
 from credo.numerics.arrays import Flags, Floats
 
 if TYPE_CHECKING:
+    from matplotlib.artist import Artist
     from matplotlib.axes import Axes
+    from matplotlib.container import Container
     from matplotlib.figure import Figure
 
 MOST_NAMES = 60
@@ -64,7 +66,9 @@ def panels(count: int, columns: int, size: tuple[float, float]) -> "tuple[Figure
     return figure, [figure.add_subplot(rows, columns, place + 1) for place in range(count)]
 
 
-def legend(ax: "Axes", handles: Sequence[Any], names: Sequence[str], **options: Any) -> None:
+def legend(
+    ax: "Axes", handles: "Sequence[Artist | Container]", names: Sequence[str], **options: Any
+) -> None:
     """A legend that also keeps the names that start with an underscore."""
     drawn = ax.legend(handles, [" "] * len(names), fontsize="small", **options)
     for text, name in zip(drawn.get_texts(), labels(names, 32), strict=True):

@@ -67,7 +67,7 @@ class Result(Summarised):
         return Summary(title, [*blocks, *doubt])
 
 
-def _read_only(value: Any) -> Any:
+def _read_only(value: object) -> Any:
     if isinstance(value, dict):
         return ByName((name, _read_only(item)) for name, item in value.items())
     return frozen(value) if isinstance(value, np.ndarray) else value

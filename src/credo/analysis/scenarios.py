@@ -77,7 +77,7 @@ def slope(design: Design, name: str, row: Table, extent: Extent, reach: float) -
     return Change(name, reach=reach, edges=tuple(edges))
 
 
-def listed(keyword: str, names: Any) -> list[str]:
+def listed(keyword: str, names: object) -> list[str]:
     """One name of a column, several or none."""
     names = [] if names is None else names if isinstance(names, list | tuple) else [names]
     if not all(isinstance(name, str | int) for name in names):
@@ -91,7 +91,7 @@ def variables_of(design: Design) -> dict[str, Variable]:
     return design.variables | {name: Variable(name, "factor", own, False) for name, own in derived}
 
 
-def chosen_variables(design: Design, names: Any, by: Any = None) -> list[Variable]:
+def chosen_variables(design: Design, names: object, by: object = None) -> list[Variable]:
     """The variables that were named, or else all but ``by``, groups, offsets and huge factors."""
     if names is not None:
         return [_variable(design, name) for name in listed("variable", names)]
@@ -121,7 +121,7 @@ def _variable(design: Design, name: str) -> Variable:
     return variables[own]
 
 
-def set_values(design: Design, at: Mapping[str, Any] | None) -> dict[str, list[float | str]]:
+def set_values(design: Design, at: Mapping[str, object] | None) -> dict[str, list[float | str]]:
     """The values that ``at`` gives for each column."""
     if not isinstance(at, Mapping | None):
         raise ParameterError(f'at= takes values by column, as in {{"x": [0, 5]}}, not {at!r}.')

@@ -3,7 +3,7 @@
 import math
 from dataclasses import replace
 from functools import reduce
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -43,7 +43,7 @@ class _DesignSums(NamedTuple):
         return _DesignSums(self.weight + other.weight, self.sums + other.sums, summary)
 
 
-def training_cases(fit: FittedRegression, data: Any) -> Chunks[ObservedRows]:
+def training_cases(fit: FittedRegression, data: object) -> Chunks[ObservedRows]:
     """The rows of ``data``, or those that the fit holds, which must be the ones it was fitted to.
 
     A model keeps no rows, so they are known by their number, their columns' means, and how the

@@ -35,7 +35,7 @@ def read_priors(entries: list[str]) -> dict[str, Any]:
     return priors
 
 
-def _distribution(text: str) -> Any:
+def _distribution(text: str) -> "credo.Distribution | SlopePrior":
     call = ast.parse(text.removeprefix("credo."), mode="eval").body
     if not (isinstance(call, ast.Call) and isinstance(call.func, ast.Name)):
         raise ValueError("it is not a distribution")

@@ -12,14 +12,13 @@ from credo.errors import ParameterError
 
 if TYPE_CHECKING:
     from credo.analysis.methods import Regression
+    from credo.data.chunks.base import Chunks
+    from credo.data.table import Table
 
 SavedModel = Annotated[Path, typer.Argument(help="A file that `credo fit --save` wrote.")]
 Data = Annotated[
     str | None,
     typer.Option(metavar="TABLE", help='The rows that were fitted, or "-" for standard input.'),
-]
-By = Annotated[
-    str | None, typer.Option(metavar="COLUMN", help="Average within each level of this column.")
 ]
 ModelProb = Annotated[
     float | None,
@@ -50,7 +49,7 @@ def regression(path: Path) -> "Regression":
     return fit
 
 
-def rows(reading: Reading, data: str | None) -> Any:
+def rows(reading: Reading, data: str | None) -> "Chunks[Table]":
     """The table of ``--data``, which this command needs."""
     if data is None:
         raise ParameterError("A saved model holds no training rows. Name their table with --data.")

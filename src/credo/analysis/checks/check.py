@@ -85,7 +85,7 @@ def p_text(p: float) -> str:
     return "< 0.01" if p < 0.01 else f"= {p:.2f}"
 
 
-def check(fit: FittedRegression, data: Any, rng: Seed) -> Checks:
+def check(fit: FittedRegression, data: object, rng: Seed) -> Checks:
     require_noise(fit, "A predictive check")
     require_likelihood(fit, "A predictive check")
     model, rows, random = fit.model, fit.rows(data), generator(rng)

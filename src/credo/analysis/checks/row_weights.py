@@ -17,7 +17,7 @@ from credo.regression.prediction.linear import LinearPredictors
 _BUDGET, _LEAST_DRAWS = 2**26, 128  # The budget is in rows times draws.
 
 
-def row_weights(fit: FittedRegression, data: Any, keep: bool, to: PathLike | None) -> Any:
+def row_weights(fit: FittedRegression, data: object, keep: bool, to: PathLike | None) -> Any:
     if fit.model.family.row_weight is None:
         raise ParameterError(
             f"Every row counts alike in the {fit.family} family. Row weights come from "

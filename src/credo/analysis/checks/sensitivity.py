@@ -148,7 +148,7 @@ class Sensitivity(Result):
         return plot_shifts(self["parameter"][listed].tolist(), moves, MOST_SHIFT, ax)
 
 
-def sensitivity(fit: FittedRegression, data: Any, factor: Any, rng: Seed) -> Sensitivity:
+def sensitivity(fit: FittedRegression, data: object, factor: object, rng: Seed) -> Sensitivity:
     if fit.method == "mle":
         raise ParameterError("Maximum likelihood uses no priors. Fit it with the default method.")
     if not isinstance(factor, Real) or not 1 < float(factor) <= 100:

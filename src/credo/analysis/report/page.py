@@ -21,7 +21,7 @@ from credo.analysis.report.verdict import Conclusion, conclusion
 from credo.analysis.scenarios import MOST_LEVELS, variables_of
 from credo.analysis.survival.kaplan_meier import plot_survival
 from credo.display.pages import render, write_page
-from credo.display.panels import IntervalList, interval_list, panels_of
+from credo.display.panels import IntervalList, Panel, interval_list, panels_of
 from credo.display.plots import COLOURS
 from credo.display.summary import Block, TextTable, harmless
 from credo.distributions.core.base import Distribution
@@ -38,7 +38,7 @@ _ENDS = "estimate", "lower", "upper"
 
 
 def report(
-    fit: FittedRegression, path: PathLike, data: Any, command: str | None, rng: Seed
+    fit: FittedRegression, path: PathLike, data: object, command: str | None, rng: Seed
 ) -> Conclusion:
     model, rows, random, notes = fit.model, fit.rows(data), generator(rng), [*fit.notes]
     request = Request(data=rows, prob=fit.prob)
@@ -156,7 +156,7 @@ def _effect_pictures(
     return {"curves": curves, "factors": factors, "undrawn": undrawn}
 
 
-def _survival(fit: FittedRegression, influences: list[Influence], request: Request) -> Any:
+def _survival(fit: FittedRegression, influences: list[Influence], request: Request) -> list[Panel]:
     """Curves for each level of the weightiest small factor, if there is one."""
     small = [own.variable.name for own in influences if 1 < len(own.variable.levels) <= 6]
     return panels_of(plot_survival(fit, request._replace(by=small[:1]), None))
@@ -226,7 +226,7 @@ def program(fit: FittedRegression) -> list[str]:
     return ["import credo", "", *call, "fit.report('report.html')"]
 
 
-def _code(value: Any) -> str:
+def _code(value: object) -> str:
     """A value as Python, with all its digits."""
     if isinstance(value, Distribution):
         arguments = (f"{name}={_code(own)}" for name, own in value._arguments().items())

@@ -3,7 +3,6 @@
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from credo.analysis.result import named_fits
 from credo.display.summary import Summarised, Summary, TextTable, cell, harmless
@@ -71,7 +70,9 @@ class PaperTable(Summarised):
 
 
 @strict
-def paper_table(*fits: Any, uncertainty: str = "interval", prob: float | None = None) -> PaperTable:
+def paper_table(
+    *fits: object, uncertainty: str = "interval", prob: float | None = None
+) -> PaperTable:
     """Each fit's parameters, with their ``uncertainty`` as an "interval" or an "sd".
 
     Give the fits one by one, as a list, or as a dict that names them.

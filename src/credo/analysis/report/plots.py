@@ -1,6 +1,6 @@
 """Plots of a fit's parameters: coefficients, curves, group effects, a forest plot and traces."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -29,7 +29,7 @@ _MOST_TRACES, _CHAINS, _STEPS, _MOST_GROUPS = 8, 4, 500, 2000
 _MOST_RATIO = 30  # Of the sizes of coefficients that can be read on one axis.
 
 
-def _positions(fit: FittedRegression, names: Any) -> list[int]:
+def _positions(fit: FittedRegression, names: object) -> list[int]:
     known = {fit.model.names[j]: j for j in fit.shown.tolist()}
     listed = [*names] if isinstance(names, list | tuple) and names else [names]
     for name in listed:
@@ -40,7 +40,9 @@ def _positions(fit: FittedRegression, names: Any) -> list[int]:
     return [known[name] for name in listed]
 
 
-def plot_coefficients(fit: FittedRegression, names: Any, prob: float, ax: "Axes | None") -> "Axes":
+def plot_coefficients(
+    fit: FittedRegression, names: object, prob: float, ax: "Axes | None"
+) -> "Axes":
     """The slopes. If their units are too unlike for one axis, each is for a typical change."""
     model, design = fit.model, fit.model.design
     slopes = fit.model.main.slopes if names is None else np.empty(0, np.intp)
@@ -64,7 +66,7 @@ def plot_coefficients(fit: FittedRegression, names: Any, prob: float, ax: "Axes 
     return plot_intervals(shown, middle * scales, lower * scales, upper * scales, title, ax)
 
 
-def plot_effects(fit: FittedRegression, names: Any, request: Request) -> "Figure":
+def plot_effects(fit: FittedRegression, names: object, request: Request) -> "Figure":
     """The curve of each variable."""
     chosen = [own.name for own in chosen_variables(fit.model.design, names, request.by)]
     curves = [means(fit, name, "modelled", request, Curve) for name in chosen]
@@ -72,7 +74,7 @@ def plot_effects(fit: FittedRegression, names: Any, request: Request) -> "Figure
 
 
 def forest_rows(
-    fit: FittedRegression, data: Any, prob: float
+    fit: FittedRegression, data: object, prob: float
 ) -> tuple[list[str], list[Floats], Floats]:
     """The names and intervals of the studies and their totals, and each study's fitted value."""
     model = fit.model
@@ -102,7 +104,7 @@ def forest_rows(
     return [*names, *pooled], ends, fitted
 
 
-def plot_forest(fit: FittedRegression, data: Any, prob: float, ax: "Axes | None") -> "Axes":
+def plot_forest(fit: FittedRegression, data: object, prob: float, ax: "Axes | None") -> "Axes":
     """Each study with its own interval and its shrunken estimate, above the pooled mean."""
     names, ends, fitted = forest_rows(fit, data, prob)
     title = f"{fit.model.design.outcome_name}, with {100 * prob:.4g}% intervals"
@@ -118,7 +120,7 @@ def plot_forest(fit: FittedRegression, data: Any, prob: float, ax: "Axes | None"
     return ax
 
 
-def plot_groups(fit: FittedRegression, grouping: Any, prob: float) -> "Figure":
+def plot_groups(fit: FittedRegression, grouping: object, prob: float) -> "Figure":
     """A panel for each varying effect, with the groups sorted by their deviations in the first."""
     wanted = grouping if isinstance(grouping, list | tuple) else [grouping]
     chosen = [each for each in fit.model.grouped if {None, each.term.name} & {*wanted}]
@@ -149,7 +151,7 @@ def plot_groups(fit: FittedRegression, grouping: Any, prob: float) -> "Figure":
     return figure
 
 
-def plot_traces(fit: FittedRegression, names: Any) -> "Figure":
+def plot_traces(fit: FittedRegression, names: object) -> "Figure":
     """A few chains of each parameter, beside the histogram of them all."""
     require_posterior(fit, "A trace")
     model = fit.model

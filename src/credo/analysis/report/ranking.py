@@ -7,7 +7,7 @@ Benjamini and Hochberg's rule then allows for the number of variables.
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -123,12 +123,14 @@ def _influence(
     means, step = averages.under([Change(variable.name, value) for value in values], _BUDGET)
     means = mixing @ means
     start, end, target, p = _chosen_pair(means, averages.request.prob, bool(variable.levels))
-    about: dict[str, Any] = averages.about("") | {
-        "step": step,
-        "symmetric": averages.response.affine,
-    }
     texts: list[Label] = [value_text(variable, value) for value in values]
-    each = Estimates(**about, labels={"value": texts}, values=means[:, target])
+    each = Estimates(
+        **averages.about(""),
+        labels={"value": texts},
+        values=means[:, target],
+        step=step,
+        symmetric=averages.response.affine,
+    )
     difference = each[end] - each[start]
     p = p if difference["lower"][0] > 0 or difference["upper"][0] < 0 else 1.0
     share = _rarer_share(averages, variable, values[start], values[end])

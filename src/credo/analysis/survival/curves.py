@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from credo.analysis.averages import Averages, Request
+from credo.analysis.averages import About, Averages, Request
 from credo.analysis.estimates import Estimates, Label, heading
 from credo.analysis.plots import label, legend
 from credo.analysis.scenarios import Change
@@ -86,7 +86,7 @@ class Survival(Estimates):
         return ax
 
 
-def survival(fit: FittedRegression, new: Any, times: Any, request: Request) -> Survival:
+def survival(fit: FittedRegression, new: object, times: object, request: Request) -> Survival:
     """A curve for each row of ``new``, or else averages as ``request`` says."""
     family = fit.model.family
     if not family.survival:
@@ -107,43 +107,46 @@ def survival(fit: FittedRegression, new: Any, times: Any, request: Request) -> S
     found, step = replace(averages, response=response).under([Change()], 2**25)
     chances = np.minimum.accumulate(found.reshape(count, len(grid), -1).clip(0, 1), axis=1)
 
-    about: dict[str, Any] = averages.about("") | {"median": False, "step": step}
-    over = about.pop("title").removeprefix(f" {plain.words()}") * (new is None)
+    about = averages.about("") | {"median": False}
+    over = about["title"].removeprefix(f" {plain.words()}") * (new is None)
     names = {heading(name, ["time"]): own for name, own in curves.items()}
 
-    def at(places: Integers) -> dict[str, Any]:
-        labels: dict[str, list[Label]] = {
-            name: [each for each in own for _ in places] for name, own in names.items()
-        }
-        return about | {
-            "title": f"The chance of no event by each time{over}",
-            "labels": labels | {"time": grid[places].tolist() * count},
-            "values": chances[:, places].reshape(count * len(places), -1),
-            "axes": (*names, "time"),
-        }
+    def labels_at(places: Integers) -> dict[str, list[Label]]:
+        repeated = {name: [each for each in own for _ in places] for name, own in names.items()}
+        return repeated | {"time": grid[places].tolist() * count}
 
-    each: dict[str, Any] = about | {
-        "labels": names or {"quantity": ["all rows"]},
-        "axes": tuple(names),
-    }
-    inside = grid <= asked[-1]
+    def for_each_curve(about: About, values: Floats) -> Estimates:
+        labels = names or {"quantity": ["all rows"]}
+        return Estimates(**about, labels=labels, values=values, step=step, axes=tuple(names))
+
+    shown, inside = grid.searchsorted(asked), np.flatnonzero(grid <= asked[-1])
     areas = grid[0] + np.trapezoid(chances[:, inside], grid[inside], axis=1)
     medians = _medians(grid, chances)
     late = [f"A median past {number(horizon)}, the last time in the data, is extrapolated."]
     late *= bool((np.median(medians, axis=1) > horizon).any())
-    typical: dict[str, Any] = each | {"median": True, "remarks": (*about["remarks"], *late)}
+    typical = about | {
+        "title": "Median time",
+        "median": True,
+        "remarks": (*about["remarks"], *late),
+    }
+    restricted = about | {"title": f"Restricted mean time, up to {asked[-1]:,.6g}"}
+    about |= {"title": f"The chance of no event by each time{over}"}
+    values, fine = (chances[:, own].reshape(count * len(own), -1) for own in (shown, inside))
+    axes = (*names, "time")
     return Survival(
-        **at(grid.searchsorted(asked)),
+        **about,
+        labels=labels_at(shown),
+        values=values,
+        step=step,
+        axes=axes,
         averages=averages,
-        fine=Estimates(**at(np.flatnonzero(inside))),
-        medians=Estimates(**typical, title="Median time", values=medians),
-        restricted_means=Estimates(
-            **each, title=f"Restricted mean time, up to {asked[-1]:,.6g}", values=areas
-        ),
+        fine=Estimates(**about, labels=labels_at(inside), values=fine, step=step, axes=axes),
+        medians=for_each_curve(typical, medians),
+        restricted_means=for_each_curve(restricted, areas),
     )
 
 
-def _asked(times: Any, origin: float, horizon: float) -> Floats:
+def _asked(times: object, origin: float, horizon: float) -> Floats:
     """The times in order. By default they are round numbers within the data."""
     if times is None:
         rough = (horizon - origin) / _TIMES
@@ -161,7 +164,7 @@ def _asked(times: Any, origin: float, horizon: float) -> Floats:
     return asked
 
 
-def _for_each_row(fit: FittedRegression, new: Any, request: Request) -> Request:
+def _for_each_row(fit: FittedRegression, new: object, request: Request) -> Request:
     """The request, in which each row of any ``new`` table is an average of its own."""
     if new is None:
         return request

@@ -32,8 +32,8 @@ _MOST_REFITTED, _MOST_PARTS = 100_000, 16
 def update(
     fit: FittedRegression,
     anchors: Floats | None,
-    more: Any,
-    data: Any,
+    more: object,
+    data: object,
     weights: str | None,
     rng: Seed,
 ) -> dict[str, Any]:

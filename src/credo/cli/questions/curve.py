@@ -20,8 +20,6 @@ def command(
     as_json: AsJson = False,
 ) -> None:
     """The average prediction as one column changes."""
-    fit, keywords = (
-        saved.regression(model),
-        options.keywords(saved.rows(reading, options.data), variable),
-    )
+    fit = saved.regression(model)
+    keywords = options.keywords(saved.rows(reading, options.data), variable)
     saved.deliver(fit.curve(variable, scale=scale, **keywords), output, plot, as_json)

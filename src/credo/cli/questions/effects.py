@@ -1,6 +1,6 @@
 """``credo effects``"""
 
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -8,6 +8,9 @@ from credo.cli import averaging, saved
 from credo.cli.output import AsJson
 from credo.cli.reading import Reading
 from credo.errors import ParameterError
+
+if TYPE_CHECKING:
+    from credo.analysis.estimates import Estimates
 
 
 def command(
@@ -34,7 +37,7 @@ def command(
     """Average effects and contrasts, on the outcome's scale."""
     fit, sole = saved.regression(model), variables[0] if variables and not variables[1:] else None
     keywords = options.keywords(saved.rows(reading, options.data), sole)
-    found: Any
+    found: Estimates
     if sole is None or sole not in keywords["at"]:
         listed = saved.values(between)
         found = fit.effects(

@@ -1,12 +1,15 @@
 """``credo means``"""
 
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from credo.cli import averaging, saved
 from credo.cli.output import AsJson
 from credo.cli.reading import Reading
+
+if TYPE_CHECKING:
+    from credo.analysis.estimates import Estimates
 
 
 def command(
@@ -30,11 +33,9 @@ def command(
     as_json: AsJson = False,
 ) -> None:
     """Marginal means and their differences, or averages over a population."""
-    fit, keywords = (
-        saved.regression(model),
-        options.keywords(saved.rows(reading, options.data), variable),
-    )
-    found: Any = fit.means(variable, scale=scale, **keywords)
+    fit = saved.regression(model)
+    keywords = options.keywords(saved.rows(reading, options.data), variable)
+    found: Estimates = fit.means(variable, scale=scale, **keywords)
     if pairs or compare or against:
         found = found.pairs(scale=compare, against=against)
     for name in across or ():
