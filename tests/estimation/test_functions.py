@@ -283,3 +283,11 @@ def test_errors_that_name_the_way_out():
         credo.estimate(lambda a: a + Normal(0, 1), RATE, method="mle")
     with pytest.raises(credo.FitError, match=r"credo\.Uniform, x, low=0"):
         credo.estimate(lambda top: credo.Uniform(0, top), RATE, method="mle")
+
+
+def test_a_normal_truncated_at_both_ends():
+    x = credo.Truncated(Normal(1, 1), 0, 2.5).sample(3000, rng=0)
+    fit = credo.estimate(lambda m, s: credo.Truncated(Normal(m, s), 0, 2.5), x, method="mle")
+    m, s = fit.coef.values()
+    # In an exponential family, the maximum matches the rows' moments.
+    assert stats.truncnorm.stats(-m / s, (2.5 - m) / s, m, s) == pytest.approx((x.mean(), x.var()))

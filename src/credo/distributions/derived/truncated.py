@@ -93,8 +93,12 @@ class Truncated(Compound):
             mass = base.logsf(low)
         elif isinstance(low, float) and low == -math.inf:
             mass = base.logcdf(high)
-        else:
-            mass = base.logcdf(high) + log_complement(base.logcdf(low) - base.logcdf(high))
+        else:  # Two tails near 1 would cancel, so subtract on the side where they are small.
+            below, above = base.logcdf(high), base.logsf(low)
+            from_below = below + log_complement(base.logcdf(low) - below)
+            mass = where(
+                below < above, from_below, above + log_complement(base.logsf(high) - above)
+            )
         return where((x >= self.low) & (x <= high), base.logpdf(x) - mass, -math.inf)
 
     @derived
