@@ -11,7 +11,7 @@ from credo.distributions.continuous.gamma import log_gamma_draws, many_gamma_dra
 from credo.distributions.core.base import Sampler, Shape, moment, plain
 from credo.distributions.core.domains import POSITIVE, Interval
 from credo.distributions.core.family import Formulas, Parametric
-from credo.errors import FitError
+from credo.distributions.fitting.concentrations import dirichlet_shapes
 from credo.numerics.arrays import Seed, generator
 from credo.numerics.autodiff import functions as traceable
 from credo.numerics.compiling import jitable
@@ -22,19 +22,15 @@ from credo.numerics.primitives import (
     anywhere,
     at_least,
     at_most,
-    exp,
-    expm1,
     log,
     log1p,
     where,
 )
 from credo.numerics.special.deviance import beta_deviance, beta_gap, beta_kernel, beta_peak
-from credo.numerics.special.gamma import digamma_remainder, digamma_rise, remainder_slope
+from credo.numerics.special.gamma import digamma_remainder, digamma_rise
 from credo.numerics.special.incomplete import beta_tail, quantile_shift, scaled_exp
 from credo.numerics.special.tails import LOG_CDF, LOG_SF
 from credo.statistics.dataset import Observations
-
-_MOST_STEPS = 1000
 
 
 @jitable
@@ -67,35 +63,6 @@ def _shortfalls(x: Value, mean: Value, sd: Value) -> tuple[Value, Value]:
     rest = 1.0 - mean
     lower = shortfall_term((x - mean) / mean, log(x) - log(mean), sd / mean)
     return lower, shortfall_term((mean - x) / rest, log1p(-x) - log1p(-mean), sd / rest)
-
-
-def _estimate_shapes(mean: float, shortfalls: list[float]) -> tuple[float, float]:
-    """Solve ψ(a) - ψ(a + b) = mean log x, and its twin for b, in terms that do not cancel.
-
-    Each shape is total × share × exp(gain). Newton's method moves the gains and the log of the
-    total, until both equations hold and the shapes add up to the total.
-    """
-    shares, gains = (mean, 1 - mean), [0.0, 0.0]
-    total = 0.5 / (shares[0] * shortfalls[0] + shares[1] * shortfalls[1])
-    for _ in range(_MOST_STEPS):
-        remainder, fall = digamma_remainder(total), remainder_slope(total)
-        excess = pace = 0.0
-        moves = []
-        for share, gain, shortfall in zip(shares, gains, shortfalls, strict=True):
-            part = share * exp(gain)
-            own = remainder_slope(total * part)
-            miss = (gain + (remainder - digamma_remainder(total * part)) + shortfall) / (1 + own)
-            moves.append((miss, (own - fall) / (1 + own)))
-            excess += share * expm1(gain) - part * miss
-            pace += part * moves[-1][1]
-        step = excess / pace
-        steps = [-miss - slope * step for miss, slope in moves]
-        length = max(map(abs, (step, *steps)))
-        total *= exp(step / max(length, 1.0))
-        gains = [gain + move / max(length, 1.0) for gain, move in zip(gains, steps, strict=True)]
-        if length < 1e-8:
-            return total * shares[0] * exp(gains[0]), total * shares[1] * exp(gains[1])
-    raise FitError("No solution lies within the range of floating-point numbers.")
 
 
 def _estimate_shape(other: float, mean_log: float) -> float:
@@ -195,7 +162,7 @@ class Beta(Parametric):
         lower, upper = data.averages(_shortfalls, mean, data.moments.sd, outputs=2).tolist()
         if not fixed:
             cls._require_spread(data)
-            return cls(*_estimate_shapes(mean, [lower, upper]))
+            return cls(*dirichlet_shapes(np.array([mean, 1 - mean]), np.array([lower, upper])))
         a = a or _estimate_shape(fixed["b"], math.log(mean) - lower)
         return cls(a, b or _estimate_shape(a, math.log1p(-mean) - upper))
 

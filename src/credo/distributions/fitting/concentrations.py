@@ -1,18 +1,43 @@
-"""The likelihood equations of the Dirichlet-multinomial, and so of the beta-binomial."""
+"""The likelihood equations of the Dirichlet, the Dirichlet-multinomial, and their beta forms."""
 
 from typing import NamedTuple
 
 import numpy as np
 
+from credo.errors import FitError
 from credo.numerics.arrays import Floats, Integers
 from credo.numerics.elementwise import evaluate
 from credo.numerics.optimize.roots import positive_crossing
 from credo.numerics.primitives import Value
-from credo.numerics.special.gamma import digamma_rise
+from credo.numerics.special.gamma import digamma_remainder, digamma_rise, remainder_fall
 from credo.statistics.moments import Tally
 
+_MOST_STEPS, _NUDGE = 1000, 1e-7
 _MOST_TOTAL = 1e6
 """The Σ alpha, in units of the largest row's total, that stands for infinity."""
+
+
+def dirichlet_shapes(shares: Floats, shortfalls: Floats) -> Floats:
+    """Solve ψ(alpha) - ψ(Σ alpha) = mean log x = log share - shortfall, with no cancellation.
+
+    Each shape is total × share × exp(gain). Newton's method moves the gains and the log of the
+    total, until the equations hold and the shapes add up to the total.
+    """
+    gains, total = np.zeros(len(shares)), 0.5 * (len(shares) - 1) / (shares @ shortfalls)
+    for _ in range(_MOST_STEPS):
+        parts = shares * np.exp(gains)
+        shapes = total * np.append(parts, 1.0)
+        remainders = evaluate(digamma_remainder, shapes)
+        falls = evaluate(remainder_fall, shapes, _NUDGE * shapes) / _NUDGE
+        misses = (gains + (remainders[-1] - remainders[:-1]) + shortfalls) / (1 + falls[:-1])
+        slopes = (falls[:-1] - falls[-1]) / (1 + falls[:-1])
+        step = (shares @ np.expm1(gains) - parts @ misses) / (parts @ slopes)
+        moves = -misses - slopes * step
+        length = max(abs(step), abs(moves).max())
+        total, gains = total * np.exp(step / max(length, 1.0)), gains + moves / max(length, 1.0)
+        if length < 1e-8:
+            return np.asarray(total * shares * np.exp(gains))
+    raise FitError("No solution lies within the range of floating-point numbers.")
 
 
 def concentrations(

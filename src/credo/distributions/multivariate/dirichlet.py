@@ -14,16 +14,16 @@ from credo.distributions.core.base import Shape, derived, moment, plain
 from credo.distributions.core.domains import Interval
 from credo.distributions.core.joint import Continuous, Joint
 from credo.distributions.core.variates import SAFE_SHAPE, Variates
+from credo.distributions.fitting.concentrations import dirichlet_shapes
 from credo.distributions.multivariate.shares import Composition, others
 from credo.errors import DataError, ParameterError
 from credo.numerics.arrays import Floats, Seed, generator
 from credo.numerics.compiling import jitable
 from credo.numerics.elementwise import evaluate
 from credo.numerics.linalg.mahalanobis import row_sums
-from credo.numerics.optimize.roots import positive_crossing
 from credo.numerics.primitives import Value, anywhere, log, where
 from credo.numerics.special.deviance import deviance, gamma_peak, product_gap
-from credo.numerics.special.gamma import digamma, digamma_remainder, digamma_rise, trigamma
+from credo.numerics.special.gamma import digamma_remainder, digamma_rise
 from credo.statistics.batch import Batch
 from credo.statistics.dataset import Vectors
 
@@ -167,16 +167,13 @@ class Dirichlet(Composition, Continuous):
         mean_logs = data.means(log_shares)
         if "alpha" in fixed:
             return cls(fixed["alpha"], names=data.names)
-        shortfall = 1 - np.exp(mean_logs).sum()
-        if not shortfall > 1e-14:
+        if not 1 - np.exp(mean_logs).sum() > 1e-14:
             raise cls._no_maximum("the data are constant: every row is the same", "Add rows.")
 
-        def alphas(total: float) -> Floats:
-            return _inverse_digamma(digamma(total) + mean_logs)
-
-        start = 0.5 * (data.size - 1) / shortfall
-        total = positive_crossing(lambda total: 1 - alphas(total).sum() / total, start)
-        return cls(alphas(total), names=data.names)
+        # A tiny alpha has a mean log of about -1 / alpha, which is far below the log of its share.
+        shares = np.exp(mean_logs.clip(-30.0))
+        shares /= shares.sum()
+        return cls(dirichlet_shapes(shares, np.log(shares) - mean_logs), names=data.names)
 
 
 def log_shares(block: Batch) -> Floats:
@@ -188,11 +185,3 @@ def log_shares(block: Batch) -> Floats:
             "DirichletMultinomial."
         )
     return np.log(block.x / totals[:, None])
-
-
-def _inverse_digamma(y: Floats) -> Floats:
-    """Newton's method, from the asymptote on the nearer side."""
-    x = np.where(y > -2.22, np.exp(y) + 0.5, -1 / (y + np.euler_gamma))
-    for _ in range(6):
-        x = x - (evaluate(digamma, x) - y) / evaluate(trigamma, x)
-    return x
