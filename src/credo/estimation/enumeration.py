@@ -1,7 +1,7 @@
 """Discrete priors, by Bayes' rule over each of their values, with the rest integrated out."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from itertools import product
 
@@ -82,14 +82,14 @@ def enumerated(
             f"The discrete priors allow more than {most:,} combinations of values. Narrow them, or "
             "use continuous ones."
         )
-    cases = [
-        dict(zip(discrete, each, strict=True)) for each in product(*(v.tolist() for v in values))
-    ]
+    combinations = product(*(own.tolist() for own in values))
+    cases = [dict(zip(discrete, each, strict=True)) for each in combinations]
     log_priors = np.array([*map(sum, product(*logs))])
-    fixed = [{**rows.fixed, **case} for case in cases]
+    table = np.array(
+        [[(rows.fixed | case).get(n, math.nan) for case in cases] for n in layout.names]
+    )
     if alone:
-        members = (layout.member([each[name] for name in layout.names]) for each in fixed)
-        rough = np.array([rows.loglik(member) for member in members])
+        rough = np.array([rows.loglik(layout.member(each)) for each in table.T.tolist()])
     else:
         given = [(rows.given(c), priors._replace(by_name={**priors.by_name, **c})) for c in cases]
         rough = np.array([_laplace(*each) for each in given])
@@ -101,36 +101,54 @@ def enumerated(
         parts = [Evidence("", rough[at], 0.0, False, Diagnostics("exact")) for at in kept]
     else:
         parts = [evidence(*given[at], effort, rng) for at in kept]
-    whole = total(parts, log_priors[kept].tolist())
+    whole, table = total(parts, log_priors[kept].tolist()), table[:, kept]
     shares = np.exp([part.log_evidence for part in parts] + log_priors[kept] - whole.log_evidence)
 
-    count = _CHAINS * math.ceil(max(effort.draws, _DRAWS) / _CHAINS)
-    chosen = np.searchsorted(shares.cumsum(), (np.arange(count) + 0.5) / count)  # Systematically.
-    table = np.array([[fixed[at].get(name, math.nan) for at in kept] for name in layout.names])
-    draws, checks = table[:, chosen], whole.diagnostics
-    for place in () if alone else np.unique(chosen).tolist():
-        own = solve(given[kept[place]][0], given[kept[place]][1], "posterior", effort, rng).answer
-        pool, wanted = own.centred.reshape(len(draws), -1), chosen == place
-        picks = np.resize(rng.permutation(pool.shape[1]), wanted.sum())
-        draws[:, wanted] = np.where(np.isnan(draws[:, wanted]), pool[:, picks], draws[:, wanted])
-        checks = own.diagnostics if checks.ok and not own.diagnostics.ok else checks
+    def others_given(place: int) -> Answer:
+        return solve(*given[kept[place]], "posterior", effort, rng).answer
+
+    draws, checks = _mixed_draws(table, shares, effort, others_given, whole.diagnostics, rng)
     means = table @ shares
     moments = np.array([means, np.sqrt((table - means[:, None]) ** 2 @ shares)])
     moments = np.where(np.isnan(moments), mean_and_sd(draws), moments)
-    central = np.quantile(draws, 0.5, axis=1, method="lower")
+    median = layout.member(np.quantile(draws, 0.5, axis=1, method="lower").tolist())
     draws = rng.permutation(draws, axis=1).reshape(len(draws), -1, _CHAINS)
     answer = Answer(draws, checks, (rows.note,), moments=moments)
-    posteriors = {}
-    for name, own_values in zip(discrete, values, strict=True):
-        masses = np.array([shares[table[layout.names.index(name)] == v].sum() for v in own_values])
-        posteriors[name] = Categorical(
-            masses, [int(v) if v % 1 == 0 else v for v in own_values.tolist()]
-        )
+    posteriors = {
+        name: _marginal(own, table[layout.names.index(name)], shares)
+        for name, own in zip(discrete, values, strict=True)
+    }
     priors = priors._replace(by_name={**priors.by_name, **discrete})
-    fit = Estimate(
-        "posterior", answer, layout, layout.member(central.tolist()), priors, rows.weight
-    )
+    fit = Estimate("posterior", answer, layout, median, priors, rows.weight)
     return replace(fit, probabilities=posteriors, _evidence=lambda rng: whole)
+
+
+def _mixed_draws(
+    table: Floats,
+    shares: Floats,
+    effort: Effort,
+    others_given: Callable[[int], Answer],
+    checks: Diagnostics,
+    rng: np.random.Generator,
+) -> tuple[Floats, Diagnostics]:
+    """Systematic draws of the table's columns, with the continuous parameters in place of NaN."""
+    count = _CHAINS * math.ceil(max(effort.draws, _DRAWS) / _CHAINS)
+    chosen = np.searchsorted(shares.cumsum(), (np.arange(count) + 0.5) / count)
+    draws = table[:, chosen]
+    for place in np.unique(chosen).tolist() if np.isnan(table).any() else ():
+        own, wanted = others_given(place), chosen == place
+        pool = own.centred.reshape(len(draws), -1)
+        picks = np.resize(rng.permutation(pool.shape[1]), wanted.sum())
+        draws[:, wanted] = np.where(np.isnan(draws[:, wanted]), pool[:, picks], draws[:, wanted])
+        checks = own.diagnostics if checks.ok and not own.diagnostics.ok else checks
+    return draws, checks
+
+
+def _marginal(values: Floats, in_cases: Floats, shares: Floats) -> Categorical:
+    """The posterior of one parameter, given its value in each case and the cases' ``shares``."""
+    masses = np.array([shares[in_cases == value].sum() for value in values])
+    labels = [int(value) if value % 1 == 0 else value for value in values.tolist()]
+    return Categorical(masses, labels)
 
 
 def _laplace(rows: IndependentRows, priors: NamedPriors) -> float:

@@ -147,14 +147,10 @@ class OwnModel:
             found = self._starts(likelihood, domains, priors, fixed)
         jumps = isinstance(member, Parametric) and member._ends_are_parameters
         typical = np.array([found[0][name] for name in names])
+        units = np.where(np.isfinite(typical) & (typical != 0), abs(typical), 1.0).tolist()
         return IndependentRows(
             layout=self.layout,
-            blocks=[
-                block_in(
-                    domains[name], name, fixed, abs(value) if 0 < abs(value) < math.inf else 1.0
-                )
-                for name, value in zip(names, typical.tolist(), strict=True)
-            ],
+            blocks=[block_in(domains[n], n, fixed, u) for n, u in zip(names, units, strict=True)],
             typical=typical,
             weight=float(outcome.counts.sum()),
             note=left_out(outcome.missing),
@@ -240,9 +236,9 @@ def _cloud(
         closer = centre + (values - centre) * 10 ** -rng.uniform(0, 4, shape)
         values = np.where(rng.random(shape) < 0.5, values, closer)
     else:
-        units = sizes[0] ** rng.integers(2, size=shape) * rng.choice(sizes, shape) ** rng.integers(
-            -1, 2, shape
-        )
+        # Its units may hold the outcome's, and those of one column above or below the line.
+        of_outcome = sizes[0] ** rng.integers(2, size=shape)
+        units = of_outcome * rng.choice(sizes, shape) ** rng.integers(-1, 2, shape)
         values = units * 10 ** rng.normal(0, 1, shape) * rng.choice([1, 1, 1, -1], shape)
     values = abs(values) if domain.low == 0 else values
     return np.where(values < domain.high, values, rng.random(shape))

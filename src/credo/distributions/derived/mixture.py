@@ -124,12 +124,11 @@ class Mixture(Compound):
         # A collapsed component's likelihood says more about rounding than about clusters.
         best = min(fits.values(), key=lambda each: (each.held, each.bic))
         bic = {size: each.bic for size, each in fits.items() if best.held or not each.held}
+        left_out, largest = len(bic) < len({*sizes}), len(best.weights) == max(sizes)
         notes = {
             "A component rests on tied values or very few rows.": best.held,
-            "Sizes that collapse, or that have too few rows, are left out.": len(bic)
-            < len({*sizes}),
-            "The largest k is best, so try larger ones.": len(bic) > 1
-            and len(best.weights) == max(sizes),
+            "Sizes that collapse, or that have too few rows, are left out.": left_out,
+            "The largest k is best, so try larger ones.": largest and len(bic) > 1,
             "The search had not settled, as the components overlap so much.": not best.converged,
             data.note: True,
         }
@@ -139,14 +138,13 @@ class Mixture(Compound):
 
     def record(self) -> dict[str, object]:
         """The components and their weights as plain data, with the scores of a fit."""
-        parts = [
-            {"family": type(part).__name__}
-            | {
-                k: v._call() if isinstance(v, Distribution) else v
-                for k, v in part._arguments().items()
-            }
-            for part in self.components
-        ]
+
+        def of_part(part: Univariate) -> dict[str, object]:
+            arguments = part._arguments()
+            nested = {k: v._call() for k, v in arguments.items() if isinstance(v, Distribution)}
+            return {"family": type(part).__name__} | arguments | nested
+
+        parts = [*map(of_part, self.components)]
         scores = {"loglik": self.loglik, "bic": self.bic, "note": self.note}
         return {"components": parts, "weights": self.weights, **scores}
 
