@@ -244,7 +244,7 @@ class Filtered(Conditioned):
     @np.errstate(all="ignore")
     def _whitened(self) -> tuple[Floats, Floats]:
         t, residuals, _ = self._merged(self.x[:0])
-        errors, variances = kalman.innovations(self.covariance, t, residuals, self.jitter)
+        [(errors, variances)] = kalman.innovations(self.covariance, t, residuals, self.jitter)
         return np.sqrt(variances), errors / np.sqrt(variances)
 
     def _smoothed(self, x: Floats, joint: bool = False) -> tuple[kalman.Smoothed, Integers]:

@@ -186,8 +186,10 @@ class Periodic(Term):
         else:
             from scipy.special import ive
 
-            shares = 2 * ive(np.arange(2 * MOST_HARMONICS), max(self.length, 1e-3) ** -2)
-            shares = np.append(shares[0] / 2, shares[1:][shares[1:] > 1e-16])
+            orders = np.arange(2 * MOST_HARMONICS)
+            shares = 2 * ive.outer(orders, np.maximum(self.length, 1e-3) ** -2)
+            shares = shares[(shares > 1e-16).reshape(len(orders), -1).any(axis=1)]
+            shares[0] /= 2
         return Component(features=fourier_features(t, self.period, shares))
 
 
@@ -244,7 +246,7 @@ class Growth(Term):
         return value, slopes
 
     def _component(self, t: Floats) -> Component:
-        return Component(np.exp(math.log(self.ratio) * _steps(t, self.centre, self.length)))
+        return Component(np.exp(np.log(self.ratio) * _steps(t, self.centre, self.length)))
 
 
 class Constant(Term):

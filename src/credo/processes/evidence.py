@@ -132,17 +132,20 @@ class MarginalLikelihood:
         periods = [own.role == "period" for own in self.free]
         t, terms = np.ascontiguousarray(self.x[:, 0]), []
 
-        def run(point: Floats) -> Floats:
-            covariance = self.covariance._with(self.places, np.exp(point).tolist())
-            return kalman.innovations(covariance, t, self.residuals, self.jitter)
+        def run(points: Floats) -> Floats:
+            covariance = self.covariance._with(self.places, np.exp(points.T)[..., None])
+            return kalman.innovations(covariance, t, self.residuals, self.jitter, len(points))
 
         for point in logs.T:
             # A period's step adds up over the cycles.
             cycles = np.where(periods, 1 + (t[-1] - t[0]) / np.exp(point), 1.0)
             steps = (_STEP / cycles)[: size * bool(order)]
-            points = [point, *(point + np.eye(size)[i] * step for i, step in enumerate(steps))]
-            many = self.cost > 5e-3
-            (errors, variances), *moved = parallel_map(run, points) if many else map(run, points)
+            points = point + np.vstack([np.zeros(size), np.eye(len(steps), size) * steps[:, None]])
+            # Long runs share the threads, and short ones share the cost of setting them up.
+            batches = np.split(points, len(points) if self.cost > 5e-3 else 1)
+            (errors, variances), *moved = (
+                own for each in parallel_map(run, batches) for own in each
+            )
             sds = np.sqrt(variances)
             white, slopes = errors / sds, np.empty((len(steps), 2, len(t)))
             traces, pulls = np.empty((2, len(steps)))

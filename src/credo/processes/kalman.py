@@ -62,22 +62,30 @@ class StateSpace(NamedTuple):
     loadings: Floats
 
     @classmethod
-    def of(cls, covariance: Covariance, t: Floats, start: int, stop: int) -> "StateSpace":
-        components, states = covariance._components(t[start:stop]), list[tuple[float, ...]]()
-        noise = np.zeros(rows := stop - start)
-        features = np.empty((rows, sum(own.states for own in components)))
+    def of(
+        cls, covariance: Covariance, t: Floats, start: int, stop: int, members: tuple[int, ...] = ()
+    ) -> "StateSpace":
+        """If the settings are columns for some ``members``, all that they move gains that axis."""
+        components, rows, first = covariance._components(t[start:stop]), stop - start, 0
+        states, noise = sum(own.states for own in components), np.zeros((*members, rows))
+        features, (rates, loadings) = (
+            np.empty((*members, rows, states)),
+            np.empty((2, *members, states)),
+        )
+        chain, observed = np.empty(states, int), np.empty(states)
         for own in components:
-            if own.rate == math.inf:
-                noise += np.square(own.scaled(rows)).sum(axis=1)
+            if own.is_noise:
+                noise += np.square(own.scaled(rows)).sum(axis=-1)
                 continue
-            order, first, block = len(own.polynomial), len(states), []
+            order, last = len(own.polynomial), first + own.states
             for power, c in enumerate(own.polynomial):
-                own.scaled(rows, features[:, first + power : first + own.states : order])
-                block.append((own.rate, order - 1 - power, power == 0, c * math.factorial(power)))
-            states += block * own.features.shape[1]
-        rates, chain, observed, loadings = np.array(states, float).reshape(-1, 4).T.copy()
+                at = slice(first + power, last, order)
+                own.scaled(rows, features[..., at])
+                rates[..., at], loadings[..., at] = own.rate, c * math.factorial(power)
+                chain[at], observed[at] = order - 1 - power, power == 0
+            first = last
         gaps = np.diff(t[start:stop], prepend=t[max(start - 1, 0)])
-        return cls(gaps, features, noise, rates, chain.astype(int), observed, loadings)
+        return cls(gaps, features, noise, rates, chain, observed, loadings)
 
 
 class Smoothed(NamedTuple):
@@ -98,12 +106,21 @@ def _runs(covariance: Covariance, rows: int) -> tuple[list[tuple[int, int]], Flo
     return list(ranges(rows, size)), np.zeros((states + 2, states))
 
 
-def innovations(covariance: Covariance, t: Floats, y: Floats, jitter: float) -> Floats:
-    """Each row's error and variance given the rows before it, as (2, rows). ``t`` is sorted."""
-    (runs, carried), found = _runs(covariance, len(t)), np.empty((2, len(t)))
+def innovations(
+    covariance: Covariance, t: Floats, y: Floats, jitter: float, members: int = 1
+) -> Floats:
+    """Each row's error and variance given the rows before it, as (members, 2, rows).
+
+    ``t`` is sorted. A setting may be a column, with a row for each member.
+    """
+    (runs, carried), found = _runs(covariance, len(t)), np.empty((members, 2, len(t)))
+    carried, no_gains = carried[None].repeat(members, axis=0), np.empty((0, 0))
     for start, stop in runs:
-        model, (errors, variances) = StateSpace.of(covariance, t, start, stop), found[:, start:stop]
-        _filter(*model, y[start:stop], jitter, carried, errors, variances, np.empty((0, 0)))
+        model, rows = StateSpace.of(covariance, t, start, stop, (members,)), slice(start, stop)
+        gaps, features, noise, rates, chain, observed, loadings = model
+        for k, (errors, variances) in enumerate(found[..., rows]):
+            own = gaps, features[k], noise[k], rates[k], chain, observed, loadings[k]
+            _filter(*own, y[rows], jitter, carried[k], errors, variances, no_gains)
     return found
 
 

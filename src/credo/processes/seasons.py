@@ -17,7 +17,7 @@ from credo.processes.covariances import (
     Growth,
     Linear,
     Matern12,
-    Matern32,
+    Matern52,
     Noise,
     Periodic,
 )
@@ -148,7 +148,7 @@ class SeasonSearch:
         step = max(float(np.diff(self.residuals).std()), 1e-3 * sd)
         doubt = float(np.clip(len(self.residuals) / 600, 0.5, 3))
         varying = (
-            Matern32(_near(span / 2, 1), _near(0.3 * sd))
+            Matern52(_near(span, 1), _near(0.3 * sd))
             + Matern12(2 * span, _near(step * math.sqrt(span / gap), doubt))
             + Matern12(_near(3 * gap, 0.7), _near(step / 2))
             + Noise(_near(step / 3))
