@@ -44,7 +44,7 @@ def rmse(fit, rows, outcome):
     return np.sqrt(np.mean((fit.predict(rows)["mean"].to_numpy() - rows[outcome].to_numpy()) ** 2))
 
 
-def coverage(repeats=40):
+def coverage(repeats=200):
     """The share of each true curve that lies in its 95% band."""
     rng = np.random.default_rng(0)
     for name, curve in CURVES.items():

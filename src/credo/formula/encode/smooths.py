@@ -11,10 +11,10 @@ from typing import NamedTuple
 import numpy as np
 
 from credo.numerics.arrays import Floats, Integers
-from credo.numerics.threads import ranges
+from credo.numerics.threads import parallel_map, ranges
 
 CELLS = 4096
-_BLOCK = 2**15
+_BLOCK = 2**16
 _HALF = 0.4871  # A cell's edge is not at a round share of the range, where rounding would decide.
 
 
@@ -140,9 +140,12 @@ class Basis(NamedTuple):
         """As (columns, rows)."""
         box, positions = self.box, self.box.positions(arguments)
         out = np.zeros((len(self.sds), positions.shape[1]))
-        for start, stop in ranges(positions.shape[1], max(_BLOCK // self.knots.shape[1], 256)):
-            features = box.features(positions[:, start:stop], self.knots)
-            out[: len(self.weights), start:stop] = self.weights @ features
+
+        def fill(piece: tuple[int, int]) -> None:
+            features = box.features(positions[:, slice(*piece)], self.knots)
+            np.matmul(self.weights, features, out=out[: len(self.weights), slice(*piece)])
+
+        parallel_map(fill, ranges(positions.shape[1], max(_BLOCK // self.knots.shape[1], 256)))
         outside = np.flatnonzero(((positions < 0) | (positions > 1)).any(axis=0))
         out[len(self.weights) :, outside] = self.reach * box.beyond(positions[:, outside])
         return out

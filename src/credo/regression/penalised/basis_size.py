@@ -9,7 +9,7 @@ from credo.formula.design import Encoded
 from credo.formula.encode.smooths import CELLS
 from credo.numerics.arrays import Floats
 from credo.numerics.simd.vectors import WIDTH
-from credo.numerics.threads import ranges
+from credo.numerics.threads import parallel_map, ranges
 from credo.regression.context import FitContext
 from credo.regression.model import Model
 from credo.regression.passes.pointwise import RowDensities
@@ -61,8 +61,8 @@ def _wanted_sizes(problem: Problem, centred: Floats, freedoms: Floats) -> list[i
         assert basis.counts is not None
         places = np.count_nonzero(basis.counts)
         size = _finer_pattern(own.reshape(2, *basis.box.shape), basis.size)
-        if freedom > _FULL * basis.size and places > _WORTH * basis.size:
-            size = max(size, 2 * basis.size)
+        if freedom > _FULL * basis.size:
+            size = max(size, min(2 * basis.size, int(places)))
         wanted.append(size if places > basis.size else 0)
     return wanted
 
@@ -103,11 +103,14 @@ def _cell_scores(model: Model, centred: Floats, chunk: Chunk) -> Floats:
     densities, draws = RowDensities(model, *chunk), centred[:, None].repeat(WIDTH, axis=1)
     weights = 1.0 if outcome.weights is None else outcome.weights
     each = [(p, matrix) for p, matrix in model.matrices(encoded) for _ in p.prefixes]
+
+    def differences(linear: _Nudged, piece: tuple[int, int]) -> Floats:
+        return np.diff(densities(linear, slice(*piece))[:, :2])[:, 0]
+
     for place, (predictor, matrix) in enumerate(each):
         linear = _Nudged(model, draws, place=place, step=1e-7 * predictor.unit)
-        scores = np.empty(encoded.rows)
-        for piece in ranges(encoded.rows * bool(matrix.places), 2048):
-            scores[slice(*piece)] = np.diff(densities(linear, slice(*piece))[:, :2])[:, 0]
+        pieces = ranges(encoded.rows * bool(matrix.places), 1024)
+        scores = np.concatenate([[], *parallel_map(partial(differences, linear), pieces)])
         for cells, share in matrix.places:
             own = weights * scores * (1.0 if share is None else share)
             sums.append([np.bincount(cells(), x, CELLS) for x in (own, own * scores)])
