@@ -33,6 +33,7 @@ REAL = [
     ("datasets", "airquality", "Ozone ~ s(Wind, Temp)"),
     ("datasets", "quakes", "depth ~ s(lat, long)"),
 ]
+ALPHAS = np.logspace(-2, 5, 29)
 WIDE = [
     ("permeability_qsar", "permeability", [], 120),
     ("meats", "fat", ["water", "protein"], 120),
@@ -150,13 +151,42 @@ def wide_tables():
         assert fit.diagnostics.ok, fit.diagnostics.verdict
         with warnings.catch_warnings(action="ignore"):
             peer, lasso = timed(partial(LassoCV().fit, x[:rows], y[:rows]))
-        peers = lasso, RidgeCV(np.logspace(-2, 5, 29)).fit(x[:rows], y[:rows])
+        peers = lasso, RidgeCV(ALPHAS).fit(x[:rows], y[:rows])
         best = min(np.sqrt(np.mean((each.predict(x[rows:]) - y[rows:]) ** 2)) for each in peers)
         score = fit.score(frame[rows:])
         yield Row(f"held-out error, {name}", score.rmse, best, "LassoCV or RidgeCV", "rmse", 0.95)
         yield Row("its intervals' coverage", 100 * score.coverage, unit="%")
         if x.shape[1] == 1000:
             yield Row("its time", seconds, peer, "LassoCV", target=0.1)
+
+
+def wide_calibration(repeats=30, rows=100):
+    """Means over simulated tables, whose standard errors are under 1% but for the last."""
+    from sklearn.linear_model import LassoCV, RidgeCV
+
+    rng = np.random.default_rng(0)
+    for columns, effects in (1000, 8), (300, 30), (300, 300):
+        found = []
+        for _ in range(repeats):
+            x = lfilter([0.8], [1, -0.6], rng.standard_normal((rows + 500, columns)))
+            slopes = rng.standard_normal(columns) * (rng.permutation(columns) < effects)
+            y = x @ slopes + rng.normal(0, (x @ slopes).std() / 2, len(x))
+            frame = pd.DataFrame(x).add_prefix("x").assign(y=y)
+            fit = credo.regress("y ~ .", frame[:rows], rng=rng)
+            assert fit.diagnostics.ok, fit.diagnostics.verdict
+            inside = (fit["lower"][1:-2] < slopes) & (slopes < fit["upper"][1:-2])
+            with warnings.catch_warnings(action="ignore"):
+                peers = [m.fit(x[:rows], y[:rows]) for m in (LassoCV(), RidgeCV(ALPHAS))]
+            errors = [np.std(each.predict(x[rows:]) - y[rows:], mean=0.0) for each in peers]
+            score = fit.score(frame[rows:])
+            shares = score.coverage, inside.mean(), inside[slopes != 0].mean()
+            found.append([score.rmse, *errors, *np.multiply(100, shares)])
+        (ours, lasso, ridge, *shares), name = np.mean(found, 0), f"{effects} among {columns:,}"
+        yield Row(
+            f"mean error, {name}", ours, min(lasso, ridge), "LassoCV or RidgeCV", "rmse", 0.95
+        )
+        for what, share in zip(("new rows", "slopes", "slopes not 0"), shares, strict=True):
+            yield Row(f"its coverage of {what}", share, unit="%")
 
 
 def long_series():
@@ -177,4 +207,5 @@ def run():
         yield from three_smooths()
     yield from against_nutpie()
     yield from wide_tables()
+    yield from wide_calibration()
     yield from long_series()

@@ -18,7 +18,7 @@ from credo.inference.results import METHODS
 from credo.numerics.arrays import Seed, checked_seed, tails
 from credo.numerics.keywords import strict
 from credo.numerics.threads import serial_blas, using_threads
-from credo.regression.penalised.relevance import with_shrinkage
+from credo.regression.penalised.choice import with_shrinkage
 from credo.regression.penalised.shrinkage import SlopePrior
 from credo.regression.problem import OutcomeOptions, build_model
 from credo.regression.roles import Roles

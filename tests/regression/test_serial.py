@@ -132,3 +132,26 @@ def test_the_command_line_saves_one_series_at_irregular_times(cli, tmp_path):
 def test_bad_series_are_refused(formula, message):
     with pytest.raises(credo.CredoError, match=message):
         estimate(formula, half=TABLE["t"] // 2, word=list("abc") * 40)
+
+
+def test_cross_validation_matches_the_dense_gaussian():
+    fixed = {"Intercept": 0.0, "x": 1.0, "sigma": 0.1, SD: 1.0, RHO: 0.7}
+    fit = credo.regress("y ~ x + ar1(t | g)", TABLE, priors=fixed, rng=0)
+    x, own = TABLE["x"], covariance(TABLE["g"], TABLE["t"], 1.0, 0.7)
+    precision = np.linalg.inv(own + 0.01 * np.eye(120))
+    misses = precision @ (TABLE["y"] - x) / precision.diagonal()
+    loo = fit.loo(refits=0)
+    assert loo.ok
+    exact = credo.Normal(0, precision.diagonal() ** -0.5).logpdf(misses)
+    assert loo["elpd"] == pytest.approx(exact, abs=0.06)
+    assert fit.r2()["quantity"][0] == "R² with serial effects"
+
+
+def test_cross_validation_of_counts_matches_quadrature():
+    """With rho at 0, a row's density without it is its average over the effects' prior."""
+    y = np.random.default_rng(0).poisson(np.exp(1 + TABLE["x"]))
+    priors = {"Intercept": 1.0, SD: 1.0, RHO: 0.0}
+    fit = credo.regress("y ~ ar1(t | g)", TABLE | {"y": y}, family="poisson", priors=priors, rng=0)
+    z = np.arange(-7, 7, 0.01)[:, None]
+    exact = (credo.Poisson(np.exp(1 + z)).pdf(y) * credo.Normal(0, 1).pdf(z)).sum(axis=0) / 100
+    assert fit.loo(refits=0)["elpd"] == pytest.approx(np.log(exact), abs=2e-3)

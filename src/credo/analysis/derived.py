@@ -112,13 +112,14 @@ def r2(fit: FittedRegression, data: Any, prob: float) -> Estimates:
     explained, noise = (squares - means**2).clip(0).sum(axis=1), found[0]
     if math.isfinite(fit.answer.freedom) and not model.is_survey:  # As least squares defines it.
         noise = noise * fit.answer.freedom / model.design.total_weight
+    effects = " and ".join(
+        ["groups"] * bool(model.grouped) + ["serial effects"] * bool(model.serial)
+    )
     return Estimates(
         fit,
         fit.rows(data),
         title=f"R², the share of the variance of {model.design.outcome_name} that is predicted",
-        labels={
-            "quantity": ["R² with groups", "R² without groups"] if model.covariances else ["R²"]
-        },
+        labels={"quantity": [f"R² with {effects}", f"R² without {effects}"] if effects else ["R²"]},
         values=explained / (explained[0] + noise),
         prob=prob,
         step=step,

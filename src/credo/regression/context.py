@@ -78,11 +78,12 @@ class FitContext:
     @property
     def notes(self) -> list[str]:
         notes = [*self.conflicts]
-        if any(each.prior is None for each in self.priors.model.shrunk):
+        for shrunk in (each for each in self.priors.model.shrunk if each.prior is None):
             notes.append(
                 "There are too many slopes for the rows, so the default prior learned how far to "
-                "shrink each. Its widths come from these rows, so a slope that is shrunk to 0 may "
-                "have too narrow an interval. To estimate one fairly, give it a prior by name."
+                "shrink them. To estimate one without shrinking it, give it a prior by name."
+                + " If only a few should be large, try Horseshoe()."
+                * (not shrunk.mixed)
             )
         if self.collinear:
             names = _columns(self.priors.model, self.collinear)

@@ -97,7 +97,7 @@ class Priors:
         predictor = covariance.predictor
         if isinstance(covariance, Penalty):
             count, share = len(covariance.effects), 1.0
-            if covariance.multiples is not None:  # About ten slopes, or half, are not near 0.
+            if covariance.is_horseshoe:  # About ten slopes, or half, are not near 0.
                 share = min(10 / max(count - 10, 1), 1) / math.sqrt(self.model.design.total_weight)
             elif not covariance.is_smooth:
                 share = 2 / math.sqrt(count)
@@ -110,7 +110,7 @@ class Priors:
             typical = float(self.typical_sds(covariance)[0])
             if covariance.is_smooth:  # A curve of many turns needs a vast sd.
                 return [LogNormal(math.log(typical), WIDTH)]
-            if covariance.multiples is not None:
+            if covariance.is_horseshoe:
                 return [HalfCauchy(typical)]
         means = self.typical_sds(covariance) * self._factors[covariance.start :][: covariance.width]
         return [Exponential(rate=1 / mean) for mean in means.tolist()]

@@ -70,13 +70,17 @@ def _unpacked(model: Model, fields: dict[str, Any]) -> dict[str, Any]:
     return {**fields["answer"], "centred": draws}
 
 
-def _shrunk(model: Model, index: int, name: str, columns: Integers, widths: Floats) -> ShrunkSlopes:
+def _shrunk(
+    model: Model, index: int, name: str, columns: Integers, widths: Floats, mixed: bool = False
+) -> ShrunkSlopes:
     own = model.predictors[index].coefficients[0]
     sound = len(own[columns]) == len(set(columns.tolist())) == len(widths)
     if not (sound and ((widths > 0) & (widths < math.inf)).all()):
         raise ValueError("its shrunk slopes do not match its model")
     priors = {repr(prior): prior for prior in (None, Ridge(), Horseshoe())}
-    return ShrunkSlopes(index, priors[name], columns, widths)
+    if priors[name]:  # An older horseshoe's widths only said where its chains started.
+        widths = np.ones(len(columns))
+    return ShrunkSlopes(index, priors[name], columns, widths, bool(mixed))
 
 
 def from_fields(fields: dict[str, Any]) -> tuple[Model, Plan, Answer]:

@@ -15,6 +15,7 @@ from credo.inference.priors import Prior
 from credo.numerics.arrays import Seed, generator
 from credo.regression.context import FitContext
 from credo.regression.model import Model
+from credo.regression.penalised.mixture import mixture_posterior
 from credo.regression.point import estimate, exact_fit, point_modes
 from credo.regression.posterior import posterior, posterior_modes
 from credo.regression.priors import Priors
@@ -80,6 +81,8 @@ def solve_anew(problem: Problem, plan: Plan, rng: Seed, priors: Priors | None = 
         if not seen.all():
             return Solved(model, plan, _with_empty_levels(problem, plan, seen, rng))
     context = FitContext.of(problem, priors or plan.priors_of(model))
+    if any(each.is_mixed for each in model.penalties):
+        return Solved(model, plan, mixture_posterior(context, plan.effort, generator(rng)))
     sampled = plan.method == "posterior"
     if sampled and not len(context.parametrisation.parameters.free):
         raise ParameterError('Every parameter is fixed. Free one, or use "mle" for the likelihood.')

@@ -67,7 +67,7 @@ def facts(model: Model, plan: Plan, answer: Answer, reason: str) -> list[tuple[s
     ):
         if not penalty.is_smooth:
             count, worth = len(penalty.effects), f", worth {freedom:.1f} free ones"
-            worth = worth if penalty.multiples is None else ""
+            worth = "" if penalty.is_mixed or penalty.is_horseshoe else worth
             listed.append(
                 (
                     "Shrunk",

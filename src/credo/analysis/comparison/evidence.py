@@ -43,6 +43,11 @@ def evidence(fit: FittedRegression, data: Any, rng: Seed) -> Evidence:
             f"The evidence needs proper priors, but that of {quoted(improper)} is flat. Give a "
             "proper one, or compare models with loo()."
         )
+    if any(each.is_mixed for each in fit.model.penalties):
+        raise ParameterError(
+            "The evidence cannot be found under the default prior for many slopes, which is a "
+            'mixture. Compare models with loo(), or give priors={"coef": credo.Ridge()}.'
+        )
     model, random = fit.model, generator(rng)
     problem = problem_of(model, training_cases(fit, data))
     context = FitContext.of(problem, fit.priors)

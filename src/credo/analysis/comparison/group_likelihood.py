@@ -21,7 +21,7 @@ _MOST_EFFECTS, _SAMPLES, _NEWTON_STEPS, _BLOCK = 64, 8, 3, 2**19
 
 
 @dataclass(frozen=True, eq=False)
-class _Given(LinearPredictors):
+class GivenPredictors(LinearPredictors):
     """Linear predictors that have been worked out already."""
 
     eta: Floats = field(kw_only=True)
@@ -90,7 +90,7 @@ class GroupLikelihood:
         model, rows, weights = linear.model, self.rows, self.cases.weights[self.rows]
 
         def logs(eta: Floats) -> Floats:
-            return self.cases.log_density(_Given(model, linear.draws, eta=eta), rows)
+            return self.cases.log_density(GivenPredictors(model, linear.draws, eta=eta), rows)
 
         drawn = linear(self.cases.encoded, rows)
         if not self.own:

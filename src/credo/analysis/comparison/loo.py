@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from credo.analysis.comparison.cavities import Cavities
 from credo.analysis.comparison.group_likelihood import GroupLikelihood
 from credo.analysis.comparison.refits import LeftOut, log_density_without
 from credo.analysis.draws import (
@@ -94,7 +95,8 @@ class Loo(Result):
                 "Note: this fills in a row from both sides in its series. To judge forecasts, "
                 "fit the earlier rows and score() the later."
             )
-        if any(not each.prior for each in self.fit.model.shrunk):
+        # Only a file from an earlier version holds such widths.
+        if any(not each.prior and np.ptp(each.widths) for each in self.fit.model.shrunk):
             notes.append(
                 "Note: the default prior's widths come from all the rows, so this is too hopeful. "
                 "Use score() on held-out rows."
@@ -159,7 +161,11 @@ def loo(fit: FittedRegression, data: Any, by: str | None, refits: int | None, rn
     refits, rows = whole_number("refits", refits, least=0), fit.rows(data)
     cases = training_cases(fit, rows)
     with progress("Cross-validating") as report:
-        found = _by_row(fit, cases, report) if by is None else _by_group(fit, rows, by, random)
+        found = (
+            _by_group(fit, rows, by, random)
+            if by is not None
+            else _by_row(fit, cases, report, random)
+        )
     (elpd, within, shapes, weights), limit = found.figures, found.limit
     doubtful, refitted = np.flatnonzero(shapes > limit), np.zeros(len(elpd), dtype=bool)
     worst = doubtful[np.argsort(-shapes[doubtful], kind="stable")][: refits * bool(found.chunks)]
@@ -176,16 +182,21 @@ def loo(fit: FittedRegression, data: Any, by: str | None, refits: int | None, rn
     return Loo(fit, rows, {**found.labels, **columns}, total, se, p_loo, limit, left, by)
 
 
-def _by_row(fit: FittedRegression, cases: Chunks[ObservedRows], report: Report) -> _Smoothed:
+def _by_row(
+    fit: FittedRegression, cases: Chunks[ObservedRows], report: Report, rng: np.random.Generator
+) -> _Smoothed:
     # With many rows, each barely moves the posterior, and few draws measure that. The total's
     # bias is about the number of parameters over twice the draws, so those set a floor.
     enough = max(_BUDGET / fit.model.design.rows_used, _LEAST_DRAWS, 2 * fit.model.size)
     few, every = (
         LinearPredictors(fit.model, thinned(fit, min(n, _MOST_DRAWS))) for n in (enough, np.inf)
     )
-    work = partial(_smoothed, few=few, every=every, report=report if cases.in_memory else None)
-    figures = np.concatenate(list(cases.each(work)), axis=1)
     chunks = list(cases.each(lambda chunk: chunk)) if cases.in_memory else []
+    cavities = Cavities.of(fit, chunks[0], rng) if chunks else None
+    work = partial(
+        _smoothed, few=few, every=every, cavities=cavities, report=report if chunks else None
+    )
+    figures = np.concatenate(list(cases.each(work)), axis=1)
 
     def locate(row: int) -> LeftOut:
         starts = np.cumsum([0, *(chunk.given for chunk in chunks)])
@@ -242,7 +253,11 @@ def weighted_total(values: Floats, weights: Floats) -> tuple[float, float]:
 
 
 def _smoothed(
-    cases: ObservedRows, few: LinearPredictors, every: LinearPredictors, report: Report | None
+    cases: ObservedRows,
+    few: LinearPredictors,
+    every: LinearPredictors,
+    cavities: Cavities | None,
+    report: Report | None,
 ) -> Floats:
     """For each given row: its density left out and left in, its Pareto k, and its weight."""
     shares = np.minimum(cases.weights, 1.0)
@@ -250,11 +265,14 @@ def _smoothed(
     def block(rows: slice, linear: LinearPredictors = few) -> Floats:
         if report:
             report(rows.start / cases.rows)
-        return leave_out(cases.log_density(linear, rows), shares[rows])
+        found = leave_out(cases.log_density(linear, rows), shares[rows])
+        if cavities:
+            found[::2] = leave_out(cavities.log_density(rows), shares[rows])[::2]
+        return found
 
     blocks = in_blocks(block, cases.rows, few.draws.shape[1] * cases.model.linear_predictors)
     found = np.hstack([np.empty((3, 0)), *blocks])
-    if few.draws.shape != every.draws.shape:
+    if few.draws.shape != every.draws.shape and not cavities:
         for row in np.flatnonzero(found[2] > _LOOK_AGAIN).tolist():
             found[:, row : row + 1] = block(slice(row, row + 1), every)
     found[:2] += cases.log_jacobian

@@ -12,7 +12,7 @@ LEAST_ESS = 1000
 MOST_R_HAT = 1.01
 MOST_GAUSSIAN_ERROR = 0.05
 
-Route = Literal["exact", "gaussian", "rejection", "hmc"]
+Route = Literal["exact", "gaussian", "rejection", "hmc", "gibbs"]
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class Diagnostics:
         faults = [self.warning] if self.warning else []
         if self.error > MOST_GAUSSIAN_ERROR:
             faults.append(f"the approximation may be {self.error:.2g} sd off")
-        if self.route == "hmc":
+        if self.route in ("hmc", "gibbs"):
             ess = min(self.bulk_ess, self.tail_ess)
             if not self.r_hat <= MOST_R_HAT:
                 faults.append(f"the chains disagree (R-hat {self.r_hat:.3f} > {MOST_R_HAT})")
@@ -73,8 +73,9 @@ class Diagnostics:
         check = f"checked against all the data (means within about {max(self.error, 0.001):.2g} sd)"
         if self.route == "gaussian":
             return f"Trustworthy: a Gaussian approximation, {check}."
-        return (
-            f"Trustworthy: HMC converged (R-hat {self.r_hat:.3f}, "
-            f"{min(self.bulk_ess, self.tail_ess):,.0f} effective draws, no divergences)"
-            + (f" on an approximate likelihood, {check}." if math.isfinite(self.error) else ".")
+        chains = f"R-hat {self.r_hat:.3f}, {min(self.bulk_ess, self.tail_ess):,.0f} effective draws"
+        if self.route == "gibbs":
+            return f"Trustworthy: Gibbs sampling converged ({chains})."
+        return f"Trustworthy: HMC converged ({chains}, no divergences)" + (
+            f" on an approximate likelihood, {check}." if math.isfinite(self.error) else "."
         )

@@ -5,6 +5,15 @@ from typing import NamedTuple
 
 from credo.numerics.arrays import Floats, Integers
 
+USUAL_COUNT = 10.0
+"""Under the default mixture, the share of p slopes that have a large part is Beta(1, p / this)."""
+
+SLABS = 0.06, 0.09, 0.135, 0.2
+"""The large parts' sd is any one of these shares of the usual default's.
+
+Longer tails would give near-collinear pairs a mode of their own, which no chain finds.
+"""
+
 
 @dataclass(frozen=True)
 class SlopePrior:
@@ -35,11 +44,12 @@ class Horseshoe(SlopePrior):
 class ShrunkSlopes(NamedTuple):
     """Some ``columns`` of the ``predictor`` at an index, under a ``prior``, or None by default.
 
-    Each slope's sd is in proportion to its entry of ``widths``. For a horseshoe, those are only
-    where its own multiples start.
+    Each slope's sd is in proportion to its entry of ``widths``, which is 1 except in some older
+    files. If they are ``mixed``, a few have a large part besides.
     """
 
     predictor: int
     prior: SlopePrior | None
     columns: Integers
     widths: Floats
+    mixed: bool = False

@@ -328,7 +328,7 @@ def _variance_share(marginal: Marginal, mode: Mode) -> VarianceShare | None:
     """For a free sigma beside a serial term, or beside more shrunk slopes than rows."""
     model, free = marginal.scales.layout.model, marginal.scales.parameters.free
     rows = model.design.rows_used
-    wide = [[p.start] for p in model.penalties if len(p.effects) >= rows and p.multiples is None]
+    wide = [[p.start] for p in model.penalties if len(p.effects) >= rows and not p.is_horseshoe]
     for positions in [[model.serial.start, model.serial.start + 1]] if model.serial else wide:
         own = np.flatnonzero(np.isin(free + model.size, positions)) + 1
         if len(marginal.outer) and len(own) == len(positions):

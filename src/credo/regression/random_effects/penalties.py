@@ -6,7 +6,7 @@ import numpy as np
 
 from credo.formula.encode.smooths import SmoothColumns
 from credo.numerics.arrays import Floats, Integers
-from credo.regression.penalised.shrinkage import Horseshoe, ShrunkSlopes
+from credo.regression.penalised.shrinkage import SLABS, USUAL_COUNT, Horseshoe, ShrunkSlopes
 from credo.regression.predictor import Predictor
 
 
@@ -34,10 +34,13 @@ class Penalty(NamedTuple):
         return isinstance(self.source, SmoothColumns)
 
     @property
-    def multiples(self) -> Floats | None:
-        """For a horseshoe, a guess at each effect's own multiple, which ``weights`` hold."""
-        own = self.source
-        return own.widths if isinstance(own, ShrunkSlopes) and own.prior == Horseshoe() else None
+    def is_mixed(self) -> bool:
+        """Whether a few effects have a large part besides, as the default for slopes allows."""
+        return isinstance(self.source, ShrunkSlopes) and self.source.mixed
+
+    @property
+    def is_horseshoe(self) -> bool:
+        return isinstance(self.source, ShrunkSlopes) and self.source.prior == Horseshoe()
 
     @property
     def width(self) -> int:
@@ -53,9 +56,14 @@ class Penalty(NamedTuple):
         return [f"{self.prefix}sd({self.label})"]
 
     def sample(self, sds: Floats, slab: float, rng: np.random.Generator) -> Floats:
-        """A column of effects from the prior for each of the ``sds``, which a ``slab`` may cap."""
-        shape, weights = (len(self.weights), len(sds)), self.weights
-        if self.multiples is not None:
-            weights = weights / self.multiples
+        """A column of effects from the prior for each of the ``sds``.
+
+        ``slab`` is the sd of a slope's usual default, which caps a horseshoe's.
+        """
+        shape = len(self.weights), len(sds)
+        if self.is_horseshoe:
             sds = slab / np.hypot(1.0, slab / (sds * rng.standard_cauchy(shape)))
-        return weights[:, None] * sds * rng.standard_normal(shape)
+        if self.is_mixed:
+            large = rng.random(shape) < rng.beta(1, shape[0] / USUAL_COUNT, len(sds))
+            sds = np.hypot(sds, large * slab * rng.choice(SLABS, len(sds)))
+        return self.weights[:, None] * sds * rng.standard_normal(shape)

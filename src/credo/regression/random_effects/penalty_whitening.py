@@ -90,7 +90,10 @@ class LocallyScaled(NamedTuple):
     slab: float
     information: Floats
     scores: Floats
-    start: Floats
+
+    @property
+    def start(self) -> Floats:
+        return np.zeros(2 * len(self.units))
 
     @property
     def cost(self) -> float:
@@ -132,20 +135,19 @@ def penalty_stages(
         return np.empty((len(fixed), 0)), found
     follow = -np.linalg.solve(rest[fixed[:, None], fixed], rest[fixed[:, None], own])
     rest = rest[own[:, None], own] + rest[own[:, None], fixed] @ follow
-    for penalty, units in [*zip(scales.layout.model.penalties, scales.penalty_units, strict=True)][
-        ::-1
-    ]:
+    model = scales.layout.model
+    for penalty, units in [*zip(model.penalties, scales.penalty_units, strict=True)][::-1]:
+        # Many slopes can separate classes, and then the rows say far less than at the mode.
+        separable = model.family.levels and not penalty.is_smooth
+        trust = min(model.design.total_weight / (5 * len(units)), 1.0) if separable else 1.0
         rows, earlier = slice(len(rest) - len(units), len(rest)), slice(len(rest) - len(units))
         whole, cross, mode = rest[rows, rows], rest[rows, earlier], at.point[own[rows], None]
-        if (multiples := penalty.multiples) is not None:
+        if penalty.is_horseshoe:
             precisions = 1 / np.linalg.inv(whole).diagonal()[:, None]
-            information = (precisions - sds[rows, None] ** -2.0).clip(0)
+            information = trust * (precisions - sds[rows, None] ** -2.0).clip(0)
             slab = WIDTH * penalty.predictor.unit / scales.priors.typical_sds(penalty)[0]
-            start = np.append(0 * units, np.log(multiples))
             found.append(
-                LocallyScaled(
-                    (units / multiples)[:, None], slab, information, precisions * mode, start
-                )
+                LocallyScaled(units[:, None], slab, information, trust * precisions * mode)
             )
         else:
             values, vectors = np.linalg.eigh(
@@ -153,8 +155,10 @@ def penalty_stages(
             )
             if thin := 0 < (kept := values > 1e-10 * values[-1]).sum() < len(values) / 4:
                 values, vectors = values[kept], vectors[:, kept]
-            basis, information = units[:, None] * vectors, values.clip(0)[:, None, None]
-            seen = Rotated(basis, information, basis.T @ (whole @ mode), basis.T @ cross)
+            basis, information = units[:, None] * vectors, trust * values.clip(0)[:, None, None]
+            seen = Rotated(
+                basis, information, trust * basis.T @ (whole @ mode), trust * basis.T @ cross
+            )
             found.append(LowRank(seen, vectors, units[:, None]) if thin else seen)
         if rows.start:
             rest = rest[earlier, earlier] - cross.T @ np.linalg.solve(whole, cross)

@@ -1,0 +1,56 @@
+"""Which slopes are shrunk, and under which prior."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from credo.errors import ParameterError, quoted
+from credo.regression.penalised.mixture import can_mix
+from credo.regression.penalised.shrinkage import Horseshoe, ShrunkSlopes, SlopePrior
+from credo.regression.problem import Problem
+from credo.regression.solve import Plan
+
+LEAST_SLOPES, ROWS_FOR_EACH = 20, 5
+"""The default shrinks so many slopes or more, if they have fewer than so many rows each."""
+
+
+def with_shrinkage(problem: Problem, plan: Plan) -> Problem:
+    """The problem with the slopes shrunk that the user, or else the default, would have so."""
+    model, shrunk = problem.model, []
+    asked = {key: own for key, own in plan.priors.items() if isinstance(own, SlopePrior)}
+    for index, predictor in enumerate(model.predictors):
+        prior, design = asked.pop(predictor.key, None), predictor.design
+        if not (prior or (index == 0 and _shrinks_by_default(problem, plan))):
+            continue
+        slopes = predictor.slopes.reshape(len(predictor.prefixes), -1)
+        named = np.isin(slopes, [j for j, name in enumerate(model.names) if name in plan.priors])
+        columns = slopes[0, ~named.any(axis=0)] - predictor.coefficients[0, 0]
+        if prior and not len(columns):
+            raise ParameterError(f"{prior!r} has no slopes to shrink. Add terms, or leave it out.")
+        # A factor of many levels is often there to be adjusted for, and not to predict.
+        count = np.isin(columns, design.dense).sum()
+        if prior or (count >= LEAST_SLOPES and model.design.total_weight < ROWS_FOR_EACH * count):
+            shrunk.append(ShrunkSlopes(index, prior, columns, np.ones(len(columns))))
+    for key, prior in asked.items():
+        raise ParameterError(
+            f'{prior!r} is a prior for all the slopes. Give it as "coef", not {quoted([key])}.'
+        )
+    for prior in (each.prior for each in shrunk):
+        if model.is_survey or plan.method == "mle":
+            raise ParameterError(
+                f'{prior!r} is a prior, which neither "mle" nor sampling weights can learn.'
+            )
+        if isinstance(prior, Horseshoe) and plan.method == "map":
+            raise ParameterError("A horseshoe has no mode. Use the default method, or Ridge().")
+    if not shrunk:
+        return problem
+    model, sampled = replace(model, shrunk=tuple(shrunk)), plan.method == "posterior"
+    if not shrunk[0].prior and sampled and plan.route == "auto" and can_mix(plan.priors_of(model)):
+        model = replace(model, shrunk=(shrunk[0]._replace(mixed=True),))
+    return replace(problem, model=model)
+
+
+def _shrinks_by_default(problem: Problem, plan: Plan) -> bool:
+    model = problem.model
+    wide = len(model.design.dense) >= max(LEAST_SLOPES, model.design.total_weight / ROWS_FOR_EACH)
+    return wide and plan.adapts and not ("coef" in plan.priors or plan.conjugate or model.is_survey)
