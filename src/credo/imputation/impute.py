@@ -121,7 +121,7 @@ def _read_columns(
     asked = [asked] if isinstance(asked, str) else asked
     names = list(dict.fromkeys(chunks.find(name) or name for name in asked))
     try:
-        return chunks.reduce(
+        return chunks.only([*names, *filter(None, [weights])]).reduce(
             partial(HeldValues.of, names, weights), lambda *both: list(map(HeldValues.merge, *both))
         )
     except DataError as error:
@@ -173,7 +173,8 @@ def _fit(
         filler = Filler(columns, targets, restrict)
         if not any(column.width for column in targets):
             return filler, None
-        rows = Vectors.of_chunks(chunks, filler.cells, filler.labels, weights)
+        used = chunks.only([*(column.name for column in columns), *filter(None, [weights])])
+        rows = Vectors.of_chunks(used, filler.cells, filler.labels, weights)
         sizes = [c.candidates[1][1:] if c.is_text else [math.inf] * c.width for c in columns]
         return filler, Imputer(rows, heavy, np.concatenate(sizes))
 

@@ -52,8 +52,9 @@ def command(
     if not (ends := re.fullmatch(r"(\d{1,3})(?:-(\d{1,3}))?", k)):
         raise ParameterError(f"--k takes a number or a range such as 2-6, not {quoted([k])}.")
     chunks, sizes = reading.chunks(data), range(int(ends[1]), int(ends[2] or ends[1]) + 1)
+    used = chunks.only(columns) if columns else chunks
     first = next(
-        chunks.each(lambda table: table.take(slice(0, None, 1 + table.rows // _PLOTTED_ROWS)))
+        used.each(lambda table: table.take(slice(0, None, 1 + table.rows // _PLOTTED_ROWS)))
     )
     if not (names := columns):
         others = other_columns(chunks.names, weights)
