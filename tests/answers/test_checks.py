@@ -122,6 +122,7 @@ def test_a_column_that_counts_off_a_series_is_a_time_under_any_name():
     [sentence] = along("DriversKilled ~ law", rows.assign(mes=np.arange(192)))
     assert "ar1(mes)" in sentence
     assert not along("DriversKilled ~ law", rows.assign(row_id=np.arange(192)))
+    assert not along("DriversKilled ~ law", rows.sort_values("DriversKilled").assign(n=range(192)))
     chicks = worlds.r_table("datasets", "ChickWeight").rename(columns={"Time": "dia"})
     [sentence] = along("weight ~ dia + (1 | Chick)", chicks)
     assert '"dia" have a correlation' in sentence

@@ -75,6 +75,8 @@ def test_an_awkward_report_is_legible_and_answers_on_its_first_screen(awkward, t
         page.set_viewport_size({"width": 390, "height": 844})
         for part in ("#verdict", "#answers p"):
             expect(page.locator(part).first).to_be_in_viewport(ratio=1)
+        tables = page.locator(".scroll")
+        assert not tables.evaluate_all("all => all.some(own => own.scrollWidth > own.clientWidth)")
         page.keyboard.press("Tab")
         page.keyboard.press("Enter")
         expect(page.locator("#effects h2")).to_be_in_viewport()

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from credo.data.columns import Codes, Numbers
+from credo.data.columns import Codes, Column, Numbers
 from credo.data.table import Table
 from credo.errors import DataError
 from credo.formula.design import Design, Encoded
@@ -76,6 +76,7 @@ def time_columns(design: Design, table: Table) -> list[str]:
     table = design.read(table)
     groups = [own.name for own in design.variables.values() if own.kind == "group"]
     units = [table.labels(name).codes for name in groups]
+    outcome = table.column(design.outcome_columns[0])
     for name in table.names[:_MOST_COLUMNS]:
         with suppress(DataError):  # A column that is not used may hold anything.
             column = table.column(name)
@@ -85,22 +86,28 @@ def time_columns(design: Design, table: Table) -> list[str]:
                 continue
             if column.dated or _TIMES.search(name):
                 named.append(name)
-            elif not (name in groups or ID_HEADING.search(name)):
-                counting += [name] * _counts_off(column.values, units)
+            elif name in groups or ID_HEADING.search(name):
+                continue
+            elif _counts_off(column.values, units) and not _sorts(column.values, outcome):
+                counting.append(name)
     return [*named, *counting][:3]
 
 
-def _counts_off(values: Floats, units: list[Codes]) -> bool:
-    """Whether the values go in even steps, and each comes once in each of some series.
+def _sorts(values: Floats, outcome: Column) -> bool:
+    """Whether the rows were sorted by their outcome, and then numbered by these values."""
+    y = outcome.values if isinstance(outcome, Numbers) else outcome.codes
+    steps = np.diff(y[np.argsort(values, kind="stable")])
+    return not ((steps < 0).any() and (steps > 0).any())
 
-    The series are the groups of one of the ``units``, or else are all of one length.
-    """
-    steps, places, counts = np.unique(values, return_inverse=True, return_counts=True)
+
+def _counts_off(values: Floats, units: list[Codes]) -> bool:
+    """Whether the values go in even steps, and each comes once, or once in each group."""
+    steps, places = np.unique(values, return_inverse=True)
     gaps = np.diff(steps)
     if len(steps) < _FEWEST_STEPS or np.mean(abs(gaps / np.median(gaps) - 1) < 0.01) < 0.8:
         return False
     pairs = (np.unique(own.astype(np.int64) * len(steps) + places) for own in units)
-    return bool(np.ptp(counts) == 0) or any(len(own) == len(values) for own in pairs)
+    return len(steps) == len(values) or any(len(own) == len(values) for own in pairs)
 
 
 def _numbers(design: Design, table: Table) -> dict[str, Floats]:

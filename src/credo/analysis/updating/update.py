@@ -46,6 +46,7 @@ def update(
     model, new, random = fit.model, as_chunks(more), generator(rng)
     if weights is not None:
         require_names(weights=weights)
+        new = new.only([*filter(new.find, model.design.columns), weights])
         new = new.map(partial(_weighed, model, weights))
     added = new.only(model.design.columns).reduce(model.design.count, RowCounts.merge)
     if not added.used:
