@@ -16,7 +16,9 @@ from tests.regression import worlds
 def test_checks_are_quiet_on_data_from_the_model(family, world):
     found = world(family)[0].check()
     assert {*found["check"]} >= {"calibration", "curvature", "outliers", "prior predictive"}
-    assert found.fired == []
+    # The families have about a hundred checks in all, so one should fall near 0.01 by chance.
+    assert len(found.fired) <= 1
+    assert found["p"].min() > 0.003
 
 
 def test_checks_are_quiet_on_small_groups_trials_and_known_errors(simulate):
