@@ -185,7 +185,7 @@ def _floats_at_once(data: Any) -> dict[str, Cells]:
     """The float columns of a wide pandas frame, unless that takes a large copy."""
     floats = data.select_dtypes(np.float64)
     plain = floats.loc[:, floats.dtypes == np.float64]
-    first = plain.head(1)
+    first = plain.head(1)  # Its arrays are views of one another only if they need no copy.
     if len(data) < _SHORT or np.may_share_memory(first.to_numpy(), first.to_numpy()):
         return dict(zip(map(str, plain.columns.tolist()), plain.to_numpy().T, strict=True))
     return {}
