@@ -236,6 +236,8 @@ def test_a_loaded_fit_predicts_once_it_has_its_function(posterior, tmp_path):
     loaded = credo.load(tmp_path / "again.credo")
     with pytest.raises(credo.ParameterError, match="with_function"):
         loaded.predict(conc=[0.3])
+    with pytest.raises(credo.ParameterError, match="has its function already"):
+        posterior.with_function(saturation)
     again = loaded.with_function(saturation)
     expected = np.array(posterior.predict(PUROMYCIN, interval="outcome"))
     assert np.array(again.predict(PUROMYCIN, interval="outcome")) == pytest.approx(expected)

@@ -93,12 +93,10 @@ def estimate(
             totals = CategoryTotals.read(family, x, weights, column, columns, known)
             fit = totals.estimate(priors, method, plan.draws, generator(rng))
         else:
-            scalar = issubclass(family, Parametric)
-            data = (
-                Observations.read(x, weights, column)
-                if scalar
-                else family._rows(x, weights, columns)
-            )
+            if issubclass(family, Parametric):
+                data: Observations | Vectors = Observations.read(x, weights, column)
+            else:
+                data = family._rows(x, weights, columns)
             sample = _FamilyModel(family, data, known, rough=method == "posterior")
             fit = _Task(sample, method, plan).estimate(priors, generator(rng))
     return replace(fit, prob=float(prob), family=fit.layout.title, _library=kind_of(x))

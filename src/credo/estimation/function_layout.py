@@ -143,7 +143,7 @@ class Fingerprint(NamedTuple):
         }
         try:
             return cls(row, _quartiles(layout.given(row), values))
-        except (ValueError, IndexError):
+        except (ArithmeticError, LookupError, TypeError, ValueError):
             return None
 
     @classmethod

@@ -131,6 +131,8 @@ class Estimate(Fitted):
 
         The function must be the one that was fitted. ``data`` are any other arguments of it.
         """
+        if self._model is not None:
+            raise ParameterError("This fit has its function already. To try another, fit that one.")
         layout = self._function_layout().with_function(function, data)
         if self._fingerprint is not None:
             self._fingerprint.require_match(layout, [*self.coef.values()])
@@ -327,9 +329,8 @@ class Estimate(Fitted):
         layout, known, fingerprint = self.layout, self.layout.known, self._fingerprint
         if isinstance(layout, FunctionLayout):
             known = layout.constants
-            fingerprint = (
-                Fingerprint.of(layout, [*self.coef.values()]) if self._model else fingerprint
-            )
+            if self._model is not None:
+                fingerprint = Fingerprint.of(layout, [*self.coef.values()])
         return {
             "family": self.family,
             "method": self.method,
@@ -355,9 +356,8 @@ class Estimate(Fitted):
             layout: Layout = FunctionLayout.without_function(names, known)
         else:  # Only a posterior's layout makes members, and its distribution is never a limit.
             joint = getattr(member, "_parameter_kind", None) == "mean and covariance"
-            layout = (JointLayout if joint else Layout)(
-                type(member), names, known, str(saved["vector"])
-            )
+            kind = JointLayout if joint else Layout
+            layout = kind(type(member), names, known, str(saved["vector"]))
         answer = Answer.from_fields(fields["answer"], len(names), method)
         by_name, *marked = fields["priors"]
         priors = NamedPriors(dict(by_name), *(tuple(map(str, each)) for each in marked))
