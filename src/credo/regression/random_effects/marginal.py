@@ -298,7 +298,9 @@ class Marginal:
         held, max_step = Held(conditional, self.outer), self.joint.parameters.max_step
         for search in [False] * (2 if slack or self._one_step else 0) + [True]:
             if search:
-                mode = find_mode(held, point, max_step, 1e-10, MOST_STEPS)
+                # Effects cannot drift, and one more step follows.
+                enough = 1e-6 if len(self.outer) == len(self.population) else 1e-10
+                mode = find_mode(held, point, max_step, enough, MOST_STEPS)
                 point = mode.point
             joint = self.joint.expand(conditional.centred(point))
             value, gradient, curvature = conditional.of(point, joint)
@@ -369,12 +371,8 @@ class Marginal:
         slack = math.inf if self.quadratic or not self.careful else EXACT
         changes = np.zeros((size, len(which)))
         for column, at in enumerate(which.tolist()):
-            step = _STEP * np.eye(1, size, at)[0]
-            behind = (
-                nearby.evaluate(point - step, slack).gradient if self.careful else here.gradient
-            )
-            ahead = nearby.evaluate(point + step, slack).gradient
-            changes[:, column] = (behind - ahead) / (_STEP * (1 + self.careful))
+            ahead = nearby.evaluate(point + _STEP * np.eye(1, size, at)[0], slack).gradient
+            changes[:, column] = (here.gradient - ahead) / _STEP
         matrix[which], matrix[:, which] = changes.T, changes
         curvature = Curvature.dense((matrix + matrix.T) / 2)
         nearby = nearby._moved(last=(point, curvature))
