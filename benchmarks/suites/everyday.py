@@ -1,12 +1,13 @@
 """The rest of a day's regression work: wide tables, large factors, groups and predictions."""
 
 import warnings
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
 import credo
-from benchmarks.harness import Row, best_time
+from benchmarks.harness import Row, best_time, timed
 from benchmarks.suites.regression import fastest_peer, ours
 from benchmarks.tables import made_up, r_table
 
@@ -70,7 +71,6 @@ def formulas():
 
 
 def predictions():
-    """A posterior's bounds come from all its draws, so it has no peer among point estimates."""
     import statsmodels.api as sm
 
     frame = made_up("logistic", 500, 6)
@@ -79,14 +79,29 @@ def predictions():
     yield beside("summary", lambda: str(full.summary()), lambda: str(peer.summary()), "statsmodels")
     for rows in (100, 200_000):
         new = made_up("logistic", rows, 6, seed=1).drop(columns="y")
-        yield beside(
-            f"predictions with bounds, {rows:,} rows, from an mle",
-            lambda new=new: point.predict(new),
-            lambda new=new: peer.get_prediction(new.assign(intercept=1.0)).summary_frame(),
-            "statsmodels",
+        theirs = best_time(
+            lambda new=new: peer.get_prediction(new.assign(intercept=1.0)).summary_frame()
         )
-        case = f"the same from a posterior of {full.draws['Intercept'].size:,} draws"
-        yield Row(case, best_time(lambda new=new: full.predict(new), repeats=2))
+        for fit, target in ((point, 2), (full, 0.2)):
+            case = f"predictions with bounds, {rows:,} rows, {fit.method}"
+            yield Row(
+                case, best_time(partial(fit.predict, new)), theirs, "statsmodels", target=target
+            )
+
+
+def hard_posteriors():
+    cases = {
+        "nearly separated, Caravan, 5,822 × 86": ("Purchase ~ .", r_table("ISLR", "Caravan")),
+        "logistic, 10,000 × 2,000": ("y ~ .", made_up("logistic", 10_000, 2000)),
+    }
+    for case, given in cases.items():
+        seconds, fit = timed(partial(credo.regress, *given, rng=0))
+        assert fit.diagnostics.ok, fit.diagnostics.verdict
+        if "separated" in case:
+            yield Row(f"posterior, {case}", seconds)
+        else:
+            point = timed(partial(credo.regress, *given, method="mle"))[0]
+            yield Row(f"posterior, {case}", seconds, point, "its own mle", target=0.05)
 
 
 def run():
@@ -95,3 +110,4 @@ def run():
         yield large_factor()
         yield from formulas()
         yield from predictions()
+        yield from hard_posteriors()

@@ -109,10 +109,10 @@ def run():
     rows = []
     for case in BINARY:
         if not wanted or case[0] in wanted.split():
-            rows.append(compare(*case, target=5))
+            rows.append(compare(*case, target=25))
             yield rows[-1]
     if rows:
-        yield mean_row("logistic and probit, geometric mean", rows, 25)
+        yield mean_row("logistic and probit, geometric mean", rows, 70)
     for case in OTHERS:
         if not wanted or case[0] in wanted.split():
-            yield compare(*case, target=20)
+            yield compare(*case, target=25)

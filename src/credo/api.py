@@ -18,6 +18,7 @@ from credo.inference.results import METHODS
 from credo.numerics.arrays import Seed, checked_seed, tails
 from credo.numerics.keywords import strict
 from credo.numerics.threads import serial_blas, using_threads
+from credo.progress import progress
 from credo.regression.penalised.choice import with_shrinkage
 from credo.regression.penalised.shrinkage import SlopePrior
 from credo.regression.problem import OutcomeOptions, build_model
@@ -95,7 +96,7 @@ def regress(
     roles = Roles(weights, trials, se, weights_are, strata, clusters)
     if conjugate is not None and weights_are in ("sampling", "precisions"):
         raise ParameterError("One NormalInverseGamma prior takes only frequencies as weights.")
-    with using_threads(threads), serial_blas(), np.errstate(all="ignore"):
+    with using_threads(threads), serial_blas(), np.errstate(all="ignore"), progress("Fitting"):
         tables = as_chunks(data)
         problem = build_model(
             formula, tables, OutcomeOptions(family, zeros, levels, event), roles, blanks

@@ -13,7 +13,7 @@ from credo.numerics.arrays import Floats
 from credo.numerics.elementwise import evaluate
 from credo.regression.prediction.cornish_fisher import FEW_DRAWS, MOST_SCORE, RowQuantiles
 from credo.regression.prediction.linear import LinearPredictors, group_terms
-from credo.regression.prediction.response import Response, normal_rule
+from credo.regression.prediction.response import Response, node_count, normal_rule
 
 _NODES = 9
 
@@ -72,15 +72,26 @@ class BulkBounds:
 
     def __call__(self, encoded: Encoded, rows: slice) -> Floats:
         """The mean and both bounds, which are NaN in a row that needs all the draws."""
-        nodes, weights = normal_rule((1 if self.reach == np.inf else _NODES,))
+        terms, count, reach = [*group_terms(self.response.model, encoded)], _NODES, self.reach
+        if (
+            reach > self.response.model.unit
+            and not self.response.bends
+            and any(t.new for t in terms)
+        ):
+            count = max(node_count(self.quantiles.few), _NODES)  # A new group widens the sum.
+            reach *= math.sqrt(count / _NODES)
+        nodes, weights = normal_rule((1 if reach == np.inf else count,))
         sums = self.quantiles.deviations(encoded, rows, np.append(self.scores, nodes))
-        unusual = ~(sums[1] - sums[0] < 2 * self.scores[1] * self.reach)
-        for term in group_terms(self.response.model, encoded):
-            if term.new or term.near or not self.response.affine:
+        unusual = ~(sums[1] - sums[0] < 2 * self.scores[1] * reach)
+        for term in terms:
+            if term.covariance.term.timeline or not (term.new or self.response.affine):
                 unusual |= term.codes[rows] < 0
         if self.reach == np.inf:
             sums[2] = 0.0
-        sums += self.centre(encoded, rows)[0, :, 0] + self.quantiles.extra.mean()
+        sums += (
+            self.centre(self.response.at_large(encoded), rows)[0, :, 0]
+            + self.quantiles.extra.mean()
+        )
         values = self.function(sums)
         found = np.array([weights @ values[2:], np.minimum(*values[:2]), np.maximum(*values[:2])])
         found[:, unusual] = np.nan

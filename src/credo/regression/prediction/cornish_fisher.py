@@ -47,8 +47,17 @@ class RowQuantiles:
 
     @cached_property
     def _standardised(self) -> tuple[Floats, Floats]:
-        """Each parameter's deviations over their largest size, and that size."""
-        deviations = np.vstack([self.few.draws[: self.few.model.size], self.extra])
+        """Each parameter's deviations over their largest size, and that size.
+
+        A new group's effects stand in the place of their sds, and ``extra`` comes last.
+        """
+        few, rng = self.few, np.random.default_rng(1)  # The noise in ``extra`` has seed 0.
+        deviations = np.vstack([few.draws, self.extra])
+        for own in few.model.covariances:
+            white = rng.permuted(np.tile(few.scores, (own.width, 1)), axis=1)
+            deviations[own.start : own.start + own.width] = np.einsum(
+                "sij,js->is", few.roots[own.start], white
+            )
         deviations -= deviations.mean(axis=1, keepdims=True)
         sizes = abs(deviations).max(axis=1)
         deviations /= np.where(sizes > 0, sizes, 1.0)[:, None]
@@ -62,17 +71,19 @@ class RowQuantiles:
         terms: list[tuple[ArrayLike, ArrayLike]] = [
             (own[j], given.get(j, 1.0)) for j in model.design.dense.tolist()
         ]
-        coded = [
-            (own[start : start + size], codes, values)
-            for start, size, codes, values in encoded.slots
-        ]
-        for term in (each for each in group_terms(model, encoded) if each.place == 0):
-            pairs = zip(term.covariance.effects.T, term.columns, strict=True)
-            coded += [(effects, term.codes, values) for effects, values in pairs]
-        for positions, codes, values in coded:
+        for start, _, codes, values in encoded.slots:
             scale = (codes[rows] >= 0) * (1.0 if values is None else values[rows])
-            terms.append((positions[codes[rows]], scale))
-        terms += [(model.size, 1.0)] * bool(sizes[-1])
+            terms.append((own[start + codes[rows].clip(0)], scale))
+        for term in (each for each in group_terms(model, encoded) if each.place == 0):
+            for k, (effects, values) in enumerate(
+                zip(term.covariance.effects.T, term.columns, strict=True)
+            ):
+                codes = term.codes[rows]
+                scale = ((codes >= 0) | bool(term.new)) * (1.0 if values is None else values[rows])
+                terms.append(
+                    (np.where(codes < 0, term.covariance.start + k, effects[codes]), scale)
+                )
+        terms += [(len(sizes) - 1, 1.0)] * bool(sizes[-1])
         places, weights = np.empty((len(terms), count), np.intp), np.empty((len(terms), count))
         for k, term_parts in enumerate(terms):
             places[k], weights[k] = term_parts

@@ -118,7 +118,8 @@ class LinearPredictors:
         return {p: self.draws[p.coefficients[:, p.design.dense]] for p in self.model.predictors}
 
     @cached_property
-    def _scores(self) -> Floats:
+    def scores(self) -> Floats:
+        """Evenly spaced quantiles of a standard normal, one for each draw."""
         count = self.draws.shape[1]
         return np.atleast_1d(Normal(0.0, 1.0).quantile((np.arange(count) + 0.5) / count))
 
@@ -150,7 +151,7 @@ class LinearPredictors:
 
     def _white(self, term: TermRows, groups: Iterable[int]) -> Floats:
         assert term.new is not None
-        scores, start = np.tile(self._scores, (term.covariance.width, 1)), term.covariance.start
+        scores, start = np.tile(self.scores, (term.covariance.width, 1)), term.covariance.start
         keys = (zlib.crc32(term.new.labels[own].encode(errors="replace")) for own in groups)
         streams = (np.random.default_rng([self.seed, start, key]) for key in keys)
         return np.array([stream.permuted(scores, axis=1) for stream in streams])
