@@ -2,6 +2,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 import credo
 from tests.regression import worlds
@@ -112,3 +113,24 @@ def test_rows_with_a_skewed_posterior_still_use_all_the_draws():
     fit = credo.regress("y ~ x + rare", frame, family="poisson", rng=0)
     bulk = fit.predict(pd.concat([frame] * 20))
     np.testing.assert_allclose(bulk[:6], fit.predict(frame[:6]), rtol=1e-12)
+
+
+@pytest.mark.parametrize("rows", [40, 3000])
+@pytest.mark.parametrize("family", ["gamma", "negbinomial"])
+def test_bounds_on_many_new_outcomes_cut_off_the_predictive_tails(family, rows):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=rows)
+    y = rng.gamma(3, np.exp(3 + x))
+    frame = pd.DataFrame({"x": x, "y": y if family == "gamma" else rng.poisson(y)})
+    fit, grid = credo.regress("y ~ x", frame, family=family, rng=0), np.linspace(0, 3, 20)
+    found = fit.predict({"x": np.tile(grid, 250)}, interval="outcome", rng=0)
+    mean, shape = fit.predict_draws({"x": grid}), fit.draws["shape"].reshape(-1, 1)
+    truth = (
+        stats.gamma(shape, scale=mean / shape)
+        if family == "gamma"
+        else stats.nbinom(shape, shape / (shape + mean))
+    )
+    for end, level in (("lower", 0.025), ("upper", 0.975)):
+        bounds, error = np.asarray(found[end])[:20], (0.025 * 0.975 / 4000) ** 0.5
+        assert (truth.cdf(bounds).mean(axis=0) > level - 4 * error).all()
+        assert (truth.cdf(bounds - 1e-6).mean(axis=0) < level + 4 * error).all()

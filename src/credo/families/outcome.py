@@ -209,10 +209,11 @@ def distinct_values(y: Floats, weights: Floats | None) -> tuple[Floats, Floats]:
 def level_codes(column: Column, levels: Sequence[str]) -> np.ndarray:
     """Each row's position in ``levels``, or -1."""
     if not isinstance(column, Labels):
-        distinct = distinct_values(column.values, None)[0]
         if (whole := _small_counts(column.values)) is None:
+            distinct = np.unique(column.values)
             codes = distinct.searchsorted(column.values).astype(np.int32)
         else:
+            distinct = np.flatnonzero(np.bincount(whole)).astype(np.float64)
             codes = distinct.searchsorted(np.arange(distinct[-1] + 1)).astype(np.int32)[whole]
         column = Labels(codes, tuple(map(label_of, distinct.tolist())))
     return match_levels(column, levels)[0]

@@ -21,10 +21,11 @@ from credo.progress import progress
 from credo.regression.prediction.bulk_bounds import BulkBounds
 from credo.regression.prediction.cornish_fisher import FEW_DRAWS, fewer_draws
 from credo.regression.prediction.linear import LinearPredictors, Rows
+from credo.regression.prediction.new_outcomes import NewOutcomes
 from credo.regression.prediction.response import Response, normal_rule
 
 _BLOCK = 2**18  # Rows times draws.
-_LEAST_OUTCOMES, _MANY_ROWS = 4000, 5000
+_MANY_ROWS = 5000
 
 
 def quantile_multiple(level: float, freedom: float) -> float:
@@ -96,6 +97,10 @@ class Predictions:
         noisy = self.interval == "outcome"
         return BulkBounds.of(self.response, self._few, self._centre, self._tails, noisy)
 
+    @cached_property
+    def _outcomes(self) -> NewOutcomes:
+        return NewOutcomes(self.response, self.linear, self._centre, self._tails, self.seed)
+
     @property
     def names(self) -> list[str]:
         family = self.response.model.family
@@ -112,20 +117,19 @@ class Predictions:
             encoded = response.regrouped(response.encode(table, None, self.new_levels), _as_one)
             sizes, sampled = self._sizes(table, encoded), self.answer.estimate is None
             medians, at_large = response.unstable(encoded) & sampled, response.at_large(encoded)
-            many = sampled and encoded.rows >= _MANY_ROWS and len(self.linear.draws.T) > FEW_DRAWS
+            many = encoded.rows >= _MANY_ROWS
+            thinned = many and sampled and len(self.linear.draws.T) > FEW_DRAWS
 
-            def block(rows: Rows) -> Floats:
-                if many and family.categorical and self.interval != "mean":
-                    return np.asarray(response(self._few, encoded, rows).mean(axis=-1))
+            def block(linear: LinearPredictors, rows: Rows) -> Floats:
                 if self._spread is not None and not medians.any():
                     return self._from_gaussian(self._spread, encoded, rows)
                 draws = None
                 if self.interval == "mean" or sampled:
-                    draws = response(self.linear, encoded, rows)
+                    draws = response(linear, encoded, rows)
                 if draws is None or not sampled:
                     mean = response(self._centre, at_large, rows)[..., 0]
                 elif medians[rows].any():
-                    middle = np.median(response(self.linear, at_large, rows), axis=-1)
+                    middle = np.median(response(linear, at_large, rows), axis=-1)
                     mean = np.where(medians[rows], middle, draws.mean(axis=-1))
                 else:
                     mean = draws.mean(axis=-1)
@@ -135,16 +139,18 @@ class Predictions:
                     return mean
                 own = None if sizes is None else sizes[rows]
                 mean = mean * own if response.model.trials and own is not None else mean
-                return np.vstack([mean, self._outcome_bounds(encoded, rows, own)])
+                return np.vstack([mean, self._outcomes.bounds(encoded, rows, own, many)])
 
-            plug_in = family.categorical and self.interval != "mean" and not sampled
-            width = (self._centre if plug_in else self._spread or self.linear).draws.shape[1]
-            if many and self._bulk and not encoded.averaged:
+            if thinned and self._bulk and not encoded.averaged:
                 values = self._filled(partial(self._bulk, encoded), encoded, 3, 32)
                 left = np.isnan(values[1, slice(None) if encoded.kept is None else encoded.kept])
-                self._fill(values, block, encoded, width, np.flatnonzero(left | medians))
+                exact, width = partial(block, self.linear), len(self.linear.draws.T)
+                self._fill(values, exact, encoded, width, np.flatnonzero(left | medians))
             else:
-                values = self._filled(block, encoded, len(self.names), width)
+                linear = self._few if thinned else self.linear
+                plug_in = family.categorical and self.interval != "mean" and not sampled
+                width = (self._centre if plug_in else self._spread or linear).draws.shape[1]
+                values = self._filled(partial(block, linear), encoded, len(self.names), width)
         columns: dict[str, Floats | list[str | None]] = dict(zip(self.names, values, strict=True))
         if family.categorical and self.interval == "outcome":
             columns["likely levels" + "_" * ("likely levels" in columns)] = self._likely(values)
@@ -163,7 +169,9 @@ class Predictions:
             else:
                 own = None if sizes is None else sizes[rows]
                 rng = np.random.default_rng([self.seed, chunk, rows.start])
-                values = self._original(self._simulated(linear.inputs(encoded, rows), own, rng))
+                values = self._outcomes.original(
+                    self._outcomes.simulated(linear.inputs(encoded, rows), own, rng)
+                )
             return values.swapaxes(-1, -2).reshape(-1, values.shape[-2])
 
         levels = len(family.levels) * (family.categorical and self.interval != "outcome")
@@ -228,7 +236,7 @@ class Predictions:
         mean = self.response.at(centre, eta + sd * nodes.T) @ weights
         if self.interval == "outcome":
             sd = np.hypot(sd, model.family.spread(centre.inputs_from(eta), {}))
-            bounds = self._original(eta[0] + sd * self._multiples)
+            bounds = self._outcomes.original(eta[0] + sd * self._multiples)
         else:
             bounds = self.response.at(centre, eta + sd * self._multiples)
         return np.vstack([mean, np.minimum(*bounds.T), np.maximum(*bounds.T)])
@@ -237,45 +245,6 @@ class Predictions:
     def _multiples(self) -> Floats:
         multiple = quantile_multiple(self._tails[1], self.answer.freedom)
         return np.array([-multiple, multiple])
-
-    @cached_property
-    def _noise(self) -> Floats:
-        """Evenly spaced quantiles of the noise, shuffled among the draws, for every row to use."""
-        model = self.response.model
-        shared = np.tile(self.linear.draws[model.shared], self._repeats)
-        order = np.random.default_rng(self.seed).permutation(shared.shape[1])
-        noise = model.family.outcome([np.zeros(1), *shared], {})
-        return np.where(shared[0] > 0, noise.quantile((order + 0.5) / len(order)), 0.0)
-
-    @property
-    def _repeats(self) -> int:
-        return math.ceil(_LEAST_OUTCOMES / len(self.linear.draws.T))
-
-    def _simulated(
-        self, inputs: list[Floats], sizes: Floats | None, rng: np.random.Generator
-    ) -> Floats:
-        model = self.response.model
-        if sizes is None:
-            return model.family.simulate(inputs, {}, rng)
-        known = dict.fromkeys(model.known, np.nan_to_num(sizes)[:, None])
-        return np.where(np.isnan(sizes)[:, None], np.nan, model.family.simulate(inputs, known, rng))
-
-    def _original(self, outcomes: Floats) -> Floats:
-        return self.response.transform.inverse(outcomes) if self.response.transform else outcomes
-
-    def _outcome_bounds(self, encoded: Encoded, rows: Rows, sizes: Floats | None) -> Floats:
-        model = self.response.model
-        inputs = [np.tile(values, self._repeats) for values in self.linear.inputs(encoded, rows)]
-        if model.family.additive and not model.design.parts:
-            scale = 1.0 if sizes is None else sizes[:, None]
-            bounds = quantiles(inputs[0] + scale * self._noise, self._tails)
-        else:
-            rng = np.random.default_rng(
-                [self.seed, rows.start if isinstance(rows, slice) else rows[0]]
-            )
-            outcomes = np.sort(self._simulated(inputs, sizes, rng))
-            bounds = outcomes[:, np.ceil(self._tails * outcomes.shape[1]).astype(int) - 1].T
-        return np.sort(self._original(bounds), axis=0)
 
     def _likely(self, chances: Floats) -> list[str | None]:
         """The levels that hold ``prob`` of a new outcome: a range if ordered, else the fewest."""
