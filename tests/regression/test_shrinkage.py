@@ -109,11 +109,16 @@ def test_an_exact_fit_among_many_slopes_is_found_and_noted():
     assert "outcome exactly" in fit.notes[-1]
 
 
-def test_classes_that_many_slopes_separate_pass_their_checks():
-    table = wide(30, SPARSE[:60])[1]
+@pytest.mark.parametrize(
+    ("slopes", "form"), [(np.full(40, 0.3), "a ridge."), (4.0 * np.eye(40)[0], "a horseshoe.")]
+)
+def test_classes_that_many_slopes_separate_get_a_prior_that_suits_them(slopes, form, tmp_path):
+    table = wide(40, slopes, seed=1)[1]
     fit = credo.regress("y ~ .", table | {"y": 1 * (table["y"] > 0)}, rng=0)
     assert fit.diagnostics.ok
-    assert "Horseshoe()" in fit.notes[0]
+    assert form in fit.notes[0]
+    fit.save(tmp_path / "fit.credo")
+    assert str(credo.load(tmp_path / "fit.credo")) == str(fit)
 
 
 def test_a_file_whose_widths_came_from_its_rows_opens_and_says_so():

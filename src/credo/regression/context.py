@@ -79,11 +79,11 @@ class FitContext:
     def notes(self) -> list[str]:
         notes = [*self.conflicts]
         for shrunk in (each for each in self.priors.model.shrunk if each.prior is None):
+            form = "a horseshoe" if shrunk.sparse else "a ridge"
             notes.append(
                 "There are too many slopes for the rows, so the default prior learned how far to "
-                "shrink them. To estimate one without shrinking it, give it a prior by name."
-                + " If only a few should be large, try Horseshoe()."
-                * (not shrunk.mixed)
+                f"shrink them. It is {form}{' that lets a few be large' * shrunk.mixed}. To "
+                "estimate one without shrinking it, give it a prior by name."
             )
         if self.collinear:
             names = _columns(self.priors.model, self.collinear)

@@ -71,7 +71,7 @@ def _unpacked(model: Model, fields: dict[str, Any]) -> dict[str, Any]:
 
 
 def _shrunk(
-    model: Model, index: int, name: str, columns: Integers, widths: Floats, mixed: bool = False
+    model: Model, index: int, name: str, columns: Integers, widths: Floats, *kinds: bool
 ) -> ShrunkSlopes:
     own = model.predictors[index].coefficients[0]
     sound = len(own[columns]) == len(set(columns.tolist())) == len(widths)
@@ -80,7 +80,7 @@ def _shrunk(
     priors = {repr(prior): prior for prior in (None, Ridge(), Horseshoe())}
     if priors[name]:  # An older horseshoe's widths only said where its chains started.
         widths = np.ones(len(columns))
-    return ShrunkSlopes(index, priors[name], columns, widths, bool(mixed))
+    return ShrunkSlopes(index, priors[name], columns, widths, *map(bool, kinds))
 
 
 def from_fields(fields: dict[str, Any]) -> tuple[Model, Plan, Answer]:

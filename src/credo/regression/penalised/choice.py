@@ -1,10 +1,15 @@
 """Which slopes are shrunk, and under which prior."""
 
+import math
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from credo.errors import ParameterError, quoted
+from credo.regression.layout import ParameterLayout
+from credo.regression.passes.likelihood import LogLikelihood
+from credo.regression.passes.rows import PackedRows
 from credo.regression.penalised.mixture import can_mix
 from credo.regression.penalised.shrinkage import Horseshoe, ShrunkSlopes, SlopePrior
 from credo.regression.problem import Problem
@@ -44,13 +49,32 @@ def with_shrinkage(problem: Problem, plan: Plan) -> Problem:
             raise ParameterError("A horseshoe has no mode. Use the default method, or Ridge().")
     if not shrunk:
         return problem
-    model, sampled = replace(model, shrunk=tuple(shrunk)), plan.method == "posterior"
-    if not shrunk[0].prior and sampled and plan.route == "auto" and can_mix(plan.priors_of(model)):
-        model = replace(model, shrunk=(shrunk[0]._replace(mixed=True),))
-    return replace(problem, model=model)
+    problem = replace(problem, model=(model := replace(model, shrunk=tuple(shrunk))))
+    if shrunk[0].prior or plan.method != "posterior":
+        return problem
+    mixed = plan.route == "auto" and can_mix(plan.priors_of(model))
+    shrunk[0] = shrunk[0]._replace(mixed=mixed, sparse=not mixed and _one_stands_out(problem))
+    return replace(problem, model=replace(model, shrunk=tuple(shrunk)))
 
 
 def _shrinks_by_default(problem: Problem, plan: Plan) -> bool:
     model = problem.model
     wide = len(model.design.dense) >= max(LEAST_SLOPES, model.design.total_weight / ROWS_FOR_EACH)
     return wide and plan.adapts and not ("coef" in plan.priors or plan.conjugate or model.is_survey)
+
+
+def _one_stands_out(problem: Problem) -> bool:
+    """Whether one column goes with the outcome far more closely than the others' spread allows.
+
+    That is the only use of the rows in choosing a prior, which then has its scale to learn.
+    """
+    model, layout = problem.model, ParameterLayout(problem.model, tail_allowed=False)
+    rows = LogLikelihood.of(layout, problem.chunks.map(partial(PackedRows.of, layout)))
+    (_, scores, curvature), columns = rows.gram, model.shrunk[0].columns
+    columns = np.intersect1d(columns[model.design.sd[columns] > 0], model.design.dense)
+    if len(model.main.prefixes) > 1 or not len(columns):
+        return False
+    own = layout.index[model.main.coefficients[0, columns]]
+    squares = scores[own] ** 2 / curvature.diagonal()[own]
+    # Were the scores normal, under one table in twenty would have one so large.
+    return bool(squares.max() > squares.mean() * 2 * math.log(5 * len(own)))

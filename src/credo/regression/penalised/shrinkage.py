@@ -45,7 +45,8 @@ class ShrunkSlopes(NamedTuple):
     """Some ``columns`` of the ``predictor`` at an index, under a ``prior``, or None by default.
 
     Each slope's sd is in proportion to its entry of ``widths``, which is 1 except in some older
-    files. If they are ``mixed``, a few have a large part besides.
+    files. The default is a ridge, unless it is ``mixed``, so that a few slopes have a large part
+    besides, or ``sparse``, which is the horseshoe.
     """
 
     predictor: int
@@ -53,3 +54,4 @@ class ShrunkSlopes(NamedTuple):
     columns: Integers
     widths: Floats
     mixed: bool = False
+    sparse: bool = False

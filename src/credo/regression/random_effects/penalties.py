@@ -40,7 +40,8 @@ class Penalty(NamedTuple):
 
     @property
     def is_horseshoe(self) -> bool:
-        return isinstance(self.source, ShrunkSlopes) and self.source.prior == Horseshoe()
+        own = self.source
+        return isinstance(own, ShrunkSlopes) and (own.sparse or own.prior == Horseshoe())
 
     @property
     def width(self) -> int:
