@@ -168,7 +168,7 @@ def variance_shares(fit: FittedRegression, data: Any, prob: float) -> Estimates:
     total = "I²" if model.se else "ICC"
     labels = [f"{groupings[0]} ({total})"]
     if len(parts) > 1:
-        labels = [*groupings, f"all groups ({total})"]
+        labels = [*groupings, f"all {'effects' if model.serial else 'groups'} ({total})"]
     values = [*parts, *[sum(parts)] * (len(parts) > 1), noise] / (sum(parts) + noise)
     scale = "" if model.family.additive else ", on the scale of the linear predictor"
     return Estimates(

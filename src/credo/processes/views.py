@@ -15,6 +15,8 @@ from credo.processes.inputs import Inputs
 from credo.processes.state import ProcessState
 from credo.statistics.reading import is_table
 
+_FEW_ROWS = 30
+
 
 def _term_names(covariance: Covariance) -> list[str]:
     """Each term's class, numbered where it repeats."""
@@ -77,7 +79,9 @@ def summarise(state: ProcessState | None, template: Covariance | None, df: float
     if learned.diagnostics:
         blocks.append(learned.diagnostics.verdict)
     elif learned.free:
-        blocks.append("Predictions take the learned settings as known.")
+        few = ' On so few rows, that makes intervals too narrow: use the method "posterior".'
+        known = "Predictions take the learned settings as known."
+        blocks.append(known + few * (state.fitted_rows < _FEW_ROWS))
     return Summary(f"{kind}: {rows.outcome} from {', '.join(rows.inputs.names)}", blocks)
 
 

@@ -79,7 +79,7 @@ class Cavities:
         columns = LinearPredictors(model, directions)(cases.encoded, every, offset=False)[0]
         axes, lengths, _ = np.linalg.svd(columns / se, full_matrices=False)
         sigma, sd = linear.draws[[*model.shared, model.penalties[0].start]]
-        shares = 1 / (1 + (sigma / sd / lengths[:, None]) ** 2)
+        shares = (signal := np.outer(lengths, sd) ** 2) / (signal + sigma**2)
         misses = (cases.y[:, None] - linear(cases.encoded, every)[0]) / se
         fitted = shares * (axes.T @ misses)
 

@@ -91,10 +91,8 @@ def _sampled(
                     break
             report(math.log(sweeps := 2 * sweeps) / math.log(2 * most))
             states = np.hstack([states[:, 1::2], drawn(half, sweeps)])
-    exact = priors.model.scale not in priors.fixed and states[..., -2].mean() < math.log(
-        10 * _SCALE_RANGE[0]
-    )
-    notes = *context.notes, *[_EXACT] * bool(exact)
+    vanished = states[..., -2].mean() < math.log(10 * _SCALE_RANGE[0])
+    notes = *context.notes, *[_EXACT] * bool(vanished and priors.model.scale not in priors.fixed)
     return Answer(draws, checks, notes, freedoms=np.full(1, math.nan)), states, to_theta
 
 
