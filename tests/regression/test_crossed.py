@@ -127,3 +127,18 @@ def test_many_parameters_keep_fewer_draws_and_save_small(monkeypatch, tmp_path):
     assert str(loaded.summary()) == str(fit.summary())
     for column in ("mean", "sd", "lower", "upper"):
         assert (abs(loaded[column] - fit[column]) / fit["sd"]).max() < 2e-4
+
+
+def test_crossed_effects_that_give_the_outcome_exactly_are_refused():
+    frame = table("normal", 6000, 250, 300)
+    with pytest.raises(credo.FitError, match="give the outcome exactly"):
+        credo.regress("y ~ (1 | a) + (1 | b)", frame.assign(y=frame["a"] % 7 + frame["b"] % 5))
+
+
+@pytest.mark.parametrize("method", ["mle", "posterior"])
+def test_groupings_with_no_spread_or_the_same_levels_are_answered(method):
+    frame = table("normal", 3000, 250, 300)
+    noise = frame.assign(y=np.random.default_rng(1).normal(size=len(frame)), c=frame["a"])
+    fit = credo.regress("y ~ x + (1 | a) + (1 | b) + (1 | c)", noise, method=method, rng=0)
+    assert fit.diagnostics.ok
+    assert max(fit.coef[f"sd(Intercept|{name})"] for name in "abc") < 0.15

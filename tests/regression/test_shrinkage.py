@@ -173,3 +173,10 @@ def test_a_horseshoe_from_the_command_line_beside_other_terms(cli, tmp_path):
 def test_shrinkage_is_refused_where_it_means_nothing(formula, priors, method, message):
     with pytest.raises(credo.ParameterError, match=message):
         credo.regress(formula, wide(20, SPARSE[:3])[1], priors=priors, method=method)
+
+
+def test_an_exact_fit_under_a_learned_scale_is_refused():
+    x = np.random.default_rng(0).normal(size=(40, 100))
+    table = {f"x{j}": column for j, column in enumerate(x)} | {"y": x[:3].sum(axis=0)}
+    with pytest.raises(credo.FitError, match="no noise to shrink"):
+        credo.regress("y ~ .", table, priors={"coef": credo.Ridge()})

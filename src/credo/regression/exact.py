@@ -150,7 +150,9 @@ def _block(encoded: Encoded, y: Floats, places: dict[int, int], rows: slice) -> 
     return block.T
 
 
-def _draws(solution: Solution, spread: Any, sigma: Floats, rng: np.random.Generator) -> Floats:
+def _draws(
+    solution: Solution, spread: Floats | float, sigma: Floats, rng: np.random.Generator
+) -> Floats:
     """Coefficients at the noise sd ``spread``, above a row of ``sigma``."""
     noise = rng.standard_normal((len(solution.centre), len(sigma))) * spread
     coefficients = solution.coefficients[:, None] + solution.shear @ (solution.root @ noise)

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import chain
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -103,7 +103,7 @@ class CoxFamily(RegressionFamily):
         knots = tuple(range(len(self.knots)))
         return replace(super().template(), knots=knots, step=0.0, horizon=1.0, origin=0.0)
 
-    def scan(self, chunks: Chunks[tuple[Any, Outcome]], summary: OutcomeSummary) -> Self:
+    def scan(self, chunks: Chunks[tuple[object, Outcome]], summary: OutcomeSummary) -> Self:
         """Put knots at quantiles of the event times, with more for more events."""
         high = summary.values.high
         origin, first = np.min([*chunks.each(_first_entry_and_event)], axis=0).tolist()
@@ -142,13 +142,13 @@ class CoxFamily(RegressionFamily):
         return EventTime(self.spline, inputs[0], inputs[1:], self.origin, self.horizon)
 
 
-def _first_entry_and_event(chunk: tuple[Any, Outcome]) -> Floats:
+def _first_entry_and_event(chunk: tuple[object, Outcome]) -> Floats:
     y, known = chunk[1].numbers(""), chunk[1].known
     entry = max(known.get("least", np.zeros(1)).min(initial=np.inf), 0.0)
     return np.array([entry, y.min(initial=np.inf, where=known.get("side", 0) == 0)])
 
 
-def _binned_events(edges: Floats, origin: float, chunk: tuple[Any, Outcome]) -> Floats:
+def _binned_events(edges: Floats, origin: float, chunk: tuple[object, Outcome]) -> Floats:
     """The weight, the first time and the last in each bin."""
     outcome = chunk[1]
     events = outcome.known.get("side", np.zeros(len(y := outcome.numbers("")))) == 0

@@ -5,7 +5,6 @@ replaced by quantiles of a generalised Pareto distribution, fitted as by Zhang a
 """
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -39,7 +38,9 @@ def leave_out(log_densities: Floats, shares: Floats) -> Floats:
 
 
 @jitable
-def _fit_pareto(excess: Floats, count: int, halves: Floats, grid: Floats, scores: Floats) -> Any:
+def _fit_pareto(
+    excess: Floats, count: int, halves: Floats, grid: Floats, scores: Floats
+) -> tuple[float, float]:
     """The shape and scale, from ``count`` values in falling order. The rest is scratch."""
     points = 30 + int(math.sqrt(count))
     quartile = excess[count - int(count / 4 + 0.5)]

@@ -2,13 +2,12 @@
 
 import math
 from statistics import NormalDist
-from typing import Any
 
 import numpy as np
 
 from credo.numerics.arrays import Flags, Floats, Integers
 from credo.numerics.compiling import jitable, loop
-from credo.numerics.primitives import anywhere, where
+from credo.numerics.primitives import Value, anywhere, where
 from credo.numerics.simd.vectors import WIDTH, ahead, load, spread, total
 
 COUNT_FROM = 100_000
@@ -63,7 +62,7 @@ def _select(rows: Floats, ranks: Integers, scores: Floats, pairs: Floats, found:
 
 
 @jitable
-def _counts(row: Any, size: int, low: float, high: float) -> tuple[int, int]:
+def _counts(row: Value, size: int, low: float, high: float) -> tuple[int, int]:
     """How many values lie under each of two bounds."""
     under = upto = spread(0.0)
     for at in range(0, size, WIDTH):
@@ -74,7 +73,7 @@ def _counts(row: Any, size: int, low: float, high: float) -> tuple[int, int]:
 
 
 @jitable
-def _collect(row: Any, size: int, low: float, high: float, found: Floats) -> None:
+def _collect(row: Value, size: int, low: float, high: float, found: Floats) -> None:
     """Put the values from ``low`` up to ``high`` in ``found``, in order."""
     count = 0
     for at in range(0, size, WIDTH):

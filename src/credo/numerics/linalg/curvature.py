@@ -9,16 +9,18 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
+from types import ModuleType
+from typing import cast
 
 import numpy as np
 
 from credo.numerics.arrays import Floats, Integers
+from credo.numerics.linalg.matrices import Matrix
 
 _MOST_DENSE_TAIL = 64
 
 
-def _sparse_blocks(blocks: Floats) -> Any:
+def _sparse_blocks(blocks: Floats) -> Matrix:
     from scipy.sparse import bsr_array
 
     return bsr_array((blocks, np.arange(len(blocks)), np.arange(len(blocks) + 1)))
@@ -80,7 +82,7 @@ class Curvature:
         below += self.cross @ head
         return np.concatenate([self.head @ head + self.cross.T @ tail, below])
 
-    def matrix(self) -> Any:
+    def matrix(self) -> Matrix:
         """The whole of it, which is sparse if the tail is long."""
         if len(self.cross) <= _MOST_DENSE_TAIL:
             return self @ np.eye(len(self.head) + len(self.cross)) if len(self.cross) else self.head
@@ -89,7 +91,7 @@ class Curvature:
         parts = [self.head, self.cross.T], [csr_array(self.cross), self._tail_matrix()]
         return block_array(parts, format="csr")
 
-    def _tail_matrix(self) -> Any:
+    def _tail_matrix(self) -> Matrix:
         assert self.links is None
         return _sparse_blocks(self.blocks)
 
@@ -126,11 +128,11 @@ class Curvature:
         """The curvature in new head coordinates, in which the old ones have these slopes."""
         return self._with(self.head * slopes * slopes[:, None], self.cross * slopes, self.blocks)
 
-    def through(self, head_map: Any) -> "Curvature":
+    def through(self, head_map: Matrix) -> "Curvature":
         """The curvature in new head coordinates w, where the old ones are ``head_map @ w``."""
         return self._with(head_map.T @ self.head @ head_map, self.cross @ head_map, self.blocks)
 
-    def holding(self, held: Any) -> "Curvature":
+    def holding(self, held: Integers) -> "Curvature":
         """The curvature with some head coordinates cut loose, so that no step moves them."""
         if not len(held):
             return self
@@ -139,7 +141,7 @@ class Curvature:
         head[held, held] = 1.0
         return self._with(head, cross, self.blocks)
 
-    def conditionals(self, factor: "Factor") -> list[tuple[Floats, Any]]:
+    def conditionals(self, factor: "Factor") -> list[tuple[Floats, Matrix]]:
         """For each grouping of the tail, its blocks and their cross part with all that is before.
 
         The later groupings are integrated out.
@@ -183,11 +185,11 @@ def block_columns(count: int, width: int) -> Floats:
 
 
 @cache
-def _lapack() -> Any:
+def _lapack() -> ModuleType:
     """LAPACK itself, as NumPy's wrappers cost more than a small matrix does."""
     from scipy.linalg import lapack
 
-    return lapack
+    return cast(ModuleType, lapack)
 
 
 def _inverse_roots(matrices: Floats) -> Floats:
@@ -299,7 +301,7 @@ class Factor:
         successive = np.vecdot(shared[1:], shared[:-1]) - self.links * own[1:]
         return own + np.vecdot(shared, shared), successive
 
-    def sds(self, rows: Any) -> Floats:
+    def sds(self, rows: Matrix) -> Floats:
         """The sd of each combination of coordinates in ``rows``, a dense or sparse matrix."""
         size, head, spread = len(self.head), rows, np.zeros(1)
         if len(self.cross):
@@ -309,7 +311,7 @@ class Factor:
         sds: Floats = np.hypot(np.hypot.reduce(head @ self.head.T, axis=1, initial=0.0), spread)
         return sds
 
-    def _tail_parts(self, rows: Any) -> tuple[Floats, Floats]:
+    def _tail_parts(self, rows: Matrix) -> tuple[Floats, Floats]:
         """How combinations of the tail fall as the head rises, and their sds given the head."""
         if self.links is not None:  # No row then has two entries in the tail.
             spread = abs(rows) @ np.sqrt(self.linked_variances())

@@ -6,10 +6,11 @@ curve in one dimension, whose peaks a grid finds. Each choice of a peak from eac
 
 import math
 from itertools import pairwise, product
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from credo.distributions.core.univariate import Univariate
 from credo.errors import FitError, quoted
 from credo.numerics.arrays import Floats
 from credo.numerics.linalg.matrices import by_rows, dense
@@ -64,7 +65,7 @@ def prior_mode_starts(priors: Priors, loose: Parametrisation, mode: Mode) -> lis
     return [theta + moves @ (np.array(choice) - means[[*curves]]) for choice in product(*places)]
 
 
-def _peaks(prior: Any, own: Floats, mean: float, sd: float) -> list[_Peak]:
+def _peaks(prior: Univariate, own: Floats, mean: float, sd: float) -> list[_Peak]:
     """The peaks of a Gaussian times a prior, whose ``own`` quantiles join the grid."""
     between = np.linspace(mean, own[len(own) // 2], 50)
     grid = np.unique(np.concatenate([own, between, mean + sd * _SCORES]))

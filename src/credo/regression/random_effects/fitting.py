@@ -49,7 +49,7 @@ def check_groups(context: FitContext) -> list[str]:
             )
     if (
         model.scale is not None
-        and (model.design.groups or model.smooths)
+        and (model.design.groups or model.penalties)
         and not model.serial
         and not model.family.modifiers
         and context.squares.noise < 1e-9
@@ -61,6 +61,9 @@ def check_groups(context: FitContext) -> list[str]:
             if model.design.groups
             else "The predictors give the outcome exactly, so there is no noise to smooth away. "
             "Write plain terms in place of s(...)."
+            if model.smooths
+            else "The predictors give the outcome exactly, so there is no noise to shrink the "
+            "slopes by. Is the outcome among them?"
         )
     return notes
 

@@ -177,7 +177,11 @@ def marginal_maximum(context: FitContext, method: str) -> NestedMode:
     # Effects as many as the rows would leave the joint mode with no noise at all.
     noisy = layout.model.scale is None or layout.model.size < layout.model.design.rows_used
     if noisy and not (layout.model.has_sufficient_statistics and layout.model.grouped):
-        end = context.with_effects_held(joint, theta)
+        # Rows that are not separated show that the whole table is not.
+        some = context.rows.sample if joint.likelihood is context.rows else joint.likelihood
+        end = context.with_effects_held(joint.on(some), theta)
+        if end.mode.ending != "converged" and some is not joint.likelihood:
+            end = context.with_effects_held(joint, theta)
         drifts = end.mode.ending == "drifting" and not context.priors.all_proper
         if drifts and not parameters.limits_reached(end.mode.step):
             raise no_mode(parametrisation, method, end)

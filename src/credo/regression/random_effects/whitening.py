@@ -94,38 +94,11 @@ def _invert_root(matrix: Value, inverse: Value, width: int) -> Value:
 
 
 @loop
-def _whitening_loop(
-    roots: Floats,
-    scales: Floats,
-    information: Floats,
-    scores: Floats,
-    whites: Floats,
-    others: Floats,
-    back: bool,
-    start: int,
-    stop: int,
-    sums: Floats,
-    work: Floats,
-) -> None:
-    if len(roots) == 1:  # A constant width lets the compiler drop the inner loops.
-        _whiten(
-            1, roots, scales, information, scores, whites, others, back, start, stop, sums, work
-        )
+def _whitening_loop(*given: Value) -> None:
+    if len(given[0]) == 1:  # A constant width lets the compiler drop the inner loops.
+        _whiten(1, *given)
     else:
-        _whiten(
-            len(roots),
-            roots,
-            scales,
-            information,
-            scores,
-            whites,
-            others,
-            back,
-            start,
-            stop,
-            sums,
-            work,
-        )
+        _whiten(len(given[0]), *given)
 
 
 @jitable
