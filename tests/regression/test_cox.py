@@ -104,3 +104,12 @@ def test_the_clock_starts_at_the_earliest_entry(tmp_path):
         found = credo.load(tmp_path / "fit.credo").predict(new, interval=interval, rng=0)
         wanted = plain.predict(new, interval=interval, rng=0)
         np.testing.assert_allclose(found.to_numpy() - 5000, wanted.to_numpy(), rtol=1e-5)
+
+
+def test_a_frailty_on_many_rows_passes_with_little_effort():
+    rng = np.random.default_rng(0)
+    g, x = rng.integers(250, size=6000), rng.normal(size=6000)
+    logs = 0.5 * x + rng.normal(0, 0.7, 250)[g] + rng.normal(0, 1.3, 6000)
+    table = {"t": np.exp(logs / 3), "e": rng.random(6000) < 0.8, "x": x, "g": g}
+    fit = credo.regress("surv(t, e) ~ x + (1 | g)", table, family="cox", effort=0.05, rng=0)
+    assert fit.diagnostics.ok

@@ -120,7 +120,10 @@ def test_calibration(family):
         y = worlds.draw_outcome(family, truth, x, rng)
         if len(set(y)) > 1:  # A rule on the data alone leaves calibration as it is.
             table = {"x": x, "y": y, "n": np.full(25, worlds.TRIALS)}
-            found = credo.regress("y ~ x", table, priors=priors, rng=rng, **worlds.options(family))
+            # The sampler has its own stream, so that the tables stay the same when it changes.
+            found = credo.regress(
+                "y ~ x", table, priors=priors, rng=len(levels), **worlds.options(family)
+            )
             assert found.diagnostics.ok
             levels.append([np.mean(found.draws[name] < value) for name, value in truth.items()])
     worlds.assert_uniform(np.array(levels))
