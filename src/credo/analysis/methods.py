@@ -98,7 +98,7 @@ class Regression(FittedRegression):
         >>> table = {"x": [1, 2, 3, 4, 5, 6], "y": [1, 3, 2, 5, 4, 6]}
         >>> fit = credo.regress("y ~ x", table, method="mle")
         >>> fit.predict({"x": [1, None, 6]})["mean"].round(3).to_list()
-        [1.286, nan, 5.714]
+        [1.286, None, 5.714]
         """
         from credo.analysis.predictions import predict, settings
 
