@@ -8,6 +8,7 @@ from credo.inference.diagnostics.convergence import convergence
 from credo.inference.hmc.guide import Guide
 from credo.inference.hmc.metric import Metric
 from credo.inference.hmc.sampler import Effort, sample_hmc
+from credo.inference.hmc.trace import Trace
 from credo.inference.hmc.transition import place, transition
 from credo.inference.warp import Warp
 from credo.numerics.linalg.curvature import Curvature
@@ -156,3 +157,17 @@ def test_a_warp_straightens_skewed_coordinates_and_keeps_their_mass():
         np.gradient(value + log_jacobian, z[0])[1:-1], gradient[0, 1:-1], rtol=1e-3, atol=1e-3
     )
     assert abs(gradient + z)[abs(z) < 2].max() < abs(slope + z)[abs(z) < 2].max() / 4
+
+
+@pytest.mark.parametrize("most", [None, 80])
+def test_a_trace_keeps_distinct_draws_from_all_along_chains_that_grow(most):
+    trace = Trace(np.asarray, np.asarray, most)
+    for length in (170, 214, 270, 1000):
+        trace.plan(length)
+        while trace.length < length:
+            steps = np.arange(trace.length, min(trace.length + 7, length), dtype=float)
+            trace.add(np.tile(steps[:, None], (1, 1, 16)), np.tile(steps[:, None], (1, 16)))
+        gaps = np.diff([-1, *trace.draws[0, :, 0], length])
+        assert len(gaps) == (most or length) + 1
+        assert 1 <= gaps.min() <= gaps.max() <= 2 * length / (most or length)
+        np.testing.assert_array_equal(trace.densities, trace.draws[0])

@@ -39,13 +39,10 @@ class Trace:
         count = min(self._most or length, length)
         wanted, held = np.arange(count) * length // count, self._iterations
         if len(held):  # Each that is wanted from the past is the nearest that was kept.
-            early = wanted < self.length
-            sources = wanted[early] * len(held) // self.length
-            for place, source in enumerate(sources.tolist()):
-                self.draws[:, place], self.densities[place] = (
-                    self.draws[:, source],
-                    self.densities[source],
-                )
+            for place in range(np.count_nonzero(wanted < self.length)):
+                source = place * length * len(held) // (count * self.length)
+                self.draws[:, place] = self.draws[:, source]
+                self.densities[place] = self.densities[source]
             if more := count - len(held):
                 self.draws = np.pad(self.draws, [(0, 0), (0, more), (0, 0)], "empty")
                 self.densities = np.pad(self.densities, [(0, more), (0, 0)], "empty")
@@ -75,7 +72,7 @@ class Trace:
             self._standard = centre - width * BINS / 2, 1 / width
         values = values - self._standard[0]
         values *= self._standard[1]
-        return np.clip(values, 0, BINS - 1, out=values).astype(np.int16)
+        return np.fmin(np.fmax(values, 0, out=values), BINS - 1, out=values).astype(np.int16)
 
     def convergence(self) -> Convergence:
         """R-hats are those of the whole chains, and sample sizes those of the kept draws."""
