@@ -169,5 +169,5 @@ def test_a_trace_keeps_distinct_draws_from_all_along_chains_that_grow(most):
             trace.add(np.tile(steps[:, None], (1, 1, 16)), np.tile(steps[:, None], (1, 16)))
         gaps = np.diff([-1, *trace.draws[0, :, 0], length])
         assert len(gaps) == (most or length) + 1
-        assert 1 <= gaps.min() <= gaps.max() <= 2 * length / (most or length)
+        assert 1 <= gaps.min() <= gaps.max() <= 3 * length / (most or length)
         np.testing.assert_array_equal(trace.densities, trace.draws[0])

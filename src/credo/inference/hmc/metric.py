@@ -1,6 +1,7 @@
 """The Euclidean metric of HMC, held as a square root of the inverse mass matrix."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -33,6 +34,11 @@ class Metric:
             return cls(centre[:, None], factor.unwhiten(np.eye(size)), np.empty((0, 1)))
         return cls(centre[:, None], np.eye(_LEAD), np.ones((size - _LEAD, 1)), factor, False)
 
+    @cached_property
+    def _moved(self) -> slice:
+        """The coordinates up to the last whose centre is not 0, which for groups are few."""
+        return slice(np.flatnonzero(self.centre).max(initial=0) + 1)
+
     def _stretch(self, lead: Floats, columns: Floats) -> Floats:
         if not len(self.scales):
             return np.asarray(lead.dot(columns))
@@ -46,7 +52,7 @@ class Metric:
     def points(self, white: Floats) -> Floats:
         stretched = self._stretch(self.lead, white)
         points = self.base.unwhiten(stretched) if self.base else stretched
-        points += self.centre
+        points[self._moved] += self.centre[self._moved]
         return points
 
     def whiten_gradient(self, gradient: Floats) -> Floats:

@@ -7,6 +7,7 @@ import numpy as np
 
 from credo.inference.diagnostics.convergence import BINS, Convergence, convergence
 from credo.numerics.arrays import Floats
+from credo.numerics.compiling import loop
 
 Reader = Callable[[Floats], Floats]
 """Turns points (size, S) into other values (any number, S)."""
@@ -69,10 +70,11 @@ class Trace:
             centre = np.median(values, axis=1, keepdims=True)
             reach = abs(values - centre).max(axis=1, keepdims=True)
             width = np.where(reach > 0, reach, 1.0) * 16 / BINS
-            self._standard = centre - width * BINS / 2, 1 / width
-        values = values - self._standard[0]
-        values *= self._standard[1]
-        return np.fmin(np.fmax(values, 0, out=values), BINS - 1, out=values).astype(np.int16)
+            self._standard = (centre - width * BINS / 2)[:, 0], 1 / width[:, 0]
+        _bin(
+            np.ascontiguousarray(values), *self._standard, bins := np.empty(values.shape, np.int16)
+        )
+        return bins
 
     def convergence(self) -> Convergence:
         """R-hats are those of the whole chains, and sample sizes those of the kept draws."""
@@ -86,6 +88,14 @@ class Trace:
             return np.asarray(self.densities.size * (1 - rho) / (1 + rho))
 
         return Convergence(found.r_hat, thinned(found.bulk_ess), thinned(found.tail_ess))
+
+
+@loop
+def _bin(values: Floats, origins: Floats, rates: Floats, bins: np.ndarray) -> None:
+    for i in range(len(values)):
+        for j in range(values.shape[1]):
+            place = (values[i, j] - origins[i]) * rates[i]
+            bins[i, j] = min(place, BINS - 1) if place > 0 else 0
 
 
 def likely_length(size: int, chains: int, correlation: float, r_hat: float) -> float:

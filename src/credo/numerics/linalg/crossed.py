@@ -26,7 +26,7 @@ from credo.numerics.threads import parallel_map, ranges
 Shapes = Sequence[tuple[int, int]]
 """The number of groups in each grouping of a tail, and of the effects that each group has."""
 
-_FOR_SOLVES, _FOR_TRACES, _FOR_DRAWS = 1e-9, 1e-7, 1e-4  # Shares of a residual to leave.
+_FOR_SOLVES, _FOR_TRACES, _FOR_DRAWS = 1e-9, 1e-7, 1e-5  # Shares of a residual to leave.
 _MOST_WHOLE, _COLOURS = 2048, 64
 
 
@@ -36,6 +36,7 @@ class CrossedCurvature(Curvature):
 
     upper: Matrix
     shapes: Shapes
+    tolerance: float = _FOR_SOLVES
 
     @property
     def entries(self) -> int:
@@ -52,6 +53,9 @@ class CrossedCurvature(Curvature):
 
     def __mul__(self, number: float) -> Curvature:
         return replace(super().__mul__(number), upper=self.upper * number)  # type: ignore[call-arg]
+
+    def rough(self) -> Curvature:
+        return replace(self, tolerance=_FOR_DRAWS)
 
     def _tail_product(self, columns: Floats) -> Floats:
         return SparseUpper.of(self.blocks.ravel(), self.upper).symmetric_product(columns)
@@ -107,7 +111,13 @@ class CrossedCurvature(Curvature):
         root = tail.incomplete_cholesky()
         blocks = 1 / root.diagonal[:, None, None]
         found = CrossedFactor(
-            self.head, self.cross, blocks, tail=tail, root=root, shapes=self.shapes
+            self.head,
+            self.cross,
+            blocks,
+            tail=tail,
+            root=root,
+            shapes=self.shapes,
+            tolerance=self.tolerance,
         )
         found.cross = found._whiten_tail(self.cross)
         head = head_inverse_root(self.head - found.cross.T @ found.cross)
@@ -121,6 +131,7 @@ class CrossedFactor(Factor):
     tail: SparseUpper = field(repr=False)
     root: SparseUpper = field(repr=False)
     shapes: Shapes
+    tolerance: float
 
     @property
     def _rest(self) -> int:
@@ -135,7 +146,7 @@ class CrossedFactor(Factor):
         out = columns.reshape(len(columns), -1).copy()
         rest = out[: self._rest]
         if len(used := np.flatnonzero(rest.any(axis=0))):
-            tolerance = _FOR_SOLVES if len(used) < 2 * _COLOURS else _FOR_DRAWS
+            tolerance = self.tolerance if len(used) < 2 * _COLOURS else _FOR_DRAWS
             rest[:, used] = self._runs(
                 rest[:, used], tolerance, lambda found: found.times(lambda values: values**power)
             )

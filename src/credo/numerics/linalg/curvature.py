@@ -114,6 +114,10 @@ class Curvature:
         cross = root.T @ self.cross.reshape(count, width, len(self.head))
         return self._with(self.head, cross.reshape(self.cross.shape), root.T @ self.blocks @ root)
 
+    def rough(self) -> "Curvature":
+        """The same, whose solves need only be good to a few figures if that is quicker."""
+        return self
+
     def diagonal(self) -> Floats:
         return np.concatenate([self.head.diagonal(), self.blocks.diagonal(0, 1, 2).ravel()])
 

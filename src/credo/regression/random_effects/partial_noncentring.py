@@ -8,7 +8,7 @@ however rough they are.
 """
 
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +17,7 @@ from credo.inference.warp import Warp
 from credo.numerics.arrays import Floats, Integers
 from credo.numerics.linalg.curvature import Factor, head_inverse_root
 from credo.numerics.linalg.low_rank import LowRankFactor
-from credo.numerics.linalg.matrices import Affine, linear, thinnest
+from credo.numerics.linalg.matrices import Affine, linear, stack, thinnest
 from credo.numerics.optimize.newton import Mode
 from credo.numerics.simd.vectors import aligned_empty, padded
 from credo.numerics.special.gamma import LOG_ROOT_TWO_PI
@@ -278,9 +278,23 @@ class PartiallyNoncentred:
         filled = np.pad(points, [(0, 0), (0, padded(count) - count)]) if count % 16 else points
         for change in self._changes:
             filled = change(filled)[0]
-        joint = self.parametrisation.centred(self._forward(filled).joint)[:, :count]
-        scales = marginal.scales.centred(filled[len(marginal.outer) : self._scales, :count])
-        return np.concatenate([joint, scales])
+        joint = self._forward(filled).joint
+        bounds = self.parametrisation.parameters.bounds
+        joint[bounds.which] = bounds.constrain(joint[bounds.which]).values
+        centred = self._to_centred(joint)[:, :count]
+        own = filled[len(marginal.outer) : self._scales, :count]
+        centred[marginal.scales.layout.model.size :] = marginal.scales.centred(own)
+        return centred
+
+    @cached_property
+    def _to_centred(self) -> Affine:
+        """With empty rows for the scales, which spares a copy of many draws."""
+        given, model = self.parametrisation, self.parametrisation.layout.model
+        (matrix, shift), more = (
+            given.parameters.restrict(given.to_centred),
+            len(model.names) - model.size,
+        )
+        return Affine(stack([matrix, np.zeros((more, matrix.shape[1]))]), np.pad(shift, (0, more)))
 
     def _gaussian(self, mode: Mode, remainders: list[Floats]) -> Mode:
         """The Gaussian to start from, in which only crossed effects are not yet independent."""

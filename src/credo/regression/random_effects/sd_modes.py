@@ -50,7 +50,7 @@ def sd_starts(marginal: Marginal, point: Floats, at: Evaluation) -> Iterator[tup
     origin[at.conditional.effects] = 0.0
     value, gradient, curvature = at.joint
     fall = (curvature @ (move := origin - at.point)[:, None])[:, 0]
-    moved = Expansion(value + move.dot(gradient - fall / 2), gradient - fall, curvature)
+    moved = Expansion(value + move.dot(gradient - fall / 2), gradient - fall, curvature.rough())
     held = joint.parameters.bounds.which
     maximised = marginal.outer if len(marginal.blocks) == 1 else held
     freedom = model.design.total_weight - joint.jacobian * model.fixed_effect_count

@@ -16,7 +16,7 @@ from credo.numerics.primitives import Value, log, sqrt
 from credo.numerics.simd.vectors import WIDTH, ahead, load, spread, store, window
 from credo.numerics.threads import parallel_map, ranges
 
-_PIECE = 2048
+_PIECE = 4096
 
 
 def unwhiten(
