@@ -13,12 +13,11 @@ from tests.regression import worlds
 
 
 @pytest.mark.parametrize("family", worlds.ALL)
-def test_checks_are_quiet_on_data_from_the_model(family, world):
-    found = world(family)[0].check()
+def test_checks_are_quiet_on_data_from_the_model(family):
+    table = worlds.sample_table(family, seed=1)
+    found = credo.regress("y ~ x", table, rng=0, **worlds.options(family)).check()
     assert {*found["check"]} >= {"calibration", "curvature", "outliers", "prior predictive"}
-    # The families have about a hundred checks in all, so one should fall near 0.01 by chance.
-    assert len(found.fired) <= 1
-    assert found["p"].min() > 0.003
+    assert found.fired == []
 
 
 def test_checks_are_quiet_on_small_groups_trials_and_known_errors(simulate):

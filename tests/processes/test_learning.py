@@ -80,7 +80,7 @@ def test_a_search_does_not_rebound_from_the_walls_of_irrelevant_inputs(monkeypat
 @pytest.mark.parametrize("kind", [GaussianProcess, StudentTProcess])
 def test_defaults_ignore_units_offsets_and_order(kind):
     x, y = np.arange(6.0), np.array([1.0, 3, 2, 5, 4, 6])
-    plain, scaled = kind().fit(x, y), kind().fit(x, 1000 * y)
+    plain, scaled = (kind().fit(x, unit * y, method="mle") for unit in (1, 1000))
     assert_allclose(scaled.predict(2.5).mean, 1000 * plain.predict(2.5).mean, 1e-9)
     assert_allclose(scaled.predict(2.5).sd, 1000 * plain.predict(2.5).sd, 1e-9)
     assert scaled.log_evidence == pytest.approx(plain.log_evidence - 6 * np.log(1000), 1e-9)

@@ -16,7 +16,7 @@ from credo.numerics.optimize.newton import Mode
 from credo.processes.algebra import Covariance, Scales
 from credo.processes.backtest import Backtest, backtest
 from credo.processes.conditioned import JITTER
-from credo.processes.covariances import Noise
+from credo.processes.covariances import Noise, Periodic
 from credo.processes.evidence import MarginalLikelihood
 from credo.processes.hyperparameters import Axis
 from credo.processes.inputs import TrainingRows
@@ -27,12 +27,15 @@ from credo.processes.seasons import SeasonSearch
 from credo.statistics.moments import Moments
 
 MOST_POSTERIOR_ROWS = 300
+FEW_ROWS = 30
+"""On fewer, intervals that take the learned settings as known are too narrow."""
 
 
 class LearnedSettings(NamedTuple):
     """A covariance with every setting known, and the places of the ``free`` ones among them.
 
-    ``draws`` has the shape (free, draws, chains), if a posterior was asked for.
+    ``draws`` has the shape (free, draws, chains), if a posterior was drawn. If it is ``unasked``,
+    the settings are still those of highest evidence.
     """
 
     covariance: Covariance
@@ -41,6 +44,7 @@ class LearnedSettings(NamedTuple):
     draws: Floats | None = None
     diagnostics: Diagnostics | None = None
     backtest: Backtest | None = None
+    unasked: bool = False
 
 
 def fit(
@@ -51,9 +55,10 @@ def fit(
     df: float,
     rng: np.random.Generator | None,
     effort: Effort,
+    asked: bool,
 ) -> LearnedSettings:
-    """Maximise the evidence, or with an ``rng``, draw from the posterior."""
-    if rng is not None and len(rows.y) > MOST_POSTERIOR_ROWS:
+    """Maximise the evidence, or with an ``rng``, draw from the posterior if ``asked`` or needed."""
+    if asked and rng is not None and len(rows.y) > MOST_POSTERIOR_ROWS:
         raise LimitError(
             f"A posterior over the hyperparameters takes at most {MOST_POSTERIOR_ROWS} rows, and "
             f'there are {len(rows.y):,}. So many pin them down well: use the method "mle".'
@@ -95,15 +100,24 @@ def fit(
     target, evidence = best.target, best.target.evidence
     point, free, draws, checks = finish(best).point, tuple(evidence.places), None, None
     tested = backtest(RoughMode(target, point, 0.0)) if template is None else None
-    if rng is not None:
+    needed = template is None and df == np.inf and len(x) < FEW_ROWS
+    needed = needed and not any(isinstance(term, Periodic) for term in evidence.covariance.terms)
+    if rng is not None and (asked or needed):
         target = Hyperposterior(replace(evidence, walls=False))
         modes = distinct(map(finish, [RoughMode(target, point, 0.0), *learn(target)]))
         modes = [_with_true_curvature(target, mode) for mode in modes]
         answer = sample_posterior(
             target, modes, rng, keep=target.settings, effort=effort, route="hmc"
         )
-        point, draws, checks = modes[0].point, answer.centred, answer.diagnostics
-    return LearnedSettings(target.covariance(point), evidence.jitter, free, draws, checks, tested)
+        point, draws, checks = (
+            modes[0].point if asked else point,
+            answer.centred,
+            answer.diagnostics,
+        )
+    unasked = draws is not None and not asked
+    return LearnedSettings(
+        target.covariance(point), evidence.jitter, free, draws, checks, tested, unasked
+    )
 
 
 def _with_true_curvature(target: Hyperposterior, mode: Mode) -> Mode:

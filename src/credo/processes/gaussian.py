@@ -17,7 +17,7 @@ class GaussianProcess(Process):
 
     >>> gp = GaussianProcess().fit([0, 1, 2, 3, 4, 5], [0.0, 0.8, 0.9, 0.1, -0.8, -1.0])
     >>> gp.predict([2.5]).mean.round(1)
-    array([0.6])
+    array([0.5])
     """
 
     _df = math.inf

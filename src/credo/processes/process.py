@@ -59,7 +59,7 @@ class Process(Saveable, Summarised):
         *,
         data: Any = None,
         weights: Any = None,
-        method: str = "mle",
+        method: str | None = None,
         effort: float = 1.0,
         rng: Seed = None,
         threads: int | None = None,
@@ -68,10 +68,15 @@ class Process(Saveable, Summarised):
 
         ``x`` holds numbers or dates, with a column for each input, or names columns of ``data``.
         Rows that miss a value are left out. ``method="posterior"`` draws the settings from their
-        posterior, for up to 300 rows, and predictions then average over those draws.
+        posterior, for up to 300 rows, and predictions then average over those draws. Left
+        out, the method is "mle", but a Gaussian process with the default covariance draws its
+        settings on under 30 rows.
         """
-        require_choice("method", method, ["mle", "posterior"])
-        source = generator(rng) if method == "posterior" else None
+        if method is not None:
+            require_choice("method", method, ["mle", "posterior"])
+        source = (
+            None if method == "mle" else generator(0 if rng is None and method is None else rng)
+        )
         rows = TrainingRows.read(x, y, data, weights)
         if not len(rows.y):
             raise DataError("There is no row with a value for every input and for the outcome.")
@@ -85,6 +90,7 @@ class Process(Saveable, Summarised):
                 self.df,
                 source,
                 Effort.checked(effort, None),
+                asked=method is not None,
             )
             return self._holding(ProcessState.of(rows, learned, mean, self.df, len(rows.y)))
 

@@ -1,6 +1,6 @@
 """A process that has seen rows: at its best hyperparameters, and at any draws of them."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -67,6 +67,16 @@ class ProcessState:
         return np.subtract([member.log_evidence for member in self._members], before, dtype=float)
 
     def extended(self, more: TrainingRows) -> "ProcessState":
+        """Draws that were not asked for are dropped once they can no longer follow the rows."""
+        try:
+            return self._extended(more)
+        except (FitError, LimitError):
+            if not self.learned.unasked:
+                raise
+        learned = self.learned._replace(draws=None, diagnostics=None, unasked=False)
+        return replace(self, learned=learned)._extended(more)
+
+    def _extended(self, more: TrainingRows) -> "ProcessState":
         rows, count = self.rows, len(self.rows.y) + len(more.y)
         require_rows(count)
         drawn = self.learned.draws is not None
@@ -168,6 +178,7 @@ class ProcessState:
             draws,
             learned["diagnostics"] and Diagnostics(**learned["diagnostics"]),
             Backtest.restored(learned["backtest"]) if learned.get("backtest") else None,
+            bool(learned.get("unasked")),
         )
         return cls.of(rows, learned, float(fields["mean"]), df, int(fields["fitted_rows"]))
 

@@ -11,11 +11,10 @@ from credo.numerics.arrays import Floats, frozen
 from credo.processes.algebra import Covariance, Product, Sum
 from credo.processes.covariances import Periodic
 from credo.processes.findings import findings
+from credo.processes.fitting import FEW_ROWS
 from credo.processes.inputs import Inputs
 from credo.processes.state import ProcessState
 from credo.statistics.reading import is_table
-
-_FEW_ROWS = 30
 
 
 def _term_names(covariance: Covariance) -> list[str]:
@@ -81,7 +80,7 @@ def summarise(state: ProcessState | None, template: Covariance | None, df: float
     elif learned.free:
         few = ' On so few rows, that makes intervals too narrow: use the method "posterior".'
         known = "Predictions take the learned settings as known."
-        blocks.append(known + few * (state.fitted_rows < _FEW_ROWS))
+        blocks.append(known + few * (state.fitted_rows < FEW_ROWS))
     return Summary(f"{kind}: {rows.outcome} from {', '.join(rows.inputs.names)}", blocks)
 
 

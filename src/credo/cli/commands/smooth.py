@@ -33,8 +33,11 @@ def command(
         float | None, typer.Option(help="Use a Student-t process with this df, such as 5.")
     ] = None,
     method: Annotated[
-        str, typer.Option(metavar="mle|posterior", help="posterior suits a few rows.")
-    ] = "mle",
+        str | None,
+        typer.Option(
+            metavar="mle|posterior", help="[default: posterior on a few rows, or else mle]"
+        ),
+    ] = None,
     effort: Annotated[float, typer.Option(help="A multiple of the sampler's budget.")] = 1.0,
     interval: Annotated[
         str, typer.Option(metavar="outcome|mean", help="Bound a new outcome, or the mean.")

@@ -27,7 +27,7 @@ from credo.regression.predictor import Predictor, effect_scales
 Part = TypeVar("Part")
 
 _LIKE_CODES = np.empty(0, np.int32)
-_LEAST_SHARED, _PIECE = 4e-5, 4e-4  # Seconds of work worth waking a thread for, and in a piece.
+_LEAST_SHARED, _PIECE = 1e-4, 4e-4  # Seconds of work worth waking a thread for, and in a piece.
 
 
 class ScaledColumn(NamedTuple):
