@@ -27,6 +27,7 @@ class Trace:
         self._keep, self._judge, self._most = keep, judge, most
         self.draws, self.densities, self.length = np.empty((0, 0, 0)), np.empty((0, 0)), 0
         self._judged: list[np.ndarray] = []
+        self._room, self._planned = np.empty(0), 0
         self._iterations = np.empty(0, np.intp)  # Those that are kept.
         self._standard: tuple[Floats, Floats] | None = None
 
@@ -47,7 +48,7 @@ class Trace:
             if more := count - len(held):
                 self.draws = np.pad(self.draws, [(0, 0), (0, more), (0, 0)], "empty")
                 self.densities = np.pad(self.densities, [(0, more), (0, 0)], "empty")
-        self._iterations = wanted
+        self._iterations, self._planned = wanted, length
 
     def add(self, points: Floats, densities: Floats) -> None:
         """Take the next iterations, as (size, iterations, chains)."""
@@ -56,7 +57,11 @@ class Trace:
         if not self.length:
             self.draws = np.empty((len(kept), len(self._iterations), chains))
             self.densities = np.empty(self.draws.shape[1:])
-        self._judged.append(self._compact(self._judge(kept)).reshape(-1, count, chains))
+        judged = self._compact(self._judge(kept)).reshape(-1, count, chains)
+        if not self._room.size:  # Whole iterations lie together, so that they fill it page by page.
+            self._room = np.empty((self._planned - self.length, len(judged), chains), judged.dtype)
+            self._judged.append(self._room.swapaxes(0, 1))
+        self._room[:count], self._room = judged.swapaxes(0, 1), self._room[count:]
         first, last = self._iterations.searchsorted([self.length, self.length + count])
         own = self._iterations[first:last] - self.length if last - first < count else slice(None)
         self.draws[:, first:last] = kept.reshape(-1, count, chains)[:, own]
