@@ -17,6 +17,7 @@ OVERHEAD = 3e-5
 """Seconds of Python for each gradient of all the chains."""
 
 _MOST_STEPS = 256
+_RESONANT = 2.0, 3.6
 _OVERSHOOT, _MANY = 1.22, 200
 _MOST_GUIDED, _GUIDED_REJECTIONS, _MOST_SURPRISE = 40, 0.1, 2.0
 
@@ -148,7 +149,9 @@ class Ensemble:
         self._tune(window // 3, seen)
         # The slowest coordinate turns through acos(correlation) in the present time.
         turned = math.acos(min(max(seen.correlation(moves_only=True) - 0.2, 0.0), 0.7))
-        self.integration_time = min(self.integration_time * QUARTER_TURN / turned, 6 * QUARTER_TURN)
+        time = min(self.integration_time * QUARTER_TURN / turned, 6 * QUARTER_TURN)
+        # Near a half turn, the other coordinates come back to the same distance from their means.
+        self.integration_time = _RESONANT[0] if _RESONANT[0] < time < _RESONANT[1] else time
         self._refit(seen)
         self._tune(max(3, window // 8))
 
