@@ -109,7 +109,7 @@ def _cell_scores(model: Model, centred: Floats, chunk: Chunk) -> Floats:
 
     for place, (predictor, matrix) in enumerate(each):
         linear = _Nudged(model, draws, place=place, step=1e-7 * predictor.unit)
-        pieces = ranges(encoded.rows * bool(matrix.places), 1024)
+        pieces = ranges(encoded.rows * bool(matrix.places), 8192)
         scores = np.concatenate([[], *parallel_map(partial(differences, linear), pieces)])
         for cells, share in matrix.places:
             own = weights * scores * (1.0 if share is None else share)
