@@ -1,7 +1,7 @@
 """The model's parameters as named blocks, in the form that gives each constraint its own value.
 
 Most values are θ's own. A parameter that is fixed or bounded takes over one position, as its
-printed value, and a cut point as its gap from the next one in. θ is linear in the values so chosen.
+printed value, and a cut point as its gap from a neighbour. θ is linear in the values so chosen.
 """
 
 import math
@@ -56,8 +56,9 @@ class Parametrisation:
                 "Only one cut point can be fixed or have a prior with bounds, as the others keep "
                 f"their order around it. These do: {quoted(model.names[j] for j in restricted)}."
             )
-        # Gaps run outwards from the middle, so that a loose one at an end moves no other cut point.
-        [anchor] = restricted or model.cuts[(len(model.cuts) - 1) // 2 :][:1].tolist() or [-1]
+        # A baseline hazard is loosest at its ends, and a gap there should move nothing else.
+        first = 0 if model.family.ordered else (len(model.cuts) - 1) // 2
+        [anchor] = restricted or model.cuts[first:][:1].tolist() or [-1]
         for cut in model.cuts[1:].tolist():
             gap = own(cut) - own(cut - 1)
             found[int(index[cut - (cut <= anchor)])] = Constraint(gap, 0.0, math.inf)

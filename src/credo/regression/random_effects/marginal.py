@@ -103,6 +103,8 @@ class Marginal:
     inner: Floats
     anchor: float = 0.0
     careful: bool = False
+    central: bool = False
+    """Whether differences go both ways, which a search needs once it has failed."""
     last: tuple[Floats, Curvature] | None = None
     """A point and the curvature there, which serves for short steps from it unless ``careful``."""
     exact: LogPosterior | None = None
@@ -197,7 +199,7 @@ class Marginal:
         start = np.append(self.inner[self.outer], scales)
         mode = find_mode(self._moved(last=None), start, max_step, enough, MOST_STEPS // 2)
         if mode.ending == "failed" and math.isfinite(mode.value):
-            careful = cast(Marginal, mode.nearby or self).with_care()
+            careful = replace(cast(Marginal, mode.nearby or self).with_care(), central=True)
             mode = find_mode(careful, mode.point, max_step, enough, MOST_STEPS // 2)
         return cast(Marginal, mode.nearby or self), mode
 
@@ -371,8 +373,10 @@ class Marginal:
         slack = math.inf if self.quadratic or not self.careful else EXACT
         changes = np.zeros((size, len(which)))
         for column, at in enumerate(which.tolist()):
-            ahead = nearby.evaluate(point + _STEP * np.eye(1, size, at)[0], slack).gradient
-            changes[:, column] = (here.gradient - ahead) / _STEP
+            step = _STEP * np.eye(1, size, at)[0]
+            behind = nearby.evaluate(point - step, slack) if self.central else here
+            ahead = nearby.evaluate(point + step, slack)
+            changes[:, column] = (behind.gradient - ahead.gradient) / (_STEP * (1 + self.central))
         matrix[which], matrix[:, which] = changes.T, changes
         curvature = Curvature.dense((matrix + matrix.T) / 2)
         nearby = nearby._moved(last=(point, curvature))
