@@ -142,3 +142,12 @@ def test_groupings_with_no_spread_or_the_same_levels_are_answered(method):
     fit = credo.regress("y ~ x + (1 | a) + (1 | b) + (1 | c)", noise, method=method, rng=0)
     assert fit.diagnostics.ok
     assert max(fit.coef[f"sd(Intercept|{name})"] for name in "abc") < 0.15
+
+
+def test_groups_that_are_joined_only_in_a_chain_pass_with_little_effort():
+    rng, b = np.random.default_rng(0), np.arange(600).repeat(8)
+    a = np.minimum(b // 2 + rng.integers(2, size=len(b)), 299)
+    y = rng.normal(0, 30, 300)[a] + rng.normal(0, 30, 600)[b] + rng.normal(size=len(b))
+    fit = credo.regress("y ~ (1 | a) + (1 | b)", {"a": a, "b": b, "y": y}, effort=0.05, rng=0)
+    assert fit.diagnostics.ok
+    assert abs(fit.coef["sd(Intercept|a)"] - 30) < 4 * fit.sd["sd(Intercept|a)"]

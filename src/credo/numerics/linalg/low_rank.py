@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from credo.numerics.linalg.lanczos import Operator, extremes
 from credo.numerics.simd.vectors import WIDTH
 
 _MOST_RANK, _LEAST_RATIO, _STEPS = 96, 1.3, 16
+_LEAST_LEFT, _MOST_WHOLE = 0.3, 6000
 
 
 @dataclass
@@ -29,19 +31,36 @@ class LowRankFactor(Factor):
         return cls(head, np.broadcast_to(0.0, (count, len(head))), np.ones((count, 1, 1)))
 
     def corrected(self, curvature: Operator, size: int) -> "LowRankFactor":
-        """With the extreme directions of a ``curvature`` in the tail's first ``size`` places."""
-        start = np.random.default_rng(0).standard_normal((size, WIDTH))
-        values, vectors = extremes(curvature, start, _STEPS)
+        """With the extreme directions of a ``curvature`` in the tail's first ``size`` places.
+
+        Groups that are only weakly connected have many, which takes the whole matrix to find.
+        """
+        first, second = np.random.default_rng(0).standard_normal((2, size, WIDTH))
+        found = self._along(*extremes(curvature, first, _STEPS), _MOST_RANK)
+        stretch = partial(found._stretched, found.sds_along)
+        left = extremes(lambda columns: stretch(curvature(stretch(columns))), second, _STEPS // 4)[
+            0
+        ]
+        if left[0] > _LEAST_LEFT or size > _MOST_WHOLE:
+            return found
+        units = (np.eye(size, WIDTH, -start) for start in range(0, size, WIDTH))
+        whole = np.hstack([*map(curvature, units)])[:, :size]
+        return self._along(*np.linalg.eigh((whole + whole.T) / 2), size)
+
+    def _along(self, values: Floats, vectors: Floats, most: int) -> "LowRankFactor":
         misses = abs(np.log(values := values.clip(1e-6)))
-        kept = np.argsort(-misses)[: min(_MOST_RANK, (misses > math.log(_LEAST_RATIO)).sum())]
+        kept = np.argsort(-misses)[: min(most, (misses > math.log(_LEAST_RATIO)).sum())]
         return replace(self, directions=vectors[:, kept].copy(), sds_along=values[kept] ** -0.5)
+
+    def _stretched(self, sds: Floats, columns: Floats) -> Floats:
+        return columns + self.directions @ ((sds - 1) * (columns.T @ self.directions)).T
 
     def _times(self, head: Floats, sds: Floats, columns: Floats) -> Floats:
         out = columns.copy()
         out[: len(head)] = head @ columns[: len(head)]
         if len(sds):
             own = out[len(head) : len(head) + len(self.directions)]
-            own += self.directions @ ((sds - 1) * (own.T @ self.directions)).T
+            own[:] = self._stretched(sds, own)
         return out
 
     def unwhiten(self, white: Floats) -> Floats:
