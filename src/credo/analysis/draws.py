@@ -6,7 +6,7 @@ from typing import TypeVar
 import numpy as np
 
 from credo.errors import ParameterError
-from credo.numerics.arrays import Floats
+from credo.numerics.arrays import Floats, evenly_spaced
 from credo.numerics.simd.vectors import WIDTH
 from credo.numerics.threads import parallel_map, ranges
 from credo.regression.fit import FittedRegression
@@ -21,7 +21,7 @@ def thinned(fit: FittedRegression, most: float = np.inf) -> Floats:
     """At most this many centred draws as (parameters, S), spread evenly along each chain."""
     _, length, chains = fit.answer.centred.shape
     count = int(min(most, length * chains)) // WIDTH * WIDTH
-    chain, step = np.divmod(np.arange(count) * (length * chains) // count, length)
+    chain, step = np.divmod(evenly_spaced(count, length * chains), length)
     return np.ascontiguousarray(fit.answer.centred[:, step, chain])
 
 

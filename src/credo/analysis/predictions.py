@@ -15,7 +15,7 @@ from credo.errors import LimitError, ParameterError, require_choice
 from credo.files import PathLike, protect
 from credo.formula.design import NEW_LEVELS
 from credo.formula.encode.matrix import RowReport
-from credo.numerics.arrays import Floats, Seed, generator, tails, whole_number
+from credo.numerics.arrays import Floats, Seed, evenly_spaced, generator, tails, whole_number
 from credo.regression.fit import FittedRegression
 from credo.regression.prediction.linear import LinearPredictors
 from credo.regression.prediction.predict import Predictions
@@ -109,7 +109,7 @@ def _tell(parts: list[Predicted]) -> None:
 def predict_draws(predictions: Predictions, rows: Chunks[Table], most: int | None) -> Floats:
     model, draws = predictions.response.model, predictions.linear.draws
     count = min(draws.shape[1], draws.shape[1] if most is None else whole_number("draws", most))
-    linear = LinearPredictors(model, draws[:, np.arange(count) * draws.shape[1] // count])
+    linear = LinearPredictors(model, draws[:, evenly_spaced(count, draws.shape[1])])
     chances = model.family.categorical and predictions.interval != "outcome"
     rows, each = _needed(predictions, rows), count * (len(model.family.levels) if chances else 1)
     for total in accumulate(rows.each(_length)):

@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from credo.numerics.arrays import Flags, Floats
+from credo.numerics.arrays import Flags, Floats, evenly_spaced
 
 MOST_MISS = 0.01
 """The root mean square error that is allowed, in the figure's own sds."""
@@ -39,7 +39,7 @@ def across_draws(
     for degree in degrees:
         terms = math.comb(size + degree, degree)
         if terms <= _MOST_TERMS and 2 * (probes := 16 + 3 * terms) <= count:
-            chosen = np.arange(probes) * count // probes
+            chosen = evenly_spaced(probes, count)
             found = _extended(figures(draws[:, chosen]), _powers(draws[used], degree), chosen)
             if found is not None:
                 return found, step

@@ -163,8 +163,9 @@ class RegressionFamily:
     """Those that made this family from another: inflated, hurdle, truncated, entry, censored."""
     zeros: ClassVar[str | None] = None
     survival: ClassVar[bool] = False
-    proportional_hazards: ClassVar[bool] = False
     """Whether the outcome is a time to an event."""
+    proportional_hazards: ClassVar[bool] = False
+    """Whether the predictors multiply the hazard alike at all times."""
     cut_name: ClassVar[str] = "cut"
     cut_prior: ClassVar[Univariate]
     """The default prior of each cut point."""

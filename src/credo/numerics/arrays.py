@@ -73,6 +73,15 @@ def as_numbers(what: str, value: object, error: type[CredoError] = ParameterErro
     raise error(f"{what} must be a number or an array of numbers, not {brief(value)}.")
 
 
+def evenly_spaced(count: int, length: int) -> NDArray[np.intp]:
+    """So many positions among ``length``, from the first.
+
+    >>> evenly_spaced(4, 10)
+    array([0, 2, 5, 7])
+    """
+    return np.arange(count) * length // count
+
+
 def brief(value: object) -> str:
     """A value, short enough for a message."""
     text = " ".join(repr(value).split())

@@ -17,12 +17,13 @@ from credo.analysis.draws import thinned
 from credo.analysis.pointwise import ObservedRows
 from credo.analysis.training import problem_of
 from credo.data.chunks.base import Chunks
-from credo.numerics.arrays import Floats
+from credo.numerics.arrays import Floats, evenly_spaced
 from credo.numerics.simd.vectors import WIDTH
 from credo.regression.context import FitContext
 from credo.regression.fit import FittedRegression
 from credo.regression.penalised.mixture import large_parts
 from credo.regression.prediction.linear import LinearPredictors, group_terms
+from credo.regression.prediction.response import normal_rule
 from credo.regression.random_effects.serial import bridged
 
 _DRAWS, _NEWTON_STEPS, _NODES = 2048, 3, 9
@@ -74,7 +75,7 @@ class Cavities:
         context = FitContext.of(problem_of(model, Chunks([cases], ())), fit.priors)
         draws, directions = large_parts(context, fit.plan.effort, rng)
         count = min(draws.shape[1], _DRAWS) // WIDTH * WIDTH
-        linear = LinearPredictors(model, draws[:, np.arange(count) * draws.shape[1] // count])
+        linear = LinearPredictors(model, draws[:, evenly_spaced(count, draws.shape[1])])
         se = cases.known().get("se", np.ones((cases.rows, 1)))
         columns = LinearPredictors(model, directions)(cases.encoded, every, offset=False)[0]
         axes, lengths, _ = np.linalg.svd(columns / se, full_matrices=False)
@@ -108,8 +109,8 @@ class Cavities:
             down, middle, up = (joint(mode + side * width) for side in (-1, 0, 1))
             precision = np.fmax((2 * middle - up - down) / width**2, 1.0)
             mode, width = mode + (up - down) / (2 * width * precision), precision**-0.5
-        nodes, weights = np.polynomial.hermite_e.hermegauss(1 if exact else _NODES)
+        nodes, weights = normal_rule((1 if exact else _NODES,))
         top = joint(mode)
-        terms = (np.exp(joint(mode + width * x) - top + x**2 / 2) for x in nodes)
-        mass = sum(map(np.multiply, weights / weights.sum(), terms))
+        terms = (np.exp(joint(mode + width * x) - top + x**2 / 2) for x in nodes[:, 0])
+        mass = sum(map(np.multiply, weights, terms))
         return np.asarray(top + np.log(mass * width))

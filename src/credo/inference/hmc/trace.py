@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from credo.inference.diagnostics.convergence import BINS, Convergence, convergence
-from credo.numerics.arrays import Floats
+from credo.numerics.arrays import Floats, evenly_spaced
 from credo.numerics.compiling import loop
 
 Reader = Callable[[Floats], Floats]
@@ -39,7 +39,7 @@ class Trace:
     def plan(self, length: int) -> None:
         """Make room for the chains to reach this length."""
         count = min(self._most or length, length)
-        wanted, held = np.arange(count) * length // count, self._iterations
+        wanted, held = evenly_spaced(count, length), self._iterations
         if len(held):  # Each that is wanted from the past is the nearest that was kept.
             for place in range(np.count_nonzero(wanted < self.length)):
                 source = place * length * len(held) // (count * self.length)

@@ -17,7 +17,7 @@ from scipy.sparse.csgraph import reverse_cuthill_mckee
 
 from credo.numerics.arrays import Floats, Integers
 from credo.numerics.linalg.curvature import Curvature, Factor, block_columns, head_inverse_root
-from credo.numerics.linalg.lanczos import Krylov, lanczos
+from credo.numerics.linalg.lanczos import Krylov, formed, lanczos
 from credo.numerics.linalg.matrices import Matrix, dense
 from credo.numerics.linalg.sparse import SparseUpper
 from credo.numerics.simd.vectors import WIDTH
@@ -186,8 +186,7 @@ class CrossedFactor(Factor):
         A small A is formed whole. A large one takes two sets of probes that differ in their signs.
         """
         if (size := self._rest) <= _MOST_WHOLE:
-            units = (np.eye(size, stop - start, -start) for start, stop in ranges(size, WIDTH))
-            inverse = head_inverse_root(np.hstack([*map(self._whitened_product, units)]))
+            inverse = head_inverse_root(formed(self._whitened_product, size))
             if inverse is not None:
                 return inverse.T, -2 * float(np.log(inverse.diagonal()).sum()), 0.0
         probes = np.hstack([self._probes(_COLOURS, seed) for seed in (1, 2)]) * math.sqrt(0.5)

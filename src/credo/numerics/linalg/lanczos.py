@@ -6,6 +6,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from credo.numerics.arrays import Floats
+from credo.numerics.simd.vectors import WIDTH
 
 Operator: TypeAlias = Callable[[Floats], Floats]
 """Multiplies columns by the matrix."""
@@ -58,6 +59,12 @@ def lanczos(matrix: Operator, columns: Floats, tolerance: float) -> Krylov:
     bands[:, steps, steps - 1] = np.transpose(links[: len(steps)])
     bands[:, steps, steps] = np.transpose(diagonal)
     return Krylov(basis[: len(steps)], lengths, *np.linalg.eigh(np.nan_to_num(bands)))
+
+
+def formed(matrix: Operator, size: int) -> Floats:
+    """The whole matrix, from its products with one vector's width of unit columns at a time."""
+    units = (np.eye(size, WIDTH, -start) for start in range(0, size, WIDTH))
+    return np.ascontiguousarray(np.hstack([*map(matrix, units)])[:, :size])
 
 
 def extremes(matrix: Operator, start: Floats, steps: int) -> tuple[Floats, Floats]:

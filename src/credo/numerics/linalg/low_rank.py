@@ -8,7 +8,7 @@ import numpy as np
 
 from credo.numerics.arrays import Floats
 from credo.numerics.linalg.curvature import Factor
-from credo.numerics.linalg.lanczos import Operator, extremes
+from credo.numerics.linalg.lanczos import Operator, extremes, formed
 from credo.numerics.simd.vectors import WIDTH
 
 _MOST_RANK, _LEAST_RATIO, _STEPS = 96, 1.3, 16
@@ -38,13 +38,10 @@ class LowRankFactor(Factor):
         first, second = np.random.default_rng(0).standard_normal((2, size, WIDTH))
         found = self._along(*extremes(curvature, first, _STEPS), _MOST_RANK)
         stretch = partial(found._stretched, found.sds_along)
-        left = extremes(lambda columns: stretch(curvature(stretch(columns))), second, _STEPS // 4)[
-            0
-        ]
+        left, _ = extremes(lambda block: stretch(curvature(stretch(block))), second, _STEPS // 4)
         if left[0] > _LEAST_LEFT or size > _MOST_WHOLE:
             return found
-        units = (np.eye(size, WIDTH, -start) for start in range(0, size, WIDTH))
-        whole = np.hstack([*map(curvature, units)])[:, :size]
+        whole = formed(curvature, size)
         return self._along(*np.linalg.eigh((whole + whole.T) / 2), size)
 
     def _along(self, values: Floats, vectors: Floats, most: int) -> "LowRankFactor":

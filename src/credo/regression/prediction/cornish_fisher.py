@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from credo.formula.design import Encoded
-from credo.numerics.arrays import Floats, Integers
+from credo.numerics.arrays import Floats, Integers, evenly_spaced
 from credo.numerics.compiling import loop
 from credo.numerics.simd.vectors import WIDTH, load, spread, total
 from credo.regression.prediction.linear import LinearPredictors, group_terms
@@ -27,7 +27,7 @@ _MOST_SKEWNESS, _KURTOSES, _MOST_CANCELLED = 0.7, (-0.6, 1.2), 1e4
 def fewer_draws(linear: LinearPredictors) -> LinearPredictors:
     """Evenly spaced draws, in which the coefficients have the means and covariances of them all."""
     draws, count = linear.draws, linear.model.coefficient_count
-    few = draws.take(np.arange(FEW_DRAWS) * draws.shape[1] // FEW_DRAWS, axis=1)
+    few = draws.take(evenly_spaced(FEW_DRAWS, draws.shape[1]), axis=1)
     varies = np.flatnonzero(np.ptp(few[:count], axis=1) > 0)
     if 0 < len(varies) <= FEW_DRAWS // 4:
         means = (whole := draws[varies]).mean(axis=1, keepdims=True)

@@ -9,7 +9,7 @@ import numpy as np
 from credo.errors import ParameterError
 from credo.formula.design import Encoded
 from credo.inference.results import quantiles
-from credo.numerics.arrays import Floats
+from credo.numerics.arrays import Floats, evenly_spaced
 from credo.regression.prediction.linear import LinearPredictors, Rows, group_terms
 from credo.regression.prediction.response import Response
 
@@ -41,9 +41,13 @@ class NewOutcomes:
     @cached_property
     def _some(self) -> LinearPredictors:
         draws = self.linear.draws
-        return LinearPredictors(
-            self.linear.model, draws[:, np.arange(_PAIRS) * len(draws.T) // _PAIRS]
-        )
+        return LinearPredictors(self.linear.model, draws[:, evenly_spaced(_PAIRS, len(draws.T))])
+
+    def _known(self, sizes: Floats | None) -> dict[str, Floats]:
+        """The rows' trials or errors as the family takes them, with 0 for any that is blank."""
+        if sizes is None:
+            return {}
+        return dict.fromkeys(self.response.model.known, np.nan_to_num(sizes)[:, None])
 
     def _at_centre(self, encoded: Encoded, rows: Rows, sizes: Floats | None) -> Floats:
         """The quantiles at the centre, or NaN in a row where the parameters' uncertainty matters.
@@ -54,7 +58,7 @@ class NewOutcomes:
         model, middle = self.response.model, self.centre.inputs(encoded, rows)
         pairs = zip(middle, self._some.inputs(encoded, rows), strict=True)
         mirrored = [np.concatenate([own, 2 * at - own], axis=-1) for at, own in pairs]
-        known = {} if sizes is None else dict.fromkeys(model.known, np.nan_to_num(sizes)[:, None])
+        known = self._known(sizes)
         try:
             usual, others = (model.family.outcome(each, known) for each in (middle, mirrored))
         except ParameterError:  # An image is out of range, so the uncertainty is large.
@@ -82,11 +86,8 @@ class NewOutcomes:
     def simulated(
         self, inputs: list[Floats], sizes: Floats | None, rng: np.random.Generator
     ) -> Floats:
-        model = self.response.model
-        if sizes is None:
-            return model.family.simulate(inputs, {}, rng)
-        known = dict.fromkeys(model.known, np.nan_to_num(sizes)[:, None])
-        return np.where(np.isnan(sizes)[:, None], np.nan, model.family.simulate(inputs, known, rng))
+        outcomes = self.response.model.family.simulate(inputs, self._known(sizes), rng)
+        return outcomes if sizes is None else np.where(np.isnan(sizes)[:, None], np.nan, outcomes)
 
     def original(self, outcomes: Floats) -> Floats:
         return self.response.transform.inverse(outcomes) if self.response.transform else outcomes
@@ -96,10 +97,8 @@ class NewOutcomes:
         inputs = [np.tile(values, self._repeats) for values in self.linear.inputs(encoded, rows)]
         if model.family.additive and not model.design.parts:
             scale = 1.0 if sizes is None else sizes[:, None]
-            bounds = quantiles(inputs[0] + scale * self._noise, self.tails)
-        else:
-            first = rows.start if isinstance(rows, slice) else rows[0]
-            rng = np.random.default_rng([self.seed, first])
-            outcomes = np.sort(self.simulated(inputs, sizes, rng))
-            bounds = outcomes[:, np.ceil(self.tails * outcomes.shape[1]).astype(int) - 1].T
-        return bounds
+            return quantiles(inputs[0] + scale * self._noise, self.tails)
+        first = rows.start if isinstance(rows, slice) else rows[0]
+        rng = np.random.default_rng([self.seed, first])
+        outcomes = np.sort(self.simulated(inputs, sizes, rng))
+        return outcomes[:, np.ceil(self.tails * outcomes.shape[1]).astype(int) - 1].T

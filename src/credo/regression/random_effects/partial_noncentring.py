@@ -8,7 +8,7 @@ however rough they are.
 """
 
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -16,10 +16,11 @@ import numpy as np
 from credo.inference.warp import Warp
 from credo.numerics.arrays import Floats, Integers
 from credo.numerics.linalg.curvature import Factor, head_inverse_root
+from credo.numerics.linalg.lanczos import Operator
 from credo.numerics.linalg.low_rank import LowRankFactor
 from credo.numerics.linalg.matrices import Affine, linear, stack, thinnest
 from credo.numerics.optimize.newton import Mode
-from credo.numerics.simd.vectors import aligned_empty, padded
+from credo.numerics.simd.vectors import WIDTH, aligned_empty, padded
 from credo.numerics.special.gamma import LOG_ROOT_TWO_PI
 from credo.regression.constraints import Parametrisation
 from credo.regression.random_effects import whitening
@@ -326,16 +327,21 @@ class PartiallyNoncentred:
         assert inverse is not None
         factor = LowRankFactor.of_head(inverse, size)
         if crossed:
-            product = partial(self._curvature_product, point, slice(head, starts[-1]))
+            product = self._curvature_among(point, slice(head, starts[-1]))
             factor = factor.corrected(product, starts[-1] - head)
         return Mode(point, mode.value, factor, "converged", np.zeros(size))
 
-    def _curvature_product(self, point: Floats, rows: slice, columns: Floats) -> Floats:
-        """That among some ``rows``, by differences of the gradient."""
-        points = np.repeat(point[:, None], columns.shape[1], axis=1)
+    def _curvature_among(self, point: Floats, rows: slice) -> Operator:
+        """That among some ``rows``, by differences of the gradient, for a vector's width."""
+        points = np.repeat(point[:, None], WIDTH, axis=1)
         here = self.gradient(points)[1][rows]
-        points[rows] += _NUDGE * columns
-        return (here - self.gradient(points)[1][rows]) / _NUDGE
+
+        def product(columns: Floats) -> Floats:
+            moved = points.copy()
+            moved[rows] += _NUDGE * columns
+            return (here - self.gradient(moved)[1][rows]) / _NUDGE
+
+        return product
 
 
 def _variance_share(marginal: Marginal, mode: Mode) -> VarianceShare | None:
