@@ -10,6 +10,8 @@ import pytest
 from scipy import stats
 
 import credo
+from credo.experiments.arms import Arm
+from credo.experiments.posteriors import posteriors
 from credo.experiments.sequential import threshold
 
 RELEASED = Path(__file__).parent / "fixtures"
@@ -51,6 +53,28 @@ def test_equal_arms_of_unequal_size_seldom_have_a_winner(rate, sizes):
             won = credo.ab({"A": (k, sizes[0]), "B": (j, sizes[1])}).winner is not None
             chance += won * stats.binom(sizes[1], rate).pmf(j) / 10
     assert chance < 0.1
+
+
+def winners_of_equal_revenue(sigma, sizes, buying, tests):
+    """How often the larger arm wins, and how often the smaller does."""
+    rng, fields = np.random.default_rng(0), []
+    for _ in range(tests):
+        values = [rng.lognormal(0, sigma, n) * (rng.random(n) < buying) for n in sizes]
+        sums = [
+            (len(y), y.mean(), 0, y.std(), 0, y.max(), len(y), y.sum(), 1, 0, 0) for y in values
+        ]
+        each = posteriors("revenue", Arm(*np.transpose(sums)), None, None).parameters
+        fields.append([*each["shape"], each["rate"][0] / each["rate"].sum()])
+    small, large, share = np.transpose(fields)
+    larger_is_best = stats.beta.cdf(share, small, large)
+    return np.mean(larger_is_best > 0.95), np.mean(larger_is_best < 0.05)
+
+
+@pytest.mark.parametrize("sigma", [1.5, 2])
+def test_heavy_tailed_revenue_favours_neither_arm_of_an_uneven_split(sigma):
+    """By each arm's own spread alone, the larger wins in 7% to 11% and the smaller in 2%."""
+    rates = winners_of_equal_revenue(sigma, (200, 1800), 0.2, 2000)
+    assert rates == pytest.approx((0.05, 0.05), abs=4 * (0.05 * 0.95 / 2000) ** 0.5)
 
 
 @pytest.mark.parametrize("sign", [1, -1])

@@ -49,6 +49,11 @@ class Arm(NamedTuple):
     def moments(self) -> Moments:
         return Moments(*self[:6])
 
+    @property
+    def gross(self) -> Value:
+        """The sum of the outcome's sizes, whatever their signs."""
+        return np.maximum(self.total + 2 * self.refunds, abs(self.total))
+
     def merge(self, other: "Arm") -> "Arm":
         sums = (mine + theirs for mine, theirs in zip(self[6:], other[6:], strict=True))
         return Arm(*self.moments.merge(other.moments), *sums)

@@ -18,11 +18,14 @@ from credo.experiments.comparison import Contenders
 from credo.experiments.cuped import Adjustment
 from credo.experiments.settings import ArmPrior
 from credo.numerics.arrays import Floats
+from credo.numerics.primitives import Value
 from credo.statistics.moments import Moments
 
 _FAMILIES = {"conversion": "Binomial", "count": "Poisson"}
 _POOLED_ROWS = 5.0
 """How many rows the dispersion of all the arms counts as, beside an arm's own."""
+_POOLED_SHARE, _POOLED_ORDERS = 0.65, 100.0
+"""How far an arm's size of order moves to that of all arms, and the orders that halve that."""
 
 
 def require_prior(kind: str, prior: ArmPrior) -> None:
@@ -52,10 +55,15 @@ def dispersions(arms: Arm) -> Floats:
 
 
 def posteriors(kind: str, arms: Arm, prior: ArmPrior, adjustment: Adjustment | None) -> Contenders:
-    if kind == "mean" or adjustment is not None:
-        moments = arms.moments if kind == "mean" else _with_half_an_order(arms, prior)[0]
-        return _of_means(moments, adjustment)
-    return _of_revenue(arms, prior) if kind == "revenue" else _of_events(kind, arms, prior)
+    if kind == "mean":
+        return _of_means(arms.moments, adjustment, 1.0)
+    if kind != "revenue" and adjustment is None:
+        return _of_events(kind, arms, prior)
+    moments, order = _with_half_an_order(arms, prior)
+    widening = _pooling(arms, moments, abs(order)) if kind == "revenue" and prior is None else 1.0
+    if adjustment is not None:
+        return _of_means(moments, adjustment, widening)
+    return _of_revenue(arms, moments._replace(sd=moments.sd * widening), order)
 
 
 def _of_events(kind: str, arms: Arm, prior: ArmPrior) -> Contenders:
@@ -80,7 +88,7 @@ def _with_half_an_order(arms: Arm, prior: ArmPrior) -> tuple[Moments, float]:
 
     Where all orders are equal, this is the prior of conversions.
     """
-    moments, gross = arms.moments, np.maximum(arms.total + 2 * arms.refunds, abs(arms.total))
+    moments, gross = arms.moments, arms.gross
     sizes = np.hypot(moments.mean, moments.sd)
     order = float((sizes * (moments.weight * sizes / (gross.sum() or sizes.sum()))).sum())
     rates = np.maximum(gross.sum() / arms.weight.sum(), gross / arms.weight) / order
@@ -90,9 +98,19 @@ def _with_half_an_order(arms: Arm, prior: ArmPrior) -> tuple[Moments, float]:
     return moments.merge(Moments(0.5 / share, share * signed, 0.0, spread, 0.0, 0.0)), signed
 
 
-def _of_revenue(arms: Arm, prior: ArmPrior) -> Contenders:
+def _pooling(arms: Arm, moments: Moments, order: float) -> Floats:
+    """The factor on each arm's sd that moves its typical order, Σx² / Σ|x|, towards that of all.
+
+    Under heavy tails a small arm has mostly missed its largest orders, and so looks both poor and
+    certain. Or it has met one, and looks wider than it is. The constants come from simulation.
+    """
+    orders = arms.gross / order + 0.5
+    own = moments.weight * (np.hypot(moments.mean, moments.sd) / order) ** 2 / orders
+    return np.asarray(own ** (-0.5 * _POOLED_SHARE / (1 + orders / _POOLED_ORDERS)))
+
+
+def _of_revenue(arms: Arm, moments: Moments, order: float) -> Contenders:
     """A Gamma with the moments of the Bayesian bootstrap, moved down as far as refunds reach."""
-    moments, order = _with_half_an_order(arms, prior)
     refunds = np.maximum(arms.refunds, -arms.total) + max(-order, 0.0) / 2
     largest = max(-arms.low.min(), -order, 0.0)
     origin = -float(((refunds + 3 * np.sqrt(largest * refunds)) / moments.weight).max())
@@ -100,9 +118,9 @@ def _of_revenue(arms: Arm, prior: ArmPrior) -> Contenders:
     return Contenders(Gamma, {"shape": shape, "rate": shape / moments.distance(origin)}, origin)
 
 
-def _of_means(moments: Moments, adjustment: Adjustment | None) -> Contenders:
+def _of_means(moments: Moments, adjustment: Adjustment | None, widening: Value) -> Contenders:
     origin, df = float(np.median(moments.centre)), moments.weight - 1
     loc, scale = moments.distance(origin), moments.sd / np.sqrt(df)
     if adjustment is not None:
         loc, scale, df = adjustment.applied(loc, moments)
-    return Contenders(StudentT, {"df": df, "loc": loc, "scale": scale}, origin)
+    return Contenders(StudentT, {"df": df, "loc": loc, "scale": scale * widening}, origin)
