@@ -29,6 +29,8 @@ class Univariate(Scalar, RandomVariable):
 
     _light_tailed = False
     """Whether its tails fall at least exponentially, on the scale where it is sampled."""
+    _smooth = True
+    """Whether its masses change smoothly between its peaks, as those of a table need not."""
 
     def expect(self, f: Callable[[Value], Value]) -> Value:
         """E[f(X)], by adaptive quadrature or by a sum. It is infinite or NaN where it diverges.
@@ -57,7 +59,12 @@ class Univariate(Scalar, RandomVariable):
 
     def _expect_smooth(self, f: Callable[[Floats], Floats], shape: Shape) -> Value:
         """``_expect`` for an f as smooth as the density, for which a long sum can be thinned."""
-        return by_thinned_sum(self, f, shape) if self.discrete else self._expect(f, shape)
+        thinned = self.discrete and self._smooth
+        return by_thinned_sum(self, f, shape) if thinned else self._expect(f, shape)
+
+    def _by_value(self) -> "Univariate":
+        """This distribution, in a form whose private methods take its values, and not indices."""
+        return self
 
     def kl(self, other: "Univariate", base: float = math.e) -> Value:
         """The Kullback-Leibler divergence E[log p(X) - log q(X)] of ``other``, q, from this p."""
@@ -68,17 +75,18 @@ class Univariate(Scalar, RandomVariable):
         shape = np.broadcast_shapes(self.batch_shape, other.batch_shape)
         with np.errstate(all="ignore"):
             value = self._kl(other) if type(other) is type(self) else None
-            if value is None:
-                value = self._numerical_kl(other, shape)
-                (low, high), (other_low, other_high) = self.support, other.support
-                value = np.where((low < other_low) | (high > other_high), math.inf, value)
+            value = self._numerical_kl(other, shape) if value is None else value
             return plain(np.maximum(in_base(value, base), np.zeros(shape)))
 
     def _numerical_kl(self, other: "Univariate", shape: Shape) -> Value:
+        p, q = self._by_value(), other._by_value()
+        expect = p._expect_smooth if q._smooth else p._expect
         try:
-            return self._expect_smooth(lambda x: self._logpdf(x) - other._logpdf(x), shape)
+            value = expect(lambda x: p._logpdf(x) - q._logpdf(x), shape)
         except FitError:  # A pole of this density is beyond the quadrature, but not its entropy.
-            return -self._entropy() - self._expect_smooth(other._logpdf, shape)
+            value = -p._entropy() - expect(q._logpdf, shape)
+        (low, high), (least, most) = p.support, q.support
+        return np.where((low < least) | (high > most), math.inf, value)
 
     def _kl(self, other: Any) -> Value | None:
         """The divergence of another of the same family, if it has a closed form."""

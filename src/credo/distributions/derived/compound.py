@@ -13,7 +13,6 @@ from credo.numerics.primitives import Value
 from credo.numerics.special.tails import CDF
 
 MOST_NESTING = 8
-_MODE_LEVELS = np.linspace(0, 1, 257)
 _MODE_GRID = np.linspace(0, 1, 33)
 
 
@@ -24,7 +23,7 @@ def require_univariate(owner: str, base: object) -> Univariate:
             f"{owner} needs a distribution of one number with a total of 1, such as "
             f"Normal(0, 1), not {str(base)[:80]}."
         )
-    if not base._whole:
+    if not (base := base._by_value())._whole:
         raise ParameterError(f"{owner} needs whole values. Scale {base!r} afterwards.")
     return base
 
@@ -41,7 +40,7 @@ class Compound(Univariate):
                 f"Distributions may be built from others at most {MOST_NESTING} deep. "
                 "Combine the steps into fewer."
             )
-        self._set(_nesting=nesting)
+        self._set(_nesting=nesting, _smooth=all(getattr(part, "_smooth", True) for part in parts))
 
     @moment
     def mean(self) -> Value:
@@ -75,7 +74,8 @@ class Compound(Univariate):
 
     def _numerical_mode(self) -> Value:
         """The best of many candidates, refined between its neighbours."""
-        grid = self._inverse(self._column(_MODE_LEVELS), CDF)
+        levels = np.linspace(0, 1, 257 if self._smooth else 65_537)
+        grid = self._inverse(self._column(levels), CDF)
         extra = [np.broadcast_to(x, self.batch_shape)[None] for x in self._mode_candidates()]
         points = np.sort(np.concatenate([grid, *extra]), axis=0)
         for _ in range(2 if self.discrete else 14):

@@ -351,13 +351,14 @@ class Mixture(Compound):
 def _checked_components(components: object) -> tuple[Univariate, ...]:
     if not isinstance(components, list | tuple) or not components:
         raise ParameterError(f"Mixture needs a list of distributions, not {str(components)[:80]}.")
-    for part in components:
-        if not (isinstance(part, Distribution) and part.event_shape):
-            require_univariate("Mixture", part)
-    kinds = {(part.event_shape, getattr(part, "discrete", False)) for part in components}
+    parts = tuple(
+        part if getattr(part, "event_shape", ()) else require_univariate("Mixture", part)
+        for part in components
+    )
+    kinds = {(part.event_shape, part.discrete) for part in parts}
     if len(kinds) > 1:
         raise ParameterError(
             "A mixture's components must be all continuous or all discrete, and of one dimension. "
             "For extra zeros among counts, use Poisson(0) as a component."
         )
-    return tuple(components)
+    return parts

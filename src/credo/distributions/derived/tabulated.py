@@ -30,7 +30,7 @@ class Tabulated(Compound):
     """
 
     parameters: ClassVar = {"values": VECTOR, "p": SHARES}
-    discrete = True
+    discrete, _smooth = True, False
     values: Floats
     p: Floats
     _index: Categorical
@@ -86,8 +86,6 @@ class Tabulated(Compound):
     def _expect(self, f: Callable[[Floats], Floats], shape: Shape) -> Value:
         x = np.broadcast_to(self.values.reshape(-1, *[1] * len(shape)), (len(self.p), *shape))
         return np.tensordot(self.p, f(x), 1)
-
-    _expect_smooth = _expect
 
 
 def tabulate(of: Univariate, most: float) -> Tabulated:

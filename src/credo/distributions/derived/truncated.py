@@ -1,6 +1,7 @@
 """A distribution kept to a range."""
 
 import math
+from collections.abc import Callable
 from typing import ClassVar
 
 import numpy as np
@@ -14,7 +15,7 @@ from credo.distributions.core.scalar import Derivatives, require_order
 from credo.distributions.core.univariate import Univariate
 from credo.distributions.derived.compound import Compound, require_univariate
 from credo.errors import ParameterError
-from credo.numerics.arrays import first_fault
+from credo.numerics.arrays import Floats, first_fault
 from credo.numerics.compiling import jitable
 from credo.numerics.elementwise import evaluate
 from credo.numerics.primitives import Value, anywhere, at_least, at_most, exp, log1p, where
@@ -133,6 +134,13 @@ class Truncated(Compound):
         if anywhere(size > 1e4 * var):
             return None
         return base.mean + base.sd * shift, base.sd * var**0.5
+
+    def _expect(self, f: Callable[[Floats], Floats], shape: Shape) -> Value:
+        if self._smooth:
+            return super()._expect(f, shape)
+        with np.errstate(all="ignore"):  # A table lists its values, however far apart they are.
+            kept = self.base._expect(lambda x: np.where(self.pdf(x) > 0, f(x), 0.0), shape)
+        return kept / np.exp(self._log_mass)
 
     def _peaks(self) -> list[Value]:
         return self.base._peaks()

@@ -43,7 +43,7 @@ class Categorical(Univariate):
 
     parameters: ClassVar = {"p": SHARES}
     _parameter_kind = "shares"
-    discrete = True
+    discrete, _smooth = True, False
     p: Floats
     labels: tuple[Label, ...] | None
 
@@ -68,6 +68,10 @@ class Categorical(Univariate):
     def _numbers(self) -> Floats:
         numeric = self.labels and not any(isinstance(label, str) for label in self.labels)
         return np.array(self.labels if numeric else range(self.p.shape[-1]), dtype=float)
+
+    def _by_value(self) -> Univariate:
+        indexed = np.array_equal(self._numbers, range(self.p.shape[-1]))
+        return self if indexed else self.map(np.positive)
 
     def _named(self, indices: Value) -> Any:
         if self.labels is None:
