@@ -77,6 +77,14 @@ def test_heavy_tailed_revenue_favours_neither_arm_of_an_uneven_split(sigma):
     assert rates == pytest.approx((0.05, 0.05), abs=4 * (0.05 * 0.95 / 2000) ** 0.5)
 
 
+def test_skewed_amounts_without_zeros_do_not_favour_the_larger_arm():
+    """As Student-t means, the larger wins in 22% of these tests."""
+    rng = np.random.default_rng(0)
+    tables = (rows(A=rng.lognormal(0, 2, 10), B=rng.lognormal(0, 2, 90)) for _ in range(100))
+    winners = [credo.ab(table, "y", "arm").winner for table in tables]
+    assert winners.count("B") <= 5 + 2 * (100 * 0.05 * 0.95) ** 0.5
+
+
 @pytest.mark.parametrize("sign", [1, -1])
 @pytest.mark.parametrize("refunds", [([], [-5, -0.5]), ([-5], [-0.5]), ([-0.01], [])])
 def test_a_refund_changes_the_answer_only_by_its_size(refunds, sign):
