@@ -129,3 +129,10 @@ def test_draws_frames_plots_and_files(tmp_path):
 def test_bad_input_names_its_cause(call, message):
     with pytest.raises(credo.CredoError, match=message):
         call()
+
+
+def test_a_divergence_matches_levels_however_they_are_spelled():
+    seen = credo.ProbabilityTable.from_data({"ill": [True, False, False, False]}, "ill")
+    guess = credo.ProbabilityTable("ill", {True: 0.1, False: 0.9})
+    assert seen.kl(guess) == pytest.approx(0.25 * np.log(2.5) + 0.75 * np.log(0.75 / 0.9))
+    assert seen.kl(credo.ProbabilityTable("ill", {False: 1.0})) == np.inf

@@ -1,4 +1,4 @@
-"""Arithmetic on arrays whose axes are named variables."""
+"""Factor products, marginals and evidence, on arrays whose axes are named variables."""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple

@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from credo.data.columns import Labels, label_of, match_levels
+from credo.data.columns import Labels, label_of, labels_of, match_levels
 from credo.errors import LimitError, ParameterError, quoted, suggestion
 from credo.numerics.arrays import Integers
 
@@ -46,14 +46,20 @@ def shape_of(axes: Mapping[str, Sequence[Level]]) -> tuple[int, ...]:
     return shape
 
 
+def matched(levels: Sequence[Level], values: Iterable[object]) -> Integers:
+    """Where ``values`` stand among the ``levels``, however they are spelled, or -1."""
+    labels = tuple(map(label_of, values))
+    return match_levels(Labels(np.arange(len(labels), dtype=np.int32), labels), labels_of(levels))[
+        0
+    ]
+
+
 def positions(name: str, levels: Sequence[Level], values: Iterable[object]) -> Integers:
-    """Where ``values`` stand among the ``levels`` of the variable ``name``."""
-    labels, known = tuple(map(label_of, values)), list(map(label_of, levels))
-    codes, unseen = match_levels(Labels(np.arange(len(labels), dtype=np.int32), labels), known)
-    if unseen:
-        raise ParameterError(
-            f"{quoted([name])} has no level {quoted(unseen[:1])}. {suggestion(unseen[0], known)}"
-        )
+    """The same, for values that must be levels of the variable ``name``."""
+    if (unseen := (codes := matched(levels, listed := list(values))) < 0).any():
+        level = label_of(listed[unseen.argmax()])
+        hint = suggestion(level, labels_of(levels))
+        raise ParameterError(f"{quoted([name])} has no level {quoted([level])}. {hint}")
     return codes
 
 

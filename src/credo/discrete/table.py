@@ -13,7 +13,7 @@ from credo.archive.saveable import Saveable
 from credo.discrete import algebra, views
 from credo.discrete.algebra import Potential
 from credo.discrete.building import count_rows, lay_out, normalised, require_probabilities
-from credo.discrete.levels import Level, Names, as_names, cell_at, spelled
+from credo.discrete.levels import Level, Names, as_names, cell_at, matched, spelled
 from credo.display.summary import Summarised, Summary
 from credo.errors import ParameterError, quoted
 from credo.numerics.arrays import Floats, Seed, frozen, generator, in_base, whole_number
@@ -199,10 +199,11 @@ class ProbabilityTable(Saveable, Summarised):
         """The Kullback-Leibler divergence of ``other`` from this table, in ``entropy``'s units."""
         if not isinstance(other, ProbabilityTable) or {*other.variables} != {*self.variables}:
             raise ParameterError(f"kl needs another table of {quoted(self.variables)}.")
-        axes, cells = other._joint.summed_to(self.variables)
-        theirs = dict(zip(product(*axes.values()), cells.flat, strict=True))
-        p = self._joint.cells.ravel()
-        q = np.array([theirs.get(at, 0.0) for at in product(*self.levels.values())])
+        axes, q = other._joint.summed_to(self.variables)
+        for axis, name in enumerate(axes):  # A level that the other lacks gets a cell of 0.
+            q = np.insert(q, len(axes[name]), 0.0, axis)
+            q = q.take(matched(axes[name], self.levels[name]), axis)
+        p = self._joint.cells
         with np.errstate(divide="ignore"):
             nats = p[p > 0] @ np.log(p[p > 0] / q[p > 0])
         return max(float(in_base(nats, base)), 0.0)
@@ -230,8 +231,8 @@ class ProbabilityTable(Saveable, Summarised):
     def _rows(self, cells: np.ndarray) -> "pl.DataFrame":
         import polars as pl
 
-        picks = zip(self.levels.items(), np.unravel_index(cells, self.p.shape), strict=True)
-        return pl.DataFrame([pl.Series(n, levels, strict=False)[i] for (n, levels), i in picks])
+        indices = zip(self.levels.items(), np.unravel_index(cells, self.p.shape), strict=True)
+        return pl.DataFrame([pl.Series(n, levels, strict=False)[i] for (n, levels), i in indices])
 
     def summary(self) -> Summary:
         return views.summarise(self._title, self._factor)
