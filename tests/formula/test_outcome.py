@@ -43,9 +43,8 @@ def test_a_monotone_outcome_has_its_inverse_and_jacobian(outcome):
     np.testing.assert_allclose(transform.forward(y), z, rtol=1e-12)
     np.testing.assert_allclose(transform.inverse(z), DATA.y, rtol=1e-12)
     np.testing.assert_allclose(transform.log_jacobian(y), np.log(abs(slopes)), atol=1e-12)
-    assert (transform.increasing == (slopes > 0)).all()
     assert transform.logarithmic == ("log" in outcome)
-    back = transform.inverse(np.linspace(-40, 40, 161))[:: 1 if transform.increasing else -1]
+    back = transform.inverse(np.linspace(-40, 40, 161))[:: 1 if slopes[0] > 0 else -1]
     assert (back[1:] >= back[:-1]).all()
 
 

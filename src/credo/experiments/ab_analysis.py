@@ -13,7 +13,7 @@ from credo.distributions.core.univariate import Univariate
 from credo.errors import DataError, FitError, ParameterError, quoted, suggestion
 from credo.experiments import sample_ratio, sequential
 from credo.experiments.arms import Arm, Visits
-from credo.experiments.comparison import Contenders
+from credo.experiments.comparison import ArmPosteriors
 from credo.experiments.cuped import Adjustment
 from credo.experiments.posteriors import posteriors, require_prior, rows_needed
 from credo.experiments.sample_ratio import ALARM
@@ -215,7 +215,7 @@ class ABAnalysis:
         return sample_ratio.chi_squared_tail(residuals @ residuals, len(design) - design.shape[1])
 
     @cached_property
-    def _posteriors(self) -> Contenders:
+    def _posteriors(self) -> ArmPosteriors:
         self.require_rows()
         return posteriors(self.kind, self.statistics, self.settings.prior, self.adjustment)
 

@@ -1,4 +1,4 @@
-"""Compare independent quantities by quadrature, so that no answer depends on random draws."""
+"""Each arm's chance of being best, expected loss and lift, by quadrature over normal scores."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -50,7 +50,7 @@ class _RoughBeta(Beta):
 
 
 @dataclass(frozen=True)
-class Contenders:
+class ArmPosteriors:
     """Distributions of one ``family``, whose ``parameters`` have an entry for each.
 
     They are measured from ``origin``, so that an offset costs no digits.
@@ -64,7 +64,7 @@ class Contenders:
         """One of them, measured from 0."""
         if "loc" in self.parameters:
             moved = self.parameters | {"loc": self.parameters["loc"] + self.origin}
-            return Contenders(self.family, moved).pick(which)
+            return ArmPosteriors(self.family, moved).pick(which)
         own = self.pick(which)
         return Transformed(own, shift=self.origin) if self.origin else own
 

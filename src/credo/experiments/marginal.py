@@ -104,7 +104,7 @@ class _MarginalLikelihood(NamedTuple):
 def fit_prior(population: GroupModel, chunks: Chunks[GroupTotals]) -> FittedPrior:
     """Search a grid of strengths, as there may be several peaks, and then refine the highest."""
     raws, logs, mixed = chunks.reduce(
-        lambda rows: _survey(population, rows),
+        lambda rows: _summarise(population, rows),
         lambda first, second: tuple(a.merge(b) for a, b in zip(first, second, strict=True)),
     )
     _require_information(population, raws, logs, mixed)
@@ -150,7 +150,7 @@ def fit_prior(population: GroupModel, chunks: Chunks[GroupTotals]) -> FittedPrio
     return FittedPrior(mean + likelihood.origin, strength, highest, float(raws.weight), kept)
 
 
-def _survey(population: GroupModel, rows: GroupTotals) -> tuple[Moments, ...]:
+def _summarise(population: GroupModel, rows: GroupTotals) -> tuple[Moments, ...]:
     """The raw estimates, the logs of the sizes, and the variance within each row."""
     raw = population.raw(rows.x, rows.sizes)
     within = population.variance(raw) + np.zeros(len(raw))

@@ -1,4 +1,4 @@
-"""Know rows that a test has counted, without keeping them.
+"""Know rows that a test has counted, by a rolling hash and a bottom-k sketch.
 
 A Rabin-Karp rolling hash finds a counted table anywhere in a new one. A bottom-k sketch finds its
 rows in another order, or some of them, where they can be told from new rows at all.

@@ -1,4 +1,4 @@
-"""The three kinds of estimate that can be shrunk, in one form.
+"""The beta-binomial, gamma-Poisson and normal-normal models of empirical Bayes, in one form.
 
 A row's raw estimate has the variance V(θ) / size, and the prior is worth ``strength`` of that
 size. So the posterior mean is (size · raw + strength · mean) / (size + strength) in each.

@@ -14,7 +14,7 @@ from credo.distributions.continuous.gamma import Gamma
 from credo.distributions.continuous.student_t import StudentT
 from credo.errors import ParameterError
 from credo.experiments.arms import Arm
-from credo.experiments.comparison import Contenders
+from credo.experiments.comparison import ArmPosteriors
 from credo.experiments.cuped import Adjustment
 from credo.experiments.settings import ArmPrior
 from credo.numerics.arrays import Floats
@@ -54,7 +54,9 @@ def dispersions(arms: Arm) -> Floats:
     return np.asarray(((pearson + _POOLED_ROWS * pooled) / (freedom + _POOLED_ROWS)).clip(1))
 
 
-def posteriors(kind: str, arms: Arm, prior: ArmPrior, adjustment: Adjustment | None) -> Contenders:
+def posteriors(
+    kind: str, arms: Arm, prior: ArmPrior, adjustment: Adjustment | None
+) -> ArmPosteriors:
     if kind == "mean":
         return _of_means(arms.moments, adjustment, 1.0)
     if kind != "revenue" and adjustment is None:
@@ -66,21 +68,21 @@ def posteriors(kind: str, arms: Arm, prior: ArmPrior, adjustment: Adjustment | N
     return _of_revenue(arms, moments._replace(sd=moments.sd * widening), order)
 
 
-def _of_events(kind: str, arms: Arm, prior: ArmPrior) -> Contenders:
+def _of_events(kind: str, arms: Arm, prior: ArmPrior) -> ArmPosteriors:
     sums = np.array([arms.total, arms.weight - arms.total * (kind == "conversion")])
     sums = sums / dispersions(arms) if kind == "count" else sums
     if prior is not None:
         posterior = find_pair(_FAMILIES[kind], prior, {}).posterior(Totals(arms.rows, sums.T))
-        return Contenders(type(posterior), posterior._arguments())
+        return ArmPosteriors(type(posterior), posterior._arguments())
     events, rest = sums
     if kind == "count":
         centre = np.maximum((events.sum() + 0.5) / rest.sum(), events / rest)
-        return Contenders(Gamma, {"shape": events + 0.5, "rate": rest + 0.5 / centre})
+        return ArmPosteriors(Gamma, {"shape": events + 0.5, "rate": rest + 0.5 / centre})
     # Of the pooled odds and the arm's own, those nearer to even. At even, this is Jeffreys' prior.
     pooled = np.full(len(events), (events.sum() + 0.5) / (rest.sum() + 0.5))
     with np.errstate(divide="ignore"):
         odds = np.median([pooled, events / rest, np.ones(len(events))], axis=0)
-    return Contenders(Beta, {"a": events + odds.clip(1) / 2, "b": rest + (1 / odds).clip(1) / 2})
+    return ArmPosteriors(Beta, {"a": events + odds.clip(1) / 2, "b": rest + (1 / odds).clip(1) / 2})
 
 
 def _with_half_an_order(arms: Arm, prior: ArmPrior) -> tuple[Moments, float]:
@@ -109,18 +111,18 @@ def _pooling(arms: Arm, moments: Moments, order: float) -> Floats:
     return np.asarray(own ** (-0.5 * _POOLED_SHARE / (1 + orders / _POOLED_ORDERS)))
 
 
-def _of_revenue(arms: Arm, moments: Moments, order: float) -> Contenders:
+def _of_revenue(arms: Arm, moments: Moments, order: float) -> ArmPosteriors:
     """A Gamma with the moments of the Bayesian bootstrap, moved down as far as refunds reach."""
     refunds = np.maximum(arms.refunds, -arms.total) + max(-order, 0.0) / 2
     largest = max(-arms.low.min(), -order, 0.0)
     origin = -float(((refunds + 3 * np.sqrt(largest * refunds)) / moments.weight).max())
     shape = (moments.weight + 1) * (moments.distance(origin) / moments.sd) ** 2
-    return Contenders(Gamma, {"shape": shape, "rate": shape / moments.distance(origin)}, origin)
+    return ArmPosteriors(Gamma, {"shape": shape, "rate": shape / moments.distance(origin)}, origin)
 
 
-def _of_means(moments: Moments, adjustment: Adjustment | None, widening: Value) -> Contenders:
+def _of_means(moments: Moments, adjustment: Adjustment | None, widening: Value) -> ArmPosteriors:
     origin, df = float(np.median(moments.centre)), moments.weight - 1
     loc, scale = moments.distance(origin), moments.sd / np.sqrt(df)
     if adjustment is not None:
         loc, scale, df = adjustment.applied(loc, moments)
-    return Contenders(StudentT, {"df": df, "loc": loc, "scale": scale * widening}, origin)
+    return ArmPosteriors(StudentT, {"df": df, "loc": loc, "scale": scale * widening}, origin)

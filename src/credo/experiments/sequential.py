@@ -1,7 +1,6 @@
-"""When to name a winner, and how many visitors that takes.
+"""When to name a winner, by a mixture sequential probability ratio test, and the sample size.
 
-A test that is looked at again and again uses Robbins's normal mixture boundary (1970), as in the
-mixture sequential probability ratio test.
+A test that is looked at again and again uses Robbins's normal mixture boundary (1970).
 """
 
 import math

@@ -1,4 +1,4 @@
-"""Each group's posterior under a prior that was learned from them all."""
+"""Each group's empirical Bayes posterior, widened for the uncertainty of the learned prior."""
 
 import math
 from dataclasses import dataclass
@@ -90,17 +90,17 @@ class GroupPosteriors:
     def _of(self, x: Floats, sizes: Floats) -> Floats:
         population, mean = self.roles.population, self.mean
         raw = population.raw(x, sizes)
-        pull, gaps = 1 / (1 + sizes / self.fitted.strength), raw - mean
-        shrunk = np.where(pull < 0.5, raw - pull * gaps, mean + (1 - pull) * gaps)
+        shrinkage, gaps = 1 / (1 + sizes / self.fitted.strength), raw - mean
+        shrunk = np.where(shrinkage < 0.5, raw - shrinkage * gaps, mean + (1 - shrinkage) * gaps)
 
         # The mean squared error of that estimate, over every prior that the data allow.
         error = np.zeros(len(x))
         for share, strength, shift, variance in self.fitted.doubts.T:
             other = strength / (strength + sizes)
-            moved = (pull - other) * gaps + other * shift
+            moved = (shrinkage - other) * gaps + other * shift
             own = population.variance(shrunk + moved) / (sizes + strength + population.extra)
             error += share * (own + moved * moved + other * other * variance)
         strength = population.variance(shrunk) / error - population.extra
         bounds = population.distribution(shrunk, np.maximum(strength, 1e-3 * population.extra))
         raw = np.where(sizes > 0, raw, math.nan)
-        return np.array([raw, shrunk, np.sqrt(error), *bounds.interval(self.prob), pull])
+        return np.array([raw, shrunk, np.sqrt(error), *bounds.interval(self.prob), shrinkage])

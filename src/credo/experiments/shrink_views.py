@@ -1,7 +1,7 @@
 """Shrunken estimates in words, a table and a picture."""
 
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -35,13 +35,13 @@ class ShrunkGroup(NamedTuple):
 def _extremes(result: GroupPosteriors, most: int) -> list[ShrunkGroup]:
     """The groups from the highest estimate down, less those in the middle if there are too many."""
 
-    def ends(groups: Any) -> Any:
-        return groups if len(groups) <= most else [*groups[: most // 2], *groups[-most // 2 :]]
+    def ends(count: int) -> Integers:
+        return np.arange(count) if count <= most else np.r_[: most // 2, count - most // 2 : count]
 
     def of_chunk(table: data.Table) -> list[ShrunkGroup]:
         columns = result.estimates(table)
         order = np.argsort(-columns[1], kind="stable")[: np.isfinite(columns[1]).sum()]
-        rows = np.array(ends(order), dtype=np.intp)
+        rows = order[ends(len(order))]
         names = _names(result, table, rows)
         return [
             ShrunkGroup(n, *values)
@@ -49,7 +49,8 @@ def _extremes(result: GroupPosteriors, most: int) -> list[ShrunkGroup]:
         ]
 
     def merged(first: list[ShrunkGroup], second: list[ShrunkGroup]) -> list[ShrunkGroup]:
-        return list(ends(sorted(first + second, key=lambda group: -group.shrunk)))
+        both = sorted(first + second, key=lambda group: -group.shrunk)
+        return [both[place] for place in ends(len(both))]
 
     return result.groups().reduce(of_chunk, merged)
 

@@ -64,10 +64,6 @@ class OutcomeTransform(NamedTuple):
     steps: tuple[_MonotoneStep, ...]
 
     @property
-    def increasing(self) -> bool:
-        return sum(step.by < 0 for step in self.steps if step.kind != "add") % 2 == 0
-
-    @property
     def logarithmic(self) -> bool:
         """Whether it takes a logarithm."""
         return any(step.kind in ("log", "log1p") for step in self.steps)

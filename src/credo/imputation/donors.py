@@ -1,4 +1,4 @@
-"""Fill a gap from the values that its column has held, weighted by Bayes' rule.
+"""Hot-deck imputation: fill a gap from the values that its column has held, by Bayes' rule.
 
 The joint normal gives the likelihood of the rest of the row under each value, and the prior is how
 often the column has held it, tilted to the model's mean. For levels, that is linear discriminant
@@ -39,8 +39,8 @@ def donor_chances(state: State, x: Floats, start: int, column: HeldValues) -> tu
         # The likelihood is the conditional normal over the marginal one.
         precisions = np.asarray(np.linalg.inv(covariances), dtype=np.float64)
         squares = (values @ (np.linalg.inv(marginal) - precisions) * values).sum(axis=-1)
-        pulls = cholesky.applied(precisions[group.which], filled.x[group.rows[:, None], own])
-        logs[group.rows] = squares[group.which] / 2 + pulls @ values.T
+        linear = cholesky.applied(precisions[group.which], filled.x[group.rows[:, None], own])
+        logs[group.rows] = squares[group.which] / 2 + linear @ values.T
         variances[group.rows] = covariances[group.which, 0, 0]
     chances = prior * np.exp(logs - logs.max(axis=1, keepdims=True))
     chances /= chances.sum(axis=1, keepdims=True)

@@ -91,12 +91,12 @@ class Filler:
                 start = self._starts[column.name]
                 rows = np.flatnonzero(np.isnan(x[:, start]))
                 chances, suits = donor_chances(state, x[rows], start, column)
-                rows, picks = rows[suits], quantiles(chances, rng.random(len(rows)))[suits]
-                x[rows, start : start + column.width] = column.candidates[0][picks]
-                levels += [(rows, start, picks)] * column.is_text
+                rows, chosen = rows[suits], quantiles(chances, rng.random(len(rows)))[suits]
+                x[rows, start : start + column.width] = column.candidates[0][chosen]
+                levels += [(rows, start, chosen)] * column.is_text
             x = drawn(state, seed, block._replace(x=x))
-            for rows, start, picks in levels:
-                x[rows, start] = picks
+            for rows, start, chosen in levels:
+                x[rows, start] = chosen
             return x[None]
 
         blocks = map_blocks(fill, self._blocks(table)) if state else []

@@ -1,4 +1,4 @@
-"""A map of the topics, on which those with words in common lie close."""
+"""A map of the topics, by multidimensional scaling: those with words in common lie close."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""The compiled loops, on rows of single-precision counts that are padded to whole lanes.
+"""The compiled CVB0 loops, on rows of single-precision counts padded to whole SIMD vectors.
 
 A *pair* is a distinct (document, word) with its count. ``scale`` is 1 / (tokens + words × eta)
 for each topic, and 0 in the padding, which so never gains a token.

@@ -1,4 +1,4 @@
-"""Merge spare topics away.
+"""Merge spare topics away, by agglomerative clustering.
 
 A fit with exactly k topics often gives two of them to one theme and one to two themes, and no
 sweep can undo that. With topics to spare each theme gets one, and the duplicates can be merged.

@@ -1,4 +1,4 @@
-"""The Dirichlet priors of a fit: broad at first, then learned by raising their evidence."""
+"""The Dirichlet priors of a fit: annealed at first, then learned by Minka's fixed point."""
 
 from dataclasses import dataclass, replace
 

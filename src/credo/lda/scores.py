@@ -1,4 +1,4 @@
-"""What fixed topics say of documents, and how good the topics are."""
+"""Fold-in of new documents, perplexity by document completion, and NPMI coherence."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""Choose the number of topics by how well each predicts held-out documents."""
+"""Choose the number of topics by held-out perplexity and the one-standard-error rule."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass

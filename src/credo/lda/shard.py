@@ -1,4 +1,4 @@
-"""Expected counts by topic, and the sweep of a set of documents that renews them."""
+"""Expected counts by topic, and the parallel CVB0 sweep of a set of documents that renews them."""
 
 import copy
 from collections.abc import Callable

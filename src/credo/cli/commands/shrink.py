@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from credo.cli.output import AsJson, Prob, Save, present
+from credo.cli.output import AsJson, Prob, Save, option, present
 from credo.cli.reading import Reading
 
 
@@ -13,29 +13,17 @@ def command(
     data: Annotated[str, typer.Argument(help='The table, or "-" for standard input.')],
     outcome: Annotated[str, typer.Argument(help="The column of successes, counts or estimates.")],
     reading: Reading,
-    trials: Annotated[
-        str | None, typer.Option(metavar="COLUMN", help="The trials behind the successes.")
-    ] = None,
-    exposure: Annotated[
-        str | None, typer.Option(metavar="COLUMN", help="The exposure behind the counts.")
-    ] = None,
-    se: Annotated[
-        str | None, typer.Option(metavar="COLUMN", help="The standard errors of the estimates.")
-    ] = None,
-    by: Annotated[
-        str | None, typer.Option(metavar="COLUMN", help="Pool the rows into these groups.")
-    ] = None,
-    weights: Annotated[
-        str | None, typer.Option(metavar="COLUMN", help="How many times each row counts.")
-    ] = None,
+    trials: Annotated[str | None, option("COLUMN", "The trials behind the successes.")] = None,
+    exposure: Annotated[str | None, option("COLUMN", "The exposure behind the counts.")] = None,
+    se: Annotated[str | None, option("COLUMN", "The standard errors of the estimates.")] = None,
+    by: Annotated[str | None, option("COLUMN", "Pool the rows into these groups.")] = None,
+    weights: Annotated[str | None, option("COLUMN", "How many times each row counts.")] = None,
     prob: Prob = 0.95,
     output: Annotated[
         Path | None,
         typer.Option("-o", "--output", help='Write every group to this file, or "-" for CSV here.'),
     ] = None,
-    plot: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Draw the groups as PNG, SVG or PDF.")
-    ] = None,
+    plot: Annotated[Path | None, option("FILE", "Draw the groups as PNG, SVG or PDF.")] = None,
     save: Save = None,
     as_json: AsJson = False,
 ) -> None:

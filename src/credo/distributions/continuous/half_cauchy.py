@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from credo.distributions.continuous.student_t import SINE, log_fall, student_derivatives
-from credo.distributions.core.base import Shape, moment
+from credo.distributions.core.base import moment
 from credo.distributions.core.domains import POSITIVE
 from credo.distributions.core.family import Formulas, ScaleFamily
 from credo.distributions.core.scalar import Derivatives
@@ -104,9 +104,6 @@ class HalfCauchy(ScaleFamily):
 
     def _derivatives(self, x: Value) -> Derivatives:
         return student_derivatives(x / self.scale, 1.0, self.scale)
-
-    def _draw(self, rng: "np.random.Generator", shape: Shape) -> Value:
-        return self.scale * abs(rng.standard_cauchy(shape))
 
     @classmethod
     def _estimate_scale(cls, data: Observations) -> float:

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from credo.distributions.core.base import Shape, moment
+from credo.distributions.core.base import moment
 from credo.distributions.core.family import Formulas, SymmetricFamily
 from credo.distributions.fitting.location_scale import chain, chain_terms, maximise
 from credo.numerics.arrays import Floats
@@ -71,9 +71,6 @@ class Logistic(SymmetricFamily):
 
     def _traced_tail(self, x: Value, side: float) -> Value:
         return traceable.log_logistic(side * (x - self.loc) / self.scale)
-
-    def _draw(self, rng: "np.random.Generator", shape: Shape) -> Value:
-        return rng.logistic(self.loc, self.scale, shape)
 
     @classmethod
     def _fit(cls, data: Observations, **fixed: Value) -> Self:

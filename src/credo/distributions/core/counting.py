@@ -1,4 +1,4 @@
-"""What the distributions of counts share: look-up tables for long arrays, and quantile search."""
+"""What counts share: look-up tables, quantiles by bisection, and draws by a guide table."""
 
 import math
 import sys

@@ -1,4 +1,4 @@
-"""Expectations under any distribution of one number, from its quantiles or its masses."""
+"""Expectations of one number, by quadrature over its quantiles or a sum over its masses."""
 
 import math
 from collections.abc import Callable

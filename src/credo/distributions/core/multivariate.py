@@ -25,6 +25,7 @@ from credo.statistics.reading import is_table, numbers_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 _MOST_ROWS = 30
 
@@ -117,15 +118,14 @@ class Multivariate(Joint):
 
     def plot(
         self, data: object = None, *, label: str | None = None, ax: "Axes | None" = None
-    ) -> Any:
+    ) -> "Axes | Figure":
         """Draw the distribution, over ``data`` if there is any. A grid gives its figure."""
         plots.require_single(self)
         rows = None if data is None else self._points(data).reshape(-1, *self.event_shape)
         names = self.names or [f"x[{i}]" for i in range(self.event_shape[0])]
         if len(names) == 1:
-            return self.marginal(0).plot(
-                None if rows is None else rows[rows == rows], label=label, ax=ax
-            )
+            only: Univariate = self.marginal(0)
+            return only.plot(None if rows is None else rows[rows == rows], label=label, ax=ax)
         if len(names) > 2 and self._plotted_in_pairs:
             return plots.draw_grid(label or type(self).__name__, names, rows, self.marginal, ax)
         with canvas(ax) as ax:

@@ -1,4 +1,4 @@
-"""A distribution on a list of numbers, which is what arithmetic on counts gives."""
+"""A discrete distribution on a list of numbers, which is what the convolution of counts gives."""
 
 import math
 from collections.abc import Callable

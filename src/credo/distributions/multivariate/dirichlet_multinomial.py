@@ -1,7 +1,7 @@
 """The Dirichlet-multinomial distribution."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -64,7 +64,7 @@ class DirichletMultinomial(CountVector):
         return self._draw_counts(rng, Dirichlet(self.alpha)._draw(rng, shape), shape)
 
     @classmethod
-    def _fit(cls, data: Vectors, **fixed: Value) -> Any:
+    def _fit(cls, data: Vectors, **fixed: Value) -> CountVector:
         totals, note = cls._totals(data, fixed)
         alpha = fixed["alpha"] if "alpha" in fixed else cls._estimate(data, totals.high)
         if alpha is not None:

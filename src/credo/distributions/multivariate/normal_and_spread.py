@@ -23,6 +23,7 @@ from credo.statistics.dataset import Vectors
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 
 class Pair(NamedTuple):
@@ -176,11 +177,12 @@ class NormalAndSpread(Continuous):
         """Random means and spreads, with the axes of ``size`` first."""
         return Pair(*map(plain, self._draw(generator(rng), self._draw_shape(size))))
 
-    def plot(self, data: object = None, *, ax: "Axes | None" = None) -> Any:
+    def plot(self, data: object = None, *, ax: "Axes | None" = None) -> "Axes | Figure":
         """Draw the joint density, or that of a vector mean, over ``data`` if there is any."""
         plots.require_single(self)
         if self.event_shape:
-            return self.marginal("mean").plot(data[0] if isinstance(data, tuple) else data, ax=ax)
+            mean: Elliptical = self._marginals.mean
+            return mean.plot(data[0] if isinstance(data, tuple) else data, ax=ax)
         with canvas(ax) as ax:
             return plots.draw_pair(ax, self, self._spread_name, data)
 

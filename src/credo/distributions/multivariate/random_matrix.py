@@ -1,4 +1,4 @@
-"""What the Wishart and the inverse Wishart share: Bartlett's triangle.
+"""What the Wishart and the inverse Wishart share: the Bartlett decomposition.
 
 For either, the Cholesky factors of a draw and of the scale differ by a lower triangular matrix
 with independent entries: standard normals below the diagonal, and on it the roots of chi-squares

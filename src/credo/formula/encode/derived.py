@@ -9,7 +9,7 @@ from credo.data.columns import Column, Labels, Numbers, label_of, match_levels, 
 from credo.data.parsing.typed import numbers_as_labels
 from credo.data.table import Table
 from credo.errors import DataError, quoted
-from credo.formula.parse.arithmetic import CALENDAR, OPERATORS, evaluated
+from credo.formula.parse.arithmetic import CALENDAR, OPERATORS, fixed_value
 from credo.formula.parse.derived import compared, compares_text
 from credo.formula.parse.syntax import Expression
 from credo.formula.parse.terms import columns_of
@@ -82,11 +82,9 @@ class DerivedTable:
 
     def values(self, node: Expression) -> Floats:
         """Fixed arithmetic in every row. It may be infinite, and is NaN for a blank."""
-        blank = np.zeros(self.table.rows, dtype=bool)
-        for name in columns_of([node]):
-            blank |= self.numbers(name).missing
-        with np.errstate(all="ignore"):
-            values = np.where(blank, np.nan, self._evaluated(node))
+        columns = {name: self.numbers(name).values for name in columns_of([node])}
+        blank = np.any([np.zeros(self.table.rows, bool), *map(np.isnan, columns.values())], axis=0)
+        values = np.where(blank, np.nan, fixed_value(node, columns))
         self.refuse(np.isnan(values) & ~blank, f"{quoted([node.text])} has no value")
         return values
 
@@ -96,13 +94,6 @@ class DerivedTable:
         """Raise an error for the first row that is ``wrong``."""
         if wrong.any():
             raise DataError(f"{fault} in {self.table.place(int(wrong.argmax()))}. {way_out}")
-
-    def _evaluated(self, node: Expression) -> Floats:
-        if node.kind == "name":
-            return self.numbers(node.word).values
-        if node.kind == "number":
-            return np.array(float(node.word))
-        return evaluated(node, [self._evaluated(part) for part in node.parts])
 
     def _compute(self, node: Expression) -> Floats:
         if node.calls("lump"):

@@ -1,7 +1,7 @@
 """The functions and arithmetic of a formula: which are allowed, and what they are products of."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -73,11 +73,16 @@ def evaluated(node: Expression, operands: Sequence[Floats]) -> Floats:
 
 
 @np.errstate(all="ignore")
+def fixed_value(node: Expression, columns: Mapping[str, Floats]) -> Floats:
+    """The value of arithmetic that learns nothing from the rows, given its columns."""
+    if node.kind in ("name", "number"):
+        return columns[node.word] if node.kind == "name" else np.array(float(node.word))
+    return evaluated(node, [fixed_value(part, columns) for part in node.parts])
+
+
 def constant_value(node: Expression) -> Floats:
     """The value of arithmetic that has no column."""
-    if node.kind == "number":
-        return np.array(float(node.word))
-    return evaluated(node, [constant_value(part) for part in node.parts])
+    return fixed_value(node, {})
 
 
 def check_arithmetic(expression: Expression, constant: bool = False) -> None:

@@ -100,8 +100,8 @@ def _product_rule(step: float, dimensions: int) -> Iterator[tuple[Floats, Floats
     log_odds = np.pi * np.sinh(t)
     weights = np.cosh(t) / np.cosh(log_odds / 2) ** 2
     weights /= weights.sum()
-    picks = np.indices((len(t),) * dimensions).reshape(dimensions, len(t) ** dimensions).T
-    for part in np.array_split(picks, len(picks) // _AT_ONCE + 1):
+    indices = np.indices((len(t),) * dimensions).reshape(dimensions, len(t) ** dimensions).T
+    for part in np.array_split(indices, len(indices) // _AT_ONCE + 1):
         yield log_odds[part], weights[part].prod(axis=1)
 
 

@@ -1,8 +1,8 @@
-"""The large terms of gamma and beta densities, gathered so that they do not cancel.
+"""Loader's saddle-point form (2000) of gamma and beta densities, in which nothing large cancels.
 
 With a big shape k, the terms k log m, m and log Γ(k) are huge and their sum is small. They reduce
-to a deviance, which depends on the gap m - k, and Stirling's remainder (Loader's saddle-point
-form). So the gap is what must be accurate.
+to a deviance, which depends on the gap m - k, and Stirling's remainder.
+So the gap is what must be accurate.
 """
 
 import math

@@ -1,4 +1,4 @@
-"""The gamma function and its relatives, for positive arguments.
+"""Log gamma, digamma and trigamma for positive arguments, by Stirling's series and remainders.
 
 Each is its leading asymptotic terms plus a remainder. Formulas that work with the remainders let
 the large terms cancel on paper, where that costs no accuracy.

@@ -1,4 +1,4 @@
-"""The incomplete beta function on the log scale, and its inverse, for any shapes.
+"""The log incomplete beta function, by continued fraction (DiDonato and Morris), and its inverse.
 
 The incomplete gamma function is its limit as the second shape grows, so one method serves the
 tails of the beta, gamma, Student-t, binomial, Poisson and negative binomial distributions.

@@ -1,4 +1,4 @@
-"""The standard normal distribution's tail, and its inverse."""
+"""The standard normal tail by erfcx, and its inverse by Halley's method."""
 
 import math
 
