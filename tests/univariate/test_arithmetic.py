@@ -197,7 +197,6 @@ def test_inequalities():
         (lambda: Uniform([0, 1], 2) + U, "one distribution at a time"),
         (lambda: Poisson(1e12) - Poisson(1e12), "too many"),
         (lambda: credo.Truncated(Poisson(1) / 2, 0, 1), "whole"),
-        (lambda: np.sin(Z), "map"),
         (lambda: Z.map(lambda x: np.maximum(x, 0)), "level"),
     ],
 )
@@ -237,3 +236,25 @@ def test_information_in_bits():
     joint = credo.MultivariateNormal(0, [[4, 3**0.5], [3**0.5, 1]])
     assert joint.mutual_information(0, 1, base=2) == pytest.approx(1)
     assert joint.kl(credo.MultivariateNormal(0, [4, 1]), base=2) == pytest.approx(1)
+
+
+@pytest.mark.parametrize(
+    ("base", "f"),
+    [
+        (credo.Normal(100, 1), lambda x: x * x),
+        (credo.Normal(170, 10), lambda x: 1 / x**2),
+        (credo.Normal(1, 1), lambda x: 1 / x),
+        (credo.Normal(0, 1), lambda x: x - (x > 0.3)),
+        (credo.Normal(0, 2), np.sin),
+        (credo.Uniform(0, 3), lambda x: x % 1),
+    ],
+)
+def test_a_map_may_jump_or_turn_back_far_out(base, f):
+    count, levels = 20_000, np.array([0.05, 0.3, 0.7, 0.95])
+    values = np.quantile(f(base.quantile((np.arange(count) + 0.5) / count)), levels)
+    assert base.map(f).cdf(values) == pytest.approx(levels, abs=5 / count)
+
+
+def test_a_map_has_no_density_in_the_gap_that_a_jump_leaves():
+    parted = credo.Normal(0, 1).map(lambda x: x + (x > 0))
+    assert parted.pdf([0.5, 1.5]) == pytest.approx([0, stats.norm.pdf(0.5)])

@@ -61,10 +61,12 @@ class VectorPair(SizedPair):
         """A normal with the known parameters, which it checks. A lone number fits any size."""
         given = {name: self.known[name] for name in self.known.keys() - {"names", "size"}}
         names = self.known.get("names") or (self.prior and self.prior.names)
+        ((name, value),) = given.items()
+        labels = list(value.axes[0]) if hasattr(value, "axes") else []  # Those of a pandas matrix.
+        names = names or [label for label in labels if isinstance(label, str)] or None
         size = (
             self.prior.event_shape[0] if self.prior else len(names or ()) or self.known.get("size")
         )
-        ((name, value),) = given.items()
         if size and np.isscalar(value):
             given[name] = np.full(size, value)
         rest = {"cov": 1.0} if name == "mean" else {"mean": 0.0}

@@ -130,12 +130,12 @@ def checked_names(owner: str, names: Sequence[str] | None, size: int) -> Names:
     return listed
 
 
-def in_order(matrix: Any, names: Sequence[str] | None) -> Any:
-    """A pandas matrix that is labelled by ``names``, in their order. Others pass through."""
-    labelled = hasattr(matrix, "columns") and hasattr(matrix, "loc")
-    if names and labelled and set(matrix.columns) == set(matrix.index) == set(names):
-        return matrix.loc[list(names), list(names)]
-    return matrix
+def in_order(values: Any, names: Sequence[str] | None) -> object:
+    """A pandas series or frame, with each axis that ``names`` label in their order."""
+    for axis, labels in enumerate(getattr(values, "axes", ())):
+        if names and len(labels) == len(names) and set(labels) == set(names):
+            values = values.reindex(list(names), axis=axis)
+    return values
 
 
 VECTOR = Interval("a finite number", rank=1)

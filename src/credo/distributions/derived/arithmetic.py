@@ -17,6 +17,7 @@ from credo.distributions.continuous.log_normal import LogNormal
 from credo.distributions.continuous.normal import Normal
 from credo.distributions.continuous.student_t import StudentT
 from credo.distributions.continuous.uniform import Uniform
+from credo.distributions.core.array_domains import in_order
 from credo.distributions.core.base import Distribution, plain
 from credo.distributions.core.domains import REAL
 from credo.distributions.core.expectation import vectorised
@@ -42,6 +43,8 @@ from credo.numerics.primitives import Symbolic, Value
 
 _MOST_PAIRS, _MOST_SUMMED, _MOST_PAIRED, _MOST_MIXED = 10_000_000, 100_000, 3000, 2000
 _STANDARD = Normal(0, 1)
+_SLIVER = 1e-13
+"""No more probability than this lies between the two sides of a jump."""
 
 
 @np.errstate(all="ignore")
@@ -50,8 +53,9 @@ def apply(ufunc: np.ufunc, *operands: object) -> Any:
     operation = ufunc.__name__
     if any(isinstance(each, Symbolic) for each in operands):
         raise TypeError(NOT_A_NUMBER)
+    names = next((each.names for each in operands if isinstance(each, Elliptical)), None)
     checked = [
-        each if isinstance(each, Distribution) else REAL.check("Arithmetic", "number", each)
+        each if _random(each) else REAL.check("Arithmetic", "number", in_order(each, names))
         for each in operands
     ]
     for each in checked:
@@ -221,17 +225,26 @@ def mapped(x: Univariate, f: Callable[[Value], Value]) -> Any:
     _single(x)
     if x.discrete:
         return _pairs(x, Tabulated([0]), lambda a, _: vectorised(f)(a))
-    return _piecewise(x, turning_points(x, vectorised(f)), lambda part: Transformed(part, f))
+    with np.errstate(all="ignore"):
+        cuts = turning_points(x, vectorised(f))
+    try:
+        return _piecewise(x, cuts, partial(Transformed, function=f), _SLIVER)
+    except ParameterError:  # It goes on turning beyond the quantiles that were searched.
+        bulk = Truncated(x, *x.interval(1 - 4e-12))
+        found = _piecewise(bulk, cuts, partial(Transformed, function=f), _SLIVER)
+        return found._noted("Tails under 2e-12 are left out.")
 
 
-def _piecewise(x: Univariate, cuts: list[float], change: Callable[[Univariate], Any]) -> Any:
+def _piecewise(
+    x: Univariate, cuts: list[float], change: Callable[[Univariate], Any], least: float = 0.0
+) -> Any:
     low, high = x.support
     if not (cuts := [cut for cut in cuts if np.any((low < cut) & (cut < high))]):
         return change(x)
     _single(x)
-    ranges = [ends for ends in pairwise([-math.inf, *cuts, math.inf]) if x.probability(*ends) > 0]
-    parts = [change(Truncated(x, *ends)) for ends in ranges]
-    return Mixture(parts, [x.probability(*ends) for ends in ranges])
+    shares = {ends: x.probability(*ends) for ends in pairwise([-math.inf, *cuts, math.inf])}
+    kept = {ends: share for ends, share in shares.items() if share > least}
+    return Mixture([change(Truncated(x, *ends)) for ends in kept], [*kept.values()])
 
 
 def _absolute(x: Any) -> Any:

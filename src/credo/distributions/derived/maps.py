@@ -9,6 +9,7 @@ import numpy as np
 from credo.distributions.core.expectation import vectorised
 from credo.distributions.core.univariate import Univariate
 from credo.errors import LimitError, ParameterError
+from credo.numerics.arrays import Flags, Floats
 from credo.numerics.optimize.roots import invert
 from credo.numerics.primitives import Value
 
@@ -107,24 +108,40 @@ def differences(function: Function, x: Value, step: Value, orders: int) -> list[
     ]
 
 
+def _jumps(f: Function, x: Floats) -> tuple[Flags, Floats]:
+    """Which steps of x hold a jump or a pole, and the two sides of each, by bisection."""
+    (low, high), (first, last) = (x[:-1], x[1:]), (f(x[:-1]), f(x[1:]))
+    change = abs(last - first)
+    for _ in range(60):
+        value = f(middle := (low + high) / 2)
+        left = abs(value - first) > abs(last - value)
+        low, first = np.where(left, [low, first], [middle, value])
+        high, last = np.where(left, [middle, value], [high, last])
+    stays = abs(last - first) > np.maximum(0.05 * change, 1e-9 * np.fmin(abs(first), abs(last)))
+    broken = stays & (high - low < 1e-6 * np.diff(x))
+    # A further step keeps a side that landed on the pole itself away from it.
+    return broken, np.append(2 * low - high, 2 * high - low)[np.tile(broken, 2)]
+
+
 def turning_points(base: Univariate, f: Function) -> list[float]:
-    """Where f turns from rising to falling or back, among 2,000 of the base's quantiles."""
+    """Where f turns or jumps, among 2,000 of the base's quantiles."""
     x = np.unique(base.quantile(_logistic(np.linspace(-3, 3, 2000) ** 3)))
-    moving = np.flatnonzero(steps := np.sign(np.diff(f(x))))
+    broken, sides = _jumps(f, x)
+    moving = np.flatnonzero((steps := np.sign(np.diff(f(x)))) * ~broken)
     if (np.convolve(steps[400:-400] == 0, np.ones(3)) == 3).any():
         raise ParameterError(
             "The function is level over a range, so the result is partly discrete. Use expect, or "
             "apply it to draws."
         )
     turns = np.flatnonzero(np.diff(steps[moving]))
-    if len(turns) > _MOST_TURNS:
+    if len(turns) + broken.sum() > _MOST_TURNS:
         raise LimitError(f"The function turns over {_MOST_TURNS} times. Apply it to draws.")
     low, high, side = x[moving[turns]], x[moving[turns + 1] + 1], steps[moving[turns]]
     for _ in range(100):  # Ternary search.
         left, right = (2 * low + high) / 3, (low + 2 * high) / 3
         rising = side * (f(right) - f(left)) > 0
         low, high = np.where(rising, left, low), np.where(rising, high, right)
-    return list(low.tolist())
+    return list(np.union1d(low, sides).tolist())
 
 
 def from_functions(

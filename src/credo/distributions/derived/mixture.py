@@ -20,7 +20,7 @@ from credo.distributions.core.univariate import Univariate
 from credo.distributions.core.univariate_display import plot
 from credo.distributions.derived.compound import Compound, require_univariate
 from credo.distributions.derived.mixture_views import draw_ellipses, draw_parts, fitted_tables
-from credo.errors import ParameterError
+from credo.errors import ParameterError, quoted
 from credo.numerics.arrays import Floats, Seed, first_fault, generator
 from credo.numerics.elementwise import evaluate
 from credo.numerics.optimize.roots import invert
@@ -360,5 +360,11 @@ def _checked_components(components: object) -> tuple[Univariate, ...]:
         raise ParameterError(
             "A mixture's components must be all continuous or all discrete, and of one dimension. "
             "For extra zeros among counts, use Poisson(0) as a component."
+        )
+    names = {getattr(part, "names", None) or getattr(part, "labels", None) for part in parts}
+    if len(named := sorted(filter(None, names), key=str)) > 1:
+        raise ParameterError(
+            f"A mixture's components need the same names in the same order, but one has "
+            f"{quoted(named[0])} where another has {quoted(named[1])}."
         )
     return parts

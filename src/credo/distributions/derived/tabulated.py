@@ -91,7 +91,7 @@ class Tabulated(Compound):
 def tabulate(of: Univariate, most: float) -> Tabulated:
     """A discrete distribution's values, as far into its tails as the ``most`` allowed reach."""
     if isinstance(of, Categorical):
-        if any(isinstance(label, str) for label in of.labels or ()):
+        if of._worded:
             raise ParameterError(f"Arithmetic needs numbers as labels, unlike {of!r}.")
         of = Tabulated(of._numbers, of.p)
     for depth in (700.0, 100.0, 35.0):

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from credo.distributions.core.base import Shape, derived, moment, plain
 from credo.distributions.core.domains import REAL
+from credo.distributions.core.expectation import vectorised
 from credo.distributions.core.scalar import Derivatives
 from credo.distributions.core.univariate import Univariate
 from credo.distributions.derived.compound import Compound, require_univariate
@@ -20,6 +21,7 @@ from credo.distributions.derived.maps import (
     from_functions,
     power_map,
 )
+from credo.distributions.derived.truncated import Truncated
 from credo.errors import ArchiveError, ParameterError, require_choice
 from credo.files import PathLike
 from credo.numerics.arrays import Floats
@@ -29,6 +31,7 @@ from credo.numerics.special.tails import CDF, LOG_CDF, LOG_SF, view_tail
 _PROBES = np.concatenate(
     [[1e-12, 1e-6, 1e-3], np.linspace(0.01, 0.99, 99), 1 - np.array([1e-3, 1e-6, 1e-12])]
 )
+_DEPTHS = np.array([math.log(2), math.log(1e12), 60, 200, 700])
 
 
 class Transformed(Compound):
@@ -77,6 +80,7 @@ class Transformed(Compound):
         self._set_batch({"base": base.batch_shape, "shift and scale": self.batch_shape})
         given = {name: f for name, f in (("inverse", inverse), ("derivative", derivative)) if f}
         if callable(function):
+            base = _while_monotone(base, vectorised(function))
             chosen = from_functions(base, function, inverse, derivative)
         elif given:
             raise ParameterError("inverse and derivative go only with a function of your own.")
@@ -233,3 +237,19 @@ class Transformed(Compound):
                 f"Use a named one ({', '.join(NAMED)}), or save the base."
             )
         super().save(path)
+
+
+@np.errstate(all="ignore")
+def _while_monotone(base: Univariate, f: Function) -> Univariate:
+    """The base, less any tail under 1e-12 in which f turns back, as a square does below 0."""
+    ends, depths = [], _DEPTHS.reshape(-1, *[1] * len(base.batch_shape))
+    for end, view in zip(base.support, (LOG_CDF, LOG_SF), strict=True):
+        x, inner = base._inverse(-depths, view), np.nextafter(end, view * math.inf)
+        x = np.maximum(x, inner) if view > 0 else np.minimum(x, inner)
+        x = np.concatenate([x, np.broadcast_to(end, x.shape[1:])[None]])
+        y = f(x)
+        back = np.sign(y[1] - y[0]) * np.diff(y[1:], axis=0) < -1e-12 * abs(y[1:-1])
+        last = np.take_along_axis(x[1:], back.argmax(axis=0)[None], 0)[0]
+        ends.append(np.where(back.any(axis=0), last, end))
+    whole = all(np.all(own == end) for own, end in zip(ends, base.support, strict=True))
+    return base if whole else Truncated(base, *ends)

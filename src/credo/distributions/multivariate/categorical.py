@@ -19,6 +19,7 @@ from credo.distributions.multivariate.categories import (
     checked_labels,
     count,
     indices_of,
+    number_of,
 )
 from credo.errors import ParameterError, quoted
 from credo.numerics.arrays import Floats, Seed
@@ -66,8 +67,12 @@ class Categorical(Univariate):
 
     @derived
     def _numbers(self) -> Floats:
-        numeric = self.labels and not any(isinstance(label, str) for label in self.labels)
-        return np.array(self.labels if numeric else range(self.p.shape[-1]), dtype=float)
+        labels = self.labels if self.labels and not self._worded else range(self.p.shape[-1])
+        return np.array(list(map(float, labels)))
+
+    @property
+    def _worded(self) -> bool:
+        return None in map(number_of, self.labels or ())
 
     def _by_value(self) -> Univariate:
         indexed = np.array_equal(self._numbers, range(self.p.shape[-1]))

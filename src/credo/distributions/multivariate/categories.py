@@ -1,6 +1,7 @@
 """Categorical data in its three spellings: labels, indices and one-hot rows."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import partial
@@ -71,14 +72,23 @@ def _as_labels(values: Cells) -> Labels:
     return Labels(np.array([codes.get(cell, -1) for cell in cells], np.int32), tuple(levels))
 
 
+def number_of(label: Label) -> float | None:
+    """The number that a label is or spells, if any."""
+    if isinstance(label, str) and not re.fullmatch(r"-?[0-9]*\.?[0-9]+", label):
+        return None
+    return float(label)
+
+
 def _holds_indices(values: Cells, labels: Sequence[Label] | None) -> bool:
+    """Numbers are labels if all those are numbers, or if an index would name another label."""
     if labels is None:
         return True
-    numerals = (
-        not isinstance(label, str) or label.lstrip("-").replace(".", "", 1).isdigit()
-        for label in labels
+    numbers = list(map(number_of, labels))
+    clash = any(
+        own is not None and own != place and 0 <= own < len(labels)
+        for place, own in enumerate(numbers)
     )
-    return values.dtype.kind in "iuf" and not all(numerals)
+    return values.dtype.kind in "iuf" and None in numbers and not clash
 
 
 def indices_of(

@@ -162,7 +162,8 @@ class Dirichlet(Composition, Continuous):
     @classmethod
     def _fit(cls, data: Vectors, **fixed: Value) -> Self:
         data.require(_SHARE, "Dirichlet")
-        if data.size < 2 or np.shape(fixed.get("alpha", range(data.size))) != (data.size,):
+        alpha = split_names(fixed.get("alpha", range(data.size)), data.names)[0]
+        if data.size < 2 or np.shape(alpha) != (data.size,):
             raise ParameterError("Dirichlet needs two or more columns, and an alpha for each.")
         mean_logs = data.means(log_shares)
         if "alpha" in fixed:

@@ -193,7 +193,8 @@ class Elliptical(Multivariate, Continuous, RandomVariable):
         >>> credo.MultivariateNormal([1, 2], [9, 16]).affine([1, -1])
         Normal(mean=-1, sd=5)
         """
-        matrix = np.asarray(REAL.check("affine", "matrix", matrix))
+        matrix = np.asarray(REAL.check("affine", "matrix", in_order(matrix, self.names)))
+        shift = in_order(shift, names or self.names)
         if not matrix.ndim and matrix:
             centre = shifted(matrix * self._centre, shift)
             return self._like(centre, self._matrix.scaled(matrix**2), names or self.names)
@@ -212,7 +213,7 @@ class Elliptical(Multivariate, Continuous, RandomVariable):
 
     def _linear_map(self, matrix: object) -> Floats:
         size = self.event_shape[0]
-        rows = np.asarray(REAL.check(type(self).__name__, "matrix", matrix))
+        rows = np.asarray(REAL.check(type(self).__name__, "matrix", in_order(matrix, self.names)))
         rows = np.atleast_2d(rows) if rows.ndim else rows * np.eye(size)
         if rows.shape[-1] != size or not rows.size:
             raise ParameterError(f"The matrix needs {size} columns, but has shape {rows.shape}.")

@@ -6,7 +6,7 @@ from typing import ClassVar, Self
 import numpy as np
 
 from credo.distributions.continuous.normal import Normal, normal_kl
-from credo.distributions.core.array_domains import MATRIX, VECTOR
+from credo.distributions.core.array_domains import MATRIX, VECTOR, in_order
 from credo.distributions.core.base import Shape, derived, moment, plain
 from credo.distributions.core.joint import Coordinates, Joint, as_keys
 from credo.distributions.core.variates import Variates
@@ -124,7 +124,7 @@ class MultivariateNormal(Elliptical):
         array([1., 1.])
         """
         rows, centre, errors = self._measurement(matrix, noise, shift)
-        y = centred("observe", "y", y, errors)[0]
+        y = centred("observe", "y", in_order(y, self.names), errors)[0]
         surprise = errors.whiten(-shifted(centre, -y))
         # In the prior's whitened coordinates this is ridge regression, which QR solves without
         # squaring. Reversing the columns makes the root that it gives lower triangular.
@@ -142,8 +142,8 @@ class MultivariateNormal(Elliptical):
     ) -> tuple[Floats, Floats, PositiveDefinite]:
         """The map, the mean of y and the covariance of its error."""
         rows = self._linear_map(matrix)
-        centre = shifted(applied(rows, self._centre), shift)
-        errors = MATRIX.check("The measurement", "noise", noise)
+        centre = shifted(applied(rows, self._centre), in_order(shift, self.names))
+        errors = MATRIX.check("The measurement", "noise", in_order(noise, self.names))
         return rows, *centred("The measurement", "y", centre, errors)
 
     @classmethod

@@ -1,0 +1,40 @@
+"""Names and labels mean the same, in whatever order or spelling they come."""
+
+import pandas as pd
+import pytest
+
+import credo
+from credo.errors import ParameterError
+
+JOINT = credo.MultivariateNormal({"a": 0, "b": 10}, [1, 4])
+ONLY_B = pd.Series({"b": 1.0, "a": 0.0})
+COV = pd.DataFrame([[4.0, 0], [0, 1]], index=["b", "a"], columns=["b", "a"])
+
+
+def test_a_series_or_frame_in_another_order_is_matched_by_name():
+    assert JOINT.affine(ONLY_B) == credo.Normal(10, 2)
+    assert JOINT.affine(ONLY_B.to_frame().T).mean == pytest.approx([10])
+    assert (JOINT + ONLY_B).mean == pytest.approx([0, 11])
+    assert JOINT.observe(12 * ONLY_B, noise=COV).mean == pytest.approx([0, 11])
+    assert credo.MultivariateNormal({"a": 0, "b": 10}, pd.Series({"b": 4, "a": 1})) == JOINT
+    belief = credo.Belief(credo.MultivariateNormal, cov=COV).update({"a": [1.0], "b": [3.0]})
+    assert belief.posterior.marginal("b") == credo.Normal(3, 2)
+    shares = {"a": [0.1, 0.2], "b": [0.9, 0.8]}
+    assert credo.Dirichlet.fit(shares, alpha={"b": 7, "a": 3}).alpha.tolist() == [3, 7]
+
+
+@pytest.mark.parametrize("family", [credo.Categorical, credo.Dirichlet])
+def test_a_mixture_refuses_names_in_two_orders(family):
+    with pytest.raises(ParameterError, match="same order"):
+        credo.Mixture([family({"a": 0.9, "b": 0.1}), family({"b": 0.9, "a": 0.1})])
+
+
+def test_numbers_are_labels_where_an_index_would_name_another():
+    assert credo.Categorical.fit([1, 1, 1, 2], labels=[1, 2, "3+"]).p.tolist() == [0.75, 0.25, 0]
+    assert credo.Categorical([0.5, 0.3, 0.2], labels=[0, 1, "2+"]).pmf(2) == pytest.approx(0.2)
+
+
+def test_labels_that_spell_numbers_have_their_moments():
+    assert credo.Categorical.fit({"x": [-1, 1, 1, 1]}, column="x").mean == pytest.approx(0.5)
+    belief = credo.Belief(credo.Categorical, prior=credo.Dirichlet({1: 1, 5: 1})).update([5, 5])
+    assert belief.predictive.mean == pytest.approx(4)
