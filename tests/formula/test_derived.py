@@ -140,3 +140,9 @@ def test_a_column_called_pi_is_that_column():
 def test_a_faulty_function_is_told_the_way_out(right, message):
     with pytest.raises(CredoError, match=re.escape(message)):
         learn(f"y ~ {right}", DATA)
+
+
+@pytest.mark.parametrize("term", ["I(d > 1970-06-01)", "I(1970 <= d)", "C(d < 6/1/1970)"])
+def test_a_date_without_quotes_is_not_taken_for_a_number_of_days(term):
+    with pytest.raises(CredoError, match="Put the date in quotes"):
+        learn(f"y ~ {term}", DATA)

@@ -19,6 +19,11 @@ def test_a_series_or_frame_in_another_order_is_matched_by_name():
     assert credo.MultivariateNormal({"a": 0, "b": 10}, pd.Series({"b": 4, "a": 1})) == JOINT
     belief = credo.Belief(credo.MultivariateNormal, cov=COV).update({"a": [1.0], "b": [3.0]})
     assert belief.posterior.marginal("b") == credo.Normal(3, 2)
+    wishart = credo.Wishart(5, COV, names=["a", "b"])
+    assert wishart.logpdf(COV) == wishart.logpdf([[1, 0], [0, 4]])
+    both = credo.Belief(credo.MultivariateNormal, names=["a", "b"]).update([[1, 2], [2, 9]])
+    by_name, in_place = (both.log_likelihood(mean=[1, 4], cov=cov) for cov in (COV, [1, 4]))
+    assert by_name == pytest.approx(in_place)
     shares = {"a": [0.1, 0.2], "b": [0.9, 0.8]}
     assert credo.Dirichlet.fit(shares, alpha={"b": 7, "a": 3}).alpha.tolist() == [3, 7]
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from credo.conjugate.pair import pooled_mean, prior_overlap, rows_beyond
 from credo.conjugate.vector import VectorPair
-from credo.distributions.core.array_domains import MATRIX, sized
+from credo.distributions.core.array_domains import MATRIX, in_order, sized
 from credo.distributions.core.base import Distribution
 from credo.distributions.core.univariate import Univariate
 from credo.distributions.multivariate.inverse_wishart import InverseWishart
@@ -152,6 +152,7 @@ class _UnknownMatrix(VectorPair):
 
     def log_likelihood(self, statistic: VectorMoments, *parameters: Value) -> Value:
         *_, mean, spread = self.loc, *parameters
+        spread = in_order(spread, self.names)
         matrix = sized(MATRIX.check(self.family, self.unknowns[-1], spread), self.width)
         if matrix.size != self.width:
             raise ParameterError(f"The {self.unknowns[-1]} must have {self.width} rows.")

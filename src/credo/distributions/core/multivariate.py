@@ -11,7 +11,7 @@ import numpy as np
 from credo.display.plots import canvas
 from credo.display.summary import Summary, TextTable, number
 from credo.distributions.core import multivariate_plot as plots
-from credo.distributions.core.array_domains import Names
+from credo.distributions.core.array_domains import Names, in_order
 from credo.distributions.core.base import Shape, plain
 from credo.distributions.core.domains import REAL
 from credo.distributions.core.joint import Coordinates, Joint, as_keys
@@ -40,7 +40,7 @@ class Multivariate(Joint):
         """``x`` as an array that ends with the event's axes. A table is matched by name."""
         if self.names and len(self.event_shape) == 1 and type(x) is not np.ndarray:
             x = self._by_name(x, self.names)
-        points, event = as_numbers("x", x, DataError), self.event_shape
+        points, event = as_numbers("x", in_order(x, self.names), DataError), self.event_shape
         if math.prod(event) == 1 and points.shape[-len(event) :] != event:
             points = points.reshape(*points.shape, *event)
         try:

@@ -9,7 +9,7 @@ from credo.data.columns import Column, Labels, Numbers, label_of, match_levels, 
 from credo.data.parsing.typed import numbers_as_labels
 from credo.data.table import Table
 from credo.errors import DataError, quoted
-from credo.formula.parse.arithmetic import CALENDAR, OPERATORS, fixed_value
+from credo.formula.parse.arithmetic import CALENDAR, OPERATORS, fixed_value, require_quoted_dates
 from credo.formula.parse.derived import compared, compares_text
 from credo.formula.parse.syntax import Expression
 from credo.formula.parse.terms import columns_of
@@ -82,6 +82,8 @@ class DerivedTable:
 
     def values(self, node: Expression) -> Floats:
         """Fixed arithmetic in every row. It may be infinite, and is NaN for a blank."""
+        for part in node.walk():
+            require_quoted_dates(part, lambda name: self.numbers(name).dated)
         columns = {name: self.numbers(name).values for name in columns_of([node])}
         blank = np.any([np.zeros(self.table.rows, bool), *map(np.isnan, columns.values())], axis=0)
         values = np.where(blank, np.nan, fixed_value(node, columns))

@@ -9,7 +9,7 @@ from credo.data.columns import Column, Numbers
 from credo.data.table import Table
 from credo.errors import DataError, LimitError, quoted
 from credo.formula.encode.selection import Needs, first_unsound, select
-from credo.formula.parse.arithmetic import LEARNED, evaluated
+from credo.formula.parse.arithmetic import LEARNED, evaluated, require_quoted_dates
 from credo.formula.parse.syntax import Expression
 from credo.formula.parse.terms import columns_of
 from credo.numerics.arrays import Flags, Floats
@@ -94,6 +94,7 @@ class ModelFrame:
         if node.calls("blank"):
             name = node.parts[0].word
             return self.filled[name].astype(float)
+        require_quoted_dates(node, lambda name: self.numbers[name].dated)
         if node.kind == "number":
             values = np.full(self.count, float(node.word))
         elif node.calls(*LEARNED):

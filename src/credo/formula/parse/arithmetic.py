@@ -1,7 +1,8 @@
 """The functions and arithmetic of a formula: which are allowed, and what they are products of."""
 
 import math
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -44,6 +45,7 @@ BASES = tuple(MOST_BASIS_COLUMNS)
 LEARNED = ("scale", *BASES)
 
 _WHOLE_TERMS = (*BASES, "C", "offset", "s", "ar1")
+_UNQUOTED_DATE = re.compile(r"(19|20)\d\d(\d{4})?|\d+(( - |/)\d+){2}|\d{4} - \d\d")
 _SIZE_KEYWORDS = {"poly": "degree", "spline": "df"}
 _ELSEWHERE = {
     **dict.fromkeys(["factor", "as.factor", "relevel"], 'Write C(x), or C(x, ref="b").'),
@@ -83,6 +85,17 @@ def fixed_value(node: Expression, columns: Mapping[str, Floats]) -> Floats:
 def constant_value(node: Expression) -> Floats:
     """The value of arithmetic that has no column."""
     return fixed_value(node, {})
+
+
+def require_quoted_dates(node: Expression, is_dated: Callable[[str], bool]) -> None:
+    """Refuse to compare dates with 2024 or 2024-06-01, which would be a number of days."""
+    parts = [*map(bare, node.parts)] if node.joins(*COMPARISONS) else []
+    dated = any(part.kind == "name" and is_dated(part.word) for part in parts)
+    if dated and any(_UNQUOTED_DATE.fullmatch(part.text) for part in parts):
+        raise FormulaError(
+            f"{quoted([node.text])} compares dates with a number. Put the date in quotes, as in "
+            "I(day >= '2024-06-01')."
+        )
 
 
 def check_arithmetic(expression: Expression, constant: bool = False) -> None:
