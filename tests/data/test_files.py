@@ -246,3 +246,8 @@ def test_bombs_are_refused(read):
 def test_western_text_is_read_without_a_question(read, words):
     text = "name;n\n" + "".join(f"{word};1\n" for word in words.split())
     assert read(text.encode("cp1252")).texts("name").to_list() == words.split()
+
+
+def test_a_code_for_missing_is_missing_in_a_frame_however_it_is_spelled(read):
+    frame = read("a,b\n-999.0,1\n2.5,2\n-999,3\n", missing=-999).to_polars()
+    assert frame["a"].to_list() == [None, 2.5, None]

@@ -256,3 +256,8 @@ def test_saved_results_remember_how_their_columns_were_read(cli, tmp_path):
     path.write_text("arm\ty\tse\nA\t4.250\t900\nB\t5.250\t900\n")
     assert credo.ab(path, state=state).table()["observed"].to_list() == pytest.approx([4250, 5250])
     assert credo.load(saved).table(path)["raw"].to_list() == [4250, 5250]
+
+
+def test_a_series_plans_the_split_by_name():
+    test = credo.ab({"A": (10, 100), "B": (90, 900)}, split=pd.Series({"B": 9, "A": 1}))
+    assert test.diagnostics.ok

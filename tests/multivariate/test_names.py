@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 import credo
-from credo.errors import ParameterError
+from credo.errors import DataError, ParameterError
 
 JOINT = credo.MultivariateNormal({"a": 0, "b": 10}, [1, 4])
 ONLY_B = pd.Series({"b": 1.0, "a": 0.0})
@@ -43,3 +43,20 @@ def test_labels_that_spell_numbers_have_their_moments():
     assert credo.Categorical.fit({"x": [-1, 1, 1, 1]}, column="x").mean == pytest.approx(0.5)
     belief = credo.Belief(credo.Categorical, prior=credo.Dirichlet({1: 1, 5: 1})).update([5, 5])
     assert belief.predictive.mean == pytest.approx(4)
+
+
+def test_the_shares_that_pandas_counts_keep_their_labels():
+    assert credo.Categorical(pd.Series([7, 7, 7, 3]).value_counts(normalize=True)).pmf(7) == 0.75
+
+
+def test_rows_whose_index_is_in_another_order_are_refused():
+    rows = pd.DataFrame({"a": [1, 2, 4.0], "b": [0, 3, 1.0]})
+    turned = pd.Series([1, 1, 5], index=[2, 1, 0])
+    three = credo.MultivariateNormal({"a": 0, "b": 0, "c": 0}, 1)
+    for call in (
+        lambda: credo.MultivariateNormal.fit(rows, turned),
+        lambda: three.given({"a": rows["a"], "b": turned}),
+        lambda: credo.topics(pd.Series(["cats purr", "cats nap", "bonds"]), 2, weights=turned),
+    ):
+        with pytest.raises(DataError, match="different indexes"):
+            call()

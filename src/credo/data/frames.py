@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from importlib import import_module
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -191,9 +191,13 @@ def _floats_at_once(data: Any) -> dict[str, Cells]:
     return {}
 
 
+def _is_pandas(data: object) -> bool:
+    return is_a(data, "pandas", "DataFrame") or is_a(data, "pandas", "Series")
+
+
 def snapshot(data: Any) -> Any:
     """The data as it is now, whatever its owner does to it later."""
-    if is_a(data, "pandas", "DataFrame") or is_a(data, "pandas", "Series"):
+    if _is_pandas(data):
         # From pandas 3, a shallow copy is copied when either side is written to.
         return data.copy(deep=int(sys.modules["pandas"].__version__.partition(".")[0]) < 3)
     if isinstance(data, Mapping):
@@ -208,12 +212,17 @@ def stored_index(metadata: Mapping[str, Any] | None) -> tuple[str, ...]:
 
 
 def require_aligned(columns: Mapping[Any, Any]) -> None:
-    """Refuse pandas series with different indexes, which pandas would not pair by position."""
-    series = [key for key, values in columns.items() if is_a(values, "pandas", "Series")]
-    for key in series[1:]:
-        if not columns[key].index.equals(columns[series[0]].index):
+    """Refuse pandas series with different indexes, which pandas would not pair by position.
+
+    Beside a frame, whose index is often just its row numbers, only another order is refused.
+    """
+    indexed = [(key, values) for key, values in columns.items() if _is_pandas(values)]
+    for (first, mine), (key, theirs) in pairwise(indexed):
+        if mine.index.equals(theirs.index):
+            continue
+        if mine.ndim == theirs.ndim == 1 or set(mine.index) == set(theirs.index):
             raise DataError(
-                f"{quoted([series[0], key])} have different indexes, so their rows may not match. "
+                f"{quoted([first, key])} have different indexes, so their rows may not match. "
                 "Put them in one pandas frame to pair them by index, or pass .to_numpy() of each "
                 "to pair them by position."
             )
@@ -237,7 +246,7 @@ def _common_length(columns: Mapping[Any, Any]) -> int:
 
 def kind_of(data: object) -> str:
     """The library whose frames answer a ``data`` argument: "pandas", "pyarrow" or "polars"."""
-    if is_a(data, "pandas", "DataFrame") or is_a(data, "pandas", "Series"):
+    if _is_pandas(data):
         return "pandas"
     if is_a(data, "pyarrow", "Table") or is_a(data, "pyarrow", "RecordBatch"):
         return "pyarrow"

@@ -32,6 +32,8 @@ def read_split(split: object) -> SplitPlan:
         return split and split.lower()
     with suppress(TypeError, ValueError):
         parts = split
+        if hasattr(split, "items") and all(isinstance(name, str) for name, _ in split.items()):
+            parts = dict(split.items())  # As of a pandas series.
         if isinstance(split, str):
             text = split.replace("%", "")
             named = [part.rpartition("=")[::2] for part in text.split(",")]

@@ -11,6 +11,7 @@ import numpy as np
 
 from credo.data.cells import is_a, text_series
 from credo.data.chunks.base import Chunks
+from credo.data.frames import require_aligned
 from credo.data.read import as_chunks
 from credo.data.table import Table
 from credo.errors import DataError, ParameterError, quoted, suggestion
@@ -93,6 +94,7 @@ def read_source(
     """The documents that a ``source`` argument stands for. ``usual`` is a column to try."""
     if not hasattr(source, "tocsr"):
         require_polars_threads()
+    require_aligned({"documents": source, "weights": weights})
     is_path = isinstance(source, str | os.PathLike)
     names_columns = text is not None or label is not None or isinstance(weights, str)
     if _is_table(source) or (is_path and (names_columns or not holds_plain_text(source))):

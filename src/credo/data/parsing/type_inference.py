@@ -17,6 +17,7 @@ from credo.data.parsing.profile import MARKS, MOST_SPELLINGS, ColumnProfile
 from credo.data.parsing.type_rules import TypeRules
 from credo.data.parsing.typed import number_in, numbers_as_labels, typed_column
 from credo.errors import DataError
+from credo.numerics.arrays import Floats
 
 if TYPE_CHECKING:
     import polars as pl
@@ -62,14 +63,17 @@ class TypeInference:
         """Numbers without the codes for a missing value, and as dates if a model had them so."""
         if isinstance(column, Labels) or column.dated:
             return column
-        if codes := [code for code in map(number_in, self._missing(name)) if code is not None]:
-            column = Numbers(np.where(np.isin(column.values, codes), np.nan, column.values))
+        column = Numbers(self._without_codes(name, column.values))
         if self.conventions.get(name, _NO_CONVENTION).dated:
             from credo.data.parsing.dates import read_packed_dates
 
             if (days := read_packed_dates(column.values)) is not None:
                 return Numbers(days, dated=True)
         return column
+
+    def _without_codes(self, name: str, values: Floats) -> Floats:
+        codes = [code for code in map(number_in, self._missing(name)) if code is not None]
+        return np.where(np.isin(values, codes), np.nan, values) if codes else values
 
     def labels(self, name: str, known: Sequence[str]) -> Labels:
         """The column as a factor, whatever it holds, in which ``known`` levels stay as they are."""
@@ -125,7 +129,9 @@ class TypeInference:
             or (outline and any(f"{cell}0" in spellings for cell in spellings))
         ):
             return cells
-        values = pl.Series(self._text(name).values(style), nan_to_null=True)
+        read = self._text(name).values(style)
+        read = self._without_codes(name, read) if style in MARKS else read
+        values = pl.Series(read, nan_to_null=True)
         whole = "fractions" not in profile.traits
         if style not in MARKS:
             moments = (values * 864e8).round().cast(pl.Int64).cast(pl.Datetime("us"))

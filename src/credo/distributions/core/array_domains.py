@@ -113,12 +113,16 @@ def sized(matrix: PositiveDefinite, size: int) -> PositiveDefinite:
 def split_names(values: Any, names: Sequence[object] | None) -> tuple[Any, Any]:
     """The numbers and the names of a vector that may be a dict or a pandas series."""
     keys = list(values.keys()) if hasattr(values, "items") else []
-    if not keys or not (isinstance(values, Mapping) or all(isinstance(k, str) for k in keys)):
+    # Other series' numbers may be those of rows, but the index of ``value_counts`` holds labels.
+    counted = names is None and str(getattr(values, "name", "")) == "proportion"
+    labelled = isinstance(values, Mapping) or counted or all(isinstance(k, str) for k in keys)
+    if not keys or not labelled:
         return values, names
     if names is not None and set(names) != set(keys):
         raise ParameterError(f"The names {quoted(names)} differ from the keys {quoted(keys)}.")
     names = keys if names is None else names
-    return np.moveaxis(np.array([values[name] for name in names]), 0, -1), names
+    by_name = dict(values.items())
+    return np.moveaxis(np.array([by_name[name] for name in names]), 0, -1), names
 
 
 def checked_names(owner: str, names: Sequence[str] | None, size: int) -> Names:

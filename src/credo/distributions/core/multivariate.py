@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from credo.data.frames import require_aligned
 from credo.display.plots import canvas
 from credo.display.summary import Summary, TextTable, number
 from credo.distributions.core import multivariate_plot as plots
@@ -165,6 +166,7 @@ class Multivariate(Joint):
             table = as_table(values)
             values = {name: table.numbers(name).values for name in table.names}
         keys = list(values.keys())
+        require_aligned({key: values[key] for key in keys})
         known = self._positions(keys)
         rest = np.flatnonzero(np.bincount(known, minlength=self.event_shape[0]) == 0)
         if not len(rest):
