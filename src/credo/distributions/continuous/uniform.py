@@ -3,9 +3,10 @@
 import math
 from typing import ClassVar, Self
 
+import numpy as np
 from numpy.typing import ArrayLike
 
-from credo.distributions.core.base import derived, moment
+from credo.distributions.core.base import Sampler, Shape, derived, moment
 from credo.distributions.core.domains import REAL, Interval
 from credo.distributions.core.family import Formulas, Parametric, centre_and_scale
 from credo.distributions.core.scalar import require_order
@@ -89,6 +90,17 @@ class Uniform(Parametric):
 
     def _traced_tail(self, x: Value, side: float) -> Value:
         return _tail(x, self.low, self.high, side * LOG_CDF)
+
+    def _draw(self, rng: "np.random.Generator", shape: Shape) -> Value:
+        if anywhere(self.sd > 1e307):  # The width may overflow.
+            return super()._draw(rng, shape)
+        draws = rng.random(shape)
+        draws *= self.high - self.low
+        draws += self.low
+        return draws
+
+    def _bulk_sampler(self) -> Sampler:
+        return self._draw
 
     @classmethod
     def _fit(cls, data: Observations, **fixed: Value) -> Self:
