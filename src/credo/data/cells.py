@@ -12,7 +12,9 @@ from credo.data.columns import Labels, Positions, label_of, labelled, labels_of
 from credo.errors import DataError, quoted
 
 if TYPE_CHECKING:
+    import pandas as pd
     import polars as pl
+    import pyarrow as pa
 
 Cells: TypeAlias = "NDArray[Any] | pl.Series | Labels"
 """A column as its source holds it. An array holds real numbers or booleans."""
@@ -83,7 +85,7 @@ def declared(codes: Positions, levels: Sequence[object], ordered: bool) -> Label
     return replace(labelled(codes, spelled, sort=False), declared=True, ordered=ordered)
 
 
-def _pandas_cells(name: str, values: Any) -> Cells:
+def _pandas_cells(name: str, values: "pd.Series") -> Cells:
     if isinstance(dtype := values.dtype, np.dtype):
         return values.to_numpy() if dtype.kind in "fiub" else cells_of(name, values.to_numpy())
     array = getattr(values, "array", values)
@@ -100,7 +102,7 @@ def _pandas_cells(name: str, values: Any) -> Cells:
     return cells_of(name, np.asarray(array))
 
 
-def _arrow_cells(name: str, array: Any) -> Cells:
+def _arrow_cells(name: str, array: "pa.Array | pa.ChunkedArray") -> Cells:
     if hasattr(array.type, "ordered") and len(array):
         array = array.combine_chunks() if hasattr(array, "chunks") else array
         codes = array.indices.cast("int32").fill_null(-1).to_numpy()

@@ -8,8 +8,9 @@ import math
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
+from credo.numerics.arrays import Floats, Integers
 from credo.numerics.compiling import jitable, loop
 from credo.numerics.primitives import at_least
 from credo.numerics.simd.vectors import WIDTH, ahead, aligned, load, padded, spread, store, total
@@ -28,7 +29,7 @@ def rows_of_lanes(rows: int, k: int) -> Singles:
     return memory[start : start + size].reshape(rows, padded(k))
 
 
-def as_lanes(values: Any) -> Singles:
+def as_lanes(values: ArrayLike) -> Singles:
     """A padded copy of one row of values by topic, or of a matrix of such rows."""
     rows = np.atleast_2d(values)
     copy = rows_of_lanes(*rows.shape)
@@ -117,7 +118,7 @@ def advance_rows(
 
 
 @loop
-def merge_rows(counts: Any, groups: Any, merged: Any) -> None:
+def merge_rows(counts: Singles, groups: Integers, merged: Singles) -> None:
     """Set ``merged`` to the sums of the columns of ``counts`` in each of the ``groups``."""
     for row in range(len(counts)):
         for k in range(merged.shape[1]):
@@ -133,7 +134,7 @@ def _exp_digamma(x: float) -> float:
 
 
 @loop
-def count_draws(counts: Any, tokens: Any, prior: Any) -> Any:
+def count_draws(counts: Singles, tokens: Singles, prior: Floats) -> Floats:
     """How many of each topic's tokens were drawn from the prior a, and not from the row's others.
 
     A whole count n makes a (ψ(n + a) − ψ(a)) such draws. An expected count is not whole, so it is

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import islice
 from operator import call
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from credo.data.chunks.base import Chunks
 from credo.data.chunks.streaming import Loader, Streamed, read_ahead, weigh
@@ -13,10 +13,16 @@ from credo.data.table import Table
 from credo.errors import DataError, ParameterError
 from credo.numerics.threads import using_threads
 
+if TYPE_CHECKING:
+    from dask.bag import Bag
+    from dask.delayed import Delayed
+    from distributed import Client, Future
+
 T = TypeVar("T")
 U = TypeVar("U")
 
-Steps = tuple[Callable[..., Any], ...]
+Arguments = tuple[object, ...]
+Steps = tuple[Callable[..., object], ...]
 
 _CONNECT_SECONDS = 10
 
@@ -29,9 +35,11 @@ class OnCluster(Chunks[T]):
     """
 
     in_memory, on_cluster = False, True
-    _items: list[tuple[Any, ...]]
+    _items: list[Arguments]
 
-    def __init__(self, client: Any, items: list[Any], steps: Steps, names: Sequence[str]) -> None:
+    def __init__(
+        self, client: "Client", items: list[Arguments], steps: Steps, names: Sequence[str]
+    ) -> None:
         super().__init__(items, names)
         self._client, self._steps = client, steps
 
@@ -45,7 +53,7 @@ class OnCluster(Chunks[T]):
         # A window of tasks keeps the workers busy, while results cannot pile up on them.
         window = 8 * max(sum(self._client.nthreads().values()), 4)
         tasks = iter(_tasks(self._items, (*self._steps, work)))
-        waiting: deque[Any] = deque()
+        waiting: deque[Future] = deque()
         for number in range(len(self._items)):
             if len(waiting) <= window // 2 and (batch := list(islice(tasks, window))):
                 # Unless it is culled here, each batch sends the graph of every partition.
@@ -54,8 +62,8 @@ class OnCluster(Chunks[T]):
 
 
 def chunks_of_partitions(
-    partitions: list[Any], make: Callable[[Any, int], Any], names: Sequence[str]
-) -> Chunks[Any]:
+    partitions: list["Delayed"], make: Callable[[Any, int], T], names: Sequence[str]
+) -> Chunks[T]:
     """``make`` of each delayed partition and its number, on the current cluster or else here."""
     if (client := current_client()) is not None:
         return OnCluster(client, [(each, k) for k, each in enumerate(partitions)], (make,), names)
@@ -63,16 +71,19 @@ def chunks_of_partitions(
     return Streamed(lambda: map(make, read_ahead(loads), range(len(loads))), len(loads), names)
 
 
-def chunks_of_bag(bag: Any) -> Chunks[list[Any]]:
+def chunks_of_bag(bag: "Bag") -> Chunks[list[object]]:
     """A list of items for each partition of a Dask bag."""
     return chunks_of_partitions(bag.to_delayed(), lambda items, _: list(items), ())
 
 
 def parts_on_cluster(
-    client: Any, loaders: Sequence[Loader], names: Sequence[str], prepare: Callable[[Table], Table]
+    client: "Client",
+    loaders: Sequence[Loader],
+    names: Sequence[str],
+    prepare: Callable[[Table], Table],
 ) -> OnCluster[Table]:
     """Some columns of pieces of files, which the workers read for themselves."""
-    items = [(Sealed(partial(load, names)),) for load in loaders]
+    items: list[Arguments] = [(Sealed(partial(load, names)),) for load in loaders]
     return OnCluster(client, items, (_opened, call, prepare), names)
 
 
@@ -89,16 +100,16 @@ class Sealed:
         return self._size
 
 
-def _weighed(chunk: Any) -> Sealed:
+def _weighed(chunk: object) -> Sealed:
     cells, rest = weigh(chunk)
     return Sealed(chunk, max(8 * cells, rest))  # Its arrays are mostly views of its frame.
 
 
-def _opened(kept: Sealed) -> Any:
+def _opened(kept: Sealed) -> object:
     return kept.value
 
 
-def _tasks(items: list[tuple[Any, ...]], steps: Steps) -> list[Any]:
+def _tasks(items: list[Arguments], steps: Steps) -> list["Delayed"]:
     """One delayed task for each item, so that what lies between its steps cannot be moved."""
     from dask import delayed
 
@@ -106,7 +117,7 @@ def _tasks(items: list[tuple[Any, ...]], steps: Steps) -> list[Any]:
     return [run(shared, *item) for item in items]
 
 
-def run_steps(steps: Sealed, *arguments: Any) -> Any:
+def run_steps(steps: Sealed, *arguments: object) -> object:
     """The body of every task: each step on the result of the one before."""
     try:
         with using_threads(1):  # Dask runs a task on each of its threads.
@@ -132,7 +143,7 @@ def fetched(fetch: Callable[[], U], number: int) -> U:
         ) from error
 
 
-def current_client() -> Any:
+def current_client() -> "Client | None":
     """The client that Dask would use, or None."""
     try:
         from distributed import Client
@@ -142,7 +153,7 @@ def current_client() -> Any:
         return None
 
 
-def connect(address: str) -> Any:
+def connect(address: str) -> "Client":
     """A client of the scheduler at ``address``, which leaves the current one as it is."""
     try:
         from distributed import Client

@@ -1,8 +1,8 @@
 """Dask data frames, with a chunk for each partition."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING
 
 import dask
 
@@ -19,11 +19,16 @@ from credo.data.frames import Frame, Origin, frame_of, require_same_names
 from credo.data.table import Table
 from credo.errors import DataError, quoted
 
+if TYPE_CHECKING:
+    import dask.dataframe as dd
+    import numpy as np
+    import pandas as pd
+
 
 class DaskChunks(Scanned):
     """Its answers are Dask frames with the same partitions and index."""
 
-    def __init__(self, frame: Any) -> None:
+    def __init__(self, frame: "dd.DataFrame") -> None:
         self._frame, names = frame, frame_of(frame._meta).names  # Dask documents ``_meta``.
         unknown = _unknown_levels(frame)
         texts = [str(k) for k, own in frame.dtypes.items() if k in unknown or _kind(own) == "text"]
@@ -33,7 +38,7 @@ class DaskChunks(Scanned):
     def kind(self) -> str:
         return "pandas"
 
-    def answer(self, work: Callable[[Table], Any]) -> Any:
+    def answer(self, work: Callable[[Table], object]) -> "dd.DataFrame":
         frame, make = _narrowed(self._frame, self.names, self._judge())
         answer = partial(_answer, Sealed((make, work)))
         first = dask.delayed(answer)(frame.partitions[0].to_delayed()[0], {"number": 0})
@@ -41,11 +46,13 @@ class DaskChunks(Scanned):
         return frame.map_partitions(answer, meta=fetched(first.iloc[:0].compute, 0))
 
 
-def _answer(steps: Sealed, partition: Any, partition_info: dict[str, int]) -> Any:
+def _answer(steps: Sealed, partition: "pd.DataFrame", partition_info: dict[str, int]) -> object:
     return run_steps(steps, partition, partition_info["number"])
 
 
-def _read(frame: Any, names: Sequence[str], prepare: Callable[[Table], Table]) -> Chunks[Table]:
+def _read(
+    frame: "dd.DataFrame", names: Sequence[str], prepare: Callable[[Table], Table]
+) -> Chunks[Table]:
     frame, make = _narrowed(frame, names, prepare)
     # Tuning would join partitions, so that their numbers and rows depended on the columns in use.
     with dask.config.set({"optimization.tune.active": False}):
@@ -53,20 +60,20 @@ def _read(frame: Any, names: Sequence[str], prepare: Callable[[Table], Table]) -
 
 
 def _narrowed(
-    frame: Any, names: Sequence[str], prepare: Callable[[Table], Table]
-) -> tuple[Any, Callable[[Any, int], Table]]:
+    frame: "dd.DataFrame", names: Sequence[str], prepare: Callable[[Table], Table]
+) -> tuple["dd.DataFrame", Callable[["pd.DataFrame", int], Table]]:
     """Some columns of the frame, and what makes a table of a partition and its number."""
     if len(keys := [key for key in frame.columns if str(key) in names]) < len(frame.columns):
         frame = frame[keys]
     return frame, partial(_table, frame._meta, _unknown_levels(frame), prepare)
 
 
-def _unknown_levels(frame: Any) -> list[Any]:
+def _unknown_levels(frame: "dd.DataFrame") -> list[Hashable]:
     categories = (key for key, dtype in frame.dtypes.items() if dtype.name == "category")
     return [key for key in categories if not frame[key].cat.known]
 
 
-def _kind(dtype: Any) -> str:
+def _kind(dtype: "pd.api.extensions.ExtensionDtype | np.dtype") -> str:
     if dtype.name == "category":
         return "category"
     return {"i": "number", "u": "number", "f": "number", "O": "text", "U": "text"}.get(
@@ -75,7 +82,11 @@ def _kind(dtype: Any) -> str:
 
 
 def _table(
-    empty: Any, unknown: list[Any], prepare: Callable[[Table], Table], frame: Any, number: int
+    empty: "pd.DataFrame",
+    unknown: list[Hashable],
+    prepare: Callable[[Table], Table],
+    frame: "pd.DataFrame",
+    number: int,
 ) -> Table:
     source = f"partition {number}"
     require_same_names(list(empty.columns), "the Dask frame", list(frame.columns), source)

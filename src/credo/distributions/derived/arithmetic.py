@@ -66,7 +66,7 @@ def apply(ufunc: np.ufunc, *operands: object) -> Any:
     return _RULES[operation](*checked) if operation in _RULES else _without_rule(ufunc, *checked)
 
 
-def _without_rule(ufunc: np.ufunc, x: Any, y: Any = None) -> Any:
+def _without_rule(ufunc: np.ufunc, x: Any, y: Any = None) -> Distribution:
     """Any other function of one variable, or of two that are discrete."""
     if not {"d->d", "dd->d"} & {*ufunc.types}:
         raise ParameterError(f"numpy.{ufunc.__name__} does not take a distribution. Use X.map(f).")
@@ -127,7 +127,7 @@ def _sum(a: Value, b: Value) -> Value:
     return np.where(abs(a + b) <= ROUNDING * abs(a), 0.0, a + b)
 
 
-def _closed_sum(x: Any, y: Any) -> Any:
+def _closed_sum(x: Any, y: Any) -> Distribution | None:
     def both(*families: type) -> bool:
         return isinstance(x, families) and isinstance(y, families)
 
@@ -177,7 +177,7 @@ def _multiply(x: Any, y: Any) -> Any:
     return _combine(x, "*", y)
 
 
-def _combine(x: Any, operation: str, y: Any) -> Any:
+def _combine(x: Any, operation: str, y: Any) -> Distribution:
     if x.event_shape or y.event_shape:
         raise ParameterError(
             "Random vectors combine only as a sum of normals of one size and names."
@@ -220,7 +220,7 @@ def _pairs(x: Univariate, y: Univariate, f: Callable[[Value, Value], Value]) -> 
     return table._noted(first.note or second.note)
 
 
-def mapped(x: Univariate, f: Callable[[Value], Value]) -> Any:
+def mapped(x: Univariate, f: Callable[[Value], Value]) -> Univariate:
     """The distribution of f(X). For a continuous X, it mixes the parts on which f is monotone."""
     _single(x)
     if x.discrete:
@@ -236,8 +236,8 @@ def mapped(x: Univariate, f: Callable[[Value], Value]) -> Any:
 
 
 def _piecewise(
-    x: Univariate, cuts: list[float], change: Callable[[Univariate], Any], least: float = 0.0
-) -> Any:
+    x: Univariate, cuts: list[float], change: Callable[[Univariate], Univariate], least: float = 0.0
+) -> Univariate:
     low, high = x.support
     if not (cuts := [cut for cut in cuts if np.any((low < cut) & (cut < high))]):
         return change(x)
@@ -247,7 +247,7 @@ def _piecewise(
     return Mixture([change(Truncated(x, *ends)) for ends in kept], [*kept.values()])
 
 
-def _absolute(x: Any) -> Any:
+def _absolute(x: Univariate) -> Univariate:
     if isinstance(x, Normal) and not np.any(x.mean):
         return HalfNormal(x.sd)
     if x.discrete:
@@ -267,7 +267,7 @@ def _power(x: Any, power: Any) -> Any:
     if power == 2 and isinstance(x, Normal) and not np.any(x.mean):
         return ChiSquared(1) if x == _STANDARD else Gamma(0.5, scale=2 * x.var)
 
-    def of_part(part: Univariate) -> Any:
+    def of_part(part: Univariate) -> Univariate:
         if power % 1 or np.all(part.support[0] >= 0):
             return Transformed(part, power)
         return Transformed(-part, power, scale=(-1) ** power)
@@ -275,7 +275,7 @@ def _power(x: Any, power: Any) -> Any:
     return x if power == 1 else _piecewise(x, [] if power % 1 else [0.0], of_part)
 
 
-def _named(name: str, x: Any) -> Any:
+def _named(name: str, x: Any) -> Univariate:
     if name == "exp" and isinstance(x, Normal):
         return LogNormal(x.mean, x.sd)
     if name == "log" and isinstance(x, LogNormal):
@@ -308,7 +308,7 @@ def _greater(x: Any, y: Any, strict: bool) -> Inequality:
     return Inequality(x.sf(y if strict else x._just_below(y)))
 
 
-_RULES: dict[str, Callable[..., Any]] = {
+_RULES: dict[str, Callable[..., Distribution | Inequality]] = {
     "add": _add,
     "subtract": lambda x, y: _add(x, -y),
     "positive": lambda x: x,
