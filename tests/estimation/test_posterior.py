@@ -11,7 +11,7 @@ import pytest
 from scipy import stats
 
 import credo
-from credo.inference.rejection import sample_by_rejection
+from credo.inference.importance import sample_by_importance
 from credo.numerics.linalg.curvature import Curvature
 from credo.numerics.optimize.newton import Mode
 
@@ -25,7 +25,7 @@ def posterior(family, x, **options):
 
 
 def assert_follows(fit, name, cdf):
-    levels = cdf(fit.draws[name])
+    levels = cdf(fit.centred[name] if isinstance(name, int) else fit.draws[name])
     ess = np.fmin(np.fmin(fit.diagnostics.bulk_ess, fit.diagnostics.tail_ess), levels.size)
     for level in (0.03, 0.25, 0.5, 0.75, 0.97):
         error = math.sqrt(level * (1 - level) / ess)
@@ -119,25 +119,25 @@ def test_a_slab_that_has_no_peak_of_its_own_is_not_missed(low):
     assert_follows(fit, "mean", cdf)
 
 
-def by_rejection(log_density, size=1):
+def by_importance(log_density, size=1):
     target, factor = (
         SimpleNamespace(values=log_density, cost=0.0),
         Curvature.dense(np.eye(size)).factor(),
     )
     mode = Mode(np.zeros(size), 0.0, factor, "converged", np.zeros(size))
-    return sample_by_rejection(target, mode, np.asarray, 0, np.random.default_rng(0))
+    return sample_by_importance(target, [mode], np.asarray, 0, np.random.default_rng(0))
 
 
 @pytest.mark.parametrize("size", [1, 3, 6])
 def test_rejection_draws_follow_a_normal(size):
-    found = by_rejection(lambda z: -0.5 * np.square(z).sum(axis=0), size)
+    found = by_importance(lambda z: -0.5 * np.square(z).sum(axis=0), size)
     squares = np.square(found.centred).sum(axis=0).ravel()
     assert stats.kstest(squares, stats.chi2(size).cdf).pvalue > 0.001
 
 
 def test_rejection_reaches_tails_that_have_no_mean():
     truth = stats.cauchy(0, 2**0.5)
-    draws = by_rejection(lambda z: truth.logpdf(z[0])).centred.ravel()
+    draws = by_importance(lambda z: truth.logpdf(z[0])).centred.ravel()
     assert stats.kstest(draws, truth.cdf).pvalue > 0.001
     far = int(np.sum(abs(draws) > truth.isf(0.002)))
     assert stats.binomtest(far, len(draws), 0.004).pvalue > 0.001
@@ -148,22 +148,39 @@ def test_rejection_reaches_tails_that_have_no_mean():
     [stats.norm(0, 3000), stats.norm(30, 1), stats.t(0.2), stats.norm(2, 0.001)],
     ids=["shelf", "far mode", "tails", "spike"],
 )
-def test_rejection_refuses_a_density_that_its_proposals_do_not_bound(other):
+def test_what_the_first_proposals_miss_is_either_found_or_refused(other):
     def log_density(z):
         return np.logaddexp(2 + stats.norm.logpdf(z[0]), other.logpdf(z[0]))
 
-    assert by_rejection(log_density) is None
+    def cdf(x):
+        return (np.e**2 * stats.norm.cdf(x) + other.cdf(x)) / (np.e**2 + 1)
+
+    if (found := by_importance(log_density)) is not None:
+        assert found.diagnostics.route == "importance"
+        assert_follows(found, 0, cdf)
 
 
-def test_rejection_reaches_the_wide_end_of_a_funnel():
+def test_proposals_adapt_to_a_curved_ridge_beside_a_skewed_shelf():
+    """z₁ is normal about z₀², and z₂ is the log of a Gamma(0.3)."""
+
+    def log_density(z):
+        return -0.5 * z[0] ** 2 - 2 * (z[1] - z[0] ** 2) ** 2 + 0.3 * z[2] - np.exp(z[2])
+
+    found = by_importance(log_density, 3)
+    assert found.diagnostics.ok
+    assert_follows(found, 0, stats.norm.cdf)
+    assert_follows(found, 2, stats.loggamma(0.3).cdf)
+
+
+def test_proposals_reach_the_wide_end_of_a_funnel():
     precision = credo.Gamma(0.5, rate=1)
     fit = posterior(credo.Normal, [-1, 1], priors={"mean": credo.Flat(), "precision": precision})
-    assert fit.diagnostics.route == "rejection"
+    assert fit.diagnostics.route == "importance"
     assert_follows(fit, "mean", stats.t(2).cdf)
     assert_follows(fit, "precision", stats.gamma(1, scale=1 / 2).cdf)
 
 
-def test_chains_take_over_where_rejection_refuses():
+def test_chains_take_over_where_importance_sampling_fails():
     """Three rows leave six concentrations on a narrow, curved ridge."""
     x = credo.Dirichlet([1] * 6).sample(3, rng=5)
     assert posterior(credo.Dirichlet, x).diagnostics.route == "hmc"

@@ -46,7 +46,7 @@ def evidence(
     parts = []
     for own in halves(rows, priors.by_name, optima) or by_piece(optima):
         modes = weighty([each.mode for each in own])
-        answer, (value, error) = log_integral(own[0].target, modes, effort, rng, "rejection")
+        answer, (value, error) = log_integral(own[0].target, modes, effort, rng, "importance")
         parts.append(Evidence("", value + constant, error, defaults, answer.diagnostics))
     return total(parts, [0.0] * len(parts))
 

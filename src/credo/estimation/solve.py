@@ -52,11 +52,11 @@ def solve(
         overlay = Overlay(to_draw)
         keep = partial(overlay.natural, rng)
         answer = sample_posterior(
-            overlay, overlay.modes(), rng, keep=keep, effort=effort, route="rejection"
+            overlay, overlay.modes(), rng, keep=keep, effort=effort, route="importance"
         )
         answer = with_tails_checked(answer, optima, readout)
     else:
-        answer = fit(optima, readout, partial(no_mode, rows, method), rng, effort, "rejection")
+        answer = fit(optima, readout, partial(no_mode, rows, method), rng, effort, "importance")
     near = [each for each in pieces[0] if each.mode.value >= optima[0].mode.value - _NEGLIGIBLE]
     answer = replace(answer, notes=(rows.note, second_mode(near, readout), *_conflicts(rows, own)))
 

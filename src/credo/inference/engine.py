@@ -1,4 +1,4 @@
-"""The choice of route to a checked posterior: rejection, Laplace's approximation, or HMC."""
+"""The choice of route to a checked posterior: Laplace's Gaussian, importance sampling, or HMC."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -13,15 +13,15 @@ from credo.inference.hmc.metric import Metric
 from credo.inference.hmc.mode_jumps import ModeJumps, weighty
 from credo.inference.hmc.sampler import MOST_VALUES, Effort, sample_hmc
 from credo.inference.hmc.trace import Reader
+from credo.inference.importance import sample_by_importance
 from credo.inference.laplace import gaussian_error, kept_draws
-from credo.inference.rejection import sample_by_rejection
 from credo.inference.target import Density
 from credo.numerics.optimize.newton import Mode
 
 CHEAP = 5e-5
 """The cost of a gradient, in seconds, below which sampling is too quick to be worth avoiding."""
 
-RouteChoice = Literal["auto", "gaussian", "hmc", "rejection"]
+RouteChoice = Literal["auto", "gaussian", "hmc", "importance"]
 
 _GAUSSIAN_DRAWS, _GAUSSIAN_CHAINS = 4000, 4
 USUAL_EFFORT = Effort()
@@ -41,8 +41,8 @@ def sample_posterior(
     """Draw from ``target``, whose ``modes`` are known, by the cheapest route that passes its check.
 
     The answer holds ``keep(points)``, and chains are checked on ``judge`` of those: the
-    parameters as users see them. A ``route`` that is forced is still checked, and "rejection" is
-    only tried first. Before chains run on the target itself, a ``surrogate`` is given the
+    parameters as users see them. A ``route`` that is forced is still checked, and "importance" is
+    only tried before chains. Before chains run on the target itself, a ``surrogate`` is given the
     Gaussian's answer, and may return a better one.
     """
     mode, *others = modes = weighty(modes)
@@ -51,17 +51,18 @@ def sample_posterior(
             f"Draws of {len(mode.point):,} parameters would take more than the limit of 4 GB. "
             'Ask for fewer draws or parameters, or use the method "map".'
         )
-    if route == "rejection":
-        cheap, route = target.cost <= CHEAP and not others, "auto"
-        if cheap and (drawn := sample_by_rejection(target, mode, keep, effort.draws, rng)):
-            return drawn
-    worth_trying = surrogate or (route == "auto" and target.cost > CHEAP)
+    automatic = route in ("auto", "importance")
+    worth_trying = surrogate or (automatic and target.cost > CHEAP)
     if route == "gaussian" or (worth_trying and not others):
         checks = Diagnostics("gaussian", error=gaussian_error(target, mode, rng))
-        if route == "gaussian" or (route == "auto" and checks.ok):
+        if route == "gaussian" or (automatic and checks.ok):
             return _gaussian(mode, checks, keep, effort, rng)
         if surrogate and (better := surrogate(_gaussian(mode, checks, keep, effort, rng))):
             return better
+    if route == "importance" and (
+        drawn := sample_by_importance(target, modes, keep, effort.draws, rng)
+    ):
+        return drawn
     metric = Metric.of_gaussian(mode.point, mode.factor)
     jumps = ModeJumps(modes) if others and metric.base is None else None
     found = sample_hmc(target, metric, keep, judge, effort, rng, jumps)

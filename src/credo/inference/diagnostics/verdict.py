@@ -12,7 +12,7 @@ LEAST_ESS = 1000
 MOST_R_HAT = 1.01
 MOST_GAUSSIAN_ERROR = 0.05
 
-Route = Literal["exact", "gaussian", "rejection", "hmc", "gibbs"]
+Route = Literal["exact", "gaussian", "rejection", "importance", "hmc", "gibbs"]
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class Diagnostics:
         faults = [self.warning] if self.warning else []
         if self.error > MOST_GAUSSIAN_ERROR:
             faults.append(f"the approximation may be {self.error:.2g} sd off")
-        if self.route in ("hmc", "gibbs"):
+        if self.route in ("importance", "hmc", "gibbs"):
             ess = min(self.bulk_ess, self.tail_ess)
             if not self.r_hat <= MOST_R_HAT:
                 faults.append(f"the chains disagree (R-hat {self.r_hat:.3f} > {MOST_R_HAT})")
@@ -74,8 +74,9 @@ class Diagnostics:
         if self.route == "gaussian":
             return f"Trustworthy: a Gaussian approximation, {check}."
         chains = f"R-hat {self.r_hat:.3f}, {min(self.bulk_ess, self.tail_ess):,.0f} effective draws"
-        if self.route == "gibbs":
-            return f"Trustworthy: Gibbs sampling converged ({chains})."
+        if self.route != "hmc":
+            method = "Gibbs" if self.route == "gibbs" else "importance"
+            return f"Trustworthy: {method} sampling converged ({chains})."
         return f"Trustworthy: HMC converged ({chains}, no divergences)" + (
             f" on an approximate likelihood, {check}." if math.isfinite(self.error) else "."
         )

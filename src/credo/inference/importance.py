@@ -1,0 +1,224 @@
+"""Adaptive importance sampling (Cappé and others, 2008), for a posterior with few parameters.
+
+It needs no gradient, and judges thousands of points at once where chains take steps in turn. Each
+proposal is kept in proportion to its weight, the posterior's density over the proposals'. Where the
+weights show a low bound, that is rejection sampling. Otherwise the heaviest repeat, as in a chain
+(Andral and others, 2024), and the draws are checked as a chain's are, and by their Pareto k.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import repeat
+from typing import NamedTuple
+
+import numpy as np
+
+from credo.distributions.fitting.mixture_em import MixtureEm, seeded_starts
+from credo.inference.answer import Answer
+from credo.inference.diagnostics.convergence import convergence
+from credo.inference.diagnostics.psis import leave_out, most_reliable_shape
+from credo.inference.diagnostics.verdict import Diagnostics
+from credo.inference.hmc.trace import Reader
+from credo.inference.target import Density, log_densities
+from credo.numerics.arrays import Floats
+from credo.numerics.linalg import cholesky
+from credo.numerics.optimize.newton import Mode
+from credo.numerics.simd.vectors import padded
+from credo.numerics.threads import ranges
+from credo.progress import progress
+
+_COSTLY = 1e-5
+"""Over this cost of a gradient, fewer draws will do, and chains are the slower in more sizes."""
+_CHAINS, _FIRST_PROPOSALS, _MOST_COMPONENTS = 4, 1024, 10
+_WIDE_SHARE, _WIDE_SCALE, _SPANNING_SHARE, _INFLATION = 0.08, 3.0, 0.2, 1.5
+_GOOD_SHARE, _MOST_SHARE = 0.35, 0.03
+_SCORES = np.linspace(-2.5, 2.5, 11)
+_LEVELS = np.array([math.erfc(-score / math.sqrt(2)) / 2 for score in _SCORES])
+_RUNNERS_UP = 16
+"""So many weights must be over half the largest. One that stands alone is no sign of a bound."""
+
+
+class Weighted(NamedTuple):
+    """Columns of ``points``, each with the log of its weight."""
+
+    points: Floats
+    log_weights: Floats
+
+    @property
+    def weights(self) -> Floats:
+        return np.asarray(np.exp(self.log_weights - self.log_weights.max()))
+
+    @property
+    def bounded(self) -> bool:
+        """Whether rejection would keep a good share of them, under a bound that many are near."""
+        weights = self.weights
+        return bool(weights.mean() > _GOOD_SHARE and (weights > 0.5).sum() >= _RUNNERS_UP)
+
+    @property
+    def worth(self) -> float:
+        """The number that rejection would keep, or else Kish's effective sample size."""
+        weights = self.weights
+        return float(weights.sum() if self.bounded else weights.sum() ** 2 / (weights @ weights))
+
+
+class Proposal(NamedTuple):
+    """A mixture of Student-ts, each with a little of a wide Cauchy, which finds far shelves.
+
+    Each has a share, a centre as a column, and the root of its scale. If each coordinate has a row
+    of ``knots``, the mixture is one of normal scores, and those are the values at the ``_SCORES``.
+    """
+
+    shares: Floats
+    centres: Floats
+    roots: Floats
+    df: float = 5.0
+    knots: Floats | None = None
+
+    @classmethod
+    def at(cls, modes: Sequence[Mode]) -> "Proposal":
+        masses = np.array([mode.log_mass for mode in modes])
+        shares = np.exp(masses - masses.max()) + 0.1
+        roots = [mode.factor.unwhiten(np.eye(len(mode.point))) for mode in modes]
+        centres = [mode.point[:, None] for mode in modes]
+        return cls(shares / shares.sum(), np.array(centres), np.array(roots))
+
+    def draw(self, target: Density, count: int, rng: np.random.Generator) -> Weighted:
+        precisions = rng.chisquare(self.df, count) / self.df
+        wide = np.flatnonzero(rng.random(count) < _WIDE_SHARE)
+        precisions[wide] = (rng.standard_normal(len(wide)) / _WIDE_SCALE) ** 2
+        white = rng.standard_normal((self.roots.shape[1], count)) / np.sqrt(precisions)
+        points = self.centres[0] + self.roots[0] @ white
+        if len(self.shares) > 1:
+            own = rng.choice(len(self.shares), count, p=self.shares)
+            points = self.centres[own, :, 0].T + np.einsum("nij,jn->in", self.roots[own], white)
+        if self.knots is not None:
+            points = np.stack([*map(_broken_line, points, repeat(_SCORES), self.knots)], 1)[0]
+        log_weights = np.empty(count)
+        with progress("Sampling") as report:
+            for start, stop in ranges(count, 8192 if target.cost < _COSTLY else 1024):
+                report(start / count)
+                log_weights[start:stop] = self.log_weights(target, points[:, start:stop].copy())
+        return Weighted(points, log_weights)
+
+    def log_weights(self, target: Density, points: Floats) -> Floats:
+        """Up to a constant."""
+        heights = log_densities(target, points)
+        if self.knots is not None:
+            points, slopes = np.stack([*map(_broken_line, points, self.knots, repeat(_SCORES))], 1)
+            heights = heights - np.log(slopes).sum(axis=0)
+        white = np.linalg.inv(self.roots) @ (points - self.centres)
+        squares, volumes = np.einsum("kin,kin->kn", white, white), np.linalg.slogdet(self.roots)[1]
+        each = (1 - _WIDE_SHARE) * _student(squares, len(points), self.df, 1.0)
+        each += _WIDE_SHARE * _student(squares, len(points), 1.0, _WIDE_SCALE)
+        density = self.shares * np.exp(volumes[0] - volumes) @ each
+        return np.asarray(np.fmax(heights - np.log(density), -np.inf))
+
+    @classmethod
+    def fitted(cls, rounds: Sequence[Weighted], rng: np.random.Generator) -> "Proposal":
+        """By EM. Each round counts for its effective size, once its few heaviest are clipped."""
+        size, parts = len(rounds[0].points), []
+        for weights in (each.weights.clip(1e-100) for each in rounds):
+            cap = max(np.sort(weights)[-2 * size - 5], weights.sum() / 50 * (len(rounds) > 2))
+            clipped = weights.clip(max=cap)
+            parts.append(clipped * (clipped.sum() / (clipped @ clipped)))
+        weights, points = np.concatenate(parts), np.hstack([each.points for each in rounds])
+        kept = rng.random(len(weights)) < 4 * weights  # A few light points stand for the rest.
+        weights, points = weights[kept].clip(0.25), points[:, kept]
+        knots = np.array([_knots(row, weights) for row in points])
+        scores = np.stack([*map(_broken_line, points, knots, repeat(_SCORES))], 1)[0]
+        count = int(np.clip(weights.sum() / (6 * size * (size + 3)), 1, _MOST_COMPONENTS))
+        em, starts = (
+            MixtureEm(np.full(size, 1e-6), 8.0),
+            seeded_starts(scores, weights, count, 1, rng),
+        )
+        states = em.run(lambda work: work(scores, weights), starts, 8, 3e-3).states
+        logs, df, centres, matrices, _ = (each[0] for each in em.unpacked(states))
+        # One more component spans them all, and covers the gaps between them.
+        shares = np.append((1 - _SPANNING_SHARE) * np.exp(logs), _SPANNING_SHARE)
+        centres = np.vstack([centres, np.average(scores, axis=1, weights=weights)])
+        matrices = np.vstack([matrices, [np.cov(scores, aweights=weights) + np.diag(em.floor)]])
+        roots = cholesky.factorise(_INFLATION * matrices)
+        return cls(shares, centres[..., None], roots, df[0], knots)
+
+
+def _knots(values: Floats, weights: Floats) -> Floats:
+    """The quantiles at the ``_SCORES``, with the gaps kept open, and widened at the ends."""
+    order = values.argsort()
+    knots = np.interp(_LEVELS, weights[order].cumsum() / weights.sum(), values[order])
+    gaps = np.diff(knots).clip(np.ptp(knots) / 500)
+    gaps[[0, -1]] = 2 * gaps[:3].max(), 2 * gaps[-3:].max()
+    knots, middle = np.append(0.0, gaps.cumsum()), knots[len(knots) // 2]
+    return np.asarray(knots + (middle - knots[len(knots) // 2]))
+
+
+def _broken_line(x: Floats, before: Floats, after: Floats) -> tuple[Floats, Floats]:
+    """The piecewise linear map from knots to knots, and on past their ends, with its slope."""
+    piece = before[1:-1].searchsorted(x)
+    slopes = (np.diff(after) / np.diff(before))[piece]
+    return after[piece] + slopes * (x - before[piece]), slopes
+
+
+def _student(squares: Floats, size: int, df: float, scale: float) -> Floats:
+    """The density of a round Student-t in ``size`` dimensions, at these squared lengths."""
+    power, spread = (df + size) / 2, df * scale**2
+    height = math.gamma(power) / math.gamma(df / 2) / (math.pi * spread) ** (size / 2)
+    return np.asarray(height * (1 + squares / spread) ** -power)
+
+
+@np.errstate(all="ignore")
+def sample_by_importance(
+    target: Density, modes: Sequence[Mode], keep: Reader, least: int, rng: np.random.Generator
+) -> Answer | None:
+    """``keep`` of at ``least`` so many draws that pass their checks, or else None."""
+    size, costly = len(modes[0].point), target.cost >= _COSTLY
+    if size > (20 if costly else 6):
+        return None
+    wanted = padded(max(least, 3072 if costly else 8192))
+    proposal, rounds, spent = Proposal.at(modes), list[Weighted](), 0
+    budget = wanted * size * (15 if costly else 2)
+    with progress("Adapting the proposals") as report:
+        while spent < budget:
+            report(len(rounds) / (len(rounds) + 3))
+            count = padded(max(_FIRST_PROPOSALS, 200 * size) * (3 + len(rounds)) // 3)
+            drawn = proposal.draw(target, count, rng)
+            # Adapting goes on until it has cost half of what finishing would.
+            most = max(wanted / _GOOD_SHARE, 2 * (spent + count))
+            while count < (needed := count * wanted / drawn.worth) < most:
+                more = proposal.draw(target, padded(int(1.03 * needed) - count), rng)
+                drawn = Weighted(*map(np.hstack, zip(drawn, more, strict=True)))
+                count = len(drawn.log_weights)
+            if math.isnan(needed):
+                break
+            if needed <= count:
+                covered = not rounds or _covers(proposal, target, rounds, drawn)
+                if covered and (answer := _resampled(drawn, wanted, keep, rng)):
+                    return answer
+                wanted = padded(wanted * 5 // 4)
+            rounds, spent = [*rounds, drawn], spent + count
+            proposal = Proposal.fitted(rounds[-4:], rng)
+    return None
+
+
+def _covers(proposal: Proposal, target: Density, rounds: list[Weighted], drawn: Weighted) -> bool:
+    """Whether no earlier round's heaviest point would weigh much among those now ``drawn``."""
+    tops = [each.points[:, each.log_weights.argmax()] for each in rounds]
+    points = np.resize(tops, (padded(len(tops)), len(drawn.points))).T.copy()
+    heaviest = proposal.log_weights(target, points).max() - drawn.log_weights.max()
+    return bool(np.exp(heaviest) < _MOST_SHARE * drawn.weights.sum())
+
+
+def _resampled(
+    drawn: Weighted, count: int, keep: Reader, rng: np.random.Generator
+) -> Answer | None:
+    """Systematic resampling. Repeats stay together, so that any measure of the draws sees them."""
+    edges = drawn.weights.cumsum()
+    picks = edges.searchsorted((np.arange(count) + rng.random()) * (edges[-1] / count))
+    draws = keep(drawn.points.take(picks.reshape(_CHAINS, -1).T.ravel(), axis=1))
+    draws = draws.reshape(len(draws), -1, _CHAINS)
+    if drawn.bounded:
+        return Answer(draws, Diagnostics("rejection", bulk_ess=float(count), tail_ess=float(count)))
+    checks = replace(Diagnostics.of_chains(convergence(draws), 0), route="importance")
+    # Leaving a row out weights each draw by the reciprocal of its density.
+    shape = leave_out(-np.log(drawn.weights.clip(1e-100))[None], np.ones(1))[2, 0]
+    return Answer(draws, checks) if checks.ok and shape < most_reliable_shape(len(edges)) else None
