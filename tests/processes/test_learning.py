@@ -21,6 +21,7 @@ from credo.processes.algebra import Scales, Term
 from credo.processes.covariances import (
     Constant,
     Linear,
+    Matern32,
     Matern52,
     Noise,
     Periodic,
@@ -72,7 +73,7 @@ def test_a_search_does_not_rebound_from_the_walls_of_irrelevant_inputs(monkeypat
         MarginalLikelihood, "expand", lambda *own: points.append(own) or expand(*own)
     )
     for seed in range(5):
-        gp = GaussianProcess(SquaredExponential()).fit(*surface(60, 6, seed))
+        gp = GaussianProcess(SquaredExponential()).fit(*surface(60, 6, seed), method="mle")
         assert max(gp.covariance.terms[0].length) > 100
     assert len(points) < 5 * 50
 
@@ -172,6 +173,18 @@ def test_the_posterior_matches_quadrature(tmp_path):
     assert "Trustworthy" in again.summary()
     with pytest.raises(credo.FitError, match="too far"):
         gp.update(x.repeat(9), 30 * stats.norm.rvs(size=81, random_state=0))
+
+
+def test_a_point_estimate_s_intervals_cover_the_true_settings(tmp_path):
+    x, truth = np.linspace(0, 30, 100), {"Matern32.sd": 2, "Matern32.length": 1.5, "Noise.sd": 0.4}
+    inside, blank = [], GaussianProcess(Matern32(), mean=0)
+    for y in GaussianProcess(Matern32(1.5, 2) + Noise(0.4)).sample(x, 100, noise=True, rng=0):
+        gp = blank.fit(x, y)
+        ends = np.array([gp.interval(name, 0.8) for name in truth]).T
+        inside.append((ends[0] < [*truth.values()]) & ([*truth.values()] < ends[1]))
+    assert_allclose(np.mean(inside, axis=0), 0.8, atol=3 * np.sqrt(0.8 * 0.2 / 100))
+    gp.save(tmp_path / "gp.credo")
+    assert str(credo.load(tmp_path / "gp.credo")) == str(gp)
 
 
 def test_memory_is_a_matrix_or_two_whatever_the_hyperparameters():

@@ -299,7 +299,7 @@ class Fitted(Summarised, Saveable):
         names, _, _, *figures = (columns := self._columns(None)).values()
         lists = dict(zip([*columns][3:], (each.tolist() for each in figures), strict=True))
         lists["priors"] = self._prior_texts(self.shown.tolist())
-        checks, answer = self.diagnostics, self.answer
+        checks, answer = self.answer.diagnostics, self.answer
         return {
             "coef": self.coef,
             "sd": self.sd,

@@ -5,12 +5,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
 from credo.display.summary import number
 from credo.distributions.continuous.gamma import Gamma
+from credo.errors import ParameterError
 from credo.inference.bounds import Bounds
 from credo.numerics.arrays import Floats
 
@@ -57,6 +58,23 @@ class Profile(ABC):
     @abstractmethod
     def test(self, fixed: Mapping[str, Any]) -> LikelihoodRatio:
         """Compare the maximum with the one that has these further parameters fixed."""
+
+
+@dataclass(frozen=True)
+class QuadraticInLogs(Profile):
+    """Wald's approximation for positive parameters, from their ``values`` and ``errors``."""
+
+    values: Floats
+    errors: Floats
+
+    @np.errstate(over="ignore")
+    def ends(self, position: int, fall: float) -> tuple[float, float]:
+        value = self.values[position]
+        factor = np.exp(math.sqrt(2 * fall) * self.errors[position] / value)
+        return float(value / factor), float(value * factor)
+
+    def test(self, fixed: Mapping[str, Any]) -> NoReturn:
+        raise ParameterError("Fit again with those settings fixed, and compare the log_evidence.")
 
 
 @dataclass(frozen=True)

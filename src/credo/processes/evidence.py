@@ -9,6 +9,7 @@ A long series gets both from differences of the Kalman filter's innovations (Har
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -21,14 +22,14 @@ from credo.numerics.optimize.objective import Expansion
 from credo.numerics.primitives import Value
 from credo.numerics.special.deviance import student_log_height
 from credo.numerics.special.gamma import LOG_ROOT_TWO_PI
-from credo.numerics.threads import parallel_map
+from credo.numerics.threads import parallel_map, ranges
 from credo.processes import kalman, tiles
 from credo.processes.algebra import Covariance
 from credo.processes.hyperparameters import Free
 
 WALL = 4.0
 """The curvature of the penalty outside a setting's range, where the evidence is flat."""
-_STEP = 1e-5
+_STEP, _MOST_FILTERED = 1e-5, 128
 _NONE = np.empty(0)
 
 
@@ -106,49 +107,47 @@ class MarginalLikelihood:
         noise = np.maximum(whole - latent, max(self.jitter, EPSILON) * whole)
         return float(EPSILON * np.nansum(whole / noise))
 
+    def _at(self, logs: Floats) -> Covariance:
+        """The covariance with a member for each column."""
+        return self.covariance._with(self.places, np.exp(logs)[..., None])
+
+    def _innovations(self, logs: Floats) -> Floats:
+        t, members = np.ascontiguousarray(self.x[:, 0]), logs.shape[1]
+        return kalman.innovations(self._at(logs), t, self.residuals, self.jitter, members)
+
+    def _height(self, logs: Floats, terms: GaussianTerms) -> Floats:
+        penalty = WALL / 2 * np.square(logs - logs.clip(*self.ranges)).sum(axis=0)
+        return np.asarray(log_marginal(self.df, len(self.x), *terms[:2]) - penalty)
+
     @np.errstate(all="ignore")
-    def _evaluate(self, logs: Floats, order: int) -> tuple[Floats, Floats, Floats]:
-        """The value (S,), and to ``order``, the gradient (size, S) and one point's curvature."""
-        first = self.covariance._with(self.places, np.exp(logs[:, 0]).tolist())
-        route = self._filtered if kalman.suits(first, self.x) else self._factorised
-        log_dets, distances, traces, pulls, information = route(logs, order)
+    def _evaluate(self, logs: Floats) -> tuple[Floats, Floats, Floats]:
+        """The value (S,), the gradient (size, S) and one point's curvature."""
+        filtered = kalman.suits(self._at(logs), self.x)
+        terms = self._filtered(logs) if filtered else self._factorised(logs, slopes=True)
+        _, distances, traces, pulls, information = terms
         rows, beyond = len(self.x), logs - logs.clip(*self.ranges)
-        value = log_marginal(self.df, rows, log_dets, distances) - WALL / 2 * (beyond**2).sum(0)
-        if not order:
-            return value, beyond, beyond
         weights = 1 + (rows + 2 - distances) / (self.df - 2 + distances)
         pulls = weights[:, None] * pulls
         gradient = 0.5 * (pulls - traces).T - WALL * beyond
-        if order == 1:
-            return value, gradient, beyond
         information = weights[0] * information
         if self.df < math.inf:  # Its common scale absorbs some of what the rows say of the sds.
             information -= 0.5 * cholesky.outer(pulls[0]) / (self.df + rows)
         information.flat[:: len(information) + 1] += WALL * (beyond[:, 0] != 0)
-        return value, gradient, information
+        return self._height(logs, terms), gradient, information
 
-    def _filtered(self, logs: Floats, order: int) -> GaussianTerms:
-        size = len(logs)
+    def _filtered(self, logs: Floats) -> GaussianTerms:
+        size, t, terms = len(logs), self.x[:, 0], []
         periods = [own.role == "period" for own in self.free]
-        t, terms = np.ascontiguousarray(self.x[:, 0]), []
-
-        def run(points: Floats) -> Floats:
-            covariance = self.covariance._with(self.places, np.exp(points.T)[..., None])
-            return kalman.innovations(covariance, t, self.residuals, self.jitter, len(points))
-
         for point in logs.T:
             # A period's step adds up over the cycles.
-            cycles = np.where(periods, 1 + (t[-1] - t[0]) / np.exp(point), 1.0)
-            steps = (_STEP / cycles)[: size * bool(order)]
-            points = point + np.vstack([np.zeros(size), np.eye(len(steps), size) * steps[:, None]])
+            steps = _STEP / np.where(periods, 1 + (t[-1] - t[0]) / np.exp(point), 1.0)
+            points = point[:, None] + np.eye(size, size + 1, 1) * steps[:, None]
             # Long runs share the threads, and short ones share the cost of setting them up.
-            batches = np.split(points, len(points) if self.cost > 5e-3 else 1)
-            (errors, variances), *moved = (
-                own for each in parallel_map(run, batches) for own in each
-            )
+            batches = np.hsplit(points, size + 1 if self.cost > 5e-3 else 1)
+            (errors, variances), *moved = chain(*parallel_map(self._innovations, batches))
             sds = np.sqrt(variances)
-            white, slopes = errors / sds, np.empty((len(steps), 2, len(t)))
-            traces, pulls = np.empty((2, len(steps)))
+            white, slopes = errors / sds, np.empty((size, 2, len(t)))
+            traces, pulls = np.empty((2, size))
             for i, step in enumerate(steps):
                 by_error = (moved[i][0] - errors) / (step * sds)
                 by_variance = np.log(moved[i][1] / variances) / step
@@ -156,11 +155,11 @@ class MarginalLikelihood:
                 pulls[i] = (by_variance * white - 2 * by_error).dot(white)
                 slopes[i], moved[i] = (by_error, by_variance * 0.5**0.5), _NONE
             terms.append((2 * np.log(sds / self.unit).sum(), white.dot(white), traces, pulls))
-        flat = slopes.reshape(len(slopes), 2 * len(t))
+        flat = slopes.reshape(size, 2 * len(t))
         log_dets, distances, traces, pulls = map(np.array, zip(*terms, strict=True))
         return GaussianTerms(log_dets, distances, traces, pulls, flat @ flat.T)
 
-    def _factorised(self, logs: Floats, order: int) -> GaussianTerms:
+    def _factorised(self, logs: Floats, slopes: bool) -> GaussianTerms:
         count, rows = logs.shape[1], len(self.x)
         settings = self._fixed.repeat(count, axis=0)
         settings[:, self.places] = np.exp(logs).T
@@ -171,11 +170,11 @@ class MarginalLikelihood:
             if lapack.factorise_in_place(matrix):
                 pivots[member] = diagonals[member]
                 white[member] = lapack.whiten(matrix, self.residuals)
-                if order:
+                if slopes:
                     solved[member] = lapack.solve_whitened(matrix, white[member])
                     lapack.invert_in_place(matrix)
         log_dets, distances = 2 * np.log(pivots / self.unit).sum(axis=1), np.vecdot(white, white)
-        if not order:
+        if not slopes:
             return GaussianTerms(log_dets, distances)
         diagonals *= 0.5
         contracted = self._triangle.contract(settings, kept, matrices, solved)
@@ -184,18 +183,32 @@ class MarginalLikelihood:
         pulls = np.vecdot(pushed, solved[:, None])
         return GaussianTerms(log_dets, distances, traces, pulls, 0.5 * (half + half.T))
 
-    def _batches(self, points: Floats) -> list[Floats]:
-        step = self._triangle.most_members
-        return [points[:, start : start + step] for start in range(0, points.shape[1], step)]
-
+    @np.errstate(all="ignore")
     def values(self, points: Floats) -> Floats:
-        values = np.concatenate([self._evaluate(batch, 0)[0] for batch in self._batches(points)])
-        return np.where(values == values, values, -math.inf)
+        many = points.shape[1] > _MOST_FILTERED
+
+        def heights(logs: Floats) -> Floats:
+            if not kalman.suits(self._at(logs), self.x, many):
+                parts = _batches(logs, self._triangle.most_members)
+                return np.hstack([self._height(own, self._factorised(own, False)) for own in parts])
+            errors, variances = self._innovations(logs).swapaxes(0, 1)
+            log_dets = np.log(variances / self.unit**2).sum(axis=1)
+            return self._height(logs, GaussianTerms(log_dets, (errors**2 / variances).sum(axis=1)))
+
+        batches = _batches(points, min(_MOST_FILTERED, 2**15 // len(self.x) + 1))
+        # Few points may mean a large matrix, which has the threads and the memory to itself.
+        found = parallel_map(heights, batches) if many else [*map(heights, batches)]
+        return np.asarray(np.fmax(np.hstack(found), -math.inf))
 
     def gradient(self, points: Floats) -> tuple[Floats, Floats]:
-        values, slopes, _ = zip(*(self._evaluate(b, 1) for b in self._batches(points)), strict=True)
+        parts = map(self._evaluate, _batches(points, self._triangle.most_members))
+        values, slopes, _ = zip(*parts, strict=True)
         return np.concatenate(values), np.concatenate(slopes, axis=1)
 
     def expand(self, point: Floats) -> Expansion:
-        value, gradient, information = self._evaluate(point[:, None], 2)
+        value, gradient, information = self._evaluate(point[:, None])
         return Expansion(float(value[0]), gradient[:, 0], Curvature.dense(information))
+
+
+def _batches(points: Floats, size: int) -> list[Floats]:
+    return [points[:, start:stop] for start, stop in ranges(points.shape[1], size)]

@@ -6,17 +6,16 @@ from typing import NamedTuple
 import numpy as np
 
 from credo.errors import DataError, FitError, LimitError, ParameterError, quoted
-from credo.inference.diagnostics.verdict import Diagnostics
+from credo.inference.answer import Answer
 from credo.inference.engine import sample_posterior
 from credo.inference.hmc.sampler import Effort
+from credo.inference.priors import brief
 from credo.numerics.arrays import Floats
-from credo.numerics.optimize.differences import Differenced
 from credo.numerics.optimize.modes import distinct
-from credo.numerics.optimize.newton import Mode
 from credo.processes.algebra import Covariance, Scales
 from credo.processes.backtest import Backtest, backtest
 from credo.processes.conditioned import JITTER
-from credo.processes.covariances import Noise, Periodic
+from credo.processes.covariances import Noise
 from credo.processes.evidence import MarginalLikelihood
 from credo.processes.hyperparameters import Axis
 from credo.processes.inputs import TrainingRows
@@ -27,38 +26,57 @@ from credo.processes.seasons import SeasonSearch
 from credo.statistics.moments import Moments
 
 MOST_POSTERIOR_ROWS = 300
-FEW_ROWS = 30
-"""On fewer, intervals that take the learned settings as known are too narrow."""
+_LEVEL = 4.0
+_FEW_ROWS, _ROWS_A_SETTING, _ENOUGH_ROWS = 30, 8, 100
+
+
+def are_few(rows: int, settings: int) -> bool:
+    """Whether intervals that take so many learned settings as known would be too narrow."""
+    return rows < min(max(_FEW_ROWS, _ROWS_A_SETTING * settings), _ENOUGH_ROWS)
 
 
 class LearnedSettings(NamedTuple):
     """A covariance with every setting known, and the places of the ``free`` ones among them.
 
-    ``draws`` has the shape (free, draws, chains), if a posterior was drawn. If it is ``unasked``,
-    the settings are still those of highest evidence.
+    The ``answer`` and the ``priors``, in brief, are about those. If it has draws that were
+    ``unasked``, the covariance is still that of highest evidence. Beside draws, a prior mean that
+    came from the rows is not known either, and has the sd ``level``.
     """
 
     covariance: Covariance
     jitter: float
     free: tuple[int, ...] = ()
-    draws: Floats | None = None
-    diagnostics: Diagnostics | None = None
+    answer: Answer | None = None
+    priors: tuple[str, ...] = ()
     backtest: Backtest | None = None
     unasked: bool = False
+    level: float = 0.0
+
+    def to_draw(self, covariance: Covariance) -> tuple[Covariance, float]:
+        """The covariance and jitter of a draw. One that is unasked must not fail on rounding."""
+        levelled = covariance + self.level**2 if self.level else covariance
+        return levelled, self.jitter or JITTER * self.unasked
+
+    @property
+    def draws(self) -> Floats | None:
+        """As (free, draws), if a posterior was drawn."""
+        if self.answer is None or self.answer.estimate is not None:
+            return None
+        return self.answer.centred.reshape(len(self.free), -1)
 
 
 def fit(
     template: Covariance | None,
     periods: tuple[float, ...] | None,
     rows: TrainingRows,
-    mean: float,
+    given_mean: float | None,
     df: float,
-    rng: np.random.Generator | None,
+    method: str | None,
     effort: Effort,
-    asked: bool,
+    rng: np.random.Generator,
 ) -> LearnedSettings:
-    """Maximise the evidence, or with an ``rng``, draw from the posterior if ``asked`` or needed."""
-    if asked and rng is not None and len(rows.y) > MOST_POSTERIOR_ROWS:
+    """Maximise the evidence, and draw from the posterior if that is asked for or needed."""
+    if (asked := method == "posterior") and len(rows.y) > MOST_POSTERIOR_ROWS:
         raise LimitError(
             f"A posterior over the hyperparameters takes at most {MOST_POSTERIOR_ROWS} rows, and "
             f'there are {len(rows.y):,}. So many pin them down well: use the method "mle".'
@@ -66,7 +84,7 @@ def fit(
     # Sorting makes the search, which starts on some of the rows, ignore their order.
     order = np.lexsort([rows.y, *rows.x.T[::-1]])
     x, moments = rows.x[order], Moments.of(rows.y[order])
-    residuals = rows.y[order] - mean
+    residuals = rows.y[order] - (mean := prior_mean(rows, given_mean))
     unit = float(np.hypot(moments.sd, moments.distance(mean)))
     scales = Scales([Axis(values, i) for i, values in enumerate(x.T)], rows.inputs.names, unit)
 
@@ -97,34 +115,33 @@ def fit(
         if not evidence.free:
             return LearnedSettings(evidence.covariance, evidence.jitter)
         best = learn(Hyperposterior(evidence))[0]
-    target, evidence = best.target, best.target.evidence
-    point, free, draws, checks = finish(best).point, tuple(evidence.places), None, None
-    tested = backtest(RoughMode(target, point, 0.0)) if template is None else None
-    needed = template is None and df == np.inf and len(x) < FEW_ROWS
-    needed = needed and not any(isinstance(term, Periodic) for term in evidence.covariance.terms)
-    if rng is not None and (asked or needed):
-        target = Hyperposterior(replace(evidence, walls=False))
-        modes = distinct(map(finish, [RoughMode(target, point, 0.0), *learn(target)]))
-        modes = [_with_true_curvature(target, mode) for mode in modes]
+    target, evidence, top = best.target, best.target.evidence, finish(best)
+    tested = backtest(RoughMode(target, top.point, 0.0)) if template is None else None
+    free, covariance = tuple(evidence.places), target.covariance(top.point)
+    learned = LearnedSettings(covariance, evidence.jitter, free, backtest=tested)
+    # The default with seasons, which is the one with a backtest, is wide enough on few rows.
+    if asked or (method is None and not tested and are_few(len(x), len(free))):
+        learned = learned._replace(unasked=not asked, level=_LEVEL * unit * (given_mean is None))
+        levelled, jitter = learned.to_draw(evidence.covariance)
+        target = Hyperposterior(replace(evidence, covariance=levelled, jitter=jitter, walls=False))
+        modes = distinct(map(finish, [RoughMode(target, top.point, 0.0), *learn(target)]))
         answer = sample_posterior(
-            target, modes, rng, keep=target.settings, effort=effort, route="hmc"
+            target, modes, rng, keep=target.settings, effort=effort, route="importance"
         )
-        point, draws, checks = (
-            modes[0].point if asked else point,
-            answer.centred,
-            answer.diagnostics,
-        )
-    unasked = draws is not None and not asked
-    return LearnedSettings(
-        target.covariance(point), evidence.jitter, free, draws, checks, tested, unasked
+        if asked:
+            values = target.settings(modes[0].point[:, None])[:, 0].tolist()
+            covariance = covariance._with(free, values)
+    else:
+        answer = target.point_estimate(top)
+    priors = tuple(
+        brief(prior) + " *" * (template is None or not own.prior) if prior else ""
+        for own, prior in zip(evidence.free, target.priors, strict=True)
     )
+    return learned._replace(covariance=covariance, answer=answer, priors=priors)
 
 
-def _with_true_curvature(target: Hyperposterior, mode: Mode) -> Mode:
-    """The search used the average information, and chains are better started from the Hessian."""
-    axes = mode.factor.unwhiten(np.eye(len(mode.point)))
-    here = Differenced(target.values, axes, exact_gradient=target.gradient).expand(mode.point)
-    return replace(mode, factor=here.curvature.factor() or mode.factor)
+def prior_mean(rows: TrainingRows, given: float | None) -> float:
+    return float(Moments.of(np.sort(rows.y)).mean) if given is None else given
 
 
 def _jitter(covariance: Covariance) -> float:

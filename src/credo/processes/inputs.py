@@ -96,6 +96,11 @@ class TrainingRows(NamedTuple):
         both = both.repeat(repeats.astype(np.intp), axis=0)
         return cls(inputs, outcome, both[:, :-1].copy(), both[:, -1].copy(), int((~whole).sum()))
 
+    def joined(self, more: "TrainingRows") -> "TrainingRows":
+        require_rows(len(self.y) + len(more.y))
+        x, y = np.vstack([self.x, more.x]), np.append(self.y, more.y)
+        return self._replace(x=x, y=y, dropped=self.dropped + more.dropped)
+
 
 def require_rows(rows: int) -> None:
     if rows > MOST_ROWS:

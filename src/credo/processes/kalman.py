@@ -30,10 +30,15 @@ def count_states(covariance: Covariance) -> float:
     return sum(own.states for own in covariance._components(np.empty(0)))
 
 
-def suits(covariance: Covariance, x: Floats) -> bool:
-    """Whether to filter these rows and not factorise their matrix. It refuses if neither can be."""
-    rows = len(x)
-    if rows <= (_FEW_SEASONAL_ROWS if any(t.harmonics for t in covariance.terms) else _FEW_ROWS):
+def suits(covariance: Covariance, x: Floats, many: bool = False) -> bool:
+    """Whether to filter these rows and not factorise their matrix. It refuses if neither can be.
+
+    On a few rows, only ``many`` members repay setting the filter up, and only if the size of the
+    state does not depend on their settings.
+    """
+    rows, seasonal = len(x), any(term.harmonics for term in covariance.terms)
+    many = many and all(own.harmonics or "period" not in own.per_input for own in covariance.terms)
+    if rows <= (_FEW_SEASONAL_ROWS if seasonal else _FEW_ROWS) and not many:
         return False
     states = count_states(covariance) if x.shape[1] == 1 else math.inf
     if rows > MOST_DENSE_ROWS and states > MOST_STATES:
@@ -44,7 +49,7 @@ def suits(covariance: Covariance, x: Floats) -> bool:
             f"{MOST_STATES // 2} harmonics in all. Otherwise thin or average the rows, or use a "
             'regression with a spline, as in credo.regress("y ~ spline(x, 10)", data).'
         )
-    return states <= min(rows / 2, MOST_STATES)
+    return states <= min(2 * rows if many else rows / 2, MOST_STATES)
 
 
 class StateSpace(NamedTuple):

@@ -1,17 +1,21 @@
 """What Gaussian and Student-t processes share, which is all but their degrees of freedom."""
 
-import copy
+from functools import cached_property
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from credo.archive.saveable import Saveable
-from credo.display.summary import Summarised, Summary
+from credo.display.summary import Summary
 from credo.distributions.core.base import Shape
 from credo.distributions.core.domains import POSITIVE, REAL
-from credo.errors import DataError, ParameterError, require_choice
+from credo.errors import DataError, FitError, LimitError, ParameterError, require_choice
+from credo.inference.answer import Answer
 from credo.inference.diagnostics.verdict import Diagnostics
+from credo.inference.fitted import Fitted
 from credo.inference.hmc.sampler import Effort
+from credo.inference.profile import Profile, QuadraticInLogs
+from credo.inference.results import ByName
 from credo.numerics.arrays import Floats, Seed, frozen, generator
 from credo.numerics.linalg import lapack
 from credo.numerics.threads import using_threads
@@ -22,7 +26,7 @@ from credo.processes.fitting import LearnedSettings
 from credo.processes.hyperparameters import checked, listed
 from credo.processes.inputs import TrainingRows, read_inputs
 from credo.processes.state import ProcessState
-from credo.statistics.moments import Moments
+from credo.progress import progress
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -30,10 +34,16 @@ if TYPE_CHECKING:
 MOST_PERIODS = 8
 
 
-class Process(Saveable, Summarised):
-    """A distribution over functions. ``fit`` and ``update`` return one that has seen rows."""
+class Process(Fitted):
+    """A distribution over functions. ``fit`` and ``update`` return one that has seen rows.
+
+    Its parameters are the settings that ``fit`` learned.
+    """
 
     _df: float
+    prob, _kind, _fixed = 0.95, "polars", MappingProxyType({})
+    # A covariance of the user's own is pickled with its class, and not by its name.
+    __reduce__ = object.__reduce__  # type: ignore[assignment]
 
     def __init__(self, covariance: Covariance | None, mean: float | None, period: Any) -> None:
         if not (covariance is None or isinstance(covariance, Covariance)):
@@ -69,29 +79,22 @@ class Process(Saveable, Summarised):
         ``x`` holds numbers or dates, with a column for each input, or names columns of ``data``.
         Rows that miss a value are left out. ``method="posterior"`` draws the settings from their
         posterior, for up to 300 rows, and predictions then average over those draws. Left
-        out, the method is "mle", but a Gaussian process with the default covariance draws its
-        settings on under 30 rows.
+        out, the method is that where the rows are too few to settle them, and otherwise "mle".
         """
         if method is not None:
             require_choice("method", method, ["mle", "posterior"])
-        source = (
-            None if method == "mle" else generator(0 if rng is None and method is None else rng)
-        )
         rows = TrainingRows.read(x, y, data, weights)
         if not len(rows.y):
             raise DataError("There is no row with a value for every input and for the outcome.")
-        mean = Moments.of(np.sort(rows.y)).mean if self._mean is None else self._mean
-        with using_threads(threads), lapack.threads_for(len(rows.y)):
-            learned = fitting.fit(
-                self._template,
-                self._periods,
-                rows,
-                mean,
-                self.df,
-                source,
-                Effort.checked(effort, None),
-                asked=method is not None,
-            )
+        with using_threads(threads):
+            return self._learn(rows, method, Effort.checked(effort, None), rng)
+
+    def _learn(self, rows: TrainingRows, method: str | None, effort: Effort, rng: Seed) -> Self:
+        source = generator(0 if rng is None and method is None else rng)
+        mean = fitting.prior_mean(rows, self._mean)
+        with lapack.threads_for(len(rows.y)), progress("Learning the covariance"):
+            model = self._template, self._periods, rows, self._mean, self.df
+            learned = fitting.fit(*model, method, effort, source)
             return self._holding(ProcessState.of(rows, learned, mean, self.df, len(rows.y)))
 
     @property
@@ -100,7 +103,7 @@ class Process(Saveable, Summarised):
         return self._df
 
     def _holding(self, state: ProcessState) -> Self:
-        process = copy.copy(self)
+        process = type(self)(**self._arguments())
         process._state = state
         return process
 
@@ -111,11 +114,19 @@ class Process(Saveable, Summarised):
         return self._state
 
     def update(self, x: Any, y: Any, *, data: Any = None, weights: Any = None) -> Self:
-        """Condition on more rows at the same hyperparameters, in time n² for each row."""
+        """Condition on more rows at the same hyperparameters, in time n² for each row.
+
+        Where the default drew those, and the draws cannot follow the rows, it fits all of them.
+        """
         if self._state is None:
             return self.fit(x, y, data=data, weights=weights)
         more = TrainingRows.read(x, y, data, weights, self._state.rows.inputs)
-        return self._holding(self._state.extended(more))
+        try:
+            return self._holding(self._state.extended(more))
+        except (FitError, LimitError):
+            if not self._state.learned.unasked:
+                raise
+        return self._learn(self._state.rows.joined(more), None, Effort(), None)
 
     def predict(self, new: Any, *, noise: bool = True, joint: bool = False) -> Any:
         """The distribution of a new row at each point or, without ``noise``, of the function.
@@ -161,7 +172,7 @@ class Process(Saveable, Summarised):
     @property
     def prior(self) -> Self:
         """The process at the best hyperparameters, before it has seen any rows."""
-        rows, learned = self._fitted.rows, LearnedSettings(*self._fitted.learned[:3])
+        rows, learned = self._fitted.rows, LearnedSettings(*self._fitted.learned[:2])
         empty = rows._replace(x=rows.x[:0], y=rows.y[:0], dropped=0)
         return self._holding(ProcessState.of(empty, learned, self._fitted.best.mean, self.df, 0))
 
@@ -195,26 +206,68 @@ class Process(Saveable, Summarised):
         return views.hyperparameters(self._fitted)
 
     @property
-    def draws(self) -> dict[str, Floats]:
-        """After ``method="posterior"``, each learned setting's draws, as (chains, draws)."""
-        return views.draws_by_name(self._fitted)
+    def answer(self) -> Answer:  # type: ignore[override]
+        if (answer := self._fitted.learned.answer) is None:
+            raise ParameterError("This process learned no setting. See its hyperparameters.")
+        return answer
 
     @property
-    def diagnostics(self) -> Diagnostics | None:
+    def method(self) -> str:  # type: ignore[override]
+        return "mle" if self._state is None or self._state.learned.draws is None else "posterior"
+
+    @cached_property
+    def _names(self) -> list[str]:
+        return [[*self.hyperparameters][place] for place in self._fitted.learned.free]
+
+    @cached_property
+    def draws(self) -> ByName[Floats]:
+        """Each learned setting's draws, as (chains, draws), if a posterior was drawn."""
+        return super().draws if self.method == "posterior" else ByName()
+
+    @property
+    def diagnostics(self) -> Diagnostics | None:  # type: ignore[override]
         """The checks on the posterior over the hyperparameters, if one was drawn."""
-        return None if self._state is None else self._state.learned.diagnostics
+        return self.answer.diagnostics if self.method == "posterior" else None
+
+    @property
+    def loglik(self) -> float:
+        """The same as ``log_evidence``."""
+        return self.log_evidence
+
+    def _profile(self) -> Profile:
+        return QuadraticInLogs(*self._moments)
+
+    def _prior_texts(self, positions: list[int]) -> list[str]:
+        return [self._fitted.learned.priors[j] for j in positions]
+
+    def _verdict(self) -> str:
+        if self.diagnostics:
+            return self.diagnostics.verdict
+        few = not self.backtest and fitting.are_few(self._fitted.fitted_rows, len(self._names))
+        return (
+            "The intervals are large-sample approximations, and predictions take the learned "
+            "settings as known."
+        ) + ' On so few rows, that makes them too sure: use the method "posterior".' * few
 
     @property
     def backtest(self) -> Backtest | None:
         """How a default with seasons forecast the last rows of its fit from those before."""
         return self._fitted.learned.backtest
 
-    def summary(self) -> Summary:
-        return views.summarise(self._state, self._template, self.df)
+    def summary(self, prob: float | None = None) -> Summary:
+        """What was found, each learned setting with its interval and prior, and the verdict."""
+        if self._state is None:
+            known = f"Covariance: {self._template or 'to be chosen'}"
+            return Summary(f"{views.kind(self.df)}, not fitted", [known])
+        table, verdict = None, ""
+        if self._names:
+            table = self._parameter_table(self.prob if prob is None else prob, [*self.shown], {})
+            verdict = self._verdict()
+        return views.summarise(self._state, self._template is None, table, verdict)
 
     def record(self) -> dict[str, Any]:
         """The summary's numbers, for JSON."""
-        return views.record(self._fitted)
+        return views.record(self._fitted) | (self._record() if self._names else {})
 
     def plot(
         self, new: Any = None, *, along: Any = None, prob: float = 0.95, ax: "Axes | None" = None
@@ -228,11 +281,11 @@ class Process(Saveable, Summarised):
         return plot(self._fitted, new, along, prob, ax)
 
     def _arguments(self) -> dict[str, Any]:
-        covariance = self._template and self._template._record()
-        return {"covariance": covariance, "mean": self._mean, "period": self._periods}
+        return {"covariance": self._template, "mean": self._mean, "period": self._periods}
 
     def _fields(self) -> dict[str, Any]:
-        return {"arguments": self._arguments(), "state": self._state and self._state.fields()}
+        arguments = self._arguments() | {"covariance": self._template and self._template._record()}
+        return {"arguments": arguments, "state": self._state and self._state.fields()}
 
     @classmethod
     def _restore(cls, fields: dict[str, Any]) -> Self:

@@ -10,7 +10,7 @@ import numpy as np
 from credo.errors import FitError
 from credo.numerics.arrays import Floats
 from credo.numerics.linalg.curvature import Curvature
-from credo.numerics.optimize.newton import Mode, find_mode
+from credo.numerics.optimize.newton import Mode, find_mode, positive_factor
 from credo.numerics.optimize.objective import Continued, Expansion
 from credo.processes.evidence import WALL
 from credo.processes.posterior import Hyperposterior
@@ -112,7 +112,10 @@ def newton_step(target: Hyperposterior, start: Floats) -> RoughMode:
 
 
 def finish(candidate: RoughMode) -> Mode:
-    """Go on with all the rows until the maximum is found, or say that it was not."""
+    """Go on with all the rows until the maximum is found, or say that it was not.
+
+    Its factor is that of the average information, without the search's own corrections.
+    """
     target, start = candidate[:2]
     rounding = target.evidence.rounding(target.settings(start[:, None])[:, 0])
     enough = max(1e-4 if target.cost < 0.01 else 1e-2, 30 * rounding)
@@ -125,4 +128,6 @@ def finish(candidate: RoughMode) -> Mode:
             "The search for the hyperparameters did not converge. The covariance may be too near "
             "singular: let the Noise be learned, or fix some of the settings."
         )
-    return mode
+    assert isinstance(mode.nearby, _Secant)
+    assert mode.nearby.last
+    return replace(mode, factor=positive_factor(mode.nearby.last[1].curvature)[0])

@@ -1,6 +1,7 @@
 """A process that has seen rows: at its best hyperparameters, and at any draws of them."""
 
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 from credo.data.options import Convention
 from credo.distributions.derived.mixture import Mixture
 from credo.errors import FitError, LimitError, ParameterError
+from credo.inference.answer import Answer
 from credo.inference.diagnostics.verdict import Diagnostics
 from credo.numerics.arrays import Floats
 from credo.numerics.linalg import lapack
@@ -16,7 +18,7 @@ from credo.processes.algebra import restore
 from credo.processes.backtest import Backtest
 from credo.processes.conditioned import Conditioned, Factorised
 from credo.processes.fitting import MOST_POSTERIOR_ROWS, LearnedSettings
-from credo.processes.inputs import Inputs, TrainingRows, require_rows
+from credo.processes.inputs import Inputs, TrainingRows
 
 MEMBERS = 128
 """How many posterior draws of the hyperparameters a prediction averages over."""
@@ -43,14 +45,14 @@ class ProcessState:
     @cached_property
     def _members(self) -> list[Conditioned]:
         """The process at each set of hyperparameters that predictions average over."""
-        (covariance, jitter, free, draws), best = self.learned[:4], self.best
-        if draws is None:
+        learned, best = self.learned, self.best
+        if (draws := learned.draws) is None:
             return [best]
-        draws = draws.reshape(len(free), -1)
         picks = draws[:, np.linspace(0, draws.shape[1] - 1, MEMBERS).astype(int)].T.tolist()
-        drawn = (LearnedSettings(covariance._with(free, values), jitter) for values in picks)
+        drawn = (learned.to_draw(learned.covariance._with(learned.free, own)) for own in picks)
         return [
-            ProcessState.of(self.rows, learned, best.mean, best.df, 0).best for learned in drawn
+            ProcessState.of(self.rows, LearnedSettings(*own), best.mean, best.df, 0).best
+            for own in drawn
         ]
 
     @cached_property
@@ -67,19 +69,8 @@ class ProcessState:
         return np.subtract([member.log_evidence for member in self._members], before, dtype=float)
 
     def extended(self, more: TrainingRows) -> "ProcessState":
-        """Draws that were not asked for are dropped once they can no longer follow the rows."""
-        try:
-            return self._extended(more)
-        except (FitError, LimitError):
-            if not self.learned.unasked:
-                raise
-        learned = self.learned._replace(draws=None, diagnostics=None, unasked=False)
-        return replace(self, learned=learned)._extended(more)
-
-    def _extended(self, more: TrainingRows) -> "ProcessState":
-        rows, count = self.rows, len(self.rows.y) + len(more.y)
-        require_rows(count)
-        drawn = self.learned.draws is not None
+        rows, drawn = self.rows.joined(more), self.learned.draws is not None
+        count = len(rows.y)
         if drawn and count > 2 * MOST_POSTERIOR_ROWS:
             raise LimitError(
                 f"A process with a posterior grows to at most {2 * MOST_POSTERIOR_ROWS} rows, not "
@@ -88,10 +79,7 @@ class ProcessState:
         with lapack.threads_for(count):
             members = [member.extended(more.x, more.y) for member in self._members]
             best = self.best.extended(more.x, more.y) if drawn else members[0]
-        y, dropped = best.y, rows.dropped + more.dropped
-        grown = ProcessState(
-            rows._replace(x=best.x, y=y, dropped=dropped), self.learned, best, self.fitted_rows
-        )
+        grown = ProcessState(rows, self.learned, best, self.fitted_rows)
         vars(grown)["_members"] = members
         if drawn and 1 / (_shares(grown._log_weights) ** 2).sum() < MEMBERS / 4:
             raise FitError(
@@ -138,17 +126,17 @@ class ProcessState:
 
     def fields(self) -> dict[str, Any]:
         """The rows are saved and the factor is not, as it is far larger."""
-        covariance, checks = self.learned.covariance._record(), self.learned.diagnostics
-        changed: dict[str, Any] = {
-            "covariance": covariance,
-            "diagnostics": checks and asdict(checks),
+        learned = self.learned
+        changed = {
+            "covariance": learned.covariance._record(),
+            "answer": learned.answer and learned.answer.to_fields(),
+            "backtest": learned.backtest and learned.backtest._asdict(),
         }
-        changed["backtest"] = self.learned.backtest and self.learned.backtest._asdict()
         inputs = self.rows.inputs
         conventions = {"conventions": [each._asdict() for each in inputs.conventions]}
         return {
             "rows": self.rows._asdict() | {"inputs": inputs._asdict() | conventions},
-            "learned": self.learned._asdict() | changed,
+            "learned": learned._asdict() | changed,
             "mean": self.best.mean,
             "fitted_rows": self.fitted_rows,
         }
@@ -158,29 +146,44 @@ class ProcessState:
         saved, learned = fields["rows"], fields["learned"]
         names, dated, named = (saved["inputs"][key] for key in ("names", "dated", "named"))
         conventions = tuple(map(Convention.restored, saved["inputs"].get("conventions", ())))
-        free, draws = tuple(map(int, learned["free"])), learned["draws"]
+        covariance = restore(learned["covariance"])._complete(names)
+        free = tuple(map(int, learned["free"]))
+        values = np.array(covariance._settings())[[*free]]
+        found = learned["answer"] if "answer" in learned else _from_format_1(learned, values)
+        priors = tuple(map(str, learned.get("priors", [""] * len(free))))
         if not (
             all(isinstance(name, str) for name in names)
             and len(names) == len(dated) == saved["x"].shape[1]
             and len(conventions) in (0, len(names))
-            and (draws is None or (draws.ndim == 3 and len(draws) == len(free) and draws.size))
+            and len(priors) == len(free)
         ):
-            raise ValueError("its inputs or draws do not match its rows")
+            raise ValueError("its inputs or settings do not match its rows")
         rows = TrainingRows.read(saved["x"], saved["y"], None, None)._replace(
             inputs=Inputs(tuple(names), tuple(dated), bool(named), conventions),
             outcome=str(saved["outcome"]),
             dropped=int(saved["dropped"]),
         )
+        method = "posterior" if found and found.get("estimate") is None else "mle"
         learned = LearnedSettings(
-            restore(learned["covariance"])._complete(names),
+            covariance,
             float(learned["jitter"]),
             free,
-            draws,
-            learned["diagnostics"] and Diagnostics(**learned["diagnostics"]),
+            Answer.from_fields(found, len(free), method) if found else None,
+            priors,
             Backtest.restored(learned["backtest"]) if learned.get("backtest") else None,
             bool(learned.get("unasked")),
+            float(learned.get("level", 0.0)),
         )
         return cls.of(rows, learned, float(fields["mean"]), df, int(fields["fitted_rows"]))
+
+
+def _from_format_1(learned: Mapping[str, Any], values: Floats) -> dict[str, Any] | None:
+    """There, a posterior had only its draws and checks, and a point estimate had no errors."""
+    answer = {"centred": learned["draws"], "diagnostics": learned["diagnostics"], "notes": ()}
+    if learned["draws"] is None:
+        point = Answer(values[:, None, None], Diagnostics("gaussian"), (), values, values * np.nan)
+        return point.to_fields() if len(values) else None
+    return answer | {"loglik": np.nan, "freedom": np.inf, "log_evidence": np.nan}
 
 
 def _shares(logs: Floats) -> Floats:

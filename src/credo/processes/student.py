@@ -15,7 +15,7 @@ class StudentTProcess(Process):
     them share one unknown scale, so rows that are wilder than K expects widen every prediction.
     One series cannot tell ``df`` from the amplitude, so it is not learned.
 
-    >>> StudentTProcess().fit([0, 1, 2, 3], [1, 3, 2, 5]).predict([1.5]).df
+    >>> StudentTProcess().fit([0, 1, 2, 3], [1, 3, 2, 5], method="mle").predict([1.5]).df
     9.0
     """
 

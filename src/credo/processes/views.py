@@ -7,11 +7,10 @@ from typing import Any
 import numpy as np
 
 from credo.display.summary import Block, Summary, TextTable, number
-from credo.numerics.arrays import Floats, frozen
+from credo.numerics.arrays import Floats
 from credo.processes.algebra import Covariance, Product, Sum
 from credo.processes.covariances import Periodic
 from credo.processes.findings import findings
-from credo.processes.fitting import FEW_ROWS
 from credo.processes.inputs import Inputs
 from credo.processes.state import ProcessState
 from credo.statistics.reading import is_table
@@ -45,12 +44,6 @@ def hyperparameters(state: ProcessState) -> dict[str, float]:
     return dict(zip(labels, covariance._settings(), strict=True))
 
 
-def draws_by_name(state: ProcessState) -> dict[str, Floats]:
-    learned, names = state.learned, list(hyperparameters(state))
-    pairs = () if learned.draws is None else zip(learned.free, learned.draws, strict=True)
-    return {names[place]: frozen(draws.T) for place, draws in pairs}
-
-
 def _outline(covariance: Covariance, names: list[str]) -> str:
     if not isinstance(covariance, Sum | Product):
         return names.pop(0)
@@ -60,46 +53,38 @@ def _outline(covariance: Covariance, names: list[str]) -> str:
     return " * ".join(f"({text})" if summed else text for text, summed in parts)
 
 
-def summarise(state: ProcessState | None, template: Covariance | None, df: float) -> Summary:
-    kind = "Gaussian process" if df == math.inf else f"Student-t process (df {df:g})"
-    if state is None:
-        return Summary(f"{kind}, not fitted", [f"Covariance: {template or 'to be chosen'}"])
-    rows, learned, best = state.rows, state.learned, state.best
+def kind(df: float) -> str:
+    return "Gaussian process" if df == math.inf else f"Student-t process (df {df:g})"
+
+
+def summarise(state: ProcessState, chosen: bool, table: TextTable | None, verdict: str) -> Summary:
+    """The ``table`` has the learned settings. The covariance may have been ``chosen`` too."""
+    rows, (covariance, _, free, *_), best = state.rows, state.learned, state.best
     dropped = f" ({rows.dropped:,} left out for missing values)" if rows.dropped else ""
-    chosen = ", chosen by the evidence" if template is None else ""
-    outline = _outline(learned.covariance, _term_names(learned.covariance))
+    doubt = f" ± {number(state.learned.level)}" * bool(state.learned.level)
+    described, fixed = _described(covariance, rows.inputs), []
+    for place, value in enumerate(covariance._settings()):
+        label, days = described[place]
+        if place not in free:
+            dated = days and ".centre" in label
+            shown = np.datetime64(round(value), "D") if dated else number(value, digits=5)
+            fixed.append((label, str(shown)))
+    remarks = {
+        "* Default prior: wide, and in the data's own units.": "*" in "".join(state.learned.priors),
+        "Lengths of time are in days.": any(days for _, days in described),
+    }
     blocks: list[Block] = [
-        f"Rows: {len(rows.y):,}{dropped}. Prior mean: {number(best.mean, digits=4)}. "
+        f"Rows: {len(rows.y):,}{dropped}. Prior mean: {number(best.mean, digits=4)}{doubt}. "
         f"Log evidence: {best.log_evidence:,.2f}.",
-        *(findings(state) if template is None else ()),
-        f"Covariance{chosen}: {outline}",
-        _settings(state),
+        *(findings(state) if chosen else ()),
+        f"Covariance{', chosen by the evidence' * chosen}: "
+        + _outline(covariance, _term_names(covariance)),
+        table or "",
+        TextTable(("fixed", "value"), fixed) if fixed else "",
+        " ".join(text for text, holds in remarks.items() if holds),
+        verdict,
     ]
-    if learned.diagnostics:
-        blocks.append(learned.diagnostics.verdict)
-    elif learned.free:
-        few = ' On so few rows, that makes intervals too narrow: use the method "posterior".'
-        known = "Predictions take the learned settings as known."
-        blocks.append(known + few * (state.fitted_rows < FEW_ROWS))
-    return Summary(f"{kind}: {rows.outcome} from {', '.join(rows.inputs.names)}", blocks)
-
-
-def _settings(state: ProcessState) -> TextTable:
-    rows, learned = state.rows, state.learned
-    draws, lines = draws_by_name(state), []
-    settings = zip(
-        _described(learned.covariance, rows.inputs), learned.covariance._settings(), strict=True
-    )
-    for place, ((label, days), value) in enumerate(settings):
-        ends = np.quantile(draws[label], [0.025, 0.975]) if label in draws else [math.nan] * 2
-        cells = [value, *ends] if draws else [value]
-        shown = ["" if math.isnan(cell) else number(cell, digits=4) for cell in cells]
-        if days and ".centre" in label:
-            shown[0], days = str(np.datetime64(round(value), "D")), False
-        source = "learned" if place in learned.free else "fixed"
-        lines.append([label, source, *shown, "days" if days else ""])
-    header = ["setting", "", *(["mode", "2.5%", "97.5%"] if draws else ["value"]), ""]
-    return TextTable(header, lines, labels=2)
+    return Summary(f"{kind(best.df)}: {rows.outcome} from {', '.join(rows.inputs.names)}", blocks)
 
 
 def record(state: ProcessState) -> dict[str, Any]:
