@@ -1,4 +1,4 @@
-"""The rest of a day's regression work: wide tables, large factors, groups and predictions."""
+"""The rest of a day's regression work: wide tables, large factors and groups."""
 
 import warnings
 from functools import partial
@@ -70,23 +70,13 @@ def formulas():
         )
 
 
-def predictions():
+def summaries():
     import statsmodels.api as sm
 
     frame = made_up("logistic", 500, 6)
-    point, full = (credo.regress("y ~ .", frame, method=m, rng=0) for m in ("mle", "posterior"))
+    fit = credo.regress("y ~ .", frame, rng=0)
     peer = sm.Logit(frame["y"], frame.drop(columns="y").assign(intercept=1.0)).fit(disp=0)
-    yield beside("summary", lambda: str(full.summary()), lambda: str(peer.summary()), "statsmodels")
-    for rows in (100, 200_000):
-        new = made_up("logistic", rows, 6, seed=1).drop(columns="y")
-        theirs = best_time(
-            lambda new=new: peer.get_prediction(new.assign(intercept=1.0)).summary_frame()
-        )
-        for fit, target in ((point, 2), (full, 0.2)):
-            case = f"predictions with bounds, {rows:,} rows, {fit.method}"
-            yield Row(
-                case, best_time(partial(fit.predict, new)), theirs, "statsmodels", target=target
-            )
+    return beside("summary", lambda: str(fit.summary()), lambda: str(peer.summary()), "statsmodels")
 
 
 def hard_posteriors():
@@ -109,5 +99,5 @@ def run():
         yield from wide_tables()
         yield large_factor()
         yield from formulas()
-        yield from predictions()
+        yield summaries()
         yield from hard_posteriors()

@@ -2,7 +2,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import stats
+from scipy import special, stats
 
 import credo
 from tests.regression import worlds
@@ -74,45 +74,65 @@ def test_new_rows_are_read_as_the_fitted_ones_were(tmp_path, reloaded):
     assert fit.means(data=new)["estimate"] == pytest.approx([5.1], abs=0.1)
 
 
+def assert_agrees_with_all_the_draws(fit, new, **options):
+    """With 4,000 effective draws, a median's Monte Carlo error is 0.02 sd, and a bound's 0.04."""
+    found = np.array(fit.predict(new, interval="mean", **options), float)
+    few = [fit.predict(new[at : at + 30], interval="mean", **options) for at in range(0, 180, 30)]
+    exact, prob = np.vstack(few), options.pop("prob", 0.95)
+    assert np.array_equal(np.isnan(found), np.isnan(exact))
+    assert not np.array_equal(found, exact, equal_nan=True)
+    if fit.levels and "scale" not in options:  # Near 0 and 1, draws are far from normal.
+        found, exact = special.logit(found), special.logit(exact)
+    _, lower, upper = np.split(exact, 3, axis=1)
+    sds = (upper - lower) / (2 * stats.norm.isf((1 - prob) / 2))
+    means, *bounds = np.split((found - exact) / np.tile(sds, 3), 3, axis=1)
+    assert np.sqrt(np.nanmean(means**2)) < 2 * 0.02
+    assert np.sqrt(np.nanmean(np.square(bounds))) < 2 * 0.04
+    assert np.nanmax(np.abs(bounds)) < 0.3
+
+
+@pytest.mark.parametrize("family", worlds.ALL)
+def test_many_rows_agree_with_all_the_draws_in_every_family(family, world):
+    fit, data = world(family)
+    assert_agrees_with_all_the_draws(fit, data[:180])
+    if not fit.model.family.categorical:
+        _, lower, upper = fit.predict(data[:60], interval="outcome").to_numpy().T
+        draws = fit.predict_draws(data[:60], outcome=True, rng=0)
+        error = 4.5 * (0.025 * 0.975 / len(draws)) ** 0.5
+        for level, end in ((0.025, lower), (0.975, upper)):
+            assert (draws < end).mean(axis=0).max() < level + error
+            assert (draws <= end).mean(axis=0).min() > level - error
+
+
 @pytest.mark.parametrize(
-    ("formula", "family", "options"),
+    ("formula", "family", "choices"),
     [
-        ("slow ~ Days + (1 | Subject)", "logistic", {}),
-        ("slow ~ Days + (1 | Subject)", "probit", {"scale": "link", "groups": "typical"}),
-        ("Reaction ~ Days + (Days | Subject)", "normal", {"interval": "outcome"}),
-        ("Reaction ~ Days + Subject", "student", {"prob": 0.8}),
-        ("Reaction ~ Days", "lognormal", {}),
-        ("log10(Reaction) ~ Days", "normal", {"scale": "original"}),
-        ("Reaction ~ Days; sigma ~ Days", "normal", {}),
+        ("slow ~ Days + (1 | Subject)", "logistic", [{}, {"scale": "link"}]),
+        ("Reaction ~ Days + (Days | Subject)", "normal", [{}, {"groups": "typical"}]),
+        ("Reaction ~ Days + (Days | Subject)", "gamma", [{}, {"groups": "average"}]),
+        ("Reaction ~ Days + Subject", "student", [{"prob": 0.8}, {"prob": 0.995}]),
+        ("log10(1 / Reaction) ~ Days", "normal", [{"scale": "original"}]),
+        ("Reaction ~ Days + offset(Days / 50); sigma ~ Days", "lognormal", [{}]),
+        ("surv(Reaction, seen) ~ Days", "cox", [{}]),
     ],
 )
-def test_bounds_for_many_rows_are_those_of_all_the_draws(formula, family, options):
+def test_many_rows_agree_with_all_the_draws_in_every_kind_of_model(formula, family, choices):
     frame = worlds.r_table("lme4", "sleepstudy").astype({"Subject": str})
-    frame = frame.assign(slow=frame["Reaction"] > 320)
+    frame = frame.assign(slow=frame["Reaction"] > 320, seen=frame.index % 5 > 0)
     fit = credo.regress(formula, frame, family=family, rng=0)
     new = frame.assign(Days=frame["Days"].mask(frame.index == 3))
     if "|" in formula:
         new.loc[:20, "Subject"] = "unseen"
-    exact = fit.predict(new, rng=0, **options).to_numpy()
-    bulk = fit.predict(pd.concat([new] * 30), rng=0, **options).to_numpy()[: len(new)]
-    assert np.array_equal(np.isnan(bulk), np.isnan(exact))
-    assert not np.array_equal(bulk, exact, equal_nan=True)
-    if family == "logistic":
-        np.testing.assert_allclose(bulk[:, 0], exact[:, 0], atol=0.01)
-        bulk, exact = (np.log(each / (1 - each)) for each in (bulk, exact))
-    # The Monte Carlo error of a 2.5% quantile of 1,000 draws is 0.085 sds, or 0.022 widths.
-    misses = (bulk - exact) / (exact[:, 2] - exact[:, 1])[:, None]
-    assert np.sqrt(np.nanmean(misses**2)) < 0.022
-    assert np.nanmax(abs(misses)) < 4 * 0.022
+    for options in choices:
+        assert_agrees_with_all_the_draws(fit, new, **options)
 
 
-def test_rows_with_a_skewed_posterior_still_use_all_the_draws():
+def test_rows_with_a_very_skewed_posterior_are_counted_among_all_the_draws():
     rng = np.random.default_rng(0)
     frame = pd.DataFrame({"x": rng.normal(size=300), "rare": np.arange(300) < 6})
     frame["y"] = rng.poisson(np.exp(2 + frame["x"] / 2)) * ~frame["rare"]
     fit = credo.regress("y ~ x + rare", frame, family="poisson", rng=0)
-    bulk = fit.predict(pd.concat([frame] * 20))
-    np.testing.assert_allclose(bulk[:6], fit.predict(frame[:6]), rtol=1e-12)
+    np.testing.assert_allclose(fit.predict(frame)[:6], fit.predict(frame[:6]), rtol=0.03)
 
 
 @pytest.mark.parametrize("rows", [40, 3000])

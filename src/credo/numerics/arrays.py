@@ -1,7 +1,9 @@
 """Names for the array types, and the arguments that every feature shares."""
 
 import math
+from functools import lru_cache
 from numbers import Integral, Real
+from statistics import NormalDist
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -93,3 +95,9 @@ def first_fault(values: Floats, allowed: Flags) -> str:
     place = tuple(map(int, np.unravel_index(np.argmin(allowed), np.shape(allowed))))
     value = f"{np.broadcast_to(values, np.shape(allowed))[place]:.15g}"
     return f"{value} at position {place[0] if len(place) == 1 else place}" if place else value
+
+
+@lru_cache(8)
+def normal_scores(count: int) -> Floats:
+    """Evenly spaced quantiles of a standard normal."""
+    return frozen(np.array([NormalDist().inv_cdf((k + 0.5) / count) for k in range(count)]))

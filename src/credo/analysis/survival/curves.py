@@ -41,8 +41,8 @@ class _Surviving(Response):
     def outcomes(self) -> tuple[str, ...]:
         return ("",) * len(self.times)
 
-    def at(self, linear: LinearPredictors, eta: Floats) -> Floats:
-        outcome = self.model.family.outcome(linear.inputs_from(eta), {})
+    def at(self, linear: LinearPredictors, eta: Floats, shared: Floats | None = None) -> Floats:
+        outcome = self.model.family.outcome(linear.inputs_from(eta, shared), {})
         return np.array([outcome.sf(time) for time in self.times])
 
 

@@ -9,16 +9,19 @@ from typing import NamedTuple, TypeAlias, cast
 import numpy as np
 
 from credo.data.columns import Codes
-from credo.distributions.continuous.normal import Normal
 from credo.formula.design import DesignMatrix, Encoded
 from credo.formula.encode.matrix import AdjacentEffects, NewGroups
-from credo.numerics.arrays import Floats, Integers
+from credo.numerics.arrays import Floats, Integers, normal_scores
 from credo.regression.model import Model
 from credo.regression.predictor import Predictor
 from credo.regression.random_effects.covariances import GroupCovariance
 from credo.regression.random_effects.serial import bridged, chained
 
 Rows: TypeAlias = slice | Integers
+
+
+def row_count(matrix: DesignMatrix, rows: Rows) -> int:
+    return len(range(matrix.rows)[rows] if isinstance(rows, slice) else rows)
 
 
 class TermRows(NamedTuple):
@@ -97,15 +100,17 @@ class LinearPredictors:
         """What the family takes, for some rows."""
         return self.inputs_from(self(encoded, rows))
 
-    def inputs_from(self, eta: Floats) -> list[Floats]:
-        """What the family takes, given the linear predictors."""
+    def inputs_from(self, eta: Floats, shared: Floats | None = None) -> list[Floats]:
+        """What the family takes, given the linear predictors and any other ``shared`` values."""
         model, count = self.model, len(self.model.family.prefixes)
-        values = {each.name: self.draws[j, None] for j, each in model.constant_parameters.items()}
+        shared = (self.draws[model.shared] if shared is None else shared)[:, None]
+        names = [each.name for each in model.constant_parameters.values()]
+        values = dict(zip(names, shared, strict=False))
         for predictor, own in zip(model.predictors[1:], eta[count:], strict=True):
             assert predictor.parameter is not None
             values[predictor.parameter.name] = predictor.parameter.link.inverse(own)
         others = (values[each.name] for each in model.family.parameters)
-        return [*eta[:count], *others, *self.draws[model.cuts, None]]
+        return [*eta[:count], *others, *shared[len(names) :]]
 
     @cached_property
     def roots(self) -> dict[int, Floats]:
@@ -116,12 +121,6 @@ class LinearPredictors:
     def _dense(self) -> dict[Predictor, Floats]:
         """The coefficients of each predictor's dense columns, side by side."""
         return {p: self.draws[p.coefficients[:, p.design.dense]] for p in self.model.predictors}
-
-    @cached_property
-    def scores(self) -> Floats:
-        """Evenly spaced quantiles of a standard normal, one for each draw."""
-        count = self.draws.shape[1]
-        return np.atleast_1d(Normal(0.0, 1.0).quantile((np.arange(count) + 0.5) / count))
 
     def _new_effects(self, term: TermRows, rows: Rows, unseen: np.ndarray) -> Floats | float:
         """Evenly spaced quantiles as (effects, rows, S), shuffled among the draws.
@@ -151,7 +150,8 @@ class LinearPredictors:
 
     def _white(self, term: TermRows, groups: Iterable[int]) -> Floats:
         assert term.new is not None
-        scores, start = np.tile(self.scores, (term.covariance.width, 1)), term.covariance.start
+        start = term.covariance.start
+        scores = np.tile(normal_scores(self.draws.shape[1]), (term.covariance.width, 1))
         keys = (zlib.crc32(term.new.labels[own].encode(errors="replace")) for own in groups)
         streams = (np.random.default_rng([self.seed, start, key]) for key in keys)
         return np.array([stream.permuted(scores, axis=1) for stream in streams])
@@ -160,8 +160,7 @@ class LinearPredictors:
         self, predictor: Predictor, matrix: DesignMatrix, rows: Rows, offset: bool
     ) -> Floats:
         given = {column.position: column for column in matrix.dense}
-        count = len(range(matrix.rows)[rows] if isinstance(rows, slice) else rows)
-        x = np.ones((len(predictor.design.dense), count))
+        x = np.ones((len(predictor.design.dense), row_count(matrix, rows)))
         for out, position in zip(x, predictor.design.dense.tolist(), strict=True):
             if column := given.get(position):
                 np.subtract(column.values[rows], column.shift, out=out)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
 from statistics import NormalDist
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,17 +15,18 @@ from credo.formula.design import Encoded, GroupTerm
 from credo.formula.encode.matrix import NewGroups, RowReport
 from credo.inference.answer import Answer
 from credo.inference.results import quantiles
-from credo.numerics.arrays import Floats, Integers, tails
+from credo.numerics.arrays import Flags, Floats, Integers, evenly_spaced, tails
 from credo.numerics.threads import parallel_map, ranges, serial_blas, using_threads
 from credo.progress import progress
-from credo.regression.prediction.bulk_bounds import BulkBounds
-from credo.regression.prediction.cornish_fisher import FEW_DRAWS, fewer_draws
 from credo.regression.prediction.linear import LinearPredictors, Rows
 from credo.regression.prediction.new_outcomes import NewOutcomes
 from credo.regression.prediction.response import Response, normal_rule
+from credo.regression.prediction.row_inputs import RowInputs
+from credo.regression.prediction.sigma_points import SigmaPoints
 
 _BLOCK = 2**18  # Rows times draws.
-_MANY_ROWS = 5000
+_MANY_ROWS, _MANY_LEFT = 50, 1000
+_LEAST_DRAWS, _ENOUGH_DRAWS, _AMPLE_DRAWS = 512, 2048, 8192
 
 
 def quantile_multiple(level: float, freedom: float) -> float:
@@ -40,6 +41,14 @@ def quantile_multiple(level: float, freedom: float) -> float:
 def _as_one(term: GroupTerm, new: NewGroups | None) -> NewGroups | None:
     """An interval is for one row at a time, so all new groups can share their draws."""
     return new and NewGroups(np.zeros_like(new.codes), ("",))
+
+
+class _NewRows(NamedTuple):
+    """With their trials or errors, and flags on those that get a median in place of a mean."""
+
+    encoded: Encoded
+    sizes: Floats | None
+    medians: Flags
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,9 +69,16 @@ class Predictions:
 
     @cached_property
     def linear(self) -> LinearPredictors:
-        """With the draws in the order of ``fit.draws``, one chain after another."""
-        draws = self.answer.centred.swapaxes(1, 2)
+        draws = self.answer.centred
         return LinearPredictors(self.response.model, draws.reshape(len(draws), -1))
+
+    def _thinned(self, count: int) -> LinearPredictors:
+        """So many draws, if there are over twice as many."""
+        draws = self.linear.draws
+        if draws.shape[1] < 2 * count:
+            return self.linear
+        kept = evenly_spaced(count, draws.shape[1])
+        return LinearPredictors(self.linear.model, draws.take(kept, axis=1))
 
     @cached_property
     def _centre(self) -> LinearPredictors:
@@ -87,19 +103,13 @@ class Predictions:
         return LinearPredictors(model, self.answer.root[:count, :count])
 
     @cached_property
-    def _few(self) -> LinearPredictors:
-        return fewer_draws(self.linear)
-
-    @cached_property
-    def _bulk(self) -> BulkBounds | None:
-        if self._spread is not None or self.response.model.family.categorical:
-            return None
-        noisy = self.interval == "outcome"
-        return BulkBounds.of(self.response, self._few, self._centre, self._tails, noisy)
+    def _points(self) -> SigmaPoints:
+        inputs = RowInputs(self._thinned(_AMPLE_DRAWS))
+        return SigmaPoints(self.response, inputs, quantile_multiple(self._tails[1], math.inf))
 
     @cached_property
     def _outcomes(self) -> NewOutcomes:
-        return NewOutcomes(self.response, self.linear, self._centre, self._tails, self.seed)
+        return NewOutcomes(self.response, self.linear, self._tails, self.seed)
 
     @property
     def names(self) -> list[str]:
@@ -115,46 +125,74 @@ class Predictions:
         with using_threads(self.threads), serial_blas(), np.errstate(all="ignore"):
             table = response.completed(table)
             encoded = response.regrouped(response.encode(table, None, self.new_levels), _as_one)
-            sizes, sampled = self._sizes(table, encoded), self.answer.estimate is None
-            medians, at_large = response.unstable(encoded) & sampled, response.at_large(encoded)
-            many = encoded.rows >= _MANY_ROWS
-            thinned = many and sampled and len(self.linear.draws.T) > FEW_DRAWS
-
-            def block(linear: LinearPredictors, rows: Rows) -> Floats:
-                if self._spread is not None and not medians.any():
-                    return self._from_gaussian(self._spread, encoded, rows)
-                draws = None
-                if self.interval == "mean" or sampled:
-                    draws = response(linear, encoded, rows)
-                if draws is None or not sampled:
-                    mean = response(self._centre, at_large, rows)[..., 0]
-                elif medians[rows].any():
-                    middle = np.median(response(linear, at_large, rows), axis=-1)
-                    mean = np.where(medians[rows], middle, draws.mean(axis=-1))
-                else:
-                    mean = draws.mean(axis=-1)
-                if draws is not None and self.interval == "mean":
-                    return np.vstack([mean, *quantiles(draws, self._tails)])
-                if family.categorical:
-                    return mean
-                own = None if sizes is None else sizes[rows]
-                mean = mean * own if response.model.trials and own is not None else mean
-                return np.vstack([mean, self._outcomes.bounds(encoded, rows, own, many)])
-
-            if thinned and self._bulk and not encoded.averaged:
-                values = self._filled(partial(self._bulk, encoded), encoded, 3, 32)
-                left = np.isnan(values[1, slice(None) if encoded.kept is None else encoded.kept])
-                exact, width = partial(block, self.linear), len(self.linear.draws.T)
-                self._fill(values, exact, encoded, width, np.flatnonzero(left | medians))
-            else:
-                linear = self._few if thinned else self.linear
-                plug_in = family.categorical and self.interval != "mean" and not sampled
-                width = (self._centre if plug_in else self._spread or linear).draws.shape[1]
-                values = self._filled(partial(block, linear), encoded, len(self.names), width)
+            medians = response.unstable(encoded) & (self.answer.estimate is None)
+            values = self._values(_NewRows(encoded, self._sizes(table, encoded), medians))
         columns: dict[str, Floats | list[str | None]] = dict(zip(self.names, values, strict=True))
         if family.categorical and self.interval == "outcome":
             columns["likely levels" + "_" * ("likely levels" in columns)] = self._likely(values)
         return columns, encoded.report, int(medians.sum())
+
+    def _values(self, given: _NewRows) -> Floats:
+        """The columns by the quickest way that suits each row, with NaN in the unusable rows."""
+        model, encoded, linear, left = self.response.model, given.encoded, self.linear, None
+        values = np.full((len(self.names), encoded.report.rows), np.nan)
+        fill = partial(self._fill, values, encoded)
+        if self._spread is not None and not given.medians.any():
+            fill(partial(self._from_gaussian, self._spread, encoded), len(self._spread.draws))
+            return values
+        many = encoded.rows >= max(_MANY_ROWS, model.size // 2) and not encoded.averaged
+        if (
+            self.answer.estimate is not None
+            and model.family.categorical
+            and self.interval != "mean"
+        ):
+            linear = self._centre
+        elif many and linear.draws.shape[1] >= _LEAST_DRAWS:
+            fill(partial(self._from_points, given), self._points.width)
+            missing = np.isnan(values).any(axis=0)
+            left = np.flatnonzero(missing if encoded.kept is None else missing[encoded.kept])
+            linear = self._thinned(_ENOUGH_DRAWS) if len(left) >= _MANY_LEFT else linear
+        fill(partial(self._from_draws, linear, given), linear.draws.shape[1], left)
+        return values
+
+    def _from_draws(self, linear: LinearPredictors, given: _NewRows, rows: Rows) -> Floats:
+        response, (encoded, _, medians) = self.response, given
+        if self.interval != "mean" and self.answer.estimate is not None:
+            return self._finished(given, rows, None, self._outcomes.bounds)
+        draws = response(linear, encoded, rows)
+        mean = draws.mean(axis=-1)
+        if medians[rows].any():
+            middle = np.median(response(linear, response.at_large(encoded), rows), axis=-1)
+            mean = np.where(medians[rows], middle, mean)
+        bounds = [*quantiles(draws, self._tails)] if self.interval == "mean" else []
+        return self._finished(given, rows, [mean, *bounds], self._outcomes.bounds)
+
+    def _from_points(self, given: _NewRows, rows: Rows) -> Floats:
+        """The same, or NaN in a row that needs the draws."""
+        bounded, medians = self.interval == "mean", given.medians[rows]
+        mean, *ends = self._points.expected(given.encoded, rows, bool(bounded or medians.any()))
+        mean = np.where(medians, ends[1], mean) if medians.any() else mean
+        return self._finished(given, rows, [mean, *ends[::2] * bounded], self._points.outcomes)
+
+    def _finished(
+        self,
+        given: _NewRows,
+        rows: Rows,
+        expected: list[Floats] | None,
+        outcome_bounds: Callable[[Encoded, Rows, Floats | None], Floats],
+    ) -> Floats:
+        """The columns, from the posterior mean of the ``expected`` outcome and any bounds on it."""
+        response, (encoded, sizes, _) = self.response, given
+        mean, *bounds = expected or [np.empty(0)]
+        if self.answer.estimate is not None:
+            mean = response(self._centre, response.at_large(encoded), rows)[..., 0]
+        if self.interval == "outcome" and not response.model.family.categorical:
+            own = None if sizes is None else sizes[rows]
+            mean = mean * own if response.model.trials and own is not None else mean
+            bounds = [*self._outcomes.original(outcome_bounds(encoded, rows, own))]
+        if response.transform:  # It may reverse the order.
+            bounds = [np.minimum(*bounds), np.maximum(*bounds)]
+        return np.vstack([mean, *bounds])
 
     def draws(self, linear: LinearPredictors, chunk: int, table: Table) -> tuple[Floats, RowReport]:
         """Draws of the mean or of a new outcome, as (S, rows), or (S, rows, levels) of chances."""
@@ -175,22 +213,16 @@ class Predictions:
             return values.swapaxes(-1, -2).reshape(-1, values.shape[-2])
 
         levels = len(family.levels) * (family.categorical and self.interval != "outcome")
-        values = self._filled(block, encoded, count * (levels or 1), count)
+        values = np.full((count * (levels or 1), encoded.report.rows), np.nan)
+        self._fill(values, encoded, block, count)
         shaped = np.moveaxis(values.reshape(levels, count, table.rows), 0, 2) if levels else values
         return shaped, encoded.report
-
-    def _filled(
-        self, block: Callable[[slice], Floats], encoded: Encoded, height: int, width: int
-    ) -> Floats:
-        """The ``block`` of all the rows side by side, with NaN in those that cannot be used."""
-        self._fill(values := np.full((height, encoded.report.rows), np.nan), block, encoded, width)
-        return values
 
     def _fill(
         self,
         values: Floats,
-        block: Callable[[Any], Floats],
         encoded: Encoded,
+        block: Callable[[Any], Floats],
         width: int,
         which: Integers | None = None,
     ) -> None:

@@ -202,21 +202,31 @@ class Response:
         eta, variances = linear(encoded, rows), dict[int, Floats]()
         for term, variance in () if self.affine else linear.variances(encoded, rows):
             variances[term.place] = variances.get(term.place, 0.0) + variance
+        return self.averaged(linear, eta, variances)
+
+    def averaged(
+        self,
+        linear: LinearPredictors,
+        eta: Floats,
+        variances: Mapping[int, Floats],
+        shared: Floats | None = None,
+    ) -> Floats:
+        """The same, given the linear predictors and the variance that groups add to some."""
         if not variances:
-            return self.at(linear, eta)
+            return self.at(linear, eta, shared)
         which, sds = [*variances], np.sqrt([*variances.values()])
         points, weights = normal_rule((node_count(linear),) * len(which))
         middle, total = eta[which], np.zeros(())
         for point, weight in zip(points, weights, strict=True):
             eta[which] = middle + point[:, None, None] * sds
-            total = total + weight * self.at(linear, eta)
+            total = total + weight * self.at(linear, eta, shared)
         return total
 
-    def at(self, linear: LinearPredictors, eta: Floats) -> Floats:
-        """The same, given the linear predictors."""
+    def at(self, linear: LinearPredictors, eta: Floats, shared: Floats | None = None) -> Floats:
+        """The same, where groups add no variance."""
         if self.scale == "link":
             return np.asarray(eta[0])
-        family, inputs = self.model.family, linear.inputs_from(eta)
+        family, inputs = self.model.family, linear.inputs_from(eta, shared)
         if (transform := self.transform) is None:
             return family.mean(inputs)
         if not self.bends:
