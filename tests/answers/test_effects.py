@@ -12,8 +12,7 @@ from tests.regression import worlds
 
 def by_hand(fit, data, **changes):
     """Each row's prediction with some columns changed, as (rows, levels or 1)."""
-    found = fit.predict(data.assign(**changes))
-    return found[["mean"] if "mean" in found else [*fit.levels]].to_numpy()
+    return fit.predict_draws(data.assign(**changes)).mean(axis=0).reshape(len(data), -1)
 
 
 @pytest.mark.parametrize("family", worlds.ALL)

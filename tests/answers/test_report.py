@@ -315,3 +315,10 @@ def test_commands_ask_for_the_rows(command, cli, files):
     status, out, err = cli(command, "m.credo")
     assert (status, out) == (2, "")
     assert "--data" in err
+
+
+def test_saving_a_plot_passes_on_matplotlibs_own_warnings(fitted, tmp_path):
+    axes = fitted("normal")[0].effects("a").plot()
+    axes.figure.set_size_inches(0.2, 0.2)
+    with pytest.warns(UserWarning, match="constrained_layout"):
+        save_plot(axes, tmp_path / "tiny.png")

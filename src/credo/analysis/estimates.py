@@ -109,6 +109,11 @@ class Estimates(Result):
         return self.values[:, POINTS:]
 
     @property
+    def ends(self) -> Floats:
+        """The estimates, and the lower and upper ends of their intervals, as (3, rows)."""
+        return np.array([self["estimate"], self["lower"], self["upper"]])
+
+    @property
     def identified(self) -> Flags:
         """Which rows the data can tell, rather than the priors alone."""
         here, there = self.values[:, :POINTS].T
@@ -301,5 +306,5 @@ class Estimates(Result):
         """Each row with its interval, beside a rule at no effect."""
         words = re.sub(r", over [^.]*|: [^:]*~.*?(?=\. |$)|\.$", "", self.title)
         title = f"{words}, with {100 * self.prob:.4g}% intervals"
-        ends = self["estimate"], self["lower"], self["upper"]
-        return plot_intervals(self.names, *ends, title, ax, self.null)
+        middle, lower, upper = self.ends
+        return plot_intervals(self.names, middle, lower, upper, title, ax, self.null)

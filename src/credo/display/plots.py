@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 GREY = "#8A8F98"
 BAND_OPACITY = 0.2
+NO_GLYPH = "Glyph .* missing"
+"""Matplotlib's warning of a character that no font has."""
 
 _STYLE: dict[Any, Any] = {
     "axes.edgecolor": GREY,
@@ -89,10 +91,13 @@ def save_plot(picture: "Axes | Figure", path: PathLike) -> None:
     kind, figure = Path(path).suffix.lstrip(".").lower(), cast("Figure", picture.figure)
     require_choice("picture format", kind, ["png", "svg", "pdf", "jpg", "jpeg"])
     with writing(path) as temporary, styled(), warnings.catch_warnings(record=True) as caught:
-        warnings.filterwarnings("always", "Glyph .* missing")
+        warnings.filterwarnings("always", NO_GLYPH)
         figure.savefig(temporary, format=kind, dpi=150)
     pyplot.close(figure)
-    if kind != "svg" and any(str(each.message).startswith("Glyph") for each in caught):
+    others = [each for each in caught if not re.match(NO_GLYPH, str(each.message))]
+    for each in others:
+        warnings.showwarning(each.message, each.category, each.filename, each.lineno)
+    if kind != "svg" and len(others) < len(caught):
         logging.getLogger("credo").warning(
             "No installed font has some of this plot's characters, so they show as boxes. Save it "
             "as SVG, or install a Noto font for their script."

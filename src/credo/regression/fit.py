@@ -26,7 +26,15 @@ from credo.regression.problem import Problem
 from credo.regression.profile import RegressionProfile
 from credo.regression.saving import from_fields, to_fields
 from credo.regression.solve import Plan
-from credo.regression.summary import facts, listed_positions, prior_texts, smooth_figures
+from credo.regression.summary import (
+    FOOTNOTE,
+    STAR,
+    Sections,
+    facts,
+    listed_positions,
+    prior_texts,
+    smooth_figures,
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -178,25 +186,26 @@ class FittedRegression(Fitted):
         """What was modelled, and on which rows, as the summary lists it."""
         return facts(self.model, self.plan, self.answer, self.reason)
 
-    def summary(self, prob: float | None = None) -> Summary:
-        """What was modelled, each parameter with its interval and prior, and the verdict."""
-        prob = self.prob if prob is None else prob
+    def _sections(self, prob: float) -> Sections:
+        """The parts of the summary that say what was modelled and what was found."""
         listed, left_out = listed_positions(self.model, self._moments[0])
-        table = self._parameter_table(prob, listed, left_out)
-        blocks: list[Block] = [TextTable((), self.facts(), labels=2), table]
+        table, remarks = self._parameter_table(prob, listed, left_out), list[Block]()
         if listed != sorted(listed):
-            blocks.append(
+            remarks.append(
                 "The slopes shown are the largest, per sd of their columns. table() has them all."
             )
         if smooths := smooth_figures(self.model, self.answer).items():
             rows = [[name, f"{own['edf']:.1f}", f"{own['k']}"] for name, own in smooths]
-            blocks.append(TextTable(["smooth", "effective df", "k"], rows))
-        if any(row[-1].endswith(" *") for row in table.rows):
-            blocks.append(
-                "* Default prior: scaled to the data, and on the model with its predictors centred."
-            )
-        blocks += [f"Note: {note}" for note in self.notes]
-        return Summary(f"{self.model.family.title}: {self.formula}", [*blocks, self._verdict()])
+            remarks.append(TextTable(["smooth", "effective df", "k"], rows))
+        starred = any(row[-1].endswith(STAR) for row in table.rows)
+        return Sections(TextTable((), self.facts(), labels=2), table, remarks, [FOOTNOTE] * starred)
+
+    def summary(self, prob: float | None = None) -> Summary:
+        """What was modelled, each parameter with its interval and prior, and the verdict."""
+        own, notes = self._sections(self.prob if prob is None else prob), self.notes
+        blocks = [own.facts, own.parameters, *own.remarks, *own.footnotes]
+        blocks += [*(f"Note: {note}" for note in notes), self._verdict()]
+        return Summary(f"{self.model.family.title}: {self.formula}", blocks)
 
     def group_effects(self, prob: float | None = None) -> Any:
         """Each group's deviations in a frame, with their sds and intervals."""

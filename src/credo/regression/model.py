@@ -196,7 +196,7 @@ class Model:
                     found.append(Penalty(each, prefix, smooth.name, effects, weights, at, smooth))
         for slopes in self.shrunk:
             each = self.predictors[slopes.predictor]
-            weights = slopes.widths / each.spans(self.design.total_weight)[slopes.columns]
+            weights = 1 / each.spans(self.design.total_weight)[slopes.columns]
             for prefix, own in zip(each.prefixes, each.coefficients, strict=True):
                 effects, at = own[slopes.columns], start + len(found)
                 found.append(Penalty(each, prefix, "coef", effects, weights, at, slopes))

@@ -11,7 +11,7 @@ from credo.formula.design import Design
 from credo.inference.answer import Answer
 from credo.inference.hmc.sampler import Effort
 from credo.inference.priors import checked_priors
-from credo.numerics.arrays import Floats, Integers
+from credo.numerics.arrays import Integers
 from credo.numerics.threads import ranges
 from credo.regression.model import Model
 from credo.regression.penalised.shrinkage import Horseshoe, Ridge, ShrunkSlopes, SlopePrior
@@ -71,16 +71,12 @@ def _unpacked(model: Model, fields: dict[str, Any]) -> dict[str, Any]:
 
 
 def _shrunk(
-    model: Model, index: int, name: str, columns: Integers, widths: Floats, *kinds: bool
+    model: Model, index: int, name: str, columns: Integers, mixed: bool, sparse: bool
 ) -> ShrunkSlopes:
-    own = model.predictors[index].coefficients[0]
-    sound = len(own[columns]) == len(set(columns.tolist())) == len(widths)
-    if not (sound and ((widths > 0) & (widths < math.inf)).all()):
+    if len(model.predictors[index].coefficients[0][columns]) != len(set(columns.tolist())):
         raise ValueError("its shrunk slopes do not match its model")
     priors = {repr(prior): prior for prior in (None, Ridge(), Horseshoe())}
-    if priors[name]:  # An older horseshoe's widths only said where its chains started.
-        widths = np.ones(len(columns))
-    return ShrunkSlopes(index, priors[name], columns, widths, *map(bool, kinds))
+    return ShrunkSlopes(index, priors[name], columns, bool(mixed), bool(sparse))
 
 
 def from_fields(fields: dict[str, Any]) -> tuple[Model, Plan, Answer]:

@@ -1,8 +1,10 @@
 """What a summary says of the model, its rows and its priors."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from credo.display.summary import number
+from credo.display.summary import Block, TextTable, number
 from credo.distributions.continuous.normal import Normal
 from credo.formula.design import Design
 from credo.inference.answer import Answer
@@ -15,6 +17,17 @@ from credo.regression.solve import Plan
 
 _MOST_ROWS, _ROWS_OF_A_LONG_TERM = 100, 8
 _LARGEST = 20
+STAR = " *"
+FOOTNOTE = "* Default prior: scaled to the data, and on the model with its predictors centred."
+
+
+class Sections(NamedTuple):
+    """``remarks`` are on the ``parameters``, and ``footnotes`` on their priors."""
+
+    facts: TextTable
+    parameters: TextTable
+    remarks: list[Block]
+    footnotes: list[str]
 
 
 def facts(model: Model, plan: Plan, answer: Answer, reason: str) -> list[tuple[str, str]]:
@@ -121,13 +134,13 @@ def prior_texts(priors: Priors, positions: list[int]) -> list[str]:
                 prior = term.distribution
                 if prior.batch_shape:
                     prior = Normal(float(prior.mean[index]), float(prior.sd[index]))
-                texts[position] = brief(prior) + " *" * term.default
+                texts[position] = brief(prior) + STAR * term.default
     for each in priors.model.penalties:
         given = getattr(each.source, "prior", None)
-        texts |= dict.fromkeys(each.effects.tolist(), repr(given) if given else "learned *")
+        texts |= dict.fromkeys(each.effects.tolist(), repr(given) if given else "learned" + STAR)
         if each.start not in priors.fixed and priors.defaults:
             given = priors.on_scales.get(each.start)
-            texts[each.start] = brief(given) if given else f"{brief(priors.sd_defaults(each)[0])} *"
+            texts[each.start] = brief(given) if given else brief(priors.sd_defaults(each)[0]) + STAR
     for covariance in priors.model.covariances:
         texts |= dict.fromkeys(covariance.effects.ravel().tolist(), "")
         defaults = [*map(brief, priors.sd_defaults(covariance))]
@@ -138,7 +151,7 @@ def prior_texts(priors: Priors, positions: list[int]) -> list[str]:
             covariance.start,
         ):
             if j not in priors.fixed and priors.defaults:
-                star = " *" * (not priors.as_printed(covariance))
+                star = STAR * (not priors.as_printed(covariance))
                 texts[j] = brief(priors.on_scales[j]) if j in priors.on_scales else default + star
     for j in positions:
         if priors.model.names[j] in priors.widths:

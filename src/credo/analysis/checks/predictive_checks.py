@@ -21,13 +21,17 @@ LEAST_P = 0.01
 
 
 class Finding(NamedTuple):
-    """``values`` may hold a statistic's real and simulated values (2, S), named by ``label``."""
+    """``values`` may hold a statistic's real and simulated values (2, S), named by ``label``.
+
+    If it ``names_family``, its advice is to fit another family.
+    """
 
     name: str
     p: float
     sentence: str
     label: str = ""
     values: Floats | None = None
+    names_family: bool = False
 
     @property
     def ok(self) -> bool:
@@ -44,9 +48,15 @@ def _either_side(pair: Floats) -> float:
 
 
 def _said(
-    name: str, p: float, quiet: str, loud: str, label: str = "", values: Floats | None = None
+    name: str,
+    p: float,
+    quiet: str,
+    loud: str,
+    label: str = "",
+    values: Floats | None = None,
+    names_family: object = False,
 ) -> Finding:
-    return Finding(name, p, quiet if p >= LEAST_P else loud, label, values)
+    return Finding(name, p, quiet if p >= LEAST_P else loud, label, values, bool(names_family))
 
 
 def posterior_findings(replications: Replications, found: dict[str, Floats]) -> Iterator[Finding]:
@@ -82,6 +92,7 @@ def posterior_findings(replications: Replications, found: dict[str, Floats]) -> 
             f"The effect of {quoted([worst])} on the hazard changes over time, so its ratio is "
             f'an average. Try family="weibull" with "; shape ~ {worst}", or a row for each period '
             "with an interaction.",
+            names_family=True,
         )
     if "proportional" in found:
         p, worst = _worst(found["proportional"], replications.trends)
@@ -91,6 +102,7 @@ def posterior_findings(replications: Replications, found: dict[str, Floats]) -> 
             "Each predictor shifts all the cut points alike, as the model assumes.",
             f"{quoted([worst])} acts differently at different cut points, which this model cannot "
             f"show. Try {_other_family(family, 'proportional odds')}.",
+            names_family=True,
         )
 
 
@@ -165,6 +177,7 @@ def _noise(found: dict[str, Floats], replications: Replications) -> Iterator[Fin
         f"The residuals are {number(np.nanmax(sizes) / np.nanmin(sizes), digits=2)} times as wide "
         f"at {widest} predictions, so intervals are too narrow there. "
         f"Try {', or '.join(ways) or 'a group term for the rows'}.",
+        names_family=skewed and widest == "higher",
     )
     side = "high" if found["skew"][0].mean() > found["skew"][1].mean() else "low"
     ways = skewed * (side == "high")
@@ -180,12 +193,14 @@ def _noise(found: dict[str, Floats], replications: Replications) -> Iterator[Fin
         f"Try {', or '.join(ways) or 'another family, or look for a missing predictor'}.",
         "Skew of the residuals",
         found["skew"],
+        names_family=ways,
     )
 
 
 def _dispersion(pair: Floats, family: RegressionFamily) -> Finding:
     ratio = float(np.median(pair[0]) / np.median(pair[1]))
-    cure = _other_family(family, "overdispersion") or "a group term, or more predictors"
+    other = _other_family(family, "overdispersion")
+    cure = other or "a group term, or more predictors"
     result = f"intervals are too narrow. Try {cure}." if ratio > 1 else "intervals are too wide."
     return _said(
         "overdispersion",
@@ -195,19 +210,23 @@ def _dispersion(pair: Floats, family: RegressionFamily) -> Finding:
         + result,
         "Variance over that expected",
         pair,
+        names_family=other and ratio > 1,
     )
 
 
 def _zeros(pair: Floats, family: RegressionFamily) -> Finding:
     real, expected = (f"{100 * own.mean():.3g}%" for own in pair)
     facts = f"{real} of the rows are 0, where the model expects {expected}"
-    ways = ['zeros="hurdle"' if family.support.low == 0 else 'family="gamma" with zeros="hurdle"']
+    other, way = "", 'zeros="hurdle"'
     if family.zeros:
-        ways = ['a formula for zero, as in "; zero ~ x"']
+        way = 'a formula for zero, as in "; zero ~ x"'
     elif family.support.discrete and pair[0, 0] > pair[1].mean():
-        ways = [*filter(None, [_other_family(family, "excess zeros")]), 'zeros="inflated"']
-    loud = f"{facts}. Try {', or '.join(ways)}."
-    return _said("excess zeros", _either_side(pair), f"{facts}.", loud, "Share of zeros", pair)
+        other, way = _other_family(family, "excess zeros"), 'zeros="inflated"'
+    elif family.support.low != 0:
+        other, way = f'family="gamma" with {way}', ""
+    loud = f"{facts}. Try {', or '.join(filter(None, [other, way]))}."
+    p = _either_side(pair)
+    return _said("excess zeros", p, f"{facts}.", loud, "Share of zeros", pair, other)
 
 
 def outlier_finding(rows: Sequence[Outlier], family: RegressionFamily) -> Finding:
@@ -221,6 +240,7 @@ def outlier_finding(rows: Sequence[Outlier], family: RegressionFamily) -> Findin
         f"{'One row lies' if len(places) == 1 else count} further out than the model allows: "
         f"{', '.join(places[:3])}{' and others' * (len(places) > 3)}. Check the "
         f"values{other and f', or try {other}'}.",
+        names_family=other,
     )
 
 

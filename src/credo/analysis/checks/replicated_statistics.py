@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +12,7 @@ from credo.analysis.pointwise import ObservedRows
 from credo.analysis.survival.follow_up import FollowUp
 from credo.data.table import Table
 from credo.families.base import Inputs
-from credo.numerics.arrays import Floats, Integers
+from credo.numerics.arrays import Floats, Integers, normal_scores
 from credo.numerics.threads import parallel_map, ranges
 from credo.regression.model import Model
 from credo.regression.prediction.linear import LinearPredictors
@@ -226,8 +225,7 @@ def _overfit(gaps: Floats, variances: Floats) -> Floats:
 
     The noise in many coefficients with wide priors spreads them so, though the model is sound.
     """
-    count = gaps.shape[1]
-    trend = np.array([[NormalDist().inv_cdf((place + 0.5) / count)] for place in range(count)])
+    trend = normal_scores(gaps.shape[1])[:, None]
     pulls = np.minimum((trend * gaps).sum(axis=1), 0.0)
     return np.asarray(_squares(pulls, (trend * trend * variances).sum(axis=1)).sum(axis=0))
 

@@ -95,12 +95,6 @@ class Loo(Result):
                 "Note: this fills in a row from both sides in its series. To judge forecasts, "
                 "fit the earlier rows and score() the later."
             )
-        # Only a file from an earlier version holds such widths.
-        if any(not each.prior and np.ptp(each.widths) for each in self.fit.model.shrunk):
-            notes.append(
-                "Note: the default prior's widths come from all the rows, so this is too hopeful. "
-                "Use score() on held-out rows."
-            )
         if self.fit.model.grouped and not self.by:
             notes.append(
                 "Note: this predicts a further row of a known group. For new groups, leave out "

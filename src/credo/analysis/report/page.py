@@ -22,8 +22,8 @@ from credo.analysis.scenarios import MOST_LEVELS, variables_of
 from credo.analysis.survival.kaplan_meier import plot_survival
 from credo.display.pages import render, write_page
 from credo.display.panels import IntervalList, Panel, interval_list, panels_of
-from credo.display.plots import COLOURS
-from credo.display.summary import Block, TextTable, harmless
+from credo.display.plots import COLOURS, NO_GLYPH
+from credo.display.summary import TextTable, harmless
 from credo.distributions.core.base import Distribution
 from credo.errors import FitError, LimitError, ParameterError
 from credo.files import PathLike
@@ -34,7 +34,6 @@ Part = TypeVar("Part")
 
 _MOST_DRAWN, _MOST_ROWS = 12, 30  # Variables with a picture, and rows in one.
 _MOST_REFITTED = 200_000  # Rows, past which the page leaves out what takes further fits.
-_ENDS = "estimate", "lower", "upper"
 
 
 def report(
@@ -73,7 +72,7 @@ def report(
         scores.append(("Leave-one-out cross-validation", [use, *each_row.summary().blocks]))
 
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")  # The browser's fonts draw the text.
+        warnings.filterwarnings("ignore", NO_GLYPH)  # The browser's fonts draw the text.
         pictures = _effect_pictures(fit, influences, request) | {
             "check_panels": checks and panels_of(checks.plot()),
             "traces": fit.diagnostics.route in ("hmc", "gibbs")
@@ -82,7 +81,8 @@ def report(
             "survival": attempt(model.family.survival, lambda: _survival(fit, influences, request)),
             "lists": _lists(fit, request),
         }
-    facts, parameters, more, priors = _tables(fit)
+    facts, table, more, footnotes = fit._sections(fit.prob)
+    parameters, priors = _priors_apart(table)
     has_ratios = bool(model.family.ratios) and 0 < len(model.main.slopes) <= len(parameters.rows)
     concluded = conclusion(fit, influences, checks or why_unchecked, moves)
     page = render(
@@ -107,7 +107,7 @@ def report(
         parameters=[parameters, *more],
         ratios=ratios(fit, fit.prob).summary() if has_ratios else None,
         effects=found,
-        priors=priors,
+        priors=[*priors, *footnotes],
         sensitivity=moves and moves.summary(),
         command=command,
         version=version("credo"),
@@ -120,7 +120,7 @@ def report(
 def _ranking(fit: FittedRegression, influences: list[Influence]) -> dict[str, Any]:
     """Each row names its own target, if they are not all the same."""
     targets = {own.target for own in influences}
-    ends = [np.array([own.difference[key][0] for own in influences]) for key in _ENDS]
+    ends = [*np.hstack([np.empty((3, 0)), *(own.difference.ends for own in influences)])]
     target = targets.pop() if (same := len(targets) == 1) else "the probability that it names"
     return {
         "target": target + ", in percentage points" * bool(fit.levels),
@@ -150,8 +150,7 @@ def _effect_pictures(
             curve = means(fit, name, scale, request._replace(by=by), Curve)
             curves.append((name, *panels_of(curve.plot())))
         elif name in drawn:
-            ends = [own.means[key] for key in _ENDS]
-            factors.append((own, interval_list(own.means.names, ends, False, unit)))
+            factors.append((own, interval_list(own.means.names, [*own.means.ends], False, unit)))
     undrawn = len(influences) - len(curves) - len(factors)
     return {"curves": curves, "factors": factors, "undrawn": undrawn}
 
@@ -188,18 +187,12 @@ def _lists(fit: FittedRegression, request: Request) -> list[tuple[str, str, Inte
     return lists
 
 
-def _tables(fit: FittedRegression) -> tuple[TextTable, TextTable, list[Block], list[Block]]:
-    """The summary's facts, its parameters, what it says of them, and their priors apart."""
-    facts, parameters, *others, _ = fit.summary().blocks
-    assert isinstance(facts, TextTable)
-    assert isinstance(parameters, TextTable)
-    stars = [block for block in others if isinstance(block, str) and block.startswith("*")]
-    others = [block for block in others if block not in stars and str(block)[:5] != "Note:"]
-    if not parameters.remarks:
-        return facts, parameters, others, []
-    priors = TextTable(("", "prior"), [(row[0], row[-1]) for row in parameters.rows], labels=2)
-    figures = TextTable(parameters.header[:-1], [row[:-1] for row in parameters.rows])
-    return facts, figures, others, [priors, *stars]
+def _priors_apart(table: TextTable) -> tuple[TextTable, list[TextTable]]:
+    """The parameters' figures, and their priors if they have any."""
+    if not table.remarks:
+        return table, []
+    priors = TextTable(("", "prior"), [(row[0], row[-1]) for row in table.rows], labels=2)
+    return TextTable(table.header[:-1], [row[:-1] for row in table.rows]), [priors]
 
 
 def program(fit: FittedRegression) -> list[str]:

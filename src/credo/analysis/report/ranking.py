@@ -58,7 +58,7 @@ class Influence(NamedTuple):
     @property
     def sentence(self) -> str:
         """The finding in words."""
-        middle, lower, upper = (self.difference[key][0] for key in ("estimate", "lower", "upper"))
+        middle, lower, upper = self.difference.ends[:, 0]
         before, after = self.means["estimate"][[self.start, self.end]]
         verb, ends = ("lowers", (-upper, -lower)) if middle < 0 else ("raises", (lower, upper))
         before, after, size, least, most = (

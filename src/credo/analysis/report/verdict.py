@@ -35,7 +35,7 @@ def conclusion(
 ) -> Conclusion:
     """A part that could not be worked out is None, or for the ``checks`` the reason why not."""
     failed = [] if isinstance(checks, str) else [each for each in checks.findings if not each.ok]
-    failed.sort(key=lambda each: (each.name in _SYMPTOMS, "family=" not in each.sentence))
+    failed.sort(key=lambda each: (each.name in _SYMPTOMS, not each.names_family))
     advice = [each.sentence for each in failed]
     doubts = []
     if isinstance(checks, str):

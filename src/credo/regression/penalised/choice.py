@@ -7,12 +7,11 @@ from functools import partial
 import numpy as np
 
 from credo.errors import ParameterError, quoted
-from credo.regression.layout import ParameterLayout
-from credo.regression.passes.likelihood import LogLikelihood
-from credo.regression.passes.rows import PackedRows
+from credo.numerics.arrays import Floats
+from credo.regression.model import Model
 from credo.regression.penalised.mixture import can_mix
 from credo.regression.penalised.shrinkage import Horseshoe, ShrunkSlopes, SlopePrior
-from credo.regression.problem import Problem
+from credo.regression.problem import Chunk, Problem
 from credo.regression.solve import Plan
 
 LEAST_SLOPES, ROWS_FOR_EACH = 20, 5
@@ -35,7 +34,7 @@ def with_shrinkage(problem: Problem, plan: Plan) -> Problem:
         # A factor of many levels is often there to be adjusted for, and not to predict.
         count = np.isin(columns, design.dense).sum()
         if prior or (count >= LEAST_SLOPES and model.design.total_weight < ROWS_FOR_EACH * count):
-            shrunk.append(ShrunkSlopes(index, prior, columns, np.ones(len(columns))))
+            shrunk.append(ShrunkSlopes(index, prior, columns))
     for key, prior in asked.items():
         raise ParameterError(
             f'{prior!r} is a prior for all the slopes. Give it as "coef", not {quoted([key])}.'
@@ -68,13 +67,24 @@ def _one_stands_out(problem: Problem) -> bool:
 
     That is the only use of the rows in choosing a prior, which then has its scale to learn.
     """
-    model, layout = problem.model, ParameterLayout(problem.model, tail_allowed=False)
-    rows = LogLikelihood.of(layout, problem.chunks.map(partial(PackedRows.of, layout)))
-    (_, scores, curvature), columns = rows.gram, model.shrunk[0].columns
+    model = problem.model
+    columns = model.shrunk[0].columns
     columns = np.intersect1d(columns[model.design.sd[columns] > 0], model.design.dense)
     if len(model.main.prefixes) > 1 or not len(columns):
         return False
-    own = layout.index[model.main.coefficients[0, columns]]
-    squares = scores[own] ** 2 / curvature.diagonal()[own]
+    products = np.sum([*problem.chunks.each(partial(_products, model))], axis=0)
+    squares = (products[columns] / model.design.sd[columns]) ** 2
     # Were the scores normal, under one table in twenty would have one so large.
-    return bool(squares.max() > squares.mean() * 2 * math.log(5 * len(own)))
+    return bool(squares.max() > squares.mean() * 2 * math.log(5 * len(columns)))
+
+
+def _products(model: Model, chunk: Chunk) -> Floats:
+    """The sum over the rows of the outcome times each dense column, about that column's mean."""
+    (encoded, outcome), products = chunk, np.zeros(len(model.design.sd))
+    y = model.family.observe(outcome)
+    if encoded.offset is not None and model.family.location_scale:
+        y = y - encoded.offset
+    y = y if outcome.weights is None else y * outcome.weights
+    for position, values, shift in encoded.dense:
+        products[position] = (values - (shift + model.design.mean[position])) @ y
+    return products

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from credo.numerics.arrays import Floats, Integers
+from credo.numerics.arrays import Integers
 
 USUAL_COUNT = 10.0
 """Under the default mixture, the share of p slopes that have a large part is Beta(1, p / this)."""
@@ -44,14 +44,12 @@ class Horseshoe(SlopePrior):
 class ShrunkSlopes(NamedTuple):
     """Some ``columns`` of the ``predictor`` at an index, under a ``prior``, or None by default.
 
-    Each slope's sd is in proportion to its entry of ``widths``, which is 1 except in some older
-    files. The default is a ridge, unless it is ``mixed``, so that a few slopes have a large part
-    besides, or ``sparse``, which is the horseshoe.
+    The default is a ridge, unless it is ``mixed``, so that a few slopes have a large part besides,
+    or ``sparse``, which is the horseshoe.
     """
 
     predictor: int
     prior: SlopePrior | None
     columns: Integers
-    widths: Floats
     mixed: bool = False
     sparse: bool = False

@@ -23,7 +23,7 @@ DrawArrays: TypeAlias = tuple[Floats, Floats, Floats]
 MOST_MATCHED = 128
 
 _STRIDE = 4 * WIDTH
-_BINS, _REACH, _WILD = 1024, 8.0, 30.0  # A histogram's bins, its sds each way, its most kurtosis.
+_BINS, _REACH, _WILD = 512, 8.0, 30.0  # A histogram's bins, its sds each way, its most kurtosis.
 _MOST_SKEWNESS, _KURTOSES, _MOST_CANCELLED = 0.5, (-0.6, 0.7), 1e4
 
 
@@ -190,7 +190,7 @@ def _quantiles(
     room: Floats,
 ) -> None:
     count, bins = table[2].shape[1], np.empty(_BINS, np.int32)
-    sums = aligned(room, 0)
+    sums, cells = aligned(room, 0), np.empty(count, np.uint32)
     ranks = np.array([count * math.erfc(-z / math.sqrt(2)) / 2 for z in scores])
     for row in range(out.shape[1]):
         mean, size = _add_up(table, places, weights, 0, len(places), row, sums)
@@ -210,8 +210,10 @@ def _quantiles(
             out[:, row] = math.nan
         elif counted:
             bins[:], width = 0, 2 * _REACH * sd / _BINS
-            for at in range(count):
-                bins[min(max(int(sums[at] * (1 / width) + _BINS / 2), 0), _BINS - 1)] += 1
+            for at in range(count):  # Apart from the counting, this loop is vectorised.
+                cells[at] = min(max(sums[at] * (1 / width) + _BINS / 2, 0.0), _BINS - 1.0)
+            for cell in cells:
+                bins[cell] += 1
             place = below = 0
             for k in range(len(ranks)):
                 if ranks[k] <= below:

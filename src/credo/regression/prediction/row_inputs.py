@@ -18,7 +18,7 @@ from credo.regression.prediction.linear_forms import MOST_MATCHED, DrawTable, Fo
 MOST_SCORE = 2.6
 """Four moments give quantiles up to this normal score, which is that of a 99% interval."""
 
-_FEW_DRAWS = 1024
+_FEW_DRAWS, _MANY_DRAWS = 1024, 4096
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,14 +89,14 @@ class RowInputs:
         return self._table(len(self._kept))
 
     @cached_property
-    def every(self) -> DrawTable:
-        return self._table(self.linear.draws.shape[1])
+    def many(self) -> DrawTable:
+        return self._table(_MANY_DRAWS)
 
     def quantiles(self, form: Forms, scores: Floats) -> Floats:
-        """From four moments of a few draws where those will do, and else by counting them all."""
+        """From four moments of a few draws where those will do, and else by counting many."""
         found = self.few.quantiles(form, scores)
         if len(left := np.flatnonzero(np.isnan(found[0]) | (scores.max() > MOST_SCORE))):
-            found[:, left] = self.every.quantiles(form.take(left), scores, counted=True)
+            found[:, left] = self.many.quantiles(form.take(left), scores, counted=True)
         return found
 
     def forms(self, encoded: Encoded, rows: Rows) -> tuple[list[Form], dict[int, Form]]:
