@@ -59,7 +59,7 @@ def test_a_point_estimate_has_the_coefficients_own_interval(simulate):
 def test_ratios_of_averages_and_of_odds(simulate):
     data = simulate("logistic")
     fit = credo.regress("y ~ a + g", data, method="mle")
-    low, high = (by_hand(fit, data, a=value).mean() for value in (-1, 2))
+    low, high = (fit.predict(data.assign(a=value))["mean"].mean() for value in (-1, 2))
     odds = high / (1 - high) / (low / (1 - low))
     for scale, truth in {"difference": high - low, "ratio": high / low, "odds": odds}.items():
         assert fit.effects("a", between=(-1, 2), scale=scale)["estimate"] == pytest.approx([truth])

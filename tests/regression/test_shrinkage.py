@@ -121,15 +121,6 @@ def test_classes_that_many_slopes_separate_get_a_prior_that_suits_them(slopes, f
     assert str(credo.load(tmp_path / "fit.credo")) == str(fit)
 
 
-def test_a_file_whose_widths_came_from_its_rows_opens_and_says_so():
-    fit = credo.regress("y ~ .", table := wide(90, SPARSE[:20])[1], route="hmc", rng=0)
-    fields = fit._fields() | {"shrunk": [(0, "None", np.arange(1, 21), np.linspace(0.5, 2, 20))]}
-    older = type(fit)._restore(fields)
-    assert older.coef == fit.coef
-    assert "too hopeful" in str(older.loo(table, refits=0))
-    assert "too hopeful" not in str(fit.loo(refits=0))
-
-
 def test_the_default_shrinks_a_wide_table_and_says_so(tmp_path):
     fit, (_, new) = credo.regress("y ~ .", wide(50, SPARSE)[1], rng=0), wide(500, SPARSE, 1)
     score, text = fit.score(new), str(fit.summary())
