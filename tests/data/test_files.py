@@ -136,6 +136,8 @@ def test_odd_but_sound_files(read, contents, content, table):
         ("miasto,n\nWrocław,1\nGdańsk,2\n".encode("cp1250"), "--encoding cp1250"),
         ("város,n\nGyőr,1\nGödöllő,2\n".encode("cp1250"), "--encoding cp1250"),
         ("il,n\nMuğla,1\nÇankırı,2\n".encode("cp1254"), "--encoding cp1254"),
+        ("pilsēta,n\nRīga,1\nLiepāja,2\nCēsis,3\n".encode("cp1257"), "--encoding cp1257"),
+        (b"town,n\n" + b"Ogre,1\n" * 9000 + "Jūrmala,2\nRīga,3\n".encode("cp1257"), "not Unicode"),
         (gzip.compress(CLEAN.encode())[:-9], "cut short"),
         (parquet()[:-9], "cut short"),
         (workbook(data=ROWS)[:-90], "damaged"),

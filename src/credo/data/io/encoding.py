@@ -1,10 +1,9 @@
-"""From bytes to UTF-8 text."""
+"""From bytes to UTF-8 text, by chardet's detection of the encoding."""
 
 import logging
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from itertools import islice
 from typing import TypeVar
 
 import numpy as np
@@ -15,55 +14,52 @@ from credo.errors import DataError
 
 Text = TypeVar("Text", bound=Bytes)
 
-_ENCODINGS = ["utf_16", "utf_32", "utf_16_le", "utf_16_be", "cp1252"]
-_ALPHABETS = {
-    "cp1252": "àâäçéèêëîïôöœùûüß àáäçéèíïñòóöúü àáâãçéêíóôõúü àäéèìòöùü åäæéøöüß äõöüšž",
-    "cp1250": "áäčďéěíĺľňóôöŕřšťúůüýž ąćęłńóöśüźż áéíóöőúüű čćđöšüž ăâîşţ",
-    "cp1254": "âçğıİîöşûü",
-    "cp1257": "ąčęėįšųūž āčēģīķļņšūž",
-}
-"""The accented letters of each language that a code page serves, with some that it borrows."""
-_ACCENTED = re.compile(rb"[\x80-\xff](?:(?<=[\xc0-\xff])|(?<=[A-Za-z].)(?=[A-Za-z]))")
+_LETTER = re.compile(r"[^\0-\x7f\xa0€…‘’“”•–—©®°±µ·×²£³]|[£³][a-z]".encode("cp1252"))
+"""What shows a language. The signs of units do not, but £ and ³ are the Polish Ł and ł too."""
+_SAMPLE_BYTES = 200_000
+_LIKELY = 0.9
+"""The share of the best guess's confidence with which Western text is as good a guess."""
 
 
 def find_encoding(pieces: Iterable[Bytes]) -> str | None:
-    """The encoding of text, or None for UTF-8, which the library may take for UTF-16.
+    """The encoding of Unicode or Western text, or None for UTF-8.
 
-    Other code pages are left out, as the guess among them is often wrong, and silently so.
+    Any other is a question, as a guess among code pages is often wrong, and silently so.
     """
     for raw in pieces:
+        wide = b"\0" in raw[:8]
         with suppress(UnicodeError):
-            is_ascii = max(scan(raw, np.ndarray.max), default=0) < 128
-            if b"\0" not in raw[:8] and (is_ascii or str(raw, "utf-8")):
+            if not wide and (max(scan(raw, np.ndarray.max), default=0) < 128 or str(raw, "utf-8")):
                 continue
-        from charset_normalizer import from_bytes
-
-        # A table's punctuation counts as mess, so the default of 0.2 refuses many a sound one.
-        found = from_bytes(
-            raw[:], threshold=0.45, cp_isolation=_ENCODINGS, preemptive_behaviour=False
-        ).best()
-        if found and found.encoding == "cp1252":
-            _refuse_other_alphabets(raw)
-            logging.getLogger("credo").info(
-                "Reading Western Windows text. If accents look wrong, name the --encoding."
-            )
-        return found.encoding if found else "UTF-8"
+        # The library weighs only the start of what it is given.
+        letter = None if wide else _LETTER.search(raw)
+        start = max(letter.start() - 1000, 0) if letter else 0
+        if (wide or letter) and (name := _detected(raw[start : start + _SAMPLE_BYTES])):
+            return name
+        logging.getLogger("credo").info(
+            "Reading Western Windows text. If accents look wrong, name the --encoding."
+        )
+        return "cp1252"
     return None
 
 
-def _refuse_other_alphabets(raw: Bytes) -> None:
-    """Ask about text whose letters are one language's, but only if it is not read as Western."""
-    used = b"".join({found[0] for found in islice(_ACCENTED.finditer(raw), 100_000)})
-    for encoding, alphabets in _ALPHABETS.items():
-        pairs = zip(used.decode(encoding, "replace"), used.decode("cp1250", "replace"), strict=True)
-        letters = {own for own, central in pairs if own.isalpha() or central.isalpha()}
-        if any(letters <= {*each, *each.upper()} for each in alphabets.split()):
-            if used.decode(encoding, "replace") == used.decode("cp1252", "replace"):
-                return
-            raise DataError(
-                f"It is not Unicode, and its letters look like those of {encoding}. If so, pass "
-                f"{option('encoding', encoding)}. If it is Western European, pass cp1252."
-            )
+def _detected(sample: bytes) -> str | None:
+    """A form of Unicode, or None for Western text."""
+    from chardet import detect_all
+
+    best, *others = detect_all(sample, ignore_threshold=True, prefer_superset=True)
+    if (name := (best["encoding"] or "UTF-8").replace("Windows-", "cp")).lower().startswith("utf"):
+        return name
+    rivals = [
+        each["encoding"] for each in others if each["confidence"] >= _LIKELY * best["confidence"]
+    ]
+    same = sample.decode(name, "replace") == sample.decode("cp1252", "replace")
+    if not (same or "Windows-1252" in rivals):
+        raise DataError(
+            f"It is not Unicode, and looks like {name} text. If so, pass "
+            f"{option('encoding', name)}. If it is Western European, pass cp1252."
+        )
+    return None
 
 
 @contextmanager
