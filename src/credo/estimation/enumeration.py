@@ -1,7 +1,7 @@
 """Discrete priors, by Bayes' rule over each of their values, with the rest integrated out."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import product
 
@@ -11,22 +11,17 @@ from credo.distributions.core.univariate import Univariate
 from credo.distributions.derived.tabulated import Tabulated
 from credo.distributions.multivariate.categorical import Categorical
 from credo.errors import FitError, LimitError, ParameterError, quoted
-from credo.estimation.evidence import evidence, total
+from credo.estimation.evidence import fixed_part, integrated, mixed, require_proper
 from credo.estimation.independent_rows import IndependentRows
 from credo.estimation.priors import NamedPriors
 from credo.estimation.result import Estimate
 from credo.estimation.search import find_optima, log_constant, no_mode
-from credo.estimation.solve import solve
-from credo.inference.answer import Answer
-from credo.inference.diagnostics.verdict import Diagnostics
-from credo.inference.evidence import Evidence
+from credo.inference.fit import Optimum
 from credo.inference.hmc.sampler import Effort
-from credo.inference.results import mean_and_sd
 from credo.numerics.arrays import Floats
 
 MOST_VALUES, MOST_VALUES_BESIDE_OTHERS = 20_000, 500
 _TAIL, _NEGLIGIBLE = 1e-16, 16.0
-_DRAWS, _CHAINS = 8192, 4
 
 
 def split_discrete(priors: object, method: str) -> tuple[object, dict[str, Univariate]]:
@@ -85,63 +80,37 @@ def enumerated(
     combinations = product(*(own.tolist() for own in values))
     cases = [dict(zip(discrete, each, strict=True)) for each in combinations]
     log_priors = np.array([*map(sum, product(*logs))])
-    table = np.array(
-        [[(rows.fixed | case).get(n, math.nan) for case in cases] for n in layout.names]
-    )
     if alone:
-        rough = np.array([rows.loglik(layout.member(each)) for each in table.T.tolist()])
+        parts = [fixed_part(rows, rows.fixed | case) for case in cases]
+        rough = np.array([part.log_mass for part in parts]) + log_priors
     else:
+        require_proper(rows, priors)
         given = [(rows.given(c), priors._replace(by_name={**priors.by_name, **c})) for c in cases]
-        rough = np.array([_laplace(*each) for each in given])
-    if not math.isfinite(top := (rough + log_priors).max()):
+        optima = [find_optima(own, named.by_name, True) for own, named in given]
+        rough = np.array([*map(_laplace, (own for own, _ in given), optima)]) + log_priors
+    if not math.isfinite(top := rough.max()):
         raise FitError(f"The data are impossible at every value of {quoted([*discrete])}.")
-    kept = np.flatnonzero(rough + log_priors > (-math.inf if alone else top - _NEGLIGIBLE)).tolist()
-    _require_tails(discrete, values, cases, rough + log_priors - top)
-    if alone:
-        parts = [Evidence("", rough[at], 0.0, False, Diagnostics("exact")) for at in kept]
-    else:
-        parts = [evidence(*given[at], effort, rng) for at in kept]
-    whole, table = total(parts, log_priors[kept].tolist()), table[:, kept]
-    shares = np.exp([part.log_evidence for part in parts] + log_priors[kept] - whole.log_evidence)
-
-    def others_given(place: int) -> Answer:
-        return solve(*given[kept[place]], "posterior", effort, rng).answer
-
-    draws, checks = _mixed_draws(table, shares, effort, others_given, whole.diagnostics, rng)
-    means = table @ shares
-    moments = np.array([means, np.sqrt((table - means[:, None]) ** 2 @ shares)])
-    moments = np.where(np.isnan(moments), mean_and_sd(draws), moments)
-    median = layout.member(np.quantile(draws, 0.5, axis=1, method="lower").tolist())
-    draws = rng.permutation(draws, axis=1).reshape(len(draws), -1, _CHAINS)
-    answer = Answer(draws, checks, (rows.note,), moments=moments)
+    _require_tails(discrete, values, cases, rough - top)
+    kept = np.flatnonzero(rough > (-math.inf if alone else top - _NEGLIGIBLE)).tolist()
+    found = (parts[j] if alone else integrated(*given[j], optima[j], effort, rng) for j in kept)
+    parts = [
+        part._replace(log_mass=part.log_mass + log_prior)
+        for part, log_prior in zip(found, log_priors[kept], strict=True)
+    ]
+    whole, shares = mixed(parts, effort, rng)
+    centres, sds = np.stack([(own.draws.mean(1), own.draws.std(1)) for own in parts], axis=-1)
+    means = centres @ shares
+    moments = np.array([means, np.sqrt((sds**2 + (centres - means[:, None]) ** 2) @ shares)])
+    answer = replace(whole.answer(), notes=(rows.note,), moments=moments)
+    median = layout.member(np.quantile(whole.draws, 0.5, axis=1, method="lower").tolist())
     posteriors = {
-        name: _marginal(own, table[layout.names.index(name)], shares)
+        name: _marginal(own, np.array([cases[j][name] for j in kept]), shares)
         for name, own in zip(discrete, values, strict=True)
     }
+    integral = whole.evidence(bool(priors.defaults))
     priors = priors._replace(by_name={**priors.by_name, **discrete})
     fit = Estimate("posterior", answer, layout, median, priors, rows.weight)
-    return replace(fit, probabilities=posteriors, _evidence=lambda rng: whole)
-
-
-def _mixed_draws(
-    table: Floats,
-    shares: Floats,
-    effort: Effort,
-    others_given: Callable[[int], Answer],
-    checks: Diagnostics,
-    rng: np.random.Generator,
-) -> tuple[Floats, Diagnostics]:
-    """Systematic draws of the table's columns, with the continuous parameters in place of NaN."""
-    count = _CHAINS * math.ceil(max(effort.draws, _DRAWS) / _CHAINS)
-    chosen = np.searchsorted(shares.cumsum(), (np.arange(count) + 0.5) / count)
-    draws = table[:, chosen]
-    for place in np.unique(chosen).tolist() if np.isnan(table).any() else ():
-        own, wanted = others_given(place), chosen == place
-        pool = own.centred.reshape(len(draws), -1)
-        picks = np.resize(rng.permutation(pool.shape[1]), wanted.sum())
-        draws[:, wanted] = np.where(np.isnan(draws[:, wanted]), pool[:, picks], draws[:, wanted])
-        checks = own.diagnostics if checks.ok and not own.diagnostics.ok else checks
-    return draws, checks
+    return replace(fit, probabilities=posteriors, _evidence=lambda rng: integral)
 
 
 def _marginal(values: Floats, in_cases: Floats, shares: Floats) -> Categorical:
@@ -151,9 +120,9 @@ def _marginal(values: Floats, in_cases: Floats, shares: Floats) -> Categorical:
     return Categorical(masses, labels)
 
 
-def _laplace(rows: IndependentRows, priors: NamedPriors) -> float:
+def _laplace(rows: IndependentRows, optima: Sequence[Optimum]) -> float:
     """Laplace's approximation to the log evidence, which says which values need a closer look."""
-    top = find_optima(rows, priors.by_name, True)[0]
+    top = optima[0]
     if top.mode.ending != "converged" and top.mode.value > -math.inf:
         raise no_mode(rows, "posterior", top)
     return top.mode.log_mass + log_constant(rows, top) if top.mode.value > -math.inf else -math.inf

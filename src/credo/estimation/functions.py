@@ -190,7 +190,7 @@ class OwnModel:
     ) -> list[dict[str, float]]:
         """The user's start, completed, and then the best points of a search over all values."""
         names, rng = self.layout.names, np.random.default_rng(0)
-        rough = likelihood.thinned(_SEARCHED_ROWS)
+        rough = likelihood.thinned(_SEARCHED_ROWS).values
         proper = {n: p for n, p in priors.items() if isinstance(p, Univariate)}
         # In the arcsinh of each value, a search moves freely between magnitudes and signs.
         arrays = [self.outcome.x, *(leaf.array for leaf in leaves([likelihood.density]))]

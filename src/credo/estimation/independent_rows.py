@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -19,6 +19,7 @@ from credo.numerics.arrays import Floats
 from credo.numerics.optimize.objective import Expansion
 
 LEVELS_OFF = "the likelihood levels off towards infinity"
+_SAMPLED_ROWS = 2000
 _TINY, _HUGE = 1e-300, 1e300
 
 Start = Mapping[str, float]
@@ -81,6 +82,13 @@ class IndependentRows:
         ends = np.array([[each.unit, each.low, each.high] for each in self.blocks]).T[..., None]
         ends[1:] = (ends[1:] - self.origins + [[[_TINY]], [[0.0]]]).clip(-_HUGE, _HUGE)
         return ends
+
+    @cached_property
+    def sample(self) -> "IndependentRows | None":
+        """Some of many traced rows, on which a search can go most of its way."""
+        if self.traced is None or len(self.traced.rows) < 4 * _SAMPLED_ROWS:
+            return None
+        return replace(self, traced=self.traced.thinned(_SAMPLED_ROWS))
 
     def _offsets(self, values: Floats) -> Floats:
         """The family accepts these, wherever the values are."""

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
@@ -11,14 +11,9 @@ from credo.distributions.core.univariate import Univariate
 from credo.distributions.derived.mixture import Mixture
 from credo.distributions.derived.truncated import Truncated
 from credo.errors import LimitError
-from credo.inference.fit import Optimum
 from credo.inference.parameters import ParameterBlock
 from credo.inference.prior_checks import has_heavy_tails
 from credo.inference.priors import Prior
-from credo.numerics.arrays import Floats
-from credo.numerics.linalg.curvature import Curvature
-from credo.numerics.optimize.newton import Mode
-from credo.numerics.primitives import Value
 
 _MOST_PIECES = 64
 _MOST_WIDTH_RATIO = 4.0
@@ -92,64 +87,3 @@ def _choices(block: ParameterBlock, to_draw: bool) -> list[tuple[float, Paramete
                 mass = prior.probability(start, stop) if inner else 1.0
                 choices.append((share * mass, replace(block, prior=own)))
     return choices
-
-
-@dataclass(frozen=True, eq=False)
-class Overlay:
-    """The pieces, each whitened about the first of its ``optima``, laid on top of one another.
-
-    Their sum has no jump for a trajectory to meet. A draw from it belongs to each piece in
-    proportion to that piece's part of the sum.
-    """
-
-    optima: Sequence[Sequence[Optimum]]
-
-    @property
-    def cost(self) -> float:
-        return sum(own[0].target.cost for own in self.optima)
-
-    def _parts(self, white: Floats) -> list[tuple[Optimum, Floats, float]]:
-        """Each piece with its own coordinates, and the log of the volume that they stretch by."""
-        firsts = [(own[0], own[0].mode) for own in self.optima]
-        return [
-            (first, mode.point[:, None] + mode.factor.unwhiten(white), mode.log_mass - mode.value)
-            for first, mode in firsts
-        ]
-
-    def _heights(self, white: Floats) -> Floats:
-        return np.array([own.target.values(at) + volume for own, at, volume in self._parts(white)])
-
-    def values(self, white: Floats) -> Floats:
-        return np.asarray(np.logaddexp.reduce(self._heights(white)))
-
-    def gradient(self, white: Floats) -> tuple[Floats, Floats]:
-        heights, gradients = [], []
-        for own, at, volume in self._parts(white):
-            value, gradient = own.target.gradient(at)
-            heights.append(value + volume)
-            gradients.append(own.mode.factor.whiten_gradient(gradient))
-        total = np.logaddexp.reduce(heights)
-        shares = np.exp(np.array(heights) - total)[:, None]
-        return total, np.where(shares > 0, shares * np.array(gradients), 0.0).sum(axis=0)
-
-    def modes(self) -> list[Mode]:
-        """The one that they share, and any others that a piece has."""
-        size = len(self.optima[0][0].mode.point)
-        found: list[tuple[Value, Value]] = [(np.zeros(size), np.eye(size))]
-        for first, *others in self.optima:
-            root = first.mode.factor.unwhiten(np.eye(size))
-            for other in (each.mode for each in others):
-                change = np.linalg.solve(other.factor.unwhiten(np.eye(size)), root)
-                found.append((np.linalg.solve(root, other.point - first.mode.point), change))
-        return [
-            Mode(point, self.values(point[:, None])[0], factor, "converged", np.zeros(size))
-            for point, change in found
-            if (factor := Curvature.dense(change.T @ change).factor())
-        ]
-
-    def natural(self, rng: np.random.Generator, white: Floats) -> Floats:
-        """The parameters, for columns of draws."""
-        parts, heights = self._parts(white), self._heights(white)
-        each = [own.reader(own.target.parameters.to_natural)(at) for own, at, _ in parts]
-        chosen = (heights + rng.gumbel(size=heights.shape)).argmax(axis=0)
-        return np.asarray(np.take_along_axis(np.array(each), chosen[None, None], axis=0)[0])

@@ -43,7 +43,9 @@ class RowsPosterior(LogPosterior):
         axes: Floats | None = None,
     ) -> None:
         super().__init__(rows, parameters, jacobian)
-        self.rows, self._log_share, self.enough = rows, log_share, 1e-13 * rows.weight
+        self.rows, self._log_share = rows, log_share
+        # Any nearer to a corner, Newton's method would only zigzag.
+        self.enough = 0.3 if rows.traced and rows.traced.cornered else 1e-13 * rows.weight
         size = len(parameters.free)
         self._axes = np.eye(size) / math.sqrt(1 + rows.weight) if axes is None else axes
 
@@ -144,8 +146,9 @@ def find_optima(
         changes = [*_prior_starts(target, end)]
         moved = ({**start, **change} for start in starts for change in changes)
         for start in (*starts[1:], *rows.starts, *moved):
-            new = _maximise(target, start)
-            ends += [] if any(_repeats(new, old) for old in ends) else [new]
+            if not (rows.traced and any(_climbs_to(old, _start(target, start)) for old in ends)):
+                new = _maximise(target, start)
+                ends += [] if any(_repeats(new, old) for old in ends) else [new]
         found += ends
     first = found[0]
     found.sort(key=lambda each: -each.mode.value - _TIE * (each is first))
@@ -161,12 +164,25 @@ def _repeats(new: Optimum, old: Optimum) -> bool:
     return alike and old.mode.ending == "converged" and not differ(new.mode, old.mode)
 
 
-def _maximise(target: RowsPosterior, changes: Start) -> Optimum:
-    """Search from the typical values, with some ``changes``."""
+def _climbs_to(known: Optimum, start: Floats) -> bool:
+    """Ursem's hill-valley test: whether the density rises from a ``start`` right up to a mode."""
+    if known.mode.ending != "converged" or known.target.parameters.pinned:
+        return False
+    line = np.linspace(known.target.parameters.point(start), known.mode.point, 16, axis=1)
+    return bool((np.diff(known.target.values(line)) > 0).all())
+
+
+def _start(target: RowsPosterior, changes: Start) -> Floats:
+    """The typical values with some ``changes``, within their bounds."""
     parameters, rows = target.parameters, target.rows
     chosen = parameters.from_natural(np.array([*map(changes.get, rows.layout.names, rows.typical)]))
     inside = parameters.point(chosen, margin=min(0.1, 1 / rows.weight))
-    [optimum] = maximise(target, parameters.values(inside[:, None]).T)
+    return parameters.values(inside[:, None])[:, 0]
+
+
+def _maximise(target: RowsPosterior, changes: Start) -> Optimum:
+    parameters, rows = target.parameters, target.rows
+    [optimum] = maximise(target, [_start(target, changes)], rows.sample)
     if rows.traced and rows.traced.cornered and len(optimum.mode.point):
         optimum = _at_corner(optimum)
     mode = optimum.mode
@@ -175,7 +191,9 @@ def _maximise(target: RowsPosterior, changes: Start) -> Optimum:
     elif not len(mode.point) and mode.value == math.inf:  # It is at a pole of its prior.
         mode = replace(mode, ending="converged")
     if target.jacobian:  # Chains take their differences along the mode's own axes.
-        return Optimum(target.over(parameters, mode.factor.unwhiten(np.eye(len(inside)))), mode)
+        return Optimum(
+            target.over(parameters, mode.factor.unwhiten(np.eye(len(parameters.free)))), mode
+        )
     return Optimum(optimum.target, mode)
 
 
@@ -204,13 +222,14 @@ def _along_valley(target: RowsPosterior, end: Optimum) -> Optimum:
 
 
 def _at_corner(near: Optimum) -> Optimum:
-    """Newton's method stops short of a maximum that is a corner, and a simplex reaches it."""
+    """Newton's method stops short of a corner. A simplex reaches it, which draws do not need."""
     target, mode = near.target, near.mode
 
     def placed(white: Floats) -> Floats:
         return mode.point[:, None] + mode.factor.unwhiten(white[:, None])
 
-    if not np.isfinite(mode.value + mode.sds).all():
+    near_enough = target.jacobian and mode.ending == "converged"
+    if near_enough or not np.isfinite(mode.value + mode.sds).all():
         return near
     white = simplex_maximum(lambda at: target.values(placed(at))[0], len(mode.point))
     if white is None:

@@ -9,17 +9,15 @@ import numpy as np
 from credo.distributions.core.base import Distribution
 from credo.distributions.core.univariate import Univariate
 from credo.errors import FitError, ParameterError, quoted
-from credo.estimation.evidence import evidence
+from credo.estimation.evidence import evidence, integrated
 from credo.estimation.function_layout import FunctionLayout
 from credo.estimation.independent_rows import IndependentRows
-from credo.estimation.pieces import Overlay
 from credo.estimation.priors import NamedPriors, own_priors
 from credo.estimation.profile import RowsProfile, UniformProfile
 from credo.estimation.result import Estimate
 from credo.estimation.search import by_piece, find_optima, halves, natural, no_mode, readout_of
 from credo.estimation.widening import widened
 from credo.inference.answer import Answer
-from credo.inference.engine import sample_posterior
 from credo.inference.fit import Optimum, fit, second_mode, with_prior_modes, with_tails_checked
 from credo.inference.hmc.sampler import Effort
 from credo.inference.prior_checks import conflicts
@@ -48,17 +46,15 @@ def solve(
     if len(by_piece(optima)) == 1:
         optima = with_prior_modes(optima, readout)
     pieces = by_piece(optima)
-    if sampled and len(to_draw := halves(rows, priors.by_name, optima) or pieces) > 1:
-        overlay = Overlay(to_draw)
-        keep = partial(overlay.natural, rng)
-        answer = sample_posterior(
-            overlay, overlay.modes(), rng, keep=keep, effort=effort, route="importance"
-        )
-        answer = with_tails_checked(answer, optima, readout)
+    if sampled and (len(pieces) > 1 or halves(rows, priors.by_name, optima)):
+        whole = integrated(rows, priors, optima, effort, rng)
+        answer = with_tails_checked(whole.answer(), optima, readout)
     else:
         answer = fit(optima, readout, partial(no_mode, rows, method), rng, effort, "importance")
     near = [each for each in pieces[0] if each.mode.value >= optima[0].mode.value - _NEGLIGIBLE]
-    answer = replace(answer, notes=(rows.note, second_mode(near, readout), *_conflicts(rows, own)))
+    answer = replace(
+        answer, notes=(rows.note, second_mode(near, readout), *_conflicts(rows, own, optima[0]))
+    )
 
     if sampled:
         draws = answer.centred.reshape(parameters.size, -1)
@@ -79,12 +75,13 @@ def solve(
     )
 
 
-def _conflicts(rows: IndependentRows, own: dict[int, Univariate]) -> list[str]:
+def _conflicts(rows: IndependentRows, own: dict[int, Univariate], top: Optimum) -> list[str]:
     """Compare the user's ``own`` priors with the maximum likelihood, if there is one."""
     if not own or isinstance(rows.best, FitError):
         return []
     known = None if rows.best is None else rows.layout.values(rows.best)
-    bare = find_optima(replace(rows, starts=()), rows.fixed, False, known)[0]
+    start = dict(zip(rows.layout.names, natural(top), strict=True)) if rows.traced else {}
+    bare = find_optima(replace(rows, starts=()), rows.fixed, False, known, [start])[0]
     if bare.mode.ending != "converged":
         return []
     errors = bare.errors(readout_of(bare))

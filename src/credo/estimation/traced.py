@@ -1,8 +1,11 @@
 """The log likelihood of a distribution with traced parameters, by automatic differentiation."""
 
+import copy
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import chain
+from typing import Self
 
 import numpy as np
 
@@ -29,7 +32,7 @@ from credo.numerics.optimize.objective import Expansion
 from credo.numerics.primitives import Value, log, where
 from credo.numerics.threads import parallel_map, ranges
 
-_BLOCK, _LONG_BLOCK = 8192, 32_768
+_BLOCK, _LONG_BLOCK = 8192, 8192
 
 
 def traced_arguments(member: Univariate) -> Iterator[tuple[Node, Interval]]:
@@ -129,8 +132,9 @@ class TracedLikelihood:
         weights: Floats,
         unit: float = 1.0,
     ) -> None:
-        self._symbols, self._weights, self._x = [*map(symbol, names)], weights, x
-        self.unit = unit
+        self._symbols, self.rows = [*map(symbol, names)], np.flatnonzero(weights)
+        self._weights, self._x, self.unit = weights[self.rows], x, unit
+        self._sums: dict[int, RowSums] = {}
         outcome, arguments = as_node(x / unit), [*traced_arguments(member)]
         if isinstance(member, Laplace):  # Its own density has no curvature in its location.
             distance = _distance(outcome - member.loc, member.scale)
@@ -153,46 +157,36 @@ class TracedLikelihood:
         )
         self.cost = 1e-9 * len(x) * len(schedule([density], lambda _: False)) / 2
 
-    def thinned(self, count: int) -> Callable[[Floats], Floats]:
-        """``values``, from at most ``count`` rows that are spread over the outcome's range."""
-        if len(self._x) <= count:
-            return self.values
-        order = np.argsort(self._x, kind="stable")
-        edges = self._weights[order].cumsum()
-        rows = order[edges.searchsorted((np.arange(count) + 0.5) * edges[-1] / count)]
-        sums = RowSums([self.density], self._symbols, np.full(count, edges[-1] / count), rows)
-        return lambda points: sums(points / self.unit)[0]
+    def thinned(self, count: int) -> Self:
+        """The same from at most ``count`` rows that are spread over the outcome's range."""
+        if len(self.rows) <= count:
+            return self
+        order = np.argsort(self._x[self.rows], kind="stable")
+        edges, other = self._weights[order].cumsum(), copy.copy(self)
+        picks = order[edges.searchsorted((np.arange(count) + 0.5) * edges[-1] / count)]
+        other.rows, other._weights = self.rows[picks], np.full(count, edges[-1] / count)
+        other._sums = {}
+        return other
 
-    def _sums(self, outputs: list[Node]) -> RowSums:
-        rows = np.flatnonzero(self._weights)
-        return RowSums([self.density, *outputs], self._symbols, self._weights[rows], rows)
-
-    @cached_property
-    def _gradient(self) -> list[Node]:
-        return [derivative(self.density, each) for each in self._symbols]
-
-    @cached_property
-    def _value(self) -> RowSums:
-        return self._sums([])
-
-    @cached_property
-    def _first(self) -> RowSums:
-        return self._sums(self._gradient)
-
-    @cached_property
-    def _second(self) -> RowSums:
-        triangle = [each for row in hessian(self._gradient, self._symbols) for each in row]
-        return self._sums(self._gradient + triangle)
+    def _run(self, order: int, points: Floats) -> Floats:
+        """The sums of the density, and of its derivatives up to this ``order``."""
+        if order not in self._sums:
+            outputs = [self.density]
+            if order:
+                gradient = [derivative(self.density, each) for each in self._symbols]
+                outputs += chain(gradient, *(hessian(gradient, self._symbols) if order > 1 else ()))
+            self._sums[order] = RowSums(outputs, self._symbols, self._weights, self.rows)
+        return self._sums[order](points / self.unit)
 
     def values(self, points: Floats) -> Floats:
-        return np.asarray(self._value(points / self.unit)[0])
+        return np.asarray(self._run(0, points)[0])
 
     def gradient(self, points: Floats) -> tuple[Floats, Floats]:
-        sums = self._first(points / self.unit)
+        sums = self._run(1, points)
         return sums[0], sums[1:]
 
     def expand(self, point: Floats) -> Expansion:
-        sums, size = self._second(point[:, None] / self.unit)[:, 0], len(point)
+        sums, size = self._run(2, point[:, None])[:, 0], len(point)
         matrix, lower = np.empty((size, size)), np.tri(size, dtype=bool)
         matrix[lower] = matrix.T[lower] = -sums[1 + size :]
         return Expansion(float(sums[0]), sums[1 : 1 + size], Curvature.dense(matrix))
