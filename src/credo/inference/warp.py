@@ -13,12 +13,14 @@ import numpy as np
 from credo.inference.target import Density
 from credo.numerics.arrays import Floats
 from credo.numerics.compiling import jitable, loop
+from credo.numerics.optimize.newton import Mode
 from credo.numerics.primitives import Value, log
 from credo.numerics.simd.vectors import WIDTH, load, store
 from credo.numerics.threads import parallel_map, ranges
 
 _POINTS, _PIECE = 64, 4096
-_STEEPEST = np.array([3.9, 41.0])  # The most that the square and the cube add to the slope.
+_STRAIGHT = 100.0  # The z² from which the cubic straightens.
+_LEAST_SLOPE = 0.2  # As a share of that at 0, which keeps the map monotone.
 
 
 class Warp(NamedTuple):
@@ -27,27 +29,35 @@ class Warp(NamedTuple):
     terms: Floats
 
     @classmethod
-    def fitted(cls, target: Density, centre: Floats, count: int) -> "Warp":
-        """For the last ``count`` coordinates, which are nearly independent standard normals."""
+    def fitted(cls, target: Density, gaussian: Mode, count: int) -> "Warp":
+        """For the last ``count`` coordinates, which are nearly independent standard normals.
+
+        Their skewness moves the other coordinates by many sds, so each round recentres those.
+        """
         z = np.array([NormalDist().inv_cdf((k + 0.5) / _POINTS) for k in range(_POINTS)])
         ranks = np.random.default_rng(0).permuted(np.tile(np.arange(_POINTS), (count, 1)), axis=1)
         # To first order, adding d(z) to z takes d + z d' - d'' from the gradient.
         changes, slopes, bends = _cubic(z, *np.eye(4)[..., None])
         inverse, misses = np.linalg.pinv(changes + z * slopes - bends), np.empty(ranks.shape)
         warp = cls(np.tile([0.0, 1.0, 0.0, 0.0], (count, 1)))
-        for _round in range(2):
+        shapes = _cubic(np.linspace(-40, 40, 81), *np.eye(4)[:, 2:, None])[1]
+        centre = gaussian.point
+        for _round in range(3):
+            force = np.zeros(len(centre))
             for own in np.hsplit(ranks, _POINTS // WIDTH):
                 points = np.repeat(centre[:, None], WIDTH, axis=1)
                 points[-count:] = z[own]
                 plain, _, pull = warp(points)
                 pull(gradient := target.gradient(plain)[1])
                 np.put_along_axis(misses, own, gradient[-count:] + z[own], axis=1)
+                force[:-count] += gradient[:-count].sum(axis=1) / _POINTS
+            centre = centre + gaussian.factor.solve(np.nan_to_num(force, posinf=0, neginf=0))
             steps = misses @ inverse
             steps[~(abs(steps) < 1).all(axis=1)] = 0.0
             terms = warp.terms + steps * warp.terms[:, 1:2]
             terms[:, 1] = warp.terms[:, 1] * np.exp(steps[:, 1])
-            steepness = abs(terms[:, 2:]) @ _STEEPEST / (0.8 * terms[:, 1])
-            terms[:, 2:] /= np.maximum(steepness, 1)[:, None]
+            fall = -(terms[:, 2:] @ shapes).min(axis=1) / ((1 - _LEAST_SLOPE) * terms[:, 1])
+            terms[:, 2:] /= np.maximum(fall, 1)[:, None]
             warp = cls(terms)
         return warp
 
@@ -72,9 +82,9 @@ class Warp(NamedTuple):
 @jitable
 def _cubic(z: Value, shift: Value, slope: Value, square: Value, cube: Value) -> tuple[Value, ...]:
     """The map and its first two derivatives."""
-    share = 1.0 / (1.0 + z * z * (1 / 36))
+    share = 1.0 / (1.0 + z * z * (1 / _STRAIGHT))
     even, rise, factor = z * z * share, 2.0 * z * share * share, square + cube * z
-    bend = 2.0 * cube * rise + factor * share * share * (2.0 - even * (8 / 36))
+    bend = 2.0 * cube * rise + factor * share * share * (2.0 - even * (8 / _STRAIGHT))
     return shift + slope * z + factor * even, slope + cube * even + factor * rise, bend
 
 

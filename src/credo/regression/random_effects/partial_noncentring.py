@@ -149,7 +149,7 @@ class PartiallyNoncentred:
             else sum(each.size for each in marginal.blocks[len(remainders) :])
         )
         if count >= _LEAST_WARPED:
-            self._changes.insert(0, Warp.fitted(self, self.gaussian.point, count))
+            self._changes.insert(0, Warp.fitted(self, self.gaussian, count))
 
     @property
     def cost(self) -> float:
