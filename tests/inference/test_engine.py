@@ -12,6 +12,7 @@ from credo.inference.hmc.trace import Trace
 from credo.inference.hmc.transition import place, transition
 from credo.inference.warp import Warp
 from credo.numerics.linalg.curvature import Curvature
+from credo.numerics.optimize.newton import Mode
 from credo.numerics.simd.normals import standard_normals
 
 
@@ -148,7 +149,8 @@ def test_a_warp_straightens_skewed_coordinates_and_keeps_their_mass():
         def gradient(self, points):
             return target.gradient(points + 8**0.5 * np.log(8))
 
-    plain, log_jacobian, pull = Warp.fitted(Centred(), np.zeros(1), 1)(z)
+    standard = Mode(np.zeros(1), 0.0, Curvature.dense(np.eye(1)).factor(), "converged", np.zeros(1))
+    plain, log_jacobian, pull = Warp.fitted(Centred(), standard, 1)(z)
     value, gradient = Centred().gradient(plain)
     pull(gradient)
     before, slope = Centred().gradient(z)

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from credo.inference.quantile_warp import QuantileWarp
 from credo.inference.warp import Warp
 from credo.numerics.arrays import Floats, Integers
 from credo.numerics.linalg.curvature import Factor, head_inverse_root
@@ -130,7 +131,7 @@ class PartiallyNoncentred:
         self._groupings, remainders, rest = _groupings(marginal, at)
         self._follow, self._penalties = penalty_stages(marginal, at, rest, self._rows)
         self._serial = None
-        self._changes: list[VarianceShare | Warp] = [
+        self._changes: list[VarianceShare | Warp | QuantileWarp] = [
             *filter(None, [_variance_share(marginal, mode)])
         ]
         if at.conditional.serial:
@@ -150,6 +151,18 @@ class PartiallyNoncentred:
         )
         if count >= _LEAST_WARPED:
             self._changes.insert(0, Warp.fitted(self, self.gaussian, count))
+        if self._scales:
+            self._straighten_scales()
+
+    def _straighten_scales(self) -> None:
+        """Make each about a standard normal, with the correlations that they have at the mode."""
+        own, point, factor = slice(self._scales), self.gaussian.point.copy(), self.gaussian.factor
+        head = factor.head.copy()
+        root = head[own, own]
+        self._changes.insert(0, QuantileWarp.fitted(self, point, root.T @ root))
+        root /= np.hypot.reduce(root)
+        point[own] = 0.0
+        self.gaussian = replace(self.gaussian, point=point, factor=replace(factor, head=head))
 
     @property
     def cost(self) -> float:
