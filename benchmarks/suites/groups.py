@@ -1,6 +1,7 @@
 """Posteriors with group effects beside nutpie's non-centred model, and their growth with size."""
 
 import multiprocessing
+import re
 import resource
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
@@ -10,42 +11,59 @@ import numpy as np
 import pandas as pd
 
 import credo
-from benchmarks.harness import Row, best_time, timed
+from benchmarks.harness import Row, timed
 from benchmarks.samplers import credo_rate, mean_row, nutpie_rate, rate_row
 from benchmarks.tables import design, r_table
 
+TABLES = [
+    ("logistic", "lme4", "cbpp", "incidence ~ C(period) + (1 | herd)"),
+    ("logistic", "lme4", "VerbAgg", "r2 ~ Anger + Gender + btype + situ + (1 | id) + (1 | item)"),
+    ("logistic", "MASS", "bacteria", "y ~ trt + week + (1 | ID)"),
+    ("logistic", "geepack", "ohio", "resp ~ age + smoke + (1 | id)"),
+    ("logistic", "mlmRev", "Contraception", "use ~ age + urban + livch + (1 | district)"),
+    ("normal", "lme4", "sleepstudy", "Reaction ~ Days + (Days | Subject)"),
+    ("normal", "lme4", "Dyestuff", "Yield ~ 1 + (1 | Batch)"),
+    ("normal", "lme4", "Pastes", "strength ~ 1 + (1 | batch) + (1 | sample)"),
+    ("normal", "datasets", "ChickWeight", "weight ~ Time + (Time | Chick)"),
+    ("normal", "nlme", "Orthodont", "distance ~ age + Sex + (age | Subject)"),
+    ("normal", "nlme", "MathAchieve", "MathAch ~ SES + Sex + (SES | School)"),
+    ("poisson", "MASS", "epil", "y ~ lbase + trt + lage + V4 + (1 | subject)"),
+    ("poisson", "lme4", "grouseticks", "TICKS ~ C(YEAR) + HEIGHT + (1 | BROOD) + (1 | LOCATION)"),
+]
 
-def intercepts(frame, fixed, groupings, events, trials):
+
+def standard(x):
+    return (x - x.mean(axis=0)) / x.std(axis=0)
+
+
+def pymc_model(family, frame, formula, trials):
+    """The model, and the names of what users read from it. A term has at most one slope."""
     import pymc as pm
 
-    x = design(frame, fixed)
+    outcome, right_side = formula.split(" ~ ")
+    x, y = design(frame, right_side.split(" + (")[0]), frame[outcome].to_numpy()
     with pm.Model() as model:
-        slopes = pm.Normal("slopes", 0, 2.5, shape=x.shape[1])
-        eta = pm.Normal("intercept", 0, 2.5) + (x - x.mean(axis=0)) / x.std(axis=0) @ slopes
-        for name in groupings:
+        eta = pm.Normal("intercept", np.log(y.mean()) if family == "poisson" else 0, 2.5)
+        if x.size:
+            eta += standard(x) @ pm.Normal("slopes", 0, 2.5, shape=x.shape[1])
+        for slope, name in re.findall(r"\((\w+) \| (\w+)\)", right_side):
             codes, levels = pd.factorize(frame[name])
-            effects = pm.Exponential(f"sd_{name}", 1) * pm.Normal(f"z_{name}", shape=len(levels))
-            eta += pm.Deterministic(name, effects)[codes]
-        if trials is None:
-            pm.Bernoulli("y", logit_p=eta, observed=events)
+            z = pm.Normal(f"z_{name}", shape=len(levels))
+            eta += pm.Deterministic(name, pm.Exponential(f"sd_{name}", 1) * z)[codes]
+            if slope != "1":
+                cor, own = pm.Uniform("cor", -1, 1), pm.Normal("z_slope", shape=len(levels))
+                effects = pm.Exponential("sd_slope", 1) * (cor * z + (1 - cor**2) ** 0.5 * own)
+                eta += pm.Deterministic(slope, effects)[codes] * standard(frame[slope].to_numpy())
+        if family == "normal":
+            pm.Normal("y", eta, pm.Exponential("sigma", 1), observed=standard(y))
+        elif family == "poisson":
+            pm.Poisson("y", pm.math.exp(eta), observed=y)
+        elif trials:
+            pm.Binomial("y", frame[trials], logit_p=eta, observed=y)
         else:
-            pm.Binomial("y", trials, logit_p=eta, observed=events)
-    return model, ["slopes", "intercept", *groupings, *(f"sd_{name}" for name in groupings)]
-
-
-def slopes(frame):
-    import pymc as pm
-
-    x, y = ((frame[c] - frame[c].mean()).to_numpy() / frame[c].std() for c in ("Days", "Reaction"))
-    codes, levels = pd.factorize(frame["Subject"])
-    with pm.Model() as model:
-        line, sds = pm.Normal("line", 0, 2.5, shape=2), pm.Exponential("sds", 1, shape=2)
-        cor, z = pm.Uniform("cor", -1, 1), pm.Normal("z", shape=(2, len(levels)))
-        first = pm.Deterministic("first", sds[0] * z[0])
-        second = pm.Deterministic("second", sds[1] * (cor * z[0] + (1 - cor**2) ** 0.5 * z[1]))
-        mean = line[0] + first[codes] + (line[1] + second[codes]) * x
-        pm.Normal("y", mean, pm.Exponential("sigma", 1), observed=y)
-    return model, ["line", "sds", "cor", "first", "second", "sigma"]
+            pm.Bernoulli("y", logit_p=eta, observed=np.unique(y, return_inverse=True)[1])
+    names = [each.name for each in model.free_RVs + model.deterministics]
+    return model, [name for name in names if not name.startswith("z_")]
 
 
 def growth(family, rows):
@@ -76,33 +94,14 @@ def sizes(family):
 
 
 def against_nutpie():
-    cbpp, sleep, verbagg = (r_table("lme4", name) for name in ("cbpp", "sleepstudy", "VerbAgg"))
-    fixed = "Anger + Gender + btype + situ"
-    crossed = f"r2 ~ {fixed} + (1 | id) + (1 | item)"
-    cases = {
-        "cbpp": (
-            lambda: credo_rate("incidence ~ C(period) + (1 | herd)", cbpp, trials="size"),
-            lambda: intercepts(cbpp, "C(period)", ["herd"], cbpp["incidence"], cbpp["size"]),
-        ),
-        "sleepstudy": (
-            lambda: credo_rate("Reaction ~ Days + (Days | Subject)", sleep),
-            lambda: slopes(sleep),
-        ),
-        "verbagg": (
-            lambda: credo_rate(crossed, verbagg),
-            lambda: intercepts(verbagg, fixed, ["id", "item"], 1 * (verbagg["r2"] == "Y"), None),
-        ),
-    }
     rows = []
-    for case, (ours, theirs) in cases.items():
-        rows.append(rate_row(case, ours(), nutpie_rate(*theirs()), 25))
+    for family, package, name, formula in TABLES:
+        frame, trials = r_table(package, name), "size" if name == "cbpp" else None
+        ours = credo_rate(formula, frame, family=family, trials=trials)
+        theirs = nutpie_rate(*pymc_model(family, frame, formula, trials))
+        rows.append(rate_row(f"{family}, {name}", ours, theirs, 25))
         yield rows[-1]
     yield mean_row("geometric mean", rows, 25)
-    for method in ("posterior", "mle"):
-        seconds = best_time(
-            lambda method=method: credo.regress(crossed, verbagg, method=method, rng=0)
-        )
-        yield Row(f"verbagg {method}", seconds)
 
 
 def run():

@@ -31,7 +31,7 @@ from credo.regression.random_effects.scales import Roots
 from credo.regression.random_effects.serial import SerialPull, SerialWhitening
 from credo.regression.random_effects.variance_share import VarianceShare
 
-_NUDGE, _LEAST_WARPED = 1e-3, 100
+_NUDGE, _LEAST_WARPED = 1e-3, 20
 
 
 class _Grouping(NamedTuple):
