@@ -133,7 +133,7 @@ def test_guided_trajectories_keep_the_distribution_even_under_a_wrong_force(wron
         exact.mean(axis=1), Curvature.dense(np.linalg.inv(np.cov(exact))).factor()
     )
     chains = place(target, metric, np.linalg.solve(metric.lead, exact - metric.centre))
-    guide = Guide.fitted(chains.white, chains.force)
+    guide = Guide.fitted(chains.white, chains.force, 2)
     guide = Guide(-guide.weights) if wrong else guide
     for _ in range(10):
         chains, errors = guide.transition(target, metric, chains, np.full(count, 1.9), rng)

@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from credo.inference.hmc.guide import Guide
+from credo.inference.hmc.guide import MOST_GUIDED, Guide
 from credo.inference.hmc.metric import Metric, WindowMoments
 from credo.inference.hmc.mode_jumps import ModeJumps
-from credo.inference.hmc.transition import DIVERGENT, QUARTER_TURN, Chains, place, transition
+from credo.inference.hmc.transition import DIVERGENT, QUARTER_TURN, place, transition
 from credo.inference.target import Density
 from credo.numerics.arrays import Floats
 from credo.numerics.simd.vectors import WIDTH
@@ -19,7 +19,7 @@ OVERHEAD = 3e-5
 _MOST_STEPS = 256
 _RESONANT = 2.0, 3.6
 _OVERSHOOT, _MANY = 1.22, 200
-_MOST_GUIDED, _GUIDED_REJECTIONS, _MOST_SURPRISE = 40, 0.1, 2.0
+_GUIDED_REJECTIONS, _SURPRISE, _MOST_UNFORESEEN = 0.1, 2.0, 0.005
 
 
 class Ensemble:
@@ -41,10 +41,9 @@ class Ensemble:
         self.rejection_rate = 0.15  # The rate that tuning aims for.
         # A little past a quarter turn, successive draws err on opposite sides of the mean.
         self._longest = QUARTER_TURN * (_OVERSHOOT if size < _MANY else 1.0)
-        self._rejected, self._recent = 0.0, list[Chains]()
+        self._rejected, self._recent = 0.0, list[Floats]()
         self.guide: Guide | None = None
-        self.misguided = False
-        """Whether a trajectory has found far more mass than the guide foresaw."""
+        self._unforeseen: list[float] = []
         # More chains share Python's overhead, but each needs its own warm-up.
         count = 64 if self.cost < 5e-6 else 32 if self.cost < 2e-5 else WIDTH
         self.chains = place(target, metric, rng.standard_normal((size, count)))
@@ -63,6 +62,11 @@ class Ensemble:
     def spent(self) -> float:
         """The share of the budget of gradients that is used."""
         return self.gradients / self.budget
+
+    @property
+    def misguided(self) -> bool:
+        """Whether, by importance sampling, much mass lies where the guide foresaw far less."""
+        return sum(self._unforeseen) > _MOST_UNFORESEEN * len(self._unforeseen)
 
     @property
     def steps(self) -> int:
@@ -97,7 +101,7 @@ class Ensemble:
             if self.guide:
                 self.chains, error = self.guide.transition(target, metric, self.chains, sizes, rng)
                 self.gradients += 1
-                self.misguided |= bool(error.min() < -_MOST_SURPRISE)
+                self._unforeseen.append(np.exp(-error[error < -_SURPRISE]).sum() / self.count)
             else:
                 careful = refine and self.spent < 1
                 self.chains, error, gradients = transition(
@@ -114,18 +118,17 @@ class Ensemble:
         self._adapt_as_needed()
         if self.steps > 2 or self.mode_jumps or not self._recent:
             return
-        white, _, _, force = map(np.hstack, zip(*self._recent, strict=True))
-        self.guide = Guide.fitted(white, force)
+        white, force = np.concatenate(self._recent, axis=2)
+        self.guide = Guide.fitted(white, force, len(self.metric.centre))
         if self.guide:
-            errors = np.concatenate([*self.advance(3)])
-            if (rate := _rejection_rate(errors)) < _GUIDED_REJECTIONS and errors.max() < 20:
+            errors = np.concatenate([*self.advance(256 // self.count // 2 + 2)])
+            rate = _rejection_rate(errors)
+            if rate < _GUIDED_REJECTIONS and errors.max() < 20 and not self.misguided:
                 self._rejected = rate
             else:
                 self.drop_guide()
 
     def drop_guide(self) -> None:
-        """A posterior that it does not suit is also too far from normal to overshoot on."""
-        self._longest = QUARTER_TURN
         self.guide, self.chains = None, place(self.target, self.metric, self.chains.white)
 
     def _adapt_as_needed(self) -> None:
@@ -165,8 +168,8 @@ class Ensemble:
             errors = []
             for error in self.advance(3):
                 errors.append(error)
-                if len(self.metric.centre) <= _MOST_GUIDED:
-                    self._recent = [*self._recent[-11:], self.chains]
+                first = self.chains.white[:MOST_GUIDED], self.chains.force[:MOST_GUIDED]
+                self._recent = [*self._recent[-11:], np.array(first)]
                 if seen:
                     seen.look()
             rate = max(_rejection_rate(every := np.concatenate(errors)), self.rejection_rate / 16)

@@ -2,6 +2,8 @@
 
 Leapfrog steps are reversible and keep volume under any force, so Metropolis's test on the exact
 density keeps the chain exact. The stand-in is a polynomial that is fitted to warm-up's gradients.
+Among many coordinates it covers only the first, and takes the rest for standard normals, as
+whitened random effects nearly are.
 """
 
 import math
@@ -20,22 +22,30 @@ from credo.numerics.simd.normals import standard_normals
 from credo.numerics.simd.products import multiply
 from credo.numerics.simd.vectors import WIDTH, ahead, load, spread, store, window
 
-_STEPS, _POINTS_A_FEATURE = 3, 2.0
+MOST_GUIDED = 24
+"""The most coordinates that a polynomial covers."""
+
+_STEPS = 3
+_POINTS_FOR_ALL, _POINTS_FOR_SOME = 2, 8  # For each feature. What is left out acts as noise.
 
 
 class Guide(NamedTuple):
-    """The force beyond a standard normal's is ``weights`` times the features of a white point."""
+    """The force beyond a standard normal's is ``weights`` times the features of a white point.
+
+    It has a row for each of the first coordinates, from which the features are made.
+    """
 
     weights: Floats
 
     @classmethod
-    def fitted(cls, white: Floats, force: Floats) -> "Guide | None":
-        """By least squares, if these points are enough."""
-        size, count = white.shape
-        if (terms := 1 + 3 * size + math.comb(size + 1, 2)) * _POINTS_A_FEATURE > count:
-            return None
+    def fitted(cls, white: Floats, force: Floats, size: int) -> "Guide | None":
+        """By least squares, from the first coordinates of points that have ``size`` in all."""
+        lead, count = white.shape
+        if lead < size or _terms(lead) * _POINTS_FOR_ALL > count:
+            lead = sum(_terms(k + 1) * _POINTS_FOR_SOME <= count for k in range(lead))
+        white, force, terms = white[:lead], force[:lead], _terms(lead)
         features, none = np.empty((terms, count)), np.zeros(count)
-        _follow(np.empty((0, terms)), white.copy(), 0 * white, none, none, 0, features, none)
+        _follow(np.zeros((lead, terms)), white.copy(), 0 * white, none, none, 0, features, none)
         root = head_inverse_root(features @ features.T + np.eye(terms))
         return None if root is None else cls((force + white) @ features.T @ root.T @ root)
 
@@ -58,6 +68,10 @@ class Guide(NamedTuple):
         return accept(start, end, error, rng), error
 
 
+def _terms(size: int) -> int:
+    return 1 + 3 * size + math.comb(size + 1, 2)
+
+
 @loop
 def _follow(
     weights: Floats,
@@ -70,7 +84,7 @@ def _follow(
     gained: Floats,
 ) -> None:
     """Take steps in place, and leave the kinetic energy ``gained`` and the last ``features``."""
-    (size, count), terms = white.shape, len(features)
+    (size, terms), count = weights.shape, white.shape[1]
     for lane in range(0, count, WIDTH):
         z, p = window(ahead(white, lane), count, 0), window(ahead(moving, lane), count, 0)
         own, energy = window(ahead(features, lane), count, 0), spread(0.0)
@@ -90,11 +104,17 @@ def _follow(
                 energy -= 0.5 * p[i] * p[i]
                 p[i] = p[i] / push - z[i]
             numbers, lanes = ahead(weights, 0), ahead(features, lane)
-            multiply(
-                numbers, terms, 1, len(weights), lanes, count, terms, ahead(moving, lane), count
-            )
+            multiply(numbers, terms, 1, size, lanes, count, terms, ahead(moving, lane), count)
             for i in range(size if steps else 0):
                 p[i] = p[i] * push
                 energy += 0.5 * p[i] * p[i]
                 z[i] = z[i] + p[i] * load(drift, lane) * (step < steps)
+        push, pace = load(kick, lane), load(drift, lane)
+        for i in range(size, len(white)):  # These only rotate, which keeps their energy.
+            place, speed = z[i], p[i] - push * z[i]
+            for _ in range(steps):
+                place += pace * speed
+                speed -= 2.0 * push * place
+            energy += 0.5 * (z[i] * z[i] - place * place)
+            z[i] = place
         store(gained, lane, energy)

@@ -110,7 +110,8 @@ class _Sampling:
             room = min(room, 2 * MOST_VALUES / trace.values - 1)
             hopeless = divergences > 0 or growth > 12 or length > 24 * first
             retry = not checks.ok and hopeless and ensemble.spent < 0.6
-            if checks.ok or retry or divergences or ensemble.guide or room < 0.1:
+            lost = ensemble.guide and (ensemble.misguided or length * growth > 3 * first)
+            if checks.ok or retry or divergences or lost or room < 0.1:
                 return Answer(trace.draws, checks, log_density=trace.densities), retry
             divergences += self._draw(
                 ensemble, trace, 2 * round(length * min(growth, 4, 1 + room) / 2)
