@@ -16,7 +16,9 @@ from credo.numerics.arrays import Floats
 from credo.numerics.compiling import loop
 
 _SPACING, _SIDE = 0.5, 7  # Between knots, in sds, and their number on each side of 0.
-_EDGES = np.array([NormalDist().cdf(_SPACING * (k - 0.5)) for k in range(-_SIDE, _SIDE + 2)])
+_EDGES = _SPACING * (np.arange(-_SIDE, _SIDE + 2) - 0.5)
+_SHARES = np.array([*map(NormalDist().cdf, _EDGES)])
+_LEAST_SD = 0.1  # A log or a logit that is known better is already about normal.
 _SCAN = np.sinh(np.linspace(-4.5, 4.5, 64))  # In sds.
 _REACH, _DEPTH = 15.0, 25.0
 _MOST_GROWTH = 1.5  # In the slope from knot to knot. A sudden one would make a stiff place.
@@ -36,7 +38,9 @@ class QuantileWarp(NamedTuple):
             sd, points = row[k] ** 0.5, np.repeat(mode[:, None], len(_SCAN), axis=1)
             points[: len(row)] += np.outer(row / sd, 2 * np.tanh(_SCAN / 2))
             points[k] = mode[k] + _REACH * np.tanh(sd * _SCAN / _REACH)
-            edges = _quantiles(points[k], log_densities(target, points))
+            edges = mode[k] + sd * _EDGES
+            if sd > _LEAST_SD:
+                edges = _quantiles(points[k], log_densities(target, points))
             medians.append(edges[_SIDE : _SIDE + 2].mean())
             rises.append(np.diff(edges))
         slopes = np.array(rises) / _SPACING
@@ -68,7 +72,7 @@ def _quantiles(places: Floats, heights: Floats) -> Floats:
     fine = np.interp(np.arange(0, len(places) - 1, 1 / 16), np.arange(len(places)), places)
     densities = np.exp(np.interp(fine, places, heights))
     masses = np.append(0.0, np.cumsum((densities[1:] + densities[:-1]) * np.diff(fine)))
-    return np.interp(_EDGES * masses[-1], masses, fine)
+    return np.interp(_SHARES * masses[-1], masses, fine)
 
 
 @loop

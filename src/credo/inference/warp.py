@@ -11,25 +11,34 @@ from typing import NamedTuple
 import numpy as np
 
 from credo.inference.target import Density
-from credo.numerics.arrays import Floats
+from credo.numerics.arrays import Floats, Integers
 from credo.numerics.compiling import jitable, loop
 from credo.numerics.optimize.newton import Mode
 from credo.numerics.primitives import Value, log
-from credo.numerics.simd.vectors import WIDTH, load, store
+from credo.numerics.simd.vectors import WIDTH, ahead, load, store
 from credo.numerics.threads import parallel_map, ranges
 
-_POINTS, _PIECE = 64, 4096
-_STRAIGHT = 100.0  # The z² from which the cubic straightens.
+_POINTS, _ROUNDS, _PIECE = 64, 4, 4096
+_REACH, _MOST_STRETCH = 5.0, 0.15  # The sds at which the driver levels off, and the most for each.
 _LEAST_SLOPE = 0.2  # As a share of that at 0, which keeps the map monotone.
+_SHIFT, _SLOPE, _SQUARE, _CUBE, _STRAIGHT, _MOVE, _STRETCH = range(7)
+_FIRST_TERMS = [0.0, 1.0, 0.0, 0.0, 1 / 150, 0.0, 0.0]
 
 
 class Warp(NamedTuple):
-    """The last coordinates each have a row of ``terms``: a shift, a slope, a square and a cube."""
+    """The last coordinates each have a row of ``terms``.
+
+    Those are the cubic's four, one over the z² from which it straightens, and how it moves and
+    stretches for each ``sd`` that the coordinate ``driver`` lies from its ``centre``.
+    """
 
     terms: Floats
+    driver: int
+    centre: float
+    sd: float
 
     @classmethod
-    def fitted(cls, target: Density, gaussian: Mode, count: int) -> "Warp":
+    def fitted(cls, target: Density, gaussian: Mode, count: int, driver: int) -> "Warp":
         """For the last ``count`` coordinates, which are nearly independent standard normals.
 
         Their skewness moves the other coordinates by many sds, so each round recentres those.
@@ -37,70 +46,111 @@ class Warp(NamedTuple):
         z = np.array([NormalDist().inv_cdf((k + 0.5) / _POINTS) for k in range(_POINTS)])
         ranks = np.random.default_rng(0).permuted(np.tile(np.arange(_POINTS), (count, 1)), axis=1)
         # To first order, adding d(z) to z takes d + z d' - d'' from the gradient.
-        changes, slopes, bends = _cubic(z, *np.eye(4)[..., None])
-        inverse, misses = np.linalg.pinv(changes + z * slopes - bends), np.empty(ranks.shape)
-        warp = cls(np.tile([0.0, 1.0, 0.0, 0.0], (count, 1)))
-        shapes = _cubic(np.linspace(-40, 40, 81), *np.eye(4)[:, 2:, None])[1]
-        centre = gaussian.point
-        for _round in range(3):
-            force = np.zeros(len(centre))
-            for own in np.hsplit(ranks, _POINTS // WIDTH):
-                points = np.repeat(centre[:, None], WIDTH, axis=1)
-                points[-count:] = z[own]
-                plain, _, pull = warp(points)
-                pull(gradient := target.gradient(plain)[1])
-                np.put_along_axis(misses, own, gradient[-count:] + z[own], axis=1)
-                force[:-count] += gradient[:-count].sum(axis=1) / _POINTS
-            centre = centre + gaussian.factor.solve(np.nan_to_num(force, posinf=0, neginf=0))
-            steps = misses @ inverse
+        changes, slopes, bends = _cubic(z, *np.eye(4)[..., None], 1 / 64)
+        inverse = np.linalg.pinv(changes + z * slopes - bends)
+        centre, terms = gaussian.point, np.tile(_FIRST_TERMS, (count, 1))
+        move = gaussian.factor.solve(np.eye(len(centre), 1, -driver))[:, 0]
+        move /= (sd := move[driver] ** 0.5)
+        for _round in range(_ROUNDS):
+            warp = cls(terms, driver, centre[driver], sd)
+            (up, ahead), (down, behind) = (
+                warp._misses(target, centre + side * move, z, ranks) for side in (1, -1)
+            )
+            centre = centre + gaussian.factor.solve(np.nan_to_num((ahead + behind) / 2))
+            steps = np.hstack([(up + down) @ inverse, (up - down) @ inverse[:, :2]]) / 2
             steps[~(abs(steps) < 1).all(axis=1)] = 0.0
-            terms = warp.terms + steps * warp.terms[:, 1:2]
-            terms[:, 1] = warp.terms[:, 1] * np.exp(steps[:, 1])
-            fall = -(terms[:, 2:] @ shapes).min(axis=1) / ((1 - _LEAST_SLOPE) * terms[:, 1])
-            terms[:, 2:] /= np.maximum(fall, 1)[:, None]
-            warp = cls(terms)
-        return warp
+            terms = _stepped(terms, steps)
+        return warp._replace(terms=terms)
+
+    def _misses(
+        self, target: Density, centre: Floats, z: Floats, ranks: Integers
+    ) -> tuple[Floats, Floats]:
+        """What the gradient has beyond a normal's at each z, and its mean in the others."""
+        count, misses, force = len(ranks), np.empty(ranks.shape), np.zeros(len(centre))
+        for own in np.hsplit(ranks, _POINTS // WIDTH):
+            points = np.repeat(centre[:, None], WIDTH, axis=1)
+            points[-count:] = z[own]
+            plain, _, pull = self(points)
+            pull(gradient := target.gradient(plain)[1])
+            np.put_along_axis(misses, own, gradient[-count:] + z[own], axis=1)
+            force[:-count] += gradient[:-count].sum(axis=1) / _POINTS
+        return misses, force
 
     def __call__(self, points: Floats) -> tuple[Floats, Floats, Callable[[Floats], None]]:
         """The plain coordinates, the log Jacobian, and what adjusts a gradient in place."""
         first, plain = len(points) - len(self.terms), np.empty(points.shape)
         plain[:first], own = points[:first], np.ascontiguousarray(points[first:])
+        level = np.tanh((points[self.driver] - self.centre) / (_REACH * self.sd))
 
         def run(out: Floats, back: bool) -> Floats:
             def work(piece: tuple[int, int]) -> Floats:
-                _warp_loop(self.terms, own, out[first:], back, *piece, sums := np.zeros(len(own.T)))
+                sums = np.zeros(len(level))
+                _warp_loop(self.terms, own, level, out[first:], back, *piece, sums)
                 return sums
 
             return np.asarray(sum(parallel_map(work, ranges(len(own), _PIECE))))
 
         def pull(gradient: Floats) -> None:
-            run(gradient, True)
+            gradient[self.driver] += run(gradient, True) * (1 - level * level) / self.sd
 
         return plain, run(plain, False), pull
 
 
+def _stepped(terms: Floats, steps: Floats) -> Floats:
+    """The terms after these steps in each but the straightening, with every map monotone."""
+    new, slopes = terms.copy(), terms[:, _SLOPE]
+    new[:, [_SHIFT, _SQUARE, _CUBE, _MOVE]] += steps[:, [0, 2, 3, 4]] * slopes[:, None]
+    new[:, _SLOPE] *= np.exp(steps[:, 1])
+    new[:, _STRETCH] = (new[:, _STRETCH] + steps[:, 5]).clip(-_MOST_STRETCH, _MOST_STRETCH)
+    shapes = _cubic(np.linspace(-4, 4, 41), *np.eye(4)[:, 2:, None], 1.0)[1]
+
+    def excess() -> Floats:
+        """How many times too far the slope falls."""
+        bends = new[:, [_SQUARE, _CUBE]] * new[:, _STRAIGHT, None] ** [-0.5, -1]
+        return np.maximum(-(bends @ shapes).min(axis=1) / ((1 - _LEAST_SLOPE) * new[:, _SLOPE]), 1)
+
+    new[:, _STRAIGHT] = np.minimum(new[:, _STRAIGHT] * excess() ** 2, 1 / 25)
+    new[:, [_SQUARE, _CUBE]] /= excess()[:, None]
+    return new
+
+
 @jitable
-def _cubic(z: Value, shift: Value, slope: Value, square: Value, cube: Value) -> tuple[Value, ...]:
+def _cubic(
+    z: Value, shift: Value, slope: Value, square: Value, cube: Value, straight: Value
+) -> tuple[Value, ...]:
     """The map and its first two derivatives."""
-    share = 1.0 / (1.0 + z * z * (1 / _STRAIGHT))
+    share = 1.0 / (1.0 + z * z * straight)
     even, rise, factor = z * z * share, 2.0 * z * share * share, square + cube * z
-    bend = 2.0 * cube * rise + factor * share * share * (2.0 - even * (8 / _STRAIGHT))
+    bend = 2.0 * cube * rise + factor * share * share * (2.0 - even * (8 * straight))
     return shift + slope * z + factor * even, slope + cube * even + factor * rise, bend
 
 
 @loop
 def _warp_loop(
-    terms: Floats, points: Floats, out: Floats, back: bool, first: int, last: int, sums: Floats
+    terms: Floats,
+    points: Floats,
+    levels: Floats,
+    out: Floats,
+    back: bool,
+    first: int,
+    last: int,
+    sums: Floats,
 ) -> None:
+    """Add the log Jacobian to ``sums``, or on the way ``back`` the gradient in the driver."""
     count = len(sums)
     for i in range(first, last):
+        own = ahead(terms, i * terms.shape[1])
         for lane in range(0, count, WIDTH):
-            at = i * count + lane
+            at, distance = i * count + lane, load(levels, lane) * _REACH
             value, slope, bend = _cubic(
-                load(points, at), terms[i, 0], terms[i, 1], terms[i, 2], terms[i, 3]
+                load(points, at), 0.0, own[_SLOPE], own[_SQUARE], own[_CUBE], own[_STRAIGHT]
             )
+            stretch = 1.0 + distance * own[_STRETCH]
             if back:
-                store(out, at, load(out, at) * slope + bend / slope)
+                force, inverse = load(out, at), 1.0 / (slope * stretch)
+                store(out, at, (force * slope + bend * inverse) * stretch)
+                part = force * own[_MOVE] + (force * value + slope * inverse) * own[_STRETCH]
             else:
-                store(out, at, value)
-                store(sums, lane, load(sums, lane) + log(slope))
+                store(out, at, own[_SHIFT] + distance * own[_MOVE] + stretch * value)
+                part = log(slope * stretch)
+            store(sums, lane, load(sums, lane) + part)

@@ -150,7 +150,8 @@ class PartiallyNoncentred:
             else sum(each.size for each in marginal.blocks[len(remainders) :])
         )
         if count >= _LEAST_WARPED:
-            self._changes.insert(0, Warp.fitted(self, self.gaussian, count))
+            driver = len(outer) + marginal.scales.last_sd
+            self._changes.insert(0, Warp.fitted(self, self.gaussian, count, driver))
         if self._scales:
             self._straighten_scales()
 

@@ -141,6 +141,12 @@ class GroupScales:
         """How many are free."""
         return len(self.parameters.free)
 
+    @property
+    def last_sd(self) -> int:
+        """The coordinate of the largest grouping's first sd, or the next if that is fixed."""
+        last = max(self._parts, key=lambda part: part.grouping)
+        return int(self.parameters.free.searchsorted(last.first))
+
     def _part(self, covariance: GroupCovariance) -> _Part:
         model, priors, groupings = self.layout.model, self.priors, self.layout.groupings
         term, width, units = covariance.term, covariance.width, priors.typical_sds(covariance)
