@@ -9,7 +9,8 @@ from credo.inference.hmc.guide import Guide
 from credo.inference.hmc.metric import Metric
 from credo.inference.hmc.sampler import Effort, sample_hmc
 from credo.inference.hmc.trace import Trace
-from credo.inference.hmc.transition import place, transition
+from credo.inference.hmc.transition import MultiRate, place, transition
+from credo.inference.quantile_warp import QuantileWarp
 from credo.inference.warp import Warp
 from credo.numerics.linalg.curvature import Curvature
 from credo.numerics.optimize.newton import Mode
@@ -125,40 +126,76 @@ def test_binned_draws_measure_as_the_draws_do():
     np.testing.assert_allclose(convergence(binned)[:2], convergence(draws)[:2], rtol=2e-3)
 
 
-@pytest.mark.parametrize("wrong", [False, True])
-def test_guided_trajectories_keep_the_distribution_even_under_a_wrong_force(wrong):
-    rng, target, count = np.random.default_rng(0), LogGamma(3.0, [1.0, 2.0]), 16_000
-    exact = np.log(rng.gamma(3.0, size=(2, count))) * target.scales
+def exact_chains(target, rng, count=16_000):
+    exact = np.log(rng.gamma(target.shape, size=(len(target.scales), count))) * target.scales
     metric = Metric.of_gaussian(
         exact.mean(axis=1), Curvature.dense(np.linalg.inv(np.cov(exact))).factor()
     )
-    chains = place(target, metric, np.linalg.solve(metric.lead, exact - metric.centre))
-    guide = Guide.fitted(chains.white, chains.force, 2)
-    guide = Guide(-guide.weights) if wrong else guide
+    return metric, place(target, metric, np.linalg.solve(metric.lead, exact - metric.centre))
+
+
+@pytest.mark.parametrize("kind", ["whole", "first only", "wrong"])
+def test_guided_trajectories_keep_the_distribution_even_under_a_wrong_force(kind):
+    rng, target = np.random.default_rng(0), LogGamma(3.0, [1.0, 2.0])
+    metric, chains = exact_chains(target, rng)
+    lead = slice(1 if kind == "first only" else 2)
+    guide = Guide.fitted(chains.white[lead], chains.force[lead], 2)
+    guide = Guide(-guide.weights) if kind == "wrong" else guide
     for _ in range(10):
-        chains, errors = guide.transition(target, metric, chains, np.full(count, 1.9), rng)
-    assert (np.mean(errors > 1) > 0.1) == wrong
+        chains, errors = guide.transition(target, metric, chains, np.full(16_000, 1.9), rng)
+    assert (np.mean(errors > 1) > 0.1) == (kind == "wrong")
     for values in np.exp(chains.point / target.scales):
         assert stats.kstest(values, "gamma", [3.0]).pvalue > 0.001
 
 
-def test_a_warp_straightens_skewed_coordinates_and_keeps_their_mass():
-    target, z = LogGamma(8.0, [8**0.5]), np.linspace(-9, 9, 1600)[None]
+def test_multi_rate_trajectories_keep_the_distribution_and_follow_the_whole_force():
+    rng, whole = np.random.default_rng(0), LogGamma(3.0, [1.0, 2.0])
+    metric, chains = exact_chains(whole, rng)
+    target = MultiRate(whole, LogGamma(2.0, [1.1, 2.0]), every=3)
+    for _ in range(10):
+        chains, errors, _ = transition(target, metric, chains, np.full(16_000, 0.15), 9, False, rng)
+    assert errors.std() < 0.1  # Under the stiff part alone it would be about 1.
+    for values in np.exp(chains.point / whole.scales):
+        assert stats.kstest(values, "gamma", [3.0]).pvalue > 0.001
 
-    class Centred:
-        def gradient(self, points):
-            return target.gradient(points + 8**0.5 * np.log(8))
 
-    standard = Mode(np.zeros(1), 0.0, Curvature.dense(np.eye(1)).factor(), "converged", np.zeros(1))
-    plain, log_jacobian, pull = Warp.fitted(Centred(), standard, 1)(z)
-    value, gradient = Centred().gradient(plain)
+def warped(warp, target, points):
+    plain, log_jacobian, pull = warp(points)
+    value, gradient = target.gradient(plain)
     pull(gradient)
-    before, slope = Centred().gradient(z)
-    assert np.exp(value + log_jacobian).sum() == pytest.approx(np.exp(before).sum(), rel=1e-5)
-    np.testing.assert_allclose(
-        np.gradient(value + log_jacobian, z[0])[1:-1], gradient[0, 1:-1], rtol=1e-3, atol=1e-3
-    )
-    assert abs(gradient + z)[abs(z) < 2].max() < abs(slope + z)[abs(z) < 2].max() / 4
+    return value + log_jacobian, gradient
+
+
+def test_a_warp_straightens_a_skewed_coordinate_that_moves_with_another():
+    class Following:
+        """A standard normal, and a skewed coordinate whose centre follows it."""
+
+        def gradient(self, points):
+            first, own = points[0], points[1:] - 0.3 * points[0] + 8**0.5 * np.log(8)
+            value, gradient = LogGamma(8.0, [8**0.5]).gradient(own)
+            return value - first**2 / 2, np.vstack([-first - 0.3 * gradient, gradient])
+
+    standard = Mode(np.zeros(2), 0.0, Curvature.dense(np.eye(2)).factor(), "converged", np.zeros(2))
+    warp, z = Warp.fitted(Following(), standard, 1, driver=0), np.linspace(-12, 12, 400)
+    points = np.reshape(np.meshgrid(z, z, indexing="ij"), (2, -1))
+    value, gradient = warped(warp, Following(), points)
+    before, slope = Following().gradient(points)
+    assert np.exp(value).sum() == pytest.approx(np.exp(before).sum(), rel=1e-5)
+    near = abs(points).max(axis=0) < 2
+    differences = np.reshape(np.gradient(value.reshape(400, 400), z, z), (2, -1))
+    np.testing.assert_allclose(differences[:, near], gradient[:, near], atol=2e-3)
+    assert abs(gradient + points)[:, near].max() < abs(slope + points)[:, near].max() / 5
+
+
+def test_a_quantile_warp_makes_an_exponential_tail_normal():
+    target, z = LogGamma(1.0, [1.0]), np.linspace(-8, 8, 16_000)[None]
+    warp = QuantileWarp.fitted(target, np.zeros(1), np.eye(1))
+    value, gradient = warped(warp, target, z)
+    masses = np.cumsum(np.exp(value)) * (z[0, 1] - z[0, 0])
+    assert masses[-1] == pytest.approx(1, abs=1e-6)  # The log of an exponential is normalised.
+    near = abs(z[0]) < 3
+    np.testing.assert_allclose(stats.norm.ppf(masses[near]), z[0, near], atol=0.1)
+    assert np.median(abs(np.gradient(value, z[0]) - gradient[0])) < 1e-5
 
 
 @pytest.mark.parametrize("most", [None, 80])

@@ -9,6 +9,7 @@ import numpy as np
 from credo.errors import LimitError
 from credo.inference.answer import Answer
 from credo.inference.diagnostics.verdict import Diagnostics
+from credo.inference.hmc.adaptation import StiffPart
 from credo.inference.hmc.metric import Metric
 from credo.inference.hmc.mode_jumps import ModeJumps, weighty
 from credo.inference.hmc.sampler import MOST_VALUES, Effort, sample_hmc
@@ -37,6 +38,7 @@ def sample_posterior(
     effort: Effort = USUAL_EFFORT,
     route: RouteChoice = "auto",
     surrogate: Callable[[Answer], Answer | None] | None = None,
+    stiff: StiffPart | None = None,
 ) -> Answer:
     """Draw from ``target``, whose ``modes`` are known, by the cheapest route that passes its check.
 
@@ -65,7 +67,7 @@ def sample_posterior(
         return drawn
     metric = Metric.of_gaussian(mode.point, mode.factor)
     jumps = ModeJumps(modes) if others and metric.base is None else None
-    found = sample_hmc(target, metric, keep, judge, effort, rng, jumps)
+    found = sample_hmc(target, metric, keep, judge, effort, rng, jumps, stiff)
     if others and not jumps:
         warning = "it has several modes, in too many dimensions for the chains to cross"
         return replace(found, diagnostics=replace(found.diagnostics, warning=warning))

@@ -14,6 +14,7 @@ from credo.errors import FitError, quoted
 from credo.inference.answer import Answer
 from credo.inference.diagnostics.verdict import Diagnostics
 from credo.inference.engine import CHEAP, USUAL_EFFORT, RouteChoice, sample_posterior
+from credo.inference.hmc.adaptation import StiffPart
 from credo.inference.hmc.sampler import Effort
 from credo.inference.hmc.trace import Reader
 from credo.inference.laplace import gaussian_draws
@@ -207,6 +208,7 @@ def fit(
     effort: Effort = USUAL_EFFORT,
     route: RouteChoice = "auto",
     surrogate: Callable[[Answer], Answer | None] | None = None,
+    stiff: StiffPart | None = None,
 ) -> Answer:
     """Draws from a target that has its Jacobian, and otherwise a point estimate.
 
@@ -220,7 +222,15 @@ def fit(
     modes = [each.mode for each in optima if each.mode.ending == "converged"]
     keep, judge = best.reader(readout.to_centred), readout.judge
     answer = sample_posterior(
-        target, modes, rng, keep=keep, judge=judge, effort=effort, route=route, surrogate=surrogate
+        target,
+        modes,
+        rng,
+        keep=keep,
+        judge=judge,
+        effort=effort,
+        route=route,
+        surrogate=surrogate,
+        stiff=stiff,
     )
     return with_tails_checked(answer, optima, readout)
 

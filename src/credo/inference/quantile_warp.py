@@ -31,6 +31,7 @@ class QuantileWarp(NamedTuple):
     slopes: Floats
 
     @classmethod
+    @np.errstate(all="ignore")
     def fitted(cls, target: Density, mode: Floats, covariance: Floats) -> "QuantileWarp":
         """From a scan of each coordinate in ``covariance``, which the others follow at first."""
         medians, rises = [], []
@@ -72,7 +73,7 @@ def _quantiles(places: Floats, heights: Floats) -> Floats:
     fine = np.interp(np.arange(0, len(places) - 1, 1 / 16), np.arange(len(places)), places)
     densities = np.exp(np.interp(fine, places, heights))
     masses = np.append(0.0, np.cumsum((densities[1:] + densities[:-1]) * np.diff(fine)))
-    return np.interp(_SHARES * masses[-1], masses, fine)
+    return np.asarray(np.interp(_SHARES * masses[-1], masses, fine))
 
 
 @loop

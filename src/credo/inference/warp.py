@@ -5,13 +5,12 @@ short steps. The map is a cubic that straightens far out, fitted by score matchi
 """
 
 from collections.abc import Callable
-from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
 
 from credo.inference.target import Density
-from credo.numerics.arrays import Floats, Integers
+from credo.numerics.arrays import Floats, Integers, normal_scores
 from credo.numerics.compiling import jitable, loop
 from credo.numerics.optimize.newton import Mode
 from credo.numerics.primitives import Value, log
@@ -43,10 +42,10 @@ class Warp(NamedTuple):
 
         Their skewness moves the other coordinates by many sds, so each round recentres those.
         """
-        z = np.array([NormalDist().inv_cdf((k + 0.5) / _POINTS) for k in range(_POINTS)])
+        z = normal_scores(_POINTS)
         ranks = np.random.default_rng(0).permuted(np.tile(np.arange(_POINTS), (count, 1)), axis=1)
         # To first order, adding d(z) to z takes d + z d' - d'' from the gradient.
-        changes, slopes, bends = _cubic(z, *np.eye(4)[..., None], 1 / 64)
+        changes, slopes, bends = _cubic(z, 1 / 64, *np.eye(4)[..., None])
         inverse = np.linalg.pinv(changes + z * slopes - bends)
         centre, terms = gaussian.point, np.tile(_FIRST_TERMS, (count, 1))
         move = gaussian.factor.solve(np.eye(len(centre), 1, -driver))[:, 0]
@@ -102,12 +101,13 @@ def _stepped(terms: Floats, steps: Floats) -> Floats:
     new[:, [_SHIFT, _SQUARE, _CUBE, _MOVE]] += steps[:, [0, 2, 3, 4]] * slopes[:, None]
     new[:, _SLOPE] *= np.exp(steps[:, 1])
     new[:, _STRETCH] = (new[:, _STRETCH] + steps[:, 5]).clip(-_MOST_STRETCH, _MOST_STRETCH)
-    shapes = _cubic(np.linspace(-4, 4, 41), *np.eye(4)[:, 2:, None], 1.0)[1]
+    shapes = _cubic(np.linspace(-4, 4, 41), 1.0, *np.eye(4)[:, 2:, None])[1]
 
     def excess() -> Floats:
         """How many times too far the slope falls."""
         bends = new[:, [_SQUARE, _CUBE]] * new[:, _STRAIGHT, None] ** [-0.5, -1]
-        return np.maximum(-(bends @ shapes).min(axis=1) / ((1 - _LEAST_SLOPE) * new[:, _SLOPE]), 1)
+        falls: Floats = -(bends @ shapes).min(axis=1) / ((1 - _LEAST_SLOPE) * new[:, _SLOPE])
+        return falls.clip(1)
 
     new[:, _STRAIGHT] = np.minimum(new[:, _STRAIGHT] * excess() ** 2, 1 / 25)
     new[:, [_SQUARE, _CUBE]] /= excess()[:, None]
@@ -116,7 +116,7 @@ def _stepped(terms: Floats, steps: Floats) -> Floats:
 
 @jitable
 def _cubic(
-    z: Value, shift: Value, slope: Value, square: Value, cube: Value, straight: Value
+    z: Value, straight: Value, shift: Value, slope: Value, square: Value, cube: Value
 ) -> tuple[Value, ...]:
     """The map and its first two derivatives."""
     share = 1.0 / (1.0 + z * z * straight)
@@ -143,7 +143,7 @@ def _warp_loop(
         for lane in range(0, count, WIDTH):
             at, distance = i * count + lane, load(levels, lane) * _REACH
             value, slope, bend = _cubic(
-                load(points, at), 0.0, own[_SLOPE], own[_SQUARE], own[_CUBE], own[_STRAIGHT]
+                load(points, at), own[_STRAIGHT], 0.0, own[_SLOPE], own[_SQUARE], own[_CUBE]
             )
             stretch = 1.0 + distance * own[_STRETCH]
             if back:

@@ -16,7 +16,7 @@ from credo.regression.context import FitContext, Optima
 from credo.regression.failures import TIES, drift, no_mode
 from credo.regression.modes.rivals import checked_for_rivals
 from credo.regression.point import other_modes
-from credo.regression.subsampling.control_variates import held_subsample
+from credo.regression.subsampling.control_variates import held_subsample, stiff_part
 from credo.regression.subsampling.verified import (
     has_wall,
     is_costly,
@@ -25,6 +25,7 @@ from credo.regression.subsampling.verified import (
     subsampled_posterior,
 )
 
+_DEAR = 1e-5  # Seconds for a gradient, from which a pass over a few rows is much cheaper.
 _NEAR = 0.25  # The squared length, in sds, of a last step to the mode.
 _SHORT = 0.1  # A longer step from the sample's mode shows that it lacks something: a rare level.
 
@@ -56,7 +57,11 @@ def posterior(
     if route == "auto" and surrogate and modes and has_wall(context, best):
         route = "hmc"
     failure = partial(no_mode, parametrisation, "posterior")
-    answer = fit(optima, parametrisation.readout, failure, rng, effort, route, surrogate)
+    dear = best.target.cost > _DEAR and best.target.likelihood is context.rows
+    stiff = (
+        partial(stiff_part, best.target, context.rows) if dear and not context.near_centre else None
+    )
+    answer = fit(optima, parametrisation.readout, failure, rng, effort, route, surrogate, stiff)
 
     notes = context.notes + other_modes(context, optima)
     if out_of_core and answer.diagnostics.route == "hmc":

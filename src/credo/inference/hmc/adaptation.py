@@ -8,7 +8,7 @@ import numpy as np
 from credo.inference.hmc.guide import MOST_GUIDED, Guide
 from credo.inference.hmc.metric import Metric, WindowMoments
 from credo.inference.hmc.mode_jumps import ModeJumps
-from credo.inference.hmc.transition import DIVERGENT, QUARTER_TURN, place, transition
+from credo.inference.hmc.transition import DIVERGENT, QUARTER_TURN, MultiRate, place, transition
 from credo.inference.target import Density
 from credo.numerics.arrays import Floats
 from credo.numerics.simd.vectors import WIDTH
@@ -16,7 +16,10 @@ from credo.numerics.simd.vectors import WIDTH
 OVERHEAD = 3e-5
 """Seconds of Python for each gradient of all the chains."""
 
-_MOST_STEPS = 256
+StiffPart = Callable[[Floats], Density]
+"""From some draws, a much cheaper density that has whatever is stiff in the target."""
+
+_MOST_STEPS, _LEAST_SPLIT = 256, 9
 _RESONANT = 2.0, 3.6
 _OVERSHOOT, _MANY = 1.22, 200
 _GUIDED_REJECTIONS, _SURPRISE, _MOST_UNFORESEEN = 0.1, 2.0, 0.005
@@ -72,7 +75,8 @@ class Ensemble:
     def steps(self) -> int:
         if self.guide:
             return 1
-        return min(math.ceil(self.integration_time / self.step_size - 1e-9), _MOST_STEPS)
+        steps = min(math.ceil(self.integration_time / self.step_size - 1e-9), _MOST_STEPS)
+        return steps + (-steps % self.target.every if isinstance(self.target, MultiRate) else 0)
 
     @property
     def used_step_size(self) -> float:
@@ -113,9 +117,9 @@ class Ensemble:
             self.on_move()
             yield error
 
-    def warm_up(self) -> None:
+    def warm_up(self, stiff: StiffPart | None = None) -> None:
         """Tune on the first metric, and adapt it only as far as it proves poor."""
-        self._adapt_as_needed()
+        self._adapt_as_needed(stiff)
         if self.steps > 2 or self.mode_jumps or not self._recent:
             return
         white, force = np.concatenate(self._recent, axis=2)
@@ -131,7 +135,7 @@ class Ensemble:
     def drop_guide(self) -> None:
         self.guide, self.chains = None, place(self.target, self.metric, self.chains.white)
 
-    def _adapt_as_needed(self) -> None:
+    def _adapt_as_needed(self, stiff: StiffPart | None) -> None:
         seen = _Watcher(self)
         self._tune(4, seen)
         if self.steps > 2 or seen.correlation() > 0.3:
@@ -144,7 +148,21 @@ class Ensemble:
                 self.chains, self._recent = self.chains.take(np.arange(WIDTH)), []
             self.adapt(12)
             if self.steps > 4:
+                self._split(stiff)
                 self.adapt(36)
+                self._split(stiff)
+
+    def _split(self, stiff: StiffPart | None) -> None:
+        """Take the whole gradient only thrice in a long trajectory, if that is about as exact."""
+        if stiff is None or self.steps < _LEAST_SPLIT:
+            return
+        self._join()
+        self.target = MultiRate(self.target, stiff(self.chains.point), math.ceil(self.steps / 3))
+        if _rejection_rate(np.concatenate([*self.advance(4)])) > 2 * self.rejection_rate:
+            self._join()
+
+    def _join(self) -> None:
+        self.target = self.target.whole if isinstance(self.target, MultiRate) else self.target
 
     def adapt(self, window: int) -> None:
         """Refit the metric and the length of trajectories to ``window`` iterations, and retune."""

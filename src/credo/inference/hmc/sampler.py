@@ -9,7 +9,7 @@ import numpy as np
 from credo.errors import ParameterError
 from credo.inference.answer import Answer
 from credo.inference.diagnostics.verdict import LEAST_ESS, MOST_R_HAT, Diagnostics
-from credo.inference.hmc.adaptation import OVERHEAD, Ensemble
+from credo.inference.hmc.adaptation import OVERHEAD, Ensemble, StiffPart
 from credo.inference.hmc.metric import Metric
 from credo.inference.hmc.mode_jumps import ModeJumps
 from credo.inference.hmc.trace import MANY_PARAMETERS, THINNED_DRAWS, Reader, Trace, likely_length
@@ -56,6 +56,7 @@ def sample_hmc(
     effort: Effort,
     rng: np.random.Generator,
     mode_jumps: ModeJumps | None = None,
+    stiff: StiffPart | None = None,
 ) -> Answer:
     """Sample until the checks pass, or the effort is spent.
 
@@ -67,7 +68,7 @@ def sample_hmc(
         # About 30 seconds' worth, but enough for a hard posterior however costly a gradient is.
         usual = max(10_000, min(30 / (ensemble.cost * ensemble.count + OVERHEAD), 2e5))
         ensemble.budget = usual * effort.multiple * max(1, effort.draws / 2000)
-        ensemble.warm_up()
+        ensemble.warm_up(stiff)
         if ensemble.guide:  # It is slow to find a long tail, so it gets only one try.
             posterior, _ = run.sample(ensemble)
             if posterior.diagnostics.ok and not ensemble.misguided:

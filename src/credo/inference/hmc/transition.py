@@ -47,6 +47,24 @@ class Trajectories(NamedTuple):
     error: Floats
 
 
+class MultiRate(NamedTuple):
+    """A density whose ``stiff`` part is cheap, so that the rest kicks only once in ``every`` steps.
+
+    This is RESPA (Tuckerman, Berne and Martyna, 1992). Any ``stiff`` part leaves chains exact.
+    """
+
+    whole: Density
+    stiff: Density
+    every: int
+
+    @property
+    def cost(self) -> float:
+        return self.whole.cost
+
+    def gradient(self, points: Floats) -> tuple[Floats, Floats]:
+        return self.whole.gradient(points)
+
+
 def place(target: Density, metric: Metric, white: Floats) -> Chains:
     """Chains at the given white coordinates."""
     point = metric.points(white)
@@ -65,14 +83,17 @@ def follow(
     out, that is a leapfrog step of size h with a drift of sin(h) and half kicks of tan(h / 2).
     """
     drift, kick = np.sin(step_size), np.tan(step_size / 2)
-    end, moving, gained = start, momentum.copy(), np.zeros(len(kick))
-    for step in range(steps):
-        white = np.empty(moving.shape)
-        _kick_and_drift(
-            end.white, moving, end.force, kick, 2.0 if step else 1.0, drift, white, gained
-        )
-        end = place(target, metric, white)
-    _kick_and_drift(end.white, moving, end.force, kick, 1.0, drift, moving[:0], gained)
+    end, white, moving, gained = start, start.white, momentum.copy(), np.zeros(len(kick))
+    every = target.every if isinstance(target, MultiRate) else 1
+    for step in range(steps + 1):
+        if step and not step % every:
+            end = place(target, metric, white)
+        force = end.force
+        if isinstance(target, MultiRate):
+            force = place(target.stiff, metric, white).force
+            force += 0.0 if step % every else every * (end.force - force)
+        here, white = white, np.empty(moving.shape) if step < steps else moving[:0]
+        _kick_and_drift(here, moving, force, kick, 1.0 + (0 < step < steps), drift, white, gained)
     return Trajectories(end, moving, gained + (start.log_density - end.log_density))
 
 

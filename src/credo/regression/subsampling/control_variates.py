@@ -12,6 +12,7 @@ from typing import Self
 
 import numpy as np
 
+from credo.inference.log_posterior import LogPosterior
 from credo.inference.target import Quadratic, TargetSum
 from credo.numerics.arrays import Floats
 from credo.numerics.optimize.objective import Expansion
@@ -19,7 +20,7 @@ from credo.numerics.simd.vectors import WIDTH
 from credo.regression.passes.curvature import Sums
 from credo.regression.passes.likelihood import LogLikelihood
 from credo.regression.passes.rows import PackedRows
-from credo.regression.passes.subsets import drawn, joined
+from credo.regression.passes.subsets import drawn, joined, taken
 from credo.regression.subsampling.remainders import remainders
 
 REACH = 4.0
@@ -27,6 +28,7 @@ REACH = 4.0
 
 _LIMITS = 2.0 ** np.arange(-80, 20)
 _LEAST_ROWS = 500  # Chains on fewer are no quicker.
+_STIFF_ROWS = 256
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -86,9 +88,7 @@ def subsample(
     """
     probes = [draws[:, :WIDTH]]
     if may_have_wall(whole, draws.std(axis=1)):
-        moves = REACH * (draws[:, : WIDTH // 2] - centre[:, None])
-        moves[whole.layout.index[whole.layout.model.shared]] = 0.0  # These have bounds to keep.
-        probes.append(centre[:, None] + np.hstack([moves, -moves]))
+        probes.append(_far_probes(whole, centre, draws))
     counts, sums = np.sum([*whole.chunks.each(partial(_census, centre, probes))], axis=0)
     # With each limit, the rows above are all kept, and one below with the chance size / limit.
     below = np.cumsum(sums)[:-1]
@@ -106,10 +106,25 @@ def subsample(
     return ControlVariates.around(centre, whole, every, joined(parts))
 
 
+def stiff_part(target: LogPosterior, whole: LogLikelihood, points: Floats) -> LogPosterior:
+    """The target with all its rows expanded but the few that are furthest from quadratic."""
+    theta, rows = target.transform(points).model, whole.drawn
+    centre = theta.mean(axis=1)
+    sizes = _sizes(rows, centre, [_far_probes(whole, centre, theta)])
+    kept = taken(rows, np.argsort(-sizes)[:_STIFF_ROWS])
+    return target.on(ControlVariates.around(centre, whole, _sums(centre, rows), kept))
+
+
 def held_subsample(whole: LogLikelihood, centre: Floats) -> ControlVariates:
     """Expand in one pass, keeping the sample that is in memory already."""
     every = whole.chunks.reduce(partial(_sums, centre), Sums.merge)
     return ControlVariates.around(centre, whole, every, whole.drawn)
+
+
+def _far_probes(whole: LogLikelihood, centre: Floats, draws: Floats) -> Floats:
+    moves = REACH * (draws[:, : WIDTH // 2] - centre[:, None])
+    moves[whole.layout.index[whole.layout.model.shared]] = 0.0  # These have bounds to keep.
+    return centre[:, None] + np.hstack([moves, -moves])
 
 
 def _sums(centre: Floats, rows: PackedRows) -> Sums:
