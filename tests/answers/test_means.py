@@ -326,3 +326,12 @@ def test_plots_show_the_data_and_join_ordered_levels():
     assert study("cake").means("recipe").plot().lines[0].get_linestyle() == "None"
     effects = study("cake").effects("recipe")
     assert effects.plot().axes[0].lines[-1].get_xdata() == pytest.approx(effects["estimate"])
+
+
+def test_a_long_tables_slopes_are_those_of_all_its_rows_even_where_they_cancel(simulate):
+    data = simulate("ordinal-logit", 12_000, bend=1.0)
+    fit = credo.regress("y ~ a + a^2 + b", data, family="ordinal-logit", rng=0)
+    found = fit.effects("a")
+    up, down = (fit.predict_draws(data.assign(a=data.a + h), draws=32) for h in (1e-4, -1e-4))
+    truth, same = (up - down).mean(axis=1).T / 2e-4, found.draws[:, :: len(found.draws.T) // 32]
+    assert (abs(same - truth).max(axis=1) < 0.2 * found["sd"]).all()

@@ -62,7 +62,7 @@ def _pointwise(fit: Regression, data: Any) -> tuple[Floats, Floats]:
     linear = LinearPredictors(
         fit.model, draws[:, np.arange(padded(length * chains)) % (length * chains)]
     )
-    with working(None):
+    with working("Exporting"):
         cases = training_cases(fit, data)
         if (rows := sum(cases.each(_repeated_rows))) * length * chains > MOST_VALUES:
             raise LimitError(

@@ -37,7 +37,8 @@ from credo.regression.prediction.response import Response, node_count
 MOST_COMBINATIONS = 1_000_000
 _MOST_VALUES = 12  # A number with more distinct values is taken at its quartiles.
 _SLAB = 512  # Draws at a time, so that their coefficients stay in the cache.
-_SAMPLE, _LONG_CURVE, _FEWEST_BINNED, _MOST_NUMBERS = 5000, 12, 256, 2**25
+_MUCH_EFFORT, _RESTRICTED_MEAN = 12, 16
+_SAMPLE, _FEWEST_BINNED, _MOST_NUMBERS = 5000, 256, 2**25
 # A sample's average has too much variance, by about its parameters over its rows.
 _ROWS_FOR_EACH_PARAMETER = 50
 
@@ -229,25 +230,26 @@ class Averages:
         used = np.ones(len(draws), dtype=bool)
         for term in group_terms(model, self._encoded) if model.covariances else ():
             used[term.covariance.effects] = response.keeps(term.covariance.term)
+        effort = len(scenarios) * len(self.outcomes)  # In plain predictions, for each row and draw.
+        effort *= 2 if changes[0].reach else 1  # A slope takes a prediction on either side.
+        effort *= _RESTRICTED_MEAN if _integrates(response) else 1
+        if not response.affine and response.groups == "average" and not used.all():
+            effort *= node_count(LinearPredictors(model, draws))
         cells = every = self._cells(changes)
-        times = len(self.outcomes) * (not self.fit.levels)  # Those of a survival curve.
         least = max(_SAMPLE, _ROWS_FOR_EACH_PARAMETER * int(used.sum()))
-        if max(len(changes), times) > _LONG_CURVE and sum(every.each(_length)) > 2 * least:
+        much = _MUCH_EFFORT * combinations / (1 if response.affine else 2)
+        if effort > much and sum(every.each(_length)) > 2 * least:
             cells = self._sampled_cells(changes, least) or every
-        rows = sum(cells.each(_length))
+        slab = _SLAB if len(self.outcomes) <= _MUCH_EFFORT else _SLAB // 16
 
         def figures(draws: Floats, over: Chunks[_Cells] = cells, at_large: bool = False) -> Floats:
-            slabs = [draws[:, slice(*piece)].copy() for piece in ranges(draws.shape[1], _SLAB)]
+            slabs = [draws[:, slice(*piece)].copy() for piece in ranges(draws.shape[1], slab)]
             work = partial(_sums, response, slabs, scenarios, len(self.levels), at_large)
             sums, weights = map(sum, zip(*over.each(work), strict=True))
             means = np.asarray(sums) / np.asarray(weights)[:, None, None]
             return np.asarray(means.reshape(len(changes), -1, draws.shape[1]))
 
-        cost = rows * len(scenarios) * len(self.outcomes)
-        cost *= 2 if changes[0].reach else 1  # A slope takes a prediction on either side.
-        if not response.affine and response.groups == "average" and not used.all():
-            cost *= node_count(LinearPredictors(model, draws))
-        most = _MOST_NUMBERS // count
+        cost, most = effort * sum(cells.each(_length)), _MOST_NUMBERS // count
         found, step = across_draws(figures, draws, used, cost, budget, most, response.affine)
         twins = self._points[0]
         if self.fit.answer.estimate is None and cells is every and not np.ptp(twins, axis=1).any():
@@ -255,7 +257,7 @@ class Averages:
         points = figures(twins, every, at_large=True)
         if cells is not every:  # The sample gave the spread, and all the rows give the level.
             rough, exact = figures(twins[:, :1], at_large=True), points[..., :1]
-            scaled = not response.affine and (rough > 0).all()
+            scaled = not (response.affine or changes[0].reach) and (rough > 0).all()
             found = found * (exact / rough) if scaled else found + (exact - rough)
         return np.concatenate([points, found], axis=-1), step
 
@@ -295,6 +297,12 @@ class Averages:
             for name, own in variables.items()
         }
         return table_of(columns, rows)
+
+
+def _integrates(response: Response) -> bool:
+    """Whether each prediction is the area under a survival curve."""
+    restricted = response.model.family.centre == "restricted mean"
+    return restricted and len(response.outcomes) == 1 and not response.affine
 
 
 def _quartiles(column: Column) -> tuple[float, ...]:
@@ -391,7 +399,7 @@ def _sums(
         # The intercept cancels, and a large one would take a slope's digits with it.
         others = np.arange(len(slabs[0])) != model.main.coefficients[0, model.design.intercept]
         slabs = [np.where(others[:, None], slab, 0.0) for slab in slabs]
-    costly = outcomes > 1 or model.family.centre == "restricted mean"
+    costly = outcomes > 1 or _integrates(response)
     # A slope is a small difference, which binning would spoil.
     costly &= len(model.predictors) == 1 and not (model.family.levels or scenarios[0][0].reach)
     linears = [LinearPredictors(model, slab, seed) for seed, slab in enumerate(slabs)]

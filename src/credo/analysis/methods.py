@@ -11,6 +11,7 @@ from credo.errors import ParameterError, require_choice
 from credo.files import PathLike
 from credo.numerics.arrays import Floats, Seed
 from credo.numerics.threads import serial_blas, using_threads
+from credo.progress import progress
 from credo.regression.fit import FittedRegression
 
 # A fit is often made only to be printed, so each answer's module loads when it is asked for.
@@ -35,9 +36,9 @@ PLOTS = "coefficients", "effects", "checks", "traces", "groups", "forest", "surv
 
 
 @contextmanager
-def working(threads: int | None) -> Iterator[None]:
-    """Apply a ``threads=`` argument. Far draws may overflow, which shows in the results."""
-    with using_threads(threads), serial_blas(), np.errstate(all="ignore"):
+def working(stage: str, threads: int | None = None) -> Iterator[None]:
+    """Show progress, and apply ``threads=``. Far draws may overflow, which shows in the results."""
+    with progress(stage), using_threads(threads), serial_blas(), np.errstate(all="ignore"):
         yield
 
 
@@ -126,7 +127,7 @@ class Regression(FittedRegression):
 
         interval = "outcome" if outcome else "mean"
         how = settings(self, interval, groups, scale, new_levels, self.prob, rng, threads)
-        with working(threads):
+        with working("Drawing predictions", threads):
             return predict_draws(how, self.rows(new), draws)
 
     def means(
@@ -162,7 +163,7 @@ class Regression(FittedRegression):
         from credo.analysis.means import means
 
         request = Request(by, within, at, over, groups, data, weights, self._prob(prob))
-        with working(threads):
+        with working("Averaging", threads):
             return means(self, variable, scale, request)
 
     def curve(
@@ -186,7 +187,7 @@ class Regression(FittedRegression):
 
         at = at if isinstance(at, Mapping | None) else {variable: at}
         request = Request(by, within, at, over, groups, data, weights, self._prob(prob))
-        with working(threads):
+        with working("Averaging", threads):
             return means(self, str(variable), scale, request, Curve)
 
     def effects(
@@ -222,7 +223,7 @@ class Regression(FittedRegression):
         from credo.analysis.effects import effects
 
         request = Request(by, within, at, over, groups, data, weights, self._prob(prob))
-        with working(threads):
+        with working("Averaging", threads):
             return effects(self, variable, change, between, scale, request)
 
     def survival(
@@ -247,7 +248,7 @@ class Regression(FittedRegression):
         from credo.analysis.survival.curves import survival
 
         request = Request(by, within, at, groups=groups, data=data, prob=self._prob(prob))
-        with working(threads):
+        with working("Averaging", threads):
             return survival(self, new, times, request)
 
     def derive(
@@ -263,7 +264,7 @@ class Regression(FittedRegression):
         """
         from credo.analysis.derived import derive
 
-        with working(None):
+        with working("Deriving"):
             return derive(self, expression, data, self._prob(prob))
 
     def r2(
@@ -272,7 +273,7 @@ class Regression(FittedRegression):
         """The share of the outcome's variance that is predicted, with and without any groups."""
         from credo.analysis.derived import r2
 
-        with working(threads):
+        with working("Averaging", threads):
             return r2(self, data, self._prob(prob))
 
     def variance_shares(
@@ -281,14 +282,14 @@ class Regression(FittedRegression):
         """Each grouping's share of the variance that is left: the ICC, or with ``se=``, I²."""
         from credo.analysis.derived import variance_shares
 
-        with working(threads):
+        with working("Averaging", threads):
             return variance_shares(self, data, self._prob(prob))
 
     def ratios(self, prob: float | None = None) -> "Ratios":
         """Odds ratios, or rate ratios for counts: exp of each coefficient, with its interval."""
         from credo.analysis.ratios import ratios
 
-        with working(None):
+        with working("Deriving"):
             return ratios(self, self._prob(prob))
 
     def probability(self, statement: str) -> float:
@@ -317,7 +318,7 @@ class Regression(FittedRegression):
         """
         from credo.analysis.comparison.loo import loo
 
-        with working(threads):
+        with working("Preparing to cross-validate", threads):
             return loo(self, data, by, refits, rng)
 
     def score(
@@ -331,7 +332,7 @@ class Regression(FittedRegression):
         """How well it predicts rows that it was not fitted to, whose groups may be new."""
         from credo.analysis.comparison.score import score
 
-        with working(threads):
+        with working("Scoring", threads):
             return score(self, holdout, self._prob(prob), rng)
 
     def evidence(
@@ -340,14 +341,14 @@ class Regression(FittedRegression):
         """The log of the probability of the data under the priors, with its error."""
         from credo.analysis.comparison.evidence import evidence
 
-        with working(threads):
+        with working("Finding the evidence", threads):
             return evidence(self, data, rng)
 
     def check(self, data: object = None, *, rng: Seed = 0, threads: int | None = None) -> "Checks":
         """The prior and posterior predictive checks that suit the family, each in a sentence."""
         from credo.analysis.checks.check import check
 
-        with working(threads):
+        with working("Checking the model", threads):
             return check(self, data, rng)
 
     def sensitivity(
@@ -356,7 +357,7 @@ class Regression(FittedRegression):
         """Fit again with every prior ``factor`` times as tight and as wide, and say what moves."""
         from credo.analysis.checks.sensitivity import sensitivity
 
-        with working(threads):
+        with working("Fitting with other priors", threads):
             return sensitivity(self, data, factor, rng)
 
     def update(
@@ -378,7 +379,7 @@ class Regression(FittedRegression):
         """
         from credo.analysis.updating.update import update
 
-        with working(threads):
+        with working("Updating", threads):
             return replace(self, **update(self, self.anchors, more, data, weights, rng))
 
     def row_weights(
@@ -395,7 +396,7 @@ class Regression(FittedRegression):
         """
         from credo.analysis.checks.row_weights import row_weights
 
-        with working(threads):
+        with working("Weighing rows", threads):
             return row_weights(self, data, keep, to)
 
     def plot(
@@ -423,7 +424,7 @@ class Regression(FittedRegression):
         if ax is not None and kind not in ("coefficients", "forest", "survival"):
             raise ParameterError('ax= is for the plots "coefficients", "forest" and "survival".')
         prob = self._prob(prob)
-        with working(None):
+        with working("Plotting"):
             if kind == "effects":
                 return plots.plot_effects(self, names, Request(by, data=data, prob=prob))
             if kind == "survival":
@@ -453,5 +454,5 @@ class Regression(FittedRegression):
         """
         from credo.analysis.report.page import report
 
-        with working(threads):
+        with working("Writing the report", threads):
             return report(self, path, data, command, rng)

@@ -5,6 +5,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
+from credo.analysis.draws import in_blocks
 from credo.data.chunks.base import Chunks
 from credo.data.columns import Labels, Numbers
 from credo.data.table import Table
@@ -14,6 +15,7 @@ from credo.formula.design import DesignMatrix, Encoded
 from credo.numerics.arrays import Floats
 from credo.regression.model import Model
 from credo.regression.passes.pointwise import RowDensities
+from credo.regression.prediction.linear import LinearPredictors
 from credo.regression.problem import Problem
 
 
@@ -80,6 +82,15 @@ class ObservedRows:
     def log_density(self) -> RowDensities:
         """Each row's log density as (rows, S), given linear predictors and a slice of the rows."""
         return RowDensities(self.model, self.encoded, self.outcome)
+
+    def log_likelihood(self, linear: LinearPredictors, rows: slice, weights: Floats) -> Floats:
+        """That of a run of rows with these weights, under each draw."""
+
+        def block(part: slice) -> Floats:
+            own = slice(rows.start + part.start, rows.start + part.stop)
+            return np.asarray(weights[part] @ self.log_density(linear, own))
+
+        return np.asarray(sum(in_blocks(block, len(weights), linear.draws.shape[1])))
 
 
 def held_out(model: Model, table: Table) -> tuple[ObservedRows, Table]:

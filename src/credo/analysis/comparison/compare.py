@@ -123,7 +123,7 @@ def compare(
     for fit in estimates.values():
         fit._require_posterior("A comparison")
     random, found = generator(rng), dict[str, Loo | CrossValidation]()
-    with working(threads):
+    with working("Comparing", threads):
         rows = {name: fit.rows(data) for name, fit in regressions.items()}
         marks = {name: _regression_marks(regressions, name, rows[name]) for name in regressions}
         _require_same_rows(marks | {name: _estimate_marks(fit) for name, fit in estimates.items()})

@@ -79,6 +79,8 @@ class GroupLikelihood:
 
     def __call__(self, linear: LinearPredictors, seen: bool) -> Floats:
         """Its log at each draw, given whether they have ``seen`` these rows."""
+        if not self.own:
+            return self.cases.log_likelihood(linear, self.rows, self.cases.weights[self.rows])
         size = max(self.rows.stop - self.rows.start, len(self.own) ** 2)
         pieces = ranges(linear.draws.shape[1], max(_BLOCK // size // WIDTH, 1) * WIDTH)
         if len(pieces) == 1:
@@ -93,8 +95,6 @@ class GroupLikelihood:
             return self.cases.log_density(GivenPredictors(model, linear.draws, eta=eta), rows)
 
         drawn = linear(self.cases.encoded, rows)
-        if not self.own:
-            return weights @ logs(drawn)
         z, effects, root = self._design(), linear.draws[self._positions], self._root(linear)
         base, turned, size = drawn - z @ effects, root.swapaxes(1, 2), len(effects)
 

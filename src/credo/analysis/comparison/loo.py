@@ -155,11 +155,10 @@ def loo(fit: FittedRegression, data: Any, by: str | None, refits: int | None, rn
     refits, rows = whole_number("refits", refits, least=0), fit.rows(data)
     cases = training_cases(fit, rows)
     with progress("Cross-validating") as report:
-        found = (
-            _by_group(fit, rows, by, random)
-            if by is not None
-            else _by_row(fit, cases, report, random)
-        )
+        if by is None:
+            found = _by_row(fit, cases, report, random)
+        else:
+            found = _by_group(fit, rows, by, report, random)
     (elpd, within, shapes, weights), limit = found.figures, found.limit
     doubtful, refitted = np.flatnonzero(shapes > limit), np.zeros(len(elpd), dtype=bool)
     worst = doubtful[np.argsort(-shapes[doubtful], kind="stable")][: refits * bool(found.chunks)]
@@ -204,7 +203,7 @@ def _by_row(
 
 
 def _by_group(
-    fit: FittedRegression, rows: Chunks[Rows], by: str, rng: np.random.Generator
+    fit: FittedRegression, rows: Chunks[Rows], by: str, report: Report, rng: np.random.Generator
 ) -> _Smoothed:
     model = fit.model
     table = model.design.read(rows.only([*model.design.columns, by]).to_table())
@@ -222,6 +221,7 @@ def _by_group(
     linear = LinearPredictors(model, thinned(fit, enough))
 
     def smoothed(unit: GroupLikelihood) -> Floats:
+        report(unit.rows.start / cases.rows)
         logs = unit(linear, seen=True) + cases.weights[unit.rows] @ cases.log_jacobian[unit.rows]
         return np.append(leave_out(logs[None], np.ones(1)), 1.0)
 
@@ -231,10 +231,8 @@ def _by_group(
 
         return LeftOut(0, units[group].rows, cases.weights[units[group].rows], 1.0, integrated)
 
-    figures, limit = (
-        np.array(parallel_map(smoothed, units)).T,
-        most_reliable_shape(len(linear.draws.T)),
-    )
+    figures = np.array(parallel_map(smoothed, units)).T
+    limit = most_reliable_shape(linear.draws.shape[1])
     return _Smoothed(figures, limit, [cases], locate, {"group": groups.levels})
 
 

@@ -62,9 +62,7 @@ def log_density_without(
 
     @cache
     def logs(power: float) -> Floats:
-        slabs = np.split(draws(power), range(256, draws(power).shape[1], 256), axis=1)
-        each = (own.log_density(LinearPredictors(fit.model, slab), out.rows) for slab in slabs)
-        return np.concatenate([out.weights @ slab for slab in each])
+        return own.log_likelihood(LinearPredictors(fit.model, draws(power)), out.rows, out.weights)
 
     try:  # Under flat priors, the other rows may not determine every coefficient.
         if out.integrated is not None:

@@ -43,7 +43,7 @@ class _Surviving(Response):
 
     def at(self, linear: LinearPredictors, eta: Floats, shared: Floats | None = None) -> Floats:
         outcome = self.model.family.outcome(linear.inputs_from(eta, shared), {})
-        return np.array([outcome.sf(time) for time in self.times])
+        return np.asarray(outcome.sf(np.array(self.times)[:, None, None]))
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
