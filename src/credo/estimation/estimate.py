@@ -31,6 +31,7 @@ from credo.inference.results import METHODS
 from credo.numerics.arrays import Floats, Seed, checked_seed, generator, tails
 from credo.numerics.primitives import Value
 from credo.numerics.threads import serial_blas, using_threads
+from credo.progress import progress
 from credo.statistics.dataset import Observations, Vectors
 
 MOST_WEIGHT = 1e13
@@ -85,7 +86,7 @@ def estimate(
     tails(prob)
     plan, rng = Effort.checked(effort, draws), checked_seed(rng)
     known = {name: value for name, value in known.items() if value is not None}
-    with using_threads(threads), np.errstate(all="ignore"):
+    with using_threads(threads), np.errstate(all="ignore"), progress("Estimating"):
         if own:
             model = OwnModel.read(family, x, weights, column, known, start)
             fit = _Task(model, method, plan).estimate(priors, generator(rng))

@@ -27,6 +27,7 @@ from credo.inference.priors import Prior, brief
 from credo.inference.profile import Profile
 from credo.inference.results import METHODS, ByName
 from credo.numerics.arrays import Floats, Integers, Seed, generator, tails
+from credo.progress import progress
 from credo.statistics.dataset import Observations, chunks_of
 
 if TYPE_CHECKING:
@@ -242,7 +243,8 @@ class Estimate(Fitted):
                 return None
             return fit.printed if fit.diagnostics.ok else None
 
-        return cross_validate(self.layout, self.printed, x, weights, refit, self.diagnostics)
+        with progress("Cross-validating"):
+            return cross_validate(self.layout, self.printed, x, weights, refit, self.diagnostics)
 
     def _outcome(self) -> tuple[Floats, Floats]:
         """Each row's value and weight."""

@@ -3,12 +3,11 @@
 It needs no gradient, and judges thousands of points at once where chains take steps in turn. Each
 proposal is kept in proportion to its weight, the posterior's density over the proposals'. Where the
 weights show a low bound, that is rejection sampling. Otherwise the heaviest repeat, as in a chain
-(Andral and others, 2024), and the draws are checked as a chain's are, and by their Pareto k.
+(Andral and others, 2024), and are checked by their effective sizes and their Pareto k.
 """
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import repeat
 from typing import NamedTuple
 
@@ -16,12 +15,10 @@ import numpy as np
 
 from credo.distributions.fitting.mixture_em import MixtureEm, seeded_starts
 from credo.inference.answer import Answer
-from credo.inference.diagnostics.convergence import convergence
-from credo.inference.diagnostics.psis import leave_out, most_reliable_shape
 from credo.inference.diagnostics.verdict import Diagnostics
 from credo.inference.hmc.trace import Reader
 from credo.inference.target import Density, log_densities
-from credo.numerics.arrays import Floats
+from credo.numerics.arrays import Floats, Integers
 from credo.numerics.linalg import cholesky
 from credo.numerics.optimize.newton import Mode
 from credo.numerics.simd.vectors import padded
@@ -32,7 +29,9 @@ _COSTLY = 1e-5
 """Over this cost of a gradient, fewer draws will do, and chains are the slower in more sizes."""
 _CHAINS, _FIRST_PROPOSALS, _MOST_COMPONENTS = 4, 1024, 10
 _WIDE_SHARE, _WIDE_SCALE, _SPANNING_SHARE, _INFLATION = 0.08, 3.0, 0.2, 1.5
-_GOOD_SHARE, _MOST_SHARE = 0.35, 0.03
+_GOOD_SHARE, _MOST_SHARE, _MOST_PARETO_K = 0.25, 0.03, 0.7
+_REPEATED_WORTH = 0.6
+"""About what a draw is worth, where as many are made as the weights' effective size."""
 _SCORES = np.linspace(-2.5, 2.5, 11)
 _LEVELS = np.array([math.erfc(-score / math.sqrt(2)) / 2 for score in _SCORES])
 _RUNNERS_UP = 16
@@ -57,9 +56,10 @@ class Weighted(NamedTuple):
 
     @property
     def worth(self) -> float:
-        """The number that rejection would keep, or else Kish's effective sample size."""
+        """The effective draws that they would give: by rejection, or from Kish's formula."""
         weights = self.weights
-        return float(weights.sum() if self.bounded else weights.sum() ** 2 / (weights @ weights))
+        kish = weights.sum() ** 2 / (weights @ weights)
+        return float(weights.sum() if self.bounded else _REPEATED_WORTH * kish)
 
 
 class Proposal(NamedTuple):
@@ -174,9 +174,9 @@ def sample_by_importance(
     size, costly = len(modes[0].point), target.cost >= _COSTLY
     if size > (20 if costly else 6):
         return None
-    wanted = padded(max(least, 3072 if costly else 8192))
+    wanted = padded(max(least, 2048 if costly else 8192))
     proposal, rounds, spent = Proposal.at(modes), list[Weighted](), 0
-    budget = wanted * size * (15 if costly else 2)
+    budget = wanted * size * (22 if costly else 3)
     with progress("Adapting the proposals") as report:
         while spent < budget:
             report(len(rounds) / (len(rounds) + 3))
@@ -212,13 +212,25 @@ def _resampled(
     drawn: Weighted, count: int, keep: Reader, rng: np.random.Generator
 ) -> Answer | None:
     """Systematic resampling. Repeats stay together, so that any measure of the draws sees them."""
-    edges = drawn.weights.cumsum()
+    bounded, weights = drawn.bounded, drawn.weights
+    count, edges = count if bounded else padded(int(count / _REPEATED_WORTH)), weights.cumsum()
     picks = edges.searchsorted((np.arange(count) + rng.random()) * (edges[-1] / count))
-    draws = keep(drawn.points.take(picks.reshape(_CHAINS, -1).T.ravel(), axis=1))
-    draws = draws.reshape(len(draws), -1, _CHAINS)
-    if drawn.bounded:
-        return Answer(draws, Diagnostics("rejection", bulk_ess=float(count), tail_ess=float(count)))
-    checks = replace(Diagnostics.of_chains(convergence(draws), 0), route="importance")
-    # Leaving a row out weights each draw by the reciprocal of its density.
-    shape = leave_out(-np.log(drawn.weights.clip(1e-100))[None], np.ones(1))[2, 0]
-    return Answer(draws, checks) if checks.ok and shape < most_reliable_shape(len(edges)) else None
+    picks = picks.reshape(_CHAINS, -1).T.ravel()
+    draws = keep(drawn.points.take(picks, axis=1))
+    checks = Diagnostics("rejection", bulk_ess=float(count), tail_ess=float(count))
+    if not bounded:
+        checks = _checked(draws, np.bincount(picks)[picks])
+        heaviest = np.sort(drawn.log_weights)[-3 * math.isqrt(len(weights)) :]
+        pareto_k = (heaviest - heaviest[0]).mean()  # By Hill's estimator.
+        if not (pareto_k < _MOST_PARETO_K and checks.ok):
+            return None
+    return Answer(draws.reshape(len(draws), -1, _CHAINS), checks)
+
+
+def _checked(draws: Floats, repeats: Integers) -> Diagnostics:
+    """The effective sizes of the bulk and of each 5% tail, given how often each draw repeats."""
+    low, high = np.quantile(draws, [0.05, 0.95], axis=1, keepdims=True)
+    measures = np.array([(draws.clip(low, high) - low) / (high - low), draws < low, draws > high])
+    squares = np.square(measures - measures.mean(axis=-1, keepdims=True))
+    bulk, *tails = np.fmin.reduce(len(repeats) * squares.sum(axis=-1) / (squares @ repeats), axis=1)
+    return Diagnostics("importance", bulk_ess=float(bulk), tail_ess=float(min(tails)))

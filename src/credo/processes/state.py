@@ -19,6 +19,7 @@ from credo.processes.backtest import Backtest
 from credo.processes.conditioned import Conditioned, Factorised
 from credo.processes.fitting import MOST_POSTERIOR_ROWS, LearnedSettings
 from credo.processes.inputs import Inputs, TrainingRows
+from credo.progress import progress
 
 MEMBERS = 128
 """How many posterior draws of the hyperparameters a prediction averages over."""
@@ -39,7 +40,7 @@ class ProcessState:
         cls, rows: TrainingRows, learned: LearnedSettings, mean: float, df: float, fitted_rows: int
     ) -> "ProcessState":
         prior = Conditioned.prior(learned.covariance, mean, df, learned.jitter, rows.x.shape[1])
-        with lapack.threads_for(len(rows.y)):
+        with lapack.threads_for(len(rows.y)), progress("Conditioning on the rows"):
             return cls(rows, learned, prior.extended(rows.x, rows.y), fitted_rows)
 
     @cached_property
@@ -96,13 +97,14 @@ class ProcessState:
                 f"A joint distribution of {len(x):,} points would need {8e-9 * cells:,.1f} GB. It "
                 f"takes at least one point, and at most {8e-9 * MOST_JOINT_CELLS:g} GB."
             )
-        with lapack.threads_for(max(rows, joint * len(x))):
+        with lapack.threads_for(max(rows, joint * len(x))), progress("Predicting"):
             parts = [m.joint(x, noise) if joint else m.pointwise(x, noise) for m in members]
         return parts[0] if len(parts) == 1 else Mixture(parts, _shares(self._log_weights))
 
     def means(self, x: Floats) -> Floats:
         shares = _shares(self._log_weights) if len(self._members) > 1 else [1.0]
-        with lapack.threads_for(0):  # Tiles have the cores, so BLAS must not spin on them.
+        # Tiles have the cores, so BLAS must not spin on them.
+        with lapack.threads_for(0), progress("Predicting"):
             parts = (share * m.means(x) for share, m in zip(shares, self._members, strict=True))
             return sum(parts, np.zeros(len(x)))
 
@@ -116,7 +118,7 @@ class ProcessState:
     def leave_one_out(self) -> Any:
         if not len(y := self.rows.y):
             raise ParameterError("This process has no rows to leave out. Call fit or update first.")
-        with lapack.threads_for(len(y)):
+        with lapack.threads_for(len(y)), progress("Predicting"):
             parts = [member.leave_one_out() for member in self._members]
         if len(parts) == 1:
             return parts[0]

@@ -20,6 +20,7 @@ from credo.distributions.multivariate.multivariate_student_t import Multivariate
 from credo.errors import FitError, LimitError, ParameterError
 from credo.numerics.arrays import Flags, Floats, Integers, whole_number
 from credo.numerics.threads import serial_blas
+from credo.progress import progress
 from credo.statistics.batch import Batch
 from credo.statistics.condense import condense
 from credo.statistics.dataset import Observations, Vectors
@@ -70,7 +71,7 @@ def fit_mixtures(
     data.require(REAL, "a mixture")
     search = _MixtureSearch(data, sizes[-1], df, rng)
     vectors = data.size > 1 or family in (MultivariateNormal, MultivariateStudentT)
-    with np.errstate(all="ignore"), serial_blas():
+    with np.errstate(all="ignore"), serial_blas(), progress("Fitting mixtures"):
         found = {k: search.fit(k, starts, vectors) for k in sizes if search.allows(k)}
     if not found:
         raise FitError(

@@ -45,7 +45,7 @@ class Diagnostics:
             faults.append(f"the approximation may be {self.error:.2g} sd off")
         if self.route in ("importance", "hmc", "gibbs"):
             ess = min(self.bulk_ess, self.tail_ess)
-            if not self.r_hat <= MOST_R_HAT:
+            if not (self.r_hat <= MOST_R_HAT or self.route == "importance"):
                 faults.append(f"the chains disagree (R-hat {self.r_hat:.3f} > {MOST_R_HAT})")
             if not ess >= LEAST_ESS:
                 faults.append(f"there are only {ess:,.0f} effective draws of {LEAST_ESS:,} needed")
@@ -70,13 +70,15 @@ class Diagnostics:
             return "Trustworthy: the posterior is exact."
         if self.route == "rejection":
             return f"Trustworthy: {self.bulk_ess:,.0f} independent draws, by rejection sampling."
+        if self.route == "importance":
+            least = min(self.bulk_ess, self.tail_ess)
+            return f"Trustworthy: {least:,.0f} effective draws, by importance sampling."
         check = f"checked against all the data (means within about {max(self.error, 0.001):.2g} sd)"
         if self.route == "gaussian":
             return f"Trustworthy: a Gaussian approximation, {check}."
         chains = f"R-hat {self.r_hat:.3f}, {min(self.bulk_ess, self.tail_ess):,.0f} effective draws"
-        if self.route != "hmc":
-            method = "Gibbs" if self.route == "gibbs" else "importance"
-            return f"Trustworthy: {method} sampling converged ({chains})."
+        if self.route == "gibbs":
+            return f"Trustworthy: Gibbs sampling converged ({chains})."
         return f"Trustworthy: HMC converged ({chains}, no divergences)" + (
             f" on an approximate likelihood, {check}." if math.isfinite(self.error) else "."
         )

@@ -177,6 +177,8 @@ def apply(function: Callable[..., Value], *values: Value, rule: Rule | None = No
     names = (getattr(each, "__qualname__", each.__name__) for each in (function, rule) if each)
     text = " ".join([*names, *(each.key for each in arguments)])
     key = hashlib.blake2b(text.encode(), digest_size=12).hexdigest()
+    if (known := _NODES.get(key)) is not None:
+        return known
     symbols = frozenset[str]().union(*(each.symbols for each in arguments))
     node = Node(key, symbols, function, arguments, rule=rule or _RULES.get(function))
     return _NODES.setdefault(key, node)
@@ -242,6 +244,8 @@ def _add(a: Node, b: Node) -> Node:
 
 def _multiply(a: Node, b: Node) -> Node:
     """Signs and constants move outwards, so that more products are the same node."""
+    if a.number == 1 or b.number == 1:
+        return b if a.number == 1 else a
     (a, first), (b, second) = _unsigned(a), _unsigned(b)
     a, b = sorted((a, b), key=lambda node: (node.number is None, node.key))
     if a.number in (0, 1):
@@ -316,11 +320,15 @@ _NUMPY: dict[str, Callable[..., Value]] = {
 
 def derivative(node: Node, by: Node) -> Node:
     """The partial derivative of ``node`` in the symbol ``by``."""
-    found = {by: as_node(1.0)}
+    return _derivatives([node], by)[0]
+
+
+def _derivatives(nodes: Sequence[Node], by: Node) -> list[Node]:
+    found, zero = {by: as_node(1.0)}, as_node(0.0)
 
     def of(node: Node) -> Node:
         if node not in found:
-            found[node] = chain(node) if by.symbols <= node.symbols else as_node(0.0)
+            found[node] = chain(node) if by.symbols <= node.symbols else zero
         return found[node]
 
     def chain(node: Node) -> Node:
@@ -331,14 +339,15 @@ def derivative(node: Node, by: Node) -> Node:
             raise TypeError(f"{getattr(node.function, '__name__', '')} has no derivative.")
         partials = map(as_node, _as_tuple(node.rule(*node.arguments)))
         pairs = zip(partials, node.arguments, strict=True)
-        return sum((each * of(own) for each, own in pairs if each.number != 0), as_node(0.0))
+        return sum((each * of(own) for each, own in pairs if each.number != 0), zero)
 
-    return of(node)
+    return [*map(of, nodes)]
 
 
 def hessian(gradient: Sequence[Node], by: Sequence[Node]) -> list[list[Node]]:
     """The lower triangle of second derivatives, from the first."""
-    return [[derivative(own, each) for each in by[: k + 1]] for k, own in enumerate(gradient)]
+    columns = [_derivatives(gradient[j:], each) for j, each in enumerate(by)]
+    return [[columns[j][k - j] for j in range(k + 1)] for k in range(len(gradient))]
 
 
 def rewritten(node: Node, change: Callable[[Node], Value]) -> Node:

@@ -49,6 +49,15 @@ class Program:
         given = set(self._given)
         return [node for node in schedule(self._outputs, given.__contains__) if node not in given]
 
+    @cached_property
+    def _plan(self) -> list[tuple[Node, tuple[Node, ...], set[Node]]]:
+        """Each step with what it reads, and what no later one does, whose memory is then reused."""
+        seen, plan = set(self._outputs), []
+        for node in reversed(self._steps):
+            plan.append((node, needs(node), {*needs(node)} - seen))
+            seen.update(needs(node))
+        return plan[::-1]
+
     def run(self, *values: Value) -> list[Value]:
         """All that is written and returned, on NumPy, from all that is read. Arrays broadcast."""
         known = {
@@ -56,11 +65,11 @@ class Program:
             for node, value in zip(self._given, values, strict=True)
         }
         with np.errstate(all="ignore"):
-            for node in self._steps:
-                if node.function is None:
-                    known[node] = node.number
-                else:
-                    known[node] = node.function(*[known[each] for each in needs(node)])
+            for node, reads, finished in self._plan:
+                function = node.function
+                known[node] = function(*map(known.get, reads)) if function else node.number
+                for each in finished:
+                    del known[each]
         return [known[node] for node in self._outputs]
 
     def __eq__(self, other: object) -> bool:
