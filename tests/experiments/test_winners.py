@@ -55,15 +55,18 @@ def test_equal_arms_of_unequal_size_seldom_have_a_winner(rate, sizes):
     assert chance < 0.1
 
 
-def winners_of_equal_revenue(sigma, sizes, buying, tests):
-    """How often the larger arm wins, and how often the smaller does."""
+def winners_of_equal_revenue(sigmas, prior=None):
+    """How often the larger arm wins, and how often the smaller does, with 40 buyers against 360."""
     rng, fields = np.random.default_rng(0), []
-    for _ in range(tests):
-        values = [rng.lognormal(0, sigma, n) * (rng.random(n) < buying) for n in sizes]
+    for _ in range(2000):
+        values = [
+            rng.lognormal(-(sigma**2) / 2, sigma, n) * (rng.random(n) < 0.2)
+            for sigma, n in zip(sigmas, (200, 1800), strict=True)
+        ]
         sums = [
             (len(y), y.mean(), 0, y.std(), 0, y.max(), len(y), y.sum(), 1, 0, 0) for y in values
         ]
-        each = posteriors("revenue", Arm(*np.transpose(sums)), None, None).parameters
+        each = posteriors("revenue", Arm(*np.transpose(sums)), prior, None).parameters
         fields.append([*each["shape"], each["rate"][0] / each["rate"].sum()])
     small, large, share = np.transpose(fields)
     larger_is_best = stats.beta.cdf(share, small, large)
@@ -71,18 +74,15 @@ def winners_of_equal_revenue(sigma, sizes, buying, tests):
 
 
 @pytest.mark.parametrize("sigma", [1.5, 2])
-def test_heavy_tailed_revenue_favours_neither_arm_of_an_uneven_split(sigma):
-    """By each arm's own spread alone, the larger wins in 7% to 11% and the smaller in 2%."""
-    rates = winners_of_equal_revenue(sigma, (200, 1800), 0.2, 2000)
-    assert rates == pytest.approx((0.05, 0.05), abs=4 * (0.05 * 0.95 / 2000) ** 0.5)
+def test_heavy_tailed_revenue_seldom_makes_a_winner_of_either_arm(sigma):
+    """By each arm's own spread alone, the larger wins in 7% to 11%."""
+    assert max(winners_of_equal_revenue((sigma, sigma))) < 0.05 + 4 * (0.05 * 0.95 / 2000) ** 0.5
 
 
-def test_skewed_amounts_without_zeros_do_not_favour_the_larger_arm():
-    """As Student-t means, the larger wins in 22% of these tests."""
-    rng = np.random.default_rng(0)
-    tables = (rows(A=rng.lognormal(0, 2, 10), B=rng.lognormal(0, 2, 90)) for _ in range(100))
-    winners = [credo.ab(table, "y", "arm").winner for table in tables]
-    assert winners.count("B") <= 5 + 2 * (100 * 0.05 * 0.95) ** 0.5
+def test_a_small_arm_with_a_heavy_tail_of_its_own_is_not_made_more_certain():
+    """Jeffreys' prior pools nothing. If pooling narrowed the arm, it would win in 7%, not 1%."""
+    pooled, apart = (winners_of_equal_revenue((1.5, 0.5), prior) for prior in (None, "jeffreys"))
+    assert pooled[1] <= apart[1] + 2 * (apart[1] / 2000) ** 0.5
 
 
 @pytest.mark.parametrize("sign", [1, -1])

@@ -96,10 +96,7 @@ def _from_pooled_arms(fields: dict[str, Any]) -> dict[str, Any]:
     """The first release kept one set of sums for each arm, and had other defaults."""
     terms, learned = fields["terms"], fields["learned"]
     inherited = {"split": "any"} | ({"prior": "jeffreys"} if terms["prior"] is None else {})
-    arms = Arm(*(sums := np.array(learned["statistic"])))
-    if terms["kind"] is None and arms.sd.any() and arms.low.min() > 0:
-        inherited["kind"] = "mean"
-    each = zip(learned["groups"], sums.T.tolist(), strict=True)
+    each = zip(learned["groups"], np.array(learned["statistic"]).T.tolist(), strict=True)
     return fields | {
         "terms": terms | inherited,
         "strata": [[Stratum(arm), sums, None] for arm, sums in each],

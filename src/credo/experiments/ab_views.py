@@ -21,8 +21,8 @@ _MODELS = {
     "conversion": "Conversions: each rate has a Beta posterior.",
     "count": "Counts: each rate has a Gamma posterior.",
     "mean": "Measurements: each mean has a Student-t posterior, with a spread of its own.",
-    "revenue": "Amounts that are often 0 or very skewed, such as revenue: each mean has a Gamma "
-    "posterior, which approximates the Bayesian bootstrap and assumes no shape for the amounts.",
+    "revenue": "Amounts that are often 0, such as revenue: each mean has a Gamma posterior, which "
+    "approximates the Bayesian bootstrap and assumes no shape for the amounts.",
 }
 _NONE = Contrast(math.nan, math.nan, math.nan)
 _MOST_CURVES = len(COLOURS)

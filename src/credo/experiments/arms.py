@@ -64,9 +64,7 @@ class Arm(NamedTuple):
         low, high = self.low.min(initial=np.inf), self.high.max(initial=-np.inf)
         if low >= 0 and high <= 1 and not self.fractions.any():
             return "conversion"
-        zeros = low == 0 or 4 * self.zeros.sum() >= self.weight.sum()
-        sd, mean = (np.hypot.reduce(self.weight**0.5 * each) for each in (self.sd, self.centre))
-        return "revenue" if zeros or (low > 0 and sd > mean) else "mean"
+        return "revenue" if low == 0 or 4 * self.zeros.sum() >= self.weight.sum() else "mean"
 
 
 class Stratum(NamedTuple):

@@ -25,7 +25,7 @@ _FAMILIES = {"conversion": "Binomial", "count": "Poisson"}
 _POOLED_ROWS = 5.0
 """How many rows the dispersion of all the arms counts as, beside an arm's own."""
 _POOLED_SHARE, _POOLED_ORDERS = 0.65, 100.0
-"""How far an arm's size of order moves to that of all arms, and the orders that halve that."""
+"""How far an arm's size of order rises to that of all arms, and the orders that halve that."""
 
 
 def require_prior(kind: str, prior: ArmPrior) -> None:
@@ -101,14 +101,14 @@ def _with_half_an_order(arms: Arm, prior: ArmPrior) -> tuple[Moments, float]:
 
 
 def _pooling(arms: Arm, moments: Moments, order: float) -> Floats:
-    """The factor on each arm's sd that moves its typical order, Σx² / Σ|x|, towards that of all.
+    """The factor on each arm's sd that raises its typical order, Σx² / Σ|x|, towards that of all.
 
     Under heavy tails a small arm has mostly missed its largest orders, and so looks both poor and
-    certain. Or it has met one, and looks wider than it is. The constants come from simulation.
+    certain. No arm is narrowed, as its large orders may be its own. The constants are simulated.
     """
     orders = arms.gross / order + 0.5
     own = moments.weight * (np.hypot(moments.mean, moments.sd) / order) ** 2 / orders
-    return np.asarray(own ** (-0.5 * _POOLED_SHARE / (1 + orders / _POOLED_ORDERS)))
+    return np.asarray(own.clip(max=1) ** (-0.5 * _POOLED_SHARE / (1 + orders / _POOLED_ORDERS)))
 
 
 def _of_revenue(arms: Arm, moments: Moments, order: float) -> ArmPosteriors:
