@@ -1,6 +1,7 @@
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -316,3 +317,51 @@ def test_a_killed_process_loses_nothing_and_leaves_no_lock(tmp_path):
     confirmed = float((first + writer.stdout.read()).split()[-1])
     writer.communicate()
     assert COIN.update(0, state=state).posterior.a - 1 in (confirmed, confirmed + 1)
+
+
+@pytest.mark.parametrize("name", cases())
+def test_a_bayes_factor_needs_the_same_rows_in_any_order(name):
+    case = cases()[name]
+    first, by = case.add(case.belief(), slice(12)), np.arange(23) % 2
+    assert first.bayes_factor(case.add(case.belief(), slice(11, None, -1))) == pytest.approx(1)
+    grouped = case.add(case.belief(), by=by)
+    assert grouped.bayes_factor(grouped) == pytest.approx([1, 1])
+    others = case.add(case.belief(), slice(10, 22)), case.add(case.belief(), by=np.roll(by, 1))
+    for mine, other in zip((first, grouped), others, strict=True):
+        with pytest.raises(credo.ParameterError, match="same rows"):
+            mine.bayes_factor(other)
+
+
+def test_a_bayes_factor_compares_any_models_of_the_same_outcomes():
+    counts, days = [1, 3, 2], [0.5, 1.5, 1]
+    rate = credo.Belief(credo.Poisson, credo.Gamma(2, rate=1))
+    share = credo.Belief(credo.Binomial, credo.Beta(1, 1), n=5)
+    ratio = np.prod(np.power(days, counts))
+    assert rate.update(counts, exposure=days).bayes_factor(rate.update(counts)) == pytest.approx(
+        ratio
+    )
+    prior = credo.NormalInverseGamma(0, 1, 2, 1)
+    line, level = credo.Belief("linear", prior), credo.Belief(credo.Normal, prior)
+    pairs = [(rate.update(counts), other) for other in (rate, share)]
+    for mine, other in [*pairs, (line.update(counts, x=days), level)]:
+        same = other.update(counts)
+        assert mine.log_bayes_factor(same) == mine.log_evidence - same.log_evidence
+        with pytest.raises(credo.ParameterError, match="same rows"):
+            mine.bayes_factor(other.update([2, 2, 2]))  # The total is the same.
+
+
+def test_a_bayes_factor_matches_categories_by_label():
+    rows, priors = ["a", "b", "a"], ({"a": 1, "b": 1}, {"c": 1, "b": 1, "a": 1})
+    two, three = (credo.Belief(credo.Categorical, credo.Dirichlet(prior)) for prior in priors)
+    assert two.update(rows).bayes_factor(three.update(rows)) == pytest.approx(60 / 24)
+    with pytest.raises(credo.ParameterError, match="same rows"):
+        two.update(rows).bayes_factor(three.update(["b", "a", "b"]))
+
+
+def test_counts_saved_without_a_checksum_are_compared_by_their_total(tmp_path):
+    credo.load(Path(__file__).parent / "released_counts.credo").save(tmp_path / "again.credo")
+    old = credo.load(tmp_path / "again.credo").update(4)
+    new = credo.Belief(credo.Poisson, credo.Gamma(2, rate=1))
+    assert old.bayes_factor(new.update([1, 3, 2, 4])) == pytest.approx(1)
+    with pytest.raises(credo.ParameterError, match="same rows"):
+        old.bayes_factor(new.update([1, 3, 2, 5]))

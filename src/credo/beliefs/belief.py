@@ -20,6 +20,7 @@ from credo.files import PathLike
 from credo.numerics.arrays import frozen
 from credo.numerics.primitives import Value
 from credo.statistics.batch import Keys
+from credo.statistics.same_rows import checksums_from_moments, first_mismatch
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -192,11 +193,26 @@ class Belief(Summarised, Saveable):
             raise ParameterError("Compare with another Belief, or else with values such as p=0.5.")
         if other is None:
             return self.log_evidence - self.log_likelihood(**point)
-        mine, theirs = self._learned, other._learned
-        same = np.array_equal(mine.groups, theirs.groups)  # type: ignore[arg-type]
-        if not (same and np.allclose(self.rows, other.rows, rtol=1e-9, atol=0)):
-            raise ParameterError("A Bayes factor compares beliefs that have seen the same rows.")
+        if not self._saw_the_rows_of(other):
+            raise ParameterError(
+                "A Bayes factor compares beliefs that have seen the same rows, and these have not. "
+                "Update both with the same outcomes, weights and groups."
+            )
         return self.log_evidence - other.log_evidence
+
+    @np.errstate(all="ignore")
+    def _saw_the_rows_of(self, other: "Belief") -> bool:
+        """Whether the outcomes agree in all that both keep. Predictors and exposures may differ."""
+        grouped_alike = np.array_equal(self.groups, other.groups)  # type: ignore[arg-type]
+        if not (grouped_alike and np.allclose(self.rows, other.rows, rtol=1e-9, atol=0)):
+            return False
+        mine, theirs = (b._model.pair.outcome_moments(b._learned.statistic) for b in (self, other))
+        shared = mine.keys() & theirs.keys()
+        known, given = (
+            np.array([checksums_from_moments(*moments[name]) for name in shared])
+            for moments in (mine, theirs)
+        )
+        return first_mismatch(known, given, 1.0) is None
 
     def bayes_factor(self, other: "Belief | None" = None, **point: object) -> Value:
         """How many times likelier the rows are here than under ``other``, or at a ``point``.

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from credo.beliefs.groups import checked_keys, placed, united
+from credo.conjugate.counting import Totals
 from credo.conjugate.pair import AnyPair
 from credo.errors import ParameterError
 from credo.numerics.arrays import Floats, Integers
@@ -79,6 +80,8 @@ class Learned(NamedTuple):
         groups = None if fields["groups"] is None else checked_keys(fields["groups"])
         lead = () if groups is None else groups.shape
         seen, *parts = (np.asarray(f, np.float64) for f in [fields["seen"], *fields["statistic"]])
+        if isinstance(empty, Totals) and len(parts) == 3:  # The first release kept no checksum.
+            parts.append(np.full(lead, np.nan))
         shapes = [lead + np.shape(nothing) for nothing in (0.0, *empty)]
         if [part.shape for part in (seen, *parts)] != shapes or not (parts[0] >= 0).all():
             raise ValueError("its statistics do not match its model")

@@ -82,7 +82,7 @@ class BinomialPair(_Successes):
                 lambda at: f"there are {wins[at]:.15g} successes in {tries[at]:.15g} trials",
             )
         whole, *parts = (log_factorials(batch, counts) for counts in (n, wins, losses))
-        return Totals.of(batch, (wins, losses), whole - sum(parts))
+        return Totals.of(batch, (wins, losses), whole - sum(parts), parts[0])
 
     def predictive(self, statistic: Totals, given: Value) -> BetaBinomial:
         trials = self._needed(self._trials if given is None else given)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from credo.conjugate.pair import ConjugatePair
+from credo.conjugate.pair import OUTCOME, ConjugatePair, OutcomeMoments
 from credo.distributions.core.domains import COUNT
 from credo.numerics.arrays import Floats
 from credo.numerics.elementwise import evaluate
@@ -19,25 +19,31 @@ _TABULATED = 16_384
 
 
 class Totals(NamedTuple):
-    """The weight of some rows, their ``sums``, and the log likelihood's part with no parameter."""
+    """The weight of some rows, their ``sums``, and the log likelihood's part with no parameter.
+
+    ``checksum`` is Σ log k! over the counts, which tells rows apart where their sums agree.
+    """
 
     weight: Value
     sums: Value
     constant: Value = 0.0
+    checksum: Value = 0.0
 
     @classmethod
-    def of(cls, batch: Batch, sums: tuple[Value, Value], constant: Value = 0.0) -> "Totals":
-        """From two terms for each row, and the constant's total."""
+    def of(
+        cls, batch: Batch, sums: tuple[Value, Value], constant: Value = 0.0, checksum: Value = 0.0
+    ) -> "Totals":
+        """From two terms for each row, and the totals of the last two fields."""
         both = np.array([batch.total(terms) for terms in sums]).T
         weight = batch.total()
-        return cls(weight, both, constant + 0.0 * weight)
+        return cls(weight, both, constant + 0.0 * weight, checksum + 0.0 * weight)
 
     def merge(self, other: "Totals") -> "Totals":
         return Totals(*map(add, self, other))
 
     def scaled(self, factor: Value) -> "Totals":
         sums = self.sums * np.asarray(factor)[..., None]
-        return Totals(self.weight * factor, sums, self.constant * factor)
+        return Totals(self.weight * factor, sums, self.constant * factor, self.checksum * factor)
 
 
 class SumsPair(ConjugatePair[Totals]):
@@ -54,6 +60,15 @@ class SumsPair(ConjugatePair[Totals]):
 
     @abstractmethod
     def _totals(self, batch: Batch) -> Totals: ...
+
+    def outcome_moments(self, statistic: Totals) -> OutcomeMoments:
+        return {
+            name: (np.divide(total, statistic.weight), np.nan)
+            for name, total in self._outcome_totals(statistic).items()
+        }
+
+    def _outcome_totals(self, statistic: Totals) -> dict[str, Value]:
+        return {OUTCOME: statistic.sums[..., 0], "log k!": statistic.checksum}
 
     def _updated(self, statistic: Totals) -> Any:
         """The posterior's parameters in turn."""

@@ -14,15 +14,17 @@ from credo.conjugate.counting import (
     log_shares_evidence,
     times_log,
 )
+from credo.conjugate.pair import OUTCOME
 from credo.data.columns import label_of
 from credo.distributions.core.array_domains import SHARES, split_names
 from credo.distributions.core.domains import WholeNumbers
 from credo.distributions.core.univariate import Univariate
 from credo.distributions.multivariate.categorical import Categorical
-from credo.distributions.multivariate.categories import checked_labels
+from credo.distributions.multivariate.categories import checked_labels, number_of
 from credo.distributions.multivariate.dirichlet import Dirichlet
 from credo.distributions.multivariate.dirichlet_multinomial import DirichletMultinomial
 from credo.errors import LimitError, ParameterError, quoted
+from credo.numerics.keywords import ordered
 from credo.numerics.primitives import Value
 from credo.statistics.batch import Batch
 
@@ -45,7 +47,7 @@ class _Shares(SumsPair):
         if labels is not None:
             if isinstance(labels, str) or not np.iterable(labels):
                 raise ParameterError(f"labels= takes a list of the categories, not {labels!r}.")
-            labels = list(labels)
+            labels = list(ordered("labels", labels))
             alpha = np.full(len(labels), 0.5) if self.prior is None else self.prior.alpha
             self.known["labels"] = list(checked_labels(labels, len(alpha)) or ())
             names = tuple(map(label_of, labels))
@@ -68,6 +70,10 @@ class _Shares(SumsPair):
         if p.shape[-1] != len(self.start):
             raise ParameterError(f"p needs {len(self.start)} probabilities, not {p.shape[-1]}.")
         return statistic.constant + times_log(statistic.sums, p).sum(axis=-1)
+
+    def _counts_by_name(self, statistic: Totals) -> dict[str, Value]:
+        names = self.prior.names or range(len(self.start))
+        return {f"x[{name}]": total for name, total in zip(names, statistic.sums.T, strict=True)}
 
     def marginals(self, distribution: Value) -> dict[str, Univariate]:
         names = self.prior.names or range(len(self.start))
@@ -100,7 +106,14 @@ class CategoricalPair(_Shares):
             )
         cells = cells + batch.groups.astype(np.intp) * size
         counts = 1.0 * np.bincount(cells, batch.weights, batch.count * size).reshape(-1, size)
-        return Totals(batch.total(), counts, np.zeros(batch.count))
+        return Totals(batch.total(), counts, *np.zeros((2, batch.count)))
+
+    def _outcome_totals(self, statistic: Totals) -> dict[str, Value]:
+        numbers = [*map(number_of, self.labels or range(len(self.start)))]
+        return self._counts_by_name(statistic) | {
+            OUTCOME: statistic.sums @ np.array(numbers, dtype=float),
+            "largest count": statistic.sums.max(axis=-1),
+        }
 
     def predictive(self, statistic: Totals, given: Value) -> Categorical:
         return Categorical(self.posterior(statistic).mean, self.known.get("labels", self.labels))
@@ -131,8 +144,13 @@ class MultinomialPair(_Shares):
                 lambda cell: f"they add up to {totals[cell]:.15g}",
             )
         whole = checked_counts(batch._replace(x=totals), "The total of a row")
-        choices = log_factorials(batch, whole) - log_factorials(batch, counts)
-        return Totals(batch.total(), batch.total(counts), choices)
+        factorials = log_factorials(batch, counts)
+        choices = log_factorials(batch, whole) - factorials
+        return Totals(batch.total(), batch.total(counts), choices, factorials)
+
+    def _outcome_totals(self, statistic: Totals) -> dict[str, Value]:
+        whole = {OUTCOME: statistic.sums.sum(axis=-1), "log k!": statistic.checksum}
+        return self._counts_by_name(statistic) | whole
 
     def predictive(self, statistic: Totals, given: Value) -> DirichletMultinomial:
         trials = self._needed(self._trials if given is None else given)

@@ -10,6 +10,7 @@ from credo.conjugate.counting import (
     log_rate_evidence,
     times_log,
 )
+from credo.conjugate.pair import OUTCOME
 from credo.distributions.continuous.gamma import Gamma
 from credo.distributions.continuous.lomax import Lomax
 from credo.distributions.core.domains import NON_NEGATIVE
@@ -55,9 +56,9 @@ class PoissonPair(Rate):
 
     def _totals(self, batch: Batch) -> Totals:
         counts, exposure = checked_counts(batch, "Counts"), batch.given
-        constant = -log_factorials(batch, counts)
+        factorials = log_factorials(batch, counts)
         if exposure is None:
-            return Totals.of(batch, (counts, 1.0), constant)
+            return Totals.of(batch, (counts, 1.0), -factorials, factorials)
         if np.min(exposure, initial=1) > 0 and np.max(exposure, initial=1) < np.inf:
             logs = counts * np.log(exposure)
         else:
@@ -68,7 +69,7 @@ class PoissonPair(Rate):
                 lambda cell: f"{batch.names[0]} is {batch.x[cell]:.15g}",
             )
             logs = times_log(counts, exposure)
-        return Totals.of(batch, (counts, exposure), constant + batch.total(logs))
+        return Totals.of(batch, (counts, exposure), batch.total(logs) - factorials, factorials)
 
     def predictive(self, statistic: Totals, given: Value) -> NegativeBinomial:
         exposure = NON_NEGATIVE.check("predict", "exposure", 1.0 if given is None else given)
@@ -87,6 +88,9 @@ class ExponentialPair(Rate):
         if not (batch.x.min(initial=0.0) >= 0 and batch.x.max(initial=0.0) < np.inf):
             batch.require_within(NON_NEGATIVE, "An Exponential's value")
         return Totals.of(batch, (1.0, batch.x))
+
+    def _outcome_totals(self, statistic: Totals) -> dict[str, Value]:
+        return {OUTCOME: statistic.sums[..., 1]}
 
     def predictive(self, statistic: Totals, given: Value) -> Lomax:
         shape, rate = self._updated(statistic)

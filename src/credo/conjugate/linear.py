@@ -7,8 +7,8 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from credo.conjugate.normal import log_spread_evidence
-from credo.conjugate.pair import rows_beyond
-from credo.conjugate.vector import SizedPair, scatter_of
+from credo.conjugate.pair import OUTCOME, OutcomeMoments, rows_beyond
+from credo.conjugate.vector import SizedPair, column_moments, scatter_of
 from credo.distributions.continuous.student_t import StudentT
 from credo.distributions.core.array_domains import VECTOR, Names, split_names
 from credo.distributions.core.base import Distribution
@@ -104,6 +104,9 @@ class LinearPair(SizedPair):
 
     def summarise(self, batch: Batch) -> VectorMoments:
         return scatter_of(batch, [self._needed(batch.given), batch.x[:, None]])
+
+    def outcome_moments(self, statistic: VectorMoments) -> OutcomeMoments:
+        return {OUTCOME: column_moments(statistic, [-1])}
 
     def _data_rows(self, statistic: VectorMoments) -> Floats:
         """Rows of predictors for φ and of an outcome, with the same products as the data's."""

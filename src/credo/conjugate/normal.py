@@ -6,7 +6,15 @@ from typing import ClassVar
 import numpy as np
 
 from credo.conjugate.counting import log_rate_evidence
-from credo.conjugate.pair import ConjugatePair, blended, pooled_mean, prior_overlap, rows_beyond
+from credo.conjugate.pair import (
+    OUTCOME,
+    ConjugatePair,
+    OutcomeMoments,
+    blended,
+    pooled_mean,
+    prior_overlap,
+    rows_beyond,
+)
 from credo.distributions.continuous.gamma import Gamma
 from credo.distributions.continuous.inverse_gamma import InverseGamma
 from credo.distributions.continuous.normal import Normal
@@ -45,6 +53,9 @@ class NormalPair(ConjugatePair[Moments]):
         if not (-math.inf < moments.low and moments.high < math.inf):
             batch.require_within(REAL, "A Normal's value")
         return moments
+
+    def outcome_moments(self, statistic: Moments) -> OutcomeMoments:
+        return {OUTCOME: (statistic.mean, statistic.var)}
 
 
 def _of_groups(batch: Batch) -> Moments:

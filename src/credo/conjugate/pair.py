@@ -17,6 +17,13 @@ from credo.statistics.batch import Batch
 Sufficient = TypeVar("Sufficient", bound=tuple[Value, ...])
 """The sufficient statistic of a pair."""
 
+OutcomeMoments: TypeAlias = dict[str, tuple[Value, Value]]
+"""The mean and variance of each named function of a row. NaN stands for one that is not kept.
+
+All pairs use ``OUTCOME`` for the row itself, or for the sum of its numbers.
+"""
+OUTCOME = ""
+
 
 class ConjugatePair(ABC, Generic[Sufficient]):
     """A likelihood, with some parameters ``known``, and a conjugate prior on the others.
@@ -86,6 +93,10 @@ class ConjugatePair(ABC, Generic[Sufficient]):
     @abstractmethod
     def log_likelihood(self, statistic: Sufficient, *parameters: Value) -> Value:
         """The log density of the rows at these values of the ``unknowns``."""
+
+    @abstractmethod
+    def outcome_moments(self, statistic: Sufficient) -> OutcomeMoments:
+        """What the statistic still knows of the outcome, by which its rows are known again."""
 
     def marginals(self, distribution: Value) -> dict[str, Univariate]:
         """The parts of a prior or posterior that are one number each, by name."""

@@ -4,7 +4,7 @@ from typing import Self
 
 import numpy as np
 
-from credo.conjugate.pair import ConjugatePair
+from credo.conjugate.pair import OUTCOME, ConjugatePair, OutcomeMoments
 from credo.distributions.core.array_domains import Names, checked_names
 from credo.distributions.core.domains import REAL
 from credo.distributions.core.joint import Joint
@@ -12,6 +12,7 @@ from credo.distributions.core.univariate import Univariate
 from credo.distributions.multivariate.multivariate_normal import MultivariateNormal
 from credo.errors import ParameterError, quoted
 from credo.numerics.arrays import Floats, whole_number
+from credo.numerics.keywords import ordered
 from credo.numerics.linalg.cholesky import transposed
 from credo.numerics.linalg.positive_definite import PositiveDefinite
 from credo.numerics.primitives import Value
@@ -31,7 +32,7 @@ class SizedPair(ConjugatePair[VectorMoments]):
         widths = {source.event_shape[0] for source in present}
         names = {source.names for source in present if source.names}
         if (own := self.known.get("names")) is not None:
-            own = [own] if isinstance(own, str) else list(own)
+            own = [own] if isinstance(own, str) else list(ordered("names", own))
             self.known["names"] = list(checked_names("Belief", own, len(own)) or ())
             widths.add(len(own))
             names.add(tuple(self.known["names"]))
@@ -82,6 +83,11 @@ class VectorPair(SizedPair):
     def summarise(self, batch: Batch) -> VectorMoments:
         return scatter_of(batch, [batch.x])
 
+    def outcome_moments(self, statistic: VectorMoments) -> OutcomeMoments:
+        names = [f"x[{name}]" for name in self.names or range(self.width)]
+        each = {name: column_moments(statistic, [j]) for j, name in enumerate(names)}
+        return each | {OUTCOME: column_moments(statistic, [*range(self.width)])}
+
     def _log_normal(
         self, statistic: VectorMoments, mean: object, covariance: PositiveDefinite
     ) -> Value:
@@ -95,6 +101,12 @@ class VectorPair(SizedPair):
         """The marginal of each coordinate, by name."""
         labels = enumerate(self.names or range(self.width))
         return {f"{name}[{label}]": vector.marginal(j) for j, label in labels}
+
+
+def column_moments(statistic: VectorMoments, columns: list[int]) -> tuple[Value, Value]:
+    """The mean and variance of the sum of some columns."""
+    squares = np.square(statistic.root[..., columns].sum(axis=-1)).sum(axis=-1)
+    return statistic.mean[..., columns].sum(axis=-1), squares / statistic.weight
 
 
 def scatter_of(batch: Batch, parts: list[Floats]) -> VectorMoments:

@@ -9,6 +9,7 @@ from credo.errors import ParameterError, quoted, suggestion
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
+Listed = TypeVar("Listed")
 
 _TAKES_ANY_KEYWORD = 0x08  # inspect.CO_VARKEYWORDS, without the time that its import takes.
 
@@ -49,6 +50,13 @@ def require_names(**roles: object) -> None:
             raise ParameterError(
                 f"With a table, {role}= takes the name of one column. Add the values to the table."
             )
+
+
+def ordered(role: str, values: Listed) -> Listed:
+    """Refuse a set where the order of the ``values`` has a meaning."""
+    if isinstance(values, set | frozenset) and len(values) > 1:
+        raise ParameterError(f"The order of {role} matters, and a set has none. Give a list.")
+    return values
 
 
 class Strict:

@@ -16,6 +16,7 @@ from credo.data.columns import Column, Numbers
 from credo.data.table import Table
 from credo.errors import DataError
 from credo.numerics.arrays import Floats
+from credo.numerics.primitives import Value
 
 _Bits: TypeAlias = NDArray[np.uint64]
 
@@ -31,6 +32,13 @@ def checksums(columns: Sequence[Floats], weights: Floats | None = None) -> Float
     weighted = columns if weights is None else [weights * own for own in columns]
     pairs = zip(weighted, columns, strict=True)
     return np.array([[by.sum(), by.dot(own), by.dot(columns[0])] for by, own in pairs])
+
+
+def checksums_from_moments(mean: Value, var: Value) -> Floats:
+    """The checksums of one column, for a weight of 1. A ``var`` of NaN is not compared."""
+    # The second sum sets the tolerance, which is then a billionth of the mean.
+    square = mean * mean + np.where(np.isnan(var), np.square(1e-3 * mean), var)
+    return np.stack([mean, square, mean * mean + var], axis=-1)[..., None, :]
 
 
 @np.errstate(all="ignore")
