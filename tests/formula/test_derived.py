@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import credo
 from credo.data.table import as_table
 from credo.errors import CredoError
 from credo.formula.design import Design
@@ -146,3 +147,22 @@ def test_a_faulty_function_is_told_the_way_out(right, message):
 def test_a_date_without_quotes_is_not_taken_for_a_number_of_days(term):
     with pytest.raises(CredoError, match="Put the date in quotes"):
         learn(f"y ~ {term}", DATA)
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        "y ~ I(k > 0.1) + I(k >= 0.7)",
+        "y ~ I(k == 0.3) + I(10 * k <= 2)",
+        "y ~ C(k > 0.1)",
+        "censored(k, low=0.1, high=0.7) ~ y",
+        "truncated(k, high=0.8) ~ y",
+    ],
+)
+def test_single_precision_meets_a_boundary_as_its_decimals_do(formula):
+    k, y = np.tile(np.arange(1, 9) / 10, 5), np.random.default_rng(0).normal(size=40)
+    single, double = (
+        credo.regress(formula, {"k": k.astype(kind), "y": y}, family="normal", method="mle")
+        for kind in (np.float32, np.float64)
+    )
+    assert single.loglik == pytest.approx(double.loglik, rel=1e-9)

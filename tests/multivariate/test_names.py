@@ -1,5 +1,6 @@
 """Names and labels mean the same, in whatever order or spelling they come."""
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -60,3 +61,40 @@ def test_rows_whose_index_is_in_another_order_are_refused():
     ):
         with pytest.raises(DataError, match="different indexes"):
             call()
+
+
+AB, ROWS = {"a", "b"}, {"a": [1, 2, 6], "b": [0, 4, 2]}
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda: credo.MultivariateNormal([0, 1], 1, names=AB),
+        lambda: credo.MultivariateNormal({"a": 0, "b": 1}, 1).marginal(AB),
+        lambda: credo.MultivariateNormal({"a": 0, "b": 1}, 1).affine(np.eye(2), names=AB),
+        lambda: credo.MultivariateNormal.fit(ROWS, columns=AB),
+        lambda: credo.Wishart(3, np.eye(2), names=AB),
+        lambda: credo.Dirichlet([1, 2], names=AB),
+        lambda: credo.Categorical([0.2, 0.8], AB),
+        lambda: credo.Categorical.fit([0, 1, 1], labels=AB),
+        lambda: credo.estimate(credo.Categorical, [0, 1, 1], labels=AB),
+        lambda: credo.Belief(credo.Categorical, labels=AB),
+        lambda: credo.Belief(credo.MultivariateNormal, cov=[1, 2], names=AB),
+        lambda: credo.Belief("linear", names=AB),
+        lambda: credo.Belief(credo.MultivariateNormal).update(ROWS, column=AB),
+        lambda: credo.ProbabilityTable(AB, [[0.1, 0.2], [0.3, 0.4]]),
+        lambda: credo.ProbabilityTable("x", [0.2, 0.8], levels={"x": AB}),
+        lambda: credo.regress("y ~ 1", {"y": ["a", "b"]}, levels=AB),
+        lambda: credo.ab({"A": (10, 100), "B": (90, 900)}, split={1, 9}),
+        lambda: credo.topics(np.ones((4, 2)), 2, vocabulary=AB),
+    ],
+)
+def test_a_set_is_refused_where_order_has_a_meaning(call):
+    with pytest.raises(credo.ParameterError, match="a set has none"):
+        call()
+
+
+def test_a_set_is_sorted_where_order_has_no_meaning():
+    names = "fedcba"
+    table = credo.ProbabilityTable.from_data({name: [0, 1] for name in names}, set(names))
+    assert table.variables == tuple(sorted(names))

@@ -258,3 +258,24 @@ def test_a_map_may_jump_or_turn_back_far_out(base, f):
 def test_a_map_has_no_density_in_the_gap_that_a_jump_leaves():
     parted = credo.Normal(0, 1).map(lambda x: x + (x > 0))
     assert parted.pdf([0.5, 1.5]) == pytest.approx([0, stats.norm.pdf(0.5)])
+
+
+@pytest.mark.parametrize("mean", [0, [0, 1]])
+def test_a_function_that_jumps_has_no_density_in_the_gap(mean):
+    def jump(x):
+        return x + (x > 0.3)
+
+    with pytest.raises(credo.ParameterError, match=r"jumps near 0\.3.*map"):
+        credo.Transformed(credo.Normal(mean, 1), jump)
+    assert credo.Normal(0, 1).map(jump).pdf([0.8, 2]) == pytest.approx([0, stats.norm.pdf(1)])
+
+
+def test_a_negative_number_or_zero_takes_whole_random_powers():
+    count = credo.Poisson(1.5)
+    assert ((-2) ** count).pmf([1, -2, 4]) == pytest.approx(stats.poisson.pmf([0, 1, 2], 1.5))
+    assert ((-1) ** count).mean == pytest.approx(np.exp(-3))
+    assert (0**count).mean == pytest.approx(np.exp(-1.5))
+    assert (credo.Bernoulli(0.5) ** count).mean == pytest.approx(0.5 + 0.5 * np.exp(-1.5))
+    for base in (-2, 0, credo.Normal(0, 1)):
+        with pytest.raises(credo.ParameterError, match="base above 0"):
+            base ** credo.Normal(0, 1)

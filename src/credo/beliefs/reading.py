@@ -14,7 +14,7 @@ from credo.distributions.core.array_domains import split_names
 from credo.distributions.multivariate.categories import indices_of
 from credo.errors import DataError, ParameterError, quoted, suggestion
 from credo.numerics.arrays import Floats, as_numbers
-from credo.numerics.keywords import require_names
+from credo.numerics.keywords import ordered, require_names
 from credo.statistics.batch import Batch
 from credo.statistics.reading import (
     Columns,
@@ -64,6 +64,7 @@ def _indices(name: str, known: tuple[str, ...], table: "Table") -> Floats:
 
 
 def _name_list(role: str, names: object) -> tuple[str, ...]:
+    names = ordered(role, names)
     listed = tuple(names) if np.iterable(names) and not isinstance(names, str) else (names,)
     if not listed or not all(isinstance(name, str) for name in listed):
         raise ParameterError(f"With a table, {role}= takes the names of its columns.")

@@ -93,6 +93,29 @@ class Labels:
 Column: TypeAlias = Numbers | Labels
 
 
+@np.errstate(all="ignore")
+def as_decimals(values: Floats) -> Floats:
+    """Each fraction that is single precision's form of a decimal of seven digits, as that decimal.
+
+    It goes by the value and not by the column's type, which a copy of some rows may have lost.
+
+    >>> as_decimals(np.array([np.float32(0.1), 0.1, 0.125, 0.1000000015], float)).tolist()
+    [0.1, 0.1, 0.125, 0.1000000015]
+    """
+    rows = np.flatnonzero((values.astype(np.float32) == values) & (values != np.rint(values)))
+    if not len(rows):
+        return values
+    singles, decimals = values[rows], values.copy()
+    exponents = np.floor(np.log10(abs(singles)))
+    # From 100,000, a seventh digit could be that of a true eighth.
+    for digits in (7 - (exponents >= 5), 6):
+        scales = 10.0 ** (digits - 1 - exponents)
+        rounded = np.rint(singles * scales) / scales
+        same = rounded.astype(np.float32) == singles
+        decimals[rows[same]] = rounded[same]
+    return decimals
+
+
 def look_up(values: NDArray[Scalar], codes: Positions) -> NDArray[Scalar]:
     """``values[codes]``, in blocks, as NumPy would first copy all the codes to 64 bits."""
     found = np.empty(codes.shape, dtype=values.dtype)

@@ -13,6 +13,7 @@ from credo.data.table import Table
 from credo.discrete.levels import Axes, Level, as_level, cell_at, positions, shape_of, spelled
 from credo.errors import DataError, ParameterError, quoted, suggestion
 from credo.numerics.arrays import Floats
+from credo.numerics.keywords import ordered
 from credo.statistics.batch import Batch
 from credo.statistics.reading import read_weights
 
@@ -28,7 +29,7 @@ def lay_out(
             raise ParameterError(
                 f"There is no variable {quoted([name])}. {suggestion(name, names)}"
             )
-        if len(set(map(label_of, listed))) < len(listed):
+        if len(set(map(label_of, ordered("levels", listed)))) < len(listed):
             raise ParameterError(f"The levels of {quoted([name])} repeat: {quoted(listed)}.")
     if hasattr(values, "items"):
         keys, numbers = zip(*_entries(values, len(names), ()), strict=True)

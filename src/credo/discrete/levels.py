@@ -27,7 +27,9 @@ def as_level(value: object) -> Level:
 
 
 def as_names(names: Names) -> tuple[str, ...]:
-    listed = tuple(names) if isinstance(names, list | tuple | set) else (names,)
+    if isinstance(names, set | frozenset):
+        names = sorted(names, key=str)
+    listed = tuple(names) if isinstance(names, list | tuple) else (names,)
     checked = tuple(name for name in listed if isinstance(name, str))
     if len(set(checked)) < len(listed):
         raise ParameterError(f"Name each variable once, with text, not as {quoted(listed)}.")

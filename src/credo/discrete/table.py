@@ -17,7 +17,7 @@ from credo.discrete.levels import Level, Names, as_names, cell_at, matched, spel
 from credo.display.summary import Summarised, Summary
 from credo.errors import ParameterError, quoted
 from credo.numerics.arrays import Floats, Seed, frozen, generator, in_base, whole_number
-from credo.numerics.keywords import require_names
+from credo.numerics.keywords import ordered, require_names
 from credo.numerics.primitives import Value
 
 if TYPE_CHECKING:
@@ -51,6 +51,7 @@ class ProbabilityTable(Saveable, Summarised):
         given: Names = (),
         levels: Mapping[str, Sequence[object]] | None = None,
     ) -> None:
+        given, variables = ordered("given", given), ordered("variables", variables)
         self._conditions = len(as_names(given))
         axes, cells = lay_out(_ordered(given, variables), probabilities, levels or {})
         require_probabilities(axes, cells, self._conditions)

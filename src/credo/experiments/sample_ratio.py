@@ -11,6 +11,7 @@ import numpy as np
 from credo.data.columns import find_name, label_of
 from credo.errors import ParameterError, quoted
 from credo.numerics.arrays import Floats
+from credo.numerics.keywords import ordered
 
 SplitPlan: TypeAlias = dict[str, float] | list[float] | str | None
 """Shares by arm or in the arms' order, "equal", "any", or None for the nearest simple ratio."""
@@ -30,8 +31,8 @@ def read_split(split: object) -> SplitPlan:
     """
     if split is None or (isinstance(split, str) and split.lower() in ("equal", "any")):
         return split and split.lower()
+    parts = ordered("split", split)
     with suppress(TypeError, ValueError):
-        parts = split
         if hasattr(split, "items") and all(isinstance(name, str) for name, _ in split.items()):
             parts = dict(split.items())  # As of a pandas series.
         if isinstance(split, str):

@@ -95,10 +95,10 @@ class Draft:
 
     @property
     def shares_first_pass(self) -> bool:
-        """Whether ``survey`` and ``encode`` can be used, as they need nothing learned first."""
+        """Whether ``summarise`` and ``encode`` can be used, as they need nothing learned first."""
         return self.blanks != "keep" and not learns_outcome(self.formula)
 
-    def survey(self, table: Table) -> DesignStatistics:
+    def summarise(self, table: Table) -> DesignStatistics:
         """One chunk's part of the first pass."""
         return first_statistics(self.formula, self._needs, table)
 

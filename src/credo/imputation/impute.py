@@ -118,6 +118,7 @@ def _read_columns(
     chunks: Chunks[Table], columns: Sequence[str] | None, weights: str | None
 ) -> list[HeldValues]:
     asked = other_columns(chunks.names, weights) if columns is None else columns
+    asked = sorted(asked, key=str) if isinstance(asked, set | frozenset) else asked
     asked = [asked] if isinstance(asked, str) else asked
     names = list(dict.fromkeys(chunks.find(name) or name for name in asked))
     try:

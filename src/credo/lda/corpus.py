@@ -21,6 +21,7 @@ from credo.lda.vocabulary import (
     tokeniser_for,
 )
 from credo.numerics.arrays import Floats
+from credo.numerics.keywords import ordered
 from credo.statistics.reading import repeated
 
 LONGEST_EXCERPT = 20_000
@@ -86,6 +87,8 @@ def new_corpus(source: DocumentSource, vocabulary: Iterable[str] | None, **rules
     if width is not None or vocabulary is not None:
         if rules:
             raise ParameterError(f"Give either vocabulary= or {next(iter(rules))}=, not both.")
+        if width is not None:
+            ordered("the vocabulary of a matrix of counts", vocabulary)
         words = tuple(map(str, range(width or 0))) if vocabulary is None else _checked(vocabulary)
         tokeniser = tokeniser_for(words)
         corpus = corpus_over(source, words, None if vocabulary is None else tokeniser)

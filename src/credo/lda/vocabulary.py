@@ -57,7 +57,7 @@ class WordRules:
 def checked_words(name: str, words: object) -> tuple[str, ...]:
     """Check an argument that lists words."""
     if isinstance(words, Iterable) and not isinstance(words, str):
-        words = tuple(words)
+        words = sorted(words, key=str) if isinstance(words, set | frozenset) else tuple(words)
         if all(isinstance(word, str) for word in words):
             return tuple(map(str, words))
     raise ParameterError(f'{name} must be a list of words, such as ["said", "mr"].')

@@ -18,6 +18,7 @@ from credo.families.registry import choose_family, family_for, find_family, modi
 from credo.formula.design import Design, Encoded
 from credo.formula.draft import Draft
 from credo.numerics.arrays import Flags
+from credo.numerics.keywords import ordered
 from credo.regression.model import Model
 from credo.regression.passes.rows import data_columns, derived_column
 from credo.regression.roles import Roles
@@ -93,7 +94,7 @@ def build_model(
         ):
             return replace(again(options._replace(family=name)), reason=reason)
         _check_options(family, options, roles, draft.part_names)
-    names = None if levels is None else [label_of(level) for level in levels]
+    names = None if levels is None else [label_of(level) for level in ordered("levels", levels)]
     family = family.learn(summary, names, None if event is None else label_of(event))
     family = family.scan(chunks, summary)
     roles = roles._replace(weights_are=roles.weights and (roles.weights_are or "frequencies"))
@@ -213,7 +214,7 @@ def _learned(
 def _first_pass(
     draft: Draft, roles: Roles, family: RegressionFamily | None, table: Table
 ) -> tuple[Any, Any]:
-    return draft.survey(table), _summary(family, _encode(draft, roles, family, table))
+    return draft.summarise(table), _summary(family, _encode(draft, roles, family, table))
 
 
 def _merge_each(first: tuple[Any, Any], later: tuple[Any, Any]) -> tuple[Any, Any]:

@@ -13,7 +13,7 @@ from credo.data.frames import require_aligned
 from credo.errors import DataError, ParameterError, quoted
 from credo.numerics.arrays import Floats, as_numbers
 from credo.numerics.elementwise import sums
-from credo.numerics.keywords import require_names
+from credo.numerics.keywords import ordered, require_names
 from credo.numerics.primitives import Value
 from credo.numerics.row_blocks import map_blocks
 from credo.statistics.batch import Batch, Rule, left_out
@@ -223,7 +223,7 @@ class Vectors(Dataset):
             return cls(read_arrays(x.reshape(len(x), -1), weights), x[0].size)
         chunks = chunks_of(source)
         columns = other_columns(chunks.names, weights) if columns is None else columns
-        names = (columns,) if isinstance(columns, str) else tuple(columns)
+        names = (columns,) if isinstance(columns, str) else tuple(ordered("columns", columns))
         if not names or len(set(names)) < len(names):
             raise ParameterError(f"columns must name each column once, not {list(names)}.")
         if not (weights is None or isinstance(weights, str)):

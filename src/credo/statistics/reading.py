@@ -13,7 +13,7 @@ import numpy as np
 
 from credo.data.columns import Labels, Numbers
 from credo.errors import DataError, LimitError, ParameterError, quoted
-from credo.numerics.arrays import Floats, Integers, as_numbers, first_fault
+from credo.numerics.arrays import Flags, Floats, Integers, as_numbers, first_fault
 from credo.numerics.keywords import require_names
 from credo.statistics.batch import Batch, Keys, compacted
 
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 ColumnNames: TypeAlias = str | tuple[str, ...]
 """The name of a column of numbers, or the names of the columns that make a vector."""
 
+_HEAVIEST = 1e150
 MOST_REPEATS = 50_000_000
 WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,17}|[1-8][0-9]{18}")  # These fit in 64 bits.
 
@@ -139,11 +140,13 @@ def _called(names: object) -> str:
 
 def read_weights(table: "Table", name: str | None) -> Floats | None:
     """A column of weights, which is NaN where a cell is empty."""
-    if name is None:
-        return None
-    weights = table.numbers(name).values
+    return None if name is None else column_weights(table, name, table.numbers(name).values)
+
+
+def column_weights(table: "Table", name: str, weights: Floats, role: str = "Weights") -> Floats:
+    """The checked values of a column that counts rows or trials. It may be a derived one."""
     batch = Batch(weights, place=lambda row: f"in {table.place(row)}")
-    return _sound_weights(batch, quoted([name]), np.isnan(weights))
+    return _sound_weights(batch, role, quoted([name]), np.isnan(weights))
 
 
 def checked_weights(weights: object, rows: int) -> Floats:
@@ -152,14 +155,14 @@ def checked_weights(weights: object, rows: int) -> Floats:
     values = one_column("weights", values) if values.ndim else np.full(rows, values)
     if len(values) != rows:
         raise DataError(f"There are {rows:,} rows but {len(values):,} weights.")
-    return _sound_weights(Batch(values), "one", False)
+    return _sound_weights(Batch(values), "Weights", "one", False)
 
 
-def _sound_weights(weights: Batch, name: str, blank: object) -> Floats:
+def _sound_weights(weights: Batch, role: str, name: str, blank: Flags | bool) -> Floats:
     values = weights.x
     weights.require(
-        ((values >= 0) & (values < np.inf)) | np.asarray(blank),
-        "Weights must be finite and not negative",
+        ((values >= 0) & (values <= _HEAVIEST)) | blank,
+        f"{role} must be finite and not negative, and at most {_HEAVIEST:g}",
         lambda cell: f"{name} is {values[cell]:.15g}",
     )
     return values

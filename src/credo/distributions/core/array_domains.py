@@ -8,6 +8,7 @@ import numpy as np
 from credo.distributions.core.domains import POSITIVE, REAL, Domain, Interval
 from credo.errors import ParameterError, quoted
 from credo.numerics.arrays import Floats, Integers, first_fault, frozen
+from credo.numerics.keywords import ordered
 from credo.numerics.linalg import cholesky
 from credo.numerics.linalg.positive_definite import DiagonalMatrix, Form, PositiveDefinite
 from credo.numerics.primitives import anywhere
@@ -128,7 +129,7 @@ def split_names(values: Any, names: Sequence[object] | None) -> tuple[Any, Any]:
 def checked_names(owner: str, names: Sequence[str] | None, size: int) -> Names:
     if names is None:
         return None
-    listed = tuple(map(str, [names] if isinstance(names, str) else names))
+    listed = tuple(map(str, [names] if isinstance(names, str) else ordered("names", names)))
     if len(listed) != size or len(set(listed)) != size:
         raise ParameterError(f"{owner} needs {size} different names, not {quoted(listed)}.")
     return listed

@@ -13,6 +13,7 @@ from credo.distributions.core.variates import Quantiles, Variates
 from credo.errors import ParameterError
 from credo.numerics.arrays import Floats, in_base
 from credo.numerics.integrate.cubature import average
+from credo.numerics.keywords import ordered
 from credo.numerics.linalg.positive_definite import PositiveDefinite
 from credo.numerics.primitives import Value
 from credo.statistics.dataset import Vectors
@@ -176,7 +177,7 @@ def is_key(keys: object) -> bool:
 
 
 def as_keys(keys: Coordinates) -> list[int | str]:
-    return [keys] if is_key(keys) else list(keys)  # type: ignore[list-item, arg-type]
+    return [keys] if is_key(keys) else list(ordered("the coordinates", keys))  # type: ignore[list-item, arg-type]
 
 
 def _briefest(matrix: PositiveDefinite) -> Floats:

@@ -255,9 +255,20 @@ def _absolute(x: Univariate) -> Univariate:
     return _piecewise(x, [0.0], lambda part: part if np.all(part.support[0] >= 0) else -part)
 
 
+def _random_power(x: Any, power: Univariate) -> Distribution:
+    if np.all((x.support[0] >= 0) & (x.cdf(0.0) == 0) if _random(x) else x > 0):
+        return _named("exp", _multiply(power, _named("log", x) if _random(x) else np.log(x)))
+    if power.discrete and (not _random(x) or x.discrete):
+        return _without_rule(np.power, x, power)
+    raise ParameterError(
+        f"A random power needs a base above 0 unless both are discrete, and here the base is {x!r} "
+        f"and the power {power!r}. Truncate the base or take its absolute value, or use draws."
+    )
+
+
 def _power(x: Any, power: Any) -> Any:
     if _random(power):
-        return _named("exp", _multiply(power, _named("log", x) if _random(x) else np.log(x)))
+        return _random_power(x, power)
     if np.ndim(power) or not power:
         raise ParameterError(f"A power must be one number other than 0, not {power}.")
     if x.discrete:

@@ -108,25 +108,47 @@ def differences(function: Function, x: Value, step: Value, orders: int) -> list[
     ]
 
 
-def _jumps(f: Function, x: Floats) -> tuple[Flags, Floats]:
+def _jumps(f: Function, x: Floats) -> tuple[Flags, Floats, Floats]:
     """Which steps of x hold a jump or a pole, and the two sides of each, by bisection."""
-    (low, high), (first, last) = (x[:-1], x[1:]), (f(x[:-1]), f(x[1:]))
-    change = abs(last - first)
+    y = f(x)
+    (low, high), (first, last) = (x[:-1], x[1:]), (y[:-1], y[1:])
+    bulk = y[len(y) * np.arange(1, 4) // 4]
+    rounding = 1e-12 * abs(np.diff(bulk, axis=0)).min(axis=0)
+    least = np.fmax(0.05 * abs(last - first), rounding)
     for _ in range(60):
         value = f(middle := (low + high) / 2)
         left = abs(value - first) > abs(last - value)
         low, first = np.where(left, [low, first], [middle, value])
         high, last = np.where(left, [middle, value], [high, last])
-    stays = abs(last - first) > np.maximum(0.05 * change, 1e-9 * np.fmin(abs(first), abs(last)))
-    broken = stays & (high - low < 1e-6 * np.diff(x))
+        stays = abs(last - first) > np.maximum(least, 1e-9 * np.fmin(abs(first), abs(last)))
+        if not stays.any():
+            break
     # A further step keeps a side that landed on the pole itself away from it.
-    return broken, np.append(2 * low - high, 2 * high - low)[np.tile(broken, 2)]
+    return stays & (high - low < 1e-6 * np.diff(x, axis=0)), 2 * low - high, 2 * high - low
+
+
+def _grid(base: Univariate) -> Floats:
+    """Quantiles that reach to 2e-12 in each tail, on an axis before the batch's."""
+    levels = _logistic(
+        np.linspace(-3, 3, max(2000 // (math.prod(base.batch_shape) or 1), 100)) ** 3
+    )
+    return np.asarray(base.quantile(levels.reshape(-1, *[1] * len(base.batch_shape))))
+
+
+def require_continuous(base: Univariate, f: Function) -> None:
+    """Refuse a jump where the base has a density, as the inverse would give that to the gap."""
+    broken, below, _ = _jumps(f, _grid(base))
+    if broken.any() and len(places := below[broken & (base.pdf(below) > 0)]):
+        raise ParameterError(
+            f"The function jumps near {places[0]:.6g}, so it has no inverse across the gap. "
+            "Use X.map(f), which takes each side apart."
+        )
 
 
 def turning_points(base: Univariate, f: Function) -> list[float]:
-    """Where f turns or jumps, among 2,000 of the base's quantiles."""
-    x = np.unique(base.quantile(_logistic(np.linspace(-3, 3, 2000) ** 3)))
-    broken, sides = _jumps(f, x)
+    """Where f turns or jumps, among the base's quantiles."""
+    x = np.unique(_grid(base))
+    broken, below, above = _jumps(f, x)
     moving = np.flatnonzero((steps := np.sign(np.diff(f(x)))) * ~broken)
     if (np.convolve(steps[400:-400] == 0, np.ones(3)) == 3).any():
         raise ParameterError(
@@ -141,7 +163,7 @@ def turning_points(base: Univariate, f: Function) -> list[float]:
         left, right = (2 * low + high) / 3, (low + 2 * high) / 3
         rising = side * (f(right) - f(left)) > 0
         low, high = np.where(rising, left, low), np.where(rising, high, right)
-    return list(np.union1d(low, sides).tolist())
+    return list(np.union1d(low, np.append(below[broken], above[broken])).tolist())
 
 
 def from_functions(

@@ -20,6 +20,7 @@ from credo.distributions.derived.maps import (
     Map,
     from_functions,
     power_map,
+    require_continuous,
 )
 from credo.distributions.derived.truncated import Truncated
 from credo.errors import ArchiveError, ParameterError, require_choice
@@ -37,9 +38,10 @@ _DEPTHS = np.array([math.log(2), math.log(1e12), 60, 200, 700])
 class Transformed(Compound):
     """The distribution of ``shift + scale * function(X)``, for a continuous X from ``base``.
 
-    The function is monotone. Name one of "exp", "log", "sqrt", "square", "reciprocal", "logistic"
-    and "logit", give a power, or pass your own, which cannot be saved. With your own, give its
-    ``inverse`` and ``derivative`` if you have them, or they are found to about ten figures.
+    The function is monotone, with no jump. Name one of "exp", "log", "sqrt", "square",
+    "reciprocal", "logistic" and "logit", give a power, or pass your own, which cannot be saved.
+    Give its ``inverse`` and ``derivative`` if you have them, or they are found to about ten
+    figures.
 
     >>> import credo
     >>> round(Transformed(credo.Beta(2, 6), "logit").mean, 6)
@@ -117,6 +119,7 @@ class Transformed(Compound):
                 f"The function must only rise, or only fall, across the values of {self.base!r}. "
                 "For one that turns, use X.map(f)."
             )
+        require_continuous(self.base, self._map.forward)
         found = from_functions(self.base, self._map.forward, None, None)
         x, y, width = x[12:-12:20], y[12:-12:20], x[-4] - x[3]
         misses = {

@@ -16,7 +16,7 @@ from credo.distributions.core.base import Shape
 from credo.distributions.core.domains import COUNT
 from credo.errors import DataError, LimitError, ParameterError, quoted, suggestion
 from credo.numerics.arrays import Floats, as_numbers, first_fault
-from credo.numerics.keywords import require_names
+from credo.numerics.keywords import ordered, require_names
 from credo.statistics.batch import Batch, left_out
 from credo.statistics.dataset import chunks_of, require_weight
 from credo.statistics.reading import Columns, checked_weights, chosen_column, codes_of, is_table
@@ -34,6 +34,7 @@ def checked_labels(labels: Iterable[object] | None, size: int) -> tuple[Label, .
     """Numbers stay numbers, and anything else becomes text."""
     if labels is None:
         return None
+    labels = ordered("labels", labels)
     plain = [label.item() if isinstance(label, np.number | np.bool_) else label for label in labels]
     if len(plain) != size or len(set(map(label_of, plain))) != size:
         raise ParameterError(f"Categorical needs {size} different labels, not {quoted(plain)}.")

@@ -17,7 +17,7 @@ def observed_outcome(
     """Each row's outcome, the range of its true value, and the range that could have been seen."""
     if not response.is_partial:
         return rows.outcome(response.value), None, None
-    values, name = rows.values(response.value), quoted([response.value.text])
+    values, name = rows.decimal_values(response.value), quoted([response.value.text])
     censoring = truncation = None
     if response.event:
         rows.refuse(values < 0, f"A time cannot be negative, but {name} is", values)
@@ -90,7 +90,7 @@ def _events(node: Expression, rows: ModelFrame) -> Floats:
 
 
 def _late_entry(node: Expression, name: str, exits: Floats, rows: ModelFrame) -> Range:
-    entries, shown = rows.values(node), quoted([node.text])
+    entries, shown = rows.decimal_values(node), quoted([node.text])
     rows.refuse(entries < 0, f"A time cannot be negative, but {shown} is", entries)
     rows.refuse(
         entries >= exits,

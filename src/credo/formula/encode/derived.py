@@ -5,7 +5,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from credo.data.columns import Column, Labels, Numbers, label_of, match_levels, truth
+from credo.data.columns import Column, Labels, Numbers, as_decimals, label_of, match_levels, truth
 from credo.data.parsing.typed import numbers_as_labels
 from credo.data.table import Table
 from credo.errors import DataError, quoted
@@ -81,10 +81,10 @@ class DerivedTable:
         return "text" if isinstance(column, Labels) else "dates" if column.dated else "numbers"
 
     def values(self, node: Expression) -> Floats:
-        """Fixed arithmetic in every row. It may be infinite, and is NaN for a blank."""
+        """A bound or a comparison in every row. It may be infinite, and is NaN for a blank."""
         for part in node.walk():
             require_quoted_dates(part, lambda name: self.numbers(name).dated)
-        columns = {name: self.numbers(name).values for name in columns_of([node])}
+        columns = {name: as_decimals(self.numbers(name).values) for name in columns_of([node])}
         blank = np.any([np.zeros(self.table.rows, bool), *map(np.isnan, columns.values())], axis=0)
         values = np.where(blank, np.nan, fixed_value(node, columns))
         self.refuse(np.isnan(values) & ~blank, f"{quoted([node.text])} has no value")

@@ -5,11 +5,11 @@ from typing import Protocol
 
 import numpy as np
 
-from credo.data.columns import Column, Numbers
+from credo.data.columns import Column, Numbers, as_decimals
 from credo.data.table import Table
 from credo.errors import DataError, LimitError, quoted
 from credo.formula.encode.selection import Needs, first_unsound, select
-from credo.formula.parse.arithmetic import LEARNED, evaluated, require_quoted_dates
+from credo.formula.parse.arithmetic import LEARNED, evaluated, has_boundary, require_quoted_dates
 from credo.formula.parse.syntax import Expression
 from credo.formula.parse.terms import columns_of
 from credo.numerics.arrays import Flags, Floats
@@ -88,6 +88,16 @@ class ModelFrame:
                 self._values[node.text] = self._compute(node)
         return self._values[node.text]
 
+    @np.errstate(all="ignore")
+    def decimal_values(self, node: Expression) -> Floats:
+        """The values to set against a boundary, in which single precision's 0.1 is 0.1."""
+        values = self.values(node)
+        if node.kind == "name":
+            return as_decimals(values)
+        if not node.parts or has_boundary(node) or node.calls("blank", *LEARNED):
+            return values
+        return evaluated(node, [*map(self.decimal_values, node.parts)])
+
     def _compute(self, node: Expression) -> Floats:
         if node.kind == "column":
             return np.asarray(self.values(node.parts[0])[int(node.word)])
@@ -100,7 +110,8 @@ class ModelFrame:
         elif node.calls(*LEARNED):
             values = self._transforms[node.text].apply(self.values(node.parts[0]))
         else:
-            values = evaluated(node, [self.values(part) for part in node.parts])
+            operand = self.decimal_values if has_boundary(node) else self.values
+            values = evaluated(node, [*map(operand, node.parts)])
         if (row := first_unsound(values)) is not None:
             raise self.impossible(node.text, [node], row)
         return values

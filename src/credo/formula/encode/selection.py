@@ -17,6 +17,7 @@ from credo.formula.parse.syntax import Expression
 from credo.formula.parse.terms import Formula, columns_of
 from credo.numerics.arrays import Flags, Floats
 from credo.numerics.threads import parallel_map
+from credo.statistics.reading import column_weights
 
 Given = TypeVar("Given")
 Result = TypeVar("Result")
@@ -24,7 +25,6 @@ Result = TypeVar("Result")
 BLANK = "(blank)"
 """The level of a factor's blank cells, where those are kept."""
 
-_HEAVIEST = 1e150
 _THREADS_FROM = 50_000
 
 
@@ -144,7 +144,11 @@ def select(
     if (latest := _latest.get(table)) is not None and latest[0] == key:
         return latest[1]
     groups = _labels(grouped or table, needs.groups, needs)
-    weights = _weights(table, [(name, numbers[name].values) for name in needs.weights])
+    factors = [
+        column_weights(table, name, numbers[name].values, "Weights and trials")
+        for name in needs.weights
+    ]
+    weights = reduce(np.multiply, factors) if factors else None
     if weights is not None and needs.weight_scale != 1:
         weights = weights * needs.weight_scale
     unseen = {name: _unseen(labels[name], dict(needs.known)[name]) for name in needs.closed}
@@ -215,18 +219,6 @@ def _each(
     given = list(columns.values())
     results = parallel_map(work, given) if rows >= _THREADS_FROM else map(work, given)
     return dict(zip(columns, results, strict=True))
-
-
-def _weights(table: Table, columns: Sequence[tuple[str, Floats]]) -> Floats | None:
-    """The product of the columns, with NaN where one is missing."""
-    for name, values in columns:
-        if (wrong := (values < 0) | (values > _HEAVIEST)).any():
-            row = int(wrong.argmax())
-            raise DataError(
-                f"{quoted([name])} counts rows or trials, so it must be finite and not "
-                f"negative, but it is {values[row]:g} in {table.place(row)}. Correct that row."
-            )
-    return reduce(np.multiply, (values for _, values in columns)) if columns else None
 
 
 def first_unsound(values: Floats) -> int | None:

@@ -74,6 +74,11 @@ def evaluated(node: Expression, operands: Sequence[Floats]) -> Floats:
     return values
 
 
+def has_boundary(node: Expression) -> bool:
+    """Whether the last digit of an operand can decide the result."""
+    return node.joins(*COMPARISONS, "%")
+
+
 @np.errstate(all="ignore")
 def fixed_value(node: Expression, columns: Mapping[str, Floats]) -> Floats:
     """The value of arithmetic that learns nothing from the rows, given its columns."""
