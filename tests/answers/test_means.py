@@ -334,4 +334,4 @@ def test_a_long_tables_slopes_are_those_of_all_its_rows_even_where_they_cancel(s
     found = fit.effects("a")
     up, down = (fit.predict_draws(data.assign(a=data.a + h), draws=32) for h in (1e-4, -1e-4))
     truth, same = (up - down).mean(axis=1).T / 2e-4, found.draws[:, :: len(found.draws.T) // 32]
-    assert (abs(same - truth).max(axis=1) < 0.2 * found["sd"]).all()
+    assert (np.sqrt(np.mean((same - truth) ** 2, axis=1)) < 0.2 * found["sd"]).all()

@@ -14,18 +14,18 @@ import numpy as np
 
 from credo.analysis.binning import ROWS_AT_ONCE, binned_sums
 from credo.analysis.draws import in_blocks
-from credo.analysis.estimates import Label, heading, require_few
+from credo.analysis.estimates import POINTS, Label, heading, require_few
 from credo.analysis.identification import twin_points
 from credo.analysis.population import Population, beside_predictors, read, subsample, table_of
 from credo.analysis.scenarios import Change, Extent, listed, set_values, values_of, variables_of
 from credo.analysis.strata import Strata, distinct_rows
-from credo.analysis.surrogate import across_draws
+from credo.analysis.surrogate import across_draws, are_small
 from credo.data.chunks.base import Chunks
 from credo.data.columns import Codes, Column, Labels, Numbers
 from credo.data.table import Table, find_name
 from credo.errors import LimitError, ParameterError, quoted, require_choice
 from credo.formula.design import Encoded
-from credo.numerics.arrays import Floats, tails
+from credo.numerics.arrays import Floats, evenly_spaced, tails
 from credo.numerics.keywords import require_names
 from credo.numerics.threads import parallel_map, ranges
 from credo.progress import progress
@@ -37,10 +37,11 @@ from credo.regression.prediction.response import Response, node_count
 MOST_COMBINATIONS = 1_000_000
 _MOST_VALUES = 12  # A number with more distinct values is taken at its quartiles.
 _SLAB = 512  # Draws at a time, so that their coefficients stay in the cache.
-_MUCH_EFFORT, _RESTRICTED_MEAN = 12, 16
+_MUCH_EFFORT, _RESTRICTED_MEAN, _PLAIN_WIDTH = 12, 16, 8
 _SAMPLE, _FEWEST_BINNED, _MOST_NUMBERS = 5000, 256, 2**25
 # A sample's average has too much variance, by about its parameters over its rows.
 _ROWS_FOR_EACH_PARAMETER = 50
+_PROBES, _MOST_SAMPLING_ERROR = 6, 0.2  # That many sds widen an interval by 2%.
 
 _GROUP_REMARKS = {
     "average": "These average over the distribution of groups, so the intervals are for groups at "
@@ -235,31 +236,43 @@ class Averages:
         effort *= _RESTRICTED_MEAN if _integrates(response) else 1
         if not response.affine and response.groups == "average" and not used.all():
             effort *= node_count(LinearPredictors(model, draws))
-        cells = every = self._cells(changes)
-        least = max(_SAMPLE, _ROWS_FOR_EACH_PARAMETER * int(used.sum()))
-        much = _MUCH_EFFORT * combinations / (1 if response.affine else 2)
-        if effort > much and sum(every.each(_length)) > 2 * least:
-            cells = self._sampled_cells(changes, least) or every
         slab = _SLAB if len(self.outcomes) <= _MUCH_EFFORT else _SLAB // 16
 
-        def figures(draws: Floats, over: Chunks[_Cells] = cells, at_large: bool = False) -> Floats:
+        def figures(over: Chunks[_Cells], draws: Floats, at_large: bool = False) -> Floats:
             slabs = [draws[:, slice(*piece)].copy() for piece in ranges(draws.shape[1], slab)]
             work = partial(_sums, response, slabs, scenarios, len(self.levels), at_large)
             sums, weights = map(sum, zip(*over.each(work), strict=True))
             means = np.asarray(sums) / np.asarray(weights)[:, None, None]
             return np.asarray(means.reshape(len(changes), -1, draws.shape[1]))
 
+        cells, least = self._cells(changes), max(_SAMPLE, _ROWS_FOR_EACH_PARAMETER * used.sum())
+        width = 1 if response.affine else 1 + math.ceil(len(model.design.dense) / _PLAIN_WIDTH)
+        costly = effort * width > _MUCH_EFFORT * combinations
+        costly &= sum(cells.each(_length)) > 2 * least
+        twins, factor, shift, exact = self._points[0], np.ones(()), np.zeros(()), None
+        probes = np.hstack([twins, draws[:, evenly_spaced(_PROBES * costly, len(draws.T))]])
+        if costly or self.fit.answer.estimate is not None or np.ptp(twins, axis=1).any():
+            exact = figures(cells, probes, at_large=True)
+        # Far along a survival curve, chances that are all but 0 rest on a few rows.
+        negligible = 1e-5 if len(self.outcomes) > 1 and not self.fit.levels else 1e-13
+        # A sample may give the spread, if it follows all the rows at a few draws.
+        while (
+            costly
+            and exact is not None
+            and (sample := self._sampled_cells(changes, least)) is not None
+        ):
+            rough = figures(sample, probes, at_large=True)
+            scaled = not (response.affine or changes[0].reach) and (rough[..., 0] > 0).all()
+            ratio = exact[..., :1] / rough[..., :1] if scaled else factor
+            if are_small(misses := exact - ratio * rough, exact, _MOST_SAMPLING_ERROR, negligible):
+                cells, factor, shift = sample, ratio, misses[..., :1]
+                break
+            least *= 4
         cost, most = effort * sum(cells.each(_length)), _MOST_NUMBERS // count
-        found, step = across_draws(figures, draws, used, cost, budget, most, response.affine)
-        twins = self._points[0]
-        if self.fit.answer.estimate is None and cells is every and not np.ptp(twins, axis=1).any():
-            return np.concatenate([found[..., [0, 0]], found], axis=-1), step
-        points = figures(twins, every, at_large=True)
-        if cells is not every:  # The sample gave the spread, and all the rows give the level.
-            rough, exact = figures(twins[:, :1], at_large=True), points[..., :1]
-            scaled = not (response.affine or changes[0].reach) and (rough > 0).all()
-            found = found * (exact / rough) if scaled else found + (exact - rough)
-        return np.concatenate([points, found], axis=-1), step
+        each = partial(figures, cells)
+        found, step = across_draws(each, draws, used, cost, budget, most, response.affine)
+        points = found[..., [0, 0]] if exact is None else exact[..., :POINTS]
+        return np.concatenate([points, factor * found + shift], axis=-1), step
 
     def _cells(self, changes: Sequence[Change]) -> Chunks[_Cells]:
         design, name = self.fit.model.design, changes[0].name

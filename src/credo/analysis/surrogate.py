@@ -62,7 +62,7 @@ def _powers(draws: Floats, degree: int) -> Floats:
 
 
 def _extended(found: Floats, powers: Floats, chosen: np.ndarray) -> Floats | None:
-    """The fit must also suit the differences along the first axis, which may vary far less."""
+    """The polynomial through the figures at the ``chosen`` draws, if it misses by little."""
     flat = found.reshape(-1, len(chosen))
     if not np.isfinite(flat).all():
         return None
@@ -70,8 +70,14 @@ def _extended(found: Floats, powers: Floats, chosen: np.ndarray) -> Floats | Non
     fitted = (fitted + flat[:, :1]).reshape(*found.shape[:-1], -1)
     # The fit has soaked up a share of the misses here, and adds as much at the other draws.
     misses = (fitted[..., chosen] - found) / (1 - len(powers) / len(chosen))
-    rounding = 1e-13 * abs(found).max()
-    for miss, figure in ((misses, found), (np.diff(misses, axis=0), np.diff(found, axis=0))):
-        if (miss.std(axis=-1) > MOST_MISS * figure.std(axis=-1) + rounding).any():
-            return None
-    return np.asarray(fitted)
+    return np.asarray(fitted) if are_small(misses, found, MOST_MISS) else None
+
+
+def are_small(misses: Floats, figures: Floats, most: float, least: float = 1e-13) -> bool:
+    """Whether they are within so many sds, in differences along the first axis too.
+
+    A miss under the share ``least`` of the largest figure always is.
+    """
+    rounding = least * abs(figures).max()
+    pairs = (misses, figures), (np.diff(misses, axis=0), np.diff(figures, axis=0))
+    return not any((a.std(axis=-1) > most * b.std(axis=-1) + rounding).any() for a, b in pairs)

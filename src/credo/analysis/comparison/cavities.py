@@ -12,7 +12,6 @@ from typing import Self
 
 import numpy as np
 
-from credo.analysis.comparison.group_likelihood import GivenPredictors
 from credo.analysis.draws import thinned
 from credo.analysis.pointwise import ObservedRows
 from credo.analysis.training import problem_of
@@ -22,7 +21,7 @@ from credo.numerics.simd.vectors import WIDTH
 from credo.regression.context import FitContext
 from credo.regression.fit import FittedRegression
 from credo.regression.penalised.mixture import large_parts
-from credo.regression.prediction.linear import LinearPredictors, group_terms
+from credo.regression.prediction.linear import GivenPredictors, LinearPredictors, group_terms
 from credo.regression.prediction.response import normal_rule
 from credo.regression.random_effects.serial import bridged
 

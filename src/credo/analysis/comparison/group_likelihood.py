@@ -5,29 +5,23 @@ Rabe-Hesketh, 2019). Where the draws have seen the group, their own effects are 
 which makes the reciprocal of the estimate unbiased, as importance weights need.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from credo.analysis.pointwise import ObservedRows
-from credo.formula.design import Encoded
 from credo.numerics.arrays import Floats, Integers
 from credo.numerics.simd.vectors import WIDTH
 from credo.numerics.threads import ranges
-from credo.regression.prediction.linear import LinearPredictors, Rows, TermRows, group_terms
+from credo.regression.prediction.linear import (
+    GivenPredictors,
+    LinearPredictors,
+    TermRows,
+    group_terms,
+)
 
 _MOST_EFFECTS, _SAMPLES, _NEWTON_STEPS, _BLOCK = 64, 8, 3, 2**19
-
-
-@dataclass(frozen=True, eq=False)
-class GivenPredictors(LinearPredictors):
-    """Linear predictors that have been worked out already."""
-
-    eta: Floats = field(kw_only=True)
-
-    def __call__(self, encoded: Encoded, rows: Rows, offset: bool = True) -> Floats:
-        return self.eta.copy()
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,11 +1,10 @@
 """Whether a smooth's basis limits the fit, by its degrees of freedom and by a score test."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial, reduce
 
 import numpy as np
 
-from credo.formula.design import Encoded
 from credo.formula.encode.smooths import CELLS
 from credo.numerics.arrays import Floats
 from credo.numerics.simd.vectors import WIDTH
@@ -13,7 +12,7 @@ from credo.numerics.threads import parallel_map, ranges
 from credo.regression.context import FitContext
 from credo.regression.model import Model
 from credo.regression.passes.pointwise import RowDensities
-from credo.regression.prediction.linear import LinearPredictors, Rows
+from credo.regression.prediction.linear import GivenPredictors, LinearPredictors
 from credo.regression.problem import Chunk, Problem, encoded_rows
 from credo.regression.random_effects.search import NestedMode
 
@@ -84,33 +83,24 @@ def _finer_pattern(sums: Floats, size: int) -> int:
     return found
 
 
-@dataclass(frozen=True, eq=False)
-class _Nudged(LinearPredictors):
-    """The linear predictor at ``place`` is a little higher under the first draw."""
-
-    place: int = 0
-    step: float = 0.0
-
-    def __call__(self, encoded: Encoded, rows: Rows, offset: bool = True) -> Floats:
-        eta = super().__call__(encoded, rows, offset)
-        eta[self.place, :, 0] += self.step
-        return eta
-
-
 def _cell_scores(model: Model, centred: Floats, chunk: Chunk) -> Floats:
     """For each smooth, the sums of its rows' scores and of their squares, as (2, cells)."""
     (encoded, outcome), sums = chunk, []
-    densities, draws = RowDensities(model, *chunk), centred[:, None].repeat(WIDTH, axis=1)
+    densities, linear = RowDensities(model, *chunk), LinearPredictors(model, centred[:, None])
+    draws = linear.draws.repeat(WIDTH, axis=1)
     weights = 1.0 if outcome.weights is None else outcome.weights
     each = [(p, matrix) for p, matrix in model.matrices(encoded) for _ in p.prefixes]
 
-    def differences(linear: _Nudged, piece: tuple[int, int]) -> Floats:
-        return np.diff(densities(linear, slice(*piece))[:, :2])[:, 0]
+    def differences(place: int, step: float, piece: tuple[int, int]) -> Floats:
+        eta = linear(encoded, slice(*piece)).repeat(WIDTH, axis=-1)
+        eta[place, :, 0] += step
+        logs = densities(GivenPredictors(model, draws, eta=eta), slice(*piece))
+        return np.asarray(logs[:, 1] - logs[:, 0])
 
     for place, (predictor, matrix) in enumerate(each):
-        linear = _Nudged(model, draws, place=place, step=1e-7 * predictor.unit)
-        pieces = ranges(encoded.rows * bool(matrix.places), 8192)
-        scores = np.concatenate([[], *parallel_map(partial(differences, linear), pieces)])
+        work = partial(differences, place, 1e-7 * predictor.unit)
+        pieces = ranges(encoded.rows * bool(matrix.places), 4096)
+        scores = np.concatenate([[], *parallel_map(work, pieces)])
         for cells, share in matrix.places:
             own = weights * scores * (1.0 if share is None else share)
             sums.append([np.bincount(cells(), x, CELLS) for x in (own, own * scores)])

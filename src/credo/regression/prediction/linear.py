@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple, TypeAlias, cast
 
@@ -160,10 +160,12 @@ class LinearPredictors:
         self, predictor: Predictor, matrix: DesignMatrix, rows: Rows, offset: bool
     ) -> Floats:
         given = {column.position: column for column in matrix.dense}
-        x = np.ones((len(predictor.design.dense), row_count(matrix, rows)))
+        x = np.empty((len(predictor.design.dense), row_count(matrix, rows)))
         for out, position in zip(x, predictor.design.dense.tolist(), strict=True):
             if column := given.get(position):
                 np.subtract(column.values[rows], column.shift, out=out)
+            else:
+                out.fill(1.0)
         eta: Floats = x.T @ self._dense[predictor]
         for start, _, codes, values in matrix.slots:
             scale = (codes[rows] >= 0) * (1.0 if values is None else values[rows])
@@ -177,3 +179,13 @@ class LinearPredictors:
         if offset and matrix.offset is not None:
             eta += matrix.offset[rows, None]
         return eta
+
+
+@dataclass(frozen=True, eq=False)
+class GivenPredictors(LinearPredictors):
+    """Linear predictors that have been worked out already."""
+
+    eta: Floats = field(kw_only=True)
+
+    def __call__(self, encoded: Encoded, rows: Rows, offset: bool = True) -> Floats:
+        return self.eta.copy()
