@@ -15,6 +15,7 @@ from typing import cast
 import numpy as np
 
 from credo.numerics.arrays import Floats, Integers
+from credo.numerics.compiling import loop
 from credo.numerics.linalg.matrices import Matrix
 
 _MOST_DENSE_TAIL = 64
@@ -161,9 +162,8 @@ class Curvature:
                 return None
             blocks, cross = pivots[:, None, None], _along(links, cross)
         if len(blocks):
-            try:
-                blocks = _inverse_roots(blocks)
-            except np.linalg.LinAlgError:
+            blocks = _inverse_roots(blocks)
+            if not (blocks[:, -1, -1] >= 0).all():
                 return None
             cross = _by_block(blocks, cross)
             rest = rest - cross.T @ cross
@@ -197,13 +197,29 @@ def _lapack() -> ModuleType:
 
 
 def _inverse_roots(matrices: Floats) -> Floats:
+    """Those of the lower Cholesky factors. A matrix that is not positive definite ends in NaN."""
     if matrices.shape[-1] == 1:
-        if not (matrices > 0).all():
-            raise np.linalg.LinAlgError
-        return matrices**-0.5
-    # Inverting the upper triangle needs no row swaps, so mixed units cost no accuracy.
-    upper = np.linalg.cholesky(matrices, upper=True)
-    return np.linalg.inv(upper).swapaxes(-1, -2).astype(np.float64, copy=False)
+        return np.where(matrices > 0, matrices, np.nan) ** -0.5
+    _invert_roots(np.ascontiguousarray(matrices), inverses := np.zeros(matrices.shape))
+    return inverses
+
+
+@loop
+def _invert_roots(matrices: Floats, inverses: Floats) -> None:
+    """By Gram and Schmidt's process in the matrix's inner product, a row at a time."""
+    for k in range(len(matrices)):
+        matrix, inverse = matrices[k], inverses[k]
+        for i in range(len(matrix)):
+            pivot, inverse[i, i] = matrix[i, i], 1.0
+            for j in range(i):
+                entry = 0.0
+                for m in range(j + 1):
+                    entry += matrix[i, m] * inverse[j, m]
+                pivot -= entry * entry
+                for m in range(j + 1):
+                    inverse[i, m] -= entry * inverse[j, m]
+            for m in range(i + 1):
+                inverse[i, m] /= math.sqrt(pivot) if pivot > 0 else math.nan
 
 
 @dataclass

@@ -115,6 +115,15 @@ def positive_factor(curvature: Curvature) -> tuple[Factor, bool]:
     return factor, True
 
 
+def bfgs_update(curvature: Floats, step: Floats, fall: Floats) -> Floats | None:
+    """The curvature under which ``step`` gives this ``fall`` in the gradient, if it is concave."""
+    foreseen = curvature @ step
+    if not (step @ fall > 0 and step @ foreseen > 0):
+        return None
+    change = np.outer(fall, fall / (step @ fall)) - np.outer(foreseen, foreseen / (step @ foreseen))
+    return np.asarray(curvature + change)
+
+
 def _line_search(
     target: Curved, point: Floats, here: Expansion, step: Floats, promised: float
 ) -> tuple[Floats, Expansion] | None:

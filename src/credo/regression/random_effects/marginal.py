@@ -12,7 +12,7 @@ from credo.inference.log_posterior import LogPosterior
 from credo.inference.target import BlockDiagonal, Quadratic
 from credo.numerics.arrays import Flags, Floats, Integers
 from credo.numerics.linalg.curvature import Curvature
-from credo.numerics.optimize.newton import Mode, find_mode
+from credo.numerics.optimize.newton import Mode, bfgs_update, find_mode
 from credo.numerics.optimize.objective import Continued, Expansion, Held
 from credo.numerics.simd.vectors import padded
 from credo.regression.layout import ParameterLayout
@@ -28,7 +28,8 @@ EXACT = 1e-12
 """The squared distance from the inner mode, in sds, that a linear correction makes up for."""
 
 _MOST_CAREFUL = 60
-_SHORT = 0.1
+_SHORT = 1.2  # A step after which the curvature is only updated.
+_NEAR = 1e-3  # As ``EXACT``, for such a step.
 _MANY_PENALISED = 100
 _MANY_ROWS = 100  # For each parameter.
 _NUDGE = 3e-3  # In sds, for third derivatives as second differences of the gradient.
@@ -105,8 +106,8 @@ class Marginal:
     careful: bool = False
     central: bool = False
     """Whether differences go both ways, which a search needs once it has failed."""
-    last: tuple[Floats, Curvature] | None = None
-    """A point and the curvature there, which serves for short steps from it unless ``careful``."""
+    last: tuple[Floats, Floats, Floats] | None = None
+    """A point with its gradient and curvature, which short steps update unless ``careful``."""
     exact: LogPosterior | None = None
 
     cost = math.inf
@@ -203,15 +204,21 @@ class Marginal:
             mode = find_mode(careful, mode.point, max_step, enough, MOST_STEPS // 2)
         return cast(Marginal, mode.nearby or self), mode
 
-    def inner_mode(self, scales: Floats) -> Floats | None:
-        """Roughly, under these scales, with only the bounded coordinates held."""
+    def inner_mode(self, scales: Floats) -> tuple[Floats, list[float]] | None:
+        """Roughly, under these scales, with only the bounded coordinates held.
+
+        Beside it is the share of each grouping's effects that the data determine.
+        """
         given, parameters = (
             self.conditional(self.scales.roots(scales[:, None])),
             self.joint.parameters,
         )
         held, enough = Held(given, parameters.bounds.which), math.inf if self._one_step else 1.0
         mode = find_mode(held, given.spherical(self.inner), parameters.max_step, enough, 8)
-        return given.centred(mode.point) if mode.ending == "converged" else None
+        if mode.ending != "converged":
+            return None
+        pivots = mode.factor.pivots()
+        return given.centred(mode.point), [1 - np.mean(1 / pivots[own]) for own in self.blocks]
 
     def _on_expansions(
         self, rows: LogLikelihood, scales: Floats, enough: float
@@ -291,7 +298,9 @@ class Marginal:
             np.concatenate([whole[outer], roots.chain_rule(in_roots, in_sds, in_rho)[:, 0]]) - pull
         )
         value = mode.value + roots.log_prior[0] - (mode.factor.log_determinant() + pull @ point) / 2
-        return Evaluation(float(value), gradient, conditional, mode, joint, outer)
+        return Evaluation(
+            float(value + inner_tilt @ mode.step), gradient, conditional, mode, joint, outer
+        )
 
     def _inner_mode(
         self, conditional: Spherical, point: Floats, slack: float
@@ -354,13 +363,23 @@ class Marginal:
         return tilt, spreads, in_sds
 
     def expand(self, point: Floats) -> Expansion:
-        here, size, outer = self.evaluate(point), len(point), self.outer
-        matrix = np.eye(size)
+        last, matrix = None if self.careful else self.last, None
+        if last and abs(point - last[0]).max(initial=0.0) < _SHORT:
+            here = self.evaluate(point, _NEAR)
+            matrix = bfgs_update(last[2], point - last[0], last[1] - here.gradient)
+        if matrix is None:  # Differences need the inner mode exactly.
+            here = self.evaluate(point)
         if not math.isfinite(here.value):
-            return Expansion(here.value, here.gradient, Curvature.dense(matrix))
+            return Expansion(here.value, here.gradient, Curvature.dense(np.eye(len(point))))
         nearby = self._moved(inner=here.point)
-        if self.last and not self.careful and abs(point - self.last[0]).max(initial=0.0) < _SHORT:
-            return Continued(Expansion(here.value, here.gradient, self.last[1]), nearby)
+        matrix = nearby._differenced(point, here) if matrix is None else matrix
+        nearby = nearby._moved(last=(point, here.gradient, matrix))
+        return Continued(Expansion(here.value, here.gradient, Curvature.dense(matrix)), nearby)
+
+    def _differenced(self, point: Floats, here: Evaluation) -> Floats:
+        """The curvature, from differences of the gradient where the determinant matters to it."""
+        size, outer = len(point), self.outer
+        matrix = np.eye(size)
         # The determinant of a normal model does not depend on its coefficients.
         differenced = self.bounded | (self.careful and not self.quadratic)
         if not differenced.all():
@@ -374,10 +393,8 @@ class Marginal:
         changes = np.zeros((size, len(which)))
         for column, at in enumerate(which.tolist()):
             step = _STEP * np.eye(1, size, at)[0]
-            behind = nearby.evaluate(point - step, slack) if self.central else here
-            ahead = nearby.evaluate(point + step, slack)
+            behind = self.evaluate(point - step, slack) if self.central else here
+            ahead = self.evaluate(point + step, slack)
             changes[:, column] = (behind.gradient - ahead.gradient) / (_STEP * (1 + self.central))
         matrix[which], matrix[:, which] = changes.T, changes
-        curvature = Curvature.dense((matrix + matrix.T) / 2)
-        nearby = nearby._moved(last=(point, curvature))
-        return Continued(Expansion(here.value, here.gradient, curvature), nearby)
+        return (matrix + matrix.T) / 2

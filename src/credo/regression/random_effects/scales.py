@@ -224,13 +224,16 @@ class GroupScales:
             np.maximum(sds, np.mean(effects**2, axis=1) ** 0.5, out=sds)
         return self.parameters.point(values)
 
-    def matching(self, theta: Floats, point: Floats) -> Floats:
-        """``point``, with each covariance about that of its effects in ``theta``, but not small."""
+    def matching(self, theta: Floats, shares: list[float], point: Floats) -> Floats:
+        """``point``, with each covariance about that of its effects in ``theta``, but not small.
+
+        The data determine these ``shares`` of each grouping's effects, as in MacKay's update.
+        """
         values = self.parameters.values(point[:, None])[:, 0]
         for part in (each for each in self._parts if not each.covariance.term.timeline):
             own, first = part.covariance, part.first
             effects = np.linalg.solve(part.to_theta, theta[self.layout.index[own.effects]].T)
-            moments = 1.1 * effects @ effects.T / effects.shape[1]
+            moments = effects @ effects.T / effects.shape[1] / max(shares[part.grouping], 0.2)
             moments += np.diag(np.maximum(0.01 * moments.diagonal(), 0.04 - moments.diagonal()))
             root = np.linalg.cholesky(moments)
             values[first : first + own.width] = moments.diagonal() ** 0.5

@@ -128,11 +128,10 @@ def nested_mode(context: FitContext) -> NestedMode:
 def _first_mode(context: FitContext, marginal: Marginal, enough: float) -> NestedMode:
     """The effects that usual scales give show about what the scales are, which saves steps."""
     scales = first_scales(marginal)
-    if context.priors.model.grouped:
-        inner = marginal.inner_mode(scales)
-        if inner is not None:
-            marginal = replace(marginal, inner=inner)
-            scales = marginal.scales.matching(context.parametrisation.theta(inner), scales)
+    if context.priors.model.grouped and (found := marginal.inner_mode(scales)):
+        inner, shares = found
+        marginal = replace(marginal, inner=inner)
+        scales = marginal.scales.matching(context.parametrisation.theta(inner), shares, scales)
     return _explored(context, NestedMode.above(marginal, scales, enough), enough)
 
 
