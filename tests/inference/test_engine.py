@@ -176,7 +176,7 @@ def test_a_warp_straightens_a_skewed_coordinate_that_moves_with_another():
             return value - first**2 / 2, np.vstack([-first - 0.3 * gradient, gradient])
 
     standard = Mode(np.zeros(2), 0.0, Curvature.dense(np.eye(2)).factor(), "converged", np.zeros(2))
-    warp, z = Warp.fitted(Following(), standard, 1, driver=0), np.linspace(-12, 12, 400)
+    warp, z = Warp.fitted(Following(), standard, 1, driver=0)[0], np.linspace(-12, 12, 400)
     points = np.reshape(np.meshgrid(z, z, indexing="ij"), (2, -1))
     value, gradient = warped(warp, Following(), points)
     before, slope = Following().gradient(points)

@@ -5,6 +5,7 @@ short steps. The map is a cubic that straightens far out, fitted by score matchi
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -37,10 +38,13 @@ class Warp(NamedTuple):
     sd: float
 
     @classmethod
-    def fitted(cls, target: Density, gaussian: Mode, count: int, driver: int) -> "Warp":
+    def fitted(
+        cls, target: Density, gaussian: Mode, count: int, driver: int
+    ) -> tuple["Warp", Mode]:
         """For the last ``count`` coordinates, which are nearly independent standard normals.
 
-        Their skewness moves the other coordinates by many sds, so each round recentres those.
+        Their skewness moves the other coordinates by many sds, so each round recentres those, and
+        the Gaussian comes back with its new centre.
         """
         z = normal_scores(_POINTS)
         ranks = np.random.default_rng(0).permuted(np.tile(np.arange(_POINTS), (count, 1)), axis=1)
@@ -50,16 +54,19 @@ class Warp(NamedTuple):
         centre, terms = gaussian.point, np.tile(_FIRST_TERMS, (count, 1))
         move = gaussian.factor.solve(np.eye(len(centre), 1, -driver))[:, 0]
         move /= (sd := move[driver] ** 0.5)
-        for _round in range(_ROUNDS):
+        for round_ in range(_ROUNDS):
             warp = cls(terms, driver, centre[driver], sd)
             (up, ahead), (down, behind) = (
                 warp._misses(target, centre + side * move, z, ranks) for side in (1, -1)
             )
-            centre = centre + gaussian.factor.solve(np.nan_to_num((ahead + behind) / 2))
+            shift = gaussian.factor.solve(np.nan_to_num((ahead + behind) / 2))
+            # The force on the driver misleads until the rest has settled.
+            allowed = np.clip(along := shift[driver] / sd, -round_, round_)
+            centre = centre + shift + (allowed - along) * move
             steps = np.hstack([(up + down) @ inverse, (up - down) @ inverse[:, :2]]) / 2
             steps[~(abs(steps) < 1).all(axis=1)] = 0.0
             terms = _stepped(terms, steps)
-        return warp._replace(terms=terms)
+        return warp._replace(terms=terms), replace(gaussian, point=centre)
 
     def _misses(
         self, target: Density, centre: Floats, z: Floats, ranks: Integers

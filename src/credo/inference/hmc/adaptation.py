@@ -8,6 +8,7 @@ import numpy as np
 from credo.inference.hmc.guide import MOST_GUIDED, Guide
 from credo.inference.hmc.metric import Metric, WindowMoments
 from credo.inference.hmc.mode_jumps import ModeJumps
+from credo.inference.hmc.trace import MANY_PARAMETERS
 from credo.inference.hmc.transition import DIVERGENT, QUARTER_TURN, MultiRate, place, transition
 from credo.inference.target import Density
 from credo.numerics.arrays import Floats
@@ -127,7 +128,9 @@ class Ensemble:
         if self.guide:
             errors = np.concatenate([*self.advance(256 // self.count // 2 + 2)])
             rate = _rejection_rate(errors)
-            if rate < _GUIDED_REJECTIONS and errors.max() < 20 and not self.misguided:
+            # The errors of many coordinates add up to a normal one, which makes no chain stick.
+            most = _GUIDED_REJECTIONS * (2.5 if len(self.metric.centre) > MANY_PARAMETERS else 1)
+            if rate < most and errors.max() < 20 and not self.misguided:
                 self._rejected = rate
             else:
                 self.drop_guide()

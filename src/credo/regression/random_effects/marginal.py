@@ -28,7 +28,7 @@ EXACT = 1e-12
 """The squared distance from the inner mode, in sds, that a linear correction makes up for."""
 
 _MOST_CAREFUL = 60
-_SHORT = 1.2  # A step after which the curvature is only updated.
+_SHORT, _LONG = 0.1, 1.2  # Steps after which the curvature is only updated.
 _NEAR = 1e-3  # As ``EXACT``, for such a step.
 _MANY_PENALISED = 100
 _MANY_ROWS = 100  # For each parameter.
@@ -364,7 +364,9 @@ class Marginal:
 
     def expand(self, point: Floats) -> Expansion:
         last, matrix = None if self.careful else self.last, None
-        if last and abs(point - last[0]).max(initial=0.0) < _SHORT:
+        # A posterior is whitened by the last curvature, but an estimate's is taken again.
+        longest = _SHORT if self.joint.jacobian else _LONG
+        if last and abs(point - last[0]).max(initial=0.0) < longest:
             here = self.evaluate(point, _NEAR)
             matrix = bfgs_update(last[2], point - last[0], last[1] - here.gradient)
         if matrix is None:  # Differences need the inner mode exactly.

@@ -151,7 +151,8 @@ class PartiallyNoncentred:
         )
         if count >= _LEAST_WARPED:
             driver = len(outer) + marginal.scales.last_sd
-            self._changes.insert(0, Warp.fitted(self, self.gaussian, count, driver))
+            warp, self.gaussian = Warp.fitted(self, self.gaussian, count, driver)
+            self._changes.insert(0, warp)
         if self._scales:
             self._straighten_scales()
 
