@@ -9,6 +9,7 @@ import scipy.linalg  # noqa: F401 - Every fit loads it, and its BLAS must be kno
 
 from credo.analysis.methods import Regression
 from credo.data.read import as_chunks
+from credo.distributions.multivariate.normal_inverse_gamma import NormalInverseGamma
 from credo.errors import ParameterError, require_choice
 from credo.families.registry import family_notes
 from credo.inference.engine import RouteChoice
@@ -89,7 +90,7 @@ def regress(
     require_choice("route", route, ("auto", "gaussian", "hmc"))
     require_choice("default_priors", default_priors, DEFAULT_PRIORS)
     tails(prob)
-    conjugate = priors if type(priors).__name__ == "NormalInverseGamma" else None
+    conjugate = priors if isinstance(priors, NormalInverseGamma) else None
     by_name = checked_priors(priors if conjugate is None else None, method, (SlopePrior,))
     plan = Plan(method, by_name, Effort.checked(effort, draws), route, conjugate, default_priors)
     seed = checked_seed(rng)

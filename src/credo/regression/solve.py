@@ -3,10 +3,11 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from credo.distributions.multivariate.normal_inverse_gamma import NormalInverseGamma
 from credo.errors import ParameterError
 from credo.inference.answer import Answer
 from credo.inference.engine import RouteChoice
@@ -24,9 +25,6 @@ from credo.regression.review import PriorReview, best_of
 from credo.regression.subsampling.verified import is_out_of_core
 from credo.regression.survey import design_based
 
-if TYPE_CHECKING:
-    from credo.distributions.multivariate.normal_inverse_gamma import NormalInverseGamma
-
 DEFAULT_PRIORS = ("adaptive", "fixed")
 
 
@@ -38,7 +36,7 @@ class Plan:
     priors: Mapping[str, Prior]
     effort: Effort = field(default_factory=Effort)
     route: RouteChoice = "auto"
-    conjugate: "NormalInverseGamma | None" = None
+    conjugate: NormalInverseGamma | None = None
     """One Normal-Inverse-Gamma prior on everything, in place of ``priors``."""
     default_priors: str = "fixed"
     """Whether the defaults give way to the data ("adaptive"). ``widths`` is how far they did."""

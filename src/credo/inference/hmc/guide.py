@@ -16,7 +16,7 @@ from credo.inference.hmc.transition import Chains, accept
 from credo.inference.target import Density, log_densities
 from credo.numerics.arrays import Floats
 from credo.numerics.compiling import loop
-from credo.numerics.linalg.curvature import head_inverse_root
+from credo.numerics.linalg.curvature import inverse_cholesky
 from credo.numerics.primitives import sqrt
 from credo.numerics.simd.normals import standard_normals
 from credo.numerics.simd.products import multiply
@@ -46,7 +46,7 @@ class Guide(NamedTuple):
         white, force, terms = white[:lead], force[:lead], _terms(lead)
         features, none = np.empty((terms, count)), np.zeros(count)
         _follow(np.zeros((lead, terms)), white.copy(), 0 * white, none, none, 0, features, none)
-        root = head_inverse_root(features @ features.T + np.eye(terms))
+        root = inverse_cholesky(features @ features.T + np.eye(terms))
         return None if root is None else cls((force + white) @ features.T @ root.T @ root)
 
     def transition(

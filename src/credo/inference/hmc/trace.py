@@ -41,7 +41,7 @@ class Trace:
         count = min(self._most or length, length)
         wanted, held = evenly_spaced(count, length), self._iterations
         if len(held):  # Each that is wanted from the past is the nearest that was kept.
-            for place in range(np.count_nonzero(wanted < self.length)):
+            for place in range(np.count_nonzero(wanted < self.length) * (count < length)):
                 source = place * length * len(held) // (count * self.length)
                 self.draws[:, place] = self.draws[:, source]
                 self.densities[place] = self.densities[source]

@@ -16,7 +16,7 @@ from scipy.linalg import block_diag
 from scipy.sparse.csgraph import reverse_cuthill_mckee
 
 from credo.numerics.arrays import Floats, Integers
-from credo.numerics.linalg.curvature import Curvature, Factor, block_columns, head_inverse_root
+from credo.numerics.linalg.curvature import Curvature, Factor, block_columns, inverse_cholesky
 from credo.numerics.linalg.lanczos import Krylov, formed, lanczos
 from credo.numerics.linalg.matrices import Matrix, dense
 from credo.numerics.linalg.sparse import SparseUpper
@@ -120,7 +120,7 @@ class CrossedCurvature(Curvature):
             tolerance=self.tolerance,
         )
         found.cross = found._whiten_tail(self.cross)
-        head = head_inverse_root(self.head - found.cross.T @ found.cross)
+        head = inverse_cholesky(self.head - found.cross.T @ found.cross)
         return None if head is None else replace(found, head=head)
 
 
@@ -186,7 +186,7 @@ class CrossedFactor(Factor):
         A small A is formed whole. A large one takes two sets of probes that differ in their signs.
         """
         if (size := self._rest) <= _MOST_WHOLE:
-            inverse = head_inverse_root(formed(self._whitened_product, size))
+            inverse = inverse_cholesky(formed(self._whitened_product, size))
             if inverse is not None:
                 return inverse.T, -2 * float(np.log(inverse.diagonal()).sum()), 0.0
         probes = np.hstack([self._probes(_COLOURS, seed) for seed in (1, 2)]) * math.sqrt(0.5)

@@ -167,11 +167,11 @@ class Curvature:
                 return None
             cross = _by_block(blocks, cross)
             rest = rest - cross.T @ cross
-        head = head_inverse_root(rest)
+        head = inverse_cholesky(rest)
         return None if head is None else Factor(head, cross, blocks, links)
 
 
-def head_inverse_root(matrix: Floats) -> Floats | None:
+def inverse_cholesky(matrix: Floats) -> Floats | None:
     """The inverse of the lower Cholesky factor, if the matrix is positive definite."""
     if not len(matrix):
         return matrix

@@ -121,7 +121,7 @@ def _moves(whole: LogLikelihood, theta: Floats) -> Iterator[tuple[Move, bool]]:
     design = whole.layout.model.design
     if not (design.groups or design.gap.any()):
         return
-    [rows] = whole.chunks.each(lambda chunk: chunk) if whole.chunks.in_memory else [whole.drawn]
+    rows = whole.drawn
     left = residuals(rows, theta, slice(None), dense=True)
     noise = 1.5 * float(np.median(abs(left)))
     weights = np.broadcast_to(rows.columns[WEIGHT].read(), rows.count)

@@ -36,6 +36,8 @@ def drawn(rows: PackedRows, chances: Floats | float, seed: int) -> PackedRows:
 def joined(parts: Sequence[PackedRows]) -> PackedRows:
     """The rows of all the parts, which come from one design, as one chunk."""
     parts = [part for part in parts if part.count] or parts[:1]
+    if len(parts) == 1:
+        return parts[0]
     arrays = zip(*map(_arrays, parts), strict=True)
     whole = [None if each[0] is None else np.concatenate(each) for each in arrays]
     return _holding(parts[0], sum(part.count for part in parts), whole)

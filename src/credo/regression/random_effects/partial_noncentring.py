@@ -16,7 +16,7 @@ import numpy as np
 from credo.inference.quantile_warp import QuantileWarp
 from credo.inference.warp import Warp
 from credo.numerics.arrays import Floats, Integers
-from credo.numerics.linalg.curvature import Factor, head_inverse_root
+from credo.numerics.linalg.curvature import Factor, inverse_cholesky
 from credo.numerics.linalg.lanczos import Operator
 from credo.numerics.linalg.low_rank import LowRankFactor
 from credo.numerics.linalg.matrices import Affine, linear, stack, thinnest
@@ -338,7 +338,7 @@ class PartiallyNoncentred:
                 stretch[:, effect::width] = out[:, :1] * np.eye(count).repeat(width, axis=0)
             rows = slice(grouping.rows.start + self._shift, grouping.rows.stop + self._shift)
             matrix[rows, rows] = stretch.T @ remainder @ stretch
-        inverse = head_inverse_root(matrix)
+        inverse = inverse_cholesky(matrix)
         assert inverse is not None
         factor = LowRankFactor.of_head(inverse, size)
         if crossed:
