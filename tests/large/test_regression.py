@@ -105,10 +105,11 @@ def test_a_level_without_events_is_named(parts):
     assert any("separated" in note and "g[r]" in note for note in fit.answer.notes)
 
 
-def test_a_wrong_fold_is_never_accepted(parts, monkeypatch):
-    def tilted(*arguments, fold=verified.subsample):
-        folded = fold(*arguments)
-        return replace(folded, rest=replace(folded.rest, precision=folded.rest.precision * 2))
+def test_a_wrong_subsample_is_never_accepted(parts, monkeypatch):
+    def tilted(whole, centre, *arguments, subsample=verified.subsample):
+        right = subsample(whole, centre, *arguments)
+        precision = right.rest.precision + whole.expand(centre).curvature * 0.2
+        return replace(right, rest=replace(right.rest, precision=precision))
 
     monkeypatch.setattr(verified, "subsample", tilted)
     with pytest.raises(credo.LimitError, match=r"may be .* sd off"):
