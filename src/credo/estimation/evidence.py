@@ -11,7 +11,7 @@ from credo.distributions.core.univariate import Univariate
 from credo.errors import ParameterError, quoted
 from credo.estimation.independent_rows import IndependentRows
 from credo.estimation.priors import NamedPriors
-from credo.estimation.search import by_piece, find_optima, halves, log_constant, no_mode
+from credo.estimation.search import by_piece, find_optima, log_constant, no_mode
 from credo.inference.answer import Answer
 from credo.inference.bridge import log_integral
 from credo.inference.diagnostics.verdict import Diagnostics
@@ -84,7 +84,7 @@ def integrated(
             if isinstance(prior, Univariate) and not isinstance(prior, Flat):
                 constant -= math.log(prior.probability(block.low, block.high))
     parts = []
-    for own in halves(rows, priors.by_name, optima) or by_piece(optima):
+    for own in by_piece(optima):
         target, modes = own[0].target, weighty([each.mode for each in own])
         answer, (value, error) = log_integral(target, modes, effort, rng, "importance")
         points = answer.centred.reshape(len(answer.centred), -1)

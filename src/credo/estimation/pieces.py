@@ -12,8 +12,6 @@ from credo.distributions.derived.mixture import Mixture
 from credo.distributions.derived.truncated import Truncated
 from credo.errors import LimitError
 from credo.inference.parameters import ParameterBlock
-from credo.inference.prior_checks import has_heavy_tails
-from credo.inference.priors import Prior
 
 _MOST_PIECES = 64
 _MOST_WIDTH_RATIO = 4.0
@@ -46,25 +44,6 @@ def pieces(
         )
     chosen = (zip(*choice, strict=True) for choice in product(*choices))
     return [(sum(map(math.log, shares)), own) for shares, own in chosen]
-
-
-def halved(prior: Prior, error: float) -> Prior:
-    """A heavy-tailed prior that is narrower than the data's ``error``, as a mixture of its halves.
-
-    Each half is drawn in the log of the distance from its centre, where its spike and its tail
-    are of one scale.
-    """
-    if (
-        not isinstance(prior, Univariate)
-        or len(components(prior)) > 1
-        or not has_heavy_tails(prior)
-    ):
-        return prior
-    (low, high), centre = prior.support, prior.mode
-    if not (low < centre < high and np.ptp(prior.interval(0.2)) < error):
-        return prior
-    halves = [Truncated(prior, low, centre), Truncated(prior, centre, high)]
-    return Mixture(halves, [prior.cdf(centre), prior.sf(centre)])
 
 
 def _choices(block: ParameterBlock, to_draw: bool) -> list[tuple[float, ParameterBlock]]:

@@ -10,7 +10,7 @@ import numpy as np
 from credo.distributions.core.univariate import Univariate
 from credo.errors import FitError, quoted
 from credo.estimation.independent_rows import IndependentRows, Start
-from credo.estimation.pieces import components, halved, pieces
+from credo.estimation.pieces import components, pieces
 from credo.inference.fit import Optimum, Readout, maximise
 from credo.inference.log_posterior import LogPosterior
 from credo.inference.parameters import Parameters
@@ -25,7 +25,7 @@ from credo.numerics.optimize.newton import Ending, Mode, positive_factor
 from credo.numerics.optimize.objective import Expansion
 
 _TIE, _MOST_CONDITION = 1e-3, 1e6
-_MOST_HALVED, _MOST_STAGES = 3, 8
+_MOST_STAGES = 8
 
 
 class RowsPosterior(LogPosterior):
@@ -275,19 +275,6 @@ def _prior_starts(target: RowsPosterior, first: Optimum) -> Iterator[Start]:
         yield doubters
     if 1 < len(doubters) <= 3:
         yield from ({name: value} for name, value in doubters.items())
-
-
-def halves(
-    rows: IndependentRows, priors: Mapping[str, Prior], optima: Sequence[Optimum]
-) -> list[list[Optimum]]:
-    """The pieces that narrow, heavy-tailed priors are drawn in, if there are any."""
-    errors = {block.name: float(block.unit) / math.sqrt(rows.weight) for block in rows.blocks}
-    cut = {name: halved(prior, errors[name]) for name, prior in priors.items()}
-    count = sum(cut[name] is not prior for name, prior in priors.items())
-    if not 0 < count <= _MOST_HALVED:
-        return []
-    starts = [dict(zip(rows.layout.names, natural(each), strict=True)) for each in optima]
-    return by_piece(find_optima(rows, cut, True, starts=starts))
 
 
 def by_piece(optima: Sequence[Optimum]) -> list[list[Optimum]]:

@@ -15,7 +15,7 @@ from credo.estimation.independent_rows import IndependentRows
 from credo.estimation.priors import NamedPriors, own_priors
 from credo.estimation.profile import RowsProfile, UniformProfile
 from credo.estimation.result import Estimate
-from credo.estimation.search import by_piece, find_optima, halves, natural, no_mode, readout_of
+from credo.estimation.search import by_piece, find_optima, natural, no_mode, readout_of
 from credo.estimation.widening import widened
 from credo.inference.answer import Answer
 from credo.inference.fit import Optimum, fit, second_mode, with_prior_modes, with_tails_checked
@@ -46,7 +46,7 @@ def solve(
     if len(by_piece(optima)) == 1:
         optima = with_prior_modes(optima, readout)
     pieces = by_piece(optima)
-    if sampled and (len(pieces) > 1 or halves(rows, priors.by_name, optima)):
+    if sampled and len(pieces) > 1:
         whole = integrated(rows, priors, optima, effort, rng)
         answer = with_tails_checked(whole.answer(), optima, readout)
     else:

@@ -26,7 +26,7 @@ from credo.numerics.threads import ranges
 from credo.progress import progress
 
 _COSTLY = 1e-5
-"""Over this cost of a gradient, fewer draws will do, and chains are the slower in more sizes."""
+"""Past this cost of a gradient, fewer draws must do, and more parameters are worth trying."""
 _CHAINS, _FIRST_PROPOSALS, _MOST_COMPONENTS = 4, 1024, 10
 _WIDE_SHARE, _WIDE_SCALE, _SPANNING_SHARE, _INFLATION = 0.08, 3.0, 0.2, 1.5
 _GOOD_SHARE, _MOST_SHARE, _MOST_PARETO_K = 0.25, 0.03, 0.7

@@ -7,6 +7,7 @@ import numpy as np
 from credo.data.options import Convention
 from credo.errors import DataError, LimitError, ParameterError, quoted
 from credo.numerics.arrays import Floats, as_numbers
+from credo.numerics.keywords import ordered
 from credo.statistics.reading import checked_weights, is_table, read_weights, whole_weights
 
 MOST_ROWS = 20_000_000
@@ -74,7 +75,7 @@ class TrainingRows(NamedTuple):
             require_rows(chunks.reduce(lambda table: table.rows, int.__add__))
             table, outcome = chunks.to_table(), y
             others = [name for name in table.names if name not in (table.find(y), weights)]
-            names = others if data is None else [x] if isinstance(x, str) else list(x)
+            names = others if data is None else [x] if isinstance(x, str) else list(ordered("x", x))
             if not all(isinstance(name, str) for name in names):
                 raise ParameterError(
                     "With data=, x must be the name of a column, or a list of them."
