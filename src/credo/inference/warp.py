@@ -11,14 +11,14 @@ from typing import NamedTuple
 import numpy as np
 
 from credo.inference.target import Density
-from credo.numerics.arrays import Floats, Integers, normal_scores
+from credo.numerics.arrays import Floats, normal_scores
 from credo.numerics.compiling import jitable, loop
 from credo.numerics.optimize.newton import Mode
 from credo.numerics.primitives import Value, log
 from credo.numerics.simd.vectors import WIDTH, ahead, load, store
 from credo.numerics.threads import parallel_map, ranges
 
-_POINTS, _ROUNDS, _PIECE = 64, 4, 4096
+_POINTS, _ROUNDS, _PIECE = 64, 5, 4096
 _REACH, _MOST_STRETCH = 5.0, 0.15  # The sds at which the driver levels off, and the most for each.
 _LEAST_SLOPE = 0.2  # As a share of that at 0, which keeps the map monotone.
 _SHIFT, _SLOPE, _SQUARE, _CUBE, _STRAIGHT, _MOVE, _STRETCH = range(7)
@@ -38,49 +38,58 @@ class Warp(NamedTuple):
     sd: float
 
     @classmethod
+    @np.errstate(all="ignore")
     def fitted(
         cls, target: Density, gaussian: Mode, count: int, driver: int
     ) -> tuple["Warp", Mode]:
         """For the last ``count`` coordinates, which are nearly independent standard normals.
 
         Their skewness moves the other coordinates by many sds, so each round recentres those, and
-        the Gaussian comes back with its new centre.
+        the Gaussian comes back with its new centre. A round that fits clearly worse is undone.
         """
         z = normal_scores(_POINTS)
-        ranks = np.random.default_rng(0).permuted(np.tile(np.arange(_POINTS), (count, 1)), axis=1)
+        ranks = np.tile(np.arange(_POINTS, dtype=np.int8), (count, 1))
+        np.random.default_rng(0).permuted(ranks, axis=1, out=ranks)
         # To first order, adding d(z) to z takes d + z d' - d'' from the gradient.
         changes, slopes, bends = _cubic(z, 1 / 64, *np.eye(4)[..., None])
         inverse = np.linalg.pinv(changes + z * slopes - bends)
         centre, terms = gaussian.point, np.tile(_FIRST_TERMS, (count, 1))
         move = gaussian.factor.solve(np.eye(len(centre), 1, -driver))[:, 0]
         move /= (sd := move[driver] ** 0.5)
+        best, found = -np.inf, (cls(terms, driver, centre[driver], sd), gaussian)
         for round_ in range(_ROUNDS):
             warp = cls(terms, driver, centre[driver], sd)
-            (up, ahead), (down, behind) = (
+            (high, up, ahead), (low, down, behind) = (
                 warp._misses(target, centre + side * move, z, ranks) for side in (1, -1)
             )
-            shift = gaussian.factor.solve(np.nan_to_num((ahead + behind) / 2))
+            if not (height := (high + low) / 2) > best - 1:
+                break
+            best, found = height, (warp, replace(gaussian, point=centre))
+            shift = gaussian.factor.solve((ahead + behind) / 2)
             # The force on the driver misleads until the rest has settled.
             allowed = np.clip(along := shift[driver] / sd, -round_, round_)
             centre = centre + shift + (allowed - along) * move
             steps = np.hstack([(up + down) @ inverse, (up - down) @ inverse[:, :2]]) / 2
             steps[~(abs(steps) < 1).all(axis=1)] = 0.0
             terms = _stepped(terms, steps)
-        return warp._replace(terms=terms), replace(gaussian, point=centre)
+        return found
 
     def _misses(
-        self, target: Density, centre: Floats, z: Floats, ranks: Integers
-    ) -> tuple[Floats, Floats]:
-        """What the gradient has beyond a normal's at each z, and its mean in the others."""
+        self, target: Density, centre: Floats, z: Floats, ranks: np.ndarray
+    ) -> tuple[float, Floats, Floats]:
+        """The mean log density, each z's gradient beyond a normal's, and the others' mean one."""
         count, misses, force = len(ranks), np.empty(ranks.shape), np.zeros(len(centre))
+        height = 0.0
         for own in np.hsplit(ranks, _POINTS // WIDTH):
             points = np.repeat(centre[:, None], WIDTH, axis=1)
             points[-count:] = z[own]
-            plain, _, pull = self(points)
-            pull(gradient := target.gradient(plain)[1])
+            plain, log_jacobian, pull = self(points)
+            values, gradient = target.gradient(plain)
+            pull(gradient)
+            height += (values + log_jacobian).sum() / _POINTS
             np.put_along_axis(misses, own, gradient[-count:] + z[own], axis=1)
             force[:-count] += gradient[:-count].sum(axis=1) / _POINTS
-        return misses, force
+        return height, misses, force
 
     def __call__(self, points: Floats) -> tuple[Floats, Floats, Callable[[Floats], None]]:
         """The plain coordinates, the log Jacobian, and what adjusts a gradient in place."""

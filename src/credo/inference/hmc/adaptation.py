@@ -235,4 +235,6 @@ class _Watcher:
         _, lead, others = self.scatter.moments()[0]
         count = max(self._moves, 1) if moves_only else self._tries
         correlations = 1 - self._jumps / count / (2 * np.concatenate([lead.diagonal(), others]))
-        return float(correlations.max()) - math.sqrt(2 * math.log(len(correlations)) / count)
+        return float(np.fmin(correlations, 1.0).max()) - math.sqrt(
+            2 * math.log(len(correlations)) / count
+        )
