@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from functools import cache
 from operator import add
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -70,10 +70,9 @@ class SumsPair(ConjugatePair[Totals]):
     def _outcome_totals(self, statistic: Totals) -> dict[str, Value]:
         return {OUTCOME: statistic.sums[..., 0], "log k!": statistic.checksum}
 
-    def _updated(self, statistic: Totals) -> Any:
+    def _updated(self, statistic: Totals) -> Floats:
         """The posterior's parameters in turn."""
-        updated = self.start + statistic.sums
-        return updated.tolist() if updated.ndim == 1 else updated.T
+        return np.asarray(self.start + statistic.sums).T
 
 
 @cache

@@ -1,7 +1,6 @@
 """What each column to be imputed holds, and so which values it could hold."""
 
 import math
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -13,6 +12,7 @@ from credo.data.columns import Labels, match_levels
 from credo.data.frames import kind_of
 from credo.data.table import Table
 from credo.numerics.arrays import Floats
+from credo.statistics.levels import LevelWeights
 from credo.statistics.moments import Moments, Tally
 from credo.statistics.reading import read_weights
 
@@ -22,6 +22,14 @@ SKETCH = 256
 
 _FEW_VALUES, _REPEATS = 12, 5
 _LEAST_SKEW = 1.02  # The ratio of the two likelihoods, for each row.
+_NO_LEVELS = LevelWeights((), np.zeros(0), "text")
+
+
+def _few(tally: LevelWeights) -> LevelWeights:
+    """The levels by spelling, but only enough of them to show that they are too many."""
+    return tally.take(
+        sorted(range(len(tally.levels))[: MOST_LEVELS + 1], key=tally.levels.__getitem__)
+    )
 
 
 @dataclass(frozen=True)
@@ -30,7 +38,7 @@ class HeldValues:
 
     name: str
     gaps: int
-    levels: Counter[str]
+    levels: LevelWeights
     moments: Moments
     tally: Tally
     whole: bool = True
@@ -48,18 +56,16 @@ class HeldValues:
             missing = column.missing
             gaps, kept = int(missing.sum()), ~missing & (counts > 0)
             if isinstance(column, Labels):
-                codes = Tally.of(column.codes[kept].astype(float), counts[kept])
-                each = zip(codes.values[: MOST_LEVELS + 1], codes.weights, strict=False)
-                levels = Counter({column.levels[int(code)]: count for code, count in each})
+                levels = _few(LevelWeights.of(column, column.codes[kept], counts[kept]).used())
                 return cls(name, gaps, levels, Moments(), Tally.of(counts[:0]))
             x, own = column.values[kept], None if given is None else counts[kept]
             whole, tally = bool((x == np.floor(x)).all()), Tally.of(x, own).thinned(16 * SKETCH)
-            return cls(name, gaps, Counter(), Moments.of(x, own), tally, whole, column.dated)
+            return cls(name, gaps, _NO_LEVELS, Moments.of(x, own), tally, whole, column.dated)
 
         return list(map(held, names))
 
     def merge(self, other: "HeldValues") -> "HeldValues":
-        levels = Counter(dict((self.levels + other.levels).most_common(MOST_LEVELS + 1)))
+        levels = _few(self.levels.merge(other.levels))
         moments, tally = self.moments.merge(other.moments), self.tally.merge(other.tally)
         flags = self.whole and other.whole, self.dated or other.dated
         gaps = self.gaps + other.gaps
@@ -72,17 +78,17 @@ class HeldValues:
     @property
     def present(self) -> float:
         """The weight of the rows that hold a value."""
-        return float(self.moments.weight or self.levels.total())
+        return float(self.moments.weight or self.levels.weights.sum())
 
-    @cached_property
-    def labels(self) -> list[str]:
-        return sorted(self.levels)
+    @property
+    def labels(self) -> tuple[str, ...]:
+        return self.levels.levels
 
     @property
     def width(self) -> int:
         """The columns that stand for it: none for a constant, and for text one less than levels."""
         low, high = self.moments.low, self.moments.high
-        return len(self.levels) - 1 if self.is_text else int(low < high or math.isinf(low))
+        return len(self.labels) - 1 if self.is_text else int(low < high or math.isinf(low))
 
     def encoded(self, table: Table) -> Floats:
         """Those columns, side by side."""
@@ -97,7 +103,7 @@ class HeldValues:
     def candidates(self) -> tuple[Floats, Floats]:
         """The values that it has held, encoded in a row each, and the weight of each."""
         if self.is_text:
-            return np.eye(len(self.labels))[:, 1:], np.array([self.levels[n] for n in self.labels])
+            return np.eye(len(self.labels))[:, 1:], self.levels.weights
         values, weights = self.tally.thinned(SKETCH)
         return values[:, None], weights
 

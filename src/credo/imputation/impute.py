@@ -139,8 +139,8 @@ def _usable(held: list[HeldValues], named: bool) -> list[HeldValues]:
     )
     usable = numbers
     for column in texts:
-        if not 0 < len(column.levels) <= MOST_LEVELS:
-            cause = f"has more than {MOST_LEVELS} levels" if column.levels else "is empty"
+        if not 0 < len(column.labels) <= MOST_LEVELS:
+            cause = f"has more than {MOST_LEVELS} levels" if column.labels else "is empty"
             if named:
                 raise DataError(
                     f"{quoted([column.name])} {cause}, so it cannot help. Leave it out."
@@ -151,7 +151,7 @@ def _usable(held: list[HeldValues], named: bool) -> list[HeldValues]:
         rows = min(each.present for each in more if each.width or each is column)
         room = min(rows / _ROWS_FOR_EACH, _MOST_HELPERS)
         room = min(rows - 1, 2 * _MOST_HELPERS) if column.gaps else room
-        if named or (size <= room and len(column.levels) <= max(column.present / 2, 2)):
+        if named or (size <= room and len(column.labels) <= max(column.present / 2, 2)):
             usable = more
     if not usable:
         names = quoted(column.name for column in held)

@@ -2,10 +2,9 @@
 
 import math
 import re
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,6 +18,7 @@ from credo.numerics.arrays import Floats, as_numbers, first_fault
 from credo.numerics.keywords import ordered, require_names
 from credo.statistics.batch import Batch, left_out
 from credo.statistics.dataset import chunks_of, require_weight
+from credo.statistics.levels import LevelWeights
 from credo.statistics.reading import Columns, checked_weights, chosen_column, codes_of, is_table
 
 if TYPE_CHECKING:
@@ -120,34 +120,19 @@ def indices_of(
     return np.where(cells.missing, math.nan, indices).reshape(values.shape)
 
 
-class _LabelWeights(NamedTuple):
-    """The weight of each label, in a declared order or else in any, and the rows left out."""
-
-    weights: dict[str, float]
-    declared: bool
-    numeric: bool
-    missing: int
-
-    @classmethod
-    def of(cls, column: Labels, rows: Batch, numeric: bool = False) -> "_LabelWeights":
-        """From rows that hold the column's codes."""
-        totals = np.bincount(rows.x.astype(np.intp), rows.weights, len(column.levels))
-        pairs = zip(column.levels, totals.tolist(), strict=True)
-        kept = {level: total for level, total in pairs if total or column.declared}
-        return cls(kept, column.declared, numeric, rows.missing)
-
-    def merge(self, other: "_LabelWeights") -> "_LabelWeights":
-        weights = Counter(self.weights)
-        weights.update(other.weights)
-        declared, numeric = self.declared and other.declared, self.numeric and other.numeric
-        return _LabelWeights(dict(weights), declared, numeric, self.missing + other.missing)
+_Counted: TypeAlias = tuple[LevelWeights, int]
+"""The weight of each label, and the number of rows left out."""
 
 
-def _of_table(column: str, weights: str | None, known: list[str], table: "Table") -> _LabelWeights:
+def _counted(column: Labels, rows: Batch, kind: str = "text") -> _Counted:
+    """From rows that hold the column's codes."""
+    return LevelWeights.of(column, rows.x.astype(np.intp), rows.weights, kind), rows.missing
+
+
+def _of_table(column: str, weights: str | None, known: list[str], table: "Table") -> _Counted:
     labels = table.labels(column, known)
-    numeric = not labels.declared and all(level.isdigit() for level in labels.levels)
     rows = Columns(column, weights=weights, cells=lambda _: codes_of(labels)).read(table)
-    return _LabelWeights.of(labels, rows, numeric)
+    return _counted(labels, rows, "numbers" if all(map(str.isdigit, labels.levels)) else "text")
 
 
 def count(
@@ -174,28 +159,29 @@ def count(
             return _count_indices(values.astype(float), weights, len(known) or None), labels, ""
         else:
             cells = _as_labels(values)
-            totals = _LabelWeights.of(cells, Batch(codes_of(cells), weights).usable(cells.missing))
-    require_weight(sum(totals.weights.values()), "Categorical")
-    note = left_out(totals.missing)
-    levels = list(totals.weights) if totals.declared else sorted(totals.weights)
-    sums = np.array([totals.weights[level] for level in levels], dtype=float)
+            totals = _counted(cells, Batch(codes_of(cells), weights).usable(cells.missing))
+    tally, note = totals[0], left_out(totals[1])
+    if tally.order != "declared":
+        tally = tally.take(np.argsort(tally.levels).tolist()).used()
+    levels, sums = list(tally.levels), tally.weights
+    require_weight(sums.sum(), "Categorical")
     if labels is not None:
         seen = np.array(levels)[sums > 0]
         indices = indices_of(seen, labels, (len(labels),), unseen=None)
         return _count_indices(indices, sums[sums > 0], len(labels)), labels, note
-    if totals.numeric:
+    if tally.order == "numbers":
         return _count_indices(np.array(levels, dtype=float), sums, None), None, note
     return sums, levels, note
 
 
-def _table_totals(
-    source: object, weights: Any, column: str | None, known: list[str]
-) -> _LabelWeights:
+def _table_totals(source: object, weights: Any, column: str | None, known: list[str]) -> _Counted:
     require_names(weights=weights)
     chunks = chunks_of(source, kept=False)
     name = chosen_column(chunks.names, column, weights)
     chunks = chunks.only(Columns(name, weights=weights).used)
-    return chunks.reduce(partial(_of_table, name, weights, known), _LabelWeights.merge)
+    return chunks.reduce(
+        partial(_of_table, name, weights, known), lambda a, b: (a[0].merge(b[0]), a[1] + b[1])
+    )
 
 
 def _count_indices(indices: Floats, weights: Floats | None, size: int | None) -> Floats:

@@ -7,7 +7,7 @@ that of the total, and keeps all the accuracy that those have.
 import heapq
 import math
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from itertools import combinations, islice
 from typing import Any, Self
 
@@ -35,13 +35,6 @@ class CountVector(Composition):
 
     discrete = True
     n: Value
-
-    def _hold(self, n: object, name: str, weights: object, names: Sequence[str] | None) -> None:
-        owner, domain = type(self).__name__, self.parameters[name]
-        weights, names = split_names(weights, names)
-        n, weights = COUNT.check(owner, "n", n), domain.check(owner, name, weights)
-        batches = {"n": np.shape(n), name: weights.shape[:-1]}
-        self._keep(weights.shape[-1:], batches, names, n=n, _weights=weights, **{name: weights})
 
     @abstractmethod
     def _unbound(self, weight: Value, mean: Value) -> Univariate:
@@ -106,10 +99,7 @@ class CountVector(Composition):
             raise ParameterError(
                 f"The given counts must not sum to more than n, but reach {fault}."
             )
-        return self._like(self._weights[..., rest], self._names_at(rest), plain(left))
-
-    @abstractmethod
-    def _like(self, weights: Floats, names: Sequence[str] | None, n: Value = None) -> Self: ...
+        return self._like(self._weights[..., rest], self._names_at(rest), n=plain(left))
 
     def _apportioned(self, weights: Floats) -> Floats:
         """The counts that maximise Π weightᶜ / c!, for each member of the batch."""

@@ -64,11 +64,7 @@ class Dirichlet(Composition, Continuous):
     alpha: Floats
 
     def __init__(self, alpha: object, *, names: Sequence[str] | None = None) -> None:
-        alpha, names = split_names(alpha, names)
-        alpha = CONCENTRATIONS.check("Dirichlet", "alpha", alpha)
-        self._keep(
-            alpha.shape[-1:], {"alpha": alpha.shape[:-1]}, names, alpha=alpha, _weights=alpha
-        )
+        self._hold(alpha, names)
 
     @derived
     def _total(self) -> Floats:
@@ -96,9 +92,6 @@ class Dirichlet(Composition, Continuous):
     def mean_log(self) -> Floats:
         """E[log X]."""
         return np.asarray(-evaluate(digamma_rise, self.alpha, others(self.alpha)))
-
-    def _like(self, weights: Floats, names: Sequence[str] | None) -> Self:
-        return type(self)(weights, names=names)
 
     def _scalar(self, weight: Value, rest: Value, axes: int = 0) -> Beta:
         return Beta(weight, rest)

@@ -1,13 +1,13 @@
 """The Dirichlet-multinomial distribution."""
 
 from collections.abc import Sequence
-from typing import ClassVar, Self
+from typing import ClassVar
 
 import numpy as np
 
 from credo.distributions.core.array_domains import CONCENTRATIONS
 from credo.distributions.core.base import Shape, moment
-from credo.distributions.core.domains import MIXED_TRIALS
+from credo.distributions.core.domains import COUNT, MIXED_TRIALS
 from credo.distributions.counts.beta_binomial import BetaBinomial
 from credo.distributions.counts.negative_binomial import NegativeBinomial
 from credo.distributions.fitting.concentrations import concentrations
@@ -37,7 +37,7 @@ class DirichletMultinomial(CountVector):
     alpha: Floats
 
     def __init__(self, n: object, alpha: object, *, names: Sequence[str] | None = None) -> None:
-        self._hold(n, "alpha", alpha, names)
+        self._hold(alpha, names, n=COUNT.check("DirichletMultinomial", "n", n))
 
     @property
     def _spread(self) -> Value:
@@ -50,9 +50,6 @@ class DirichletMultinomial(CountVector):
         excess = np.maximum(self.alpha - 1, 0.0)
         largest = np.arange(self.event_shape[0]) == self.alpha.argmax(axis=-1)[..., None]
         return self._apportioned(np.where(excess.any(axis=-1, keepdims=True), excess, largest))
-
-    def _like(self, weights: Floats, names: Sequence[str] | None, n: Value = None) -> Self:
-        return type(self)(self.n if n is None else n, weights, names=names)
 
     def _scalar(self, weight: Value, rest: Value, axes: int = 0) -> BetaBinomial:
         return BetaBinomial(self._trials(axes), weight, rest)

@@ -3,7 +3,7 @@
 import math
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
@@ -77,15 +77,15 @@ class Elliptical(Multivariate, Continuous, RandomVariable):
         held = {matrix_name: matrix}
         self._keep((matrix.size,), batch, names, _centre=centre, _matrix=matrix, _matrices=held)
 
-    @abstractmethod
-    def _like(
-        self,
-        centre: Floats,
-        matrix: PositiveDefinite,
-        names: Sequence[str] | None,
-        seen: Floats | None = None,
-    ) -> Self:
-        """Another of the family. ``seen`` has the whitened coordinates that it is given."""
+    def _like(self, centre: Floats, matrix: PositiveDefinite, names: Sequence[str] | None) -> Self:
+        """Another of the family, with any other parameters as they are."""
+        *others, centre_name, matrix_name = self.parameters
+        kept = {name: getattr(self, name) for name in others}
+        return self._restore(kept | {centre_name: centre, matrix_name: matrix, "names": names})
+
+    def _conditioned(self, rest: Self, seen: Floats) -> Self:
+        """What the whitened coordinates ``seen`` do to the ``rest``, beyond what a normal's do."""
+        return rest
 
     @abstractmethod
     def _scalar(self, centre: Value, scale: Value, axes: int = 0) -> Univariate:
@@ -150,7 +150,7 @@ class Elliptical(Multivariate, Continuous, RandomVariable):
     def _cross_entropy(self, source: "Elliptical") -> Value:
         """-E[log density], over draws from ``source``."""
 
-    def marginal(self, coordinates: Coordinates) -> Any:
+    def marginal(self, coordinates: Coordinates) -> Univariate | Self:
         """The distribution of some coordinates, by position or name.
 
         A list gives a vector in that order, and a lone position or name gives one number.
@@ -180,11 +180,11 @@ class Elliptical(Multivariate, Continuous, RandomVariable):
         centre = np.broadcast_to(self._centre[..., rest], (*white.shape[:-1], len(rest)))
         if parts.gain is not None:
             centre = centre + cholesky.applied(parts.gain, white)
-        return self._like(centre, parts.rest, self._names_at(rest), white)
+        return self._conditioned(self._like(centre, parts.rest, self._names_at(rest)), white)
 
     def affine(
         self, matrix: object = 1.0, shift: object = 0.0, names: Sequence[str] | None = None
-    ) -> Any:
+    ) -> Univariate | Self:
         """The distribution of ``matrix @ X + shift``.
 
         A number scales every coordinate. A vector gives one weighted sum, which is one number.

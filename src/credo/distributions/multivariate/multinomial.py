@@ -31,7 +31,7 @@ class Multinomial(CountVector):
     p: Floats
 
     def __init__(self, n: object, p: object, *, names: Sequence[str] | None = None) -> None:
-        self._hold(n, "p", p, names)
+        self._hold(p, names, n=COUNT.check("Multinomial", "n", n))
 
     @property
     def _spread(self) -> Value:
@@ -41,11 +41,11 @@ class Multinomial(CountVector):
     def mode(self) -> Floats:
         return self._apportioned(self.p)
 
-    def _like(self, weights: Floats, names: Sequence[str] | None, n: Value = None) -> Self:
+    def _like(self, weights: Floats, names: Sequence[str] | None, **trials: Value) -> Self:
         totals = weights.sum(axis=-1, keepdims=True)
         if not totals.all():
             raise ParameterError("The other categories all have probability 0. Give fewer.")
-        return type(self)(self.n if n is None else n, weights / totals, names=names)
+        return super()._like(weights / totals, names, **trials)
 
     def _scalar(self, weight: Value, rest: Value, axes: int = 0) -> Binomial:
         return Binomial(self._trials(axes), weight)

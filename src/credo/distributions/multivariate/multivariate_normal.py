@@ -59,15 +59,6 @@ class MultivariateNormal(Elliptical):
     def cov(self) -> Floats:
         return self._batched(self._matrix.matrix)
 
-    def _like(
-        self,
-        centre: Floats,
-        matrix: PositiveDefinite,
-        names: Sequence[str] | None,
-        seen: Floats | None = None,
-    ) -> Self:
-        return type(self)(centre, matrix, names=names)
-
     def _scalar(self, centre: Value, scale: Value, axes: int = 0) -> Normal:
         return Normal(centre, scale)
 

@@ -19,7 +19,6 @@ from credo.numerics.elementwise import evaluate
 from credo.numerics.integrate.cubature import average
 from credo.numerics.linalg.cholesky import applied, transposed
 from credo.numerics.linalg.mahalanobis import squared_lengths
-from credo.numerics.linalg.positive_definite import PositiveDefinite
 from credo.numerics.primitives import Value, at_most
 from credo.numerics.special.deviance import student_log_height
 from credo.numerics.special.gamma import digamma_rise
@@ -84,18 +83,10 @@ class MultivariateStudentT(Elliptical):
         finite = np.divide(self._finite_df, self._finite_df - 2)
         return np.where(self.df > 2, finite, np.where(self.df > 1, math.inf, math.nan))
 
-    def _like(
-        self,
-        centre: Floats,
-        matrix: PositiveDefinite,
-        names: Sequence[str] | None,
-        seen: Floats | None = None,
-    ) -> Self:
-        if seen is None:
-            return type(self)(self.df, centre, matrix, names=names)
+    def _conditioned(self, rest: Self, seen: Floats) -> Self:
         count, df = seen.shape[-1], self._finite_df
-        widened = matrix.scaled((df + squared_lengths(seen)) / (df + count))
-        return type(self)(self.df + count, centre, widened, names=names)
+        widened = rest._matrix.scaled((df + squared_lengths(seen)) / (df + count))
+        return type(self)(self.df + count, rest._centre, widened, names=rest.names)
 
     def _scalar(self, centre: Value, scale: Value, axes: int = 0) -> StudentT:
         df = np.asarray(self.df)[..., None] if axes and np.ndim(self.df) else self.df

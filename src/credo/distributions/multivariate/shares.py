@@ -2,11 +2,12 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
 from credo.distributions.core import multivariate_plot as plots
+from credo.distributions.core.array_domains import split_names
 from credo.distributions.core.base import derived, moment
 from credo.distributions.core.joint import Coordinates, is_key
 from credo.distributions.core.multivariate import Multivariate
@@ -32,9 +33,18 @@ class Composition(Multivariate):
 
     _weights: Floats
 
-    @abstractmethod
-    def _like(self, weights: Floats, names: Sequence[str] | None) -> "Composition":
+    def _hold(self, weights: object, names: Sequence[str] | None, **trials: Value) -> None:
+        """Check and keep the weights, which are the last parameter, beside any checked ``n``."""
+        *_, (name, domain) = self.parameters.items()
+        weights, names = split_names(weights, names)
+        own = domain.check(type(self).__name__, name, weights)
+        batches = {key: np.shape(n) for key, n in trials.items()} | {name: own.shape[:-1]}
+        self._keep(own.shape[-1:], batches, names, _weights=own, **trials, **{name: own})
+
+    def _like(self, weights: Floats, names: Sequence[str] | None, **trials: Value) -> Self:
         """Another of the family, over other categories."""
+        *_, name = self.parameters
+        return self._restore(self._arguments() | trials | {name: weights, "names": names})
 
     @abstractmethod
     def _scalar(self, weight: Value, rest: Value, axes: int = 0) -> Univariate:
@@ -62,7 +72,7 @@ class Composition(Multivariate):
         between = -np.asarray(self._spread)[..., None, None] * outer(self._shares)
         return np.asarray(np.where(np.eye(self.event_shape[0]), self.var[..., None], between))
 
-    def marginal(self, categories: Coordinates) -> Any:
+    def marginal(self, categories: Coordinates) -> Univariate | Self:
         """The distribution of some categories, by position or name.
 
         A lone one gives one number. A list gives those, and then any others as one last category.

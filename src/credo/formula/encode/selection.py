@@ -17,13 +17,11 @@ from credo.formula.parse.syntax import Expression
 from credo.formula.parse.terms import Formula, columns_of
 from credo.numerics.arrays import Flags, Floats
 from credo.numerics.threads import parallel_map
+from credo.statistics.levels import BLANK
 from credo.statistics.reading import column_weights
 
 Given = TypeVar("Given")
 Result = TypeVar("Result")
-
-BLANK = "(blank)"
-"""The level of a factor's blank cells, where those are kept."""
 
 _THREADS_FROM = 50_000
 

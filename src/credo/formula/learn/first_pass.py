@@ -1,7 +1,6 @@
 """The first pass over the data: usable rows, the kinds and levels of columns, and moments."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from itertools import compress
 from typing import NamedTuple
 
@@ -11,62 +10,14 @@ from credo.data.columns import Labels
 from credo.data.options import Convention
 from credo.data.table import Table
 from credo.errors import DataError, quoted
-from credo.formula.encode.derived import OTHER
 from credo.formula.encode.model_frame import ModelFrame, require_room
-from credo.formula.encode.selection import BLANK, Needs, read
+from credo.formula.encode.selection import Needs, read
 from credo.formula.learn.counts import RowCounts
 from credo.formula.parse.derived import sources
 from credo.formula.parse.syntax import Expression
 from credo.formula.parse.terms import Formula
-from credo.numerics.arrays import Floats
+from credo.statistics.levels import LevelWeights
 from credo.statistics.moments import Moments
-
-
-class LevelWeights(NamedTuple):
-    """The weight of each level. ``order`` is "declared", or else the column's kind."""
-
-    levels: tuple[str, ...]
-    weights: Floats
-    order: str
-
-    def merge(self, other: "LevelWeights") -> "LevelWeights":
-        """The weights in the rows of both."""
-        if self.levels == other.levels:
-            return self._replace(weights=self.weights + other.weights)
-        totals = dict(zip(self.levels, self.weights.tolist(), strict=True))
-        for level, weight in zip(other.levels, other.weights.tolist(), strict=True):
-            totals[level] = totals.get(level, 0.0) + weight
-        # Chunks that declare different levels have declared no order for the whole.
-        orders = {own.order for own in (self, other) if own.levels != (BLANK,)}
-        order = "numbers" if orders == {"numbers"} else "text"
-        levels = sorted(totals.keys() - {BLANK})
-        if order == "numbers":
-            with suppress(ValueError):  # Codes that keep their spelling may not read as numbers.
-                levels = sorted(levels, key=lambda level: float(level.replace(",", ".")))
-        levels += [BLANK] * (BLANK in totals)
-        return LevelWeights(tuple(levels), np.array([totals[level] for level in levels]), order)
-
-    def take(self, positions: Sequence[int]) -> "LevelWeights":
-        """Some of the levels, in the order given."""
-        levels = tuple(self.levels[position] for position in positions)
-        return LevelWeights(levels, self.weights[list(positions)], self.order)
-
-    def lumped(self, count: int) -> "LevelWeights":
-        """The ``count`` heaviest levels, then one for all the others. Ties go by spelling."""
-        weights = dict(zip(self.levels, self.weights.tolist(), strict=True))
-        # Rounding in the sums of weights must not decide a tie.
-        ranked = sorted(weights.keys() - {BLANK, OTHER}, key=lambda v: (-np.float32(weights[v]), v))
-        rest = {*ranked[count:], OTHER} & weights.keys()
-        totals = {
-            level: own for level, own in weights.items() if level not in rest and level != BLANK
-        }
-        totals |= {OTHER: sum(weights[level] for level in sorted(rest))} if rest else {}
-        totals |= {BLANK: weights[BLANK]} if BLANK in weights else {}
-        return LevelWeights(tuple(totals), np.array([*totals.values()]), "declared")
-
-    def used(self) -> "LevelWeights":
-        """The levels that have rows."""
-        return self if self.weights.all() else self.take(np.flatnonzero(self.weights).tolist())
 
 
 class DesignStatistics(NamedTuple):
@@ -160,6 +111,5 @@ def _source_kinds(formula: Formula, rows: ModelFrame) -> dict[str, str]:
 
 
 def _tally(name: str, labels: Labels, rows: ModelFrame) -> LevelWeights:
-    weights = np.bincount(labels.codes, rows.weights, len(labels.levels)).astype(float)
-    order = "declared" if labels.declared else rows.table.kind(name)
-    return LevelWeights(labels.levels, weights, order)
+    kind = "declared" if labels.declared else rows.table.kind(name)
+    return LevelWeights.of(labels, labels.codes, rows.weights, kind)

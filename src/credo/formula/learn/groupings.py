@@ -12,11 +12,11 @@ from credo.formula.encode.encoding import distinct_cells
 from credo.formula.encode.groups import Grouping, group_codes, group_labels
 from credo.formula.encode.model_frame import ModelFrame
 from credo.formula.encode.serial import ROUNDING, Timeline, months
-from credo.formula.learn.first_pass import LevelWeights
 from credo.formula.learn.passes import Learner, PassRequest
 from credo.formula.parse.syntax import Expression
 from credo.formula.parse.terms import RandomTerm
 from credo.numerics.arrays import Floats, Integers
+from credo.statistics.levels import LevelWeights
 
 
 def learn_grouping(

@@ -12,6 +12,7 @@ from credo.data.options import Convention
 from credo.data.table import Table
 from credo.errors import DataError, quoted, suggestion
 from credo.formula.encode.contrasts import Levels, factor_of
+from credo.formula.encode.derived import OTHER
 from credo.formula.encode.groups import Grouping
 from credo.formula.encode.layout import ColumnLayout, lay_out
 from credo.formula.encode.model_frame import require_room
@@ -19,7 +20,7 @@ from credo.formula.encode.selection import Needs
 from credo.formula.encode.smooths import Basis
 from credo.formula.learn.blanks import KeptBlanks
 from credo.formula.learn.counts import RowCounts
-from credo.formula.learn.first_pass import DesignStatistics, LevelWeights, first_pass, measure
+from credo.formula.learn.first_pass import DesignStatistics, first_pass, measure
 from credo.formula.learn.groupings import learn_grouping
 from credo.formula.learn.identifiers import refuse_crossed_ids, refuse_dotted_ids
 from credo.formula.learn.passes import Learner, PassRequest, run_together
@@ -33,6 +34,7 @@ from credo.formula.parse.names import subtracted
 from credo.formula.parse.syntax import Expression
 from credo.formula.parse.terms import Formula, distinct
 from credo.numerics.arrays import Floats
+from credo.statistics.levels import BLANK, LevelWeights
 from credo.statistics.moments import Moments
 
 
@@ -227,8 +229,20 @@ def lumps_of(formula: Formula, levels: Levels) -> tuple[tuple[str, tuple[str, ..
 
 def _pooled(formula: Formula, name: str, tally: LevelWeights) -> LevelWeights:
     if (node := formula.derived.get(name)) and node.calls("lump"):
-        return tally.lumped(int(literal(node.parts[1]) or 0))
+        return _lumped(tally, int(literal(node.parts[1]) or 0))
     return tally
+
+
+def _lumped(tally: LevelWeights, count: int) -> LevelWeights:
+    """The ``count`` heaviest levels, then one for all the others. Ties go by spelling."""
+    weights = dict(zip(tally.levels, tally.weights.tolist(), strict=True))
+    # Rounding in the sums of weights must not decide a tie.
+    ranked = sorted(weights.keys() - {BLANK, OTHER}, key=lambda v: (-np.float32(weights[v]), v))
+    rest = {*ranked[count:], OTHER} & weights.keys()
+    totals = {level: own for level, own in weights.items() if level not in rest and level != BLANK}
+    totals |= {OTHER: sum(weights[level] for level in sorted(rest))} if rest else {}
+    totals |= {BLANK: weights[BLANK]} if BLANK in weights else {}
+    return LevelWeights(tuple(totals), np.array([*totals.values()]), "declared")
 
 
 def _text_comparisons(formula: Formula) -> list[Expression]:

@@ -11,9 +11,9 @@ from credo.formula.encode.contrasts import ColumnBlock
 from credo.formula.encode.encoding import Encoder
 from credo.formula.encode.layout import ColumnLayout
 from credo.formula.encode.model_frame import ModelFrame
-from credo.formula.learn.first_pass import LevelWeights
 from credo.formula.learn.passes import Learner, PassRequest
 from credo.numerics.arrays import Floats
+from credo.statistics.levels import LevelWeights
 from credo.statistics.moments import Moments
 
 
