@@ -24,8 +24,8 @@ from credo.statistics.moments import Moments
 _FAMILIES = {"conversion": "Binomial", "count": "Poisson"}
 _POOLED_ROWS = 5.0
 """How many rows the dispersion of all the arms counts as, beside an arm's own."""
-_POOLED_SHARE, _POOLED_ORDERS = 0.65, 100.0
-"""How far an arm's size of order rises to that of all arms, and the orders that halve that."""
+_POOLED_SHARE, _POOLED_ORDERS = 0.75, 100.0
+"""How far a tiny arm's size of order rises to that of all arms, and the orders that halve that."""
 
 
 def require_prior(kind: str, prior: ArmPrior) -> None:
@@ -104,11 +104,13 @@ def _pooling(arms: Arm, moments: Moments, order: float) -> Floats:
     """The factor on each arm's sd that raises its typical order, Σx² / Σ|x|, towards that of all.
 
     Under heavy tails a small arm has mostly missed its largest orders, and so looks both poor and
-    certain. No arm is narrowed, as its large orders may be its own. The constants are simulated.
+    certain. Arms of one size miss alike, so they stay as they are. None is narrowed, as its large
+    orders may be its own. The constants come from simulation.
     """
     orders = arms.gross / order + 0.5
     own = moments.weight * (np.hypot(moments.mean, moments.sd) / order) ** 2 / orders
-    return np.asarray(own.clip(max=1) ** (-0.5 * _POOLED_SHARE / (1 + orders / _POOLED_ORDERS)))
+    share = _POOLED_SHARE * (1 - arms.weight / arms.weight.max()) / (1 + orders / _POOLED_ORDERS)
+    return np.asarray(own.clip(max=1) ** (-0.5 * share))
 
 
 def _of_revenue(arms: Arm, moments: Moments, order: float) -> ArmPosteriors:
