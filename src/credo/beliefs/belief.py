@@ -209,7 +209,7 @@ class Belief(Summarised, Saveable):
         mine, theirs = (b._model.pair.outcome_moments(b._learned.statistic) for b in (self, other))
         shared = mine.keys() & theirs.keys()
         known, given = (
-            np.array([checksums_from_moments(*moments[name]) for name in shared])
+            checksums_from_moments(*np.array([moments[name] for name in shared]).swapaxes(0, 1))
             for moments in (mine, theirs)
         )
         return first_mismatch(known, given, 1.0) is None

@@ -1,13 +1,13 @@
 """The names of groups, and statistics that have one entry for each."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from credo.data.columns import label_of
 from credo.errors import ParameterError, quoted, suggestion
-from credo.numerics.arrays import Integers
+from credo.numerics.arrays import Floats, Integers
 from credo.statistics.batch import Keys
 from credo.statistics.reading import WHOLE_NUMBER
 
@@ -48,7 +48,9 @@ def position(keys: Keys, name: object, what: str = "group") -> int:
     raise ParameterError(f"There is no {what} {quoted([label])}. {hint}".strip())
 
 
-def placed(fields: Sequence[Any], empty: Sequence[Any], places: Integers, count: int) -> list[Any]:
+def placed(
+    fields: Sequence[ArrayLike], empty: Sequence[ArrayLike], places: Integers, count: int
+) -> list[Floats]:
     """The fields with their groups at ``places`` among ``count``, and the others ``empty``."""
     spread = [np.full((count, *np.shape(nothing)), nothing, dtype=np.float64) for nothing in empty]
     for whole, field in zip(spread, fields, strict=True):

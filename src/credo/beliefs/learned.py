@@ -71,7 +71,7 @@ class Learned(NamedTuple):
     def group(self, at: int) -> "Learned":
         return Learned(taken(self.statistic, at), float(self.seen[at]))
 
-    def to_fields(self) -> dict[str, Any]:
+    def to_fields(self) -> dict[str, object]:
         textual = self.groups is not None and self.groups.dtype.kind == "O"
         return self._asdict() | ({"groups": self.groups.tolist()} if textual else {})  # type: ignore[union-attr]
 

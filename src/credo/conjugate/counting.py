@@ -63,7 +63,7 @@ class SumsPair(ConjugatePair[Totals]):
 
     def outcome_moments(self, statistic: Totals) -> OutcomeMoments:
         return {
-            name: (np.divide(total, statistic.weight), np.nan)
+            name: (np.divide(total, statistic.weight), np.nan * total)
             for name, total in self._outcome_totals(statistic).items()
         }
 

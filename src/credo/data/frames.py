@@ -195,7 +195,7 @@ def _is_pandas(data: object) -> bool:
     return is_a(data, "pandas", "DataFrame") or is_a(data, "pandas", "Series")
 
 
-def snapshot(data: Any) -> Any:
+def snapshot(data: Any) -> object:
     """The data as it is now, whatever its owner does to it later."""
     if _is_pandas(data):
         # From pandas 3, a shallow copy is copied when either side is written to.
@@ -211,7 +211,7 @@ def stored_index(metadata: Mapping[str, Any] | None) -> tuple[str, ...]:
     return tuple(key for key in (metadata or {}).get("index_columns", ()) if isinstance(key, str))
 
 
-def require_aligned(columns: Mapping[Any, Any]) -> None:
+def require_aligned(columns: Mapping[str, Any]) -> None:
     """Refuse pandas series with different indexes, which pandas would not pair by position.
 
     Beside a frame, whose index is often just its row numbers, only another order is refused.

@@ -59,7 +59,7 @@ def _numbers(values: object) -> Floats:
 
 
 def _entries(
-    value: Any, depth: int, key: tuple[Any, ...]
+    value: Any, depth: int, key: tuple[object, ...]
 ) -> Iterator[tuple[tuple[object, ...], object]]:
     if len(key) < depth and hasattr(value, "items") and len(value):
         for part, inner in value.items():

@@ -188,7 +188,7 @@ class ProbabilityTable(Saveable, Summarised):
         as_names([*as_names(a), *as_names(b), *as_names(given)])
         return algebra.dependence(self._joint, as_names(a), as_names(b), as_names(given))
 
-    def var(self, f: Callable[..., Any] | str, variables: Names | None = None) -> Value:
+    def var(self, f: Callable[..., ArrayLike] | str, variables: Names | None = None) -> Value:
         """The variance of a numeric variable, or of a function as ``expect`` takes it."""
         if isinstance(f, str):
             return self.var(lambda value: value, f)

@@ -319,7 +319,7 @@ class Design(PredictorDesign):
                     f"{ways * offer}"
                 )
 
-    def to_fields(self) -> dict[str, Any]:
+    def to_fields(self) -> dict[str, object]:
         """The design as text, numbers and arrays, for an archive."""
         return stored(self._formula, self._learned, self._roles)
 

@@ -38,7 +38,7 @@ def as_lanes(values: ArrayLike) -> Singles:
 
 
 @jitable
-def _add(row: Any, k: int, lanes: Any) -> None:
+def _add(row: Singles, k: int, lanes: Any) -> None:
     store(row, k, load(row, k) + lanes)
 
 

@@ -227,7 +227,7 @@ class TopicModel(Saveable, Summarised):
 
         return summarise(self._view(stability))
 
-    def record(self, stability: Sequence[float] | Floats | None = None) -> dict[str, Any]:
+    def record(self, stability: Sequence[float] | Floats | None = None) -> dict[str, object]:
         """The summary's figures as plain data."""
         from credo.lda.describing import figures_of
 

@@ -66,7 +66,7 @@ class TopicChoice(Saveable, Summarised):
 
         return plot_choice(self.ks, self.perplexity, self.k, ax)
 
-    def record(self) -> dict[str, Any]:
+    def record(self) -> dict[str, object]:
         """The summary's figures as plain data."""
         scores = {"perplexity": self.perplexity.tolist(), "error": self.error.tolist()}
         return {"k": self.k, "ks": list(self.ks), **scores}

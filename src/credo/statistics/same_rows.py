@@ -16,7 +16,6 @@ from credo.data.columns import Column, Numbers
 from credo.data.table import Table
 from credo.errors import DataError
 from credo.numerics.arrays import Floats
-from credo.numerics.primitives import Value
 
 _Bits: TypeAlias = NDArray[np.uint64]
 
@@ -34,7 +33,7 @@ def checksums(columns: Sequence[Floats], weights: Floats | None = None) -> Float
     return np.array([[by.sum(), by.dot(own), by.dot(columns[0])] for by, own in pairs])
 
 
-def checksums_from_moments(mean: Value, var: Value) -> Floats:
+def checksums_from_moments(mean: Floats, var: Floats) -> Floats:
     """The checksums of one column, for a weight of 1. A ``var`` of NaN is not compared."""
     # The second sum sets the tolerance, which is then a billionth of the mean.
     square = mean * mean + np.where(np.isnan(var), np.square(1e-3 * mean), var)

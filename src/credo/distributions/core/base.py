@@ -27,7 +27,7 @@ _NUMBERS_A_PIECE = 65_536
 class derived:
     """An attribute that is worked out on first use, without floating-point warnings."""
 
-    def __init__(self, compute: Callable[[Any], Any]) -> None:
+    def __init__(self, compute: Callable[[Any], object]) -> None:
         self._compute, self.__doc__ = np.errstate(all="ignore")(compute), compute.__doc__
 
     def __set_name__(self, owner: type, name: str) -> None:

@@ -57,7 +57,7 @@ class Multivariate(Joint):
         return points
 
     @staticmethod
-    def _by_name(x: Any, names: Sequence[str]) -> Any:
+    def _by_name(x: Any, names: Sequence[str]) -> object:
         if isinstance(x, Mapping) or (hasattr(x, "keys") and not is_table(x)):
             if absent := [name for name in names if name not in x]:
                 raise DataError(f"x has no value for {quoted(absent)}.")
@@ -114,7 +114,7 @@ class Multivariate(Joint):
         )
 
     @abstractmethod
-    def marginal(self, coordinates: Coordinates, /) -> Any:
+    def marginal(self, coordinates: Coordinates, /) -> "Univariate | Multivariate":
         """The distribution of some coordinates, or of one number for a lone one."""
 
     def plot(
@@ -125,7 +125,7 @@ class Multivariate(Joint):
         rows = None if data is None else self._points(data).reshape(-1, *self.event_shape)
         names = self.names or [f"x[{i}]" for i in range(self.event_shape[0])]
         if len(names) == 1:
-            only: Univariate = self.marginal(0)
+            only = self.marginal(0)
             return only.plot(None if rows is None else rows[rows == rows], label=label, ax=ax)
         if len(names) > 2 and self._plotted_in_pairs:
             return plots.draw_grid(label or type(self).__name__, names, rows, self.marginal, ax)

@@ -7,6 +7,7 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from credo.distributions.continuous.cauchy import Cauchy
 from credo.distributions.continuous.chi_squared import ChiSquared
@@ -39,6 +40,7 @@ from credo.distributions.multivariate.categorical import Categorical
 from credo.distributions.multivariate.elliptical import Elliptical
 from credo.distributions.multivariate.multivariate_normal import MultivariateNormal
 from credo.errors import ParameterError
+from credo.numerics.arrays import Floats
 from credo.numerics.primitives import Symbolic, Value
 
 _MOST_PAIRS, _MOST_SUMMED, _MOST_PAIRED, _MOST_MIXED = 10_000_000, 100_000, 3000, 2000
@@ -48,7 +50,7 @@ _SLIVER = 1e-13
 
 
 @np.errstate(all="ignore")
-def apply(ufunc: np.ufunc, *operands: object) -> Any:
+def apply(ufunc: np.ufunc, *operands: object) -> Distribution | Inequality:
     """The distribution of a NumPy function of independent variables and numbers."""
     operation = ufunc.__name__
     if any(isinstance(each, Symbolic) for each in operands):
@@ -86,8 +88,10 @@ def _random(x: object) -> bool:
     return isinstance(x, Distribution)
 
 
-def _single(*operands: Any) -> None:
-    if any(each.batch_shape if _random(each) else np.ndim(each) for each in operands):
+def _single(*operands: Distribution | ArrayLike) -> None:
+    if any(
+        each.batch_shape if isinstance(each, Distribution) else np.ndim(each) for each in operands
+    ):
         raise ParameterError("This has no closed form, so it takes one distribution at a time.")
 
 
@@ -177,7 +181,7 @@ def _multiply(x: Any, y: Any) -> Any:
     return _combine(x, "*", y)
 
 
-def _combine(x: Any, operation: str, y: Any) -> Distribution:
+def _combine(x: Univariate, operation: str, y: Univariate) -> Distribution:
     if x.event_shape or y.event_shape:
         raise ParameterError(
             "Random vectors combine only as a sum of normals of one size and names."
@@ -286,7 +290,7 @@ def _power(x: Any, power: Any) -> Any:
     return x if power == 1 else _piecewise(x, [] if power % 1 else [0.0], of_part)
 
 
-def _named(name: str, x: Any) -> Univariate:
+def _named(name: str, x: Univariate) -> Univariate:
     if name == "exp" and isinstance(x, Normal):
         return LogNormal(x.mean, x.sd)
     if name == "log" and isinstance(x, LogNormal):
@@ -302,10 +306,12 @@ def _divide(x: Any, y: Any) -> Any:
     return _multiply(x, _power(y, -1.0) if _random(y) else 1 / y)
 
 
-def _matmul(x: Any, y: Any) -> Any:
-    if _random(x) == _random(y) or not isinstance(x if _random(x) else y, Elliptical):
-        raise ParameterError("@ takes a matrix of numbers and a normal or Student-t vector.")
-    return x.affine(np.transpose(y)) if _random(x) else y.affine(x)
+def _matmul(x: Elliptical | Floats, y: Elliptical | Floats) -> Distribution:
+    if isinstance(x, Elliptical) and not isinstance(y, Distribution):
+        return x.affine(np.transpose(y))
+    if isinstance(y, Elliptical) and not isinstance(x, Distribution):
+        return y.affine(x)
+    raise ParameterError("@ takes a matrix of numbers and a normal or Student-t vector.")
 
 
 def _greater(x: Any, y: Any, strict: bool) -> Inequality:

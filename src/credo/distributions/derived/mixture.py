@@ -163,7 +163,7 @@ class Mixture(Compound):
 
     def plot(
         self,
-        data: Any = None,
+        data: object = None,
         *,
         weights: object = None,
         label: str | None = None,

@@ -78,7 +78,7 @@ class Categorical(Univariate):
         indexed = np.array_equal(self._numbers, range(self.p.shape[-1]))
         return self if indexed else self.map(np.positive)
 
-    def _named(self, indices: Value) -> Any:
+    def _named(self, indices: float | Cells) -> Label | Cells:
         if self.labels is None:
             return indices
         if np.isnan(indices).any():
@@ -104,12 +104,12 @@ class Categorical(Univariate):
         return np.sqrt((self.p * (self._numbers - np.asarray(self.mean)[..., None]) ** 2).sum(-1))
 
     @property
-    def mode(self) -> Any:
+    def mode(self) -> Label | Cells:
         best = self.p.argmax(axis=-1)
         return self._named(best if self.batch_shape else int(best))
 
     @property
-    def median(self) -> Any:
+    def median(self) -> Label | Cells:
         return self.quantile(0.5)
 
     def _points(self, x: object, name: str = "x") -> Value:
@@ -165,10 +165,10 @@ class Categorical(Univariate):
             found = np.searchsorted(steps, side * level)
         return np.where(level == level, np.clip(found, *self.support), math.nan)
 
-    def quantile(self, q: ArrayLike, *, upper: bool = False) -> Any:
+    def quantile(self, q: ArrayLike, *, upper: bool = False) -> Label | Cells:
         return self._named(super().quantile(q, upper=upper))
 
-    def hdi(self, prob: float = 0.95) -> tuple[Any, Any]:
+    def hdi(self, prob: float = 0.95) -> tuple[Label | Cells, Label | Cells]:
         low, high = super().hdi(prob)
         return self._named(low), self._named(high)
 
@@ -180,11 +180,11 @@ class Categorical(Univariate):
 
     def sample(
         self, size: int | Shape | None = None, rng: Seed = None, *, one_hot: bool = False
-    ) -> Any:
+    ) -> Label | Cells:
         """Random labels or indices, or with ``one_hot``, rows with a 1 in the drawn category."""
         indices = super().sample(size, rng)
         if one_hot:
-            return (np.asarray(indices)[..., None] == np.arange(self.p.shape[-1])).astype(np.int64)
+            return np.asarray(np.equal.outer(indices, np.arange(self.p.shape[-1])), np.int64)
         return self._named(indices)
 
     def expect(self, f: Callable[[Any], ArrayLike]) -> Value:

@@ -9,13 +9,14 @@ import math
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from itertools import combinations, islice
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
 from credo.distributions.core.array_domains import split_names
 from credo.distributions.core.base import Shape, derived, moment, plain
 from credo.distributions.core.domains import COUNT, Domain
+from credo.distributions.core.joint import Joint
 from credo.distributions.core.univariate import Univariate
 from credo.distributions.multivariate.shares import Composition
 from credo.errors import DataError, ParameterError
@@ -68,7 +69,8 @@ class CountVector(Composition):
     def _entropy(self) -> Value:
         return np.maximum(-self._mean_log_mass(self), 0.0)
 
-    def _kl(self, other: Any) -> Value:
+    def _kl(self, other: Joint) -> Value:
+        assert isinstance(other, CountVector)
         ruled_out = ((self.mean > 0) & (other.mean == 0)).any(axis=-1)
         return np.where(ruled_out, math.inf, self._mean_log_mass(self) - self._mean_log_mass(other))
 

@@ -2,13 +2,16 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 
+from credo.distributions.continuous.gamma import Gamma
+from credo.distributions.continuous.inverse_gamma import InverseGamma
 from credo.distributions.core.array_domains import MATRIX, in_order, sized, split_names
 from credo.distributions.core.base import Shape, derived
 from credo.distributions.core.domains import POSITIVE, REAL
+from credo.distributions.core.univariate import Univariate
 from credo.distributions.core.variates import Variates
 from credo.distributions.multivariate.elliptical import centred
 from credo.distributions.multivariate.multivariate_normal import MultivariateNormal
@@ -30,7 +33,7 @@ class NormalAndNumber(NormalAndSpread):
     ``loc`` is a vector and the other parameters are numbers. Other arrays make a batch.
     """
 
-    _family: ClassVar[Any]
+    _family: ClassVar[type[Gamma | InverseGamma]]
     _rate_name: ClassVar[str]
     shape: Value
     _rate: Value
@@ -71,7 +74,7 @@ class NormalAndNumber(NormalAndSpread):
         return sized(DiagonalMatrix(np.asarray(1 / self.kappa)[..., None]), self._centre.shape[-1])
 
     @derived
-    def _spread(self) -> Any:
+    def _spread(self) -> Univariate:
         whole = np.broadcast_to(self.shape, self.batch_shape)
         return self._family(whole, **{self._rate_name: self._rate})
 
@@ -90,7 +93,7 @@ class NormalAndNumber(NormalAndSpread):
         height = size * (0.5 * np.log(precision) - LOG_ROOT_TWO_PI) - 0.5 * self._unit.log_det
         return height - 0.5 * precision * self._unit.distances(gaps, np.zeros(size))
 
-    def _updated(self, gaps: Floats) -> Any:
+    def _updated(self, gaps: Floats) -> Univariate:
         rate = self._rate + 0.5 * self._unit.distances(gaps, np.zeros(self._unit.size))
         return self._family(self.shape + 0.5 * self._unit.size, **{self._rate_name: rate})
 

@@ -1,7 +1,7 @@
 """The conjugate priors of a normal: a spread, and then a normal mean whose own depends on it."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -10,7 +10,7 @@ from credo.display.plots import canvas
 from credo.distributions.core import multivariate_plot as plots
 from credo.distributions.core.base import Proper, Shape, derived, plain
 from credo.distributions.core.domains import REAL
-from credo.distributions.core.joint import Continuous, Coordinates, as_keys
+from credo.distributions.core.joint import Continuous, Coordinates, Joint, as_keys
 from credo.distributions.core.univariate import Univariate
 from credo.distributions.multivariate.elliptical import Elliptical
 from credo.distributions.multivariate.multivariate_normal import MultivariateNormal
@@ -130,16 +130,17 @@ class NormalAndSpread(Continuous):
             )
         return names[key]
 
-    def marginal(self, part: Coordinates) -> Any:
+    def marginal(self, part: Coordinates) -> Proper:
         """The distribution of the mean, which is a Student-t, or that of the spread."""
         parts = [self._part(key) for key in as_keys(part)]
         if parts == [0, 1]:
             return self
         if len(parts) != 1:
             raise ParameterError(f"Choose one part, not {as_keys(part)}.")
-        return self._marginals[parts[0]]
+        chosen: Proper = self._marginals[parts[0]]
+        return chosen
 
-    def given(self, values: Any) -> Any:
+    def given(self, values: Mapping[int | str, object]) -> Proper:
         """The distribution of one part once the other is known, as in ``given({"mean": 0.3})``."""
         if not hasattr(values, "items") or len(values) != 1:
             raise ParameterError('given needs a dict with one part, such as {"mean": 0.3}.')
@@ -194,7 +195,8 @@ class NormalAndSpread(Continuous):
     def _kind(self) -> object:
         return type(self), self.event_shape
 
-    def _kl(self, other: Any) -> Value:
+    def _kl(self, other: Joint) -> Value:
+        assert isinstance(other, NormalAndSpread)
         # The divergence of the means is linear in the precision, so its mean stands for it.
         typical = self._typical()[0]
         return self._spread.kl(other._spread) + self._normal(typical).kl(other._normal(typical))

@@ -8,7 +8,7 @@ with df, df - 1, … degrees of freedom.
 import math
 from abc import abstractmethod
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
 
@@ -178,7 +178,7 @@ class RandomMatrix(Multivariate, Continuous):
         """The lower factors of random draws, which stay exact where a draw is nearly singular."""
         return self._build_factor(Variates(generator(rng)), self._draw_shape(size))
 
-    def marginal(self, coordinates: Coordinates) -> Any:
+    def marginal(self, coordinates: Coordinates) -> Univariate | Self:
         """The distribution of these rows and columns, or of one diagonal entry for a lone one."""
         kept = self._positions(coordinates)
         if is_key(coordinates):
@@ -196,6 +196,7 @@ class RandomMatrix(Multivariate, Continuous):
 
     def _draw_on(self, ax: "Axes", rows: Floats | None, names: Sequence[str]) -> None:
         corner = self.marginal([0, 1])
+        assert isinstance(corner, RandomMatrix)
         plots.draw_matrices(ax, corner.sample_cholesky(40, rng=0), corner.mean, rows)
         ax.set(xlabel=names[0], ylabel=names[1])
 

@@ -132,17 +132,17 @@ class _Builder:
         )
         return _branch("chain", text, "", parts, operators)
 
-    def sign(self, items: list[Any]) -> Expression:
+    def sign(self, items: tuple[Token, Expression]) -> Expression:
         return _branch("sign", items[0] + items[1].text, items[0], items[1:])
 
     def parentheses(self, items: list[Expression]) -> Expression:
         return _branch("parentheses", f"({items[0].text})", "", items)
 
-    def call(self, items: list[Any]) -> Expression:
+    def call(self, items: tuple[Token, *tuple[Expression, ...]]) -> Expression:
         arguments = ", ".join(part.text for part in items[1:])
         return _branch("call", f"{items[0]}({arguments})", items[0], items[1:])
 
-    def keyword(self, items: list[Any]) -> Expression:
+    def keyword(self, items: tuple[Token, Expression]) -> Expression:
         return _branch("keyword", f"{items[0]}={items[1].text}", items[0], items[1:])
 
 
