@@ -293,3 +293,18 @@ def test_a_normal_truncated_at_both_ends():
     m, s = fit.coef.values()
     # In an exponential family, the maximum matches the rows' moments.
     assert stats.truncnorm.stats(-m / s, (2.5 - m) / s, m, s) == pytest.approx((x.mean(), x.var()))
+
+
+def test_a_search_that_starts_on_a_sample_ends_at_the_maximum_of_all_the_rows():
+    rng = np.random.default_rng(0)
+    dose, weights = rng.uniform(0, 1, 10_000), rng.integers(0, 3, 10_000)
+    rate = rng.normal(200 * dose / (0.1 + dose), 10)
+    fit = credo.estimate(
+        lambda top, half, sigma: Normal(top * dose / (half + dose), sigma),
+        rate,
+        weights,
+        method="mle",
+    )
+    rows = dose.repeat(weights), rate.repeat(weights)
+    best = optimize.curve_fit(lambda x, top, half: top * x / (half + x), *rows, (200, 0.1))[0]
+    assert [fit.coef["top"], fit.coef["half"]] == pytest.approx(best, rel=1e-6)

@@ -45,3 +45,11 @@ def test_the_settings_are_still_the_best_and_any_number_of_rows_can_follow(tmp_p
     assert str(loaded) == str(fit)
     assert loaded.update(x[15], y[15]).hyperparameters == fit.hyperparameters
     assert loaded.update(x[15:], y[15:]).hyperparameters == blank.fit(x, y).hyperparameters
+
+
+def test_whole_functions_follow_the_mixture_and_need_one_matrix_at_a_time():
+    fit = credo.StudentTProcess().fit(*waves(np.random.default_rng(2), 8))
+    draws = fit.sample([1.0, 9.0], (20, 100), noise=True, rng=0)
+    for levels in fit.predict([1.0, 9.0]).cdf(draws).reshape(-1, 2).T:
+        assert stats.kstest(levels, "uniform").pvalue > 0.001
+    assert fit.sample(np.linspace(0, 6, 1300), rng=0).shape == (1300,)

@@ -155,6 +155,8 @@ class Process(Fitted):
         self, new: Any, size: int | Shape | None = None, *, noise: bool = False, rng: Seed = None
     ) -> Floats:
         """Whole functions at these points, with the axes of ``size`` first."""
+        if self.method == "posterior":
+            return self._fitted.sample(self._fitted.rows.inputs.read(new), noise, size, rng)
         return np.asarray(self.predict(new, noise=noise, joint=True).sample(size, rng))
 
     def bands(self, new: Any, *, noise: bool = True, prob: float = 0.95, keep: bool = False) -> Any:

@@ -8,11 +8,13 @@ from typing import Any
 import numpy as np
 
 from credo.data.options import Convention
+from credo.distributions.core.base import Shape
 from credo.distributions.derived.mixture import Mixture
+from credo.distributions.multivariate.categorical import Categorical
 from credo.errors import FitError, LimitError, ParameterError
 from credo.inference.answer import Answer
 from credo.inference.diagnostics.verdict import Diagnostics
-from credo.numerics.arrays import Floats
+from credo.numerics.arrays import Floats, Seed, generator
 from credo.numerics.linalg import lapack
 from credo.processes.algebra import restore
 from credo.processes.backtest import Backtest
@@ -100,6 +102,17 @@ class ProcessState:
         with lapack.threads_for(max(rows, joint * len(x))), progress("Predicting"):
             parts = [m.joint(x, noise) if joint else m.pointwise(x, noise) for m in members]
         return parts[0] if len(parts) == 1 else Mixture(parts, _shares(self._log_weights))
+
+    def sample(self, x: Floats, noise: bool, size: int | Shape | None, rng: Seed) -> Floats:
+        """Only the members that are drawn make a matrix, and one at a time."""
+        source, members = generator(rng), self._members
+        which = Categorical(_shares(self._log_weights)).sample(size, source)
+        draws = np.empty((*np.shape(which), len(x)))
+        for place in np.unique(which).tolist():
+            own = ProcessState(self.rows, LearnedSettings(*self.learned[:2]), members[place], 0)
+            chosen = np.asarray(which == place)
+            draws[chosen] = own.predict(x, noise, joint=True).sample(int(chosen.sum()), source)
+        return draws
 
     def means(self, x: Floats) -> Floats:
         shares = _shares(self._log_weights) if len(self._members) > 1 else [1.0]
