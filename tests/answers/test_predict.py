@@ -96,8 +96,8 @@ def test_many_rows_agree_with_all_the_draws_in_every_family(family, world):
     fit, data = world(family)
     assert_agrees_with_all_the_draws(fit, data[:180])
     if not fit.model.family.categorical:
-        _, lower, upper = fit.predict(data[:60], interval="outcome").to_numpy().T
-        draws = fit.predict_draws(data[:60], outcome=True, rng=0)
+        _, lower, upper = fit.predict(data[:100], interval="outcome").to_numpy().T
+        draws = fit.predict_draws(data[:100], outcome=True, rng=0)
         error = 4.5 * (0.025 * 0.975 / len(draws)) ** 0.5
         for level, end in ((0.025, lower), (0.975, upper)):
             assert (draws < end).mean(axis=0).max() < level + error

@@ -38,8 +38,13 @@ def facts(model: Model, plan: Plan, answer: Answer, reason: str) -> list[tuple[s
     modelled = model.family.describe(outcome)
     if model.trials:
         modelled = f"P(event), with {outcome} events in {model.trials} trials"
+    if "truncated" in model.family.modifiers:
+        modelled += " before truncation"
     if model.family.zeros:
-        family += ", with a hurdle at 0" if model.family.zeros == "hurdle" else ", zero-inflated"
+        cut = model.family.zeros == "hurdle"
+        whole = "before its zeros are replaced" if cut else "apart from its extra zeros"
+        modelled += " above 0" if not model.family.support.discrete else f" {whole}"
+        family += ", with a hurdle at 0" if cut else ", zero-inflated"
     for predictor in model.predictors[1:]:
         assert predictor.parameter is not None
         modelled += f", and the {predictor.parameter.link.name} of {predictor.parameter.name}"

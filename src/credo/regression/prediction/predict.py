@@ -25,7 +25,7 @@ from credo.regression.prediction.row_inputs import RowInputs
 from credo.regression.prediction.sigma_points import SigmaPoints
 
 _BLOCK = 2**18  # Rows times draws.
-_MANY_ROWS, _MANY_LEFT = 50, 1000
+_MANY_ROWS, _MANY_LEFT = 100, 1000
 _LEAST_DRAWS, _ENOUGH_DRAWS, _AMPLE_DRAWS = 512, 2048, 8192
 
 

@@ -171,17 +171,20 @@ class SigmaPoints:
         points = _sigma_points(*inputs.fewest.moments(inputs.stacked(encoded, rows)[0]))
         found, scores = np.full(2 * count, np.nan), self._scores[::2].repeat(count)
         left = np.flatnonzero(np.tile(np.isfinite(points).all(axis=(0, 1)) & (sizes > 0), 2))
+        wider = scores.copy()
         for first in (True, False):
             if len(left):
-                own = points[..., left % count], sizes[left % count], scores[left]
-                found[left], moves = self._widened(*own, None if first else found[left])
-                left = left[moves > _SETTLED]
+                own, last = (points[..., left % count], sizes[left % count]), wider[left]
+                guesses = None if first else found[left]
+                found[left], wider[left] = self._widened(*own, scores[left], guesses)
+                left = left[(abs(wider[left] - last) > _SETTLED) & ~np.isnan(found[left])]
+        found[left] = np.nan
         return found.reshape(2, count)
 
     def _widened(
         self, points: Floats, sizes: Floats, scores: Floats, guesses: Floats | None
     ) -> tuple[Floats, Floats]:
-        """Better quantiles than any ``guesses``, and how far the inputs moved the scores."""
+        """Better quantiles than any ``guesses``, and their scores at the centre."""
         middle = self._outcome(points[:, :1], sizes)
         ends = middle.quantile(_NORMAL.cdf(scores[None])) if guesses is None else guesses[None]
         if self.response.model.family.support.discrete:
@@ -192,7 +195,7 @@ class SigmaPoints:
         firm = (own.bend <= _MOST_BEND * widening) & (widening < _MOST_WIDENING)
         wider = np.where(firm, scores * widening - own.shift, scores).clip(-7, 7)
         ends = middle.quantile(_NORMAL.cdf(wider[None]))[0]
-        return np.where(firm, ends, np.nan), abs(wider - scores)
+        return np.where(firm, ends, np.nan), wider
 
     def _outcome(self, points: Floats, sizes: Floats) -> OutcomeDistribution:
         model, (eta, shared, _) = self.response.model, self.inputs.split(points)
