@@ -41,7 +41,9 @@ class QuantileWarp(NamedTuple):
             points[k] = mode[k] + _REACH * np.tanh(sd * _SCAN / _REACH)
             edges = mode[k] + sd * _EDGES
             if sd > _LEAST_SD:
-                edges = _quantiles(points[k], log_densities(target, points))
+                scanned = _quantiles(points[k], log_densities(target, points))
+                # A scan that puts the mode in a tail has left the ridge, and says nothing.
+                edges = scanned if scanned[3] < mode[k] < scanned[-4] else edges
             medians.append(edges[_SIDE : _SIDE + 2].mean())
             rises.append(np.diff(edges))
         slopes = np.array(rises) / _SPACING

@@ -364,10 +364,10 @@ class Marginal:
 
     def expand(self, point: Floats) -> Expansion:
         last, matrix = None if self.careful else self.last, None
-        # A posterior is whitened by the last curvature, but an estimate's is taken again.
-        longest = _SHORT if self.joint.jacobian else _LONG
+        # A posterior uses this search as it ends, but a careful one follows for an estimate.
+        longest, slack = (_SHORT, 0.0) if self.joint.jacobian else (_LONG, _NEAR)
         if last and abs(point - last[0]).max(initial=0.0) < longest:
-            here = self.evaluate(point, _NEAR)
+            here = self.evaluate(point, slack)
             matrix = bfgs_update(last[2], point - last[0], last[1] - here.gradient)
         if matrix is None:  # Differences need the inner mode exactly.
             here = self.evaluate(point)
