@@ -3,6 +3,7 @@
 import logging
 import tracemalloc
 import warnings
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -74,6 +75,24 @@ def on_a_million_rows():
         yield Row(f"{name}, logistic, 1M rows: peak memory added", peak / 2**20, unit="MB")
 
 
+def costly_averages():
+    """Those whose every prediction is a curve, an area or several probabilities."""
+    for rows in (200, 200_000):
+        data = table(rows, "normal")
+        data = data.assign(
+            time=np.exp(data.y / 2), seen=data.c < 1, level=data.y.round().clip(-1, 2)
+        )
+        cox = credo.regress("surv(time, seen) ~ a * b + g", data, family="cox", rng=0)
+        ordinal = credo.regress("level ~ a * b + g", data, family="ordinal-logit", rng=0)
+        calls = {
+            "Cox, marginal means": partial(cox.means, "g"),
+            "Cox, survival curves": partial(cox.survival, by="g"),
+            "ordinal, average effects": ordinal.effects,
+        }
+        for name, call in calls.items():
+            yield Row(f"{name}, {rows:,} rows", best_time(call, repeats=2))
+
+
 def run():
     logging.getLogger("__bambi_interpret__").disabled = logging.getLogger("bambi").disabled = True
     with warnings.catch_warnings():
@@ -81,4 +100,5 @@ def run():
         yield from beside_peers("logistic", "bernoulli")
         yield from beside_peers("logistic", "bernoulli", extra=24)
         yield from beside_peers("normal", "gaussian")
+    yield from costly_averages()
     yield from on_a_million_rows()

@@ -75,7 +75,7 @@ def test_new_rows_are_read_as_the_fitted_ones_were(tmp_path, reloaded):
 
 
 def assert_agrees_with_all_the_draws(fit, new, **options):
-    """With 4,000 effective draws, a median's Monte Carlo error is 0.02 sd, and a bound's 0.04."""
+    """With 4,000 effective draws, a median's Monte Carlo error is 0.02 sd."""
     found = np.array(fit.predict(new, interval="mean", **options), float)
     few = [fit.predict(new[at : at + 30], interval="mean", **options) for at in range(0, 180, 30)]
     exact, prob = np.vstack(few), options.pop("prob", 0.95)
@@ -84,11 +84,12 @@ def assert_agrees_with_all_the_draws(fit, new, **options):
     if fit.levels and "scale" not in options:  # Near 0 and 1, draws are far from normal.
         found, exact = special.logit(found), special.logit(exact)
     _, lower, upper = np.split(exact, 3, axis=1)
-    sds = (upper - lower) / (2 * stats.norm.isf((1 - prob) / 2))
+    sds = (upper - lower) / (2 * (z := stats.norm.isf(tail := (1 - prob) / 2)))
+    error = (tail * (1 - tail) / 4000) ** 0.5 / stats.norm.pdf(z)
     means, *bounds = np.split((found - exact) / np.tile(sds, 3), 3, axis=1)
     assert np.sqrt(np.nanmean(means**2)) < 2 * 0.02
-    assert np.sqrt(np.nanmean(np.square(bounds))) < 2 * 0.04
-    assert np.nanmax(np.abs(bounds)) < 0.3
+    assert np.sqrt(np.nanmean(np.square(bounds))) < 2 * error
+    assert np.nanmax(np.abs(bounds)) < 7 * error
 
 
 @pytest.mark.parametrize("family", worlds.ALL)

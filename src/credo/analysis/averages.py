@@ -4,7 +4,7 @@ Means, curves and effects choose the scenarios, and compare what comes back.
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import product
@@ -162,16 +162,33 @@ class Averages:
             for name, own in zip(names, parts.transpose(1, 2, 0), strict=True)
         }
 
-    def _sampled_cells(self, changes: Sequence[Change], least: int) -> Chunks[_Cells] | None:
-        """A sample with about so many rows in the lightest stratum, if that halves the work."""
+    def _stand_in(
+        self,
+        changes: Sequence[Change],
+        least: int,
+        probed: Callable[[Chunks[_Cells]], Floats],
+        exact: Floats,
+    ) -> tuple[Chunks[_Cells], Floats, Floats] | None:
+        """A sample that halves the work, and the factor and shift that give it the right level.
+
+        It has the ``least`` rows in the lightest stratum, or more, until its figures that are
+        ``probed`` at a few draws follow the ``exact`` ones.
+        """
         model, apart = self.fit.model, [*self.strata.edges]
         found, codes = self.strata.of(model, self.sample)
         wanted = least * self.sample.rows // np.bincount(codes).min()
-        if len(found) < len(self.levels) or 2 * wanted > self._census[0]:
-            return None
-        few = subsample(model, self.people, apart, wanted, least=wanted).table
-        people = Chunks[Population]([Population(few, np.ones(few.rows))], ())
-        return replace(self, people=people)._cells(changes)
+        # Far along a survival curve, chances that are all but 0 rest on a few rows.
+        negligible = 1e-5 if len(self.outcomes) > 1 and not self.fit.levels else 1e-13
+        while len(found) == len(self.levels) and 2 * wanted <= self._census[0]:
+            few = subsample(model, self.people, apart, wanted, least=wanted).table
+            people = Chunks[Population]([Population(few, np.ones(few.rows))], ())
+            rough = probed(cells := replace(self, people=people)._cells(changes))
+            scaled = not (self.response.affine or changes[0].reach) and (rough[..., 0] > 0).all()
+            factor = exact[..., :1] / rough[..., :1] if scaled else np.ones(())
+            if are_small(misses := exact - factor * rough, exact, _MOST_SAMPLING_ERROR, negligible):
+                return cells, factor, misses[..., :1]
+            wanted *= 4
+        return None
 
     @property
     def outcomes(self) -> tuple[str, ...]:
@@ -245,33 +262,25 @@ class Averages:
             means = np.asarray(sums) / np.asarray(weights)[:, None, None]
             return np.asarray(means.reshape(len(changes), -1, draws.shape[1]))
 
-        cells, least = self._cells(changes), max(_SAMPLE, _ROWS_FOR_EACH_PARAMETER * used.sum())
+        cells, twins, points = self._cells(changes), self._points[0], None
+        factor, shift = np.ones(()), np.zeros(())
+        least = max(_SAMPLE, _ROWS_FOR_EACH_PARAMETER * int(used.sum()))
         width = 1 if response.affine else 1 + math.ceil(len(model.design.dense) / _PLAIN_WIDTH)
-        costly = effort * width > _MUCH_EFFORT * combinations
-        costly &= sum(cells.each(_length)) > 2 * least
-        twins, factor, shift, exact = self._points[0], np.ones(()), np.zeros(()), None
-        probes = np.hstack([twins, draws[:, evenly_spaced(_PROBES * costly, len(draws.T))]])
-        if costly or self.fit.answer.estimate is not None or np.ptp(twins, axis=1).any():
-            exact = figures(cells, probes, at_large=True)
-        # Far along a survival curve, chances that are all but 0 rest on a few rows.
-        negligible = 1e-5 if len(self.outcomes) > 1 and not self.fit.levels else 1e-13
-        # A sample may give the spread, if it follows all the rows at a few draws.
-        while (
-            costly
-            and exact is not None
-            and (sample := self._sampled_cells(changes, least)) is not None
-        ):
-            rough = figures(sample, probes, at_large=True)
-            scaled = not (response.affine or changes[0].reach) and (rough[..., 0] > 0).all()
-            ratio = exact[..., :1] / rough[..., :1] if scaled else factor
-            if are_small(misses := exact - ratio * rough, exact, _MOST_SAMPLING_ERROR, negligible):
-                cells, factor, shift = sample, ratio, misses[..., :1]
-                break
-            least *= 4
+        if effort * width > _MUCH_EFFORT * combinations and sum(cells.each(_length)) > 2 * least:
+            probes = np.hstack([twins, draws[:, evenly_spaced(_PROBES, draws.shape[1])]])
+            probed = partial(figures, draws=probes, at_large=True)
+            points = probed(cells)
+            cells, factor, shift = self._stand_in(changes, least, probed, points) or (
+                cells,
+                factor,
+                shift,
+            )
+        elif self.fit.answer.estimate is not None or np.ptp(twins, axis=1).any():
+            points = figures(cells, twins, at_large=True)
         cost, most = effort * sum(cells.each(_length)), _MOST_NUMBERS // count
         each = partial(figures, cells)
         found, step = across_draws(each, draws, used, cost, budget, most, response.affine)
-        points = found[..., [0, 0]] if exact is None else exact[..., :POINTS]
+        points = found[..., [0, 0]] if points is None else points[..., :POINTS]
         return np.concatenate([points, factor * found + shift], axis=-1), step
 
     def _cells(self, changes: Sequence[Change]) -> Chunks[_Cells]:

@@ -63,8 +63,7 @@ class Effects(Estimates):
 
     @property
     def _ends(self) -> np.ndarray:
-        ends = np.array([self["estimate"], self["lower"], self["upper"]])
-        return np.asarray(ends * [contrast.units for contrast in self.contrasts])
+        return np.asarray(self.ends * [contrast.units for contrast in self.contrasts])
 
     @property
     def sentences(self) -> tuple[str, ...]:

@@ -107,8 +107,7 @@ def _tell(parts: list[Predicted]) -> None:
 
 
 def predict_draws(predictions: Predictions, rows: Chunks[Table], most: int | None) -> Floats:
-    model, centred = predictions.response.model, predictions.answer.centred
-    draws = centred.swapaxes(1, 2).reshape(len(centred), -1)  # Chain by chain, as in fit.draws.
+    model, draws = predictions.response.model, predictions.linear.draws
     count = min(draws.shape[1], draws.shape[1] if most is None else whole_number("draws", most))
     linear = LinearPredictors(model, draws[:, evenly_spaced(count, draws.shape[1])])
     chances = model.family.categorical and predictions.interval != "outcome"

@@ -1,12 +1,13 @@
 """What the commands that question a saved regression share."""
 
 import csv
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from credo.cli.output import present
+from credo.cli.output import AsJson, present
 from credo.cli.reading import Reading
 from credo.errors import ParameterError
 
@@ -34,7 +35,6 @@ Output = Annotated[
         "-o", "--output", help="Write the table as CSV, TSV, Parquet, xlsx or JSON Lines."
     ),
 ]
-Plot = Annotated[Path | None, typer.Option("--plot", help="Draw it, as PNG, SVG or PDF.")]
 
 
 def regression(path: Path) -> "Regression":
@@ -61,14 +61,22 @@ def values(text: str | None) -> list[str] | None:
     return None if text is None else next(csv.reader([text], skipinitialspace=True))
 
 
-def deliver(result: Any, output: Path | None, plot: Path | None, as_json: bool) -> None:
-    """Write a result's table and picture if they are wanted, and print it."""
-    if output is not None:
-        from credo.data.io.write import write_table
+@dataclass(frozen=True)
+class Delivery:
+    """Where a result goes. Each field is an option."""
 
-        write_table(result.table(), output)
-    if plot is not None:
-        from credo.display.plots import save_plot
+    output: Output = None
+    plot: Annotated[Path | None, typer.Option("--plot", help="Draw it, as PNG, SVG or PDF.")] = None
+    as_json: AsJson = False
 
-        save_plot(result.plot(), plot)
-    present(result, as_json)
+    def __call__(self, result: Any) -> None:
+        """Write a result's table and picture if they are wanted, and print it."""
+        if self.output is not None:
+            from credo.data.io.write import write_table
+
+            write_table(result.table(), self.output)
+        if self.plot is not None:
+            from credo.display.plots import save_plot
+
+            save_plot(result.plot(), self.plot)
+        present(result, self.as_json)

@@ -6,19 +6,17 @@ from typing import Annotated
 import typer
 
 from credo.cli import saved
-from credo.cli.output import AsJson, Seed, Threads, option
+from credo.cli.output import Seed, Threads, option
 from credo.cli.reading import Reading
 
 
 def command(
     models: Annotated[list[Path], typer.Argument(help="Two or more saved regressions.")],
     reading: Reading,
+    deliver: saved.Delivery,
     data: saved.Data = None,
     by: Annotated[str | None, option("COLUMN", "Leave out each of its groups in turn.")] = None,
     refits: saved.Refits = None,
-    output: saved.Output = None,
-    plot: saved.Plot = None,
-    as_json: AsJson = False,
     seed: Seed = 0,
     threads: Threads = None,
 ) -> None:
@@ -29,4 +27,4 @@ def command(
     found = compare(
         fits, data=saved.rows(reading, data), by=by, refits=refits, rng=seed, threads=threads
     )
-    saved.deliver(found, output, plot, as_json)
+    deliver(found)

@@ -5,13 +5,13 @@ from typing import Annotated
 import typer
 
 from credo.cli import saved
-from credo.cli.output import AsJson
 from credo.cli.reading import Reading
 
 
 def command(
     model: saved.SavedModel,
     reading: Reading,
+    deliver: saved.Delivery,
     expressions: Annotated[
         list[str],
         typer.Argument(
@@ -20,11 +20,8 @@ def command(
     ],
     data: saved.Data = None,
     prob: saved.ModelProb = None,
-    output: saved.Output = None,
-    plot: saved.Plot = None,
-    as_json: AsJson = False,
 ) -> None:
     """Any arithmetic on a regression's parameters, with its interval."""
     rows = None if data is None else reading.chunks(data)
     found = saved.regression(model).derive(expressions, data=rows, prob=prob)
-    saved.deliver(found, output, plot, as_json)
+    deliver(found)

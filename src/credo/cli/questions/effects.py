@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from credo.cli import averaging, saved
-from credo.cli.output import AsJson
 from credo.cli.reading import Reading
 from credo.errors import ParameterError
 
@@ -16,6 +15,7 @@ if TYPE_CHECKING:
 def command(
     model: saved.SavedModel,
     reading: Reading,
+    deliver: saved.Delivery,
     options: averaging.AverageOptions,
     variables: Annotated[
         list[str] | None, typer.Argument(help="The columns to change. [default: each predictor]")
@@ -30,9 +30,6 @@ def command(
         str, typer.Option(metavar="NAME", help="difference, ratio, odds, original or link.")
     ] = "difference",
     across: averaging.Across = None,
-    output: saved.Output = None,
-    plot: saved.Plot = None,
-    as_json: AsJson = False,
 ) -> None:
     """Average effects and contrasts, on the outcome's scale."""
     fit, sole = saved.regression(model), variables[0] if variables and not variables[1:] else None
@@ -52,4 +49,4 @@ def command(
         )
     for name in across or ():
         found = found.pairs(name)
-    saved.deliver(found, output, plot, as_json)
+    deliver(found)

@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from credo.cli import averaging, saved
-from credo.cli.output import AsJson
 from credo.cli.reading import Reading
 
 if TYPE_CHECKING:
@@ -15,6 +14,7 @@ if TYPE_CHECKING:
 def command(
     model: saved.SavedModel,
     reading: Reading,
+    deliver: saved.Delivery,
     options: averaging.AverageOptions,
     variable: Annotated[str | None, typer.Argument(help="The column to set to each level.")] = None,
     scale: averaging.Scale = "modelled",
@@ -28,9 +28,6 @@ def command(
     against: Annotated[
         str | None, typer.Option(metavar="LEVEL", help="Set each level against this one.")
     ] = None,
-    output: saved.Output = None,
-    plot: saved.Plot = None,
-    as_json: AsJson = False,
 ) -> None:
     """Marginal means and their differences, or averages over a population."""
     fit = saved.regression(model)
@@ -40,4 +37,4 @@ def command(
         found = found.pairs(scale=compare, against=against)
     for name in across or ():
         found = found.pairs(name)
-    saved.deliver(found, output, plot, as_json)
+    deliver(found)

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from credo.cli import saved
-from credo.cli.output import AsJson, Seed, Threads
+from credo.cli.output import Seed, Threads
 from credo.cli.reading import Reading
 
 
@@ -15,13 +15,11 @@ def command(
         str, typer.Argument(help='Rows that were not fitted, or "-" for standard input.')
     ],
     reading: Reading,
+    deliver: saved.Delivery,
     prob: saved.ModelProb = None,
-    output: saved.Output = None,
-    plot: saved.Plot = None,
-    as_json: AsJson = False,
     seed: Seed = 0,
     threads: Threads = None,
 ) -> None:
     """Score a regression's predictions of held-out rows."""
     fit, rows = saved.regression(model), reading.chunks(holdout)
-    saved.deliver(fit.score(rows, prob=prob, rng=seed, threads=threads), output, plot, as_json)
+    deliver(fit.score(rows, prob=prob, rng=seed, threads=threads))

@@ -5,19 +5,17 @@ from typing import Annotated
 import typer
 
 from credo.cli import averaging, saved
-from credo.cli.output import AsJson, option
+from credo.cli.output import option
 from credo.cli.reading import Reading
 
 
 def command(
     model: saved.SavedModel,
     reading: Reading,
+    deliver: saved.Delivery,
     options: averaging.ScenarioOptions,
     new: Annotated[str | None, typer.Argument(help="A few rows, which get a curve each.")] = None,
     times: Annotated[str | None, option("A,B,C", "The times at which to give the chance.")] = None,
-    output: saved.Output = None,
-    plot: saved.Plot = None,
-    as_json: AsJson = False,
 ) -> None:
     """Survival curves, with median and restricted mean times."""
     fit, data = saved.regression(model), options.data
@@ -27,4 +25,4 @@ def command(
         saved.values(times),
         **options.keywords(rows, None),
     )
-    saved.deliver(found, output, plot, as_json)
+    deliver(found)

@@ -69,7 +69,8 @@ class Predictions:
 
     @cached_property
     def linear(self) -> LinearPredictors:
-        draws = self.answer.centred
+        """With the draws in the order of ``fit.draws``, one chain after another."""
+        draws = self.answer.centred.swapaxes(1, 2)
         return LinearPredictors(self.response.model, draws.reshape(len(draws), -1))
 
     def _thinned(self, count: int) -> LinearPredictors:
@@ -141,11 +142,8 @@ class Predictions:
             fill(partial(self._from_gaussian, self._spread, encoded), len(self._spread.draws))
             return values
         many = encoded.rows >= max(_MANY_ROWS, model.size // 2) and not encoded.averaged
-        if (
-            self.answer.estimate is not None
-            and model.family.categorical
-            and self.interval != "mean"
-        ):
+        unbounded = model.family.categorical and self.interval != "mean"
+        if unbounded and self.answer.estimate is not None:
             linear = self._centre
         elif many and linear.draws.shape[1] >= _LEAST_DRAWS:
             fill(partial(self._from_points, given), self._points.width)
@@ -158,7 +156,7 @@ class Predictions:
     def _from_draws(self, linear: LinearPredictors, given: _NewRows, rows: Rows) -> Floats:
         response, (encoded, _, medians) = self.response, given
         if self.interval != "mean" and self.answer.estimate is not None:
-            return self._finished(given, rows, None, self._outcomes.bounds)
+            return self._finished(given, rows, [np.empty(0)], self._outcomes.bounds)
         draws = response(linear, encoded, rows)
         mean = draws.mean(axis=-1)
         if medians[rows].any():
@@ -178,12 +176,15 @@ class Predictions:
         self,
         given: _NewRows,
         rows: Rows,
-        expected: list[Floats] | None,
+        expected: list[Floats],
         outcome_bounds: Callable[[Encoded, Rows, Floats | None], Floats],
     ) -> Floats:
-        """The columns, from the posterior mean of the ``expected`` outcome and any bounds on it."""
+        """The columns, from the posterior mean of the ``expected`` outcome and any bounds on it.
+
+        A point estimate's own prediction takes the place of that mean.
+        """
         response, (encoded, sizes, _) = self.response, given
-        mean, *bounds = expected or [np.empty(0)]
+        mean, *bounds = expected
         if self.answer.estimate is not None:
             mean = response(self._centre, response.at_large(encoded), rows)[..., 0]
         if self.interval == "outcome" and not response.model.family.categorical:
