@@ -164,3 +164,12 @@ def test_a_loaded_fit_knows_its_rows_in_any_order(simulate, family, offset, tmp_
     for outcome in (shuffled["y"].to_numpy(), changed):
         with pytest.raises(credo.DataError, match='"y" differs'):
             fit.loo(data.assign(y=outcome))
+
+
+def test_a_student_fit_with_a_factor_updates_to_the_fit_of_all_its_rows(simulate):
+    data = simulate("student")
+    first = credo.regress("y ~ a + g", data[:200], family="student", rng=0)
+    whole = credo.regress("y ~ a + g", data, family="student", rng=0)
+    updated = first.update(data[200:], rng=0)
+    for name in ("a", "g[q]", "sigma"):
+        assert updated.coef[name] == pytest.approx(whole.coef[name], abs=0.1 * whole.sd[name])

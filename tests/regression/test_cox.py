@@ -113,3 +113,14 @@ def test_a_frailty_on_many_rows_passes_with_little_effort():
     table = {"t": np.exp(logs / 3), "e": rng.random(6000) < 0.8, "x": x, "g": g}
     fit = credo.regress("surv(t, e) ~ x + (1 | g)", table, family="cox", effort=0.05, rng=0)
     assert fit.diagnostics.ok
+
+
+def test_a_frailtys_share_is_beside_gumbel_noise_and_there_is_no_r2():
+    rng = np.random.default_rng(0)
+    g, x = np.arange(300) % 15, rng.normal(size=300)
+    rows = {"t": rng.exponential(np.exp(x + rng.normal(size=15)[g])), "seen": x < 1, "x": x, "g": g}
+    fit = credo.regress("surv(t, seen) ~ x + (1 | g)", rows, family="cox", method="mle")
+    between = fit.coef["sd(Intercept|g)"] ** 2
+    assert fit.variance_shares()["estimate"][0] == pytest.approx(between / (between + np.pi**2 / 6))
+    with pytest.raises(credo.ParameterError, match="score"):
+        fit.r2()

@@ -12,7 +12,7 @@ from credo.analysis.estimates import Estimates
 from credo.analysis.identification import twin_points
 from credo.analysis.pointwise import ObservedRows
 from credo.analysis.statements import Reader
-from credo.analysis.surrogate import step_for
+from credo.analysis.surrogate import across_draws
 from credo.analysis.training import training_cases
 from credo.errors import ParameterError
 from credo.families.links import LOG
@@ -22,7 +22,7 @@ from credo.regression.fit import FittedRegression
 from credo.regression.prediction.linear import LinearPredictors
 from credo.regression.prediction.response import Response
 
-_BUDGET, _LEAST_DRAWS, _AMPLE_DRAWS = 2**25, 128, 4096  # The budget is in rows times draws.
+_BUDGET, _LEAST_DRAWS, _MOST_DRAWS = 2**25, 128, 4096  # The budget is in rows times draws.
 
 
 def derive(fit: FittedRegression, expressions: Any, data: Any, prob: float) -> Estimates:
@@ -60,15 +60,24 @@ def _averaged(
     fit: FittedRegression,
     data: Any,
     terms: Callable[[LinearPredictors, ObservedRows, slice], Floats],
+    combined: Callable[[Floats], Floats],
 ) -> tuple[Floats, int]:
-    """The weighted mean over the fitted rows of ``terms`` (any, rows, S), and the draws' step."""
+    """What is ``combined`` of the means over the fitted rows of ``terms`` (any, rows, S).
+
+    That has the columns of ``Estimates.values``, and comes with the step between its draws.
+    """
     model, draws = fit.model, fit.answer.centred.swapaxes(1, 2).reshape(len(fit.answer.centred), -1)
-    wanted = min(max(_BUDGET / model.design.rows_used, _LEAST_DRAWS), _AMPLE_DRAWS)
-    step = step_for(draws.shape[1], wanted)
-    points = np.repeat(centre(fit), 2, axis=1)
-    linear = LinearPredictors(model, np.hstack([points, draws[:, ::step]]))
-    sums = sum(training_cases(fit, data).each(partial(_sums, terms, linear)))
-    return np.asarray(sums) / model.design.total_weight, step
+    cases, used = training_cases(fit, data), np.ones(len(draws), dtype=bool)
+
+    def figures(draws: Floats) -> Floats:
+        sums = sum(cases.each(partial(_sums, terms, LinearPredictors(model, draws))))
+        return combined(np.asarray(sums) / model.design.total_weight)
+
+    cost, points = model.design.rows_used, figures(centre(fit)).repeat(2, axis=1)
+    found, step = across_draws(
+        figures, draws, used, cost, _BUDGET, _MOST_DRAWS, False, _LEAST_DRAWS
+    )
+    return np.hstack([points, found]), step
 
 
 def _sums(
@@ -87,6 +96,11 @@ def _noise(cases: ObservedRows, inputs: list[Floats], rows: slice) -> Floats:
     family = cases.model.family
     if family.categorical:
         return family.spread(inputs, {}) ** 2
+    if family.centre == "restricted mean" or "truncated" in family.modifiers:
+        raise ParameterError(
+            "This needs the variance of the outcome, which is not worked out for a Cox model or a "
+            "truncated outcome. Use score() or loo() to judge the predictions."
+        )
     known = {key: own for key, own in cases.known(rows).items() if key == "se"}
     return np.asarray(family.outcome(inputs, known).sd ** 2)
 
@@ -107,11 +121,16 @@ def _r2_terms(linear: LinearPredictors, cases: ObservedRows, rows: slice) -> Flo
 
 def r2(fit: FittedRegression, data: Any, prob: float) -> Estimates:
     """This is Gelman, Goodrich, Gabry and Vehtari's (2019), with the model's own noise."""
-    model, (found, step) = fit.model, _averaged(fit, data, _r2_terms)
-    means, squares = found[1:].reshape(2, 1 + bool(model.covariances), -1, found.shape[-1])
-    explained, noise = (squares - means**2).clip(0).sum(axis=1), found[0]
-    if math.isfinite(fit.answer.freedom) and not model.is_survey:  # As least squares defines it.
-        noise = noise * fit.answer.freedom / model.design.total_weight
+    model = fit.model
+
+    def shares(found: Floats) -> Floats:
+        means, squares = found[1:].reshape(2, 1 + bool(model.covariances), -1, found.shape[-1])
+        explained, noise = (squares - means**2).clip(0).sum(axis=1), found[0]
+        if math.isfinite(fit.answer.freedom) and not model.is_survey:  # As in least squares.
+            noise = noise * fit.answer.freedom / model.design.total_weight
+        return np.asarray(explained / (explained[0] + noise))
+
+    values, step = _averaged(fit, data, _r2_terms, shares)
     effects = " and ".join(
         ["groups"] * bool(model.grouped) + ["serial effects"] * bool(model.serial)
     )
@@ -120,7 +139,7 @@ def r2(fit: FittedRegression, data: Any, prob: float) -> Estimates:
         fit.rows(data),
         title=f"R², the share of the variance of {model.design.outcome_name} that is predicted",
         labels={"quantity": [f"R² with {effects}", f"R² without {effects}"] if effects else ["R²"]},
-        values=explained / (explained[0] + noise),
+        values=values,
         prob=prob,
         step=step,
         axes=("quantity",),
@@ -137,6 +156,8 @@ def _share_terms(linear: LinearPredictors, cases: ObservedRows, rows: slice) -> 
         x = np.linspace(-40, 40, 16_001)
         masses, x = np.diff(family.link.inverse(x)), (x[1:] + x[:-1]) / 2
         noise = [masses @ x**2 - (masses @ x) ** 2]
+    elif family.centre == "restricted mean":  # The log of a cumulative hazard has Gumbel noise.
+        noise = [math.pi**2 / 6]
     elif model.se:
         precisions = cases.known(rows)["se"] ** -2
         noise = [precisions, precisions**2]
@@ -159,17 +180,20 @@ def variance_shares(fit: FittedRegression, data: Any, prob: float) -> Estimates:
             "for the mean. For the share that the predictors explain, use r2()."
         )
     require_noise(fit, "A variance share")
-    found, step = _averaged(fit, data, _share_terms)
-    noise, count = found[len(names)], model.design.total_weight
-    if model.se:
-        noise = (count - 1) * noise / (count * noise**2 - found[-1])
-    groupings = list(dict.fromkeys(names))
-    parts = [found[: len(names)][np.array(names) == name].sum(axis=0) for name in groupings]
+    groupings, count = list(dict.fromkeys(names)), model.design.total_weight
+
+    def shares(found: Floats) -> Floats:
+        noise = found[len(names)]
+        if model.se:
+            noise = (count - 1) * noise / (count * noise**2 - found[-1])
+        parts = [found[: len(names)][np.array(names) == name].sum(axis=0) for name in groupings]
+        return np.asarray([*parts, *[sum(parts)] * (len(parts) > 1), noise] / (sum(parts) + noise))
+
+    values, step = _averaged(fit, data, _share_terms, shares)
     total = "I²" if model.se else "ICC"
     labels = [f"{groupings[0]} ({total})"]
-    if len(parts) > 1:
+    if len(groupings) > 1:
         labels = [*groupings, f"all {'effects' if model.serial else 'groups'} ({total})"]
-    values = [*parts, *[sum(parts)] * (len(parts) > 1), noise] / (sum(parts) + noise)
     scale = "" if model.family.additive else ", on the scale of the linear predictor"
     return Estimates(
         fit,

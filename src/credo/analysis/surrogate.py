@@ -15,7 +15,7 @@ MOST_MISS = 0.01
 """The root mean square error that is allowed, in the figure's own sds."""
 
 _QUICK, _AFFORDABLE = 2**21, 2**24  # Predictions not worth a polynomial, and not worth thinning.
-_LEAST_DRAWS, _AMPLE_DRAWS, _MOST_TERMS = 1024, 4096, 300
+_AMPLE_DRAWS, _MOST_TERMS = 4096, 300
 
 
 def across_draws(
@@ -26,28 +26,30 @@ def across_draws(
     budget: float,
     most: int,
     linear: bool,
+    least: int = 1024,
 ) -> tuple[Floats, int]:
     """``figures(draws)``, whose last axis follows the draws, and the step between those it has.
 
-    Only the ``used`` parameters matter. One draw takes ``cost`` predictions, the ``budget`` is for
-    them all, and there is room for about ``most``. A step is a power of 2, so any two share draws.
+    Only the ``used`` parameters matter. One draw takes ``cost`` predictions, and the ``budget`` is
+    for them all. About the ``least`` draws are kept, and there is room for about ``most``. A step
+    is a power of 2, so any two share draws.
     """
-    step = step_for(draws.shape[1], most)
+    step = _step_for(draws.shape[1], most)
     draws = draws[:, ::step]
     size, count = int(used.sum()), draws.shape[1]
     degrees = [1] if linear else [1, 2] if cost * count > budget else [2] * (cost * count > _QUICK)
+    more = _step_for(count, max(min(budget / cost, _AMPLE_DRAWS), _AFFORDABLE / cost, least))
     for degree in degrees:
         terms = math.comb(size + degree, degree)
-        if terms <= _MOST_TERMS and 2 * (probes := 16 + 3 * terms) <= count:
+        if terms <= _MOST_TERMS and 2 * (probes := 16 + 3 * terms) <= min(count, 2 * count / more):
             chosen = evenly_spaced(probes, count)
             found = _extended(figures(draws[:, chosen]), _powers(draws[used], degree), chosen)
             if found is not None:
                 return found, step
-    more = step_for(count, max(min(budget / cost, _AMPLE_DRAWS), _AFFORDABLE / cost, _LEAST_DRAWS))
     return figures(draws[:, ::more]), step * more
 
 
-def step_for(count: int, wanted: float) -> int:
+def _step_for(count: int, wanted: float) -> int:
     """The power of 2 that thins so many draws to about the number ``wanted``."""
     return int(2 ** max(round(math.log2(count / wanted)), 0))
 
