@@ -6,10 +6,17 @@ import pytest
 from scipy import sparse
 
 import credo
+from credo.data.read import as_chunks
 from credo.inference.hmc import sampler
 from credo.numerics.linalg import crossed
 from credo.numerics.linalg.crossed import CrossedCurvature
+from credo.numerics.linalg.sparse_root import SparseRootFactor
 from credo.regression import layout
+from credo.regression.context import FitContext
+from credo.regression.priors import Priors
+from credo.regression.problem import OutcomeOptions, build_model
+from credo.regression.random_effects.fitting import nested_density
+from credo.regression.roles import Roles
 from tests.regression.worlds import r_table
 
 
@@ -151,3 +158,31 @@ def test_groups_that_are_joined_only_in_a_chain_pass_with_little_effort():
     fit = credo.regress("y ~ (1 | a) + (1 | b)", {"a": a, "b": b, "y": y}, effort=0.05, rng=0)
     assert fit.diagnostics.ok
     assert abs(fit.coef["sd(Intercept|a)"] - 30) < 4 * fit.sd["sd(Intercept|a)"]
+
+
+@pytest.mark.parametrize("terms", ["(1 | a) + (1 | b)", "(x | a) + (1 | b) + (1 | c)"])
+def test_the_sparse_factor_is_that_of_the_crossed_effects(terms):
+    rng, b = np.random.default_rng(0), np.arange(1200).repeat(4)
+    table = {
+        "a": b // 40 * 10 + rng.integers(10, size=len(b)),
+        "b": b,
+        "x": rng.normal(size=len(b)),
+    }
+    table["c"] = rng.integers(700, size=len(b))
+    effects = {name: rng.normal(0, 2, 1200)[table[name]] for name in "abc"}
+    table["y"] = sum(effects.values()) + table["x"] * effects["a"][::-1] + rng.normal(size=len(b))
+    problem = build_model(f"y ~ {terms}", as_chunks(table), OutcomeOptions(), Roles())
+    density = nested_density(FitContext.of(problem, Priors(problem.model, {}, defaults=True)))
+    mode, factor = density.gaussian, density.gaussian.factor
+    white = rng.normal(size=(factor.size, 16))
+    white[: len(factor.head)] = 0.0
+    forces = [
+        density.gradient(mode.point[:, None] + factor.unwhiten(z))[1] for z in (white, -white)
+    ]
+    force = factor.whiten_gradient(forces[1] - forces[0]) / 2
+    own = slice(len(factor.head), None)
+    assert isinstance(factor, SparseRootFactor)
+    np.testing.assert_allclose(force[own], white[own], atol=0.02)
+    np.testing.assert_allclose(factor.whiten(factor.unwhiten(white)), white, atol=1e-8)
+    volume = np.linalg.slogdet(factor.unwhiten(np.eye(factor.size)))[1]
+    assert factor.log_determinant() == pytest.approx(-2 * volume)

@@ -141,7 +141,7 @@ class Ensemble:
     def _adapt_as_needed(self, stiff: StiffPart | None) -> None:
         seen = _Watcher(self)
         self._tune(4, seen)
-        if self.steps > 2 or seen.correlation() > 0.3:
+        if not self._is_regular or seen.correlation() > 0.3:
             self._refit(seen)
             if self.steps <= 2:
                 self.step_size = QUARTER_TURN

@@ -26,7 +26,7 @@ from credo.numerics.threads import parallel_map, ranges
 Shapes = Sequence[tuple[int, int]]
 """The number of groups in each grouping of a tail, and of the effects that each group has."""
 
-_FOR_SOLVES, _FOR_TRACES, _FOR_DRAWS = 1e-9, 1e-7, 1e-5  # Shares of a residual to leave.
+_FOR_SOLVES, _FOR_TRACES, _FOR_DRAWS, _FOR_SCANS = 1e-9, 1e-7, 1e-5, 1e-3  # Residual shares.
 _MOST_WHOLE, _COLOURS = 2048, 64
 
 
@@ -55,7 +55,7 @@ class CrossedCurvature(Curvature):
         return replace(super().__mul__(number), upper=self.upper * number)  # type: ignore[call-arg]
 
     def rough(self) -> Curvature:
-        return replace(self, tolerance=_FOR_DRAWS)
+        return replace(self, tolerance=_FOR_SCANS)
 
     def _tail_product(self, columns: Floats) -> Floats:
         return SparseUpper.of(self.blocks.ravel(), self.upper).symmetric_product(columns)
@@ -96,7 +96,7 @@ class CrossedCurvature(Curvature):
         assert isinstance(factor, CrossedFactor)
         diagonal, *rows = factor.root
         root = sparse.csr_array((*rows[::-1],), self.upper.shape) + sparse.diags_array(diagonal)
-        follow, found, stop = factor._unwhiten_tail(factor.cross), [], 0
+        follow, found, stop = factor.follow, [], 0
         for count, width in self.shapes:
             start, stop = stop, stop + count * width
             both = sparse.csr_array(root[start:stop, start:stop] @ root[:stop, start:stop].T)
@@ -159,11 +159,11 @@ class CrossedFactor(Factor):
         return self.root.solve(self._power(white, -0.5), transposed=True)
 
     def solve(self, gradient: Floats) -> Floats:
-        if self.cross.any():
-            return super().solve(gradient)
-        size = len(self.head)  # The head is apart, so one run does for both roots.
-        tail = self.root.solve(self._power(self.root.solve(gradient[size:]), -1), transposed=True)
-        return np.concatenate([self.head.T @ (self.head @ gradient[:size]), tail])
+        """One run of Lanczos's method does for both roots."""
+        first, last = gradient[: len(self.head)], gradient[len(self.head) :]
+        head = self.head.T @ (self.head @ (first - self.follow.T @ last))
+        tail = self.root.solve(self._power(self.root.solve(last), -1), transposed=True)
+        return np.concatenate([head, tail - self.follow @ head])
 
     def _probes(self, colours: int, seed: int = 0) -> Floats:
         """Columns whose outer products sum to the identity on average, and exactly if they can.
@@ -231,7 +231,7 @@ class CrossedFactor(Factor):
         squares = np.zeros(rows.shape[0])
         for white in self._white_blocks(last):
             squares += (dense(rows @ self.root.solve(white, transposed=True)) ** 2).sum(axis=1)
-        return rows @ self._unwhiten_tail(self.cross), np.sqrt(squares)
+        return rows @ self.follow, np.sqrt(squares)
 
     def _white_blocks(self, last: tuple[int, int]) -> Iterator[Floats]:
         yield np.pad(block_columns(*last), [(self._rest, 0), (0, 0)])

@@ -8,7 +8,7 @@ is linear in the number of blocks. A dense matrix is an arrow with no tail.
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from types import ModuleType
 from typing import cast
 
@@ -21,7 +21,7 @@ from credo.numerics.linalg.matrices import Matrix
 _MOST_DENSE_TAIL = 64
 
 
-def _sparse_blocks(blocks: Floats) -> Matrix:
+def sparse_blocks(blocks: Floats) -> Matrix:
     from scipy.sparse import bsr_array
 
     return bsr_array((blocks, np.arange(len(blocks)), np.arange(len(blocks) + 1)))
@@ -94,7 +94,7 @@ class Curvature:
 
     def _tail_matrix(self) -> Matrix:
         assert self.links is None
-        return _sparse_blocks(self.blocks)
+        return sparse_blocks(self.blocks)
 
     def _tail_product(self, columns: Floats) -> Floats:
         product = _by_block(self.blocks, columns)
@@ -240,6 +240,11 @@ class Factor:
     def size(self) -> int:
         return len(self.head) + len(self.cross)
 
+    @cached_property
+    def follow(self) -> Floats:
+        """How far the tail's mode falls as each of the head's coordinates rises."""
+        return self._unwhiten_tail(self.cross)
+
     def unwhiten(self, white: Floats) -> Floats:
         """L⁻ᵀ z, whose covariance is the inverse of the curvature when z is standard normal."""
         head: Floats = self.head.T.dot(white[: len(self.head)])
@@ -298,7 +303,7 @@ class Factor:
             if not len(self.cross):
                 yield own
                 continue
-            tail = self._unwhiten_tail(-self.cross @ own)
+            tail = -self.follow @ own
             more = self._tail_columns() if first + most >= len(sources) else tail[:, :0]
             columns = np.zeros((self.size, own.shape[1] + more.shape[1]))
             columns[:size, : own.shape[1]], columns[size:] = own, np.hstack([tail, more])
@@ -317,7 +322,7 @@ class Factor:
     def linked_covariances(self) -> tuple[Floats, Floats]:
         """Its whole variances, and the covariances of successive entries."""
         assert self.links is not None
-        own, shared = self.linked_variances(), self._unwhiten_tail(self.cross @ self.head.T)
+        own, shared = self.linked_variances(), self.follow @ self.head.T
         successive = np.vecdot(shared[1:], shared[:-1]) - self.links * own[1:]
         return own + np.vecdot(shared, shared), successive
 
@@ -335,9 +340,9 @@ class Factor:
         """How combinations of the tail fall as the head rises, and their sds given the head."""
         if self.links is not None:  # No row then has two entries in the tail.
             spread = abs(rows) @ np.sqrt(self.linked_variances())
-            return rows @ self._unwhiten_tail(self.cross), spread
+            return rows @ self.follow, spread
         if isinstance(rows, np.ndarray):
             tail = _by_block(self.blocks, rows.T).T
         else:
-            tail = rows.tocsr() @ _sparse_blocks(self.blocks.swapaxes(1, 2))
+            tail = rows.tocsr() @ sparse_blocks(self.blocks.swapaxes(1, 2))
         return tail @ self.cross, np.sqrt((tail * tail).sum(axis=1))

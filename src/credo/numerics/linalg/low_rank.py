@@ -8,11 +8,11 @@ import numpy as np
 
 from credo.numerics.arrays import Floats
 from credo.numerics.linalg.curvature import Factor
-from credo.numerics.linalg.lanczos import Operator, extremes, formed
+from credo.numerics.linalg.lanczos import Operator, extremes
 from credo.numerics.simd.vectors import WIDTH
 
 _MOST_RANK, _LEAST_RATIO, _STEPS = 96, 1.3, 16
-_LEAST_LEFT, _MOST_WHOLE = 0.3, 6000
+_LEAST_LEFT = 0.6
 
 
 @dataclass
@@ -30,24 +30,19 @@ class LowRankFactor(Factor):
         count = size - len(head)
         return cls(head, np.broadcast_to(0.0, (count, len(head))), np.ones((count, 1, 1)))
 
-    def corrected(self, curvature: Operator, size: int) -> "LowRankFactor":
+    def corrected(self, curvature: Operator, size: int) -> tuple["LowRankFactor", bool]:
         """With the extreme directions of a ``curvature`` in the tail's first ``size`` places.
 
-        Groups that are only weakly connected have many, which takes the whole matrix to find.
+        Beside it is whether those are all, as they are unless groups are only weakly connected.
         """
         first, second = np.random.default_rng(0).standard_normal((2, size, WIDTH))
-        found = self._along(*extremes(curvature, first, _STEPS), _MOST_RANK)
+        values, vectors = extremes(curvature, first, _STEPS)
+        misses = abs(np.log(values := values.clip(1e-6)))
+        kept = np.argsort(-misses)[: min(_MOST_RANK, (misses > math.log(_LEAST_RATIO)).sum())]
+        found = replace(self, directions=vectors[:, kept].copy(), sds_along=values[kept] ** -0.5)
         stretch = partial(found._stretched, found.sds_along)
         left, _ = extremes(lambda block: stretch(curvature(stretch(block))), second, _STEPS // 4)
-        if left[0] > _LEAST_LEFT or size > _MOST_WHOLE:
-            return found
-        whole = formed(curvature, size)
-        return self._along(*np.linalg.eigh((whole + whole.T) / 2), size)
-
-    def _along(self, values: Floats, vectors: Floats, most: int) -> "LowRankFactor":
-        misses = abs(np.log(values := values.clip(1e-6)))
-        kept = np.argsort(-misses)[: min(most, (misses > math.log(_LEAST_RATIO)).sum())]
-        return replace(self, directions=vectors[:, kept].copy(), sds_along=values[kept] ** -0.5)
+        return found, bool(left[0] > _LEAST_LEFT)
 
     def _stretched(self, sds: Floats, columns: Floats) -> Floats:
         return columns + self.directions @ ((sds - 1) * (columns.T @ self.directions)).T

@@ -12,19 +12,21 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from credo.inference.quantile_warp import QuantileWarp
 from credo.inference.warp import Warp
 from credo.numerics.arrays import Floats, Integers
-from credo.numerics.linalg.curvature import Factor, inverse_cholesky
+from credo.numerics.linalg.curvature import Curvature, Factor, inverse_cholesky
 from credo.numerics.linalg.lanczos import Operator
 from credo.numerics.linalg.low_rank import LowRankFactor
-from credo.numerics.linalg.matrices import Affine, linear, stack, thinnest
+from credo.numerics.linalg.matrices import Affine, stack
 from credo.numerics.optimize.newton import Mode
 from credo.numerics.simd.vectors import WIDTH, aligned_empty, padded
 from credo.numerics.special.gamma import LOG_ROOT_TWO_PI
 from credo.regression.constraints import Parametrisation
 from credo.regression.random_effects import whitening
+from credo.regression.random_effects.elimination import eliminate, exact_factor
 from credo.regression.random_effects.marginal import Evaluation, Marginal
 from credo.regression.random_effects.penalty_whitening import Pull, penalty_stages
 from credo.regression.random_effects.scales import Roots
@@ -32,18 +34,7 @@ from credo.regression.random_effects.serial import SerialPull, SerialWhitening
 from credo.regression.random_effects.variance_share import VarianceShare
 
 _NUDGE, _LEAST_WARPED = 1e-3, 20
-
-
-class _Grouping(NamedTuple):
-    """Its effects' ``rows`` among the joint coordinates, and their D.
-
-    ``scores`` gives their r from the earlier coordinates, and ``pull`` is its transpose.
-    """
-
-    rows: slice
-    information: Floats
-    scores: Affine
-    pull: Affine
+_MOST_EXACT = 2048  # Crossed effects whose factor is cheap even if it fills in.
 
 
 class _Coefficients:
@@ -128,7 +119,7 @@ class PartiallyNoncentred:
         if marginal.penalties:
             factor = at.curvature.holding(np.append(outer, self._penalised)).factor() or factor
         self._coefficients = _Coefficients(marginal, at, factor, self._rows)
-        self._groupings, remainders, rest = _groupings(marginal, at)
+        self._groupings, remainders, rest = eliminate(marginal, at)
         self._follow, self._penalties = penalty_stages(marginal, at, rest, self._rows)
         self._serial = None
         self._changes: list[VarianceShare | Warp | QuantileWarp] = [
@@ -143,7 +134,7 @@ class PartiallyNoncentred:
         parameters = marginal.joint.parameters
         sigma = parameters.constrain(self._centre)[outer, 0]
         self._sigma_power = -2 * parameters.slopes(at.mode.point)[outer] / sigma
-        self.gaussian = self._gaussian(mode, remainders)
+        self.gaussian = self._gaussian(mode, at.curvature, remainders)
         count = (
             0
             if marginal.quadratic or self._serial
@@ -312,7 +303,7 @@ class PartiallyNoncentred:
         )
         return Affine(stack([matrix, np.zeros((more, matrix.shape[1]))]), np.pad(shift, (0, more)))
 
-    def _gaussian(self, mode: Mode, remainders: list[Floats]) -> Mode:
+    def _gaussian(self, mode: Mode, curvature: Curvature, remainders: list[Floats]) -> Mode:
         """The Gaussian to start from, in which only crossed effects are not yet independent."""
         size = len(self._centre) + self._shift
         crossed = self.marginal.scales.layout.crossed
@@ -324,26 +315,22 @@ class PartiallyNoncentred:
         root = np.linalg.inv(mode.factor.head)
         matrix[: self._scales, : self._scales] = root @ root.T
         at = self._forward(np.repeat(point[:, None], 16, axis=1))
-        for grouping, root, remainder in zip(
-            self._groupings, at.roots.matrices, remainders, strict=False
-        ):
-            (count, width, _), stretch = (
-                grouping.information.shape,
-                np.empty((len(remainder), len(remainder))),
-            )
-            for effect in range(width):
-                white, out = np.zeros((2, count * width, 16))
-                white[effect::width] = 1.0
-                whitening.unwhiten(root, at.s, grouping.information, 0 * white, white, out)
-                stretch[:, effect::width] = out[:, :1] * np.eye(count).repeat(width, axis=0)
-            rows = slice(grouping.rows.start + self._shift, grouping.rows.stop + self._shift)
+        pairs = zip(self._groupings, at.roots.matrices, strict=True)
+        stretches = [whitening.stretches(root, at.s, each.information) for each, root in pairs]
+        for start, blocks, remainder in zip(starts, stretches, remainders, strict=False):
+            stretch, rows = block_diag(*blocks), slice(start, start + len(remainder))
             matrix[rows, rows] = stretch.T @ remainder @ stretch
         inverse = inverse_cholesky(matrix)
         assert inverse is not None
-        factor = LowRankFactor.of_head(inverse, size)
-        if crossed:
+        factor: Factor
+        factor = plain = LowRankFactor.of_head(inverse, size)
+        enough = not crossed
+        if crossed and starts[-1] - head > _MOST_EXACT:
             product = self._curvature_among(point, slice(head, starts[-1]))
-            factor = factor.corrected(product, starts[-1] - head)
+            factor, enough = plain.corrected(product, starts[-1] - head)
+        if not enough:
+            in_tail = stretches[len(remainders) :]
+            factor = exact_factor(plain, curvature, self._groupings, in_tail) or factor
         return Mode(point, mode.value, factor, "converged", np.zeros(size))
 
     def _curvature_among(self, point: Floats, rows: slice) -> Operator:
@@ -369,36 +356,3 @@ def _variance_share(marginal: Marginal, mode: Mode) -> VarianceShare | None:
         if len(marginal.outer) and len(own) == len(positions):
             return VarianceShare.of([0, *own.tolist()], mode)
     return None
-
-
-def _groupings(marginal: Marginal, at: Evaluation) -> tuple[list[_Grouping], list[Floats], Floats]:
-    """Eliminate the groupings from the last.
-
-    Give the curvature left in each of the head, and in all that comes before them.
-    """
-    curvature, factor = at.curvature.holding(marginal.outer), at.mode.factor
-    rest = curvature.head - factor.cross.T @ factor.cross
-    in_tail = curvature.conditionals(factor)
-    found: list[_Grouping] = []
-    remainders: list[Floats] = []
-    for block, precision in reversed(list(zip(marginal.blocks, at.precisions, strict=True))):
-        rows = slice(int(block[0, 0]), int(block[-1, -1]) + 1)
-        if in_tail:
-            own, cross = in_tail.pop()
-        else:
-            own, earlier = rest[block[:, :, None], block[:, None]], slice(rows.start)
-            slopes = np.linalg.solve(rest[rows, rows], rest[rows, earlier])
-            cross = (own @ slopes.reshape(*block.shape, -1)).reshape(slopes.shape)
-            remainders.insert(0, rest[rows, rows])
-            rest = rest[earlier, earlier] - rest[earlier, rows] @ slopes
-        values, vectors = np.linalg.eigh(own - precision)  # Outliers can curve the wrong way.
-        information = (vectors * values.clip(0)[:, None]) @ vectors.swapaxes(1, 2)
-        scores = ((information + precision) @ at.mode.point[block][..., None]).reshape(-1, 1)
-        if at.conditional.serial and not found:
-            information = at.joint.curvature.blocks.clip(0)
-            prior = (at.curvature @ at.point - at.joint.curvature @ at.point)[rows, None]
-            scores = information[:, 0] * at.point[rows, None] + prior
-        falls = thinnest(-cross)
-        scores = Affine(falls, scores[:, 0] - falls @ at.mode.point[: rows.start])
-        found.insert(0, _Grouping(rows, np.ascontiguousarray(information), scores, linear(falls.T)))
-    return found, remainders, rest

@@ -30,6 +30,17 @@ def unwhiten(
     return np.asarray(_run(root, s, information, r, z, out, False)[-1])
 
 
+def stretches(root: Floats, s: Floats, information: Floats) -> Floats:
+    """Each group's db/dz, as (groups, width, width), at the first point."""
+    (count, width, _), columns = information.shape, []
+    for effect in range(width):
+        z, out = np.zeros((2, count * width, len(s)))
+        z[effect::width] = 1.0
+        unwhiten(root, s, information, 0 * z, z, out)
+        columns.append(out[:, 0].reshape(count, width))
+    return np.stack(columns, axis=2)
+
+
 def whiten_gradient(
     root: Floats, s: Floats, information: Floats, r: Floats, z: Floats, gradient: Floats
 ) -> tuple[Floats, Floats]:
