@@ -189,3 +189,12 @@ def test_the_commands_give_what_python_does(cli, fitted, tmp_path, monkeypatch):
     )
     assert "\\toprule" in cli("table", "m.credo", "--format", "latex").out
     assert cli("predict", "m.credo", "rows.csv", "--draws", "2").out.startswith("draw 1,draw 2\n")
+
+
+def test_r2_of_a_hurdle_is_the_share_of_the_outcome_s_variance():
+    rng = np.random.default_rng(0)
+    x = rng.choice([-1.0, 1.0], 200_000)
+    counts = rng.poisson(np.exp(x - 0.7))
+    x, y = x[counts > 0], (counts * (rng.random(len(x)) < 0.8))[counts > 0]
+    fit = credo.regress("y ~ x", {"x": x, "y": y}, family="poisson", zeros="hurdle", rng=0)
+    assert fit.r2()["estimate"][0] == pytest.approx(np.corrcoef(x, y)[0, 1] ** 2, abs=0.01)

@@ -165,5 +165,8 @@ class Within:
 
     @property
     def sd(self) -> Floats:
-        """That of the whole, which serves to standardise residuals."""
+        """Exact for counts above 0. Else the whole's, which serves to standardise residuals."""
+        if self.discrete and np.all(self.least == 0) and np.all(self.most == math.inf):
+            square = (self.whole.sd**2 + self.whole.mean**2) / self._ends[0]
+            return np.asarray(np.sqrt((square - self.mean**2).clip(1e-300)))
         return np.asarray(self.whole.sd)
