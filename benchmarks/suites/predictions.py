@@ -6,7 +6,7 @@ bounds of the same kind, the row gives Credo's time alone.
 
 import logging
 import warnings
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
@@ -18,9 +18,15 @@ SIZES = 100, 3000, 300_000
 SLOPES = " + ".join(f"x{j}" for j in range(6))
 
 
-def table(family, rows, seed):
-    frame, rng = made_up(family, rows, 6, seed), np.random.default_rng(seed)
-    return frame.assign(g=rng.integers(30, size=rows), seen=rng.random(rows) < 0.7)
+@cache
+def rows_of(family):
+    """The first 500 are fitted, and the rest are new."""
+    frame, rng = made_up(family, 500 + max(SIZES), 6), np.random.default_rng(0)
+    return frame.assign(g=rng.integers(30, size=len(frame)), seen=rng.random(len(frame)) < 0.7)
+
+
+def table(family):
+    return rows_of(family)[:500].copy()
 
 
 def matrix(frame):
@@ -48,9 +54,9 @@ def peers(family, frame):
     return calls
 
 
-def timings(case, fit, theirs=None, target=0.2, **options):
+def timings(case, family, fit, theirs=None, target=0.2, **options):
     for rows in SIZES:
-        new = table("normal", rows, seed=1).drop(columns="y")
+        new = rows_of(family)[-rows:].drop(columns="y").copy()
         ours = best_time(partial(fit.predict, new, **options), budget=2)
         if theirs is None:
             yield Row(f"{case}, {rows:,} rows", ours)
@@ -62,28 +68,28 @@ def timings(case, fit, theirs=None, target=0.2, **options):
 
 def families():
     for family in ("normal", "logistic", "poisson", "negbinomial", "softmax", "ordinal-logit"):
-        frame = table(family, 500, seed=0)
+        frame = table(family)
         fit = credo.regress(f"y ~ {SLOPES}", frame, family=family, rng=0)
         for interval, theirs in ({"mean": None} | peers(family, frame)).items():
             case = f"{family}, {f'bounds on the {interval}' if interval else 'probabilities'}"
-            yield from timings(case, fit, theirs, interval=interval)
+            yield from timings(case, family, fit, theirs, interval=interval)
 
 
 def other_models():
-    frame = table("logistic", 500, seed=0)
+    frame = table("logistic")
     theirs = peers("logistic", frame)["mean"]
     point = credo.regress(f"y ~ {SLOPES}", frame, method="mle")
-    yield from timings("logistic mle", point, theirs, target=2)
+    yield from timings("logistic mle", "logistic", point, theirs, target=2)
     separated = credo.regress(f"y ~ {SLOPES}", frame.assign(y=frame["x0"] > 0), rng=0)
-    yield from timings("separated logistic", separated, theirs)
+    yield from timings("separated logistic", "logistic", separated, theirs)
     effects = np.random.default_rng(2).normal(size=30)[frame["g"]]
     frame["y"] = np.random.default_rng(3).logistic(effects + frame["y"]) > 0.5
     grouped = credo.regress(f"y ~ {SLOPES} + (1 | g)", frame, rng=0)
     for groups in ("own", "average", "new"):
-        yield from timings(f"logistic with groups, {groups}", grouped, groups=groups)
-    frame = table("normal", 500, seed=0).assign(y=lambda rows: np.exp(rows["y"]))
+        yield from timings(f"logistic with groups, {groups}", "logistic", grouped, groups=groups)
+    frame = table("normal").assign(y=lambda rows: np.exp(rows["y"]))
     cox = credo.regress(f"surv(y, seen) ~ {SLOPES}", frame, family="cox", rng=0)
-    yield from timings("Cox, restricted means", cox)
+    yield from timings("Cox, restricted means", "normal", cox)
 
 
 def run():

@@ -22,7 +22,7 @@ DrawArrays: TypeAlias = tuple[Floats, Floats, Floats]
 
 MOST_MATCHED = 128
 
-_STRIDE = 4 * WIDTH
+_STRIDE, _AMPLE = 4 * WIDTH, 4096
 _BINS, _REACH, _WILD = 512, 8.0, 30.0  # A histogram's bins, its sds each way, its most kurtosis.
 _MOST_SKEWNESS, _KURTOSES, _MOST_CANCELLED = 0.5, (-0.6, 0.7), 1e4
 
@@ -67,14 +67,15 @@ class DrawTable(NamedTuple):
     def of(cls, blocks: Sequence[Floats], kept: Integers) -> "DrawTable":
         """The ``kept`` draws of some blocks of variables, with the means of all the draws.
 
-        If the variables are few, they have the covariances of all the draws too.
+        If both are few, they have the covariances of all the draws too.
         """
         means = np.concatenate([block.mean(axis=1) for block in blocks])
         few = np.vstack([block.take(kept, axis=1) for block in blocks])
         few -= few.mean(axis=1, keepdims=True)
         sizes = abs(few).max(axis=1)
         few /= (units := np.where(sizes > 0, sizes, 1.0)[:, None])
-        if len(few) <= MOST_MATCHED and len(kept) < len(blocks[0].T) and np.isfinite(means).all():
+        thinned = len(kept) < min(blocks[0].shape[1], _AMPLE)
+        if thinned and len(few) <= MOST_MATCHED and np.isfinite(means).all():
             whole = np.vstack(blocks)
             whole -= means[:, None]
             whole /= units

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from statistics import NormalDist
 from typing import Any, NamedTuple
@@ -150,20 +150,21 @@ class Predictions:
             missing = np.isnan(values).any(axis=0)
             left = np.flatnonzero(missing if encoded.kept is None else missing[encoded.kept])
             linear = self._thinned(_ENOUGH_DRAWS) if len(left) >= _MANY_LEFT else linear
-        fill(partial(self._from_draws, linear, given), linear.draws.shape[1], left)
+        outcomes = replace(self._outcomes, linear=linear)
+        fill(partial(self._from_draws, outcomes, given), linear.draws.shape[1], left)
         return values
 
-    def _from_draws(self, linear: LinearPredictors, given: _NewRows, rows: Rows) -> Floats:
-        response, (encoded, _, medians) = self.response, given
+    def _from_draws(self, outcomes: NewOutcomes, given: _NewRows, rows: Rows) -> Floats:
+        response, linear, (encoded, _, medians) = self.response, outcomes.linear, given
         if self.interval != "mean" and self.answer.estimate is not None:
-            return self._finished(given, rows, [np.empty(0)], self._outcomes.bounds)
+            return self._finished(given, rows, [np.empty(0)], outcomes.bounds)
         draws = response(linear, encoded, rows)
         mean = draws.mean(axis=-1)
         if medians[rows].any():
             middle = np.median(response(linear, response.at_large(encoded), rows), axis=-1)
             mean = np.where(medians[rows], middle, mean)
         bounds = [*quantiles(draws, self._tails)] if self.interval == "mean" else []
-        return self._finished(given, rows, [mean, *bounds], self._outcomes.bounds)
+        return self._finished(given, rows, [mean, *bounds], outcomes.bounds)
 
     def _from_points(self, given: _NewRows, rows: Rows) -> Floats:
         """The same, or NaN in a row that needs the draws."""
