@@ -71,8 +71,8 @@ def _log_density(prior: Univariate) -> Callable[[Floats], Floats]:
         return partial(_gamma, prior.shape - 1, prior.rate, prior.mean, prior.logpdf(prior.mean))
     low, high = prior.support
     if not np.isfinite(np.append(low, high)).any():
-        return prior.logpdf
-    return lambda x: np.asarray(prior.logpdf(np.minimum(np.maximum(x, low), high)))
+        return prior._logpdf
+    return lambda x: np.asarray(prior._logpdf(np.minimum(np.maximum(x, low), high)))
 
 
 def _exponential(rate: Floats, log_rate: Floats, x: Floats) -> Floats:

@@ -47,7 +47,7 @@ class Ensemble:
         self._longest = QUARTER_TURN * (_OVERSHOOT if size < _MANY else 1.0)
         self._rejected, self._recent = 0.0, list[Floats]()
         self.guide: Guide | None = None
-        self._unforeseen: list[float] = []
+        self._guided: list[Floats] = []  # Each transition's errors in energy.
         # More chains share Python's overhead, but each needs its own warm-up.
         count = 64 if self.cost < 5e-6 else 32 if self.cost < 2e-5 else WIDTH
         self.chains = place(target, metric, rng.standard_normal((size, count)))
@@ -70,7 +70,8 @@ class Ensemble:
     @property
     def misguided(self) -> bool:
         """Whether, by importance sampling, much mass lies where the guide foresaw far less."""
-        return sum(self._unforeseen) > _MOST_UNFORESEEN * len(self._unforeseen)
+        errors = np.concatenate(self._guided)
+        return bool(np.exp(-errors[errors < -_SURPRISE]).sum() > _MOST_UNFORESEEN * len(errors))
 
     @property
     def steps(self) -> int:
@@ -106,7 +107,7 @@ class Ensemble:
             if self.guide:
                 self.chains, error = self.guide.transition(target, metric, self.chains, sizes, rng)
                 self.gradients += 1
-                self._unforeseen.append(np.exp(-error[error < -_SURPRISE]).sum() / self.count)
+                self._guided.append(error)
             else:
                 careful = refine and self.spent < 1
                 self.chains, error, gradients = transition(

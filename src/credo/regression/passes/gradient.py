@@ -44,7 +44,8 @@ def gradient_pass(
     size, points = theta.shape
     room = len(source.addresses) * TILE + 2 * source.inputs * _PLANE + 2 * (size + 1) * points
     work = np.empty(room + source.hoisted * WIDTH + 8)
-    picks, out = np.empty(len(source.slots) * TILE, np.int64), np.empty((size + 1, points))
+    picks = np.empty(len(source.slots) * TILE, np.int64)
+    out = np.empty((size * wanted + 1, points))
     densities = _densities(stages.prepare, stages.row)
     _gradient_loop(densities, source, theta, start, stop, wanted, work, picks, out)
     return out
@@ -94,7 +95,7 @@ def _gradient_loop(
     # Each set of lanes gets its own aligned run of parameters, and another of sums.
     packed = ahead(hoisted, hoisted_count * WIDTH)
     packed_sums = ahead(packed, (size + 1) * points)
-    fill(packed_sums, (size + 1) * points, 0.0)
+    fill(packed_sums, len(out) * points, 0.0)
     for lane in range(0, points, WIDTH):
         for j in range(size):
             store(packed, lane * (size + 1) + j * WIDTH, load(theta, j * points + lane))
@@ -104,7 +105,7 @@ def _gradient_loop(
         gather(source, first, count, first == start, tile, picks)
         for lane in range(0, points, WIDTH):
             parameters = ahead(packed, lane * (size + 1))
-            sums = ahead(packed_sums, lane * (size + 1))
+            sums = ahead(packed_sums, lane * len(out))
             for k in range(len(linear)):
                 plane, columns = ahead(x, k * _PLANE), ahead(tile, linear[k, FIRST] * TILE)
                 for r in range(count):
@@ -122,7 +123,7 @@ def _gradient_loop(
                     for r in range(1 if k < len(linear) + shared else count):
                         store(plane, r * WIDTH, load(parameters, picked[r] * WIDTH))
 
-            value = ahead(sums, size * WIDTH)
+            value = ahead(sums, (len(out) - 1) * WIDTH)
             call(densities, (tile, x, hoisted, partials, value, count, inputs))
             if not wanted:
                 continue
@@ -148,5 +149,5 @@ def _gradient_loop(
                     add_scaled(sums, picked[0] * WIDTH, summed, 1.0)
 
     for lane in range(0, points, WIDTH):
-        for j in range(size + 1):
-            store(out, j * points + lane, load(packed_sums, lane * (size + 1) + j * WIDTH))
+        for j in range(len(out)):
+            store(out, j * points + lane, load(packed_sums, lane * len(out) + j * WIDTH))

@@ -94,16 +94,16 @@ class LogLikelihood:
         return replace(self, chunks=self.chunks.map(attrgetter("smoothed")))
 
     def values(self, theta: Floats) -> Floats:
-        return self._gradient(theta, wanted=False)[0]
+        return np.asarray(self._summed(theta, wanted=False)[0] + self.shared_term.at(theta))
 
     def gradient(self, theta: Floats) -> tuple[Floats, Floats]:
-        return self._gradient(theta, wanted=True)
-
-    def _gradient(self, theta: Floats, wanted: bool) -> tuple[Floats, Floats]:
-        work = partial(PackedRows.gradient, theta=theta, wanted=wanted)
-        out = reduce(np.ndarray.__iadd__, self.chunks.each(work))
+        out = self._summed(theta, wanted=True)
         self.shared_term.add_to_gradient(theta, out[-1], out[:-1])
         return out[-1], out[:-1]
+
+    def _summed(self, theta: Floats, wanted: bool) -> Floats:
+        work = partial(PackedRows.gradient, theta=theta, wanted=wanted)
+        return reduce(np.ndarray.__iadd__, self.chunks.each(work))
 
     def expand(self, theta: Floats) -> Expansion:
         return self.shared_term.added(theta, self._pass(theta, squares=False))

@@ -222,7 +222,7 @@ class PackedRows:
         return reduce(merge, parallel_map(work, ranges(self.count, size)))
 
     def gradient(self, theta: Floats, wanted: bool = True) -> Floats:
-        """The gradient at each column of ``theta``, or 0 if not ``wanted``, over the value."""
+        """The gradient at each column of ``theta``, if ``wanted``, over the value."""
         stages, source = self.kernel.rows, self.source
         return self._shared(
             lambda piece: gradient_pass(stages, source, theta, *piece, wanted),

@@ -58,6 +58,11 @@ class SharedTerm:
         loop(data, picks, self.weights, shared, work, out, curvature)
         return out
 
+    def at(self, theta: Floats) -> Floats | float:
+        if not self.layout.model.kernel.shared_term:
+            return 0.0
+        return np.asarray(self._sums(theta[self._where], _NO_ROOM)[-1])
+
     def add_to_gradient(self, theta: Floats, value: Floats, gradient: Floats) -> None:
         if self.layout.model.kernel.shared_term:
             sums = self._sums(theta[self._where], _NO_ROOM)

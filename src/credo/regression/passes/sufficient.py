@@ -68,7 +68,8 @@ class SufficientStatistics:
         """The gradient of the squares' part, at a distance from ``best``."""
         return Affine(thinnest(-self.around.curvature.matrix()), self.around.gradient)
 
-    def _row_part(self, theta: Floats) -> tuple[Floats, Floats]:
+    def _squares(self, theta: Floats) -> tuple[Floats, Floats]:
+        """Minus half the sum of squares, and its gradient."""
         distance = np.subtract(theta, self.best[:, None], out=aligned_empty(theta.shape))
         start = self.around.gradient
         if theta.shape[1] > 1:
@@ -76,12 +77,18 @@ class SufficientStatistics:
         else:  # A search does not repay assembling the matrix.
             gradient = start[:, None] - self.around.curvature @ distance
         rise = start.dot(distance) + np.einsum("ij,ij->j", distance, gradient)
-        value = self.around.value + rise / 2
-        precision = theta[self.sigma] ** -2.0
+        return self.around.value + rise / 2, gradient
+
+    def _row_part(self, theta: Floats) -> tuple[Floats, Floats]:
+        (value, gradient), precision = self._squares(theta), theta[self.sigma] ** -2.0
         value *= precision
         gradient *= precision
         gradient[self.sigma] = -2 * value / theta[self.sigma]
         return value, gradient
+
+    def values(self, theta: Floats) -> Floats:
+        scaled: Floats = self._squares(theta)[0] / np.square(theta[self.sigma])
+        return scaled + self.shared_term.at(theta)
 
     def gradient(self, theta: Floats) -> tuple[Floats, Floats]:
         value, gradient = self._row_part(theta)
