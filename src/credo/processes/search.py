@@ -3,14 +3,14 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from credo.errors import FitError
 from credo.numerics.arrays import Floats
 from credo.numerics.linalg.curvature import Curvature
-from credo.numerics.optimize.newton import Mode, find_mode, positive_factor
+from credo.numerics.optimize.newton import Mode, bfgs_update, find_mode, positive_factor
 from credo.numerics.optimize.objective import Continued, Expansion
 from credo.processes.evidence import WALL
 from credo.processes.posterior import Hyperposterior
@@ -65,12 +65,9 @@ class _Secant:
         matrix = curvature.head
         if self.last:
             step, change = point - self.last[0], self.last[1].gradient - gradient
-            pushed = matrix.dot(step)
-            seen, expected = step.dot(change), step.dot(pushed)
             # A long step, or one over nearly straight ground, says little about here.
-            if seen > 0.1 * expected > 0 and abs(step).max() < _MAX_STEP / 2:
-                matrix = matrix + change[:, None] * (change / seen)
-                matrix -= pushed[:, None] * (pushed / expected)
+            if step @ change > 0.1 * step @ matrix @ step > 0 and abs(step).max() < _MAX_STEP / 2:
+                matrix = cast(Floats, bfgs_update(matrix, step, change))
         # Further curvature ends a step at a wall ahead, from which it would rebound.
         gaps, pull = self.target.evidence.ranges[..., 0] - point, abs(gradient)
         room = np.where(gradient > 0, gaps[1], -gaps[0])
