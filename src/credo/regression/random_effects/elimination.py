@@ -10,7 +10,7 @@ from credo.numerics.linalg.matrices import Affine, linear, thinnest
 from credo.regression.random_effects.marginal import Evaluation, Marginal
 
 
-class Grouping(NamedTuple):
+class EliminatedGrouping(NamedTuple):
     """Its effects' ``rows`` among the joint coordinates, and their D.
 
     ``scores`` gives their r from the earlier coordinates, and ``pull`` is its transpose.
@@ -22,7 +22,9 @@ class Grouping(NamedTuple):
     pull: Affine
 
 
-def eliminate(marginal: Marginal, at: Evaluation) -> tuple[list[Grouping], list[Floats], Floats]:
+def eliminate(
+    marginal: Marginal, at: Evaluation
+) -> tuple[list[EliminatedGrouping], list[Floats], Floats]:
     """Eliminate the groupings from the last.
 
     Give the curvature left in each of the head, and in all that comes before them.
@@ -30,7 +32,7 @@ def eliminate(marginal: Marginal, at: Evaluation) -> tuple[list[Grouping], list[
     curvature, factor = at.curvature.holding(marginal.outer), at.mode.factor
     rest = curvature.head - factor.cross.T @ factor.cross
     in_tail = curvature.conditionals(factor)
-    found: list[Grouping] = []
+    found: list[EliminatedGrouping] = []
     remainders: list[Floats] = []
     for block, precision in reversed(list(zip(marginal.blocks, at.precisions, strict=True))):
         rows = slice(int(block[0, 0]), int(block[-1, -1]) + 1)
@@ -51,12 +53,14 @@ def eliminate(marginal: Marginal, at: Evaluation) -> tuple[list[Grouping], list[
             scores = information[:, 0] * at.point[rows, None] + prior
         falls = thinnest(-cross)
         scores = Affine(falls, scores[:, 0] - falls @ at.mode.point[: rows.start])
-        found.insert(0, Grouping(rows, np.ascontiguousarray(information), scores, linear(falls.T)))
+        found.insert(
+            0, EliminatedGrouping(rows, np.ascontiguousarray(information), scores, linear(falls.T))
+        )
     return found, remainders, rest
 
 
 def exact_factor(
-    plain: Factor, whole: Curvature, groupings: list[Grouping], stretches: list[Floats]
+    plain: Factor, whole: Curvature, groupings: list[EliminatedGrouping], stretches: list[Floats]
 ) -> Factor | None:
     """``plain`` with that of the last groupings, one for each of the whitening's ``stretches``.
 
