@@ -2,7 +2,6 @@
 
 import multiprocessing
 import re
-import resource
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
@@ -74,7 +73,8 @@ def growth(family, rows):
     table = {"g": g, "x": x, "y": y if family == "normal" else 1.0 * (y > 0)}
     credo.regress("y ~ x + (1 | g)", {"g": g[:9000] % 3001, "x": x[:9000], "y": table["y"][:9000]})
     seconds, fit = timed(lambda: credo.regress("y ~ x + (1 | g)", table, rng=0))
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000
+    # Unlike ru_maxrss, this does not start from the parent's peak.
+    peak = int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
     assert fit.diagnostics.ok, fit.diagnostics.verdict
     with tempfile.TemporaryDirectory() as folder:
         fit.save(path := Path(folder, "groups.credo"))
