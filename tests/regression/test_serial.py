@@ -155,3 +155,16 @@ def test_cross_validation_of_counts_matches_quadrature():
     z = np.arange(-7, 7, 0.01)[:, None]
     exact = (credo.Poisson(np.exp(1 + z)).pdf(y) * credo.Normal(0, 1).pdf(z)).sum(axis=0) / 100
     assert fit.loo(refits=0)["elpd"] == pytest.approx(np.log(exact), abs=2e-3)
+
+
+def test_rounding_gives_a_vanishing_noise_no_density():
+    rng, t = np.random.default_rng(0), np.arange(150)
+    table = {"t": t, "y": rng.normal(size=150).cumsum() / 3 + rng.normal(size=150)}
+    problem = build_model("y ~ t + ar1(t)", as_chunks(table), OutcomeOptions(), Roles())
+    density = nested_density(FitContext.of(problem, Priors(problem.model, {}, True)))
+    mode = density.gaussian
+    points = mode.point[:, None] + mode.factor.unwhiten(rng.normal(size=(len(mode.point), 256)))
+    usual = density.values(points).max()
+    points[0] = np.linspace(-60, -10, 256)
+    with np.errstate(all="ignore"):
+        assert not (density.values(points) > usual).any()

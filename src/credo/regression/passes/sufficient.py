@@ -68,6 +68,16 @@ class SufficientStatistics:
         """The gradient of the squares' part, at a distance from ``best``."""
         return Affine(thinnest(-self.around.curvature.matrix()), self.around.gradient)
 
+    @cached_property
+    def _rounding(self) -> Floats | None:
+        """A bound on it, where effects as many as the rows can take the sum of squares to 0.
+
+        Rounded below 0, the sum would give a tiny sigma a vast density, and trap a chain.
+        """
+        model = self.shared_term.layout.model
+        saturated = model.scaled and model.size >= model.design.rows_used
+        return 1e-14 * self.around.curvature.diagonal() if saturated else None
+
     def _squares(self, theta: Floats) -> tuple[Floats, Floats]:
         """Minus half the sum of squares, and its gradient."""
         distance = np.subtract(theta, self.best[:, None], out=aligned_empty(theta.shape))
@@ -77,6 +87,8 @@ class SufficientStatistics:
         else:  # A search does not repay assembling the matrix.
             gradient = start[:, None] - self.around.curvature @ distance
         rise = start.dot(distance) + np.einsum("ij,ij->j", distance, gradient)
+        if self._rounding is not None:
+            rise -= self._rounding @ np.square(distance)
         return self.around.value + rise / 2, gradient
 
     def _row_part(self, theta: Floats) -> tuple[Floats, Floats]:
