@@ -13,13 +13,15 @@ from credo.regression.random_effects.marginal import Evaluation, Marginal
 class EliminatedGrouping(NamedTuple):
     """Its effects' ``rows`` among the joint coordinates, and their D.
 
-    ``scores`` gives their r from the earlier coordinates, and ``pull`` is its transpose.
+    ``scores`` gives their r from the earlier coordinates, and ``pull`` is its transpose. Of the
+    variance in 1 / D, the share ``noise`` is the rows' own, and the rest is the last grouping's.
     """
 
     rows: slice
     information: Floats
     scores: Affine
     pull: Affine
+    noise: float
 
 
 def eliminate(
@@ -51,10 +53,16 @@ def eliminate(
             information = at.joint.curvature.blocks.clip(0)
             prior = (at.curvature @ at.point - at.joint.curvature @ at.point)[rows, None]
             scores = information[:, 0] * at.point[rows, None] + prior
+        alone = at.joint.curvature.diagonal()[rows].sum()
+        kept = np.trace(information, axis1=1, axis2=2).sum()
+        noise = max(float(kept / alone), 1e-6) if found and kept < alone else 1.0
         falls = thinnest(-cross)
         scores = Affine(falls, scores[:, 0] - falls @ at.mode.point[: rows.start])
         found.insert(
-            0, EliminatedGrouping(rows, np.ascontiguousarray(information), scores, linear(falls.T))
+            0,
+            EliminatedGrouping(
+                rows, np.ascontiguousarray(information), scores, linear(falls.T), noise
+            ),
         )
     return found, remainders, rest
 
@@ -74,7 +82,7 @@ def exact_factor(
     own, matrix = slice(earlier[0].rows.start, last.rows.start), whole.matrix()
     cross = matrix[own, last.rows] @ sparse_blocks(stretches[-1])
     mixing = []  # A grouping's z is its effects less their mean, over their stretch.
-    for (rows, _, scores, _), blocks in zip(earlier, stretches, strict=False):
+    for (rows, _, scores, *_), blocks in zip(earlier, stretches, strict=False):
         falls = sparse.csr_array(scores.matrix)[:, own.start :]
         inverse = sparse_blocks(np.linalg.inv(blocks).astype(float))
         later = sparse.csr_array((falls.shape[0], own.stop - rows.stop))

@@ -96,6 +96,7 @@ class _State(NamedTuple):
     precision: Floats
     mean: Floats
     scores: list[Floats]
+    precisions: list[Floats]
     pulls: list[Pull]
     serial_pull: SerialPull | None
 
@@ -121,6 +122,7 @@ class PartiallyNoncentred:
         self._coefficients = _Coefficients(marginal, at, factor, self._rows)
         self._groupings, remainders, rest = eliminate(marginal, at)
         self._follow, self._penalties = penalty_stages(marginal, at, rest, self._rows)
+        self._last_variance = sum(np.square(root).sum() for root in at.conditional.roots[-1:])
         self._serial = None
         self._changes: list[VarianceShare | Warp | QuantileWarp] = [
             *filter(None, [_variance_share(marginal, mode)])
@@ -175,6 +177,13 @@ class PartiallyNoncentred:
         stretch = float(np.linalg.slogdet(self._coefficients.basis)[1])
         return stretch - effects * LOG_ROOT_TWO_PI + self.marginal.scales.log_constant
 
+    def _precisions(self, s: Floats, roots: list[Floats]) -> list[Floats]:
+        """What multiplies each grouping's D, as sigma and the last grouping's variance move."""
+        if len(roots) < 2:
+            return [s] * len(roots)
+        last = np.square(roots[-1]).sum(axis=(0, 1)) / self._last_variance
+        return [1 / (each.noise / s + (1 - each.noise) * last) for each in self._groupings]
+
     def _forward(self, points: Floats) -> _State:
         outer, fixed = self.marginal.outer, self._coefficients
         roots = self.marginal.scales.roots(points[len(outer) : self._scales])
@@ -200,8 +209,9 @@ class PartiallyNoncentred:
         if self._penalties:
             joint[self._rows] += self._follow @ moves
         serial_pull = None
-        for (rows, information, scores_at, _), root in zip(
-            self._groupings, roots.matrices, strict=True
+        precisions = self._precisions(s, roots.matrices)
+        for (rows, information, scores_at, *_), root, own_s in zip(
+            self._groupings, roots.matrices, precisions, strict=True
         ):
             scores.append(scores_at(joint[: rows.start]))
             white = points[self._shift :][rows]
@@ -210,9 +220,23 @@ class PartiallyNoncentred:
                     root[0, 0], roots.rho[0], s, scores[-1], white, joint[rows]
                 )
             else:
-                density = whitening.unwhiten(root, s, information, scores[-1], white, joint[rows])
+                density = whitening.unwhiten(
+                    root, own_s, information, scores[-1], white, joint[rows]
+                )
             value += density
-        return _State(joint, value, roots, s, variance, precision, mean, scores, pulls, serial_pull)
+        return _State(
+            joint,
+            value,
+            roots,
+            s,
+            variance,
+            precision,
+            mean,
+            scores,
+            precisions,
+            pulls,
+            serial_pull,
+        )
 
     def gradient(self, points: Floats) -> tuple[Floats, Floats]:
         value, pulls = np.zeros(points.shape[1]), []
@@ -239,19 +263,24 @@ class PartiallyNoncentred:
         gradient, in_log_s = np.empty_like(points), np.zeros(len(value))
         in_roots: list[Floats] = []
         in_rho: Floats | float = 0.0
-        parts = zip(self._groupings, state.roots.matrices, state.scores, strict=True)
-        for (rows, information, _, pulled), root, scores in reversed(list(parts)):
+        roots = state.roots.matrices
+        parts = zip(self._groupings, roots, state.scores, state.precisions, strict=True)
+        for (rows, information, _, pulled, noise), root, scores, own_s in reversed(list(parts)):
             white = points[self._shift :][rows]
             if state.serial_pull and not in_roots:
                 in_sd, in_rho, in_s = state.serial_pull(joint[rows])
                 in_root = in_sd[None, None]
             else:
                 in_root, in_s = whitening.whiten_gradient(
-                    root, state.s, information, scores, white, joint[rows]
+                    root, own_s, information, scores, white, joint[rows]
                 )
             gradient[self._shift :][rows] = joint[rows]
             joint[: rows.start] += pulled(scores)
             in_roots.insert(0, in_root)
+            if noise < 1:
+                in_s = in_s * own_s
+                in_roots[-1] -= roots[-1] * (in_s * (2 * (1 - noise) / self._last_variance))
+                in_s *= noise / state.s
             in_log_s += in_s
 
         in_sds = np.empty_like(state.roots.sds)
