@@ -234,3 +234,16 @@ def test_groups_that_separate_the_outcomes_are_noted():
     for y, noted in ((g % 2, True), (1 * (rng.logistic(g % 2) > 0), False)):
         fit = credo.regress("y ~ x + (1 | g)", {"y": y, "x": x, "g": g}, rng=0)
         assert any("groups nearly separate" in note for note in fit.notes) == noted
+
+
+@pytest.mark.parametrize("start", ["0", "1"])
+def test_skewed_effects_under_a_fixed_sd_match_quadrature(start):
+    g, grid = np.arange(30).repeat(3), np.linspace(-15, 15, 3001)
+    table = {"g": g, "y": 1 * (np.arange(90) % 3 < g % 4)}
+    priors = {"sd(Intercept|g)": 2.0} | ({"Intercept": 0.0} if start == "1" else {})
+    fit = credo.regress(f"y ~ {start} + (1 | g)", table, priors=priors, rng=0)
+    mass = stats.norm.pdf(grid, 0, 2) * stats.logistic.sf(grid) ** 3  # No event in three rows.
+    mean = np.average(grid, weights=mass)
+    sd = np.average((grid - mean) ** 2, weights=mass) ** 0.5
+    found = np.asarray(fit.group_effects()["mean"])[0]
+    assert found == pytest.approx(mean, abs=4 * sd / fit.diagnostics.bulk_ess**0.5)

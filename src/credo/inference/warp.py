@@ -59,13 +59,13 @@ class Warp(NamedTuple):
         best, found = -np.inf, (cls(terms, driver, centre[driver], sd), gaussian)
         for round_ in range(_ROUNDS):
             warp = cls(terms, driver, centre[driver], sd)
-            (high, up, ahead), (low, down, behind) = (
+            (high, up, force_up), (low, down, force_down) = (
                 warp._misses(target, centre + side * move, z, ranks) for side in (1, -1)
             )
             if not (height := (high + low) / 2) > best - 1:
                 break
             best, found = height, (warp, replace(gaussian, point=centre))
-            shift = gaussian.factor.solve((ahead + behind) / 2)
+            shift = gaussian.factor.solve((force_up + force_down) / 2)
             # The force on the driver misleads until the rest has settled.
             allowed = np.clip(along := shift[driver] / sd, -round_, round_)
             centre = centre + shift + (allowed - along) * move

@@ -57,10 +57,9 @@ def posterior(
     if route == "auto" and surrogate and modes and has_wall(context, best):
         route = "hmc"
     failure = partial(no_mode, parametrisation, "posterior")
-    dear = best.target.cost > _DEAR and best.target.likelihood is context.rows
-    stiff = (
-        partial(stiff_part, best.target, context.rows) if dear and not context.near_centre else None
-    )
+    all_rows = best.target.likelihood is context.rows and not context.near_centre
+    dear = all_rows and best.target.cost > _DEAR
+    stiff = partial(stiff_part, best.target, context.rows) if dear else None
     answer = fit(optima, parametrisation.readout, failure, rng, effort, route, surrogate, stiff)
 
     notes = context.notes + other_modes(context, optima)

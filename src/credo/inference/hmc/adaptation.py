@@ -127,7 +127,7 @@ class Ensemble:
         white, force = np.concatenate(self._recent, axis=2)
         self.guide = Guide.fitted(white, force, len(self.metric.centre))
         if self.guide:
-            errors = np.concatenate([*self.advance(256 // self.count // 2 + 2)])
+            errors = np.concatenate([*self.advance(2 + 128 // self.count)])
             rate = _rejection_rate(errors)
             # The errors of many coordinates add up to a normal one, which makes no chain stick.
             most = _GUIDED_REJECTIONS * (2.5 if len(self.metric.centre) > MANY_PARAMETERS else 1)
@@ -236,6 +236,5 @@ class _Watcher:
         _, lead, others = self.scatter.moments()[0]
         count = max(self._moves, 1) if moves_only else self._tries
         correlations = 1 - self._jumps / count / (2 * np.concatenate([lead.diagonal(), others]))
-        return float(np.fmin(correlations, 1.0).max()) - math.sqrt(
-            2 * math.log(len(correlations)) / count
-        )
+        largest = float(np.fmin(correlations, 1.0).max())
+        return largest - math.sqrt(2 * math.log(len(correlations)) / count)

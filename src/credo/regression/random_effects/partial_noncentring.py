@@ -142,8 +142,8 @@ class PartiallyNoncentred:
             if marginal.quadratic or self._serial
             else sum(each.size for each in marginal.blocks[len(remainders) :])
         )
-        if count >= _LEAST_WARPED:
-            driver = len(outer) + marginal.scales.last_sd
+        driver = len(outer) + marginal.scales.last_sd if count else 0
+        if count >= _LEAST_WARPED and driver < self.gaussian.factor.size - count:
             warp, self.gaussian = Warp.fitted(self, self.gaussian, count, driver)
             self._changes.insert(0, warp)
         if self._scales:
