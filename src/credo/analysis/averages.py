@@ -270,11 +270,8 @@ class Averages:
             probes = np.hstack([twins, draws[:, evenly_spaced(_PROBES, draws.shape[1])]])
             probed = partial(figures, draws=probes, at_large=True)
             points = probed(cells)
-            cells, factor, shift = self._stand_in(changes, least, probed, points) or (
-                cells,
-                factor,
-                shift,
-            )
+            if stand_in := self._stand_in(changes, least, probed, points):
+                cells, factor, shift = stand_in
         elif self.fit.answer.estimate is not None or np.ptp(twins, axis=1).any():
             points = figures(cells, twins, at_large=True)
         cost, most = effort * sum(cells.each(_length)), _MOST_NUMBERS // count

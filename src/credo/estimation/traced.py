@@ -32,7 +32,7 @@ from credo.numerics.optimize.objective import Expansion
 from credo.numerics.primitives import Value, log, where
 from credo.numerics.threads import parallel_map, ranges
 
-_BLOCK, _LONG_BLOCK = 8192, 8192
+_BLOCK = 8192
 
 
 def traced_arguments(member: Univariate) -> Iterator[tuple[Node, Interval]]:
@@ -108,9 +108,9 @@ class RowSums:
         def of_rows(rows: tuple[int, int]) -> Floats:
             return np.hstack([self._block(points[:, a:b], slice(*rows)) for a, b in columns])
 
-        if len(self._weights) <= _LONG_BLOCK:
+        if len(self._weights) <= _BLOCK:
             return of_rows((0, len(self._weights)))
-        return np.asarray(sum(parallel_map(of_rows, ranges(len(self._weights), _LONG_BLOCK))))
+        return np.asarray(sum(parallel_map(of_rows, ranges(len(self._weights), _BLOCK))))
 
 
 def leaves(outputs: Sequence[Node]) -> list[Node]:

@@ -94,9 +94,7 @@ class CrossedCurvature(Curvature):
     def conditionals(self, factor: Factor) -> list[tuple[Floats, Matrix]]:
         """They are those of the incomplete factor, but for the head's part, which is exact."""
         assert isinstance(factor, CrossedFactor)
-        diagonal, *rows = factor.root
-        root = sparse.csr_array((*rows[::-1],), self.upper.shape) + sparse.diags_array(diagonal)
-        follow, found, stop = factor.follow, [], 0
+        root, follow, found, stop = factor.root.matrix(), factor.follow, [], 0
         for count, width in self.shapes:
             start, stop = stop, stop + count * width
             both = sparse.csr_array(root[start:stop, start:stop] @ root[:stop, start:stop].T)

@@ -60,6 +60,13 @@ class SparseUpper(NamedTuple):
         places = (each.astype(np.int32, copy=False) for each in (upper.indptr, upper.indices))
         return cls(np.ascontiguousarray(diagonal), next(places), next(places), upper.data)
 
+    def matrix(self) -> Any:
+        """The triangle as a SciPy array."""
+        from scipy.sparse import csr_array, diags_array
+
+        above = csr_array((self.values, self.columns, self.starts), (len(self.diagonal),) * 2)
+        return above + diags_array(self.diagonal)
+
     def incomplete_cholesky(self) -> "SparseUpper":
         """U of the same pattern, with U Uᵀ equal to the symmetric matrix on that pattern."""
         root = self._replace(diagonal=self.diagonal.copy(), values=self.values.copy())

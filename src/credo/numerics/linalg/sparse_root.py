@@ -66,9 +66,7 @@ class SparseRootFactor(Factor):
         return self._joined(gradient, self.head, own.reshape(-1, *gradient.shape[1:]))
 
     def whiten(self, distances: Floats) -> Floats:
-        diagonal, *rows = self.root
-        upper = sparse.csr_array((*rows[::-1],), self.mixing.shape) + sparse.diags_array(diagonal)
-        own = upper @ splu(self.mixing.tocsc()).solve(self._own(distances))
+        own = self.root.matrix() @ splu(self.mixing.tocsc()).solve(self._own(distances))
         return self._joined(distances, np.linalg.inv(self.head.T).astype(float), own)
 
     def log_determinant(self) -> float:

@@ -363,14 +363,16 @@ class Marginal:
         return tilt, spreads, in_sds
 
     def expand(self, point: Floats) -> Expansion:
-        last, matrix = None if self.careful else self.last, None
         # A posterior uses this search as it ends, but a careful one follows for an estimate.
         longest, slack = (_SHORT, 0.0) if self.joint.jacobian else (_LONG, _NEAR)
+        last = None if self.careful else self.last
         if last and abs(point - last[0]).max(initial=0.0) < longest:
             here = self.evaluate(point, slack)
             matrix = bfgs_update(last[2], point - last[0], last[1] - here.gradient)
-        if matrix is None:  # Differences need the inner mode exactly.
-            here = self.evaluate(point)
+            if matrix is None and slack:  # Differences need the inner mode exactly.
+                here = self.evaluate(point)
+        else:
+            here, matrix = self.evaluate(point), None
         if not math.isfinite(here.value):
             return Expansion(here.value, here.gradient, Curvature.dense(np.eye(len(point))))
         nearby = self._moved(inner=here.point)
