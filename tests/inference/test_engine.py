@@ -135,15 +135,17 @@ def exact_chains(target, rng, count=16_000):
 
 
 @pytest.mark.parametrize("kind", ["whole", "first only", "wrong"])
-def test_guided_trajectories_keep_the_distribution_even_under_a_wrong_force(kind):
+@pytest.mark.parametrize("depth", [1, 4])
+def test_guided_trajectories_keep_the_distribution_even_under_a_wrong_force(kind, depth):
     rng, target = np.random.default_rng(0), LogGamma(3.0, [1.0, 2.0])
     metric, chains = exact_chains(target, rng)
     lead = slice(1 if kind == "first only" else 2)
     guide = Guide.fitted(chains.white[lead], chains.force[lead], 2)
     guide = Guide(-guide.weights) if kind == "wrong" else guide
-    for _ in range(10):
-        chains, errors = guide.transition(target, metric, chains, np.full(16_000, 1.9), rng)
-    assert (np.mean(errors > 1) > 0.1) == (kind == "wrong")
+    chains, made = guide.advance(target, metric, chains, (1.8, 2.0), (10, depth), rng, abs)
+    assert (np.mean(made.errors > 1) > 0.1) == (kind == "wrong")
+    np.testing.assert_array_equal(made.points[:, -1], chains.point)
+    np.testing.assert_allclose(made.log_densities[5], target.gradient(made.points[:, 5])[0])
     for values in np.exp(chains.point / target.scales):
         assert stats.kstest(values, "gamma", [3.0]).pvalue > 0.001
 

@@ -173,7 +173,7 @@ def test_the_sparse_factor_is_that_of_the_crossed_effects(terms):
     table["y"] = sum(effects.values()) + table["x"] * effects["a"][::-1] + rng.normal(size=len(b))
     problem = build_model(f"y ~ {terms}", as_chunks(table), OutcomeOptions(), Roles())
     density = nested_density(FitContext.of(problem, Priors(problem.model, {}, defaults=True)))
-    mode, factor = density.gaussian, density.gaussian.factor
+    mode, factor = density.modes[0], density.modes[0].factor
     white = rng.normal(size=(factor.size, 16))
     white[: len(factor.head)] = 0.0
     forces = [

@@ -12,6 +12,7 @@ from credo.regression.context import FitContext
 from credo.regression.priors import Priors
 from credo.regression.problem import OutcomeOptions, Roles, build_model
 from credo.regression.random_effects.fitting import nested_density
+from credo.regression.random_effects.search import nested_mode
 from tests.regression import worlds
 from tests.regression.worlds import r_table
 
@@ -77,7 +78,7 @@ def test_the_whitened_density_has_the_right_gradient(family):
     problem = build_model(formula, as_chunks(table), OutcomeOptions(family, levels=levels), Roles())
     nested = nested_density(FitContext.of(problem, Priors(problem.model, {}, defaults=True)))
     rng = np.random.default_rng(0)
-    point = nested.gaussian.point[:, None] + rng.normal(0, 0.3, (len(nested.gaussian.point), 16))
+    point = nested.modes[0].point[:, None] + rng.normal(0, 0.3, (len(nested.modes[0].point), 16))
     direction = rng.normal(size=point.shape)
     ahead, behind = (nested.gradient(point + step * direction)[0] for step in (1e-6, -1e-6))
     slopes = (nested.gradient(point)[1] * direction).sum(axis=0)
@@ -108,7 +109,7 @@ def test_many_groups_are_sorted_and_keep_their_density():
     )
     context = FitContext.of(problem, Priors(problem.model, {}, defaults=True))
     points = rng.normal(0, 0.1, (problem.model.size, 16))
-    joint = nested_density(context).marginal.joint
+    joint = nested_mode(context).marginal.joint
     assert joint.likelihood is not context.rows
     pairs = zip(joint.gradient(points), context.target(True).gradient(points), strict=True)
     for ordered, given in pairs:

@@ -6,6 +6,7 @@ from scipy import optimize, stats
 
 import credo
 from benchmarks.quadrature import one_grouping
+from credo.regression.random_effects import search
 from tests.regression.worlds import r_table
 
 
@@ -47,8 +48,11 @@ def test_a_group_sd_with_two_modes(table):
     assert fit.sd["x"] == pytest.approx(sds[1], rel=0.1) or "too rare to draw" in fit.notes[-1]
 
 
-def test_two_modes_of_like_mass_are_covered_or_fail():
+@pytest.mark.parametrize("collapsed", [True, False])
+def test_two_modes_of_like_mass_are_covered_or_fail(collapsed, monkeypatch):
     failed = 0
+    if not collapsed:  # As in any other family.
+        monkeypatch.setattr(search, "pooled_squares", lambda *_: None)
     for within in np.arange(-2.0, -4.6, -0.5):
         table = within_and_between(0, within)
         fit = credo.regress("y ~ x + (1 | g)", table, rng=0)
@@ -58,7 +62,7 @@ def test_two_modes_of_like_mass_are_covered_or_fail():
         else:
             failed += 1
             assert "within and between" in fit.summary()
-    assert 0 < failed < 4
+    assert failed == 0 if collapsed else 0 < failed < 4
 
 
 def test_a_poisson_group_sd_with_two_modes():

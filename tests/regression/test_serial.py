@@ -82,8 +82,8 @@ def test_the_samplers_gradient_with_every_kind_of_term():
     formula = "y ~ s(x, k=5) + s(z, k=5) + ar1(t | g) + (1 | g)"
     problem = build_model(formula, table, OutcomeOptions(), Roles())
     density = nested_density(FitContext.of(problem, Priors(problem.model, {}, True)))
-    point, direction = np.random.default_rng(0).normal(0, 0.3, (2, len(density.gaussian.point), 16))
-    point += density.gaussian.point[:, None]
+    point, direction = np.random.default_rng(0).normal(0, 0.3, (2, len(density.modes[0].point), 16))
+    point += density.modes[0].point[:, None]
     ahead, behind = (density.gradient(point + h * direction)[0] for h in (1e-5, -1e-5))
     slopes = (density.gradient(point)[1] * direction).sum(axis=0)
     assert (ahead - behind) / 2e-5 == pytest.approx(slopes, abs=1e-4)
@@ -162,7 +162,7 @@ def test_rounding_gives_a_vanishing_noise_no_density():
     table = {"t": t, "y": rng.normal(size=150).cumsum() / 3 + rng.normal(size=150)}
     problem = build_model("y ~ t + ar1(t)", as_chunks(table), OutcomeOptions(), Roles())
     density = nested_density(FitContext.of(problem, Priors(problem.model, {}, True)))
-    mode = density.gaussian
+    mode = density.modes[0]
     points = mode.point[:, None] + mode.factor.unwhiten(rng.normal(size=(len(mode.point), 256)))
     usual = density.values(points).max()
     points[0] = np.linspace(-60, -10, 256)

@@ -8,7 +8,6 @@ weights show a low bound, that is rejection sampling. Otherwise the heaviest rep
 
 import math
 from collections.abc import Sequence
-from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -27,12 +26,13 @@ from credo.progress import progress
 
 _COSTLY = 1e-5
 """Past this cost of a gradient, fewer draws must do, and more parameters are worth trying."""
-_CHAINS, _FIRST_PROPOSALS, _MOST_COMPONENTS = 4, 1024, 10
+_CHAINS, _FIRST_PROPOSALS, _MOST_COMPONENTS, _ENOUGH_FOR_EM = 4, 1024, 10, 400
 _WIDE_SHARE, _WIDE_SCALE, _SPANNING_SHARE, _INFLATION = 0.08, 3.0, 0.2, 1.5
 _GOOD_SHARE, _MOST_SHARE, _MOST_PARETO_K = 0.25, 0.03, 0.7
 _REPEATED_WORTH = 0.6
 """About what a draw is worth, where as many are made as the weights' effective size."""
 _SCORES = np.linspace(-2.5, 2.5, 11)
+_GAP = _SCORES[1] - _SCORES[0]
 _LEVELS = np.array([math.erfc(-score / math.sqrt(2)) / 2 for score in _SCORES])
 _RUNNERS_UP = 16
 """So many weights must be over half the largest. One that stands alone is no sign of a bound."""
@@ -84,35 +84,39 @@ class Proposal(NamedTuple):
         return cls(shares / shares.sum(), np.array(centres), np.array(roots))
 
     def draw(self, target: Density, count: int, rng: np.random.Generator) -> Weighted:
-        precisions = rng.chisquare(self.df, count) / self.df
+        """In no random order: each component's proposals lie together."""
+        precisions = rng.standard_gamma(self.df / 2, count) * (2 / self.df)
         wide = np.flatnonzero(rng.random(count) < _WIDE_SHARE)
         precisions[wide] = (rng.standard_normal(len(wide)) / _WIDE_SCALE) ** 2
         white = rng.standard_normal((self.roots.shape[1], count)) / np.sqrt(precisions)
-        points = self.centres[0] + self.roots[0] @ white
-        if len(self.shares) > 1:
-            own = rng.choice(len(self.shares), count, p=self.shares)
-            points = self.centres[own, :, 0].T + np.einsum("nij,jn->in", self.roots[own], white)
-        if self.knots is not None:
-            points = np.stack([*map(_broken_line, points, repeat(_SCORES), self.knots)], 1)[0]
-        log_weights = np.empty(count)
+        parts = np.split(white, rng.multinomial(count, self.shares).cumsum()[:-1], axis=1)
+        scores = np.hstack(
+            [c + r @ z for c, r, z in zip(self.centres, self.roots, parts, strict=True)]
+        )
+        blocks, size = [], padded(int(np.clip(5e-4 / (target.cost + 1e-9), 256, 4096)))
         with progress("Sampling") as report:
-            for start, stop in ranges(count, 8192 if target.cost < _COSTLY else 1024):
+            for start, stop in ranges(count, size):
                 report(start / count)
-                log_weights[start:stop] = self.log_weights(target, points[:, start:stop].copy())
-        return Weighted(points, log_weights)
+                blocks.append(self.weighted(target, scores[:, start:stop].copy()))
+        return Weighted(*map(np.hstack, zip(*blocks, strict=True)))
 
-    def log_weights(self, target: Density, points: Floats) -> Floats:
-        """Up to a constant."""
-        heights = log_densities(target, points)
+    def weighted(self, target: Density, scores: Floats) -> Weighted:
+        """The points that have these scores, with their weights up to a constant."""
+        points, stretch = scores, np.ones(1)
         if self.knots is not None:
-            points, slopes = np.stack([*map(_broken_line, points, self.knots, repeat(_SCORES))], 1)
-            heights = heights - np.log(slopes).sum(axis=0)
-        white = np.linalg.inv(self.roots) @ (points - self.centres)
+            places = (scores - _SCORES[0]) / _GAP
+            pieces = places.clip(0, len(_SCORES) - 2).astype(np.intp)
+            places -= pieces
+            pieces += len(_SCORES) * np.arange(len(scores))[:, None]
+            rises = np.diff(self.knots.ravel()).take(pieces)
+            points, stretch = self.knots.take(pieces) + rises * places, rises.prod(axis=0)
+        white = np.linalg.inv(self.roots) @ (scores - self.centres)
         squares, volumes = np.einsum("kin,kin->kn", white, white), np.linalg.slogdet(self.roots)[1]
         each = (1 - _WIDE_SHARE) * _student(squares, len(points), self.df, 1.0)
         each += _WIDE_SHARE * _student(squares, len(points), 1.0, _WIDE_SCALE)
         density = self.shares * np.exp(volumes[0] - volumes) @ each
-        return np.asarray(np.fmax(heights - np.log(density), -np.inf))
+        log_weights = log_densities(target, points) + np.log(stretch / density)
+        return Weighted(points, np.fmax(log_weights, -np.inf))
 
     @classmethod
     def fitted(cls, rounds: Sequence[Weighted], rng: np.random.Generator) -> "Proposal":
@@ -123,10 +127,11 @@ class Proposal(NamedTuple):
             clipped = weights.clip(max=cap)
             parts.append(clipped * (clipped.sum() / (clipped @ clipped)))
         weights, points = np.concatenate(parts), np.hstack([each.points for each in rounds])
+        weights *= min(1.0, _ENOUGH_FOR_EM * size / weights.sum())
         kept = rng.random(len(weights)) < 4 * weights  # A few light points stand for the rest.
         weights, points = weights[kept].clip(0.25), points[:, kept]
         knots = np.array([_knots(row, weights) for row in points])
-        scores = np.stack([*map(_broken_line, points, knots, repeat(_SCORES))], 1)[0]
+        scores = _scores(points, knots)
         count = int(np.clip(weights.sum() / (6 * size * (size + 3)), 1, _MOST_COMPONENTS))
         em, starts = (
             MixtureEm(np.full(size, 1e-6), 8.0),
@@ -152,11 +157,15 @@ def _knots(values: Floats, weights: Floats) -> Floats:
     return np.asarray(knots + (middle - knots[len(knots) // 2]))
 
 
-def _broken_line(x: Floats, before: Floats, after: Floats) -> tuple[Floats, Floats]:
-    """The piecewise linear map from knots to knots, and on past their ends, with its slope."""
-    piece = before[1:-1].searchsorted(x)
-    slopes = (np.diff(after) / np.diff(before))[piece]
-    return after[piece] + slopes * (x - before[piece]), slopes
+def _scores(points: Floats, knots: Floats | None) -> Floats:
+    """By the piecewise linear map from the knots, which goes on past their ends."""
+    if knots is None:
+        return points
+    scores = np.empty(points.shape)
+    for out, values, own in zip(scores, points, knots, strict=True):
+        piece = own[1:-1].searchsorted(values)
+        out[:] = _SCORES[piece] + _GAP * (values - own[piece]) / np.diff(own)[piece]
+    return scores
 
 
 def _student(squares: Floats, size: int, df: float, scale: float) -> Floats:
@@ -168,13 +177,21 @@ def _student(squares: Floats, size: int, df: float, scale: float) -> Floats:
 
 @np.errstate(all="ignore")
 def sample_by_importance(
-    target: Density, modes: Sequence[Mode], keep: Reader, least: int, rng: np.random.Generator
+    target: Density,
+    modes: Sequence[Mode],
+    keep: Reader,
+    least: int,
+    rng: np.random.Generator,
+    keeping: float = 0.0,
 ) -> Answer | None:
-    """``keep`` of at ``least`` so many draws that pass their checks, or else None."""
+    """``keep`` of at ``least`` so many draws that pass their checks, or else None.
+
+    ``keeping`` is the seconds that each draw will cost later.
+    """
     size, costly = len(modes[0].point), target.cost >= _COSTLY
-    if size > (20 if costly else 6):
+    if size > (20 if costly else 8):
         return None
-    wanted = padded(max(least, 2048 if costly else 8192))
+    wanted = padded(max(least, 2048 if target.cost + keeping >= _COSTLY else 8192))
     proposal, rounds, spent = Proposal.at(modes), list[Weighted](), 0
     budget = wanted * size * (22 if costly else 3)
     with progress("Adapting the proposals") as report:
@@ -183,8 +200,11 @@ def sample_by_importance(
             count = padded(max(_FIRST_PROPOSALS, 200 * size) * (3 + len(rounds)) // 3)
             drawn = proposal.draw(target, count, rng)
             # Adapting goes on until it has cost half of what finishing would.
-            most = max(wanted / _GOOD_SHARE, 2 * (spent + count))
-            while count < (needed := count * wanted / drawn.worth) < most:
+            while (
+                count
+                < (needed := count * wanted / drawn.worth)
+                < max(wanted / _GOOD_SHARE, 2 * (spent + count))
+            ):
                 more = proposal.draw(target, padded(int(1.03 * needed) - count), rng)
                 drawn = Weighted(*map(np.hstack, zip(drawn, more, strict=True)))
                 count = len(drawn.log_weights)
@@ -204,7 +224,10 @@ def _covers(proposal: Proposal, target: Density, rounds: list[Weighted], drawn: 
     """Whether no earlier round's heaviest point would weigh much among those now ``drawn``."""
     tops = [each.points[:, each.log_weights.argmax()] for each in rounds]
     points = np.resize(tops, (padded(len(tops)), len(drawn.points))).T.copy()
-    heaviest = proposal.log_weights(target, points).max() - drawn.log_weights.max()
+    heaviest = (
+        proposal.weighted(target, _scores(points, proposal.knots)).log_weights.max()
+        - drawn.log_weights.max()
+    )
     return bool(np.exp(heaviest) < _MOST_SHARE * drawn.weights.sum())
 
 
@@ -212,11 +235,12 @@ def _resampled(
     drawn: Weighted, count: int, keep: Reader, rng: np.random.Generator
 ) -> Answer | None:
     """Systematic resampling. Repeats stay together, so that any measure of the draws sees them."""
-    bounded, weights = drawn.bounded, drawn.weights
+    order = rng.permutation(len(drawn.log_weights))
+    bounded, weights = drawn.bounded, drawn.weights[order]
     count, edges = count if bounded else padded(int(count / _REPEATED_WORTH)), weights.cumsum()
     picks = edges.searchsorted((np.arange(count) + rng.random()) * (edges[-1] / count))
     picks = picks.reshape(_CHAINS, -1).T.ravel()
-    draws = keep(drawn.points.take(picks, axis=1))
+    draws = keep(drawn.points.take(order[picks], axis=1))
     checks = Diagnostics("rejection", bulk_ess=float(count), tail_ess=float(count))
     if not bounded:
         checks = _checked(draws, np.bincount(picks)[picks])

@@ -38,15 +38,15 @@ def gaussian_error(target: Density, mode: Mode, rng: np.random.Generator) -> flo
 
 
 def kept_draws(
-    mode: Mode, count: int, keep: Callable[[Floats], Floats], rng: np.random.Generator
+    mode: Mode, shape: tuple[int, int], keep: Callable[[Floats], Floats], rng: np.random.Generator
 ) -> Floats:
-    """``keep`` of ``count`` draws. Many are made a batch at a time, so that one copy is held."""
-    size = len(mode.point)
+    """``keep`` of draws, of about this ``shape``. Many are made in batches, so one copy is held."""
+    size, count = shape
     if size * count <= _BATCH:
         return keep(gaussian_draws(mode, count, rng))
     draws = np.empty((0, 0))
     for start, stop in ranges(count, padded(_BATCH // 8 // size + 1)):
-        white = rng.standard_normal((size, stop - start))
+        white = rng.standard_normal((len(mode.point), stop - start))
         kept = keep(mode.point[:, None] + mode.factor.unwhiten(white))
         if not start:
             draws = np.empty((len(kept), count))

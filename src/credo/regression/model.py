@@ -211,6 +211,11 @@ class Model:
         """Every block of effects whose scale is learned."""
         return [*self.covariances, *self.penalties]
 
+    @property
+    def parameter_count(self) -> int:
+        """That of the ``names``, which take long to make for many groups."""
+        return self.size + sum(len(each.names) for each in self.scaled)
+
     @cached_property
     def is_random(self) -> Flags:
         """Which of the parameters in the likelihood are in one of those."""
@@ -243,12 +248,10 @@ class Model:
             for prefix in predictor.prefixes
             for name in predictor.design.names
         )
-        effects = (
-            f"{each.prefix}{effect}|{each.term.name}[{level}]"
-            for each in self.covariances
-            for level in each.term.levels
-            for effect in each.term.effects
-        )
+        effects: list[str] = []
+        for each in self.covariances:
+            stems = [f"{each.prefix}{effect}|{each.term.name}" for effect in each.term.effects]
+            effects += [f"{stem}[{level}]" for level in each.term.levels for stem in stems]
         scales = (name for each in self.scaled for name in each.names)
         return (*coefficients, *self._shared_names, *effects, *scales)
 
@@ -276,7 +279,9 @@ class Model:
         """The same with empty rows for the group scales, which spares a copy of many draws."""
         if not self.scaled:
             return linear(self.to_printed)
-        return linear(stack([self.to_printed, np.zeros((len(self.names) - self.size, self.size))]))
+        return linear(
+            stack([self.to_printed, np.zeros((self.parameter_count - self.size, self.size))])
+        )
 
     def printed(self, centred: Floats) -> Floats:
         """Turn columns of centred parameters into printed ones."""

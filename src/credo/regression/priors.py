@@ -117,10 +117,9 @@ class Priors:
 
     @cached_property
     def _factors(self) -> Floats:
-        names = self.model.names
         if not self.widths:
-            return np.ones(len(names))
-        return np.array([self.widths.get(name, 1.0) for name in names])
+            return np.ones(self.model.parameter_count)
+        return np.array([self.widths.get(name, 1.0) for name in self.model.names])
 
     def widening(self, positions: Integers, factors: Floats) -> "Priors":
         """The same, with these defaults wider again by these factors."""

@@ -14,6 +14,7 @@ from credo.analysis.training import problem_of, training_cases
 from credo.errors import ParameterError, quoted
 from credo.inference.answer import Answer
 from credo.inference.bridge import log_integral
+from credo.inference.engine import RouteChoice
 from credo.inference.evidence import Evidence
 from credo.inference.hmc.mode_jumps import weighty
 from credo.inference.hmc.sampler import Effort
@@ -92,12 +93,18 @@ def _integrated(
     model = context.priors.model
     density: Density
     centred: Callable[[Floats], Floats]
+    route: RouteChoice = "auto"
     if model.scaled or model.has_sufficient_statistics:
         density = nested = nested_density(context)
-        modes, constant, centred = [nested.gaussian], nested.log_constant, nested.centred
+        modes, constant, centred = (
+            nested.modes,
+            nested.plain.log_constant,
+            partial(nested.centred, rng=rng),
+        )
+        route = "importance" if nested.is_collapsed else route
     else:
         density, modes = context.target(jacobian=True), _modes(context)
         constant, centred = 0.0, context.parametrisation.centred
-    found, (value, error) = log_integral(density, modes, effort, rng)
+    found, (value, error) = log_integral(density, modes, effort, rng, route)
     draws = partial(centred, found.centred.reshape(len(found.centred), -1))
     return Answer(draws, found.diagnostics, log_evidence=value + constant), error

@@ -45,7 +45,7 @@ class Diagnostics:
             faults.append(f"the approximation may be {self.error:.2g} sd off")
         if self.route in ("importance", "hmc", "gibbs"):
             ess = min(self.bulk_ess, self.tail_ess)
-            if not (self.r_hat <= MOST_R_HAT or self.route == "importance"):
+            if self.r_hat > MOST_R_HAT or (math.isnan(self.r_hat) and self.route != "importance"):
                 faults.append(f"the chains disagree (R-hat {self.r_hat:.3f} > {MOST_R_HAT})")
             if not ess >= LEAST_ESS:
                 faults.append(f"there are only {ess:,.0f} effective draws of {LEAST_ESS:,} needed")

@@ -9,13 +9,23 @@ from credo.inference.hmc.guide import MOST_GUIDED, Guide
 from credo.inference.hmc.metric import Metric, WindowMoments
 from credo.inference.hmc.mode_jumps import ModeJumps
 from credo.inference.hmc.trace import MANY_PARAMETERS
-from credo.inference.hmc.transition import DIVERGENT, QUARTER_TURN, MultiRate, place, transition
+from credo.inference.hmc.transition import (
+    DIVERGENT,
+    QUARTER_TURN,
+    MultiRate,
+    Stretch,
+    place,
+    transition,
+)
 from credo.inference.target import Density
 from credo.numerics.arrays import Floats
 from credo.numerics.simd.vectors import WIDTH
 
 OVERHEAD = 3e-5
 """Seconds of Python for each gradient of all the chains."""
+
+DRAW_COST = 1e-8
+"""Seconds for each number in a draw."""
 
 StiffPart = Callable[[Floats], Density]
 """From some draws, a much cheaper density that has whatever is stiff in the target."""
@@ -27,7 +37,7 @@ _GUIDED_REJECTIONS, _SURPRISE, _MOST_UNFORESEEN = 0.1, 2.0, 0.005
 
 
 class Ensemble:
-    """Chains in lock step. ``on_move`` is called after each transition."""
+    """Chains in lock step. A draw has ``kept`` numbers, and ``on_move`` hears how many are made."""
 
     def __init__(
         self,
@@ -35,11 +45,12 @@ class Ensemble:
         metric: Metric,
         mode_jumps: ModeJumps | None,
         rng: np.random.Generator,
-        on_move: Callable[[], None],
+        on_move: Callable[[int], None],
+        kept: int,
     ) -> None:
         self.target, self.metric, self.mode_jumps, self.rng = target, metric, mode_jumps, rng
         self.on_move, size = on_move, len(metric.centre)
-        self.cost = target.cost + 1e-8 * size
+        self.cost = target.cost + DRAW_COST * kept
         self.gradients, self.budget = 0, math.inf
         self.integration_time = self.step_size = QUARTER_TURN
         self.rejection_rate = 0.15  # The rate that tuning aims for.
@@ -98,25 +109,49 @@ class Ensemble:
         turned = math.cos(self.steps * self.used_step_size) ** 2 * self._is_regular
         return self._rejected + (1 - self._rejected) * (turned + 0.04)
 
-    def advance(self, iterations: int, refine: bool = False) -> Iterator[Floats]:
-        """Move the chains, and give each transition's errors in energy."""
-        target, metric, rng, steps = self.target, self.metric, self.rng, self.steps
-        # Jitter avoids periodic orbits, and its short steps free a chain from a stiff corner.
+    @property
+    def _step_sizes(self) -> tuple[float, float]:
+        """Jitter avoids periodic orbits, and its short steps free a chain from a stiff corner."""
         low, high = (0.85, 1.15) if self._is_regular else (0.55, 1.3)
-        for sizes in self.used_step_size * rng.uniform(low, high, (iterations, self.count)):
-            if self.guide:
-                self.chains, error = self.guide.transition(target, metric, self.chains, sizes, rng)
-                self.gradients += 1
-                self._guided.append(error)
-            else:
-                careful = refine and self.spent < 1
-                self.chains, error, gradients = transition(
-                    target, metric, self.chains, sizes, steps, careful, rng
-                )
-                self.gradients += gradients
+        return low * self.used_step_size, high * self.used_step_size
+
+    def draw(self, iterations: int) -> Stretch:
+        """Move the chains, and give where they went."""
+        if self.guide:
+            # A deeper try wastes more moves, and a shallower one more of Python's overhead.
+            depth = math.sqrt(
+                OVERHEAD / (self.count * (self.cost + 2e-7) * (self._rejected + 0.005))
+            )
+            shape = iterations, max(min(int(depth), iterations // 8), 1)
+            self.chains, made = self.guide.advance(
+                self.target,
+                self.metric,
+                self.chains,
+                self._step_sizes,
+                shape,
+                self.rng,
+                self.on_move,
+            )
+            self.gradients += iterations
+            self._guided.append(made.errors.ravel())
+            return made
+        made = Stretch.empty(len(self.metric.centre), iterations, self.count)
+        for index, made.errors[index] in enumerate(self._advance(iterations, refine=True)):
+            made.points[:, index], made.log_densities[index] = self.chains[1:3]
+        return made
+
+    def _advance(self, iterations: int, refine: bool = False) -> Iterator[Floats]:
+        """Move the chains on exact gradients, and give each transition's errors in energy."""
+        target, metric, rng, steps = self.target, self.metric, self.rng, self.steps
+        for done, sizes in enumerate(rng.uniform(*self._step_sizes, (iterations, self.count))):
+            careful = refine and self.spent < 1
+            self.chains, error, gradients = transition(
+                target, metric, self.chains, sizes, steps, careful, rng
+            )
+            self.gradients += gradients
             if self.mode_jumps:
                 self.chains = self.mode_jumps(target, metric, self.chains, rng)
-            self.on_move()
+            self.on_move(done)
             yield error
 
     def warm_up(self, stiff: StiffPart | None = None) -> None:
@@ -127,7 +162,7 @@ class Ensemble:
         white, force = np.concatenate(self._recent, axis=2)
         self.guide = Guide.fitted(white, force, len(self.metric.centre))
         if self.guide:
-            errors = np.concatenate([*self.advance(2 + 128 // self.count)])
+            errors = self.draw(2 + 128 // self.count).errors
             rate = _rejection_rate(errors)
             # The errors of many coordinates add up to a normal one, which makes no chain stick.
             most = _GUIDED_REJECTIONS * (2.5 if len(self.metric.centre) > MANY_PARAMETERS else 1)
@@ -162,7 +197,7 @@ class Ensemble:
             return
         self._join()
         self.target = MultiRate(self.target, stiff(self.chains.point), math.ceil(self.steps / 3))
-        if _rejection_rate(np.concatenate([*self.advance(4)])) > 2 * self.rejection_rate:
+        if _rejection_rate(np.concatenate([*self._advance(4)])) > 2 * self.rejection_rate:
             self._join()
 
     def _join(self) -> None:
@@ -188,7 +223,7 @@ class Ensemble:
         """Find the longest step that is rejected no more often than the aim, and never diverges."""
         for round_ in range(rounds):
             errors = []
-            for error in self.advance(3):
+            for error in self._advance(3):
                 errors.append(error)
                 first = self.chains.white[:MOST_GUIDED], self.chains.force[:MOST_GUIDED]
                 self._recent = [*self._recent[-11:], np.array(first)]

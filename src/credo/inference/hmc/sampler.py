@@ -12,7 +12,14 @@ from credo.inference.diagnostics.verdict import LEAST_ESS, MOST_R_HAT, Diagnosti
 from credo.inference.hmc.adaptation import OVERHEAD, Ensemble, StiffPart
 from credo.inference.hmc.metric import Metric
 from credo.inference.hmc.mode_jumps import ModeJumps
-from credo.inference.hmc.trace import MANY_PARAMETERS, THINNED_DRAWS, Reader, Trace, likely_length
+from credo.inference.hmc.trace import (
+    MANY_PARAMETERS,
+    THINNED_DRAWS,
+    Reader,
+    Trace,
+    iterations_at_once,
+    likely_length,
+)
 from credo.inference.hmc.transition import DIVERGENT
 from credo.inference.target import Density
 from credo.numerics.arrays import whole_number
@@ -24,7 +31,6 @@ MOST_VALUES = 2**29
 """The most numbers in all the draws, which is 4 GB."""
 
 _FIRST_DRAWS = 128
-_BATCH = 2**17
 
 
 @dataclass(frozen=True)
@@ -57,14 +63,16 @@ def sample_hmc(
     rng: np.random.Generator,
     mode_jumps: ModeJumps | None = None,
     stiff: StiffPart | None = None,
+    size: int = 0,
 ) -> Answer:
     """Sample until the checks pass, or the effort is spent.
 
-    The result holds ``keep(points)``, and the checks are made on ``judge`` of those.
+    The result holds ``keep(points)``, and the checks are made on ``judge`` of those. It has
+    ``size`` parameters, if that is more than the target has.
     """
     with np.errstate(all="ignore"), progress("Sampling") as report:
-        run = _Sampling(keep, judge, effort, report)
-        ensemble = Ensemble(target, metric, mode_jumps, rng, run.show)
+        run = _Sampling(keep, judge, max(size, len(metric.centre)), effort, report)
+        ensemble = Ensemble(target, metric, mode_jumps, rng, run.show, run.size)
         # About 30 seconds' worth, but enough for a hard posterior however costly a gradient is.
         usual = max(10_000, min(30 / (ensemble.cost * ensemble.count + OVERHEAD), 2e5))
         ensemble.budget = usual * effort.multiple * max(1, effort.draws / 2000)
@@ -88,16 +96,18 @@ def sample_hmc(
 class _Sampling:
     keep: Reader
     judge: Reader
+    size: int
     effort: Effort
     report: Report
-    share: float = 0.0
+    done: int = 0
+    wanted: float = math.inf
 
-    def show(self) -> None:
-        self.report(self.share)
+    def show(self, more: int) -> None:
+        self.report(min((self.done + more) / self.wanted, 1.0))
 
     def sample(self, ensemble: Ensemble) -> tuple[Answer, bool]:
         """Draw at fixed settings while more draws promise to pass. Say whether to start again."""
-        size, count = ensemble.chains.point.shape
+        size, count = self.size, ensemble.count
         likely = likely_length(size, count, ensemble.correlation, MOST_R_HAT)
         first = 2 * math.ceil(max(_FIRST_DRAWS, likely, self.effort.draws / count) / 2)
         most = self.effort.most_draws(size)
@@ -120,19 +130,11 @@ class _Sampling:
 
     def _draw(self, ensemble: Ensemble, trace: Trace, wanted: int) -> int:
         """Bring the chains to the length ``wanted``, and say how many trajectories diverged."""
-        (size, count), done, divergences = ensemble.chains.point.shape, trace.length, 0
+        done, divergences = trace.length, 0
         trace.plan(wanted)
-        for start, stop in ranges(wanted - done, max(1, _BATCH // (size * count))):
-            points, (errors, densities) = (
-                np.empty((size, stop - start, count)),
-                np.empty((2, stop - start, count)),
-            )
-            for index, errors[index] in enumerate(ensemble.advance(stop - start, refine=True)):
-                points[:, index], densities[index] = (
-                    ensemble.chains.point,
-                    ensemble.chains.log_density,
-                )
-                self.share = (done + start + index + 1) / wanted
+        for start, stop in ranges(wanted - done, iterations_at_once(self.size, ensemble.count)):
+            self.done, self.wanted = done + start, wanted
+            points, densities, errors = ensemble.draw(stop - start)
             divergences += int(np.count_nonzero(~(errors < DIVERGENT)))
             trace.add(points, densities)
         return divergences

@@ -103,6 +103,11 @@ def _bin(values: Floats, origins: Floats, rates: Floats, bins: np.ndarray) -> No
             bins[i, j] = min(place, BINS - 1) if place > 0 else 0
 
 
+def iterations_at_once(size: int, chains: int) -> int:
+    """How many to add to a trace together, so that they stay in the cache."""
+    return max(1, 2**17 // (size * chains) // 2 * 2)
+
+
 def likely_length(size: int, chains: int, correlation: float, r_hat: float) -> float:
     """How long chains must be for chance to leave the R-hats of ``size`` parameters under a limit.
 

@@ -39,6 +39,18 @@ class Chains(NamedTuple):
             mine[..., which] = theirs
 
 
+class Stretch(NamedTuple):
+    """Some iterations: the ``points`` are (size, iterations, chains), and the rest lack a size."""
+
+    points: Floats
+    log_densities: Floats
+    errors: Floats
+
+    @classmethod
+    def empty(cls, size: int, iterations: int, chains: int) -> "Stretch":
+        return cls(np.empty((size, iterations, chains)), *np.empty((2, iterations, chains)))
+
+
 class Trajectories(NamedTuple):
     """Where each chain ended, with what momentum, and with what error in energy."""
 

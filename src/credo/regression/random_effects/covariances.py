@@ -9,6 +9,8 @@ from credo.numerics.arrays import Floats, Integers
 from credo.regression.predictor import Predictor
 from credo.regression.random_effects import serial
 
+_LEAST_SHARE = 1e-14
+
 
 class GroupCovariance(NamedTuple):
     """``effects`` (groups, effects) are positions among the model's parameters.
@@ -49,13 +51,16 @@ class GroupCovariance(NamedTuple):
 
     def root(self, scales: Floats) -> Floats:
         """Matrices (S, d, d) whose products with their transposes are these covariances."""
-        correlations = np.tile(np.eye(self.width), (scales.shape[1], 1, 1))
+        lower = np.zeros((self.width, self.width, scales.shape[1]))
+        left = np.ones(lower.shape[1:])
         for (i, j), values in zip(self.pairs, scales[self.width :], strict=False):
-            correlations[:, i, j] = correlations[:, j, i] = np.nan_to_num(values)
-        if self.pairs:
-            values, vectors = np.linalg.eigh(correlations)
-            correlations = vectors * np.sqrt(values.clip(0))[:, None]
-        return correlations * scales[: self.width].T[..., None]
+            # Cholesky's steps, where an effect that earlier ones determine adds nothing.
+            rest = np.nan_to_num(values) - (lower[i, :j] * lower[j, :j]).sum(axis=0)
+            reach = np.sqrt(left[i])
+            lower[i, j] = (rest / np.sqrt(np.fmax(left[j], _LEAST_SHARE))).clip(-reach, reach)
+            left[i] = np.fmax(left[i] - lower[i, j] ** 2, 0.0)
+        lower[range(self.width), range(self.width)] = np.sqrt(left)
+        return np.moveaxis(lower * scales[: self.width, None], 2, 0)
 
     def sample(self, scales: Floats, rng: np.random.Generator) -> Floats:
         """Effects (groups, effects, S) from the prior, for columns of its scales."""
@@ -67,16 +72,22 @@ class GroupCovariance(NamedTuple):
                 white[:, 0, k] = phi * white[:, 0, k - 1] + np.sqrt(1 - phi**2) * white[:, 0, k]
         return np.transpose(self.root(scales) @ white)
 
-    def scales(self, roots: Floats) -> Floats:
-        """The inverse of ``root``. A correlation with an effect that does not vary is NaN."""
-        sds = np.hypot.reduce(roots, axis=2, initial=0.0).T
+    def scales(self, roots: Floats, mapping: Floats) -> Floats:
+        """The inverse of ``root``, for a linear ``mapping`` of the effects.
+
+        A correlation with an effect that does not vary is NaN.
+        """
+        rows = np.tensordot(mapping, np.moveaxis(roots, 0, 2), 1)
+        sizes = abs(rows).max(axis=1)  # Squares would overflow in extreme units.
         with np.errstate(invalid="ignore"):
-            units = roots / sds.T[..., None]
-        correlations = [(units[:, i] * units[:, j]).sum(axis=1).clip(-1, 1) for i, j in self.pairs]
+            units = rows / sizes[:, None]
+        lengths = np.sqrt(np.square(units).sum(axis=1))
+        sds, units = np.where(sizes == 0, 0.0, sizes * lengths), units / lengths[:, None]
+        correlations = [(units[i] * units[j]).sum(axis=0).clip(-1, 1) for i, j in self.pairs]
         return np.array([*sds, *correlations])
 
     def printed(self, centred: Floats) -> Floats:
         """Turn the sds and correlations of the centred effects into those of the printed ones."""
         if np.array_equal(self.term.to_printed, np.eye(self.width)):
             return centred
-        return self.scales(self.term.to_printed @ self.root(centred))
+        return self.scales(self.root(centred), self.term.to_printed)

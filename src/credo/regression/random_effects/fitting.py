@@ -23,7 +23,7 @@ from credo.regression.modes.rivals import Rival, checked_for_rivals
 from credo.regression.point import limit_notes
 from credo.regression.posterior import separation_notes
 from credo.regression.random_effects.marginal import Evaluation
-from credo.regression.random_effects.partial_noncentring import PartiallyNoncentred
+from credo.regression.random_effects.nested_density import NestedDensity
 from credo.regression.random_effects.search import NestedMode, nested_mode
 from credo.regression.subsampling.verified import is_costly, is_out_of_core, subsampled_posterior
 
@@ -68,18 +68,22 @@ def check_groups(context: FitContext) -> list[str]:
     return notes
 
 
-def nested_density(context: FitContext, found: NestedMode | None = None) -> PartiallyNoncentred:
+def nested_density(context: FitContext, found: NestedMode | None = None) -> NestedDensity:
     """The joint posterior, whitened around the mode of the scales' marginal."""
-    marginal, mode, at, _ = found or nested_mode(context)
+    marginal, mode, at, *_ = found = found or nested_mode(context)
     if mode.ending == "drifting":
         raise FitError("The posterior of the scales is improper. Give them proper priors.")
     # A search that fell short still gives usable coordinates, and the checks judge the result.
     if not np.isfinite(mode.value + mode.factor.head).all():
         raise no_mode(context.parametrisation, "posterior", Optimum(marginal.joint, at.mode))
-    if context.priors.model.shrunk and context.rows.cost < marginal.joint.cost:
+    if (
+        context.priors.model.shrunk
+        and context.rows.cost < marginal.joint.cost
+        and not marginal.pooled
+    ):
         # With few rows, a pass over them costs less than their sums of squares do.
-        marginal = replace(marginal, exact=marginal.joint.on(context.rows))
-    return PartiallyNoncentred(context.parametrisation, marginal, mode, at)
+        found = found._replace(marginal=replace(marginal, exact=marginal.joint.on(context.rows)))
+    return NestedDensity(context.parametrisation, found)
 
 
 def multilevel_posterior(
@@ -99,18 +103,19 @@ def multilevel_posterior(
         return replace(answer, freedoms=rough.freedoms)
     notes, found = context.notes + check_groups(context), found or nested_mode(context)
     density = nested_density(context, found)
-    notes += separation_notes(context, Optimum(density.marginal.joint, density.inner_mode))
+    notes += separation_notes(context, Optimum(found.marginal.joint, found.at.mode))
     # A subsample keeps about (remainder / aim)² rows, and small groups have large remainders.
     large = context.rows.totals.rows > 250 * context.priors.model.size**1.5
     saves = route == "auto" and large and is_costly(context)
     answer = sample_posterior(
         density,
-        [density.gaussian],
+        density.modes,
         rng,
-        keep=density.centred,
+        keep=partial(density.centred, rng=rng),
+        size=context.priors.model.parameter_count,
         judge=context.priors.judged,
         effort=effort,
-        route=route,
+        route="importance" if route == "auto" and density.is_collapsed else route,
         surrogate=partial(subsampled_posterior, context, sample=chains, rng=rng) if saves else None,
     )
     notes += _held_back(context, answer)
@@ -165,7 +170,7 @@ def marginal_estimate(
 ) -> Answer:
     """The estimate at the maximum of the Laplace approximation, which was ``found``."""
     notes, model = context.notes + check_groups(context), context.priors.model
-    marginal, mode, at, rivals = found
+    marginal, mode, at, rivals, _ = found
     parameters, scales, outer = marginal.joint.parameters, marginal.scales, marginal.outer
     parametrisation = context.parametrisation
 

@@ -4,7 +4,7 @@ import copy
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import cast
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -17,6 +17,8 @@ from credo.numerics.optimize.objective import Continued, Expansion, Held
 from credo.numerics.simd.vectors import padded
 from credo.regression.layout import ParameterLayout
 from credo.regression.passes.likelihood import LogLikelihood
+from credo.regression.random_effects.collapsed import Collapsed
+from credo.regression.random_effects.pooled_squares import PooledSquares
 from credo.regression.random_effects.scales import GroupScales, Roots
 from credo.regression.random_effects.serial import Autoregression
 from credo.regression.random_effects.spherical import Spherical
@@ -30,10 +32,18 @@ EXACT = 1e-12
 _MOST_CAREFUL = 60
 _SHORT, _LONG = 0.1, 1.2  # Steps after which the curvature is only updated.
 _NEAR = 1e-3  # As ``EXACT``, for such a step.
+_PLAIN_STEPS, _FALL = 6, 0.1
 _MANY_PENALISED = 100
 _MANY_ROWS = 100  # For each parameter.
 _NUDGE = 3e-3  # In sds, for third derivatives as second differences of the gradient.
 _STEP = 1e-4  # For the outer curvature, as differences of the outer gradient.
+
+
+class _Last(NamedTuple):
+    point: Floats
+    value: float
+    gradient: Floats
+    curvature: Floats
 
 
 def population_of(joint: LogPosterior, layout: ParameterLayout) -> Integers:
@@ -106,11 +116,17 @@ class Marginal:
     careful: bool = False
     central: bool = False
     """Whether differences go both ways, which a search needs once it has failed."""
-    last: tuple[Floats, Floats, Floats] | None = None
-    """A point with its gradient and curvature, which short steps update unless ``careful``."""
+    last: _Last | None = None
+    """The expansion that short steps update unless ``careful``."""
     exact: LogPosterior | None = None
+    pooled: PooledSquares | None = None
+    """What gives the same density in closed form."""
 
     cost = math.inf
+
+    @cached_property
+    def collapsed(self) -> Collapsed | None:
+        return self.pooled and Collapsed(self.joint, self.scales, self.pooled)
 
     @cached_property
     def blocks(self) -> list[Integers]:
@@ -303,27 +319,38 @@ class Marginal:
         )
 
     def _inner_mode(
-        self, conditional: Spherical, point: Floats, slack: float
+        self, conditional: Spherical, start: Floats, slack: float
     ) -> tuple[Mode, Expansion]:
         """The mode, and the joint target's expansion a last small step before it."""
+        point, height = start, -math.inf
+        for _ in range(_PLAIN_STEPS if slack or self._one_step else 0):
+            mode, joint, gain = self._newton_step(conditional, point)
+            if not (mode and gain < math.inf and mode.value - gain / 2 > height):
+                break
+            if gain < max(slack, EXACT):
+                return mode, joint
+            start, point, height = point, mode.point, mode.value - gain / 2
+        # Effects cannot drift, and one more step follows.
+        enough = 1e-6 if len(self.outer) == len(self.population) else 1e-10
         held, max_step = Held(conditional, self.outer), self.joint.parameters.max_step
-        for search in [False] * (2 if slack or self._one_step else 0) + [True]:
-            if search:
-                # Effects cannot drift, and one more step follows.
-                enough = 1e-6 if len(self.outer) == len(self.population) else 1e-10
-                mode = find_mode(held, point, max_step, enough, MOST_STEPS)
-                point = mode.point
-            joint = self.joint.expand(conditional.centred(point))
-            value, gradient, curvature = conditional.of(point, joint)
-            if (factor := curvature.holding(self.outer).factor()) is None:
-                continue
-            gradient = gradient.copy()
-            gradient[self.outer] = 0.0
-            gain = float(gradient @ (step := factor.solve(gradient)))
-            if mode.ending in self._ends if search else gain < max(slack, EXACT):
-                return Mode(point + step, value + gain / 2, factor, "converged", step), joint
-            point = point + step if not search and gain < math.inf else point
-        return replace(mode, ending="drifting" if mode.ending == "drifting" else "failed"), joint
+        found = find_mode(held, start, max_step, enough, MOST_STEPS)
+        mode, joint, _ = self._newton_step(conditional, found.point)
+        if mode and found.ending in self._ends:
+            return mode, joint
+        return replace(found, ending="drifting" if found.ending == "drifting" else "failed"), joint
+
+    def _newton_step(
+        self, conditional: Spherical, point: Floats
+    ) -> tuple[Mode | None, Expansion, float]:
+        """Where it leads if the density is concave, the joint expansion, and its length in sds²."""
+        joint = self.joint.expand(conditional.centred(point))
+        value, gradient, curvature = conditional.of(point, joint)
+        if (factor := curvature.holding(self.outer).factor()) is None:
+            return None, joint, math.nan
+        gradient = gradient.copy()
+        gradient[self.outer] = 0.0
+        gain = float(gradient @ (step := factor.solve(gradient)))
+        return Mode(point + step, value + gain / 2, factor, "converged", step), joint, gain
 
     def _determinant(
         self, conditional: Spherical, mode: Mode, curvature: Curvature
@@ -362,22 +389,31 @@ class Marginal:
             tilt += (gradients[:, : 2 * count] - gradients[:, -1:]).sum(axis=1) / (2 * _NUDGE**2)
         return tilt, spreads, in_sds
 
+    def _collapsed_expansion(self, collapsed: Collapsed, point: Floats) -> Expansion:
+        size, pulls = len(point), self.anchor * self.bounded
+        steps = _STEP * np.eye(size, padded(2 * size + 1))
+        values, gradients = collapsed.gradient(point[:, None] + steps - np.roll(steps, size, 1))
+        half = (gradients[:, size : 2 * size] - gradients[:, :size]) / (4 * _STEP)
+        curvature = Curvature.dense(half + half.T + np.diag(pulls))
+        return Expansion(
+            values[-1] - pulls @ point**2 / 2, gradients[:, -1] - pulls * point, curvature
+        )
+
     def expand(self, point: Floats) -> Expansion:
-        # A posterior uses this search as it ends, but a careful one follows for an estimate.
-        longest, slack = (_SHORT, 0.0) if self.joint.jacobian else (_LONG, _NEAR)
+        if self.collapsed:
+            return self._collapsed_expansion(self.collapsed, point)
         last = None if self.careful else self.last
-        if last and abs(point - last[0]).max(initial=0.0) < longest:
-            here = self.evaluate(point, slack)
-            matrix = bfgs_update(last[2], point - last[0], last[1] - here.gradient)
-            if matrix is None and slack:  # Differences need the inner mode exactly.
-                here = self.evaluate(point)
-        else:
-            here, matrix = self.evaluate(point), None
-        if not math.isfinite(here.value):
+        step = point - last.point if last else np.full(1, math.inf)
+        # A posterior uses this search as it ends, but a careful one follows for an estimate.
+        longest, slack = (_SHORT, 1e-8) if self.joint.jacobian else (_LONG, _NEAR)
+        slack = EXACT if self.careful or self.central else min(slack, max(step @ step, 1e-7))
+        here, matrix = self.evaluate(point, slack), None
+        if not here.value > (last.value - _FALL if last else -math.inf):  # No search stays here.
             return Expansion(here.value, here.gradient, Curvature.dense(np.eye(len(point))))
-        nearby = self._moved(inner=here.point)
-        matrix = nearby._differenced(point, here) if matrix is None else matrix
-        nearby = nearby._moved(last=(point, here.gradient, matrix))
+        if last and abs(step).max(initial=0.0) < longest:
+            matrix = bfgs_update(last.curvature, step, last.gradient - here.gradient)
+        matrix = self._differenced(point, here) if matrix is None else matrix
+        nearby = self._moved(inner=here.point, last=_Last(point, here.value, here.gradient, matrix))
         return Continued(Expansion(here.value, here.gradient, Curvature.dense(matrix)), nearby)
 
     def _differenced(self, point: Floats, here: Evaluation) -> Floats:
@@ -395,10 +431,12 @@ class Marginal:
         which = np.flatnonzero(differenced)
         slack = math.inf if self.quadratic or not self.careful else EXACT
         changes = np.zeros((size, len(which)))
+        # From where ``here`` was expanded, so that what a single step leaves is the same for both.
+        near = self._moved(inner=here.point - here.conditional.centred(here.spherical.step))
         for column, at in enumerate(which.tolist()):
             step = _STEP * np.eye(1, size, at)[0]
-            behind = self.evaluate(point - step, slack) if self.central else here
-            ahead = self.evaluate(point + step, slack)
+            behind = near.evaluate(point - step, slack) if self.central else here
+            ahead = near.evaluate(point + step, slack)
             changes[:, column] = (behind.gradient - ahead.gradient) / (_STEP * (1 + self.central))
         matrix[which], matrix[:, which] = changes.T, changes
         return (matrix + matrix.T) / 2

@@ -8,32 +8,26 @@ however rough they are.
 """
 
 from dataclasses import replace
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import block_diag
 
-from credo.inference.quantile_warp import QuantileWarp
-from credo.inference.warp import Warp
 from credo.numerics.arrays import Floats, Integers
 from credo.numerics.linalg.curvature import Curvature, Factor, inverse_cholesky
 from credo.numerics.linalg.lanczos import Operator
 from credo.numerics.linalg.low_rank import LowRankFactor
-from credo.numerics.linalg.matrices import Affine, stack
 from credo.numerics.optimize.newton import Mode
-from credo.numerics.simd.vectors import WIDTH, aligned_empty, padded
+from credo.numerics.simd.vectors import WIDTH, aligned_empty
 from credo.numerics.special.gamma import LOG_ROOT_TWO_PI
-from credo.regression.constraints import Parametrisation
 from credo.regression.random_effects import whitening
 from credo.regression.random_effects.elimination import eliminate, exact_factor
 from credo.regression.random_effects.marginal import Evaluation, Marginal
 from credo.regression.random_effects.penalty_whitening import Pull, penalty_stages
 from credo.regression.random_effects.scales import Roots
 from credo.regression.random_effects.serial import SerialPull, SerialWhitening
-from credo.regression.random_effects.variance_share import VarianceShare
 
-_NUDGE, _LEAST_WARPED = 1e-3, 20
+_NUDGE = 1e-3
 _MOST_EXACT = 2048  # Crossed effects whose factor is cheap even if it fills in.
 
 
@@ -104,13 +98,10 @@ class _State(NamedTuple):
 class PartiallyNoncentred:
     """A density over the marginal's coordinates, then a standard normal for each other one."""
 
-    def __init__(
-        self, parametrisation: Parametrisation, marginal: Marginal, mode: Mode, at: Evaluation
-    ) -> None:
-        self.parametrisation = parametrisation
+    def __init__(self, marginal: Marginal, mode: Mode, at: Evaluation) -> None:
         self.marginal = replace(marginal, joint=marginal.exact or marginal.joint)
         self._scales = len(mode.point)
-        self.inner_mode, self._centre, outer = at.mode, at.mode.point[:, None], marginal.outer
+        self._centre, outer = at.mode.point[:, None], marginal.outer
         self._rows, self._penalised = (
             np.setdiff1d(marginal.population, outer),
             at.conditional.penalised,
@@ -124,9 +115,6 @@ class PartiallyNoncentred:
         self._follow, self._penalties = penalty_stages(marginal, at, rest, self._rows)
         self._last_variance = sum(np.square(root).sum() for root in at.conditional.roots[-1:])
         self._serial = None
-        self._changes: list[VarianceShare | Warp | QuantileWarp] = [
-            *filter(None, [_variance_share(marginal, mode)])
-        ]
         if at.conditional.serial:
             gaps = np.unique(marginal.gaps, return_inverse=True)
             self._serial = SerialWhitening(*gaps, self._groupings[-1].information.ravel())
@@ -137,27 +125,9 @@ class PartiallyNoncentred:
         sigma = parameters.constrain(self._centre)[outer, 0]
         self._sigma_power = -2 * parameters.slopes(at.mode.point)[outer] / sigma
         self.gaussian = self._gaussian(mode, at.curvature, remainders)
-        count = (
-            0
-            if marginal.quadratic or self._serial
-            else sum(each.size for each in marginal.blocks[len(remainders) :])
-        )
-        driver = len(outer) + marginal.scales.last_sd if count else 0
-        if count >= _LEAST_WARPED and driver < self.gaussian.factor.size - count:
-            warp, self.gaussian = Warp.fitted(self, self.gaussian, count, driver)
-            self._changes.insert(0, warp)
-        if self._scales:
-            self._straighten_scales()
-
-    def _straighten_scales(self) -> None:
-        """Make each about a standard normal, with the correlations that they have at the mode."""
-        own, point, factor = slice(self._scales), self.gaussian.point.copy(), self.gaussian.factor
-        head = factor.head.copy()
-        root = head[own, own]
-        self._changes.insert(0, QuantileWarp.fitted(self, point, root.T @ root))
-        root /= np.hypot.reduce(root)
-        point[own] = 0.0
-        self.gaussian = replace(self.gaussian, point=point, factor=replace(factor, head=head))
+        self.skewed = sum(each.size for each in marginal.blocks[len(remainders) :])
+        """How many of the last coordinates are independent effects that are not quite normal."""
+        self.skewed *= not (marginal.quadratic or self._serial)
 
     @property
     def cost(self) -> float:
@@ -238,26 +208,11 @@ class PartiallyNoncentred:
             serial_pull,
         )
 
-    def gradient(self, points: Floats) -> tuple[Floats, Floats]:
-        value, pulls = np.zeros(points.shape[1]), []
-        for change in self._changes:
-            points, log_jacobian, pull = change(points)
-            value += log_jacobian
-            pulls.append(pull)
-        own, gradient = self._gradient(points)
-        for pull in reversed(pulls):
-            pull(gradient)
-        return value + own, gradient
-
     def values(self, points: Floats) -> Floats:
-        value = np.zeros(points.shape[1])
-        for change in self._changes:
-            points, log_jacobian, _ = change(points)
-            value += log_jacobian
         state = self._forward(points)
-        return value + state.value + self.marginal.joint.values(state.joint)
+        return state.value + self.marginal.joint.values(state.joint)
 
-    def _gradient(self, points: Floats) -> tuple[Floats, Floats]:
+    def gradient(self, points: Floats) -> tuple[Floats, Floats]:
         state, outer, fixed = self._forward(points), self.marginal.outer, self._coefficients
         value, joint = self.marginal.joint.gradient(state.joint)
         gradient, in_log_s = np.empty_like(points), np.zeros(len(value))
@@ -308,29 +263,11 @@ class PartiallyNoncentred:
         gradient[len(outer) : self._scales] = state.roots.chain_rule(in_roots, in_sds, in_rho)
         return value + state.value, gradient
 
-    def centred(self, points: Floats) -> Floats:
-        """The model's centred parameters, then its group scales, for columns of coordinates."""
-        count, marginal = points.shape[1], self.marginal
-        filled = np.pad(points, [(0, 0), (0, padded(count) - count)]) if count % 16 else points
-        for change in self._changes:
-            filled = change(filled)[0]
-        joint = self._forward(filled).joint
-        bounds = self.parametrisation.parameters.bounds
+    def free_values(self, points: Floats, rng: np.random.Generator) -> Floats:
+        """Those of the joint target. Nothing is left to draw."""
+        joint, bounds = self._forward(points).joint, self.marginal.joint.parameters.bounds
         joint[bounds.which] = bounds.constrain(joint[bounds.which]).values
-        centred = self._to_centred(joint)[:, :count]
-        own = filled[len(marginal.outer) : self._scales, :count]
-        centred[marginal.scales.layout.model.size :] = marginal.scales.centred(own)
-        return centred
-
-    @cached_property
-    def _to_centred(self) -> Affine:
-        """With empty rows for the scales, which spares a copy of many draws."""
-        given, model = self.parametrisation, self.parametrisation.layout.model
-        (matrix, shift), more = (
-            given.parameters.restrict(given.to_centred),
-            len(model.names) - model.size,
-        )
-        return Affine(stack([matrix, np.zeros((more, matrix.shape[1]))]), np.pad(shift, (0, more)))
+        return joint
 
     def _gaussian(self, mode: Mode, curvature: Curvature, remainders: list[Floats]) -> Mode:
         """The Gaussian to start from, in which only crossed effects are not yet independent."""
@@ -373,15 +310,3 @@ class PartiallyNoncentred:
             return (here - self.gradient(moved)[1][rows]) / _NUDGE
 
         return product
-
-
-def _variance_share(marginal: Marginal, mode: Mode) -> VarianceShare | None:
-    """For a free sigma beside a serial term, or beside more shrunk slopes than rows."""
-    model, free = marginal.scales.layout.model, marginal.scales.parameters.free
-    rows = model.design.rows_used
-    wide = [[p.start] for p in model.penalties if len(p.effects) >= rows and not p.is_horseshoe]
-    for positions in [[model.serial.start, model.serial.start + 1]] if model.serial else wide:
-        own = np.flatnonzero(np.isin(free + model.size, positions)) + 1
-        if len(marginal.outer) and len(own) == len(positions):
-            return VarianceShare.of([0, *own.tolist()], mode)
-    return None

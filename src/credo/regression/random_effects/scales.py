@@ -249,7 +249,7 @@ class GroupScales:
         found = [np.empty((0, values.shape[1]))]
         for part in self._parts:
             root = np.moveaxis(_factor(part, values)[0], 2, 0)
-            found.append(part.covariance.scales(part.to_centred @ root))
+            found.append(part.covariance.scales(root, part.to_centred))
             found += [values[self._rho]] if part.covariance.term.timeline else []
         return np.concatenate([*found, self.parameters.natural(values)[self._penalties]])
 

@@ -18,6 +18,7 @@ from credo.regression.modes.level_modes import Summit, level_modes
 from credo.regression.modes.rivals import Rival
 from credo.regression.passes.rows import PackedRows
 from credo.regression.passes.subsets import taken
+from credo.regression.random_effects.collapsed import pooled_squares
 from credo.regression.random_effects.marginal import EXACT, Evaluation, Marginal, population_of
 from credo.regression.random_effects.scales import GroupScales
 from credo.regression.random_effects.sd_modes import first_scales, sd_starts
@@ -52,21 +53,22 @@ def _in_group_order(rows: PackedRows) -> PackedRows:
 
 
 class NestedMode(NamedTuple):
-    """The ``mode`` of the scales' marginal posterior, with the evaluation ``at`` it."""
+    """The ``mode`` of the scales' marginal posterior, with the evaluation ``at`` it.
+
+    Draws must visit its ``rivals``, some of which lie at ``others`` of the marginal's modes.
+    """
 
     marginal: Marginal
     mode: Mode
     at: Evaluation
     rivals: Sequence[Rival] = ()
+    others: Sequence[Mode] = ()
 
     @classmethod
     def above(cls, marginal: Marginal, scales: Floats, enough: float) -> "NestedMode":
         marginal, mode = marginal.maximise(scales, enough)
-        return cls(
-            marginal,
-            mode,
-            marginal.evaluate(mode.point, EXACT if mode.ending == "converged" else 0.0),
-        )
+        at = marginal.evaluate(mode.point, EXACT if mode.ending == "converged" else 0.0)
+        return cls(marginal, mode, at)
 
     @property
     def scales(self) -> Floats:
@@ -94,7 +96,7 @@ class NestedMode(NamedTuple):
 
     def rough(self, context: FitContext, to: Matrix) -> RoughFit | None:
         """Inner coefficients have their sds given the scales. The likelihood is the marginal's."""
-        marginal, mode, at, _ = self
+        marginal, mode, at, *_ = self
         if mode.ending != "converged" or not math.isfinite(at.value):
             return None
         inner = RoughFit.of(context, Optimum(marginal.joint, at.mode), to)
@@ -121,7 +123,8 @@ def nested_mode(context: FitContext) -> NestedMode:
     joint = context.target(jacobian=True)
     parametrisation, layout = context.parametrisation, rows.layout
     scales = GroupScales(layout, context.priors, jacobian=True)
-    marginal = Marginal(joint, scales, scales.sigma(joint), parametrisation.point(_start(context)))
+    start, pooled = parametrisation.point(_start(context)), pooled_squares(joint, scales)
+    marginal = Marginal(joint, scales, scales.sigma(joint), start, pooled=pooled)
     return _first_mode(context, marginal, 1e-3)
 
 
@@ -146,10 +149,10 @@ def _explored(context: FitContext, best: NestedMode, enough: float) -> NestedMod
         if all((abs(other.mode.point - old.mode.point) > old.mode.sds).any() for old in found):
             found.append(other)
     best, *others = sorted(found, key=lambda each: -each.height)
+    others = [other for other in others if other.mode.ending == "converged"]
     rivals = [
         Rival(best.centred(context), other.centred(context), other.height - best.height, _WITHIN)
         for other in others
-        if other.mode.ending == "converged"
     ]
     if context.heavy_tailed:
 
@@ -165,7 +168,7 @@ def _explored(context: FitContext, best: NestedMode, enough: float) -> NestedMod
         rivals = rivals if top.found is best else []
         rivals += [Rival.of_level(context.rows.layout, top.theta, move) for move in moves]
         best = top.found
-    return best._replace(rivals=rivals)
+    return best._replace(rivals=rivals, others=[other.mode for other in others])
 
 
 def marginal_maximum(context: FitContext, method: str) -> NestedMode:
@@ -189,16 +192,17 @@ def marginal_maximum(context: FitContext, method: str) -> NestedMode:
             start[parameters.bounds.which] = bounded  # The joint mode takes a noise too low.
     outer = population_of(joint, layout)
     scales = GroupScales(layout, context.priors, jacobian=False)
-    marginal = Marginal(joint, scales, outer, start, _ANCHORS[0])
+    pooled = pooled_squares(joint, scales)  # With it, the first search is careful already.
+    marginal = Marginal(joint, scales, outer, start, _ANCHORS[bool(pooled)], pooled=pooled)
     found = first = _first_mode(context, marginal, 1e-6)
     for _ in range(3):
         if not math.isfinite(found.at.value):
             break
         marginal, rest = _pinned(found)
-        if found.marginal.anchor == _ANCHORS[1] and len(rest) == len(found.scales):
+        if found.marginal.anchor == _ANCHORS[1] and len(marginal.bounded) == len(found.mode.point):
             break
         found = NestedMode.above(marginal.with_care(), rest, 1e-6)
-    marginal, mode, at, _ = found
+    marginal, mode, at, *_ = found
     last = Optimum(marginal.joint, replace(at.spherical, point=at.point, ending="failed"))
     if mode.ending == "drifting" and is_only_far(parametrisation, last):
         mode = replace(mode, ending="converged")
@@ -210,7 +214,7 @@ def marginal_maximum(context: FitContext, method: str) -> NestedMode:
 
 def _pinned(found: NestedMode) -> tuple[Marginal, Floats]:
     """The marginal with each limit held that loses nothing, and the coordinates of its scales."""
-    marginal, mode, at, _ = found
+    marginal, mode, at, *_ = found
     parameters, scales, count = marginal.joint.parameters, marginal.scales, len(marginal.outer)
     loose = marginal.bounded & ~(mode.sds < _LOOSE)
     outwards = np.zeros(len(at.point))
@@ -219,7 +223,8 @@ def _pinned(found: NestedMode) -> tuple[Marginal, Floats]:
     if limits := parameters.limits_reached(outwards):
         joint = joint.over(parameters.pinning(limits))
     inner = joint.parameters.point(parameters.values(at.point[:, None])[:, 0])
-    marginal = Marginal(joint, scales, population_of(joint, scales.layout), inner, _ANCHORS[1])
+    outer = population_of(joint, scales.layout)
+    marginal = Marginal(joint, scales, outer, inner, _ANCHORS[1], pooled=marginal.pooled)
     values = scales.parameters.values(found.scales[:, None])[:, 0]
 
     def height(trial: Marginal) -> float:

@@ -12,8 +12,9 @@ import numpy as np
 
 from credo.numerics.arrays import Floats
 from credo.numerics.compiling import jitable, loop
-from credo.numerics.primitives import Value, log, sqrt
-from credo.numerics.simd.vectors import WIDTH, ahead, load, spread, store, window
+from credo.numerics.primitives import Value
+from credo.numerics.simd.matrices import invert_root, product
+from credo.numerics.simd.vectors import WIDTH, ahead, load, store, window
 from credo.numerics.threads import parallel_map, ranges
 
 _PIECE = 4096
@@ -69,41 +70,6 @@ def _run(
     return sum(others, start=first)
 
 
-@jitable
-def _product(
-    out: Value, a: Value, across: int, along: int, b: Value, width: int, columns: int
-) -> None:
-    """out = A b, where A[i, k] is a[i across + k along], and b has this many columns."""
-    for i in range(width):
-        for j in range(columns):
-            total = spread(0.0)
-            for k in range(width):
-                total += a[i * across + k * along] * b[k * columns + j]
-            out[i * columns + j] = total
-
-
-@jitable
-def _invert_root(matrix: Value, inverse: Value, width: int) -> Value:
-    """Factorise I + matrix = R Rᵀ in place, put R⁻¹ in ``inverse``, and give its determinant."""
-    determinant = spread(1.0)
-    for i in range(width):
-        for j in range(i + 1):
-            rest = matrix[i * width + j]
-            for k in range(j):
-                rest -= matrix[i * width + k] * matrix[j * width + k]
-            if j < i:
-                matrix[i * width + j] = rest * inverse[j * width + j]
-            else:
-                inverse[i * width + i] = 1.0 / sqrt(1.0 + rest)
-        for j in range(i):
-            rest = spread(0.0)
-            for k in range(j, i):
-                rest -= matrix[i * width + k] * inverse[k * width + j]
-            inverse[i * width + j], inverse[j * width + i] = rest * inverse[i * width + i], 0.0
-        determinant *= inverse[i * width + i]
-    return determinant
-
-
 @loop
 def _whitening_loop(*given: Value) -> None:
     if len(given[0]) == 1:  # A constant width lets the compiler drop the inner loops.
@@ -148,42 +114,43 @@ def _whiten(
             other = window(ahead(others, at), points, 0)
             for i in range(w * w):
                 square[i] = s * ahead(information, group * w * w)[i]
-            _product(informed, square, w, 1, root, w, w)
-            _product(square, root, 1, w, informed, w, w)
-            determinant = _invert_root(square, inverse, w)
+            product(informed, square, w, 1, root, w, w)
+            product(square, root, 1, w, informed, w, w)
+            for i in range(w):
+                square[i * w + i] = square[i * w + i] + 1.0
+            density = invert_root(square, inverse, w)
             for i in range(w):
                 a[i] = s * r[i]
-            _product(c, root, 1, w, a, w, 1)
-            _product(mean, inverse, w, 1, c, w, 1)
+            product(c, root, 1, w, a, w, 1)
+            product(mean, inverse, w, 1, c, w, 1)
             for i in range(w):
                 y[i] = mean[i] + z[i]
-            _product(u, inverse, 1, w, y, w, 1)
+            product(u, inverse, 1, w, y, w, 1)
             if not back:
-                _product(other, root, w, 1, u, w, 1)
-                density = log(determinant)
+                product(other, root, w, 1, u, w, 1)
                 for i in range(w):
                     density -= 0.5 * u[i] * u[i]
                 store(sums, w * w * points + lane, total[w * w] + density)
                 continue
 
-            _product(a, root, 1, w, other, w, 1)
+            product(a, root, 1, w, other, w, 1)
             for i in range(w):
                 total[w * w] -= a[i] * u[i]
                 a[i] -= u[i]
-            _product(in_y, inverse, w, 1, a, w, 1)
-            _product(a, inverse, 1, w, in_y, w, 1)
+            product(in_y, inverse, w, 1, a, w, 1)
+            product(a, inverse, 1, w, in_y, w, 1)
             # The gradient in P is -½ R⁻ᵀ V R⁻¹, with this symmetric V.
             for i in range(w):
                 for j in range(i + 1):
                     entry = in_y[i] * mean[j] + in_y[j] * y[i] + (i == j)
                     square[i * w + j] = square[j * w + i] = entry
-            _product(spare, square, w, 1, inverse, w, w)
-            _product(square, inverse, 1, w, spare, w, w)
-            _product(spare, informed, w, 1, square, w, w)
+            product(spare, square, w, 1, inverse, w, w)
+            product(square, inverse, 1, w, spare, w, w)
+            product(spare, informed, w, 1, square, w, w)
             for i in range(w):
                 total[w * w] += a[i] * c[i]
                 for j in range(w):
                     total[i * w + j] += other[i] * u[j] + s * r[i] * a[j] - spare[i * w + j]
-            _product(c, root, w, 1, a, w, 1)
+            product(c, root, w, 1, a, w, 1)
             for i in range(w):
                 other[i], r[i] = in_y[i], s * c[i]
