@@ -79,6 +79,20 @@ def test_heavy_tailed_revenue_seldom_makes_a_winner_of_either_arm(sigma):
     assert max(winners_of_equal_revenue((sigma, sigma))) < 0.05 + 4 * (0.05 * 0.95 / 2000) ** 0.5
 
 
+@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize("sigma", [0.01, 1, 1.5])
+def test_skewed_measurements_seldom_make_a_winner_of_either_arm(sigma, sign):
+    """By each arm's own spread alone, one arm wins in up to 18%."""
+    rng, fields = np.random.default_rng(0), []
+    for _ in range(2000):
+        values = [sign * rng.lognormal(0, sigma, n) for n in (40, 360)]
+        sums = [(len(y), y.mean(), 0, y.std(), y.min(), y.max()) for y in values]
+        each = posteriors("mean", Arm(*np.transpose(sums)), None, None).parameters
+        fields.append(np.diff(each["loc"])[0] / np.hypot(*each["scale"]))
+    wins = [np.mean(side * np.array(fields) > stats.t.isf(0.05, 39)) for side in (1, -1)]
+    assert max(wins) < 0.05 + 4 * (0.05 * 0.95 / 2000) ** 0.5
+
+
 def test_a_small_arm_with_a_heavy_tail_of_its_own_is_not_made_more_certain():
     """Jeffreys' prior pools nothing. If pooling narrowed the arm, it would win in 7%, not 1%."""
     pooled, apart = (winners_of_equal_revenue((1.5, 0.5), prior) for prior in (None, "jeffreys"))

@@ -26,6 +26,8 @@ _POOLED_ROWS = 5.0
 """How many rows the dispersion of all the arms counts as, beside an arm's own."""
 _POOLED_SHARE, _POOLED_ORDERS = 0.75, 100.0
 """How far a tiny arm's size of order rises to that of all arms, and the orders that halve that."""
+_SKEWED_SHARE, _CHANCE_SKEW = 0.8, 0.5
+"""The same share for skewed measurements, and the log ratio of reaches that counts as no skew."""
 
 
 def require_prior(kind: str, prior: ArmPrior) -> None:
@@ -58,7 +60,7 @@ def posteriors(
     kind: str, arms: Arm, prior: ArmPrior, adjustment: Adjustment | None
 ) -> ArmPosteriors:
     if kind == "mean":
-        return _of_means(arms.moments, adjustment, 1.0)
+        return _of_means(arms.moments, adjustment, 1.0 if prior else _skew_pooling(arms))
     if kind != "revenue" and adjustment is None:
         return _of_events(kind, arms, prior)
     moments, order = _with_half_an_order(arms, prior)
@@ -111,6 +113,21 @@ def _pooling(arms: Arm, moments: Moments, order: float) -> Floats:
     own = moments.weight * (np.hypot(moments.mean, moments.sd) / order) ** 2 / orders
     share = _POOLED_SHARE * (1 - arms.weight / arms.weight.max()) / (1 + orders / _POOLED_ORDERS)
     return np.asarray(own.clip(max=1) ** (-0.5 * share))
+
+
+def _skew_pooling(arms: Arm) -> Floats:
+    """The factor that raises a smaller arm's sd towards that of all, as far as values are skewed.
+
+    The reason is that of ``_pooling``. Skew is the ratio of the values' reaches above and below
+    their means. Rows of totals do not show it, as their range cannot hold their variance.
+    """
+    moments = arms.moments
+    unit = moments.sd.max()
+    above, below = (abs(moments.distance(end)).max() / unit for end in (arms.high, arms.low))
+    skew = abs(np.log(above / below)) if above * below > 0.999 else 0.0
+    share = np.clip(skew - _CHANCE_SKEW, 0, _SKEWED_SHARE) * (1 - arms.weight / arms.weight.max())
+    sds = moments.sd / unit
+    return np.asarray((np.average(sds**2, weights=arms.weight) / sds**2).clip(1) ** (share / 2))
 
 
 def _of_revenue(arms: Arm, moments: Moments, order: float) -> ArmPosteriors:
