@@ -8,6 +8,7 @@ import numpy as np
 from credo.inference.hmc.guide import MOST_GUIDED, Guide
 from credo.inference.hmc.metric import Metric, WindowMoments
 from credo.inference.hmc.mode_jumps import ModeJumps
+from credo.inference.hmc.tails import unseen_variance
 from credo.inference.hmc.trace import MANY_PARAMETERS
 from credo.inference.hmc.transition import (
     DIVERGENT,
@@ -34,6 +35,7 @@ _MOST_STEPS, _LEAST_SPLIT = 256, 9
 _RESONANT = 2.0, 3.6
 _OVERSHOOT, _MANY = 1.22, 200
 _GUIDED_REJECTIONS, _SURPRISE, _MOST_UNFORESEEN = 0.1, 2.0, 0.005
+_MOST_UNSEEN = 0.02
 
 
 class Ensemble:
@@ -59,6 +61,8 @@ class Ensemble:
         self._rejected, self._recent = 0.0, list[Floats]()
         self.guide: Guide | None = None
         self._guided: list[Floats] = []  # Each transition's errors in energy.
+        self._extremes: list[Floats] = []  # Of the first coordinates, in each guided stretch.
+        self._largest = Stretch.empty(size, 0, 0)
         # More chains share Python's overhead, but each needs its own warm-up.
         count = 64 if self.cost < 5e-6 else 32 if self.cost < 2e-5 else WIDTH
         self.chains = place(target, metric, rng.standard_normal((size, count)))
@@ -83,6 +87,11 @@ class Ensemble:
         """Whether, by importance sampling, much mass lies where the guide foresaw far less."""
         errors = np.concatenate(self._guided)
         return bool(np.exp(-errors[errors < -_SURPRISE]).sum() > _MOST_UNFORESEEN * len(errors))
+
+    def missed_a_tail(self) -> bool:
+        """Whether the guided chains stopped short of where much of some variance lies."""
+        ranges = np.array([np.min(self._extremes, axis=0), np.max(self._extremes, axis=0)])
+        return unseen_variance(self.target, self._largest, ranges) > _MOST_UNSEEN
 
     @property
     def steps(self) -> int:
@@ -120,7 +129,7 @@ class Ensemble:
         if self.guide:
             # A deeper try wastes more moves, and a shallower one more of Python's overhead.
             depth = math.sqrt(
-                OVERHEAD / (self.count * (self.cost + 2e-7) * (self._rejected + 0.005))
+                4 * OVERHEAD / (self.count * (self.cost + 2e-7) * (self._rejected + 0.005))
             )
             shape = iterations, max(min(int(depth), iterations // 8), 1)
             self.chains, made = self.guide.advance(
@@ -134,6 +143,9 @@ class Ensemble:
             )
             self.gradients += iterations
             self._guided.append(made.errors.ravel())
+            first = made.points[:MOST_GUIDED]
+            self._extremes += [first.min(axis=(1, 2)), first.max(axis=(1, 2))]
+            self._largest = max(self._largest, made, key=lambda each: each.errors.size)
             return made
         made = Stretch.empty(len(self.metric.centre), iterations, self.count)
         for index, made.errors[index] in enumerate(self._advance(iterations, refine=True)):

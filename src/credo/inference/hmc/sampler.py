@@ -79,7 +79,7 @@ def sample_hmc(
         ensemble.warm_up(stiff)
         if ensemble.guide:  # It is slow to find a long tail, so it gets only one try.
             posterior, _ = run.sample(ensemble)
-            if posterior.diagnostics.ok and not ensemble.misguided:
+            if posterior.diagnostics.ok and not (ensemble.misguided or ensemble.missed_a_tail()):
                 return posterior
             ensemble.drop_guide()
         window = 36

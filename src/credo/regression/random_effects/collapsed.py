@@ -32,7 +32,7 @@ _LEAST_NOISE = 1e-4  # Of the outcome's sd. Below it, M would lose too many digi
 _OVERHEAD = 6e-6  # Seconds for each point, which the coordinates of all the effects would cost.
 
 
-class _State(NamedTuple):
+class _Integrated(NamedTuple):
     value: Floats
     sigma: Constrained
     s: Floats
@@ -93,7 +93,7 @@ class Collapsed:
         coefficients = self._integrated - self._random
         return coefficients * LOG_ROOT_TWO_PI + self.scales.log_constant
 
-    def _forward(self, points: Floats, whole: bool) -> _State:
+    def _forward(self, points: Floats, whole: bool) -> _Integrated:
         pooled, count, first = self.pooled, points.shape[1], self._integrated
         sigma, roots = self._sigma(points[self._noise]), self.scales.roots(points[self._outer :])
         s, size = sigma.model[0] ** -2.0, len(pooled.within)
@@ -124,7 +124,7 @@ class Collapsed:
         rest = np.maximum(rest, -2 * self._squares.around.value * s)
         value += sigma.log_prior + roots.log_prior - head.logs[0] - rest / 2
         value[value == np.inf] = -np.inf
-        return _State(value, sigma, s, roots, tail, squares, sds, matrix, head, held, white)
+        return _Integrated(value, sigma, s, roots, tail, squares, sds, matrix, head, held, white)
 
     def values(self, points: Floats) -> Floats:
         return self._forward(points, whole=False).value
