@@ -5,9 +5,11 @@ import pickle
 import mpmath as mp
 import numpy as np
 import pytest
+from scipy import stats
 
 import credo
 from credo.data.read import as_chunks
+from credo.families.modifiers.ranges import draw_between
 from credo.families.registry import find_family
 from credo.numerics.autodiff.graph import derivative, symbol
 from credo.numerics.autodiff.program import run
@@ -211,6 +213,18 @@ def test_a_truncated_outcome_is_predicted_as_it_is_seen(family):
     inputs = [np.full((1, 1), value) for value in (0.9, *(TRUTH[p.name] for p in own.parameters))]
     wanted = worlds.outcome(family, TRUTH, 0.0).expect(lb=1, conditional=True)
     assert own.mean(inputs).item() == pytest.approx(wanted)
+
+
+@pytest.mark.parametrize("rows", [100, 20_000])
+def test_draws_within_a_range_have_its_distribution(rows):
+    """Many are first drawn again, and few come from quantiles."""
+    rng = np.random.default_rng(0)
+    means, (low, high) = rng.normal(size=rows), (-0.5, 2.0)
+    draws = draw_between(
+        lambda inputs, _: credo.Normal(*inputs, 1), [means], {}, (low, high), rng.normal(means), rng
+    )
+    levels = stats.truncnorm.cdf(draws, low - means, high - means, means)
+    assert stats.kstest(levels, "uniform").pvalue > 1e-3
 
 
 def test_no_extra_zeros_is_an_estimate_on_its_bound():

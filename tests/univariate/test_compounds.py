@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 import pytest
+from scipy import integrate, stats
 
 import credo
 from credo import Gamma, LogNormal, Mixture, Normal, Poisson, StudentT, Transformed, Truncated
@@ -52,6 +53,48 @@ def test_truncation_far_out_and_in_batches():
     )
     assert Truncated(Poisson(1e-9), 1).mean == pytest.approx(1 + 0.5e-9, rel=1e-13)
     assert Truncated(STANDARD, 1, 1 + 2**-30).sd == pytest.approx(2**-30 / math.sqrt(12), 1e-6, 0)
+
+
+@pytest.mark.parametrize(
+    ("base", "oracle"),
+    [
+        (Gamma(2.5, rate=0.5), stats.gamma(2.5, scale=2)),
+        (LogNormal(1, 0.8), stats.lognorm(0.8, scale=math.e)),
+        (credo.Weibull(0.7, scale=4), stats.weibull_min(0.7, scale=4)),
+        (StudentT(3, 2, 4), stats.t(3, 2, 4)),
+        (StudentT(1, 2, 4), stats.t(1, 2, 4)),
+        (Normal(2, 4), stats.norm(2, 4)),
+        (credo.Beta(0.8, 3), stats.beta(0.8, 3)),
+    ],
+    ids=lambda each: type(each).__name__,
+)
+def test_truncated_means_agree_with_quadrature(base, oracle):
+    """The last range is so narrow that closed forms cancel in it."""
+    low, high = oracle.isf([[0.999, 0.6, 1e-6, 0.5], [0.9, 0.01, 1e-7, 0.5 - 1e-10]])
+    moments = [
+        [integrate.quad(lambda x, k=k: x**k * oracle.pdf(x), *ends, epsabs=0)[0] for k in (0, 1)]
+        for ends in zip(low, high, strict=True)
+    ]
+    masses, sums = np.transpose(moments)
+    np.testing.assert_allclose(Truncated(base, low, high).mean, sums / masses, rtol=1e-8)
+
+
+@pytest.mark.parametrize(
+    ("base", "oracle"),
+    [(Poisson(4), stats.poisson(4)), (credo.NegativeBinomial(2, p=0.3), stats.nbinom(2, 0.3))],
+    ids=["Poisson", "NegativeBinomial"],
+)
+def test_truncated_means_of_counts_agree_with_sums(base, oracle):
+    low, high, k = np.array([0, 1, 3, 40, 2]), np.array([2, math.inf, 3, 50, 9]), np.arange(300)
+    masses = oracle.pmf(k) * (k >= low[:, None]) * (k <= high[:, None])
+    np.testing.assert_allclose(Truncated(base, low, high).mean, masses @ k / masses.sum(1), 1e-10)
+
+
+def test_vast_and_usual_counts_are_drawn_together():
+    d = Poisson([3, 1e19])
+    scores = (d.sample(4000, rng=0) - d.mean) / d.sd
+    assert np.all(abs(scores.mean(axis=0)) < 4 / math.sqrt(4000))
+    assert np.all(abs(scores.std(axis=0) - 1) < 4 / math.sqrt(2 * 4000) * 1.1)
 
 
 def test_a_mixture_gives_each_point_its_component_by_bayes_rule():

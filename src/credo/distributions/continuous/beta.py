@@ -94,6 +94,9 @@ class Beta(Parametric):
     def mean(self) -> Value:
         return self.a / (self.a + self.b)
 
+    def _mean_between(self, low: Value, high: Value, log_mass: Value) -> Value:
+        return self._by_size_bias(Beta(self.a + 1, self.b), low, high, log_mass)
+
     @moment
     def sd(self) -> Value:
         total = self.a + self.b

@@ -165,6 +165,9 @@ class Gamma(Parametric):
     def mean(self) -> Value:
         return self.shape / self.rate
 
+    def _mean_between(self, low: Value, high: Value, log_mass: Value) -> Value:
+        return self._by_size_bias(Gamma(self.shape + 1, rate=self.rate), low, high, log_mass)
+
     @moment
     def sd(self) -> Value:
         return np.sqrt(self.shape) / self.rate

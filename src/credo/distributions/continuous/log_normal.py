@@ -80,6 +80,10 @@ class LogNormal(Parametric):
     def mean(self) -> Value:
         return np.exp(self.log_mean + 0.5 * np.square(self.log_sd))
 
+    def _mean_between(self, low: Value, high: Value, log_mass: Value) -> Value:
+        biased = LogNormal(self.log_mean + np.square(self.log_sd), self.log_sd)
+        return self._by_size_bias(biased, low, high, log_mass)
+
     @moment
     def sd(self) -> Value:
         log_var = np.square(self.log_sd)

@@ -138,6 +138,20 @@ class StudentT(Parametric):
     def mean(self) -> Value:
         return where(self.df > 1, self.loc, math.nan)
 
+    def _mean_between(self, low: Value, high: Value, log_mass: Value) -> Value:
+        def excess(end: Value) -> Value:
+            """E[X - loc; X > end], over the mass."""
+            z = (end - self.loc) / self.scale
+            height = np.exp(self._logpdf(end) - log_mass) * self.scale
+            return where(abs(z) < math.inf, height * (1 + z * z / self._df), 0.0)
+
+        first, last = excess(low), excess(high)
+        shift = (first - last) / (1 - 1 / self._df)
+        sure = (first + last) * (1 - log_mass) < 1e4 * np.minimum(
+            (high - low) / self.scale, 1 + abs(shift)
+        )
+        return where(sure & (self.df > 1.01), self.loc + self.scale * shift, math.nan)
+
     @moment
     def sd(self) -> Value:
         finite = self.scale * np.sqrt(np.divide(self._df, self._df - 2))

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from credo.distributions.continuous.exponential import exponential_quantile
+from credo.distributions.continuous.gamma import Gamma
 from credo.distributions.continuous.log_location_scale import (
     LogLocationScale,
     from_standard,
@@ -15,7 +16,7 @@ from credo.distributions.core.family import Formulas
 from credo.numerics.compiling import jitable
 from credo.numerics.elementwise import evaluate
 from credo.numerics.optimize.roots import positive_crossing
-from credo.numerics.primitives import Value, at_most, exp, log, polynomial, where
+from credo.numerics.primitives import Value, at_least, at_most, exp, log, polynomial, where
 from credo.numerics.special.gamma import log_rising
 from credo.numerics.special.incomplete import scaled_exp
 from credo.numerics.special.tails import LOG_CDF, view_tail
@@ -67,6 +68,10 @@ class Weibull(LogLocationScale):
     @moment
     def mean(self) -> Value:
         return evaluate(scaled_exp, self.scale, evaluate(log_rising, 1.0, 1 / self.shape))
+
+    def _mean_between(self, low: Value, high: Value, log_mass: Value) -> Value:
+        low, high = (np.power(at_least(end, 0.0) / self.scale, self.shape) for end in (low, high))
+        return self._by_size_bias(Gamma(1 + 1 / self.shape, rate=1.0), low, high, log_mass)
 
     @moment
     def sd(self) -> Value:

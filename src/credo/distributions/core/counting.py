@@ -149,9 +149,16 @@ class CountFamily(Parametric):
         return normal if np.all(coarse) else np.where(coarse, normal, super()._entropy())
 
     def _draw(self, rng: "np.random.Generator", shape: Shape) -> Value:
-        if anywhere((self.mean + 40 * self.sd >= _LARGEST_FOR_NUMPY) | (self._trials() >= 2**62)):
+        vast = (self.mean + 40 * self.sd >= _LARGEST_FOR_NUMPY) | (self._trials() >= 2**62)
+        if not anywhere(vast):
+            return self._draw_by_numpy(rng, shape)
+        if np.all(vast):
             return super()._draw(rng, shape)
-        return self._draw_by_numpy(rng, shape)
+        vast = np.broadcast_to(vast, shape)
+        large, usual = (self._members(own)._draw(rng, (own.sum(),)) for own in (vast, ~vast))
+        draws = np.empty(shape, large.dtype)
+        draws[vast], draws[~vast] = large, usual
+        return draws
 
     def _trials(self) -> Value:
         """The count that NumPy's sampler is given as an integer, if there is one."""

@@ -159,6 +159,8 @@ class Scalar(Proper):
     @np.errstate(all="ignore")
     def _log_between(self, low: Value, high: Value) -> Value:
         """log P(low < X ≤ high)."""
+        if np.ndim(high) == 0 and high == math.inf:
+            return self._tail(low, LOG_SF)
         below, above = self._tail(high, LOG_CDF), self._tail(low, LOG_SF)
         # Subtracting two tails near 1 cancels, so subtract on the side where they are small.
         left = below < above

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from credo.distributions.core.operators import RandomVariable
 from credo.distributions.core.scalar import Scalar
 from credo.distributions.core.univariate_display import plot, summarise
 from credo.errors import FitError, ParameterError
-from credo.numerics.arrays import Floats, in_base
+from credo.numerics.arrays import Flags, Floats, in_base
 from credo.numerics.primitives import Value
 from credo.numerics.special.tails import CDF, SF
 
@@ -61,6 +61,27 @@ class Univariate(Scalar, RandomVariable):
         """``_expect`` for an f as smooth as the density, for which a long sum can be thinned."""
         thinned = self.discrete and self._smooth
         return by_thinned_sum(self, f, shape) if thinned else self._expect(f, shape)
+
+    def _mean_between(self, low: Value, high: Value, log_mass: Value) -> Value:
+        """E[X | low < X ≤ high], given that range's mass, or NaN where no closed form will do."""
+        return math.nan
+
+    def _by_size_bias(
+        self, biased: "Univariate", low: Value, high: Value, log_mass: Value
+    ) -> Value:
+        """``_mean_between``, from the distribution whose density is x times this one's."""
+        mean = self.mean * np.exp(biased._log_between(low, high) - log_mass)
+        return np.where((log_mass > -1e4) & (mean > 0) & (mean < math.inf), mean, math.nan)
+
+    def _members(self, chosen: Flags) -> Self:
+        """Some members of the batch, or of one that it broadcasts to, in a row."""
+
+        def some(value: Value) -> Value:
+            if isinstance(value, Univariate):
+                return value._members(chosen) if value.batch_shape else value
+            return np.broadcast_to(value, chosen.shape)[chosen]
+
+        return type(self)(**{name: some(value) for name, value in self._arguments().items()})
 
     def _by_value(self) -> "Univariate":
         """This distribution, in a form whose private methods take its values, and not indices."""

@@ -120,6 +120,10 @@ class NegativeBinomial(CountFamily):
     def mean(self) -> Value:
         return self.r * (1 - self.p) / self.p
 
+    def _mean_between(self, low: Value, high: Value, log_mass: Value) -> Value:
+        biased = NegativeBinomial(self.r + 1, mean=self.mean * (1 + 1 / self.r))
+        return self._by_size_bias(biased, low - 1, high - 1, log_mass)
+
     @moment
     def var(self) -> Value:
         return self.mean / self.p

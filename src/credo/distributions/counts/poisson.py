@@ -62,6 +62,9 @@ class Poisson(CountFamily):
     def mean(self) -> Value:
         return self.rate
 
+    def _mean_between(self, low: Value, high: Value, log_mass: Value) -> Value:
+        return self._by_size_bias(self, low - 1, high - 1, log_mass)
+
     @moment
     def var(self) -> Value:
         return self.rate

@@ -18,7 +18,7 @@ from credo.errors import ParameterError
 from credo.numerics.arrays import Floats, first_fault
 from credo.numerics.compiling import jitable
 from credo.numerics.elementwise import evaluate
-from credo.numerics.primitives import Value, anywhere, at_least, at_most, exp, log1p, where
+from credo.numerics.primitives import Value, anywhere, at_least, at_most, exp, log1p, sqrt, where
 from credo.numerics.special.tails import (
     LOG_CDF,
     LOG_HALF,
@@ -28,6 +28,8 @@ from credo.numerics.special.tails import (
     smaller_tail,
     view_tail,
 )
+
+_MOST_CANCELLED = 1e5
 
 
 @jitable
@@ -41,6 +43,20 @@ def _in_base(
     upper = log_sum(log_above, log_mass + where(side > 0.0, log_rest, log_tail))
     smaller = at_most(where(lower < upper, lower, upper), LOG_HALF)
     return smaller, where(lower < upper, LOG_CDF, LOG_SF), log_tail, side
+
+
+@jitable
+def _standard_moments(low: Value, high: Value, log_mass: Value) -> tuple[Value, Value]:
+    """A standard normal's mean and sd, or NaN in a range so narrow or far that they cancel."""
+    low, high = at_most(at_least(low, -1e10), 1e10), at_most(at_least(high, -1e10), 1e10)
+    first = exp(normal_log_density(low, 0.0, 1.0) - log_mass)
+    last = exp(normal_log_density(high, 0.0, 1.0) - log_mass)
+    shift, size = first - last, 1.0 - log_mass
+    var = 1.0 + (low * first - high * last) - shift * shift
+    room = at_most(at_most(shift - low, high - shift), 1.0)
+    sure = (first + last) * size < _MOST_CANCELLED * room
+    size *= 1.0 + abs(low * first) + abs(high * last) + shift * shift
+    return where(sure, shift, math.nan), where(size < 1e4 * var, sqrt(abs(var)), math.nan)
 
 
 class Truncated(Compound):
@@ -112,28 +128,28 @@ class Truncated(Compound):
 
     @moment
     def mean(self) -> Value:
-        return self._normal_moments[0] if self._normal_moments else self._numerical_mean()
+        if isinstance(self.base, Normal):
+            return self._mended(self._normal_moments(self.base)[0], Truncated._numerical_mean)
+        mean = self.base._mean_between(self._floor, self.high, self._log_mass)
+        return self._mended(np.clip(mean, *self.support), Truncated._numerical_mean)
 
     @moment
     def sd(self) -> Value:
-        return self._normal_moments[1] if self._normal_moments else self._numerical_sd()
+        sd = self._normal_moments(self.base)[1] if isinstance(self.base, Normal) else math.nan
+        return self._mended(sd, Truncated._numerical_sd)
 
-    @derived
-    def _normal_moments(self) -> tuple[Value, Value] | None:
-        """A normal's mean and sd, unless the range is so narrow or far that their terms cancel."""
-        if not isinstance(base := self.base, Normal):
-            return None
-        low, high = (
-            at_most(at_least((end - base.mean) / base.sd, -1e10), 1e10)
-            for end in (self.low, self.high)
-        )
-        first, last = (exp(normal_log_density(z, 0.0, 1.0) - self._log_mass) for z in (low, high))
-        shift = first - last
-        var = 1 + (low * first - high * last) - shift * shift
-        size = (1 + abs(low * first) + abs(high * last) + shift * shift) * (1 - self._log_mass)
-        if anywhere(size > 1e4 * var):
-            return None
-        return base.mean + base.sd * shift, base.sd * var**0.5
+    def _mended(self, values: Value, numerical: Callable[["Truncated"], Value]) -> Value:
+        """``values`` from a closed form, with quadrature for the members where they are NaN."""
+        if (lacking := np.isnan(values)).all():
+            return numerical(self)
+        if lacking.any():
+            values[lacking] = numerical(self._members(lacking))
+        return values
+
+    def _normal_moments(self, base: Normal) -> tuple[Value, Value]:
+        ends = ((end - base.mean) / base.sd for end in (self.low, self.high))
+        shift, sd = evaluate(_standard_moments, *ends, self._log_mass, outputs=2)
+        return base.mean + base.sd * shift, base.sd * sd
 
     def _expect(self, f: Callable[[Floats], Floats], shape: Shape) -> Value:
         if self._smooth:

@@ -1,5 +1,6 @@
 """The probability of a range of outcomes, and draws from within one."""
 
+import math
 from collections.abc import Callable, Mapping
 from typing import TypeAlias
 
@@ -10,6 +11,8 @@ from credo.numerics.arrays import Floats
 from credo.numerics.autodiff.graph import as_node, terms
 from credo.numerics.primitives import Value, expm1, log, where
 from credo.numerics.special.tails import LOG_HALF
+
+_MANY, _SHRINKING = 200, 0.8
 
 Tail: TypeAlias = Callable[[Value, Value], Value]
 """From a bound and a side to the log of that tail."""
@@ -44,15 +47,21 @@ def draw_between(
     rng: np.random.Generator,
 ) -> Floats:
     """Replace the ``draws`` that are not above the first bound and up to the second."""
-    outside = (draws <= bounds[0]) | (draws > bounds[1])
 
     def some(values: Floats | float) -> Floats:
         return np.broadcast_to(values, draws.shape)[outside]
 
-    if outside.any():
+    # Drawing again is far cheaper than a quantile, while it leaves ever fewer outside.
+    left = math.inf
+    while (outside := (draws <= bounds[0]) | (draws > bounds[1])).any():
         own = outcome([*map(some, inputs)], {name: some(each) for name, each in known.items()})
-        (low, high), share = map(some, bounds), rng.random(np.count_nonzero(outside))
+        before, left = left, np.count_nonzero(outside)
+        if _MANY < left < _SHRINKING * before:
+            draws[outside] = own.sample(rng=rng)
+            continue
+        (low, high), share = map(some, bounds), rng.random(left)
         far, near = own.sf(high), own.sf(low)
         found = own.quantile((far + share * (near - far)).clip(1e-300, 1 - 1e-16), upper=True)
         draws[outside] = np.clip(found, np.nextafter(low, np.inf), high)
+        break
     return draws

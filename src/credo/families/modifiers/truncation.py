@@ -20,7 +20,6 @@ from credo.numerics.arrays import Floats
 from credo.numerics.primitives import Value, expm1, log, where
 
 _OWN = "least", "most"
-_MOST_TERMS = 200
 
 
 @dataclass(frozen=True)
@@ -126,7 +125,14 @@ class Within:
 
     @cached_property
     def _ends(self) -> tuple[Floats, Floats]:
+        if self._lacks_only_zero:  # As past a hurdle, for which a tail would take far longer.
+            assert isinstance(self.whole, Univariate)
+            return -np.expm1(self.whole.logpdf(0.0)), np.zeros(())
         return self.whole.sf(self.least), self.whole.sf(self.most)
+
+    @property
+    def _lacks_only_zero(self) -> bool:
+        return bool(self.discrete and np.all(self.least == 0) and np.all(self.most == math.inf))
 
     def sf(self, y: Value) -> Floats:
         near, far = self._ends
@@ -149,24 +155,15 @@ class Within:
 
     @property
     def mean(self) -> Floats:
-        whole, least, most = self.whole, np.max(self.least), np.min(self.most)
-        assert isinstance(whole, Univariate)
-        near = self._ends[0]
-        if self.discrete and np.size(self.least) == np.size(self.most) == 1:
-            if most < _MOST_TERMS:
-                counts = np.arange(max(least, -1) + 1, most + 1)
-                return np.asarray(
-                    sum(k * whole.pdf(k) for k in counts) / sum(map(whole.pdf, counts))
-                )
-            if most == math.inf and least < _MOST_TERMS and (least < 1 or (near > 1e-6).all()):
-                lost = sum(k * whole.pdf(k) for k in np.arange(1, least + 1))
-                return np.asarray((whole.mean - lost) / near)
-        return np.asarray(Truncated(whole, self.least + self.discrete, self.most).mean)
+        if self._lacks_only_zero:
+            return np.asarray(self.whole.mean / self._ends[0])
+        assert isinstance(self.whole, Univariate)
+        return np.asarray(Truncated(self.whole, self.least + self.discrete, self.most).mean)
 
     @property
     def sd(self) -> Floats:
         """Exact for counts above 0. Else the whole's, which serves to standardise residuals."""
-        if self.discrete and np.all(self.least == 0) and np.all(self.most == math.inf):
+        if self._lacks_only_zero:
             square = (self.whole.sd**2 + self.whole.mean**2) / self._ends[0]
             return np.asarray(np.sqrt((square - self.mean**2).clip(1e-300)))
         return np.asarray(self.whole.sd)
