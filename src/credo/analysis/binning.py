@@ -8,6 +8,7 @@ import numpy as np
 
 from credo.formula.design import Encoded
 from credo.numerics.arrays import Floats, Integers
+from credo.numerics.compiling import loop
 from credo.numerics.threads import ranges
 from credo.regression.prediction.linear import LinearPredictors
 from credo.regression.prediction.response import Response, node_count, normal_rule
@@ -47,13 +48,14 @@ def _sums(
     response: Response, linear: LinearPredictors, eta: Floats, codes: Integers, weights: Floats
 ) -> Floats:
     """Halve the grid's step until the response is smooth on it, or the rows are the cheaper."""
-    strata, low, span = codes.max() + 1, eta.min(axis=0), np.ptp(eta, axis=0)
+    by_draw = np.ascontiguousarray(eta.T)  # NumPy reduces a short last axis slowly.
+    strata, low, span = codes.max() + 1, by_draw.min(axis=1), np.ptp(by_draw, axis=1)
     cells = _FEWEST_CELLS
     while 2 * cells < len(eta) and np.isfinite(span).all() and span.all():
         grid = low + np.arange(-1, cells + 2)[:, None] * (span / cells)
         values = response.at(linear, grid[None]).reshape(-1, *grid.shape)
         if abs(np.diff(values, 4, axis=1)).max() <= _MOST_ROUGHNESS * abs(values).max():
-            bins = _binned((eta - low) * (cells / span), cells, codes, weights)
+            _bin(eta, low, cells / span, codes, weights, bins := np.zeros((strata, *grid.shape)))
             return np.asarray(np.einsum("kgs,ogs->oks", bins, values))
         cells *= 2
     total = np.zeros((len(response.outcomes), strata, eta.shape[1]))
@@ -64,16 +66,18 @@ def _sums(
     return total
 
 
-def _binned(places: Floats, cells: int, codes: Integers, weights: Floats) -> Floats:
-    """The weights (strata, grid, S), for ``places`` from 0 to ``cells`` on a grid from -1."""
-    cell = np.minimum(places.astype(np.intp), cells - 1)
-    u, shape = places - cell, (codes.max() + 1, cells + 3, places.shape[1])
-    slots = ((codes[:, None] * shape[1] + cell) * shape[2] + np.arange(shape[2])).ravel()
-    inner = u * (u - 1) * (weights[:, None] / 6)
-    outer = (u + 1) * (u - 2) * (weights[:, None] / 2)
-    shares = inner * (2 - u), outer * (u - 1), outer * -u, inner * (u + 1)
-    bins = np.zeros(shape)
-    for shift, share in enumerate(shares):
-        found = np.bincount(slots, share.ravel(), bins.size).reshape(shape)
-        bins[:, shift:] += found[:, : shape[1] - shift]
-    return bins
+@loop
+def _bin(
+    eta: Floats, low: Floats, rates: Floats, codes: Integers, weights: Floats, bins: Floats
+) -> None:
+    """Add to the weights (strata, grid, S), on a grid that has one point below ``low``."""
+    for row in range(len(eta)):
+        for draw in range(eta.shape[1]):
+            place = (eta[row, draw] - low[draw]) * rates[draw]
+            cell = min(int(place), bins.shape[1] - 4)
+            u, own = place - cell, codes[row]
+            inner, outer = u * (u - 1) * weights[row] / 6, (u + 1) * (u - 2) * weights[row] / 2
+            bins[own, cell, draw] += inner * (2 - u)
+            bins[own, cell + 1, draw] += outer * (u - 1)
+            bins[own, cell + 2, draw] -= outer * u
+            bins[own, cell + 3, draw] += inner * (u + 1)

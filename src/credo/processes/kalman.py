@@ -13,6 +13,7 @@ import numpy as np
 from credo.errors import LimitError
 from credo.numerics.arrays import Flags, Floats, Integers
 from credo.numerics.compiling import jitable, loop
+from credo.numerics.simd.vectors import WIDTH, load, spread, store
 from credo.numerics.threads import ranges
 from credo.processes.algebra import Covariance
 
@@ -205,8 +206,13 @@ def _filter(
 ) -> None:
     """Where y is missing, it writes the function's mean and variance given the rows before."""
     size = len(rates)
-    steps, decays, h, gain = np.empty(size), np.empty(size), np.empty(size), np.empty(size)
-    last, mean = carried[size], carried[size + 1]
+    width, steps, h = -(-size // WIDTH) * WIDTH, np.empty(size), np.empty(size)
+    # Rows are whole lanes, and start cache lines.
+    room = np.zeros((size + 5) * width)
+    rows = room[(64 - room.ctypes.data % 64) // 8 :][: (size + 4) * width].reshape(-1, width)
+    state, decays, gain = rows[: size + 2], rows[size + 2], rows[size + 3]
+    last, mean = state[size], state[size + 1]
+    _copy(carried, state, size)
     for n in range(len(y)):
         if n == 0 or gaps[n] != gaps[n - 1]:
             _decays(gaps[n], rates, steps, decays)
@@ -215,15 +221,16 @@ def _filter(
             weight = 1.0
             for k in range(1, chain[i] + 1):
                 weight *= steps[i] / k
-                _shear(carried, i, i + k, weight, True)
+                _shear(state, i, i + k, weight, True)
             h[i], gain[i] = features[n, i] * observed[i], features[n, i] * loadings[i]
             prior += h[i] * gain[i]
-        for i in range(size):
-            decay, own, seen = decays[i], last[i], h[i]
-            for j in range(size):
-                explained = decay * decays[j] * (carried[i, j] + own * last[j])
-                carried[i, j] = explained
-                gain[j] -= seen * explained
+        for j in range(0, size, WIDTH):
+            across, others, seen = load(decays, j), load(last, j), spread(0.0)
+            for i in range(size):
+                explained = across * decays[i] * (load(state, i * width + j) + others * last[i])
+                store(state, i * width + j, explained)
+                seen += explained * h[i]
+            store(gain, j, load(gain, j) - seen)
         expected = variance = 0.0
         for i in range(size):
             mean[i] *= decays[i]
@@ -240,6 +247,14 @@ def _filter(
             mean[i] += gain[i] * step
             if len(gains):
                 gains[n, i] = gain[i]
+    _copy(state, carried, size)
+
+
+@jitable
+def _copy(source: Floats, to: Floats, columns: int) -> None:
+    for i in range(len(source)):
+        for j in range(columns):
+            to[i, j] = source[i, j]
 
 
 @loop

@@ -138,6 +138,9 @@ class Basis(NamedTuple):
 
     def columns(self, arguments: list[Floats]) -> Floats:
         """As (columns, rows)."""
+        if (rows := len(arguments[0])) > 1 and all(own.min() == own.max() for own in arguments):
+            one = self.columns([own[:1] for own in arguments])  # As when a curve sets its column.
+            return np.broadcast_to(one, (len(one), rows))
         box, positions = self.box, self.box.positions(arguments)
         out = np.zeros((len(self.sds), positions.shape[1]))
 
