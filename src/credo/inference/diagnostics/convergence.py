@@ -23,8 +23,11 @@ class Convergence(NamedTuple):
     tail_ess: Floats
 
 
-BINS = 2048
-"""Draws may also be given as the numbers of equal bins, from 0 to below this."""
+BINS = 256
+"""Draws may also be given as bytes, which number equal bins of d / (1 + |d|), for deviations d."""
+
+_MIDDLES = (np.arange(BINS) + 0.5) * (2 / BINS) - 1
+_BIN_LEVELS = _MIDDLES / (1 - abs(_MIDDLES))
 
 
 def convergence(draws: Floats | list[Floats]) -> Convergence:
@@ -35,7 +38,7 @@ def convergence(draws: Floats | list[Floats]) -> Convergence:
     stretches = draws if isinstance(draws, list) else [draws]
     count, _, chains = stretches[0].shape
     half = sum(each.shape[1] for each in stretches) // 2
-    size, binned = 2 * half * chains, stretches[0].dtype.kind == "i"
+    size, binned = 2 * half * chains, stretches[0].dtype.kind == "u"
     scores, room = _normal_scores(size), BINS if binned else size
     results = np.full((count, 3), np.nan)
 
@@ -45,7 +48,7 @@ def convergence(draws: Floats | list[Floats]) -> Convergence:
         split = np.concatenate(halves, axis=2, dtype=np.int32 if binned else float).reshape(
             -1, size
         )
-        codes, levels = split, np.arange(float(BINS))[None] if binned else np.empty(split.shape)
+        codes, levels = split, _BIN_LEVELS[None] if binned else np.empty(split.shape)
         if not binned:
             _rank(split, split.argsort(axis=1), codes := np.empty(split.shape, np.int32), levels)
         work = np.empty(room, np.int64), np.empty(room), np.zeros(padded(size) + WIDTH)

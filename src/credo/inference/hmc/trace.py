@@ -73,11 +73,11 @@ class Trace:
             return values
         if self._standard is None:
             centre = np.median(values, axis=1, keepdims=True)
-            reach = abs(values - centre).max(axis=1, keepdims=True)
-            width = np.where(reach > 0, reach, 1.0) * 16 / BINS
-            self._standard = (centre - width * BINS / 2)[:, 0], 1 / width[:, 0]
+            spread = 2 * np.median(abs(values - centre), axis=1)
+            spread = np.where(spread > 0, spread, np.ptp(values, axis=1))
+            self._standard = centre[:, 0], np.where(spread > 0, spread, 1.0)
         _bin(
-            np.ascontiguousarray(values), *self._standard, bins := np.empty(values.shape, np.int16)
+            np.ascontiguousarray(values), *self._standard, bins := np.empty(values.shape, np.uint8)
         )
         return bins
 
@@ -96,11 +96,12 @@ class Trace:
 
 
 @loop
-def _bin(values: Floats, origins: Floats, rates: Floats, bins: np.ndarray) -> None:
+def _bin(values: Floats, centres: Floats, spreads: Floats, bins: np.ndarray) -> None:
     for i in range(len(values)):
         for j in range(values.shape[1]):
-            place = (values[i, j] - origins[i]) * rates[i]
-            bins[i, j] = min(place, BINS - 1) if place > 0 else 0
+            deviation = values[i, j] - centres[i]
+            place = (1 + deviation / (spreads[i] + abs(deviation))) * (BINS / 2)
+            bins[i, j] = np.int32(min(place, BINS - 1.0) if place > 0 else 0.0)
 
 
 def iterations_at_once(size: int, chains: int) -> int:

@@ -8,15 +8,24 @@ from credo.numerics.arrays import Floats
 from credo.numerics.compiling import loop
 from credo.numerics.primitives import log, polynomial, sqrt
 from credo.numerics.simd.vectors import WIDTH, load, store
+from credo.numerics.threads import parallel_map, ranges
 
+_PIECE = 2**17
 _SINE = tuple((-1) ** k / math.factorial(2 * k + 1) for k in range(11))
 _COSINE = tuple((-1) ** k / math.factorial(2 * k) for k in range(11))
 
 
 def standard_normals(shape: tuple[int, ...], rng: np.random.Generator) -> Floats:
     size = math.prod(shape)
-    values = rng.random(size + -size % (2 * WIDTH))
-    _transform(values)
+    values = np.empty(size + -size % (2 * WIDTH))
+    pieces = ranges(len(values), _PIECE)
+    seeds = rng.integers(2**63, size=len(pieces)) if len(pieces) > 1 else None
+
+    def fill(at: int) -> None:
+        own = rng if seeds is None else np.random.default_rng(seeds[at])
+        _transform(own.random(out=values[slice(*pieces[at])]))
+
+    parallel_map(fill, range(len(pieces)))
     return values[:size].reshape(shape)
 
 
