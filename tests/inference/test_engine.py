@@ -10,8 +10,8 @@ from credo.inference.hmc.metric import Metric
 from credo.inference.hmc.sampler import Effort, sample_hmc
 from credo.inference.hmc.trace import Trace
 from credo.inference.hmc.transition import MultiRate, place, transition
-from credo.inference.quantile_warp import QuantileWarp
-from credo.inference.warp import Warp
+from credo.inference.warps.quantiles import QuantileWarp
+from credo.inference.warps.score_matching import fitted_warp
 from credo.numerics.linalg.curvature import Curvature
 from credo.numerics.optimize.newton import Mode
 from credo.numerics.simd.normals import standard_normals
@@ -178,7 +178,7 @@ def test_a_warp_straightens_a_skewed_coordinate_that_moves_with_another():
             return value - first**2 / 2, np.vstack([-first - 0.3 * gradient, gradient])
 
     standard = Mode(np.zeros(2), 0.0, Curvature.dense(np.eye(2)).factor(), "converged", np.zeros(2))
-    warp, z = Warp.fitted(Following(), standard, 1, driver=0)[0], np.linspace(-12, 12, 400)
+    warp, z = fitted_warp(Following(), standard, 1, [0])[0], np.linspace(-12, 12, 400)
     points = np.reshape(np.meshgrid(z, z, indexing="ij"), (2, -1))
     value, gradient = warped(warp, Following(), points)
     before, slope = Following().gradient(points)

@@ -6,8 +6,9 @@ from functools import cached_property
 import numpy as np
 
 from credo.inference.hmc.mode_jumps import weighty
-from credo.inference.quantile_warp import QuantileWarp
-from credo.inference.warp import Warp
+from credo.inference.warps.quantiles import QuantileWarp
+from credo.inference.warps.score_matching import fitted_warp
+from credo.inference.warps.skew import Warp
 from credo.numerics.arrays import Floats
 from credo.numerics.linalg.matrices import Affine, stack
 from credo.numerics.optimize.newton import Mode
@@ -19,7 +20,7 @@ from credo.regression.random_effects.partial_noncentring import PartiallyNoncent
 from credo.regression.random_effects.search import NestedMode
 from credo.regression.random_effects.variance_share import VarianceShare
 
-_LEAST_WARPED = 20
+_LEAST_WARPED, _MOST_DRIVERS = 20, 12
 
 
 class NestedDensity:
@@ -39,25 +40,35 @@ class NestedDensity:
             if len(self.modes) > 1:
                 return
         self._changes += filter(None, [_variance_share(marginal, mode)])
+        warp = None
         if not self.is_collapsed:
-            self.plain = PartiallyNoncentred(marginal, mode, at)
-            mode = self._straighten_effects(self.plain.gaussian, self.plain.skewed)
-        self.modes = [self._straighten_scales(mode) if self._scales else mode]
+            self.plain = plain = PartiallyNoncentred(marginal, mode, at)
+            mode, driver = plain.gaussian, self._driver(plain)
+            if driver is not None:
+                others = sorted({*range(min(plain.shared, _MOST_DRIVERS))} - {driver})
+                warp, centre = fitted_warp(self, mode, plain.skewed, [driver, *others])
+                mode = replace(mode, point=centre)
+                self._changes.insert(0, warp)
+        self.modes = [self._straighten_scales(mode, warp) if self._scales else mode]
 
-    def _straighten_effects(self, gaussian: Mode, count: int) -> Mode:
-        """Take the skewness out of the last so many."""
-        driver = len(self._marginal.outer) + self._marginal.scales.last_sd if count else 0
-        if count >= _LEAST_WARPED and driver < gaussian.factor.size - count:
-            warp, gaussian = Warp.fitted(self, gaussian, count, driver)
-            self._changes.insert(0, warp)
-        return gaussian
+    def _driver(self, plain: PartiallyNoncentred) -> int | None:
+        """The coordinate on which the effects' skewness most depends, if it is worth taking out."""
+        if plain.skewed < _LEAST_WARPED:
+            return None
+        driver = len(self._marginal.outer) + self._marginal.scales.last_sd
+        return driver if driver < plain.gaussian.factor.size - plain.skewed else None
 
-    def _straighten_scales(self, gaussian: Mode) -> Mode:
+    def _straighten_scales(self, gaussian: Mode, warp: Warp | None) -> Mode:
         """Make each about a standard normal, with the correlations that they have at the mode."""
         own, point, factor = slice(self._scales), gaussian.point.copy(), gaussian.factor
-        head = factor.head.copy()
+        head, typical = factor.head.copy(), point.copy()
         root = head[own, own]
-        self._changes.insert(0, QuantileWarp.fitted(self, point, root.T @ root))
+        if warp:
+            # At 0, what the warp misses in each effect would add up, where in a draw it cancels.
+            typical[len(warp.follow) :] = np.random.default_rng(0).standard_normal(len(warp.terms))
+            if (driver := warp.drivers[0]) < self._scales:
+                root[:, driver] /= np.hypot.reduce(root[:, driver]) * warp.whitening[0, 0]
+        self._changes.insert(0, QuantileWarp.fitted(self, typical, root.T @ root))
         root /= np.hypot.reduce(root)
         point[own] = 0.0
         return replace(gaussian, point=point, factor=replace(factor, head=head))

@@ -106,7 +106,8 @@ class PartiallyNoncentred:
             np.setdiff1d(marginal.population, outer),
             at.conditional.penalised,
         )
-        self._first = self._scales + len(self._rows)  # Of the coordinates of the penalised.
+        self.shared = self._scales + len(self._rows)
+        """How many coordinates come before those of any effects."""
         factor = at.mode.factor
         if marginal.penalties:
             factor = at.curvature.holding(np.append(outer, self._penalised)).factor() or factor
@@ -118,9 +119,9 @@ class PartiallyNoncentred:
         if at.conditional.serial:
             gaps = np.unique(marginal.gaps, return_inverse=True)
             self._serial = SerialWhitening(*gaps, self._groupings[-1].information.ravel())
-        edges = np.cumsum([self._first, *(len(each.start) for each in self._penalties)]).tolist()
+        edges = np.cumsum([self.shared, *(len(each.start) for each in self._penalties)]).tolist()
         self._whites = [*map(slice, edges, edges[1:])]
-        self._shift = marginal.scales.size + edges[-1] - self._first - len(self._penalised)
+        self._shift = marginal.scales.size + edges[-1] - self.shared - len(self._penalised)
         parameters = marginal.joint.parameters
         sigma = parameters.constrain(self._centre)[outer, 0]
         self._sigma_power = -2 * parameters.slopes(at.mode.point)[outer] / sigma
@@ -246,7 +247,7 @@ class PartiallyNoncentred:
                 gradient[self._whites[k]], in_sds[k], in_s, earlier = pull(in_moves[count:])
                 in_moves = in_moves[:count] + earlier
                 in_log_s += in_s
-        rows = slice(self._scales, self._first)
+        rows = slice(self._scales, self.shared)
         along = fixed.basis.T @ joint[self._rows]
         gradient[rows] = along * state.precision**-0.5
         in_precision = along * state.mean + (gradient[rows] * points[rows] + 1) / 2

@@ -1,0 +1,1 @@
+"""Changes of coordinates that bring a posterior nearer to a standard normal."""
