@@ -66,19 +66,23 @@ def pymc_model(family, frame, formula, trials):
 
 
 def growth(family, rows):
-    """In a process of its own, whose peak memory is then that of one fit."""
+    """In a process of its own, whose peak memory is then that of one fit.
+
+    The time is the better of two calls, as a virtual machine is slow to give out new memory.
+    """
     rng = np.random.default_rng(0)
     g, x = rng.integers(rows // 20, size=rows), rng.normal(size=rows)
     y = x + rng.normal(size=rows // 20)[g] + rng.logistic(size=rows)
     table = {"g": g, "x": x, "y": y if family == "normal" else 1.0 * (y > 0)}
     credo.regress("y ~ x + (1 | g)", {"g": g[:9000] % 3001, "x": x[:9000], "y": table["y"][:9000]})
-    seconds, fit = timed(lambda: credo.regress("y ~ x + (1 | g)", table, rng=0))
+    seconds, fit = timed(call := lambda: credo.regress("y ~ x + (1 | g)", table, rng=0))
     # Unlike ru_maxrss, this does not start from the parent's peak.
     peak = int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
     assert fit.diagnostics.ok, fit.diagnostics.verdict
     with tempfile.TemporaryDirectory() as folder:
         fit.save(path := Path(folder, "groups.credo"))
-        return seconds, peak, path.stat().st_size / 1e6
+        del fit
+        return min(seconds, timed(call)[0]), peak, path.stat().st_size / 1e6
 
 
 def sizes(family):

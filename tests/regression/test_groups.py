@@ -235,6 +235,7 @@ def test_groups_that_separate_the_outcomes_are_noted():
     for y, noted in ((g % 2, True), (1 * (rng.logistic(g % 2) > 0), False)):
         fit = credo.regress("y ~ x + (1 | g)", {"y": y, "x": x, "g": g}, rng=0)
         assert any("groups nearly separate" in note for note in fit.notes) == noted
+        assert fit.diagnostics.ok
 
 
 @pytest.mark.parametrize("start", ["0", "1"])

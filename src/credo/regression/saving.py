@@ -19,7 +19,7 @@ from credo.regression.priors import Priors
 from credo.regression.roles import Roles
 from credo.regression.solve import Plan
 
-_MOST_EXACT, _LEVELS = 2**20, 2**16 - 1
+_MOST_EXACT, _LEVELS = 2**21, 2**16 - 1
 
 
 def to_fields(model: Model, plan: Plan, answer: Answer) -> dict[str, Any]:

@@ -72,7 +72,11 @@ class _Design(NamedTuple):
                 np.put_along_axis(misses := np.empty((count, each)), self.ranks, force[first:], 1)
                 shared = np.pad(force[:first].mean(axis=1), (0, count))
                 found.append((height.mean(), misses @ inverse, shared))
-        return tuple(map(np.array, zip(*found, strict=True)))
+        heights, steps, forces = map(np.array, zip(*found, strict=True))
+        sizes = np.square(steps @ self.effects).mean(axis=2)
+        # Against a wall, as where a group's outcomes are all alike, a full step would be wild.
+        steps /= np.sqrt(sizes.max(axis=0).clip(1))[:, None]
+        return heights, steps, forces / max(sizes.mean(), 1.0)
 
 
 @np.errstate(all="ignore")
@@ -95,9 +99,9 @@ def fitted_warp(
         move = moves[0] * (whitening[0, 0] / warp.whitening[0, 0])
         heights, misses, forces = design.misses(target, warp, centre + np.outer(_SIDES, move))
         # The scores' bias is small in each coordinate, but adds up.
-        if not (height := _WEIGHTS @ heights) > best - 1 - count / 1000:
+        if not (height := _WEIGHTS @ heights) > best - 0.2 - count / 1000:
             break
-        best, found = height, (warp, centre)
+        best, found = max(best, height), (warp, centre)
         steps, shifts = np.tensordot(_QUADRATIC, misses, 1), gaussian.factor.solve(forces.T.copy())
         shifts = (shifts - np.outer(move, shifts[own[0]] / move[own[0]])) @ _QUADRATIC.T
         change = np.square(steps[0] @ design.effects).mean(axis=1).sum()
@@ -154,8 +158,7 @@ def _recentred(warp: Warp, centre: Floats, distance: float, widening: float) -> 
 
 
 def _in_values(terms: Floats, steps: Floats) -> Floats:
-    """Polynomial steps in z, times the map's slope. Any wild one is dropped."""
-    steps = np.where((abs(steps) < 1).all(axis=-1, keepdims=True), steps, 0.0)
+    """Polynomial steps in z, times the map's slope."""
     found = steps * terms[:, SLOPE, None]
     found[..., 1:] += 2 * terms[:, SQUARE, None] * steps[..., :-1]
     return found
