@@ -5,6 +5,7 @@ import pytest
 from scipy import special, stats
 
 import credo
+from credo.regression.prediction.moment_tensors import MomentTensors
 from tests.regression import worlds
 
 
@@ -156,3 +157,20 @@ def test_bounds_on_many_new_outcomes_cut_off_the_predictive_tails(family, rows):
         bounds, error = np.asarray(found[end])[:20], (0.025 * 0.975 / 4000) ** 0.5
         assert (truth.cdf(bounds).mean(axis=0) > level - 4 * error).all()
         assert (truth.cdf(bounds - 1e-6).mean(axis=0) < level + 4 * error).all()
+
+
+@pytest.mark.parametrize("unit", [1e-170, 1.0, 1e170])
+def test_moment_tensors_give_the_moments_of_the_draws(unit):
+    rng = np.random.default_rng(0)
+    draws = rng.normal(size=(5, 5)) @ rng.gamma(3, size=(5, 512))
+    draws = np.vstack(
+        [draws, np.ones(512), draws[0] - draws[1]]
+    )  # A constant, and a dependent one.
+    places, weights = rng.integers(7, size=(6, 37)), rng.normal(size=(6, 37))
+    sums = np.einsum("tr,trs->rs", weights, draws[places])
+    deviations, sizes = draws - draws.mean(axis=1)[:, None], np.ptp(draws, axis=1)
+    deviations /= np.where(sizes, sizes, 1)[:, None]
+    tensors = MomentTensors.of(unit * draws.mean(axis=1), unit * sizes, deviations)
+    mean, size, sd, *shape = tensors.shapes(places, weights)
+    wanted = sums.mean(axis=1), sums.std(axis=1), stats.skew(sums, 1), stats.kurtosis(sums, 1)
+    np.testing.assert_allclose([mean / unit, size * sd / unit, *shape], wanted, rtol=1e-9)

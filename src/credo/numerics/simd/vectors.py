@@ -9,6 +9,7 @@ import math
 from typing import Any, NoReturn
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from credo.numerics.arrays import Floats
 from credo.numerics.primitives import Value
@@ -21,12 +22,12 @@ def padded(count: int) -> int:
     return -(-count // WIDTH) * WIDTH
 
 
-def aligned_empty(shape: tuple[int, ...]) -> Floats:
+def aligned_empty(shape: tuple[int, ...], kind: DTypeLike = float) -> Floats:
     """An array that, if large, starts a cache line. Scattered lanes then read a third fewer."""
-    if (size := math.prod(shape)) < 2**14:
-        return np.empty(shape)
-    room = np.empty(size + 8)
-    return room[-room.ctypes.data % 64 // 8 :][:size].reshape(shape)
+    if (size := math.prod(shape)) < 2**12:
+        return np.empty(shape, kind)
+    room = np.empty(size + WIDTH, kind)
+    return room[-room.ctypes.data % 64 // room.itemsize :][:size].reshape(shape)
 
 
 def _compiled_only() -> NoReturn:

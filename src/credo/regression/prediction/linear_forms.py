@@ -5,6 +5,8 @@ The draws are held in single precision, so that a row visits a thousand in a fif
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -13,7 +15,17 @@ from numpy.typing import ArrayLike, NDArray
 from credo.numerics.arrays import Floats, Integers, evenly_spaced
 from credo.numerics.compiling import jitable, loop
 from credo.numerics.primitives import Value
-from credo.numerics.simd.vectors import WIDTH, ahead, aligned, load, spread, store, total
+from credo.numerics.simd.vectors import (
+    WIDTH,
+    ahead,
+    aligned,
+    aligned_empty,
+    load,
+    spread,
+    store,
+    total,
+)
+from credo.regression.prediction.moment_tensors import MomentTensors
 
 Form: TypeAlias = list[tuple[ArrayLike, ArrayLike]]
 """Terms to add up. Each has the place of a variable and its weight, for all rows or for each."""
@@ -23,6 +35,7 @@ DrawArrays: TypeAlias = tuple[Floats, Floats, Floats]
 MOST_MATCHED = 128
 
 _STRIDE, _AMPLE = 4 * WIDTH, 4096
+_MOST_IN_TENSORS, _LEAST_TENSOR_ROWS = 15, 1000
 _BINS, _REACH, _WILD = 512, 8.0, 30.0  # A histogram's bins, its sds each way, its most kurtosis.
 _MOST_SKEWNESS, _KURTOSES, _MOST_CANCELLED = 0.5, (-0.6, 0.7), 1e4
 
@@ -56,7 +69,8 @@ class Forms(NamedTuple):
         return Forms(self.places.take(rows, axis=1), self.weights.take(rows, axis=1), self.ends)
 
 
-class DrawTable(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class DrawTable:
     """Each variable is its mean, plus its size times ``deviations`` that are at most about 1."""
 
     means: Floats
@@ -80,9 +94,7 @@ class DrawTable(NamedTuple):
             whole -= means[:, None]
             whole /= units
             few = _matched(few, whole @ whole.T / whole.shape[1])
-        # Lanes load twice as fast from the start of a cache line.
-        room = np.empty(few.size + WIDTH, np.float32)
-        deviations = room[-room.ctypes.data % 64 // 4 :][: few.size].reshape(few.shape)
+        deviations = aligned_empty(few.shape, np.float32)
         deviations[:] = few
         return cls(means, sizes, deviations)
 
@@ -90,18 +102,44 @@ class DrawTable(NamedTuple):
         """The means (forms, rows), and the Cholesky factors (forms, forms, rows) of covariances."""
         count, rows = len(forms.ends) - 1, forms.places.shape[1]
         means, roots = np.empty((count, rows)), np.zeros((count, count, rows))
-        _moments((*self,), *forms, means, roots, self._room(forms))
+        _moments(self._arrays, *forms, means, roots, self._room(forms))
         return means, roots
 
-    def quantiles(self, form: Forms, scores: Floats, counted: bool = False) -> Floats:
+    def quantiles(self, form: Forms, scores: Floats) -> Floats:
         """One form's quantiles (scores, rows) at some normal scores.
 
         They come from four moments, by Cornish and Fisher's expansion, and are NaN in a row that
-        is too far from normal for that. If ``counted``, they come from a histogram.
+        is too far from normal for that.
         """
+        rows = form.places.shape[1]
+        if len(self.means) <= _MOST_IN_TENSORS and rows >= _LEAST_TENSOR_ROWS and self._tensors:
+            shapes = self._tensors.shapes(form.places, form.weights)
+        else:
+            shapes = np.empty((5, rows))
+            _shapes(self._arrays, form.places, form.weights, shapes, self._room(form))
+        mean, size, sd, skewness, kurtosis = shapes
+        usual = (
+            (abs(skewness) < _MOST_SKEWNESS) & (kurtosis > _KURTOSES[0]) & (kurtosis < _KURTOSES[1])
+        )
+        scale, z = np.where(usual & (sd * _MOST_CANCELLED > 1), size * sd, np.nan), scores
+        terms = [z, (z**2 - 1) / 6, (z**3 - 3 * z) / 24, (5 * z - 2 * z**3) / 36, z**0]
+        skewed = scale * skewness
+        return np.transpose(terms) @ [scale, skewed, scale * kurtosis, skewed * skewness, mean]
+
+    def counted(self, form: Forms, scores: Floats) -> Floats:
+        """The same from a histogram, with NaN only for a very long tail."""
         out = np.empty((len(scores), form.places.shape[1]))
-        _quantiles((*self,), form.places, form.weights, scores, counted, out, self._room(form))
+        _counted(self._arrays, form.places, form.weights, scores, out, self._room(form))
         return out
+
+    @property
+    def _arrays(self) -> DrawArrays:
+        return self.means, self.sizes, self.deviations
+
+    @cached_property
+    def _tensors(self) -> MomentTensors | None:
+        sound = np.isfinite(self.sizes).all() and self.sizes.any()
+        return MomentTensors.of(*self._arrays) if sound else None
 
     def _room(self, forms: Forms) -> NDArray[np.float32]:
         """For one row's deviations in each form, and its terms' shares."""
@@ -180,52 +218,53 @@ def _moments(
                 roots[i, j, row] *= units[i]
 
 
+@jitable
+def _shape(deviations: Value, count: int) -> tuple[float, float, float]:
+    """Their sd, skewness and excess kurtosis."""
+    second = third = fourth = spread(np.float32(0.0))
+    for at in range(0, count, 2 * WIDTH):
+        a, b = load(deviations, at), load(deviations, at + WIDTH)
+        aa, bb = a * a, b * b
+        second += aa + bb
+        third += aa * a + bb * b
+        fourth += aa * aa + bb * bb
+    sd = math.sqrt(total(second) / count)
+    return sd, total(third) / (count * sd**3), total(fourth) / (count * sd**4) - 3
+
+
 @loop
-def _quantiles(
-    table: DrawArrays,
-    places: Integers,
-    weights: Floats,
-    scores: Floats,
-    counted: bool,
-    out: Floats,
-    room: Floats,
+def _shapes(
+    table: DrawArrays, places: Integers, weights: Floats, out: Floats, room: Floats
+) -> None:
+    sums = aligned(room, 0)
+    for row in range(out.shape[1]):
+        out[0, row], out[1, row] = _add_up(table, places, weights, 0, len(places), row, sums)
+        out[2, row], out[3, row], out[4, row] = _shape(sums, table[2].shape[1])
+
+
+@loop
+def _counted(
+    table: DrawArrays, places: Integers, weights: Floats, scores: Floats, out: Floats, room: Floats
 ) -> None:
     count, bins = table[2].shape[1], np.empty(_BINS, np.int32)
     sums, cells = aligned(room, 0), np.empty(count, np.uint32)
     ranks = np.array([count * math.erfc(-z / math.sqrt(2)) / 2 for z in scores])
     for row in range(out.shape[1]):
         mean, size = _add_up(table, places, weights, 0, len(places), row, sums)
-        second = third = fourth = spread(np.float32(0.0))
-        for at in range(0, count, 2 * WIDTH):
-            a, b = load(sums, at), load(sums, at + WIDTH)
-            aa, bb = a * a, b * b
-            second += aa + bb
-            third += aa * a + bb * b
-            fourth += aa * aa + bb * bb
-        variance = total(second) / count
-        sd = math.sqrt(variance)
-        skewness = total(third) / (count * variance * sd)
-        kurtosis = total(fourth) / (count * variance * variance) - 3
-        usual = abs(skewness) < _MOST_SKEWNESS and _KURTOSES[0] < kurtosis < _KURTOSES[1]
-        if not (sd * _MOST_CANCELLED > 1 and (kurtosis < _WILD if counted else usual)):
+        sd, _, kurtosis = _shape(sums, count)
+        if not (sd * _MOST_CANCELLED > 1 and kurtosis < _WILD):
             out[:, row] = math.nan
-        elif counted:
-            bins[:], width = 0, 2 * _REACH * sd / _BINS
-            for at in range(count):  # Apart from the counting, this loop is vectorised.
-                cells[at] = min(max(sums[at] * (1 / width) + _BINS / 2, 0.0), _BINS - 1.0)
-            for cell in cells:
-                bins[cell] += 1
-            place = below = 0
-            for k in range(len(ranks)):
-                if ranks[k] <= below:
-                    place = below = 0
-                while below + bins[place] < ranks[k]:
-                    below, place = below + bins[place], place + 1
-                within = (ranks[k] - below) / bins[place]
-                out[k, row] = mean + size * width * (place + within - _BINS / 2)
-        else:
-            linear = 1 - kurtosis / 8 + skewness**2 * (5 / 36)
-            square, cubic = skewness * (1 / 6), kurtosis / 24 - skewness**2 / 18
-            for k in range(len(scores)):
-                z = scores[k]
-                out[k, row] = mean + size * sd * (z * (linear + z * (square + z * cubic)) - square)
+            continue
+        bins[:], width = 0, 2 * _REACH * sd / _BINS
+        for at in range(count):  # Apart from the counting, this loop is vectorised.
+            cells[at] = min(max(sums[at] * (1 / width) + _BINS / 2, 0.0), _BINS - 1.0)
+        for cell in cells:
+            bins[cell] += 1
+        place = below = 0
+        for k in range(len(ranks)):
+            if ranks[k] <= below:
+                place = below = 0
+            while below + bins[place] < ranks[k]:
+                below, place = below + bins[place], place + 1
+            within = (ranks[k] - below) / bins[place]
+            out[k, row] = mean + size * width * (place + within - _BINS / 2)

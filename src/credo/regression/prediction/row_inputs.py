@@ -96,7 +96,7 @@ class RowInputs:
         """From four moments of a few draws where those will do, and else by counting many."""
         found = self.few.quantiles(form, scores)
         if len(left := np.flatnonzero(np.isnan(found[0]) | (scores.max() > MOST_SCORE))):
-            found[:, left] = self.many.quantiles(form.take(left), scores, counted=True)
+            found[:, left] = self.many.counted(form.take(left), scores)
         return found
 
     def forms(self, encoded: Encoded, rows: Rows) -> tuple[list[Form], dict[int, Form]]:

@@ -111,7 +111,7 @@ class SigmaPoints:
         sds, reach = (etas[5] - etas[4]) / nodes[5], 3 if self._link is LOGIT else 1
         usual = (sds < reach * self.response.model.unit) & (scores <= MOST_SCORE).all()
         if len(left := np.flatnonzero(~usual)):
-            etas = inputs.many.quantiles(form.take(left), np.append(_GRID, scores), counted=True)
+            etas = inputs.many.counted(form.take(left), np.append(_GRID, scores))
             values, ends = np.split(self._through_link(etas), [len(_GRID)])
             found[:, left] = [np.average(values, 0, np.exp(-(_GRID**2) / 2)), *ends]
         return [*found]
