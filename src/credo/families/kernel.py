@@ -43,13 +43,15 @@ class Stages(NamedTuple):
     ``prepare(x, hoisted)`` fills so many ``hoisted`` values from the shared inputs. Then
     ``row(data, x, hoisted, gradient, neg_hessian)`` gives one row's value, where the ``data`` are
     the kernel's and then the ``derived``. It sets the gradient in the inputs x and, unless that is
-    None, ``neg_hessian[k * len(x) + m]`` for m ≤ k.
+    None, ``neg_hessian[k * len(x) + m]`` for m ≤ k. ``value`` is called in the same way, and need
+    not set either.
     """
 
     derived: list[DataFormula]
     hoisted: int
     prepare: Program
     row: Callable[..., Value]
+    value: Callable[..., Value]
 
 
 @dataclass(frozen=True, eq=False)
@@ -165,8 +167,9 @@ class Kernel:
         hoisted = frontier(outputs, lambda node: _only(node, self.shared))
         reads = [[*map(symbol, self.data), *derived], self._inputs, hoisted]
         row = self.family.primitive or Program(reads, [gradient, curvature], [value])
+        alone = self.family.primitive or Program(reads, [[], []], [value])
         prepare = Program([self._inputs], [hoisted])
-        return Stages([*map(self._formula, derived)], len(hoisted), prepare, row)
+        return Stages([*map(self._formula, derived)], len(hoisted), prepare, row, alone)
 
 
 def kernel_of(

@@ -46,7 +46,7 @@ def gradient_pass(
     work = np.empty(room + source.hoisted * WIDTH + 8)
     picks = np.empty(len(source.slots) * TILE, np.int64)
     out = np.empty((size * wanted + 1, points))
-    densities = _densities(stages.prepare, stages.row)
+    densities = _densities(stages.prepare, stages.row if wanted else stages.value)
     _gradient_loop(densities, source, theta, start, stop, wanted, work, picks, out)
     return out
 
