@@ -118,7 +118,7 @@ def test_both_groupings_may_be_large_and_row_order_does_not_matter():
 
 
 def test_many_parameters_keep_fewer_draws_and_save_small(monkeypatch, tmp_path):
-    frame, formula = table("logistic", 5000, 900), "y ~ x + (1 | a)"
+    frame, formula = table("logistic", 9500, 1700), "y ~ x + (1 | a)"
     every = credo.regress(formula, frame, rng=0)
     monkeypatch.setattr(sampler, "MANY_PARAMETERS", 500)
     fit = credo.regress(formula, frame, rng=0)
@@ -130,7 +130,7 @@ def test_many_parameters_keep_fewer_draws_and_save_small(monkeypatch, tmp_path):
 
     fit.save(path := tmp_path / "groups.credo")
     loaded = credo.load(path)
-    assert path.stat().st_size < 3000 * 900
+    assert path.stat().st_size < 3000 * 1700
     assert str(loaded.summary()) == str(fit.summary())
     for column in ("mean", "sd", "lower", "upper"):
         assert (abs(loaded[column] - fit[column]) / fit["sd"]).max() < 2e-4

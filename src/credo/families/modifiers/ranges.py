@@ -1,6 +1,5 @@
 """The probability of a range of outcomes, and draws from within one."""
 
-import math
 from collections.abc import Callable, Mapping
 from typing import TypeAlias
 
@@ -52,10 +51,10 @@ def draw_between(
         return np.broadcast_to(values, draws.shape)[outside]
 
     # Drawing again is far cheaper than a quantile, while it leaves ever fewer outside.
-    left = math.inf
+    left = 2 * draws.size
     while (outside := (draws <= bounds[0]) | (draws > bounds[1])).any():
         own = outcome([*map(some, inputs)], {name: some(each) for name, each in known.items()})
-        before, left = left, np.count_nonzero(outside)
+        before, left = left, int(np.count_nonzero(outside))
         if _MANY < left < _SHRINKING * before:
             draws[outside] = own.sample(rng=rng)
             continue

@@ -68,7 +68,9 @@ class Guide(NamedTuple):
         The ``shape`` is the number of iterations, and how many of them are tried at once.
         """
         (size, count), (iterations, depth) = start.white.shape, shape
-        state = Chains(*(part.copy() for part in start[:3]), start.white[:0])
+        state = Chains(
+            start.white.copy(), start.point.copy(), start.log_density.copy(), start.white[:0]
+        )
         made, lengths = Stretch.empty(size, iterations, count), np.zeros(count, np.intp)
         features, moves = np.empty((self.weights.shape[1], WIDTH)), depth * count
         while (done := int(lengths.min())) < iterations:

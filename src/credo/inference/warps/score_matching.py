@@ -120,7 +120,8 @@ def fitted_warp(
     if len(own) > 1:  # The other drivers act so little that one difference will do.
         moves[0], terms = 0.0, warp.terms
         misses = _Design.of(count, WIDTH, 2).misses(target, warp, centre + moves)[1]
-        terms[:, DRIVEN + 4 :] = np.hstack(_in_values(terms, misses[1:] - misses[0])[..., :2])
+        driven = _in_values(terms, misses[1:] - misses[0])
+        terms[:, DRIVEN + 4 :] = np.hstack([*driven[..., :2]])
         terms[:, DRIVEN + 5 :: 2] /= terms[:, SLOPE, None]
     # The scores lack a normal's tails, which shows in a sum over very many coordinates.
     points = np.repeat(centre[:, None], WIDTH, axis=1)
@@ -139,7 +140,7 @@ def _warped(target: Density, warp: Warp, points: Floats) -> tuple[Floats, Floats
 
 def _recentred(warp: Warp, centre: Floats, distance: float, widening: float) -> tuple[Warp, Floats]:
     """About the same map, once its first driver has moved so many sds, and is so much wider."""
-    terms, follow, _, _, whitening = (each.copy() for each in warp)
+    terms, follow, whitening = warp.terms.copy(), warp.follow.copy(), warp.whitening.copy()
 
     def rise(pairs: Floats) -> Floats:
         """That of each a x + b x² at the distance. Its a and b are rewritten for the new x."""
@@ -170,7 +171,7 @@ def _stepped(terms: Floats, steps: Floats) -> Floats:
     new[:, :STRAIGHT] += steps
     new[:, SLOPE] = terms[:, SLOPE] * np.exp(steps[:, SLOPE] / terms[:, SLOPE])
     driven[..., SLOPE] /= terms[:, SLOPE]
-    new[:, DRIVEN : DRIVEN + 4] += np.hstack(driven[..., :2])
+    new[:, DRIVEN : DRIVEN + 4] += np.hstack([*driven[..., :2]])
     new[:, BEND] += driven[0, :, SQUARE] - driven[0, :, SLOPE] * terms[:, SQUARE]
     return new
 

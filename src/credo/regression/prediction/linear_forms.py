@@ -124,7 +124,9 @@ class DrawTable:
         scale, z = np.where(usual & (sd * _MOST_CANCELLED > 1), size * sd, np.nan), scores
         terms = [z, (z**2 - 1) / 6, (z**3 - 3 * z) / 24, (5 * z - 2 * z**3) / 36, z**0]
         skewed = scale * skewness
-        return np.transpose(terms) @ [scale, skewed, scale * kurtosis, skewed * skewness, mean]
+        return np.asarray(
+            np.transpose(terms) @ [scale, skewed, scale * kurtosis, skewed * skewness, mean]
+        )
 
     def counted(self, form: Forms, scores: Floats) -> Floats:
         """The same from a histogram, with NaN only for a very long tail."""

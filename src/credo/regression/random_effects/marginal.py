@@ -406,7 +406,7 @@ class Marginal:
         step = point - last.point if last else np.full(1, math.inf)
         # A posterior uses this search as it ends, but a careful one follows for an estimate.
         longest, slack = (_SHORT, 1e-8) if self.joint.jacobian else (_LONG, _NEAR)
-        slack = EXACT if self.careful or self.central else min(slack, max(step @ step, 1e-7))
+        slack = EXACT if self.careful or self.central else min(slack, max(float(step @ step), 1e-7))
         here, matrix = self.evaluate(point, slack), None
         if not here.value > (last.value - _FALL if last else -math.inf):  # No search stays here.
             return Expansion(here.value, here.gradient, Curvature.dense(np.eye(len(point))))
