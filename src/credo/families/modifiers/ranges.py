@@ -1,5 +1,6 @@
 """The probability of a range of outcomes, and draws from within one."""
 
+import math
 from collections.abc import Callable, Mapping
 from typing import TypeAlias
 
@@ -51,12 +52,12 @@ def draw_between(
         return np.broadcast_to(values, draws.shape)[outside]
 
     # Drawing again is far cheaper than a quantile, while it leaves ever fewer outside.
-    left = 2 * draws.size
+    before = math.inf
     while (outside := (draws <= bounds[0]) | (draws > bounds[1])).any():
         own = outcome([*map(some, inputs)], {name: some(each) for name, each in known.items()})
-        before, left = left, int(np.count_nonzero(outside))
+        left = int(np.count_nonzero(outside))
         if _MANY < left < _SHRINKING * before:
-            draws[outside] = own.sample(rng=rng)
+            draws[outside], before = own.sample(rng=rng), left
             continue
         (low, high), share = map(some, bounds), rng.random(left)
         far, near = own.sf(high), own.sf(low)
