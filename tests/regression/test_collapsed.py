@@ -1,4 +1,6 @@
-"""Normal models with their effects integrated out, against dense Gaussians and against chains."""
+"""Effects integrated out at many points, against the general form, dense Gaussians and chains."""
+
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -95,3 +97,39 @@ def test_rounding_makes_no_peak_far_out():
     with np.errstate(all="ignore"):
         values = found.marginal.collapsed.values(found.mode.point[:, None] + moves)
     assert not (values > found.mode.value).any()
+
+
+def grouped_counts():
+    table, rng = uneven(), np.random.default_rng(2)
+    eta = 0.4 * (table["y"] - table["y"].mean())
+    return table | {
+        "count": rng.negative_binomial(3, 3 / (3 + np.exp(eta))),
+        "rank": np.digitize(eta + rng.logistic(size=len(eta)), [-1, 1]),
+        "time": np.exp(eta) * rng.weibull(2, len(eta)),
+        "seen": rng.random(len(eta)) < 0.8,
+    }
+
+
+@pytest.mark.parametrize(
+    ("formula", "family"),
+    [
+        ("count ~ x + C(h) + (1 | g)", "poisson"),
+        ("count ~ x + offset(z) + (x | g)", "negbinomial"),
+        ("rank ~ z + (x + z || g)", "ordinal-logit"),
+        ("surv(time, seen) ~ x + (1 | g)", "weibull"),
+    ],
+)
+@pytest.mark.parametrize("method", ["map", "mle"])
+def test_one_pass_for_many_points_is_the_general_approximation(formula, family, method):
+    rows, roles = as_chunks(grouped_counts()), Roles(weights="w", weights_are="frequencies")
+    problem = build_model(formula, rows, OutcomeOptions(family), roles)
+    context = FitContext.of(problem, Priors(problem.model, {}, defaults=method != "mle"))
+    marginal, mode, *_ = search.marginal_maximum(context, method)
+    marginal = replace(marginal, anchor=0.0)
+    points = mode.point[:, None] + np.random.default_rng(1).normal(0, 0.3, (len(mode.point), 32))
+    inner = marginal.inner.copy()
+    values, gradients = marginal.grouping.gradient(marginal.joint, marginal.scales, points, inner)
+    general = [marginal.evaluate(point) for point in points.T]
+    np.testing.assert_allclose(values, [each.value for each in general], atol=1e-6)
+    np.testing.assert_allclose(gradients.T, [each.gradient for each in general], 1e-4, 1e-4)
+    np.testing.assert_allclose(inner, general[-1].point, atol=1e-7)

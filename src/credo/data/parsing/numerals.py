@@ -18,8 +18,8 @@ _CURRENCY = (
 )
 UNIT = f"(?:{_CURRENCY}|%)"
 
-# No letter but an exponent's, and none of the marks that stand between the parts of a date.
-_MAY_BE_DRESSED = rf"^[^0-9A-Za-z]*[^A-Za-z/:-]*([eE][+-]?[0-9]+)?[^0-9A-Za-z]*$|{_CURRENCY}"
+# No letter but an exponent's, and no mark of a date or of a band such as 65+.
+_MAY_BE_DRESSED = rf"^[^0-9A-Za-z]*[^A-Za-z/:+-]*([eE][+-]?[0-9]+)?[^0-9A-Za-z+]*$|{_CURRENCY}"
 _OTHER = {".": ",", ",": "."}
 _TYPOGRAPHIC = dict(zip("０１２３４５６７８９．，－＋％−–’", "0123456789.,-+%--'", strict=True))
 # Only a mark that could not be grouping thousands tells the two styles apart.

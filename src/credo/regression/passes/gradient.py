@@ -6,7 +6,7 @@ import numpy as np
 
 from credo.families.kernel import Stages
 from credo.numerics.arrays import Floats, Integers
-from credo.numerics.compiling import callback_over, loop
+from credo.numerics.compiling import callback_over, jitable, loop
 from credo.numerics.primitives import Value
 from credo.numerics.simd.products import add_scaled, multiply
 from credo.numerics.simd.vectors import (
@@ -85,15 +85,13 @@ def _gradient_loop(
     picks: Integers,
     out: Floats,
 ) -> None:
-    addresses, _, slots, _, linear, _, shared, inputs, hoisted_count = source
-    size, points = theta.shape
+    (size, points), inputs = theta.shape, source.inputs
     tile = aligned(work, 0)
-    slot_values = ahead(tile, (len(addresses) - len(slots)) * TILE)
-    x = ahead(tile, len(addresses) * TILE)
+    x = ahead(tile, len(source.addresses) * TILE)
     partials = ahead(x, inputs * _PLANE)
     hoisted = ahead(partials, inputs * _PLANE)
     # Each set of lanes gets its own aligned run of parameters, and another of sums.
-    packed = ahead(hoisted, hoisted_count * WIDTH)
+    packed = ahead(hoisted, source.hoisted * WIDTH)
     packed_sums = ahead(packed, (size + 1) * points)
     fill(packed_sums, len(out) * points, 0.0)
     for lane in range(0, points, WIDTH):
@@ -104,50 +102,68 @@ def _gradient_loop(
         count = min(TILE, stop - first)
         gather(source, first, count, first == start, tile, picks)
         for lane in range(0, points, WIDTH):
-            parameters = ahead(packed, lane * (size + 1))
+            set_inputs(source, tile, picks, count, ahead(packed, lane * (size + 1)), x, _PLANE)
             sums = ahead(packed_sums, lane * len(out))
-            for k in range(len(linear)):
-                plane, columns = ahead(x, k * _PLANE), ahead(tile, linear[k, FIRST] * TILE)
-                for r in range(count):
-                    store(plane, r * WIDTH, spread(columns[r - TILE]))
-                own, dense = ahead(parameters, linear[k, BASE] * WIDTH), linear[k, COUNT]
-                multiply(columns, 1, TILE, count, own, WIDTH, dense, plane, WIDTH)
-            for slot in range(len(slots)):
-                k, picked = slots[slot, INPUT], ahead(picks, slot * TILE)
-                plane = ahead(x, k * _PLANE)
-                if k < len(linear):
-                    for r in range(count):
-                        chosen = load(parameters, picked[r] * WIDTH)
-                        add_scaled(plane, r * WIDTH, chosen, slot_values[slot * TILE + r])
-                else:  # Only ``prepare`` reads a shared parameter, and from the first row.
-                    for r in range(1 if k < len(linear) + shared else count):
-                        store(plane, r * WIDTH, load(parameters, picked[r] * WIDTH))
-
             value = ahead(sums, (len(out) - 1) * WIDTH)
             call(densities, (tile, x, hoisted, partials, value, count, inputs))
-            if not wanted:
-                continue
-
-            for k in range(len(linear)):
-                plane, columns = (
-                    ahead(partials, k * _PLANE),
-                    ahead(tile, linear[k, FIRST] * TILE),
-                )
-                own, dense = ahead(sums, linear[k, BASE] * WIDTH), linear[k, COUNT]
-                multiply(columns, TILE, 1, dense, plane, WIDTH, count, own, WIDTH)
-            for slot in range(len(slots)):
-                plane = ahead(partials, slots[slot, INPUT] * _PLANE)
-                picked = ahead(picks, slot * TILE)
-                if slots[slot, CODES]:
-                    for r in range(count):
-                        scale = slot_values[slot * TILE + r]
-                        add_scaled(sums, picked[r] * WIDTH, load(plane, r * WIDTH), scale)
-                else:  # Every row picks the same parameter, whose sum can stay in registers.
-                    summed = spread(0.0)
-                    for r in range(count):
-                        summed += load(plane, r * WIDTH) * slot_values[slot * TILE + r]
-                    add_scaled(sums, picked[0] * WIDTH, summed, 1.0)
+            if wanted:
+                add_scores(source, tile, picks, count, partials, _PLANE, sums)
 
     for lane in range(0, points, WIDTH):
         for j in range(len(out)):
             store(out, j * points + lane, load(packed_sums, lane * len(out) + j * WIDTH))
+
+
+@jitable
+def set_inputs(
+    source: RowSource, tile: Value, picks: Value, count: int, theta: Value, x: Value, apart: int
+) -> None:
+    """Write the inputs of a tile's rows at one set of lanes, in planes that are so far apart."""
+    slots, linear = source.slots, source.linear
+    slot_values = ahead(tile, (len(source.addresses) - len(slots)) * TILE)
+    for k in range(len(linear)):
+        plane, columns = ahead(x, k * apart), ahead(tile, linear[k, FIRST] * TILE)
+        for r in range(count):
+            store(plane, r * WIDTH, spread(columns[r - TILE]))
+        own, dense = ahead(theta, linear[k, BASE] * WIDTH), linear[k, COUNT]
+        multiply(columns, 1, TILE, count, own, WIDTH, dense, plane, WIDTH)
+    for slot in range(len(slots)):
+        k, picked = slots[slot, INPUT], ahead(picks, slot * TILE)
+        plane = ahead(x, k * apart)
+        if k < len(linear):
+            for r in range(count):
+                chosen = load(theta, picked[r] * WIDTH)
+                add_scaled(plane, r * WIDTH, chosen, slot_values[slot * TILE + r])
+        else:  # Only ``prepare`` reads a shared parameter, and from the first row.
+            for r in range(1 if k < len(linear) + source.shared else count):
+                store(plane, r * WIDTH, load(theta, picked[r] * WIDTH))
+
+
+@jitable
+def add_scores(
+    source: RowSource,
+    tile: Value,
+    picks: Value,
+    count: int,
+    partials: Value,
+    apart: int,
+    out: Value,
+) -> None:
+    """The transpose of ``set_inputs``: add the gradient in θ, given that in the inputs."""
+    slots, linear = source.slots, source.linear
+    slot_values = ahead(tile, (len(source.addresses) - len(slots)) * TILE)
+    for k in range(len(linear)):
+        plane, columns = ahead(partials, k * apart), ahead(tile, linear[k, FIRST] * TILE)
+        own, dense = ahead(out, linear[k, BASE] * WIDTH), linear[k, COUNT]
+        multiply(columns, TILE, 1, dense, plane, WIDTH, count, own, WIDTH)
+    for slot in range(len(slots)):
+        plane, picked = ahead(partials, slots[slot, INPUT] * apart), ahead(picks, slot * TILE)
+        if slots[slot, CODES]:
+            for r in range(count):
+                scale = slot_values[slot * TILE + r]
+                add_scaled(out, picked[r] * WIDTH, load(plane, r * WIDTH), scale)
+        else:  # Every row picks the same parameter, whose sum can stay in registers.
+            summed = spread(0.0)
+            for r in range(count):
+                summed += load(plane, r * WIDTH) * slot_values[slot * TILE + r]
+            add_scaled(out, picked[0] * WIDTH, summed, 1.0)

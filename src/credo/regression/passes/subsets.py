@@ -22,6 +22,14 @@ def taken(rows: PackedRows, picks: Integers) -> PackedRows:
     return _holding(rows, len(picks), [a if a is None else a[picks] for a in _arrays(rows)])
 
 
+def in_group_order(rows: PackedRows) -> PackedRows:
+    """Sorted by the largest grouping, so that a pass reads its effects in turn, not at random."""
+    if (codes := max(rows.slots, key=lambda slot: slot.start).codes) is None:
+        return rows
+    short = codes.astype(np.min_scalar_type(-1 - codes.max(initial=0)))  # For a radix sort.
+    return taken(rows, np.argsort(short, kind="stable"))
+
+
 def drawn(rows: PackedRows, chances: Floats | float, seed: int) -> PackedRows:
     """Each row with its chance, and its weight divided by that, so that sums stay unbiased."""
     # A chunk does not know its number, so its own rows set its draws apart from the others'.

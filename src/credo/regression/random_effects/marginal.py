@@ -4,20 +4,19 @@ import copy
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple, cast
 
 import numpy as np
 
 from credo.inference.log_posterior import LogPosterior
-from credo.inference.target import BlockDiagonal, Quadratic
+from credo.inference.target import BlockDiagonal
 from credo.numerics.arrays import Flags, Floats, Integers
 from credo.numerics.linalg.curvature import Curvature
-from credo.numerics.optimize.newton import Mode, bfgs_update, find_mode
-from credo.numerics.optimize.objective import Continued, Expansion, Held
+from credo.numerics.optimize.newton import Mode, find_mode
+from credo.numerics.optimize.objective import Expansion, Held
 from credo.numerics.simd.vectors import padded
 from credo.regression.layout import ParameterLayout
-from credo.regression.passes.likelihood import LogLikelihood
 from credo.regression.random_effects.collapsed import Collapsed
+from credo.regression.random_effects.one_grouping import OneGrouping
 from credo.regression.random_effects.pooled_squares import PooledSquares
 from credo.regression.random_effects.scales import GroupScales, Roots
 from credo.regression.random_effects.serial import Autoregression
@@ -29,21 +28,9 @@ MOST_STEPS = 60
 EXACT = 1e-12
 """The squared distance from the inner mode, in sds, that a linear correction makes up for."""
 
-_MOST_CAREFUL = 60
-_SHORT, _LONG = 0.1, 1.2  # Steps after which the curvature is only updated.
-_NEAR = 1e-3  # As ``EXACT``, for such a step.
-_PLAIN_STEPS, _FALL = 6, 0.1
+_PLAIN_STEPS = 6
 _MANY_PENALISED = 100
-_MANY_ROWS = 100  # For each parameter.
 _NUDGE = 3e-3  # In sds, for third derivatives as second differences of the gradient.
-_STEP = 1e-4  # For the outer curvature, as differences of the outer gradient.
-
-
-class _Last(NamedTuple):
-    point: Floats
-    value: float
-    gradient: Floats
-    curvature: Floats
 
 
 def population_of(joint: LogPosterior, layout: ParameterLayout) -> Integers:
@@ -99,12 +86,11 @@ class Evaluation:
 
 @dataclass(frozen=True, eq=False)
 class Marginal:
-    """A curved density over the joint target's ``outer`` coordinates, then those of the scales.
+    """A density over the joint target's ``outer`` coordinates, then those of the scales.
 
     Every other coordinate is integrated out, around a mode that is sought from ``inner``.
     ``anchor`` is the precision of a faint pull towards 0, which gives a bounded parameter a finite
-    mode where the likelihood is highest at a limit. The curvature among the outer coordinates
-    leaves out the determinant's, unless ``careful``. If ``joint`` is only an expansion, the
+    mode where the likelihood is highest at a limit. If ``joint`` is only an expansion, the
     ``exact`` target is kept.
     """
 
@@ -113,16 +99,11 @@ class Marginal:
     outer: Integers
     inner: Floats
     anchor: float = 0.0
-    careful: bool = False
-    central: bool = False
-    """Whether differences go both ways, which a search needs once it has failed."""
-    last: _Last | None = None
-    """The expansion that short steps update unless ``careful``."""
     exact: LogPosterior | None = None
     pooled: PooledSquares | None = None
     """What gives the same density in closed form."""
-
-    cost = math.inf
+    grouping: OneGrouping | None = None
+    """What gives it at many points in one pass."""
 
     @cached_property
     def collapsed(self) -> Collapsed | None:
@@ -205,21 +186,6 @@ class Marginal:
         """Under proper priors, a drift has all but reached a mode that very wide ones put far."""
         return ("converged", "drifting") if self.scales.priors.all_proper else ("converged",)
 
-    def maximise(self, scales: Floats, enough: float) -> tuple["Marginal", Mode]:
-        """The mode above these coordinates of the scales, and the marginal that starts there."""
-        rows, model = self.joint.likelihood, self.scales.layout.model
-        if isinstance(rows, LogLikelihood) and model.penalties and not model.covariances:
-            many = rows.totals.rows > _MANY_ROWS * model.size
-            if many and (found := self._on_expansions(rows, scales, enough)):
-                return found
-        max_step = np.append(self.joint.parameters.max_step[self.outer], [1.5] * len(scales))
-        start = np.append(self.inner[self.outer], scales)
-        mode = find_mode(self._moved(last=None), start, max_step, enough, MOST_STEPS // 2)
-        if mode.ending == "failed" and math.isfinite(mode.value):
-            careful = replace(cast(Marginal, mode.nearby or self).with_care(), central=True)
-            mode = find_mode(careful, mode.point, max_step, enough, MOST_STEPS // 2)
-        return cast(Marginal, mode.nearby or self), mode
-
     def inner_mode(self, scales: Floats) -> tuple[Floats, list[float]] | None:
         """Roughly, under these scales, with only the bounded coordinates held.
 
@@ -236,41 +202,10 @@ class Marginal:
         pivots = mode.factor.pivots()
         return given.centred(mode.point), [1 - np.mean(1 / pivots[own]) for own in self.blocks]
 
-    def _on_expansions(
-        self, rows: LogLikelihood, scales: Floats, enough: float
-    ) -> tuple["Marginal", Mode] | None:
-        """Performance iteration (Gu, 1992): maximise under one quadratic expansion after another.
-
-        This leaves out how the determinant moves with the coefficients, as many rows allow.
-        """
-        given = replace(
-            self.conditional(self.scales.roots(scales[:, None])), joint=self.joint.on(rows.sample)
-        )
-        rough = find_mode(given, given.spherical(self.inner), self.joint.parameters.max_step, 1.0)
-        inner, count = given.centred(rough.point), len(self.outer)
-        for _ in range(8 * (rough.ending == "converged")):
-            theta = self.joint.transform(inner[:, None]).model[:, 0]
-            value, gradient, curvature = rows.expand(theta)
-            local = self.joint.on(Quadratic(theta, curvature, gradient, value))
-            marginal = replace(self, joint=local, inner=inner, exact=self.joint)
-            marginal, mode = marginal.maximise(scales, enough)
-            # An expansion says little of a parameter that may be on its way to a limit.
-            if mode.ending != "converged" or (mode.sds[:count][self.bounded[:count]] > 0.3).any():
-                break
-            inner, scales = marginal.inner, mode.point[count:]
-            step = self.joint.transform(inner[:, None]).model[:, 0] - theta
-            if abs(step @ (curvature @ step)) < 0.1:
-                return marginal, mode
-        return None
-
-    def _moved(self, **changes: object) -> "Marginal":
-        """With another ``inner`` or ``last``, on which nothing that is cached depends."""
-        vars(other := copy.copy(self)).update(changes)
+    def starting_at(self, inner: Floats) -> "Marginal":
+        """With another ``inner``, on which nothing that is cached depends."""
+        vars(other := copy.copy(self)).update(inner=inner)
         return other
-
-    def with_care(self) -> "Marginal":
-        """Take all of the curvature from differences, unless there are very many coordinates."""
-        return replace(self, careful=len(self.bounded) <= _MOST_CAREFUL)
 
     def log_prior(self, point: Floats) -> float:
         """That of the scales alone."""
@@ -388,55 +323,3 @@ class Marginal:
             gradients = self._smooth.gradient(points)[1]
             tilt += (gradients[:, : 2 * count] - gradients[:, -1:]).sum(axis=1) / (2 * _NUDGE**2)
         return tilt, spreads, in_sds
-
-    def _collapsed_expansion(self, collapsed: Collapsed, point: Floats) -> Expansion:
-        size, pulls = len(point), self.anchor * self.bounded
-        steps = _STEP * np.eye(size, padded(2 * size + 1))
-        values, gradients = collapsed.gradient(point[:, None] + steps - np.roll(steps, size, 1))
-        half = (gradients[:, size : 2 * size] - gradients[:, :size]) / (4 * _STEP)
-        curvature = Curvature.dense(half + half.T + np.diag(pulls))
-        return Expansion(
-            values[-1] - pulls @ point**2 / 2, gradients[:, -1] - pulls * point, curvature
-        )
-
-    def expand(self, point: Floats) -> Expansion:
-        if self.collapsed:
-            return self._collapsed_expansion(self.collapsed, point)
-        last = None if self.careful else self.last
-        step = point - last.point if last else np.full(1, math.inf)
-        # A posterior uses this search as it ends, but a careful one follows for an estimate.
-        longest, slack = (_SHORT, 1e-8) if self.joint.jacobian else (_LONG, _NEAR)
-        slack = EXACT if self.careful or self.central else min(slack, max(float(step @ step), 1e-7))
-        here, matrix = self.evaluate(point, slack), None
-        if not here.value > (last.value - _FALL if last else -math.inf):  # No search stays here.
-            return Expansion(here.value, here.gradient, Curvature.dense(np.eye(len(point))))
-        if last and abs(step).max(initial=0.0) < longest:
-            matrix = bfgs_update(last.curvature, step, last.gradient - here.gradient)
-        matrix = self._differenced(point, here) if matrix is None else matrix
-        nearby = self._moved(inner=here.point, last=_Last(point, here.value, here.gradient, matrix))
-        return Continued(Expansion(here.value, here.gradient, Curvature.dense(matrix)), nearby)
-
-    def _differenced(self, point: Floats, here: Evaluation) -> Floats:
-        """The curvature, from differences of the gradient where the determinant matters to it."""
-        size, outer = len(point), self.outer
-        matrix = np.eye(size)
-        # The determinant of a normal model does not depend on its coefficients.
-        differenced = self.bounded | (self.careful and not self.quadratic)
-        if not differenced.all():
-            columns = np.zeros((len(self.inner), len(outer)))
-            columns[outer, np.arange(len(outer))] = 1.0
-            mixed = here.conditional.pulled(here.joint.curvature @ columns)
-            own, mixed[outer] = mixed[outer], 0.0
-            matrix[: len(outer), : len(outer)] = own - mixed.T @ here.spherical.factor.solve(mixed)
-        which = np.flatnonzero(differenced)
-        slack = math.inf if self.quadratic or not self.careful else EXACT
-        changes = np.zeros((size, len(which)))
-        # From where ``here`` was expanded, so that what a single step leaves is the same for both.
-        near = self._moved(inner=here.point - here.conditional.centred(here.spherical.step))
-        for column, at in enumerate(which.tolist()):
-            step = _STEP * np.eye(1, size, at)[0]
-            behind = near.evaluate(point - step, slack) if self.central else here
-            ahead = near.evaluate(point + step, slack)
-            changes[:, column] = (behind.gradient - ahead.gradient) / (_STEP * (1 + self.central))
-        matrix[which], matrix[:, which] = changes.T, changes
-        return (matrix + matrix.T) / 2

@@ -16,10 +16,11 @@ from credo.regression.context import FitContext
 from credo.regression.failures import is_only_far, no_mode, vanishing_noise
 from credo.regression.modes.level_modes import Summit, level_modes
 from credo.regression.modes.rivals import Rival
-from credo.regression.passes.rows import PackedRows
-from credo.regression.passes.subsets import taken
+from credo.regression.passes.subsets import in_group_order
+from credo.regression.random_effects.ascent import maximise
 from credo.regression.random_effects.collapsed import pooled_squares
 from credo.regression.random_effects.marginal import EXACT, Evaluation, Marginal, population_of
+from credo.regression.random_effects.one_grouping import OneGrouping
 from credo.regression.random_effects.scales import GroupScales
 from credo.regression.random_effects.sd_modes import first_scales, sd_starts
 from credo.regression.widening import RoughFit
@@ -46,12 +47,6 @@ def _start(context: FitContext) -> Floats:
     return theta
 
 
-def _in_group_order(rows: PackedRows) -> PackedRows:
-    """Sorted by the largest grouping, so that a pass reads its effects in turn, not at random."""
-    codes = max(rows.slots, key=lambda slot: slot.start).codes
-    return rows if codes is None else taken(rows, np.argsort(codes, kind="stable"))
-
-
 class NestedMode(NamedTuple):
     """The ``mode`` of the scales' marginal posterior, with the evaluation ``at`` it.
 
@@ -65,8 +60,10 @@ class NestedMode(NamedTuple):
     others: Sequence[Mode] = ()
 
     @classmethod
-    def above(cls, marginal: Marginal, scales: Floats, enough: float) -> "NestedMode":
-        marginal, mode = marginal.maximise(scales, enough)
+    def above(
+        cls, marginal: Marginal, scales: Floats, enough: float, careful: bool = False
+    ) -> "NestedMode":
+        marginal, mode = maximise(marginal, scales, enough, careful)
         at = marginal.evaluate(mode.point, EXACT if mode.ending == "converged" else 0.0)
         return cls(marginal, mode, at)
 
@@ -119,7 +116,7 @@ def nested_mode(context: FitContext) -> NestedMode:
     """The heaviest mode of the posterior of the scales."""
     rows, quadratic = context.rows, context.priors.model.has_sufficient_statistics
     if rows.chunks.in_memory and rows.layout.tail[0] > _CACHED_GROUPS and not quadratic:
-        context = replace(context, rows=replace(rows, chunks=rows.chunks.map(_in_group_order)))
+        context = replace(context, rows=replace(rows, chunks=rows.chunks.map(in_group_order)))
     joint = context.target(jacobian=True)
     parametrisation, layout = context.parametrisation, rows.layout
     scales = GroupScales(layout, context.priors, jacobian=True)
@@ -133,7 +130,7 @@ def _first_mode(context: FitContext, marginal: Marginal, enough: float) -> Neste
     scales = first_scales(marginal)
     if context.priors.model.grouped and (found := marginal.inner_mode(scales)):
         inner, shares = found
-        marginal = replace(marginal, inner=inner)
+        marginal = marginal.starting_at(inner)
         scales = marginal.scales.matching(context.parametrisation.theta(inner), shares, scales)
     return _explored(context, NestedMode.above(marginal, scales, enough), enough)
 
@@ -142,10 +139,10 @@ def _explored(context: FitContext, best: NestedMode, enough: float) -> NestedMod
     """The best of the modes that can be foreseen from this one, with its rivals."""
     if context.near_centre or not np.isfinite(best.at.point).all():
         return best
-    marginal, parametrisation = replace(best.marginal, careful=False), context.parametrisation
+    marginal, parametrisation = best.marginal, context.parametrisation
     found = [best]
     for inner, scales in sd_starts(marginal, best.mode.point, best.at):
-        other = NestedMode.above(replace(marginal, inner=inner), scales, enough)
+        other = NestedMode.above(marginal.starting_at(inner), scales, enough)
         if all((abs(other.mode.point - old.mode.point) > old.mode.sds).any() for old in found):
             found.append(other)
     best, *others = sorted(found, key=lambda each: -each.height)
@@ -157,7 +154,7 @@ def _explored(context: FitContext, best: NestedMode, enough: float) -> NestedMod
     if context.heavy_tailed:
 
         def climb(theta: Floats) -> Summit[NestedMode]:
-            start = replace(marginal, inner=parametrisation.point(theta))
+            start = marginal.starting_at(parametrisation.point(theta))
             scales = marginal.scales.covering(theta, best.scales)
             return summit(NestedMode.above(start, scales, enough))
 
@@ -192,8 +189,9 @@ def marginal_maximum(context: FitContext, method: str) -> NestedMode:
             start[parameters.bounds.which] = bounded  # The joint mode takes a noise too low.
     outer = population_of(joint, layout)
     scales = GroupScales(layout, context.priors, jacobian=False)
-    pooled = pooled_squares(joint, scales)  # With it, the first search is careful already.
-    marginal = Marginal(joint, scales, outer, start, _ANCHORS[bool(pooled)], pooled=pooled)
+    pooled, grouping = pooled_squares(joint, scales), OneGrouping.of(joint, scales)
+    anchor = _ANCHORS[bool(pooled or grouping)]  # With either, the first search is careful already.
+    marginal = Marginal(joint, scales, outer, start, anchor, pooled=pooled, grouping=grouping)
     found = first = _first_mode(context, marginal, 1e-6)
     for _ in range(3):
         if not math.isfinite(found.at.value):
@@ -201,7 +199,7 @@ def marginal_maximum(context: FitContext, method: str) -> NestedMode:
         marginal, rest = _pinned(found)
         if found.marginal.anchor == _ANCHORS[1] and len(marginal.bounded) == len(found.mode.point):
             break
-        found = NestedMode.above(marginal.with_care(), rest, 1e-6)
+        found = NestedMode.above(marginal, rest, 1e-6, careful=True)
     marginal, mode, at, *_ = found
     last = Optimum(marginal.joint, replace(at.spherical, point=at.point, ending="failed"))
     if mode.ending == "drifting" and is_only_far(parametrisation, last):
@@ -224,14 +222,14 @@ def _pinned(found: NestedMode) -> tuple[Marginal, Floats]:
         joint = joint.over(parameters.pinning(limits))
     inner = joint.parameters.point(parameters.values(at.point[:, None])[:, 0])
     outer = population_of(joint, scales.layout)
-    marginal = Marginal(joint, scales, outer, inner, _ANCHORS[1], pooled=marginal.pooled)
+    marginal = replace(marginal, joint=joint, outer=outer, inner=inner, anchor=_ANCHORS[1])
     values = scales.parameters.values(found.scales[:, None])[:, 0]
 
     def height(trial: Marginal) -> float:
         point = np.append(inner[trial.outer], trial.scales.parameters.point(values))
-        return replace(trial, anchor=0.0).evaluate(point).value
+        return replace(trial, anchor=0.0).evaluate(point, EXACT).value
 
-    top = height(marginal) if loose[count:].any() else math.nan
+    top = at.value + found.marginal.anchor * found.marginal.bounded @ mode.point**2 / 2
     ends = np.where(abs(found.scales) > 3, scales.parameters.bounds.limits(found.scales), 0.0)
     for k in np.flatnonzero(loose[count:]).tolist():
         if ends[k] == math.inf:
