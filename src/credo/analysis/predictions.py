@@ -55,7 +55,7 @@ def settings(
     groups = "new" if (interval, groups) == ("outcome", "average") else groups
     response, seed = Response.checked(fit.model, scale, groups), int(generator(rng).integers(2**63))
     interval = interval or (None if fit.model.family.categorical else "mean")
-    return Predictions(response, fit.answer, interval, prob, new_levels, seed, threads)
+    return Predictions(response, fit.posterior_draws, interval, prob, new_levels, seed, threads)
 
 
 def predict(predictions: Predictions, rows: Chunks[Table], keep: bool, to: PathLike | None) -> Any:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -20,6 +20,7 @@ from credo.inference.fitted import Fitted
 from credo.inference.profile import wald_intervals
 from credo.numerics.arrays import Flags, Floats, Integers, frozen, tails
 from credo.regression.model import Model
+from credo.regression.prediction.posterior_draws import PosteriorDraws
 from credo.regression.prediction.predict import quantile_multiple
 from credo.regression.priors import Priors
 from credo.regression.problem import Problem
@@ -35,6 +36,8 @@ from credo.regression.summary import (
     prior_texts,
     smooth_figures,
 )
+
+_MOST_KEPT = 2**21  # Parameters times draws.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -82,6 +85,16 @@ class FittedRegression(Fitted):
     @cached_property
     def priors(self) -> Priors:
         return self.plan.priors_of(self.model)
+
+    @cached_property
+    def _kept_draws(self) -> PosteriorDraws:
+        return PosteriorDraws(self.model, self.answer)
+
+    @property
+    def posterior_draws(self) -> PosteriorDraws:
+        """Kept from one prediction to the next, unless that would take much memory."""
+        small = self.answer.centred.size <= _MOST_KEPT
+        return self._kept_draws if small else replace(self._kept_draws)
 
     @cached_property
     def shown(self) -> Integers:

@@ -67,6 +67,7 @@ def whole_quantile(of: Univariate, level: Value, given: Value, guess: Value) -> 
         ending = (log_level == (0.0 if given > 0 else -math.inf)) | (level != level)
         target = where(ending, LOG_HALF, _forgiving(log_level, given))
         guess = where(abs(guess) < math.inf, floor(guess), low)
+        guess = guess + np.zeros(of.batch_shape) if of.batch_shape else guess
         found = first_whole(
             lambda k: sign * of._tail(k, sign * LOG_CDF) >= sign * target, guess, low, high
         )

@@ -13,6 +13,7 @@ from credo.numerics.primitives import Value, anywhere, at_least, at_most, floor,
 _LOG_RANGE = 700.0
 _SIZE_BITS = np.int64(2**63 - 1)
 _NEWTON_STEPS = 30
+_FEW, _AROUND = 400, np.arange(-3.0, 3.0)
 
 
 def crossing(rising: Callable[[float], float], start: float = 0.0, step: float = 0.5) -> float:
@@ -42,12 +43,21 @@ def positive_crossing(rising: Callable[[float], float], start: float) -> float:
 
 
 def first_whole(reached: Callable[[Value], Value], guess: Value, low: Value, high: Value) -> Value:
-    """The first whole number from ``low`` at which ``reached`` holds, as it does at ``high``."""
+    """The first whole number from ``low`` at which ``reached`` holds, as it does at ``high``.
+
+    An array of guesses has the shape of the answer.
+    """
     below, above, step = low - 1.0, high, 1.0
     trial = at_most(at_least(guess, low), high)
-    while True:
+    if type(trial) is np.ndarray and trial.size <= _FEW:  # A call costs more than its trials do.
+        near = (trial + _AROUND.reshape(-1, *[1] * trial.ndim)).clip(low, high)
+        found = reached(near)
+        below = np.where(found, below, near).max(axis=0)
+        above, found, step = np.where(found, near, above).min(axis=0), found[-1], _AROUND[-1]
+    else:
         found = reached(trial)
         below, above = where(found, below, trial), where(found, trial, above)
+    while True:
         # Stride away from the guess until the answer is passed, and then bisect.
         middle = floor(0.5 * below + 0.5 * at_most(above, 1.7e308))
         step = at_least(step, 1e-15 * abs(trial))
@@ -55,6 +65,8 @@ def first_whole(reached: Callable[[Value], Value], guess: Value, low: Value, hig
         if not anywhere((middle > below) & (middle < above)):
             return above
         trial, step = at_least(trial, low), 3.0 * step
+        found = reached(trial)
+        below, above = where(found, below, trial), where(found, trial, above)
 
 
 def _ranks(bits: "np.typing.NDArray[np.int64]") -> "np.typing.NDArray[np.int64]":

@@ -15,18 +15,18 @@ from credo.formula.design import Encoded, GroupTerm
 from credo.formula.encode.matrix import NewGroups, RowReport
 from credo.inference.answer import Answer
 from credo.inference.results import quantiles
-from credo.numerics.arrays import Flags, Floats, Integers, evenly_spaced, tails
+from credo.numerics.arrays import Flags, Floats, Integers, tails
 from credo.numerics.threads import parallel_map, ranges, serial_blas, using_threads
 from credo.progress import progress
 from credo.regression.prediction.linear import LinearPredictors, Rows
 from credo.regression.prediction.new_outcomes import NewOutcomes
+from credo.regression.prediction.posterior_draws import PosteriorDraws
 from credo.regression.prediction.response import Response, normal_rule
-from credo.regression.prediction.row_inputs import RowInputs
 from credo.regression.prediction.sigma_points import SigmaPoints
 
 _BLOCK = 2**18  # Rows times draws.
 _MANY_ROWS, _MANY_LEFT = 100, 1000
-_LEAST_DRAWS, _ENOUGH_DRAWS, _AMPLE_DRAWS = 512, 2048, 8192
+_LEAST_DRAWS, _ENOUGH_DRAWS = 512, 2048
 
 
 def quantile_multiple(level: float, freedom: float) -> float:
@@ -56,7 +56,7 @@ class Predictions:
     """One call's settings, applied to any number of chunks. ``interval`` is what they bound."""
 
     response: Response
-    answer: Answer
+    posterior: PosteriorDraws
     interval: str | None
     prob: float
     new_levels: str
@@ -67,26 +67,13 @@ class Predictions:
     def _tails(self) -> Floats:
         return np.array(tails(self.prob))
 
-    @cached_property
+    @property
+    def answer(self) -> Answer:
+        return self.posterior.answer
+
+    @property
     def linear(self) -> LinearPredictors:
-        """With the draws in the order of ``fit.draws``, one chain after another."""
-        draws = self.answer.centred.swapaxes(1, 2)
-        return LinearPredictors(self.response.model, draws.reshape(len(draws), -1))
-
-    def _thinned(self, count: int) -> LinearPredictors:
-        """So many draws, if there are over twice as many."""
-        draws = self.linear.draws
-        if draws.shape[1] < 2 * count:
-            return self.linear
-        kept = evenly_spaced(count, draws.shape[1])
-        return LinearPredictors(self.linear.model, draws.take(kept, axis=1))
-
-    @cached_property
-    def _centre(self) -> LinearPredictors:
-        """At the estimate, or at the posterior mean."""
-        estimate = self.answer.estimate
-        point = self.linear.draws.mean(axis=1) if estimate is None else estimate
-        return LinearPredictors(self.response.model, point[:, None])
+        return self.posterior.linear
 
     @cached_property
     def _spread(self) -> LinearPredictors | None:
@@ -105,8 +92,8 @@ class Predictions:
 
     @cached_property
     def _points(self) -> SigmaPoints:
-        inputs = RowInputs(self._thinned(_AMPLE_DRAWS))
-        return SigmaPoints(self.response, inputs, quantile_multiple(self._tails[1], math.inf))
+        score = quantile_multiple(self._tails[1], math.inf)
+        return SigmaPoints(self.response, self.posterior.inputs, score)
 
     @cached_property
     def _outcomes(self) -> NewOutcomes:
@@ -144,12 +131,12 @@ class Predictions:
         many = encoded.rows >= max(_MANY_ROWS, model.size // 2) and not encoded.averaged
         unbounded = model.family.categorical and self.interval != "mean"
         if unbounded and self.answer.estimate is not None:
-            linear = self._centre
+            linear = self.posterior.centre
         elif many and linear.draws.shape[1] >= _LEAST_DRAWS:
             fill(partial(self._from_points, given), self._points.width)
             missing = np.isnan(values).any(axis=0)
             left = np.flatnonzero(missing if encoded.kept is None else missing[encoded.kept])
-            linear = self._thinned(_ENOUGH_DRAWS) if len(left) >= _MANY_LEFT else linear
+            linear = self.posterior.thinned(_ENOUGH_DRAWS) if len(left) >= _MANY_LEFT else linear
         outcomes = replace(self._outcomes, linear=linear)
         fill(partial(self._from_draws, outcomes, given), linear.draws.shape[1], left)
         return values
@@ -187,7 +174,7 @@ class Predictions:
         response, (encoded, sizes, _) = self.response, given
         mean, *bounds = expected
         if self.answer.estimate is not None:
-            mean = response(self._centre, response.at_large(encoded), rows)[..., 0]
+            mean = response(self.posterior.centre, response.at_large(encoded), rows)[..., 0]
         if self.interval == "outcome" and not response.model.family.categorical:
             own = None if sizes is None else sizes[rows]
             mean = mean * own if response.model.trials and own is not None else mean
@@ -263,7 +250,7 @@ class Predictions:
         return sizes if encoded.kept is None else sizes[encoded.kept]
 
     def _from_gaussian(self, spread: LinearPredictors, encoded: Encoded, rows: Rows) -> Floats:
-        model, centre = self.response.model, self._centre
+        model, centre = self.response.model, self.posterior.centre
         eta, parts = centre(encoded, rows), spread(encoded, rows, offset=False)[0] / model.unit
         sd = np.sqrt(np.einsum("ij,ij->i", parts, parts))[:, None] * model.unit
         nodes, weights = normal_rule((12 if self.answer.estimate is None else 1,))

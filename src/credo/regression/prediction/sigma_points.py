@@ -187,9 +187,11 @@ class SigmaPoints:
         """Better quantiles than any ``guesses``, and their scores at the centre."""
         middle = self._outcome(points[:, :1], sizes)
         ends = middle.quantile(_NORMAL.cdf(scores[None])) if guesses is None else guesses[None]
-        if self.response.model.family.support.discrete:
-            ends = ends - (middle.sf(ends) < 1e-9)  # At the greatest outcome, every cdf is 1.
-        below = self._outcome(points, sizes).cdf(np.tile(ends, points.shape[1]))
+        around = self._outcome(points, sizes)
+        below = around.cdf(np.tile(ends, points.shape[1]))
+        greatest = below[:, : len(sizes)] > 1 - 1e-9  # There, every cdf is 1.
+        if self.response.model.family.support.discrete and greatest.any():
+            below = around.cdf(np.tile(ends - greatest, points.shape[1]))
         own = Stencil.of(_NORMAL.quantile(below.clip(1e-15, 1 - 1e-15)).reshape(points.shape[1:]))
         widening = np.hypot(1, own.sd)
         firm = (own.bend <= _MOST_BEND * widening) & (widening < _MOST_WIDENING)
