@@ -24,7 +24,7 @@ from credo.numerics.linalg.curvature import inverse_cholesky
 from credo.numerics.primitives import Value, sqrt
 from credo.numerics.simd.normals import standard_normals
 from credo.numerics.simd.products import multiply
-from credo.numerics.simd.vectors import WIDTH, ahead, load, spread, store, window
+from credo.numerics.simd.vectors import WIDTH, ahead, aligned, load, spread, store, window
 
 MOST_GUIDED = 24
 """The most coordinates that a polynomial covers."""
@@ -72,13 +72,13 @@ class Guide(NamedTuple):
             start.white.copy(), start.point.copy(), start.log_density.copy(), start.white[:0]
         )
         made, lengths = Stretch.empty(size, iterations, count), np.zeros(count, np.intp)
-        features, moves = np.empty((self.weights.shape[1], WIDTH)), depth * count
+        work, moves = np.empty((sum(self.weights.shape) + 1) * WIDTH), depth * count
         while (done := int(lengths.min())) < iterations:
             on_move(done)
             white, moving = np.empty((size, moves)), standard_normals((size, moves), rng)
             angles, gained = rng.uniform(*times, moves) / _STEPS, np.empty(moves)
             drift, kick = np.sin(angles), np.tan(angles / 2)
-            _follow(self.weights, state.white, white, moving, drift, kick, features, gained)
+            _follow(self.weights, state.white, white, moving, drift, kick, work, gained)
             point = metric.points(white)
             tried = white, np.ascontiguousarray(point), log_densities(target, point)
             _take_accepted(
@@ -123,7 +123,7 @@ def _follow(
     moving: Floats,
     drift: Floats,
     kick: Floats,
-    features: Floats,
+    work: Floats,
     gained: Floats,
 ) -> None:
     """Put the end of each trajectory in ``white``, and the kinetic energy that it ``gained``.
@@ -131,26 +131,28 @@ def _follow(
     A chain's first trajectory begins at its ``start``, and each other where the last one ended.
     """
     (size, terms), chains, count = weights.shape, start.shape[1], white.shape[1]
-    for lane in range(0, count, WIDTH):
+    force, features = aligned(work, 0), aligned(work, size * WIDTH)
+    # A set of chains makes all its moves in turn, so each starts with the last one's force.
+    for move in range(0, count, WIDTH):
+        chain, later = divmod(move // WIDTH, count // chains)
+        lane = chain * WIDTH + later * chains
         z, p = window(ahead(white, lane), count, 0), window(ahead(moving, lane), count, 0)
         for i in range(len(white)):
-            first = lane < chains
             z[i] = (
-                load(start, i * chains + lane) if first else load(white, i * count + lane - chains)
+                load(white, i * count + lane - chains) if later else load(start, i * chains + lane)
             )
         energy, pace = spread(0.0), load(drift, lane)
         for step in range(_STEPS + 1):
-            _features(z, size, window(ahead(features, 0), WIDTH, 0))
+            if step or not later:
+                _features(z, size, window(features, WIDTH, 0))
+                for i in range(size):
+                    store(force, i * WIDTH, -z[i])
+                multiply(ahead(weights, 0), terms, 1, size, features, WIDTH, terms, force, WIDTH)
             push = load(kick, lane) * (2.0 if 0 < step < _STEPS else 1.0)
-            inverse = 1.0 / push
             for i in range(size):
-                energy -= 0.5 * p[i] * p[i]
-                p[i] = p[i] * inverse - z[i]
-            numbers, lanes = ahead(weights, 0), ahead(features, 0)
-            multiply(numbers, terms, 1, size, lanes, WIDTH, terms, ahead(moving, lane), count)
-            for i in range(size):
-                p[i] = p[i] * push
-                energy += 0.5 * p[i] * p[i]
+                change = push * load(force, i * WIDTH)
+                energy += change * (p[i] + 0.5 * change)
+                p[i] = p[i] + change
                 z[i] = z[i] + p[i] * pace * (step < _STEPS)
         push = load(kick, lane)
         for i in range(size, len(white)):  # These only rotate, which keeps their energy.
