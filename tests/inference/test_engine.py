@@ -8,10 +8,11 @@ from credo.inference.diagnostics.convergence import convergence
 from credo.inference.hmc.guide import Guide
 from credo.inference.hmc.metric import Metric
 from credo.inference.hmc.sampler import Effort, sample_hmc
+from credo.inference.hmc.tails import unseen_variance
 from credo.inference.hmc.trace import Trace
-from credo.inference.hmc.transition import MultiRate, place, transition
+from credo.inference.hmc.transition import MultiRate, Stretch, place, transition
 from credo.inference.warps.quantiles import QuantileWarp
-from credo.inference.warps.score_matching import fitted_warp
+from credo.inference.warps.score_matching import fitted_warp, matched_gaussian
 from credo.numerics.linalg.curvature import Curvature
 from credo.numerics.optimize.newton import Mode
 from credo.numerics.simd.normals import standard_normals
@@ -212,3 +213,29 @@ def test_a_trace_keeps_distinct_draws_from_all_along_chains_that_grow(most):
         assert len(gaps) == (most or length) + 1
         assert 1 <= gaps.min() <= gaps.max() <= 3 * length / (most or length)
         np.testing.assert_array_equal(trace.densities, trace.draws[0])
+
+
+def test_a_gaussian_is_matched_in_its_first_coordinates():
+    precision, mean = np.array([[1.3, 0.2, 0], [0.2, 0.8, 0], [0, 0, 1]]), np.array([0.3, -0.2, 0])
+
+    class Shifted:
+        def gradient(self, points):
+            return np.zeros(points.shape[1]), precision @ (mean[:, None] - points)
+
+    factor = Curvature.dense(np.diag([2.0, 0.5, 1.0])).factor()
+    found = matched_gaussian(Shifted(), Mode(np.zeros(3), 0.0, factor, "converged", mean), 2)
+    np.testing.assert_allclose(found.point, mean, atol=1e-12)
+    np.testing.assert_allclose(found.factor.solve(precision), np.eye(3), atol=1e-12)
+
+
+@pytest.mark.parametrize("shelf", [0.0, 1e-3])
+def test_a_shelf_beyond_the_draws_is_found_though_one_chain_stuck_at_its_edge(shelf):
+    class Shelved:
+        def values(self, points):
+            return np.log(np.exp(-(points[0] ** 2) / 2) + shelf * (abs(points[0] + 8) < 6))
+
+    points = np.random.default_rng(0).standard_normal((1, 128, 64))
+    points[0, :24, 0] = -4.6
+    draws = Stretch(points, Shelved().values(points), np.zeros((128, 64)))
+    share = unseen_variance(Shelved(), draws, np.array([[-4.6], [points.max()]]))
+    assert (share > 0.005) == bool(shelf)

@@ -9,6 +9,7 @@ from credo.inference.diagnostics.verdict import MOST_GAUSSIAN_ERROR
 from credo.inference.target import Density, log_densities
 from credo.numerics.arrays import Floats
 from credo.numerics.optimize.newton import Mode
+from credo.numerics.simd.normals import standard_normals
 from credo.numerics.simd.vectors import padded
 from credo.numerics.threads import ranges
 
@@ -46,8 +47,9 @@ def kept_draws(
         return keep(gaussian_draws(mode, count, rng))
     draws = np.empty((0, 0))
     for start, stop in ranges(count, padded(_BATCH // 8 // size + 1)):
-        white = rng.standard_normal((len(mode.point), stop - start))
-        kept = keep(mode.point[:, None] + mode.factor.unwhiten(white))
+        points = mode.factor.unwhiten(standard_normals((len(mode.point), stop - start), rng))
+        points += mode.point[:, None]
+        kept = keep(points)
         if not start:
             draws = np.empty((len(kept), count))
         draws[:, start:stop] = kept

@@ -11,7 +11,7 @@ from credo.numerics.arrays import Floats, evenly_spaced
 from credo.numerics.simd.vectors import WIDTH
 
 _DRAWS, _OUTERMOST = 1024, WIDTH
-_FAR = 4.5  # In sds. A tail that ends sooner is no longer than a normal one.
+_FAR = 4.0  # In sds. A tail that ends sooner is no longer than a normal one.
 
 
 def unseen_variance(target: Density, draws: Stretch, ranges: Floats) -> float:
@@ -20,17 +20,23 @@ def unseen_variance(target: Density, draws: Stretch, ranges: Floats) -> float:
     The outermost ``draws`` are moved past the end of that range, and weighted by the change in
     density. ``ranges`` is (2, the first coordinates).
     """
-    kept = evenly_spaced(min(_DRAWS, draws.log_densities.size), draws.log_densities.size)
+    iterations, chains = draws.log_densities.shape
+    # Whole iterations, as an even spacing of all the draws would meet only a few of the chains.
+    firsts = chains * evenly_spaced(min(_DRAWS // chains, iterations), iterations)
+    kept = np.add.outer(firsts, np.arange(chains)).ravel()
     points = draws.points.reshape(len(draws.points), -1).take(kept, axis=1)
     deviations = points - (means := points.mean(axis=1))[:, None]
     sds = deviations[: ranges.shape[1]].std(axis=1)
-    reaches, largest = (ranges - means[: len(sds)]) / sds, 0.0
-    for side, at in np.argwhere(abs(reaches) > _FAR):
-        scores = deviations[at] / sds[at]
-        order = np.argsort(-scores if side else scores)
-        outer, shift = order[:_OUTERMOST], reaches[side, at] - scores[order[_OUTERMOST]]
-        moved = points.take(outer, axis=1) + (deviations @ scores * (shift / len(kept)))[:, None]
-        gains = log_densities(target, moved) - draws.log_densities.ravel()[kept[outer]]
-        share = np.nansum(np.exp(gains) * (scores[outer] + shift) ** 2) / len(kept)
-        largest = max(largest, float(share))
-    return largest
+    reaches = (ranges - means[: len(sds)]) / sds
+    sides, which = np.nonzero(abs(reaches) > _FAR)
+    if not len(which):
+        return 0.0
+    scores = deviations[which] / (sds[which] * (2 * sides - 1))[:, None]  # Positive outwards.
+    order = np.argpartition(-scores, _OUTERMOST, axis=1)[:, : _OUTERMOST + 1]
+    ends, outer = np.take_along_axis(scores, order, 1), order[:, :-1]
+    shifts = abs(reaches[sides, which]) - ends[:, -1]
+    moved = points[:, outer] + (deviations @ scores.T * (shifts / len(kept)))[..., None]
+    heights = log_densities(target, np.ascontiguousarray(moved.reshape(len(points), -1)))
+    weights = np.exp(heights.reshape(outer.shape) - draws.log_densities.ravel()[kept[outer]])
+    shares = np.nansum(weights * (ends[:, :-1] + shifts[:, None]) ** 2, axis=1) / len(kept)
+    return float(shares.max())

@@ -1,6 +1,7 @@
 """The fit of a ``Warp``, by matching its gradients to a standard normal's (Hyvärinen, 2005)."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -20,16 +21,18 @@ from credo.inference.warps.skew import (
     shaped,
 )
 from credo.numerics.arrays import Floats, normal_scores
+from credo.numerics.linalg.curvature import inverse_cholesky
 from credo.numerics.optimize.newton import Mode
 from credo.numerics.simd.vectors import WIDTH, padded
 from credo.numerics.threads import ranges
 
 _POINTS, _MOST_ROUNDS, _AT_ONCE = 48, 12, 2**17
-_TAILS = 0.006  # Stretches the outer scores, as so few lack a normal's kurtosis.
+_TAILS = 0.009  # Stretches the outer scores, as so few lack a normal's kurtosis.
 _SETTLED = 0.02  # The variance in energy that a round's steps take out.
 _SIDES, _WEIGHTS = np.array([-1.4, 0.0, 1.4]), np.array([0.25, 0.5, 0.25])  # For the first driver.
 _QUADRATIC = np.linalg.inv(np.vander(REACH * np.tanh(_SIDES / REACH), increasing=True))
-_STRAIGHTS = 1 / 400, 1 / 6
+_STRAIGHTS = 1 / 800, 1 / 6
+_STRAIGHT_ENOUGH = 0.3  # The most by which a score in sds may miss its line.
 _LEAST_SLOPE = 0.1  # As a share of that at 0, which keeps the map monotone.
 
 
@@ -129,6 +132,29 @@ def fitted_warp(
     force = np.pad(_warped(target, warp, points)[1][:first].mean(axis=1), (0, count))
     shift = gaussian.factor.solve(force)
     return warp, centre + (shift if force @ shift < 1 else 0.0)
+
+
+@np.errstate(all="ignore")
+def matched_gaussian(target: Density, gaussian: Mode, count: int) -> Mode:
+    """With the mean and covariance of its first coordinates refitted, if a line fits their scores.
+
+    Those coordinates are in the head of its factor.
+    """
+    factor, points = gaussian.factor, padded(2 * count + 40)
+    white = np.random.default_rng(1).standard_normal((factor.size, points))
+    gradient = target.gradient(gaussian.point[:, None] + factor.unwhiten(white))[1]
+    scores, x = (
+        factor.whiten_gradient(gradient)[:count],
+        np.vstack([white[:count], np.ones(points)]),
+    )
+    line = scores @ np.linalg.pinv(x)
+    root = inverse_cholesky(-(line[:, :-1] + line[:, :-1].T) / 2)
+    if root is None or not abs(scores - line @ x).max() < _STRAIGHT_ENOUGH:
+        return gaussian
+    head, shift = factor.head.copy(), np.pad(root.T @ root @ line[:, -1], (0, factor.size - count))
+    head[:count] = root @ head[:count]
+    point = gaussian.point + factor.unwhiten(shift[:, None])[:, 0]
+    return replace(gaussian, point=point, factor=replace(factor, head=head))
 
 
 def _warped(target: Density, warp: Warp, points: Floats) -> tuple[Floats, Floats]:

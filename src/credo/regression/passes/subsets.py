@@ -26,7 +26,7 @@ def in_group_order(rows: PackedRows) -> PackedRows:
     """Sorted by the largest grouping, so that a pass reads its effects in turn, not at random."""
     if (codes := max(rows.slots, key=lambda slot: slot.start).codes) is None:
         return rows
-    short = codes.astype(np.min_scalar_type(-1 - codes.max(initial=0)))  # For a radix sort.
+    short = (codes + 1).astype(np.min_scalar_type(codes.max(initial=0) + 1))  # For a radix sort.
     return taken(rows, np.argsort(short, kind="stable"))
 
 

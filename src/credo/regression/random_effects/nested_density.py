@@ -7,7 +7,7 @@ import numpy as np
 
 from credo.inference.hmc.mode_jumps import weighty
 from credo.inference.warps.quantiles import QuantileWarp
-from credo.inference.warps.score_matching import fitted_warp
+from credo.inference.warps.score_matching import fitted_warp, matched_gaussian
 from credo.inference.warps.skew import Warp
 from credo.numerics.arrays import Floats
 from credo.numerics.linalg.matrices import Affine, stack
@@ -20,7 +20,7 @@ from credo.regression.random_effects.partial_noncentring import PartiallyNoncent
 from credo.regression.random_effects.search import NestedMode
 from credo.regression.random_effects.variance_share import VarianceShare
 
-_LEAST_WARPED, _MOST_DRIVERS = 20, 12
+_LEAST_WARPED = 20
 
 
 class NestedDensity:
@@ -45,11 +45,12 @@ class NestedDensity:
             self.plain = plain = PartiallyNoncentred(marginal, mode, at)
             mode, driver = plain.gaussian, self._driver(plain)
             if driver is not None:
-                others = sorted({*range(min(plain.shared, _MOST_DRIVERS))} - {driver})
+                others = sorted({*range(plain.leading)} - {driver})
                 warp, centre = fitted_warp(self, mode, plain.skewed, [driver, *others])
                 mode = replace(mode, point=centre)
                 self._changes.insert(0, warp)
-        self.modes = [self._straighten_scales(mode, warp) if self._scales else mode]
+        mode = self._straighten_scales(mode, warp) if self._scales else mode
+        self.modes = [matched_gaussian(self, mode, plain.leading) if warp else mode]
 
     def _driver(self, plain: PartiallyNoncentred) -> int | None:
         """The coordinate on which the effects' skewness most depends, if it is worth taking out."""

@@ -27,7 +27,7 @@ from credo.regression.random_effects.penalty_whitening import Pull, penalty_stag
 from credo.regression.random_effects.scales import Roots
 from credo.regression.random_effects.serial import SerialPull, SerialWhitening
 
-_NUDGE = 1e-3
+_NUDGE, _MOST_LEADING = 1e-3, 12
 _MOST_EXACT = 2048  # Crossed effects whose factor is cheap even if it fills in.
 
 
@@ -108,6 +108,8 @@ class PartiallyNoncentred:
         )
         self.shared = self._scales + len(self._rows)
         """How many coordinates come before those of any effects."""
+        self.leading = min(self.shared, _MOST_LEADING)
+        """How many of those may drive a warp. They lie in the head of the Gaussian's factor."""
         factor = at.mode.factor
         if marginal.penalties:
             factor = at.curvature.holding(np.append(outer, self._penalised)).factor() or factor
@@ -275,7 +277,7 @@ class PartiallyNoncentred:
         size = len(self._centre) + self._shift
         crossed = self.marginal.scales.layout.crossed
         starts = [each.rows.start + self._shift for each in self._groupings]
-        head = starts[len(remainders)] if len(starts) > 1 else self._scales
+        head = starts[len(remainders)] if len(starts) > 1 else max(self._scales, self.leading)
         matrix, point = np.eye(head), np.append(mode.point, np.zeros(size - self._scales))
         for stage, own in zip(self._penalties, self._whites, strict=True):
             point[own] = stage.start
