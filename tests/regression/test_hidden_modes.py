@@ -148,6 +148,19 @@ def test_huge_counts_in_groups(seed):
         assert fit.coef["sd(Intercept|g)"] == pytest.approx(logs.std(), rel=0.12)
 
 
+@pytest.mark.parametrize("other", ["", " + (1 | h)"])
+def test_standard_errors_of_group_effects_that_huge_overdispersed_counts_fix(other):
+    rng = np.random.default_rng(0)
+    g, h = rng.integers(6, size=(2, 600))
+    logs = 12 + rng.normal(size=6)[g] + rng.normal(size=6)[h] + rng.normal(0, 2, 600)
+    table = {"g": g, "h": h, "y": rng.poisson(np.exp(logs))}
+    fit = credo.regress("y ~ (1 | g)" + other, table, family="poisson", method="mle")
+    variance = sum(value**2 for name, value in fit.coef.items() if name.startswith("sd("))
+    assert fit.sd["Intercept"] == pytest.approx((variance / 6) ** 0.5, rel=0.005)
+    if not other:
+        assert fit.sd["sd(Intercept|g)"] == pytest.approx((variance / 12) ** 0.5, rel=0.005)
+
+
 @pytest.mark.parametrize(
     ("formula", "family", "message"),
     [

@@ -147,13 +147,13 @@ class _Ascent:
             matrix[: len(outer), : len(outer)] = own - mixed.T @ here.spherical.factor.solve(mixed)
         which = np.flatnonzero(differenced)
         slack = math.inf if marginal.quadratic or not self.careful else EXACT
-        changes = np.zeros((size, len(which)))
+        changes, length = np.zeros((size, len(which))), _STEP * marginal.coarseness(here.joint)
         # From where ``here`` was expanded, so that what a single step leaves is the same for both.
         near = marginal.starting_at(here.point - here.conditional.centred(here.spherical.step))
         for column, at in enumerate(which.tolist()):
-            step = _STEP * np.eye(1, size, at)[0]
+            step = length * np.eye(1, size, at)[0]
             behind = near.evaluate(point - step, slack) if self.central else here
             ahead = near.evaluate(point + step, slack)
-            changes[:, column] = (behind.gradient - ahead.gradient) / (_STEP * (1 + self.central))
+            changes[:, column] = (behind.gradient - ahead.gradient) / (length * (1 + self.central))
         matrix[which], matrix[:, which] = changes.T, changes
         return (matrix + matrix.T) / 2

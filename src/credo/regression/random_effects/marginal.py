@@ -31,6 +31,8 @@ EXACT = 1e-12
 _PLAIN_STEPS = 6
 _MANY_PENALISED = 100
 _NUDGE = 3e-3  # In sds, for third derivatives as second differences of the gradient.
+_LINK_UNIT = 0.3  # The least that counts as an sd there, on the scale of a link.
+_USUAL_MISFIT, _COARSEST = 5.0, 150.0
 
 
 def population_of(joint: LogPosterior, layout: ParameterLayout) -> Integers:
@@ -222,7 +224,7 @@ class Marginal:
             return Evaluation(-math.inf, point * np.nan, conditional, mode, joint, outer)
 
         # The determinant moves with the outer coordinates directly, and through the inner mode.
-        tilt, spreads, traces = self._determinant(conditional, mode, joint.curvature)
+        tilt, spreads, traces = self._determinant(conditional, mode, joint)
         inner_tilt = conditional.pulled(tilt)
         inner_tilt[outer] = 0.0
         shift = mode.factor.solve(inner_tilt)
@@ -287,8 +289,16 @@ class Marginal:
         gain = float(gradient @ (step := factor.solve(gradient)))
         return Mode(point + step, value + gain / 2, factor, "converged", step), joint, gain
 
+    def coarseness(self, joint: Expansion) -> float:
+        """How many times longer a difference should be, where rows that fit badly round coarsely.
+
+        Rounding reaches the outer curvature through three differences, one after another.
+        """
+        misfit = abs(joint.value) / self.scales.layout.model.design.rows_used
+        return min(max(misfit / _USUAL_MISFIT, 1.0) ** (1 / 3), _COARSEST)
+
     def _determinant(
-        self, conditional: Spherical, mode: Mode, curvature: Curvature
+        self, conditional: Spherical, mode: Mode, joint: Expansion
     ) -> tuple[Floats, list[Floats], Floats]:
         """The gradient of -½ log det in the coordinates, and minus that in each root and each sd.
 
@@ -308,9 +318,10 @@ class Marginal:
                 (1 - variances) / conditional.sds,
             )
             return tilt, spreads, in_sds
+        location_scale = self.scales.layout.model.family.location_scale
         for spherical in factor.trace_columns(self.outer, 31):
             directions, count = conditional.centred(spherical), spherical.shape[1]
-            falls = curvature @ directions
+            falls = joint.curvature @ directions
             if len(own):
                 in_sds[own] += np.vecdot(falls[own], spherical[own])
             for spread, block in zip(spreads, self.blocks, strict=True):
@@ -319,7 +330,10 @@ class Marginal:
                 tilt[sigma] += rates * np.vdot(falls, directions)
                 continue
             points = np.repeat(point[:, None], padded(2 * count + 1), axis=1)
-            points[:, : 2 * count] += _NUDGE * np.hstack([directions, -directions])
+            # Under a link, far shorter nudges would leave only the rounding of huge counts.
+            reach = abs(directions).max(axis=0).clip(1e-50, _LINK_UNIT) / _LINK_UNIT
+            nudges = np.tile(_NUDGE * self.coarseness(joint) / reach ** (not location_scale), 2)
+            points[:, : 2 * count] += nudges * np.hstack([directions, -directions])
             gradients = self._smooth.gradient(points)[1]
-            tilt += (gradients[:, : 2 * count] - gradients[:, -1:]).sum(axis=1) / (2 * _NUDGE**2)
+            tilt += (gradients[:, : 2 * count] - gradients[:, -1:]) @ (0.5 / nudges**2)
         return tilt, spreads, in_sds
