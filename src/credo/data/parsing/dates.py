@@ -66,10 +66,8 @@ def read_dates(cells: pl.Series) -> dict[str, Floats]:
     """
     if (days := read_iso(cells)) is not None:
         return dict.fromkeys(DATE_ORDERS, days)
-    if (
-        _are_seasons(cells)
-        or not cells.str.contains(r"\d\D+\d+\D+\d|[A-Za-z]{3}\W*\d|" + MONTH).any()
-    ):
+    may_be_dated = cells.str.contains(r"\d\D+\d+\D+\d|[A-Za-z]{3}\W*\d|" + MONTH).any()
+    if not may_be_dated or _are_seasons(cells):
         return {}
     text = cells.str.to_lowercase().str.replace_all(r"\s+", " ").str.strip_chars()
     day, clock = text.str.extract_groups(_DAY_AND_CLOCK).struct.unnest()

@@ -43,6 +43,9 @@ def read_numerals(cells: pl.Series, decimal: str | None) -> tuple[dict[str, Floa
         if not failed:
             return dict.fromkeys(MARKS, whole), False
     shown = [mark for mark in MARKS if any(map(_DECISIVE[mark].fullmatch, head))]
+    if not (decimal or shown or cells.str.contains("[.,．，]").any()):
+        values, unusual = _read(cells, ".")
+        return dict.fromkeys(MARKS, values), len(unusual) > 0
     readings, dressed = {}, {}
     for mark in [decimal] if decimal else dict.fromkeys([*shown, *MARKS]):
         readings[mark], dressed[mark] = _read(cells, mark)

@@ -190,13 +190,12 @@ def marginal_estimate(
         inner = gaussian_draws(at.mode, POINT_DRAWS, rng) - _response(outer, at, moves)
         return centred(points, inner)[..., None]
 
-    value = centred(mode.point[:, None], at.mode.point[:, None].copy())
-
-    nudged = mode.point[:, None] + 1e-6 * mode.factor.unwhiten(np.eye(len(mode.point)))
-    inner = np.repeat(at.mode.point[:, None], len(mode.point), axis=1)
+    size = len(mode.point)
+    nudged = mode.point[:, None] + 1e-6 * mode.factor.unwhiten(np.eye(size, size + 1, 1))
+    around = centred(nudged, np.repeat(at.mode.point[:, None], size + 1, axis=1))
     with np.errstate(invalid="ignore"):
-        changes = model.printed(centred(nudged, inner)) - model.printed(value)
-    errors = 1e6 * np.hypot.reduce(changes, axis=1, initial=0.0)
+        value, printed = around[:, 0].copy(), model.printed(around)
+        errors = 1e6 * np.hypot.reduce(printed[:, 1:] - printed[:, :1], axis=1, initial=0.0)
     conditional = Optimum(marginal.joint, at.mode).errors(parametrisation.readout)
     np.copyto(errors[: model.size], conditional, where=model.is_random)
     errors[scales.layout.order[[*parameters.pinned]]] = math.nan
@@ -218,7 +217,7 @@ def marginal_estimate(
             "With so many crossed groups, the effects' own errors and the log likelihood are "
             f"stochastic estimates. The latter has a standard error of {error / 2:.1g}."
         )
-    answer = Answer(drawn, Diagnostics("gaussian"), (*notes,), value[:, 0], errors, float(loglik))
+    answer = Answer(drawn, Diagnostics("gaussian"), (*notes,), value, errors, float(loglik))
     return replace(answer, log_density=np.array([at.value]), freedoms=found.freedoms)
 
 
