@@ -65,11 +65,11 @@ def laplace_pass(
     """
     source, (size, points), square = rows.source, head.shape, rows.width**2
     plane = int(rows.starts[groups.stop] - rows.starts[groups.start]) * WIDTH
-    lanes = 2 * size + source.hoisted + source.inputs**2 + (_SQUARES + 1) * square + 1
+    lanes = 2 * size + source.hoisted + source.inputs**2 + (_SQUARES + 2) * square + 1
     work = np.empty(len(source.addresses) * TILE + 4 * source.inputs * plane + lanes * WIDTH + 8)
     picks, out = np.empty(len(source.slots) * TILE, np.int64), np.empty((size + square + 1, points))
-    densities, span = _densities(stages.prepare, stages.row), (groups.start, groups.stop)
-    _laplace_loop(densities, rows, head, root, effects, *span, work, picks, out)
+    calls = _densities(stages.prepare, stages.row), _group_terms(rows.width)
+    _laplace_loop(*calls, rows, head, root, effects, groups.start, groups.stop, work, picks, out)
     return out
 
 
@@ -111,6 +111,7 @@ def _densities(prepare: Callable[..., Value], row: Callable[..., Value]) -> Call
 @loop
 def _laplace_loop(
     densities: int,
+    group_terms: int,
     rows: SortedRows,
     head: Floats,
     root: Floats,
@@ -128,12 +129,15 @@ def _laplace_loop(
     theta = ahead(x, 4 * inputs * plane)
     sums = ahead(theta, size * WIDTH)
     small = ahead(sums, len(out) * WIDTH)
-    hoisted = ahead(small, _SQUARES * square * WIDTH)
+    roots = ahead(small, _SQUARES * square * WIDTH)
+    hoisted = ahead(roots, square * WIDTH)
     spare = ahead(hoisted, source.hoisted * WIDTH)
     for lane in range(0, points, WIDTH):
         fill(sums, len(out) * WIDTH, 0.0)
         for j in range(size):
             store(theta, j * WIDTH, load(head, j * points + lane))
+        for j in range(square):
+            store(roots, j * WIDTH, load(root, j * points + lane))
         for first in range(start, stop, TILE):
             count = min(TILE, stop - first)
             gather(source, first, count, first == start, tile, picks)
@@ -145,15 +149,8 @@ def _laplace_loop(
             for j in range(width):
                 store(small, j * WIDTH, spread(effects[group, j]))
             if count:
-                _add_group(
-                    densities,
-                    (*own, hoisted, spare),
-                    (count, inputs, plane, data.shape[1]),
-                    window(ahead(root, lane), points, 0),
-                    width,
-                    small,
-                    ahead(sums, size * WIDTH),
-                )
+                arrays = hoisted, spare, small, roots, ahead(sums, size * WIDTH)
+                call(group_terms, (*own, *arrays, densities, count, inputs, plane, data.shape[1]))
             for j in range(width if lane + WIDTH == points else 0):
                 effects[group, j] = small[(j + 1) * WIDTH - 1]
         for first in range(start, stop, TILE):
@@ -164,87 +161,104 @@ def _laplace_loop(
             store(out, j * points + lane, load(sums, j * WIDTH))
 
 
-@jitable
-def _add_group(
-    densities: int, arrays: Value, sizes: Value, root: Value, width: int, small: Value, out: Value
-) -> None:
-    """Find one group's mode from the effects that ``small`` starts with, and add its terms.
+@callback_over
+def _group_terms(width: int) -> Callable[..., None]:
+    """A constant width lets the compiler drop the inner loops, which take it seconds."""
 
-    The gradient in its rows' inputs goes in the planes after theirs.
-    """
-    (data, x, _, spare), (count, inputs, plane, columns) = arrays, sizes
-    z, square = ahead(data, columns - width), width * width
-    partials = ahead(x, inputs * plane)
-    second, nudged = ahead(partials, inputs * plane), ahead(partials, 2 * inputs * plane)
-    b, g, step = _part(small, 0, square), _part(small, 1, square), _part(small, 2, square)
-    h, v, t = _part(small, 3, square), _part(small, 4, square), _part(small, 5, square)
-    hv, moved = _part(small, 6, square), _part(small, 7, square)
-    for r in range(count):
-        add_scaled(x, r * WIDTH, _dot(ahead(z, r * columns), b, width), 1.0)
+    def group_terms(
+        data: Value,
+        x: Value,
+        hoisted: Value,
+        spare: Value,
+        small: Value,
+        roots: Value,
+        out: Value,
+        densities: int,
+        count: int,
+        inputs: int,
+        plane: int,
+        columns: int,
+    ) -> None:
+        """Find one group's mode from the effects that ``small`` starts with, and add its terms.
 
-    logs, length = spread(0.0), np.inf
-    for attempt in range(_MOST_STEPS):
-        call(densities, (*arrays, partials, second, *sizes))
-        for i in range(width):
-            g[i] = _sum(partials, ahead(z, i), None, columns, count)
-            for j in range(i + 1):
-                entry = _sum(second, ahead(z, i), ahead(z, j), columns, count)
-                h[i * width + j] = h[j * width + i] = entry
-        logs = _covariance(root, h, v, _part(small, 8, square), _part(small, 9, square), width)
-        product(t, h, width, 1, b, width, 1)
-        for i in range(width):
-            t[i] = t[i] + g[i]
-        product(step, v, width, 1, t, width, 1)
-        squares = spread(0.0)
-        for i in range(width):
-            step[i] = step[i] - b[i]
-            squares += step[i] * step[i]
-        length = total(squares)
-        # The points differ slightly, and one step from a common start would not tell them apart.
-        if attempt and not length > _SETTLED:
-            break
-        # Steps longer than 1 can overshoot for ever.
-        for i in range(width):
-            step[i] = step[i] / sqrt(at_least(squares, 1.0))
-            b[i] = b[i] + step[i]
+        The gradient in its rows' inputs goes in the planes after theirs.
+        """
+        arrays, sizes = (data, x, hoisted, spare), (count, inputs, plane, columns)
+        root = window(roots, WIDTH, 0)
+        z, square = ahead(data, columns - width), width * width
+        partials = ahead(x, inputs * plane)
+        second, nudged = ahead(partials, inputs * plane), ahead(partials, 2 * inputs * plane)
+        b, g, step = _part(small, 0, square), _part(small, 1, square), _part(small, 2, square)
+        h, v, t = _part(small, 3, square), _part(small, 4, square), _part(small, 5, square)
+        hv, moved = _part(small, 6, square), _part(small, 7, square)
         for r in range(count):
-            add_scaled(x, r * WIDTH, _dot(ahead(z, r * columns), step, width), 1.0)
+            add_scaled(x, r * WIDTH, _dot(ahead(z, r * columns), b, width), 1.0)
 
-    value = load(spare, 0) + (logs if length <= _SETTLED else spread(np.nan))
-    product(moved, h, width, 1, step, width, 1)
-    for i in range(width):
-        value += g[i] * step[i]
-        g[i], b[i] = g[i] - moved[i], b[i] + step[i]
-        value -= 0.5 * g[i] * b[i]
-    add_scaled(out, square * WIDTH, value, 1.0)
+        logs, length = spread(0.0), np.inf
+        for attempt in range(_MOST_STEPS):
+            call(densities, (*arrays, partials, second, *sizes))
+            for i in range(width):
+                g[i] = _sum(partials, ahead(z, i), None, columns, count)
+                for j in range(i + 1):
+                    entry = _sum(second, ahead(z, i), ahead(z, j), columns, count)
+                    h[i * width + j] = h[j * width + i] = entry
+            logs = _covariance(root, h, v, _part(small, 8, square), _part(small, 9, square), width)
+            product(t, h, width, 1, b, width, 1)
+            for i in range(width):
+                t[i] = t[i] + g[i]
+            product(step, v, width, 1, t, width, 1)
+            squares = spread(0.0)
+            for i in range(width):
+                step[i] = step[i] - b[i]
+                squares += step[i] * step[i]
+            length = total(squares)
+            # One step from a common start would not tell points apart that differ so slightly.
+            if attempt and not length > _SETTLED:
+                break
+            # Steps longer than 1 can overshoot for ever.
+            for i in range(width):
+                step[i] = step[i] / sqrt(at_least(squares, 1.0))
+                b[i] = b[i] + step[i]
+            for r in range(count):
+                add_scaled(x, r * WIDTH, _dot(ahead(z, r * columns), step, width), 1.0)
 
-    # A row's part of the determinant is -½ its variance times its curvature.
-    for r in range(count):
-        add_scaled(x, r * WIDTH, _sd(ahead(z, r * columns), v, width), _NUDGE)
-    call(densities, (*arrays, partials, nudged, *sizes))
-    for r in range(count):
-        sd = _sd(ahead(z, r * columns), v, width)
-        for at in range(r * WIDTH, inputs * plane, plane):
-            tilt = (load(second, at) - load(nudged, at)) * sd * (0.5 / _NUDGE)
-            add_scaled(partials, at, tilt + load(second, at) * sd * _NUDGE, 1.0)
-            store(nudged, at, tilt)
-    for i in range(width):
-        t[i] = _sum(nudged, ahead(z, i), None, columns, count)
-    product(moved, v, width, 1, t, width, 1)
-    product(hv, h, width, 1, v, width, width)
-    for i in range(width):
-        step[i], pull = step[i] + moved[i], t[i] + 0.5 * g[i]
-        for k in range(width):
-            pull -= h[i * width + k] * moved[k]
-        for j in range(width):
-            entry = pull * g[j] - 0.5 * h[i * width + j]
+        value = load(spare, 0) + (logs if length <= _SETTLED else spread(np.nan))
+        product(moved, h, width, 1, step, width, 1)
+        for i in range(width):
+            value += g[i] * step[i]
+            g[i], b[i] = g[i] - moved[i], b[i] + step[i]
+            value -= 0.5 * g[i] * b[i]
+        add_scaled(out, square * WIDTH, value, 1.0)
+
+        # A row's part of the determinant is -½ its variance times its curvature.
+        for r in range(count):
+            add_scaled(x, r * WIDTH, _sd(ahead(z, r * columns), v, width), _NUDGE)
+        call(densities, (*arrays, partials, nudged, *sizes))
+        for r in range(count):
+            sd = _sd(ahead(z, r * columns), v, width)
+            for at in range(r * WIDTH, inputs * plane, plane):
+                tilt = (load(second, at) - load(nudged, at)) * sd * (0.5 / _NUDGE)
+                add_scaled(partials, at, tilt + load(second, at) * sd * _NUDGE, 1.0)
+                store(nudged, at, tilt)
+        for i in range(width):
+            t[i] = _sum(nudged, ahead(z, i), None, columns, count)
+        product(moved, v, width, 1, t, width, 1)
+        product(hv, h, width, 1, v, width, width)
+        for i in range(width):
+            step[i], pull = step[i] + moved[i], t[i] + 0.5 * g[i]
             for k in range(width):
-                entry += 0.5 * hv[i * width + k] * h[k * width + j]
-            add_scaled(out, (i * width + j) * WIDTH, entry, 1.0)
-    for r in range(count):
-        shift = _dot(ahead(z, r * columns), step, width)
-        for at in range(r * WIDTH, inputs * plane, plane):
-            add_scaled(partials, at, load(second, at) * shift, -1.0)
+                pull -= h[i * width + k] * moved[k]
+            for j in range(width):
+                entry = pull * g[j] - 0.5 * h[i * width + j]
+                for k in range(width):
+                    entry += 0.5 * hv[i * width + k] * h[k * width + j]
+                add_scaled(out, (i * width + j) * WIDTH, entry, 1.0)
+        for r in range(count):
+            shift = _dot(ahead(z, r * columns), step, width)
+            for at in range(r * WIDTH, inputs * plane, plane):
+                add_scaled(partials, at, load(second, at) * shift, -1.0)
+
+    return group_terms
 
 
 @jitable
