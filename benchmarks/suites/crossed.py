@@ -73,25 +73,30 @@ def several_groupings():
 def one_grouping():
     import glmm
 
-    cbpp = r_table("lme4", "cbpp")
+    cbpp, use = r_table("lme4", "cbpp"), r_table("mlmRev", "Contraception")
+    cbpp["y"], use["y"] = 1.0 * (cbpp["incidence"] > 0), 1.0 * (use["use"] == "Y")
     cases = [
-        ("ChickWeight", "weight ~ Time + (Time | Chick)", r_table("datasets", "ChickWeight")),
-        ("sleepstudy", "Reaction ~ Days + (Days | Subject)", r_table("lme4", "sleepstudy")),
-        ("cbpp", "y ~ period + (1 | herd)", cbpp.assign(y=1.0 * (cbpp["incidence"] > 0))),
-        *(
-            (f"{family}, 100,000 rows in 4,000 groups", "y ~ x + (1 | g0)", frame)
-            for family in ("normal", "logistic")
-            for frame in [simulated(family, 100_000, 4000)]
-        ),
+        ("normal", name, formula, r_table(package, name))
+        for package, name, formula in [
+            ("datasets", "ChickWeight", "weight ~ Time + (Time | Chick)"),
+            ("lme4", "sleepstudy", "Reaction ~ Days + (Days | Subject)"),
+        ]
     ]
-    for case, formula, frame in cases:
-        outcome, grouping = formula.split()[0], formula.split()[-1][:-1]
-        frame = frame.astype({grouping: "category"})
-        options = {"reml": False, "satterthwaite": False}
-        options = options if frame[outcome].nunique() > 2 else {"family": "binomial"}
-        ours = best_time(partial(credo.regress, formula, frame, method="mle"))
+    cases += [
+        ("logistic", "cbpp", "y ~ period + (1 | herd)", cbpp),
+        ("logistic", "Contraception", "y ~ age + urban + livch + (1 | district)", use),
+        ("poisson", "epil", "y ~ lbase + trt + lage + (1 | subject)", r_table("MASS", "epil")),
+    ]
+    for family in ("normal", "logistic"):
+        frame = simulated(family, 100_000, 4000)
+        cases.append((family, "100,000 rows in 4,000 groups", "y ~ x + (1 | g0)", frame))
+    for family, name, formula, frame in cases:
+        case, frame = f"{family}, {name}", frame.astype({formula.split()[-1][:-1]: "category"})
+        options = {"family": family.replace("logistic", "binomial")}
+        options = {"reml": False, "satterthwaite": False} if family == "normal" else options
+        ours = best_time(partial(credo.regress, formula, frame, family=family, method="mle"))
         peer = best_time(partial(glmm.fit, frame, formula, **options))
-        if len(frame) < 1000:
+        if len(frame) < 10_000:
             yield Row(f"{case}, mle", ours, peer + 0.01, "glmm, plus 10 ms", target=1)
         else:
             yield Row(f"{case}, mle", ours, peer, "glmm", target=2)

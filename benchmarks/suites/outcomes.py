@@ -150,7 +150,7 @@ def run():
         model, (formula, options) = pymc_model(kind, frame), call(kind, frame)
         theirs = nutpie_rate(model, [variable.name for variable in model.free_RVs])
         rows.append(
-            rate_row(f"{kind} posterior", credo_rate(formula, frame, **options), theirs, None)
+            rate_row(f"{kind} posterior", credo_rate(formula, frame, **options), theirs, 25)
         )
         yield rows[-1]
     yield mean_row("posteriors, geometric mean", rows, 30)

@@ -1,7 +1,8 @@
 """Predictions with bounds from a posterior, beside statsmodels' from a point estimate.
 
 The peer gets its design matrix ready made, which is quicker than its formulas. Where it has no
-bounds of the same kind, the row gives Credo's time alone.
+bounds of the same kind, the row gives Credo's time alone. Calls are warm, so a fit's tables of
+draws, which take about 1 ms, are made already.
 """
 
 import logging
