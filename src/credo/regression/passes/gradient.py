@@ -13,6 +13,7 @@ from credo.numerics.simd.vectors import (
     WIDTH,
     ahead,
     aligned,
+    aligned_empty,
     broadcast_window,
     call,
     load,
@@ -42,10 +43,11 @@ def gradient_pass(
 ) -> Floats:
     """For ``theta`` (size, S): the gradient, if ``wanted``, with the log likelihood below it."""
     size, points = theta.shape
-    room = len(source.addresses) * TILE + 2 * source.inputs * _PLANE + 2 * (size + 1) * points
+    room = len(source.addresses) * TILE + 2 * source.inputs * _PLANE
+    room += 2 * (size + 1) * points * (points > WIDTH)
     work = np.empty(room + source.hoisted * WIDTH + 8)
     picks = np.empty(len(source.slots) * TILE, np.int64)
-    out = np.empty((size * wanted + 1, points))
+    out = aligned_empty((size * wanted + 1, points))
     densities = _densities(stages.prepare, stages.row if wanted else stages.value)
     _gradient_loop(densities, source, theta, start, stop, wanted, work, picks, out)
     return out
@@ -90,11 +92,12 @@ def _gradient_loop(
     x = ahead(tile, len(source.addresses) * TILE)
     partials = ahead(x, inputs * _PLANE)
     hoisted = ahead(partials, inputs * _PLANE)
-    # Each set of lanes gets its own aligned run of parameters, and another of sums.
-    packed = ahead(hoisted, source.hoisted * WIDTH)
-    packed_sums = ahead(packed, (size + 1) * points)
+    # Each of several sets of lanes gets its own run of parameters, and another of sums.
+    several = points > WIDTH
+    packed = ahead(hoisted, source.hoisted * WIDTH) if several else ahead(theta, 0)
+    packed_sums = ahead(packed, (size + 1) * points) if several else ahead(out, 0)
     fill(packed_sums, len(out) * points, 0.0)
-    for lane in range(0, points, WIDTH):
+    for lane in range(0, points * several, WIDTH):
         for j in range(size):
             store(packed, lane * (size + 1) + j * WIDTH, load(theta, j * points + lane))
 
@@ -109,7 +112,7 @@ def _gradient_loop(
             if wanted:
                 add_scores(source, tile, picks, count, partials, _PLANE, sums)
 
-    for lane in range(0, points, WIDTH):
+    for lane in range(0, points * several, WIDTH):
         for j in range(len(out)):
             store(out, j * points + lane, load(packed_sums, lane * len(out) + j * WIDTH))
 

@@ -5,7 +5,7 @@ between groups is taken, and a large one if the slope within them is.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -55,19 +55,20 @@ def sd_starts(marginal: Marginal, point: Floats, at: Evaluation) -> Iterator[tup
     maximised = marginal.outer if len(marginal.blocks) == 1 else held
     freedom = model.design.total_weight - joint.jacobian * model.fixed_effect_count
 
-    def height(conditional: Spherical) -> tuple[float, Floats, float]:
-        """The marginal, the inner mode, and the factor by which every sd is best rescaled."""
+    def height(conditional: Spherical) -> tuple[float, Callable[[], Floats], float]:
+        """The marginal, what gives the inner mode, and the factor that best rescales every sd."""
         value, gradient, curvature = conditional.of(origin, moved)
         if (factor := curvature.holding(held).factor()) is None:
-            return -math.inf, origin, 1.0
+            return -math.inf, origin.copy, 1.0
         gradient[held] = 0.0
-        step, logs, stretch = factor.solve(gradient), np.log(factor.pivots()), 1.0
-        rise = value + float(gradient @ step) / 2 - at.spherical.value
+        white, logs, stretch = factor.whiten_gradient(gradient), np.log(factor.pivots()), 1.0
+        rise = value + float(white @ white) / 2 - at.spherical.value
         if len(sigma) and freedom > 0:
             stretch = math.sqrt(max(1 - 2 * rise / freedom, 0.1 / freedom))
             rise = -freedom * math.log(stretch)
         logs[maximised] = 0.0
-        return rise - logs.sum() / 2, conditional.centred(origin + step), stretch
+        rise -= logs.sum() / 2
+        return rise, lambda: conditional.centred(origin + factor.unwhiten(white)), stretch
 
     values = parameters.values(own[:, None])[:, 0]
     of_groups = np.isin(
@@ -84,6 +85,6 @@ def sd_starts(marginal: Marginal, point: Floats, at: Evaluation) -> Iterator[tup
         walls = np.pad(heights, 1, constant_values=-math.inf)
         for j in np.flatnonzero((heights > walls[:-2]) & (heights > walls[2:])).tolist():
             if abs(j - here) > 1 and heights[j] > heights[round(here)] - 50:
-                _, inner, stretch = found[j]
+                inner, stretch = found[j][1](), found[j][2]
                 inner[sigma] += math.log(stretch)
                 yield inner, parameters.point(trial[j] * np.where(scales.is_sd, stretch, 1.0))
