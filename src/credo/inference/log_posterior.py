@@ -10,7 +10,7 @@ from credo.inference.bounds import Mapped
 from credo.inference.log_prior import LogPrior
 from credo.inference.parameters import Parameters
 from credo.inference.target import Target, log_densities
-from credo.numerics.arrays import Floats
+from credo.numerics.arrays import Flags, Floats
 from credo.numerics.linalg.curvature import Curvature, Factor
 from credo.numerics.linalg.matrices import (
     Affine,
@@ -123,11 +123,11 @@ class Transform:
         zeros = map(np.zeros, [(head, head), (groups * width, head), (groups, width, width)])
         return self.expand(point, lambda at: Expansion(0.0, np.zeros(len(at)), Curvature(*zeros)))
 
-    def prior_share(self, point: Floats, factor: Factor) -> float:
-        """How many parameters' worth of the curvature at ``point`` comes from the priors."""
+    def prior_share(self, point: Floats, factor: Factor, among: Flags) -> float:
+        """How many parameters' worth of the curvature ``among`` some coordinates is the priors'."""
         arguments = self._stacked(point[:, None])[0][self._size :]
         self._prior.differentiate(arguments, precisions := np.empty(arguments.shape))
-        rows = self._forward.matrix[self._size :] * self.parameters.slopes(point)
+        rows = self._forward.matrix[self._size :] * (among * self.parameters.slopes(point))
         return float(abs(precisions[:, 0]) @ factor.sds(by_rows(rows)) ** 2)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from credo.distributions.continuous.exponential import Exponential
 from credo.distributions.continuous.gamma import Gamma
+from credo.distributions.continuous.log_normal import LogNormal
 from credo.distributions.continuous.normal import Normal
 from credo.distributions.core.univariate import Univariate
 from credo.numerics.arrays import Floats
@@ -69,6 +70,10 @@ def _log_density(prior: Univariate) -> Callable[[Floats], Floats]:
         return partial(_exponential, prior.rate, np.log(prior.rate))
     if isinstance(prior, Gamma) and np.all(prior.shape != 1):  # Its constant is costly.
         return partial(_gamma, prior.shape - 1, prior.rate, prior.mean, prior.logpdf(prior.mean))
+    if isinstance(prior, LogNormal):
+        peak = prior.log_mean - prior.log_sd**2
+        height = -(prior.log_mean + peak) / 2 - np.log(prior.log_sd) - LOG_ROOT_TWO_PI
+        return lambda x: height - 0.5 * np.square((np.log(x) - peak) / prior.log_sd)
     low, high = prior.support
     if not np.isfinite(np.append(low, high)).any():
         return prior._logpdf

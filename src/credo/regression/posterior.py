@@ -100,7 +100,10 @@ def separation_notes(context: FitContext, best: Optimum) -> list[str]:
     if context.priors.model.family.location_scale or context.collinear:
         return []
     # Under separation, the priors supply a good part of the curvature in some direction.
-    if best.target.transform.prior_share(best.mode.point, best.mode.factor) < 0.01:
+    coefficients = np.ones(context.priors.model.size, bool)
+    coefficients[[*context.priors.model.constant_parameters]] = False
+    among = coefficients[context.rows.layout.order[best.target.parameters.free]]
+    if best.target.transform.prior_share(best.mode.point, best.mode.factor, among) < 0.01:
         return []
     bare, theta = context.without_priors(), context.parametrisation.theta(best.mode.point)
     end = bare.with_effects_held(bare.target(jacobian=False), theta)
