@@ -9,16 +9,18 @@ from credo.inference.hmc.transition import Stretch
 from credo.inference.target import Density, log_densities
 from credo.numerics.arrays import Floats, evenly_spaced
 from credo.numerics.simd.vectors import WIDTH
+from credo.numerics.threads import ranges
 
 _DRAWS, _OUTERMOST = 1024, WIDTH
+_AT_ONCE = 2**13  # Coordinates times tails.
 _FAR = 4.0  # In sds. A tail that ends sooner is no longer than a normal one.
 
 
-def unseen_variance(target: Density, draws: Stretch, ranges: Floats) -> float:
+def unseen_variance(target: Density, draws: Stretch, extremes: Floats) -> float:
     """The largest share of a coordinate's variance that lies just outside its range so far.
 
     The outermost ``draws`` are moved past the end of that range, and weighted by the change in
-    density. ``ranges`` is (2, the first coordinates).
+    density. ``extremes`` is (2, the first coordinates).
     """
     iterations, chains = draws.log_densities.shape
     # Whole iterations, as an even spacing of all the draws would meet only a few of the chains.
@@ -26,8 +28,8 @@ def unseen_variance(target: Density, draws: Stretch, ranges: Floats) -> float:
     kept = np.add.outer(firsts, np.arange(chains)).ravel()
     points = draws.points.reshape(len(draws.points), -1).take(kept, axis=1)
     deviations = points - (means := points.mean(axis=1))[:, None]
-    sds = deviations[: ranges.shape[1]].std(axis=1)
-    reaches = (ranges - means[: len(sds)]) / sds
+    sds = deviations[: extremes.shape[1]].std(axis=1)
+    reaches = (extremes - means[: len(sds)]) / sds
     sides, which = np.nonzero(abs(reaches) > _FAR)
     if not len(which):
         return 0.0
@@ -35,8 +37,10 @@ def unseen_variance(target: Density, draws: Stretch, ranges: Floats) -> float:
     order = np.argpartition(-scores, _OUTERMOST, axis=1)[:, : _OUTERMOST + 1]
     ends, outer = np.take_along_axis(scores, order, 1), order[:, :-1]
     shifts = abs(reaches[sides, which]) - ends[:, -1]
-    moved = points[:, outer] + (deviations @ scores.T * (shifts / len(kept)))[..., None]
-    heights = log_densities(target, np.ascontiguousarray(moved.reshape(len(points), -1)))
-    weights = np.exp(heights.reshape(outer.shape) - draws.log_densities.ravel()[kept[outer]])
+    moves, heights = deviations @ scores.T * (shifts / len(kept)), np.empty(outer.shape)
+    for own in (slice(*piece) for piece in ranges(len(outer), _AT_ONCE // len(points) + 1)):
+        moved = points.take(outer[own], axis=1) + moves[:, own, None]
+        heights[own].flat = log_densities(target, moved.reshape(len(points), -1))
+    weights = np.exp(heights - draws.log_densities.ravel()[kept[outer]])
     shares = np.nansum(weights * (ends[:, :-1] + shifts[:, None]) ** 2, axis=1) / len(kept)
     return float(shares.max())
