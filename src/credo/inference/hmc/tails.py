@@ -40,7 +40,7 @@ def unseen_variance(target: Density, draws: Stretch, extremes: Floats) -> float:
     moves, heights = deviations @ scores.T * (shifts / len(kept)), np.empty(outer.shape)
     for own in (slice(*piece) for piece in ranges(len(outer), _AT_ONCE // len(points) + 1)):
         moved = points.take(outer[own], axis=1) + moves[:, own, None]
-        heights[own].flat = log_densities(target, moved.reshape(len(points), -1))
+        heights[own] = log_densities(target, moved.reshape(len(points), -1)).reshape(-1, _OUTERMOST)
     weights = np.exp(heights - draws.log_densities.ravel()[kept[outer]])
     shares = np.nansum(weights * (ends[:, :-1] + shifts[:, None]) ** 2, axis=1) / len(kept)
     return float(shares.max())
