@@ -57,8 +57,7 @@ def _legal(name: str) -> str:
 def _pointwise(fit: Regression, data: Any) -> tuple[Floats, Floats]:
     """The outcomes, and the log likelihoods as (chains, draws, rows)."""
     require_noise(fit, "A log likelihood")
-    size, length, chains = fit.answer.centred.shape
-    draws = fit.answer.centred.swapaxes(1, 2).reshape(size, -1)
+    (_, length, chains), draws = fit.answer.centred.shape, fit.answer.by_chain
     linear = LinearPredictors(
         fit.model, draws[:, np.arange(padded(length * chains)) % (length * chains)]
     )

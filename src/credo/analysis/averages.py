@@ -244,7 +244,7 @@ class Averages:
         require_few(count := len(changes) * combinations * len(self.levels) * len(self.outcomes))
         fixed = [dict(zip(self.held, own, strict=True)) for own in product(*self.held.values())]
         scenarios = [(change, others) for change in changes for others in fixed]
-        draws = self.fit.answer.centred.swapaxes(1, 2).reshape(len(self.fit.answer.centred), -1)
+        draws = self.fit.answer.by_chain
         used = np.ones(len(draws), dtype=bool)
         for term in group_terms(model, self._encoded) if model.covariances else ():
             used[term.covariance.effects] = response.keeps(term.covariance.term)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from credo.analysis.draws import centre, in_blocks, require_noise
+from credo.analysis.draws import in_blocks, require_noise
 from credo.analysis.estimates import Estimates
 from credo.analysis.identification import twin_points
 from credo.analysis.pointwise import ObservedRows
@@ -66,14 +66,14 @@ def _averaged(
 
     That has the columns of ``Estimates.values``, and comes with the step between its draws.
     """
-    model, draws = fit.model, fit.answer.centred.swapaxes(1, 2).reshape(len(fit.answer.centred), -1)
+    model, draws = fit.model, fit.answer.by_chain
     cases, used = training_cases(fit, data), np.ones(len(draws), dtype=bool)
 
     def figures(draws: Floats) -> Floats:
         sums = sum(cases.each(partial(_sums, terms, LinearPredictors(model, draws))))
         return combined(np.asarray(sums) / model.design.total_weight)
 
-    cost, points = model.design.rows_used, figures(centre(fit)).repeat(2, axis=1)
+    cost, points = model.design.rows_used, figures(fit.answer.centre).repeat(2, axis=1)
     found, step = across_draws(
         figures, draws, used, cost, _BUDGET, _MOST_DRAWS, False, _LEAST_DRAWS
     )

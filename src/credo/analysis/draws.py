@@ -25,12 +25,6 @@ def thinned(fit: FittedRegression, most: float = np.inf) -> Floats:
     return np.ascontiguousarray(fit.answer.centred[:, step, chain])
 
 
-def centre(fit: FittedRegression) -> Floats:
-    """The estimate, or the posterior mean, as (parameters, 1)."""
-    estimate = fit.answer.estimate
-    return (fit.answer.centred.mean(axis=(1, 2)) if estimate is None else estimate)[:, None]
-
-
 def in_blocks(work: Callable[[slice], Part], rows: int, width: int) -> Iterator[Part]:
     """Do ``work`` on threads, for blocks of rows that stay in the cache with ``width`` columns.
 

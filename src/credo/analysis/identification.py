@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from credo.analysis.draws import centre, in_blocks
+from credo.analysis.draws import in_blocks
 from credo.analysis.pointwise import ObservedRows
 from credo.analysis.training import training_cases
 from credo.errors import CredoError
@@ -25,7 +25,7 @@ def twin_points(fit: FittedRegression, data: object) -> tuple[Floats, tuple[str,
 
     They differ only if columns are collinear. A remark says if the rows are not there to tell.
     """
-    points, count = np.repeat(centre(fit), 2, axis=1), fit.model.coefficient_count
+    points, count = np.repeat(fit.answer.centre, 2, axis=1), fit.model.coefficient_count
     if not any(note.endswith(COLLINEAR) for note in fit.notes):
         return points, ()
     try:

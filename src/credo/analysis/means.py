@@ -8,7 +8,6 @@ import numpy as np
 
 from credo.analysis.averages import Averages, Request
 from credo.analysis.curve_plots import plot_means
-from credo.analysis.draws import centre
 from credo.analysis.estimates import Estimates, Label, heading
 from credo.analysis.scenarios import (
     Change,
@@ -109,7 +108,7 @@ def _refined(averages: Averages, name: str, points: np.ndarray) -> np.ndarray:
     rows = np.unique(np.linspace(0, sample.rows - 1, 5).astype(np.intp))
     response = Response(fit.model, averages.response.scale, "typical")
     encoded = response.encode(sample.take(rows.repeat(len(fine))), {name: np.tile(fine, len(rows))})
-    linear = LinearPredictors(fit.model, centre(fit))
+    linear = LinearPredictors(fit.model, fit.answer.centre)
     curves = response(linear, encoded, slice(None)).reshape(-1, len(fine))
     curves = curves - curves[:, :1]
     curves, chosen = curves / np.ptp(curves, axis=1).max(), np.isin(fine, points)

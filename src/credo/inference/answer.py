@@ -51,6 +51,16 @@ class Answer:
         """Draws of the centred parameters, as (parameters, draws, chains)."""
         return self.drawn() if callable(self.drawn) else self.drawn
 
+    @property
+    def by_chain(self) -> Floats:
+        """The same as (parameters, S), one chain after another."""
+        return self.centred.swapaxes(1, 2).reshape(len(self.centred), -1)
+
+    @property
+    def centre(self) -> Floats:
+        """The estimate, or the posterior mean, as (parameters, 1)."""
+        return (self.centred.mean(axis=(1, 2)) if self.estimate is None else self.estimate)[:, None]
+
     @cached_property
     def correlation(self) -> Floats | None:
         """That of the printed parameters, where it is not left to the draws."""

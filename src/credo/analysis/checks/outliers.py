@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from credo.analysis.draws import centre, in_blocks, thinned
+from credo.analysis.draws import in_blocks, thinned
 from credo.analysis.pointwise import ObservedRows
 from credo.data.chunks.base import Chunks
 from credo.numerics.arrays import Floats
@@ -25,7 +25,7 @@ class Outlier(NamedTuple):
 def outliers(fit: FittedRegression, cases: Chunks[ObservedRows]) -> list[Outlier]:
     """The few most surprising rows, in order."""
     middle, linear = (
-        LinearPredictors(fit.model, centre(fit)),
+        LinearPredictors(fit.model, fit.answer.centre),
         LinearPredictors(fit.model, thinned(fit, _DRAWS)),
     )
     parts = list(cases.each(partial(_furthest, middle, linear)))

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from credo.analysis.draws import centre, in_blocks, require_noise, thinned
+from credo.analysis.draws import in_blocks, require_noise, thinned
 from credo.analysis.pointwise import ObservedRows
 from credo.data.table import Table
 from credo.errors import ParameterError
@@ -25,7 +25,7 @@ def row_weights(fit: FittedRegression, data: object, keep: bool, to: PathLike | 
         )
     require_noise(fit, "A row's weight")
     most = max(_BUDGET / fit.model.design.rows_used, _LEAST_DRAWS)
-    draws = thinned(fit, most) if fit.answer.estimate is None else centre(fit)
+    draws = thinned(fit, most) if fit.answer.estimate is None else fit.answer.centre
     work, rows = partial(_frame, LinearPredictors(fit.model, draws), keep), fit.rows(data)
     rows = rows if keep else rows.only(fit.model.design.columns)
     return rows.answer(work) if to is None else rows.write(work, to)

@@ -12,7 +12,6 @@ from credo.analysis.comparison.cavities import Cavities
 from credo.analysis.comparison.group_likelihood import GroupLikelihood
 from credo.analysis.comparison.refits import LeftOut, log_density_without
 from credo.analysis.draws import (
-    centre,
     in_blocks,
     require_likelihood,
     require_noise,
@@ -216,7 +215,7 @@ def _by_group(
         raise DataError(f"{quoted([by])} {fault}. Choose a column that puts each row in a group.")
     order = np.argsort(groups.codes, kind="stable")
     cases = ObservedRows.of(model, table.take(order))
-    units = GroupLikelihood.each(cases, groups.codes[order].astype(np.intp), centre(fit), rng)
+    units = GroupLikelihood.each(cases, groups.codes[order].astype(np.intp), fit.answer.centre, rng)
     enough = np.clip(_BUDGET / 8 / cases.rows, _LEAST_DRAWS, _GROUP_DRAWS)
     linear = LinearPredictors(model, thinned(fit, enough))
 

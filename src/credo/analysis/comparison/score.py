@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from credo.analysis.draws import centre, in_blocks, require_noise, thinned
+from credo.analysis.draws import in_blocks, require_noise, thinned
 from credo.analysis.plots import label, legend, panels
 from credo.analysis.pointwise import held_out
 from credo.analysis.predictions import settings
@@ -166,7 +166,9 @@ def score(fit: FittedRegression, holdout: Any, prob: float, rng: Seed) -> Score:
     predictions = settings(fit, interval, "own", scale, "average", prob, rng, None)
     sampled = fit.answer.estimate is None
     draws = (
-        thinned(fit, _DRAWS) if sampled else centre(fit).repeat(256 if model.covariances else 16, 1)
+        thinned(fit, _DRAWS)
+        if sampled
+        else fit.answer.centre.repeat(256 if model.covariances else 16, 1)
     )
     work = partial(_scored, predictions, LinearPredictors(model, draws))
     needed = [name for name in model.design.columns if name != model.weights or rows.find(name)]

@@ -6,7 +6,7 @@ import numpy as np
 
 from credo.analysis.averages import Request
 from credo.analysis.curve_plots import plot_curves
-from credo.analysis.draws import centre, require_posterior
+from credo.analysis.draws import require_posterior
 from credo.analysis.means import Curve, means
 from credo.analysis.plots import MOST_NAMES, label, legend, list_size, panels, plot_intervals
 from credo.analysis.pointwise import held_out
@@ -100,7 +100,7 @@ def forest_rows(
             (cases.y + reach, "upper"),
         )
     ]
-    fitted = LinearPredictors(model, centre(fit))(cases.encoded, slice(None))[0, :, 0]
+    fitted = LinearPredictors(model, fit.answer.centre)(cases.encoded, slice(None))[0, :, 0]
     return [*names, *pooled], ends, fitted
 
 

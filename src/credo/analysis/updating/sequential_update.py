@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from credo.analysis.draws import centre, thinned
+from credo.analysis.draws import thinned
 from credo.errors import FitError
 from credo.inference.answer import Answer
 from credo.inference.engine import RouteChoice, sample_posterior
@@ -86,7 +86,7 @@ def carried(
     prior = replace(prior, centre=old.mean + old.root @ _skew_correction(old, first))
     mode = find_mode(TargetSum(context.target(jacobian=False), prior), first.point, max_step)
     if anchors is None:
-        anchors = np.vstack([[fit.model.design.total_weight], centre(fit)])
+        anchors = np.vstack([[fit.model.design.total_weight], fit.answer.centre])
     latest = np.vstack(
         [[problem.model.design.total_weight], parametrisation.centred(mode.point[:, None])]
     )

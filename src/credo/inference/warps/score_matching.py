@@ -143,10 +143,8 @@ def matched_gaussian(target: Density, gaussian: Mode, count: int) -> Mode:
     factor, points = gaussian.factor, padded(2 * count + 40)
     white = np.random.default_rng(1).standard_normal((factor.size, points))
     gradient = target.gradient(gaussian.point[:, None] + factor.unwhiten(white))[1]
-    scores, x = (
-        factor.whiten_gradient(gradient)[:count],
-        np.vstack([white[:count], np.ones(points)]),
-    )
+    scores = factor.whiten_gradient(gradient)[:count]
+    x = np.vstack([white[:count], np.ones(points)])
     line = scores @ np.linalg.pinv(x)
     root = inverse_cholesky(-(line[:, :-1] + line[:, :-1].T) / 2)
     if root is None or not abs(scores - line @ x).max() < _STRAIGHT_ENOUGH:

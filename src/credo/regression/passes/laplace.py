@@ -68,7 +68,7 @@ def laplace_pass(
     lanes = 2 * size + source.hoisted + source.inputs**2 + (_SQUARES + 2) * square + 1
     work = np.empty(len(source.addresses) * TILE + 4 * source.inputs * plane + lanes * WIDTH + 8)
     picks, out = np.empty(len(source.slots) * TILE, np.int64), np.empty((size + square + 1, points))
-    calls = _densities(stages.prepare, stages.row), _group_terms(rows.width)
+    calls = _densities(stages.prepare, stages.row), _integrate_group(rows.width)
     _laplace_loop(*calls, rows, head, root, effects, groups.start, groups.stop, work, picks, out)
     return out
 
@@ -111,7 +111,7 @@ def _densities(prepare: Callable[..., Value], row: Callable[..., Value]) -> Call
 @loop
 def _laplace_loop(
     densities: int,
-    group_terms: int,
+    integrate_group: int,
     rows: SortedRows,
     head: Floats,
     root: Floats,
@@ -150,7 +150,9 @@ def _laplace_loop(
                 store(small, j * WIDTH, spread(effects[group, j]))
             if count:
                 arrays = hoisted, spare, small, roots, ahead(sums, size * WIDTH)
-                call(group_terms, (*own, *arrays, densities, count, inputs, plane, data.shape[1]))
+                call(
+                    integrate_group, (*own, *arrays, densities, count, inputs, plane, data.shape[1])
+                )
             for j in range(width if lane + WIDTH == points else 0):
                 effects[group, j] = small[(j + 1) * WIDTH - 1]
         for first in range(start, stop, TILE):
@@ -162,10 +164,10 @@ def _laplace_loop(
 
 
 @callback_over
-def _group_terms(width: int) -> Callable[..., None]:
+def _integrate_group(width: int) -> Callable[..., None]:
     """A constant width lets the compiler drop the inner loops, which take it seconds."""
 
-    def group_terms(
+    def integrate_group(
         data: Value,
         x: Value,
         hoisted: Value,
@@ -258,7 +260,7 @@ def _group_terms(width: int) -> Callable[..., None]:
             for at in range(r * WIDTH, inputs * plane, plane):
                 add_scaled(partials, at, load(second, at) * shift, -1.0)
 
-    return group_terms
+    return integrate_group
 
 
 @jitable

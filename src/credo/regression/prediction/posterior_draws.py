@@ -25,8 +25,7 @@ class PosteriorDraws:
     @cached_property
     def linear(self) -> LinearPredictors:
         """With the draws in the order of ``fit.draws``, one chain after another."""
-        draws = self.answer.centred.swapaxes(1, 2)
-        return LinearPredictors(self.model, draws.reshape(len(draws), -1))
+        return LinearPredictors(self.model, self.answer.by_chain)
 
     def thinned(self, count: int) -> LinearPredictors:
         """So many draws, if there are over twice as many."""
@@ -38,10 +37,7 @@ class PosteriorDraws:
 
     @cached_property
     def centre(self) -> LinearPredictors:
-        """At the estimate, or at the posterior mean."""
-        estimate = self.answer.estimate
-        point = self.linear.draws.mean(axis=1) if estimate is None else estimate
-        return LinearPredictors(self.model, point[:, None])
+        return LinearPredictors(self.model, self.answer.centre)
 
     @cached_property
     def inputs(self) -> RowInputs:

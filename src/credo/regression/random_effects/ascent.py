@@ -99,10 +99,10 @@ class _Ascent:
 
     def _at_once(self, point: Floats) -> Expansion | None:
         """From the gradients at all the point's neighbours, if one call can give them."""
-        marginal, size, inner = self.marginal, len(point), self.marginal.inner.copy()
+        marginal, size = self.marginal, len(point)
         if not (marginal.collapsed or (marginal.grouping and not self.central)):
             return None
-        steps = _STEP * np.eye(size, padded(2 * size + 1))
+        inner, steps = marginal.inner.copy(), _STEP * np.eye(size, padded(2 * size + 1))
         points = point[:, None] + steps
         points[:, size : 2 * size] -= steps[:, :size]
         if marginal.collapsed:

@@ -48,16 +48,17 @@ class OneGrouping:
             and layout.head + scales.size <= MOST_DIFFERENCED
         ):
             return None
-        rows = in_group_order(joined([*likelihood.chunks.each(lambda each: each)])).smoothed
+        rows = joined([*likelihood.chunks.each(lambda each: each)])
+        if any(slot.input for slot in rows.slots if slot.start >= layout.head):
+            return None
+        rows = in_group_order(rows).smoothed
         own = sorted((s for s in rows.slots if s.start >= layout.head), key=lambda s: s.start)
         assert own[0].codes is not None
         starts = own[0].codes.searchsorted(np.arange(groups + 1, dtype=np.int32))
-        if any(slot.input for slot in own) or starts[0] or np.diff(starts).max() > _LARGEST_GROUP:
+        if starts[0] or np.diff(starts).max() > _LARGEST_GROUP:
             return None
-        columns = [*rows.columns[: rows.linear[0, FIRST] - 1], *(slot.values for slot in own)]
-        data = np.empty((rows.count, len(columns)))
-        for out, column in zip(data.T, columns, strict=True):
-            out[:] = column.read()
+        columns = (*rows.columns[: rows.linear[0, FIRST] - 1], *(slot.values for slot in own))
+        data = np.ascontiguousarray(replace(rows, columns=columns).read(slice(None)))
         rest = replace(rows, slots=tuple(slot for slot in rows.slots if slot.start < layout.head))
         cuts = dict.fromkeys([*starts.searchsorted(range(0, rows.count, _PIECE)).tolist(), groups])
         pieces = [range(*ends) for ends in pairwise(cuts)]
